@@ -1,0 +1,86 @@
+cmake_minimum_required(VERSION 3.20)
+project(mtrace VERSION 0.1.0 LANGUAGES C DESCRIPTION "A live heap tracer for Linux")
+include(GNUInstallDirs)
+
+option(MTRACE_WERROR "Treat warnings as errors" OFF)
+option(MTRACE_TESTS "Build the unit tests" OFF)
+option(MTRACE_SANITIZE "Build the collector and mtracer under ASan and UBSan" OFF)
+option(MTRACE_FUZZ "Build the libFuzzer targets; needs clang" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# The programs find one another by relative paths, so an installation can be moved.
+set(collector_dir ${CMAKE_INSTALL_LIBEXECDIR}/mtrace)
+file(RELATIVE_PATH collector_from_libdir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/mtrace)
+file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+
+include_directories(${PROJECT_SOURCE_DIR})
+add_compile_definitions(_GNU_SOURCE MTRACE_VERSION="${PROJECT_VERSION}"
+    COLLECTOR_FROM_LIBDIR="${collector_from_libdir}" LIBDIR_FROM_BINDIR="${libdir_from_bindir}")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wno-format-nonliteral
+    -Wno-missing-field-initializers $<$<BOOL:${MTRACE_WERROR}>:-Werror>)
+add_link_options(LINKER:--as-needed LINKER:--build-id)
+
+# The C files of a folder, without those for other processors.
+function(sources_of folder result)
+    file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
+    if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+        list(FILTER files EXCLUDE REGEX "_x86_64\\.c$")
+    endif()
+    set(${result} ${files} PARENT_SCOPE)
+endfunction()
+
+# The shim links libc alone, and never takes a sanitizer: it runs inside other people's programs.
+sources_of(preload shim_sources)
+add_library(mtrace SHARED ${shim_sources} protocol/pool.c protocol/settings.c)
+set_target_properties(mtrace PROPERTIES C_VISIBILITY_PRESET hidden)
+target_compile_options(mtrace PRIVATE -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free
+    -fno-plt -fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE)
+target_link_options(mtrace PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs)
+
+include(cmake/Libraries.cmake)
+find_package(Threads REQUIRED)
+
+add_library(tool_options INTERFACE)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    target_compile_options(tool_options INTERFACE -mpopcnt)
+endif()
+if(MTRACE_SANITIZE OR MTRACE_FUZZ)
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_compile_options(tool_options INTERFACE ${sanitizers} $<$<BOOL:${MTRACE_FUZZ}>:-fsanitize=fuzzer-no-link>)
+    target_link_options(tool_options INTERFACE ${sanitizers})
+endif()
+
+function(add_folder name)
+    sources_of(${name} files)
+    list(FILTER files EXCLUDE REGEX "/main\\.c$")
+    add_library(${name} STATIC ${files})
+    target_link_libraries(${name} PUBLIC tool_options ${ARGN})
+endfunction()
+
+add_folder(base m)
+add_folder(protocol)
+add_folder(snapshot base ${zstd} ${z} ${bz2} ${lzma})
+add_folder(symbols snapshot ${dw} ${elf} ${iberty})
+add_folder(report snapshot ${iberty})
+add_folder(collector protocol symbols Threads::Threads)
+add_folder(cli report protocol symbols)
+
+add_executable(mtrace-collector collector/main.c)
+target_link_libraries(mtrace-collector collector)
+add_executable(mtracer cli/main.c)
+target_link_libraries(mtracer cli)
+
+include(cmake/Install.cmake)
+
+if(MTRACE_TESTS OR MTRACE_FUZZ)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,23 @@
+/* error.h: an error is a message that gathers context on its way up. */
+#pragma once
+#include <stdbool.h>
+
+struct error {
+    char text[2048];
+};
+
+__attribute__((format(printf, 2, 3))) void error_format(struct error *err, const char *format, ...);
+__attribute__((format(printf, 2, 3))) void error_prefix(struct error *err, const char *format, ...);
+__attribute__((format(printf, 2, 3))) void error_format_errno(struct error *err, const char *format,
+                                                              ...);
+
+static inline bool error_result(void) {
+    return false;
+}
+
+/* Each gives false. They are macros so that static analysis can see that. */
+#define error_set(...) (error_format(__VA_ARGS__), error_result())
+/* Puts "CONTEXT: " before the message. */
+#define error_wrap(...) (error_prefix(__VA_ARGS__), error_result())
+/* Puts ": " and errno's text after the message. */
+#define error_errno(...) (error_format_errno(__VA_ARGS__), error_result())

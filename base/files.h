@@ -1,0 +1,14 @@
+/* files.h: whole-file reads, and writes that never leave half a file. */
+#pragma once
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* These two leave the cause in errno. `file_read` appends. */
+bool file_write_all(int fd, const void *data, size_t size);
+bool file_read(int dir_fd, const char *path, struct buffer *out);
+
+/* Writes a temporary file in the folder and renames it to `name`. Follows no link. */
+bool file_replace(int dir_fd, const char *name, const struct buffer *contents, struct error *err);
+
+/* Like mkdir -p. */
+bool file_make_folders(const char *path, struct error *err);

@@ -1,0 +1,32 @@
+#include "base/names.h"
+
+#include <string.h>
+
+uint32_t names_add(struct names *names, struct arena *home, const char *text, size_t length) {
+    uint64_t hash = hash_bytes(text, length);
+    INDEX_EACH (id, &names->index, hash) {
+        const char *known = names->list.items[id];
+        if (strnlen(known, length + 1) == length && !memcmp(known, text, length))
+            return id;
+    }
+    uint32_t id = (uint32_t)names->list.count;
+    VEC_PUSH(names->list, arena_strndup(home, text, length));
+    index_add(&names->index, hash, id);
+    return id;
+}
+
+uint32_t names_id(struct names *names, struct arena *home, const char *text) {
+    return names_add(names, home, text, strlen(text));
+}
+
+const char *names_intern(struct names *names, struct arena *home, const char *text) {
+    if (!text)
+        return NULL;
+    uint32_t id = names_id(names, home, text);
+    return names->list.items[id];
+}
+
+void names_release(struct names *names) {
+    VEC_FREE(names->list);
+    index_release(&names->index);
+}

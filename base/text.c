@@ -1,0 +1,168 @@
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char *sign_of(int64_t value, bool sign) {
+    return value < 0 ? "-" : sign && value ? "+" : "";
+}
+
+struct short_text text_bytes(int64_t bytes, bool sign) {
+    static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB", "EB"};
+    double size = fabs((double)bytes);
+    size_t unit = 0;
+    for (; size >= 999.95; unit++)
+        size /= 1000;
+    struct short_text out;
+    snprintf(out.text, sizeof out.text, "%s%.*f %s", sign_of(bytes, sign), unit > 0, size,
+             units[unit]);
+    return out;
+}
+
+struct short_text text_count(int64_t count, bool sign) {
+    char digits[24];
+    int length =
+        snprintf(digits, sizeof digits, "%" PRIu64, count < 0 ? -(uint64_t)count : (uint64_t)count);
+    struct short_text out;
+    char *at = stpcpy(out.text, sign_of(count, sign));
+    for (int i = 0; i < length; i++) {
+        if (i && (length - i) % 3 == 0)
+            *at++ = ',';
+        *at++ = digits[i];
+    }
+    *at = 0;
+    return out;
+}
+
+struct short_text text_duration(double ms) {
+    static const struct {
+        double from_ms, unit_ms;
+        const char *name;
+    } units[] = {{172800e3, 86400e3, "d"},
+                 {7200e3, 3600e3, "h"},
+                 {120e3, 60e3, "min"},
+                 {1e3, 1e3, "s"},
+                 {0, 1, "ms"}};
+    size_t unit = 0;
+    while (unit + 1 < COUNT_OF(units) && fabs(ms) < units[unit].from_ms)
+        unit++;
+    double value = ms / units[unit].unit_ms;
+    struct short_text out;
+    snprintf(out.text, sizeof out.text, "%.*f %s", fabs(value) < 9.95 && units[unit].from_ms > 0,
+             value, units[unit].name);
+    return out;
+}
+
+bool text_starts(const char *text, const char *prefix) {
+    return !strncmp(text, prefix, strlen(prefix));
+}
+
+bool text_ends(const char *text, const char *suffix) {
+    size_t length = strlen(text), tail = strlen(suffix);
+    return length >= tail && !strcmp(text + length - tail, suffix);
+}
+
+bool text_same(const char *a, const char *b) {
+    return a == b || (a && b && !strcmp(a, b));
+}
+
+const char *text_basename(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+size_t text_decode(const char *text, uint32_t *code) {
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    const uint8_t *bytes = (const uint8_t *)text;
+    *code = bytes[0];
+    if (bytes[0] < 0x80)
+        return 1;
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
+        return 0;
+    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+    *code &= 0xffU >> (length + 1);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        *code = *code << 6 | (bytes[i] & 0x3fU);
+    }
+    bool surrogate = *code >= 0xd800 && *code < 0xe000;
+    return *code < smallest[length] || *code > 0x10ffff || surrogate ? 0 : length;
+}
+
+/* Terminals act on these, or break or reorder the line at them. */
+static bool is_control(uint32_t code) {
+    return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
+
+void text_add_safe(struct buffer *out, const char *text) {
+    while (*text) {
+        size_t length = 0;
+        while (text[length] >= ' ' && text[length] <= '~')
+            length++;
+        uint32_t code = ' ';
+        if (!length)
+            length = text_decode(text, &code);
+        if (length && !is_control(code)) {
+            buffer_add(out, text, length);
+            text += length;
+        } else if (*text == '\n' || *text == '\t') {
+            buffer_add_text(out, *text++ == '\n' ? "\\n" : "\\t");
+        } else {
+            buffer_printf(out, "\\x%02x", (uint8_t)*text++);
+        }
+    }
+}
+
+void text_add_json(struct buffer *out, const char *text) {
+    buffer_add_byte(out, '"');
+    while (*text) {
+        uint32_t code;
+        size_t length = text_decode(text, &code);
+        if (!length)
+            buffer_add_text(out, "\\ufffd");
+        else if (code == '"' || code == '\\')
+            buffer_printf(out, "\\%c", (int)code);
+        else if (is_control(code) || (code == '<' && text[1] && strchr("/!sS", text[1])))
+            buffer_printf(out, "\\u%04x", code);
+        else
+            buffer_add(out, text, length);
+        text += length ? length : 1;
+    }
+    buffer_add_byte(out, '"');
+}
+
+/* East Asian scripts and emoji take two columns. wcwidth would depend on the locale. */
+static size_t columns_of(uint32_t code) {
+    bool wide = (code >= 0x1100 && code < 0x1160) || (code >= 0x2e80 && code < 0xd7a4) ||
+                (code >= 0xf900 && code < 0xfb00) || (code >= 0xff00 && code < 0xff61) ||
+                code >= 0x1f300;
+    return wide ? 2 : 1;
+}
+
+static size_t measure(const char *text, size_t limit, size_t *columns) {
+    size_t at = 0;
+    for (*columns = 0; text[at];) {
+        uint32_t code;
+        size_t length = text_decode(text + at, &code);
+        if (*columns + columns_of(code) > limit)
+            break;
+        *columns += columns_of(code);
+        at += length ? length : 1;
+    }
+    return at;
+}
+
+size_t text_width(const char *text) {
+    size_t columns;
+    measure(text, SIZE_MAX, &columns);
+    return columns;
+}
+
+size_t text_fit(const char *text, size_t columns) {
+    size_t used;
+    return measure(text, columns, &used);
+}

@@ -1,0 +1,154 @@
+#include "cli/client.h"
+
+#include "base/files.h"
+#include "protocol/settings.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+static int by_pid(const void *left, const void *right) {
+    const struct traced *a = left, *b = right;
+    return a->pid != b->pid ? ORDER(a->pid, b->pid) : ORDER(a->collector_pid, b->collector_pid);
+}
+
+struct traced_list client_list(void) {
+    struct traced_list list = {0};
+    struct buffer sockets = {0};
+    file_read(AT_FDCWD, "/proc/net/unix", &sockets);
+    struct traced traced;
+    for (char *rest = buffer_text(&sockets), *line; (line = strsep(&rest, "\n"));)
+        if (strstr(line, " 00010000 ") &&
+            control_parse_name(line, &traced.pid, &traced.collector_pid)) /* listening */
+            VEC_PUSH(list, traced);
+    VEC_FREE(sockets);
+    VEC_SORT(list, by_pid);
+    return list;
+}
+
+static const char *status_field(int pid, const char *key, struct buffer *status) {
+    char path[32], label[32];
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    snprintf(label, sizeof label, "\n%s:\t", key);
+    file_read(AT_FDCWD, path, status);
+    const char *at = strstr(buffer_text(status), label);
+    return at ? at + strlen(label) : NULL;
+}
+
+int64_t proc_status_number(int pid, const char *key, int base) {
+    struct buffer status = {0};
+    const char *value = status_field(pid, key, &status);
+    int64_t number = value ? (int64_t)strtoull(value, NULL, base) : -1;
+    VEC_FREE(status);
+    return number;
+}
+
+static bool is_stopped(int pid) {
+    struct buffer status = {0};
+    const char *state = status_field(pid, "State", &status);
+    bool stopped = state && *state == 'T';
+    VEC_FREE(status);
+    return stopped;
+}
+
+bool client_parse_pid(const char *text, int *pid, struct error *err) {
+    if (!settings_parse_count(text, 1, INT_MAX, (uint32_t *)pid))
+        return error_set(err, "\"%s\" is not a process id; `mtracer ps` lists the traced ones",
+                         text);
+    return !kill(*pid, 0) || errno != ESRCH || error_set(err, "there is no process %d", *pid);
+}
+
+bool client_find(const char *pid_text, struct traced *traced, struct error *err) {
+    *traced = (struct traced){0};
+    if (!client_parse_pid(pid_text, &traced->pid, err))
+        return false;
+    struct traced_list list = client_list();
+    struct control_reply reply;
+    error_format(
+        err,
+        "process %d is not traced: start it under `mtracer run`, or with LD_PRELOAD=libmtrace.so",
+        traced->pid);
+    for (size_t i = list.count; i-- && !traced->collector_pid;)
+        if (list.items[i].pid == traced->pid &&
+            client_ask(list.items[i], (struct control_request){.op = CONTROL_STATUS}, &reply, err))
+            *traced = list.items[i];
+    VEC_FREE(list);
+    return traced->collector_pid;
+}
+
+/* Anyone can bind any abstract name, so the one who did must be who the name says. */
+static bool is_genuine(int fd, struct traced traced) {
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) || peer.pid != traced.collector_pid)
+        return false;
+    return !peer.uid || peer.uid == geteuid() ||
+           peer.uid == proc_status_number(traced.pid, "Uid", 10);
+}
+
+int client_send(struct traced traced, struct control_request request, struct error *err) {
+    int fd = control_connect(traced.pid, traced.collector_pid);
+    if (fd < 0) {
+        error_format_errno(err, "cannot reach the collector of process %d", traced.pid);
+        return -1;
+    }
+    if (!is_genuine(fd, traced)) {
+        error_format(err, "the socket for process %d belongs to someone else", traced.pid);
+        close(fd);
+        return -1;
+    }
+    request.version = CONTROL_VERSION;
+    send(fd, &request, sizeof request, MSG_NOSIGNAL); /* a refusal may have come already */
+    return fd;
+}
+
+bool client_receive(struct traced traced, int fd, struct control_reply *reply, struct error *err) {
+    bool stopped = false;
+    while (!stopped && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 1000) <= 0)
+        stopped = is_stopped(traced.collector_pid);
+    ssize_t got = recv(fd, reply, sizeof *reply, MSG_DONTWAIT);
+    if (got < 0 && errno == ECONNRESET) /* a refusal leaves our request unread */
+        got = recv(fd, reply, sizeof *reply, MSG_DONTWAIT);
+    close(fd);
+    if (got != sizeof *reply || reply->version != CONTROL_VERSION)
+        return error_set(err, "the collector of process %d (pid %d) %s", traced.pid,
+                         traced.collector_pid,
+                         stopped   ? "is stopped"
+                         : got > 0 ? "is of another version"
+                                   : "ended without answering");
+    reply->text[sizeof reply->text - 1] = reply->command[sizeof reply->command - 1] = 0;
+    return !reply->failed || error_set(err, "process %d: %.1900s", traced.pid, reply->text);
+}
+
+bool client_ask(struct traced traced, struct control_request request, struct control_reply *reply,
+                struct error *err) {
+    int fd = client_send(traced, request, err);
+    return fd >= 0 && client_receive(traced, fd, reply, err);
+}
+
+bool proc_waits_for_signal(int tid, int signal) {
+    char path[32];
+    struct buffer text = {0};
+    snprintf(path, sizeof path, "/proc/%d/wchan", tid);
+    file_read(AT_FDCWD, path, &text);
+    bool waits = strstr(buffer_text(&text), "sigtimedwait");
+    text.count = 0;
+    snprintf(path, sizeof path, "/proc/%d/syscall", tid);
+    file_read(AT_FDCWD, path, &text);
+    char *at = buffer_text(&text);
+    if (*at && strtol(at, &at, 10) == SYS_rt_sigtimedwait) {
+        uint64_t set = UINT64_MAX;
+        process_vm_readv(tid, &(struct iovec){&set, sizeof set}, 1,
+                         &(struct iovec){(void *)strtoull(at, NULL, 16), sizeof set}, 1, 0);
+        waits = set >> (signal - 1) & 1;
+    }
+    VEC_FREE(text);
+    return waits;
+}

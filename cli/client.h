@@ -1,0 +1,32 @@
+/* client.h: finds collectors and talks to them. */
+#pragma once
+#include "base/alloc.h"
+#include "base/error.h"
+#include "protocol/control.h"
+
+struct traced {
+    int pid, collector_pid;
+};
+
+struct traced_list {
+    struct traced *items;
+    size_t count, capacity;
+};
+
+/* By pid. After an exec a pid may appear twice for a moment, the newer collector last. */
+struct traced_list client_list(void);
+/* Parses a pid and finds its collector; or says why it has none. */
+bool client_find(const char *pid_text, struct traced *traced, struct error *err);
+bool client_parse_pid(const char *text, int *pid, struct error *err);
+
+/* Returns the connection on which the reply will come, or -1. */
+int client_send(struct traced traced, struct control_request request, struct error *err);
+/* Closes `fd`. Waits for as long as the collector is not stopped. */
+bool client_receive(struct traced traced, int fd, struct control_reply *reply, struct error *err);
+bool client_ask(struct traced traced, struct control_request request, struct control_reply *reply,
+                struct error *err);
+
+/* The number after "KEY:" in /proc/PID/status, in that base; -1 if there is none. */
+int64_t proc_status_number(int pid, const char *key, int base);
+/* Whether that thread is asleep in sigwait or its kin, for this signal as far as can be seen. */
+bool proc_waits_for_signal(int tid, int signal);

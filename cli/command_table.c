@@ -1,0 +1,102 @@
+#include "cli/command.h"
+
+const struct option_row option_table[OPTION_COUNT] = {
+    [OPTION_JSON] = {"json", NULL, "print one JSON object, with nothing cut or folded", 0},
+    [OPTION_TREE] = {"tree", NULL, "a tree, from the allocator outward", 0},
+    [OPTION_TOP_DOWN] = {"top-down", NULL, "a tree, from main inward", 0},
+    [OPTION_BY] = {"by", "WHAT", "one row for each function, file or module", 0},
+    [OPTION_METRIC] = {"metric", "FIGURE",
+                       "rank by live_bytes (default), live_blocks, allocated_bytes, "
+                       "allocated_blocks (calls), freed_bytes, freed_blocks or temporary_blocks",
+                       0},
+    [OPTION_THRESHOLD] = {"threshold", "SIZE", "hide what is smaller, such as 64K or 0.5%", 0},
+    [OPTION_DEPTH] = {"depth", "N", "show N frames of each path, and merge the rest", 0},
+    [OPTION_TOP] = {"top", "N", "show the N largest paths; 0 shows all", 'n'},
+    [OPTION_FOCUS] = {"focus", "PATTERN",
+                      "keep only stacks with a matching function, file or module", 0},
+    [OPTION_IGNORE] = {"ignore", "PATTERN", "leave out such stacks", 0},
+    [OPTION_ALLOC_FN] = {"alloc-fn", "NAME",
+                         "treat this function as an allocator: paths start at its caller", 0},
+    [OPTION_SUPPRESSIONS] = {"suppressions", "FILE",
+                             "leave out the stacks that match this file's patterns", 0},
+    [OPTION_FULL] = {"full", NULL, "keep wrappers, standard libraries and whole template names", 0},
+    [OPTION_FAIL_OVER] = {"fail-over", "SIZE", "exit with status 1 if the total is over SIZE", 0},
+    [OPTION_FAMILY] = {"tree", NULL, "also every traced descendant", 0},
+    [OPTION_LABEL] = {"label", "TEXT", "a label to show and select the snapshot by", 0},
+    [OPTION_DEBUG_DIR] = {"debug-dir", "DIR", "look for debug files anywhere under DIR", 0},
+    [OPTION_SYSROOT] = {"sysroot", "DIR", "look for the program's files under DIR, as if it were /",
+                        0},
+};
+
+#define FILTERS                                                                                    \
+    (ACCEPTS(FOCUS) | ACCEPTS(IGNORE) | ACCEPTS(ALLOC_FN) | ACCEPTS(SUPPRESSIONS) |                \
+     ACCEPTS(DEPTH) | ACCEPTS(FULL))
+#define RANKING (FILTERS | ACCEPTS(JSON) | ACCEPTS(BY) | ACCEPTS(THRESHOLD) | ACCEPTS(TOP))
+#define VIEWS (RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | ACCEPTS(METRIC) | ACCEPTS(FAIL_OVER))
+
+const struct command command_table[] = {
+    {.name = "run",
+     .usage = "[OPTIONS] [--] PROGRAM [ARGUMENTS...]",
+     .summary = "Trace a program, and end with a summary",
+     .examples = "mtracer run ./app --port 8080\n"
+                 "mtracer run --every 10m --dir /var/tmp -- ./app\n",
+     .takes_settings = true,
+     .runs_program = true,
+     .fewest_operands = 1,
+     .most_operands = SIZE_MAX,
+     .run = run_main},
+    {.name = "ps",
+     .usage = "",
+     .summary = "List traced processes",
+     .examples = "mtracer ps\n",
+     .options = ACCEPTS(JSON),
+     .run = ps_main},
+    {.name = "snap",
+     .usage = "PID",
+     .summary = "Take a snapshot with no signal, and print its path",
+     .examples = "mtracer snap 4100\n"
+                 "mtracer snap --tree --label warm 4100\n",
+     .options = ACCEPTS(FAMILY) | ACCEPTS(LABEL),
+     .fewest_operands = 1,
+     .most_operands = 1,
+     .run = snap_main},
+    {.name = "list",
+     .usage = "SOURCE",
+     .summary = "List a source's snapshots, under a chart of the heap",
+     .examples = "mtracer list mtrace.app.4100\n"
+                 "mtracer list massif.out.77\n",
+     .options = ACCEPTS(JSON),
+     .fewest_operands = 1,
+     .most_operands = 1,
+     .run = list_main},
+    {.name = "print",
+     .usage = "SOURCE [SNAPSHOT]",
+     .summary = "Show who holds the heap in one snapshot; the last by default",
+     .examples = "mtracer print mtrace.app.4100\n"
+                 "mtracer print mtrace.app.4100 peak --tree\n"
+                 "mtracer print mtrace.app.4100 --metric calls   # who calls malloc most\n",
+     .options = VIEWS,
+     .fewest_operands = 1,
+     .most_operands = 2,
+     .run = print_main},
+    {.name = "diff",
+     .usage = "SOURCE [SNAPSHOT SNAPSHOT] | BEFORE [SNAPSHOT] AFTER [SNAPSHOT]",
+     .summary = "Show which call paths grew",
+     .examples = "mtracer diff mtrace.app.4100                    # its last two snapshots\n"
+                 "mtracer diff mtrace.app.4100 1 exit --tree\n"
+                 "mtracer diff old-build/ new-build/ --fail-over 1M\n",
+     .options = VIEWS,
+     .fewest_operands = 1,
+     .most_operands = 4,
+     .run = diff_main},
+    {.name = "symbolize",
+     .usage = "SOURCE",
+     .summary = "Resolve names again, from debug files found later",
+     .examples = "mtracer symbolize mtrace.app.4100 --debug-dir build/\n"
+                 "mtracer symbolize mtrace.app.4100 --sysroot /srv/image\n",
+     .options = ACCEPTS(DEBUG_DIR) | ACCEPTS(SYSROOT),
+     .fewest_operands = 1,
+     .most_operands = 1,
+     .run = symbolize_main},
+};
+const size_t command_count = COUNT_OF(command_table);

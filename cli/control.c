@@ -1,0 +1,143 @@
+/* The commands that put one question to collectors: ps and snap. */
+#include "cli/client.h"
+#include "cli/command.h"
+#include "report/json.h"
+
+#include <glob.h>
+#include <string.h>
+
+static bool ask_status(struct traced traced, struct control_reply *reply) {
+    struct error ignored; /* someone else's, or just ended */
+    return client_ask(traced, (struct control_request){.op = CONTROL_STATUS}, reply, &ignored);
+}
+
+/* The handler runs only in a thread that does not block the signal. A thread inside sigwait shows
+ * it as unblocked, so one of those that waits for signals counts as blocking. */
+static bool signal_is_kept_from_us(int pid, int signal) {
+    char pattern[64];
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*", pid);
+    glob_t tasks = {0};
+    glob(pattern, GLOB_NOSORT, NULL, &tasks);
+    bool all_block = tasks.gl_pathc, one_waits = false;
+    for (size_t i = 0; i < tasks.gl_pathc; i++) {
+        int tid = (int)strtol(text_basename(tasks.gl_pathv[i]), NULL, 10);
+        bool waits = proc_waits_for_signal(tid, signal);
+        one_waits |= waits;
+        all_block &= waits || (uint64_t)proc_status_number(tid, "SigBlk", 16) >> (signal - 1) & 1;
+    }
+    globfree(&tasks);
+    return all_block || one_waits;
+}
+
+static const char *advice_for(const struct control_reply *status) {
+    if (status->signal <= 0 || status->signal > 64)
+        return "has no snapshot signal: use `mtracer snap`";
+    return signal_is_kept_from_us(status->pid, status->signal)
+               ? "blocks the snapshot signal: use `mtracer snap`"
+               : NULL;
+}
+
+static void add_json(struct buffer *out, const struct control_reply *status, bool is_first) {
+    buffer_add_text(out, is_first ? "\n  {" : ",\n  {");
+    json_add_number(out, "pid", status->pid);
+    json_add_number(out, "collector_pid", status->collector_pid);
+    json_add_text(out, "command", status->command);
+    json_add_text(out, "directory", status->text);
+    json_add_number(out, "live_bytes", status->live_bytes);
+    json_add_text(out, "note", advice_for(status));
+    buffer_add_text(out, "}");
+}
+
+static void add_row(struct buffer *out, const struct control_reply *status, bool is_first) {
+    if (is_first)
+        buffer_printf(out, "%8s %10s  %s\n", "pid", "live heap", "command, and where its files go");
+    buffer_printf(out, "%8d %10s  ", status->pid, text_bytes(status->live_bytes, false).text);
+    text_add_safe(out, status->command);
+    buffer_printf(out, "\n%21s", "");
+    text_add_safe(out, *status->text ? status->text : "(no files yet)");
+    const char *advice = advice_for(status);
+    if (advice)
+        buffer_printf(out, "\n%21s%s", "", advice);
+    buffer_add_text(out, "\n");
+}
+
+int ps_main(struct arguments *arguments, struct error *err) {
+    (void)err;
+    bool as_json = arguments_value(arguments, OPTION_JSON);
+    struct traced_list list = client_list();
+    struct buffer out = {0};
+    buffer_add_text(&out, as_json ? "{\"format\": 1, \"processes\": [" : "");
+    size_t shown = 0;
+    struct control_reply status;
+    VEC_EACH (traced, list) {
+        bool is_replaced = traced + 1 < list.items + list.count && traced[1].pid == traced->pid;
+        if (!is_replaced && ask_status(*traced, &status))
+            (as_json ? add_json : add_row)(&out, &status, !shown++);
+    }
+    buffer_add_text(&out, as_json ? "]}\n"
+                          : shown ? ""
+                                  : "no traced process of yours is running\n");
+    json_flush(&out, stdout, true);
+    VEC_FREE(list);
+    return STATUS_DONE;
+}
+
+/* A daemon has left its parent, but its collector still knows the first traced process. */
+static bool descends_from(struct traced traced, int ancestor) {
+    enum { GENERATION_LIMIT = 1000 };
+    struct control_reply status;
+    if (!ask_status(traced, &status))
+        return false;
+    int64_t pid = traced.pid;
+    for (int left = GENERATION_LIMIT; left && pid > 0 && pid != ancestor; left--)
+        pid = proc_status_number((int)pid, "PPid", 10);
+    return pid == ancestor || status.first_pid == ancestor;
+}
+
+static bool choose_targets(const struct arguments *arguments, struct traced_list *targets,
+                           struct error *err) {
+    struct traced root;
+    if (client_find(arguments->operands.items[0], &root, err))
+        VEC_PUSH(*targets, root);
+    struct traced_list all = root.pid && arguments_value(arguments, OPTION_FAMILY)
+                                 ? client_list()
+                                 : (struct traced_list){0};
+    VEC_EACH (traced, all)
+        if (traced->pid != root.pid && descends_from(*traced, root.pid))
+            VEC_PUSH(*targets, *traced);
+    VEC_FREE(all);
+    return targets->count;
+}
+
+int snap_main(struct arguments *arguments, struct error *err) {
+    struct control_request request = {.op = CONTROL_SNAPSHOT};
+    const char *label = arguments_value(arguments, OPTION_LABEL);
+    if (label && (size_t)snprintf(request.label, sizeof request.label, "%s", label) >=
+                     sizeof request.label) {
+        error_format(err, "--label: it is longer than the limit of %zu bytes",
+                     sizeof request.label - 1);
+        return -1;
+    }
+    struct traced_list targets = {0};
+    if (!choose_targets(arguments, &targets, err))
+        return -1;
+    enum { AT_ONCE = 256 }; /* all are asked before any is awaited, so the moments are close */
+    int status = STATUS_DONE, fds[AT_ONCE];
+    for (size_t first = 0; first < targets.count; first += AT_ONCE) {
+        size_t count = targets.count - first < AT_ONCE ? targets.count - first : AT_ONCE;
+        for (size_t i = 0; i < count; i++)
+            fds[i] = client_send(targets.items[first + i], request, err);
+        for (size_t i = 0; i < count; i++) {
+            struct traced target = targets.items[first + i];
+            struct control_reply reply;
+            if (fds[i] >= 0 && client_receive(target, fds[i], &reply, err)) {
+                puts(reply.text);
+            } else if (!(first + i) || ask_status(target, &reply)) { /* descendants may just end */
+                complain("%s", err->text);
+                status = STATUS_ERROR;
+            }
+        }
+    }
+    VEC_FREE(targets);
+    return status;
+}

@@ -1,0 +1,82 @@
+/* mtracer: finds the command, parses its arguments, and prints its error once. */
+#include "base/text.h"
+#include "cli/command.h"
+
+#include <stdarg.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+void complain(const char *format, ...) {
+    char message[4096];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    struct buffer safe = {0};
+    text_add_safe(&safe, message);
+    fflush(stdout);
+    fprintf(stderr, "mtracer: %s\n", buffer_text(&safe));
+    VEC_FREE(safe);
+}
+
+struct screen screen_for(FILE *out) {
+    struct winsize size = {0};
+    bool is_terminal = !ioctl(fileno(out), TIOCGWINSZ, &size);
+    const char *no_colour = getenv("NO_COLOR"), *columns = getenv("COLUMNS");
+    long wanted = columns ? strtol(columns, NULL, 10) : 0;
+    return (struct screen){
+        .out = out,
+        .columns = size.ws_col   ? size.ws_col
+                   : wanted > 0  ? (size_t)wanted
+                   : is_terminal ? 80
+                                 : 0,
+        .rows = size.ws_row,
+        .colour = is_terminal && !(no_colour && *no_colour) && !text_same(getenv("TERM"), "dumb"),
+    };
+}
+
+static const struct command *command_named(const char *name) {
+    for (size_t i = 0; name && i < command_count; i++)
+        if (!strcmp(name, command_table[i].name))
+            return &command_table[i];
+    return NULL;
+}
+
+static int run(const struct command *command, char **argv) {
+    struct arguments arguments = {0};
+    struct error err;
+    int status = -1;
+    if (arguments_parse(&arguments, command, argv, &err)) {
+        if (arguments.wants_help)
+            help_print_command(stdout, command);
+        status = arguments.wants_help ? STATUS_DONE : command->run(&arguments, &err);
+    }
+    if (status >= 0 && (fflush(stdout) || ferror(stdout))) {
+        error_format_errno(&err, "cannot write to standard output");
+        status = -1;
+    }
+    if (status < 0)
+        complain("%s", err.text);
+    arguments_release(&arguments);
+    return status >= 0 ? status : command->runs_program ? STATUS_RUN_ERROR : STATUS_ERROR;
+}
+
+int main(int argc, char **argv) {
+    const char *first = argc > 1 ? argv[1] : NULL;
+    if (command_named(first))
+        return run(command_named(first), argv + 2);
+    if (text_same(first, "--version") || text_same(first, "version")) {
+        puts("mtracer " MTRACE_VERSION);
+        return STATUS_DONE;
+    }
+    bool wants_help =
+        text_same(first, "--help") || text_same(first, "-h") || text_same(first, "help");
+    if (wants_help && command_named(argv[2]))
+        help_print_command(stdout, command_named(argv[2]));
+    else if (wants_help || !first)
+        help_print_overview(wants_help ? stdout : stderr);
+    else
+        complain("there is no command \"%s\"; see `mtracer --help`", first);
+    return wants_help ? STATUS_DONE : STATUS_ERROR;
+}

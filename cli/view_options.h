@@ -1,0 +1,10 @@
+/* view_options.h: from options to a view, and from a view to output. */
+#pragma once
+#include "cli/command.h"
+
+/* The caller releases the view's filter, even after a failure. */
+bool view_from_arguments(struct view *view, const struct arguments *arguments, struct error *err);
+bool view_fits(const struct view *view, const struct snapshot *snapshot, struct error *err);
+/* Prints the report that the options ask for and applies --fail-over. Returns as commands do. */
+int view_show(FILE *out, const struct view *view, const struct arguments *arguments,
+              const struct snapshot *snapshot, struct error *err);

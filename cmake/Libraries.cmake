@@ -1,0 +1,17 @@
+# Sets a variable of the library's name to its file, or stops and names the Debian package.
+function(need_library name header package)
+    find_library(${name} ${name})
+    find_path(${name}_headers ${header})
+    if(NOT ${name} OR NOT ${name}_headers)
+        message(FATAL_ERROR "lib${name} was not found: install ${package}, or run scripts/install-deps")
+    endif()
+    include_directories(SYSTEM ${${name}_headers})
+endfunction()
+
+need_library(zstd zstd.h libzstd-dev)
+need_library(z zlib.h zlib1g-dev)
+need_library(bz2 bzlib.h libbz2-dev)
+need_library(lzma lzma.h liblzma-dev)
+need_library(elf libelf.h libelf-dev)
+need_library(dw elfutils/libdw.h libdw-dev)
+need_library(iberty libiberty/demangle.h libiberty-dev)

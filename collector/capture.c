@@ -1,0 +1,191 @@
+#include "collector/capture.h"
+
+#include "base/text.h"
+#include "collector/heap.h"
+#include "collector/process.h"
+#include "collector/timeline.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static uint64_t captured_peak_serial = UINT64_MAX;
+
+void capture_forget_peak(void) {
+    captured_peak_serial = UINT64_MAX;
+}
+
+static void add_caveats(struct snapshot *snapshot) {
+    uint64_t lost = process.corruption ? 0 : process.block->lost_events % FIGURE_LIMIT;
+    uint32_t stop = process.block->stop;
+    /* Where the count cannot be known, it is at least one. */
+    snapshot_set(snapshot, FACT_LOST_EVENTS, (int64_t)(lost ? lost : process.corruption || stop));
+    if (process.corruption)
+        snapshot_add_caveat(snapshot,
+                            "incomplete: the program overwrote the tracer's shared memory (%s), "
+                            "and tracing stopped there",
+                            process.corruption);
+    else if (stop)
+        snapshot_add_caveat(snapshot,
+                            "incomplete: the collector did not answer in time, so the program went "
+                            "on untraced; at least %s events are missing",
+                            text_count(snapshot->facts[FACT_LOST_EVENTS], false).text);
+    else if (lost)
+        snapshot_add_caveat(snapshot,
+                            "incomplete: %s events are missing, from threads for which no ring "
+                            "could be mapped (see RLIMIT_AS)",
+                            text_count((int64_t)lost, false).text);
+    if (process.flags & LAUNCH_OWN_ALLOCATOR)
+        snapshot_add_caveat(
+            snapshot, "incomplete: the program has a malloc of its own, ahead of the tracer's, "
+                      "whose blocks cannot be seen; link the allocator as a shared library");
+    if (process.flags & LAUNCH_LATE)
+        snapshot_add_caveat(snapshot,
+                            "tracing began after the process did: earlier blocks are unknown");
+    if (process.fork_was_inexact)
+        snapshot_add_caveat(snapshot, "the process was slow to start after its fork: what other "
+                                      "threads did during the fork may be missing");
+    if (heap.unseen_frees)
+        snapshot_add_caveat(snapshot,
+                            "%s blocks were freed by a route that is not hooked; each counted as "
+                            "live until its address was used again",
+                            text_count(heap.unseen_frees, false).text);
+}
+
+static struct snapshot *start_snapshot(const char *name, int64_t time_ms) {
+    struct snapshot *snapshot = snapshot_new();
+    snapshot->has_tree = true;
+    snapshot->has_figures = HEAP_FIGURES;
+    snapshot->texts[TEXT_COMMAND] = process.command;
+    snapshot->texts[TEXT_NAME] = snapshot_intern(snapshot, name);
+    snapshot_set(snapshot, FACT_PID, process.pid);
+    snapshot_set(snapshot, FACT_RUN_ID, process.run_id);
+    snapshot_set(snapshot, FACT_TIME_MS, time_ms);
+    snapshot_set(snapshot, FACT_STARTED_UNIX_MS, process.started_unix_ms);
+    snapshot_set(snapshot, FACT_PEAK_BYTES, heap.peak_bytes);
+    add_caveats(snapshot);
+    return snapshot;
+}
+
+static void add_stacks(struct snapshot *snapshot, bool at_peak) {
+    VEC_RESERVE(snapshot->stacks, heap.stacks.count);
+    VEC_EACH (stack, heap.stacks) {
+        const struct tally *tally = at_peak ? heap_stack_at_peak(stack) : &stack->now;
+        snapshot->stacks.items[snapshot->stacks.count++] =
+            (struct stack){.figures = {
+                               [LIVE_BYTES] = tally->live_bytes,
+                               [LIVE_BLOCKS] = tally->live_blocks,
+                               [ALLOCATED_BYTES] = tally->allocated_bytes,
+                               [ALLOCATED_BLOCKS] = tally->allocated_blocks,
+                               [FREED_BYTES] = tally->allocated_bytes - tally->live_bytes,
+                               [FREED_BLOCKS] = tally->allocated_blocks - tally->live_blocks,
+                               [TEMPORARY_BLOCKS] = tally->temporary_blocks,
+                           }};
+    }
+}
+
+/* The snapshot's number for each of the heap's threads. Ended ones merge by name. */
+static uint32_t *add_threads(struct snapshot *snapshot) {
+    uint32_t *numbers = ARENA_NEW(&snapshot->arena, uint32_t, heap.threads.count);
+    struct index ended = {0};
+    for (size_t i = 0; i < heap.threads.count; i++) {
+        struct heap_thread *thread = &heap.threads.items[i];
+        if (thread->tid && process.ending <= ENDING_EXIT &&
+            !process_read_thread_name(thread->tid, thread->name, sizeof thread->name))
+            thread->tid = 0;
+        struct thread added = {snapshot_intern(snapshot, thread->name), thread->tid};
+        numbers[i] = (uint32_t)snapshot->threads.count;
+        INDEX_EACH (id, &ended, hash_text(added.name))
+            if (!added.tid && snapshot->threads.items[id].name == added.name)
+                numbers[i] = id;
+        if (numbers[i] < snapshot->threads.count)
+            continue;
+        if (!added.tid)
+            index_add(&ended, hash_text(added.name), numbers[i]);
+        VEC_PUSH(snapshot->threads, added);
+    }
+    index_release(&ended);
+    return numbers;
+}
+
+/* The first pass only counts. */
+static void add_bins(struct snapshot *snapshot, const uint32_t *threads) {
+    VEC_EACH (site, heap.sites) {
+        struct stack *stack = &snapshot->stacks.items[site->stack];
+        for (uint32_t i = 0; i <= site->ages.older_count; i++) {
+            const struct bin *bin =
+                i < site->ages.older_count ? &site->ages.older[i] : &site->ages.newest;
+            if (bin->blocks && stack->cohorts)
+                stack->cohorts[stack->cohort_count] = (struct cohort){
+                    bin->first_ms, bin->last_ms, bin->bytes, bin->blocks, threads[site->thread]};
+            stack->cohort_count += bin->blocks > 0;
+        }
+    }
+}
+
+static void add_cohorts(struct snapshot *snapshot) {
+    const uint32_t *threads = add_threads(snapshot);
+    add_bins(snapshot, threads);
+    VEC_EACH (stack, snapshot->stacks) {
+        if (stack->cohort_count)
+            stack->cohorts = ARENA_NEW(&snapshot->arena, struct cohort, stack->cohort_count);
+        stack->cohort_count = 0;
+    }
+    add_bins(snapshot, threads);
+    snapshot->has_cohorts = true;
+}
+
+static void add_ending(struct snapshot *snapshot) {
+    const char *text = "ended in a way that is not known (it was killed, or called _exit)";
+    const char *signal = sigabbrev_np(process.ending_code);
+    if (process.ending == ENDING_EXIT) {
+        snapshot_set(snapshot, FACT_EXIT_STATUS, process.ending_code);
+        text = arena_printf(&snapshot->arena, "exited with status %d", process.ending_code);
+    } else if (process.ending == ENDING_SIGNAL) {
+        snapshot_set(snapshot, FACT_EXIT_SIGNAL, process.ending_code);
+        text = arena_printf(&snapshot->arena, "killed by signal %d (SIG%s)", process.ending_code,
+                            signal ? signal : "RT");
+    } else if (process.ending == ENDING_EXEC) {
+        text = "replaced by exec";
+    }
+    snapshot->texts[TEXT_ENDING] = text;
+}
+
+static void add_process_facts(struct snapshot *snapshot) {
+    snapshot_set(snapshot, FACT_UNKNOWN_FREES, heap.unknown_frees);
+    if (process.settings.unwinder == UNWIND_VERIFY && !process.corruption) {
+        snapshot_set(snapshot, FACT_VERIFIED_STACKS,
+                     (int64_t)(process.block->verified_stacks % FIGURE_LIMIT));
+        snapshot_set(snapshot, FACT_UNWIND_DISAGREEMENTS,
+                     (int64_t)(process.block->disagreements % FIGURE_LIMIT));
+    }
+    int64_t rss_bytes, virtual_bytes;
+    if (process.ending <= ENDING_EXIT && process_read_sizes(&rss_bytes, &virtual_bytes)) {
+        snapshot_set(snapshot, FACT_RSS_BYTES, rss_bytes);
+        snapshot_set(snapshot, FACT_VIRTUAL_BYTES, virtual_bytes);
+    }
+}
+
+struct capture capture_take(const char *name, const char *trigger, const char *label,
+                            bool is_kept) {
+    struct snapshot *now = start_snapshot(name, heap.now_ms);
+    struct capture capture = {.now = now,
+                              .paths = ARENA_NEW(&now->arena, uint32_t, heap.stacks.count)};
+    now->texts[TEXT_TRIGGER] = trigger;
+    now->texts[TEXT_LABEL] = label && *label ? snapshot_intern(now, label) : NULL;
+    for (size_t i = 0; i < heap.stacks.count; i++)
+        capture.paths[i] = heap.stacks.items[i].path;
+    add_stacks(now, false);
+    add_cohorts(now);
+    add_process_facts(now);
+    timeline_copy_to(now);
+    if (!strcmp(name, "exit"))
+        add_ending(now);
+    if (captured_peak_serial != heap.peak_serial || now->caveats.count) {
+        captured_peak_serial = heap.peak_serial;
+        capture.peak = start_snapshot("peak", heap.peak_ms);
+        add_stacks(capture.peak, true);
+    }
+    heap_cut(is_kept);
+    process_beat();
+    return capture;
+}

@@ -1,0 +1,129 @@
+#include "collector/forks.h"
+
+#include "base/files.h"
+#include "collector/heap.h"
+#include "collector/maps.h"
+#include "collector/output.h"
+#include "collector/process.h"
+#include "collector/schedule.h"
+#include "collector/server.h"
+#include "collector/writer.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <string.h>
+
+/* The parent's rings wait for the first; only the child's own collector for the second. */
+enum { BIRTH_WAIT_MS = 1000, LATE_BIRTH_WAIT_MS = 30000, SLICE_US = 50000 };
+
+static void await_birth(struct process_block *child, struct process_block *waiter,
+                        int64_t limit_ms) {
+    for (int64_t end_ms = process_now_ms() + limit_ms;
+         child->birth == BIRTH_PENDING && process_now_ms() < end_ms;) {
+        futex_wait(&child->birth, BIRTH_PENDING, SLICE_US);
+        waiter->heartbeat++;
+    }
+}
+
+struct process_block *forks_await_child(uint32_t unit) {
+    if (!unit) {
+        output_log("a forked child runs untraced: there was no shared memory left for it");
+        return NULL;
+    }
+    struct process_block *child =
+        unit > POOL_FIRST_PROCESS_UNIT ? pool_map(&process.pool, unit, sizeof *child) : NULL;
+    if (!child || child->collector_tid) {
+        process_note_corruption("an impossible fork");
+        return NULL;
+    }
+    child->collector_tid = (uint32_t)getpid(); /* so that no record can name it twice */
+    await_birth(child, process.block, BIRTH_WAIT_MS);
+    if (child->birth != BIRTH_FAILED)
+        return child;
+    pool_recycle(&process.pool, unit, child, sizeof *child);
+    return NULL;
+}
+
+/* The pid in shared memory is only a claim. It is good if that process has the child's block. */
+static int open_if_child(int pid, uint32_t unit) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    int proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+        fd = openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC);
+    /* A child that made itself undumpable cannot be checked, nor looked into. */
+    bool found = fd < 0 && errno == EACCES;
+    struct maps maps = maps_open(fd);
+    uint64_t offset = (uint64_t)unit * POOL_UNIT_BYTES;
+    for (struct mapping mapping; !found && maps_next(&maps, &mapping);)
+        found = mapping.is_shared && mapping.inode == process.pool_inode &&
+                offset - mapping.offset < mapping.end - mapping.start;
+    maps_close(&maps);
+    close(fd);
+    if (!found)
+        close(proc_fd);
+    return found ? proc_fd : -1;
+}
+
+/* In a new pid namespace, the child knows itself by another number than we do. */
+static int find_among_children(int parent, uint32_t unit, int *pid) {
+    char pattern[64];
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", parent);
+    glob_t lists = {0};
+    glob(pattern, GLOB_NOSORT, NULL, &lists);
+    struct buffer pids = {0};
+    for (size_t i = 0; i < lists.gl_pathc; i++)
+        file_read(AT_FDCWD, lists.gl_pathv[i], &pids);
+    globfree(&lists);
+    int proc_fd = -1, candidate;
+    for (char *at = buffer_text(&pids); proc_fd < 0 && (candidate = (int)strtol(at, &at, 10));)
+        if ((proc_fd = open_if_child(candidate, unit)) >= 0)
+            *pid = candidate;
+    VEC_FREE(pids);
+    return proc_fd;
+}
+
+static void follow(struct process_block *child, uint32_t unit, bool is_inexact) {
+    for (int fd = STDERR_FILENO + 1; syscall(SYS_close_range, fd, ~0U, 0) && fd < 1024; fd++)
+        close(fd);
+    pool_unmap(&process.pool, process.block, sizeof *process.block);
+    await_birth(child, child, LATE_BIRTH_WAIT_MS);
+    if (child->birth != BIRTH_DONE)
+        _exit(0);
+    int pid = (int)child->pid, proc_fd = pid == 1 ? -1 : open_if_child(pid, unit);
+    if (proc_fd < 0 && !child->in_exec)
+        proc_fd = find_among_children(process.pid, unit, &pid);
+    process_adopt(pid, proc_fd, child, unit);
+    if (proc_fd < 0) { /* gone already; what has that pid now is not the process that we follow */
+        close(process.pid_fd);
+        process.pid_fd = -1;
+    }
+    process.flags |= LAUNCH_DESCENDANT;
+    process.born_ms = heap.now_ms;
+    process.inherited_bytes = heap.totals.live_bytes;
+    process.fork_was_inexact |= is_inexact;
+    process.ending = ENDING_NONE;
+    heap_restart_peak();
+    schedule_start();
+    server_start();
+}
+
+bool forks_start_collector(struct process_block *child, uint32_t unit, bool is_inexact) {
+    writer_before_fork();
+    server_before_fork();
+    output_before_fork();
+    int pid = process.corruption ? -1 : fork();
+    output_after_fork(!pid);
+    server_after_fork(!pid);
+    writer_after_fork(!pid);
+    if (!pid) {
+        follow(child, unit, is_inexact);
+        return true;
+    }
+    if (pid < 0) {
+        output_log("a forked child runs untraced: cannot start its collector");
+        child->stop = STOP_BY_COLLECTOR;
+    }
+    pool_unmap(&process.pool, child, sizeof *child);
+    return false;
+}

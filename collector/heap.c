@@ -1,0 +1,163 @@
+#include "collector/heap.h"
+
+#include <string.h>
+
+enum { BIN_MS = 100 };
+
+struct heap heap;
+
+void heap_set_time(int64_t now_ms) {
+    if (now_ms > heap.now_ms)
+        heap.now_ms = now_ms;
+    if (heap.now_ms - heap.bin_start_ms >= BIN_MS)
+        heap.bin_start_ms = heap.now_ms;
+}
+
+int64_t heap_cut(bool is_kept) {
+    if (is_kept)
+        VEC_PUSH(heap.cuts, heap.now_ms);
+    heap.bin_start_ms = ++heap.now_ms;
+    return heap.now_ms - 1;
+}
+
+void heap_forget_cut(int64_t time_ms) {
+    size_t kept = 0;
+    VEC_EACH (cut, heap.cuts)
+        if (*cut != time_ms)
+            heap.cuts.items[kept++] = *cut;
+    heap.cuts.count = kept;
+}
+
+void heap_restart_peak(void) {
+    heap.peak_bytes = heap.totals.live_bytes;
+    heap.peak_ms = heap.now_ms;
+    heap.peak_serial++;
+}
+
+uint32_t heap_add_thread(void) {
+    VEC_PUSH(heap.threads, (struct heap_thread){0});
+    return (uint32_t)heap.threads.count - 1;
+}
+
+static uint32_t ended_threads_named_as(uint32_t thread) {
+    uint64_t hash = hash_text(heap.threads.items[thread].name);
+    INDEX_EACH (id, &heap.ended_thread_by_name, hash)
+        if (!strcmp(heap.threads.items[id].name, heap.threads.items[thread].name))
+            return id;
+    uint32_t id = heap_add_thread();
+    memcpy(heap.threads.items[id].name, heap.threads.items[thread].name, THREAD_NAME_BYTES);
+    index_add(&heap.ended_thread_by_name, hash, id);
+    return id;
+}
+
+static bool drop_site_if_empty(uint32_t id) {
+    if (!ages_are_empty(&heap.sites.items[id].ages))
+        return false;
+    ages_release(&heap.sites.items[id].ages);
+    VEC_PUSH(heap.spare_sites, id);
+    return true;
+}
+
+void heap_end_thread(uint32_t thread) {
+    for (size_t i = 0; i < heap.threads.items[thread].sites.count; i++) {
+        uint32_t id = heap.threads.items[thread].sites.items[i];
+        if (!drop_site_if_empty(id)) {
+            heap.sites.items[id].thread = ended_threads_named_as(thread);
+            heap.sites.items[id].thread_has_ended = true;
+        }
+    }
+    heap.threads.items[thread].sites.count = 0;
+    index_release(&heap.threads.items[thread].site_by_stack);
+}
+
+static uint32_t stack_at(uint32_t path) {
+    uint64_t hash = hash_mix(0, path);
+    INDEX_EACH (id, &heap.stack_by_path, hash)
+        if (heap.stacks.items[id].path == path)
+            return id;
+    index_add(&heap.stack_by_path, hash, (uint32_t)heap.stacks.count);
+    VEC_PUSH(heap.stacks, (struct heap_stack){.path = path});
+    return (uint32_t)heap.stacks.count - 1;
+}
+
+uint32_t heap_site(uint32_t thread, uint32_t path) {
+    struct heap_thread *owner = &heap.threads.items[thread];
+    uint32_t stack = stack_at(path);
+    uint64_t hash = hash_mix(0, stack);
+    INDEX_EACH (id, &owner->site_by_stack, hash)
+        if (heap.sites.items[id].stack == stack)
+            return id;
+    uint32_t id = heap.spare_sites.count ? heap.spare_sites.items[--heap.spare_sites.count]
+                                         : (uint32_t)heap.sites.count++;
+    VEC_RESERVE(heap.sites, heap.sites.count);
+    heap.sites.items[id] =
+        (struct site){.ages.newest.first_ms = heap.now_ms, .stack = stack, .thread = thread};
+    index_add(&owner->site_by_stack, hash, id);
+    VEC_PUSH(owner->sites, id);
+    return id;
+}
+
+/* The exact peak costs O(1): a stack saves its figures on its first change after each new one. */
+static INLINE struct tally *tally_to_change(const struct site *site) {
+    struct heap_stack *stack = &heap.stacks.items[site->stack];
+    if (stack->peak_serial != heap.peak_serial) {
+        stack->peak_serial = heap.peak_serial;
+        stack->at_peak = stack->now;
+    }
+    return &stack->now;
+}
+
+static INLINE void tally_alloc(struct tally *tally, int64_t bytes, int64_t blocks) {
+    tally->live_bytes += bytes;
+    tally->live_blocks += blocks;
+    tally->allocated_bytes += bytes;
+    tally->allocated_blocks += blocks;
+}
+
+static INLINE void tally_free(struct tally *tally, int64_t bytes, int64_t blocks,
+                              bool is_temporary) {
+    tally->live_bytes -= bytes;
+    tally->live_blocks -= blocks;
+    tally->temporary_blocks += is_temporary ? blocks : 0;
+}
+
+void heap_count_free(struct block block, bool is_temporary) {
+    struct site *site = &heap.sites.items[block.site];
+    int64_t bytes = (int64_t)block.size;
+    tally_free(tally_to_change(site), bytes, 1, is_temporary);
+    tally_free(&heap.totals, bytes, 1, is_temporary);
+    struct bin *bin = ages_find(&site->ages, block.birth_ms);
+    bin->bytes -= bytes;
+    bin->blocks--;
+    if (UNLIKELY(site->thread_has_ended) && !bin->blocks)
+        drop_site_if_empty(block.site);
+}
+
+void heap_reattach(uint64_t address, struct block block) {
+    struct block replaced;
+    if (UNLIKELY(live_table_add(&heap.live, 0, address, block, &replaced))) {
+        heap.unseen_frees++;
+        heap_count_free(replaced, false);
+    }
+}
+
+void heap_alloc(uint64_t address, uint64_t size, uint32_t site_id) {
+    heap_reattach(address, (struct block){size, heap.now_ms, site_id});
+    struct site *site = &heap.sites.items[site_id];
+    int64_t bytes = (int64_t)size;
+    tally_alloc(tally_to_change(site), bytes, 1);
+    tally_alloc(&heap.totals, bytes, 1);
+    if (UNLIKELY(site->ages.newest.first_ms < heap.bin_start_ms))
+        ages_roll(&site->ages, heap.now_ms, &heap.cuts);
+    site->ages.newest.last_ms = heap.now_ms;
+    site->ages.newest.bytes += bytes;
+    site->ages.newest.blocks++;
+    if (heap.totals.live_bytes > heap.peak_bytes)
+        heap_restart_peak();
+}
+
+bool heap_detach(uint64_t address, struct block *block) {
+    bool known = live_table_remove(&heap.live, 0, address, block);
+    heap.unknown_frees += !known;
+    return known;
+}

@@ -1,0 +1,71 @@
+/* heap.h: the traced process's heap, as the events so far leave it. Draining thread only. */
+#pragma once
+#include "base/index.h"
+#include "collector/ages.h"
+#include "collector/live_table.h"
+#include "protocol/compiler.h"
+
+enum { THREAD_NAME_BYTES = 16 };
+
+struct tally {
+    int64_t live_bytes, live_blocks, allocated_bytes, allocated_blocks, temporary_blocks;
+};
+
+struct heap_stack {
+    struct tally now;
+    uint64_t peak_serial; /* `at_peak` is for this peak; at any later one, it was `now` */
+    uint32_t path;
+    struct tally at_peak;
+};
+
+/* A stack, as used by one thread. */
+struct site {
+    struct ages ages;
+    uint32_t stack, thread;
+    bool thread_has_ended; /* so the site goes with its last block */
+};
+
+struct heap_thread {
+    char name[THREAD_NAME_BYTES];
+    uint32_t tid; /* 0 for ended threads */
+    VEC(uint32_t) sites;
+    struct index site_by_stack;
+};
+
+struct heap {
+    struct tally totals;
+    int64_t now_ms, bin_start_ms;
+    int64_t peak_bytes, peak_ms;
+    uint64_t peak_serial;
+    int64_t unknown_frees, unseen_frees;
+    struct live_table live;
+    VEC(struct heap_stack) stacks;
+    VEC(struct site) sites;
+    VEC(struct heap_thread) threads;
+    struct cuts cuts;
+    struct index stack_by_path, ended_thread_by_name;
+    VEC(uint32_t) spare_sites;
+};
+extern struct heap heap;
+
+void heap_set_time(int64_t now_ms);
+/* Returns the time of a snapshot taken now: every later block is born after it. */
+int64_t heap_cut(bool is_kept);
+void heap_forget_cut(int64_t time_ms);
+void heap_restart_peak(void);
+
+uint32_t heap_add_thread(void);
+/* Hands the thread's blocks to the ended threads of its name, and leaves its number free. */
+void heap_end_thread(uint32_t thread);
+/* Valid until that thread ends. */
+uint32_t heap_site(uint32_t thread, uint32_t path);
+
+void heap_alloc(uint64_t address, uint64_t size, uint32_t site);
+/* A free in two steps, as realloc needs: the address goes first, and the figures later. */
+bool heap_detach(uint64_t address, struct block *block);
+void heap_reattach(uint64_t address, struct block block);
+void heap_count_free(struct block block, bool is_temporary);
+
+static inline const struct tally *heap_stack_at_peak(const struct heap_stack *stack) {
+    return stack->peak_serial == heap.peak_serial ? &stack->at_peak : &stack->now;
+}

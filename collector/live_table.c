@@ -1,0 +1,201 @@
+#include "collector/live_table.h"
+
+#include "protocol/compiler.h"
+
+#include <string.h>
+
+/* An address is: which chunk, which region of it, which granule of that. A region's bitmap says
+ * which granules start a block, and its array has their entries in address order. */
+enum {
+    GRANULE_BITS = 4,
+    REGION_BITS = 10,
+    CHUNK_BITS = 16,
+    REGIONS = 1 << (CHUNK_BITS - REGION_BITS)
+};
+/* An entry is a size, a site and a birth; or LARGE and a place in `large`. */
+enum { SIZE_BITS = 10, SITE_BITS = 20, BIRTH_BITS = 34, LARGE = (1 << SIZE_BITS) - 1 };
+
+static const uint8_t capacities[LIVE_SIZE_CLASSES] = {0, 2, 4, 6, 8, 12, 16, 20, 24, 32, 44, 64};
+
+struct region {
+    uint64_t bitmap;
+    uint64_t *entries;
+};
+
+struct live_chunk {
+    struct region regions[REGIONS];
+    uint8_t classes[REGIONS];
+    uint32_t used_regions;
+    struct live_chunk *next_spare;
+};
+
+struct live_directory_slot {
+    uint64_t key;
+    struct live_chunk *chunk;
+};
+
+/* Addresses between granules go to chunks of their own. */
+static INLINE uint64_t key_of(uint32_t heap, uint64_t address) {
+    return address >> CHUNK_BITS | (address % (1 << GRANULE_BITS)) << 40 | (uint64_t)heap << 44;
+}
+
+static INLINE uint32_t home_of(const struct live_table *table, uint64_t key) {
+    return (uint32_t)(key * 0x9e3779b97f4a7c15ULL >> 32) & table->directory_mask;
+}
+
+static INLINE struct live_directory_slot *find_slot(const struct live_table *table, uint64_t key) {
+    for (uint32_t at = home_of(table, key);; at = (at + 1) & table->directory_mask)
+        if (LIKELY(table->directory[at].key == key) || !table->directory[at].chunk)
+            return &table->directory[at];
+}
+
+static INLINE struct live_chunk *find_chunk(const struct live_table *table, uint64_t key) {
+    return LIKELY(table->directory) ? find_slot(table, key)->chunk : NULL;
+}
+
+static NOINLINE struct live_chunk *add_chunk(struct live_table *table, uint64_t key) {
+    if (table->chunk_count++ >= table->directory_mask / 4) {
+        struct live_directory_slot *old = table->directory;
+        uint32_t old_mask = table->directory_mask;
+        table->directory_mask = old ? old_mask * 2 + 1 : 255;
+        table->directory = must_calloc((size_t)table->directory_mask + 1, sizeof *old);
+        for (size_t i = 0; old && i <= old_mask; i++)
+            if (old[i].chunk)
+                *find_slot(table, old[i].key) = old[i];
+        free(old);
+    }
+    struct live_chunk *chunk =
+        table->spare_chunks ? table->spare_chunks : ARENA_NEW(&table->arena, struct live_chunk, 1);
+    table->spare_chunks = chunk->next_spare;
+    *find_slot(table, key) = (struct live_directory_slot){key, chunk};
+    return chunk;
+}
+
+static NOINLINE void drop_chunk(struct live_table *table, uint64_t key) {
+    struct live_directory_slot *slots = table->directory;
+    uint32_t mask = table->directory_mask, hole = (uint32_t)(find_slot(table, key) - slots);
+    slots[hole].chunk->next_spare = table->spare_chunks;
+    table->spare_chunks = slots[hole].chunk;
+    table->chunk_count--;
+    for (uint32_t at = (hole + 1) & mask; slots[at].chunk; at = (at + 1) & mask) {
+        if (((at - home_of(table, slots[at].key)) & mask) >= ((at - hole) & mask)) {
+            slots[hole] = slots[at];
+            hole = at;
+        }
+    }
+    slots[hole] = (struct live_directory_slot){0};
+}
+
+static NOINLINE void resize(struct live_table *table, struct live_chunk *chunk, unsigned number,
+                            unsigned count, unsigned class) {
+    struct region *region = &chunk->regions[number];
+    uint64_t *old = region->entries, *entries = table->spare_arrays[class];
+    if (entries)
+        table->spare_arrays[class] = (uint64_t *)entries[0];
+    else if (class)
+        entries = ARENA_NEW(&table->arena, uint64_t, capacities[class]);
+    if (old && entries)
+        memcpy(entries, old, count * sizeof *old);
+    if (old) {
+        old[0] = (uintptr_t)table->spare_arrays[chunk->classes[number]];
+        table->spare_arrays[chunk->classes[number]] = old;
+    }
+    chunk->used_regions += (entries != NULL) - (old != NULL);
+    region->entries = entries;
+    chunk->classes[number] = (uint8_t) class;
+}
+
+static NOINLINE uint64_t pack_large(struct live_table *table, struct block block) {
+    size_t place = table->spare_large.count ? table->spare_large.items[--table->spare_large.count]
+                                            : table->large.count++;
+    VEC_RESERVE(table->large, table->large.count);
+    table->large.items[place] = block;
+    return place << SIZE_BITS | LARGE;
+}
+
+static INLINE uint64_t pack(struct live_table *table, struct block block) {
+    if (UNLIKELY(block.size >= LARGE || block.site >> SITE_BITS ||
+                 (uint64_t)block.birth_ms >> BIRTH_BITS))
+        return pack_large(table, block);
+    return ((uint64_t)block.birth_ms << SITE_BITS | block.site) << SIZE_BITS | block.size;
+}
+
+static INLINE struct block unpack(const struct live_table *table, uint64_t entry) {
+    if (UNLIKELY((entry & LARGE) == LARGE))
+        return table->large.items[entry >> SIZE_BITS];
+    return (struct block){entry & LARGE, (int64_t)(entry >> (SIZE_BITS + SITE_BITS)),
+                          entry >> SIZE_BITS & ((1 << SITE_BITS) - 1)};
+}
+
+static INLINE struct block take(struct live_table *table, uint64_t entry) {
+    if (UNLIKELY((entry & LARGE) == LARGE))
+        VEC_PUSH(table->spare_large, (uint32_t)(entry >> SIZE_BITS));
+    return unpack(table, entry);
+}
+
+static INLINE unsigned bits_in(uint64_t bitmap) {
+    return (unsigned)__builtin_popcountll(bitmap);
+}
+
+/* A heap fills in address order, so a new region is likely to end up as full as the one before. */
+static INLINE unsigned next_class(const struct live_chunk *chunk, unsigned number) {
+    unsigned class = chunk->classes[number];
+    return !class && number && chunk->classes[number - 1] > 1 ? chunk->classes[number - 1] - 1U
+                                                              : class + 1;
+}
+
+bool live_table_add(struct live_table *table, uint32_t heap, uint64_t address, struct block block,
+                    struct block *replaced) {
+    struct live_chunk *chunk = find_chunk(table, key_of(heap, address));
+    if (UNLIKELY(!chunk))
+        chunk = add_chunk(table, key_of(heap, address));
+    unsigned number = (address >> REGION_BITS) % REGIONS;
+    struct region *region = &chunk->regions[number];
+    uint64_t bit = 1ULL << (address >> GRANULE_BITS) % 64;
+    unsigned rank = bits_in(region->bitmap & (bit - 1)), count = bits_in(region->bitmap);
+    bool was_there = region->bitmap & bit;
+    if (UNLIKELY(was_there)) {
+        *replaced = take(table, region->entries[rank]);
+    } else {
+        if (UNLIKELY(count == capacities[chunk->classes[number]]))
+            resize(table, chunk, number, count, next_class(chunk, number));
+        memmove(region->entries + rank + 1, region->entries + rank,
+                (count - rank) * sizeof(uint64_t));
+        region->bitmap |= bit;
+    }
+    region->entries[rank] = pack(table, block);
+    return was_there;
+}
+
+bool live_table_remove(struct live_table *table, uint32_t heap, uint64_t address,
+                       struct block *removed) {
+    struct live_chunk *chunk = find_chunk(table, key_of(heap, address));
+    unsigned number = (address >> REGION_BITS) % REGIONS;
+    uint64_t bit = 1ULL << (address >> GRANULE_BITS) % 64;
+    if (UNLIKELY(!chunk || !(chunk->regions[number].bitmap & bit)))
+        return false;
+    struct region *region = &chunk->regions[number];
+    region->bitmap &= ~bit;
+    unsigned rank = bits_in(region->bitmap & (bit - 1)), count = bits_in(region->bitmap);
+    *removed = take(table, region->entries[rank]);
+    memmove(region->entries + rank, region->entries + rank + 1, (count - rank) * sizeof(uint64_t));
+    if (UNLIKELY(!count)) {
+        resize(table, chunk, number, 0, 0);
+        if (!chunk->used_regions)
+            drop_chunk(table, key_of(heap, address));
+    }
+    return true;
+}
+
+size_t live_table_bytes(const struct live_table *table) {
+    return table->arena.total + table->large.capacity * sizeof(struct block) +
+           (size_t)table->directory_mask * sizeof *table->directory;
+}
+
+void live_table_release(struct live_table *table) {
+    free(table->directory);
+    VEC_FREE(table->large);
+    VEC_FREE(table->spare_large);
+    arena_release(&table->arena);
+    *table = (struct live_table){0};
+}

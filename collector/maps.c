@@ -1,0 +1,62 @@
+#include "collector/maps.h"
+
+#include "base/text.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum { READ_BYTES = 4096 };
+
+struct maps maps_open(int fd) {
+    return (struct maps){.fd = fd};
+}
+
+void maps_close(struct maps *maps) {
+    VEC_FREE(maps->text);
+}
+
+static char *next_line(struct maps *maps) {
+    struct buffer *text = &maps->text;
+    for (;;) {
+        VEC_RESERVE(*text, text->count + READ_BYTES);
+        char *line = text->items + maps->used, *end = memchr(line, '\n', text->count - maps->used);
+        if (end) {
+            *end = 0;
+            maps->used = (size_t)(end + 1 - text->items);
+            return line;
+        }
+        text->count -= maps->used;
+        memmove(text->items, line, text->count);
+        maps->used = 0;
+        ssize_t got =
+            pread(maps->fd, text->items + text->count, READ_BYTES, (off_t)maps->file_offset);
+        if (got <= 0)
+            return NULL;
+        text->count += (size_t)got;
+        maps->file_offset += (size_t)got;
+    }
+}
+
+bool maps_next(struct maps *maps, struct mapping *mapping) {
+    char *at = next_line(maps);
+    if (!at)
+        return false;
+    *mapping = (struct mapping){.start = strtoull(at, &at, 16)};
+    mapping->end = strtoull(at + 1, &at, 16);
+    mapping->is_readable = at[1] == 'r';
+    mapping->is_writable = at[2] == 'w';
+    mapping->is_executable = at[3] == 'x';
+    mapping->is_shared = at[4] == 's';
+    mapping->offset = strtoull(at + 5, &at, 16);
+    mapping->inode = strtoull(strchrnul(at + 1, ' '), &at, 10);
+    at += strspn(at, " ");
+    mapping->is_deleted = text_ends(at, " (deleted)");
+    if (mapping->is_deleted)
+        at[strlen(at) - strlen(" (deleted)")] = 0;
+    for (char *escape = at; (escape = strstr(escape, "\\012")); escape++) {
+        *escape = '\n';
+        memmove(escape + 1, escape + 4, strlen(escape + 4) + 1);
+    }
+    mapping->path = at;
+    return true;
+}

@@ -1,0 +1,20 @@
+/* maps.h: reads a process's maps file from the start, only as far as it is asked to. */
+#pragma once
+#include "base/buffer.h"
+
+struct mapping {
+    uint64_t start, end, offset, inode;
+    bool is_readable, is_writable, is_executable, is_shared, is_deleted;
+    const char *path; /* empty if it has none; valid until the next call */
+};
+
+struct maps {
+    int fd;
+    size_t file_offset, used;
+    struct buffer text;
+};
+
+/* Borrows `fd`, and leaves its position alone. */
+struct maps maps_open(int fd);
+bool maps_next(struct maps *maps, struct mapping *mapping);
+void maps_close(struct maps *maps);

@@ -1,0 +1,118 @@
+#include "collector/naming.h"
+
+#include "base/text.h"
+#include "collector/modules.h"
+#include "collector/paths.h"
+#include "symbols/resolver.h"
+
+struct naming {
+    struct snapshot *names;           /* holds the modules, frames and hints */
+    VEC(struct resolver *) resolvers; /* by module */
+    struct frame_list frames;
+    VEC(uint32_t) ends; /* by place: where its frames end */
+    uint32_t marks[STACK_FIRST_ID];
+};
+
+struct naming *naming_new(void) {
+    struct naming *naming = must_calloc(1, sizeof *naming);
+    naming->names = snapshot_new();
+    naming->marks[STACK_CUT] = snapshot_add_mark(naming->names, FRAME_CUT);
+    naming->marks[STACK_BROKEN] = snapshot_add_mark(naming->names, FRAME_BROKEN);
+    return naming;
+}
+
+static struct resolver *resolver_for(struct naming *naming, uint32_t module) {
+    static const struct debug_search usual_places;
+    static const struct elf_file none;
+    while (naming->resolvers.count <= module)
+        VEC_PUSH(naming->resolvers, NULL);
+    const struct known_module *known = modules_at(module);
+    /* A large file is only mapped, and may have been rewritten in place since. */
+    bool is_intact =
+        !known->module.build_id || elf_file_has_build_id(&known->file, known->module.build_id);
+    if (!is_intact && known->file.image)
+        return NULL;
+    if (!naming->resolvers.items[module])
+        naming->resolvers.items[module] =
+            resolver_new(&known->module, is_intact ? &known->file : &none, &usual_places);
+    return naming->resolvers.items[module];
+}
+
+bool naming_work_ahead(struct naming *naming, uint32_t place_count) {
+    if (naming->ends.count >= place_count)
+        return false;
+    const struct place *place = paths_place((uint32_t)naming->ends.count);
+    struct frame frame = {.address = place->offset};
+    struct resolver *resolver = NULL;
+    if (place->module) {
+        const struct module *module = &modules_at(place->module)->module;
+        frame = (struct frame){.address = module->bias + place->offset,
+                               .offset = place->offset,
+                               .module = snapshot_add_module(naming->names, *module),
+                               .flags = FRAME_HAS_OFFSET};
+        resolver = resolver_for(naming, place->module);
+    }
+    if (resolver)
+        resolver_add_frames(resolver, naming->names, frame, &naming->frames);
+    else
+        VEC_PUSH(naming->frames, snapshot_add_frame(naming->names, frame));
+    VEC_PUSH(naming->ends, (uint32_t)naming->frames.count);
+    return true;
+}
+
+/* It is on top where the program has an operator new of its own, or the runtime's retried. */
+static bool is_operator_new(const struct frame *frame) {
+    return frame->function && (text_starts(frame->function, "operator new(") ||
+                               text_starts(frame->function, "operator new[]("));
+}
+
+static void fill_stack(struct naming *naming, struct snapshot *snapshot, struct stack *stack,
+                       uint32_t path, struct frame_list *list) {
+    list->count = 0;
+    while (path >= STACK_FIRST_ID && list->count < STACK_DEPTH_LIMIT / 2) {
+        const struct path *step = paths_at(path);
+        for (uint32_t i = step->place ? naming->ends.items[step->place - 1] : 0;
+             i < naming->ends.items[step->place]; i++)
+            if (list->count ||
+                !is_operator_new(&naming->names->frames.items[naming->frames.items[i]]))
+                VEC_PUSH(*list, naming->frames.items[i]);
+        path = step->caller;
+    }
+    if (path != STACK_WHOLE)
+        VEC_PUSH(*list, naming->marks[path == STACK_BROKEN ? STACK_BROKEN : STACK_CUT]);
+    stack->frames = arena_copy(&snapshot->arena, list->items, list->count * sizeof *list->items);
+    stack->depth = (uint32_t)list->count;
+}
+
+static void share_names(struct snapshot *snapshot, const struct snapshot *names) {
+    VEC_EACH (module, names->modules)
+        VEC_PUSH(snapshot->modules, *module);
+    VEC_EACH (frame, names->frames)
+        VEC_PUSH(snapshot->frames, *frame);
+    VEC_EACH (hint, names->hints)
+        VEC_PUSH(snapshot->hints, *hint);
+    snapshot_sum(snapshot);
+}
+
+void naming_fill(struct naming *naming, struct capture *capture, uint32_t place_count) {
+    while (naming_work_ahead(naming, place_count))
+        continue;
+    struct snapshot *now = capture->now, *peak = capture->peak;
+    struct frame_list list = {0};
+    for (size_t i = 0; i < now->stacks.count; i++)
+        fill_stack(naming, now, &now->stacks.items[i], capture->paths[i], &list);
+    VEC_FREE(list);
+    share_names(now, naming->names);
+    if (!peak)
+        return;
+    size_t kept = 0;
+    for (size_t i = 0; i < peak->stacks.count; i++) {
+        struct stack stack = peak->stacks.items[i];
+        stack.frames = now->stacks.items[i].frames;
+        stack.depth = now->stacks.items[i].depth;
+        if (stack.figures[ALLOCATED_BLOCKS])
+            peak->stacks.items[kept++] = stack;
+    }
+    peak->stacks.count = kept;
+    share_names(peak, naming->names);
+}

@@ -1,0 +1,176 @@
+#include "collector/process.h"
+
+#include "base/files.h"
+#include "base/index.h"
+#include "base/now.h"
+#include "base/text.h"
+#include "collector/maps.h"
+#include "collector/output.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+struct process process = {.proc_fd = -1, .maps_fd = -1, .pid_fd = -1};
+
+/* The list is in our own memory, as the program could scribble over a pthread mutex's links. */
+static void have_kernel_mark_our_death(struct process_block *block) {
+    static struct robust_list_head head;
+    static struct robust_list entry;
+    head.list.next = &entry;
+    entry.next = &head.list;
+    head.futex_offset = (long)((uintptr_t)&block->collector_tid - (uintptr_t)&entry);
+    block->collector_tid = (uint32_t)getpid();
+    syscall(SYS_set_robust_list, &head, sizeof head);
+}
+
+void process_adopt(int pid, int proc_fd, struct process_block *block, uint32_t unit) {
+    process.pid = pid;
+    process.proc_fd = proc_fd;
+    process.maps_fd = openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC);
+    process.pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    process.block = block;
+    process.block_unit = unit;
+    process.run_id =
+        (int64_t)(hash_mix(hash_mix((uint64_t)process.started_unix_ms, (uint64_t)now_us()),
+                           (uint64_t)pid) >>
+                  12);
+    have_kernel_mark_our_death(block);
+}
+
+void process_read_identity(void) {
+    struct buffer text = {0};
+    file_read(process.proc_fd, "cmdline", &text);
+    snprintf(process.name, sizeof process.name, "%s", text_basename(buffer_text(&text)));
+    for (char *at = process.name; *at; at++)
+        if (!isalnum((unsigned char)*at) && !strchr("._+-", *at))
+            *at = '_';
+    if (!*process.name)
+        strcpy(process.name, "unnamed");
+    for (size_t i = 0; i + 1 < text.count; i++)
+        if (!text.items[i])
+            text.items[i] = ' ';
+    process.command = buffer_text(&text);
+    struct maps maps = maps_open(process.maps_fd);
+    for (struct mapping mapping; !process.pool_inode && maps_next(&maps, &mapping);)
+        if (mapping.is_shared &&
+            (text_starts(mapping.path, "/memfd:mtrace") || text_starts(mapping.path, "/SYSV")))
+            process.pool_inode = mapping.inode;
+    maps_close(&maps);
+}
+
+int64_t process_now_ms(void) {
+    return now_ms() - process.origin_ms;
+}
+
+void process_beat(void) {
+    atomic_fetch_add_explicit(&process.block->heartbeat, 1, memory_order_relaxed); /* a tally */
+}
+
+void process_note_corruption(const char *what) {
+    if (!process.corruption)
+        output_log("the shared memory is corrupt (%s): tracing has stopped",
+                   process.corruption = what);
+    process.block->stop = STOP_BY_COLLECTOR;
+}
+
+/* Field `number` of the stat file, as proc(5) counts them; -1 if there is none. */
+static int64_t stat_field(const char *stat, int number) {
+    const char *at = strrchr(stat, ')');
+    for (int field = 2; at && field < number; field++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoll(at, NULL, 10) : -1;
+}
+
+/* Linux 6.15 keeps the status of a reaped process for holders of its pidfd. */
+static int status_from_pid_fd(void) {
+    struct {
+        uint64_t mask, cgroup;
+        uint32_t ids[11];
+        int32_t status;
+    } info = {.mask = 1 << 3};
+    return ioctl(process.pid_fd, _IOWR(0xFF, 11, info), &info) || !(info.mask & 1 << 3)
+               ? -1
+               : info.status;
+}
+
+static void find_ending(void) {
+    enum { FLAGS = 9, MAY_SEE = 35, EXIT_CODE = 52, FLAG_EXITING = 4, TEARDOWN_MS = 2000 };
+    struct buffer stat = {0};
+    bool is_exiting = !file_read(process.proc_fd, "stat", &stat) ||
+                      stat_field(buffer_text(&stat), FLAGS) & FLAG_EXITING;
+    int status = -1;
+    if (is_exiting && !process.block->in_exec && process.pid_fd >= 0) {
+        poll(&(struct pollfd){.fd = process.pid_fd, .events = POLLIN}, 1, TEARDOWN_MS);
+        stat.count = 0;
+        if (file_read(process.proc_fd, "stat", &stat) &&
+            (stat_field(buffer_text(&stat), MAY_SEE) > 0 || stat_field(stat.items, EXIT_CODE) > 0))
+            status = (int)stat_field(stat.items, EXIT_CODE);
+        else
+            status = status_from_pid_fd();
+    }
+    VEC_FREE(stat);
+    if (status >= 0) {
+        process.ending = WIFSIGNALED(status) ? ENDING_SIGNAL : ENDING_EXIT;
+        process.ending_code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
+    } else if (!is_exiting || process.block->in_exec) {
+        process.ending = ENDING_EXEC;
+    } else if (process.ending != ENDING_EXIT) {
+        process.ending = ENDING_UNKNOWN;
+    }
+}
+
+bool process_has_ended(void) {
+    /* A held maps file reads empty after death and after exec; a pidfd shows only death. */
+    char byte;
+    bool is_dead = poll(&(struct pollfd){.fd = process.pid_fd, .events = POLLIN}, 1, 0) > 0;
+    if (!is_dead &&
+        (process.maps_fd >= 0 ? pread(process.maps_fd, &byte, 1, 0) == 1 : process.pid_fd >= 0))
+        return false;
+    find_ending();
+    return true;
+}
+
+static bool read_sizes_at(int dir_fd, const char *path, int64_t *rss_bytes,
+                          int64_t *virtual_bytes) {
+    struct buffer text = {0};
+    file_read(dir_fd, path, &text);
+    char *at = buffer_text(&text);
+    *virtual_bytes = strtoll(at, &at, 10) * getpagesize();
+    *rss_bytes = strtoll(at, &at, 10) * getpagesize();
+    VEC_FREE(text);
+    return *virtual_bytes;
+}
+
+bool process_read_sizes(int64_t *rss_bytes, int64_t *virtual_bytes) {
+    if (read_sizes_at(process.proc_fd, "statm", rss_bytes, virtual_bytes))
+        return true;
+    /* After main calls pthread_exit, only the other threads show the memory. */
+    int fd = openat(process.proc_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *tasks = fd < 0 ? NULL : fdopendir(fd);
+    bool found = false;
+    for (struct dirent *task; tasks && !found && (task = readdir(tasks));) {
+        char path[NAME_MAX + 8];
+        snprintf(path, sizeof path, "%s/statm", task->d_name);
+        found = read_sizes_at(fd, path, rss_bytes, virtual_bytes);
+    }
+    if (tasks)
+        closedir(tasks);
+    return found;
+}
+
+bool process_read_thread_name(uint32_t tid, char *name, size_t size) {
+    char path[32];
+    snprintf(path, sizeof path, "task/%u/comm", tid);
+    struct buffer text = {0};
+    bool found = file_read(process.proc_fd, path, &text) && text.count;
+    if (found)
+        snprintf(name, size, "%.*s", (int)text.count - 1, text.items);
+    VEC_FREE(text);
+    return found;
+}

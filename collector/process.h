@@ -1,0 +1,43 @@
+/* process.h: the one process that this collector follows, and what the kernel says of it. */
+#pragma once
+#include "protocol/pool.h"
+#include "protocol/process_block.h"
+#include "protocol/settings.h"
+
+enum ending { ENDING_NONE, ENDING_EXIT, ENDING_SIGNAL, ENDING_EXEC, ENDING_UNKNOWN };
+
+struct process {
+    int pid, first_pid, first_collector_pid;
+    int proc_fd, maps_fd, pid_fd; /* -1 where it was gone too soon */
+    unsigned flags;               /* launch flags */
+    struct settings settings;
+    struct pool pool;
+    uint64_t pool_inode;
+    struct process_block *block;
+    uint32_t block_unit;
+    char *command, name[64];
+    int64_t run_id, started_unix_ms;
+    int64_t origin_ms;                /* on the monotonic clock; a forked child keeps it */
+    int64_t born_ms, inherited_bytes; /* since the origin; both 0 unless it was forked */
+    const char *corruption;           /* the first impossible thing seen in shared memory */
+    bool fork_was_inexact;
+    enum ending ending;
+    int ending_code; /* the exit status or the signal */
+};
+extern struct process process;
+
+/* Takes over a new process's block and its folder in /proc, which may be -1. */
+void process_adopt(int pid, int proc_fd, struct process_block *block, uint32_t unit);
+/* Reads what programs overwrite: call it while the process waits for us. */
+void process_read_identity(void);
+int64_t process_now_ms(void);
+/* Tells waiting threads that we are alive. Long jobs on the draining thread call it too. */
+void process_beat(void);
+/* Stops the tracing, and marks every later snapshot. */
+void process_note_corruption(const char *what);
+
+/* True once its memory is gone, by death or by exec; `ending` is then set. */
+bool process_has_ended(void);
+bool process_read_sizes(int64_t *rss_bytes, int64_t *virtual_bytes);
+/* False if there is no such thread. */
+bool process_read_thread_name(uint32_t tid, char *name, size_t size);

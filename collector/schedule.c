@@ -1,0 +1,231 @@
+#include "collector/schedule.h"
+
+#include "collector/modules.h"
+#include "collector/output.h"
+#include "collector/process.h"
+#include "collector/timeline.h"
+#include "collector/writer.h"
+#include "protocol/control.h"
+
+#include <stdio.h>
+#include <sys/socket.h>
+
+enum {
+    WORTH_FILES_MS = 1000,
+    WORTH_FILES_BYTES = 16 << 20,
+    SIGNAL_BACKLOG = 8,           /* past this, signals share one snapshot */
+    GROWTH_FLOOR_BYTES = 1 << 20, /* a percentage is of at least this */
+    CHECKPOINT_SOONEST_MS = 1000,
+    CHECKPOINT_LATEST_MS = 8000, /* leaves time to write it within 10 s */
+    BUSY_RETRY_MS = 20,
+};
+
+static struct {
+    bool leaves_files, signal_is_owed;
+    uint32_t last_number;
+    int64_t next_timed_ms, growth_base_bytes;
+    int64_t checkpoint_ms, checkpoint_bytes, lowest_bytes; /* the lowest since the checkpoint */
+    struct feed *exiting;
+    uint64_t exit_position;
+    bool exit_is_written;
+    int64_t helpers, helpers_logged;
+} state;
+
+static VEC(struct automatic {
+    uint32_t number;
+    int64_t time_ms;
+}) automatics;
+
+static void start_leaving_files(void) {
+    if (state.leaves_files)
+        return;
+    state.leaves_files = true;
+    struct error err;
+    if (!output_open(&err))
+        output_log("%s", err.text);
+    output_log("tracing pid %d: %s", process.pid, process.command);
+    if (!process.born_ms)
+        modules_hold_all();
+}
+
+void schedule_start(void) {
+    state = (__typeof__(state)){
+        .next_timed_ms = heap.now_ms + (int64_t)process.settings.every_ms,
+        .growth_base_bytes = heap.totals.live_bytes,
+        .checkpoint_ms = heap.now_ms,
+    };
+    automatics.count = heap.cuts.count = 0;
+    timeline_restart();
+    capture_forget_peak();
+    if (!(process.flags & LAUNCH_DESCENDANT) || process.settings.children == CHILDREN_ALL)
+        start_leaving_files();
+}
+
+static void submit(const char *name, const char *trigger, const char *label, struct job job) {
+    start_leaving_files();
+    if (writer_take_failure())
+        capture_forget_peak();
+    job.capture = capture_take(name, trigger, label, *name <= '9');
+    writer_submit(job);
+}
+
+static void submit_numbered(const char *trigger, const char *label, struct job job) {
+    char name[16];
+    snprintf(name, sizeof name, "%04u", ++state.last_number);
+    submit(name, trigger, label, job);
+}
+
+void schedule_signal(void) {
+    state.signal_is_owed = writer_backlog() >= SIGNAL_BACKLOG;
+    if (!state.signal_is_owed)
+        submit_numbered("signal", NULL, (struct job){.client_fd = -1});
+}
+
+void schedule_request(const char *label, int client_fd, struct ring *asker) {
+    submit_numbered(asker ? "api" : "request", label,
+                    (struct job){.client_fd = client_fd, .asker = asker});
+}
+
+/* Drops the one that leaves the smallest gap, which spreads the rest over the run. */
+static uint32_t thin_automatics(void) {
+    if (automatics.count <= process.settings.keep)
+        return 0;
+    struct automatic *all = automatics.items;
+    size_t chosen = automatics.count > 2;
+    for (size_t i = 2; i + 1 < automatics.count; i++)
+        if (all[i + 1].time_ms - all[i - 1].time_ms <
+            all[chosen + 1].time_ms - all[chosen - 1].time_ms)
+            chosen = i;
+    struct automatic dropped = all[chosen];
+    for (automatics.count--; chosen < automatics.count; chosen++)
+        all[chosen] = all[chosen + 1];
+    heap_forget_cut(dropped.time_ms);
+    return dropped.number;
+}
+
+static void take_automatic(const char *trigger) {
+    VEC_PUSH(automatics, (struct automatic){state.last_number + 1, heap.now_ms});
+    submit_numbered(trigger, NULL, (struct job){.client_fd = -1, .obsolete = thin_automatics()});
+}
+
+static bool has_grown_enough(void) {
+    const struct settings *settings = &process.settings;
+    int64_t base = state.growth_base_bytes, gain = heap.totals.live_bytes - base;
+    if (settings->growth_percent)
+        return (double)gain * 100 >=
+               settings->growth_percent *
+                   (double)(base > GROWTH_FLOOR_BYTES ? base : GROWTH_FLOOR_BYTES);
+    return settings->growth_bytes && gain >= (int64_t)settings->growth_bytes;
+}
+
+/* Sooner when it is cheap and far behind. Never, if the heap has not grown. */
+static int64_t checkpoint_due_ms(void) {
+    int64_t live = heap.totals.live_bytes, wait_ms = CHECKPOINT_LATEST_MS;
+    if (live <= state.lowest_bytes) {
+        state.lowest_bytes = live;
+        return INT64_MAX;
+    }
+    if (live - state.checkpoint_bytes > state.checkpoint_bytes / 10 &&
+        20 * writer_last_job_ms() < wait_ms)
+        wait_ms = 20 * writer_last_job_ms() > CHECKPOINT_SOONEST_MS ? 20 * writer_last_job_ms()
+                                                                    : CHECKPOINT_SOONEST_MS;
+    return state.checkpoint_ms + wait_ms;
+}
+
+static bool is_worth_files(void) {
+    return process_now_ms() - process.born_ms >= WORTH_FILES_MS ||
+           heap.peak_bytes - process.inherited_bytes >= WORTH_FILES_BYTES;
+}
+
+static int64_t take_what_is_due(void) {
+    int64_t every_ms = (int64_t)process.settings.every_ms, now_ms = heap.now_ms;
+    int64_t timed_ms = every_ms ? state.next_timed_ms : INT64_MAX,
+            checkpoint_ms = checkpoint_due_ms();
+    int64_t due_ms = timed_ms < checkpoint_ms ? timed_ms : checkpoint_ms;
+    if (!state.signal_is_owed && !has_grown_enough() && now_ms < due_ms)
+        return due_ms - now_ms;
+    if (writer_backlog() > 1)
+        return BUSY_RETRY_MS;
+    if (state.signal_is_owed) {
+        schedule_signal();
+    } else if (has_grown_enough()) {
+        state.growth_base_bytes = heap.totals.live_bytes;
+        take_automatic("growth");
+    } else if (now_ms >= timed_ms) {
+        state.next_timed_ms += (now_ms - timed_ms) / every_ms * every_ms + every_ms;
+        take_automatic("timer");
+    } else {
+        state.checkpoint_ms = now_ms;
+        state.checkpoint_bytes = state.lowest_bytes = heap.totals.live_bytes;
+        submit("checkpoint", "checkpoint", NULL, (struct job){.client_fd = -1});
+    }
+    return 0;
+}
+
+int64_t schedule_tick(void) {
+    timeline_tick();
+    if (!state.leaves_files && process.ending == ENDING_NONE && is_worth_files())
+        start_leaving_files();
+    if (state.leaves_files)
+        writer_work_ahead();
+    /* A thread that goes on after calling exit was a vfork child's, or is in a late handler. */
+    if (state.exiting && state.exiting->position != state.exit_position) {
+        state.exiting = NULL;
+        state.exit_is_written = false;
+    }
+    return state.exiting ? INT64_MAX : take_what_is_due();
+}
+
+void schedule_count_helper(void) {
+    state.helpers++;
+}
+
+static void report_as_helper(void) {
+    /* Between fork and exec it is the same descendant as after, and is counted then. */
+    int fd = process.ending == ENDING_EXEC
+                 ? -1
+                 : control_connect(process.first_pid, process.first_collector_pid);
+    if (fd < 0)
+        return;
+    struct control_request request = {CONTROL_VERSION, CONTROL_COUNT_HELPER, ""};
+    send(fd, &request, sizeof request, MSG_NOSIGNAL);
+    close(fd);
+}
+
+void schedule_log_helpers(void) {
+    if (state.helpers != state.helpers_logged)
+        output_log("%lld short-lived descendants left no files (MTRACE_CHILDREN=all keeps them)",
+                   (long long)state.helpers);
+    state.helpers_logged = state.helpers;
+}
+
+static void write_exit(struct ring *asker) {
+    if (state.signal_is_owed)
+        submit_numbered("signal", NULL, (struct job){.client_fd = -1});
+    state.signal_is_owed = false;
+    state.exit_is_written = true;
+    schedule_log_helpers();
+    if (state.leaves_files || is_worth_files()) {
+        submit("exit", "exit", NULL, (struct job){.client_fd = -1, .asker = asker});
+        return;
+    }
+    report_as_helper();
+    if (asker)
+        ring_answer(asker, 0);
+}
+
+void schedule_exit_call(struct feed *feed, int status) {
+    process.ending = ENDING_EXIT;
+    process.ending_code = status;
+    state.exiting = feed;
+    state.exit_position = feed->position;
+    write_exit(feed->ring);
+}
+
+void schedule_finish(void) {
+    if (!state.exit_is_written ||
+        (state.exiting && state.exiting->position != state.exit_position) ||
+        process.ending == ENDING_EXEC)
+        write_exit(NULL);
+    writer_await_idle();
+}

@@ -1,0 +1,18 @@
+/* schedule.h: decides when a snapshot is taken, which are kept, and whether a process leaves files
+ * at all. Draining thread only. */
+#pragma once
+#include "collector/feed.h"
+
+/* For a new process, forked or not. */
+void schedule_start(void);
+/* After each round. Returns the milliseconds until it next has something to do. */
+int64_t schedule_tick(void);
+
+void schedule_signal(void);
+/* Either `client_fd` or `asker` is told when the files are whole. */
+void schedule_request(const char *label, int client_fd, struct ring *asker);
+void schedule_exit_call(struct feed *feed, int status);
+void schedule_count_helper(void);
+void schedule_log_helpers(void);
+/* The process is gone: returns when its files are whole. */
+void schedule_finish(void);

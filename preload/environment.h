@@ -1,0 +1,11 @@
+/* environment.h: the variables that the shim reads, and the one that it sets. */
+#pragma once
+#include <stdbool.h>
+
+/* Copies the MTRACE_ variables, which programs clear and overwrite, into shim.environment with
+ * MTRACE_DIR made absolute, and fills in shim.settings. Says what is wrong if it fails. */
+bool environment_load(void);
+/* The base name of argv[0]. */
+const char *environment_program_name(void);
+/* Tells descendants that this is the first traced process, and where files go. */
+void environment_announce_family(void);

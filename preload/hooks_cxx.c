@@ -1,0 +1,142 @@
+/* operator new and delete.
+ *
+ * Where the next operators belong to the C++ runtime or to the allocator, they mean malloc and
+ * free, and so do these. No state is held while the real operator runs a new-handler or throws.
+ * Where the program has operators of its own, these only pass the call on, and whatever reaches
+ * malloc is recorded there. */
+#include "preload/glibc.h"
+#include "preload/track.h"
+
+#include <malloc.h>
+
+#define ALIGN "St11align_val_t"
+#define NOTHROW "RKSt9nothrow_t"
+
+/* (our name, the linker's name, whether the second argument is an alignment) */
+#define EACH_NEW(X)                                                                                \
+    X(new_one, "_Znwm", false)                                                                     \
+    X(new_array, "_Znam", false)                                                                   \
+    X(new_one_nothrow, "_Znwm" NOTHROW, false)                                                     \
+    X(new_array_nothrow, "_Znam" NOTHROW, false)                                                   \
+    X(new_one_aligned, "_Znwm" ALIGN, true)                                                        \
+    X(new_array_aligned, "_Znam" ALIGN, true)                                                      \
+    X(new_one_aligned_nothrow, "_Znwm" ALIGN NOTHROW, true)                                        \
+    X(new_array_aligned_nothrow, "_Znam" ALIGN NOTHROW, true)
+
+#define EACH_DELETE(X)                                                                             \
+    X(delete_one, "_ZdlPv", false)                                                                 \
+    X(delete_array, "_ZdaPv", false)                                                               \
+    X(delete_one_sized, "_ZdlPvm", false)                                                          \
+    X(delete_array_sized, "_ZdaPvm", false)                                                        \
+    X(delete_one_nothrow, "_ZdlPv" NOTHROW, false)                                                 \
+    X(delete_array_nothrow, "_ZdaPv" NOTHROW, false)                                               \
+    X(delete_one_aligned, "_ZdlPv" ALIGN, false)                                                   \
+    X(delete_array_aligned, "_ZdaPv" ALIGN, false)                                                 \
+    X(delete_one_sized_aligned, "_ZdlPvm" ALIGN, false)                                            \
+    X(delete_array_sized_aligned, "_ZdaPvm" ALIGN, false)                                          \
+    X(delete_one_aligned_nothrow, "_ZdlPv" ALIGN NOTHROW, false)                                   \
+    X(delete_array_aligned_nothrow, "_ZdaPv" ALIGN NOTHROW, false)
+
+/* Every form has at most three arguments, all in registers, so one type passes any of them on. */
+typedef void *new_function(size_t, size_t, size_t);
+typedef void delete_function(void *, size_t, size_t);
+
+#define AS_NUMBER(name, ...) name##_number,
+#define AS_SYMBOL(name, symbol, ...) symbol,
+enum { EACH_NEW(AS_NUMBER) EACH_DELETE(AS_NUMBER) OPERATOR_COUNT };
+static const char *const symbols[] = {EACH_NEW(AS_SYMBOL) EACH_DELETE(AS_SYMBOL)};
+static void *next[OPERATOR_COUNT];
+static bool means_malloc;
+
+void hooks_cxx_resolve(void) {
+    bool plain = !real_facts.overriding_module;
+    struct code_range runtime = real_range_of(real_lookup("_ZSt15get_new_handlerv"));
+    for (int i = 0; i < OPERATOR_COUNT; i++) {
+        next[i] = runtime.bytes ? real_lookup(symbols[i]) : NULL;
+        bool known = !next[i] || code_range_holds(runtime, next[i]) ||
+                     code_range_holds(real_facts.allocator, next[i]);
+        plain = plain && known && !real_overrider_of(symbols[i]);
+    }
+    means_malloc = plain;
+}
+
+/* In a C program, only the plugin that calls us knows where its C++ runtime is. */
+static void *next_for_plugin(int number, const void *caller) {
+    struct this_thread before = shim_hide();
+    Dl_info info;
+    void *plugin = dladdr(caller, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    void *found = plugin ? dlsym(plugin, symbols[number]) : NULL;
+    if (plugin)
+        dlclose(plugin);
+    shim_unhide(before);
+    return code_range_holds(real_range_of(&real), found) ? NULL : found;
+}
+
+/* For operators that have no next one: malloc and free as the program sees them. */
+static void *plain_new(int number, bool aligned, size_t size, size_t align, const void *caller) {
+    void *block = aligned ? memalign(align, size) : malloc(size);
+    if (block)
+        return block;
+    new_function *function = next_for_plugin(number, caller);
+    if (!function && !strstr(symbols[number], NOTHROW))
+        abort();
+    return function ? function(size, align, 0) : NULL;
+}
+
+static COLD void *pass_new_on(int number, bool aligned, size_t size, size_t second, size_t third,
+                              const void *caller) {
+    shim_start();
+    new_function *function = next[number];
+    if (!function)
+        return plain_new(number, aligned, size, second, caller);
+    if (!means_malloc || !code_range_holds(real_facts.allocator, function))
+        return function(size, second, third);
+    /* The allocator's own operator would not come back through malloc. */
+    return track_alloc(function(size, second, third), size, HOOK_FRAME);
+}
+
+static COLD void pass_delete_on(int number, void *block, size_t second, size_t third) {
+    shim_start();
+    delete_function *function = next[number];
+    if (function && !means_malloc)
+        function(block, second, third);
+    else
+        free(block);
+}
+
+static INLINE void *try_new(bool aligned, size_t size, size_t align) {
+    if (UNLIKELY(!means_malloc))
+        return NULL;
+    if (!aligned)
+        return real.malloc(size ? size : 1);
+    void *block;
+    return real.posix_memalign(&block, align < sizeof block ? sizeof block : align, size ? size : 1)
+               ? NULL
+               : block;
+}
+
+#define DEFINE_NEW(name, symbol, aligned)                                                          \
+    EXPORT new_function name __asm__(symbol);                                                      \
+    void *name(size_t size, size_t second, size_t third) {                                         \
+        void *block = try_new(aligned, size, second);                                              \
+        if (LIKELY(block))                                                                         \
+            return track_alloc(block, size, HOOK_FRAME);                                           \
+        return pass_new_on(name##_number, aligned, size, second, third,                            \
+                           __builtin_return_address(0));                                           \
+    }
+EACH_NEW(DEFINE_NEW)
+
+static NOINLINE void delete_block(void *block) {
+    track_free(block);
+    real.free(block);
+}
+
+#define DEFINE_DELETE(name, symbol, unused)                                                        \
+    EXPORT delete_function name __asm__(symbol);                                                   \
+    void name(void *block, size_t second, size_t third) {                                          \
+        if (LIKELY(means_malloc))                                                                  \
+            delete_block(block);                                                                   \
+        else                                                                                       \
+            pass_delete_on(name##_number, block, second, third);                                   \
+    }
+EACH_DELETE(DEFINE_DELETE)

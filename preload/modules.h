@@ -1,0 +1,11 @@
+/* modules.h: tells the collector of each module before any address in it, and notices unloads. */
+#pragma once
+#include "preload/recorder.h"
+
+/* False if `address` is in no module. Waits until the collector has opened a new one, so that
+ * neither an unload nor a crash can come first. */
+bool modules_announce(struct recorder *recorder, uintptr_t address);
+/* The loader is freeing `block`. If that is a known module's link_map, another module may get its
+ * addresses next, so all that was learned about addresses is dropped. */
+COLD void modules_note_loader_free(void *block);
+void modules_forget_all(void);

@@ -1,0 +1,92 @@
+#include "preload/real.h"
+
+#include "preload/glibc.h"
+#include "preload/shim.h"
+
+struct real_facts real_facts;
+static struct allocator next;
+
+/* Every entry but `free`, as (result, name, parameters, arguments). */
+#define EACH_ALLOCATING(X)                                                                         \
+    X(void *, malloc, (size_t size), (size))                                                       \
+    X(void *, calloc, (size_t count, size_t size), (count, size))                                  \
+    X(void *, realloc, (void *old, size_t size), (old, size))                                      \
+    X(int, posix_memalign, (void **out, size_t align, size_t size), (out, align, size))            \
+    X(void *, aligned_alloc, (size_t align, size_t size), (align, size))                           \
+    X(void *, memalign, (size_t align, size_t size), (align, size))                                \
+    X(void *, valloc, (size_t size), (size))                                                       \
+    X(void *, pvalloc, (size_t size), (size))
+
+/* first_*: starts the shim. A lookup that succeeds allocates nothing, so by the time that
+ * shim_start can come back here, `real` is filled in.
+ * hidden_*: another allocator may build calloc on the public malloc; that is still one call. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): types and lists */
+#define DEFINE_WRAPPERS(result, name, parameters, arguments)                                       \
+    static result first_##name parameters {                                                        \
+        shim_start();                                                                              \
+        return real.name arguments;                                                                \
+    }                                                                                              \
+    static result hidden_##name parameters {                                                       \
+        struct this_thread before = shim_hide();                                                   \
+        result value = next.name arguments;                                                        \
+        shim_unhide(before);                                                                       \
+        return value;                                                                              \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+EACH_ALLOCATING(DEFINE_WRAPPERS)
+
+static void first_free(void *block) {
+    shim_start();
+    real.free(block);
+}
+
+#define AS_FIRST(result, name, ...) .name = first_##name,
+#define AS_HIDDEN(result, name, ...) .name = hidden_##name,
+#define AS_NEXT(result, name, ...) .name = dlsym(RTLD_NEXT, #name),
+
+struct allocator real = {EACH_ALLOCATING(AS_FIRST).free = first_free};
+
+void *real_lookup(const char *name) {
+    void *found = dlsym(RTLD_NEXT, name);
+    /* The first call takes the message that the program would otherwise get; the next frees it. */
+    if (!found && dlerror())
+        dlerror();
+    return found;
+}
+
+struct code_range real_range_of(const void *address) {
+    struct dl_find_object found;
+    if (!_dl_find_object || _dl_find_object((void *)address, &found))
+        return (struct code_range){0};
+    uintptr_t start = (uintptr_t)found.dlfo_map_start;
+    return (struct code_range){start, (uintptr_t)found.dlfo_map_end - start};
+}
+
+const char *real_overrider_of(const char *name) {
+    void *first = dlsym(RTLD_DEFAULT, name);
+    if (!dladdr1 || code_range_holds(real_range_of(&real), first))
+        return NULL;
+    Dl_info info;
+    ElfW(Sym) *symbol = NULL;
+    if (!dladdr1(first, &info, (void **)&symbol, RTLD_DL_SYMENT) || !symbol)
+        return NULL;
+    /* A program that is not PIE and takes a function's address has a stub of that name. */
+    return symbol->st_shndx == SHN_UNDEF ? NULL : info.dli_fname;
+}
+
+void real_resolve(void) {
+    real = next = (struct allocator){EACH_ALLOCATING(AS_NEXT).free = dlsym(RTLD_NEXT, "free")};
+    real_facts.loader = real_range_of(real_lookup("__tls_get_addr"));
+    real_facts.allocator = real_range_of(next.malloc);
+    real_facts.allocator_is_libc =
+        code_range_holds(real_facts.allocator, real_lookup("gnu_get_libc_version"));
+    real_facts.overriding_module = real_overrider_of("malloc");
+    if (real_overrider_of("realloc"))
+        real_facts.overriding_realloc = dlsym(RTLD_DEFAULT, "realloc");
+    if (!real_facts.allocator_is_libc) {
+        real = (struct allocator){EACH_ALLOCATING(AS_HIDDEN).free = next.free};
+        real.malloc = next.malloc; /* the one that the others are built on */
+    }
+    hooks_cxx_resolve();
+    hooks_jemalloc_resolve();
+}

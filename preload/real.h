@@ -1,0 +1,49 @@
+/* real.h: the functions that the hooks stand in front of. */
+#pragma once
+#include <signal.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct allocator {
+    void *(*malloc)(size_t);
+    void (*free)(void *);
+    void *(*calloc)(size_t, size_t);
+    void *(*realloc)(void *, size_t);
+    int (*posix_memalign)(void **, size_t, size_t);
+    void *(*aligned_alloc)(size_t, size_t);
+    void *(*memalign)(size_t, size_t);
+    void *(*valloc)(size_t);
+    void *(*pvalloc)(size_t);
+};
+
+/* Callable at any time: the first call starts the shim. */
+extern struct allocator real;
+
+struct code_range {
+    uintptr_t start, bytes;
+};
+
+struct real_facts {
+    struct code_range loader, allocator;
+    bool allocator_is_libc;
+    const char *overriding_module; /* has a malloc that comes before ours */
+    void *(*overriding_realloc)(void *, size_t);
+};
+extern struct real_facts real_facts;
+
+static inline bool code_range_holds(struct code_range range, const void *address) {
+    return (uintptr_t)address - range.start < range.bytes;
+}
+
+void real_resolve(void);
+/* The definition that the program would use without us, or NULL. Not for use inside a hook, where
+ * the loader's lock could deadlock. */
+void *real_lookup(const char *name);
+/* The module, ahead of ours, that defines `name`; or NULL. */
+const char *real_overrider_of(const char *name);
+struct code_range real_range_of(const void *address);
+
+/* Each set of hooks finds its own next functions. */
+void hooks_cxx_resolve(void);
+void hooks_jemalloc_resolve(void);

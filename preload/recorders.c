@@ -1,0 +1,94 @@
+#include "preload/recorders.h"
+
+#include "protocol/pages.h"
+
+static struct recorder *all[RING_LIMIT];
+static uint32_t count;
+static _Atomic uint32_t lock;
+
+static struct recorder *take_from_dead_thread(void) {
+    for (uint32_t i = 0; i < count; i++) {
+        if (pthread_mutex_trylock(&all[i]->owner) == EOWNERDEAD) {
+            pthread_mutex_consistent(&all[i]->owner);
+            return all[i];
+        }
+    }
+    return NULL;
+}
+
+static void release(struct recorder *recorder) {
+    if (recorder->ring)
+        pool_unmap(&shim.pool, recorder->ring, sizeof *recorder->ring);
+    stack_ids_release(&recorder->ids);
+    pages_free(recorder, recorder->bytes);
+}
+
+static struct recorder *create(void) {
+    size_t bytes = sizeof(struct recorder) + unwind_state_bytes();
+    struct recorder *recorder = count < RING_LIMIT ? pages_new(bytes) : NULL;
+    if (!recorder)
+        return NULL;
+    recorder->bytes = bytes;
+    unwind_state_init(&recorder->unwind, recorder + 1);
+    uint32_t unit = stack_ids_init(&recorder->ids) ? pool_take(&shim.pool) : 0;
+    recorder->ring = unit ? pool_map(&shim.pool, unit, sizeof *recorder->ring) : NULL;
+    if (!recorder->ring) {
+        if (unit)
+            pool_give_back(&shim.pool, unit);
+        release(recorder);
+        return NULL;
+    }
+    pthread_mutexattr_t robust;
+    pthread_mutexattr_init(&robust);
+    pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&recorder->owner, &robust);
+    pthread_mutex_lock(&recorder->owner);
+    recorder->turn = TURN_FIRST_RING + count;
+    shim.block->ring_units[count] = (uint16_t)unit;
+    all[count] = recorder;
+    atomic_signal_fence(memory_order_seq_cst); /* a fork may copy these at any point */
+    shim.block->ring_count = ++count;
+    return recorder;
+}
+
+void recorders_claim(struct recorder **link) {
+    uint64_t mask = shim_block_signals();
+    if (!*link) { /* else a handler got here first */
+        shim_lock(&lock);
+        struct recorder *recorder = take_from_dead_thread();
+        if (!recorder)
+            recorder = create();
+        shim_unlock(&lock);
+        if (recorder) {
+            recorder->nested = NULL;
+            recorder->stamps = 0;
+            recorder->gate = recorder->generation;
+            uint64_t words[] = {record_head(RECORD_THREAD, (uint64_t)syscall(SYS_gettid)),
+                                (uint64_t)pthread_self()};
+            recorder_send(recorder, words, 2);
+            *link = recorder;
+        }
+    }
+    shim_restore_signals(mask);
+}
+
+void recorders_drop_inherited(struct process_block *block) {
+    /* A handler that forked will return into the call that it interrupted. */
+    for (struct recorder *mine = this_thread.recorder; mine; mine = mine->nested)
+        mine->orphaned = mine->gate == RECORDER_BUSY;
+    for (uint32_t i = 0; i < count; i++) {
+        struct recorder *recorder = all[i];
+        if (block)
+            block->cut[i] = recorder->position;
+        recorder->limit = 0;
+        if (recorder->orphaned)
+            pages_map(recorder->ring, sizeof *recorder->ring, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1);
+        else
+            release(recorder);
+    }
+    if (block)
+        block->cut_count = count;
+    this_thread.recorder = NULL;
+    count = lock = 0;
+}

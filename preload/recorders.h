@@ -1,0 +1,8 @@
+/* recorders.h: all of this process's recorders. A dead thread's goes to the next new thread. */
+#pragma once
+#include "preload/recorder.h"
+
+/* Stores a recorder for the calling thread in `*link`, unless there is no memory for one. */
+void recorders_claim(struct recorder **link);
+/* In a forked child: tells `block`, if any, how far each ring was, and drops them all. */
+void recorders_drop_inherited(struct process_block *block);

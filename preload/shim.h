@@ -1,0 +1,71 @@
+/* shim.h: the state of libmtrace.so. It is a guest: it keeps errno, takes memory only from mmap,
+ * holds no descriptor, and lets the program run whatever goes wrong. */
+#pragma once
+#include "protocol/compiler.h"
+#include "protocol/pool.h"
+#include "protocol/process_block.h"
+#include "protocol/settings.h"
+
+#include <signal.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+enum shim_phase {
+    SHIM_NEW,
+    SHIM_TRACING,
+    SHIM_LOSING, /* the collector is gone: events are only counted */
+    SHIM_OFF,
+};
+
+struct shim {
+    /* Changes whenever every thread must take the slow path once. It lives on a page that a fork
+     * zeroes, which shows the forks that run no handlers. */
+    _Atomic uint64_t *generation;
+    struct process_block *block;
+    bool cpu_clock;
+    _Atomic(enum shim_phase) phase;
+    int pid;
+    int collector_pid; /* the one that was started for us, or for the ancestor we forked from */
+    struct pool pool;
+    struct settings settings;
+    char **environment; /* the MTRACE_ variables as they were at load */
+};
+extern struct shim shim;
+
+/* Small, as it comes out of every thread's stack; initial-exec, as the other models allocate. */
+struct this_thread {
+    struct recorder *recorder;
+    bool hidden; /* calls are the tracer's or an allocator's own, and are not recorded */
+};
+extern __thread struct this_thread this_thread __attribute__((tls_model("initial-exec")));
+
+static inline struct this_thread shim_hide(void) {
+    struct this_thread before = this_thread;
+    this_thread.hidden = true;
+    atomic_signal_fence(memory_order_seq_cst); /* a handler must not see neither */
+    this_thread.recorder = NULL;
+    return before;
+}
+
+static inline void shim_unhide(struct this_thread before) {
+    this_thread.recorder = before.recorder;
+    atomic_signal_fence(memory_order_seq_cst);
+    this_thread.hidden = before.hidden;
+}
+
+/* Runs once, from the constructor or from a hook that comes before it. */
+void shim_start(void);
+/* Gives this process a pool and a collector of its own. `flags` are launch flags. */
+bool shim_connect(unsigned flags);
+void shim_new_generation(void);
+void shim_stop(enum shim_phase phase);
+
+/* Prints "mtrace: " and the parts, up to a NULL, as one line on stderr. */
+__attribute__((sentinel)) void shim_complain(const char *part, ...);
+/* Writes `number` in decimal, and returns the end. */
+char *shim_put_number(char *at, long number);
+/* Returns the mask to restore. */
+uint64_t shim_block_signals(void);
+void shim_restore_signals(uint64_t mask);
+void shim_lock(_Atomic uint32_t *lock);
+void shim_unlock(_Atomic uint32_t *lock);

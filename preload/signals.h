@@ -1,0 +1,9 @@
+/* signals.h: the snapshot signal. The kernel holds our handler; the program sees, and gets, only
+ * the dispositions that it set itself. */
+#pragma once
+
+void signals_resolve(void);
+void signals_start(void);
+/* Round an exec: an ignored signal stays ignored in the new program, and a caught one does not. */
+void signals_before_exec(void);
+void signals_after_exec(void);

@@ -1,0 +1,133 @@
+/* The shim's start, and the handshake at exit. Nothing is ever torn down: other threads and later
+ * exit handlers go on allocating. */
+#include "preload/environment.h"
+#include "preload/exec.h"
+#include "preload/fork.h"
+#include "preload/glibc.h"
+#include "preload/launch.h"
+#include "preload/real.h"
+#include "preload/recorder.h"
+#include "preload/signals.h"
+#include "protocol/pages.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/prctl.h>
+
+static bool is_first_process;
+
+/* The kernel keeps the processor's clock as its own only while all cores agree on it. */
+static bool cpu_clock_is_sound(void) {
+#ifdef CPU_CLOCK_NAME
+    char name[16] = "";
+    long fd = syscall(SYS_openat, AT_FDCWD,
+                      "/sys/devices/system/clocksource/clocksource0/current_clocksource",
+                      O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        syscall(SYS_read, fd, name, sizeof name - 1);
+        syscall(SYS_close, fd);
+    }
+    return !strcmp(name, CPU_CLOCK_NAME "\n");
+#else
+    return false;
+#endif
+}
+
+bool shim_connect(unsigned flags) {
+    struct pool_handle handle;
+    shim.pid = getpid();
+    if (!pool_create(&shim.pool, &handle)) {
+        shim_complain("cannot create shared memory: ", strerrordesc_np(errno),
+                      "; the program runs untraced", NULL);
+        return false;
+    }
+    shim.cpu_clock = cpu_clock_is_sound();
+    flags |= shim.cpu_clock ? LAUNCH_CPU_CLOCK : 0;
+    flags |= real_facts.overriding_module ? LAUNCH_OWN_ALLOCATOR : 0;
+    struct process_block *block = pool_map(&shim.pool, POOL_FIRST_PROCESS_UNIT, sizeof *block);
+    shim.collector_pid = block ? launch_collector(&handle, flags) : 0;
+    if (handle.fd >= 0)
+        syscall(SYS_close, handle.fd);
+    if (!shim.collector_pid) {
+        pool_close(&shim.pool);
+        return false;
+    }
+    prctl(PR_SET_PTRACER, shim.collector_pid);
+    shim.block = block;
+    shim_new_generation();
+    shim.phase = SHIM_TRACING;
+    return true;
+}
+
+static bool begin_tracing(void) {
+    if (!_dl_find_object) {
+        shim_complain("this program does not use glibc 2.35 or later (is it built on musl?); it "
+                      "runs untraced",
+                      NULL);
+        return false;
+    }
+    if (!environment_load())
+        return false;
+    const struct settings *settings = &shim.settings;
+    is_first_process = !settings->family.first_pid || settings->family.first_pid == getpid();
+    bool skipped = settings->only && fnmatch(settings->only, environment_program_name(), 0) != 0;
+    if (skipped || (!is_first_process && settings->children == CHILDREN_NONE))
+        return false;
+    if (real_facts.overriding_module)
+        shim_complain(*real_facts.overriding_module ? real_facts.overriding_module : "the program",
+                      " has a malloc of its own, ahead of libmtrace.so: its blocks cannot be seen. "
+                      "Link the allocator as a shared library, and preload libmtrace.so first",
+                      NULL);
+    shim.generation = pages_new(sizeof *shim.generation);
+    if (!shim.generation || !unwind_start())
+        return false;
+    madvise(shim.generation, sizeof *shim.generation, MADV_WIPEONFORK);
+    if (!shim_connect(is_first_process ? 0 : LAUNCH_DESCENDANT))
+        return false;
+    signals_start();
+    return true;
+}
+
+/* No lock: creating a second thread allocates, so this has run before there is one. */
+void shim_start(void) {
+    if (LIKELY(shim.phase != SHIM_NEW))
+        return;
+    shim.phase = SHIM_OFF;
+    int saved = errno;
+    struct this_thread before = shim_hide();
+    real_resolve();
+    signals_resolve();
+    fork_resolve();
+    exec_resolve();
+    begin_tracing();
+    shim_unhide(before);
+    errno = saved;
+}
+
+static void await_files(int status, void *unused) {
+    (void)unused;
+    struct recorder *recorder = recorder_enter();
+    if (!recorder)
+        return;
+    uint64_t head = record_head(RECORD_EXIT, (uint64_t)status & 0xff);
+    recorder_ask(recorder, &head, 1);
+    recorder_leave(recorder);
+}
+
+/* What is not safe inside an arbitrary malloc: libc may hold the locks that these take. */
+__attribute__((constructor)) static void on_load(void) {
+    shim_start();
+    int saved = errno;
+    if (shim.phase == SHIM_TRACING) {
+        struct recorder *recorder = recorder_enter(); /* before a sandbox can forbid it */
+        if (recorder)
+            recorder_leave(recorder);
+        struct this_thread before = shim_hide();
+        fork_start();
+        on_exit(await_files, NULL); /* registered this early, it runs after every destructor */
+        shim_unhide(before);
+        if (is_first_process)
+            environment_announce_family();
+    }
+    errno = saved;
+}

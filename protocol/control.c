@@ -1,0 +1,51 @@
+#include "protocol/control.h"
+
+#include <errno.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+static unsigned long pid_namespace(void) {
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) ? 0 : status.st_ino;
+}
+
+static int open_socket(int pid, int collector_pid, bool listening) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "mtrace/%lu/%d/%d",
+                          pid_namespace(), pid, collector_pid);
+    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    /* Not blocking, or a stopped collector with a full queue would hang whoever calls it. */
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return -1;
+    if (listening ? !bind(fd, (struct sockaddr *)&address, size) && !listen(fd, SOMAXCONN)
+                  : !connect(fd, (struct sockaddr *)&address, size))
+        return fd;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+int control_listen(int pid, int collector_pid) {
+    return open_socket(pid, collector_pid, true);
+}
+
+int control_connect(int pid, int collector_pid) {
+    return open_socket(pid, collector_pid, false);
+}
+
+bool control_parse_name(const char *line, int *pid, int *collector_pid) {
+    char *at = strstr(line, " @mtrace/");
+    if (!at || strtoul(at + strlen(" @mtrace/"), &at, 10) != pid_namespace() || *at != '/')
+        return false;
+    *pid = (int)strtol(at + 1, &at, 10);
+    *collector_pid = *at == '/' ? (int)strtol(at + 1, &at, 10) : 0;
+    return *pid > 0 && *collector_pid > 0;
+}

@@ -1,0 +1,29 @@
+/* launch.h: how the shim starts a collector:
+ *
+ *     mtrace-collector PID SHM_ID UNIT_COUNT FLAGS
+ *
+ * with the MTRACE_ variables as its whole environment, and these descriptors. Nothing that
+ * decides which files it touches goes through shared memory. */
+#pragma once
+
+enum {
+    LAUNCH_FD_POOL = 3, /* unless SHM_ID is not -1 */
+    LAUNCH_FD_PROC,     /* the traced process's folder in /proc */
+    LAUNCH_FD_READY,    /* the collector writes its pid here, as an int, once it is ready */
+    LAUNCH_FD_END,
+};
+
+enum launch_flag {
+    LAUNCH_DESCENDANT = 1,    /* not the first traced process */
+    LAUNCH_CPU_CLOCK = 2,     /* stamps come from the processor's clock */
+    LAUNCH_LATE = 4,          /* the process already had blocks */
+    LAUNCH_OWN_ALLOCATOR = 8, /* its malloc does not pass through the shim */
+};
+
+/* "PID:COLLECTOR_PID:DIR" of the first traced process. The shim sets it for descendants. */
+#define FAMILY_VARIABLE "MTRACE_FAMILY"
+
+struct family {
+    int first_pid, first_collector_pid;
+    const char *dir;
+};

@@ -1,0 +1,46 @@
+/* process_block.h: what a traced process shares with its collector, besides rings. Accesses are
+ * seq_cst unless they say otherwise. */
+#pragma once
+#include "protocol/futex.h"
+
+enum { RING_LIMIT = 8192, REQUEST_SLOTS = 32 };
+
+/* The values of `turn`. A thread that holds the turn has TURN_FIRST_RING plus its ring's number. */
+enum { TURN_NOBODY, TURN_COLLECTOR_ASLEEP, TURN_FIRST_RING };
+
+enum birth { BIRTH_PENDING, BIRTH_DONE, BIRTH_FAILED };
+
+/* Why the shim records no more. */
+enum stop { STOP_NONE, STOP_COLLECTOR_SILENT, STOP_BY_COLLECTOR };
+
+struct process_block {
+    /* Read at every event, so alone on its line. See order.h. */
+    _Alignas(128) _Atomic uint32_t turn;
+    _Alignas(128) _Atomic uint64_t counter; /* the clock, where the processor has none */
+
+    _Alignas(128) _Atomic uint32_t doorbell; /* futex: changes to wake the collector */
+    _Atomic uint32_t collector_waiting;
+    _Atomic uint32_t heartbeat;
+    _Atomic uint32_t collector_tid; /* a robust futex: the kernel marks the collector's death */
+    _Atomic uint32_t stop;
+    _Atomic uint32_t in_exec;
+
+    _Alignas(128) _Atomic uint64_t lost_events;
+    _Atomic uint64_t verified_stacks, disagreements;
+
+    _Alignas(128) _Atomic uint32_t request_count;
+    _Atomic uint64_t requests[REQUEST_SLOTS]; /* stamps of snapshot signals; 0 is free */
+
+    _Atomic uint32_t birth; /* futex: a forked child has filled in `pid` and `cut` */
+    _Atomic uint32_t pid;
+    _Atomic uint32_t cut_count;
+    _Atomic uint32_t ring_count;
+    _Atomic uint16_t ring_units[RING_LIMIT];
+    _Atomic uint64_t cut[RING_LIMIT]; /* how far each of the parent's rings was at the fork */
+};
+
+static inline void process_block_ring_doorbell(struct process_block *block) {
+    atomic_fetch_add(&block->doorbell, 1);
+    if (atomic_load(&block->collector_waiting))
+        futex_wake(&block->doorbell);
+}

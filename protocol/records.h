@@ -1,0 +1,82 @@
+/* records.h: what crosses a ring. A record is a few 64-bit words; the first holds the kind in
+ * its top byte and one value below it. */
+#pragma once
+#include <stdint.h>
+
+/* Kinds start far from 0 and 0xff, so that wiped memory and stray pointers are no record. */
+enum record_kind {
+    RECORD_ALLOC = 0xa0,   /* address; size and stack id */
+    RECORD_FREE,           /* address */
+    RECORD_STAMP,          /* clock: dates the records after it */
+    RECORD_REALLOC_BEGIN,  /* address: others may be given it from now on */
+    RECORD_REALLOC_END,    /* new address, or 0 if only freed; size and stack id */
+    RECORD_REALLOC_FAILED, /* the old block lives on */
+    RECORD_FRAME,          /* return address; caller's stack id and FRAME_NO_MODULE: the next id */
+    RECORD_FORGET_STACKS,  /* ids start again */
+    RECORD_THREAD,         /* tid of the thread that now has this ring; its pthread_t */
+    RECORD_MODULE,         /* struct module_record */
+    RECORD_FORK,           /* the unit of the child's process block */
+    RECORD_EXIT,           /* status; answered when the files are whole */
+    RECORD_HEAP_ALLOC,     /* address; size; stack id; heap number, 0 being malloc's */
+    RECORD_KIND_END,
+};
+
+enum {
+    RECORD_VALUE_BITS = 56,
+    RECORD_MAX_WORDS = 20,
+    STACK_ID_BITS = 22,
+    BUILD_ID_MAX_BYTES = 32,
+};
+
+/* The first stack ids are empty stacks, one for each way that a walk can end. */
+enum { STACK_WHOLE, STACK_CUT, STACK_BROKEN, STACK_FIRST_ID };
+
+#define FRAME_NO_MODULE (1ULL << 32)
+#define RECORD_VALUE_MASK ((1ULL << RECORD_VALUE_BITS) - 1)
+#define RECORD_SIZE_LIMIT (1ULL << (64 - STACK_ID_BITS))
+
+enum module_role { MODULE_ORDINARY, MODULE_SHIM };
+
+struct module_record {
+    uint64_t head; /* the value is the module's first address */
+    uint64_t end, bias;
+    uint32_t role, build_id_bytes;
+    uint8_t build_id[BUILD_ID_MAX_BYTES];
+};
+
+static inline uint64_t record_head(enum record_kind kind, uint64_t value) {
+    return (uint64_t)kind << RECORD_VALUE_BITS | (value & RECORD_VALUE_MASK);
+}
+
+static inline unsigned record_kind(uint64_t head) {
+    return (unsigned)(head >> RECORD_VALUE_BITS);
+}
+
+static inline uint64_t record_value(uint64_t head) {
+    return head & RECORD_VALUE_MASK;
+}
+
+/* 0 for an unknown kind. */
+static inline unsigned record_words(unsigned kind) {
+    switch (kind) {
+    case RECORD_FREE:
+    case RECORD_STAMP:
+    case RECORD_REALLOC_BEGIN:
+    case RECORD_REALLOC_FAILED:
+    case RECORD_FORGET_STACKS:
+    case RECORD_FORK:
+    case RECORD_EXIT:
+        return 1;
+    case RECORD_ALLOC:
+    case RECORD_REALLOC_END:
+    case RECORD_FRAME:
+    case RECORD_THREAD:
+        return 2;
+    case RECORD_HEAP_ALLOC:
+        return 4;
+    case RECORD_MODULE:
+        return sizeof(struct module_record) / 8;
+    default:
+        return 0;
+    }
+}

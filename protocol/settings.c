@@ -1,0 +1,240 @@
+#include "protocol/settings.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+
+#pragma weak sigabbrev_np /* the shim must load under any libc */
+
+/* These run inside the first malloc, maybe before libc has set up its locale tables. */
+static bool same_word(const char *a, const char *b) {
+    for (; *a && *b; a++, b++)
+        if ((*a | 0x20) != (*b | 0x20))
+            return false;
+    return *a == *b;
+}
+
+static const char *parse_number(const char *text, double *number) {
+    double digits = 0, scale = 1;
+    bool any = false, fraction = false;
+    for (;; text++) {
+        if (*text >= '0' && *text <= '9') {
+            digits = digits * 10 + (*text - '0');
+            scale *= fraction ? 10 : 1;
+            any = true;
+        } else if (*text == '.' && !fraction) {
+            fraction = true;
+        } else {
+            break;
+        }
+    }
+    *number = digits / scale;
+    while (*text == ' ')
+        text++;
+    return any && *number < 1e18 ? text : NULL;
+}
+
+static bool scaled(double number, double unit, uint64_t *result) {
+    if (number * unit >= 0x1p62)
+        return false;
+    *result = (uint64_t)(number * unit + 0.5);
+    return true;
+}
+
+bool settings_parse_size(const char *text, uint64_t *bytes) {
+    double number, unit = 1;
+    const char *suffix = parse_number(text, &number);
+    if (!suffix)
+        return false;
+    if (!*suffix || same_word(suffix, "B"))
+        return scaled(number, 1, bytes);
+    for (const char *letter = "kmgt"; *letter; letter++) {
+        unit *= 1024;
+        if ((*suffix | 0x20) == *letter &&
+            (!suffix[1] || same_word(suffix + 1, "B") || same_word(suffix + 1, "iB")))
+            return scaled(number, unit, bytes);
+    }
+    return false;
+}
+
+bool settings_parse_time(const char *text, uint64_t *ms) {
+    static const struct {
+        const char *name;
+        double ms;
+    } units[] = {{"", 1e3},     {"ms", 1},     {"s", 1e3},    {"m", 60e3},
+                 {"min", 60e3}, {"h", 3600e3}, {"d", 86400e3}};
+    double number;
+    const char *suffix = parse_number(text, &number);
+    for (size_t i = 0; suffix && i < sizeof units / sizeof *units; i++)
+        if (!strcmp(suffix, units[i].name))
+            return scaled(number, units[i].ms, ms);
+    return false;
+}
+
+bool settings_parse_percent(const char *text, double *percent) {
+    const char *suffix = parse_number(text, percent);
+    return suffix && !strcmp(suffix, "%");
+}
+
+bool settings_parse_count(const char *text, uint32_t least, uint32_t most, uint32_t *count) {
+    double number;
+    const char *suffix = parse_number(text, &number);
+    if (!suffix || *suffix || strchr(text, '.') || number < least || number > most)
+        return false;
+    *count = (uint32_t)number;
+    return true;
+}
+
+static int word_number(const char *text, const char *const *words) {
+    for (int i = 0; words[i]; i++)
+        if (same_word(text, words[i]))
+            return i;
+    return -1;
+}
+
+static bool parse_switch(const char *text, bool *on) {
+    int word = word_number(
+        text, (const char *[]){"0", "1", "no", "yes", "off", "on", "false", "true", NULL});
+    *on = word % 2 == 1;
+    return word >= 0;
+}
+
+static bool is_off(const char *text) {
+    return same_word(text, "off") || same_word(text, "0");
+}
+
+static bool parse_dir(struct settings *settings, const char *text) {
+    settings->dir = text;
+    return strlen(text) < PATH_MAX / 2;
+}
+
+static int signal_number(const char *text) {
+    uint32_t number = 0;
+    if (settings_parse_count(text, 1, (uint32_t)SIGRTMAX, &number))
+        return (int)number;
+    if (!strncmp(text, "SIG", 3) || !strncmp(text, "sig", 3))
+        text += 3;
+    for (int signal = 1; signal < 32; signal++)
+        if (sigabbrev_np(signal) && same_word(text, sigabbrev_np(signal)))
+            return signal;
+    bool from_min = !strncmp(text, "RTMIN", 5);
+    if (!from_min && strncmp(text, "RTMAX", 5) != 0)
+        return 0;
+    if (text[5] && (text[5] != (from_min ? '+' : '-') ||
+                    !settings_parse_count(text + 6, 0, (uint32_t)(SIGRTMAX - SIGRTMIN), &number)))
+        return 0;
+    return from_min ? SIGRTMIN + (int)number : SIGRTMAX - (int)number;
+}
+
+static bool parse_signal(struct settings *settings, const char *text) {
+    int signal = settings->signal = signal_number(text);
+    /* These cannot be caught, or catching them changes how the program fails or reaps. */
+    static const int unusable[] = {SIGKILL, SIGSTOP, SIGSEGV, SIGBUS, SIGFPE,
+                                   SIGILL,  SIGABRT, SIGTRAP, SIGSYS, SIGCHLD};
+    for (size_t i = 0; i < sizeof unusable / sizeof *unusable; i++)
+        if (signal == unusable[i])
+            return false;
+    return signal ? signal < 32 || signal >= SIGRTMIN : same_word(text, "none");
+}
+
+static bool parse_depth(struct settings *settings, const char *text) {
+    return settings_parse_count(text, 1, 4096, &settings->depth);
+}
+
+static bool parse_every(struct settings *settings, const char *text) {
+    return is_off(text) ||
+           (settings_parse_time(text, &settings->every_ms) && settings->every_ms >= 10);
+}
+
+static bool parse_growth(struct settings *settings, const char *text) {
+    if (is_off(text))
+        return true;
+    if (strchr(text, '%'))
+        return settings_parse_percent(text, &settings->growth_percent) &&
+               settings->growth_percent > 0;
+    return settings_parse_size(text, &settings->growth_bytes) && settings->growth_bytes;
+}
+
+static bool parse_keep(struct settings *settings, const char *text) {
+    return settings_parse_count(text, 1, 1000000, &settings->keep);
+}
+
+static bool parse_children(struct settings *settings, const char *text) {
+    int word = word_number(text, (const char *[]){"auto", "all", "none", NULL});
+    settings->children = (enum children)word;
+    return word >= 0;
+}
+
+static bool parse_only(struct settings *settings, const char *text) {
+    settings->only = text;
+    return true;
+}
+
+static bool parse_unwind(struct settings *settings, const char *text) {
+    int word = word_number(text, (const char *[]){"fast", "libunwind", "verify", NULL});
+    settings->unwinder = (enum unwinder)word;
+    return word >= 0;
+}
+
+static bool parse_quiet(struct settings *settings, const char *text) {
+    return parse_switch(text, &settings->quiet);
+}
+
+const struct setting setting_table[] = {
+    {"MTRACE_DIR", "dir", "DIR", "where files go (default: the starting directory)",
+     "a path under 2048 bytes", parse_dir},
+    {"MTRACE_SIGNAL", "signal", "SIGNAL",
+     "the signal that takes a snapshot, or none (default USR1)",
+     "a signal that programs may catch, such as USR2 or 12, or none", parse_signal},
+    {"MTRACE_DEPTH", "depth", "N", "frames kept for each stack (default 128)",
+     "a number from 1 to 4096", parse_depth},
+    {"MTRACE_EVERY", "every", "TIME", "take a snapshot this often, such as 10m",
+     "a time of 10ms or more, such as 30s or 10m", parse_every},
+    {"MTRACE_GROWTH", "growth", "SIZE", "take one each time the heap gains this: 100M or 20%",
+     "a size or a percentage, such as 100M or 20%", parse_growth},
+    {"MTRACE_KEEP", "keep", "N", "automatic snapshots kept (default 100)",
+     "a number from 1 to 1000000", parse_keep},
+    {"MTRACE_CHILDREN", "children", "WHICH", "descendants that leave files: auto, all or none",
+     "auto, all or none", parse_children},
+    {"MTRACE_ONLY", "only", "GLOB", "trace only programs whose name matches", "a glob", parse_only},
+    {"MTRACE_UNWIND", "unwind", "HOW", "fast, libunwind, or verify (both, compared)",
+     "fast, libunwind or verify", parse_unwind},
+    {"MTRACE_QUIET", "quiet", NULL, "print nothing but errors", "0 or 1", parse_quiet},
+};
+const size_t setting_count = sizeof setting_table / sizeof *setting_table;
+
+const char *settings_value_in(const char *entry, const char *name) {
+    size_t length = strlen(name);
+    return !strncmp(entry, name, length) && entry[length] == '=' ? entry + length + 1 : NULL;
+}
+
+static const char *lookup(char *const *environment, const char *name) {
+    for (; environment && *environment; environment++) {
+        const char *value = settings_value_in(*environment, name);
+        if (value)
+            return *value ? value : NULL;
+    }
+    return NULL;
+}
+
+static struct family parse_family(const char *text) {
+    double pids[2];
+    for (int i = 0; i < 2; i++) {
+        text = text ? parse_number(text, &pids[i]) : NULL;
+        if (!text || *text++ != ':' || pids[i] > INT_MAX)
+            return (struct family){0};
+    }
+    return (struct family){(int)pids[0], (int)pids[1], text};
+}
+
+const struct setting *settings_load(struct settings *settings, char *const *environment,
+                                    const char **bad_value) {
+    *settings = (struct settings){.signal = SIGUSR1, .depth = 128, .keep = 100};
+    settings->family = parse_family(lookup(environment, FAMILY_VARIABLE));
+    for (size_t i = 0; i < setting_count; i++) {
+        *bad_value = lookup(environment, setting_table[i].variable);
+        if (*bad_value && !setting_table[i].parse(settings, *bad_value))
+            return &setting_table[i];
+    }
+    return NULL;
+}

@@ -1,0 +1,13 @@
+/* compare.h: one snapshot minus another, with stacks matched as frame_keys.h decides. */
+#pragma once
+#include "snapshot/snapshot.h"
+
+/* For each stack of the two sides, its number in the difference. The caller frees both. */
+struct stack_map {
+    uint32_t *from_before, *from_after;
+};
+
+/* Has every stack of either side, changed or not, each with `before`. `map` may be NULL. */
+struct snapshot *compare_snapshots(const struct snapshot *before, const struct snapshot *after,
+                                   struct stack_map *map);
+bool compare_is_one_run(const struct snapshot *before, const struct snapshot *after);

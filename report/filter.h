@@ -1,0 +1,38 @@
+/* filter.h: the user's patterns: which stacks to leave out, and which frames are allocators. */
+#pragma once
+#include "base/error.h"
+#include "snapshot/snapshot.h"
+
+enum pattern_kind {
+    PATTERN_FOCUS,
+    PATTERN_IGNORE,
+    PATTERN_SUPPRESS,
+    PATTERN_ALLOCATOR,
+    PATTERN_KINDS
+};
+
+/* Empty when zeroed. */
+struct filter {
+    VEC(struct pattern *) patterns;
+    unsigned kinds; /* a bit for each that is present */
+    /* Valgrind's suppressions: frames from the allocator's caller outward; "..." is any number. */
+    VEC(struct sequence {
+        const char **steps;
+        size_t count;
+    })
+    sequences;
+    struct arena arena;
+};
+
+/* A pattern is a text that a function, file or module contains, or else an extended regular
+ * expression. An allocator's must match the whole name, and may be a glob. */
+bool filter_add(struct filter *filter, enum pattern_kind kind, const char *text, struct error *err);
+/* One glob a line, or LeakSanitizer's "leak:" lines, or Valgrind's blocks in braces. */
+bool filter_read_suppressions(struct filter *filter, const char *path, struct error *err);
+void filter_release(struct filter *filter);
+
+/* A bit for each kind that has a pattern matching the frame. */
+unsigned filter_kinds_matching(const struct filter *filter, const struct snapshot *snapshot,
+                               const struct frame *frame);
+bool filter_sequence_matches(const struct filter *filter, const struct snapshot *snapshot,
+                             const struct stack *stack);

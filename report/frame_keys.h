@@ -1,0 +1,20 @@
+/* frame_keys.h: decides which frames of two snapshots are the same place in the program. */
+#pragma once
+#include "snapshot/snapshot.h"
+
+enum matching {
+    MATCH_BY_OFFSET,  /* one build of ours */
+    MATCH_BY_ADDRESS, /* one run of another tool's */
+    MATCH_BY_NAME,
+};
+
+/* Equal keys mean the same place. Frames whose key is this play no part in matching. */
+enum { KEY_NONE, KEY_HIDDEN };
+
+struct frame_keys {
+    enum matching matching;
+    uint32_t *keys[2]; /* for each side, by frame */
+};
+
+/* The keys live in `home`. */
+struct frame_keys frame_keys_for(struct arena *home, const struct snapshot *const sides[2]);

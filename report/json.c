@@ -1,0 +1,177 @@
+#include "report/json.h"
+
+#include "report/reports.h"
+
+#include <inttypes.h>
+
+static void add_name(struct buffer *out, const char *name) {
+    buffer_add_text(out, out->count && out->items[out->count - 1] == '{' ? "\"" : ", \"");
+    buffer_add_text(out, name);
+    buffer_add_text(out, "\": ");
+}
+
+void json_add_number(struct buffer *out, const char *name, int64_t value) {
+    add_name(out, name);
+    buffer_printf(out, "%" PRId64, value);
+}
+
+void json_add_text(struct buffer *out, const char *name, const char *text) {
+    if (text) {
+        add_name(out, name);
+        text_add_json(out, text);
+    }
+}
+
+static void add_true(struct buffer *out, const char *name, bool value) {
+    if (value) {
+        add_name(out, name);
+        buffer_add_text(out, "true");
+    }
+}
+
+static void add_figures(struct buffer *out, const struct snapshot *snapshot,
+                        const int64_t *figures) {
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        if (snapshot_has(snapshot, figure))
+            json_add_number(out, figure_table[figure].name, figures[figure]);
+}
+
+static void add_facts(struct buffer *out, const struct snapshot *snapshot, enum fact first,
+                      enum fact end) {
+    for (enum fact fact = first; fact < end; fact++)
+        if (snapshot_knows(snapshot, fact) && fact != FACT_RUN_ID)
+            json_add_number(out, fact_names[fact], snapshot->facts[fact]);
+}
+
+static void add_list(struct buffer *out, const char *name, const char *const *texts, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (!i)
+            add_name(out, name);
+        buffer_add_text(out, i ? ", " : "[");
+        text_add_json(out, texts[i]);
+    }
+    buffer_add_text(out, count ? "]" : "");
+}
+
+void json_add_notes(struct buffer *out, const struct snapshot *snapshot) {
+    add_list(out, "warnings", snapshot->caveats.items, snapshot->caveats.count);
+    add_list(out, "notes", snapshot->hints.items, snapshot->hints.count);
+}
+
+void json_begin(struct buffer *out, const struct snapshot *snapshot) {
+    buffer_add_text(out, "{\"format\": 1");
+    for (int field = 0; field < TEXT_COUNT; field++)
+        json_add_text(out, text_field_names[field], snapshot->texts[field]);
+    json_add_text(out, "before_name", snapshot->before_name);
+    json_add_text(out, "matched_by", snapshot->matched_by);
+    add_facts(out, snapshot, 0, FACT_RSS_BYTES);
+    buffer_printf(out, ", \"exact\": %s", snapshot->caveats.count ? "false" : "true");
+    json_add_notes(out, snapshot);
+    buffer_add_text(out, ",\n \"totals\": {");
+    add_figures(out, snapshot, snapshot->totals);
+    buffer_add_text(out, "}");
+    if (snapshot->has_facts >> FACT_RSS_BYTES) {
+        buffer_add_text(out, ",\n \"memory\": {");
+        add_facts(out, snapshot, FACT_RSS_BYTES, FACT_COUNT);
+        buffer_add_text(out, "}");
+    }
+}
+
+void json_add_hidden(struct buffer *out, const struct shaped *shaped) {
+    static const char *const names[HIDDEN_REASONS] = {"unfocused", "ignored", "suppressed",
+                                                      "small"};
+    bool any = false;
+    for (int reason = 0; reason < HIDDEN_REASONS; reason++) {
+        if (!shaped->hidden[reason].stacks)
+            continue;
+        buffer_add_text(out, any ? "" : ",\n \"hidden\": {");
+        any = true;
+        add_name(out, names[reason]);
+        buffer_add_text(out, "{");
+        json_add_number(out, "stacks", (int64_t)shaped->hidden[reason].stacks);
+        add_figures(out, shaped->snapshot, shaped->hidden[reason].figures);
+        buffer_add_text(out, "}");
+    }
+    buffer_add_text(out, any ? "}" : "");
+}
+
+static const char *frame_text(struct json_frames *frames, const struct snapshot *snapshot,
+                              uint32_t id) {
+    if (!frames->texts)
+        frames->texts = ARENA_NEW(&frames->arena, const char *, snapshot->frames.count);
+    if (frames->texts[id])
+        return frames->texts[id];
+    const struct frame *frame = &snapshot->frames.items[id];
+    const struct module *module = frame_module(snapshot, frame);
+    struct buffer text = {0};
+    buffer_add_text(&text, "{");
+    json_add_text(&text, "function", frame->function);
+    json_add_text(&text, "file", frame->file);
+    if (frame->line)
+        json_add_number(&text, "line", frame->line);
+    add_true(&text, "inlined", frame->flags & FRAME_INLINED);
+    add_true(&text, "below_threshold", frame->flags & FRAME_HIDDEN);
+    if (module) {
+        json_add_text(&text, "module", text_basename(module->path));
+        json_add_text(&text, "build_id", module->build_id);
+    }
+    if (frame->flags & FRAME_HAS_OFFSET)
+        json_add_number(&text, "offset", (int64_t)frame->offset);
+    else if (frame->address)
+        json_add_number(&text, "address", (int64_t)(frame->address - 1));
+    buffer_add_text(&text, "}");
+    frames->texts[id] = arena_strndup(&frames->arena, text.items, text.count);
+    VEC_FREE(text);
+    return frames->texts[id];
+}
+
+void json_begin_stack(struct buffer *out, struct json_frames *frames,
+                      const struct snapshot *snapshot, const struct stack *stack) {
+    uint32_t end_flags = stack->depth ? stack_frame(snapshot, stack, stack->depth - 1)->flags : 0;
+    uint32_t depth = stack->depth - !!(end_flags & (FRAME_CUT | FRAME_BROKEN));
+    buffer_add_text(out, "\n  {");
+    add_figures(out, snapshot, stack->figures);
+    json_add_text(out, "truncated",
+                  end_flags & FRAME_BROKEN                       ? "no unwind information"
+                  : end_flags & FRAME_CUT || stack->is_shortened ? "depth"
+                                                                 : NULL);
+    add_true(out, "may_be_hidden", stack->may_be_hidden);
+    add_name(out, "frames");
+    buffer_add_text(out, "[");
+    for (uint32_t level = 0; level < depth; level++) {
+        buffer_add_text(out, level ? ", " : "");
+        buffer_add_text(out, frame_text(frames, snapshot, stack->frames[level]));
+    }
+    buffer_add_text(out, "]");
+}
+
+void json_flush(struct buffer *out, FILE *file, bool is_last) {
+    if (is_last || out->count >= 1 << 16) {
+        fwrite(out->items, 1, out->count, file);
+        out->count = 0;
+    }
+    if (is_last)
+        VEC_FREE(*out);
+}
+
+int64_t report_json(FILE *out, const struct snapshot *snapshot, const struct view *view) {
+    struct shaped shaped = shape(snapshot, view, false);
+    struct ranking ranking = shaped_rank(&shaped, view, view->top, true);
+    struct buffer text = {0};
+    struct json_frames frames = {0};
+    json_begin(&text, snapshot);
+    json_add_hidden(&text, &shaped);
+    buffer_add_text(&text, ",\n \"stacks\": [");
+    for (size_t i = 0; i < ranking.count; i++) {
+        json_begin_stack(&text, &frames, shaped.snapshot, ranking.items[i]);
+        buffer_add_text(&text, i + 1 < ranking.count ? "}," : "}");
+        json_flush(&text, out, false);
+    }
+    buffer_add_text(&text, "]}\n");
+    json_flush(&text, out, true);
+    int64_t total = shaped_total(&shaped, view->metric);
+    arena_release(&frames.arena);
+    VEC_FREE(ranking);
+    shaped_release(&shaped);
+    return total;
+}

@@ -1,0 +1,231 @@
+#include "report/page.h"
+
+#include "report/function_names.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+enum { NARROWEST_PATH = 24, COMMAND_COLUMNS = 60 };
+
+static void put_bytes(const struct screen *screen, enum ink ink, const char *text, size_t length) {
+    static const char *const codes[] = {"", "1", "2", "31", "32", "33"};
+    if (!screen->out)
+        return;
+    if (screen->colour && ink)
+        fprintf(screen->out, "\033[%sm", codes[ink]);
+    fwrite(text, 1, length, screen->out);
+    if (screen->colour && ink)
+        fputs("\033[0m", screen->out);
+}
+
+static void put_blanks(const struct screen *screen, int count) {
+    if (screen->out && count > 0)
+        fprintf(screen->out, "%*s", count, "");
+}
+
+void page_put(const struct screen *screen, enum ink ink, int width, const char *text) {
+    int padding = width ? abs(width) - (int)text_width(text) : 0;
+    put_blanks(screen, width > 0 ? padding : 0);
+    put_bytes(screen, ink, text, strlen(text));
+    put_blanks(screen, width < 0 ? padding : 0);
+}
+
+size_t page_say(const struct screen *screen, enum ink ink, const char *format, ...) {
+    char message[4096];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    struct buffer safe = {0};
+    text_add_safe(&safe, message);
+    size_t lines = 0;
+    for (const char *at = buffer_text(&safe); *at; lines++) {
+        size_t length =
+            screen->columns > 8 ? text_fit(at, screen->columns - (lines ? 2 : 0)) : strlen(at);
+        const char *blank = at[length] ? memrchr(at, ' ', length + 1) : NULL;
+        length = blank && blank > at ? (size_t)(blank - at) : length;
+        put_blanks(screen, lines ? 2 : 0);
+        put_bytes(screen, ink, at, length);
+        page_put(screen, INK_PLAIN, 0, "\n");
+        at += length + strspn(at + length, " ");
+    }
+    VEC_FREE(safe);
+    return lines;
+}
+
+static size_t room_beside(const struct screen *screen, size_t used) {
+    return !screen->columns ? SIZE_MAX : screen->columns > used + 8 ? screen->columns - used : 8;
+}
+
+/* A frame that is too long keeps both ends: its line is at the back. */
+static size_t put_cut(const struct screen *screen, enum ink ink, size_t room, const char *text) {
+    size_t width = text_width(text);
+    if (width <= room) {
+        page_put(screen, ink, 0, text);
+        return width;
+    }
+    size_t head = (room - 1) / 2;
+    put_bytes(screen, ink, text, text_fit(text, head));
+    page_put(screen, ink, 0, "…");
+    page_put(screen, ink, 0, text + text_fit(text, width - (room - 1 - head) + 1));
+    return room;
+}
+
+void page_end_line(const struct screen *screen, enum ink ink, size_t used, const char *text) {
+    put_cut(screen, ink, room_beside(screen, used), text);
+    page_put(screen, INK_PLAIN, 0, "\n");
+}
+
+struct short_text page_figure(enum figure figure, int64_t value, bool sign) {
+    return figure_table[figure].is_bytes ? text_bytes(value, sign) : text_count(value, sign);
+}
+
+const char *page_amount(struct arena *home, const struct snapshot *snapshot, enum figure metric,
+                        const int64_t *figures) {
+    enum figure partner = figure_table[metric].partner;
+    enum figure bytes = figure_table[metric].is_bytes ? metric : partner,
+                blocks = figure_table[metric].is_bytes ? partner : metric;
+    bool sign = snapshot->is_difference;
+    const char *size = figure_table[bytes].is_bytes && snapshot_has(snapshot, bytes)
+                           ? arena_strdup(home, text_bytes(figures[bytes], sign).text)
+                           : NULL;
+    if (figure_table[blocks].is_bytes || !snapshot_has(snapshot, blocks))
+        return size ? size : "";
+    const char *count = arena_printf(home, "%s block%s", text_count(figures[blocks], sign).text,
+                                     text_plural(figures[blocks]));
+    return size ? arena_printf(home, "%s (%s)", size, count) : count;
+}
+
+static void add_fact(struct buffer *line, const struct snapshot *snapshot, enum fact fact,
+                     const char *name) {
+    if (snapshot_knows(snapshot, fact))
+        buffer_printf(line, ", %s %s", name,
+                      text_bytes(snapshot->facts[fact], snapshot->is_difference).text);
+}
+
+static size_t say_which(const struct screen *screen, const struct snapshot *snapshot) {
+    const char *const *texts = snapshot->texts;
+    struct buffer line = {0};
+    if (snapshot->is_difference && snapshot->before_name && texts[TEXT_NAME])
+        buffer_printf(&line, "snapshot %s to %s", snapshot->before_name, texts[TEXT_NAME]);
+    else
+        buffer_printf(&line, "snapshot%s%s", texts[TEXT_NAME] ? " " : "",
+                      texts[TEXT_NAME] ? texts[TEXT_NAME] : "");
+    if (texts[TEXT_LABEL])
+        buffer_printf(&line, " \"%s\"", texts[TEXT_LABEL]);
+    if (texts[TEXT_COMMAND]) {
+        size_t length = text_fit(texts[TEXT_COMMAND], COMMAND_COLUMNS);
+        buffer_printf(&line, " of %.*s%s", (int)length, texts[TEXT_COMMAND],
+                      texts[TEXT_COMMAND][length] ? "…" : "");
+    }
+    if (texts[TEXT_ENDING] && !snapshot->is_difference)
+        buffer_printf(&line, ", %s", texts[TEXT_ENDING]);
+    if (text_same(snapshot->matched_by, "name"))
+        buffer_add_text(&line, ", matched by function names");
+    size_t lines = page_say(screen, INK_FAINT, "%s", buffer_text(&line));
+    VEC_FREE(line);
+    return lines;
+}
+
+size_t page_caveats(const struct screen *screen, const struct snapshot *snapshot) {
+    size_t lines = 0;
+    VEC_EACH (caveat, snapshot->caveats)
+        lines += page_say(screen, INK_WARNING, "warning: %s", *caveat);
+    return lines;
+}
+
+size_t page_head(const struct screen *screen, const struct snapshot *snapshot,
+                 const struct view *view) {
+    struct arena arena = {0};
+    struct buffer line = {0};
+    buffer_printf(&line, "%s %s", figure_table[view->metric].title,
+                  page_amount(&arena, snapshot, view->metric, snapshot->totals));
+    if (!snapshot->is_difference && view->metric <= LIVE_BLOCKS)
+        add_fact(&line, snapshot, FACT_PEAK_BYTES, "peak");
+    add_fact(&line, snapshot, FACT_RSS_BYTES, "RSS");
+    add_fact(&line, snapshot, FACT_HEAP_EXTRA_BYTES, "overhead");
+    if (!snapshot_knows(snapshot, FACT_RSS_BYTES))
+        add_fact(&line, snapshot, FACT_STACK_BYTES, "stacks");
+    if (snapshot_knows(snapshot, FACT_TIME_MS))
+        buffer_printf(&line, ", %s %s", snapshot->is_difference ? "over" : "at",
+                      text_duration((double)snapshot->facts[FACT_TIME_MS]).text);
+    size_t lines = page_say(screen, INK_BOLD, "%s", buffer_text(&line));
+    lines += page_caveats(screen, snapshot);
+    VEC_FREE(line);
+    arena_release(&arena);
+    return lines;
+}
+
+void page_foot(const struct screen *screen, const struct shaped *shaped, const struct view *view,
+               const char *small_things) {
+    static const char *const causes[HIDDEN_REASONS] = {"outside --focus", "under --ignore",
+                                                       "suppressed", "see --top and --threshold"};
+    const struct snapshot *snapshot = shaped->snapshot;
+    struct arena arena = {0};
+    for (int reason = HIDDEN_REASONS; reason--;) {
+        const struct hidden *hidden = &shaped->hidden[reason];
+        if (hidden->stacks)
+            page_say(screen, INK_FAINT, "not shown: %s in %s %s%s (%s)",
+                     page_amount(&arena, snapshot, view->metric, hidden->figures),
+                     text_count((int64_t)hidden->stacks, false).text,
+                     reason == HIDDEN_SMALL ? small_things : "stack",
+                     text_plural((int64_t)hidden->stacks), causes[reason]);
+    }
+    say_which(screen, snapshot);
+    if (snapshot->facts[FACT_UNKNOWN_FREES] > 0 && snapshot_knows(snapshot, FACT_UNKNOWN_FREES))
+        page_say(screen, INK_FAINT,
+                 "note: %s frees were of blocks that were never seen, and are not counted",
+                 text_count(snapshot->facts[FACT_UNKNOWN_FREES], false).text);
+    if (snapshot_knows(snapshot, FACT_VERIFIED_STACKS))
+        page_say(screen, INK_FAINT, "note: %s disagreements with libunwind in %s stacks",
+                 text_count(snapshot->facts[FACT_UNWIND_DISAGREEMENTS], false).text,
+                 text_count(snapshot->facts[FACT_VERIFIED_STACKS], false).text);
+    VEC_EACH (hint, snapshot->hints)
+        page_say(screen, INK_FAINT, "note: %s", *hint);
+    if (shaped->has_unnamed_frames)
+        page_say(screen, INK_FAINT,
+                 "note: frames like module+0x1234 are in stripped files; find their debug symbols, "
+                 "then run `mtracer symbolize`");
+    arena_release(&arena);
+}
+
+static size_t lines_for_path(size_t room) {
+    return room < 100 ? 2 : 1;
+}
+
+size_t page_path_columns(const struct screen *screen, size_t used) {
+    size_t room = room_beside(screen, used);
+    room = room < NARROWEST_PATH ? NARROWEST_PATH : room;
+    return !screen->columns ? 0 : lines_for_path(room) == 1 ? room : room * 7 / 4;
+}
+
+size_t page_path(const struct screen *screen, size_t used, const struct snapshot *snapshot,
+                 const struct stack *stack) {
+    size_t room = room_beside(screen, used), column = 0, lines = 1;
+    struct buffer text = {0};
+    if (!stack->depth)
+        page_put(screen, INK_PLAIN, 0, "(no stack)");
+    for (uint32_t level = 0; level < stack->depth + stack->is_shortened; level++) {
+        text.count = 0;
+        if (level < stack->depth)
+            frame_add_text(&text, snapshot, stack_frame(snapshot, stack, level));
+        else
+            buffer_add_text(&text, "…");
+        bool fits = column + 3 + text_width(buffer_text(&text)) <= room;
+        if (level && !fits && level == stack->depth)
+            break;
+        if (level && !fits) {
+            page_put(screen, INK_PLAIN, 0, "\n");
+            put_blanks(screen, (int)used);
+            column = 0;
+            lines++;
+        }
+        if (level)
+            page_put(screen, INK_FAINT, 0, " < ");
+        column += level ? 3 : 0;
+        column += put_cut(screen, level ? INK_PLAIN : INK_BOLD, room - column, text.items);
+    }
+    page_put(screen, INK_PLAIN, 0, "\n");
+    VEC_FREE(text);
+    return lines;
+}

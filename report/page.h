@@ -1,0 +1,37 @@
+/* page.h: the pieces that all text reports share. */
+#pragma once
+#include "base/text.h"
+#include "report/shape.h"
+
+enum ink { INK_PLAIN, INK_BOLD, INK_FAINT, INK_GREW, INK_SHRANK, INK_WARNING };
+
+/* `text` is safe to show, and is padded to `width`: on the left if that is positive. */
+void page_put(const struct screen *screen, enum ink ink, int width, const char *text);
+/* Makes the text safe, and wraps it at blanks. Returns the lines that it took. */
+__attribute__((format(printf, 3, 4))) size_t page_say(const struct screen *screen, enum ink ink,
+                                                      const char *format, ...);
+/* Ends a line that has `used` columns so far with `text`, cut to fit. */
+void page_end_line(const struct screen *screen, enum ink ink, size_t used, const char *text);
+
+struct short_text page_figure(enum figure figure, int64_t value, bool sign);
+/* "12.8 MB (24,428 blocks)", as far as the snapshot has those figures. */
+const char *page_amount(struct arena *home, const struct snapshot *snapshot, enum figure metric,
+                        const int64_t *figures);
+static inline enum ink page_ink_for(const struct snapshot *snapshot, int64_t value) {
+    return !snapshot->is_difference || !value ? INK_PLAIN : value > 0 ? INK_GREW : INK_SHRANK;
+}
+
+/* The total, what snapshot it is of, and why it may not be exact. Returns the lines taken. */
+size_t page_head(const struct screen *screen, const struct snapshot *snapshot,
+                 const struct view *view);
+size_t page_caveats(const struct screen *screen, const struct snapshot *snapshot);
+/* What was left out, and hints. `small_things` names what HIDDEN_SMALL counts. */
+void page_foot(const struct screen *screen, const struct shaped *shaped, const struct view *view,
+               const char *small_things);
+
+/* How many columns a path may take beside `used` others, over the lines that page_path uses. */
+size_t page_path_columns(const struct screen *screen, size_t used);
+/* Ends the line with the stack's frames. Returns the lines taken; without `screen->out`, only that.
+ */
+size_t page_path(const struct screen *screen, size_t used, const struct snapshot *snapshot,
+                 const struct stack *stack);

@@ -1,0 +1,106 @@
+#include "snapshot/call_tree.h"
+
+#include <string.h>
+
+struct member {
+    const uint32_t *frames;
+    uint32_t depth, slot;
+    int64_t value, before;
+};
+
+struct call_tree {
+    struct arena *home;
+    unsigned options;
+    struct call_node root;
+    struct member *members, *spare;
+    uint32_t *slot_of_frame; /* while a node is being opened: its child's number, from 1 */
+    struct call_node *slots;
+};
+
+static void count_in(struct call_node *node, const struct member *member) {
+    node->value += member->value;
+    node->before += member->before;
+    node->weight += llabs(member->value);
+    node->count++;
+}
+
+struct call_tree *call_tree_new(struct arena *home, const struct snapshot *snapshot,
+                                enum figure figure, unsigned options) {
+    struct call_tree *tree = ARENA_NEW(home, struct call_tree, 1);
+    *tree = (struct call_tree){
+        .home = home,
+        .options = options,
+        .members = ARENA_NEW(home, struct member, snapshot->stacks.count),
+        .spare = ARENA_NEW(home, struct member, snapshot->stacks.count),
+        .slot_of_frame = ARENA_NEW(home, uint32_t, snapshot->frames.count),
+        .slots = ARENA_NEW(home, struct call_node, snapshot->frames.count + 1),
+    };
+    VEC_EACH (stack, snapshot->stacks) {
+        struct member member = {.frames = stack->frames,
+                                .value = stack->figures[figure],
+                                .before = stack->before ? stack->before[figure] : 0};
+        if (!member.value && !member.before)
+            continue;
+        member.depth =
+            options & TREE_ENDS_AT_MAIN ? stack_depth_to_main(snapshot, stack) : stack->depth;
+        tree->members[tree->root.count] = member;
+        count_in(&tree->root, &member);
+    }
+    return tree;
+}
+
+struct call_node *call_tree_root(struct call_tree *tree) {
+    return &tree->root;
+}
+
+static int heaviest_first(const void *left, const void *right) {
+    const struct call_node *a = left, *b = right;
+    return a->weight != b->weight ? ORDER(b->weight, a->weight) : ORDER(a->frame, b->frame);
+}
+
+/* Slot 0 takes the stacks that end at this node. Returns the last slot used. */
+static uint32_t deal_into_slots(struct call_tree *tree, const struct call_node *node) {
+    uint32_t last = 0;
+    tree->slots[0] = (struct call_node){0};
+    for (struct member *member = tree->members + node->first, *end = member + node->count;
+         member < end; member++) {
+        member->slot = 0;
+        if (node->level < member->depth) {
+            uint32_t frame =
+                member->frames[tree->options & TREE_TOP_DOWN ? member->depth - 1 - node->level
+                                                             : node->level];
+            if (!tree->slot_of_frame[frame]) {
+                tree->slot_of_frame[frame] = ++last;
+                tree->slots[last] = (struct call_node){.frame = frame, .level = node->level + 1};
+            }
+            member->slot = tree->slot_of_frame[frame];
+        }
+        count_in(&tree->slots[member->slot], member);
+    }
+    return last;
+}
+
+void call_tree_open(struct call_tree *tree, struct call_node *node) {
+    if (node->is_open)
+        return;
+    node->is_open = true;
+    uint32_t last = deal_into_slots(tree, node), end = node->first;
+    for (uint32_t slot = 0; slot <= last; slot++) {
+        end += tree->slots[slot].count;
+        tree->slots[slot].first = end;
+    }
+    if (last == 1 && !tree->slots[0].count) {
+        tree->slots[1].first = node->first;
+    } else {
+        memcpy(tree->spare, tree->members + node->first, node->count * sizeof *tree->spare);
+        for (uint32_t i = 0; i < node->count; i++)
+            tree->members[--tree->slots[tree->spare[i].slot].first] = tree->spare[i];
+    }
+    node->children = ARENA_NEW(tree->home, struct call_node, last);
+    for (uint32_t slot = 1; slot <= last; slot++) {
+        tree->slot_of_frame[tree->slots[slot].frame] = 0;
+        if (tree->slots[slot].weight)
+            node->children[node->child_count++] = tree->slots[slot];
+    }
+    sort(node->children, node->child_count, sizeof *node->children, heaviest_first);
+}

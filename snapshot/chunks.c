@@ -1,0 +1,80 @@
+#include "snapshot/chunks.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <zlib.h>
+#include <zstd.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are copied as they are");
+
+enum { SIZE_AT = 4, PACKED_SIZE_AT = 12, CHECKSUM_AT = 20 };
+
+static uint32_t checksum_of(const uint8_t *chunk, size_t packed_size) {
+    return (uint32_t)crc32_z(crc32_z(0, chunk, CHECKSUM_AT), chunk + CHUNK_HEAD_BYTES, packed_size);
+}
+
+void chunks_begin(struct buffer *out, const struct chunks_format *format) {
+    buffer_add(out, format->signature, sizeof format->signature);
+    buffer_add(out, &format->version, sizeof format->version);
+}
+
+void chunks_add(struct buffer *out, const char tag[4], const void *data, size_t size, int level) {
+    size_t room = ZSTD_compressBound(size);
+    VEC_RESERVE(*out, out->count + CHUNK_HEAD_BYTES + room);
+    uint8_t *chunk = (uint8_t *)out->items + out->count;
+    size_t packed_size =
+        size ? ZSTD_compress(chunk + CHUNK_HEAD_BYTES, room, data, size, level) : 0;
+    if (ZSTD_isError(packed_size))
+        out_of_memory();
+    memcpy(chunk, tag, 4);
+    memcpy(chunk + SIZE_AT, &size, 8);
+    memcpy(chunk + PACKED_SIZE_AT, &packed_size, 8);
+    uint32_t checksum = checksum_of(chunk, packed_size);
+    memcpy(chunk + CHECKSUM_AT, &checksum, 4);
+    out->count += CHUNK_HEAD_BYTES + packed_size;
+}
+
+bool chunks_check_start(const void *data, size_t size, const struct chunks_format *format,
+                        struct error *err) {
+    if (!size)
+        return error_set(err, "the file is empty");
+    if (memcmp(data, format->signature, size < 8 ? size : 8) != 0)
+        return error_set(err, "it is not an mtrace %s: the signature at byte 0 is wrong",
+                         format->name);
+    if (size < CHUNKS_FILE_HEAD_BYTES)
+        return error_set(err, "the file is cut short at byte %zu, in its header", size);
+    uint32_t version;
+    memcpy(&version, (const char *)data + 8, 4);
+    if (!version || version > format->version)
+        return error_set(
+            err,
+            "it has format version %u (byte 8), and this mtracer reads up to %u: use a newer one",
+            version, format->version);
+    return true;
+}
+
+bool chunk_read_head(const void *data, struct chunk_head *head, struct error *err) {
+    memcpy(head->tag, data, 4);
+    memcpy(&head->size, (const char *)data + SIZE_AT, 8);
+    memcpy(&head->packed_size, (const char *)data + PACKED_SIZE_AT, 8);
+    if (head->size > CHUNK_SIZE_LIMIT || head->packed_size > CHUNK_SIZE_LIMIT)
+        return error_set(err, "it is corrupt, or larger than the limit of 2 GiB");
+    return true;
+}
+
+bool chunk_unpack(const void *data, const struct chunk_head *head, struct buffer *out,
+                  struct error *err) {
+    const uint8_t *chunk = data;
+    uint32_t checksum;
+    memcpy(&checksum, chunk + CHECKSUM_AT, 4);
+    if (checksum != checksum_of(chunk, head->packed_size))
+        return error_set(err, "it is corrupt: the checksum is wrong");
+    if (!out)
+        return true;
+    VEC_RESERVE(*out, head->size + 1);
+    out->count = head->size;
+    if (head->size && ZSTD_decompress(out->items, head->size, chunk + CHUNK_HEAD_BYTES,
+                                      head->packed_size) != head->size)
+        return error_set(err, "it is corrupt: it does not unpack to %" PRIu64 " bytes", head->size);
+    return true;
+}

@@ -1,0 +1,170 @@
+/* A process's directory as a source. */
+#include "snapshot/source_kinds.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "snapshot/snap.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+static struct snapshot *load_massif(const char *file, struct error *err) {
+    struct source *source = source_open(file, &(struct wish){.last_count = 1}, err);
+    struct snapshot *snapshot =
+        source ? source_load(source, source_select(source, NULL, err), err) : NULL;
+    source_close(source);
+    return snapshot;
+}
+
+struct snapshot *directory_load(const char *file, bool head_only, struct error *err) {
+    if (text_ends(file, ".massif"))
+        return load_massif(file, err);
+    struct buffer data = {0};
+    struct snapshot *snapshot = NULL;
+    if (!file_read(AT_FDCWD, file, &data))
+        error_format_errno(err, "cannot read %s", file);
+    else if (!(snapshot = snap_decode(data.items, data.count, head_only, err)))
+        error_prefix(err, "cannot read %s", file);
+    VEC_FREE(data);
+    return snapshot;
+}
+
+static bool exists_in(struct source *source, const char *stem, const char *suffix) {
+    return !access(arena_printf(&source->arena, "%s/%s%s", source->path, stem, suffix), F_OK);
+}
+
+/* A damaged snapshot is still listed, so that choosing it gives its error, and others still work.
+ */
+static void add_entry(struct source *source, const char *file_name) {
+    const char *stem = arena_strndup(&source->arena, file_name, strcspn(file_name, ".")),
+               *suffix = file_name + strlen(stem);
+    bool is_numbered = *stem && !stem[strspn(stem, "0123456789")];
+    if (!is_numbered && strcmp(stem, "exit") != 0 && strcmp(stem, "peak") != 0 &&
+        strcmp(stem, "checkpoint") != 0)
+        return;
+    if (strcmp(suffix, ".snap") != 0 &&
+        (strcmp(suffix, ".massif") != 0 || exists_in(source, stem, ".snap")))
+        return;
+    const char *file = arena_printf(&source->arena, "%s/%s", source->path, file_name);
+    struct error err;
+    struct snapshot *head = directory_load(file, true, &err);
+    if (!head && access(file, F_OK)) /* thinned out just now */
+        return;
+    struct entry entry = head ? source_entry_for(source, head)
+                              : (struct entry){.time = -1, .rss_bytes = -1, .has_tree = true};
+    if (head)
+        source->common->texts[TEXT_COMMAND] =
+            snapshot_intern(source->common, head->texts[TEXT_COMMAND]);
+    else
+        snapshot_add_caveat(source->common, "%s", err.text);
+    entry.name = stem;
+    entry.file = file;
+    entry.is_in_series = is_numbered;
+    entry.is_peak = !strcmp(stem, "peak");
+    VEC_PUSH(source->entries, entry);
+    snapshot_free(head);
+}
+
+static int rank_of(const struct entry *entry) {
+    return entry->is_peak ? 0 : entry->is_in_series ? 1 : strcmp(entry->name, "exit") ? 2 : 3;
+}
+
+static int by_name(const void *left, const void *right) {
+    const struct entry *a = left, *b = right;
+    return rank_of(a) != rank_of(b)
+               ? ORDER(rank_of(a), rank_of(b))
+               : ORDER(strtoull(a->name, NULL, 10), strtoull(b->name, NULL, 10));
+}
+
+static int by_time(const void *left, const void *right) {
+    const struct entry *a = left, *b = right;
+    return a->time != b->time ? ORDER(a->time, b->time) : by_name(a, b);
+}
+
+static void sort_entries(struct source *source) {
+    VEC_SORT(source->entries, by_name);
+    double latest = 0;
+    VEC_EACH (entry, source->entries) {
+        entry->time = entry->time < 0 ? latest : entry->time;
+        latest = entry->time > latest ? entry->time : latest;
+    }
+    VEC_SORT(source->entries, by_time);
+}
+
+/* The collector holds a lock on its log for as long as it lives. */
+static bool collector_is_gone(struct source *source) {
+    int fd = open(arena_printf(&source->arena, "%s/log", source->path),
+                  O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool is_gone = fd >= 0 && !flock(fd, LOCK_SH | LOCK_NB);
+    if (fd >= 0)
+        close(fd);
+    return is_gone;
+}
+
+static void mention_newer(struct source *source) {
+    char *stem = arena_strdup(&source->arena, source->path);
+    if (!text_starts(text_basename(stem), "mtrace."))
+        return;
+    const char *newest = NULL;
+    /* Either "mtrace.NAME.PID" with ".2" after it, or "mtrace.NAME.PID.2" with ".3" in its place.
+     */
+    char *dot = strrchr(stem, '.');
+    long own = strtol(dot + 1, NULL, 10);
+    for (int pass = 0; pass < 2 && !newest; pass++) {
+        for (long number = pass ? own + 1 : 2;; number++) {
+            const char *next = arena_printf(&source->arena, "%s.%ld", stem, number);
+            if (access(next, F_OK))
+                break;
+            newest = next;
+        }
+        *dot = 0;
+        if (access(stem, F_OK))
+            break;
+    }
+    if (newest)
+        snapshot_add_hint(source->common, "there is a newer directory for this name and pid: %s",
+                          newest);
+}
+
+bool directory_list(struct source *source, struct error *err) {
+    source->kind = SOURCE_DIRECTORY;
+    for (size_t length = strlen(source->path); length > 1 && source->path[length - 1] == '/';)
+        source->path = arena_strndup(&source->arena, source->path, --length);
+    bool is_abandoned = collector_is_gone(source);
+    DIR *directory = opendir(source->path);
+    if (!directory)
+        return error_errno(err, "cannot read %s", source->path);
+    const char *inner = NULL;
+    for (struct dirent *file; (file = readdir(directory));) {
+        add_entry(source, file->d_name);
+        if (text_starts(file->d_name, "mtrace."))
+            inner = arena_strdup(&source->arena, file->d_name);
+    }
+    closedir(directory);
+    sort_entries(source);
+    mention_newer(source);
+    if (is_abandoned && !exists_in(source, "exit", ".snap") &&
+        !exists_in(source, "exit", ".massif"))
+        snapshot_add_hint(source->common,
+                          "there is no exit snapshot: the collector was killed or could not write, "
+                          "so what came after the last snapshot is lost (see %s/log)",
+                          source->path);
+    if (source->entries.count)
+        return true;
+    if (inner)
+        return error_set(err,
+                         "%s holds no snapshots: name a process's directory in it, such as %s/%s",
+                         source->path, source->path, inner);
+    if (is_abandoned)
+        return error_set(
+            err, "%s holds no snapshots: its collector was killed or could not write (see its log)",
+            source->path);
+    return error_set(err, "%s holds no snapshots%s", source->path,
+                     exists_in(source, "log", "")
+                         ? " yet: send the process SIGUSR1, or run `mtracer snap PID`"
+                         : "");
+}

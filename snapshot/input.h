@@ -1,0 +1,33 @@
+/* input.h: a file or standard input, unpacked if it is gzip, bzip2, xz or zstd, as lines. */
+#pragma once
+#include "base/buffer.h"
+#include "base/error.h"
+
+enum {
+    INPUT_LINE_LIMIT = 16 << 20,
+    /* Beyond the first 256 MiB, packed data may grow this many times. Real files reach 1,000. */
+    INPUT_RATIO_LIMIT = 20000,
+};
+#define INPUT_SIZE_LIMIT (1ULL << 38)
+
+struct input;
+
+/* Borrows `fd`. */
+struct input *input_open(int fd);
+void input_close(struct input *input);
+
+/* The first bytes, unpacked, without consuming them; fewer only if that is all there is. */
+const char *input_peek(struct input *input, size_t wanted, size_t *size);
+/* All that is left, up to `limit` bytes. */
+const char *input_rest(struct input *input, size_t limit, size_t *size);
+
+/* The next line that is not blank, without a byte order mark, its line end or blanks at its end.
+ * It may be changed, and lasts until the next call. NULL at the end, or after a failure. */
+char *input_line(struct input *input, size_t *length);
+/* Makes the next call give the same line again. */
+void input_unread(struct input *input);
+uint64_t input_line_number(const struct input *input);
+/* Whether the latest line was the file's last and had no line end. */
+bool input_line_is_unfinished(const struct input *input);
+/* NULL unless reading or unpacking has failed. */
+const char *input_failure(const struct input *input);

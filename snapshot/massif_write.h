@@ -1,0 +1,22 @@
+/* massif_write.h: Valgrind's massif format, strict enough for ms_print and massif-visualizer. */
+#pragma once
+#include "base/buffer.h"
+#include "snapshot/snapshot.h"
+
+/* Trees with more nodes than this are pruned, and say at what threshold. */
+enum { MASSIF_NODE_LIMIT = 100000 };
+/* Starts the `desc:` line of our files; the notes after MASSIF_CAVEAT are the snapshot's. */
+#define MASSIF_OURS "mtrace"
+#define MASSIF_CAVEAT " | not exact: "
+
+/* One snapshot, with its tree of live bytes. */
+void massif_write(const struct snapshot *snapshot, struct buffer *out);
+/* The snapshot's timeline. The peak's tree comes from `peak` if there is one. */
+void massif_write_timeline(const struct snapshot *snapshot, const struct snapshot *peak,
+                           struct buffer *out);
+/* Valgrind's xtree layout: one "snapshot" for each current, allocated and freed figure. */
+void massif_write_xtree(const struct snapshot *snapshot, struct buffer *out);
+
+/* Valgrind's names for the six figures, indexed by enum figure. */
+enum { XTREE_FIGURES = FREED_BLOCKS + 1 };
+extern const char *const xtree_labels[XTREE_FIGURES];

@@ -1,0 +1,13 @@
+/* snap.h: the .snap format, which holds the whole model. See docs/formats.md. */
+#pragma once
+#include "snapshot/chunks.h"
+#include "snapshot/snapshot.h"
+
+extern const struct chunks_format snap_format;
+
+enum snap_value_type { SNAP_NUMBER, SNAP_TEXT };
+
+void snap_encode(const struct snapshot *snapshot, struct buffer *out);
+
+/* With `head_only`, checks the whole file but gives only totals, facts, texts and notes. */
+struct snapshot *snap_decode(const void *data, size_t size, bool head_only, struct error *err);

@@ -1,0 +1,190 @@
+#include "snapshot/snapshot.h"
+
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+const struct figure_info figure_table[FIGURE_COUNT] = {
+    [LIVE_BYTES] = {"live_bytes", "live heap", true, LIVE_BLOCKS},
+    [LIVE_BLOCKS] = {"live_blocks", "live heap", false, LIVE_BYTES},
+    [ALLOCATED_BYTES] = {"allocated_bytes", "allocated", true, ALLOCATED_BLOCKS},
+    [ALLOCATED_BLOCKS] = {"allocated_blocks", "allocated", false, ALLOCATED_BYTES},
+    [FREED_BYTES] = {"freed_bytes", "freed", true, FREED_BLOCKS},
+    [FREED_BLOCKS] = {"freed_blocks", "freed", false, FREED_BYTES},
+    [TEMPORARY_BLOCKS] = {"temporary_blocks", "temporary", false, TEMPORARY_BLOCKS},
+};
+
+const char *const fact_names[FACT_COUNT] = {
+    [FACT_PID] = "pid",
+    [FACT_RUN_ID] = "run_id",
+    [FACT_TIME_MS] = "time_ms",
+    [FACT_STARTED_UNIX_MS] = "started_unix_ms",
+    [FACT_PEAK_BYTES] = "peak_bytes",
+    [FACT_LOST_EVENTS] = "lost_events",
+    [FACT_UNKNOWN_FREES] = "unknown_frees",
+    [FACT_VERIFIED_STACKS] = "verified_stacks",
+    [FACT_UNWIND_DISAGREEMENTS] = "unwind_disagreements",
+    [FACT_EXIT_STATUS] = "exit_status",
+    [FACT_EXIT_SIGNAL] = "exit_signal",
+    [FACT_RSS_BYTES] = "rss_bytes",
+    [FACT_VIRTUAL_BYTES] = "virtual_bytes",
+    [FACT_HEAP_EXTRA_BYTES] = "heap_extra_bytes",
+    [FACT_STACK_BYTES] = "stack_bytes",
+};
+
+const char *const text_field_names[TEXT_COUNT] = {"command", "name", "label", "trigger", "ending"};
+
+struct snapshot *snapshot_new(void) {
+    return must_calloc(1, sizeof(struct snapshot));
+}
+
+void snapshot_free(struct snapshot *snapshot) {
+    if (!snapshot)
+        return;
+    VEC_FREE(snapshot->caveats);
+    VEC_FREE(snapshot->hints);
+    VEC_FREE(snapshot->modules);
+    VEC_FREE(snapshot->frames);
+    VEC_FREE(snapshot->stacks);
+    VEC_FREE(snapshot->threads);
+    VEC_FREE(snapshot->timeline);
+    VEC_FREE(snapshot->unknown_parts);
+    names_release(&snapshot->strings);
+    index_release(&snapshot->frame_index);
+    index_release(&snapshot->module_index);
+    arena_release(&snapshot->arena);
+    free(snapshot);
+}
+
+struct snapshot *snapshot_like(const struct snapshot *from) {
+    struct snapshot *copy = snapshot_new();
+    copy->has_figures = from->has_figures;
+    copy->has_facts = from->has_facts;
+    copy->has_tree = from->has_tree;
+    copy->is_difference = from->is_difference;
+    copy->before_name = snapshot_intern(copy, from->before_name);
+    copy->matched_by = from->matched_by;
+    memcpy(copy->totals, from->totals, sizeof copy->totals);
+    memcpy(copy->facts, from->facts, sizeof copy->facts);
+    for (int i = 0; i < TEXT_COUNT; i++)
+        copy->texts[i] = snapshot_intern(copy, from->texts[i]);
+    VEC_EACH (caveat, from->caveats)
+        VEC_PUSH(copy->caveats, snapshot_intern(copy, *caveat));
+    VEC_EACH (hint, from->hints)
+        VEC_PUSH(copy->hints, snapshot_intern(copy, *hint));
+    return copy;
+}
+
+const char *snapshot_intern(struct snapshot *snapshot, const char *text) {
+    return names_intern(&snapshot->strings, &snapshot->arena, text);
+}
+
+uint32_t snapshot_add_module(struct snapshot *snapshot, struct module module) {
+    module.path = snapshot_intern(snapshot, module.path);
+    module.build_id = snapshot_intern(snapshot, module.build_id);
+    uint64_t hash =
+        hash_mix(hash_mix((uintptr_t)module.path, (uintptr_t)module.build_id), module.bias);
+    INDEX_EACH (id, &snapshot->module_index, hash)
+        if (!memcmp(&snapshot->modules.items[id], &module, sizeof module))
+            return id + 1;
+    index_add(&snapshot->module_index, hash, (uint32_t)snapshot->modules.count);
+    VEC_PUSH(snapshot->modules, module);
+    return (uint32_t)snapshot->modules.count;
+}
+
+static bool same_frame(const struct frame *a, const struct frame *b) {
+    return a->function == b->function && a->file == b->file && a->address == b->address &&
+           a->offset == b->offset && a->line == b->line && a->module == b->module &&
+           a->flags == b->flags;
+}
+
+uint32_t snapshot_add_frame(struct snapshot *snapshot, struct frame frame) {
+    frame.function = snapshot_intern(snapshot, frame.function);
+    frame.file = snapshot_intern(snapshot, frame.file);
+    frame.flags =
+        (frame.flags & FRAME_STORED_FLAGS) | (text_same(frame.function, "main") ? FRAME_MAIN : 0);
+    uint64_t hash = hash_mix(hash_mix((uintptr_t)frame.function, (uintptr_t)frame.file),
+                             (uint64_t)frame.line << 32 | frame.module);
+    hash = hash_mix(hash_mix(hash, frame.address), frame.offset);
+    INDEX_EACH (id, &snapshot->frame_index, hash)
+        if (same_frame(&snapshot->frames.items[id], &frame))
+            return id;
+    index_add(&snapshot->frame_index, hash, (uint32_t)snapshot->frames.count);
+    VEC_PUSH(snapshot->frames, frame);
+    return (uint32_t)snapshot->frames.count - 1;
+}
+
+uint32_t snapshot_add_mark(struct snapshot *snapshot, enum frame_flag mark) {
+    const char *name = mark == FRAME_CUT      ? "(cut at the depth limit)"
+                       : mark == FRAME_BROKEN ? "(no unwind information)"
+                                              : "(below the threshold)";
+    return snapshot_add_frame(snapshot, (struct frame){.function = name, .flags = mark});
+}
+
+uint32_t snapshot_import_frame(struct snapshot *snapshot, const struct snapshot *from,
+                               struct frame frame) {
+    if (frame.module)
+        frame.module = snapshot_add_module(snapshot, *frame_module(from, &frame));
+    return snapshot_add_frame(snapshot, frame);
+}
+
+struct stack *snapshot_add_stack(struct snapshot *snapshot, const uint32_t *frames, size_t depth) {
+    VEC_PUSH(snapshot->stacks,
+             (struct stack){.frames = arena_copy(&snapshot->arena, frames, depth * sizeof *frames),
+                            .depth = (uint32_t)depth});
+    return &snapshot->stacks.items[snapshot->stacks.count - 1];
+}
+
+/* NULL if the snapshot has had this text before. */
+__attribute__((format(printf, 2, 0))) static const char *
+new_note(struct snapshot *snapshot, const char *format, va_list args) {
+    char text[2048];
+    vsnprintf(text, sizeof text, format, args);
+    size_t known = snapshot->strings.list.count;
+    const char *note = snapshot_intern(snapshot, text);
+    return snapshot->strings.list.count > known ? note : NULL;
+}
+
+void snapshot_add_caveat(struct snapshot *snapshot, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    const char *note = new_note(snapshot, format, args);
+    va_end(args);
+    if (note)
+        VEC_PUSH(snapshot->caveats, note);
+}
+
+void snapshot_add_hint(struct snapshot *snapshot, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    const char *note = new_note(snapshot, format, args);
+    va_end(args);
+    if (note)
+        VEC_PUSH(snapshot->hints, note);
+}
+
+void snapshot_sum(struct snapshot *snapshot) {
+    memset(snapshot->totals, 0, sizeof snapshot->totals);
+    VEC_EACH (stack, snapshot->stacks)
+        for (int figure = 0; figure < FIGURE_COUNT; figure++)
+            snapshot->totals[figure] += stack->figures[figure];
+}
+
+uint32_t stack_depth_to_main(const struct snapshot *snapshot, const struct stack *stack) {
+    enum { STARTUP_FRAMES = 6 };
+    for (uint32_t depth = stack->depth; depth && stack->depth - depth < STARTUP_FRAMES; depth--)
+        if (stack_frame(snapshot, stack, depth - 1)->flags & FRAME_MAIN)
+            return depth;
+    return stack->depth;
+}
+
+void stack_add(struct stack *sum, const struct stack *more) {
+    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+        sum->figures[figure] += more->figures[figure];
+        if (sum->before && more->before)
+            sum->before[figure] += more->before[figure];
+    }
+    sum->may_be_hidden |= more->may_be_hidden;
+}

@@ -1,0 +1,195 @@
+/* snapshot.h: the one model of a heap at a moment, whoever recorded it. Also holds a difference
+ * between two. Everything that a snapshot points to lives in its arena. */
+#pragma once
+#include "base/alloc.h"
+#include "base/arena.h"
+#include "base/names.h"
+
+enum figure {
+    LIVE_BYTES,
+    LIVE_BLOCKS,
+    ALLOCATED_BYTES,
+    ALLOCATED_BLOCKS,
+    FREED_BYTES,
+    FREED_BLOCKS,
+    TEMPORARY_BLOCKS,
+    FIGURE_COUNT,
+};
+#define HEAP_FIGURES ((1U << (TEMPORARY_BLOCKS + 1)) - 1)
+
+struct figure_info {
+    const char *name;  /* in JSON, .snap files and --metric */
+    const char *title; /* leads a report */
+    bool is_bytes;
+    enum figure partner; /* the blocks for these bytes, and the reverse; else itself */
+};
+extern const struct figure_info figure_table[FIGURE_COUNT];
+
+/* Numbers about the whole process. Any may be absent. */
+enum fact {
+    FACT_PID,
+    FACT_RUN_ID, /* the same in all snapshots of one process */
+    FACT_TIME_MS,
+    FACT_STARTED_UNIX_MS,
+    FACT_PEAK_BYTES,
+    FACT_LOST_EVENTS,
+    FACT_UNKNOWN_FREES,
+    FACT_VERIFIED_STACKS,
+    FACT_UNWIND_DISAGREEMENTS,
+    FACT_EXIT_STATUS,
+    FACT_EXIT_SIGNAL,
+    FACT_RSS_BYTES, /* from here on, facts about memory */
+    FACT_VIRTUAL_BYTES,
+    FACT_HEAP_EXTRA_BYTES,
+    FACT_STACK_BYTES,
+    FACT_COUNT,
+};
+extern const char *const fact_names[FACT_COUNT];
+/* Another tool's runs have ids below 0. A lone snapshot of one, as vgdb writes it, has this. */
+enum { RUN_ID_UNKNOWN = 0 };
+
+enum text_field { TEXT_COMMAND, TEXT_NAME, TEXT_LABEL, TEXT_TRIGGER, TEXT_ENDING, TEXT_COUNT };
+extern const char *const text_field_names[TEXT_COUNT];
+
+struct module {
+    const char *path;
+    const char *build_id; /* in hex, or NULL */
+    uint64_t bias;
+};
+
+enum frame_flag {
+    FRAME_INLINED = 1, /* into the frame after it, which has the same address */
+    FRAME_HAS_OFFSET = 2,
+    FRAME_CUT = 4,     /* a mark: the stack went on beyond the depth limit */
+    FRAME_BROKEN = 8,  /* a mark: no unwind table led further */
+    FRAME_HIDDEN = 16, /* a mark: stands for callers under another tool's threshold */
+    FRAME_MARKS = FRAME_CUT | FRAME_BROKEN | FRAME_HIDDEN,
+    FRAME_STORED_FLAGS = 31,
+    FRAME_MAIN = 32, /* derived from the name */
+};
+
+/* Strings are NULL when unknown. Within a snapshot, equal strings are the same pointer. */
+struct frame {
+    const char *function, *file;
+    uint64_t address; /* the return address in the process; 0 if unknown */
+    uint64_t offset;  /* that, minus the module's load bias */
+    uint32_t line;
+    uint32_t module; /* counts from 1; 0 is none */
+    uint32_t flags;
+};
+
+struct thread {
+    const char *name;
+    uint32_t tid; /* 0 stands for all ended threads of that name */
+};
+
+/* The live blocks that one thread allocated at one stack in one span of time. */
+struct cohort {
+    int64_t first_ms, last_ms, bytes, blocks;
+    uint32_t thread;
+};
+
+struct stack {
+    uint32_t *frames; /* innermost first */
+    uint32_t depth;
+    uint32_t cohort_count;
+    struct cohort *cohorts;
+    int64_t figures[FIGURE_COUNT];
+    int64_t *before;    /* in a difference, the figures that it starts from; else NULL */
+    bool is_shortened;  /* a view has left out outer frames */
+    bool may_be_hidden; /* in a difference: one side may have it under another tool's threshold */
+};
+
+struct share {
+    uint32_t stack;
+    int64_t bytes;
+};
+
+/* A moment of the run. Its shares, if it has any, are the largest stacks of that moment. */
+struct point {
+    int64_t time_ms, live_bytes, rss_bytes, allocated_bytes, allocated_blocks;
+    bool is_peak;
+    uint32_t share_count;
+    struct share *shares;
+};
+
+/* A part of a .snap file that a later version added. */
+struct unknown_part {
+    char tag[4];
+    const void *data;
+    size_t size;
+};
+
+enum { STACK_DEPTH_LIMIT = 1 << 16, SNAPSHOT_FRAME_LIMIT = 1 << 29 };
+#define FIGURE_LIMIT (INT64_C(1) << 61) /* so that sums and differences cannot overflow */
+
+struct snapshot {
+    struct arena arena;
+    uint32_t has_figures, has_facts; /* bit sets */
+    bool has_tree, has_cohorts, is_difference;
+    const char *before_name, *matched_by; /* of a difference */
+    int64_t totals[FIGURE_COUNT];
+    int64_t facts[FACT_COUNT];
+    const char *texts[TEXT_COUNT];
+    VEC(const char *) caveats; /* why figures are not exact */
+    VEC(const char *) hints;   /* what would give a better answer */
+    VEC(struct module) modules;
+    VEC(struct frame) frames;
+    VEC(struct stack) stacks;
+    VEC(struct thread) threads;
+    VEC(struct point) timeline;
+    VEC(struct unknown_part) unknown_parts;
+    struct names strings;
+    struct index frame_index, module_index;
+};
+
+struct snapshot *snapshot_new(void);
+void snapshot_free(struct snapshot *snapshot);
+/* A snapshot with the totals, facts, texts and notes of `from`, and no stacks. */
+struct snapshot *snapshot_like(const struct snapshot *from);
+
+const char *snapshot_intern(struct snapshot *snapshot, const char *text);
+/* These copy their strings, and give an equal one that is already there its old number. */
+uint32_t snapshot_add_module(struct snapshot *snapshot, struct module module);
+uint32_t snapshot_add_frame(struct snapshot *snapshot, struct frame frame);
+uint32_t snapshot_add_mark(struct snapshot *snapshot, enum frame_flag mark);
+/* Adds another snapshot's frame, with its module. */
+uint32_t snapshot_import_frame(struct snapshot *snapshot, const struct snapshot *from,
+                               struct frame frame);
+/* Copies `frames`. The result is valid until the next call. */
+struct stack *snapshot_add_stack(struct snapshot *snapshot, const uint32_t *frames, size_t depth);
+/* A note that is already there is not repeated. */
+__attribute__((format(printf, 2, 3))) void snapshot_add_caveat(struct snapshot *snapshot,
+                                                               const char *format, ...);
+__attribute__((format(printf, 2, 3))) void snapshot_add_hint(struct snapshot *snapshot,
+                                                             const char *format, ...);
+/* Sets the totals to the sums over the stacks. */
+void snapshot_sum(struct snapshot *snapshot);
+
+static inline bool snapshot_has(const struct snapshot *snapshot, enum figure figure) {
+    return snapshot->has_figures >> figure & 1;
+}
+
+static inline bool snapshot_knows(const struct snapshot *snapshot, enum fact fact) {
+    return snapshot->has_facts >> fact & 1;
+}
+
+static inline void snapshot_set(struct snapshot *snapshot, enum fact fact, int64_t value) {
+    snapshot->facts[fact] = value;
+    snapshot->has_facts |= 1U << fact;
+}
+
+static inline const struct module *frame_module(const struct snapshot *snapshot,
+                                                const struct frame *frame) {
+    return frame->module ? &snapshot->modules.items[frame->module - 1] : NULL;
+}
+
+static inline const struct frame *stack_frame(const struct snapshot *snapshot,
+                                              const struct stack *stack, size_t level) {
+    return &snapshot->frames.items[stack->frames[level]];
+}
+
+/* Adds the figures of `more` to those of `sum`. */
+void stack_add(struct stack *sum, const struct stack *more);
+/* The stack's depth without the start-up frames below `main`. */
+uint32_t stack_depth_to_main(const struct snapshot *snapshot, const struct stack *stack);

@@ -1,0 +1,194 @@
+#include "snapshot/source_kinds.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A snapshot may be named without its suffix. */
+static bool find_path(const char *path, char found[PATH_MAX], struct stat *status) {
+    static const char *const suffixes[] = {"", ".snap", ".massif"};
+    int cause = 0;
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        snprintf(found, PATH_MAX, "%s%s", path, suffixes[i]);
+        if (!strcmp(path, "-") ? !fstat(STDIN_FILENO, status) : !stat(found, status))
+            return true;
+        cause = cause ? cause : errno;
+    }
+    errno = cause;
+    return false;
+}
+
+bool source_exists(const char *path) {
+    char found[PATH_MAX];
+    struct stat status;
+    return find_path(path, found, &status);
+}
+
+struct entry source_entry_for(struct source *source, const struct snapshot *snapshot) {
+    const char *name = snapshot->texts[TEXT_NAME] ? snapshot->texts[TEXT_NAME] : "0";
+    return (struct entry){
+        .name = arena_strdup(&source->arena, name),
+        .label = arena_strdup(&source->arena, snapshot->texts[TEXT_LABEL]),
+        .time = (double)snapshot->facts[FACT_TIME_MS],
+        .live_bytes = snapshot->totals[LIVE_BYTES],
+        .rss_bytes =
+            snapshot_knows(snapshot, FACT_RSS_BYTES) ? snapshot->facts[FACT_RSS_BYTES] : -1,
+        .has_tree = snapshot->has_tree,
+        .is_peak = !strcmp(name, "peak"),
+        .is_in_series = *name >= '0' && *name <= '9',
+    };
+}
+
+static bool visit_series(struct source *source, const struct wish *wish, struct error *err) {
+    VEC_EACH (entry, source->entries) {
+        if (!entry->is_in_series && source->kind == SOURCE_DIRECTORY)
+            continue;
+        struct snapshot *snapshot = source_load(source, entry, err);
+        if (!snapshot)
+            return false;
+        wish->visit(wish->context, entry, snapshot);
+    }
+    return true;
+}
+
+struct source *source_open(const char *path, const struct wish *wish, struct error *err) {
+    char found[PATH_MAX];
+    struct stat status;
+    if (!find_path(path, found, &status)) {
+        error_format_errno(err, "cannot read %s", path);
+        return NULL;
+    }
+    struct source *source = must_calloc(1, sizeof *source);
+    source->path = arena_strdup(&source->arena, found);
+    source->time_unit = "ms";
+    source->common = snapshot_new();
+    bool ok =
+        S_ISDIR(status.st_mode) ? directory_list(source, err) : stream_read(source, wish, err);
+    if (ok && wish->visit && source->kind != SOURCE_STREAM)
+        ok = visit_series(source, wish, err);
+    if (ok)
+        return source;
+    source_close(source);
+    return NULL;
+}
+
+void source_close(struct source *source) {
+    if (!source)
+        return;
+    stream_release(source);
+    VEC_FREE(source->entries);
+    snapshot_free(source->common);
+    snapshot_free(source->only);
+    arena_release(&source->arena);
+    free(source);
+}
+
+bool source_name_matches(const char *name, const char *selector) {
+    bool numeric =
+        *selector && !selector[strspn(selector, "0123456789")] && *name >= '0' && *name <= '9';
+    return numeric ? !strcmp(name + strspn(name, "0"), selector + strspn(selector, "0"))
+                   : !strcmp(name, selector);
+}
+
+/* Adds the names of the snapshots that have trees to the message. */
+static void *offer_choices(const struct source *source, struct error *err) {
+    enum { AT_EACH_END = 40 };
+    size_t count = 0, seen = 0;
+    VEC_EACH (entry, source->entries)
+        count += entry->has_tree;
+    struct buffer names = {0};
+    VEC_EACH (entry, source->entries) {
+        if (!entry->has_tree)
+            continue;
+        if (++seen <= AT_EACH_END || count - seen < AT_EACH_END)
+            buffer_printf(&names, "%s%s%s", seen > 1 ? ", " : "", entry->name,
+                          entry->is_peak && entry->is_in_series ? " (peak)" : "");
+        else if (seen == AT_EACH_END + 1)
+            buffer_add_text(&names, ", ...");
+    }
+    struct error problem = *err;
+    error_format(err, "%s; %s%s", problem.text,
+                 !count                          ? "none of its snapshots has a tree"
+                 : source->kind == SOURCE_STREAM ? "those with a tree are "
+                                                 : "it has ",
+                 buffer_text(&names));
+    VEC_FREE(names);
+    return NULL;
+}
+
+/* Of a directory, the peak is a last resort: it repeats a moment that is past. */
+static const struct entry *last_before(const struct source *source, const struct entry *end,
+                                       bool series_only) {
+    const struct entry *peak = NULL;
+    while (end-- != source->entries.items) {
+        if (end->has_tree && (end->is_in_series || (!series_only && !end->is_peak)))
+            return end;
+        peak = end->has_tree && !series_only ? end : peak;
+    }
+    return peak;
+}
+
+static const struct entry *find(const struct source *source, const char *selector) {
+    const struct entry *found = NULL, *end = source->entries.items + source->entries.count;
+    VEC_EACH (entry, source->entries)
+        if (source_name_matches(entry->name, selector) ||
+            (entry->is_peak && !strcmp(selector, "peak")))
+            found = entry;
+    if (!found && !strcmp(selector, "peak"))
+        return source->largest;
+    if (!found && !strcmp(selector, "last"))
+        return last_before(source, end, false);
+    while (!found && end-- != source->entries.items)
+        found = text_same(end->label, selector) ? end : NULL;
+    return found;
+}
+
+const struct entry *source_select(const struct source *source, const char *selector,
+                                  struct error *err) {
+    const struct entry *end = source->entries.items + source->entries.count;
+    const struct entry *found = selector ? find(source, selector) : last_before(source, end, false);
+    if (!selector)
+        return found ? found : end - 1;
+    if (found && found->has_tree)
+        return found;
+    if (found)
+        error_format(err, "snapshot %s of %s has no tree, only a total of %s", found->name,
+                     source->path, text_bytes(found->live_bytes, false).text);
+    else
+        error_format(err, "%s has no snapshot %s", source->path, selector);
+    return offer_choices(source, err);
+}
+
+bool source_select_pair(const struct source *source, const struct entry *pair[2],
+                        struct error *err) {
+    for (int series_only = 1; series_only >= 0; series_only--) {
+        pair[1] = last_before(source, source->entries.items + source->entries.count, series_only);
+        pair[0] = pair[1] ? last_before(source, pair[1], series_only) : NULL;
+        if (pair[0])
+            return true;
+    }
+    error_format(err, "%s has fewer than two snapshots to compare", source->path);
+    return offer_choices(source, err);
+}
+
+struct snapshot *source_load(struct source *source, const struct entry *entry, struct error *err) {
+    struct snapshot *snapshot = source->only;
+    source->only = NULL;
+    if (!snapshot && source->kind == SOURCE_SNAP) {
+        error_format(err, "%s holds only one snapshot", source->path);
+        return NULL;
+    }
+    if (!snapshot)
+        snapshot =
+            entry->file ? directory_load(entry->file, false, err) : stream_load(source, entry);
+    if (!snapshot)
+        return NULL;
+    VEC_EACH (hint, source->common->hints)
+        snapshot_add_hint(snapshot, "%s", *hint);
+    return snapshot;
+}

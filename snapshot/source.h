@@ -1,0 +1,51 @@
+/* source.h: whatever holds snapshots: a process's directory, one of its files, or another tool's
+ * file. The kind is told by content. */
+#pragma once
+#include "base/error.h"
+#include "snapshot/snapshot.h"
+
+struct entry {
+    const char *name, *label;
+    double time;
+    int64_t live_bytes, rss_bytes; /* the latter is -1 if unknown */
+    bool has_tree, is_peak;
+    bool is_in_series;     /* numbered, unlike peak, checkpoint and exit */
+    const char *file;      /* in a directory */
+    struct raw_tree *tree; /* in a stream, if it was wished for */
+};
+
+/* A stream is read once, so it must be known beforehand which trees will be wanted. */
+struct wish {
+    const char *selectors[2];
+    unsigned last_count; /* the last so many that have trees */
+    /* If set, is given each snapshot of the series that has a tree, and frees it. */
+    void (*visit)(void *context, const struct entry *entry, struct snapshot *snapshot);
+    void *context;
+};
+
+enum source_kind { SOURCE_DIRECTORY, SOURCE_SNAP, SOURCE_STREAM };
+
+struct source {
+    enum source_kind kind;
+    const char *path, *time_unit;
+    VEC(struct entry) entries;   /* in order of time */
+    struct snapshot *common;     /* the command, and notes that go for every snapshot */
+    struct snapshot *only;       /* of a file that is one snapshot, until it is loaded */
+    const struct entry *largest; /* with a tree; stands in for a peak that is not marked */
+    const char *beside;          /* the .snap file that was read in place of a .massif */
+    struct arena arena;
+};
+
+/* Whether source_open would find something at `path`. "-" is standard input. */
+bool source_exists(const char *path);
+struct source *source_open(const char *path, const struct wish *wish, struct error *err);
+void source_close(struct source *source);
+
+/* With no selector, the last that has a tree. */
+const struct entry *source_select(const struct source *source, const char *selector,
+                                  struct error *err);
+/* The last two of the series, or else the last two there are. */
+bool source_select_pair(const struct source *source, const struct entry *pair[2],
+                        struct error *err);
+/* The caller frees the result. */
+struct snapshot *source_load(struct source *source, const struct entry *entry, struct error *err);

@@ -1,0 +1,16 @@
+/* source_kinds.h: what source.c needs from the reader of each kind. */
+#pragma once
+#include "snapshot/source.h"
+
+/* The entry's strings are copied into the source. */
+struct entry source_entry_for(struct source *source, const struct snapshot *snapshot);
+bool source_name_matches(const char *name, const char *selector);
+
+bool directory_list(struct source *source, struct error *err);
+/* Reads a .snap file, or a .massif file that has none beside it. */
+struct snapshot *directory_load(const char *file, bool head_only, struct error *err);
+
+/* Reads the file at the source's path from start to end. */
+bool stream_read(struct source *source, const struct wish *wish, struct error *err);
+struct snapshot *stream_load(const struct source *source, const struct entry *entry);
+void stream_release(struct source *source);

@@ -1,0 +1,105 @@
+#include "symbols/debug_search.h"
+
+#include "base/text.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <zlib.h>
+
+#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
+
+struct wanted {
+    const char *build_id;
+    GElf_Word checksum;  /* the debuglink's, for a module with no build-id */
+    const char *section; /* that the file must have, if not NULL */
+    struct elf_file *found;
+};
+
+static bool has_section(const struct elf_file *file, const char *name) {
+    Elf *elf = elf_file_parse(file);
+    bool has = elf_section_named(elf, name);
+    elf_end(elf);
+    return has;
+}
+
+__attribute__((format(printf, 2, 3))) static bool try_path(const struct wanted *wanted,
+                                                           const char *format, ...) {
+    char path[PATH_MAX];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(path, sizeof path, format, args);
+    va_end(args);
+    struct elf_file *file = wanted->found;
+    if (!elf_file_open(file, AT_FDCWD, path))
+        return false;
+    bool same = wanted->build_id
+                    ? elf_file_has_build_id(file, wanted->build_id)
+                    : crc32_z(0, (uint8_t *)file->image, file->size) == wanted->checksum;
+    if (!same || (wanted->section && !has_section(file, wanted->section)))
+        elf_file_close(file);
+    return file->image;
+}
+
+static bool try_build_id(const struct wanted *wanted, const char *root, const char *dir) {
+    const char *id = wanted->build_id;
+    return id && strlen(id) > 2 &&
+           try_path(wanted, "%s%s/.build-id/%.2s/%s.debug", root, dir, id, id + 2);
+}
+
+static bool try_all_below(const struct wanted *wanted, const char *dir) {
+    FTS *walk = wanted->build_id
+                    ? fts_open((char *[]){(char *)dir, NULL},
+                               FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL)
+                    : NULL;
+    bool found = false;
+    for (FTSENT *entry; walk && !found && (entry = fts_read(walk));)
+        found = try_path(wanted, "%s", entry->fts_path);
+    if (walk)
+        fts_close(walk);
+    return found;
+}
+
+bool debug_search_module(const struct debug_search *search, const struct module *module,
+                         struct elf_file *found) {
+    struct wanted wanted = {.build_id = module->build_id, .found = found};
+    *found = (struct elf_file){0};
+    return module->build_id &&
+           ((search->sysroot && try_path(&wanted, "%s%s", search->sysroot, module->path)) ||
+            try_path(&wanted, "%s", module->path));
+}
+
+static bool try_root(const struct wanted *wanted, const char *root, const char *path,
+                     const char *link) {
+    int folder = (int)(text_basename(path) - path);
+    if (try_build_id(wanted, root, SYSTEM_DEBUG_DIR))
+        return true;
+    return link && (try_path(wanted, "%s%.*s%s", root, folder, path, link) ||
+                    try_path(wanted, "%s%.*s.debug/%s", root, folder, path, link) ||
+                    try_path(wanted, "%s" SYSTEM_DEBUG_DIR "%.*s%s", root, folder, path, link));
+}
+
+bool debug_search_debug_file(const struct debug_search *search, const struct module *module,
+                             Elf *elf, struct elf_file *found) {
+    static const char *const best_first[] = {".debug_info", ".zdebug_info", ".symtab"};
+    struct wanted wanted = {.build_id = module->build_id, .found = found};
+    const char *link = elf ? dwelf_elf_gnu_debuglink(elf, &wanted.checksum) : NULL;
+    *found = (struct elf_file){0};
+    for (size_t i = 0; i < COUNT_OF(best_first); i++) {
+        wanted.section = best_first[i];
+        VEC_EACH (dir, search->dirs)
+            if (try_build_id(&wanted, "", *dir) || (link && try_path(&wanted, "%s/%s", *dir, link)))
+                return true;
+        if ((search->sysroot && try_root(&wanted, search->sysroot, module->path, link)) ||
+            try_root(&wanted, "", module->path, link))
+            return true;
+        VEC_EACH (dir, search->dirs)
+            if (try_all_below(&wanted, *dir))
+                return true;
+    }
+    return false;
+}

@@ -1,0 +1,127 @@
+#include "symbols/elf_file.h"
+
+#include <fcntl.h>
+#include <gelf.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { PIN_LIMIT_BYTES = 512 << 10 };
+
+/* A file that is cut short while we have it mapped reads as zeros from there on. */
+static void on_bus_error(int number, siginfo_t *info, void *context) {
+    (void)context;
+    uintptr_t page = (uintptr_t)getpagesize();
+    if (info->si_code != BUS_ADRERR ||
+        mmap((void *)((uintptr_t)info->si_addr & -page), page, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED) {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
+}
+
+__attribute__((constructor)) static void prepare(void) {
+    elf_version(EV_CURRENT);
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
+              NULL);
+}
+
+bool elf_file_open(struct elf_file *file, int dir_fd, const char *path) {
+    *file = (struct elf_file){0};
+    struct stat status;
+    if (fstatat(dir_fd, path, &status, 0) || !S_ISREG(status.st_mode))
+        return false;
+    int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return false;
+    void *image = MAP_FAILED;
+    /* Writable, as libelf unpacks section headers in place. */
+    if (!fstat(fd, &status) && S_ISREG(status.st_mode) &&
+        (size_t)status.st_size >= sizeof(Elf64_Ehdr))
+        image = mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+    close(fd);
+    if (image == MAP_FAILED)
+        return false;
+    *file = (struct elf_file){image, (size_t)status.st_size, status.st_ino};
+    if (memcmp(image, ELFMAG, SELFMAG) != 0)
+        elf_file_close(file);
+    return file->image;
+}
+
+void elf_file_close(struct elf_file *file) {
+    if (file->image)
+        munmap(file->image, file->size);
+    *file = (struct elf_file){0};
+}
+
+void elf_file_pin(struct elf_file *file) {
+    if (file->size > PIN_LIMIT_BYTES)
+        return;
+    /* Writing to each page would not do: truncation takes private copies too. */
+    void *copy = mmap(NULL, file->size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (copy == MAP_FAILED)
+        return;
+    memcpy(copy, file->image, file->size);
+    munmap(file->image, file->size);
+    file->image = copy;
+}
+
+void build_id_to_text(const uint8_t *bytes, size_t count, char text[BUILD_ID_TEXT_BYTES]) {
+    *text = 0;
+    for (size_t i = 0; i < count && 2 * count < BUILD_ID_TEXT_BYTES; i++)
+        snprintf(text + 2 * i, 3, "%02x", bytes[i]);
+}
+
+Elf *elf_file_parse(const struct elf_file *file) {
+    return file->image ? elf_memory(file->image, file->size) : NULL;
+}
+
+static void find_build_id(Elf_Data *notes, char text[BUILD_ID_TEXT_BYTES]) {
+    GElf_Nhdr note;
+    size_t name, value;
+    for (size_t at = 0; notes && (at = gelf_getnote(notes, at, &note, &name, &value));)
+        if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 &&
+            !memcmp((char *)notes->d_buf + name, "GNU", 4))
+            build_id_to_text((uint8_t *)notes->d_buf + value, note.n_descsz, text);
+}
+
+void elf_file_build_id(const struct elf_file *file, char text[BUILD_ID_TEXT_BYTES]) {
+    *text = 0;
+    Elf *elf = elf_file_parse(file);
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; !*text && (section = elf_nextscn(elf, section));)
+        if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOTE)
+            find_build_id(elf_getdata(section, NULL), text);
+    GElf_Phdr segment;
+    for (int i = 0; !*text && gelf_getphdr(elf, i, &segment); i++)
+        if (segment.p_type == PT_NOTE)
+            find_build_id(elf_getdata_rawchunk(elf, (int64_t)segment.p_offset, segment.p_filesz,
+                                               segment.p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR),
+                          text);
+    elf_end(elf);
+}
+
+bool elf_file_has_build_id(const struct elf_file *file, const char *build_id) {
+    char text[BUILD_ID_TEXT_BYTES];
+    elf_file_build_id(file, text);
+    return !strcmp(text, build_id);
+}
+
+Elf_Scn *elf_section_named(Elf *elf, const char *name) {
+    size_t names;
+    if (!elf || elf_getshdrstrndx(elf, &names))
+        return NULL;
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const char *found =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        if (found && header.sh_type != SHT_NOBITS && !strcmp(found, name))
+            return section;
+    }
+    return NULL;
+}

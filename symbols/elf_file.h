@@ -1,0 +1,27 @@
+/* elf_file.h: an ELF file in memory, which outlives its name on disk and holds no descriptor. */
+#pragma once
+#include <libelf.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { BUILD_ID_TEXT_BYTES = 2 * 64 + 1 };
+
+struct elf_file {
+    char *image; /* NULL if there is no file */
+    size_t size;
+    uint64_t inode;
+};
+
+/* Opens only regular files that start as ELF does, and never blocks. */
+bool elf_file_open(struct elf_file *file, int dir_fd, const char *path);
+void elf_file_close(struct elf_file *file);
+/* Makes a small file's image a private copy, which rewriting the file in place cannot change. */
+void elf_file_pin(struct elf_file *file);
+/* In hex; empty if it has none. */
+void elf_file_build_id(const struct elf_file *file, char text[BUILD_ID_TEXT_BYTES]);
+bool elf_file_has_build_id(const struct elf_file *file, const char *build_id);
+void build_id_to_text(const uint8_t *bytes, size_t count, char text[BUILD_ID_TEXT_BYTES]);
+
+/* NULL on failure. The caller ends it before closing the file. */
+Elf *elf_file_parse(const struct elf_file *file);
+Elf_Scn *elf_section_named(Elf *elf, const char *name);

@@ -1,0 +1,53 @@
+import functools
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+from harness import PLAIN_BUILD, PROGRAMS, ROOT, SANITIZED_BUILD, Tracer, sh  # noqa: E402
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "plain: uses the build without ASan, which cannot bear forks from threads or low limits")
+
+
+@pytest.fixture(scope="session")
+def compile_program(tmp_path_factory):
+    @functools.cache
+    def build(source, *flags, compiler=None, name=None):
+        output = tmp_path_factory.mktemp("program") / (name or Path(source).stem)
+        compiler = compiler or ("g++" if str(source).endswith(".cc") else "gcc")
+        sh(compiler, "-O2", "-g", "-pthread", "-D_GNU_SOURCE", "-fno-builtin", "-I", ROOT / "include",
+           *(["-fno-ipa-icf"] if compiler == "gcc" else []), PROGRAMS / source, "-o", output, *flags,
+           cwd=output.parent)
+        return output
+
+    return build
+
+
+@pytest.fixture
+def tracer(request, tmp_path, compile_program):
+    tracer = Tracer(PLAIN_BUILD if request.node.get_closest_marker("plain") else SANITIZED_BUILD,
+                    tmp_path, compile_program)
+    yield tracer
+    tracer.close()
+
+
+@pytest.fixture
+def public_tracer(compile_program):
+    """A tracer whose programs and folder any user can reach."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        folder.chmod(0o777)
+        for program in ("libmtrace.so", "mtrace-collector", "mtracer"):
+            shutil.copy(PLAIN_BUILD / program, folder)
+
+        def compile_here(*arguments, **options):
+            return Path(shutil.copy(compile_program(*arguments, **options), folder))
+
+        tracer = Tracer(folder, folder, functools.cache(compile_here))
+        yield tracer
+        tracer.close()

@@ -1,0 +1,48 @@
+"""Real servers, on unix sockets."""
+
+import socket
+
+from harness import sh, until
+
+
+class Redis:
+    def __init__(self, tracer, **settings):
+        self.socket = tracer.folder / "redis.sock"
+        self.process = tracer.start("redis-server", "--port", 0, "--unixsocket", "redis.sock", "--save", "",
+                                    "--logfile", "redis.log", **settings)
+        self.folder = tracer.folder
+        until(lambda: self.socket.exists() and self.ask("ping", check=False) == "PONG")
+
+    def ask(self, *words, **options):
+        return sh("redis-cli", "-s", "redis.sock", *words, cwd=self.folder, **options).stdout.strip()
+
+    def info(self, field):
+        return dict(line.split(":", 1) for line in self.ask("info").splitlines() if ":" in line)[field]
+
+    def load(self, count, size=100):
+        requests = "".join(f"*3\r\n$3\r\nSET\r\n$10\r\nk{n:09}\r\n${size}\r\n{'v' * size}\r\n" for n in range(count))
+        assert f"errors: 0, replies: {count}" in self.ask("--pipe", input=requests)
+
+    def stop(self):
+        self.ask("shutdown", "nosave")
+        return self.process.finish()
+
+
+NGINX_CONFIG = """
+daemon on; worker_processes 1; pid nginx.pid; error_log error.log;
+events {{ worker_connections 512; }}
+http {{
+    access_log access.log;
+    client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
+    server {{ listen unix:{socket}; location / {{ return 200 "hello"; }} }}
+}}
+"""
+
+
+def http_connection(path):
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(60)
+    connection.connect(str(path))
+    connection.sendall(b"GET / HTTP/1.1\r\nHost: test\r\n\r\n")
+    assert connection.recv(4096).endswith(b"hello")
+    return connection

@@ -1,0 +1,97 @@
+"""Every way to allocate, over every allocator."""
+
+import os
+import shutil
+
+import pytest
+from harness import functions, live, needs_root, sh, under
+
+ALLOCATORS = [(), *(("-Wl,--no-as-needed", f"-l{name}") for name in ("jemalloc", "tcmalloc_minimal", "mimalloc"))]
+each_allocator = pytest.mark.parametrize("link", ALLOCATORS, ids=["glibc", "jemalloc", "tcmalloc", "mimalloc"])
+
+
+def own(report, function):
+    stacks = [stack for stack in report["stacks"] if functions(stack)[0] == function]
+    return sum(s["live_bytes"] for s in stacks), sum(s["live_blocks"] for s in stacks)
+
+
+@each_allocator
+def test_the_malloc_family(tracer, link):
+    process = tracer.start(tracer.compile("calls.c", *link), "whole_family", *link[:1]).finish()
+    report = tracer.snapshot(process)
+    assert own(report, "whole_family") == (11111131, 10) and report["exact"]
+
+
+@each_allocator
+def test_every_operator_new_and_delete(tracer, link):
+    # mimalloc's C build aborts rather than throw, traced or not.
+    settings = {"SKIP_BAD_ALLOC": "1"} if "-lmimalloc" in link else {}
+    process = tracer.start(tracer.compile("operators.cc", *link), **settings).finish()
+    report = tracer.snapshot(process)
+    assert own(report, "all_forms") == (11111111, 9) and under(report, "all_forms", "allocated_blocks") == 21
+    assert own(report, "throw_from") == (70, 10) and report["exact"]
+    if not settings:
+        assert process.output == "caught\nnull\n" and own(report, "run_out_of_memory") == (333, 1)
+
+
+def test_a_programs_own_operators_stay_in_charge(tracer):
+    program = tracer.compile("operators.cc", "-DOWN_OPERATORS")
+    process = tracer.start(program)
+    assert own(tracer.exact_exit(process), "all_forms") == (1111 + 4 * 16, 4)
+    assert process.output == sh(program).stdout
+
+
+def test_a_cxx_plugin_in_a_c_program(tracer):
+    process = tracer.case("calls", "call_plugins", tracer.compile("operators.cc", "-shared", "-fPIC"))
+    assert own(tracer.exact_exit(process), "all_forms") == (11111111, 9)
+    assert process.output.endswith("caught\nnull\n")
+
+
+@pytest.mark.parametrize("link", ALLOCATORS[:2], ids=["glibc", "jemalloc"])
+def test_mallocx_and_its_kin(tracer, link):
+    report = tracer.exact_exit(tracer.start(tracer.compile("calls.c", *link), "extended_calls"))
+    assert live(report, "extended_calls") == (5116, 3)
+
+
+def test_a_five_gibibyte_block(tracer):
+    program = tracer.compile("calls.c")
+    if sh(program, "five_gibibytes", check=False).returncode:
+        pytest.skip("this machine cannot map 5 GiB")
+    assert live(tracer.exact_exit(tracer.start(program, "five_gibibytes")), "during") == (5 << 30, 1)
+
+
+def test_constructors_before_ours_and_destructors_after_main(tracer):
+    library = tracer.compile("plugin.c", "-shared", "-fPIC", "-DEARLY", name="libearly.so")
+    report = tracer.exact_exit(tracer.start(tracer.compile("calls.c", "-Wl,--no-as-needed", library), "no_dlerror_is_left_over"))
+    assert [live(report, name) for name in ("early_thread", "late", "in_plugin")] == [(100, 1), (100, 1), (300, 3)]
+
+
+def test_the_shims_own_lookups_leave_no_error_and_no_block(tracer):
+    assert tracer.exact_exit(tracer.case("calls", "no_dlerror_is_left_over"))["totals"]["allocated_blocks"] == 1
+
+
+def test_a_free_of_an_unknown_block_is_counted_apart(tracer):
+    report = tracer.exact_exit(tracer.case("calls", "unknown_free"))
+    assert (report["unknown_frees"], report["totals"]["live_bytes"], report["totals"]["freed_blocks"]) == (2, 30, 0)
+
+
+def test_an_allocator_in_the_executable_is_never_a_clean_heap(tracer):
+    process = tracer.start(tracer.compile("own_allocator.c")).finish()
+    report = tracer.snapshot(process)
+    assert "malloc of its own" in process.errors and not report["exact"]
+    assert "warning: incomplete" in tracer.mtracer("print", tracer.directory(process)).stdout
+
+
+def test_static_and_musl_programs_are_refused_with_the_cause(tracer):
+    assert "statically linked" in tracer.mtracer("run", tracer.compile("inlines.c", "-static"), status=125).stderr
+    musl = tracer.compile("inlines.c", compiler="musl-gcc")
+    assert "needs glibc" in tracer.mtracer("run", musl, status=125).stderr
+    assert "musl" in tracer.start(musl).finish().errors and not tracer.directories()
+
+
+@needs_root
+def test_a_setuid_program_is_refused_with_the_cause(tracer):
+    program = shutil.copy("/bin/true", tracer.folder)
+    os.chown(program, 65534, -1)
+    os.chmod(program, 0o4700)
+    assert "setuid" in tracer.mtracer("run", program, status=125).stderr

@@ -1,0 +1,231 @@
+"""However a process starts, changes or ends."""
+
+import os
+import random
+import resource
+import signal
+import struct
+import time
+
+import pytest
+from harness import check_massif, children_of, is_alive, is_finished, live, sh, skip_without, status_kb, under, until
+
+pytestmark = pytest.mark.plain
+
+
+@pytest.mark.parametrize("how, status, ending", [
+    ("9", -9, "SIGKILL"), ("group", -9, "SIGKILL"), ("11", -11, "SIGSEGV"), ("6", -6, "SIGABRT"),
+    ("_exit", 3, "status 3"), ("exit", 4, "status 4"), ("exec", 0, "exec")])
+def test_every_ending_leaves_an_exact_exit_snapshot(tracer, how, status, ending):
+    process = tracer.case("processes", "ends", how)
+    # Not reaped yet, so that the ending can be known on any kernel.
+    report = tracer.snapshot(until(lambda: tracer.directories("processes.*"))[0])
+    process.finish(status)
+    assert report["exact"] and live(report, "after") == (777, 1) and under(report, "during", "freed_blocks") == 1000
+    assert ending in report["ending"]
+
+
+def test_100_runs_killed_at_random_moments(tracer):
+    moments, counters = random.Random(1), tracer.folder / "counters"
+    for _ in range(100):
+        counters.write_bytes(bytes(4096))
+        process = tracer.case("processes", "until_killed", counters).ready()
+        time.sleep(moments.uniform(0, 0.03))
+        process.kill()
+        report = tracer.snapshot(process.finish(-signal.SIGKILL))
+        assert 0 <= under(report, "during", "live_blocks") - sum(struct.unpack("3q", counters.read_bytes()[:24])) <= 3
+        assert report["exact"] and under(report, "before", "live_blocks") <= 3
+
+
+def test_exit_while_other_threads_allocate(tracer):
+    assert live(tracer.exact_exit(tracer.case("processes", "exit_under_threads")), "after") == (5, 1)
+
+
+def test_the_checkpoint_survives_the_collectors_death(tracer):
+    process = tracer.case("processes", "grows_on_request", 3).ready().go().ready()
+    directory = tracer.wait_for(process, "checkpoint")
+    process.go().ready()
+    until(lambda: tracer.json("print", directory, "checkpoint")["totals"]["live_bytes"] == 3 << 20)
+    collector = tracer.listed(process)["collector_pid"]
+    os.kill(collector, signal.SIGKILL)
+    process.kill()
+    until(lambda: is_finished(directory))
+    report = tracer.json("print", directory)
+    assert report["name"] == "checkpoint" and "no exit snapshot" in report["notes"][0]
+
+
+def test_files_are_whole_whenever_the_collector_is_killed(tracer):
+    for delay in range(10):
+        process = tracer.case("stacks", "busy", every="10ms").ready()
+        directory, collector = tracer.wait_for(process, "0001"), tracer.listed(process)["collector_pid"]
+        time.sleep(delay * 0.003)
+        os.kill(collector, signal.SIGKILL)
+        process.go().ready().finish()
+        assert len(tracer.json("list", directory)["snapshots"]) >= 2
+        check_massif(directory / "timeline.massif")
+
+
+def test_a_stopped_collector_delays_the_program_once_and_the_loss_is_stated(tracer):
+    process = tracer.case("processes", "floods_on_request").ready()
+    collector = tracer.listed(process)["collector_pid"]
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        process.go().ready()
+        assert "is stopped" in tracer.mtracer("snap", process.pid, status=2).stderr
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    report = tracer.snapshot(process.finish())
+    assert not report["exact"] and report["lost_events"] > 3000000 and "untraced" in report["warnings"][0]
+
+
+def test_a_daemon_that_drops_everything(tracer):
+    (tracer.folder / "jail").mkdir()
+    first = tracer.case("processes", "becomes_daemon", tracer.folder / "jail", preexec_fn=lambda: os.umask(0)).finish()
+    directory = until(lambda: list(tracer.folder.glob("mtrace.processes.*/0001.massif")))[0].parent
+    report = tracer.snapshot(directory)
+    assert report["exact"] and (under(report, "before"), under(report, "after")) == (100, 200)
+    assert report["pid"] != first.pid and "processes becomes_daemon" in report["command"]
+    assert not any(path.stat().st_mode & 0o022 for path in [directory, *directory.iterdir()])
+
+
+def test_a_child_of_a_threaded_program_starts_from_its_parents_blocks(tracer):
+    process = tracer.case("processes", "fork_among_threads", children="all").finish()
+    *children, parent = [tuple(map(int, line.split())) for line in process.output.splitlines()]
+    for pid, made in children:
+        report = tracer.snapshot(pid)
+        assert report["exact"] and (under(report, "before"), under(report, "after")) == (0, 50)
+        assert 0 <= under(report, "during", "live_blocks") - made <= 2 and report["unknown_frees"] == 0
+    report = tracer.snapshot(process)
+    assert [under(report, name) for name in ("before", "during", "after")] == [1000, 8 * parent[1], 0]
+
+
+def test_a_raw_clone_is_traced_apart_and_says_what_it_lacks(tracer):
+    process = tracer.case("processes", "raw_clone", children="all")
+    assert tracer.exact_exit(process)["totals"]["live_bytes"] == 40
+    child = tracer.snapshot(next(d for d in tracer.directories() if d != tracer.directory(process)))
+    assert child["totals"]["live_bytes"] == 20 and "earlier blocks are unknown" in child["warnings"][0]
+
+
+def test_a_child_in_a_new_pid_namespace(tracer):
+    skip_without("unshare", "-Upf", "true")
+    tracer.case("processes", "fork_into_pid_namespace", children="all").finish()
+    assert sorted(tracer.snapshot(d)["totals"]["live_bytes"] for d in tracer.directories()) == [10, 30]
+
+
+def test_vfork_spawn_and_system(tracer):
+    process = tracer.case("processes", "spawns").finish()
+    until(lambda: is_finished(tracer.directory(process)))
+    report = tracer.snapshot(process)
+    assert (under(report, "before"), under(report, "after"), len(tracer.directories())) == (10, 20, 1)
+
+
+def test_a_re_exec_gets_its_own_directory_and_the_older_mentions_it(tracer):
+    process = tracer.case("processes", "execs_itself", "again").finish()
+    first, second = tracer.directories()
+    assert second.name == f"mtrace.processes.{process.pid}.2"
+    assert [under(tracer.snapshot(directory), "after") for directory in (first, second)] == [1, 2]
+    assert second.name in tracer.mtracer("print", first).stdout
+
+
+@pytest.mark.parametrize("settings, expected", [({}, 0), ({"children": "all"}, 50), ({"children": "none"}, 0)])
+def test_a_script_that_runs_50_helpers(tracer, settings, expected):
+    process = tracer.start("bash", "-c", "cd /; for i in {1..50}; do /bin/true; done; :", **settings).finish()
+    until(lambda: is_finished(tracer.directory(process)))
+    assert len(tracer.directories("true.*")) == expected
+    assert ("50 short-lived descendants" in (tracer.directory(process) / "log").read_text()) == (not settings)
+
+
+def test_descendants_that_are_slow_or_large_leave_files(tracer):
+    tracer.start("bash", "-c", "sleep 1.2; perl -e '$x = 1 x 20e6'; :", dir="out/here").finish()
+    assert {d.name.split(".")[1] for d in tracer.folder.glob("out/here/*")} == {"bash", "sleep", "perl"}
+
+
+def test_only_matching_programs_are_traced(tracer):
+    tracer.start("bash", "-c", f"/bin/true; {tracer.compile('calls.c')} known_sizes; :", only="cal*").finish()
+    assert [d.name.split(".")[1] for d in tracer.directories()] == ["calls"]
+
+
+@pytest.mark.parametrize("unwind", ["fast", "libunwind"])
+def test_the_program_sees_no_child_descriptor_or_thread(tracer, unwind):
+    process = tracer.case("processes", "notices_nothing", unwind=unwind)
+    assert under(tracer.exact_exit(process), "after") == 5
+    assert process.output == sh(tracer.compile("processes.c"), "notices_nothing").stdout
+
+
+def test_a_subreaper_does_not_adopt_the_collector(tracer):
+    tracer.case("processes", "as_subreaper", only="reaper").finish()
+    assert under(tracer.snapshot(tracer.directories("reaper.*")[0]), "after") == 5
+
+
+def test_running_as_pid_1(tracer):
+    unshare = ("unshare", "-Urpf", "--mount-proc")
+    skip_without(*unshare, "true")
+    tracer.start(*unshare, tracer.compile("processes.c"), "notices_nothing", only="processes").finish()
+    assert under(tracer.snapshot(1), "after") == 5
+
+
+def test_main_may_end_before_its_threads(tracer):
+    process = tracer.case("processes", "main_thread_exits").ready()
+    assert tracer.snap(process)["memory"]["rss_bytes"] > 0
+    assert under(tracer.exact_exit(process), "after") == 5
+
+
+def test_mlockall_does_not_make_the_pool_resident(tracer):
+    process = tracer.case("processes", "locks_memory").ready()
+    assert status_kb(process.pid, "VmSize") < 16000
+    assert under(tracer.exact_exit(process), "after") == 5
+
+
+def limit(name, value):
+    return lambda: resource.setrlimit(name, (value, value))
+
+
+@pytest.mark.parametrize("case, preexec", [
+    ("sandboxed", None), ("address_space_runs_out", None), ("sandboxed", limit(resource.RLIMIT_AS, 100 << 20))],
+    ids=["seccomp", "lowered", "low_at_start"])
+def test_a_known_thread_stays_exact_in_a_tight_spot(tracer, case, preexec):
+    process = tracer.case("processes", case, preexec_fn=preexec).finish()
+    report = tracer.json("print", tracer.directory(process), "--depth", 1)
+    assert report["exact"] and under(report, "during", "freed_blocks") == 200000 and under(report, "after") == 5
+
+
+def test_a_thread_that_gets_no_ring_is_counted_as_lost(tracer):
+    process = tracer.case("processes", "address_space_runs_out", "with_thread").finish()
+    report = tracer.json("print", tracer.directory(process), "--depth", 1)
+    assert not report["exact"] and report["lost_events"] >= 2
+
+
+def test_a_low_file_size_limit_is_shown_to_whoever_asks(tracer):
+    process = tracer.case("calls", "wait_then_allocate",
+                          preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, -1))).ready()
+    assert "File too large" in tracer.mtracer("snap", process.pid, status=2).stderr
+    resource.prlimit(tracer.listed(process)["collector_pid"], resource.RLIMIT_FSIZE, (-1, -1))
+    assert under(tracer.exact_exit(process), "during") == 4242 and tracer.snapshot(process, "peak")
+
+
+def test_an_unwritable_directory_works_once_it_is_mended(tracer):
+    (tracer.folder / "out").touch()
+    process = tracer.case("calls", "wait_then_allocate", dir="out").ready()
+    assert "Not a directory" in tracer.mtracer("snap", process.pid, status=2).stderr
+    (tracer.folder / "out").unlink()
+    assert tracer.snap(process)["pid"] == process.pid
+    assert "cannot create" in process.finish().errors
+
+
+def test_a_full_disk_works_once_there_is_room(tracer):
+    skip_without("unshare", "-Urm", "true")
+    script = f"""mkdir disk; mount -t tmpfs -o size=256k none disk; mkfifo in out
+        MTRACE_DIR=disk LD_PRELOAD={tracer.build}/libmtrace.so {tracer.compile('calls.c')} wait_then_allocate <in >out &
+        exec 3>in; read line <out; cat /dev/zero >disk/filler 2>/dev/null
+        {tracer.build}/mtracer snap $! 2>&1; rm disk/filler; {tracer.build}/mtracer snap $!; echo >&3; wait $!"""
+    failure, success = sh("unshare", "-Urm", "sh", "-c", script, cwd=tracer.folder).stdout.splitlines()
+    assert "No space left" in failure and success.endswith("0002.massif")
+
+
+def test_no_collector_outlives_its_last_process(tracer):
+    process = tracer.start("bash", "-c", "(echo ready; read) <&0 & echo ready; read; kill -9 $!; wait").ready().ready()
+    pids = [process.pid, *children_of(process.pid)]
+    collectors = [until(lambda: tracer.listed(pid))["collector_pid"] for pid in pids]
+    assert len(set(collectors)) == 2
+    os.killpg(process.pid, signal.SIGKILL)
+    until(lambda: not any(map(is_alive, collectors)))

@@ -1,0 +1,296 @@
+/* How processes start, change and end. */
+#include "cases.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <spawn.h>
+#include <stdatomic.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+CASE(ends) {
+    const char *how = arguments[0];
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    churn(1000);
+    after(777);
+    if (!strcmp(how, "exec"))
+        execl("/bin/true", "true", (char *)NULL);
+    if (!strcmp(how, "group"))
+        kill(0, SIGKILL);
+    if (!strcmp(how, "_exit"))
+        _exit(3);
+    if (!strcmp(how, "exit"))
+        exit(4);
+    raise(atoi(how));
+}
+
+static void *count_as_you_go(void *counter) {
+    for (;;) {
+        during(8);
+        ++*(volatile long *)counter;
+        free(before(40));
+    }
+}
+
+CASE(until_killed) {
+    long *counters =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, open(arguments[0], O_RDWR), 0);
+    start_thread(count_as_you_go, counters);
+    start_thread(count_as_you_go, counters + 1);
+    say("ready\n");
+    count_as_you_go(counters + 2);
+}
+
+CASE(exit_under_threads) {
+    static long counters[2];
+    start_thread(count_as_you_go, counters);
+    start_thread(count_as_you_go, counters + 1);
+    churn(10000);
+    after(5);
+}
+
+CASE(grows_on_request) {
+    for (int step = 0; step < atoi(arguments[0]); step++) {
+        after(1 << 20);
+        await_test();
+    }
+}
+
+CASE(floods_on_request) {
+    await_test();
+    churn(2000000);
+    await_test();
+}
+
+CASE(becomes_daemon) {
+    before(100);
+    if (fork())
+        _exit(0);
+    setsid();
+    if (fork())
+        exit(0);
+    char *program = arguments[-2];
+    memset(program, 'x', strlen(program));
+    CHECK(!chroot(arguments[0]) || geteuid());
+    CHECK(!chdir("/") && (!setuid(65534) || geteuid()));
+    umask(0);
+    clearenv();
+    syscall(SYS_close_range, 0, ~0U, 0);
+    churn(100000);
+    after(200);
+    raise(SIGUSR1);
+}
+
+static _Atomic int stop;
+static _Atomic long made[2];
+
+static void *keep_allocating(void *counter) {
+    while (!stop) {
+        during(8);
+        ++*(_Atomic long *)counter;
+        if (*(_Atomic long *)counter % 1024 == 0)
+            usleep(100);
+    }
+    return NULL;
+}
+
+static int dawdle(struct dl_phdr_info *info, size_t size, void *unused) {
+    return keep(info) && size && !unused && !usleep(200);
+}
+
+static void *hold_loader_lock(void *unused) {
+    while (!stop)
+        dl_iterate_phdr(dawdle, NULL);
+    return unused;
+}
+
+CASE(fork_among_threads) {
+    void *inherited = before(1000);
+    pthread_t threads[] = {start_thread(keep_allocating, &made[0]),
+                           start_thread(keep_allocating, &made[1]),
+                           start_thread(hold_loader_lock, NULL)};
+    for (unsigned i = 0; i < 20; i++) {
+        pid_t child = i % 2 ? fork() : _Fork();
+        if (!child) {
+            char line[64];
+            free(inherited);
+            branch(5, i, after, 50);
+            snprintf(line, sizeof line, "%d %ld\n", getpid(), made[0] + made[1]);
+            say(line);
+            _exit(0);
+        }
+        await_success(child);
+    }
+    stop = 1;
+    for (int i = 0; i < 3; i++)
+        pthread_join(threads[i], NULL);
+    dprintf(STDOUT_FILENO, "%d %ld\n", getpid(), made[0] + made[1]);
+}
+
+CASE(raw_clone) {
+    before(10);
+    pid_t child = (pid_t)syscall(SYS_fork);
+    if (!child) {
+        during(20);
+        exit(0);
+    }
+    await_success(child);
+    after(30);
+}
+
+CASE(fork_into_pid_namespace) {
+    before(10);
+    CHECK(!unshare(CLONE_NEWUSER | CLONE_NEWPID));
+    pid_t child = fork();
+    if (!child) {
+        during(20);
+        exit(0);
+    }
+    await_success(child);
+}
+
+CASE(spawns) {
+    before(10);
+    pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    if (!child) {
+        execl("/no/such/program", "none", (char *)NULL);
+        exit(0); /* NOLINT(clang-analyzer-unix.Vfork): a common mistake, which runs our handler */
+    }
+    await_success(child);
+    CHECK(!posix_spawn(&child, "/bin/true", NULL, NULL, (char *[]){"true", NULL}, environ));
+    await_success(child);
+    CHECK(!system("true"));
+    after(20);
+}
+
+CASE(execs_itself) {
+    after(arguments[0] ? 1 : 2);
+    if (arguments[0])
+        execl(arguments[-2], arguments[-2], "execs_itself", (char *)NULL);
+}
+
+CASE(notices_nothing) {
+    CHECK(wait(NULL) < 0 && errno == ECHILD);
+    CHECK(open("/dev/null", O_RDONLY) == 3);
+    struct stat tasks;
+    CHECK(!stat("/proc/self/task", &tasks) && tasks.st_nlink == 3);
+    dprintf(STDOUT_FILENO, "%d\n", unshare(CLONE_NEWUSER));
+    pid_t child = fork();
+    if (!child)
+        exit(0);
+    await_success(child);
+    CHECK(wait(NULL) < 0 && errno == ECHILD);
+    after(5);
+}
+
+CASE(as_subreaper) {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    unsetenv("MTRACE_FAMILY");
+    execl(arguments[-2], "reaper", "notices_nothing", (char *)NULL);
+}
+
+static void *outlive_main(void *main_thread) {
+    pthread_join((pthread_t)main_thread, NULL);
+    await_test();
+    after(5);
+    return NULL;
+}
+
+CASE(main_thread_exits) {
+    start_thread(outlive_main, (void *)pthread_self());
+    pthread_exit(NULL);
+}
+
+CASE(locks_memory) {
+    CHECK(!mlockall(MCL_CURRENT | MCL_FUTURE) || errno == ENOMEM || errno == EPERM);
+    pid_t child = fork();
+    if (!child)
+        _exit(0);
+    await_success(child);
+    after(5);
+    await_test();
+}
+
+#define ALLOW(name)                                                                                \
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1),                                         \
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+
+static void use_many_stacks(void) {
+    for (unsigned i = 0; i < 200000; i++)
+        free(branch(14, i, during, 24));
+    after(5);
+}
+
+CASE(sandboxed) {
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        ALLOW(brk),
+        ALLOW(mmap),
+        ALLOW(munmap),
+        ALLOW(futex),
+        ALLOW(write),
+        ALLOW(exit_group),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
+    free(before(1)); /* glibc's first malloc asks for random bytes */
+    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+                 &(struct sock_fprog){sizeof filter / sizeof *filter, filter}));
+    use_many_stacks();
+}
+
+static void *allocate_when_told(void *barrier) {
+    pthread_barrier_wait(barrier);
+    free(before(1));
+    return NULL;
+}
+
+CASE(address_space_runs_out) {
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, 2);
+    mallopt(M_ARENA_MAX, 1);
+    pthread_t thread = start_thread(allocate_when_told, &barrier);
+    CHECK(!setrlimit(RLIMIT_AS, &(struct rlimit){0, 0}));
+    use_many_stacks();
+    if (arguments[0]) {
+        pthread_barrier_wait(&barrier);
+        pthread_join(thread, NULL);
+    }
+}
+
+/* Overwrites the tracer's shared memory: all of it, or a few words of each mapping's start. */
+static void scribble(uint64_t *seed, int style) {
+    FILE *maps = fopen("/proc/self/maps", "r");
+    char line[512];
+    while (fgets(line, sizeof line, maps)) {
+        char *at;
+        uint64_t *start = (uint64_t *)strtoull(line, &at, 16),
+                 *end = (uint64_t *)strtoull(at + 1, &at, 16);
+        for (uint64_t *word = start; strstr(line, "memfd:mtrace") && at[2] == 'w' && word < end;
+             word++) {
+            uint64_t garbage = (uint64_t)next_random(seed) << 33 ^ next_random(seed);
+            if (style == 0 || (style == 1 && garbage % 8 == 0))
+                *word = garbage;
+            else if (style == 2)
+                *word = *seed % 2 && word - start < 64 ? UINT64_MAX : 0;
+            else if (style == 3 && word - start >= 32) /* plausible records */
+                *word = (0xa0 + garbage % 24) << 56 | garbage >> (8 + next_random(seed) % 56);
+            else if (style == 3 && word == start)
+                *word += 5000;
+        }
+    }
+    fclose(maps);
+}
+
+CASE(scribbles) {
+    uint64_t seed = (uint64_t)atoi(arguments[0]);
+    churn(1000);
+    scribble(&seed, (int)(seed % 4));
+    await_test();
+    churn(300000);
+}

@@ -1,0 +1,218 @@
+/* Threads, signals and unusual stacks. */
+#include "cases.h"
+
+#include <alloca.h>
+#include <setjmp.h>
+#include <stdatomic.h>
+#include <sys/signalfd.h>
+#include <sys/time.h>
+#include <ucontext.h>
+
+static pthread_key_t key;
+
+static void on_thread_end(void *block) {
+    free(block);
+    free(during(16));
+    after(1);
+}
+
+static void *short_life(void *unused) {
+    pthread_setspecific(key, before(32));
+    return unused;
+}
+
+CASE(short_threads) {
+    pthread_key_create(&key, on_thread_end);
+    for (int i = 0; i < 100000; i++) {
+        pthread_join(start_thread(short_life, NULL), NULL);
+        if (i == 5000 || i == 99999)
+            await_test();
+    }
+}
+
+static pthread_barrier_t barrier;
+
+static void *meet(void *unused) {
+    during(10);
+    pthread_barrier_wait(&barrier);
+    return unused;
+}
+
+CASE(many_small_threads) {
+    enum { THREADS = 2000 };
+    static pthread_t threads[THREADS];
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    CHECK(!pthread_attr_setstacksize(&small, 16384));
+    pthread_barrier_init(&barrier, NULL, THREADS);
+    for (int i = 0; i < THREADS; i++)
+        CHECK(!pthread_create(&threads[i], &small, meet, NULL));
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void coroutine(void) {
+    during(11);
+}
+
+CASE(coroutines) {
+    for (size_t i = 1; i <= 50; i++) {
+        size_t bytes = 65536 + i * 4096;
+        ucontext_t outer, inner;
+        getcontext(&inner);
+        inner.uc_stack = (stack_t){
+            .ss_sp = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+            .ss_size = bytes};
+        inner.uc_link = &outer;
+        makecontext(&inner, coroutine, 0);
+        swapcontext(&outer, &inner);
+        munmap(inner.uc_stack.ss_sp, bytes);
+        after(1);
+    }
+}
+
+static jmp_buf landing;
+
+OWN_FRAME static void *jump_out(size_t size) {
+    during(size);
+    longjmp(landing, 1);
+}
+
+OWN_FRAME static void *with_alloca(size_t size) {
+    keep(alloca(size * 16));
+    return keep(during(1));
+}
+
+OWN_FRAME static void *realigned(size_t size) {
+    _Alignas(128) char aligned[128];
+    keep(aligned);
+    keep(alloca(size));
+    return keep(with_alloca(size));
+}
+
+static void clean_up(void *unused) {
+    keep(unused);
+    after(5);
+}
+
+static void *await_cancel(void *unused) {
+    pthread_attr_t attributes;
+    pthread_getattr_np(pthread_self(), &attributes);
+    pthread_cleanup_push(clean_up, NULL);
+    pthread_barrier_wait(&barrier);
+    pause();
+    pthread_cleanup_pop(0);
+    return unused;
+}
+
+CASE(odd_frames) {
+    static uint64_t seed = 1;
+    for (volatile int i = 0; i < 1000; i++) {
+        branch(next_random(&seed) % 4, next_random(&seed), realigned, 1 + next_random(&seed) % 9);
+        branch(next_random(&seed) % 4, next_random(&seed), with_alloca, 1 + next_random(&seed) % 9);
+        if (!setjmp(landing))
+            branch(next_random(&seed) % 4, next_random(&seed), jump_out, 1);
+    }
+    pthread_barrier_init(&barrier, NULL, 2);
+    pthread_t thread = start_thread(await_cancel, NULL);
+    pthread_barrier_wait(&barrier);
+    pthread_cancel(thread);
+    pthread_join(thread, NULL);
+}
+
+CASE(deep_recursion) {
+    branch(20000, 0, during, 77);
+    branch(3, 0, after, 5);
+}
+
+void __register_frame(void *table); /* NOLINT(bugprone-reserved-identifier) */
+
+CASE(generated_code) {
+    /* push %rbp; mov $1,%ebp; call *%rsi; pop %rbp; ret */
+    static const unsigned char code[] = {0x55, 0xbd, 1, 0, 0, 0, 0xff, 0xd6, 0x5d, 0xc3};
+    static const uint32_t table[] = {12, 0, 0x78010001, 16, 0}; /* one CIE, and the end */
+    void *page =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    __register_frame((void *)table);
+    ((void (*)(size_t, void *(*)(size_t)))memcpy(page, code, sizeof code))(123, during);
+}
+
+static volatile sig_atomic_t handled;
+
+static void count_signal(int signal) {
+    handled += signal == SIGUSR1;
+}
+
+CASE(own_handler) {
+    struct sigaction old, action = {.sa_handler = count_signal, .sa_flags = (int)SA_RESETHAND};
+    CHECK(!sigaction(SIGUSR1, &action, &old) && old.sa_handler == SIG_DFL);
+    before(1);
+    raise(SIGUSR1);
+    CHECK(handled == 1 && signal(SIGUSR1, count_signal) == SIG_DFL);
+    pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    if (!child)
+        _exit(signal(SIGUSR1, SIG_DFL) != count_signal); /* NOLINT(clang-analyzer-unix.Vfork) */
+    await_success(child);
+    before(1);
+    raise(SIGUSR1);
+    CHECK(handled == 2 && signal(SIGUSR1, SIG_IGN) == count_signal);
+    before(1);
+    raise(SIGUSR1);
+    CHECK(handled == 2 && !sigaction(SIGUSR1, NULL, &old) && old.sa_handler == SIG_IGN);
+    execl("/proc/self/exe", "next", "still_ignored", (char *)NULL);
+}
+
+CASE(still_ignored) {
+    CHECK(signal(SIGUSR1, SIG_DFL) == SIG_IGN);
+}
+
+CASE(blocked_signal) {
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &only, NULL);
+    say("ready\n");
+    struct signalfd_siginfo info;
+    int signal;
+    if (!strcmp(arguments[0], "sigwait"))
+        CHECK(!sigwait(&only, &signal) && signal == SIGUSR1);
+    else
+        CHECK(read(signalfd(-1, &only, 0), &info, sizeof info) > 0 && info.ssi_signo == SIGUSR1);
+}
+
+static void *churn_for_ever(void *unused) {
+    for (;;)
+        churn(1000);
+    return unused;
+}
+
+CASE(busy) {
+    start_thread(churn_for_ever, NULL);
+    await_test();
+    after(999);
+    await_test();
+}
+
+/* Both sizes come from the thread cache, the one part of glibc's malloc that bears interruption. */
+static void allocate_in_handler(int signal) {
+    (void)signal;
+    free(after(500));
+    handled++;
+}
+
+CASE(handler_allocates) {
+    free(before(500));
+    static char stack[12288];
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    sigaction(SIGALRM,
+              &(struct sigaction){.sa_handler = allocate_in_handler,
+                                  .sa_flags = arguments[0] ? SA_ONSTACK : 0},
+              NULL);
+    churn(1);
+    long rounds = 1;
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
+    for (; handled < 1000; rounds++)
+        churn(1);
+    signal(SIGALRM, SIG_IGN);
+    dprintf(STDOUT_FILENO, "%ld %d\n", rounds, handled);
+}
