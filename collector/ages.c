@@ -3,7 +3,10 @@
 /* A bin may span this fraction of its age. */
 enum { AGE_RESOLUTION = 16 };
 
-static bool is_cut_between(const struct cuts *cuts, int64_t from_ms, int64_t to_ms) {
+static bool is_cut_between(const struct cuts *cuts, int64_t own_cut_ms, int64_t from_ms,
+                           int64_t to_ms) {
+    if (from_ms <= own_cut_ms && own_cut_ms < to_ms)
+        return true;
     size_t low = 0, high = cuts->count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -15,14 +18,15 @@ static bool is_cut_between(const struct cuts *cuts, int64_t from_ms, int64_t to_
     return low < cuts->count && cuts->items[low] < to_ms;
 }
 
-static void compact(struct ages *ages, int64_t now_ms, const struct cuts *cuts) {
+static void compact(struct ages *ages, int64_t now_ms, const struct cuts *cuts,
+                    int64_t own_cut_ms) {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < ages->older_count; i++) {
         struct bin bin = ages->older[i], *last = kept ? &ages->older[kept - 1] : NULL;
         if (!bin.blocks)
             continue;
         if (last && (bin.last_ms - last->first_ms) * AGE_RESOLUTION <= now_ms - bin.last_ms &&
-            !is_cut_between(cuts, last->first_ms, bin.last_ms))
+            !is_cut_between(cuts, own_cut_ms, last->first_ms, bin.last_ms))
             *last = (struct bin){last->first_ms, bin.last_ms, last->bytes + bin.bytes,
                                  last->blocks + bin.blocks};
         else
@@ -31,10 +35,10 @@ static void compact(struct ages *ages, int64_t now_ms, const struct cuts *cuts) 
     ages->older_count = kept;
 }
 
-void ages_roll(struct ages *ages, int64_t now_ms, const struct cuts *cuts) {
+void ages_roll(struct ages *ages, int64_t now_ms, const struct cuts *cuts, int64_t own_cut_ms) {
     if (ages->newest.blocks) {
         if (ages->older_count == ages->older_capacity) {
-            compact(ages, now_ms, cuts);
+            compact(ages, now_ms, cuts, own_cut_ms);
             ages->older_capacity = ages->older_count + ages->older_count / 2 + 1;
             ages->older = must_realloc(ages->older, ages->older_capacity, sizeof *ages->older);
         }

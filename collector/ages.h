@@ -20,8 +20,9 @@ struct cuts {
     size_t count, capacity;
 };
 
-/* Puts the newest bin with the older ones, and opens one at `now_ms`. */
-void ages_roll(struct ages *ages, int64_t now_ms, const struct cuts *cuts);
+/* Puts the newest bin with the older ones, and opens one at `now_ms`. `own_cut_ms` is one more cut.
+ */
+void ages_roll(struct ages *ages, int64_t now_ms, const struct cuts *cuts, int64_t own_cut_ms);
 struct bin *ages_find_older(struct ages *ages, int64_t birth_ms);
 bool ages_are_empty(const struct ages *ages);
 void ages_release(struct ages *ages);

@@ -116,7 +116,9 @@ static void add_bins(struct snapshot *snapshot, const uint32_t *threads) {
                 i < site->ages.older_count ? &site->ages.older[i] : &site->ages.newest;
             if (bin->blocks && stack->cohorts)
                 stack->cohorts[stack->cohort_count] = (struct cohort){
-                    bin->first_ms, bin->last_ms, bin->bytes, bin->blocks, threads[site->thread]};
+                    bin->first_ms, bin->last_ms, bin->bytes, bin->blocks,
+                    threads[bin->first_ms <= site->adopted_after_ms ? site->earlier_threads
+                                                                    : site->thread]};
             stack->cohort_count += bin->blocks > 0;
         }
     }

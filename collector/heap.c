@@ -58,13 +58,51 @@ static bool drop_site_if_empty(uint32_t id) {
     return true;
 }
 
+static void park(uint32_t id, uint32_t ended_threads) {
+    struct site *site = &heap.sites.items[id];
+    uint32_t *first = &heap.stacks.items[site->stack].first_parked;
+    site->thread = ended_threads;
+    site->next_parked = SITE_RETIRED;
+    if (site->adopted_after_ms >= 0 && site->earlier_threads != ended_threads)
+        return; /* it has no room for a third name */
+    site->next_parked = *first;
+    *first = id + 1;
+}
+
+/* A parked site whose blocks can be told from later ones by their birth; from 1, or 0. */
+static uint32_t adopt(uint32_t stack, uint32_t thread) {
+    for (uint32_t *link = &heap.stacks.items[stack].first_parked, id; (id = *link);) {
+        struct site *site = &heap.sites.items[id - 1];
+        if (site->ages.newest.last_ms < heap.now_ms) {
+            *link = site->next_parked;
+            *site = (struct site){site->ages, stack, thread, heap.now_ms - 1, site->thread, 0};
+            ages_roll(&site->ages, heap.now_ms, &heap.cuts, site->adopted_after_ms);
+            return id;
+        }
+        link = &site->next_parked;
+    }
+    return 0;
+}
+
+static uint32_t new_site(uint32_t stack, uint32_t thread) {
+    uint32_t id = adopt(stack, thread);
+    if (id)
+        return id - 1;
+    id = heap.spare_sites.count ? heap.spare_sites.items[--heap.spare_sites.count]
+                                : (uint32_t)heap.sites.count++;
+    VEC_RESERVE(heap.sites, heap.sites.count);
+    heap.sites.items[id] = (struct site){.ages.newest.first_ms = heap.now_ms,
+                                         .stack = stack,
+                                         .thread = thread,
+                                         .adopted_after_ms = -1};
+    return id;
+}
+
 void heap_end_thread(uint32_t thread) {
     for (size_t i = 0; i < heap.threads.items[thread].sites.count; i++) {
         uint32_t id = heap.threads.items[thread].sites.items[i];
-        if (!drop_site_if_empty(id)) {
-            heap.sites.items[id].thread = ended_threads_named_as(thread);
-            heap.sites.items[id].thread_has_ended = true;
-        }
+        if (!drop_site_if_empty(id))
+            park(id, ended_threads_named_as(thread));
     }
     heap.threads.items[thread].sites.count = 0;
     index_release(&heap.threads.items[thread].site_by_stack);
@@ -87,11 +125,7 @@ uint32_t heap_site(uint32_t thread, uint32_t path) {
     INDEX_EACH (id, &owner->site_by_stack, hash)
         if (heap.sites.items[id].stack == stack)
             return id;
-    uint32_t id = heap.spare_sites.count ? heap.spare_sites.items[--heap.spare_sites.count]
-                                         : (uint32_t)heap.sites.count++;
-    VEC_RESERVE(heap.sites, heap.sites.count);
-    heap.sites.items[id] =
-        (struct site){.ages.newest.first_ms = heap.now_ms, .stack = stack, .thread = thread};
+    uint32_t id = new_site(stack, thread);
     index_add(&owner->site_by_stack, hash, id);
     VEC_PUSH(owner->sites, id);
     return id;
@@ -129,7 +163,7 @@ void heap_count_free(struct block block, bool is_temporary) {
     struct bin *bin = ages_find(&site->ages, block.birth_ms);
     bin->bytes -= bytes;
     bin->blocks--;
-    if (UNLIKELY(site->thread_has_ended) && !bin->blocks)
+    if (UNLIKELY(site->next_parked == SITE_RETIRED) && !bin->blocks)
         drop_site_if_empty(block.site);
 }
 
@@ -148,7 +182,7 @@ void heap_alloc(uint64_t address, uint64_t size, uint32_t site_id) {
     tally_alloc(tally_to_change(site), bytes, 1);
     tally_alloc(&heap.totals, bytes, 1);
     if (UNLIKELY(site->ages.newest.first_ms < heap.bin_start_ms))
-        ages_roll(&site->ages, heap.now_ms, &heap.cuts);
+        ages_roll(&site->ages, heap.now_ms, &heap.cuts, site->adopted_after_ms);
     site->ages.newest.last_ms = heap.now_ms;
     site->ages.newest.bytes += bytes;
     site->ages.newest.blocks++;

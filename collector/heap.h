@@ -6,6 +6,7 @@
 #include "protocol/compiler.h"
 
 enum { THREAD_NAME_BYTES = 16 };
+#define SITE_RETIRED UINT32_MAX
 
 struct tally {
     int64_t live_bytes, live_blocks, allocated_bytes, allocated_blocks, temporary_blocks;
@@ -15,14 +16,18 @@ struct heap_stack {
     struct tally now;
     uint64_t peak_serial; /* `at_peak` is for this peak; at any later one, it was `now` */
     uint32_t path;
+    uint32_t first_parked; /* a site, from 1 */
     struct tally at_peak;
 };
 
-/* A stack, as used by one thread. */
+/* A stack, as used by one thread. When that thread ends, the site is parked for a later one, so
+ * that a million short threads that each leave a block do not leave a million sites. */
 struct site {
     struct ages ages;
     uint32_t stack, thread;
-    bool thread_has_ended; /* so the site goes with its last block */
+    int64_t adopted_after_ms; /* blocks born up to then are those of `earlier_threads` */
+    uint32_t earlier_threads;
+    uint32_t next_parked; /* from 1; or SITE_RETIRED, and it goes with its last block */
 };
 
 struct heap_thread {

@@ -101,6 +101,7 @@ static void add_shortened(struct buffer *out, const char *name) {
         } else if (*at == '<' && at == name) { /* Rust's <Type as Trait>::method */
             at += 1 + strspn(at + 1, "&");
             at += text_starts(at, "mut ") ? 4 : 0;
+            at += text_starts(at, "dyn ") ? 4 : 0;
             buffer_add(out, at, strcspn(at, "<> "));
             at = skip_group(name);
         } else if (*at == '<' || *at == '(' || text_starts(at, "[abi:") || text_starts(at, "::<")) {
@@ -157,7 +158,9 @@ static bool is_library_file(const char *file) {
         "invoke.h",          "raw_vec.rs",         NULL};
     if (strchr(file, '/'))
         return strstr(file, "/include/c++/") || text_starts(file, "/rustc/") ||
-               text_starts(file, "/rust/deps/") || strstr(file, "/rustlib/src/");
+               text_starts(file, "/rust/deps/") || strstr(file, "/rustlib/src/") ||
+               text_starts(file, "library/core/") || text_starts(file, "library/alloc/") ||
+               text_starts(file, "library/std/");
     return matches_any(file, headers);
 }
 

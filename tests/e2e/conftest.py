@@ -20,7 +20,7 @@ def compile_program(tmp_path_factory):
     def build(source, *flags, compiler=None, name=None):
         output = tmp_path_factory.mktemp("program") / (name or Path(source).stem)
         compiler = compiler or ("g++" if str(source).endswith(".cc") else "gcc")
-        sh(compiler, "-O2", "-g", "-pthread", "-D_GNU_SOURCE", "-fno-builtin", "-I", ROOT / "include",
+        sh(compiler, "-O2", "-g", "-pthread", "-D_GNU_SOURCE", "-fno-builtin", "-fno-optimize-sibling-calls", "-I", ROOT / "include",
            *(["-fno-ipa-icf"] if compiler == "gcc" else []), PROGRAMS / source, "-o", output, *flags,
            cwd=output.parent)
         return output

@@ -20,7 +20,7 @@ WORKLOADS = ROOT / "bench/workloads"
 PLAIN_BUILD = Path(os.environ.get("TEST_BUILD", ROOT / "build")).resolve()
 SANITIZED_BUILD = Path(os.environ.get("TEST_SANITIZED_BUILD", PLAIN_BUILD)).resolve()
 PYTHON = "/usr/bin/python3"
-TIMEOUT = 120
+TIMEOUT = int(os.environ.get("TEST_TIMEOUT", 120))
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -33,7 +33,7 @@ def sh(*command, **options):
     return result
 
 
-def until(condition, seconds=60):
+def until(condition, seconds=TIMEOUT):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"

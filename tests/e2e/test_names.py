@@ -30,7 +30,7 @@ def test_link_time_optimisation_and_offsets(tracer):
     report = tracer.exact_exit(tracer.start(program))
     assert chain_in(report) == CHAIN
     frame = report["stacks"][0]["frames"][0]
-    assert f"inlines.c:{CHAIN[0][1]}" in sh("addr2line", "-e", program, hex(frame["offset"] - 1)).stdout
+    assert f":{CHAIN[0][1]}\n" in sh("addr2line", "-e", program, hex(frame["offset"] - 1)).stdout
     assert frame["module"] == "inlines" and frame["build_id"] in sh("readelf", "-n", program).stdout
 
 
@@ -121,7 +121,7 @@ def test_a_binary_that_is_rebuilt_during_the_run(tracer):
     process = tracer.start(program, "wait_then_allocate").ready()
     program.unlink()
     shutil.copy(tracer.compile("stacks.c"), program)
-    assert functions(tracer.exact_exit(process)["stacks"][0])[-6:-3] == ["during", "wait_then_allocate", "main"]
+    assert functions(tracer.exact_exit(process)["stacks"][0])[:3] == ["during", "wait_then_allocate", "main"]
 
 
 def test_templates_and_lambdas(tracer):

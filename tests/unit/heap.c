@@ -58,7 +58,7 @@ TEST(bins_stay_few_and_never_span_a_kept_snapshot) {
     struct ages ages = {0};
     struct cuts cuts = {0};
     for (int64_t now_ms = 0; now_ms < 10000000; now_ms += 100) {
-        ages_roll(&ages, now_ms, &cuts);
+        ages_roll(&ages, now_ms, &cuts, -1);
         ages.newest = (struct bin){now_ms, now_ms, 8, 1};
         if (now_ms % 1000000 == 500)
             VEC_PUSH(cuts, now_ms);

@@ -1,0 +1,32 @@
+"""Runs mtrace's benchmarks, and prints each figure beside its target."""
+
+import argparse
+from collections.abc import Callable
+
+import families
+import overhead
+
+SUITES: dict[str, Callable[[int, bool], None]] = {
+    "programs": overhead.run_programs,
+    "churn": overhead.run_churn,
+    "families": families.run_families,
+    "soak": families.run_soak,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all but soak by default")
+    parser.add_argument("--rounds", type=int, default=5, help="paired runs of each job (default 5)")
+    parser.add_argument("--peers", action="store_true", help="also run massif and jemalloc's profiler")
+    options = parser.parse_args()
+    for name in options.suites:
+        if name not in SUITES:
+            parser.error(f"there is no suite {name}")
+    for name in options.suites or [name for name in SUITES if name != "soak"]:
+        print(f"\n== {name}", flush=True)
+        SUITES[name](options.rounds, options.peers)
+
+
+if __name__ == "__main__":
+    main()
