@@ -1,4 +1,5 @@
 #include "base/files.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -54,6 +55,25 @@ bool file_replace(int dir_fd, const char *name, const struct buffer *contents, s
     error_format_errno(err, "cannot write %s", name);
     unlinkat(dir_fd, temporary, 0);
     return false;
+}
+
+bool file_write_path(const char *path, const struct buffer *contents, struct error *err) {
+    struct stat status;
+    bool is_special = !lstat(path, &status) && !S_ISREG(status.st_mode);
+    const char *name = text_basename(path);
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s.", (int)(name - path), path);
+    int fd = is_special ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644)
+                        : open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(err, "cannot write %s", path);
+    bool ok = is_special
+                  ? file_write_all(fd, contents->items, contents->count) ||
+                        error_errno(err, "cannot write %s", path)
+                  : file_replace(fd, name, contents, err) ||
+                        (name > path && error_wrap(err, "in %.*s", (int)(name - path), path));
+    close(fd);
+    return ok;
 }
 
 bool file_make_folders(const char *path, struct error *err) {

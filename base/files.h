@@ -10,5 +10,8 @@ bool file_read(int dir_fd, const char *path, struct buffer *out);
 /* Writes a temporary file in the folder and renames it to `name`. Follows no link. */
 bool file_replace(int dir_fd, const char *name, const struct buffer *contents, struct error *err);
 
+/* The same by path; but what is not a regular file, such as a pipe or a link, is written into. */
+bool file_write_path(const char *path, const struct buffer *contents, struct error *err);
+
 /* Like mkdir -p. */
 bool file_make_folders(const char *path, struct error *err);

@@ -5,11 +5,13 @@ from collections.abc import Callable
 
 import families
 import overhead
+import readers
 
 SUITES: dict[str, Callable[[int, bool], None]] = {
     "programs": overhead.run_programs,
     "churn": overhead.run_churn,
     "families": families.run_families,
+    "readers": readers.run_readers,
     "soak": families.run_soak,
 }
 

@@ -73,7 +73,7 @@ def measure(job: Job, watch: bool = False, keep_output: bool = False) -> Cost:
     done = threading.Event()
 
     def keep_watching() -> None:
-        while watch and not done.wait(0.005):
+        while watch and not done.wait(0.001):
             watch_memory(os.getpid(), peaks)
 
     watcher = threading.Thread(target=keep_watching, daemon=True)

@@ -26,6 +26,8 @@ enum option {
     OPTION_LABEL,
     OPTION_DEBUG_DIR,
     OPTION_SYSROOT,
+    OPTION_FORMAT,
+    OPTION_OUTPUT,
     OPTION_COUNT,
 };
 #define ACCEPTS(name) (1ULL << OPTION_##name)
@@ -91,4 +93,6 @@ int snap_main(struct arguments *arguments, struct error *err);
 int list_main(struct arguments *arguments, struct error *err);
 int print_main(struct arguments *arguments, struct error *err);
 int diff_main(struct arguments *arguments, struct error *err);
+int trend_main(struct arguments *arguments, struct error *err);
+int export_main(struct arguments *arguments, struct error *err);
 int symbolize_main(struct arguments *arguments, struct error *err);

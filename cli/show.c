@@ -1,7 +1,6 @@
-/* The commands that show snapshots: list, print and diff. */
+/* The commands that show snapshots: list, print, diff and trend. */
 #include "cli/operands.h"
 #include "cli/view_options.h"
-#include "report/compare.h"
 #include "report/reports.h"
 
 int list_main(struct arguments *arguments, struct error *err) {
@@ -32,13 +31,7 @@ static struct snapshot *load_for_print(const struct arguments *arguments, struct
 }
 
 static struct snapshot *load_for_diff(const struct arguments *arguments, struct error *err) {
-    struct snapshot *pair[2];
-    if (!operands_load_pair(&arguments->operands, pair, err))
-        return NULL;
-    struct snapshot *difference = compare_snapshots(pair[0], pair[1], NULL);
-    snapshot_free(pair[0]);
-    snapshot_free(pair[1]);
-    return difference;
+    return operands_load_difference(&arguments->operands, err);
 }
 
 static int show(const struct arguments *arguments,
@@ -59,4 +52,67 @@ int print_main(struct arguments *arguments, struct error *err) {
 
 int diff_main(struct arguments *arguments, struct error *err) {
     return show(arguments, load_for_diff, err);
+}
+
+static void add_moment(void *history, const struct entry *entry, struct snapshot *snapshot) {
+    history_add(history, entry->name, entry->time, snapshot);
+}
+
+static bool gather_from_source(struct history *history, const char *path, bool *has_clock,
+                               struct error *err) {
+    struct source *source =
+        source_open(path, &(struct wish){.visit = add_moment, .context = history}, err);
+    if (!source)
+        return false;
+    bool in_seconds = text_same(source->time_unit, "s");
+    *has_clock = in_seconds || text_same(source->time_unit, "ms");
+    VEC_EACH (moment, history->moments)
+        moment->time *= in_seconds ? 1000 : 1;
+    source_close(source);
+    return history->moments.count >= 3 ||
+           error_set(err,
+                     "a trend needs three numbered snapshots with trees, and %s has %zu; for two, "
+                     "use `mtracer diff`",
+                     path, history->moments.count);
+}
+
+static bool gather_from_files(struct history *history, const struct text_list *paths,
+                              bool *has_clock, struct error *err) {
+    if (paths->count < 3)
+        return error_set(
+            err, "a trend needs one source or at least three files; for two, use `mtracer diff`");
+    *has_clock = true;
+    VEC_EACH (path, *paths) {
+        struct snapshot *snapshot = operands_load_one(*path, NULL, err);
+        if (snapshot && !snapshot->has_tree)
+            error_format(err, "%s has no snapshot with a tree", *path);
+        if (!snapshot || !snapshot->has_tree) {
+            snapshot_free(snapshot);
+            return false;
+        }
+        const struct snapshot *last = history->latest;
+        *has_clock &= snapshot_knows(snapshot, FACT_TIME_MS) &&
+                      (!last || (last->facts[FACT_RUN_ID] == snapshot->facts[FACT_RUN_ID] &&
+                                 last->facts[FACT_TIME_MS] <= snapshot->facts[FACT_TIME_MS]));
+        history_add(history, *path, (double)snapshot->facts[FACT_TIME_MS], snapshot);
+    }
+    return true;
+}
+
+int trend_main(struct arguments *arguments, struct error *err) {
+    struct view view;
+    struct history history = {0};
+    bool has_clock = false;
+    const struct text_list *paths = &arguments->operands;
+    bool ok = view_from_arguments(&view, arguments, err) &&
+              (paths->count == 1 ? gather_from_source(&history, paths->items[0], &has_clock, err)
+                                 : gather_from_files(&history, paths, &has_clock, err));
+    struct screen screen = screen_for(stdout);
+    if (ok && arguments_value(arguments, OPTION_JSON))
+        report_trend_json(stdout, &history, &view, has_clock);
+    else if (ok)
+        report_trend(&screen, &history, view, has_clock);
+    history_release(&history);
+    filter_release(&view.filter);
+    return ok ? STATUS_DONE : -1;
 }

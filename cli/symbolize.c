@@ -8,7 +8,6 @@
 #include "snapshot/source.h"
 #include "symbols/resolver.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -98,12 +97,8 @@ static bool rename_frames(struct symbolizer *symbolizer, struct snapshot *snapsh
     return changed;
 }
 
-static bool replace(struct arena *home, const char *beside, const char *name,
-                    struct buffer *contents, struct error *err) {
-    const char *folder = arena_printf(home, "%.*s.", (int)(text_basename(beside) - beside), beside);
-    int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    bool ok = file_replace(fd, name, contents, err) || error_wrap(err, "%s", folder);
-    close(fd);
+static bool replace(const char *path, struct buffer *contents, struct error *err) {
+    bool ok = file_write_path(path, contents, err);
     VEC_FREE(*contents);
     return ok;
 }
@@ -118,14 +113,14 @@ static bool rewrite(struct arena *home, const struct snapshot *snapshot, const c
         VEC_FREE(contents);
         return error_wrap(err, "%s is left as it was, since with names it would not open", path);
     }
-    if (!replace(home, path, text_basename(path), &contents, err))
+    if (!replace(path, &contents, err))
         return false;
     const char *massif =
         arena_printf(home, "%.*s.massif", (int)(strlen(path) - strlen(".snap")), path);
     if (access(massif, F_OK))
         return true;
     massif_write(snapshot, &contents);
-    return replace(home, path, text_basename(massif), &contents, err);
+    return replace(massif, &contents, err);
 }
 
 static bool symbolize_source(struct symbolizer *symbolizer, struct source *source, size_t *changed,
@@ -158,8 +153,8 @@ static bool symbolize_source(struct symbolizer *symbolizer, struct source *sourc
     if (ok && *changed && latest && latest->timeline.count && source->kind == SOURCE_DIRECTORY) {
         struct buffer timeline = {0};
         massif_write_timeline(latest, peak, &timeline);
-        ok = replace(symbolizer->home, arena_printf(symbolizer->home, "%s/", source->path),
-                     "timeline.massif", &timeline, err);
+        ok = replace(arena_printf(symbolizer->home, "%s/timeline.massif", source->path), &timeline,
+                     err);
     }
     snapshot_free(peak);
     snapshot_free(latest);

@@ -1,9 +1,11 @@
 #include "cli/view_options.h"
 
+#include "base/files.h"
 #include "protocol/settings.h"
 #include "report/reports.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static bool parse_metric(struct view *view, const char *text, struct arena *scratch,
                          struct error *err) {
@@ -98,4 +100,13 @@ int view_show(FILE *out, const struct view *view, const struct arguments *argume
              snapshot->is_difference ? "grew by" : "is", text_count(total, false).text,
              text_count(limit, false).text);
     return STATUS_GATE;
+}
+
+bool view_write(const struct arguments *arguments, const struct buffer *contents,
+                struct error *err) {
+    const char *path = arguments_value(arguments, OPTION_OUTPUT);
+    if (path && strcmp(path, "-") != 0)
+        return file_write_path(path, contents, err);
+    return file_write_all(STDOUT_FILENO, contents->items, contents->count) ||
+           error_errno(err, "cannot write to standard output");
 }

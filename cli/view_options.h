@@ -1,9 +1,13 @@
 /* view_options.h: from options to a view, and from a view to output. */
 #pragma once
+#include "base/buffer.h"
 #include "cli/command.h"
 
 /* The caller releases the view's filter, even after a failure. */
 bool view_from_arguments(struct view *view, const struct arguments *arguments, struct error *err);
+/* To the --output file, which is replaced only once it is whole; or to standard output. */
+bool view_write(const struct arguments *arguments, const struct buffer *contents,
+                struct error *err);
 bool view_fits(const struct view *view, const struct snapshot *snapshot, struct error *err);
 /* Prints the report that the options ask for and applies --fail-over. Returns as commands do. */
 int view_show(FILE *out, const struct view *view, const struct arguments *arguments,

@@ -148,8 +148,8 @@ static void flag_possibly_hidden(struct comparer *comparer) {
     }
     snapshot_add_caveat(
         comparer->result,
-        "massif's threshold hid %s before and %s after; a path marked ? may have been among those "
-        "bytes, and changed less than it seems (record with --threshold=0)",
+        THRESHOLD_CAVEAT " %s before and %s after; a path marked ? may have been among those "
+                         "bytes, and changed less than it seems (record with --threshold=0)",
         text_bytes(hidden[BEFORE], false).text, text_bytes(hidden[AFTER], false).text);
 }
 

@@ -171,6 +171,10 @@ static void add_name_key(struct matcher *matcher, int side, const struct frame *
         add_function(matcher, frame->function, is_ever_bare);
         return;
     }
+    if (frame->file) {
+        buffer_printf(&matcher->text, "in %s", text_basename(frame->file));
+        return;
+    }
     bool has_offset = frame->flags & FRAME_HAS_OFFSET;
     if (has_offset) {
         add_build(matcher, module);

@@ -2,13 +2,19 @@
  * metric over the stacks that its filters let through. */
 #pragma once
 #include "base/text.h"
-#include "report/view.h"
+#include "report/history.h"
 #include "snapshot/source.h"
 
 int64_t report_ranked(const struct screen *screen, const struct snapshot *snapshot,
                       struct view view);
 int64_t report_tree(const struct screen *screen, const struct snapshot *snapshot, struct view view);
 int64_t report_json(FILE *out, const struct snapshot *snapshot, const struct view *view);
+
+/* They need three moments. Without `has_clock`, their times are not milliseconds. */
+void report_trend(const struct screen *screen, const struct history *history, struct view view,
+                  bool has_clock);
+void report_trend_json(FILE *out, const struct history *history, const struct view *view,
+                       bool has_clock);
 
 /* `latest` may be NULL; its timeline gives a finer chart. */
 void report_list(const struct screen *screen, const struct source *source,

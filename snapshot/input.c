@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { READ_BYTES = 128 << 10, FREE_GROWTH_BYTES = 256 << 20 };
+enum { READ_BYTES = 128 << 10, FREE_GROWTH_BYTES = 128 << 20 };
 
 struct input {
     int fd;
@@ -75,7 +75,8 @@ static bool fill(struct input *input) {
     input->is_at_end = !got;
     if (input->total > INPUT_SIZE_LIMIT)
         input->has_failed = !error_set(&input->failure, "it is larger than the limit of 256 GiB");
-    else if (input->total > FREE_GROWTH_BYTES + input->packed_total * INPUT_RATIO_LIMIT)
+    else if (input->total >
+             FREE_GROWTH_BYTES + (input->packed_total - input->window.in_left) * INPUT_RATIO_LIMIT)
         input->has_failed = !error_set(
             &input->failure,
             "it unpacks to more than the limit of %d times its size; unpack it first if it is real",
@@ -92,8 +93,10 @@ struct input *input_open(int fd) {
     input->unpacker = unpacker_for(input->packed, size);
     input->window = (struct unpack_window){.in = input->packed, .in_left = size};
     VEC_RESERVE(input->text, READ_BYTES + 1);
-    if (!input->unpacker)
+    if (!input->unpacker) {
         buffer_add(&input->text, input->packed, size);
+        input->window.in_left = 0;
+    }
     return input;
 }
 

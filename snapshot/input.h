@@ -5,7 +5,7 @@
 
 enum {
     INPUT_LINE_LIMIT = 16 << 20,
-    /* Beyond the first 256 MiB, packed data may grow this many times. Real files reach 1,000. */
+    /* Beyond the first 128 MiB, packed data may grow this many times. */
     INPUT_RATIO_LIMIT = 20000,
 };
 #define INPUT_SIZE_LIMIT (1ULL << 38)

@@ -172,7 +172,7 @@ void raw_tree_add_to(const struct raw_tree *tree, struct snapshot *snapshot, enu
             stack_for(snapshot, &earlier, path, node->level)->figures[figure] += node->self_bytes;
     }
     snapshot->has_figures |= 1U << figure;
-    snapshot->totals[figure] = tree->nodes.count ? tree->nodes.items[0].bytes : tree->heap_bytes;
+    snapshot->totals[figure] = tree->nodes.count ? tree->nodes.items[0].bytes : 0;
     index_release(&earlier);
     index_release(&by_label);
     VEC_FREE(parsed);

@@ -70,11 +70,10 @@ static struct snapshot *snapshot_of(const struct source *source, const struct en
                             "the file contradicts itself: this tree holds more than the %s that "
                             "its snapshot states",
                             text_bytes(tree->heap_bytes, false).text);
-    if (entry->has_tree)
-        snapshot_sum(snapshot);
-    else
+    snapshot_sum(snapshot);
+    if (!entry->has_tree)
         snapshot_add_hint(snapshot, "this snapshot has no tree, only its total");
-    if (snapshot->stacks.count == 1 && !snapshot->stacks.items[0].depth)
+    else if (snapshot->stacks.count == 1 && !snapshot->stacks.items[0].depth)
         snapshot_add_hint(snapshot,
                           "its tree names no callers; heaptrack 1.3 to 1.5 export only totals");
     return snapshot;

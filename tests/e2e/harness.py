@@ -4,10 +4,13 @@ import contextlib
 import fcntl
 import json
 import os
+import pty
 import re
 import shutil
 import signal
+import struct
 import subprocess
+import termios
 import time
 from pathlib import Path
 
@@ -54,6 +57,19 @@ def children_of(pid):
 
 def status_kb(pid, field):
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
+def on_terminal(command, environment, columns):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    with subprocess.Popen(command, stdout=theirs, env=environment):
+        os.close(theirs)
+        data = b""
+        with contextlib.suppress(OSError):
+            while chunk := os.read(ours, 65536):
+                data += chunk
+    os.close(ours)
+    return data.decode()
 
 
 def skip_without(*command):

@@ -1,0 +1,19 @@
+/* verdict.h: what a series of sizes is doing. It cannot tell a leak from a cache that is filling.
+ */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+/* In the order that reports show them. */
+enum verdict {
+    VERDICT_GROWING,
+    VERDICT_LEVELLED,
+    VERDICT_FLUCTUATING,
+    VERDICT_STEADY,
+    VERDICT_SHRINKING,
+    VERDICT_COUNT
+};
+extern const char *const verdict_names[VERDICT_COUNT];
+
+/* Changes within `noise` count as none. */
+enum verdict verdict_of(const int64_t *series, size_t count, double noise);

@@ -1,0 +1,63 @@
+/* fuzz.h: what the libFuzzer targets share. Whatever a parser accepts goes through every report. */
+#pragma once
+#include "base/files.h"
+#include "report/compare.h"
+#include "report/export.h"
+#include "report/reports.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* A path that holds `prefix` and then the data, until the next call. */
+static inline const char *as_file(const char *prefix, const void *data, size_t size) {
+    static char path[32];
+    static int fd = -1;
+    close(fd);
+    fd = memfd_create("input", 0);
+    dprintf(fd, "%s", prefix);
+    file_write_all(fd, data, size);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return path;
+}
+
+static inline const struct screen *nowhere(void) {
+    static struct screen screen = {.columns = 80, .rows = 24};
+    screen.out = screen.out ? screen.out : fopen("/dev/null", "w");
+    return &screen;
+}
+
+static inline void use_snapshot(const struct snapshot *snapshot) {
+    report_ranked(nowhere(), snapshot, (struct view){.folds = true});
+    report_tree(nowhere(), snapshot, (struct view){.layout = LAYOUT_TREE});
+    report_json(nowhere()->out, snapshot, &(struct view){0});
+    struct buffer out = {0};
+    for (const struct export_format *format = export_formats; format->name; format++)
+        if (format->takes_difference || !snapshot->is_difference)
+            export_snapshot(&out, format, snapshot, &(struct view){0});
+    VEC_FREE(out);
+}
+
+static inline void use_file(const char *path) {
+    struct error err;
+    struct source *source =
+        source_open(path, &(struct wish){.selectors = {"peak"}, .last_count = 2}, &err);
+    if (!source)
+        return;
+    report_list(nowhere(), source, NULL);
+    const struct entry *pair[2];
+    struct snapshot *last = source_load(source, source_select(source, NULL, &err), &err);
+    use_snapshot(last);
+    if (source_select_pair(source, pair, &err)) {
+        struct snapshot *first = source_load(source, pair[0], &err);
+        first->facts[FACT_RUN_ID] +=
+            (int64_t)(first->frames.count % 2); /* so names get matched too */
+        struct snapshot *difference = compare_snapshots(first, last, NULL);
+        use_snapshot(difference);
+        snapshot_free(first);
+        snapshot_free(difference);
+    }
+    snapshot_free(last);
+    source_close(source);
+}
