@@ -75,6 +75,9 @@ add_folder(cli report protocol symbols)
 
 add_executable(mtrace-collector collector/main.c)
 target_link_libraries(mtrace-collector collector)
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT MTRACE_SANITIZE)
+    set_target_properties(collector mtrace-collector PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+endif()
 add_executable(mtracer cli/main.c)
 target_link_libraries(mtracer cli)
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 void out_of_memory(void) {
@@ -9,22 +10,27 @@ void out_of_memory(void) {
     _exit(2);
 }
 
-static void *checked(void *block) {
+/* Page faults are much of the cost of filling a large table. */
+static void *checked(void *block, size_t bytes) {
+    enum { HUGE_PAGE = 2 << 20 };
     if (!block)
         out_of_memory();
+    if (bytes >= 2 * HUGE_PAGE) /* all its pages, or realloc could not move the mapping whole */
+        madvise((char *)block - (uintptr_t)block % 4096, bytes + (uintptr_t)block % 4096,
+                MADV_HUGEPAGE);
     return block;
 }
 
 void *must_calloc(size_t count, size_t size) {
-    return checked(calloc(count ? count : 1, size));
+    return checked(calloc(count ? count : 1, size), count * size);
 }
 
 void *must_realloc(void *block, size_t count, size_t size) {
-    return checked(reallocarray(block, count ? count : 1, size));
+    return checked(reallocarray(block, count ? count : 1, size), count * size);
 }
 
 char *must_strdup(const char *text) {
-    return checked(strdup(text));
+    return checked(strdup(text), 0);
 }
 
 void sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *)) {

@@ -21,7 +21,7 @@ void sort(void *items, size_t count, size_t size, int (*compare)(const void *, c
         size_t count, capacity;                                                                    \
     }
 #define VEC_RESERVE(vec, wanted)                                                                   \
-    ((wanted) > (vec).capacity                                                                     \
+    ((wanted) > (vec).capacity || !(vec).items                                                     \
          ? (void)((vec).items = vec_grow((vec).items, &(vec).capacity, (wanted),                   \
                                          sizeof(__typeof__(*(vec).items))))                        \
          : (void)0)
@@ -31,9 +31,11 @@ void sort(void *items, size_t count, size_t size, int (*compare)(const void *, c
         VEC_RESERVE(vec, (vec).count + 1);                                                         \
         (vec).items[(vec).count++] = pushed_;                                                      \
     } while (0)
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `item` */
 #define VEC_EACH(item, vec)                                                                        \
     for (__typeof__(*(vec).items) *item = (vec).items;                                             \
          (item) && (item) < (vec).items + (vec).count; (item)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define VEC_SORT(vec, compare)                                                                     \
     sort((vec).items, (vec).count, sizeof(__typeof__(*(vec).items)), compare)
 #define VEC_FREE(vec) (free((vec).items), (vec).items = NULL, (vec).count = (vec).capacity = 0)

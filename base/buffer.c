@@ -41,3 +41,11 @@ char *buffer_text(struct buffer *buffer) {
     buffer->count--;
     return buffer->items;
 }
+
+void buffer_add_decimal(struct buffer *buffer, uint64_t value) {
+    char digits[20], *end = digits + sizeof digits, *at = end;
+    do
+        *--at = (char)('0' + value % 10);
+    while (value /= 10);
+    buffer_add(buffer, at, (size_t)(end - at));
+}

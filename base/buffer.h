@@ -12,6 +12,8 @@ void buffer_add(struct buffer *buffer, const void *data, size_t size);
 void buffer_add_text(struct buffer *buffer, const char *text);
 __attribute__((format(printf, 2, 3))) void buffer_printf(struct buffer *buffer, const char *format,
                                                          ...);
+/* Much faster than buffer_printf. */
+void buffer_add_decimal(struct buffer *buffer, uint64_t value);
 /* The contents with a NUL after them, valid until the next change. */
 char *buffer_text(struct buffer *buffer);
 

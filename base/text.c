@@ -55,10 +55,6 @@ struct short_text text_duration(double ms) {
     return out;
 }
 
-bool text_starts(const char *text, const char *prefix) {
-    return !strncmp(text, prefix, strlen(prefix));
-}
-
 bool text_ends(const char *text, const char *suffix) {
     size_t length = strlen(text), tail = strlen(suffix);
     return length >= tail && !strcmp(text + length - tail, suffix);

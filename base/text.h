@@ -2,6 +2,8 @@
 #pragma once
 #include "base/buffer.h"
 
+#include <string.h>
+
 /* Returned by value, so that several can stand in one printf. */
 struct short_text {
     char text[48];
@@ -14,7 +16,10 @@ struct short_text text_count(int64_t count, bool sign);
 /* "250 ms", "60 s", "5.5 min" */
 struct short_text text_duration(double ms);
 
-bool text_starts(const char *text, const char *prefix);
+static inline bool text_starts(const char *text, const char *prefix) {
+    return !*prefix || (*text == *prefix && !strncmp(text, prefix, strlen(prefix)));
+}
+
 bool text_ends(const char *text, const char *suffix);
 /* Either may be NULL. */
 bool text_same(const char *a, const char *b);

@@ -6,12 +6,15 @@ from collections.abc import Callable
 import families
 import overhead
 import readers
+import scale
 
 SUITES: dict[str, Callable[[int, bool], None]] = {
     "programs": overhead.run_programs,
     "churn": overhead.run_churn,
     "families": families.run_families,
     "readers": readers.run_readers,
+    "scale": scale.run_scale,
+    "light": overhead.run_light,
     "soak": families.run_soak,
 }
 

@@ -84,6 +84,13 @@ def run_programs(rounds: int, peers: bool) -> None:
     target("added CPU over heaptrack's, all", share(PROGRAMS, "cpu"), 1 / 5)
 
 
+def run_light(rounds: int, _peers: bool) -> None:
+    tools: dict[str, Callable[[Job], Job]] = {"sampled": lambda job: traced(job, sample="512K")}
+    ratios = compare(PROGRAMS, tools, rounds)
+    for tool in tools:
+        target(f"wall time when {tool}, geomean", mean_of(ratios, PROGRAMS, tool), 1.03, "x")
+
+
 def churn(threads: int, depth: int, pairs: int) -> Job:
     return Job([compiled(WORKLOADS / "churn.c"), str(threads), str(depth), str(pairs), "1000"])
 

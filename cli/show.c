@@ -17,9 +17,9 @@ int list_main(struct arguments *arguments, struct error *err) {
         report_list(&screen, source, latest);
         snapshot_free(latest);
     }
-    bool has_damage = source->kind == SOURCE_DIRECTORY && source->common->caveats.count;
+    bool has_damage = source->damage;
     if (has_damage)
-        error_format(err, "%s", source->common->caveats.items[0]);
+        error_format(err, "%s", source->damage);
     source_close(source);
     return has_damage ? -1 : STATUS_DONE;
 }

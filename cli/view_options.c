@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "protocol/settings.h"
+#include "report/estimate.h"
 #include "report/reports.h"
 
 #include <string.h>
@@ -94,7 +95,9 @@ int view_show(FILE *out, const struct view *view, const struct arguments *argume
     else
         total =
             (view->layout == LAYOUT_RANKED ? report_ranked : report_tree)(&screen, snapshot, *view);
-    if (limit < 0 || total <= limit)
+    if (limit < 0 ||
+        total - (snapshot->is_difference ? estimate_total_error(snapshot, view->metric) : 0) <=
+            limit)
         return STATUS_DONE;
     complain("--fail-over: %s %s %s, which is over %s", figure_table[view->metric].name,
              snapshot->is_difference ? "grew by" : "is", text_count(total, false).text,

@@ -1,4 +1,5 @@
 #include "collector/ages.h"
+#include "protocol/compiler.h"
 
 /* A bin may span this fraction of its age. */
 enum { AGE_RESOLUTION = 16 };
@@ -35,7 +36,8 @@ static void compact(struct ages *ages, int64_t now_ms, const struct cuts *cuts,
     ages->older_count = kept;
 }
 
-void ages_roll(struct ages *ages, int64_t now_ms, const struct cuts *cuts, int64_t own_cut_ms) {
+NOINLINE void ages_roll(struct ages *ages, int64_t now_ms, const struct cuts *cuts,
+                        int64_t own_cut_ms) {
     if (ages->newest.blocks) {
         if (ages->older_count == ages->older_capacity) {
             compact(ages, now_ms, cuts, own_cut_ms);

@@ -10,6 +10,8 @@
 
 static uint64_t captured_peak_serial = UINT64_MAX;
 
+static size_t captured_caveats;
+
 void capture_forget_peak(void) {
     captured_peak_serial = UINT64_MAX;
 }
@@ -62,6 +64,16 @@ static struct snapshot *start_snapshot(const char *name, int64_t time_ms) {
     snapshot_set(snapshot, FACT_TIME_MS, time_ms);
     snapshot_set(snapshot, FACT_STARTED_UNIX_MS, process.started_unix_ms);
     snapshot_set(snapshot, FACT_PEAK_BYTES, heap.peak_bytes);
+    if (heap.sample_bytes) {
+        snapshot_set(snapshot, FACT_SAMPLE_BYTES, (int64_t)heap.sample_bytes);
+        snapshot->has_figures &= ~(1U << TEMPORARY_BLOCKS); /* the next event is seldom a sample */
+        snapshot_add_caveat(
+            snapshot,
+            "figures are estimates from a sample every %s on average: a figure of N bytes is "
+            "within 2*sqrt(N * %s) of the truth 19 times in 20, and the peak runs high",
+            text_bytes((int64_t)heap.sample_bytes, false).text,
+            text_bytes((int64_t)heap.sample_bytes, false).text);
+    }
     add_caveats(snapshot);
     return snapshot;
 }
@@ -70,16 +82,17 @@ static void add_stacks(struct snapshot *snapshot, bool at_peak) {
     VEC_RESERVE(snapshot->stacks, heap.stacks.count);
     VEC_EACH (stack, heap.stacks) {
         const struct tally *tally = at_peak ? heap_stack_at_peak(stack) : &stack->now;
-        snapshot->stacks.items[snapshot->stacks.count++] =
-            (struct stack){.figures = {
-                               [LIVE_BYTES] = tally->live_bytes,
-                               [LIVE_BLOCKS] = tally->live_blocks,
-                               [ALLOCATED_BYTES] = tally->allocated_bytes,
-                               [ALLOCATED_BLOCKS] = tally->allocated_blocks,
-                               [FREED_BYTES] = tally->allocated_bytes - tally->live_bytes,
-                               [FREED_BLOCKS] = tally->allocated_blocks - tally->live_blocks,
-                               [TEMPORARY_BLOCKS] = tally->temporary_blocks,
-                           }};
+        snapshot->stacks.items[snapshot->stacks.count++] = (struct stack){
+            .variance = tally->live_blocks && tally->variance > 0 ? tally->variance : 0,
+            .figures = {
+                [LIVE_BYTES] = tally->live_bytes,
+                [LIVE_BLOCKS] = tally->live_blocks,
+                [ALLOCATED_BYTES] = tally->allocated_bytes,
+                [ALLOCATED_BLOCKS] = tally->allocated_blocks,
+                [FREED_BYTES] = tally->allocated_bytes - tally->live_bytes,
+                [FREED_BLOCKS] = tally->allocated_blocks - tally->live_blocks,
+                [TEMPORARY_BLOCKS] = tally->temporary_blocks,
+            }};
     }
 }
 
@@ -153,7 +166,8 @@ static void add_ending(struct snapshot *snapshot) {
 }
 
 static void add_process_facts(struct snapshot *snapshot) {
-    snapshot_set(snapshot, FACT_UNKNOWN_FREES, heap.unknown_frees);
+    if (!heap.sample_bytes)
+        snapshot_set(snapshot, FACT_UNKNOWN_FREES, heap.unknown_frees);
     if (process.settings.unwinder == UNWIND_VERIFY && !process.corruption) {
         snapshot_set(snapshot, FACT_VERIFIED_STACKS,
                      (int64_t)(process.block->verified_stacks % FIGURE_LIMIT));
@@ -182,7 +196,8 @@ struct capture capture_take(const char *name, const char *trigger, const char *l
     timeline_copy_to(now);
     if (!strcmp(name, "exit"))
         add_ending(now);
-    if (captured_peak_serial != heap.peak_serial || now->caveats.count) {
+    if (captured_peak_serial != heap.peak_serial || now->caveats.count != captured_caveats) {
+        captured_caveats = now->caveats.count;
         captured_peak_serial = heap.peak_serial;
         capture.peak = start_snapshot("peak", heap.peak_ms);
         add_stacks(capture.peak, true);

@@ -21,22 +21,28 @@ void feed_init(struct feed *feed, struct ring *ring, uint32_t unit) {
     forget_stacks(feed);
 }
 
-static COLD bool reject(const char *what) {
+static COLD NOINLINE bool reject(const char *what) {
     process_note_corruption(what);
     return false;
 }
 
 static INLINE bool allocate(struct feed *feed, uint64_t address, uint64_t size, uint64_t id) {
     if (UNLIKELY(id >= feed->stacks.count || !address ||
-                 size >= (uint64_t)(FIGURE_LIMIT - heap.totals.allocated_bytes)))
+                 size >= (uint64_t)(FIGURE_LIMIT - heap.allocated_bytes)))
         return reject("an impossible allocation");
     struct known_stack *stack = &feed->stacks.items[id];
     if (UNLIKELY(stack->thread_serial != feed->thread_serial)) {
         stack->site = heap_site(feed->thread, stack->path);
         stack->thread_serial = feed->thread_serial;
     }
-    heap_alloc(address, size, stack->site);
-    feed->last_allocated = address;
+    bool is_freed_next = feed->position < feed->end &&
+                         ring_get(feed->ring, feed->position) == record_head(RECORD_FREE, address);
+    if (is_freed_next)
+        heap_alloc_and_free(size, stack->site);
+    else
+        heap_alloc(address, size, stack->site);
+    feed->position += is_freed_next;
+    feed->last_allocated = is_freed_next ? 0 : address;
     return true;
 }
 
@@ -58,14 +64,15 @@ static INLINE void release(struct feed *feed, uint64_t address) {
     feed->last_allocated = 0;
 }
 
-void feed_abandon(struct feed *feed) {
+NOINLINE void feed_abandon(struct feed *feed) {
     if (feed->resizing.address)
         heap_reattach(feed->resizing.address, feed->resizing.block);
     feed->resizing.address = 0;
 }
 
 static void begin_resize(struct feed *feed, uint64_t address) {
-    feed_abandon(feed);
+    if (UNLIKELY(feed->resizing.address))
+        feed_abandon(feed);
     if (heap_detach(address, &feed->resizing.block)) {
         feed->resizing.address = address;
         feed->resizing.is_temporary = is_temporary(feed, address, &feed->resizing.block);
@@ -140,7 +147,9 @@ static NOINLINE bool apply_rare(struct feed *feed, uint64_t head) {
     }
 }
 
-enum feed_stop feed_apply(struct feed *feed, uint64_t before, uint32_t *child_unit) {
+/* Flattened, so that link-time optimisation makes one loop of the heap model and the table. */
+__attribute__((flatten)) enum feed_stop feed_apply(struct feed *feed, uint64_t before,
+                                                   uint32_t *child_unit) {
     const struct ring *ring = feed->ring;
     for (bool ok = true; LIKELY(ok && feed->position < feed->end);) {
         uint64_t head = ring_get(ring, feed->position), value = record_value(head);

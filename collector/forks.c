@@ -100,7 +100,7 @@ static void follow(struct process_block *child, uint32_t unit, bool is_inexact) 
     }
     process.flags |= LAUNCH_DESCENDANT;
     process.born_ms = heap.now_ms;
-    process.inherited_bytes = heap.totals.live_bytes;
+    process.inherited_bytes = heap.live_bytes;
     process.fork_was_inexact |= is_inexact;
     process.ending = ENDING_NONE;
     heap_restart_peak();

@@ -1,5 +1,6 @@
 #include "collector/heap.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { BIN_MS = 100 };
@@ -29,7 +30,7 @@ void heap_forget_cut(int64_t time_ms) {
 }
 
 void heap_restart_peak(void) {
-    heap.peak_bytes = heap.totals.live_bytes;
+    heap.peak_bytes = heap.live_bytes;
     heap.peak_ms = heap.now_ms;
     heap.peak_serial++;
 }
@@ -50,7 +51,7 @@ static uint32_t ended_threads_named_as(uint32_t thread) {
     return id;
 }
 
-static bool drop_site_if_empty(uint32_t id) {
+static NOINLINE bool drop_site_if_empty(uint32_t id) {
     if (!ages_are_empty(&heap.sites.items[id].ages))
         return false;
     ages_release(&heap.sites.items[id].ages);
@@ -118,7 +119,7 @@ static uint32_t stack_at(uint32_t path) {
     return (uint32_t)heap.stacks.count - 1;
 }
 
-uint32_t heap_site(uint32_t thread, uint32_t path) {
+NOINLINE uint32_t heap_site(uint32_t thread, uint32_t path) {
     struct heap_thread *owner = &heap.threads.items[thread];
     uint32_t stack = stack_at(path);
     uint64_t hash = hash_mix(0, stack);
@@ -141,57 +142,109 @@ static INLINE struct tally *tally_to_change(const struct site *site) {
     return &stack->now;
 }
 
-static INLINE void tally_alloc(struct tally *tally, int64_t bytes, int64_t blocks) {
-    tally->live_bytes += bytes;
-    tally->live_blocks += blocks;
-    tally->allocated_bytes += bytes;
-    tally->allocated_blocks += blocks;
+/* What one recorded block stands for. */
+struct weight {
+    int64_t bytes, blocks;
+    double variance;
+};
+
+static double chance_of(uint64_t size) {
+    return -expm1(-(double)(size + 1) / heap.sample_bytes);
 }
 
-static INLINE void tally_free(struct tally *tally, int64_t bytes, int64_t blocks,
-                              bool is_temporary) {
-    tally->live_bytes -= bytes;
-    tally->live_blocks -= blocks;
-    tally->temporary_blocks += is_temporary ? blocks : 0;
+/* A sample stands for 1/chance blocks, rounded up or down at random so as to be right on average.
+ * Its free must take away the same, so the choice is kept in the low bit of its stored size. */
+static COLD uint64_t stored_size_of_sample(uint64_t size) {
+    static uint64_t count;
+    double blocks = 1 / chance_of(size), luck = (double)(hash_mix(++count, size) >> 11) * 0x1p-53;
+    return size << 1 | (luck < blocks - floor(blocks));
+}
+
+static COLD NOINLINE struct weight weight_of_sample(uint64_t stored_size) {
+    double chance = chance_of(stored_size >> 1), bytes = (double)(stored_size >> 1) / chance;
+    return (struct weight){llround(bytes), (int64_t)(1 / chance) + (int64_t)(stored_size & 1),
+                           bytes * bytes * (1 - chance)};
+}
+
+static INLINE struct weight weight_of(uint64_t stored_size) {
+    return LIKELY(!heap.sample_bytes) ? (struct weight){(int64_t)stored_size, 1, 0}
+                                      : weight_of_sample(stored_size);
+}
+
+static INLINE void tally_alloc(struct tally *tally, struct weight weight) {
+    tally->live_bytes += weight.bytes;
+    tally->live_blocks += weight.blocks;
+    tally->allocated_bytes += weight.bytes;
+    tally->allocated_blocks += weight.blocks;
+}
+
+static INLINE void count_alloc(const struct site *site, struct weight weight) {
+    struct tally *tally = tally_to_change(site);
+    tally_alloc(tally, weight);
+    if (UNLIKELY(weight.variance))
+        tally->variance += weight.variance;
+    heap.live_bytes += weight.bytes;
+    heap.allocated_bytes += weight.bytes;
+    heap.allocated_blocks += weight.blocks;
+    if (heap.live_bytes > heap.peak_bytes)
+        heap_restart_peak();
+}
+
+static INLINE void count_free(const struct site *site, struct weight weight, bool is_temporary) {
+    struct tally *tally = tally_to_change(site);
+    tally->live_bytes -= weight.bytes;
+    tally->live_blocks -= weight.blocks;
+    tally->temporary_blocks += is_temporary ? weight.blocks : 0;
+    if (UNLIKELY(weight.variance))
+        tally->variance -= weight.variance;
+    heap.live_bytes -= weight.bytes;
 }
 
 void heap_count_free(struct block block, bool is_temporary) {
     struct site *site = &heap.sites.items[block.site];
-    int64_t bytes = (int64_t)block.size;
-    tally_free(tally_to_change(site), bytes, 1, is_temporary);
-    tally_free(&heap.totals, bytes, 1, is_temporary);
+    struct weight weight = weight_of(block.size);
+    count_free(site, weight, is_temporary);
     struct bin *bin = ages_find(&site->ages, block.birth_ms);
-    bin->bytes -= bytes;
-    bin->blocks--;
+    bin->bytes -= weight.bytes;
+    bin->blocks -= weight.blocks;
     if (UNLIKELY(site->next_parked == SITE_RETIRED) && !bin->blocks)
         drop_site_if_empty(block.site);
 }
 
+static COLD NOINLINE void count_unseen_free(const struct block *block) {
+    heap.unseen_frees++;
+    heap_count_free(*block, false);
+}
+
 void heap_reattach(uint64_t address, struct block block) {
     struct block replaced;
-    if (UNLIKELY(live_table_add(&heap.live, 0, address, block, &replaced))) {
-        heap.unseen_frees++;
-        heap_count_free(replaced, false);
-    }
+    if (UNLIKELY(live_table_add(&heap.live, 0, address, block, &replaced)))
+        count_unseen_free(&replaced);
 }
 
 void heap_alloc(uint64_t address, uint64_t size, uint32_t site_id) {
+    size = LIKELY(!heap.sample_bytes) ? size : stored_size_of_sample(size);
     heap_reattach(address, (struct block){size, heap.now_ms, site_id});
     struct site *site = &heap.sites.items[site_id];
-    int64_t bytes = (int64_t)size;
-    tally_alloc(tally_to_change(site), bytes, 1);
-    tally_alloc(&heap.totals, bytes, 1);
+    struct weight weight = weight_of(size);
+    count_alloc(site, weight);
     if (UNLIKELY(site->ages.newest.first_ms < heap.bin_start_ms))
         ages_roll(&site->ages, heap.now_ms, &heap.cuts, site->adopted_after_ms);
     site->ages.newest.last_ms = heap.now_ms;
-    site->ages.newest.bytes += bytes;
-    site->ages.newest.blocks++;
-    if (heap.totals.live_bytes > heap.peak_bytes)
-        heap_restart_peak();
+    site->ages.newest.bytes += weight.bytes;
+    site->ages.newest.blocks += weight.blocks;
+}
+
+void heap_alloc_and_free(uint64_t size, uint32_t site) {
+    struct weight weight =
+        weight_of(LIKELY(!heap.sample_bytes) ? size : stored_size_of_sample(size));
+    count_alloc(&heap.sites.items[site], weight);
+    count_free(&heap.sites.items[site], weight, true);
 }
 
 bool heap_detach(uint64_t address, struct block *block) {
     bool known = live_table_remove(&heap.live, 0, address, block);
-    heap.unknown_frees += !known;
+    if (UNLIKELY(!known))
+        heap.unknown_frees++;
     return known;
 }

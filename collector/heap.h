@@ -10,6 +10,7 @@ enum { THREAD_NAME_BYTES = 16 };
 
 struct tally {
     int64_t live_bytes, live_blocks, allocated_bytes, allocated_blocks, temporary_blocks;
+    double variance; /* of live_bytes, when sampling */
 };
 
 struct heap_stack {
@@ -38,10 +39,11 @@ struct heap_thread {
 };
 
 struct heap {
-    struct tally totals;
+    int64_t live_bytes, allocated_bytes, allocated_blocks;
     int64_t now_ms, bin_start_ms;
     int64_t peak_bytes, peak_ms;
     uint64_t peak_serial;
+    double sample_bytes; /* 0 unless sampling */
     int64_t unknown_frees, unseen_frees;
     struct live_table live;
     VEC(struct heap_stack) stacks;
@@ -66,6 +68,8 @@ void heap_end_thread(uint32_t thread);
 uint32_t heap_site(uint32_t thread, uint32_t path);
 
 void heap_alloc(uint64_t address, uint64_t size, uint32_t site);
+/* An allocation whose free is the very next event: the table need not hear of it. */
+void heap_alloc_and_free(uint64_t size, uint32_t site);
 /* A free in two steps, as realloc needs: the address goes first, and the figures later. */
 bool heap_detach(uint64_t address, struct block *block);
 void heap_reattach(uint64_t address, struct block block);

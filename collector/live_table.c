@@ -159,8 +159,9 @@ bool live_table_add(struct live_table *table, uint32_t heap, uint64_t address, s
     } else {
         if (UNLIKELY(count == capacities[chunk->classes[number]]))
             resize(table, chunk, number, count, next_class(chunk, number));
-        memmove(region->entries + rank + 1, region->entries + rank,
-                (count - rank) * sizeof(uint64_t));
+        if (rank < count)
+            memmove(region->entries + rank + 1, region->entries + rank,
+                    (count - rank) * sizeof(uint64_t));
         region->bitmap |= bit;
     }
     region->entries[rank] = pack(table, block);
@@ -178,7 +179,9 @@ bool live_table_remove(struct live_table *table, uint32_t heap, uint64_t address
     region->bitmap &= ~bit;
     unsigned rank = bits_in(region->bitmap & (bit - 1)), count = bits_in(region->bitmap);
     *removed = take(table, region->entries[rank]);
-    memmove(region->entries + rank, region->entries + rank + 1, (count - rank) * sizeof(uint64_t));
+    if (rank < count)
+        memmove(region->entries + rank, region->entries + rank + 1,
+                (count - rank) * sizeof(uint64_t));
     if (UNLIKELY(!count)) {
         resize(table, chunk, number, 0, 0);
         if (!chunk->used_regions)

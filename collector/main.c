@@ -68,6 +68,7 @@ static bool start(char **argv, struct error *err) {
     clock_gettime(CLOCK_REALTIME, &wall);
     process.started_unix_ms = wall.tv_sec * 1000 + wall.tv_nsec / 1000000;
     process.origin_ms = now_ms();
+    heap.sample_bytes = (double)process.settings.sample_bytes;
     bool is_first = !(process.flags & LAUNCH_DESCENDANT);
     process.first_pid = is_first ? pid : process.settings.family.first_pid;
     process.first_collector_pid = is_first ? getpid() : process.settings.family.first_collector_pid;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "collector/modules.h"
 #include "collector/paths.h"
+#include "collector/process.h"
 #include "symbols/resolver.h"
 
 struct naming {
@@ -69,7 +70,8 @@ static bool is_operator_new(const struct frame *frame) {
 static void fill_stack(struct naming *naming, struct snapshot *snapshot, struct stack *stack,
                        uint32_t path, struct frame_list *list) {
     list->count = 0;
-    while (path >= STACK_FIRST_ID && list->count < STACK_DEPTH_LIMIT / 2) {
+    for (uint32_t left = process.settings.depth;
+         left && path >= STACK_FIRST_ID && list->count < STACK_DEPTH_LIMIT / 2; left--) {
         const struct path *step = paths_at(path);
         for (uint32_t i = step->place ? naming->ends.items[step->place - 1] : 0;
              i < naming->ends.items[step->place]; i++)

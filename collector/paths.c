@@ -15,6 +15,10 @@ const struct place *paths_place(uint32_t place) {
     return shelf_at(&places, place, sizeof(struct place));
 }
 
+uint32_t paths_count(void) {
+    return paths.count;
+}
+
 uint32_t paths_place_count(void) {
     return places.count;
 }

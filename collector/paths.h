@@ -19,4 +19,5 @@ struct path {
 uint32_t paths_extend(uint32_t caller, uint64_t address, bool is_in_module);
 const struct path *paths_at(uint32_t path);
 const struct place *paths_place(uint32_t place);
+uint32_t paths_count(void);
 uint32_t paths_place_count(void);

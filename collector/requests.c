@@ -30,7 +30,7 @@ static void send_status(int fd) {
                                   .collector_pid = getpid(),
                                   .first_pid = process.first_pid,
                                   .signal = process.settings.signal,
-                                  .live_bytes = heap.totals.live_bytes};
+                                  .live_bytes = heap.live_bytes};
     snprintf(reply.command, sizeof reply.command, "%s", process.command);
     char directory[PATH_MAX];
     output_directory(directory);

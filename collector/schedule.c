@@ -2,6 +2,7 @@
 
 #include "collector/modules.h"
 #include "collector/output.h"
+#include "collector/paths.h"
 #include "collector/process.h"
 #include "collector/timeline.h"
 #include "collector/writer.h"
@@ -51,7 +52,7 @@ static void start_leaving_files(void) {
 void schedule_start(void) {
     state = (__typeof__(state)){
         .next_timed_ms = heap.now_ms + (int64_t)process.settings.every_ms,
-        .growth_base_bytes = heap.totals.live_bytes,
+        .growth_base_bytes = heap.live_bytes,
         .checkpoint_ms = heap.now_ms,
     };
     automatics.count = heap.cuts.count = 0;
@@ -110,7 +111,7 @@ static void take_automatic(const char *trigger) {
 
 static bool has_grown_enough(void) {
     const struct settings *settings = &process.settings;
-    int64_t base = state.growth_base_bytes, gain = heap.totals.live_bytes - base;
+    int64_t base = state.growth_base_bytes, gain = heap.live_bytes - base;
     if (settings->growth_percent)
         return (double)gain * 100 >=
                settings->growth_percent *
@@ -120,15 +121,14 @@ static bool has_grown_enough(void) {
 
 /* Sooner when it is cheap and far behind. Never, if the heap has not grown. */
 static int64_t checkpoint_due_ms(void) {
-    int64_t live = heap.totals.live_bytes, wait_ms = CHECKPOINT_LATEST_MS;
+    int64_t live = heap.live_bytes, wait_ms = CHECKPOINT_LATEST_MS;
     if (live <= state.lowest_bytes) {
         state.lowest_bytes = live;
         return INT64_MAX;
     }
-    if (live - state.checkpoint_bytes > state.checkpoint_bytes / 10 &&
-        20 * writer_last_job_ms() < wait_ms)
-        wait_ms = 20 * writer_last_job_ms() > CHECKPOINT_SOONEST_MS ? 20 * writer_last_job_ms()
-                                                                    : CHECKPOINT_SOONEST_MS;
+    int64_t affordable_ms = CHECKPOINT_SOONEST_MS + 20 * writer_last_job_ms() + paths_count() / 20;
+    if (live - state.checkpoint_bytes > state.checkpoint_bytes / 10 && affordable_ms < wait_ms)
+        wait_ms = affordable_ms;
     return state.checkpoint_ms + wait_ms;
 }
 
@@ -149,14 +149,14 @@ static int64_t take_what_is_due(void) {
     if (state.signal_is_owed) {
         schedule_signal();
     } else if (has_grown_enough()) {
-        state.growth_base_bytes = heap.totals.live_bytes;
+        state.growth_base_bytes = heap.live_bytes;
         take_automatic("growth");
-    } else if (now_ms >= timed_ms) {
+    } else if (every_ms && now_ms >= timed_ms) {
         state.next_timed_ms += (now_ms - timed_ms) / every_ms * every_ms + every_ms;
         take_automatic("timer");
     } else {
         state.checkpoint_ms = now_ms;
-        state.checkpoint_bytes = state.lowest_bytes = heap.totals.live_bytes;
+        state.checkpoint_bytes = state.lowest_bytes = heap.live_bytes;
         submit("checkpoint", "checkpoint", NULL, (struct job){.client_fd = -1});
     }
     return 0;

@@ -3,7 +3,7 @@
 #include "collector/heap.h"
 #include "collector/process.h"
 
-enum { POINT_LIMIT = 256, SHARE_LIMIT = 64, STACKS_SCANNED_PER_MS = 2000 };
+enum { POINT_LIMIT = 256, SHARE_LIMIT = 64, STACKS_SCANNED_PER_MS = 500 };
 
 static struct kept_point {
     struct point point;
@@ -30,9 +30,9 @@ static void take_shares(struct kept_point *kept, bool at_peak) {
 
 static struct point present(void) {
     struct point point = {.time_ms = heap.now_ms,
-                          .live_bytes = heap.totals.live_bytes,
-                          .allocated_bytes = heap.totals.allocated_bytes,
-                          .allocated_blocks = heap.totals.allocated_blocks};
+                          .live_bytes = heap.live_bytes,
+                          .allocated_bytes = heap.allocated_bytes,
+                          .allocated_blocks = heap.allocated_blocks};
     int64_t virtual_bytes;
     if (process.ending > ENDING_EXIT || !process_read_sizes(&point.rss_bytes, &virtual_bytes))
         point.rss_bytes = count ? points[count - 1].point.rss_bytes : 0;

@@ -27,29 +27,48 @@ static struct capture last_peak; /* for the timeline; `now` owns the peak's fram
 static _Atomic bool has_failed;
 static _Atomic int64_t last_job_ms;
 
-static bool write_pair(const struct snapshot *snapshot, struct error *err) {
-    const char *name = snapshot->texts[TEXT_NAME];
-    struct buffer contents = {0};
-    snap_encode(snapshot, &contents);
-    bool ok = output_write(name, "snap", &contents, err);
-    contents.count = 0;
-    if (ok)
-        massif_write(snapshot, &contents);
-    ok = ok && output_write(name, "massif", &contents, err);
-    VEC_FREE(contents);
+struct pair {
+    const struct snapshot *snapshot;
+    struct buffer snap, massif;
+};
+
+static void *encode_pair(void *argument) {
+    struct pair *pair = argument;
+    if (pair->snapshot) {
+        snap_encode(pair->snapshot, &pair->snap);
+        massif_write(pair->snapshot, &pair->massif);
+    }
+    return NULL;
+}
+
+static bool write_pair(struct pair *pair, struct error *err) {
+    const char *name = pair->snapshot ? pair->snapshot->texts[TEXT_NAME] : NULL;
+    bool ok = !name || (output_write(name, "snap", &pair->snap, err) &&
+                        output_write(name, "massif", &pair->massif, err));
+    VEC_FREE(pair->snap);
+    VEC_FREE(pair->massif);
     return ok;
 }
 
 /* The named snapshot goes last, so that whoever sees it finds the others as fresh. */
 static bool write_files(const struct capture *capture, struct error *err) {
+    enum { STACKS_WORTH_A_THREAD = 2000 };
     if (!output_open(err))
         return false;
+    struct pair peak = {capture->peak}, now = {capture->now};
+    pthread_t helper;
+    bool has_helper = capture->peak && capture->peak->stacks.count > STACKS_WORTH_A_THREAD &&
+                      !pthread_create(&helper, NULL, encode_pair, &peak);
     struct buffer timeline = {0};
     massif_write_timeline(capture->now, last_peak.peak, &timeline);
-    bool others_ok = (!capture->peak || write_pair(capture->peak, err)) &&
-                     output_write("timeline", "massif", &timeline, err);
+    encode_pair(&now);
+    if (has_helper)
+        pthread_join(helper, NULL);
+    else
+        encode_pair(&peak);
+    bool others_ok = write_pair(&peak, err) && output_write("timeline", "massif", &timeline, err);
     VEC_FREE(timeline);
-    return write_pair(capture->now, err) && others_ok;
+    return write_pair(&now, err) && others_ok;
 }
 
 static void report(const struct job *job, bool ok, const struct error *err) {

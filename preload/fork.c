@@ -4,6 +4,7 @@
 #include "preload/modules.h"
 #include "preload/real.h"
 #include "preload/recorders.h"
+#include "preload/sampler.h"
 
 #include <sys/prctl.h>
 
@@ -65,6 +66,7 @@ static void in_parent(void) {
 
 static void in_child(void) {
     shim.pid = getpid();
+    sampler_after_fork();
     recorders_drop_inherited(child_block);
     if (child_block) {
         pool_unmap(&shim.pool, shim.block, sizeof *shim.block);

@@ -9,30 +9,59 @@ void track_huge_alloc(struct recorder *recorder, void *block, size_t size, uint3
     recorder_send(recorder, words, 4);
 }
 
-EXPORT void *malloc(size_t size) {
+void track_resize_end_bare(struct recorder *recorder, void *old, bool was_freed) {
+    uint64_t words[] = {record_head(was_freed ? RECORD_REALLOC_END : RECORD_REALLOC_FAILED, 0), 0};
+    recorder_send(recorder, words, was_freed ? 2 : 1);
+    if (!was_freed && sampler_filter)
+        sampler_remember(old);
+}
+
+/* The hooks jump to these, so their frame is still the first after the caller's. Where a build has
+ * no tail calls, the collector drops the extra frame. */
+static NOINLINE void *traced_malloc(size_t size) {
     return track_alloc(real.malloc(size), size, HOOK_FRAME);
 }
 
-EXPORT void free(void *block) {
-    if (UNLIKELY(code_range_holds(real_facts.loader, __builtin_return_address(0))) && block)
-        modules_note_loader_free(block);
+static NOINLINE void *traced_calloc(size_t count, size_t size) {
+    return track_alloc(real.calloc(count, size), count * size, HOOK_FRAME);
+}
+
+static NOINLINE void *traced_realloc(void *old, size_t size) {
+    struct recorder *recorder = track_resize_begin(old);
+    return track_resize_end(recorder, old, real.realloc(old, size), size, HOOK_FRAME);
+}
+
+NOINLINE void track_and_free(void *block) {
     track_free(block);
     real.free(block);
 }
 
-EXPORT void *calloc(size_t count, size_t size) {
-    return track_alloc(real.calloc(count, size), count * size, HOOK_FRAME);
+static COLD NOINLINE void free_for_loader(void *block) {
+    if (block)
+        modules_note_loader_free(block);
+    track_and_free(block);
 }
 
-static INLINE void *resize(void *old, size_t size, const uintptr_t *hook_frame) {
-    if (!old)
-        return track_alloc(real.realloc(NULL, size), size, hook_frame);
-    struct recorder *recorder = track_resize_begin(old);
-    return track_resize_end(recorder, real.realloc(old, size), size, hook_frame);
+EXPORT void *malloc(size_t size) {
+    return track_skips_alloc(size) ? real.malloc(size) : traced_malloc(size);
+}
+
+EXPORT void free(void *block) {
+    if (UNLIKELY(code_range_holds(real_facts.loader, __builtin_return_address(0))))
+        free_for_loader(block);
+    else if (track_skips_free(block))
+        real.free(block);
+    else
+        track_and_free(block);
+}
+
+EXPORT void *calloc(size_t count, size_t size) {
+    return track_skips_alloc(count * size) ? real.calloc(count, size) : traced_calloc(count, size);
 }
 
 EXPORT void *realloc(void *old, size_t size) {
-    return resize(old, size, HOOK_FRAME);
+    return (!old || track_skips_free(old)) && track_skips_alloc(size) ? real.realloc(old, size)
+                                                                      : traced_realloc(old, size);
 }
 
 EXPORT void *reallocarray(void *old, size_t count, size_t size) {
@@ -44,7 +73,7 @@ EXPORT void *reallocarray(void *old, size_t count, size_t size) {
     /* As libc's does, this must reach a realloc that comes before ours. */
     if (real_facts.overriding_realloc)
         return real_facts.overriding_realloc(old, size);
-    return resize(old, size, HOOK_FRAME);
+    return traced_realloc(old, size);
 }
 
 EXPORT int posix_memalign(void **out, size_t align, size_t size) {

@@ -120,22 +120,17 @@ static INLINE void *try_new(bool aligned, size_t size, size_t align) {
     void *name(size_t size, size_t second, size_t third) {                                         \
         void *block = try_new(aligned, size, second);                                              \
         if (LIKELY(block))                                                                         \
-            return track_alloc(block, size, HOOK_FRAME);                                           \
+            return sampler_skips(size) ? block : track_alloc(block, size, HOOK_FRAME);             \
         return pass_new_on(name##_number, aligned, size, second, third,                            \
                            __builtin_return_address(0));                                           \
     }
 EACH_NEW(DEFINE_NEW)
 
-static NOINLINE void delete_block(void *block) {
-    track_free(block);
-    real.free(block);
-}
-
 #define DEFINE_DELETE(name, symbol, unused)                                                        \
     EXPORT delete_function name __asm__(symbol);                                                   \
     void name(void *block, size_t second, size_t third) {                                          \
         if (LIKELY(means_malloc))                                                                  \
-            delete_block(block);                                                                   \
+            (track_skips_free(block) ? real.free : track_and_free)(block);                         \
         else                                                                                       \
             pass_delete_on(name##_number, block, second, third);                                   \
     }

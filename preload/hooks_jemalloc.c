@@ -42,7 +42,7 @@ void *mallocx(size_t size, int flags) {
 void *rallocx(void *old, size_t size, int flags) {
     if (next.rallocx) {
         struct recorder *recorder = track_resize_begin(old);
-        return track_resize_end(recorder, next.rallocx(old, size, flags), size, HOOK_FRAME);
+        return track_resize_end(recorder, old, next.rallocx(old, size, flags), size, HOOK_FRAME);
     }
     void *block = mallocx(size, flags);
     if (block) {
@@ -59,7 +59,7 @@ size_t xallocx(void *block, size_t size, size_t extra, int flags) {
     struct recorder *recorder = track_resize_begin(block);
     size_t usable = next.xallocx(block, size, extra, flags);
     size_t granted = usable >= size && usable - size > extra ? size + extra : usable;
-    track_resize_end(recorder, usable >= size ? block : NULL, granted, HOOK_FRAME);
+    track_resize_end(recorder, block, usable >= size ? block : NULL, granted, HOOK_FRAME);
     return usable;
 }
 

@@ -9,6 +9,7 @@
  * A signal handler that interrupts this gets a recorder of its own, as another thread would. */
 #pragma once
 #include "preload/shim.h"
+#include "preload/shortcuts.h"
 #include "preload/stack_ids.h"
 #include "preload/unwind.h"
 #include "protocol/order.h"
@@ -31,6 +32,7 @@ struct recorder {
     bool orphaned;           /* its ring stayed with the parent in a fork */
     size_t bytes;
     pthread_mutex_t owner; /* robust: shows the thread's death, after its very last free */
+    struct shortcuts shortcuts;
 };
 
 COLD struct recorder *recorder_enter_slowly(void);
@@ -51,6 +53,14 @@ static INLINE struct recorder *recorder_enter(void) {
 static INLINE void recorder_leave(struct recorder *recorder) {
     atomic_signal_fence(memory_order_seq_cst);
     recorder->gate = recorder->generation;
+}
+
+/* The id of the stack that starts at the hook's caller. */
+static INLINE uint32_t recorder_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
+    uint32_t id = shortcuts_find(&recorder->shortcuts, hook_frame);
+    return LIKELY(id != NO_SHORTCUT && shim.settings.unwinder != UNWIND_VERIFY)
+               ? id
+               : unwind_stack(recorder, hook_frame);
 }
 
 /* After this many stamps a thread tries the turn: it may be the only one at work by now. */

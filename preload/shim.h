@@ -35,6 +35,8 @@ extern struct shim shim;
 /* Small, as it comes out of every thread's stack; initial-exec, as the other models allocate. */
 struct this_thread {
     struct recorder *recorder;
+    size_t bytes_to_skip; /* before the next sample */
+    bool has_drawn;
     bool hidden; /* calls are the tracer's or an allocator's own, and are not recorded */
 };
 extern __thread struct this_thread this_thread __attribute__((tls_model("initial-exec")));

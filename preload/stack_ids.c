@@ -12,14 +12,14 @@ static size_t bytes_of(const struct stack_ids *ids) {
 
 static bool allocate(struct stack_ids *ids, uint32_t slots) {
     ids->mask = slots - 1;
-    ids->roomy_below = slots / 2 - shim.settings.depth;
+    ids->roomy_below = slots / 4 * 3 - unwind_depth();
     ids->slots = pages_new(bytes_of(ids));
     return ids->slots;
 }
 
 bool stack_ids_init(struct stack_ids *ids) {
     uint32_t slots = 1024;
-    while (slots < 8 * shim.settings.depth)
+    while (slots < 4 * unwind_depth())
         slots *= 2;
     ids->next = STACK_FIRST_ID;
     return allocate(ids, slots);
@@ -36,6 +36,7 @@ void stack_ids_forget(struct recorder *recorder) {
     memset(ids->slots, 0, bytes_of(ids));
     ids->next = STACK_FIRST_ID;
     unwind_state_forget(&recorder->unwind);
+    shortcuts_forget(&recorder->shortcuts);
     uint64_t head = record_head(RECORD_FORGET_STACKS, 0);
     recorder_send_unordered(recorder, &head, 1);
 }
@@ -43,7 +44,7 @@ void stack_ids_forget(struct recorder *recorder) {
 void stack_ids_make_room(struct recorder *recorder) {
     int saved = errno;
     struct stack_ids old = recorder->ids, larger = old;
-    if (old.mask >= 1U << STACK_ID_BITS || !allocate(&larger, (old.mask + 1) * 2)) {
+    if (old.mask + 1 >= 1U << STACK_ID_BITS || !allocate(&larger, (old.mask + 1) * 2)) {
         stack_ids_forget(recorder);
     } else {
         for (uint32_t i = 0; i <= old.mask; i++)

@@ -7,6 +7,7 @@
 #include "preload/launch.h"
 #include "preload/real.h"
 #include "preload/recorder.h"
+#include "preload/sampler.h"
 #include "preload/signals.h"
 #include "protocol/pages.h"
 
@@ -79,7 +80,7 @@ static bool begin_tracing(void) {
                       "Link the allocator as a shared library, and preload libmtrace.so first",
                       NULL);
     shim.generation = pages_new(sizeof *shim.generation);
-    if (!shim.generation || !unwind_start())
+    if (!shim.generation || !unwind_start() || (settings->sample_bytes && !sampler_start()))
         return false;
     madvise(shim.generation, sizeof *shim.generation, MADV_WIPEONFORK);
     if (!shim_connect(is_first_process ? 0 : LAUNCH_DESCENDANT))

@@ -4,55 +4,92 @@
 #include "preload/modules.h"
 #include "preload/real.h"
 #include "preload/recorder.h"
+#include "preload/sampler.h"
+
+static INLINE enum pause track_pause(void) {
+    /* Relaxed: a block recorded after a resume reaches us through the program's own locks. */
+    return atomic_load_explicit(&shim.block->pause, memory_order_relaxed);
+}
+
+/* These two let the commonest hooks go straight to the allocator, before they set up a frame. */
+static INLINE bool track_skips_alloc(size_t size) {
+    return sampler_skips(size) || UNLIKELY(track_pause() != PAUSE_NONE);
+}
+
+static INLINE bool track_skips_free(const void *block) {
+    return sampler_filter ? LIKELY(sampler_rules_out(block))
+                          : UNLIKELY(track_pause() == PAUSE_FROM_START);
+}
+
+static INLINE bool track_wants(void *block, size_t size) {
+    if (UNLIKELY(!block || track_pause() != PAUSE_NONE))
+        return false;
+    if (LIKELY(!sampler_filter))
+        return true;
+    if (this_thread.hidden || !sampler_picks(size))
+        return false;
+    sampler_remember(block);
+    return true;
+}
+
+static INLINE bool track_may_know(void *block) {
+    return LIKELY(block && !track_skips_free(block)) &&
+           (LIKELY(!sampler_filter) || sampler_forget(block));
+}
 
 COLD void track_huge_alloc(struct recorder *recorder, void *block, size_t size, uint32_t stack);
 
-/* Gives `block` back, after recording it if it is not NULL. */
-static INLINE void *track_alloc(void *block, size_t size, const uintptr_t *hook_frame) {
-    struct recorder *recorder = LIKELY(block) ? recorder_enter() : NULL;
-    if (UNLIKELY(!recorder))
-        return block;
-    uint32_t stack = unwind_stack(recorder, hook_frame);
-    uint64_t words[] = {record_head(RECORD_ALLOC, (uintptr_t)block), size << STACK_ID_BITS | stack};
+static INLINE void track_send(struct recorder *recorder, enum record_kind kind, void *block,
+                              size_t size, const uintptr_t *hook_frame) {
+    uint32_t stack = recorder_stack(recorder, hook_frame);
+    uint64_t words[] = {record_head(kind, (uintptr_t)block), size << STACK_ID_BITS | stack};
     if (LIKELY(size < RECORD_SIZE_LIMIT))
         recorder_send(recorder, words, 2);
     else
         track_huge_alloc(recorder, block, size, stack);
-    recorder_leave(recorder);
+}
+
+/* Gives `block` back, after recording it if it is not NULL. */
+static INLINE void *track_alloc(void *block, size_t size, const uintptr_t *hook_frame) {
+    struct recorder *recorder = track_wants(block, size) ? recorder_enter() : NULL;
+    if (LIKELY(recorder)) {
+        track_send(recorder, RECORD_ALLOC, block, size, hook_frame);
+        recorder_leave(recorder);
+    }
     return block;
 }
 
 static INLINE void track_free(void *block) {
-    struct recorder *recorder = LIKELY(block) ? recorder_enter() : NULL;
-    if (UNLIKELY(!recorder))
-        return;
-    recorder_send_word(recorder, RECORD_FREE, (uintptr_t)block);
-    recorder_leave(recorder);
+    struct recorder *recorder = track_may_know(block) ? recorder_enter() : NULL;
+    if (LIKELY(recorder)) {
+        recorder_send_word(recorder, RECORD_FREE, (uintptr_t)block);
+        recorder_leave(recorder);
+    }
 }
 
-/* These two go round a call that may move `old`, which is not NULL. */
+/* Records the free, and makes it. */
+void track_and_free(void *block);
+
+/* These two go round a call that may move `old`. */
 static INLINE struct recorder *track_resize_begin(void *old) {
-    struct recorder *recorder = recorder_enter();
-    if (LIKELY(recorder))
+    struct recorder *recorder = track_may_know(old) ? recorder_enter() : NULL;
+    if (recorder)
         recorder_send_word(recorder, RECORD_REALLOC_BEGIN, (uintptr_t)old);
     return recorder;
 }
 
-/* With no `block`, the old one was freed if `size` is 0, and otherwise lives on. */
-static INLINE void *track_resize_end(struct recorder *recorder, void *block, size_t size,
+/* Ends a resize that leaves no new block to record: `old` was freed, or else lives on. */
+void track_resize_end_bare(struct recorder *recorder, void *old, bool was_freed);
+
+static INLINE void *track_resize_end(struct recorder *recorder, void *old, void *block, size_t size,
                                      const uintptr_t *hook_frame) {
-    if (UNLIKELY(!recorder))
-        return block;
-    uint32_t stack = block ? unwind_stack(recorder, hook_frame) : 0;
-    bool huge = size >= RECORD_SIZE_LIMIT;
-    uint64_t words[] = {record_head(RECORD_REALLOC_END, huge ? 0 : (uintptr_t)block),
-                        size << STACK_ID_BITS | stack};
-    if (LIKELY(block || !size))
-        recorder_send(recorder, words, 2);
-    else
-        recorder_send_word(recorder, RECORD_REALLOC_FAILED, 0);
-    if (UNLIKELY(block && huge))
-        track_huge_alloc(recorder, block, size, stack);
+    if (!recorder)
+        return track_alloc(block, size, hook_frame);
+    bool wanted = track_wants(block, size);
+    if (UNLIKELY(!wanted || size >= RECORD_SIZE_LIMIT))
+        track_resize_end_bare(recorder, old, block || !size);
+    if (LIKELY(wanted))
+        track_send(recorder, RECORD_REALLOC_END, block, size, hook_frame);
     recorder_leave(recorder);
     return block;
 }

@@ -32,8 +32,13 @@ struct trace {
     size_t count, capacity;
 };
 
+uint32_t unwind_depth(void) {
+    uint32_t depth = shim.settings.depth;
+    return depth < 64 || depth > 1024 ? depth : 4 * depth;
+}
+
 static size_t trace_capacity(void) {
-    return libunwind.backtrace ? shim.settings.depth + OWN_FRAMES : 0;
+    return libunwind.backtrace ? unwind_depth() + OWN_FRAMES : 0;
 }
 
 static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argument) {
@@ -67,9 +72,9 @@ static uint32_t reference_stack(struct recorder *recorder, const uintptr_t *hook
     struct trace trace = take_trace(recorder, hook_frame);
     if (!trace.count)
         return stack_ids_extend(recorder, &recorder->ids, STACK_BROKEN, hook_frame[1]);
-    bool cut = trace.count > shim.settings.depth;
+    bool cut = trace.count > unwind_depth();
     uint32_t id = cut ? STACK_CUT : STACK_WHOLE;
-    for (size_t i = cut ? shim.settings.depth : trace.count; i--;)
+    for (size_t i = cut ? unwind_depth() : trace.count; i--;)
         if (trace.pcs[i])
             id = stack_ids_extend(recorder, &recorder->ids, id, (uintptr_t)trace.pcs[i]);
     return id;
@@ -113,10 +118,14 @@ static bool load_libunwind(void) {
 
 #ifdef WALKER_EXISTS
 static uint32_t verified_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
-    uint32_t id = walker_stack(recorder, hook_frame);
+    if (recorder->ids.next >= recorder->ids.roomy_below)
+        stack_ids_make_room(recorder); /* now, so that both ids are of one numbering */
+    uint32_t shortcut = shortcuts_find(&recorder->shortcuts, hook_frame),
+             id = walker_stack(recorder, hook_frame);
     struct trace trace = take_trace(recorder, hook_frame);
     shim.block->verified_stacks++;
-    if (!walker_agrees(recorder->unwind.walker, trace.pcs, trace.count))
+    if ((shortcut != NO_SHORTCUT && shortcut != id) ||
+        !walker_agrees(recorder->unwind.walker, trace.pcs, trace.count))
         shim.block->disagreements++;
     return id;
 }

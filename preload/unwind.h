@@ -15,6 +15,10 @@ struct unwind_state {
     void **pcs;            /* libunwind's */
 };
 
+/* How many frames a walk may take. The collector cuts stacks to MTRACE_DEPTH; walking further lets
+ * deep ones share their outer frames, where cut ones would have nothing in common. */
+uint32_t unwind_depth(void);
+
 /* Loads libunwind if the settings call for it; says why if that fails. */
 bool unwind_start(void);
 size_t unwind_state_bytes(void);

@@ -20,16 +20,11 @@ struct frame {
     bool needs_bp;   /* that stack depends on what rbp is here */
 };
 
-struct check {
-    const uintptr_t *slot;
-    uintptr_t value;
-};
-
 struct walker {
     struct frame *last;   /* outermost first, after a sentinel whose id says how the walk ended */
     struct check *checks; /* outermost first */
     struct frame *walked; /* innermost first */
-    uint32_t count, depth;
+    uint32_t count, depth, last_cut_id;
 };
 
 void walker_start(void) {
@@ -41,14 +36,13 @@ void walker_forget_rules(void) {
 }
 
 size_t walker_bytes(void) {
-    return sizeof(struct walker) +
-           (shim.settings.depth + 1) *
-               (2 * sizeof(struct frame) + CHECKS_PER_FRAME * sizeof(struct check));
+    return sizeof(struct walker) + (unwind_depth() + 1) * (2 * sizeof(struct frame) +
+                                                           CHECKS_PER_FRAME * sizeof(struct check));
 }
 
 struct walker *walker_init(void *memory) {
     struct walker *walker = memory;
-    walker->depth = shim.settings.depth;
+    walker->depth = unwind_depth();
     walker->last = (struct frame *)(walker + 1);
     walker->walked = walker->last + walker->depth + 1;
     walker->checks = (struct check *)(walker->walked + walker->depth + 1);
@@ -154,7 +148,7 @@ static INLINE uint32_t remember(struct recorder *recorder, struct walker *walker
     return id;
 }
 
-uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
+static INLINE uint32_t walk(struct recorder *recorder, const uintptr_t *hook_frame) {
     if (UNLIKELY(recorder->ids.next >= recorder->ids.roomy_below))
         stack_ids_make_room(recorder);
     struct walker *walker = recorder->unwind.walker;
@@ -189,6 +183,21 @@ uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
     }
     last->id = ending;
     return remember(recorder, walker, last, count);
+}
+
+uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
+    uint32_t id = walk(recorder, hook_frame);
+    struct walker *walker = recorder->unwind.walker;
+    const struct frame *innermost = walker->last + walker->count;
+    size_t count = innermost->checks;
+    if (innermost->needs_bp)
+        add_check(walker->checks + count++, (uintptr_t)hook_frame);
+    /* A stack that was cut is seldom seen twice, and would crowd the others out. */
+    if (walker->last->id != STACK_CUT || id == walker->last_cut_id)
+        shortcuts_add(&recorder->shortcuts, hook_frame, walker->checks, count, id);
+    else
+        walker->last_cut_id = id;
+    return id;
 }
 
 bool walker_agrees(const struct walker *walker, void *const *pcs, size_t count) {

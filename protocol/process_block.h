@@ -8,14 +8,18 @@ enum { RING_LIMIT = 8192, REQUEST_SLOTS = 32 };
 /* The values of `turn`. A thread that holds the turn has TURN_FIRST_RING plus its ring's number. */
 enum { TURN_NOBODY, TURN_COLLECTOR_ASLEEP, TURN_FIRST_RING };
 
+/* While paused from the start, no block is known, so frees need no records either. */
+enum pause { PAUSE_NONE, PAUSE_NEW_BLOCKS, PAUSE_FROM_START };
+
 enum birth { BIRTH_PENDING, BIRTH_DONE, BIRTH_FAILED };
 
 /* Why the shim records no more. */
 enum stop { STOP_NONE, STOP_COLLECTOR_SILENT, STOP_BY_COLLECTOR };
 
 struct process_block {
-    /* Read at every event, so alone on its line. See order.h. */
+    /* Read at every event, so alone on their line. See order.h. */
     _Alignas(128) _Atomic uint32_t turn;
+    _Atomic uint32_t pause;
     _Alignas(128) _Atomic uint64_t counter; /* the clock, where the processor has none */
 
     _Alignas(128) _Atomic uint32_t doorbell; /* futex: changes to wake the collector */

@@ -176,6 +176,15 @@ static bool parse_unwind(struct settings *settings, const char *text) {
     return word >= 0;
 }
 
+static bool parse_sample(struct settings *settings, const char *text) {
+    return is_off(text) || (settings_parse_size(text, &settings->sample_bytes) &&
+                            settings->sample_bytes && settings->sample_bytes <= 1ULL << 32);
+}
+
+static bool parse_seed(struct settings *settings, const char *text) {
+    return settings_parse_count(text, 1, UINT32_MAX, &settings->seed);
+}
+
 static bool parse_quiet(struct settings *settings, const char *text) {
     return parse_switch(text, &settings->quiet);
 }
@@ -197,6 +206,10 @@ const struct setting setting_table[] = {
     {"MTRACE_CHILDREN", "children", "WHICH", "descendants that leave files: auto, all or none",
      "auto, all or none", parse_children},
     {"MTRACE_ONLY", "only", "GLOB", "trace only programs whose name matches", "a glob", parse_only},
+    {"MTRACE_SAMPLE", "sample", "SIZE", "estimate from one sample in this many bytes, such as 512K",
+     "a size up to 4G, such as 512K", parse_sample},
+    {"MTRACE_SEED", "seed", "N", "make the choice of samples repeatable",
+     "a number from 1 to 4294967295", parse_seed},
     {"MTRACE_UNWIND", "unwind", "HOW", "fast, libunwind, or verify (both, compared)",
      "fast, libunwind or verify", parse_unwind},
     {"MTRACE_QUIET", "quiet", NULL, "print nothing but errors", "0 or 1", parse_quiet},

@@ -90,6 +90,7 @@ static uint32_t add_stack(struct comparer *comparer, int side, const struct stac
         row->shown = stack;
     row->sides |= 1U << side;
     struct stack *sum = &result->stacks.items[id];
+    sum->variance += stack->variance;
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
         int64_t value = snapshot_has(result, figure) ? stack->figures[figure] : 0;
         sum->figures[figure] += side == AFTER ? value : -value;
@@ -166,6 +167,8 @@ static void subtract_facts(struct snapshot *result, const struct snapshot *befor
     }
     if (before->facts[FACT_LOST_EVENTS] > after->facts[FACT_LOST_EVENTS])
         snapshot_set(result, FACT_LOST_EVENTS, before->facts[FACT_LOST_EVENTS]);
+    if (before->facts[FACT_SAMPLE_BYTES] > after->facts[FACT_SAMPLE_BYTES])
+        snapshot_set(result, FACT_SAMPLE_BYTES, before->facts[FACT_SAMPLE_BYTES]);
     result->has_figures &= before->has_figures;
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         result->totals[figure] =

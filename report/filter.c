@@ -108,6 +108,7 @@ bool filter_read_suppressions(struct filter *filter, const char *path, struct er
     if (fd < 0)
         return error_errno(err, "cannot read %s", path);
     struct input *input = input_open(fd);
+    input_expect_text(input);
     bool ok = true;
     size_t length;
     for (const char *line; ok && (line = input_line(input, &length));) {
@@ -189,7 +190,7 @@ static bool step_matches(const char *step, const struct snapshot *snapshot,
     if (*step == 's') {
         const char *colon = strchr(step + 4, ':');
         size_t length = colon ? (size_t)(colon - step - 4) : strlen(step + 4);
-        return strlen(name) == length && !strncmp(name, step + 4, length) &&
+        return strlen(name) == length && text_starts(step + 4, name) &&
                (!colon || strtoul(colon + 1, NULL, 10) == frame->line);
     }
     return !strcmp(name, step + 4) || !fnmatch(step + 4, name, 0);

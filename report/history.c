@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "report/compare.h"
+#include "report/estimate.h"
 
 #include <string.h>
 
@@ -19,6 +20,7 @@ static void undo_subtraction(struct snapshot *joined, const struct snapshot *lat
         for (int figure = 0; figure < FIGURE_COUNT; figure++)
             stack->figures[figure] += stack->before[figure];
         stack->before = NULL;
+        stack->variance = 0;
     }
     joined->is_difference = false;
     joined->before_name = NULL;
@@ -43,6 +45,8 @@ void history_add(struct history *history, const char *name, double time,
     struct stack_map map;
     struct snapshot *joined = compare_snapshots(earlier, snapshot, &map);
     undo_subtraction(joined, snapshot);
+    for (size_t id = 0; id < snapshot->stacks.count; id++)
+        joined->stacks.items[map.from_after[id]].variance += snapshot->stacks.items[id].variance;
     int64_t **series = must_calloc(joined->stacks.count, sizeof *series);
     for (size_t old = 0; old < old_count; old++) {
         int64_t **to = &series[map.from_before[old]];
@@ -103,7 +107,8 @@ struct trend history_trend(const struct history *history, const struct view *vie
                                 .series = sums + (size_t)(stack - snapshot->stacks.items) * count};
         for (size_t i = 0; i < count; i++)
             row.highest = row.series[i] > row.highest ? row.series[i] : row.highest;
-        row.verdict = verdict_of(row.series, count, 0);
+        row.verdict = verdict_of(row.series, count,
+                                 estimate_series_noise(snapshot, stack, row.series, count));
         row.rate = count < 2 ? 0
                              : (double)(row.series[count - 1] - row.series[from]) /
                                    (trend.rate_is_per_snapshot ? (double)(count - 1 - from) : span);

@@ -1,8 +1,7 @@
 #include "report/json.h"
 
+#include "report/estimate.h"
 #include "report/reports.h"
-
-#include <inttypes.h>
 
 static void add_name(struct buffer *out, const char *name) {
     buffer_add_text(out, out->count && out->items[out->count - 1] == '{' ? "\"" : ", \"");
@@ -12,7 +11,8 @@ static void add_name(struct buffer *out, const char *name) {
 
 void json_add_number(struct buffer *out, const char *name, int64_t value) {
     add_name(out, name);
-    buffer_printf(out, "%" PRId64, value);
+    buffer_add_text(out, value < 0 ? "-" : "");
+    buffer_add_decimal(out, value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
 void json_add_text(struct buffer *out, const char *name, const char *text) {
@@ -69,6 +69,8 @@ void json_begin(struct buffer *out, const struct snapshot *snapshot) {
     json_add_notes(out, snapshot);
     buffer_add_text(out, ",\n \"totals\": {");
     add_figures(out, snapshot, snapshot->totals);
+    if (estimate_applies(snapshot))
+        json_add_number(out, "live_bytes_error", estimate_total_error(snapshot, LIVE_BYTES));
     buffer_add_text(out, "}");
     if (snapshot->has_facts >> FACT_RSS_BYTES) {
         buffer_add_text(out, ",\n \"memory\": {");
@@ -78,8 +80,8 @@ void json_begin(struct buffer *out, const struct snapshot *snapshot) {
 }
 
 void json_add_hidden(struct buffer *out, const struct shaped *shaped) {
-    static const char *const names[HIDDEN_REASONS] = {"unfocused", "ignored", "suppressed",
-                                                      "small"};
+    static const char *const names[HIDDEN_REASONS] = {"unfocused", "ignored", "suppressed", "small",
+                                                      "noise"};
     bool any = false;
     for (int reason = 0; reason < HIDDEN_REASONS; reason++) {
         if (!shaped->hidden[reason].stacks)
@@ -131,6 +133,9 @@ void json_begin_stack(struct buffer *out, struct json_frames *frames,
     uint32_t depth = stack->depth - !!(end_flags & (FRAME_CUT | FRAME_BROKEN));
     buffer_add_text(out, "\n  {");
     add_figures(out, snapshot, stack->figures);
+    if (estimate_applies(snapshot))
+        json_add_number(out, "live_bytes_error", estimate_error(snapshot, stack, LIVE_BYTES));
+    add_true(out, "within_error", estimate_is_noise(snapshot, stack, LIVE_BYTES));
     json_add_text(out, "truncated",
                   end_flags & FRAME_BROKEN                       ? "no unwind information"
                   : end_flags & FRAME_CUT || stack->is_shortened ? "depth"

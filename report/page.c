@@ -1,5 +1,6 @@
 #include "report/page.h"
 
+#include "report/estimate.h"
 #include "report/function_names.h"
 
 #include <stdarg.h>
@@ -140,6 +141,10 @@ size_t page_head(const struct screen *screen, const struct snapshot *snapshot,
     struct buffer line = {0};
     buffer_printf(&line, "%s %s", figure_table[view->metric].title,
                   page_amount(&arena, snapshot, view->metric, snapshot->totals));
+    if (estimate_applies(snapshot))
+        buffer_printf(
+            &line, ", estimated to ±%s",
+            page_figure(view->metric, estimate_total_error(snapshot, view->metric), false).text);
     if (!snapshot->is_difference && view->metric <= LIVE_BLOCKS)
         add_fact(&line, snapshot, FACT_PEAK_BYTES, "peak");
     add_fact(&line, snapshot, FACT_RSS_BYTES, "RSS");
@@ -159,7 +164,8 @@ size_t page_head(const struct screen *screen, const struct snapshot *snapshot,
 void page_foot(const struct screen *screen, const struct shaped *shaped, const struct view *view,
                const char *small_things) {
     static const char *const causes[HIDDEN_REASONS] = {"outside --focus", "under --ignore",
-                                                       "suppressed", "see --top and --threshold"};
+                                                       "suppressed", "see --top and --threshold",
+                                                       "changes within the sampling error"};
     const struct snapshot *snapshot = shaped->snapshot;
     struct arena arena = {0};
     for (int reason = HIDDEN_REASONS; reason--;) {

@@ -1,8 +1,16 @@
 /* The default view: one row for each path, largest first. */
+#include "report/estimate.h"
 #include "report/page.h"
 #include "report/reports.h"
 
-enum { USUAL_TOP = 20, FEWEST_ROWS = 5, FOOT_LINES = 5, BYTES_WIDTH = 10, BLOCKS_WIDTH = 10 };
+enum {
+    USUAL_TOP = 20,
+    FEWEST_ROWS = 5,
+    FOOT_LINES = 5,
+    BYTES_WIDTH = 10,
+    BLOCKS_WIDTH = 10,
+    ERROR_WIDTH = 11
+};
 
 struct columns {
     enum figure figures[2];
@@ -11,7 +19,7 @@ struct columns {
 };
 
 static struct columns columns_for(const struct snapshot *snapshot, enum figure metric) {
-    struct columns columns = {.used = 2};
+    struct columns columns = {.used = 2 + (estimate_applies(snapshot) ? ERROR_WIDTH : 0)};
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
         if ((figure != metric && figure != figure_table[metric].partner) ||
             !snapshot_has(snapshot, figure))
@@ -67,11 +75,15 @@ int64_t report_ranked(const struct screen *screen, const struct snapshot *snapsh
         page_put(screen, INK_FAINT, columns.widths[i],
                  figure_table[columns.figures[i]].is_bytes ? "bytes" : "blocks");
     if (ranking.count) {
+        if (estimate_applies(snapshot))
+            page_put(screen, INK_FAINT, ERROR_WIDTH, "error");
         page_put(screen, INK_PLAIN, 0, "  ");
         page_end_line(screen, INK_FAINT, columns.used, headings[view.grouping]);
     } else if (snapshot->is_difference && snapshot->has_tree &&
                !shaped.hidden[HIDDEN_SMALL].stacks) {
-        page_say(screen, INK_PLAIN, "no path changed");
+        page_say(screen, INK_PLAIN,
+                 estimate_applies(snapshot) ? "no path changed by more than the sampling error"
+                                            : "no path changed");
     }
     VEC_EACH (row, ranking) {
         const struct stack *stack = *row;
@@ -79,6 +91,12 @@ int64_t report_ranked(const struct screen *screen, const struct snapshot *snapsh
             int64_t value = stack->figures[columns.figures[i]];
             page_put(screen, page_ink_for(snapshot, value), columns.widths[i],
                      page_figure(columns.figures[i], value, snapshot->is_difference).text);
+        }
+        if (estimate_applies(snapshot)) {
+            struct short_text error =
+                page_figure(view.metric, estimate_error(snapshot, stack, view.metric), false);
+            page_put(screen, INK_FAINT, ERROR_WIDTH - (int)strlen(error.text), "±");
+            page_put(screen, INK_FAINT, 0, error.text);
         }
         if (stack->may_be_hidden)
             page_put(screen, INK_WARNING, 0, "?");

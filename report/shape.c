@@ -1,6 +1,7 @@
 #include "report/shape.h"
 
 #include "base/text.h"
+#include "report/estimate.h"
 #include "report/function_names.h"
 
 #include <string.h>
@@ -8,6 +9,7 @@
 /* What the view makes of one original frame. */
 struct treatment {
     bool is_known;
+    bool is_inlined;
     uint8_t role, kinds;
     uint32_t as_first, as_caller; /* new frames, from 1; 0 until needed */
     uint32_t first_columns, caller_columns;
@@ -23,11 +25,12 @@ struct shaper {
     struct buffer text;
 };
 
-static struct treatment *treat(struct shaper *shaper, uint32_t id) {
+static inline struct treatment *treat(struct shaper *shaper, uint32_t id) {
     struct treatment *treatment = &shaper->treatments[id];
-    if (!treatment->is_known) {
+    if (__builtin_expect(!treatment->is_known, 0)) {
         const struct frame *frame = &shaper->from->frames.items[id];
         treatment->is_known = true;
+        treatment->is_inlined = frame->flags & FRAME_INLINED;
         treatment->role = shaper->view->folds ? frame_role(shaper->from, frame) : ROLE_OWN;
         treatment->kinds =
             (uint8_t)filter_kinds_matching(&shaper->view->filter, shaper->from, frame);
@@ -100,9 +103,9 @@ static bool is_mark(const struct shaper *shaper, const struct stack *stack, uint
 
 /* A function that the compiler split in two appears to be inlined into itself. */
 static bool is_second_half(const struct shaper *shaper, const struct stack *stack, uint32_t level) {
-    const struct frame *inner = stack_frame(shaper->from, stack, level - 1);
-    return inner->flags & FRAME_INLINED &&
-           inner->function == stack_frame(shaper->from, stack, level)->function;
+    return shaper->treatments[stack->frames[level - 1]].is_inlined &&
+           stack_frame(shaper->from, stack, level - 1)->function ==
+               stack_frame(shaper->from, stack, level)->function;
 }
 
 /* False if the path was cut. */
@@ -262,7 +265,9 @@ struct ranking shaped_rank(struct shaped *shaped, const struct view *view, size_
     VEC_EACH (stack, shaped->snapshot->stacks) {
         if (keeps_zeros ? !has_any_figure(stack) : !has_metric(stack, metric))
             continue;
-        if (llabs(stack->figures[metric]) < threshold) {
+        if (!keeps_zeros && estimate_is_noise(shaped->snapshot, stack, metric)) {
+            hidden_add(&shaped->hidden[HIDDEN_NOISE], stack);
+        } else if (llabs(stack->figures[metric]) < threshold) {
             hidden_add(&shaped->hidden[HIDDEN_SMALL], stack);
         } else {
             VEC_PUSH(ranking, stack);

@@ -8,6 +8,7 @@ enum hidden_reason {
     HIDDEN_IGNORED,
     HIDDEN_SUPPRESSED,
     HIDDEN_SMALL,
+    HIDDEN_NOISE,
     HIDDEN_REASONS
 };
 

@@ -1,10 +1,11 @@
 /* The tree views: from the allocator outward, or from main inward. */
+#include "report/estimate.h"
 #include "report/function_names.h"
 #include "report/page.h"
 #include "report/reports.h"
 #include "snapshot/call_tree.h"
 
-enum { USUAL_NODES = 50, FIGURE_WIDTH = 11 };
+enum { USUAL_RUNS = 16, RUN_SHOWN = 3, FIGURE_WIDTH = 11 };
 
 struct printer {
     const struct screen *screen;
@@ -19,7 +20,8 @@ struct line {
     struct call_node *node;
     int64_t value, before;
     uint32_t others, indent;
-    char branch; /* 0 continues its parent; '+' has later siblings; '`' is the last */
+    uint32_t run, skipped; /* nodes above it with the same stacks; and how many were left out */
+    char branch;           /* 0 continues its parent; '+' has later siblings; '`' is the last */
 };
 
 static int descending(const void *left, const void *right) {
@@ -30,8 +32,14 @@ static bool may_open(const struct printer *printer, const struct call_node *node
     return !printer->view->depth || node->level < printer->view->depth;
 }
 
-/* The lowest threshold that shows at most `limit` branches. */
-static int64_t threshold_for(struct printer *printer, size_t limit, bool counts_every_node) {
+static bool runs_on(const struct printer *printer, struct call_node *node) {
+    if (may_open(printer, node))
+        call_tree_open(printer->tree, node);
+    return node->child_count == 1 && node->children->weight == node->weight;
+}
+
+/* The lowest threshold that shows at most `limit` leaves, or that many unbranching runs. */
+static int64_t threshold_for(struct printer *printer, size_t limit, bool counts_runs) {
     VEC(struct call_node *) open = {0};
     VEC(int64_t) weights = {0};
     VEC_PUSH(open, call_tree_root(printer->tree));
@@ -43,9 +51,7 @@ static int64_t threshold_for(struct printer *printer, size_t limit, bool counts_
                 continue;
             }
             open.items[i] = open.items[--open.count];
-            if (may_open(printer, node))
-                call_tree_open(printer->tree, node);
-            if (node->level && (counts_every_node || !node->child_count))
+            if (!runs_on(printer, node) && node->level && (counts_runs || !node->child_count))
                 VEC_PUSH(weights, node->weight);
             for (uint32_t child = 0; child < node->child_count; child++)
                 VEC_PUSH(open, &node->children[child]);
@@ -98,6 +104,8 @@ static void put_line(const struct printer *printer, const struct line *line, str
                                         : "  ");
     }
     struct buffer text = {0};
+    if (line->skipped)
+        buffer_printf(&text, "(%u frames) ", line->skipped);
     if (line->node)
         frame_add_text(&text, printer->snapshot,
                        &printer->snapshot->frames.items[line->node->frame]);
@@ -114,6 +122,9 @@ static void put_nodes(const struct printer *printer) {
     VEC_PUSH(pending, (struct line){.node = call_tree_root(printer->tree)});
     while (pending.count) {
         struct line line = pending.items[--pending.count];
+        if (line.run == RUN_SHOWN && printer->view->folds && !printer->view->depth)
+            for (; runs_on(printer, line.node); line.skipped++)
+                line.node = line.node->children;
         struct call_node *node = line.node;
         if (!node || node->level)
             put_line(printer, &line, &rails);
@@ -132,8 +143,13 @@ static void put_nodes(const struct printer *printer) {
             VEC_PUSH(pending, rest);
         for (uint32_t i = shown; i--;) {
             struct call_node *child = &node->children[i];
-            VEC_PUSH(pending, (struct line){child, child->value, child->before, 0, rest.indent,
-                                            (char)(!forks                       ? 0
+            VEC_PUSH(pending, (struct line){
+                                  .node = child,
+                                  .value = child->value,
+                                  .before = child->before,
+                                  .indent = rest.indent,
+                                  .run = !forks && child->weight == node->weight ? line.run + 1 : 0,
+                                  .branch = (char)(!forks                       ? 0
                                                    : i + 1 == node->child_count ? '`'
                                                                                 : '+')});
         }
@@ -148,6 +164,12 @@ int64_t report_tree(const struct screen *screen, const struct snapshot *snapshot
     uncut.merges_addresses = true;
     uncut.depth = 0;
     struct shaped shaped = shape(snapshot, &uncut, true);
+    VEC_EACH (stack, shaped.snapshot->stacks) {
+        if (stack->figures[view.metric] && estimate_is_noise(snapshot, stack, view.metric)) {
+            hidden_add(&shaped.hidden[HIDDEN_NOISE], stack);
+            stack->figures[view.metric] = 0;
+        }
+    }
     struct arena arena = {0};
     struct printer printer = {screen, shaped.snapshot, &view,
                               .total = snapshot->totals[view.metric]};
@@ -156,7 +178,7 @@ int64_t report_tree(const struct screen *screen, const struct snapshot *snapshot
     printer.threshold = shaped_threshold(&shaped, &view);
     int64_t for_top = view.top ? threshold_for(&printer, view.top, false) : 0;
     if (!view.top && !view.threshold && !view.threshold_percent)
-        for_top = threshold_for(&printer, USUAL_NODES, true);
+        for_top = threshold_for(&printer, USUAL_RUNS, true);
     printer.threshold = for_top > printer.threshold ? for_top : printer.threshold;
     page_head(screen, snapshot, &view);
     const char *direction = view.layout == LAYOUT_TOP_DOWN ? "callers, then what they call"

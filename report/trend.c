@@ -40,10 +40,9 @@ static void put_spark(const struct screen *screen, const struct trend_row *row, 
         low = row->series[i] < low ? row->series[i] : low;
     low = row->verdict == VERDICT_STEADY ? 0 : low; /* or a wobble would look like a storm */
     for (size_t x = 0; x < width; x++) {
-        double share = row->highest > low
-                           ? (double)(row->series[x * (count - 1) / (width - 1)] - low) /
-                                 (double)(row->highest - low)
-                           : 0;
+        int64_t value = row->series[x * (count - 1) / (width - 1)];
+        double share =
+            row->highest > low ? (double)(value - low) / (double)(row->highest - low) : 0;
         fputs(chart_block(1 + (int)lround(share * (row->verdict == VERDICT_STEADY ? 3 : 7))),
               screen->out);
     }

@@ -57,10 +57,9 @@ static void add_entry(struct source *source, const char *file_name) {
     struct entry entry = head ? source_entry_for(source, head)
                               : (struct entry){.time = -1, .rss_bytes = -1, .has_tree = true};
     if (head)
-        source->common->texts[TEXT_COMMAND] =
-            snapshot_intern(source->common, head->texts[TEXT_COMMAND]);
+        source_describe_by(source, head);
     else
-        snapshot_add_caveat(source->common, "%s", err.text);
+        source->damage = arena_strdup(&source->arena, err.text);
     entry.name = stem;
     entry.file = file;
     entry.is_in_series = is_numbered;

@@ -19,7 +19,7 @@ struct input {
     size_t used, searched; /* no line ends between these */
     char *line;
     size_t line_length;
-    bool is_at_end, file_is_at_end, has_failed, repeats, is_unfinished;
+    bool ends_lines_with_cr, is_at_end, file_is_at_end, has_failed, repeats, is_unfinished;
     struct error failure;
 };
 
@@ -57,6 +57,11 @@ static size_t unpack_some(struct input *input, uint8_t *into) {
     return (size_t)(window->out - into);
 }
 
+static void turn_crs_into_newlines(char *text, size_t size) {
+    for (char *at = text; (at = memchr(at, '\r', size - (size_t)(at - text)));)
+        *at = '\n';
+}
+
 static bool fill(struct input *input) {
     struct buffer *text = &input->text;
     if (input->is_at_end || input->has_failed)
@@ -70,6 +75,8 @@ static bool fill(struct input *input) {
     VEC_RESERVE(*text, text->count + READ_BYTES + 1);
     uint8_t *into = (uint8_t *)text->items + text->count;
     size_t got = input->unpacker ? unpack_some(input, into) : read_some(input, into, READ_BYTES);
+    if (input->ends_lines_with_cr)
+        turn_crs_into_newlines((char *)into, got);
     text->count += got;
     input->total += got;
     input->is_at_end = !got;
@@ -111,6 +118,14 @@ const char *input_peek(struct input *input, size_t wanted, size_t *size) {
         continue;
     *size = input->text.count - input->used;
     return input->text.items + input->used;
+}
+
+void input_expect_text(struct input *input) {
+    size_t size;
+    const char *start = input_peek(input, READ_BYTES / 2, &size);
+    input->ends_lines_with_cr = !memchr(start, '\n', size);
+    if (input->ends_lines_with_cr)
+        turn_crs_into_newlines(input->text.items + input->used, size);
 }
 
 const char *input_rest(struct input *input, size_t limit, size_t *size) {

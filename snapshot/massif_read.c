@@ -89,12 +89,12 @@ static bool read_node(struct reader *reader, const char *at, struct error *err) 
     if (*at++ != ':')
         return error_set(err, "expected a node like \"n2: 1000 label\", not \"%.60s\"",
                          reader->line);
-    at += strspn(at, " \t");
+    at = skip_blanks(at);
     if (!raw_parse_size(&at, false, &bytes, err))
         return false;
     if (*at && *at != ' ' && *at != '\t')
         return error_set(err, "expected a blank after the size, not \"%.20s\"", at);
-    at += strspn(at, " \t");
+    at = skip_blanks(at);
     size_t level = reader->children_left.count;
     if (level && input_line_is_unfinished(reader->input) && !text_ends(at, ")") &&
         !text_ends(at, "???"))
@@ -107,15 +107,17 @@ static bool read_node(struct reader *reader, const char *at, struct error *err) 
 }
 
 static bool read_tree(struct reader *reader, struct error *err) {
+    bool omits_children = is_heaptrack(reader);
     __auto_type left = &reader->children_left;
     do {
         reader->line = input_line(reader->input, &reader->length);
         const char *at = reader->line;
-        while (at && (*at == ' ' || *at == '\t'))
-            at++;
+        while (at && reader->length - (size_t)(at - reader->line) > 8 && !memcmp(at, "        ", 8))
+            at += 8;
+        at = at ? skip_blanks(at) : NULL;
         bool is_node = at && *at == 'n';
         /* heaptrack announces empty children that it then leaves out. */
-        if (is_heaptrack(reader) && left->count &&
+        if (omits_children && left->count &&
             (at || reader->sink->description == NULL ||
              reader->tree.nodes.items[0].self_bytes == 0)) {
             size_t level = is_node ? (size_t)(at - reader->line) : 0;

@@ -96,7 +96,11 @@ static void start_line(struct buffer *out, uint32_t level, uint32_t children, in
     VEC_RESERVE(*out, out->count + level + 1);
     memset(out->items + out->count, ' ', level);
     out->count += level;
-    buffer_printf(out, "n%u: %" PRId64 " ", children, bytes);
+    buffer_add_byte(out, 'n');
+    buffer_add_decimal(out, children);
+    buffer_add(out, ": ", 2);
+    buffer_add_decimal(out, (uint64_t)bytes);
+    buffer_add_byte(out, ' ');
 }
 
 /* A line still to write: a node, or the leaf that stands for pruned ones. */

@@ -15,10 +15,6 @@ struct reader {
     size_t root_column; /* the whole dump may be indented, as in a mail */
 };
 
-static const char *skip_blanks(const char *text) {
-    return text + strspn(text, " \t");
-}
-
 static bool read_detailed_list(struct reader *reader, const char *at, struct error *err) {
     while (*(at += strspn(at, " [,")) && *at != ']') {
         int64_t position;

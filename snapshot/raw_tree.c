@@ -4,12 +4,21 @@
 
 #include <string.h>
 
+enum { SHARE_LABELS_FROM_BYTES = 4 << 20 }; /* below this, copying is cheaper than hashing */
+
+static void stop_sharing(struct raw_tree *tree) {
+    VEC_FREE(tree->shared_labels);
+    index_release(&tree->shared_by_text);
+}
+
 void raw_tree_clear(struct raw_tree *tree) {
+    stop_sharing(tree);
     *tree = (struct raw_tree){.nodes = tree->nodes, .labels = tree->labels, .open = tree->open};
     tree->nodes.count = tree->labels.count = tree->open.count = 0;
 }
 
 void raw_tree_release(struct raw_tree *tree) {
+    stop_sharing(tree);
     VEC_FREE(tree->nodes);
     VEC_FREE(tree->labels);
     VEC_FREE(tree->open);
@@ -26,6 +35,20 @@ bool raw_parse_size(const char **text, bool grouped, int64_t *size, struct error
     }
     *text = at;
     return true;
+}
+
+static size_t store_label(struct raw_tree *tree, const char *label, size_t length) {
+    size_t start = tree->labels.count;
+    if (start >= SHARE_LABELS_FROM_BYTES) {
+        uint64_t hash = hash_bytes(label, length);
+        INDEX_EACH (id, &tree->shared_by_text, hash)
+            if (!strcmp(tree->labels.items + tree->shared_labels.items[id], label))
+                return tree->shared_labels.items[id];
+        index_add(&tree->shared_by_text, hash, (uint32_t)tree->shared_labels.count);
+        VEC_PUSH(tree->shared_labels, start);
+    }
+    buffer_add(&tree->labels, label, length + 1);
+    return start;
 }
 
 bool raw_tree_add(struct raw_tree *tree, size_t level, int64_t bytes, const char *label,
@@ -47,8 +70,8 @@ bool raw_tree_add(struct raw_tree *tree, size_t level, int64_t bytes, const char
                          RAW_FRAME_LIMIT);
     tree->open.count = level;
     VEC_PUSH(tree->open, tree->nodes.count);
-    VEC_PUSH(tree->nodes, (struct raw_node){bytes, bytes, tree->labels.count, (uint32_t)level});
-    buffer_add(&tree->labels, label, length + 1);
+    VEC_PUSH(tree->nodes,
+             (struct raw_node){bytes, bytes, store_label(tree, label, length), (uint32_t)level});
     return true;
 }
 
@@ -121,7 +144,10 @@ static bool is_inlined(const struct raw_tree *tree, size_t node) {
     if (node + 1 == tree->nodes.count || nodes[node + 1].level != nodes[node].level + 1)
         return false;
     const char *label = raw_tree_label(tree, node), *next = raw_tree_label(tree, node + 1);
-    return text_starts(label, "0x") && !strncmp(label, next, strcspn(label, ":") + 1) &&
+    size_t same = 0;
+    while (label[same] == next[same] && label[same] && label[same] != ':')
+        same++;
+    return label[same] == ':' && next[same] == ':' && text_starts(label, "0x") &&
            strcmp(label, next) != 0;
 }
 
@@ -156,10 +182,12 @@ void raw_tree_add_to(const struct raw_tree *tree, struct snapshot *snapshot, enu
         const struct raw_node *node = &tree->nodes.items[i];
         if (node->level && node->bytes) {
             struct parsed found = {raw_tree_label(tree, i), UINT32_MAX, is_inlined(tree, i)};
-            uint64_t hash = hash_text(found.label);
+            uint64_t hash = node->label < SHARE_LABELS_FROM_BYTES ? hash_text(found.label)
+                                                                  : hash_mix(0, node->label);
             INDEX_EACH (id, &by_label, hash)
                 if (parsed.items[id].is_inlined == found.is_inlined &&
-                    !strcmp(parsed.items[id].label, found.label))
+                    (parsed.items[id].label == found.label ||
+                     !strcmp(parsed.items[id].label, found.label)))
                     found = parsed.items[id];
             if (found.frame == UINT32_MAX) {
                 found.frame = frame_for(snapshot, found.label, found.is_inlined, &scratch);

@@ -20,6 +20,8 @@ struct raw_tree {
     })
     nodes; /* in pre-order; none if the snapshot has no tree */
     struct buffer labels;
+    VEC(size_t) shared_labels; /* a large tree stores each label once */
+    struct index shared_by_text;
     VEC(size_t) open; /* the nodes from the root to the latest */
     uint64_t frame_total;
 };
@@ -43,6 +45,12 @@ struct raw_sink {
     /* May swap `*tree` for another. */
     void (*take)(struct raw_sink *sink, struct raw_tree *tree);
 };
+
+static inline const char *skip_blanks(const char *at) {
+    while (*at == ' ' || *at == '\t')
+        at++;
+    return at;
+}
 
 /* Their errors are about the line that `input` is on. */
 bool massif_read(struct input *input, struct raw_sink *sink, struct error *err);

@@ -7,6 +7,8 @@ extern const struct chunks_format snap_format;
 
 enum snap_value_type { SNAP_NUMBER, SNAP_TEXT };
 
+#define SNAP_DEVIATION "live_bytes_deviation"
+
 void snap_encode(const struct snapshot *snapshot, struct buffer *out);
 
 /* With `head_only`, checks the whole file but gives only totals, facts, texts and notes. */

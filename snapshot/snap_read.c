@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <math.h>
 #include <string.h>
 
 struct reader {
@@ -154,6 +155,8 @@ static void read_figures(struct reader *reader) {
         VEC_EACH (stack, snapshot->stacks) {
             if (figure < FIGURE_COUNT)
                 stack->figures[figure] = take_part_of(reader, &budget);
+            else if (!strcmp(name, SNAP_DEVIATION))
+                stack->variance = pow((double)take_amount(reader), 2);
             else
                 cursor_varint(&reader->in);
         }

@@ -1,5 +1,6 @@
 #include "snapshot/snap.h"
 
+#include <math.h>
 #include <string.h>
 
 const struct chunks_format snap_format = {"\x89MTS\r\n\x1a\n", 1, "snapshot"};
@@ -106,6 +107,11 @@ static void write_figures(struct writer *writer) {
         add_text(&writer->part, figure_table[figure].name);
         VEC_EACH (stack, writer->snapshot->stacks)
             buffer_add_varint(&writer->part, (uint64_t)stack->figures[figure]);
+    }
+    if (snapshot_knows(writer->snapshot, FACT_SAMPLE_BYTES)) {
+        add_text(&writer->part, SNAP_DEVIATION);
+        VEC_EACH (stack, writer->snapshot->stacks)
+            buffer_add_varint(&writer->part, (uint64_t)llround(sqrt(stack->variance)));
     }
     finish_part(writer, "FIGS");
 }

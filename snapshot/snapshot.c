@@ -24,6 +24,7 @@ const char *const fact_names[FACT_COUNT] = {
     [FACT_PEAK_BYTES] = "peak_bytes",
     [FACT_LOST_EVENTS] = "lost_events",
     [FACT_UNKNOWN_FREES] = "unknown_frees",
+    [FACT_SAMPLE_BYTES] = "sample_bytes",
     [FACT_VERIFIED_STACKS] = "verified_stacks",
     [FACT_UNWIND_DISAGREEMENTS] = "unwind_disagreements",
     [FACT_EXIT_STATUS] = "exit_status",
@@ -186,5 +187,6 @@ void stack_add(struct stack *sum, const struct stack *more) {
         if (sum->before && more->before)
             sum->before[figure] += more->before[figure];
     }
+    sum->variance += more->variance;
     sum->may_be_hidden |= more->may_be_hidden;
 }

@@ -34,6 +34,7 @@ enum fact {
     FACT_PEAK_BYTES,
     FACT_LOST_EVENTS,
     FACT_UNKNOWN_FREES,
+    FACT_SAMPLE_BYTES,
     FACT_VERIFIED_STACKS,
     FACT_UNWIND_DISAGREEMENTS,
     FACT_EXIT_STATUS,
@@ -95,6 +96,7 @@ struct stack {
     uint32_t cohort_count;
     struct cohort *cohorts;
     int64_t figures[FIGURE_COUNT];
+    double variance;    /* of its live bytes, if they are an estimate */
     int64_t *before;    /* in a difference, the figures that it starts from; else NULL */
     bool is_shortened;  /* a view has left out outer frames */
     bool may_be_hidden; /* in a difference: one side may have it under another tool's threshold */

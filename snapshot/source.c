@@ -44,6 +44,15 @@ struct entry source_entry_for(struct source *source, const struct snapshot *snap
     };
 }
 
+void source_describe_by(struct source *source, const struct snapshot *snapshot) {
+    enum { CAVEAT_LIMIT = 4 };
+    source->common->texts[TEXT_COMMAND] =
+        snapshot_intern(source->common, snapshot->texts[TEXT_COMMAND]);
+    VEC_EACH (caveat, snapshot->caveats)
+        if (source->common->caveats.count < CAVEAT_LIMIT)
+            snapshot_add_caveat(source->common, "%s", *caveat);
+}
+
 static bool visit_series(struct source *source, const struct wish *wish, struct error *err) {
     VEC_EACH (entry, source->entries) {
         if (!entry->is_in_series && source->kind == SOURCE_DIRECTORY)

@@ -33,6 +33,7 @@ struct source {
     struct snapshot *only;       /* of a file that is one snapshot, until it is loaded */
     const struct entry *largest; /* with a tree; stands in for a peak that is not marked */
     const char *beside;          /* the .snap file that was read in place of a .massif */
+    const char *damage;          /* why one of a directory's snapshots cannot be read */
     struct arena arena;
 };
 

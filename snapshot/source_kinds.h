@@ -4,6 +4,8 @@
 
 /* The entry's strings are copied into the source. */
 struct entry source_entry_for(struct source *source, const struct snapshot *snapshot);
+/* Takes the command and the caveats of one of its snapshots. */
+void source_describe_by(struct source *source, const struct snapshot *snapshot);
 bool source_name_matches(const char *name, const char *selector);
 
 bool directory_list(struct source *source, struct error *err);

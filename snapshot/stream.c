@@ -89,7 +89,8 @@ struct snapshot *stream_load(const struct source *source, const struct entry *en
 static bool take_xtree_figure(struct stream *stream, const struct raw_tree *tree) {
     struct source *source = stream->source;
     for (enum figure figure = 0; figure < (int)XTREE_FIGURES && tree->nodes.count; figure++) {
-        if (strcmp(raw_tree_label(tree, 0), xtree_labels[figure]) != 0)
+        if (strncmp(raw_tree_label(tree, 0), xtree_labels[figure],
+                    strcspn(xtree_labels[figure], " ") + 1) != 0)
             continue;
         if (!source->only) {
             source->only = snapshot_like(source->common);
@@ -188,6 +189,7 @@ static bool has_line_starting(const char *text, size_t size, const char *prefix)
 static bool read_text(struct source *source, struct input *input, const struct wish *wish,
                       struct error *err) {
     size_t size;
+    input_expect_text(input);
     const char *start = input_peek(input, PEEK_BYTES, &size);
     bool is_dump = has_line_starting(start, size, "Massif arguments:") ||
                    has_line_starting(start, size, "Number of snapshots:");
@@ -279,8 +281,7 @@ bool stream_read(struct source *source, const struct wish *wish, struct error *e
     if (source->only) {
         source->kind = SOURCE_SNAP;
         source->time_unit = "ms";
-        source->common->texts[TEXT_COMMAND] =
-            snapshot_intern(source->common, source->only->texts[TEXT_COMMAND]);
+        source_describe_by(source, source->only);
         VEC_PUSH(source->entries, source_entry_for(source, source->only));
     }
     return true;

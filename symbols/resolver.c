@@ -16,7 +16,7 @@ struct resolver {
     Elf *elf, *debug_elf;
     struct dwarf_index *dwarf;
     struct spans symbols; /* of names */
-    bool has_zstd_sections;
+    bool has_tried_dwarf, has_zstd_sections;
 };
 
 static bool add_symbols(struct resolver *resolver, Elf *elf, const char *table) {
@@ -46,14 +46,10 @@ struct resolver *resolver_new(const struct module *module, const struct elf_file
     struct resolver *resolver = must_calloc(1, sizeof *resolver);
     resolver->file = *file;
     resolver->elf = elf_file_parse(file);
-    resolver->dwarf = dwarf_index_new(resolver->elf);
-    if (!resolver->dwarf &&
-        debug_search_debug_file(search, module, resolver->elf, &resolver->debug_file)) {
+    bool has_dwarf = elf_section_named(resolver->elf, ".debug_info") ||
+                     elf_section_named(resolver->elf, ".zdebug_info");
+    if (!has_dwarf && debug_search_debug_file(search, module, resolver->elf, &resolver->debug_file))
         resolver->debug_elf = elf_file_parse(&resolver->debug_file);
-        resolver->dwarf = dwarf_index_new(resolver->debug_elf);
-    }
-    resolver->has_zstd_sections =
-        !resolver->dwarf && (uses_zstd(resolver->elf) || uses_zstd(resolver->debug_elf));
     if (!add_symbols(resolver, resolver->debug_elf, ".symtab") &&
         !add_symbols(resolver, resolver->elf, ".symtab"))
         add_symbols(resolver, resolver->elf, ".dynsym");
@@ -133,14 +129,30 @@ static void add_hints(const struct resolver *resolver, struct snapshot *snapshot
                           name);
 }
 
+/* Unpacking libc's DWARF takes longer than many programs run, and these need only their names. */
+static bool is_startup_symbol(const char *symbol) {
+    return symbol && (text_starts(symbol, "__libc_start_") || !strcmp(symbol, "start_thread") ||
+                      !strcmp(symbol, "clone") || !strcmp(symbol, "clone3"));
+}
+
+static struct dwarf_index *dwarf_of(struct resolver *resolver) {
+    Elf *elf = resolver->debug_elf ? resolver->debug_elf : resolver->elf;
+    if (!resolver->has_tried_dwarf) {
+        resolver->has_tried_dwarf = true;
+        resolver->dwarf = dwarf_index_new(elf);
+        resolver->has_zstd_sections = !resolver->dwarf && uses_zstd(elf);
+    }
+    return resolver->dwarf;
+}
+
 void resolver_add_frames(struct resolver *resolver, struct snapshot *snapshot, struct frame place,
                          struct frame_list *out) {
     static const struct dwarf_level unknown;
     uint64_t call = place.offset - 1; /* the return address may be on the next line */
     size_t count = 0;
-    const struct dwarf_level *levels =
-        resolver->dwarf ? dwarf_index_find(resolver->dwarf, call, &count) : NULL;
     const char *symbol = symbol_at(resolver, call);
+    struct dwarf_index *dwarf = is_startup_symbol(symbol) ? NULL : dwarf_of(resolver);
+    const struct dwarf_level *levels = dwarf ? dwarf_index_find(dwarf, call, &count) : NULL;
     for (size_t level = count ? count : 1; level--;) {
         const struct dwarf_level *found = count ? &levels[level] : &unknown;
         char *name = name_of(found, level ? NULL : symbol);

@@ -55,6 +55,7 @@ FORMS = {
     "joined_gzip": lambda data: gzip.compress(data[:99]) + gzip.compress(data[99:]),
     "crlf": lambda data: data.replace(b"\n", b"\r\n"), "bom": lambda data: b"\xef\xbb\xbf" + data,
     "blank_lines": lambda data: b"\n" + data.replace(b"\n", b"\n\n"), "no_final_newline": bytes.rstrip,
+    "cr": lambda data: data.replace(b"\n", b"\r"),
     "trailing_blanks": lambda data: data.replace(b"\n", b" \t\n"),
 }
 

@@ -1,0 +1,102 @@
+"""Many blocks, many stacks, many events."""
+
+import signal
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from measure import MB, ROOT, Job, collector_of, compiled, converse, directory_of, measure, mtracer, status_bytes, target, traced
+
+Process = subprocess.Popen[str]
+Result = TypeVar("Result")
+
+
+def with_holder(arguments: list[int], observe: Callable[[Process], Result], is_traced: bool = True) -> Result:
+    """Calls `observe` once the holder has all its blocks."""
+    results = []
+
+    def drive(process: Process) -> None:
+        converse(process)
+        results.append(observe(process))
+        converse(process, "q")
+
+    job = Job([compiled(ROOT / "bench/programs/holder.c"), *map(str, arguments)], drive=drive)
+    measure(traced(job) if is_traced else job)
+    return results[0]
+
+
+def timed(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def while_running(process: Process, mode: str, action: Callable[[], object]) -> tuple[float, float]:
+    """The seconds that the action takes, and the holder's longest pause meanwhile in milliseconds."""
+    assert process.stdin
+    print(mode, file=process.stdin, flush=True)
+    time.sleep(0.02)
+    return timed(action), float(converse(process, ""))
+
+
+def collector_peak(process: Process) -> int:
+    mtracer("snap", process.pid)
+    return status_bytes(collector_of(process.pid), "VmHWM")
+
+
+def many_blocks(rounds: int) -> None:
+    peaks, seconds = {}, {}
+    for blocks in (10_000_000, 100_000_000):
+        start = time.perf_counter()
+        peaks[blocks], seconds[blocks] = with_holder([blocks, 3], lambda process: (collector_peak(process), time.perf_counter() - start))
+    target("collector's whole peak for each of 10 million blocks", peaks[10_000_000] / 10_000_000, 16, " B")
+    target("memory for ten times the blocks", peaks[100_000_000] / peaks[10_000_000], 12, "x")
+    target("time for ten times the blocks", seconds[100_000_000] / seconds[10_000_000], 12, "x")
+
+    def signal_and_wait(process: Process, number: int) -> None:
+        path = directory_of(process.pid) / f"{number:04}.massif"
+        process.send_signal(signal.SIGUSR1)
+        while not path.exists():
+            time.sleep(0.001)
+
+    runs = with_holder([10_000_000, 3], lambda process: [
+        while_running(process, "s", lambda: signal_and_wait(process, number)) for number in range(1, rounds + 1)])
+    target("signal to finished files, 10 million blocks", statistics.median(run[0] for run in runs) * 1e3, 250, " ms")
+    target("the program's longest pause meanwhile", statistics.median(run[1] for run in runs), 10, " ms")
+
+
+def inside_the_program() -> None:
+    def after_work(process: Process) -> int:
+        converse(process, "2000000")
+        return status_bytes(process.pid, "VmHWM")
+
+    target("memory added inside a program with one busy thread", (with_holder([1000, 3], after_work) - with_holder([1000, 3], after_work, False)) / MB, 9, " MB")
+
+
+def many_stacks() -> None:
+    def observe(process: Process) -> tuple[float, float]:
+        snapshot = max(timed(lambda: mtracer("snap", process.pid)) for _ in range(2))
+        return snapshot, timed(lambda: mtracer("diff", directory_of(process.pid)))
+
+    snapshot, diff = with_holder([500_000, 19], observe)
+    target("a snapshot of 500,000 stacks", snapshot, 3, " s")
+    target("a diff of 500,000 stacks", diff, 2, " s")
+
+
+def many_events() -> None:
+    def after(process: Process, pairs: int) -> tuple[int, int]:
+        converse(process, str(pairs))
+        return collector_peak(process), sum(path.stat().st_size for path in directory_of(process.pid).iterdir() if not path.name.startswith("0001"))
+
+    early, late = with_holder([1000, 3], lambda process: (after(process, 50_000_000), after(process, 450_000_000)))
+    target(f"collector's memory after 1 billion events ({late[0] / MB:.1f} MB) over 100 million", late[0] / early[0], 1.1, "x")
+    target(f"disk after 1 billion events ({late[1] / 1e3:.0f} kB) over 100 million", late[1] / early[1], 2, "x")
+
+
+def run_scale(rounds: int, _peers: bool) -> None:
+    many_blocks(rounds)
+    inside_the_program()
+    many_stacks()
+    many_events()
