@@ -33,31 +33,6 @@ struct traced_list client_list(void) {
     return list;
 }
 
-static const char *status_field(int pid, const char *key, struct buffer *status) {
-    char path[32], label[32];
-    snprintf(path, sizeof path, "/proc/%d/status", pid);
-    snprintf(label, sizeof label, "\n%s:\t", key);
-    file_read(AT_FDCWD, path, status);
-    const char *at = strstr(buffer_text(status), label);
-    return at ? at + strlen(label) : NULL;
-}
-
-int64_t proc_status_number(int pid, const char *key, int base) {
-    struct buffer status = {0};
-    const char *value = status_field(pid, key, &status);
-    int64_t number = value ? (int64_t)strtoull(value, NULL, base) : -1;
-    VEC_FREE(status);
-    return number;
-}
-
-static bool is_stopped(int pid) {
-    struct buffer status = {0};
-    const char *state = status_field(pid, "State", &status);
-    bool stopped = state && *state == 'T';
-    VEC_FREE(status);
-    return stopped;
-}
-
 bool client_parse_pid(const char *text, int *pid, struct error *err) {
     if (!settings_parse_count(text, 1, INT_MAX, (uint32_t *)pid))
         return error_set(err, "\"%s\" is not a process id; `mtracer ps` lists the traced ones",
@@ -93,6 +68,14 @@ static bool is_genuine(int fd, struct traced traced) {
            peer.uid == proc_status_number(traced.pid, "Uid", 10);
 }
 
+bool client_set_label(struct control_request *request, const char *label, struct error *err) {
+    return !label ||
+           (size_t)snprintf(request->label, sizeof request->label, "%s", label) <
+               sizeof request->label ||
+           error_set(err, "--label: it is longer than the limit of %zu bytes",
+                     sizeof request->label - 1);
+}
+
 int client_send(struct traced traced, struct control_request request, struct error *err) {
     int fd = control_connect(traced.pid, traced.collector_pid);
     if (fd < 0) {
@@ -112,7 +95,7 @@ int client_send(struct traced traced, struct control_request request, struct err
 bool client_receive(struct traced traced, int fd, struct control_reply *reply, struct error *err) {
     bool stopped = false;
     while (!stopped && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 1000) <= 0)
-        stopped = is_stopped(traced.collector_pid);
+        stopped = proc_state(traced.collector_pid) == 'T';
     ssize_t got = recv(fd, reply, sizeof *reply, MSG_DONTWAIT);
     if (got < 0 && errno == ECONNRESET) /* a refusal leaves our request unread */
         got = recv(fd, reply, sizeof *reply, MSG_DONTWAIT);

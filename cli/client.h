@@ -2,6 +2,7 @@
 #pragma once
 #include "base/alloc.h"
 #include "base/error.h"
+#include "base/proc.h"
 #include "protocol/control.h"
 
 struct traced {
@@ -19,6 +20,8 @@ struct traced_list client_list(void);
 bool client_find(const char *pid_text, struct traced *traced, struct error *err);
 bool client_parse_pid(const char *text, int *pid, struct error *err);
 
+/* `label` may be NULL. */
+bool client_set_label(struct control_request *request, const char *label, struct error *err);
 /* Returns the connection on which the reply will come, or -1. */
 int client_send(struct traced traced, struct control_request request, struct error *err);
 /* Closes `fd`. Waits for as long as the collector is not stopped. */
@@ -26,7 +29,5 @@ bool client_receive(struct traced traced, int fd, struct control_reply *reply, s
 bool client_ask(struct traced traced, struct control_request request, struct control_reply *reply,
                 struct error *err);
 
-/* The number after "KEY:" in /proc/PID/status, in that base; -1 if there is none. */
-int64_t proc_status_number(int pid, const char *key, int base);
 /* Whether that thread is asleep in sigwait or its kin, for this signal as far as can be seen. */
 bool proc_waits_for_signal(int tid, int signal);

@@ -21,6 +21,10 @@ enum option {
     OPTION_ALLOC_FN,
     OPTION_SUPPRESSIONS,
     OPTION_FULL,
+    OPTION_NEW,
+    OPTION_OLDER_THAN,
+    OPTION_HEAP,
+    OPTION_HISTOGRAMS,
     OPTION_FAIL_OVER,
     OPTION_FAMILY,
     OPTION_LABEL,
@@ -90,6 +94,7 @@ __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
 int run_main(struct arguments *arguments, struct error *err);
 int ps_main(struct arguments *arguments, struct error *err);
 int snap_main(struct arguments *arguments, struct error *err);
+int leaks_main(struct arguments *arguments, struct error *err);
 int list_main(struct arguments *arguments, struct error *err);
 int print_main(struct arguments *arguments, struct error *err);
 int diff_main(struct arguments *arguments, struct error *err);

@@ -4,10 +4,11 @@ const struct option_row option_table[OPTION_COUNT] = {
     [OPTION_JSON] = {"json", NULL, "print one JSON object, with nothing cut or folded", 0},
     [OPTION_TREE] = {"tree", NULL, "a tree, from the allocator outward", 0},
     [OPTION_TOP_DOWN] = {"top-down", NULL, "a tree, from main inward", 0},
-    [OPTION_BY] = {"by", "WHAT", "one row for each function, file or module", 0},
+    [OPTION_BY] = {"by", "WHAT", "one row for each function, file, module or thread", 0},
     [OPTION_METRIC] = {"metric", "FIGURE",
                        "rank by live_bytes (default), live_blocks, allocated_bytes, "
-                       "allocated_blocks (calls), freed_bytes, freed_blocks or temporary_blocks",
+                       "allocated_blocks (calls), freed_bytes, freed_blocks, temporary_blocks, "
+                       "mapped_bytes, pinned_bytes or unreachable_bytes",
                        0},
     [OPTION_THRESHOLD] = {"threshold", "SIZE", "hide what is smaller, such as 64K or 0.5%", 0},
     [OPTION_DEPTH] = {"depth", "N", "show N frames of each path, and merge the rest", 0},
@@ -20,6 +21,14 @@ const struct option_row option_table[OPTION_COUNT] = {
     [OPTION_SUPPRESSIONS] = {"suppressions", "FILE",
                              "leave out the stacks that match this file's patterns", 0},
     [OPTION_FULL] = {"full", NULL, "keep wrappers, standard libraries and whole template names", 0},
+    [OPTION_NEW] = {"new", NULL,
+                    "the blocks allocated between the two and still live, whatever was freed", 0},
+    [OPTION_OLDER_THAN] = {"older-than", "TIME",
+                           "only blocks that have lived this long, such as 10m", 0},
+    [OPTION_HEAP] = {"heap", "NAME",
+                     "a heap that the program reports through mtrace.h, in place of malloc's", 0},
+    [OPTION_HISTOGRAMS] = {"histograms", NULL,
+                           "each path's allocations by size, and its frees by lifetime", 0},
     [OPTION_FAIL_OVER] = {"fail-over", "SIZE", "exit with status 1 if the total is over SIZE", 0},
     [OPTION_FAMILY] = {"tree", NULL, "also every traced descendant", 0},
     [OPTION_LABEL] = {"label", "TEXT", "a label to show and select the snapshot by", 0},
@@ -35,14 +44,18 @@ const struct option_row option_table[OPTION_COUNT] = {
     (ACCEPTS(FOCUS) | ACCEPTS(IGNORE) | ACCEPTS(ALLOC_FN) | ACCEPTS(SUPPRESSIONS) |                \
      ACCEPTS(DEPTH) | ACCEPTS(FULL))
 #define RANKING (FILTERS | ACCEPTS(JSON) | ACCEPTS(BY) | ACCEPTS(THRESHOLD) | ACCEPTS(TOP))
-#define VIEWS (RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | ACCEPTS(METRIC) | ACCEPTS(FAIL_OVER))
+#define VIEWS                                                                                      \
+    (RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | ACCEPTS(METRIC) | ACCEPTS(FAIL_OVER) |          \
+     ACCEPTS(HEAP) | ACCEPTS(HISTOGRAMS))
 
 const struct command command_table[] = {
     {.name = "run",
      .usage = "[OPTIONS] [--] PROGRAM [ARGUMENTS...]",
      .summary = "Trace a program, and end with a summary",
      .examples = "mtracer run ./app --port 8080\n"
-                 "mtracer run --every 10m --dir /var/tmp -- ./app\n",
+                 "mtracer run --every 10m --dir /var/tmp -- ./app\n"
+                 "mtracer run --leaks --fail-over 0 ./unit-tests\n",
+     .options = ACCEPTS(SUPPRESSIONS) | ACCEPTS(FAIL_OVER),
      .takes_settings = true,
      .runs_program = true,
      .fewest_operands = 1,
@@ -63,6 +76,16 @@ const struct command command_table[] = {
      .fewest_operands = 1,
      .most_operands = 1,
      .run = snap_main},
+    {.name = "leaks",
+     .usage = "PID | SOURCE [SNAPSHOT]",
+     .summary = "Find the blocks that nothing points to, in a running process",
+     .examples = "mtracer leaks 4100\n"
+                 "mtracer leaks 4100 --suppressions known.supp --fail-over 0\n"
+                 "mtracer leaks mtrace.app.4100 exit   # a scan made earlier\n",
+     .options = RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | ACCEPTS(FAIL_OVER) | ACCEPTS(LABEL),
+     .fewest_operands = 1,
+     .most_operands = 2,
+     .run = leaks_main},
     {.name = "list",
      .usage = "SOURCE",
      .summary = "List a source's snapshots, under a chart of the heap",
@@ -77,8 +100,9 @@ const struct command command_table[] = {
      .summary = "Show who holds the heap in one snapshot; the last by default",
      .examples = "mtracer print mtrace.app.4100\n"
                  "mtracer print mtrace.app.4100 peak --tree\n"
-                 "mtracer print mtrace.app.4100 --metric calls   # who calls malloc most\n",
-     .options = VIEWS,
+                 "mtracer print mtrace.app.4100 --metric calls   # who calls malloc most\n"
+                 "mtracer print mtrace.app.4100 --older-than 10m\n",
+     .options = VIEWS | ACCEPTS(OLDER_THAN),
      .fewest_operands = 1,
      .most_operands = 2,
      .run = print_main},
@@ -88,7 +112,7 @@ const struct command command_table[] = {
      .examples = "mtracer diff mtrace.app.4100                    # its last two snapshots\n"
                  "mtracer diff mtrace.app.4100 1 exit --tree\n"
                  "mtracer diff old-build/ new-build/ --fail-over 1M\n",
-     .options = VIEWS,
+     .options = VIEWS | ACCEPTS(NEW),
      .fewest_operands = 1,
      .most_operands = 4,
      .run = diff_main},
@@ -97,7 +121,7 @@ const struct command command_table[] = {
      .summary = "Follow each path across three or more snapshots",
      .examples = "mtracer trend mtrace.app.4100\n"
                  "mtracer trend monday.massif tuesday.massif friday.massif\n",
-     .options = RANKING,
+     .options = RANKING | ACCEPTS(HEAP),
      .fewest_operands = 1,
      .most_operands = SIZE_MAX,
      .run = trend_main},

@@ -111,13 +111,8 @@ static bool choose_targets(const struct arguments *arguments, struct traced_list
 
 int snap_main(struct arguments *arguments, struct error *err) {
     struct control_request request = {.op = CONTROL_SNAPSHOT};
-    const char *label = arguments_value(arguments, OPTION_LABEL);
-    if (label && (size_t)snprintf(request.label, sizeof request.label, "%s", label) >=
-                     sizeof request.label) {
-        error_format(err, "--label: it is longer than the limit of %zu bytes",
-                     sizeof request.label - 1);
+    if (!client_set_label(&request, arguments_value(arguments, OPTION_LABEL), err))
         return -1;
-    }
     struct traced_list targets = {0};
     if (!choose_targets(arguments, &targets, err))
         return -1;

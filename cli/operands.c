@@ -53,8 +53,8 @@ static bool needs_tree(const struct snapshot *snapshot, const char *path, struct
                                            path);
 }
 
-static bool load_pair(const struct text_list *operands, struct snapshot *pair[2],
-                      struct error *err) {
+bool operands_load_pair(const struct text_list *operands, struct snapshot *pair[2],
+                        struct error *err) {
     struct {
         const char *path, *selectors[2];
     } sources[2] = {{.path = operands->items[0]}};
@@ -86,7 +86,7 @@ static bool load_pair(const struct text_list *operands, struct snapshot *pair[2]
 
 struct snapshot *operands_load_difference(const struct text_list *operands, struct error *err) {
     struct snapshot *pair[2];
-    if (!load_pair(operands, pair, err))
+    if (!operands_load_pair(operands, pair, err))
         return NULL;
     struct snapshot *difference = compare_snapshots(pair[0], pair[1], NULL);
     snapshot_free(pair[0]);

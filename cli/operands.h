@@ -4,7 +4,10 @@
 
 /* The given snapshot, or the source's last. */
 struct snapshot *operands_load_one(const char *path, const char *selector, struct error *err);
-/* After minus before, in any of the forms that `diff` takes. */
+/* Before and after, in any of the forms that `diff` takes. */
+bool operands_load_pair(const struct text_list *operands, struct snapshot *pair[2],
+                        struct error *err);
+/* After minus before. */
 struct snapshot *operands_load_difference(const struct text_list *operands, struct error *err);
 /* Whether `word`, coming after the source at `path`, selects from it or is another source. */
 bool operands_is_selector(const char *path, const char *word);

@@ -2,6 +2,7 @@
 #include "cli/client.h"
 #include "cli/operands.h"
 #include "cli/program.h"
+#include "cli/view_options.h"
 #include "protocol/settings.h"
 #include "report/reports.h"
 
@@ -138,28 +139,46 @@ static const char *quoted(struct arena *home, const char *path) {
     return path;
 }
 
-static void summarise(struct arena *home, const char *directory) {
+static void suggest_next(struct arena *home, const struct source *source, const struct view *view) {
+    size_t numbered = 0;
+    VEC_EACH (entry, source->entries)
+        numbered += entry->is_in_series;
+    bool is_of_leaks = view->metric == UNREACHABLE_BYTES;
+    complain("next: mtracer %s %s%s",
+             is_of_leaks     ? "leaks"
+             : numbered > 2  ? "trend"
+             : numbered == 2 ? "diff"
+                             : "print",
+             quoted(home, source->path),
+             is_of_leaks    ? " --tree"
+             : numbered < 2 ? " peak"
+                            : "");
+}
+
+/* Returns the status for a program that succeeded. */
+static int summarise(struct arguments *arguments, struct view *view,
+                     const struct settings *settings, const char *directory) {
     struct error err;
     struct source *source = source_open(directory, &(struct wish){0}, &err);
     struct snapshot *last =
         source ? source_load(source, source_select(source, NULL, &err), &err) : NULL;
-    if (!last) {
+    bool is_needed = settings->leaks || arguments_value(arguments, OPTION_FAIL_OVER);
+    int status = is_needed ? STATUS_RUN_ERROR : STATUS_DONE;
+    if (!last || (settings->leaks && !view_needs_scan(last, &err))) {
         complain("%s", err.text);
     } else {
         struct screen screen = screen_for(stderr);
         screen.columns = screen.columns ? screen.columns : 120;
-        report_ranked(&screen, last, (struct view){.folds = true, .top = SUMMARY_ROWS});
-        size_t numbered = 0;
-        VEC_EACH (entry, source->entries)
-            numbered += entry->is_in_series;
-        complain("next: mtracer %s %s%s",
-                 numbered > 2    ? "trend"
-                 : numbered == 2 ? "diff"
-                                 : "print",
-                 quoted(home, directory), numbered < 2 ? " peak" : "");
+        screen.out = settings->quiet ? NULL : screen.out;
+        view->metric = settings->leaks ? UNREACHABLE_BYTES : LIVE_BYTES;
+        view->top = SUMMARY_ROWS;
+        status = view_gate(view, arguments, last, report_ranked(&screen, last, *view));
+        if (!settings->quiet)
+            suggest_next(&arguments->arena, source, view);
     }
     snapshot_free(last);
     source_close(source);
+    return status;
 }
 
 static bool is_traceable(const char *name, const char *path, struct error *err) {
@@ -171,7 +190,7 @@ static bool is_traceable(const char *name, const char *path, struct error *err) 
            error_wrap(err, "cannot trace %s", path);
 }
 
-int run_main(struct arguments *arguments, struct error *err) {
+static int run_program(struct arguments *arguments, struct view *view, struct error *err) {
     struct arena *home = &arguments->arena;
     struct settings settings;
     const char *name = arguments->operands.items[0], *path = program_find(home, name);
@@ -189,13 +208,21 @@ int run_main(struct arguments *arguments, struct error *err) {
     const char *directory = newest_directory(home, settings.dir, pid, since);
     if (!directory && settings.only)
         directory = newest_directory(home, settings.dir, 0, since);
+    int own_status = directory || settings.only ? STATUS_DONE : STATUS_RUN_ERROR;
     if (!directory)
         complain("%s left no files%s", name,
                  settings.only ? ": no program's name matched --only" : "");
-    else if (!settings.quiet)
-        summarise(home, directory);
-    return WIFSIGNALED(status)          ? 128 + WTERMSIG(status)
-           : WEXITSTATUS(status)        ? WEXITSTATUS(status)
-           : directory || settings.only ? STATUS_DONE
-                                        : STATUS_RUN_ERROR;
+    else if (!settings.quiet || settings.leaks || arguments_value(arguments, OPTION_FAIL_OVER))
+        own_status = summarise(arguments, view, &settings, directory);
+    return WIFSIGNALED(status)   ? 128 + WTERMSIG(status)
+           : WEXITSTATUS(status) ? WEXITSTATUS(status)
+                                 : own_status;
+}
+
+int run_main(struct arguments *arguments, struct error *err) {
+    struct view view;
+    int status =
+        view_from_arguments(&view, arguments, err) ? run_program(arguments, &view, err) : -1;
+    filter_release(&view.filter);
+    return status;
 }

@@ -1,7 +1,10 @@
-/* The commands that show snapshots: list, print, diff and trend. */
+/* The commands that show snapshots: list, print, diff, leaks and trend. */
+#include "cli/client.h"
 #include "cli/operands.h"
 #include "cli/view_options.h"
+#include "report/compare.h"
 #include "report/reports.h"
+#include "report/select.h"
 
 int list_main(struct arguments *arguments, struct error *err) {
     struct source *source = source_open(arguments->operands.items[0], &(struct wish){0}, err);
@@ -24,26 +27,99 @@ int list_main(struct arguments *arguments, struct error *err) {
     return has_damage ? -1 : STATUS_DONE;
 }
 
-static struct snapshot *load_for_print(const struct arguments *arguments, struct error *err) {
-    const struct text_list *operands = &arguments->operands;
-    return operands_load_one(operands->items[0], operands->count > 1 ? operands->items[1] : NULL,
-                             err);
+/* Replaces the first `count` snapshots with their figures by thread, if the view is by thread. */
+static bool group_by_thread(const struct view *view, struct snapshot **sides, size_t count,
+                            struct error *err) {
+    const struct snapshot *later =
+        count == 1 || compare_is_one_run(sides[0], sides[1]) ? sides[count - 1] : NULL;
+    for (size_t i = 0; i < count && view->grouping == BY_THREAD; i++) {
+        struct snapshot *grouped = select_threads(sides[i], later, view, err);
+        if (!grouped)
+            return error_wrap(err, "--by thread");
+        snapshot_free(sides[i]);
+        sides[i] = grouped;
+    }
+    return true;
 }
 
-static struct snapshot *load_for_diff(const struct arguments *arguments, struct error *err) {
-    return operands_load_difference(&arguments->operands, err);
+static struct snapshot *load_for_print(const struct arguments *arguments, const struct view *view,
+                                       struct error *err) {
+    const struct text_list *operands = &arguments->operands;
+    int64_t age_ms = -1;
+    if (!arguments_time(arguments, OPTION_OLDER_THAN, &age_ms, err))
+        return NULL;
+    struct snapshot *snapshot =
+        operands_load_one(operands->items[0], operands->count > 1 ? operands->items[1] : NULL, err);
+    if (snapshot && arguments_value(arguments, OPTION_HEAP))
+        select_heap(snapshot, arguments_value(arguments, OPTION_HEAP));
+    if (snapshot &&
+        (age_ms < 0 || select_older(snapshot, age_ms, err) || error_wrap(err, "--older-than")) &&
+        group_by_thread(view, &snapshot, 1, err))
+        return snapshot;
+    snapshot_free(snapshot);
+    return NULL;
+}
+
+static struct snapshot *load_for_diff(const struct arguments *arguments, const struct view *view,
+                                      struct error *err) {
+    struct snapshot *pair[2];
+    if (!operands_load_pair(&arguments->operands, pair, err))
+        return NULL;
+    for (int side = 0; side < 2 && arguments_value(arguments, OPTION_HEAP); side++)
+        select_heap(pair[side], arguments_value(arguments, OPTION_HEAP));
+    bool ok = (!arguments_value(arguments, OPTION_NEW) || select_new(pair[0], pair[1], err) ||
+               error_wrap(err, "--new")) &&
+              group_by_thread(view, pair, 2, err);
+    struct snapshot *difference = ok ? compare_snapshots(pair[0], pair[1], NULL) : NULL;
+    snapshot_free(pair[0]);
+    snapshot_free(pair[1]);
+    return difference;
+}
+
+static struct snapshot *load_for_leaks(const struct arguments *arguments, const struct view *view,
+                                       struct error *err) {
+    const struct text_list *operands = &arguments->operands;
+    const char *path = operands->items[0];
+    struct control_request request = {.op = CONTROL_LEAKS};
+    struct control_reply reply;
+    struct traced traced;
+    if (view->grouping == BY_THREAD) {
+        error_format(err, "--by thread goes only with live bytes and blocks");
+        return NULL;
+    }
+    if (!path[strspn(path, "0123456789")] && operands->count == 1) {
+        if (!client_set_label(&request, arguments_value(arguments, OPTION_LABEL), err) ||
+            !client_find(path, &traced, err) || !client_ask(traced, request, &reply, err))
+            return NULL;
+        path = reply.text;
+    }
+    struct snapshot *snapshot =
+        operands_load_one(path, operands->count > 1 ? operands->items[1] : NULL, err);
+    if (!snapshot || !view_needs_scan(snapshot, err)) {
+        snapshot_free(snapshot);
+        return NULL;
+    }
+    if (path == reply.text)
+        snapshot_add_hint(snapshot, "saved as %s", path);
+    return snapshot;
 }
 
 static int show(const struct arguments *arguments,
-                struct snapshot *(*load)(const struct arguments *, struct error *),
+                struct snapshot *(*load)(const struct arguments *, const struct view *,
+                                         struct error *),
                 struct error *err) {
     struct view view;
     struct snapshot *snapshot =
-        view_from_arguments(&view, arguments, err) ? load(arguments, err) : NULL;
+        view_from_arguments(&view, arguments, err) ? load(arguments, &view, err) : NULL;
+    view.metric = load == load_for_leaks ? UNREACHABLE_BYTES : view.metric;
     int status = snapshot ? view_show(stdout, &view, arguments, snapshot, err) : -1;
     snapshot_free(snapshot);
     filter_release(&view.filter);
     return status;
+}
+
+int leaks_main(struct arguments *arguments, struct error *err) {
+    return show(arguments, load_for_leaks, err);
 }
 
 int print_main(struct arguments *arguments, struct error *err) {
@@ -101,12 +177,14 @@ static bool gather_from_files(struct history *history, const struct text_list *p
 
 int trend_main(struct arguments *arguments, struct error *err) {
     struct view view;
-    struct history history = {0};
+    struct history history = {.heap = arguments_value(arguments, OPTION_HEAP)};
     bool has_clock = false;
     const struct text_list *paths = &arguments->operands;
-    bool ok = view_from_arguments(&view, arguments, err) &&
-              (paths->count == 1 ? gather_from_source(&history, paths->items[0], &has_clock, err)
-                                 : gather_from_files(&history, paths, &has_clock, err));
+    bool ok =
+        view_from_arguments(&view, arguments, err) &&
+        (view.grouping != BY_THREAD || error_set(err, "--by thread goes with print and diff")) &&
+        (paths->count == 1 ? gather_from_source(&history, paths->items[0], &has_clock, err)
+                           : gather_from_files(&history, paths, &has_clock, err));
     struct screen screen = screen_for(stdout);
     if (ok && arguments_value(arguments, OPTION_JSON))
         report_trend_json(stdout, &history, &view, has_clock);

@@ -49,6 +49,8 @@ static bool parse_filter(struct filter *filter, const struct arguments *argument
 bool view_from_arguments(struct view *view, const struct arguments *arguments, struct error *err) {
     *view = (struct view){.folds = !arguments_value(arguments, OPTION_FULL) &&
                                    !arguments_value(arguments, OPTION_JSON)};
+    view->has_histograms =
+        arguments_value(arguments, OPTION_HISTOGRAMS) || arguments_value(arguments, OPTION_JSON);
     view->layout = arguments_value(arguments, OPTION_TOP_DOWN) ? LAYOUT_TOP_DOWN
                    : arguments_value(arguments, OPTION_TREE)   ? LAYOUT_TREE
                                                                : LAYOUT_RANKED;
@@ -57,8 +59,8 @@ bool view_from_arguments(struct view *view, const struct arguments *arguments, s
     int grouping = BY_STACK;
     int64_t limit;
     if (!arguments_choice(arguments, OPTION_BY,
-                          (const char *[]){"stack", "function", "file", "module", NULL}, &grouping,
-                          err) ||
+                          (const char *[]){"stack", "function", "file", "module", "thread", NULL},
+                          &grouping, err) ||
         !arguments_count(arguments, OPTION_DEPTH, &view->depth, err) ||
         !arguments_count(arguments, OPTION_TOP, &view->top, err) ||
         !arguments_size(arguments, OPTION_FAIL_OVER, &limit, err))
@@ -79,15 +81,16 @@ bool view_from_arguments(struct view *view, const struct arguments *arguments, s
 }
 
 bool view_fits(const struct view *view, const struct snapshot *snapshot, struct error *err) {
+    if (view->grouping == BY_THREAD && view->metric > LIVE_BLOCKS)
+        return error_set(err, "--by thread goes only with live bytes and blocks");
     return snapshot_has(snapshot, view->metric) ||
            error_set(err, "this source does not record %s", figure_table[view->metric].name);
 }
 
 int view_show(FILE *out, const struct view *view, const struct arguments *arguments,
               const struct snapshot *snapshot, struct error *err) {
-    int64_t limit = -1, total;
-    if (!view_fits(view, snapshot, err) ||
-        !arguments_size(arguments, OPTION_FAIL_OVER, &limit, err))
+    int64_t total;
+    if (!view_fits(view, snapshot, err))
         return -1;
     struct screen screen = screen_for(out);
     if (arguments_value(arguments, OPTION_JSON))
@@ -95,6 +98,14 @@ int view_show(FILE *out, const struct view *view, const struct arguments *argume
     else
         total =
             (view->layout == LAYOUT_RANKED ? report_ranked : report_tree)(&screen, snapshot, *view);
+    return view_gate(view, arguments, snapshot, total);
+}
+
+int view_gate(const struct view *view, const struct arguments *arguments,
+              const struct snapshot *snapshot, int64_t total) {
+    int64_t limit = -1;
+    struct error checked_before;
+    arguments_size(arguments, OPTION_FAIL_OVER, &limit, &checked_before);
     if (limit < 0 ||
         total - (snapshot->is_difference ? estimate_total_error(snapshot, view->metric) : 0) <=
             limit)
@@ -112,4 +123,14 @@ bool view_write(const struct arguments *arguments, const struct buffer *contents
         return file_write_path(path, contents, err);
     return file_write_all(STDOUT_FILENO, contents->items, contents->count) ||
            error_errno(err, "cannot write to standard output");
+}
+
+bool view_needs_scan(const struct snapshot *snapshot, struct error *err) {
+    VEC_EACH (hint, snapshot->hints)
+        if (text_starts(*hint, NO_SCAN_HINT))
+            return error_set(err, "%s", *hint);
+    return snapshot_has(snapshot, UNREACHABLE_BYTES) ||
+           error_set(
+               err,
+               "this snapshot holds no scan: use `mtracer leaks PID` or `mtracer run --leaks`");
 }

@@ -56,7 +56,7 @@ static void add_caveats(struct snapshot *snapshot) {
 static struct snapshot *start_snapshot(const char *name, int64_t time_ms) {
     struct snapshot *snapshot = snapshot_new();
     snapshot->has_tree = true;
-    snapshot->has_figures = HEAP_FIGURES;
+    snapshot->has_figures = HEAP_FIGURES | 1U << MAPPED_BYTES;
     snapshot->texts[TEXT_COMMAND] = process.command;
     snapshot->texts[TEXT_NAME] = snapshot_intern(snapshot, name);
     snapshot_set(snapshot, FACT_PID, process.pid);
@@ -75,6 +75,9 @@ static struct snapshot *start_snapshot(const char *name, int64_t time_ms) {
             text_bytes((int64_t)heap.sample_bytes, false).text);
     }
     add_caveats(snapshot);
+    if (process.pools_python_objects)
+        snapshot_add_hint(snapshot, "Python keeps small objects in direct mappings of its own; set "
+                                    "PYTHONMALLOC=malloc to see them as blocks");
     return snapshot;
 }
 
@@ -92,7 +95,11 @@ static void add_stacks(struct snapshot *snapshot, bool at_peak) {
                 [FREED_BYTES] = tally->allocated_bytes - tally->live_bytes,
                 [FREED_BLOCKS] = tally->allocated_blocks - tally->live_blocks,
                 [TEMPORARY_BLOCKS] = tally->temporary_blocks,
+                [MAPPED_BYTES] = tally->apart_bytes,
             }};
+        if (!at_peak)
+            snapshot->stacks.items[snapshot->stacks.count - 1].histogram =
+                heap_stack_histogram(&snapshot->arena, stack);
     }
 }
 

@@ -5,7 +5,7 @@
 #include "collector/schedule.h"
 #include "protocol/order.h"
 
-static VEC(struct feed *) feeds;   /* by ring number */
+static struct feed_list feeds;     /* by ring number */
 static VEC(struct feed *) waiting; /* those with records, as a binary heap by stamp */
 static VEC(uint64_t) requests;     /* stamps of snapshot signals, latest first */
 static uint32_t requests_seen;
@@ -125,6 +125,7 @@ static void become_childs_collector(void) {
         heap.threads.items[(*feed)->thread].tid = 0;
         pool_unmap(&process.pool, (*feed)->ring, sizeof(struct ring));
         VEC_FREE((*feed)->stacks);
+        VEC_FREE((*feed)->unmapped);
         free(*feed);
     }
     feeds.count = requests.count = requests_seen = 0;
@@ -187,6 +188,10 @@ uint64_t drain_round(void) {
     if (process.corruption)
         process.block->stop = STOP_BY_COLLECTOR;
     return most;
+}
+
+const struct feed_list *drain_feeds(void) {
+    return &feeds;
 }
 
 bool drain_has_more(void) {

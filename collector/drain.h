@@ -6,6 +6,7 @@
  * for at their places among them. Returns the most words that any one ring held.
  * It may return in a forked collector, which follows a child from then on. */
 uint64_t drain_round(void);
+const struct feed_list *drain_feeds(void);
 /* Whether any ring has records that no round has seen. */
 bool drain_has_more(void);
 /* Once the process is gone, gives its rings and its block back to the pool. */

@@ -1,5 +1,6 @@
 #include "collector/feed.h"
 
+#include "collector/drain.h"
 #include "collector/modules.h"
 #include "collector/paths.h"
 #include "collector/process.h"
@@ -8,6 +9,7 @@
 #include "snapshot/snapshot.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static void forget_stacks(struct feed *feed) {
     feed->stacks.count = 0;
@@ -95,16 +97,34 @@ static bool define_stack(struct feed *feed, uint64_t address, uint64_t caller) {
     return true;
 }
 
-static void change_thread(struct feed *feed, uint32_t tid, uint64_t handle) {
+static void change_thread(struct feed *feed, uint32_t tid) {
     feed_abandon(feed);
     heap_end_thread(feed->thread);
     feed->thread_serial++;
-    feed->thread_handle = handle;
+
     feed->last_allocated = 0;
     struct heap_thread *thread = &heap.threads.items[feed->thread];
     thread->tid = tid;
-    if (!process_read_thread_name(tid, thread->name, sizeof thread->name))
-        snprintf(thread->name, sizeof thread->name, "%.15s", process.name);
+    thread->was_named = false;
+    snprintf(thread->name, sizeof thread->name, "%.15s", process.name);
+}
+
+static void name_thread(uint32_t tid, const void *name, bool is_inherited) {
+    VEC_EACH (feed, *drain_feeds()) {
+        struct heap_thread *thread = &heap.threads.items[(*feed)->thread];
+        if (thread->tid == tid && !(is_inherited && thread->was_named)) {
+            memcpy(thread->name, name, sizeof thread->name - 1);
+            thread->was_named = !is_inherited;
+        }
+    }
+}
+
+static bool map(const struct feed *feed, uint64_t address, uint64_t bytes, uint64_t id) {
+    if (id >= feed->stacks.count || bytes > RECORD_VALUE_MASK)
+        return reject("an impossible mapping");
+    mappings_add(
+        (struct piece){address, address + bytes, heap_stack_at(feed->stacks.items[id].path, 0)});
+    return true;
 }
 
 union record {
@@ -131,13 +151,28 @@ static NOINLINE bool apply_rare(struct feed *feed, uint64_t head) {
         forget_stacks(feed);
         return true;
     case RECORD_THREAD:
-        change_thread(feed, (uint32_t)value, words[1]);
+        change_thread(feed, (uint32_t)value);
+        return true;
+    case RECORD_THREAD_NAME:
+        name_thread((uint32_t)value, words + 1, value & NAME_IS_INHERITED);
+        return true;
+    case RECORD_MAP:
+        return map(feed, value, words[1], words[2]);
+    case RECORD_UNMAP:
+        feed->unmapped.count = 0;
+        mappings_remove(value, value + words[1], &feed->unmapped);
+        return true;
+    case RECORD_UNMAP_FAILED:
+        VEC_EACH (piece, feed->unmapped)
+            mappings_add(*piece);
+        feed->unmapped.count = 0;
         return true;
     case RECORD_MODULE:
         modules_load(&record.module);
         ring_answer(feed->ring, 0);
         return true;
     case RECORD_EXIT:
+        feed->exit_stack = words[1];
         schedule_exit_call(feed, (int)(value & 0xff));
         return true;
     case RECORD_HEAP_ALLOC:

@@ -1,6 +1,7 @@
 /* feed.h: applies one ring's records to the heap, trusting none of them. */
 #pragma once
 #include "collector/heap.h"
+#include "collector/mappings.h"
 #include "protocol/ring.h"
 
 struct feed {
@@ -10,13 +11,19 @@ struct feed {
     uint64_t stamp;         /* of the record at `position` */
     VEC(struct known_stack { uint32_t path, site, thread_serial; }) stacks; /* by the ring's ids */
     uint32_t thread, thread_serial;
-    uint64_t thread_handle;
-    uint64_t last_allocated; /* 0 if the thread's last event was anything else */
+    struct piece_list unmapped; /* by its latest call, which may yet fail */
+    uint64_t exit_stack;        /* where its live stack starts, while it waits in exit */
+    uint64_t last_allocated;    /* 0 if the thread's last event was anything else */
     struct {
         uint64_t address; /* 0 unless a realloc of a known block is under way */
         struct block block;
         bool is_temporary;
     } resizing;
+};
+
+struct feed_list {
+    struct feed **items;
+    size_t count, capacity;
 };
 
 enum feed_stop { FEED_AT_END, FEED_AT_LATER_STAMP, FEED_AT_FORK };

@@ -109,19 +109,21 @@ void heap_end_thread(uint32_t thread) {
     index_release(&heap.threads.items[thread].site_by_stack);
 }
 
-static uint32_t stack_at(uint32_t path) {
-    uint64_t hash = hash_mix(0, path);
+uint32_t heap_stack_at(uint32_t path, uint16_t named_heap) {
+    uint64_t hash = hash_mix(named_heap, path);
     INDEX_EACH (id, &heap.stack_by_path, hash)
-        if (heap.stacks.items[id].path == path)
+        if (heap.stacks.items[id].path == path && heap.stacks.items[id].named_heap == named_heap)
             return id;
     index_add(&heap.stack_by_path, hash, (uint32_t)heap.stacks.count);
-    VEC_PUSH(heap.stacks, (struct heap_stack){.path = path});
+    VEC_PUSH(heap.stacks, (struct heap_stack){.path = path,
+                                              .named_heap = named_heap,
+                                              .only_size_class = SIZE_CLASSES});
     return (uint32_t)heap.stacks.count - 1;
 }
 
 NOINLINE uint32_t heap_site(uint32_t thread, uint32_t path) {
     struct heap_thread *owner = &heap.threads.items[thread];
-    uint32_t stack = stack_at(path);
+    uint32_t stack = heap_stack_at(path, 0);
     uint64_t hash = hash_mix(0, stack);
     INDEX_EACH (id, &owner->site_by_stack, hash)
         if (heap.sites.items[id].stack == stack)
@@ -133,8 +135,7 @@ NOINLINE uint32_t heap_site(uint32_t thread, uint32_t path) {
 }
 
 /* The exact peak costs O(1): a stack saves its figures on its first change after each new one. */
-static INLINE struct tally *tally_to_change(const struct site *site) {
-    struct heap_stack *stack = &heap.stacks.items[site->stack];
+static INLINE struct tally *tally_to_change(struct heap_stack *stack) {
     if (stack->peak_serial != heap.peak_serial) {
         stack->peak_serial = heap.peak_serial;
         stack->at_peak = stack->now;
@@ -142,8 +143,51 @@ static INLINE struct tally *tally_to_change(const struct site *site) {
     return &stack->now;
 }
 
+void heap_count_apart(uint32_t stack, int64_t bytes, int64_t blocks) {
+    struct tally *tally = tally_to_change(&heap.stacks.items[stack]);
+    tally->apart_bytes += bytes;
+    tally->apart_blocks += blocks;
+}
+
+struct histogram heap_stack_histogram(struct arena *home, const struct heap_stack *stack) {
+    int64_t allocated = stack->now.allocated_blocks, freed = allocated - stack->now.live_blocks;
+    if (!stack->histogram)
+        return (struct histogram){
+            (uint64_t)(allocated != 0) << stack->only_size_class | (uint64_t)(freed != 0)
+                                                                       << SIZE_CLASSES,
+            arena_copy(home, (int64_t[]){allocated, freed}, 2 * sizeof freed)};
+    int64_t counts[HISTOGRAM_CLASSES];
+    memcpy(counts, stack->histogram, sizeof counts);
+    for (unsigned class = SIZE_CLASSES + 1; class < HISTOGRAM_CLASSES; class ++)
+        freed -= counts[class];
+    counts[SIZE_CLASSES] = freed;
+    return histogram_of(home, counts);
+}
+
+static NOINLINE void start_histogram(struct heap_stack *stack) {
+    stack->histogram = ARENA_NEW(&heap.arena, int64_t, HISTOGRAM_CLASSES);
+    stack->histogram[stack->only_size_class] = stack->now.allocated_blocks;
+}
+
+static INLINE void count_size(struct heap_stack *stack, unsigned class, int64_t blocks) {
+    if (UNLIKELY(!stack->histogram && class != stack->only_size_class)) {
+        if (stack->now.allocated_blocks)
+            start_histogram(stack);
+        stack->only_size_class = (uint8_t) class;
+    }
+    if (stack->histogram)
+        stack->histogram[class] += blocks;
+}
+
+static NOINLINE void count_lifetime(struct heap_stack *stack, int64_t lifetime_ms, int64_t blocks) {
+    if (!stack->histogram)
+        start_histogram(stack);
+    stack->histogram[histogram_lifetime_class(lifetime_ms)] += blocks;
+}
+
 /* What one recorded block stands for. */
 struct weight {
+    uint64_t size;
     int64_t bytes, blocks;
     double variance;
 };
@@ -162,12 +206,13 @@ static COLD uint64_t stored_size_of_sample(uint64_t size) {
 
 static COLD NOINLINE struct weight weight_of_sample(uint64_t stored_size) {
     double chance = chance_of(stored_size >> 1), bytes = (double)(stored_size >> 1) / chance;
-    return (struct weight){llround(bytes), (int64_t)(1 / chance) + (int64_t)(stored_size & 1),
+    return (struct weight){stored_size >> 1, llround(bytes),
+                           (int64_t)(1 / chance) + (int64_t)(stored_size & 1),
                            bytes * bytes * (1 - chance)};
 }
 
 static INLINE struct weight weight_of(uint64_t stored_size) {
-    return LIKELY(!heap.sample_bytes) ? (struct weight){(int64_t)stored_size, 1, 0}
+    return LIKELY(!heap.sample_bytes) ? (struct weight){stored_size, (int64_t)stored_size, 1, 0}
                                       : weight_of_sample(stored_size);
 }
 
@@ -179,7 +224,9 @@ static INLINE void tally_alloc(struct tally *tally, struct weight weight) {
 }
 
 static INLINE void count_alloc(const struct site *site, struct weight weight) {
-    struct tally *tally = tally_to_change(site);
+    struct heap_stack *stack = &heap.stacks.items[site->stack];
+    count_size(stack, histogram_size_class(weight.size), weight.blocks);
+    struct tally *tally = tally_to_change(stack);
     tally_alloc(tally, weight);
     if (UNLIKELY(weight.variance))
         tally->variance += weight.variance;
@@ -191,7 +238,7 @@ static INLINE void count_alloc(const struct site *site, struct weight weight) {
 }
 
 static INLINE void count_free(const struct site *site, struct weight weight, bool is_temporary) {
-    struct tally *tally = tally_to_change(site);
+    struct tally *tally = tally_to_change(&heap.stacks.items[site->stack]);
     tally->live_bytes -= weight.bytes;
     tally->live_blocks -= weight.blocks;
     tally->temporary_blocks += is_temporary ? weight.blocks : 0;
@@ -204,6 +251,9 @@ void heap_count_free(struct block block, bool is_temporary) {
     struct site *site = &heap.sites.items[block.site];
     struct weight weight = weight_of(block.size);
     count_free(site, weight, is_temporary);
+    if (heap.now_ms - block.birth_ms >= SHORTEST_LIFETIME_MS)
+        count_lifetime(&heap.stacks.items[site->stack], heap.now_ms - block.birth_ms,
+                       weight.blocks);
     struct bin *bin = ages_find(&site->ages, block.birth_ms);
     bin->bytes -= weight.bytes;
     bin->blocks -= weight.blocks;

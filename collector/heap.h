@@ -4,19 +4,26 @@
 #include "collector/ages.h"
 #include "collector/live_table.h"
 #include "protocol/compiler.h"
+#include "protocol/records.h"
+#include "snapshot/histogram.h"
 
-enum { THREAD_NAME_BYTES = 16 };
 #define SITE_RETIRED UINT32_MAX
 
 struct tally {
     int64_t live_bytes, live_blocks, allocated_bytes, allocated_blocks, temporary_blocks;
-    double variance; /* of live_bytes, when sampling */
+    double variance;                   /* of live_bytes, when sampling */
+    int64_t apart_bytes, apart_blocks; /* of direct mappings, or of the stack's named heap */
 };
 
 struct heap_stack {
-    struct tally now;
     uint64_t peak_serial; /* `at_peak` is for this peak; at any later one, it was `now` */
+    /* By class. NULL while all its blocks are of one size class and died young; the class of those
+     * that died young is never counted here. */
+    int64_t *histogram;
+    uint8_t only_size_class;
+    uint16_t named_heap; /* from 1; 0 is malloc's */
     uint32_t path;
+    struct tally now;
     uint32_t first_parked; /* a site, from 1 */
     struct tally at_peak;
 };
@@ -33,7 +40,8 @@ struct site {
 
 struct heap_thread {
     char name[THREAD_NAME_BYTES];
-    uint32_t tid; /* 0 for ended threads */
+    uint32_t tid;   /* 0 for ended threads */
+    bool was_named; /* by a call, rather than by inheritance */
     VEC(uint32_t) sites;
     struct index site_by_stack;
 };
@@ -52,6 +60,7 @@ struct heap {
     struct cuts cuts;
     struct index stack_by_path, ended_thread_by_name;
     VEC(uint32_t) spare_sites;
+    struct arena arena;
 };
 extern struct heap heap;
 
@@ -64,6 +73,7 @@ void heap_restart_peak(void);
 uint32_t heap_add_thread(void);
 /* Hands the thread's blocks to the ended threads of its name, and leaves its number free. */
 void heap_end_thread(uint32_t thread);
+uint32_t heap_stack_at(uint32_t path, uint16_t named_heap);
 /* Valid until that thread ends. */
 uint32_t heap_site(uint32_t thread, uint32_t path);
 
@@ -74,6 +84,10 @@ void heap_alloc_and_free(uint64_t size, uint32_t site);
 bool heap_detach(uint64_t address, struct block *block);
 void heap_reattach(uint64_t address, struct block block);
 void heap_count_free(struct block block, bool is_temporary);
+
+/* For what is not malloc's: see `apart_bytes`. */
+void heap_count_apart(uint32_t stack, int64_t bytes, int64_t blocks);
+struct histogram heap_stack_histogram(struct arena *home, const struct heap_stack *stack);
 
 static inline const struct tally *heap_stack_at_peak(const struct heap_stack *stack) {
     return stack->peak_serial == heap.peak_serial ? &stack->at_peak : &stack->now;

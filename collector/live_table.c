@@ -10,7 +10,9 @@ enum {
     GRANULE_BITS = 4,
     REGION_BITS = 10,
     CHUNK_BITS = 16,
-    REGIONS = 1 << (CHUNK_BITS - REGION_BITS)
+    REGIONS = 1 << (CHUNK_BITS - REGION_BITS),
+    OFFSET_SHIFT = 40, /* in a chunk's key */
+    HEAP_SHIFT = OFFSET_SHIFT + GRANULE_BITS,
 };
 /* An entry is a size, a site and a birth; or LARGE and a place in `large`. */
 enum { SIZE_BITS = 10, SITE_BITS = 20, BIRTH_BITS = 34, LARGE = (1 << SIZE_BITS) - 1 };
@@ -36,7 +38,8 @@ struct live_directory_slot {
 
 /* Addresses between granules go to chunks of their own. */
 static INLINE uint64_t key_of(uint32_t heap, uint64_t address) {
-    return address >> CHUNK_BITS | (address % (1 << GRANULE_BITS)) << 40 | (uint64_t)heap << 44;
+    return address >> CHUNK_BITS | (address % (1 << GRANULE_BITS)) << OFFSET_SHIFT |
+           (uint64_t)heap << HEAP_SHIFT;
 }
 
 static INLINE uint32_t home_of(const struct live_table *table, uint64_t key) {
@@ -67,6 +70,7 @@ static NOINLINE struct live_chunk *add_chunk(struct live_table *table, uint64_t 
     struct live_chunk *chunk =
         table->spare_chunks ? table->spare_chunks : ARENA_NEW(&table->arena, struct live_chunk, 1);
     table->spare_chunks = chunk->next_spare;
+    table->offsets_seen |= 1U << (key >> OFFSET_SHIFT) % (1 << GRANULE_BITS);
     *find_slot(table, key) = (struct live_directory_slot){key, chunk};
     return chunk;
 }
@@ -190,9 +194,53 @@ bool live_table_remove(struct live_table *table, uint32_t heap, uint64_t address
     return true;
 }
 
-size_t live_table_bytes(const struct live_table *table) {
-    return table->arena.total + table->large.capacity * sizeof(struct block) +
-           (size_t)table->directory_mask * sizeof *table->directory;
+static int by_value(const void *left, const void *right) {
+    return ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+struct address_list live_table_chunks(const struct live_table *table) {
+    struct address_list chunks = {0};
+    for (size_t i = 0; table->directory && i <= table->directory_mask; i++)
+        if (table->directory[i].chunk && !(table->directory[i].key >> HEAP_SHIFT))
+            VEC_PUSH(chunks, table->directory[i].key % (1ULL << OFFSET_SHIFT) << CHUNK_BITS);
+    VEC_SORT(chunks, by_value);
+    size_t kept = 0;
+    VEC_EACH (start, chunks)
+        if (!kept || *start != chunks.items[kept - 1])
+            chunks.items[kept++] = *start;
+    chunks.count = kept;
+    return chunks;
+}
+
+static void list_chunk(const struct live_table *table, const struct live_chunk *chunk,
+                       uint64_t start, struct block_list *blocks) {
+    VEC_RESERVE(*blocks, blocks->count + (LIVE_CHUNK_BYTES >> GRANULE_BITS));
+    struct placed_block *to = blocks->items + blocks->count;
+    for (uint64_t number = 0; number < REGIONS; number++) {
+        const uint64_t *entry = chunk->regions[number].entries;
+        for (uint64_t left = chunk->regions[number].bitmap; left; left &= left - 1) {
+            struct block block = unpack(table, *entry++);
+            *to++ = (struct placed_block){start + (number << REGION_BITS) +
+                                              ((uint64_t)__builtin_ctzll(left) << GRANULE_BITS),
+                                          block.size, block.site};
+        }
+    }
+    blocks->count = (size_t)(to - blocks->items);
+}
+
+void live_table_list(const struct live_table *table, uint64_t chunk_start,
+                     struct block_list *blocks) {
+    unsigned found = 0;
+    blocks->count = 0;
+    for (uint32_t left = table->offsets_seen; left; left &= left - 1) {
+        uint64_t start = chunk_start + (uint64_t)__builtin_ctz(left);
+        const struct live_chunk *chunk = find_chunk(table, key_of(0, start));
+        if (chunk)
+            list_chunk(table, chunk, start, blocks);
+        found += chunk != NULL;
+    }
+    if (found > 1)
+        VEC_SORT(*blocks, by_value);
 }
 
 void live_table_release(struct live_table *table) {

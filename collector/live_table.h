@@ -10,12 +10,28 @@ struct block {
     uint32_t site;
 };
 
-enum { LIVE_SIZE_CLASSES = 12 };
+struct placed_block {
+    uint64_t address, size;
+    uint32_t site;
+};
+
+struct block_list {
+    struct placed_block *items;
+    size_t count, capacity;
+};
+
+struct address_list {
+    uint64_t *items;
+    size_t count, capacity;
+};
+
+enum { LIVE_SIZE_CLASSES = 12, LIVE_CHUNK_BYTES = 1 << 16 };
 
 /* Empty when zeroed. The fields are this module's own. */
 struct live_table {
     struct live_directory_slot *directory;
     uint32_t directory_mask, chunk_count;
+    uint32_t offsets_seen; /* a bit for each address modulo 16 */
     struct live_chunk *spare_chunks;
     uint64_t *spare_arrays[LIVE_SIZE_CLASSES];
     VEC(struct block) large; /* blocks that do not fit an entry */
@@ -29,5 +45,10 @@ bool live_table_add(struct live_table *table, uint32_t heap, uint64_t address, s
                     struct block *replaced);
 bool live_table_remove(struct live_table *table, uint32_t heap, uint64_t address,
                        struct block *removed);
-size_t live_table_bytes(const struct live_table *table);
+/* These two are for malloc's heap. The chunks that blocks start in, in order; the caller frees
+ * them. */
+struct address_list live_table_chunks(const struct live_table *table);
+/* Replaces `*blocks` with those that start in that chunk, in order. */
+void live_table_list(const struct live_table *table, uint64_t chunk_start,
+                     struct block_list *blocks);
 void live_table_release(struct live_table *table);

@@ -110,13 +110,13 @@ static void follow_process(void) {
         uint64_t words = drain_round();
         requests_serve();
         int64_t due_ms = schedule_tick();
-        bool look_closely = !words || server_saw_death();
+        bool look_closely = (!words && due_ms) || server_saw_death();
         if (look_closely && run_id == process.run_id && process_has_ended()) {
             drain_round();
             if (run_id == process.run_id)
                 return;
         }
-        if (had_requests || run_id != process.run_id || words >= RING_WORDS / 4)
+        if (had_requests || !due_ms || run_id != process.run_id || words >= RING_WORDS / 4)
             continue;
         bool stirred = words || doorbell != process.block->doorbell || process.block->in_exec;
         idle_nap_us = stirred                         ? FIRST_IDLE_NAP_US

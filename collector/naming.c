@@ -112,7 +112,8 @@ void naming_fill(struct naming *naming, struct capture *capture, uint32_t place_
         struct stack stack = peak->stacks.items[i];
         stack.frames = now->stacks.items[i].frames;
         stack.depth = now->stacks.items[i].depth;
-        if (stack.figures[ALLOCATED_BLOCKS])
+        if (stack.figures[ALLOCATED_BLOCKS] || stack.figures[MAPPED_BYTES] ||
+            stack.figures[NAMED_BLOCKS])
             peak->stacks.items[kept++] = stack;
     }
     peak->stacks.count = kept;

@@ -16,7 +16,7 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-struct process process = {.proc_fd = -1, .maps_fd = -1, .pid_fd = -1};
+struct process process = {.proc_fd = -1, .maps_fd = -1, .pagemap_fd = -1, .pid_fd = -1};
 
 /* The list is in our own memory, as the program could scribble over a pthread mutex's links. */
 static void have_kernel_mark_our_death(struct process_block *block) {
@@ -33,6 +33,7 @@ void process_adopt(int pid, int proc_fd, struct process_block *block, uint32_t u
     process.pid = pid;
     process.proc_fd = proc_fd;
     process.maps_fd = openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC);
+    process.pagemap_fd = openat(proc_fd, "pagemap", O_RDONLY | O_CLOEXEC);
     process.pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
     process.block = block;
     process.block_unit = unit;
@@ -41,6 +42,14 @@ void process_adopt(int pid, int proc_fd, struct process_block *block, uint32_t u
                            (uint64_t)pid) >>
                   12);
     have_kernel_mark_our_death(block);
+}
+
+static bool has_variable(const char *start) {
+    struct buffer text = {0};
+    file_read(process.proc_fd, "environ", &text);
+    bool found = text.count && memmem(text.items, text.count, start, strlen(start));
+    VEC_FREE(text);
+    return found;
 }
 
 void process_read_identity(void) {
@@ -57,11 +66,17 @@ void process_read_identity(void) {
             text.items[i] = ' ';
     process.command = buffer_text(&text);
     struct maps maps = maps_open(process.maps_fd);
-    for (struct mapping mapping; !process.pool_inode && maps_next(&maps, &mapping);)
-        if (mapping.is_shared &&
-            (text_starts(mapping.path, "/memfd:mtrace") || text_starts(mapping.path, "/SYSV")))
+    bool is_python = false;
+    for (struct mapping mapping; maps_next(&maps, &mapping);) {
+        if (mapping.is_shared && (text_starts(mapping.path, "/memfd:mtrace") ||
+                                  (text_starts(mapping.path, "/SYSV") && !process.pool_inode)))
             process.pool_inode = mapping.inode;
+        const char *file = text_basename(mapping.path);
+        is_python |= mapping.is_executable &&
+                     (text_starts(file, "python") || text_starts(file, "libpython"));
+    }
     maps_close(&maps);
+    process.pools_python_objects = is_python && !has_variable("PYTHONMALLOC=malloc");
 }
 
 int64_t process_now_ms(void) {
@@ -162,6 +177,25 @@ bool process_read_sizes(int64_t *rss_bytes, int64_t *virtual_bytes) {
     if (tasks)
         closedir(tasks);
     return found;
+}
+
+bool process_read_pagemap(uint64_t address, uint64_t *entries, size_t count) {
+    size_t bytes = count * sizeof *entries;
+    return pread(process.pagemap_fd, entries, bytes,
+                 (off_t)(address / (uint64_t)getpagesize() * sizeof *entries)) == (ssize_t)bytes;
+}
+
+const char *process_blind_spot(void) {
+    if (process.flags & LAUNCH_OWN_ALLOCATOR)
+        return "the program has a malloc of its own; link the allocator as a shared library";
+    if (process.flags & LAUNCH_LATE)
+        return "tracing began after the process did; start it under `mtracer run`";
+    if (process.settings.sample_bytes)
+        return "only samples are recorded; run it without MTRACE_SAMPLE";
+    if (process.corruption || process.block->stop || process.block->lost_events ||
+        process.fork_was_inexact)
+        return "events were lost (a snapshot says why); run it again";
+    return NULL;
 }
 
 bool process_read_thread_name(uint32_t tid, char *name, size_t size) {

@@ -8,8 +8,8 @@ enum ending { ENDING_NONE, ENDING_EXIT, ENDING_SIGNAL, ENDING_EXEC, ENDING_UNKNO
 
 struct process {
     int pid, first_pid, first_collector_pid;
-    int proc_fd, maps_fd, pid_fd; /* -1 where it was gone too soon */
-    unsigned flags;               /* launch flags */
+    int proc_fd, maps_fd, pagemap_fd, pid_fd; /* -1 where it was gone too soon */
+    unsigned flags;                           /* launch flags */
     struct settings settings;
     struct pool pool;
     uint64_t pool_inode;
@@ -21,6 +21,7 @@ struct process {
     int64_t born_ms, inherited_bytes; /* since the origin; both 0 unless it was forked */
     const char *corruption;           /* the first impossible thing seen in shared memory */
     bool fork_was_inexact;
+    bool pools_python_objects; /* it is a Python that keeps small objects out of malloc */
     enum ending ending;
     int ending_code; /* the exit status or the signal */
 };
@@ -39,5 +40,12 @@ void process_note_corruption(const char *what);
 /* True once its memory is gone, by death or by exec; `ending` is then set. */
 bool process_has_ended(void);
 bool process_read_sizes(int64_t *rss_bytes, int64_t *virtual_bytes);
+/* Entries of /proc/PID/pagemap for `count` pages from `address`. */
+#define PAGE_PRESENT (1ULL << 63)
+#define PAGE_SWAPPED (1ULL << 62)
+#define PAGE_OF_FILE (1ULL << 61)
+bool process_read_pagemap(uint64_t address, uint64_t *entries, size_t count);
+/* Why blocks may be live that we know nothing of; NULL if there can be none. */
+const char *process_blind_spot(void);
 /* False if there is no such thread. */
 bool process_read_thread_name(uint32_t tid, char *name, size_t size);

@@ -49,12 +49,14 @@ static void serve(const struct client *client, bool is_gone) {
         send_status(client->fd);
     } else if (client->request.op == CONTROL_SNAPSHOT) {
         schedule_request(client->request.label, client->fd, NULL);
+    } else if (client->request.op == CONTROL_LEAKS) {
+        schedule_scan(client->request.label, client->fd);
     }
 }
 
 void requests_serve(void) {
     drop_if_inherited();
-    for (size_t i = 0; i < taken_count; i++)
+    for (size_t i = 0; i < taken_count && owner == process.run_id; i++)
         serve(&taken[i], false);
 }
 

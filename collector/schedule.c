@@ -4,11 +4,15 @@
 #include "collector/output.h"
 #include "collector/paths.h"
 #include "collector/process.h"
+#include "collector/scan.h"
+#include "collector/server.h"
+#include "collector/survey.h"
 #include "collector/timeline.h"
 #include "collector/writer.h"
 #include "protocol/control.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/socket.h>
 
 enum {
@@ -28,7 +32,9 @@ static struct {
     int64_t checkpoint_ms, checkpoint_bytes, lowest_bytes; /* the lowest since the checkpoint */
     struct feed *exiting;
     uint64_t exit_position;
-    bool exit_is_written;
+    bool exit_is_written, exit_awaits_scan;
+    int64_t scan_pause_us;
+    struct error no_scan; /* why the exit snapshot has none */
     int64_t helpers, helpers_logged;
 } state;
 
@@ -56,10 +62,15 @@ void schedule_start(void) {
         .checkpoint_ms = heap.now_ms,
     };
     automatics.count = heap.cuts.count = 0;
+    survey_forget();
     timeline_restart();
     capture_forget_peak();
     if (!(process.flags & LAUNCH_DESCENDANT) || process.settings.children == CHILDREN_ALL)
         start_leaving_files();
+}
+
+static size_t backlog(void) {
+    return survey_backlog() + writer_backlog();
 }
 
 static void submit(const char *name, const char *trigger, const char *label, struct job job) {
@@ -67,7 +78,14 @@ static void submit(const char *name, const char *trigger, const char *label, str
     if (writer_take_failure())
         capture_forget_peak();
     job.capture = capture_take(name, trigger, label, *name <= '9');
-    writer_submit(job);
+    if (job.reach)
+        snapshot_set(job.capture.now, FACT_SCAN_PAUSE_US, state.scan_pause_us);
+    else if (process.settings.leaks && !strcmp(name, "exit"))
+        snapshot_add_hint(job.capture.now, NO_SCAN_HINT "%s",
+                          *state.no_scan.text ? state.no_scan.text
+                                              : "the process did not end by exit or by returning "
+                                                "from main; use `mtracer leaks` while it runs");
+    survey_submit(job);
 }
 
 static void submit_numbered(const char *trigger, const char *label, struct job job) {
@@ -77,7 +95,7 @@ static void submit_numbered(const char *trigger, const char *label, struct job j
 }
 
 void schedule_signal(void) {
-    state.signal_is_owed = writer_backlog() >= SIGNAL_BACKLOG;
+    state.signal_is_owed = backlog() >= SIGNAL_BACKLOG;
     if (!state.signal_is_owed)
         submit_numbered("signal", NULL, (struct job){.client_fd = -1});
 }
@@ -85,6 +103,18 @@ void schedule_signal(void) {
 void schedule_request(const char *label, int client_fd, struct ring *asker) {
     submit_numbered(asker ? "api" : "request", label,
                     (struct job){.client_fd = client_fd, .asker = asker});
+}
+
+void schedule_scan(const char *label, int client_fd) {
+    int64_t run_id = process.run_id;
+    struct error err;
+    struct reach *reach = scan_process(&state.scan_pause_us, &err);
+    if (reach) {
+        submit_numbered("leaks", label, (struct job){.client_fd = client_fd, .reach = reach});
+    } else if (run_id == process.run_id) {
+        error_prefix(&err, "cannot scan it");
+        server_reply(client_fd, &(struct control_reply){.failed = true}, err.text);
+    }
 }
 
 /* Drops the one that leaves the smallest gap, which spreads the rest over the run. */
@@ -144,7 +174,7 @@ static int64_t take_what_is_due(void) {
     int64_t due_ms = timed_ms < checkpoint_ms ? timed_ms : checkpoint_ms;
     if (!state.signal_is_owed && !has_grown_enough() && now_ms < due_ms)
         return due_ms - now_ms;
-    if (writer_backlog() > 1)
+    if (backlog() > 1)
         return BUSY_RETRY_MS;
     if (state.signal_is_owed) {
         schedule_signal();
@@ -160,20 +190,6 @@ static int64_t take_what_is_due(void) {
         submit("checkpoint", "checkpoint", NULL, (struct job){.client_fd = -1});
     }
     return 0;
-}
-
-int64_t schedule_tick(void) {
-    timeline_tick();
-    if (!state.leaves_files && process.ending == ENDING_NONE && is_worth_files())
-        start_leaving_files();
-    if (state.leaves_files)
-        writer_work_ahead();
-    /* A thread that goes on after calling exit was a vfork child's, or is in a late handler. */
-    if (state.exiting && state.exiting->position != state.exit_position) {
-        state.exiting = NULL;
-        state.exit_is_written = false;
-    }
-    return state.exiting ? INT64_MAX : take_what_is_due();
 }
 
 void schedule_count_helper(void) {
@@ -199,14 +215,14 @@ void schedule_log_helpers(void) {
     state.helpers_logged = state.helpers;
 }
 
-static void write_exit(struct ring *asker) {
+static void write_exit(struct ring *asker, struct reach *reach) {
     if (state.signal_is_owed)
         submit_numbered("signal", NULL, (struct job){.client_fd = -1});
     state.signal_is_owed = false;
     state.exit_is_written = true;
     schedule_log_helpers();
     if (state.leaves_files || is_worth_files()) {
-        submit("exit", "exit", NULL, (struct job){.client_fd = -1, .asker = asker});
+        submit("exit", "exit", NULL, (struct job){.client_fd = -1, .asker = asker, .reach = reach});
         return;
     }
     report_as_helper();
@@ -219,13 +235,44 @@ void schedule_exit_call(struct feed *feed, int status) {
     process.ending_code = status;
     state.exiting = feed;
     state.exit_position = feed->position;
-    write_exit(feed->ring);
+    state.exit_awaits_scan = process.settings.leaks && (state.leaves_files || is_worth_files());
+    if (!state.exit_awaits_scan)
+        write_exit(feed->ring, NULL);
+}
+
+static void scan_at_exit(void) {
+    int64_t run_id = process.run_id;
+    state.exit_awaits_scan = false;
+    struct reach *reach = scan_process(&state.scan_pause_us, &state.no_scan);
+    if (run_id == process.run_id)
+        write_exit(state.exiting->ring, reach);
+}
+
+int64_t schedule_tick(void) {
+    if (state.exit_awaits_scan)
+        scan_at_exit();
+    timeline_tick();
+    if (!state.leaves_files && process.ending == ENDING_NONE && is_worth_files())
+        start_leaving_files();
+    if (state.leaves_files)
+        writer_work_ahead();
+    /* A thread that goes on after calling exit was a vfork child's, or is in a late handler. */
+    if (state.exiting && state.exiting->position != state.exit_position) {
+        state.exiting->exit_stack = 0;
+        state.exiting = NULL;
+        state.exit_is_written = false;
+    }
+    if (survey_step())
+        return 0;
+    return state.exiting ? INT64_MAX : take_what_is_due();
 }
 
 void schedule_finish(void) {
     if (!state.exit_is_written ||
         (state.exiting && state.exiting->position != state.exit_position) ||
         process.ending == ENDING_EXEC)
-        write_exit(NULL);
+        write_exit(NULL, NULL);
+    while (survey_step())
+        continue;
     writer_await_idle();
 }

@@ -5,12 +5,15 @@
 
 /* For a new process, forked or not. */
 void schedule_start(void);
-/* After each round. Returns the milliseconds until it next has something to do. */
+/* After each round. Returns the milliseconds until it next has something to do. It may return in a
+ * forked collector. */
 int64_t schedule_tick(void);
 
 void schedule_signal(void);
 /* Either `client_fd` or `asker` is told when the files are whole. */
 void schedule_request(const char *label, int client_fd, struct ring *asker);
+/* Like a round, it may return in a forked collector. */
+void schedule_scan(const char *label, int client_fd);
 void schedule_exit_call(struct feed *feed, int status);
 void schedule_count_helper(void);
 void schedule_log_helpers(void);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/now.h"
+#include "base/thread.h"
 #include "collector/output.h"
 #include "collector/process.h"
 
@@ -87,11 +88,7 @@ static void *serve(void *unused) {
 void server_start(void) {
     listener = control_listen(process.pid, getpid());
     stopper = eventfd(0, EFD_CLOEXEC);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    is_running = stopper >= 0 && !pthread_create(&thread, &attributes, serve, NULL);
-    pthread_attr_destroy(&attributes);
+    is_running = stopper >= 0 && thread_start(&thread, STACK_BYTES, serve, NULL);
     if (listener < 0 || !is_running)
         output_log("cannot open the control socket: mtracer will not find this process");
 }

@@ -2,6 +2,7 @@
 
 #include "base/now.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "collector/naming.h"
 #include "collector/output.h"
 #include "collector/paths.h"
@@ -97,6 +98,8 @@ static void report(const struct job *job, bool ok, const struct error *err) {
 }
 
 static void run(struct job job, uint32_t place_count) {
+    if (job.reach)
+        reach_count(job.reach, job.capture.now);
     naming_fill(naming, &job.capture, place_count);
     int64_t start_ms = now_ms();
     if (job.capture.peak) {
@@ -153,12 +156,8 @@ static void wake(const struct job *job) {
         VEC_PUSH(queue.jobs, *job);
     queue.place_count = paths_place_count();
     if (!queue.is_started) {
-        pthread_attr_t attributes;
-        pthread_attr_init(&attributes);
-        pthread_attr_setstacksize(&attributes, RESOLVER_STACK_BYTES);
         pthread_t thread;
-        queue.is_started = !pthread_create(&thread, &attributes, serve, NULL);
-        pthread_attr_destroy(&attributes);
+        queue.is_started = thread_start(&thread, RESOLVER_STACK_BYTES, serve, NULL);
         if (!queue.is_started) {
             output_tell(true, "the collector cannot start a thread, and gives up");
             _exit(2);

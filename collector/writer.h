@@ -1,13 +1,15 @@
 /* writer.h: the thread that resolves names and writes files while draining goes on. */
 #pragma once
 #include "collector/capture.h"
+#include "collector/reach.h"
 #include "protocol/ring.h"
 
 struct job {
     struct capture capture;
-    int client_fd;      /* to reply on, or -1 */
-    struct ring *asker; /* to answer, or NULL */
-    uint32_t obsolete;  /* the number of a snapshot to remove afterwards, or 0 */
+    int client_fd;       /* to reply on, or -1 */
+    struct ring *asker;  /* to answer, or NULL */
+    uint32_t obsolete;   /* the number of a snapshot to remove afterwards, or 0 */
+    struct reach *reach; /* to count the unreachable blocks of, or NULL */
 };
 
 /* These are for the draining thread. */

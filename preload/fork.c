@@ -1,5 +1,6 @@
 #include "preload/fork.h"
 
+#include "preload/claims.h"
 #include "preload/glibc.h"
 #include "preload/modules.h"
 #include "preload/real.h"
@@ -67,10 +68,12 @@ static void in_parent(void) {
 static void in_child(void) {
     shim.pid = getpid();
     sampler_after_fork();
+    claims_after_fork();
     recorders_drop_inherited(child_block);
     if (child_block) {
         pool_unmap(&shim.pool, shim.block, sizeof *shim.block);
         shim.block = child_block;
+        claims_publish();
         shim_new_generation();
         child_block->pid = (uint32_t)shim.pid;
         child_block->birth = BIRTH_DONE; /* seq_cst, with the collector's load: publishes the cut */
@@ -96,6 +99,7 @@ void fork_start(void) {
 void fork_noticed_late(void) {
     uint64_t mask = shim_block_signals();
     lock = 0;
+    claims_after_fork();
     recorders_drop_inherited(NULL);
     modules_forget_all();
     shim.phase = SHIM_OFF;

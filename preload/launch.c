@@ -62,7 +62,7 @@ static int be_middle(void *argument) {
     struct launch *launch = argument;
     if (launch->stays) {
         setsid();
-        prctl(PR_SET_NAME, "mtrace-parent");
+        syscall(SYS_prctl, PR_SET_NAME, "mtrace-parent");
     }
     spawn(become_collector, launch->stacks[1], CLONE_VM | CLONE_VFORK, launch);
     if (launch->stays) {

@@ -74,13 +74,20 @@ const char *real_overrider_of(const char *name) {
     return symbol->st_shndx == SHN_UNDEF ? NULL : info.dli_fname;
 }
 
-void real_resolve(void) {
-    real = next = (struct allocator){EACH_ALLOCATING(AS_NEXT).free = dlsym(RTLD_NEXT, "free")};
-    real_facts.loader = real_range_of(real_lookup("__tls_get_addr"));
-    real_facts.allocator = real_range_of(next.malloc);
+void real_locate_allocator(void) {
+    real_facts.allocator = real_range_of(real_lookup("malloc"));
     real_facts.allocator_is_libc =
+        _dl_find_object &&
         code_range_holds(real_facts.allocator, real_lookup("gnu_get_libc_version"));
     real_facts.overriding_module = real_overrider_of("malloc");
+}
+
+void real_resolve(void) {
+    real = next = (struct allocator){EACH_ALLOCATING(AS_NEXT).free = dlsym(RTLD_NEXT, "free")};
+    real_locate_allocator();
+    hooks_mappings_resolve(); /* before a failed lookup makes the allocator map memory */
+    hooks_threads_resolve();
+    real_facts.loader = real_range_of(real_lookup("__tls_get_addr"));
     if (real_overrider_of("realloc"))
         real_facts.overriding_realloc = dlsym(RTLD_DEFAULT, "realloc");
     if (!real_facts.allocator_is_libc) {

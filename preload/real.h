@@ -36,6 +36,8 @@ static inline bool code_range_holds(struct code_range range, const void *address
     return (uintptr_t)address - range.start < range.bytes;
 }
 
+/* Fills in the facts about the allocator, without allocating. */
+void real_locate_allocator(void);
 void real_resolve(void);
 /* The definition that the program would use without us, or NULL. Not for use inside a hook, where
  * the loader's lock could deadlock. */
@@ -47,3 +49,5 @@ struct code_range real_range_of(const void *address);
 /* Each set of hooks finds its own next functions. */
 void hooks_cxx_resolve(void);
 void hooks_jemalloc_resolve(void);
+void hooks_mappings_resolve(void);
+void hooks_threads_resolve(void);

@@ -2,6 +2,7 @@
 
 #include "preload/fork.h"
 #include "preload/recorders.h"
+#include <string.h>
 
 enum {
     SLICE_US = 100000,
@@ -59,6 +60,19 @@ void recorder_stamp(struct recorder *recorder) {
                          : order_claim_turn(shim.block, shim.cpu_clock, recorder->turn);
     uint64_t head = record_head(RECORD_STAMP, stamp);
     recorder_send_unordered(recorder, &head, 1);
+}
+
+void recorder_send_name(struct recorder *recorder, uint64_t tid_and_flags, const char *name) {
+    uint64_t words[3] = {record_head(RECORD_THREAD_NAME, tid_and_flags)};
+    memcpy(words + 1, name, strnlen(name, THREAD_NAME_BYTES - 1));
+    recorder_send(recorder, words, 3);
+}
+
+void recorder_claim_memory(struct recorder *recorder) {
+    const struct stack_ids *ids = &recorder->ids;
+    recorder->ring->claims[0] = (struct claim){(uintptr_t)recorder, recorder->bytes, CLAIM_TRACER};
+    recorder->ring->claims[1] = (struct claim){
+        (uintptr_t)ids->slots, (ids->mask + 1ULL) * sizeof *ids->slots, CLAIM_TRACER};
 }
 
 /* Counts slices rather than reading a clock, which a seccomp filter may forbid. */

@@ -96,5 +96,9 @@ static INLINE void recorder_send_word(struct recorder *recorder, enum record_kin
     recorder_send(recorder, &head, 1);
 }
 
+void recorder_send_name(struct recorder *recorder, uint64_t tid_and_flags, const char *name);
+/* Tells the collector where this recorder's own memory is. */
+void recorder_claim_memory(struct recorder *recorder);
+
 /* Sends a record and waits for the collector's answer; -1 if none comes. */
 int64_t recorder_ask(struct recorder *recorder, const uint64_t *words, unsigned count);

@@ -1,6 +1,7 @@
 #include "preload/recorders.h"
 
 #include "protocol/pages.h"
+#include <sys/prctl.h>
 
 static struct recorder *all[RING_LIMIT];
 static uint32_t count;
@@ -43,12 +44,21 @@ static struct recorder *create(void) {
     pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
     pthread_mutex_init(&recorder->owner, &robust);
     pthread_mutex_lock(&recorder->owner);
+    recorder_claim_memory(recorder);
     recorder->turn = TURN_FIRST_RING + count;
     shim.block->ring_units[count] = (uint16_t)unit;
     all[count] = recorder;
     atomic_signal_fence(memory_order_seq_cst); /* a fork may copy these at any point */
     shim.block->ring_count = ++count;
     return recorder;
+}
+
+static void introduce_thread(struct recorder *recorder) {
+    uint64_t tid = (uint64_t)syscall(SYS_gettid);
+    recorder_send_word(recorder, RECORD_THREAD, tid);
+    char name[THREAD_NAME_BYTES];
+    if (!syscall(SYS_prctl, PR_GET_NAME, name))
+        recorder_send_name(recorder, tid | NAME_IS_INHERITED, name);
 }
 
 void recorders_claim(struct recorder **link) {
@@ -63,9 +73,7 @@ void recorders_claim(struct recorder **link) {
             recorder->nested = NULL;
             recorder->stamps = 0;
             recorder->gate = recorder->generation;
-            uint64_t words[] = {record_head(RECORD_THREAD, (uint64_t)syscall(SYS_gettid)),
-                                (uint64_t)pthread_self()};
-            recorder_send(recorder, words, 2);
+            introduce_thread(recorder);
             *link = recorder;
         }
     }
@@ -90,5 +98,6 @@ void recorders_drop_inherited(struct process_block *block) {
     if (block)
         block->cut_count = count;
     this_thread.recorder = NULL;
-    count = lock = 0;
+    count = 0;
+    lock = 0;
 }

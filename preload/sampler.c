@@ -1,5 +1,6 @@
 #include "preload/sampler.h"
 
+#include "preload/claims.h"
 #include "protocol/pages.h"
 
 #include <string.h>
@@ -29,6 +30,8 @@ bool sampler_start(void) {
     random_state = next_random();
     buckets = pages_new(BUCKETS * (sizeof *buckets + 1));
     sampler_filter = buckets ? (_Atomic uint8_t *)(buckets + BUCKETS) : NULL;
+    if (buckets)
+        claims_add(CLAIM_TRACER, (uintptr_t)buckets, BUCKETS * (sizeof *buckets + 1));
     return buckets;
 }
 

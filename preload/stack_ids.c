@@ -55,6 +55,7 @@ void stack_ids_make_room(struct recorder *recorder) {
         atomic_signal_fence(memory_order_seq_cst);
         recorder->ids = larger;
         stack_ids_release(&old);
+        recorder_claim_memory(recorder);
     }
     errno = saved;
 }

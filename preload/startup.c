@@ -1,5 +1,6 @@
 /* The shim's start, and the handshake at exit. Nothing is ever torn down: other threads and later
  * exit handlers go on allocating. */
+#include "preload/claims.h"
 #include "preload/environment.h"
 #include "preload/exec.h"
 #include "preload/fork.h"
@@ -56,8 +57,16 @@ bool shim_connect(unsigned flags) {
     prctl(PR_SET_PTRACER, shim.collector_pid);
     shim.block = block;
     shim_new_generation();
+    claims_publish();
     shim.phase = SHIM_TRACING;
     return true;
+}
+
+static void claim_modules(void) {
+    struct code_range own = real_range_of(&shim), allocator = real_facts.allocator;
+    claims_add(CLAIM_TRACER, own.start, own.bytes);
+    claims_add(real_facts.allocator_is_libc ? CLAIM_LIBC_MODULE : CLAIM_ALLOCATOR_MODULE,
+               allocator.start, allocator.bytes);
 }
 
 static bool begin_tracing(void) {
@@ -83,6 +92,7 @@ static bool begin_tracing(void) {
     if (!shim.generation || !unwind_start() || (settings->sample_bytes && !sampler_start()))
         return false;
     madvise(shim.generation, sizeof *shim.generation, MADV_WIPEONFORK);
+    claim_modules();
     if (!shim_connect(is_first_process ? 0 : LAUNCH_DESCENDANT))
         return false;
     signals_start();
@@ -105,14 +115,22 @@ void shim_start(void) {
     errno = saved;
 }
 
-static void await_files(int status, void *unused) {
-    (void)unused;
+static NOINLINE void report_exit(int status) {
     struct recorder *recorder = recorder_enter();
     if (!recorder)
         return;
-    uint64_t head = record_head(RECORD_EXIT, (uint64_t)status & 0xff);
-    recorder_ask(recorder, &head, 1);
+    uint64_t words[] = {record_head(RECORD_EXIT, (uint64_t)status & 0xff),
+                        (uintptr_t)__builtin_frame_address(0)};
+    recorder_ask(recorder, words, 2);
     recorder_leave(recorder);
+}
+
+/* A leak scan starts at this frame: deeper ones are ours, and full of stale pointers. */
+static void await_files(int status, void *unused) {
+    (void)unused;
+    __builtin_unwind_init(); /* saves the callers' registers here */
+    report_exit(status);
+    atomic_signal_fence(memory_order_seq_cst); /* no tail call */
 }
 
 /* What is not safe inside an arbitrary malloc: libc may hold the locks that these take. */

@@ -12,6 +12,7 @@ enum control_op {
     CONTROL_SNAPSHOT,     /* the reply's text is the path of its .massif file */
     CONTROL_AWAIT_END,    /* the reply comes when the process is gone and its files are whole */
     CONTROL_COUNT_HELPER, /* a descendant left no files; no reply */
+    CONTROL_LEAKS,        /* a snapshot with a reachability scan */
     CONTROL_OP_COUNT,
 };
 

@@ -1,9 +1,10 @@
 /* process_block.h: what a traced process shares with its collector, besides rings. Accesses are
  * seq_cst unless they say otherwise. */
 #pragma once
+#include "protocol/claim.h"
 #include "protocol/futex.h"
 
-enum { RING_LIMIT = 8192, REQUEST_SLOTS = 32 };
+enum { RING_LIMIT = 8192, REQUEST_SLOTS = 32, CLAIM_LIMIT = 2048 };
 
 /* The values of `turn`. A thread that holds the turn has TURN_FIRST_RING plus its ring's number. */
 enum { TURN_NOBODY, TURN_COLLECTOR_ASLEEP, TURN_FIRST_RING };
@@ -39,6 +40,8 @@ struct process_block {
     _Atomic uint32_t pid;
     _Atomic uint32_t cut_count;
     _Atomic uint32_t ring_count;
+    _Atomic uint32_t claim_count;
+    struct claim claims[CLAIM_LIMIT]; /* read unlocked: a torn one can only misfile some pages */
     _Atomic uint16_t ring_units[RING_LIMIT];
     _Atomic uint64_t cut[RING_LIMIT]; /* how far each of the parent's rings was at the fork */
 };

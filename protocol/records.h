@@ -13,11 +13,15 @@ enum record_kind {
     RECORD_REALLOC_FAILED, /* the old block lives on */
     RECORD_FRAME,          /* return address; caller's stack id and FRAME_NO_MODULE: the next id */
     RECORD_FORGET_STACKS,  /* ids start again */
-    RECORD_THREAD,         /* tid of the thread that now has this ring; its pthread_t */
+    RECORD_THREAD,         /* tid of the thread that now has this ring */
     RECORD_MODULE,         /* struct module_record */
     RECORD_FORK,           /* the unit of the child's process block */
-    RECORD_EXIT,           /* status; answered when the files are whole */
-    RECORD_HEAP_ALLOC,     /* address; size; stack id; heap number, 0 being malloc's */
+    RECORD_EXIT,       /* status; where the live stack starts. Answered when the files are whole */
+    RECORD_HEAP_ALLOC, /* address; size; stack id; heap number, 0 being malloc's */
+    RECORD_MAP,        /* address; bytes; stack id */
+    RECORD_UNMAP,      /* address; bytes */
+    RECORD_UNMAP_FAILED, /* what the last one named is still there */
+    RECORD_THREAD_NAME,  /* tid, and NAME_IS_INHERITED; two words of text */
     RECORD_KIND_END,
 };
 
@@ -26,12 +30,14 @@ enum {
     RECORD_MAX_WORDS = 20,
     STACK_ID_BITS = 22,
     BUILD_ID_MAX_BYTES = 32,
+    THREAD_NAME_BYTES = 16,
 };
 
 /* The first stack ids are empty stacks, one for each way that a walk can end. */
 enum { STACK_WHOLE, STACK_CUT, STACK_BROKEN, STACK_FIRST_ID };
 
 #define FRAME_NO_MODULE (1ULL << 32)
+#define NAME_IS_INHERITED (1ULL << 32) /* so it yields to one that was set meanwhile */
 #define RECORD_VALUE_MASK ((1ULL << RECORD_VALUE_BITS) - 1)
 #define RECORD_SIZE_LIMIT (1ULL << (64 - STACK_ID_BITS))
 
@@ -65,13 +71,18 @@ static inline unsigned record_words(unsigned kind) {
     case RECORD_REALLOC_FAILED:
     case RECORD_FORGET_STACKS:
     case RECORD_FORK:
-    case RECORD_EXIT:
+    case RECORD_THREAD:
+    case RECORD_UNMAP_FAILED:
         return 1;
     case RECORD_ALLOC:
     case RECORD_REALLOC_END:
     case RECORD_FRAME:
-    case RECORD_THREAD:
+    case RECORD_EXIT:
+    case RECORD_UNMAP:
         return 2;
+    case RECORD_MAP:
+    case RECORD_THREAD_NAME:
+        return 3;
     case RECORD_HEAP_ALLOC:
         return 4;
     case RECORD_MODULE:

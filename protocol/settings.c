@@ -189,6 +189,10 @@ static bool parse_quiet(struct settings *settings, const char *text) {
     return parse_switch(text, &settings->quiet);
 }
 
+static bool parse_leaks(struct settings *settings, const char *text) {
+    return parse_switch(text, &settings->leaks);
+}
+
 const struct setting setting_table[] = {
     {"MTRACE_DIR", "dir", "DIR", "where files go (default: the starting directory)",
      "a path under 2048 bytes", parse_dir},
@@ -210,6 +214,8 @@ const struct setting setting_table[] = {
      "a size up to 4G, such as 512K", parse_sample},
     {"MTRACE_SEED", "seed", "N", "make the choice of samples repeatable",
      "a number from 1 to 4294967295", parse_seed},
+    {"MTRACE_LEAKS", "leaks", NULL, "at exit, find the blocks that nothing points to", "0 or 1",
+     parse_leaks},
     {"MTRACE_UNWIND", "unwind", "HOW", "fast, libunwind, or verify (both, compared)",
      "fast, libunwind or verify", parse_unwind},
     {"MTRACE_QUIET", "quiet", NULL, "print nothing but errors", "0 or 1", parse_quiet},

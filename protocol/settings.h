@@ -18,7 +18,7 @@ struct settings {
     double growth_percent;
     enum children children;
     enum unwinder unwinder;
-    bool quiet;
+    bool quiet, leaks;
     struct family family; /* zeroed in the first traced process */
 };
 

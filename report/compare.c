@@ -25,6 +25,7 @@ struct comparer {
     VEC(struct row) rows;
     struct index index;
     struct key_list path, other;
+    bool has_histograms;
 };
 
 bool compare_is_one_run(const struct snapshot *before, const struct snapshot *after) {
@@ -57,11 +58,12 @@ static void list_keys(const struct comparer *comparer, int side, const struct st
 }
 
 /* The row whose keys are `comparer->path`, or UINT32_MAX. */
-static uint32_t find_row(struct comparer *comparer, uint64_t hash) {
+static uint32_t find_row(struct comparer *comparer, uint64_t hash, const char *heap) {
     INDEX_EACH (id, &comparer->index, hash) {
         list_keys(comparer, comparer->rows.items[id].side, comparer->rows.items[id].shown,
                   &comparer->other);
         if (comparer->other.count == comparer->path.count &&
+            text_same(comparer->rows.items[id].shown->heap, heap) &&
             !memcmp(comparer->other.items, comparer->path.items,
                     comparer->path.count * sizeof(uint32_t)))
             return id;
@@ -77,13 +79,14 @@ static uint32_t add_stack(struct comparer *comparer, int side, const struct stac
     struct snapshot *result = comparer->result;
     list_keys(comparer, side, stack, &comparer->path);
     uint64_t hash = hash_path(comparer);
-    uint32_t id = find_row(comparer, hash);
+    uint32_t id = find_row(comparer, hash, stack->heap);
     if (id == UINT32_MAX) {
         id = (uint32_t)comparer->rows.count;
         index_add(&comparer->index, hash, id);
         VEC_PUSH(comparer->rows, (struct row){stack, (uint8_t)side, 0});
         VEC_PUSH(result->stacks,
-                 (struct stack){.before = ARENA_NEW(&result->arena, int64_t, FIGURE_COUNT)});
+                 (struct stack){.heap = snapshot_intern(result, stack->heap),
+                                .before = ARENA_NEW(&result->arena, int64_t, FIGURE_COUNT)});
     }
     struct row *row = &comparer->rows.items[id];
     if (side == row->side && stack->figures[LIVE_BYTES] > row->shown->figures[LIVE_BYTES])
@@ -91,6 +94,8 @@ static uint32_t add_stack(struct comparer *comparer, int side, const struct stac
     row->sides |= 1U << side;
     struct stack *sum = &result->stacks.items[id];
     sum->variance += stack->variance;
+    if (comparer->has_histograms)
+        histogram_add(&result->arena, &sum->histogram, &stack->histogram, side == AFTER ? 1 : -1);
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
         int64_t value = snapshot_has(result, figure) ? stack->figures[figure] : 0;
         sum->figures[figure] += side == AFTER ? value : -value;
@@ -142,7 +147,7 @@ static void flag_possibly_hidden(struct comparer *comparer) {
              depth && !stack->may_be_hidden; depth--) {
             comparer->path.items[depth - 1] = KEY_HIDDEN;
             comparer->path.count = depth;
-            uint32_t leaf = find_row(comparer, hash_path(comparer));
+            uint32_t leaf = find_row(comparer, hash_path(comparer), NULL);
             stack->may_be_hidden =
                 leaf != UINT32_MAX && comparer->rows.items[leaf].sides & ~row->sides;
         }
@@ -152,6 +157,13 @@ static void flag_possibly_hidden(struct comparer *comparer) {
         THRESHOLD_CAVEAT " %s before and %s after; a path marked ? may have been among those "
                          "bytes, and changed less than it seems (record with --threshold=0)",
         text_bytes(hidden[BEFORE], false).text, text_bytes(hidden[AFTER], false).text);
+}
+
+/* Slack that only one side knows must go in with the rest, as it does on the other. */
+static int64_t lone_slack(const struct snapshot *side, const struct snapshot *other) {
+    return snapshot_knows(side, FACT_SLACK_BYTES) && !snapshot_knows(other, FACT_SLACK_BYTES)
+               ? side->facts[FACT_SLACK_BYTES]
+               : 0;
 }
 
 static void subtract_facts(struct snapshot *result, const struct snapshot *before,
@@ -165,11 +177,14 @@ static void subtract_facts(struct snapshot *result, const struct snapshot *befor
         else if (is_amount || fact == FACT_TIME_MS)
             result->has_facts &= ~(1U << fact);
     }
+    result->facts[FACT_OTHER_BYTES] += lone_slack(after, before) - lone_slack(before, after);
     if (before->facts[FACT_LOST_EVENTS] > after->facts[FACT_LOST_EVENTS])
         snapshot_set(result, FACT_LOST_EVENTS, before->facts[FACT_LOST_EVENTS]);
     if (before->facts[FACT_SAMPLE_BYTES] > after->facts[FACT_SAMPLE_BYTES])
         snapshot_set(result, FACT_SAMPLE_BYTES, before->facts[FACT_SAMPLE_BYTES]);
-    result->has_figures &= before->has_figures;
+    result->has_figures = (after->has_figures & before->has_figures) |
+                          ((after->has_figures | before->has_figures) & NAMED_FIGURES);
+    result->has_facts &= ~(1U << FACT_SCAN_PAUSE_US);
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         result->totals[figure] =
             snapshot_has(result, figure) ? after->totals[figure] - before->totals[figure] : 0;
@@ -179,11 +194,19 @@ static void subtract_facts(struct snapshot *result, const struct snapshot *befor
         snapshot_add_hint(result, "%s", *hint);
 }
 
+static bool has_histograms(const struct snapshot *snapshot) {
+    VEC_EACH (stack, snapshot->stacks)
+        if (stack->histogram.classes)
+            return true;
+    return false;
+}
+
 struct snapshot *compare_snapshots(const struct snapshot *before, const struct snapshot *after,
                                    struct stack_map *map) {
     struct comparer comparer = {.sides = {before, after}, .result = snapshot_like(after)};
     struct snapshot *result = comparer.result;
     result->is_difference = true;
+    comparer.has_histograms = has_histograms(before) && has_histograms(after);
     result->has_tree &= before->has_tree;
     result->before_name = snapshot_intern(result, before->texts[TEXT_NAME]);
     subtract_facts(result, before, after);

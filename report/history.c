@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "report/compare.h"
 #include "report/estimate.h"
+#include "report/select.h"
 
 #include <string.h>
 
@@ -20,6 +21,7 @@ static void undo_subtraction(struct snapshot *joined, const struct snapshot *lat
         for (int figure = 0; figure < FIGURE_COUNT; figure++)
             stack->figures[figure] += stack->before[figure];
         stack->before = NULL;
+        stack->histogram = (struct histogram){0};
         stack->variance = 0;
     }
     joined->is_difference = false;
@@ -36,6 +38,8 @@ static void undo_subtraction(struct snapshot *joined, const struct snapshot *lat
 
 void history_add(struct history *history, const char *name, double time,
                  struct snapshot *snapshot) {
+    if (history->heap)
+        select_heap(snapshot, history->heap);
     size_t moment = history->moments.count,
            old_count = history->latest ? history->latest->stacks.count : 0;
     VEC_PUSH(history->moments, (struct moment){arena_strdup(&history->arena, name), time,

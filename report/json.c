@@ -32,8 +32,41 @@ static void add_true(struct buffer *out, const char *name, bool value) {
 static void add_figures(struct buffer *out, const struct snapshot *snapshot,
                         const int64_t *figures) {
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
-        if (snapshot_has(snapshot, figure))
+        if (snapshot_has(snapshot, figure) && figure != MAPPED_BYTES && figure != PINNED_BYTES)
             json_add_number(out, figure_table[figure].name, figures[figure]);
+    if (snapshot_has(snapshot, INDIRECT_BYTES)) {
+        json_add_number(out, "directly_lost_bytes",
+                        figures[UNREACHABLE_BYTES] - figures[INDIRECT_BYTES]);
+        json_add_number(out, "directly_lost_blocks",
+                        figures[UNREACHABLE_BLOCKS] - figures[INDIRECT_BLOCKS]);
+    }
+}
+
+/* These are no part of the heap, so their totals stand under "memory". */
+static void add_memory_figures(struct buffer *out, const struct snapshot *snapshot,
+                               const int64_t *figures) {
+    if (snapshot_has(snapshot, MAPPED_BYTES))
+        json_add_number(out, figure_table[MAPPED_BYTES].name, figures[MAPPED_BYTES]);
+    if (snapshot_has(snapshot, PINNED_BYTES) && figures[PINNED_BYTES])
+        json_add_number(out, figure_table[PINNED_BYTES].name, figures[PINNED_BYTES]);
+}
+
+static void add_classes(struct buffer *out, const struct histogram *histogram, unsigned first,
+                        unsigned end) {
+    bool any = false;
+    for (unsigned class = first; class < end; class ++) {
+        if (!histogram_count(histogram, class))
+            continue;
+        if (!any)
+            add_name(out, first ? "lifetimes" : "sizes");
+        buffer_add_text(out, any ? ", {" : "[{");
+        if (histogram_bound(class))
+            json_add_number(out, first ? "under_ms" : "up_to_bytes", histogram_bound(class));
+        json_add_number(out, "blocks", histogram_count(histogram, class));
+        buffer_add_text(out, "}");
+        any = true;
+    }
+    buffer_add_text(out, any ? "]" : "");
 }
 
 static void add_facts(struct buffer *out, const struct snapshot *snapshot, enum fact first,
@@ -72,9 +105,10 @@ void json_begin(struct buffer *out, const struct snapshot *snapshot) {
     if (estimate_applies(snapshot))
         json_add_number(out, "live_bytes_error", estimate_total_error(snapshot, LIVE_BYTES));
     buffer_add_text(out, "}");
-    if (snapshot->has_facts >> FACT_RSS_BYTES) {
+    if (snapshot->has_facts >> FACT_RSS_BYTES || snapshot_has(snapshot, MAPPED_BYTES)) {
         buffer_add_text(out, ",\n \"memory\": {");
         add_facts(out, snapshot, FACT_RSS_BYTES, FACT_COUNT);
+        add_memory_figures(out, snapshot, snapshot->totals);
         buffer_add_text(out, "}");
     }
 }
@@ -92,6 +126,7 @@ void json_add_hidden(struct buffer *out, const struct shaped *shaped) {
         buffer_add_text(out, "{");
         json_add_number(out, "stacks", (int64_t)shaped->hidden[reason].stacks);
         add_figures(out, shaped->snapshot, shaped->hidden[reason].figures);
+        add_memory_figures(out, shaped->snapshot, shaped->hidden[reason].figures);
         buffer_add_text(out, "}");
     }
     buffer_add_text(out, any ? "}" : "");
@@ -132,7 +167,11 @@ void json_begin_stack(struct buffer *out, struct json_frames *frames,
     uint32_t end_flags = stack->depth ? stack_frame(snapshot, stack, stack->depth - 1)->flags : 0;
     uint32_t depth = stack->depth - !!(end_flags & (FRAME_CUT | FRAME_BROKEN));
     buffer_add_text(out, "\n  {");
+    json_add_text(out, "heap", stack->heap);
     add_figures(out, snapshot, stack->figures);
+    add_memory_figures(out, snapshot, stack->figures);
+    add_classes(out, &stack->histogram, 0, SIZE_CLASSES);
+    add_classes(out, &stack->histogram, SIZE_CLASSES, HISTOGRAM_CLASSES);
     if (estimate_applies(snapshot))
         json_add_number(out, "live_bytes_error", estimate_error(snapshot, stack, LIVE_BYTES));
     add_true(out, "within_error", estimate_is_noise(snapshot, stack, LIVE_BYTES));
@@ -160,7 +199,8 @@ void json_flush(struct buffer *out, FILE *file, bool is_last) {
 }
 
 int64_t report_json(FILE *out, const struct snapshot *snapshot, const struct view *view) {
-    struct shaped shaped = shape(snapshot, view, false);
+    struct shaped shaped =
+        shape(snapshot, view, view->metric >= UNREACHABLE_BYTES && view->metric <= INDIRECT_BLOCKS);
     struct ranking ranking = shaped_rank(&shaped, view, view->top, true);
     struct buffer text = {0};
     struct json_frames frames = {0};

@@ -2,6 +2,7 @@
 
 #include "report/estimate.h"
 #include "report/function_names.h"
+#include "report/memory.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -139,12 +140,18 @@ size_t page_head(const struct screen *screen, const struct snapshot *snapshot,
                  const struct view *view) {
     struct arena arena = {0};
     struct buffer line = {0};
-    buffer_printf(&line, "%s %s", figure_table[view->metric].title,
+    buffer_printf(&line, "%s %s",
+                  view->metric <= LIVE_BLOCKS && snapshot->live_title
+                      ? snapshot->live_title
+                      : figure_table[view->metric].title,
                   page_amount(&arena, snapshot, view->metric, snapshot->totals));
     if (estimate_applies(snapshot))
         buffer_printf(
             &line, ", estimated to ±%s",
             page_figure(view->metric, estimate_total_error(snapshot, view->metric), false).text);
+    if (page_is_of_leaks(view->metric))
+        buffer_printf(&line, ", live heap %s",
+                      text_bytes(snapshot->totals[LIVE_BYTES], snapshot->is_difference).text);
     if (!snapshot->is_difference && view->metric <= LIVE_BLOCKS)
         add_fact(&line, snapshot, FACT_PEAK_BYTES, "peak");
     add_fact(&line, snapshot, FACT_RSS_BYTES, "RSS");
@@ -156,13 +163,25 @@ size_t page_head(const struct screen *screen, const struct snapshot *snapshot,
                       text_duration((double)snapshot->facts[FACT_TIME_MS]).text);
     size_t lines = page_say(screen, INK_BOLD, "%s", buffer_text(&line));
     lines += page_caveats(screen, snapshot);
+    const char *verdict = view->metric <= LIVE_BLOCKS ? memory_verdict(&arena, snapshot) : NULL;
+    if (verdict)
+        lines += page_say(screen, INK_WARNING, "%s", verdict);
+    if (page_is_of_leaks(view->metric) && snapshot->totals[UNREACHABLE_BLOCKS]) {
+        int64_t direct[FIGURE_COUNT] = {[INDIRECT_BYTES] = snapshot->totals[UNREACHABLE_BYTES] -
+                                                           snapshot->totals[INDIRECT_BYTES],
+                                        [INDIRECT_BLOCKS] = snapshot->totals[UNREACHABLE_BLOCKS] -
+                                                            snapshot->totals[INDIRECT_BLOCKS]};
+        lines += page_say(screen, INK_PLAIN, "directly lost %s, indirectly lost %s",
+                          page_amount(&arena, snapshot, INDIRECT_BYTES, direct),
+                          page_amount(&arena, snapshot, INDIRECT_BYTES, snapshot->totals));
+    }
     VEC_FREE(line);
     arena_release(&arena);
     return lines;
 }
 
-void page_foot(const struct screen *screen, const struct shaped *shaped, const struct view *view,
-               const char *small_things) {
+void page_hidden(const struct screen *screen, const struct shaped *shaped, const struct view *view,
+                 const char *small_things) {
     static const char *const causes[HIDDEN_REASONS] = {"outside --focus", "under --ignore",
                                                        "suppressed", "see --top and --threshold",
                                                        "changes within the sampling error"};
@@ -177,7 +196,19 @@ void page_foot(const struct screen *screen, const struct shaped *shaped, const s
                      reason == HIDDEN_SMALL ? small_things : "stack",
                      text_plural((int64_t)hidden->stacks), causes[reason]);
     }
+    arena_release(&arena);
+}
+
+void page_notes(const struct screen *screen, const struct shaped *shaped, const struct view *view) {
+    const struct snapshot *snapshot = shaped->snapshot;
+    struct arena arena = {0};
+    const char *sum = view->metric <= LIVE_BLOCKS ? memory_sum(&arena, snapshot) : NULL;
+    if (sum)
+        page_say(screen, INK_PLAIN, "%s", sum);
     say_which(screen, snapshot);
+    if (snapshot_knows(snapshot, FACT_SCAN_PAUSE_US) && page_is_of_leaks(view->metric))
+        page_say(screen, INK_FAINT, "note: the scan stopped the program for %.1f ms",
+                 (double)snapshot->facts[FACT_SCAN_PAUSE_US] / 1000);
     if (snapshot->facts[FACT_UNKNOWN_FREES] > 0 && snapshot_knows(snapshot, FACT_UNKNOWN_FREES))
         page_say(screen, INK_FAINT,
                  "note: %s frees were of blocks that were never seen, and are not counted",

@@ -21,13 +21,22 @@ static inline enum ink page_ink_for(const struct snapshot *snapshot, int64_t val
     return !snapshot->is_difference || !value ? INK_PLAIN : value > 0 ? INK_GREW : INK_SHRANK;
 }
 
+static inline bool page_is_of_leaks(enum figure metric) {
+    return metric == UNREACHABLE_BYTES || metric == UNREACHABLE_BLOCKS;
+}
+
+/* Two lines, for sizes and for lifetimes, indented by `used` columns. */
+void page_histograms(const struct screen *screen, size_t used, const struct histogram *histogram);
+
 /* The total, what snapshot it is of, and why it may not be exact. Returns the lines taken. */
 size_t page_head(const struct screen *screen, const struct snapshot *snapshot,
                  const struct view *view);
 size_t page_caveats(const struct screen *screen, const struct snapshot *snapshot);
-/* What was left out, and hints. `small_things` names what HIDDEN_SMALL counts. */
-void page_foot(const struct screen *screen, const struct shaped *shaped, const struct view *view,
-               const char *small_things);
+/* What was left out. `small_things` names what HIDDEN_SMALL counts. */
+void page_hidden(const struct screen *screen, const struct shaped *shaped, const struct view *view,
+                 const char *small_things);
+/* How RSS divides, which snapshot it is, and hints. */
+void page_notes(const struct screen *screen, const struct shaped *shaped, const struct view *view);
 
 /* How many columns a path may take beside `used` others, over the lines that page_path uses. */
 size_t page_path_columns(const struct screen *screen, size_t used);

@@ -6,22 +6,27 @@
 enum {
     USUAL_TOP = 20,
     FEWEST_ROWS = 5,
-    FOOT_LINES = 5,
+    FOOT_LINES = 7,
+    ASIDE_ROWS = 3,
+    NOTABLE_BYTES = 1 << 20,
     BYTES_WIDTH = 10,
     BLOCKS_WIDTH = 10,
     ERROR_WIDTH = 11
 };
 
 struct columns {
-    enum figure figures[2];
-    int widths[2];
+    enum figure figures[3];
+    int widths[3];
     size_t count, used;
+    bool has_error;
 };
 
 static struct columns columns_for(const struct snapshot *snapshot, enum figure metric) {
-    struct columns columns = {.used = 2 + (estimate_applies(snapshot) ? ERROR_WIDTH : 0)};
+    bool has_error = estimate_applies(snapshot) && metric < MAPPED_BYTES;
+    struct columns columns = {.used = 2 + (has_error ? ERROR_WIDTH : 0), .has_error = has_error};
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
-        if ((figure != metric && figure != figure_table[metric].partner) ||
+        if ((figure != metric && figure != figure_table[metric].partner &&
+             !(figure == INDIRECT_BYTES && page_is_of_leaks(metric))) ||
             !snapshot_has(snapshot, figure))
             continue;
         int width = figure_table[figure].is_bytes ? BYTES_WIDTH : BLOCKS_WIDTH;
@@ -57,53 +62,134 @@ static size_t rows_that_fit(const struct screen *screen, struct shaped *shaped,
     return top;
 }
 
+static void put_headings(const struct screen *screen, const struct columns *columns,
+                         const char *what) {
+    for (size_t i = 0; i < columns->count; i++)
+        page_put(screen, INK_FAINT, columns->widths[i],
+                 columns->figures[i] == INDIRECT_BYTES && i   ? "indirect"
+                 : figure_table[columns->figures[i]].is_bytes ? "bytes"
+                                                              : "blocks");
+    if (columns->has_error)
+        page_put(screen, INK_FAINT, ERROR_WIDTH, "error");
+    page_put(screen, INK_PLAIN, 0, "  ");
+    page_end_line(screen, INK_FAINT, columns->used, what);
+}
+
+/* Returns the lines taken. */
+static size_t put_row(const struct screen *screen, const struct snapshot *snapshot,
+                      const struct view *view, const struct columns *columns,
+                      const struct stack *stack) {
+    for (size_t i = 0; i < columns->count; i++) {
+        int64_t value = stack->figures[columns->figures[i]];
+        page_put(screen, page_ink_for(snapshot, value), columns->widths[i],
+                 page_figure(columns->figures[i], value, snapshot->is_difference).text);
+    }
+    if (columns->has_error) {
+        struct short_text error =
+            page_figure(view->metric, estimate_error(snapshot, stack, view->metric), false);
+        page_put(screen, INK_FAINT, ERROR_WIDTH - (int)strlen(error.text), "±");
+        page_put(screen, INK_FAINT, 0, error.text);
+    }
+    if (stack->may_be_hidden)
+        page_put(screen, INK_WARNING, 0, "?");
+    page_put(screen, INK_PLAIN, 0, stack->may_be_hidden ? " " : "  ");
+    size_t lines = page_path(screen, columns->used, snapshot, stack);
+    if (view->has_histograms)
+        page_histograms(screen, columns->used, &stack->histogram);
+    return lines;
+}
+
+static struct shaped shape_for(const struct screen *screen, const struct snapshot *snapshot,
+                               struct view *view, const struct columns *columns) {
+    view->merges_addresses = true;
+    view->merges_caller_lines = view->folds;
+    view->path_columns = view->depth || !view->folds ? 0 : page_path_columns(screen, columns->used);
+    return shape(snapshot, view, true);
+}
+
+/* The few largest paths by a figure that is apart from the live heap. Returns the lines taken. */
+static size_t put_aside(const struct screen *screen, const struct snapshot *snapshot,
+                        struct view view, enum figure metric, const char *title) {
+    view.metric = metric;
+    view.has_histograms = false;
+    struct columns columns = columns_for(snapshot, metric);
+    struct shaped shaped = shape_for(screen, snapshot, &view, &columns);
+    struct ranking ranking = shaped_rank(&shaped, &view, ASIDE_ROWS, false);
+    struct arena arena = {0};
+    size_t lines = 0;
+    if (ranking.count)
+        lines +=
+            page_say(screen, INK_BOLD, "%s %s%s%s", title,
+                     page_amount(&arena, snapshot, metric, snapshot->totals),
+                     shaped.hidden[HIDDEN_SMALL].stacks ? "; for all its paths, --metric " : "",
+                     shaped.hidden[HIDDEN_SMALL].stacks ? figure_table[metric].name : "");
+    VEC_EACH (row, ranking) {
+        if ((*row)->heap && (row == ranking.items || row[-1]->heap != (*row)->heap))
+            lines += page_say(screen, INK_FAINT, "%*sin --heap %s:", (int)columns.used, "",
+                              (*row)->heap);
+        lines += put_row(screen, shaped.snapshot, &view, &columns, *row);
+    }
+    arena_release(&arena);
+    VEC_FREE(ranking);
+    shaped_release(&shaped);
+    return lines;
+}
+
+static size_t put_asides(const struct screen *screen, const struct snapshot *snapshot,
+                         const struct view *view) {
+    static const struct {
+        enum figure figure;
+        int64_t least;
+        const char *title;
+    } asides[] = {{UNREACHABLE_BYTES, 1, "unreachable"},
+                  {PINNED_BYTES, NOTABLE_BYTES, "slack kept resident by a few live blocks"},
+                  {MAPPED_BYTES, NOTABLE_BYTES, "direct mappings"},
+                  {NAMED_BYTES, 1, "named heaps"}};
+    size_t lines = 0;
+    for (size_t i = 0; i < COUNT_OF(asides) && view->metric <= LIVE_BLOCKS; i++) {
+        int64_t total = snapshot->totals[asides[i].figure];
+        /* Any heap has some slack; it is worth naming only where it is much of RSS. */
+        if (asides[i].figure == PINNED_BYTES && total < llabs(snapshot->facts[FACT_RSS_BYTES]) / 10)
+            continue;
+        if (snapshot_has(snapshot, asides[i].figure) && llabs(total) >= asides[i].least)
+            lines += put_aside(screen, snapshot, *view, asides[i].figure, asides[i].title);
+    }
+    return lines;
+}
+
+static void say_nothing_found(const struct screen *screen, const struct shaped *shaped,
+                              const struct view *view) {
+    const struct snapshot *snapshot = shaped->snapshot;
+    if (snapshot->is_difference && snapshot->has_tree && !shaped->hidden[HIDDEN_SMALL].stacks)
+        page_say(screen, INK_PLAIN,
+                 estimate_applies(snapshot) ? "no path changed by more than the sampling error"
+                                            : "no path changed");
+    else if (page_is_of_leaks(view->metric) && !snapshot->totals[UNREACHABLE_BLOCKS])
+        page_say(screen, INK_PLAIN, "every block can be reached");
+}
+
 int64_t report_ranked(const struct screen *screen, const struct snapshot *snapshot,
                       struct view view) {
-    static const char *const headings[] = {"where", "function", "file", "module"};
+    static const char *const headings[] = {"where", "function", "file", "module", "thread"};
     struct columns columns = columns_for(snapshot, view.metric);
-    view.merges_addresses = true;
-    view.merges_caller_lines = view.folds;
-    view.path_columns = view.depth || !view.folds ? 0 : page_path_columns(screen, columns.used);
-    struct shaped shaped = shape(snapshot, &view, true);
+    struct shaped shaped = shape_for(screen, snapshot, &view, &columns);
     size_t lines = page_head(screen, snapshot, &view);
+    if (screen->rows)
+        lines += put_asides(&(struct screen){.columns = screen->columns}, snapshot, &view);
     bool has_own_limit = view.top || view.threshold || view.threshold_percent;
     struct ranking ranking = shaped_rank(
         &shaped, &view,
         has_own_limit ? view.top : rows_that_fit(screen, &shaped, &view, columns.used, lines),
         false);
-    for (size_t i = 0; ranking.count && i < columns.count; i++)
-        page_put(screen, INK_FAINT, columns.widths[i],
-                 figure_table[columns.figures[i]].is_bytes ? "bytes" : "blocks");
-    if (ranking.count) {
-        if (estimate_applies(snapshot))
-            page_put(screen, INK_FAINT, ERROR_WIDTH, "error");
-        page_put(screen, INK_PLAIN, 0, "  ");
-        page_end_line(screen, INK_FAINT, columns.used, headings[view.grouping]);
-    } else if (snapshot->is_difference && snapshot->has_tree &&
-               !shaped.hidden[HIDDEN_SMALL].stacks) {
-        page_say(screen, INK_PLAIN,
-                 estimate_applies(snapshot) ? "no path changed by more than the sampling error"
-                                            : "no path changed");
-    }
-    VEC_EACH (row, ranking) {
-        const struct stack *stack = *row;
-        for (size_t i = 0; i < columns.count; i++) {
-            int64_t value = stack->figures[columns.figures[i]];
-            page_put(screen, page_ink_for(snapshot, value), columns.widths[i],
-                     page_figure(columns.figures[i], value, snapshot->is_difference).text);
-        }
-        if (estimate_applies(snapshot)) {
-            struct short_text error =
-                page_figure(view.metric, estimate_error(snapshot, stack, view.metric), false);
-            page_put(screen, INK_FAINT, ERROR_WIDTH - (int)strlen(error.text), "±");
-            page_put(screen, INK_FAINT, 0, error.text);
-        }
-        if (stack->may_be_hidden)
-            page_put(screen, INK_WARNING, 0, "?");
-        page_put(screen, INK_PLAIN, 0, stack->may_be_hidden ? " " : "  ");
-        page_path(screen, columns.used, shaped.snapshot, stack);
-    }
-    page_foot(screen, &shaped, &view, view.grouping == BY_STACK ? "smaller path" : "smaller row");
+    if (ranking.count)
+        put_headings(screen, &columns, headings[view.grouping]);
+    else
+        say_nothing_found(screen, &shaped, &view);
+    VEC_EACH (row, ranking)
+        put_row(screen, shaped.snapshot, &view, &columns, *row);
+    page_hidden(screen, &shaped, &view, view.grouping == BY_STACK ? "smaller path" : "smaller row");
+    put_asides(screen, snapshot, &view);
+    page_notes(screen, &shaped, &view);
     int64_t total = shaped_total(&shaped, view.metric);
     VEC_FREE(ranking);
     shaped_release(&shaped);

@@ -148,6 +148,8 @@ static bool build_path(struct shaper *shaper, const struct stack *stack) {
 
 static enum hidden_reason reason_to_hide(struct shaper *shaper, const struct stack *stack) {
     const struct filter *filter = &shaper->view->filter;
+    if (shaper->view->grouping == BY_THREAD) /* select_threads has filtered */
+        return HIDDEN_REASONS;
     unsigned kinds = 0;
     for (uint32_t level = 0; filter->kinds && level < stack->depth; level++)
         kinds |= treat(shaper, stack->frames[level])->kinds;
@@ -165,6 +167,7 @@ static uint32_t merge(struct shaper *shaper, const struct stack *stack, bool is_
     struct stack *sum = NULL;
     INDEX_EACH (id, &shaper->index, hash)
         if (to->stacks.items[id].depth == shaper->path.count &&
+            text_same(to->stacks.items[id].heap, stack->heap) &&
             (!bytes || !memcmp(to->stacks.items[id].frames, shaper->path.items, bytes)))
             sum = &to->stacks.items[id];
     if (!sum) {
@@ -173,6 +176,9 @@ static uint32_t merge(struct shaper *shaper, const struct stack *stack, bool is_
         sum->before = stack->before ? ARENA_NEW(&to->arena, int64_t, FIGURE_COUNT) : NULL;
     }
     stack_add(sum, stack);
+    sum->heap = snapshot_intern(to, stack->heap);
+    if (shaper->view->has_histograms)
+        histogram_add(&to->arena, &sum->histogram, &stack->histogram, 1);
     sum->is_shortened |= !is_whole;
     return (uint32_t)(sum - to->stacks.items);
 }
@@ -251,7 +257,7 @@ static int in_rank_order(const void *left, const void *right, void *metric) {
 
 static bool has_any_figure(const struct stack *stack) {
     for (int figure = 0; figure < FIGURE_COUNT; figure++)
-        if (stack->figures[figure])
+        if (stack->figures[figure] && figure != PINNED_BYTES)
             return true;
     return false;
 }

@@ -195,7 +195,8 @@ int64_t report_tree(const struct screen *screen, const struct snapshot *snapshot
         page_say(screen, INK_FAINT,
                  "nodes under %s are summed in their parents (see --top and --threshold)",
                  page_figure(view.metric, printer.threshold, false).text);
-    page_foot(screen, &shaped, &view, "");
+    page_hidden(screen, &shaped, &view, "");
+    page_notes(screen, &shaped, &view);
     int64_t total = shaped_total(&shaped, view.metric);
     arena_release(&arena);
     shaped_release(&shaped);

@@ -110,7 +110,8 @@ void report_trend(const struct screen *screen, const struct history *history, st
                 is_narrow ? "\n  " : " ");
         page_path(screen, is_narrow ? 2 : used, trend.shaped.snapshot, row->stack);
     }
-    page_foot(screen, &trend.shaped, &view, "other path");
+    page_hidden(screen, &trend.shaped, &view, "other path");
+    page_notes(screen, &trend.shaped, &view);
     if (trend.rows.count && trend.rows.items[0].verdict == VERDICT_GROWING)
         page_say(screen, INK_FAINT,
                  "note: a cache that is still warming grows too; watch whether it levels off");

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-enum grouping { BY_STACK, BY_FUNCTION, BY_FILE, BY_MODULE };
+enum grouping { BY_STACK, BY_FUNCTION, BY_FILE, BY_MODULE, BY_THREAD };
 enum layout { LAYOUT_RANKED, LAYOUT_TREE, LAYOUT_TOP_DOWN };
 
 /* Zeroed, it hides nothing and changes nothing. */
@@ -16,6 +16,7 @@ struct view {
     bool folds;            /* drop wrappers and standard libraries, and shorten names */
     bool merges_addresses; /* frames that read the same are the same */
     bool merges_caller_lines;
+    bool has_histograms;
     uint32_t depth, top; /* 0 is no limit */
     int64_t threshold;
     double threshold_percent;

@@ -210,15 +210,41 @@ static void read_timeline(struct reader *reader) {
     }
 }
 
+static void read_histograms(struct reader *reader) {
+    struct cursor *in = &reader->in;
+    int64_t budgets[2] = {FIGURE_LIMIT, FIGURE_LIMIT};
+    VEC_EACH (stack, reader->snapshot->stacks) {
+        struct histogram *histogram = &stack->histogram;
+        size_t count = cursor_below(in, HISTOGRAM_CLASSES + 1);
+        histogram->counts = ARENA_NEW(&reader->snapshot->arena, int64_t, count);
+        for (size_t i = 0; i < count && !in->failed; i++) {
+            uint64_t class = cursor_below(in, HISTOGRAM_CLASSES);
+            if (histogram->classes >> class)
+                cursor_fail(in);
+            histogram->classes |= 1ULL << class;
+            histogram->counts[i] = take_part_of(reader, &budgets[class >= SIZE_CLASSES]);
+        }
+    }
+}
+
+static void read_heaps(struct reader *reader) {
+    while (has_more(reader)) {
+        uint64_t stack = cursor_below(&reader->in, reader->snapshot->stacks.count);
+        const char *name = take_text(reader);
+        if (!reader->in.failed)
+            reader->snapshot->stacks.items[stack].heap = name;
+    }
+}
+
 /* In the order that a file has them. */
 static const struct part {
     const char *tag;
     void (*read)(struct reader *);
     bool required;
 } parts[] = {
-    {"HEAD", read_head, true},    {"FRAM", read_frames, true},   {"STAK", read_stacks, true},
-    {"FIGS", read_figures, true}, {"AGES", read_cohorts, false}, {"TIME", read_timeline, false},
-    {"END ", NULL, true},
+    {"HEAD", read_head, true},        {"FRAM", read_frames, true},   {"STAK", read_stacks, true},
+    {"FIGS", read_figures, true},     {"AGES", read_cohorts, false}, {"TIME", read_timeline, false},
+    {"HIST", read_histograms, false}, {"HEAP", read_heaps, false},   {"END ", NULL, true},
 };
 
 static bool read_chunk(struct reader *reader, const uint8_t *chunk, const struct chunk_head *head,

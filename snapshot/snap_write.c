@@ -154,6 +154,33 @@ static void write_timeline(struct writer *writer) {
     finish_part(writer, "TIME");
 }
 
+static void write_histograms(struct writer *writer) {
+    uint64_t any = 0;
+    VEC_EACH (stack, writer->snapshot->stacks) {
+        uint64_t classes = stack->histogram.classes;
+        any |= classes;
+        buffer_add_varint(&writer->part, (uint64_t)__builtin_popcountll(classes));
+        for (const int64_t *count = stack->histogram.counts; classes; classes &= classes - 1) {
+            buffer_add_varint(&writer->part, (uint64_t)__builtin_ctzll(classes));
+            buffer_add_varint(&writer->part, (uint64_t)*count++);
+        }
+    }
+    if (any)
+        finish_part(writer, "HIST");
+    writer->part.count = 0;
+}
+
+static void write_heaps(struct writer *writer) {
+    VEC_EACH (stack, writer->snapshot->stacks) {
+        if (stack->heap) {
+            buffer_add_varint(&writer->part, (uint64_t)(stack - writer->snapshot->stacks.items));
+            add_text(&writer->part, stack->heap);
+        }
+    }
+    if (writer->part.count)
+        finish_part(writer, "HEAP");
+}
+
 void snap_encode(const struct snapshot *snapshot, struct buffer *out) {
     struct writer writer = {.snapshot = snapshot, .out = out};
     chunks_begin(out, &snap_format);
@@ -165,6 +192,8 @@ void snap_encode(const struct snapshot *snapshot, struct buffer *out) {
         write_cohorts(&writer);
     if (snapshot->timeline.count)
         write_timeline(&writer);
+    write_histograms(&writer);
+    write_heaps(&writer);
     VEC_EACH (part, snapshot->unknown_parts)
         chunks_add(out, part->tag, part->data, part->size, 1);
     finish_part(&writer, "END ");

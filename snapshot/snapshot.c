@@ -14,6 +14,14 @@ const struct figure_info figure_table[FIGURE_COUNT] = {
     [FREED_BYTES] = {"freed_bytes", "freed", true, FREED_BLOCKS},
     [FREED_BLOCKS] = {"freed_blocks", "freed", false, FREED_BYTES},
     [TEMPORARY_BLOCKS] = {"temporary_blocks", "temporary", false, TEMPORARY_BLOCKS},
+    [MAPPED_BYTES] = {"mapped_bytes", "direct mappings", true, MAPPED_BYTES},
+    [PINNED_BYTES] = {"pinned_bytes", "pinned slack", true, PINNED_BYTES},
+    [UNREACHABLE_BYTES] = {"unreachable_bytes", "unreachable", true, UNREACHABLE_BLOCKS},
+    [UNREACHABLE_BLOCKS] = {"unreachable_blocks", "unreachable", false, UNREACHABLE_BYTES},
+    [INDIRECT_BYTES] = {"indirectly_lost_bytes", "indirectly lost", true, INDIRECT_BLOCKS},
+    [INDIRECT_BLOCKS] = {"indirectly_lost_blocks", "indirectly lost", false, INDIRECT_BYTES},
+    [NAMED_BYTES] = {"named_heap_bytes", "named heaps", true, NAMED_BLOCKS},
+    [NAMED_BLOCKS] = {"named_heap_blocks", "named heaps", false, NAMED_BYTES},
 };
 
 const char *const fact_names[FACT_COUNT] = {
@@ -32,7 +40,14 @@ const char *const fact_names[FACT_COUNT] = {
     [FACT_RSS_BYTES] = "rss_bytes",
     [FACT_VIRTUAL_BYTES] = "virtual_bytes",
     [FACT_HEAP_EXTRA_BYTES] = "heap_extra_bytes",
+    [FACT_SCAN_PAUSE_US] = "scan_pause_us",
+    [FACT_HEAP_RESIDENT_BYTES] = "heap_resident_bytes",
+    [FACT_SLACK_BYTES] = "allocator_slack_bytes",
+    [FACT_MAPPED_RESIDENT_BYTES] = "mapped_resident_bytes",
+    [FACT_FILE_BYTES] = "file_bytes",
     [FACT_STACK_BYTES] = "stack_bytes",
+    [FACT_TRACER_BYTES] = "tracer_bytes",
+    [FACT_OTHER_BYTES] = "other_bytes",
 };
 
 const char *const text_field_names[TEXT_COUNT] = {"command", "name", "label", "trigger", "ending"};
@@ -67,6 +82,7 @@ struct snapshot *snapshot_like(const struct snapshot *from) {
     copy->is_difference = from->is_difference;
     copy->before_name = snapshot_intern(copy, from->before_name);
     copy->matched_by = from->matched_by;
+    copy->live_title = snapshot_intern(copy, from->live_title);
     memcpy(copy->totals, from->totals, sizeof copy->totals);
     memcpy(copy->facts, from->facts, sizeof copy->facts);
     for (int i = 0; i < TEXT_COUNT; i++)

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/arena.h"
 #include "base/names.h"
+#include "snapshot/histogram.h"
 
 enum figure {
     LIVE_BYTES,
@@ -13,8 +14,19 @@ enum figure {
     FREED_BYTES,
     FREED_BLOCKS,
     TEMPORARY_BLOCKS,
+    MAPPED_BYTES,
+    PINNED_BYTES, /* allocator slack that its live blocks keep resident */
+    UNREACHABLE_BYTES,
+    UNREACHABLE_BLOCKS,
+    INDIRECT_BYTES, /* the part of those that other unreachable blocks point to */
+    INDIRECT_BLOCKS,
+    NAMED_BYTES, /* live in the stack's named heap */
+    NAMED_BLOCKS,
     FIGURE_COUNT,
 };
+#define LIVE_FIGURES (1U << LIVE_BYTES | 1U << LIVE_BLOCKS)
+#define LEAK_FIGURES (0xfU << UNREACHABLE_BYTES)
+#define NAMED_FIGURES (1U << NAMED_BYTES | 1U << NAMED_BLOCKS)
 #define HEAP_FIGURES ((1U << (TEMPORARY_BLOCKS + 1)) - 1)
 
 struct figure_info {
@@ -39,10 +51,17 @@ enum fact {
     FACT_UNWIND_DISAGREEMENTS,
     FACT_EXIT_STATUS,
     FACT_EXIT_SIGNAL,
+    FACT_SCAN_PAUSE_US,
     FACT_RSS_BYTES, /* from here on, facts about memory */
     FACT_VIRTUAL_BYTES,
     FACT_HEAP_EXTRA_BYTES,
+    FACT_HEAP_RESIDENT_BYTES, /* from here on, the parts of RSS */
+    FACT_SLACK_BYTES,
+    FACT_MAPPED_RESIDENT_BYTES,
+    FACT_FILE_BYTES,
     FACT_STACK_BYTES,
+    FACT_TRACER_BYTES,
+    FACT_OTHER_BYTES,
     FACT_COUNT,
 };
 extern const char *const fact_names[FACT_COUNT];
@@ -64,9 +83,10 @@ enum frame_flag {
     FRAME_CUT = 4,     /* a mark: the stack went on beyond the depth limit */
     FRAME_BROKEN = 8,  /* a mark: no unwind table led further */
     FRAME_HIDDEN = 16, /* a mark: stands for callers under another tool's threshold */
-    FRAME_MARKS = FRAME_CUT | FRAME_BROKEN | FRAME_HIDDEN,
-    FRAME_STORED_FLAGS = 31,
-    FRAME_MAIN = 32, /* derived from the name */
+    FRAME_LABEL = 32,  /* a mark: names a group of blocks, such as a thread's */
+    FRAME_MARKS = FRAME_CUT | FRAME_BROKEN | FRAME_HIDDEN | FRAME_LABEL,
+    FRAME_STORED_FLAGS = 63,
+    FRAME_MAIN = 64, /* derived from the name */
 };
 
 /* Strings are NULL when unknown. Within a snapshot, equal strings are the same pointer. */
@@ -95,6 +115,8 @@ struct stack {
     uint32_t depth;
     uint32_t cohort_count;
     struct cohort *cohorts;
+    const char *heap; /* a named heap; NULL for malloc's */
+    struct histogram histogram;
     int64_t figures[FIGURE_COUNT];
     double variance;    /* of its live bytes, if they are an estimate */
     int64_t *before;    /* in a difference, the figures that it starts from; else NULL */
@@ -122,6 +144,8 @@ struct unknown_part {
     size_t size;
 };
 
+#define NO_SCAN_HINT "there was no scan for leaks: "
+
 enum { STACK_DEPTH_LIMIT = 1 << 16, SNAPSHOT_FRAME_LIMIT = 1 << 29 };
 #define FIGURE_LIMIT (INT64_C(1) << 61) /* so that sums and differences cannot overflow */
 
@@ -130,6 +154,7 @@ struct snapshot {
     uint32_t has_figures, has_facts; /* bit sets */
     bool has_tree, has_cohorts, is_difference;
     const char *before_name, *matched_by; /* of a difference */
+    const char *live_title;               /* what the live figures are, if not the whole heap */
     int64_t totals[FIGURE_COUNT];
     int64_t facts[FACT_COUNT];
     const char *texts[TEXT_COUNT];

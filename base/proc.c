@@ -1,0 +1,74 @@
+#include "base/proc.h"
+
+#include "base/files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *status_field(int pid, const char *key, struct buffer *status) {
+    char path[32], label[32];
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    snprintf(label, sizeof label, "\n%s:\t", key);
+    file_read(AT_FDCWD, path, status);
+    const char *at = strstr(buffer_text(status), label);
+    return at ? at + strlen(label) : NULL;
+}
+
+int64_t proc_status_number(int pid, const char *key, int base) {
+    struct buffer status = {0};
+    const char *value = status_field(pid, key, &status);
+    int64_t number = value ? (int64_t)strtoull(value, NULL, base) : -1;
+    VEC_FREE(status);
+    return number;
+}
+
+char proc_state(int pid) {
+    struct buffer status = {0};
+    const char *value = status_field(pid, "State", &status);
+    char state = *(value ? value : "");
+    VEC_FREE(status);
+    return state;
+}
+
+static int by_number(const void *left, const void *right) {
+    return ORDER(*(const int *)left, *(const int *)right);
+}
+
+struct tid_list proc_threads(int pid) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    struct tid_list tids = {0};
+    DIR *tasks = opendir(path);
+    for (struct dirent *task; tasks && (task = readdir(tasks));)
+        if (*task->d_name != '.')
+            VEC_PUSH(tids, (int)strtol(task->d_name, NULL, 10));
+    if (tasks)
+        closedir(tasks);
+    VEC_SORT(tids, by_number);
+    return tids;
+}
+
+bool proc_explain_ptrace_refusal(int tid, struct error *err) {
+    int64_t tracer = proc_status_number(tid, "TracerPid", 10),
+            owner = proc_status_number(tid, "Uid", 10);
+    struct buffer text = {0};
+    file_read(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", &text);
+    long scope = strtol(buffer_text(&text), NULL, 10);
+    VEC_FREE(text);
+    if (tracer > 0)
+        return error_set(err, "a debugger (pid %lld) holds it; detach that first",
+                         (long long)tracer);
+    if (geteuid() && owner != geteuid())
+        return error_set(err,
+                         "permission denied: it belongs to uid %lld; run as that user or as root",
+                         (long long)owner);
+    if (scope > 2 || (scope && geteuid()))
+        return error_set(err, "permission denied: kernel.yama.ptrace_scope is %ld; %s", scope,
+                         scope > 2 ? "only a reboot can lower that"
+                                   : "run as root, or lower it with sysctl");
+    return error_set(err, "permission denied: it has changed its ids or made itself undumpable, or "
+                          "a sandbox forbids ptrace; run as root with CAP_SYS_PTRACE");
+}

@@ -1,0 +1,20 @@
+/* proc.h: small facts from /proc about any process or thread. */
+#pragma once
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* The number after "KEY:" in /proc/PID/status, in that base; -1 if there is none. */
+int64_t proc_status_number(int pid, const char *key, int base);
+/* The letter that ps shows, such as R, T or Z; 0 if it is gone. */
+char proc_state(int pid);
+
+struct tid_list {
+    int *items;
+    size_t count, capacity;
+};
+/* In rising order. */
+struct tid_list proc_threads(int pid);
+/* Says why ptrace refused that thread, and what would cure it. Gives false. */
+bool proc_explain_ptrace_refusal(int tid, struct error *err);

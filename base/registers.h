@@ -1,0 +1,19 @@
+/* registers.h: the registers of a thread that the caller has stopped with ptrace. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { REGISTER_WORD_LIMIT = 512 };
+
+struct registers {
+    uint64_t live_stack; /* the lowest address of the stack that may be in use */
+    uint64_t thread_pointer;
+    size_t count;
+    uint64_t words[REGISTER_WORD_LIMIT]; /* every register that may hold a live value */
+};
+
+/* False unless the thread has stopped. */
+bool registers_read(int tid, struct registers *registers);
+/* A stop makes epoll_wait and a few other calls fail with EINTR. This makes them go on instead. */
+void registers_resume_wait(int tid);

@@ -1,0 +1,101 @@
+"""The reachability scan."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import PYTHON, functions, needs_root, sh, under, until
+from servers import Redis
+
+
+def lost(report, function, kind="unreachable"):
+    return under(report, function, f"{kind}_bytes"), under(report, function, f"{kind}_blocks")
+
+
+def memcheck(*command, **options):
+    """Bytes and blocks, by memcheck's kind of loss."""
+    errors = sh("valgrind", "--run-libc-freeres=no", "--run-cxx-freeres=no", *command, input="\n", **options).stderr
+    return {kind: (int(size.replace(",", "")), int(count.replace(",", "")))
+            for kind, size, count in re.findall(r"(\w+) lost: ([\d,]+) bytes in ([\d,]+) blocks", errors)}
+
+
+@pytest.mark.parametrize("flags", [(), ("-ljemalloc",), ("-ltcmalloc_minimal",), ("-lmimalloc",)], ids=str)
+def test_only_what_nothing_points_to_is_lost(tracer, flags):
+    process = tracer.start(tracer.compile("leaks.c", *flags), "kinds").ready()
+    report = tracer.json("leaks", process.pid)
+    assert lost(report, "lost") == (1192, 5) and lost(report, "lost_too", "indirectly_lost") == (300200, 2)
+    assert lost(report, "lost", "directly_lost") == (1152, 4)
+    assert {functions(stack)[0] for stack in report["stacks"]} == {"lost", "lost_too"}
+    assert tracer.json("leaks", tracer.directory(process), 1)["totals"] == report["totals"]
+    process.go().finish()
+
+
+def test_gates_and_suppressions(tracer):
+    program = tracer.compile("leaks.c")
+    (tracer.folder / "known").write_text("leak:lose_some\nleak:lose_and_end\n")
+    process = tracer.start(program, "kinds").ready()
+    text = tracer.mtracer("leaks", process.pid, "--fail-over", "1K", status=1).stdout
+    assert text.startswith("unreachable 301.4 kB (7 blocks)") and "indirectly lost 300.2 kB (3 blocks)" in text
+    assert "suppressed" in tracer.mtracer("leaks", process.pid, "--fail-over", 0, "--suppressions", "known").stdout
+    run = ("run", "--leaks", "--fail-over", 0)
+    assert "unreachable 301.4 kB (7 blocks)" in tracer.mtracer(*run, program, "kinds", input="\n", status=1).stderr
+    tracer.mtracer(*run, "--suppressions", "known", program, "kinds", input="\n")
+    assert "no scan" in tracer.mtracer(*run, PYTHON, "-c", "import os; os._exit(0)", status=125).stderr
+
+
+def test_a_warming_service_agrees_with_memcheck(tracer):
+    program = tracer.compile("warming.cc")
+    process = tracer.start(program, leaks=1).ready()
+    expected = memcheck(program)
+    for report in (tracer.json("leaks", process.pid), tracer.json("leaks", tracer.directory(process.go().finish()), "exit")):
+        totals = report["totals"]
+        assert (totals["directly_lost_bytes"], totals["directly_lost_blocks"]) == expected["definitely"] == (400 * 32, 400)
+        assert (totals["indirectly_lost_bytes"], totals["indirectly_lost_blocks"]) == expected["indirectly"]
+        assert all("open_session" in str(stack["frames"]) for stack in report["stacks"])
+
+
+def test_blocks_in_mid_realloc_are_never_reported(tracer):
+    process = tracer.case("leaks", "moving").ready()
+    assert [tracer.json("leaks", process.pid)["totals"]["unreachable_blocks"] for _ in range(40)] == [0] * 40
+    process.go().finish()
+
+
+@pytest.mark.plain
+def test_redis_and_python_lose_no_more_than_memcheck_says(tracer):
+    redis = Redis(tracer)
+    redis.load(20000)
+    report = tracer.json("leaks", redis.process.pid)
+    assert report["totals"]["live_blocks"] > 40000 and report["totals"]["unreachable_blocks"] == 0
+    redis.stop()
+    script = "import json, os, sys; kept = [json.dumps([n]) for n in range(2000)]; print('ready', flush=True); input(); os._exit(0)"
+    python = tracer.start(PYTHON, "-c", script, PYTHONMALLOC="malloc").ready()
+    expected = memcheck(PYTHON, "-c", script, env=os.environ | {"PYTHONMALLOC": "malloc"})
+    assert tracer.json("leaks", python.pid)["totals"]["unreachable_bytes"] <= expected["definitely"][0] + expected["indirectly"][0]
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("victim", ["collector", "mtracer"])
+def test_the_program_goes_on_if_the_scan_is_killed(tracer, victim):
+    process = tracer.case("leaks", "large").ready()
+    collector = tracer.listed(process)["collector_pid"]
+    with subprocess.Popen([tracer.build / "mtracer", "leaks", str(process.pid)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as scan:
+        until(lambda: "tracing stop" in Path(f"/proc/{process.pid}/status").read_text())
+        os.kill(collector if victim == "collector" else scan.pid, signal.SIGKILL)
+    process.go().ready().go().finish()
+
+
+def test_a_scan_that_would_be_unsound_says_why(tracer):
+    process = tracer.case("leaks", "kinds", sample="4K").ready()
+    assert "without MTRACE_SAMPLE" in tracer.mtracer("leaks", process.pid, status=2).stderr
+    tracer.snap(process)
+    assert "holds no scan" in tracer.mtracer("leaks", tracer.directory(process), status=2).stderr
+
+
+@needs_root
+def test_an_ordinary_user_scans_their_own_program(public_tracer):
+    tracer = public_tracer
+    process = tracer.start(tracer.compile("leaks.c"), "kinds", preexec_fn=lambda: os.setuid(65534)).ready()
+    assert "(7 blocks)" in tracer.mtracer("leaks", process.pid, user=65534).stdout

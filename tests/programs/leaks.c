@@ -1,0 +1,107 @@
+/* Blocks that can be reached in unusual ways, and blocks that cannot. */
+#include "cases.h"
+
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+
+ALLOCATOR(reachable)
+ALLOCATOR(lost)
+ALLOCATOR(lost_too)
+
+void *global;
+static __thread void *volatile local;
+
+static void *zeroed(void *block) {
+    return memset(block, 0, malloc_usable_size(block));
+}
+
+/* Dead frames would otherwise keep pointers that a conservative scan must honour. */
+OWN_FRAME static void wipe_stack(void) {
+    char space[32768];
+    explicit_bzero(space, sizeof space);
+}
+
+static void *hold_on_stack(void *barrier) {
+    void *volatile mine = zeroed(reachable(64));
+    local = zeroed(reachable(64));
+    pthread_barrier_wait(barrier);
+    struct epoll_event event;
+    epoll_wait(epoll_create1(0), &event, 1, -1);
+    CHECK(!"the wait was cut short");
+    return mine;
+}
+
+static void *lose_and_end(void *unused) {
+    void *volatile mine = zeroed(lost(1000));
+    return mine ? unused : NULL;
+}
+
+OWN_FRAME static void keep_some(void) {
+    void **table = zeroed(reachable(1 << 20));
+    global = (char *)table + 4000;
+    table[100000] = zeroed(reachable(24));
+    table[3] = reachable(0);
+    local = zeroed(reachable(64));
+    void **mapped = mmap(NULL, 1 << 24, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mapped[1 << 20] = zeroed(reachable(64));
+    mprotect(mapped, 1 << 24, PROT_NONE);
+    void **unseen = (void **)syscall(SYS_mmap, NULL, 4096, PROT_READ | PROT_WRITE,
+                                     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    *unseen = zeroed(reachable(64));
+}
+
+OWN_FRAME static void lose_some(void) {
+    void **head = zeroed(lost(24));
+    head[0] = zeroed(lost_too(200));
+    *(void **)head[0] = zeroed(lost_too(300000));
+    void **cycle = zeroed(lost(40));
+    *cycle = zeroed(lost(40));
+    *(void **)*cycle = cycle;
+    void **freed = zeroed(during(2000));
+    freed[100] = zeroed(lost(88)); /* only free space points to it */
+    free(keep(freed));
+}
+
+CASE(kinds) {
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, 2);
+    start_thread(hold_on_stack, &barrier);
+    pthread_barrier_wait(&barrier);
+    pthread_join(start_thread(lose_and_end, NULL), NULL);
+    keep_some();
+    lose_some();
+    wipe_stack();
+    await_test();
+}
+
+/* Each keeps its blocks only in an array that it moves all the time. */
+static void *move_array(void *seed_value) {
+    enum { COUNT = 16 };
+    uint64_t seed = (uintptr_t)seed_value;
+    void **array = reachable(COUNT * sizeof *array);
+    for (int i = 0; i < COUNT; i++)
+        array[i] = reachable(32);
+    while (array) {
+        array = realloc(array, COUNT * sizeof *array + next_random(&seed) % 200000);
+        uint32_t at = next_random(&seed) % COUNT;
+        free(array[at]);
+        array[at] = reachable(32 + next_random(&seed) % 2000);
+    }
+    return NULL;
+}
+
+CASE(moving) {
+    for (uintptr_t i = 0; i < 4; i++)
+        start_thread(move_array, (void *)i);
+    await_test();
+}
+
+CASE(large) {
+    for (int i = 0; i < 2000000; i++) {
+        void **block = reachable(100);
+        *block = global;
+        global = block;
+    }
+    await_test();
+    await_test();
+}
