@@ -73,7 +73,7 @@ add_folder(snapshot base ${zstd} ${z} ${bz2} ${lzma})
 add_folder(symbols snapshot ${dw} ${elf} ${iberty})
 add_folder(report snapshot ${iberty})
 add_folder(collector protocol symbols Threads::Threads)
-add_folder(cli report protocol symbols)
+add_folder(cli report protocol symbols ${ncursesw} $<$<BOOL:${tinfo}>:${tinfo}>)
 
 add_executable(mtrace-collector collector/main.c)
 target_link_libraries(mtrace-collector collector)

@@ -15,6 +15,8 @@ SUITES: dict[str, Callable[[int, bool], None]] = {
     "readers": readers.run_readers,
     "scale": scale.run_scale,
     "light": overhead.run_light,
+    "events": overhead.run_events,
+    "leaks": scale.run_leaks,
     "soak": families.run_soak,
 }
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from statistics import geometric_mean
 
-from measure import MB, OUTPUT, WORKLOADS, Job, compiled, interleave, measure, median, ratio, target, traced, under_heaptrack
+from measure import MB, OUTPUT, WORKLOADS, Job, compiled, interleave, measure, median, mtracer_json, ratio, target, traced, under_heaptrack
 
 
 def load_redis(_server: "subprocess.Popen[str]") -> None:
@@ -85,10 +85,25 @@ def run_programs(rounds: int, peers: bool) -> None:
 
 
 def run_light(rounds: int, _peers: bool) -> None:
-    tools: dict[str, Callable[[Job], Job]] = {"sampled": lambda job: traced(job, sample="512K")}
+    tools: dict[str, Callable[[Job], Job]] = {"sampled": lambda job: traced(job, sample="512K"), "paused": lambda job: traced(job, paused="1")}
     ratios = compare(PROGRAMS, tools, rounds)
     for tool in tools:
         target(f"wall time when {tool}, geomean", mean_of(ratios, PROGRAMS, tool), 1.03, "x")
+
+
+def run_events(_rounds: int, _peers: bool) -> None:
+    worst = 0.0
+    for name, job in PROGRAMS.items():
+        slowdown = measure(job).wall
+        slowdown = measure(traced(job, events="1")).wall / slowdown
+        log = max(OUTPUT.glob("mtrace.*/events.mtlog"), key=lambda path: path.stat().st_size)
+        totals = mtracer_json("print", log.parent, "--top", 1)["totals"]
+        if mtracer_json("print", log, "--at", "exit", "--top", 1)["totals"] != totals:
+            raise SystemExit(f"the replay of {log} differs from its exit snapshot")
+        events = totals["allocated_blocks"] + totals["freed_blocks"]
+        worst = max(worst, log.stat().st_size / events)
+        print(f"{name:9}{events:12,} events {log.stat().st_size / events:6.2f} B each {slowdown:6.2f}x wall, one run", flush=True)
+    target("bytes for each logged event, worst program", worst, 4, " B")
 
 
 def churn(threads: int, depth: int, pairs: int) -> Job:

@@ -100,3 +100,10 @@ def run_scale(rounds: int, _peers: bool) -> None:
     inside_the_program()
     many_stacks()
     many_events()
+
+
+def run_leaks(rounds: int, _peers: bool) -> None:
+    runs = with_holder([10_000_000, 3, 68], lambda process: [
+        while_running(process, "w", lambda: mtracer("leaks", process.pid, "--fail-over", 0)) for _ in range(rounds)])
+    target("a scan of 1 GB in 10 million blocks", statistics.median(run[0] for run in runs), 5, " s")
+    print(f"the program's pause in it: {statistics.median(run[1] for run in runs):.0f} ms")

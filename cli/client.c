@@ -46,10 +46,9 @@ bool client_find(const char *pid_text, struct traced *traced, struct error *err)
         return false;
     struct traced_list list = client_list();
     struct control_reply reply;
-    error_format(
-        err,
-        "process %d is not traced: start it under `mtracer run`, or with LD_PRELOAD=libmtrace.so",
-        traced->pid);
+    error_format(err,
+                 "process %d is not traced: use `mtracer attach`, or start it under `mtracer run`",
+                 traced->pid);
     for (size_t i = list.count; i-- && !traced->collector_pid;)
         if (list.items[i].pid == traced->pid &&
             client_ask(list.items[i], (struct control_request){.op = CONTROL_STATUS}, &reply, err))
@@ -92,13 +91,14 @@ int client_send(struct traced traced, struct control_request request, struct err
     return fd;
 }
 
-bool client_receive(struct traced traced, int fd, struct control_reply *reply, struct error *err) {
+bool client_receive(struct traced traced, int fd, struct control_reply *reply, int *passed_fd,
+                    struct error *err) {
     bool stopped = false;
     while (!stopped && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 1000) <= 0)
         stopped = proc_state(traced.collector_pid) == 'T';
-    ssize_t got = recv(fd, reply, sizeof *reply, MSG_DONTWAIT);
+    ssize_t got = control_receive_reply(fd, reply, passed_fd);
     if (got < 0 && errno == ECONNRESET) /* a refusal leaves our request unread */
-        got = recv(fd, reply, sizeof *reply, MSG_DONTWAIT);
+        got = control_receive_reply(fd, reply, passed_fd);
     close(fd);
     if (got != sizeof *reply || reply->version != CONTROL_VERSION)
         return error_set(err, "the collector of process %d (pid %d) %s", traced.pid,
@@ -113,7 +113,7 @@ bool client_receive(struct traced traced, int fd, struct control_reply *reply, s
 bool client_ask(struct traced traced, struct control_request request, struct control_reply *reply,
                 struct error *err) {
     int fd = client_send(traced, request, err);
-    return fd >= 0 && client_receive(traced, fd, reply, err);
+    return fd >= 0 && client_receive(traced, fd, reply, NULL, err);
 }
 
 bool proc_waits_for_signal(int tid, int signal) {

@@ -23,6 +23,7 @@ enum option {
     OPTION_FULL,
     OPTION_NEW,
     OPTION_OLDER_THAN,
+    OPTION_AT,
     OPTION_HEAP,
     OPTION_HISTOGRAMS,
     OPTION_FAIL_OVER,
@@ -32,6 +33,17 @@ enum option {
     OPTION_SYSROOT,
     OPTION_FORMAT,
     OPTION_OUTPUT,
+    OPTION_FORCE,
+    OPTION_INTERVAL,
+    OPTION_UPDATES,
+    OPTION_FROM,
+    OPTION_TO,
+    OPTION_MIN_SIZE,
+    OPTION_MAX_SIZE,
+    OPTION_THREAD,
+    OPTION_FUNCTION,
+    OPTION_UNFREED,
+    OPTION_FOLLOW,
     OPTION_COUNT,
 };
 #define ACCEPTS(name) (1ULL << OPTION_##name)
@@ -91,9 +103,18 @@ struct screen screen_for(FILE *out);
 /* Prints "mtracer: " and the message, made safe, on stderr. */
 __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
 
+/* Prints a line, made safe, on stdout. */
+__attribute__((format(printf, 1, 2))) void say(const char *format, ...);
+
 int run_main(struct arguments *arguments, struct error *err);
 int ps_main(struct arguments *arguments, struct error *err);
 int snap_main(struct arguments *arguments, struct error *err);
+int pause_main(struct arguments *arguments, struct error *err);
+int resume_main(struct arguments *arguments, struct error *err);
+int attach_main(struct arguments *arguments, struct error *err);
+int detach_main(struct arguments *arguments, struct error *err);
+int top_main(struct arguments *arguments, struct error *err);
+int events_main(struct arguments *arguments, struct error *err);
 int leaks_main(struct arguments *arguments, struct error *err);
 int list_main(struct arguments *arguments, struct error *err);
 int print_main(struct arguments *arguments, struct error *err);

@@ -1,4 +1,4 @@
-/* The commands that put one question to collectors: ps and snap. */
+/* The commands that put one question to collectors: ps, snap, pause and resume. */
 #include "cli/client.h"
 #include "cli/command.h"
 #include "report/json.h"
@@ -30,6 +30,8 @@ static bool signal_is_kept_from_us(int pid, int signal) {
 }
 
 static const char *advice_for(const struct control_reply *status) {
+    if (status->is_paused)
+        return "paused: use `mtracer resume`";
     if (status->signal <= 0 || status->signal > 64)
         return "has no snapshot signal: use `mtracer snap`";
     return signal_is_kept_from_us(status->pid, status->signal)
@@ -44,6 +46,7 @@ static void add_json(struct buffer *out, const struct control_reply *status, boo
     json_add_text(out, "command", status->command);
     json_add_text(out, "directory", status->text);
     json_add_number(out, "live_bytes", status->live_bytes);
+    buffer_printf(out, ", \"paused\": %s", status->is_paused ? "true" : "false");
     json_add_text(out, "note", advice_for(status));
     buffer_add_text(out, "}");
 }
@@ -125,7 +128,7 @@ int snap_main(struct arguments *arguments, struct error *err) {
         for (size_t i = 0; i < count; i++) {
             struct traced target = targets.items[first + i];
             struct control_reply reply;
-            if (fds[i] >= 0 && client_receive(target, fds[i], &reply, err)) {
+            if (fds[i] >= 0 && client_receive(target, fds[i], &reply, NULL, err)) {
                 puts(reply.text);
             } else if (!(first + i) || ask_status(target, &reply)) { /* descendants may just end */
                 complain("%s", err->text);
@@ -135,4 +138,30 @@ int snap_main(struct arguments *arguments, struct error *err) {
     }
     VEC_FREE(targets);
     return status;
+}
+
+static int set_pause(const struct arguments *arguments, bool pauses, struct error *err) {
+    struct traced_list targets = {0};
+    bool ok = choose_targets(arguments, &targets, err);
+    VEC_EACH (target, targets) {
+        struct control_reply reply;
+        if (client_ask(*target,
+                       (struct control_request){.op = pauses ? CONTROL_PAUSE : CONTROL_RESUME},
+                       &reply, err))
+            printf("process %d %s %s\n", target->pid,
+                   reply.is_paused == pauses ? "was already" : "is now",
+                   pauses ? "paused" : "recording");
+        else if (target == targets.items || ask_status(*target, &reply))
+            ok = false;
+    }
+    VEC_FREE(targets);
+    return ok ? STATUS_DONE : -1;
+}
+
+int pause_main(struct arguments *arguments, struct error *err) {
+    return set_pause(arguments, true, err);
+}
+
+int resume_main(struct arguments *arguments, struct error *err) {
+    return set_pause(arguments, false, err);
 }

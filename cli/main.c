@@ -7,17 +7,29 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-void complain(const char *format, ...) {
-    char message[4096];
-    va_list args;
-    va_start(args, format);
+__attribute__((format(printf, 3, 0))) static void put_line(FILE *out, const char *prefix,
+                                                           const char *format, va_list args) {
+    char message[8192];
     vsnprintf(message, sizeof message, format, args);
-    va_end(args);
     struct buffer safe = {0};
     text_add_safe(&safe, message);
     fflush(stdout);
-    fprintf(stderr, "mtracer: %s\n", buffer_text(&safe));
+    fprintf(out, "%s%s\n", prefix, buffer_text(&safe));
     VEC_FREE(safe);
+}
+
+void complain(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    put_line(stderr, "mtracer: ", format, args);
+    va_end(args);
+}
+
+void say(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    put_line(stdout, "", format, args);
+    va_end(args);
 }
 
 struct screen screen_for(FILE *out) {

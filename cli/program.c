@@ -93,3 +93,13 @@ bool program_honours_preload(const char *path, struct error *err) {
                  "trace a copy without them, or run as the user that it becomes");
     return true;
 }
+
+bool program_apply_settings(const struct arguments *arguments, struct settings *settings,
+                            struct error *err) {
+    VEC_EACH (setting, arguments->settings)
+        putenv(must_strdup(*setting));
+    unsetenv(FAMILY_VARIABLE);
+    const char *value;
+    const struct setting *bad = settings_load(settings, environ, &value);
+    return !bad || error_set(err, "%s=%s is not %s", bad->variable, value, bad->expected);
+}

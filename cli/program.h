@@ -2,6 +2,8 @@
 #pragma once
 #include "base/arena.h"
 #include "base/error.h"
+#include "cli/command.h"
+#include "protocol/settings.h"
 
 /* Beside mtracer, as in a build; or where an installation puts it. NULL if it is not there. */
 const char *program_find_shim(struct arena *home, struct error *err);
@@ -11,3 +13,6 @@ const char *program_find(struct arena *home, const char *name);
 bool program_can_load_shim(const char *path, struct error *err);
 /* The loader ignores LD_PRELOAD where a program gains rights. */
 bool program_honours_preload(const char *path, struct error *err);
+/* Puts the flags that are settings into our own environment, and checks all that are there. */
+bool program_apply_settings(const struct arguments *arguments, struct settings *settings,
+                            struct error *err);

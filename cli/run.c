@@ -29,16 +29,9 @@ static void pass_on(int signal, siginfo_t *info, void *context) {
 
 static bool prepare_environment(struct arguments *arguments, struct settings *settings,
                                 struct error *err) {
-    VEC_EACH (setting, arguments->settings)
-        putenv(must_strdup(*setting));
-    unsetenv(FAMILY_VARIABLE);
-    const char *value, *shim = program_find_shim(&arguments->arena, err),
-                       *others = getenv("LD_PRELOAD");
-    const struct setting *bad = settings_load(settings, environ, &value);
-    if (!shim)
+    const char *shim = program_find_shim(&arguments->arena, err), *others = getenv("LD_PRELOAD");
+    if (!shim || !program_apply_settings(arguments, settings, err))
         return false;
-    if (bad)
-        return error_set(err, "%s=%s is not %s", bad->variable, value, bad->expected);
     if (strpbrk(shim, " :")) { /* LD_PRELOAD would split the path there */
         const char *path = getenv("LD_LIBRARY_PATH"), *name = text_basename(shim);
         if (strchr(shim, ':'))

@@ -3,6 +3,7 @@
 #include "cli/operands.h"
 #include "cli/view_options.h"
 #include "report/compare.h"
+#include "report/replay.h"
 #include "report/reports.h"
 #include "report/select.h"
 
@@ -42,14 +43,25 @@ static bool group_by_thread(const struct view *view, struct snapshot **sides, si
     return true;
 }
 
+static struct snapshot *load_moment(const struct arguments *arguments, struct error *err) {
+    const struct text_list *operands = &arguments->operands;
+    const char *at = arguments_value(arguments, OPTION_AT);
+    int64_t time_ms = INT64_MAX;
+    if (!at)
+        return operands_load_one(operands->items[0],
+                                 operands->count > 1 ? operands->items[1] : NULL, err);
+    bool ok = operands->count == 1 || error_set(err, "give either a snapshot or --at, not both");
+    return ok && (text_same(at, "exit") || arguments_time(arguments, OPTION_AT, &time_ms, err))
+               ? replay_until(operands->items[0], time_ms, err)
+               : NULL;
+}
+
 static struct snapshot *load_for_print(const struct arguments *arguments, const struct view *view,
                                        struct error *err) {
-    const struct text_list *operands = &arguments->operands;
     int64_t age_ms = -1;
     if (!arguments_time(arguments, OPTION_OLDER_THAN, &age_ms, err))
         return NULL;
-    struct snapshot *snapshot =
-        operands_load_one(operands->items[0], operands->count > 1 ? operands->items[1] : NULL, err);
+    struct snapshot *snapshot = load_moment(arguments, err);
     if (snapshot && arguments_value(arguments, OPTION_HEAP))
         select_heap(snapshot, arguments_value(arguments, OPTION_HEAP));
     if (snapshot &&

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "collector/heap.h"
+#include "collector/named_heaps.h"
+#include "collector/pauses.h"
 #include "collector/process.h"
 #include "collector/timeline.h"
 
@@ -43,6 +45,7 @@ static void add_caveats(struct snapshot *snapshot) {
     if (process.flags & LAUNCH_LATE)
         snapshot_add_caveat(snapshot,
                             "tracing began after the process did: earlier blocks are unknown");
+    pauses_describe(snapshot);
     if (process.fork_was_inexact)
         snapshot_add_caveat(snapshot, "the process was slow to start after its fork: what other "
                                       "threads did during the fork may be missing");
@@ -81,25 +84,34 @@ static struct snapshot *start_snapshot(const char *name, int64_t time_ms) {
     return snapshot;
 }
 
-static void add_stacks(struct snapshot *snapshot, bool at_peak) {
-    VEC_RESERVE(snapshot->stacks, heap.stacks.count);
-    VEC_EACH (stack, heap.stacks) {
-        const struct tally *tally = at_peak ? heap_stack_at_peak(stack) : &stack->now;
-        snapshot->stacks.items[snapshot->stacks.count++] = (struct stack){
-            .variance = tally->live_blocks && tally->variance > 0 ? tally->variance : 0,
-            .figures = {
-                [LIVE_BYTES] = tally->live_bytes,
-                [LIVE_BLOCKS] = tally->live_blocks,
-                [ALLOCATED_BYTES] = tally->allocated_bytes,
-                [ALLOCATED_BLOCKS] = tally->allocated_blocks,
-                [FREED_BYTES] = tally->allocated_bytes - tally->live_bytes,
-                [FREED_BLOCKS] = tally->allocated_blocks - tally->live_blocks,
-                [TEMPORARY_BLOCKS] = tally->temporary_blocks,
-                [MAPPED_BYTES] = tally->apart_bytes,
-            }};
+static void add_stacks(struct snapshot *snapshot, size_t first) {
+    VEC_RESERVE(snapshot->stacks, heap.stacks.count - first);
+    prefer_huge_pages(snapshot->stacks.items, (heap.stacks.count - first) * sizeof(struct stack));
+    for (size_t i = first; i < heap.stacks.count; i++) {
+        const char *name = named_heaps_name(heap.stacks.items[i].named_heap);
+        snapshot->stacks.items[snapshot->stacks.count++] = (struct stack){.heap = name};
+        snapshot->has_figures |= name ? NAMED_FIGURES : 0;
+    }
+}
+
+static void add_figures(struct snapshot *snapshot, bool at_peak) {
+    for (size_t i = 0; i < heap.stacks.count; i++) {
+        const struct heap_stack *from = &heap.stacks.items[i];
+        const struct tally *tally = at_peak ? heap_stack_at_peak(from) : &from->now;
+        struct stack *stack = &snapshot->stacks.items[i];
+        int64_t *figures = stack->figures;
+        figures[LIVE_BYTES] = tally->live_bytes;
+        figures[LIVE_BLOCKS] = tally->live_blocks;
+        figures[ALLOCATED_BYTES] = tally->allocated_bytes;
+        figures[ALLOCATED_BLOCKS] = tally->allocated_blocks;
+        figures[FREED_BYTES] = tally->allocated_bytes - tally->live_bytes;
+        figures[FREED_BLOCKS] = tally->allocated_blocks - tally->live_blocks;
+        figures[TEMPORARY_BLOCKS] = tally->temporary_blocks;
+        figures[stack->heap ? NAMED_BYTES : MAPPED_BYTES] = tally->apart_bytes;
+        figures[NAMED_BLOCKS] = tally->apart_blocks;
+        stack->variance = tally->live_blocks && tally->variance > 0 ? tally->variance : 0;
         if (!at_peak)
-            snapshot->stacks.items[snapshot->stacks.count - 1].histogram =
-                heap_stack_histogram(&snapshot->arena, stack);
+            stack->histogram = heap_stack_histogram(&snapshot->arena, from);
     }
 }
 
@@ -168,6 +180,8 @@ static void add_ending(struct snapshot *snapshot) {
                             signal ? signal : "RT");
     } else if (process.ending == ENDING_EXEC) {
         text = "replaced by exec";
+    } else if (process.ending == ENDING_DETACH) {
+        text = "left running by detach";
     }
     snapshot->texts[TEXT_ENDING] = text;
 }
@@ -188,26 +202,61 @@ static void add_process_facts(struct snapshot *snapshot) {
     }
 }
 
+static struct capture start_capture(const char *name, size_t first_stack) {
+    struct snapshot *now = start_snapshot(name, heap.now_ms);
+    struct capture capture = {
+        .now = now, .paths = ARENA_NEW(&now->arena, uint32_t, heap.stacks.count - first_stack)};
+    for (size_t i = first_stack; i < heap.stacks.count; i++)
+        capture.paths[i - first_stack] = heap.stacks.items[i].path;
+    add_stacks(now, first_stack);
+    return capture;
+}
+
+static struct capture capture_present(const char *name) {
+    struct capture capture = start_capture(name, 0);
+    add_figures(capture.now, false);
+    add_process_facts(capture.now);
+    timeline_copy_to(capture.now);
+    return capture;
+}
+
+struct capture capture_peek(void) {
+    return capture_present("now");
+}
+
+struct capture capture_for_log(size_t first_stack, enum capture_for_log purpose) {
+    static uint64_t logged_caveats;
+    struct capture capture = start_capture("log", first_stack);
+    if (purpose == CAPTURE_BASELINE)
+        add_figures(capture.now, false);
+    else if (purpose == CAPTURE_END)
+        add_ending(capture.now);
+    uint64_t caveats = 0;
+    VEC_EACH (caveat, capture.now->caveats)
+        caveats = hash_mix(caveats, hash_text(*caveat));
+    if (purpose == CAPTURE_NEWS && !capture.now->stacks.count && caveats == logged_caveats) {
+        snapshot_free(capture.now);
+        capture.now = NULL;
+    }
+    logged_caveats = caveats;
+    return capture;
+}
+
 struct capture capture_take(const char *name, const char *trigger, const char *label,
                             bool is_kept) {
-    struct snapshot *now = start_snapshot(name, heap.now_ms);
-    struct capture capture = {.now = now,
-                              .paths = ARENA_NEW(&now->arena, uint32_t, heap.stacks.count)};
+    struct capture capture = capture_present(name);
+    struct snapshot *now = capture.now;
     now->texts[TEXT_TRIGGER] = trigger;
     now->texts[TEXT_LABEL] = label && *label ? snapshot_intern(now, label) : NULL;
-    for (size_t i = 0; i < heap.stacks.count; i++)
-        capture.paths[i] = heap.stacks.items[i].path;
-    add_stacks(now, false);
     add_cohorts(now);
-    add_process_facts(now);
-    timeline_copy_to(now);
     if (!strcmp(name, "exit"))
         add_ending(now);
     if (captured_peak_serial != heap.peak_serial || now->caveats.count != captured_caveats) {
         captured_caveats = now->caveats.count;
         captured_peak_serial = heap.peak_serial;
         capture.peak = start_snapshot("peak", heap.peak_ms);
-        add_stacks(capture.peak, true);
+        add_stacks(capture.peak, 0);
+        add_figures(capture.peak, true);
     }
     heap_cut(is_kept);
     process_beat();

@@ -2,7 +2,9 @@
 
 #include "collector/drain.h"
 #include "collector/modules.h"
+#include "collector/named_heaps.h"
 #include "collector/paths.h"
+#include "collector/pauses.h"
 #include "collector/process.h"
 #include "collector/schedule.h"
 #include "protocol/order.h"
@@ -40,7 +42,7 @@ static INLINE bool allocate(struct feed *feed, uint64_t address, uint64_t size, 
     bool is_freed_next = feed->position < feed->end &&
                          ring_get(feed->ring, feed->position) == record_head(RECORD_FREE, address);
     if (is_freed_next)
-        heap_alloc_and_free(size, stack->site);
+        heap_alloc_and_free(address, size, stack->site);
     else
         heap_alloc(address, size, stack->site);
     feed->position += is_freed_next;
@@ -62,7 +64,7 @@ static INLINE bool is_temporary(const struct feed *feed, uint64_t address,
 static INLINE void release(struct feed *feed, uint64_t address) {
     struct block block;
     if (LIKELY(heap_detach(address, &block)))
-        heap_count_free(block, is_temporary(feed, address, &block));
+        heap_count_free(address, block, is_temporary(feed, address, &block));
     feed->last_allocated = 0;
 }
 
@@ -83,7 +85,7 @@ static void begin_resize(struct feed *feed, uint64_t address) {
 
 static bool end_resize(struct feed *feed, uint64_t address, uint64_t size_and_id) {
     if (feed->resizing.address)
-        heap_count_free(feed->resizing.block, feed->resizing.is_temporary);
+        heap_count_free(feed->resizing.address, feed->resizing.block, feed->resizing.is_temporary);
     feed->resizing.address = feed->last_allocated = 0;
     return !address || allocate_packed(feed, address, size_and_id);
 }
@@ -175,8 +177,28 @@ static NOINLINE bool apply_rare(struct feed *feed, uint64_t head) {
         feed->exit_stack = words[1];
         schedule_exit_call(feed, (int)(value & 0xff));
         return true;
+    case RECORD_DETACH:
+        schedule_detach(feed);
+        return true;
+    case RECORD_SNAPSHOT:
+        ((char *)(words + 1))[LABEL_BYTES - 1] = 0;
+        schedule_request((const char *)(words + 1), -1, feed->ring);
+        return true;
+    case RECORD_PAUSE:
+        pauses_set(value);
+        ring_answer(feed->ring, 0);
+        return true;
+    case RECORD_LIVE_BYTES:
+        ring_answer(feed->ring, heap.live_bytes);
+        return true;
     case RECORD_HEAP_ALLOC:
-        return allocate(feed, value, words[1], words[2]);
+        if (!words[3] || words[2] >= feed->stacks.count)
+            return allocate(feed, value, words[1], words[2]);
+        named_heaps_alloc(words + 3, value, words[1], feed->stacks.items[words[2]].path);
+        return true;
+    case RECORD_HEAP_FREE:
+        named_heaps_free(words + 1, value);
+        return true;
     default:
         return reject("an unknown record");
     }
@@ -186,6 +208,7 @@ static NOINLINE bool apply_rare(struct feed *feed, uint64_t head) {
 __attribute__((flatten)) enum feed_stop feed_apply(struct feed *feed, uint64_t before,
                                                    uint32_t *child_unit) {
     const struct ring *ring = feed->ring;
+    heap.current_thread = feed->thread;
     for (bool ok = true; LIKELY(ok && feed->position < feed->end);) {
         uint64_t head = ring_get(ring, feed->position), value = record_value(head);
         unsigned kind = record_kind(head);

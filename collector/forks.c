@@ -1,8 +1,8 @@
 #include "collector/forks.h"
 
 #include "base/files.h"
+#include "base/maps.h"
 #include "collector/heap.h"
-#include "collector/maps.h"
 #include "collector/output.h"
 #include "collector/process.h"
 #include "collector/schedule.h"

@@ -1,4 +1,5 @@
 #include "collector/heap.h"
+#include "collector/events.h"
 
 #include <math.h>
 #include <string.h>
@@ -216,6 +217,14 @@ static INLINE struct weight weight_of(uint64_t stored_size) {
                                       : weight_of_sample(stored_size);
 }
 
+static NOINLINE void log_event(enum event_kind kind, uint64_t address, uint64_t stored_size,
+                               const struct site *site, int64_t lifetime_ms, bool is_temporary) {
+    struct weight weight = weight_of(stored_size);
+    events_add((struct event){kind, is_temporary,
+                              (uint8_t)(histogram_lifetime_class(lifetime_ms) - SIZE_CLASSES),
+                              site->stack, address, weight.size, weight.bytes, weight.blocks});
+}
+
 static INLINE void tally_alloc(struct tally *tally, struct weight weight) {
     tally->live_bytes += weight.bytes;
     tally->live_blocks += weight.blocks;
@@ -247,8 +256,11 @@ static INLINE void count_free(const struct site *site, struct weight weight, boo
     heap.live_bytes -= weight.bytes;
 }
 
-void heap_count_free(struct block block, bool is_temporary) {
+void heap_count_free(uint64_t address, struct block block, bool is_temporary) {
     struct site *site = &heap.sites.items[block.site];
+    if (UNLIKELY(heap.logs_events))
+        log_event(EVENT_FREE, address, block.size, site, heap.now_ms - block.birth_ms,
+                  is_temporary);
     struct weight weight = weight_of(block.size);
     count_free(site, weight, is_temporary);
     if (heap.now_ms - block.birth_ms >= SHORTEST_LIFETIME_MS)
@@ -261,15 +273,15 @@ void heap_count_free(struct block block, bool is_temporary) {
         drop_site_if_empty(block.site);
 }
 
-static COLD NOINLINE void count_unseen_free(const struct block *block) {
+static COLD NOINLINE void count_unseen_free(uint64_t address, const struct block *block) {
     heap.unseen_frees++;
-    heap_count_free(*block, false);
+    heap_count_free(address, *block, false);
 }
 
 void heap_reattach(uint64_t address, struct block block) {
     struct block replaced;
     if (UNLIKELY(live_table_add(&heap.live, 0, address, block, &replaced)))
-        count_unseen_free(&replaced);
+        count_unseen_free(address, &replaced);
 }
 
 void heap_alloc(uint64_t address, uint64_t size, uint32_t site_id) {
@@ -278,6 +290,8 @@ void heap_alloc(uint64_t address, uint64_t size, uint32_t site_id) {
     struct site *site = &heap.sites.items[site_id];
     struct weight weight = weight_of(size);
     count_alloc(site, weight);
+    if (UNLIKELY(heap.logs_events))
+        log_event(EVENT_ALLOC, address, size, site, 0, false);
     if (UNLIKELY(site->ages.newest.first_ms < heap.bin_start_ms))
         ages_roll(&site->ages, heap.now_ms, &heap.cuts, site->adopted_after_ms);
     site->ages.newest.last_ms = heap.now_ms;
@@ -285,9 +299,13 @@ void heap_alloc(uint64_t address, uint64_t size, uint32_t site_id) {
     site->ages.newest.blocks += weight.blocks;
 }
 
-void heap_alloc_and_free(uint64_t size, uint32_t site) {
-    struct weight weight =
-        weight_of(LIKELY(!heap.sample_bytes) ? size : stored_size_of_sample(size));
+void heap_alloc_and_free(uint64_t address, uint64_t size, uint32_t site) {
+    size = LIKELY(!heap.sample_bytes) ? size : stored_size_of_sample(size);
+    if (UNLIKELY(heap.logs_events)) {
+        log_event(EVENT_ALLOC, address, size, &heap.sites.items[site], 0, false);
+        log_event(EVENT_FREE, address, size, &heap.sites.items[site], 0, true);
+    }
+    struct weight weight = weight_of(size);
     count_alloc(&heap.sites.items[site], weight);
     count_free(&heap.sites.items[site], weight, true);
 }

@@ -52,6 +52,8 @@ struct heap {
     int64_t peak_bytes, peak_ms;
     uint64_t peak_serial;
     double sample_bytes; /* 0 unless sampling */
+    bool logs_events;
+    uint32_t current_thread; /* whose events are being applied */
     int64_t unknown_frees, unseen_frees;
     struct live_table live;
     VEC(struct heap_stack) stacks;
@@ -79,11 +81,11 @@ uint32_t heap_site(uint32_t thread, uint32_t path);
 
 void heap_alloc(uint64_t address, uint64_t size, uint32_t site);
 /* An allocation whose free is the very next event: the table need not hear of it. */
-void heap_alloc_and_free(uint64_t size, uint32_t site);
+void heap_alloc_and_free(uint64_t address, uint64_t size, uint32_t site);
 /* A free in two steps, as realloc needs: the address goes first, and the figures later. */
 bool heap_detach(uint64_t address, struct block *block);
 void heap_reattach(uint64_t address, struct block block);
-void heap_count_free(struct block block, bool is_temporary);
+void heap_count_free(uint64_t address, struct block block, bool is_temporary);
 
 /* For what is not malloc's: see `apart_bytes`. */
 void heap_count_apart(uint32_t stack, int64_t bytes, int64_t blocks);

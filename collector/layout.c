@@ -1,9 +1,9 @@
 #include "collector/layout.h"
 
+#include "base/maps.h"
 #include "base/text.h"
 #include "collector/drain.h"
 #include "collector/mappings.h"
-#include "collector/maps.h"
 #include "collector/process.h"
 
 enum { GLIBC_HEAP_BYTES = 64 << 20, LARGEST_GUARD_BYTES = 128 << 10 };

@@ -1,5 +1,6 @@
 #include "collector/mappings.h"
 
+#include "collector/events.h"
 #include "collector/heap.h"
 
 #include <search.h>
@@ -32,6 +33,7 @@ void mappings_remove(uint64_t start, uint64_t end, struct piece_list *removed) {
         struct piece part = {old.start > start ? old.start : start, old.end < end ? old.end : end,
                              old.stack};
         heap_count_apart(part.stack, -(int64_t)(part.end - part.start), 0);
+        events_add_plain(EVENT_UNMAP, part.start, part.end - part.start, part.stack);
         if (removed)
             VEC_PUSH(*removed, part);
     }
@@ -41,6 +43,7 @@ void mappings_add(struct piece piece) {
     mappings_remove(piece.start, piece.end, NULL);
     insert(piece);
     heap_count_apart(piece.stack, (int64_t)(piece.end - piece.start), 0);
+    events_add_plain(EVENT_MAP, piece.start, piece.end - piece.start, piece.stack);
 }
 
 static void add_to_list(const void *node, VISIT visit, void *list) {

@@ -1,8 +1,8 @@
 #include "collector/modules.h"
 
+#include "base/maps.h"
 #include "base/shelf.h"
 #include "base/text.h"
-#include "collector/maps.h"
 #include "collector/process.h"
 
 #include <fcntl.h>

@@ -61,10 +61,12 @@ bool naming_work_ahead(struct naming *naming, uint32_t place_count) {
     return true;
 }
 
-/* It is on top where the program has an operator new of its own, or the runtime's retried. */
-static bool is_operator_new(const struct frame *frame) {
-    return frame->function && (text_starts(frame->function, "operator new(") ||
-                               text_starts(frame->function, "operator new[]("));
+/* Operator new is on top where the program has its own, or the runtime's retried. */
+static bool is_part_of_call(const struct frame *frame) {
+    return frame->function &&
+           (text_starts(frame->function, "operator new(") ||
+            text_starts(frame->function, "operator new[](") ||
+            (frame->flags & FRAME_INLINED && text_starts(frame->function, "mtrace_")));
 }
 
 static void fill_stack(struct naming *naming, struct snapshot *snapshot, struct stack *stack,
@@ -76,7 +78,7 @@ static void fill_stack(struct naming *naming, struct snapshot *snapshot, struct 
         for (uint32_t i = step->place ? naming->ends.items[step->place - 1] : 0;
              i < naming->ends.items[step->place]; i++)
             if (list->count ||
-                !is_operator_new(&naming->names->frames.items[naming->frames.items[i]]))
+                !is_part_of_call(&naming->names->frames.items[naming->frames.items[i]]))
                 VEC_PUSH(*list, naming->frames.items[i]);
         path = step->caller;
     }

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "collector/process.h"
+#include "snapshot/event_codec.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -16,7 +17,8 @@ enum { EARLY_LOG_BYTES = 1 << 16, LOG_LIMIT_BYTES = 4 << 20, TERMINAL_FD = STDOU
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char directory[PATH_MAX];
-static int dir_fd = -1;
+static int dir_fd = -1, events_fd = -1;
+static bool events_have_failed;
 static struct buffer early_log; /* the log itself is stderr, so that it gets a crash's last words */
 static bool is_detached;
 
@@ -113,6 +115,33 @@ bool output_write(const char *stem, const char *suffix, const struct buffer *con
     return ok || error_wrap(err, "%s", path);
 }
 
+/* The file appears with its lock held and its first chunks whole. */
+static bool start_events(const struct buffer *chunks) {
+    char name[NAME_MAX];
+    int fd = borrow_directory(name, "." EVENT_LOG_FILE, "tmp");
+    struct buffer start = {0};
+    chunks_begin(&start, &event_log_format);
+    buffer_add(&start, chunks->items, chunks->count);
+    events_fd = openat(fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    bool ok = events_fd >= 0 && !flock(events_fd, LOCK_EX) &&
+              file_write_all(events_fd, start.items, start.count) &&
+              !renameat(fd, name, fd, EVENT_LOG_FILE);
+    close(fd);
+    VEC_FREE(start);
+    return ok;
+}
+
+void output_add_events(const struct buffer *chunks) {
+    if (events_have_failed ||
+        (events_fd < 0 ? start_events(chunks)
+                       : file_write_all(events_fd, chunks->items, chunks->count)))
+        return;
+    events_have_failed = true;
+    output_tell(true, "cannot write " EVENT_LOG_FILE ": %s; the event log ends here",
+                strerror(errno));
+    flock(events_fd, LOCK_UN);
+}
+
 void output_remove(const char *stem, const char *suffix) {
     char name[NAME_MAX];
     int fd = borrow_directory(name, stem, suffix);
@@ -164,7 +193,8 @@ void output_before_fork(void) {
 void output_after_fork(bool in_child) {
     if (in_child) {
         point_at_nothing(STDERR_FILENO);
-        dir_fd = -1;
+        dir_fd = events_fd = -1;
+        events_have_failed = false;
         *directory = 0;
         early_log.count = 0;
     }
@@ -172,6 +202,7 @@ void output_after_fork(bool in_child) {
 }
 
 void output_close(void) {
+    flock(events_fd, LOCK_UN);
     flock(STDERR_FILENO, LOCK_UN);
     point_at_nothing(TERMINAL_FD);
 }

@@ -16,6 +16,8 @@ void output_directory(char path[PATH_MAX]);
 /* Writes STEM.SUFFIX whole, or not at all. */
 bool output_write(const char *stem, const char *suffix, const struct buffer *contents,
                   struct error *err);
+/* Appends to the event log. After a failure, which it reports, it adds no more. */
+void output_add_events(const struct buffer *chunks);
 void output_remove(const char *stem, const char *suffix);
 /* Lines wait in memory until there is a directory. */
 __attribute__((format(printf, 1, 2))) void output_log(const char *format, ...);

@@ -2,10 +2,11 @@
 
 #include "base/files.h"
 #include "base/index.h"
+#include "base/maps.h"
 #include "base/now.h"
 #include "base/text.h"
-#include "collector/maps.h"
 #include "collector/output.h"
+#include "collector/pauses.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -141,6 +142,8 @@ static void find_ending(void) {
 }
 
 bool process_has_ended(void) {
+    if (process.ending == ENDING_DETACH && process.block->stop)
+        return true;
     /* A held maps file reads empty after death and after exec; a pidfd shows only death. */
     char byte;
     bool is_dead = poll(&(struct pollfd){.fd = process.pid_fd, .events = POLLIN}, 1, 0) > 0;
@@ -190,6 +193,8 @@ const char *process_blind_spot(void) {
         return "the program has a malloc of its own; link the allocator as a shared library";
     if (process.flags & LAUNCH_LATE)
         return "tracing began after the process did; start it under `mtracer run`";
+    if (pauses_have_been())
+        return "recording has been paused; run it again without a pause";
     if (process.settings.sample_bytes)
         return "only samples are recorded; run it without MTRACE_SAMPLE";
     if (process.corruption || process.block->stop || process.block->lost_events ||

@@ -4,7 +4,8 @@
 #include "protocol/process_block.h"
 #include "protocol/settings.h"
 
-enum ending { ENDING_NONE, ENDING_EXIT, ENDING_SIGNAL, ENDING_EXEC, ENDING_UNKNOWN };
+/* Up to ENDING_EXIT, its memory is still there. */
+enum ending { ENDING_NONE, ENDING_DETACH, ENDING_EXIT, ENDING_SIGNAL, ENDING_EXEC, ENDING_UNKNOWN };
 
 struct process {
     int pid, first_pid, first_collector_pid;
@@ -37,7 +38,7 @@ void process_beat(void);
 /* Stops the tracing, and marks every later snapshot. */
 void process_note_corruption(const char *what);
 
-/* True once its memory is gone, by death or by exec; `ending` is then set. */
+/* True once its memory is gone, by death or by exec, or it has detached; `ending` is then set. */
 bool process_has_ended(void);
 bool process_read_sizes(int64_t *rss_bytes, int64_t *virtual_bytes);
 /* Entries of /proc/PID/pagemap for `count` pages from `address`. */

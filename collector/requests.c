@@ -2,6 +2,7 @@
 
 #include "collector/heap.h"
 #include "collector/output.h"
+#include "collector/pauses.h"
 #include "collector/process.h"
 #include "collector/schedule.h"
 #include "collector/server.h"
@@ -30,6 +31,7 @@ static void send_status(int fd) {
                                   .collector_pid = getpid(),
                                   .first_pid = process.first_pid,
                                   .signal = process.settings.signal,
+                                  .is_paused = pauses_are_on(),
                                   .live_bytes = heap.live_bytes};
     snprintf(reply.command, sizeof reply.command, "%s", process.command);
     char directory[PATH_MAX];
@@ -49,6 +51,12 @@ static void serve(const struct client *client, bool is_gone) {
         send_status(client->fd);
     } else if (client->request.op == CONTROL_SNAPSHOT) {
         schedule_request(client->request.label, client->fd, NULL);
+    } else if (client->request.op == CONTROL_PAUSE || client->request.op == CONTROL_RESUME) {
+        struct control_reply reply = {.is_paused = pauses_are_on()};
+        pauses_set(client->request.op == CONTROL_PAUSE);
+        server_reply(client->fd, &reply, "");
+    } else if (client->request.op == CONTROL_PEEK) {
+        schedule_peek(client->fd);
     } else if (client->request.op == CONTROL_LEAKS) {
         schedule_scan(client->request.label, client->fd);
     }

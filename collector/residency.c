@@ -3,6 +3,7 @@
 #include "base/now.h"
 #include "collector/heap.h"
 #include "collector/layout.h"
+#include "collector/pauses.h"
 #include "collector/process.h"
 
 enum {
@@ -159,7 +160,8 @@ void residency_fill(const struct residency *residency, struct snapshot *snapshot
     snapshot_set(snapshot, FACT_STACK_BYTES, by_use[USE_STACK]);
     snapshot_set(snapshot, FACT_TRACER_BYTES, by_use[USE_TRACER]);
     /* Free space cannot be told from blocks that were never recorded. */
-    if (!process_blind_spot() || (heap.sample_bytes && !(process.flags & LAUNCH_LATE)))
+    if (!process_blind_spot() ||
+        (heap.sample_bytes && !(process.flags & LAUNCH_LATE) && !pauses_have_been()))
         snapshot_set(snapshot, FACT_SLACK_BYTES, allocators - heap_bytes);
     make_parts_add_up(snapshot);
     if (process_blind_spot())

@@ -1,8 +1,10 @@
 #include "collector/schedule.h"
 
+#include "collector/events.h"
 #include "collector/modules.h"
 #include "collector/output.h"
 #include "collector/paths.h"
+#include "collector/pauses.h"
 #include "collector/process.h"
 #include "collector/scan.h"
 #include "collector/server.h"
@@ -63,6 +65,8 @@ void schedule_start(void) {
     };
     automatics.count = heap.cuts.count = 0;
     survey_forget();
+    pauses_start();
+    events_start();
     timeline_restart();
     capture_forget_peak();
     if (!(process.flags & LAUNCH_DESCENDANT) || process.settings.children == CHILDREN_ALL)
@@ -222,6 +226,8 @@ static void write_exit(struct ring *asker, struct reach *reach) {
     state.exit_is_written = true;
     schedule_log_helpers();
     if (state.leaves_files || is_worth_files()) {
+        start_leaving_files();
+        events_mark_end();
         submit("exit", "exit", NULL, (struct job){.client_fd = -1, .asker = asker, .reach = reach});
         return;
     }
@@ -238,6 +244,19 @@ void schedule_exit_call(struct feed *feed, int status) {
     state.exit_awaits_scan = process.settings.leaks && (state.leaves_files || is_worth_files());
     if (!state.exit_awaits_scan)
         write_exit(feed->ring, NULL);
+}
+
+void schedule_detach(struct feed *feed) {
+    process.ending = ENDING_DETACH;
+    state.exiting = feed;
+    state.exit_position = feed->position;
+    start_leaving_files();
+    write_exit(feed->ring, NULL);
+}
+
+void schedule_peek(int client_fd) {
+    writer_submit(
+        (struct job){.kind = JOB_PEEK, .capture = capture_peek(), .client_fd = client_fd});
 }
 
 static void scan_at_exit(void) {
@@ -262,9 +281,9 @@ int64_t schedule_tick(void) {
         state.exiting = NULL;
         state.exit_is_written = false;
     }
-    if (survey_step())
-        return 0;
-    return state.exiting ? INT64_MAX : take_what_is_due();
+    int64_t events_ms = state.leaves_files ? events_tick() : INT64_MAX;
+    int64_t due_ms = survey_step() ? 0 : state.exiting ? INT64_MAX : take_what_is_due();
+    return events_ms < due_ms ? events_ms : due_ms;
 }
 
 void schedule_finish(void) {

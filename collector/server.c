@@ -23,9 +23,13 @@ static bool is_running;
 static int listener, stopper;
 
 void server_reply(int fd, struct control_reply *reply, const char *text) {
+    server_reply_with(fd, reply, text, -1);
+}
+
+void server_reply_with(int fd, struct control_reply *reply, const char *text, int passed_fd) {
     reply->version = CONTROL_VERSION;
     snprintf(reply->text, sizeof reply->text, "%s", text);
-    send(fd, reply, sizeof *reply, MSG_DONTWAIT | MSG_NOSIGNAL);
+    control_send_reply(fd, reply, passed_fd);
     shutdown(fd, SHUT_RDWR); /* a forked collector may have a copy */
     close(fd);
 }

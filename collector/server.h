@@ -19,5 +19,8 @@ bool server_saw_death(void);
 /* Sends `reply` with `text` in it, and hangs up. Any thread. */
 void server_reply(int fd, struct control_reply *reply, const char *text);
 
+/* The same, with a copy of `passed_fd` unless that is -1. */
+void server_reply_with(int fd, struct control_reply *reply, const char *text, int passed_fd);
+
 void server_before_fork(void);
 void server_after_fork(bool in_child);

@@ -1,5 +1,6 @@
 #include "collector/writer.h"
 
+#include "base/files.h"
 #include "base/now.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -7,6 +8,7 @@
 #include "collector/output.h"
 #include "collector/paths.h"
 #include "collector/server.h"
+#include "snapshot/event_log.h"
 #include "snapshot/massif_write.h"
 #include "snapshot/snap.h"
 #include "symbols/resolver.h"
@@ -14,6 +16,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static struct {
     pthread_mutex_t lock;
@@ -97,6 +100,35 @@ static void report(const struct job *job, bool ok, const struct error *err) {
         ring_answer(job->asker, ok ? strtol(name, NULL, 10) : -1);
 }
 
+static void answer_peek(const struct job *job) {
+    struct buffer snap = {0};
+    snap_encode(job->capture.now, &snap);
+    int fd = memfd_create("mtrace-peek", MFD_CLOEXEC);
+    bool ok = fd >= 0 && file_write_all(fd, snap.items, snap.count);
+    server_reply_with(job->client_fd, &(struct control_reply){.failed = !ok},
+                      ok ? "" : strerror(errno), ok ? fd : -1);
+    close(fd);
+    VEC_FREE(snap);
+}
+
+static void add_to_log(struct job *job) {
+    struct buffer chunks = {0};
+    event_log_add(&chunks, job->capture.now, &job->events, job->kind == JOB_LOG_END);
+    output_add_events(&chunks);
+    VEC_FREE(chunks);
+    VEC_FREE(job->events);
+}
+
+static void run_aside(struct job job, uint32_t place_count) {
+    if (job.capture.now)
+        naming_fill(naming, &job.capture, place_count);
+    if (job.kind == JOB_PEEK)
+        answer_peek(&job);
+    else
+        add_to_log(&job);
+    snapshot_free(job.capture.now);
+}
+
 static void run(struct job job, uint32_t place_count) {
     if (job.reach)
         reach_count(job.reach, job.capture.now);
@@ -139,7 +171,7 @@ static void *serve(void *unused) {
         while (naming_work_ahead(naming, place_count))
             continue;
         if (has_job)
-            run(job, place_count);
+            (job.kind == JOB_SNAPSHOT ? run : run_aside)(job, place_count);
         pthread_mutex_lock(&queue.lock);
         if (has_job)
             memmove(queue.jobs.items, queue.jobs.items + 1, --queue.jobs.count * sizeof job);

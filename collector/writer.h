@@ -1,15 +1,20 @@
 /* writer.h: the thread that resolves names and writes files while draining goes on. */
 #pragma once
+#include "base/buffer.h"
 #include "collector/capture.h"
 #include "collector/reach.h"
 #include "protocol/ring.h"
 
+enum job_kind { JOB_SNAPSHOT, JOB_PEEK, JOB_LOG, JOB_LOG_END };
+
 struct job {
+    enum job_kind kind;
     struct capture capture;
-    int client_fd;       /* to reply on, or -1 */
-    struct ring *asker;  /* to answer, or NULL */
-    uint32_t obsolete;   /* the number of a snapshot to remove afterwards, or 0 */
-    struct reach *reach; /* to count the unreachable blocks of, or NULL */
+    struct buffer events; /* for the log */
+    int client_fd;        /* to reply on, or -1 */
+    struct ring *asker;   /* to answer, or NULL */
+    uint32_t obsolete;    /* the number of a snapshot to remove afterwards, or 0 */
+    struct reach *reach;  /* to count the unreachable blocks of, or NULL */
 };
 
 /* These are for the draining thread. */

@@ -59,8 +59,11 @@ static bool choose_dir(void) {
     return true;
 }
 
-bool environment_load(void) {
-    char **entries = environ ? environ : initial_arguments() + *(long *)__libc_stack_end + 1;
+char **environment_of_process(void) {
+    return environ ? environ : initial_arguments() + *(long *)__libc_stack_end + 1;
+}
+
+bool environment_load(char **entries) {
     shim.environment = copy_variables(entries);
     if (!shim.environment) {
         shim_complain("out of memory; the program runs untraced", NULL);

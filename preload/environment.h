@@ -4,7 +4,9 @@
 
 /* Copies the MTRACE_ variables, which programs clear and overwrite, into shim.environment with
  * MTRACE_DIR made absolute, and fills in shim.settings. Says what is wrong if it fails. */
-bool environment_load(void);
+bool environment_load(char **entries);
+/* The process's own variables, even before libc has set up `environ`. */
+char **environment_of_process(void);
 /* The base name of argv[0]. */
 const char *environment_program_name(void);
 /* Tells descendants that this is the first traced process, and where files go. */

@@ -23,6 +23,8 @@ static void announce_child(void) {
         return;
     uint32_t unit = pool_take(&shim.pool);
     child_block = unit ? pool_map(&shim.pool, unit, sizeof *child_block) : NULL;
+    if (child_block)
+        child_block->pause = (uint32_t)shim.block->pause;
     if (unit && !child_block)
         pool_give_back(&shim.pool, unit);
     recorder_send_word(recorder, RECORD_FORK, child_block ? unit : 0);

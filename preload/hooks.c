@@ -5,8 +5,9 @@
 #include <stdlib.h>
 
 void track_huge_alloc(struct recorder *recorder, void *block, size_t size, uint32_t stack) {
-    uint64_t words[] = {record_head(RECORD_HEAP_ALLOC, (uintptr_t)block), size, stack, 0};
-    recorder_send(recorder, words, 4);
+    uint64_t words[RECORD_MAX_WORDS] = {record_head(RECORD_HEAP_ALLOC, (uintptr_t)block), size,
+                                        stack};
+    recorder_send(recorder, words, record_words(RECORD_HEAP_ALLOC));
 }
 
 void track_resize_end_bare(struct recorder *recorder, void *old, bool was_freed) {

@@ -75,7 +75,8 @@ bool modules_announce(struct recorder *recorder, uintptr_t address) {
                             .role = is_shim ? MODULE_SHIM : MODULE_ORDINARY}};
     find_build_id(&message.record, found.dlfo_map_start);
     recorder_ask(recorder, message.words, sizeof message / 8);
-    remember(found.dlfo_link_map);
+    if (!recorder->orphaned)
+        remember(found.dlfo_link_map);
     return true;
 }
 

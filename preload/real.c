@@ -42,17 +42,9 @@ static void first_free(void *block) {
 
 #define AS_FIRST(result, name, ...) .name = first_##name,
 #define AS_HIDDEN(result, name, ...) .name = hidden_##name,
-#define AS_NEXT(result, name, ...) .name = dlsym(RTLD_NEXT, #name),
+#define AS_NEXT(result, name, ...) .name = real_lookup(#name),
 
 struct allocator real = {EACH_ALLOCATING(AS_FIRST).free = first_free};
-
-void *real_lookup(const char *name) {
-    void *found = dlsym(RTLD_NEXT, name);
-    /* The first call takes the message that the program would otherwise get; the next frees it. */
-    if (!found && dlerror())
-        dlerror();
-    return found;
-}
 
 struct code_range real_range_of(const void *address) {
     struct dl_find_object found;
@@ -62,16 +54,51 @@ struct code_range real_range_of(const void *address) {
     return (struct code_range){start, (uintptr_t)found.dlfo_map_end - start};
 }
 
-const char *real_overrider_of(const char *name) {
-    void *first = dlsym(RTLD_DEFAULT, name);
-    if (!dladdr1 || code_range_holds(real_range_of(&real), first))
-        return NULL;
+bool real_comes_first(void) {
+    void *in_libc = _dl_find_object ? dlsym(RTLD_DEFAULT, "gnu_get_libc_version") : NULL;
+    return in_libc && code_range_holds(real_range_of(in_libc), dlsym(RTLD_DEFAULT, "execle"));
+}
+
+/* The module that defines what is at `address`. A program that is not PIE and takes a function's
+ * address has only a stub of that name, and then it is NULL. */
+static const char *definer_of(void *address) {
     Dl_info info;
     ElfW(Sym) *symbol = NULL;
-    if (!dladdr1(first, &info, (void **)&symbol, RTLD_DL_SYMENT) || !symbol)
+    if (!dladdr1 || !dladdr1(address, &info, (void **)&symbol, RTLD_DL_SYMENT) || !symbol)
         return NULL;
-    /* A program that is not PIE and takes a function's address has a stub of that name. */
     return symbol->st_shndx == SHN_UNDEF ? NULL : info.dli_fname;
+}
+
+static void *first_definition(const char *name) {
+    void *found = dlsym(RTLD_DEFAULT, name);
+    if (!found || code_range_holds(real_range_of(&real), found))
+        return NULL;
+    if (definer_of(found))
+        return found;
+    struct dl_find_object program;
+    /* One of the libraries that it started with has it, and those are never unloaded. */
+    for (struct link_map *map = _dl_find_object(found, &program) ? NULL
+                                                                 : program.dlfo_link_map->l_next;
+         map; map = map->l_next) {
+        void *library = dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD);
+        found = library ? dlsym(library, name) : NULL;
+        if (found && code_range_holds(real_range_of(map->l_ld), found))
+            return found;
+    }
+    return NULL;
+}
+
+void *real_lookup(const char *name) {
+    void *found = real_facts.needs_redirect ? first_definition(name) : dlsym(RTLD_NEXT, name);
+    /* The first call takes the message that the program would otherwise get; the next frees it. */
+    if (!found && dlerror())
+        dlerror();
+    return found;
+}
+
+const char *real_overrider_of(const char *name) {
+    void *first = real_facts.needs_redirect ? NULL : dlsym(RTLD_DEFAULT, name);
+    return !first || code_range_holds(real_range_of(&real), first) ? NULL : definer_of(first);
 }
 
 void real_locate_allocator(void) {
@@ -83,7 +110,7 @@ void real_locate_allocator(void) {
 }
 
 void real_resolve(void) {
-    real = next = (struct allocator){EACH_ALLOCATING(AS_NEXT).free = dlsym(RTLD_NEXT, "free")};
+    real = next = (struct allocator){EACH_ALLOCATING(AS_NEXT).free = real_lookup("free")};
     real_locate_allocator();
     hooks_mappings_resolve(); /* before a failed lookup makes the allocator map memory */
     hooks_threads_resolve();

@@ -27,6 +27,7 @@ struct code_range {
 struct real_facts {
     struct code_range loader, allocator;
     bool allocator_is_libc;
+    bool needs_redirect;           /* we were loaded late, so no call reaches us by itself */
     const char *overriding_module; /* has a malloc that comes before ours */
     void *(*overriding_realloc)(void *, size_t);
 };
@@ -36,6 +37,8 @@ static inline bool code_range_holds(struct code_range range, const void *address
     return (uintptr_t)address - range.start < range.bytes;
 }
 
+/* Whether libc comes before us in the search order. */
+bool real_comes_first(void);
 /* Fills in the facts about the allocator, without allocating. */
 void real_locate_allocator(void);
 void real_resolve(void);

@@ -28,6 +28,8 @@ static struct recorder *find_idle_recorder(void) {
     int depth = 0;
     for (; *link && (*link)->gate == RECORDER_BUSY; depth++)
         link = &(*link)->nested;
+    while (*link && (*link)->orphaned)
+        recorders_discard(link);
     bool tracing = shim.phase == SHIM_TRACING;
     if (tracing && !*link && depth < NESTING_LIMIT)
         recorders_claim(link);
@@ -86,8 +88,11 @@ static bool wait_until(struct recorder *recorder, bool (*is_done)(struct recorde
         if (is_done(recorder, argument))
             return true;
         if (block->stop || block->collector_tid & FUTEX_OWNER_DIED || silent == SILENT_SLICES) {
-            block->stop = STOP_COLLECTOR_SILENT;
-            shim_stop(SHIM_LOSING);
+            if (!block->stop)
+                block->stop = STOP_COLLECTOR_SILENT;
+            enum shim_phase tracing = SHIM_TRACING; /* a detach may be ending it just now */
+            atomic_compare_exchange_strong(&shim.phase, &tracing, SHIM_LOSING);
+            shim_new_generation();
         } else if (!futex_wait(&recorder->ring->waiting, 1, SLICE_US)) {
             silent = heartbeat == block->heartbeat ? silent + 1 : 0;
             heartbeat = block->heartbeat;

@@ -29,7 +29,8 @@ struct recorder {
     struct stack_ids ids;
     struct unwind_state unwind;
     struct recorder *nested; /* for calls that interrupt this one's */
-    bool orphaned;           /* its ring stayed with the parent in a fork */
+    struct recorder *next_retired;
+    _Atomic bool orphaned; /* its ring stayed with the parent in a fork, or went in a detach */
     size_t bytes;
     pthread_mutex_t owner; /* robust: shows the thread's death, after its very last free */
     struct shortcuts shortcuts;

@@ -5,6 +5,7 @@
 
 static struct recorder *all[RING_LIMIT];
 static uint32_t count;
+static struct recorder *retired;
 static _Atomic uint32_t lock;
 
 static struct recorder *take_from_dead_thread(void) {
@@ -80,6 +81,45 @@ void recorders_claim(struct recorder **link) {
     shim_restore_signals(mask);
 }
 
+/* Frees the retired recorders of dead threads, and `mine`. Under the lock. */
+static void sweep(struct recorder *mine) {
+    for (struct recorder **link = &retired, *recorder; (recorder = *link);) {
+        if (recorder == mine || pthread_mutex_trylock(&recorder->owner) == EOWNERDEAD) {
+            *link = recorder->next_retired;
+            pthread_mutex_unlock(&recorder->owner);
+            release(recorder);
+        } else {
+            link = &recorder->next_retired;
+        }
+    }
+}
+
+void recorders_retire(void) {
+    shim_lock(&lock);
+    for (; count; count--) {
+        struct recorder *recorder = all[count - 1];
+        recorder->orphaned = true;
+        pages_blank(recorder->ring, sizeof *recorder->ring);
+        recorder->next_retired = retired;
+        retired = recorder;
+    }
+    pool_abandon(&shim.pool);
+    sweep(NULL);
+    shim_unlock(&lock);
+}
+
+void recorders_discard(struct recorder **link) {
+    uint64_t mask = shim_block_signals();
+    struct recorder *recorder = *link;
+    if (recorder && recorder->orphaned) { /* else a handler got here first */
+        *link = recorder->nested;
+        shim_lock(&lock);
+        sweep(recorder);
+        shim_unlock(&lock);
+    }
+    shim_restore_signals(mask);
+}
+
 void recorders_drop_inherited(struct process_block *block) {
     /* A handler that forked will return into the call that it interrupted. */
     for (struct recorder *mine = this_thread.recorder; mine; mine = mine->nested)
@@ -90,14 +130,14 @@ void recorders_drop_inherited(struct process_block *block) {
             block->cut[i] = recorder->position;
         recorder->limit = 0;
         if (recorder->orphaned)
-            pages_map(recorder->ring, sizeof *recorder->ring, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1);
+            pages_blank(recorder->ring, sizeof *recorder->ring);
         else
             release(recorder);
     }
     if (block)
         block->cut_count = count;
     this_thread.recorder = NULL;
+    retired = NULL;
     count = 0;
     lock = 0;
 }

@@ -11,6 +11,7 @@ enum { PLACES = 7, OVERFLOWED = 1 << PLACES, BUCKETS = 1 << SAMPLER_BUCKET_BITS 
 
 _Atomic uint8_t *sampler_filter;
 static _Atomic(const void *) (*buckets)[PLACES + 1];
+static _Atomic uint8_t *filter; /* stays, for calls in flight when sampling ends */
 static _Atomic uint64_t random_state;
 
 static uint64_t next_random(void) {
@@ -22,17 +23,23 @@ static uint64_t next_random(void) {
 }
 
 bool sampler_start(void) {
+    sampler_filter = NULL;
+    if (!shim.settings.sample_bytes)
+        return true;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     random_state = shim.settings.seed
                        ? shim.settings.seed
                        : (uint64_t)now.tv_nsec << 32 ^ (uint64_t)now.tv_sec ^ (uint64_t)getpid();
     random_state = next_random();
-    buckets = pages_new(BUCKETS * (sizeof *buckets + 1));
-    sampler_filter = buckets ? (_Atomic uint8_t *)(buckets + BUCKETS) : NULL;
+    size_t bytes = BUCKETS * (sizeof *buckets + 1);
     if (buckets)
-        claims_add(CLAIM_TRACER, (uintptr_t)buckets, BUCKETS * (sizeof *buckets + 1));
-    return buckets;
+        pages_blank(buckets, bytes);
+    else if (!(buckets = pages_new(bytes)))
+        return false;
+    claims_add(CLAIM_TRACER, (uintptr_t)buckets, bytes);
+    sampler_filter = filter = (_Atomic uint8_t *)(buckets + BUCKETS);
+    return true;
 }
 
 void sampler_after_fork(void) {
@@ -76,18 +83,17 @@ void sampler_remember(const void *block) {
          place < PLACES && !atomic_compare_exchange_strong(&buckets[bucket][place], &none, block);
          none = NULL)
         place++;
-    sampler_filter[bucket] |= (uint8_t)(1U << place);
+    filter[bucket] |= (uint8_t)(1U << place);
 }
 
 bool sampler_forget(const void *block) {
     size_t bucket = sampler_bucket_of(block);
     for (size_t place = 0; place < PLACES; place++) {
         if (buckets[bucket][place] == block) {
-            sampler_filter[bucket] &=
-                (uint8_t) ~(1U << place); /* before the place can be taken again */
+            filter[bucket] &= (uint8_t) ~(1U << place); /* before the place can be taken again */
             buckets[bucket][place] = NULL;
             return true;
         }
     }
-    return sampler_filter[bucket] & OVERFLOWED;
+    return filter[bucket] & OVERFLOWED;
 }

@@ -8,13 +8,14 @@ enum { SAMPLER_BUCKET_BITS = 14 };
 /* Each byte says which places of a bucket of sampled addresses are in use. NULL unless sampling. */
 extern _Atomic uint8_t *sampler_filter;
 
+/* Starts or ends sampling, as the settings say. */
 bool sampler_start(void);
 /* Makes a forked child's choices independent of its parent's. */
 void sampler_after_fork(void);
 
 /* The whole cost of an allocation that is not sampled. Never true unless sampling. */
 static INLINE bool sampler_skips(size_t size) {
-    if (size >= this_thread.bytes_to_skip)
+    if (!sampler_filter || size >= this_thread.bytes_to_skip)
         return false;
     this_thread.bytes_to_skip -= size + 1;
     return true;
@@ -25,9 +26,9 @@ static INLINE size_t sampler_bucket_of(const void *block) {
 }
 
 /* The whole cost of most frees. Only when sampling. */
-static INLINE bool sampler_rules_out(const void *block) {
+static INLINE bool sampler_rules_out(_Atomic uint8_t *filter, const void *block) {
     /* Relaxed: the program's own synchronisation brought us the block, and with it this bit. */
-    return !atomic_load_explicit(&sampler_filter[sampler_bucket_of(block)], memory_order_relaxed);
+    return !atomic_load_explicit(&filter[sampler_bucket_of(block)], memory_order_relaxed);
 }
 
 /* Decides for an allocation that sampler_skips has not passed, or was not asked about. */

@@ -1,6 +1,7 @@
 #include "preload/shim.h"
 
 #include <stdarg.h>
+#include <string.h>
 
 static struct process_block no_block; /* so that hooks need not test for one */
 struct shim shim = {.block = &no_block};
@@ -27,6 +28,10 @@ void shim_complain(const char *part, ...) {
         for (; *part && length < sizeof line - 1; part++)
             line[length++] = (char)((unsigned char)*part < ' ' || *part == 0x7f ? '?' : *part);
     va_end(parts);
+    if (shim.complaint) {
+        memcpy(shim.complaint, line + strlen("mtrace: "), length - strlen("mtrace: "));
+        return;
+    }
     line[length++] = '\n';
     syscall(SYS_write, STDERR_FILENO, line, length);
 }

@@ -29,6 +29,7 @@ struct shim {
     struct pool pool;
     struct settings settings;
     char **environment; /* the MTRACE_ variables as they were at load */
+    char *complaint;    /* if set, complaints go here and not to stderr; 1024 bytes */
 };
 extern struct shim shim;
 
@@ -57,6 +58,11 @@ static inline void shim_unhide(struct this_thread before) {
 
 /* Runs once, from the constructor or from a hook that comes before it. */
 void shim_start(void);
+/* The steps of a start, for an attach. `variables` is like `environ`. */
+void shim_resolve(void);
+bool shim_configure(char **variables);
+bool shim_begin(unsigned flags);
+void shim_watch_forks_and_exit(void);
 /* Gives this process a pool and a collector of its own. `flags` are launch flags. */
 bool shim_connect(unsigned flags);
 void shim_new_generation(void);

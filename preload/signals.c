@@ -74,6 +74,14 @@ void signals_start(void) {
     install(&wanted);
 }
 
+void signals_stop(void) {
+    int signal = taken_signal;
+    taken_signal = 0;
+    wanted.sa_handler = handler;
+    if (signal)
+        next.sigaction(signal, &wanted, NULL);
+}
+
 /* A vfork child shares our memory but has dispositions of its own. */
 static bool is_vfork_child(void) {
     return shim.phase != SHIM_OFF && *shim.generation && getpid() != shim.pid;

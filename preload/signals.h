@@ -4,6 +4,8 @@
 
 void signals_resolve(void);
 void signals_start(void);
+/* Gives the kernel the disposition that the program last set. */
+void signals_stop(void);
 /* Round an exec: an ignored signal stays ignored in the new program, and a caught one does not. */
 void signals_before_exec(void);
 void signals_after_exec(void);

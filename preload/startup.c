@@ -69,34 +69,47 @@ static void claim_modules(void) {
                allocator.start, allocator.bytes);
 }
 
-static bool begin_tracing(void) {
+void shim_resolve(void) {
+    real_resolve();
+    signals_resolve();
+    fork_resolve();
+    exec_resolve();
+}
+
+bool shim_configure(char **variables) {
+    if (!shim.generation && (shim.generation = pages_new(sizeof *shim.generation)))
+        madvise(shim.generation, sizeof *shim.generation, MADV_WIPEONFORK);
+    return shim.generation && environment_load(variables);
+}
+
+bool shim_begin(unsigned flags) {
+    claim_modules();
+    if (!unwind_start() || !sampler_start() || !shim_connect(flags))
+        return false;
+    signals_start();
+    return true;
+}
+
+static void begin_preloaded(void) {
     if (!_dl_find_object) {
         shim_complain("this program does not use glibc 2.35 or later (is it built on musl?); it "
                       "runs untraced",
                       NULL);
-        return false;
+        return;
     }
-    if (!environment_load())
-        return false;
+    if (!shim_configure(environment_of_process()))
+        return;
     const struct settings *settings = &shim.settings;
     is_first_process = !settings->family.first_pid || settings->family.first_pid == getpid();
     bool skipped = settings->only && fnmatch(settings->only, environment_program_name(), 0) != 0;
     if (skipped || (!is_first_process && settings->children == CHILDREN_NONE))
-        return false;
+        return;
     if (real_facts.overriding_module)
         shim_complain(*real_facts.overriding_module ? real_facts.overriding_module : "the program",
                       " has a malloc of its own, ahead of libmtrace.so: its blocks cannot be seen. "
                       "Link the allocator as a shared library, and preload libmtrace.so first",
                       NULL);
-    shim.generation = pages_new(sizeof *shim.generation);
-    if (!shim.generation || !unwind_start() || (settings->sample_bytes && !sampler_start()))
-        return false;
-    madvise(shim.generation, sizeof *shim.generation, MADV_WIPEONFORK);
-    claim_modules();
-    if (!shim_connect(is_first_process ? 0 : LAUNCH_DESCENDANT))
-        return false;
-    signals_start();
-    return true;
+    shim_begin(is_first_process ? 0 : LAUNCH_DESCENDANT);
 }
 
 /* No lock: creating a second thread allocates, so this has run before there is one. */
@@ -106,11 +119,8 @@ void shim_start(void) {
     shim.phase = SHIM_OFF;
     int saved = errno;
     struct this_thread before = shim_hide();
-    real_resolve();
-    signals_resolve();
-    fork_resolve();
-    exec_resolve();
-    begin_tracing();
+    shim_resolve();
+    begin_preloaded();
     shim_unhide(before);
     errno = saved;
 }
@@ -133,18 +143,30 @@ static void await_files(int status, void *unused) {
     atomic_signal_fence(memory_order_seq_cst); /* no tail call */
 }
 
-/* What is not safe inside an arbitrary malloc: libc may hold the locks that these take. */
+/* Not safe inside an arbitrary malloc: libc may hold the locks that these take. */
+void shim_watch_forks_and_exit(void) {
+    static bool is_done;
+    if (is_done)
+        return;
+    is_done = true;
+    struct this_thread before = shim_hide();
+    fork_start();
+    on_exit(await_files, NULL); /* registered at load, it runs after every destructor */
+    shim_unhide(before);
+}
+
 __attribute__((constructor)) static void on_load(void) {
+    if (shim.phase == SHIM_NEW && real_comes_first()) {
+        real_facts.needs_redirect = true;
+        shim.phase = SHIM_OFF; /* until an attach */
+    }
     shim_start();
     int saved = errno;
     if (shim.phase == SHIM_TRACING) {
         struct recorder *recorder = recorder_enter(); /* before a sandbox can forbid it */
         if (recorder)
             recorder_leave(recorder);
-        struct this_thread before = shim_hide();
-        fork_start();
-        on_exit(await_files, NULL); /* registered this early, it runs after every destructor */
-        shim_unhide(before);
+        shim_watch_forks_and_exit();
         if (is_first_process)
             environment_announce_family();
     }

@@ -17,8 +17,9 @@ static INLINE bool track_skips_alloc(size_t size) {
 }
 
 static INLINE bool track_skips_free(const void *block) {
-    return sampler_filter ? LIKELY(sampler_rules_out(block))
-                          : UNLIKELY(track_pause() == PAUSE_FROM_START);
+    _Atomic uint8_t *filter = sampler_filter;
+    return filter ? LIKELY(sampler_rules_out(filter, block))
+                  : UNLIKELY(track_pause() == PAUSE_FROM_START);
 }
 
 static INLINE bool track_wants(void *block, size_t size) {

@@ -41,6 +41,33 @@ int control_connect(int pid, int collector_pid) {
     return open_socket(pid, collector_pid, false);
 }
 
+union passing {
+    struct cmsghdr head;
+    char space[CMSG_SPACE(sizeof(int))];
+};
+
+void control_send_reply(int fd, const struct control_reply *reply, int passed_fd) {
+    union passing passing = {.head = {CMSG_LEN(sizeof passed_fd), SOL_SOCKET, SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&passing.head), &passed_fd, sizeof passed_fd);
+    struct msghdr message = {.msg_iov = &(struct iovec){(void *)reply, sizeof *reply},
+                             .msg_iovlen = 1,
+                             .msg_control = &passing,
+                             .msg_controllen = passed_fd < 0 ? 0 : sizeof passing};
+    sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+long control_receive_reply(int fd, struct control_reply *reply, int *passed_fd) {
+    union passing passing = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){reply, sizeof *reply},
+                             .msg_iovlen = 1,
+                             .msg_control = &passing,
+                             .msg_controllen = passed_fd ? sizeof passing : 0};
+    long got = recvmsg(fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (passed_fd && got >= 0 && message.msg_controllen && passing.head.cmsg_type == SCM_RIGHTS)
+        memcpy(passed_fd, CMSG_DATA(&passing.head), sizeof *passed_fd);
+    return got;
+}
+
 bool control_parse_name(const char *line, int *pid, int *collector_pid) {
     char *at = strstr(line, " @mtrace/");
     if (!at || strtoul(at + strlen(" @mtrace/"), &at, 10) != pid_namespace() || *at != '/')

@@ -22,6 +22,11 @@ static inline void pages_free(void *memory, size_t bytes) {
         syscall(SYS_munmap, memory, bytes);
 }
 
+/* Puts private zeros in place of memory that another thread may still be about to use. */
+static inline void pages_blank(void *memory, size_t bytes) {
+    pages_map(memory, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1);
+}
+
 /* A second mapping of the shared memory that starts at `memory`. */
 static inline void *pages_clone(void *memory, size_t bytes) {
     return pages_result(syscall(SYS_mremap, memory, 0L, bytes, (long)MREMAP_MAYMOVE));

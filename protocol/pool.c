@@ -88,6 +88,11 @@ void pool_close(struct pool *pool) {
     *pool = (struct pool){0};
 }
 
+void pool_abandon(struct pool *pool) {
+    pages_blank(pool->anchor, anchor_bytes(pool));
+    pages_blank((void *)pool->taken, POOL_UNIT_LIMIT);
+}
+
 uint32_t pool_take(struct pool *pool) {
     for (uint32_t unit = POOL_FIRST_PROCESS_UNIT; unit < pool->unit_count; unit++)
         if (!atomic_load(&pool->taken[unit]) && !atomic_exchange(&pool->taken[unit], 1))

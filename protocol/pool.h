@@ -30,6 +30,8 @@ struct pool {
 bool pool_create(struct pool *pool, struct pool_handle *handle);
 bool pool_open(struct pool *pool, const struct pool_handle *handle);
 void pool_close(struct pool *pool);
+/* Lets go of it while other threads may be using it; from then on pool_map fails. */
+void pool_abandon(struct pool *pool);
 
 /* 0 if all are taken. */
 uint32_t pool_take(struct pool *pool);

@@ -15,7 +15,7 @@ enum pause { PAUSE_NONE, PAUSE_NEW_BLOCKS, PAUSE_FROM_START };
 enum birth { BIRTH_PENDING, BIRTH_DONE, BIRTH_FAILED };
 
 /* Why the shim records no more. */
-enum stop { STOP_NONE, STOP_COLLECTOR_SILENT, STOP_BY_COLLECTOR };
+enum stop { STOP_NONE, STOP_COLLECTOR_SILENT, STOP_BY_COLLECTOR, STOP_DETACHED };
 
 struct process_block {
     /* Read at every event, so alone on their line. See order.h. */

@@ -17,11 +17,16 @@ enum record_kind {
     RECORD_MODULE,         /* struct module_record */
     RECORD_FORK,           /* the unit of the child's process block */
     RECORD_EXIT,       /* status; where the live stack starts. Answered when the files are whole */
-    RECORD_HEAP_ALLOC, /* address; size; stack id; heap number, 0 being malloc's */
+    RECORD_HEAP_ALLOC, /* address; size; stack id; the heap's name, empty for malloc's */
+    RECORD_HEAP_FREE,  /* address; the heap's name */
     RECORD_MAP,        /* address; bytes; stack id */
     RECORD_UNMAP,      /* address; bytes */
     RECORD_UNMAP_FAILED, /* what the last one named is still there */
     RECORD_THREAD_NAME,  /* tid, and NAME_IS_INHERITED; two words of text */
+    RECORD_SNAPSHOT,     /* a label follows; answered with the snapshot's number */
+    RECORD_PAUSE,        /* 1 or 0; answered */
+    RECORD_LIVE_BYTES,   /* answered with them */
+    RECORD_DETACH,       /* answered when the files are whole */
     RECORD_KIND_END,
 };
 
@@ -31,6 +36,8 @@ enum {
     STACK_ID_BITS = 22,
     BUILD_ID_MAX_BYTES = 32,
     THREAD_NAME_BYTES = 16,
+    HEAP_NAME_BYTES = 32,
+    LABEL_BYTES = (RECORD_MAX_WORDS - 1) * 8,
 };
 
 /* The first stack ids are empty stacks, one for each way that a walk can end. */
@@ -73,6 +80,9 @@ static inline unsigned record_words(unsigned kind) {
     case RECORD_FORK:
     case RECORD_THREAD:
     case RECORD_UNMAP_FAILED:
+    case RECORD_PAUSE:
+    case RECORD_LIVE_BYTES:
+    case RECORD_DETACH:
         return 1;
     case RECORD_ALLOC:
     case RECORD_REALLOC_END:
@@ -84,7 +94,11 @@ static inline unsigned record_words(unsigned kind) {
     case RECORD_THREAD_NAME:
         return 3;
     case RECORD_HEAP_ALLOC:
-        return 4;
+        return 3 + HEAP_NAME_BYTES / 8;
+    case RECORD_HEAP_FREE:
+        return 1 + HEAP_NAME_BYTES / 8;
+    case RECORD_SNAPSHOT:
+        return RECORD_MAX_WORDS;
     case RECORD_MODULE:
         return sizeof(struct module_record) / 8;
     default:

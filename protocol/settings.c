@@ -193,6 +193,14 @@ static bool parse_leaks(struct settings *settings, const char *text) {
     return parse_switch(text, &settings->leaks);
 }
 
+static bool parse_paused(struct settings *settings, const char *text) {
+    return parse_switch(text, &settings->paused);
+}
+
+static bool parse_events(struct settings *settings, const char *text) {
+    return parse_switch(text, &settings->events);
+}
+
 const struct setting setting_table[] = {
     {"MTRACE_DIR", "dir", "DIR", "where files go (default: the starting directory)",
      "a path under 2048 bytes", parse_dir},
@@ -214,6 +222,9 @@ const struct setting setting_table[] = {
      "a size up to 4G, such as 512K", parse_sample},
     {"MTRACE_SEED", "seed", "N", "make the choice of samples repeatable",
      "a number from 1 to 4294967295", parse_seed},
+    {"MTRACE_PAUSED", "paused", NULL, "start with recording off, until `mtracer resume`", "0 or 1",
+     parse_paused},
+    {"MTRACE_EVENTS", "events", NULL, "also keep a log of every event", "0 or 1", parse_events},
     {"MTRACE_LEAKS", "leaks", NULL, "at exit, find the blocks that nothing points to", "0 or 1",
      parse_leaks},
     {"MTRACE_UNWIND", "unwind", "HOW", "fast, libunwind, or verify (both, compared)",

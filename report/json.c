@@ -162,19 +162,10 @@ static const char *frame_text(struct json_frames *frames, const struct snapshot 
     return frames->texts[id];
 }
 
-void json_begin_stack(struct buffer *out, struct json_frames *frames,
-                      const struct snapshot *snapshot, const struct stack *stack) {
+void json_add_frames(struct buffer *out, struct json_frames *frames,
+                     const struct snapshot *snapshot, const struct stack *stack) {
     uint32_t end_flags = stack->depth ? stack_frame(snapshot, stack, stack->depth - 1)->flags : 0;
     uint32_t depth = stack->depth - !!(end_flags & (FRAME_CUT | FRAME_BROKEN));
-    buffer_add_text(out, "\n  {");
-    json_add_text(out, "heap", stack->heap);
-    add_figures(out, snapshot, stack->figures);
-    add_memory_figures(out, snapshot, stack->figures);
-    add_classes(out, &stack->histogram, 0, SIZE_CLASSES);
-    add_classes(out, &stack->histogram, SIZE_CLASSES, HISTOGRAM_CLASSES);
-    if (estimate_applies(snapshot))
-        json_add_number(out, "live_bytes_error", estimate_error(snapshot, stack, LIVE_BYTES));
-    add_true(out, "within_error", estimate_is_noise(snapshot, stack, LIVE_BYTES));
     json_add_text(out, "truncated",
                   end_flags & FRAME_BROKEN                       ? "no unwind information"
                   : end_flags & FRAME_CUT || stack->is_shortened ? "depth"
@@ -187,6 +178,20 @@ void json_begin_stack(struct buffer *out, struct json_frames *frames,
         buffer_add_text(out, frame_text(frames, snapshot, stack->frames[level]));
     }
     buffer_add_text(out, "]");
+}
+
+void json_begin_stack(struct buffer *out, struct json_frames *frames,
+                      const struct snapshot *snapshot, const struct stack *stack) {
+    buffer_add_text(out, "\n  {");
+    json_add_text(out, "heap", stack->heap);
+    add_figures(out, snapshot, stack->figures);
+    add_memory_figures(out, snapshot, stack->figures);
+    add_classes(out, &stack->histogram, 0, SIZE_CLASSES);
+    add_classes(out, &stack->histogram, SIZE_CLASSES, HISTOGRAM_CLASSES);
+    if (estimate_applies(snapshot))
+        json_add_number(out, "live_bytes_error", estimate_error(snapshot, stack, LIVE_BYTES));
+    add_true(out, "within_error", estimate_is_noise(snapshot, stack, LIVE_BYTES));
+    json_add_frames(out, frames, snapshot, stack);
 }
 
 void json_flush(struct buffer *out, FILE *file, bool is_last) {

@@ -16,6 +16,8 @@ struct json_frames {
     const char **texts;
     struct arena arena;
 };
+void json_add_frames(struct buffer *out, struct json_frames *frames,
+                     const struct snapshot *snapshot, const struct stack *stack);
 /* Begins a stack's object, with its figures and frames. */
 void json_begin_stack(struct buffer *out, struct json_frames *frames,
                       const struct snapshot *snapshot, const struct stack *stack);

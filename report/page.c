@@ -40,13 +40,14 @@ size_t page_say(const struct screen *screen, enum ink ink, const char *format, .
     va_end(args);
     struct buffer safe = {0};
     text_add_safe(&safe, message);
-    size_t lines = 0;
+    size_t lines = 0, indent = strspn(message, " ") + 2;
+    indent = indent < screen->columns / 2 ? indent : 2;
     for (const char *at = buffer_text(&safe); *at; lines++) {
         size_t length =
-            screen->columns > 8 ? text_fit(at, screen->columns - (lines ? 2 : 0)) : strlen(at);
+            screen->columns > 8 ? text_fit(at, screen->columns - (lines ? indent : 0)) : strlen(at);
         const char *blank = at[length] ? memrchr(at, ' ', length + 1) : NULL;
         length = blank && blank > at ? (size_t)(blank - at) : length;
-        put_blanks(screen, lines ? 2 : 0);
+        put_blanks(screen, lines ? (int)indent : 0);
         put_bytes(screen, ink, at, length);
         page_put(screen, INK_PLAIN, 0, "\n");
         at += length + strspn(at + length, " ");
@@ -265,4 +266,17 @@ size_t page_path(const struct screen *screen, size_t used, const struct snapshot
     page_put(screen, INK_PLAIN, 0, "\n");
     VEC_FREE(text);
     return lines;
+}
+
+void page_add_path(struct buffer *out, const struct snapshot *snapshot, const struct stack *stack) {
+    if (stack->heap) {
+        buffer_add_text(out, "[");
+        text_add_safe(out, stack->heap);
+        buffer_add_text(out, "] ");
+    }
+    for (uint32_t level = 0; level < stack->depth; level++) {
+        buffer_add_text(out, level ? " < " : "");
+        frame_add_text(out, snapshot, stack_frame(snapshot, stack, level));
+    }
+    buffer_add_text(out, !stack->depth ? "(no stack)" : stack->is_shortened ? " < …" : "");
 }

@@ -44,3 +44,5 @@ size_t page_path_columns(const struct screen *screen, size_t used);
  */
 size_t page_path(const struct screen *screen, size_t used, const struct snapshot *snapshot,
                  const struct stack *stack);
+/* Appends the stack's frames as one line that is safe to show. */
+void page_add_path(struct buffer *out, const struct snapshot *snapshot, const struct stack *stack);

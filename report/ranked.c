@@ -123,6 +123,10 @@ static size_t put_aside(const struct screen *screen, const struct snapshot *snap
                      page_amount(&arena, snapshot, metric, snapshot->totals),
                      shaped.hidden[HIDDEN_SMALL].stacks ? "; for all its paths, --metric " : "",
                      shaped.hidden[HIDDEN_SMALL].stacks ? figure_table[metric].name : "");
+    if (ranking.count && page_is_of_leaks(metric)) {
+        put_headings(screen, &columns, "where");
+        lines++;
+    }
     VEC_EACH (row, ranking) {
         if ((*row)->heap && (row == ranking.items || row[-1]->heap != (*row)->heap))
             lines += page_say(screen, INK_FAINT, "%*sin --heap %s:", (int)columns.used, "",

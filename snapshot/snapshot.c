@@ -40,6 +40,7 @@ const char *const fact_names[FACT_COUNT] = {
     [FACT_RSS_BYTES] = "rss_bytes",
     [FACT_VIRTUAL_BYTES] = "virtual_bytes",
     [FACT_HEAP_EXTRA_BYTES] = "heap_extra_bytes",
+    [FACT_PAUSED_MS] = "paused_ms",
     [FACT_SCAN_PAUSE_US] = "scan_pause_us",
     [FACT_HEAP_RESIDENT_BYTES] = "heap_resident_bytes",
     [FACT_SLACK_BYTES] = "allocator_slack_bytes",
@@ -74,8 +75,8 @@ void snapshot_free(struct snapshot *snapshot) {
     free(snapshot);
 }
 
-struct snapshot *snapshot_like(const struct snapshot *from) {
-    struct snapshot *copy = snapshot_new();
+void snapshot_take_head(struct snapshot *copy, const struct snapshot *from) {
+    copy->caveats.count = copy->hints.count = 0;
     copy->has_figures = from->has_figures;
     copy->has_facts = from->has_facts;
     copy->has_tree = from->has_tree;
@@ -91,6 +92,11 @@ struct snapshot *snapshot_like(const struct snapshot *from) {
         VEC_PUSH(copy->caveats, snapshot_intern(copy, *caveat));
     VEC_EACH (hint, from->hints)
         VEC_PUSH(copy->hints, snapshot_intern(copy, *hint));
+}
+
+struct snapshot *snapshot_like(const struct snapshot *from) {
+    struct snapshot *copy = snapshot_new();
+    snapshot_take_head(copy, from);
     return copy;
 }
 

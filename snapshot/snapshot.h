@@ -52,6 +52,7 @@ enum fact {
     FACT_EXIT_STATUS,
     FACT_EXIT_SIGNAL,
     FACT_SCAN_PAUSE_US,
+    FACT_PAUSED_MS,
     FACT_RSS_BYTES, /* from here on, facts about memory */
     FACT_VIRTUAL_BYTES,
     FACT_HEAP_EXTRA_BYTES,
@@ -172,6 +173,8 @@ struct snapshot {
 
 struct snapshot *snapshot_new(void);
 void snapshot_free(struct snapshot *snapshot);
+/* Replaces the totals, facts, texts and notes with those of `from`. */
+void snapshot_take_head(struct snapshot *copy, const struct snapshot *from);
 /* A snapshot with the totals, facts, texts and notes of `from`, and no stacks. */
 struct snapshot *snapshot_like(const struct snapshot *from);
 

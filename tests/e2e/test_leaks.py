@@ -28,7 +28,8 @@ def test_only_what_nothing_points_to_is_lost(tracer, flags):
     report = tracer.json("leaks", process.pid)
     assert lost(report, "lost") == (1192, 5) and lost(report, "lost_too", "indirectly_lost") == (300200, 2)
     assert lost(report, "lost", "directly_lost") == (1152, 4)
-    assert {functions(stack)[0] for stack in report["stacks"]} == {"lost", "lost_too"}
+    # tcmalloc drops its default MallocExtension when it registers another.
+    assert {functions(stack)[0] for stack in report["stacks"]} - {"MallocExtension::Register"} == {"lost", "lost_too"}
     assert tracer.json("leaks", tracer.directory(process), 1)["totals"] == report["totals"]
     process.go().finish()
 

@@ -123,7 +123,7 @@ def test_the_fast_unwinder_agrees_with_libunwind(tracer, command):
     process = tracer.start(*command, unwind="verify", PYTHONMALLOC="malloc").finish()
     report = tracer.json("print", tracer.wait_for(process, "exit"), "--focus", "no_such_function")
     assert report["unwind_disagreements"] == 0
-    assert report["verified_stacks"] == report["totals"]["allocated_blocks"] > 100000
+    assert report["verified_stacks"] >= report["totals"]["allocated_blocks"] > 100000  # mappings have stacks too
 
 
 def test_the_shim_exports_only_hooks_and_needs_only_libc():

@@ -39,7 +39,7 @@ TEST(the_peak_by_stack_is_that_of_the_highest_moment) {
         if (heap_detach(address, &block)) {
             stack = heap.sites.items[block.site].stack;
             change = -(int64_t)block.size;
-            heap_count_free(block, false);
+            heap_count_free(address, block, false);
         } else {
             heap_alloc(address, (uint64_t)change, sites[stack]);
         }

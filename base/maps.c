@@ -1,4 +1,4 @@
-#include "collector/maps.h"
+#include "base/maps.h"
 
 #include "base/text.h"
 

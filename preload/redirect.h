@@ -1,0 +1,11 @@
+/* redirect.h: makes a running program's calls reach our hooks, as if we had been preloaded.
+ *
+ * It changes the addresses that modules have already bound, and the symbol tables that they were
+ * bound from. The loader then binds every later call and library to us by itself, so dlopen needs
+ * no hook and RUNPATH is not disturbed. */
+#pragma once
+#include <stdbool.h>
+
+/* False if some memory could not be made writable; `redirect_undo` still undoes the rest. */
+bool redirect_calls(void);
+void redirect_undo(void);
