@@ -49,6 +49,7 @@ const struct option_row option_table[OPTION_COUNT] = {
     [OPTION_UNFREED] = {"never-freed", NULL, "only the allocations whose blocks were never freed",
                         0},
     [OPTION_FOLLOW] = {"follow", NULL, "wait for more events, until the process ends", 'f'},
+    [OPTION_GLIBC] = {"glibc", NULL, "also find lines inside glibc, which tracing leaves out", 0},
     [OPTION_DEBUG_DIR] = {"debug-dir", "DIR", "look for debug files anywhere under DIR", 0},
     [OPTION_SYSROOT] = {"sysroot", "DIR", "look for the program's files under DIR, as if it were /",
                         0},
@@ -101,8 +102,7 @@ const struct command command_table[] = {
     {.name = "resume",
      .usage = "PID",
      .summary = "Record new blocks again",
-     .examples = "MTRACE_PAUSED=1 LD_PRELOAD=libmtrace.so ./app &\n"
-                 "mtracer resume $!   # once it has started up\n",
+     .examples = "mtracer resume 4100   # started with MTRACE_PAUSED=1, and warm by now\n",
      .options = ACCEPTS(FAMILY),
      .fewest_operands = 1,
      .most_operands = 1,
@@ -209,7 +209,7 @@ const struct command command_table[] = {
      .summary = "Resolve names again, from debug files found later",
      .examples = "mtracer symbolize mtrace.app.4100 --debug-dir build/\n"
                  "mtracer symbolize mtrace.app.4100 --sysroot /srv/image\n",
-     .options = ACCEPTS(DEBUG_DIR) | ACCEPTS(SYSROOT),
+     .options = ACCEPTS(DEBUG_DIR) | ACCEPTS(SYSROOT) | ACCEPTS(GLIBC),
      .fewest_operands = 1,
      .most_operands = 1,
      .run = symbolize_main},

@@ -186,6 +186,8 @@ static void report_module(const struct found_module *found) {
 
 int symbolize_main(struct arguments *arguments, struct error *err) {
     struct symbolizer symbolizer = {.search.sysroot = arguments_value(arguments, OPTION_SYSROOT),
+                                    .search.skips_glibc_lines =
+                                        !arguments_value(arguments, OPTION_GLIBC),
                                     .home = &arguments->arena};
     bool ok = !symbolizer.search.sysroot || is_folder(symbolizer.search.sysroot, err);
     VEC_EACH (dir, arguments->options[OPTION_DEBUG_DIR]) {

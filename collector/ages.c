@@ -2,7 +2,7 @@
 #include "protocol/compiler.h"
 
 /* A bin may span this fraction of its age. */
-enum { AGE_RESOLUTION = 16 };
+enum { AGE_RESOLUTION = 16, SHORT_THREAD_RESOLUTION = 4 /* their sites are many */ };
 
 static bool is_cut_between(const struct cuts *cuts, int64_t own_cut_ms, int64_t from_ms,
                            int64_t to_ms) {
@@ -22,11 +22,12 @@ static bool is_cut_between(const struct cuts *cuts, int64_t own_cut_ms, int64_t 
 static void compact(struct ages *ages, int64_t now_ms, const struct cuts *cuts,
                     int64_t own_cut_ms) {
     uint32_t kept = 0;
+    int64_t resolution = own_cut_ms < 0 ? AGE_RESOLUTION : SHORT_THREAD_RESOLUTION;
     for (uint32_t i = 0; i < ages->older_count; i++) {
         struct bin bin = ages->older[i], *last = kept ? &ages->older[kept - 1] : NULL;
         if (!bin.blocks)
             continue;
-        if (last && (bin.last_ms - last->first_ms) * AGE_RESOLUTION <= now_ms - bin.last_ms &&
+        if (last && (bin.last_ms - last->first_ms) * resolution <= now_ms - bin.last_ms &&
             !is_cut_between(cuts, own_cut_ms, last->first_ms, bin.last_ms))
             *last = (struct bin){last->first_ms, bin.last_ms, last->bytes + bin.bytes,
                                  last->blocks + bin.blocks};

@@ -5,7 +5,8 @@
 #include <string.h>
 
 /* An address is: which chunk, which region of it, which granule of that. A region's bitmap says
- * which granules start a block, and its array has their entries in address order. */
+ * which granules start a block, and its array has their entries in address order. A freed
+ * block leaves its entry VACANT, as the allocator will soon hand out that address again. */
 enum {
     GRANULE_BITS = 4,
     REGION_BITS = 10,
@@ -17,6 +18,8 @@ enum {
 /* An entry is a size, a site and a birth; or LARGE and a place in `large`. */
 enum { SIZE_BITS = 10, SITE_BITS = 20, BIRTH_BITS = 34, LARGE = (1 << SIZE_BITS) - 1 };
 
+#define VACANT UINT64_MAX
+
 static const uint8_t capacities[LIVE_SIZE_CLASSES] = {0, 2, 4, 6, 8, 12, 16, 20, 24, 32, 44, 64};
 
 struct region {
@@ -25,10 +28,11 @@ struct region {
 };
 
 struct live_chunk {
-    struct region regions[REGIONS];
-    uint8_t classes[REGIONS];
-    uint32_t used_regions;
+    uint32_t block_count;
+    uint64_t used_regions; /* a bit for each that has an array */
     struct live_chunk *next_spare;
+    uint8_t classes[REGIONS];
+    struct region regions[REGIONS];
 };
 
 struct live_directory_slot {
@@ -75,21 +79,6 @@ static NOINLINE struct live_chunk *add_chunk(struct live_table *table, uint64_t 
     return chunk;
 }
 
-static NOINLINE void drop_chunk(struct live_table *table, uint64_t key) {
-    struct live_directory_slot *slots = table->directory;
-    uint32_t mask = table->directory_mask, hole = (uint32_t)(find_slot(table, key) - slots);
-    slots[hole].chunk->next_spare = table->spare_chunks;
-    table->spare_chunks = slots[hole].chunk;
-    table->chunk_count--;
-    for (uint32_t at = (hole + 1) & mask; slots[at].chunk; at = (at + 1) & mask) {
-        if (((at - home_of(table, slots[at].key)) & mask) >= ((at - hole) & mask)) {
-            slots[hole] = slots[at];
-            hole = at;
-        }
-    }
-    slots[hole] = (struct live_directory_slot){0};
-}
-
 static NOINLINE void resize(struct live_table *table, struct live_chunk *chunk, unsigned number,
                             unsigned count, unsigned class) {
     struct region *region = &chunk->regions[number];
@@ -104,9 +93,30 @@ static NOINLINE void resize(struct live_table *table, struct live_chunk *chunk, 
         old[0] = (uintptr_t)table->spare_arrays[chunk->classes[number]];
         table->spare_arrays[chunk->classes[number]] = old;
     }
-    chunk->used_regions += (entries != NULL) - (old != NULL);
+    chunk->used_regions = (chunk->used_regions & ~(1ULL << number)) | (uint64_t)(entries != NULL)
+                                                                          << number;
     region->entries = entries;
     chunk->classes[number] = (uint8_t) class;
+}
+
+static NOINLINE void drop_chunk(struct live_table *table, uint64_t key) {
+    struct live_directory_slot *slots = table->directory;
+    uint32_t mask = table->directory_mask, hole = (uint32_t)(find_slot(table, key) - slots);
+    for (struct live_chunk *chunk = slots[hole].chunk; chunk->used_regions;) {
+        unsigned number = (unsigned)__builtin_ctzll(chunk->used_regions);
+        chunk->regions[number].bitmap = 0;
+        resize(table, chunk, number, 0, 0);
+    }
+    slots[hole].chunk->next_spare = table->spare_chunks;
+    table->spare_chunks = slots[hole].chunk;
+    table->chunk_count--;
+    for (uint32_t at = (hole + 1) & mask; slots[at].chunk; at = (at + 1) & mask) {
+        if (((at - home_of(table, slots[at].key)) & mask) >= ((at - hole) & mask)) {
+            slots[hole] = slots[at];
+            hole = at;
+        }
+    }
+    slots[hole] = (struct live_directory_slot){0};
 }
 
 static NOINLINE uint64_t pack_large(struct live_table *table, struct block block) {
@@ -148,6 +158,26 @@ static INLINE unsigned next_class(const struct live_chunk *chunk, unsigned numbe
                                                               : class + 1;
 }
 
+/* Returns the entries that are left. */
+static unsigned drop_vacant(struct region *region) {
+    unsigned kept = 0, at = 0;
+    for (uint64_t left = region->bitmap; left; left &= left - 1) {
+        uint64_t entry = region->entries[kept] = region->entries[at++];
+        region->bitmap ^= entry == VACANT ? left & -left : 0;
+        kept += entry != VACANT;
+    }
+    return kept;
+}
+
+static NOINLINE void make_room(struct live_table *table, struct live_chunk *chunk,
+                               unsigned number) {
+    unsigned count = drop_vacant(&chunk->regions[number]);
+    /* If it is still nearly full, it would be swept again and again. */
+    if (count + count / 4 >= capacities[chunk->classes[number]] &&
+        chunk->classes[number] < LIVE_SIZE_CLASSES - 1)
+        resize(table, chunk, number, count, next_class(chunk, number));
+}
+
 bool live_table_add(struct live_table *table, uint32_t heap, uint64_t address, struct block block,
                     struct block *replaced) {
     struct live_chunk *chunk = find_chunk(table, key_of(heap, address));
@@ -156,19 +186,18 @@ bool live_table_add(struct live_table *table, uint32_t heap, uint64_t address, s
     unsigned number = (address >> REGION_BITS) % REGIONS;
     struct region *region = &chunk->regions[number];
     uint64_t bit = 1ULL << (address >> GRANULE_BITS) % 64;
-    unsigned rank = bits_in(region->bitmap & (bit - 1)), count = bits_in(region->bitmap);
-    bool was_there = region->bitmap & bit;
-    if (UNLIKELY(was_there)) {
-        *replaced = take(table, region->entries[rank]);
-    } else {
-        if (UNLIKELY(count == capacities[chunk->classes[number]]))
-            resize(table, chunk, number, count, next_class(chunk, number));
-        if (rank < count)
-            memmove(region->entries + rank + 1, region->entries + rank,
-                    (count - rank) * sizeof(uint64_t));
-        region->bitmap |= bit;
-    }
-    region->entries[rank] = pack(table, block);
+    bool is_new = !(region->bitmap & bit);
+    if (is_new && UNLIKELY(bits_in(region->bitmap) == capacities[chunk->classes[number]]))
+        make_room(table, chunk, number);
+    uint64_t *entry = region->entries + bits_in(region->bitmap & (bit - 1));
+    bool was_there = !is_new && UNLIKELY(*entry != VACANT);
+    if (was_there)
+        *replaced = take(table, *entry);
+    if (is_new && region->bitmap > bit)
+        memmove(entry + 1, entry, bits_in(region->bitmap & -bit) * sizeof *entry);
+    region->bitmap |= bit;
+    chunk->block_count += !was_there;
+    *entry = pack(table, block);
     return was_there;
 }
 
@@ -179,18 +208,14 @@ bool live_table_remove(struct live_table *table, uint32_t heap, uint64_t address
     uint64_t bit = 1ULL << (address >> GRANULE_BITS) % 64;
     if (UNLIKELY(!chunk || !(chunk->regions[number].bitmap & bit)))
         return false;
-    struct region *region = &chunk->regions[number];
-    region->bitmap &= ~bit;
-    unsigned rank = bits_in(region->bitmap & (bit - 1)), count = bits_in(region->bitmap);
-    *removed = take(table, region->entries[rank]);
-    if (rank < count)
-        memmove(region->entries + rank, region->entries + rank + 1,
-                (count - rank) * sizeof(uint64_t));
-    if (UNLIKELY(!count)) {
-        resize(table, chunk, number, 0, 0);
-        if (!chunk->used_regions)
-            drop_chunk(table, key_of(heap, address));
-    }
+    uint64_t *entry =
+        chunk->regions[number].entries + bits_in(chunk->regions[number].bitmap & (bit - 1));
+    if (UNLIKELY(*entry == VACANT))
+        return false;
+    *removed = take(table, *entry);
+    *entry = VACANT;
+    if (UNLIKELY(!--chunk->block_count))
+        drop_chunk(table, key_of(heap, address));
     return true;
 }
 
@@ -219,7 +244,9 @@ static void list_chunk(const struct live_table *table, const struct live_chunk *
     for (uint64_t number = 0; number < REGIONS; number++) {
         const uint64_t *entry = chunk->regions[number].entries;
         for (uint64_t left = chunk->regions[number].bitmap; left; left &= left - 1) {
-            struct block block = unpack(table, *entry++);
+            if (*entry++ == VACANT)
+                continue;
+            struct block block = unpack(table, entry[-1]);
             *to++ = (struct placed_block){start + (number << REGION_BITS) +
                                               ((uint64_t)__builtin_ctzll(left) << GRANULE_BITS),
                                           block.size, block.site};

@@ -23,7 +23,7 @@ struct naming *naming_new(void) {
 }
 
 static struct resolver *resolver_for(struct naming *naming, uint32_t module) {
-    static const struct debug_search usual_places;
+    static const struct debug_search usual_places = {.skips_glibc_lines = true};
     static const struct elf_file none;
     while (naming->resolvers.count <= module)
         VEC_PUSH(naming->resolvers, NULL);

@@ -40,11 +40,20 @@ uint32_t paths_extend(uint32_t caller, uint64_t address, bool is_in_module) {
     struct path path = {caller,
                         place_id(loaded ? (struct place){address - loaded->bias, loaded->module}
                                         : (struct place){address, 0})};
+    /* Most paths are added straight after their caller, and those need no place in the index. */
+    uint32_t next = paths.count + STACK_FIRST_ID;
+    if (caller + 1 == next) {
+        *(struct path *)shelf_add(&paths, sizeof path) = path;
+        return next;
+    }
+    if (caller + 1 >= STACK_FIRST_ID && paths_at(caller + 1)->caller == caller &&
+        paths_at(caller + 1)->place == path.place)
+        return caller + 1;
     uint64_t hash = hash_mix(caller, path.place);
     INDEX_EACH (id, &path_index, hash)
         if (paths_at(id)->caller == caller && paths_at(id)->place == path.place)
             return id;
-    index_add(&path_index, hash, paths.count + STACK_FIRST_ID);
+    index_add(&path_index, hash, next);
     *(struct path *)shelf_add(&paths, sizeof path) = path;
-    return paths.count - 1 + STACK_FIRST_ID;
+    return next;
 }

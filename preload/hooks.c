@@ -32,6 +32,11 @@ static NOINLINE void *traced_realloc(void *old, size_t size) {
     return track_resize_end(recorder, old, real.realloc(old, size), size, HOOK_FRAME);
 }
 
+/* Interpreters allocate all their blocks this way. */
+static NOINLINE void *traced_first_realloc(size_t size) {
+    return track_alloc(real.realloc(NULL, size), size, HOOK_FRAME);
+}
+
 NOINLINE void track_and_free(void *block) {
     track_free(block);
     real.free(block);
@@ -61,8 +66,9 @@ EXPORT void *calloc(size_t count, size_t size) {
 }
 
 EXPORT void *realloc(void *old, size_t size) {
-    return (!old || track_skips_free(old)) && track_skips_alloc(size) ? real.realloc(old, size)
-                                                                      : traced_realloc(old, size);
+    if ((!old || track_skips_free(old)) && track_skips_alloc(size))
+        return real.realloc(old, size);
+    return old ? traced_realloc(old, size) : traced_first_realloc(size);
 }
 
 EXPORT void *reallocarray(void *old, size_t count, size_t size) {

@@ -59,13 +59,15 @@ static void find_build_id(struct module_record *record, const ElfW(Ehdr) * heade
                               note->p_align == 8 ? 8 : 4);
 }
 
-bool modules_announce(struct recorder *recorder, uintptr_t address) {
+struct code_range modules_announce(struct recorder *recorder, uintptr_t address) {
     struct dl_find_object found;
     if (_dl_find_object((void *)address, &found))
-        return false;
+        return (struct code_range){0};
+    struct code_range range = {(uintptr_t)found.dlfo_map_start,
+                               (uintptr_t)found.dlfo_map_end - (uintptr_t)found.dlfo_map_start};
     if (LIKELY(find(found.dlfo_link_map)))
-        return true;
-    bool is_shim = (void *)&shim >= found.dlfo_map_start && (void *)&shim < found.dlfo_map_end;
+        return range;
+    bool is_shim = code_range_holds(range, &shim);
     union {
         struct module_record record;
         uint64_t words[sizeof(struct module_record) / 8];
@@ -77,7 +79,7 @@ bool modules_announce(struct recorder *recorder, uintptr_t address) {
     recorder_ask(recorder, message.words, sizeof message / 8);
     if (!recorder->orphaned)
         remember(found.dlfo_link_map);
-    return true;
+    return range;
 }
 
 void modules_note_loader_free(void *block) {

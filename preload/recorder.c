@@ -73,8 +73,8 @@ void recorder_send_name(struct recorder *recorder, uint64_t tid_and_flags, const
 void recorder_claim_memory(struct recorder *recorder) {
     const struct stack_ids *ids = &recorder->ids;
     recorder->ring->claims[0] = (struct claim){(uintptr_t)recorder, recorder->bytes, CLAIM_TRACER};
-    recorder->ring->claims[1] = (struct claim){
-        (uintptr_t)ids->slots, (ids->mask + 1ULL) * sizeof *ids->slots, CLAIM_TRACER};
+    recorder->ring->claims[1] =
+        (struct claim){(uintptr_t)ids->slots, stack_ids_bytes(ids), CLAIM_TRACER};
 }
 
 /* Counts slices rather than reading a clock, which a seccomp filter may forbid. */

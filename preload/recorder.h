@@ -77,6 +77,7 @@ static INLINE void recorder_send_unordered(struct recorder *recorder, const uint
     for (unsigned i = 0; i < count; i++)
         ring_put(ring, position++, words[i]);
     ring_publish(ring, position);
+    ring_prefetch(ring, position);
     /* After the ring, or a forked child's cut could name words that were never published. */
     atomic_signal_fence(memory_order_seq_cst);
     recorder->position = position;

@@ -20,6 +20,11 @@ static inline void ring_put(struct ring *ring, uint64_t position, uint64_t word)
     ring->words[position % RING_WORDS] = word;
 }
 
+/* The reader's core has the lines ahead; this asks for them before the stores need them. */
+static inline void ring_prefetch(struct ring *ring, uint64_t position) {
+    __builtin_prefetch(&ring->words[(position + 32) % RING_WORDS], 1);
+}
+
 static inline uint64_t ring_get(const struct ring *ring, uint64_t position) {
     /* Volatile: read once, as the program may change a word after it was checked. */
     return ((const volatile uint64_t *)ring->words)[position % RING_WORDS];

@@ -9,6 +9,9 @@
 #define HEAP_ROOT "(heap allocation functions) malloc/new/new[], --alloc-fns, etc."
 
 enum { TIMELINE_NODE_LIMIT = 1000, TIMELINE_PEAK_NODE_LIMIT = 20000 };
+/* A tree that must be pruned anyway gets this fraction of its limit: writing it delays every exit.
+ */
+enum { PRUNED_FRACTION = 5 };
 
 const char *const xtree_labels[XTREE_FIGURES] = {
     "curB : currently allocated Bytes", "curBk : currently allocated Blocks",
@@ -79,10 +82,15 @@ static size_t count_nodes(struct writer *writer, size_t limit) {
     return count;
 }
 
-/* The lowest power of two that keeps the tree within the limit. */
+/* None, if the whole tree is within the limit; else the lowest power of two that is enough. */
 static void choose_threshold(struct writer *writer, size_t node_limit) {
-    int low = 0, high = 62;
-    for (int bits = 0; low < high; bits = (low + high) / 2) {
+    writer->threshold = 1;
+    if (count_nodes(writer, node_limit) <= node_limit)
+        return;
+    node_limit /= node_limit > TIMELINE_NODE_LIMIT ? PRUNED_FRACTION : 1;
+    int low = 1, high = 62;
+    while (low < high) {
+        int bits = (low + high) / 2;
         writer->threshold = INT64_C(1) << bits;
         if (count_nodes(writer, node_limit) <= node_limit)
             high = bits;

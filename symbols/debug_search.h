@@ -6,6 +6,9 @@
 
 /* Zeroed, it means the usual places alone. */
 struct debug_search {
+    /* Unpacking glibc's DWARF takes longer than many programs run. Its functions are still named.
+     */
+    bool skips_glibc_lines;
     const char *sysroot;
     VEC(const char *) dirs; /* searched to any depth, by build-id */
 };

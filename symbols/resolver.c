@@ -54,6 +54,9 @@ struct resolver *resolver_new(const struct module *module, const struct elf_file
         !add_symbols(resolver, resolver->elf, ".symtab"))
         add_symbols(resolver, resolver->elf, ".dynsym");
     spans_sort(&resolver->symbols);
+    const char *name = text_basename(module->path);
+    resolver->has_tried_dwarf =
+        search->skips_glibc_lines && (!strcmp(name, "libc.so.6") || text_starts(name, "ld-linux"));
     return resolver;
 }
 
@@ -129,12 +132,6 @@ static void add_hints(const struct resolver *resolver, struct snapshot *snapshot
                           name);
 }
 
-/* Unpacking libc's DWARF takes longer than many programs run, and these need only their names. */
-static bool is_startup_symbol(const char *symbol) {
-    return symbol && (text_starts(symbol, "__libc_start_") || !strcmp(symbol, "start_thread") ||
-                      !strcmp(symbol, "clone") || !strcmp(symbol, "clone3"));
-}
-
 static struct dwarf_index *dwarf_of(struct resolver *resolver) {
     Elf *elf = resolver->debug_elf ? resolver->debug_elf : resolver->elf;
     if (!resolver->has_tried_dwarf) {
@@ -151,7 +148,7 @@ void resolver_add_frames(struct resolver *resolver, struct snapshot *snapshot, s
     uint64_t call = place.offset - 1; /* the return address may be on the next line */
     size_t count = 0;
     const char *symbol = symbol_at(resolver, call);
-    struct dwarf_index *dwarf = is_startup_symbol(symbol) ? NULL : dwarf_of(resolver);
+    struct dwarf_index *dwarf = dwarf_of(resolver);
     const struct dwarf_level *levels = dwarf ? dwarf_index_find(dwarf, call, &count) : NULL;
     for (size_t level = count ? count : 1; level--;) {
         const struct dwarf_level *found = count ? &levels[level] : &unknown;
