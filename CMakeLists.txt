@@ -76,6 +76,14 @@ add_folder(report snapshot ${iberty})
 add_folder(collector protocol symbols Threads::Threads)
 add_folder(cli report protocol symbols ${ncursesw} $<$<BOOL:${tinfo}>:${tinfo}>)
 
+set(page ${PROJECT_BINARY_DIR}/page.html)
+file(GLOB web_files CONFIGURE_DEPENDS web/*.js web/page.*)
+add_custom_command(OUTPUT ${page} DEPENDS ${web_files} cmake/BundlePage.cmake VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DWEB=${PROJECT_SOURCE_DIR}/web -DOUTPUT=${page}
+        -P ${PROJECT_SOURCE_DIR}/cmake/BundlePage.cmake)
+set_source_files_properties(report/html.c PROPERTIES OBJECT_DEPENDS ${page}
+    COMPILE_DEFINITIONS PAGE_FILE="${page}")
+
 add_executable(mtrace-collector collector/main.c)
 target_link_libraries(mtrace-collector collector)
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT MTRACE_SANITIZE)

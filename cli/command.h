@@ -121,5 +121,6 @@ int list_main(struct arguments *arguments, struct error *err);
 int print_main(struct arguments *arguments, struct error *err);
 int diff_main(struct arguments *arguments, struct error *err);
 int trend_main(struct arguments *arguments, struct error *err);
+int html_main(struct arguments *arguments, struct error *err);
 int export_main(struct arguments *arguments, struct error *err);
 int symbolize_main(struct arguments *arguments, struct error *err);

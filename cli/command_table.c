@@ -182,6 +182,16 @@ const struct command command_table[] = {
      .fewest_operands = 1,
      .most_operands = SIZE_MAX,
      .run = trend_main},
+    {.name = "html",
+     .usage = "SOURCE [SOURCE] -o FILE",
+     .summary = "Write one page that works offline; two sources are compared",
+     .examples = "mtracer html mtrace.app.4100 -o heap.html\n"
+                 "mtracer html massif.out.77 -o heap.html\n"
+                 "mtracer html mtrace.app.4100 mtrace.app.5200 -o did-it-help.html\n",
+     .options = FILTERS | ACCEPTS(OUTPUT),
+     .fewest_operands = 1,
+     .most_operands = 2,
+     .run = html_main},
     {.name = "export",
      .usage = "--format FORMAT SOURCE [SNAPSHOT [SNAPSHOT]]",
      .summary = "Write a snapshot, or the change between two, for another tool",

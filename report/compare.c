@@ -125,7 +125,7 @@ static void lend_frames(struct comparer *comparer) {
     }
 }
 
-static int64_t hidden_bytes(const struct snapshot *snapshot) {
+int64_t compare_hidden_bytes(const struct snapshot *snapshot) {
     int64_t bytes = 0;
     VEC_EACH (stack, snapshot->stacks)
         if (stack->depth && stack_frame(snapshot, stack, stack->depth - 1)->flags & FRAME_HIDDEN)
@@ -135,8 +135,8 @@ static int64_t hidden_bytes(const struct snapshot *snapshot) {
 
 /* A path that only one side names may be inside a threshold leaf on the other. */
 static void flag_possibly_hidden(struct comparer *comparer) {
-    int64_t hidden[2] = {hidden_bytes(comparer->sides[BEFORE]),
-                         hidden_bytes(comparer->sides[AFTER])};
+    int64_t hidden[2] = {compare_hidden_bytes(comparer->sides[BEFORE]),
+                         compare_hidden_bytes(comparer->sides[AFTER])};
     if (!hidden[BEFORE] && !hidden[AFTER])
         return;
     for (size_t id = 0; id < comparer->rows.count; id++) {

@@ -13,3 +13,5 @@ struct stack_map {
 struct snapshot *compare_snapshots(const struct snapshot *before, const struct snapshot *after,
                                    struct stack_map *map);
 bool compare_is_one_run(const struct snapshot *before, const struct snapshot *after);
+/* The live bytes in massif's "below threshold" leaves. */
+int64_t compare_hidden_bytes(const struct snapshot *snapshot);

@@ -106,13 +106,18 @@ struct trend history_trend(const struct history *history, const struct view *vie
     for (size_t id = 0; id < history->latest->stacks.count; id++)
         for (size_t i = 0; trend.shaped.stack_map[id] != UINT32_MAX && i < count; i++)
             sums[trend.shaped.stack_map[id] * count + i] += history->series[id][i];
+    double *times = ARENA_NEW(&trend.arena, double, count);
+    bool *is_hasty = ARENA_NEW(&trend.arena, bool, count);
+    for (size_t i = 0; has_clock && i < count; i++)
+        times[i] = history->moments.items[i].time;
+    verdict_mark_hasty(times, count, is_hasty);
     VEC_EACH (stack, snapshot->stacks) {
         struct trend_row row = {.stack = stack,
                                 .series = sums + (size_t)(stack - snapshot->stacks.items) * count};
         for (size_t i = 0; i < count; i++)
             row.highest = row.series[i] > row.highest ? row.series[i] : row.highest;
-        row.verdict = verdict_of(row.series, count,
-                                 estimate_series_noise(snapshot, stack, row.series, count));
+        row.verdict = verdict_without(is_hasty, row.series, count,
+                                      estimate_series_noise(snapshot, stack, row.series, count));
         row.rate = count < 2 ? 0
                              : (double)(row.series[count - 1] - row.series[from]) /
                                    (trend.rate_is_per_snapshot ? (double)(count - 1 - from) : span);

@@ -1,7 +1,8 @@
 #include "report/verdict.h"
 
+#include "base/alloc.h"
+
 #include <math.h>
-#include <stdbool.h>
 
 /* A plateau moves at most this share of what the whole series does, in all and for each step. */
 #define PLATEAU_SHARE 0.1
@@ -114,4 +115,35 @@ enum verdict verdict_of(const int64_t *series, size_t count, double noise) {
     return half.low - (double)series[0] > fmax(noise, 2 * (half.high - half.low))
                ? VERDICT_LEVELLED
                : VERDICT_FLUCTUATING;
+}
+
+static int smallest_first(const void *left, const void *right) {
+    return ORDER(*(const double *)left, *(const double *)right);
+}
+
+void verdict_mark_hasty(const double *times_ms, size_t count, bool *is_hasty) {
+    /* Shorter steps are a program's own snapshots of its loop, whose times mean little. */
+    enum { SHORTEST_STEP_MS = 250, HASTE = 5 };
+    if (count < 4)
+        return;
+    double *steps = must_calloc(count - 1, sizeof *steps);
+    for (size_t i = 1; i < count; i++)
+        steps[i - 1] = times_ms[i] - times_ms[i - 1];
+    sort(steps, count - 1, sizeof *steps, smallest_first);
+    double usual = steps[(count - 2) / 2];
+    for (size_t i = 0; i + 1 < count; i++)
+        is_hasty[i] = usual >= SHORTEST_STEP_MS && times_ms[i + 1] - times_ms[i] < usual / HASTE;
+    free(steps);
+}
+
+enum verdict verdict_without(const bool *is_hasty, const int64_t *series, size_t count,
+                             double noise) {
+    int64_t *spaced = must_calloc(count, sizeof *spaced);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!is_hasty[i])
+            spaced[kept++] = series[i];
+    enum verdict verdict = verdict_of(spaced, kept, noise);
+    free(spaced);
+    return verdict;
 }

@@ -1,6 +1,7 @@
 /* verdict.h: what a series of sizes is doing. It cannot tell a leak from a cache that is filling.
  */
 #pragma once
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,3 +18,9 @@ extern const char *const verdict_names[VERDICT_COUNT];
 
 /* Changes within `noise` count as none. */
 enum verdict verdict_of(const int64_t *series, size_t count, double noise);
+
+/* A snapshot on the heels of another, as a leak scan often is, would pass for a plateau. This
+ * marks the earlier of each such pair, given their times, and verdict_without skips those. */
+void verdict_mark_hasty(const double *times_ms, size_t count, bool *is_hasty);
+enum verdict verdict_without(const bool *is_hasty, const int64_t *series, size_t count,
+                             double noise);

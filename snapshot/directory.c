@@ -92,6 +92,8 @@ static void sort_entries(struct source *source) {
         latest = entry->time > latest ? entry->time : latest;
     }
     VEC_SORT(source->entries, by_time);
+    VEC_EACH (entry, source->entries)
+        entry->position = (size_t)(entry - source->entries.items);
 }
 
 /* The collector holds a lock on its log for as long as it lives. */

@@ -39,6 +39,7 @@ struct entry source_entry_for(struct source *source, const struct snapshot *snap
         .rss_bytes =
             snapshot_knows(snapshot, FACT_RSS_BYTES) ? snapshot->facts[FACT_RSS_BYTES] : -1,
         .has_tree = snapshot->has_tree,
+        .has_scan = snapshot_has(snapshot, UNREACHABLE_BYTES),
         .is_peak = !strcmp(name, "peak"),
         .is_in_series = *name >= '0' && *name <= '9',
     };

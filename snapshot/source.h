@@ -8,7 +8,8 @@ struct entry {
     const char *name, *label;
     double time;
     int64_t live_bytes, rss_bytes; /* the latter is -1 if unknown */
-    bool has_tree, is_peak;
+    size_t position;               /* in the source's entries */
+    bool has_tree, has_scan, is_peak;
     bool is_in_series;     /* numbered, unlike peak, checkpoint and exit */
     const char *file;      /* in a directory */
     struct raw_tree *tree; /* in a stream, if it was wished for */

@@ -156,6 +156,7 @@ static void take(struct raw_sink *sink, struct raw_tree *tree) {
     if (take_xtree_figure(stream, tree))
         return;
     struct entry entry = {.name = arena_printf(&source->arena, "%" PRIu64, tree->number),
+                          .position = source->entries.count,
                           .time = tree->time,
                           .live_bytes = tree->heap_bytes,
                           .rss_bytes = -1,

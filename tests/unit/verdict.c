@@ -42,5 +42,15 @@ TEST(noise_is_seldom_growth_and_does_not_hide_it) {
     assert_in_range(missed, 0, 10);
 }
 
-RUN_TESTS(cmocka_unit_test(plain_shapes_get_their_plain_names),
+TEST(a_snapshot_on_the_heels_of_another_is_no_plateau) {
+    const int64_t series[] = {100, 200, 300, 400, 400};
+    bool is_hasty[COUNT_OF(series)] = {0};
+    verdict_mark_hasty((double[]){0, 1000, 2000, 3000, 3050}, COUNT_OF(series), is_hasty);
+    assert_int_equal(verdict_without(is_hasty, series, COUNT_OF(series), 0), VERDICT_GROWING);
+    verdict_mark_hasty((double[]){0, 1000, 2000, 3000, 4000}, COUNT_OF(series), is_hasty);
+    assert_int_equal(verdict_without(is_hasty, series, COUNT_OF(series), 0), VERDICT_LEVELLED);
+}
+
+RUN_TESTS(cmocka_unit_test(a_snapshot_on_the_heels_of_another_is_no_plateau),
+          cmocka_unit_test(plain_shapes_get_their_plain_names),
           cmocka_unit_test(noise_is_seldom_growth_and_does_not_hide_it))

@@ -1,0 +1,32 @@
+# cmake -DWEB=folder -DOUTPUT=file -P BundlePage.cmake: joins the page, its style and its modules.
+# Each module keeps a scope of its own. Only named imports and exported declarations are understood.
+cmake_minimum_required(VERSION 3.20)
+
+function(bundle name)
+    get_property(done GLOBAL PROPERTY bundled_${name})
+    if(done)
+        return()
+    endif()
+    set_property(GLOBAL PROPERTY bundled_${name} ON)
+    file(READ ${WEB}/${name}.js text)
+    string(REGEX MATCHALL "} from '\\./[a-z_]+\\.js'" imports "${text}")
+    foreach(import ${imports})
+        string(REGEX REPLACE ".*/([a-z_]+)\\.js'" "\\1" needed ${import})
+        bundle(${needed})
+    endforeach()
+    string(REGEX MATCHALL "\nexport (function|const|class) [A-Za-z_]+" exports "${text}")
+    list(TRANSFORM exports REPLACE "^.* " "")
+    list(JOIN exports ", " exports)
+    string(REGEX REPLACE "\nimport ({[^}]*}) from '\\./([a-z_]+)\\.js'" "\nconst \\1 = module_\\2" text "${text}")
+    string(REPLACE "\nexport " "\n" text "${text}")
+    set_property(GLOBAL APPEND_STRING PROPERTY script
+        "const module_${name} = (() => {\n${text}return {${exports}};\n})();\n")
+endfunction()
+
+bundle(main)
+get_property(script GLOBAL PROPERTY script)
+file(READ ${WEB}/page.css style)
+file(READ ${WEB}/page.html page)
+string(REPLACE "@STYLE@" "${style}" page "${page}")
+string(REPLACE "@SCRIPT@" "${script}" page "${page}")
+file(WRITE ${OUTPUT} "${page}")

@@ -1,0 +1,14 @@
+/* html_run.h: the part of a page's data that belongs to one source. */
+#pragma once
+#include "report/album.h"
+
+/* A page's stacks are shaped ones; a path gathers those whose innermost frames read the same. */
+struct html_numbers {
+    const uint32_t *stack_of; /* by the album's catalogue; UINT32_MAX if filtered out */
+    const uint32_t *path_of;  /* by the page's stack */
+    size_t stack_count, path_count;
+};
+
+void html_add_run(struct buffer *out, const struct album *album, struct html_numbers numbers);
+/* A JSON string of text that is safe to show; the empty one for NULL. */
+void html_add_text(struct buffer *out, const char *text);

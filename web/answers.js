@@ -1,0 +1,151 @@
+// The cards that the page opens on: the peak, what grew, what is unreachable, and how RSS divides.
+import {byId, faint, html, ink, swatch, tipped} from './dom.js';
+import {bytes, counted, duration, percent} from './format.js';
+import {pathLabel, verdictLabel} from './labels.js';
+import {peakOf, timeOf, titleOf} from './model.js';
+import {Selection, growthPair} from './selection.js';
+
+/** @typedef {import('./app.js').App} App */
+/** @typedef {import('./dom.js').Child} Child */
+/** @typedef {import('./model.js').Moment} Moment */
+/** @typedef {import('./model.js').Run} Run */
+
+const ROWS = 4;
+/** @type {Record<string, string>} */
+const PART_COLOURS = {
+  'live heap': 'var(--band0)', 'allocator slack': 'var(--band1)', 'direct mappings': 'var(--band2)',
+  files: 'var(--band4)', stacks: 'var(--band5)', tracer: 'var(--band6)',
+};
+
+/** @param {string} id @param {string} title @param {Node} figure @param {string} about @param {Child[]} rest */
+function card(id, title, figure, about, ...rest) {
+  return html('article', {id, class: 'card'}, html('h2', {}, title), figure,
+    about && html('p', {class: 'about', title: about}, about), ...rest);
+}
+
+/** @param {string} id @param {string} title @param {string} finding @param {string} about */
+function quietCard(id, title, finding, about) {
+  const node = card(id, title, html('div', {class: 'figure'}, finding), about);
+  node.classList.add('quiet');
+  return node;
+}
+
+/** A figure that selects what it shows. @param {App} app @param {Selection} shown @param {number} [value] */
+function headline(app, shown, value = shown.total()) {
+  const isWhole = value === shown.total(), error = isWhole ? shown.error() : 0;
+  const before = shown.from?.totals[shown.figure.name];
+  const remark = error ? `± ${bytes(error)}`
+    : isWhole && before && shown.from?.run !== shown.to.run ? percent(value / before, true)
+      : isWhole && shown.partner ? counted(shown.total(shown.partner.name), 'block', shown.isChange) : '';
+  return html('button', {
+    class: `figure clip ${shown.isChange ? ink(value) : ''}`,
+    click: () => app.pick(shown.from, shown.to, {metric: shown.figure.name, zoom: ''}),
+  }, bytes(value, shown.isChange), ' ', html('small', {}, remark));
+}
+
+/** @param {App} app @param {Selection} shown @param {number} [direction] */
+function leaderList(app, shown, direction) {
+  const {model} = app, hasVerdicts = shown.from?.run === shown.to.run;
+  return html('ul', {}, ...shown.leaders(ROWS, direction).map(({path, value, error, isDoubtful}) => html('li', {},
+    html('span', {class: `amount ${shown.isChange ? ink(value) : ''}`},
+      bytes(value, shown.isChange), isDoubtful && '?', error > 0 && faint(` ± ${bytes(error)}`)),
+    app.colours.size > 0 && swatch(app.colours.get(path)), pathLabel(model, path),
+    hasVerdicts && verdictLabel(model.verdict(shown.to.run, path)))));
+}
+
+/** @param {App} app @param {Run} run */
+function peakCard(app, run) {
+  const peak = peakOf(run), shown = new Selection(app.model, undefined, peak, 'live_bytes');
+  const highest = run.points.reduce((most, point) => Math.max(most, point.live), 0);
+  const isLower = highest > peak.totals.live_bytes;
+  return card('peak', isLower ? 'Largest snapshot' : 'Peak heap', headline(app, shown),
+    `at ${timeOf(peak)}${isLower ? `; the heap reached ${bytes(highest)}` : ''}`, leaderList(app, shown));
+}
+
+/** @param {App} app @param {Run} run */
+function growthCard(app, run) {
+  const [from, to] = growthPair(run) ?? [undefined, run.moments[run.moments.length - 1]];
+  if (!from && to === peakOf(run)) return quietCard('growth', 'What grew', 'One snapshot', 'It takes two to tell.');
+  const shown = new Selection(app.model, from, to, 'live_bytes');
+  const span = from && run.time_unit === 'ms' ? `, over ${duration(to.time - from.time)}` : '';
+  const node = card('growth', from ? 'What grew' : `Live at ${titleOf(to)}`, headline(app, shown),
+    from ? `${titleOf(from)} to ${titleOf(to)}${span}` : `at ${timeOf(to)}${to.ending && `, ${to.ending}`}`,
+    leaderList(app, shown));
+  node.classList.toggle('wide', Boolean(from));
+  return node;
+}
+
+/** @param {Run} run @param {(moment: Moment) => boolean} test */
+function lastWith(run, test) {
+  return run.moments.filter(test).pop();
+}
+
+/** @param {App} app */
+function leakCard(app) {
+  const scans = app.model.runs.map((run) => lastWith(run, (moment) => 'unreachable_bytes' in moment.totals));
+  const to = scans[scans.length - 1], from = scans.length > 1 ? scans[0] : undefined;
+  if (!to) return quietCard('leaks', 'Unreachable', 'Not scanned', 'Use mtracer leaks PID, or mtracer run --leaks.');
+  const lost = to.totals.unreachable_bytes;
+  if (!to.totals.unreachable_blocks && !from?.totals.unreachable_blocks) {
+    return quietCard('leaks', 'Unreachable', 'Nothing', `At ${titleOf(to)}, something points to every block.`);
+  }
+  const shown = new Selection(app.model, from, to, 'unreachable_bytes');
+  return card('leaks', 'Unreachable', headline(app, shown),
+    from ? `${bytes(from.totals.unreachable_bytes)} before, ${bytes(lost)} after`
+      : `at ${titleOf(to)}${to.totals.indirectly_lost_bytes ? `; ${bytes(to.totals.indirectly_lost_bytes)} indirectly lost` : ''}`,
+    leaderList(app, shown, shown.total() < 0 ? -1 : 1));
+}
+
+/** @param {Moment} peak */
+function undividedCard({facts}) {
+  const known = [['allocator overhead', facts.heap_extra_bytes], ['stacks', facts.stack_bytes]]
+    .filter(([, size]) => size).map(([name, size]) => `${name} ${bytes(Number(size))}`);
+  return quietCard('memory', 'Resident memory', facts.rss_bytes ? bytes(facts.rss_bytes) : 'Not recorded',
+    known.length ? `At the peak: ${known.join(', ')}.` : 'No snapshot here divides RSS.');
+}
+
+/** It follows the selection, as far as that divides RSS. @param {App} app */
+function memoryCard({model, selection}) {
+  const isDivided = (/** @type {Moment} */ moment) => 'live heap' in moment.parts;
+  const divided = (/** @type {Moment} */ moment) => isDivided(moment) ? moment
+    : lastWith(moment.run, (each) => isDivided(each) && each.in_series) ?? lastWith(moment.run, isDivided);
+  const to = divided(selection.to), earlier = selection.from && divided(selection.from);
+  if (!to) return undividedCard(peakOf(model.runs[model.runs.length - 1]));
+  const from = earlier === to ? undefined : earlier, parts = Object.entries(to.parts).filter(([, size]) => size > 0);
+  const change = (/** @type {string} */ name) => to.parts[name] - (from?.parts[name] ?? 0);
+  const colour = (/** @type {string} */ name) => PART_COLOURS[name] ?? 'var(--other)';
+  const everything = () => parts.map(([name, size]) => `${name} ${bytes(size)}${from ? ` (${bytes(change(name), true)})` : ''}`);
+  const listed = [...parts].sort(([a], [b]) => Math.abs(change(b)) - Math.abs(change(a))).slice(0, ROWS)
+    .sort(([, a], [, b]) => b - a);
+  return card('memory', `Resident at ${titleOf(to)}`,
+    html('div', {class: 'figure clip'}, bytes(to.facts.rss_bytes), ' ', html('small', {},
+      from && bytes(to.facts.rss_bytes - from.facts.rss_bytes, true), from?.run === to.run && ` since ${titleOf(from)}`)), '',
+    html('div', {class: 'parts', style: 'margin:6px 0 9px', ...tipped(everything)},
+      ...parts.map(([name, size]) => html('span', {style: `flex:${size / to.facts.rss_bytes};background:${colour(name)}`}))),
+    html('ul', {}, ...listed.map(([name, size]) => html('li', {}, html('span', {class: 'amount'}, bytes(size)),
+      swatch(colour(name)), html('span', {class: 'clip'}, name),
+      from && html('span', {class: ink(change(name))}, bytes(change(name), true))))));
+}
+
+/** @param {App} app @param {Run} before @param {Run} after */
+function comparisonCards(app, before, after) {
+  const shown = new Selection(app.model, peakOf(before), peakOf(after), 'live_bytes');
+  const [was, now] = [before, after].map((run) => peakOf(run).totals.live_bytes);
+  const direction = now <= was ? -1 : 1;
+  const main = card('peak', 'Peak heap, after minus before', headline(app, shown),
+    `${bytes(was)} before, ${bytes(now)} after`, leaderList(app, shown, direction));
+  main.classList.add('wide');
+  const title = direction < 0 ? 'What grew' : 'What shrank';
+  const against = app.model.byPath(shown.values).reduce((sum, change) => sum + (change * direction < 0 ? change : 0), 0);
+  return [main, shown.leaders(1, -direction).length
+    ? card('growth', title, headline(app, shown, against), 'between the two peaks', leaderList(app, shown, -direction))
+    : quietCard('growth', title, 'Nothing', 'No path went the other way between the two peaks.')];
+}
+
+/** Returns what redraws the part that follows the selection. @param {App} app */
+export function drawAnswers(app) {
+  const [first, second] = app.model.runs;
+  const leading = second ? comparisonCards(app, first, second) : [peakCard(app, first), growthCard(app, first)];
+  byId('answers').replaceChildren(...leading, leakCard(app), memoryCard(app));
+  return () => byId('memory').replaceWith(memoryCard(app));
+}

@@ -1,0 +1,55 @@
+// The page's words: its title, what is selected, and why a figure may not be exact.
+import {byId, faint, html, ink} from './dom.js';
+import {amount, basename, bytes, counted} from './format.js';
+import {peakOf, titleOf} from './model.js';
+import {growthPair} from './selection.js';
+
+/** @typedef {import('./app.js').App} App */
+
+/** @param {import('./model.js').Model} model */
+export function drawTitle({runs}) {
+  const names = runs.map((run) => basename(run.source)).join(' → '), {command} = runs[runs.length - 1];
+  document.title = `${names} · mtrace`;
+  byId('title').append(command || names, faint(command && `  ·  ${names}`));
+  byId('title').title = runs.map((run) => `${run.source}: ${run.command}`).join('\n');
+}
+
+/** @param {string} id @param {(string | false)[]} texts */
+function list(id, texts) {
+  byId(id).replaceChildren(...[...new Set(texts)].filter(Boolean).map((text) => html('p', {}, text)));
+}
+
+/** They speak for the cards as well as for the selection. @param {App} app */
+export function drawNotes({model, selection: {from, to}}) {
+  const selected = from ? [from, to] : [to];
+  const pair = model.runs.length > 1 ? model.runs.map(peakOf) : growthPair(model.runs[0]) ?? [];
+  const hidden = [...from ? selected : [], ...pair].reduce((most, moment) => Math.max(most, moment.hidden_bytes), 0);
+  const lasts = model.runs.map((run) => run.moments[run.moments.length - 1]);
+  list('warnings', [
+    ...[...selected, ...lasts].flatMap((moment) => moment.caveats.map((text) => `${moment.run.role && `${moment.run.role}: `}${text}`)),
+    hidden > 0 && `Massif’s threshold hid the callers of up to ${bytes(hidden)}. A path marked ? may have been among them, and changed less than it seems.`,
+  ]);
+  list('notes', [
+    ...selected.flatMap((moment) => moment.hints.map((text) => `Note: ${text}.`)),
+    ...model.runs.map((run) => run.moments.length < run.tree_count &&
+      `This page holds ${run.moments.length} of the ${run.tree_count} snapshots of ${run.source}; mtracer print reads any.`),
+    model.data.matched_by === 'name' && 'The two runs are matched by function names.',
+    `${counted(model.stackCount, 'stack')}. A path is the stacks that share their innermost ${model.data.path_depth} frames. Written by mtracer ${model.data.version}.`,
+  ]);
+}
+
+/** @param {App} app @param {string} advice from the view */
+export function drawCaption({selection, found}, advice) {
+  const {from, to, figure, partner, isChange, values} = selection, error = selection.error();
+  const size = (/** @type {number} */ value) => amount(figure, value, isChange);
+  const filtered = selection.total() - values.reduce((sum, each) => sum + each, 0);
+  byId('caption').replaceChildren(
+    html('b', {}, `${figure.title} `, html('span', {class: isChange ? ink(selection.total()) : ''},
+      size(selection.total()), !figure.is_bytes && ' blocks')),
+    error ? ` ± ${bytes(error)}` : '',
+    partner ? ` (${amount(partner, selection.total(partner.name), isChange)}${partner.is_bytes ? '' : ' blocks'})` : '',
+    from ? ` from ${titleOf(from)} to ${titleOf(to)}` : ` at ${titleOf(to)}`,
+    filtered ? `; filters left out ${size(filtered)}` : '',
+    found ? `; ${size(values.reduce((sum, each, stack) => sum + each * found.stacks[stack], 0))} matches the search` : '',
+    '. ', faint(advice));
+}

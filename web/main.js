@@ -1,0 +1,37 @@
+// Reads the page's data, and draws everything again whenever the view changes.
+import {drawAnswers} from './answers.js';
+import {App} from './app.js';
+import {drawCaption, drawNotes, drawTitle} from './captions.js';
+import {byId, hideTip} from './dom.js';
+import {drawFlame} from './flame.js';
+import {drawGraph} from './graph.js';
+import {Model} from './model.js';
+import {Timeline} from './timeline.js';
+import {currentView, drawToolbar} from './toolbar.js';
+import {drawTree} from './tree.js';
+import {drawTrend} from './trend.js';
+
+const prefersDark = matchMedia('(prefers-color-scheme: dark)');
+const app = new App(new Model(JSON.parse(byId('data').textContent ?? '')), draw);
+const timeline = new Timeline(app);
+const followers = [drawAnswers(app), drawToolbar(app)];
+
+function draw() {
+  const focused = document.activeElement?.id, host = byId('view');
+  document.documentElement.dataset.theme = app.state.theme || (prefersDark.matches ? 'dark' : 'light');
+  hideTip();
+  drawNotes(app);
+  for (const follow of followers) follow();
+  const drawView = {flame: drawFlame, tree: drawTree, graph: drawGraph, trend: drawTrend}[currentView(app)];
+  const isEmpty = currentView(app) !== 'trend' && !app.selection.values.some(Boolean);
+  if (isEmpty) host.replaceChildren();
+  drawCaption(app, isEmpty ? `No stack ${app.selection.isChange ? 'changed' : 'has any'}.` : drawView(app, host));
+  timeline.draw();
+  if (focused) document.getElementById(focused)?.focus({preventScroll: true});
+}
+
+drawTitle(app.model);
+draw();
+addEventListener('resize', draw);
+prefersDark.addEventListener('change', draw);
+performance.mark('drawn');

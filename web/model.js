@@ -1,0 +1,222 @@
+// The data that report/html.c wrote: stacks, the paths that gather them, and each run's snapshots.
+import {basename, time} from './format.js';
+
+/** @typedef {{name: string, title: string, is_bytes: boolean, partner: number}} Figure */
+/**
+ * @typedef {object} Point a moment of the timeline
+ * @property {number} time
+ * @property {number} live
+ * @property {number} [rss]
+ * @property {number} [bytes] allocated so far
+ * @property {number} [blocks]
+ * @property {number} [moment] the snapshot that it is
+ * @property {number[]} [shares] a path and its bytes, for each of the largest stacks
+ */
+/**
+ * @typedef {object} Moment a snapshot
+ * @property {string} name
+ * @property {string} label
+ * @property {string} ending
+ * @property {number} time
+ * @property {boolean} in_series
+ * @property {number} hidden_bytes under massif's threshold
+ * @property {string[]} caveats
+ * @property {string[]} hints
+ * @property {Record<string, number>} totals
+ * @property {Record<string, number>} facts
+ * @property {Record<string, number>} parts of RSS
+ * @property {Record<string, string>} columns steps and changes since the last that had the column
+ * @property {Run} run
+ * @property {string} id in the URL
+ */
+/**
+ * @typedef {object} Run
+ * @property {string} source
+ * @property {string} command
+ * @property {string} time_unit
+ * @property {boolean} is_directory
+ * @property {number} peak
+ * @property {number} tree_count
+ * @property {Point[]} points
+ * @property {Moment[]} moments
+ * @property {string} verdicts a digit for each path
+ * @property {string} role "before" or "after", if there are two
+ */
+/**
+ * @typedef {object} Data
+ * @property {string} version
+ * @property {string} matched_by
+ * @property {number} path_count
+ * @property {number} path_depth
+ * @property {number} size_classes
+ * @property {number[]} bounds of the histogram classes
+ * @property {Figure[]} figures
+ * @property {string[]} verdict_names
+ * @property {string[]} texts
+ * @property {number[]} frame_names
+ * @property {number[]} frame_places
+ * @property {number[]} hidden_frames
+ * @property {number[]} node_steps back to each node's parent
+ * @property {number[]} node_frames
+ * @property {number[]} stack_nodes
+ * @property {number[]} stack_paths
+ * @property {Run[]} runs
+ */
+
+const CACHED_COLUMNS = 24;
+
+export class Model {
+  /** @param {Data} data */
+  constructor(data) {
+    this.data = data;
+    this.runs = data.runs;
+    this.moments = data.runs.flatMap((run) => run.moments);
+    this.stackCount = data.stack_nodes.length;
+    /** Where each stack's frames start in `frames`, innermost first. */
+    this.starts = new Uint32Array(this.stackCount + 1);
+    this.frames = this.unpackStacks();
+    /** For each path, one of its deepest stacks. */
+    this.examples = new Int32Array(data.path_count).fill(-1);
+    data.stack_paths.forEach((path, stack) => {
+      if (this.examples[path] < 0 || this.depth(stack) > this.depth(this.examples[path])) this.examples[path] = stack;
+    });
+    this.hiddenFrames = new Set(data.hidden_frames);
+    /** @type {Map<string, Float64Array>} */
+    this.cache = new Map();
+    data.runs.forEach((run, side) => this.adopt(run, data.runs.length < 2 ? '' : side ? 'after' : 'before'));
+  }
+
+  unpackStacks() {
+    const {node_steps: steps, node_frames: nodeFrames, stack_nodes: leaves} = this.data;
+    const depths = new Uint32Array(steps.length);
+    for (let node = 1; node < steps.length; node++) depths[node] = depths[node - steps[node]] + 1;
+    leaves.forEach((node, stack) => { this.starts[stack + 1] = this.starts[stack] + depths[node]; });
+    const frames = new Uint32Array(this.starts[leaves.length]);
+    let at = 0;
+    for (const leaf of leaves) for (let node = leaf; node; node -= steps[node]) frames[at++] = nodeFrames[node];
+    return frames;
+  }
+
+  /** @param {Run} run @param {string} role */
+  adopt(run, role) {
+    run.role = role;
+    if (run.time_unit === 's') {
+      run.time_unit = 'ms';
+      for (const each of [...run.points, ...run.moments]) each.time *= 1000;
+    }
+    const taken = new Set();
+    run.moments.forEach((moment, index) => {
+      moment.run = run;
+      moment.id = `${role && `${role}.`}${moment.name}${taken.has(moment.name) ? `.${index}` : ''}`;
+      taken.add(moment.name);
+    });
+  }
+
+  /** @param {number} stack */
+  depth(stack) {
+    return this.starts[stack + 1] - this.starts[stack];
+  }
+
+  /** @param {number} stack */
+  framesOf(stack) {
+    return this.frames.subarray(this.starts[stack], this.starts[stack + 1]);
+  }
+
+  /** @param {number} frame */
+  name(frame) {
+    return this.data.texts[this.data.frame_names[frame]];
+  }
+
+  /** The file and line, or else the module. @param {number} frame */
+  place(frame) {
+    return this.data.texts[this.data.frame_places[frame]];
+  }
+
+  /** @param {number} path @returns {{name: string, place: string, callers: string}} */
+  describe(path) {
+    const frames = this.framesOf(this.examples[path]), limit = this.data.path_depth;
+    if (!frames.length) return {name: '(no stack)', place: '', callers: ''};
+    const callers = Array.from(frames.subarray(1, limit), (frame) => ` ‹ ${this.name(frame)}`).join('');
+    return {
+      name: this.name(frames[0]),
+      place: basename(this.place(frames[0])),
+      callers: callers + (frames.length > limit ? ' ‹ …' : ''),
+    };
+  }
+
+  /** Whether it stands for everything under massif's threshold, and so names nobody. @param {number} path */
+  isAnonymous(path) {
+    const stack = this.examples[path];
+    return this.depth(stack) > 0 && this.hiddenFrames.has(this.frames[this.starts[stack]]);
+  }
+
+  /** @param {Run} run @param {number} path @returns {string | undefined} */
+  verdict(run, path) {
+    return this.data.verdict_names[Number(run.verdicts[path])];
+  }
+
+  /**
+   * Replays a run's column from its first snapshot.
+   * @param {Run} run @param {string} key
+   * @param {(at: number, change: number) => void} apply
+   * @param {(moment: Moment) => boolean} reached returns whether to go on
+   */
+  replay(run, key, apply, reached) {
+    for (const moment of run.moments) {
+      /** @type {number[]} */
+      const cells = JSON.parse(moment.columns[key] ?? '[]');
+      for (let i = 0, at = 0; i < cells.length; i += 2) apply(at += cells[i], cells[i + 1]);
+      if (!reached(moment)) return;
+    }
+  }
+
+  /** By stack; zeros if the snapshot lacks it. @param {Moment} moment @param {string} key */
+  column(moment, key) {
+    const id = `${key} ${moment.id}`, cached = this.cache.get(id);
+    if (cached) return cached;
+    const column = new Float64Array(this.stackCount);
+    if (key in moment.columns) {
+      this.replay(moment.run, key, (at, change) => { column[at] += change; }, (each) => each !== moment);
+    }
+    if (this.cache.size >= CACHED_COLUMNS) this.cache.clear();
+    this.cache.set(id, column);
+    return column;
+  }
+
+  /** @param {ArrayLike<number>} column by stack */
+  byPath(column) {
+    const sums = new Float64Array(this.data.path_count), paths = this.data.stack_paths;
+    for (let stack = 0; stack < paths.length; stack++) sums[paths[stack]] += column[stack];
+    return sums;
+  }
+
+  /**
+   * Calls `visit` at each snapshot of the run, with every path's live bytes.
+   * @param {Run} run @param {(moment: Moment, sizes: Float64Array) => void} visit
+   */
+  walk(run, visit) {
+    const sizes = new Float64Array(this.data.path_count), paths = this.data.stack_paths;
+    this.replay(run, 'live_bytes', (at, change) => { sizes[paths[at]] += change; }, (moment) => {
+      visit(moment, sizes);
+      return true;
+    });
+  }
+}
+
+/** @param {Run} run */
+export function peakOf(run) {
+  return run.moments[run.peak];
+}
+
+/** @param {Moment} moment */
+export function titleOf(moment) {
+  const name = /^\d/.test(moment.name) ? `#${moment.name.replace(/^0+(?=\d)/, '')}` : moment.name;
+  const isPeak = name !== 'peak' && moment.run.moments.length > 1 && peakOf(moment.run) === moment;
+  const remarks = [isPeak && 'peak', moment.run.role].filter(Boolean).join(', ');
+  return `${name}${moment.label && ` “${moment.label}”`}${remarks && ` (${remarks})`}`;
+}
+
+/** @param {Moment} moment */
+export function timeOf(moment) {
+  return time(moment.time, moment.run.time_unit);
+}
