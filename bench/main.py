@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import families
 import overhead
+import page
 import readers
 import scale
 
@@ -17,6 +18,7 @@ SUITES: dict[str, Callable[[int, bool], None]] = {
     "light": overhead.run_light,
     "events": overhead.run_events,
     "leaks": scale.run_leaks,
+    "page": page.run_page,
     "soak": families.run_soak,
 }
 

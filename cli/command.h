@@ -80,6 +80,8 @@ struct command {
 };
 extern const struct command command_table[];
 extern const size_t command_count;
+/* Or NULL. */
+const struct command *command_named(const char *name);
 
 bool arguments_parse(struct arguments *arguments, const struct command *command, char **argv,
                      struct error *err);
@@ -97,6 +99,11 @@ bool arguments_count(const struct arguments *arguments, enum option option, uint
 bool arguments_choice(const struct arguments *arguments, enum option option,
                       const char *const *words, int *choice, struct error *err);
 
+extern const char help_operands[];
+/* In roff. */
+void manual_print(FILE *out);
+/* One candidate a line; none means that a file is wanted. */
+void complete_print(char **words);
 void help_print_overview(FILE *out);
 void help_print_command(FILE *out, const struct command *command);
 /* What fits `out`, and whether it takes colour. */

@@ -1,5 +1,7 @@
 #include "cli/command.h"
 
+#include "base/text.h"
+
 const struct option_row option_table[OPTION_COUNT] = {
     [OPTION_JSON] = {"json", NULL, "print JSON, with nothing cut or folded", 0},
     [OPTION_TREE] = {"tree", NULL, "a tree, from the allocator outward", 0},
@@ -225,3 +227,10 @@ const struct command command_table[] = {
      .run = symbolize_main},
 };
 const size_t command_count = COUNT_OF(command_table);
+
+const struct command *command_named(const char *name) {
+    for (size_t i = 0; i < command_count; i++)
+        if (text_same(name, command_table[i].name))
+            return &command_table[i];
+    return NULL;
+}

@@ -6,6 +6,10 @@
 
 enum { HELP_COLUMN = 24, LINE_COLUMNS = 80 };
 
+const char help_operands[] =
+    "A SOURCE is a process's directory, one snapshot, or a file from massif, ms_print\n"
+    "or heaptrack. A SNAPSHOT is a number, a label, peak, checkpoint or exit.\n";
+
 static void put_indented(FILE *out, const char *lines) {
     for (size_t length; *lines; lines += length + 1)
         fprintf(out, "  %.*s\n", (int)(length = strcspn(lines, "\n")), lines);
@@ -39,9 +43,8 @@ void help_print_overview(FILE *out) {
           out);
     for (size_t i = 0; i < command_count; i++)
         fprintf(out, "  %-11s%s\n", command_table[i].name, command_table[i].summary);
-    fputs("\nA SOURCE is a process's directory, one snapshot, or a file from massif, ms_print\n"
-          "or heaptrack. A SNAPSHOT is a number, a label, peak, checkpoint or exit.\n"
-          "Exit status: 0 done, 1 a --fail-over gate tripped, 2 an error.\n"
+    fprintf(out, "\n%s", help_operands);
+    fputs("Exit status: 0 done, 1 a --fail-over gate tripped, 2 an error.\n"
           "See `mtracer COMMAND --help` for more.\n",
           out);
 }

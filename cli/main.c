@@ -48,13 +48,6 @@ struct screen screen_for(FILE *out) {
     };
 }
 
-static const struct command *command_named(const char *name) {
-    for (size_t i = 0; name && i < command_count; i++)
-        if (!strcmp(name, command_table[i].name))
-            return &command_table[i];
-    return NULL;
-}
-
 static int run(const struct command *command, char **argv) {
     struct arguments arguments = {0};
     struct error err;
@@ -80,6 +73,14 @@ int main(int argc, char **argv) {
         return run(command_named(first), argv + 2);
     if (text_same(first, "--version") || text_same(first, "version")) {
         puts("mtracer " MTRACE_VERSION);
+        return STATUS_DONE;
+    }
+    if (text_same(first, "--manual")) {
+        manual_print(stdout);
+        return STATUS_DONE;
+    }
+    if (text_same(first, "--complete")) {
+        complete_print(argv + 2);
         return STATUS_DONE;
     }
     bool wants_help =

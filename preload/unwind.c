@@ -10,8 +10,10 @@
 
 #ifdef __x86_64__
 #define PROCESSOR "x86_64"
+enum { INSTRUCTION_ALIGNMENT = 1 };
 #else
 #define PROCESSOR "aarch64"
+enum { INSTRUCTION_ALIGNMENT = 4 };
 #endif
 
 enum { OWN_FRAMES = 16, HIGH_DESCRIPTOR = 250 };
@@ -57,6 +59,9 @@ static struct trace take_trace(struct recorder *recorder, const uintptr_t *hook_
         trace.count = (size_t)libunwind.backtrace(trace.pcs, (int)trace.capacity);
     shim_unhide(before);
     errno = saved;
+    /* On aarch64, libunwind 1.6 gives each return address less one. */
+    for (size_t i = 0; INSTRUCTION_ALIGNMENT > 1 && i < trace.count; i++)
+        trace.pcs[i] = (char *)trace.pcs[i] + -(uintptr_t)trace.pcs[i] % INSTRUCTION_ALIGNMENT;
     while (trace.count && (uintptr_t)trace.pcs[0] != hook_frame[1]) {
         trace.pcs++;
         trace.count--;

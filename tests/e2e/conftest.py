@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "browser")
 from harness import PLAIN_BUILD, PROGRAMS, ROOT, SANITIZED_BUILD, Tracer, sh  # noqa: E402
 
 

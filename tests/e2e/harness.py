@@ -19,6 +19,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests/programs"
 FIXTURES = ROOT / "tests/fixtures"
+SAMPLES = ROOT.parent / "shared/samples"  # other people's files, if they are there
 WORKLOADS = ROOT / "bench/workloads"
 PLAIN_BUILD = Path(os.environ.get("TEST_BUILD", ROOT / "build")).resolve()
 SANITIZED_BUILD = Path(os.environ.get("TEST_SANITIZED_BUILD", PLAIN_BUILD)).resolve()

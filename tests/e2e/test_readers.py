@@ -7,9 +7,8 @@ import lzma
 import re
 
 import pytest
-from harness import FIXTURES, ROOT, sh, under
+from harness import FIXTURES, SAMPLES, sh, under
 
-SAMPLES = ROOT.parent / "shared/samples"
 ROWS = list(csv.DictReader((SAMPLES / "expected.tsv").open(), delimiter="\t")) if SAMPLES.exists() else []
 MASSIF = (FIXTURES / "ramp.massif").read_bytes()
 DUMP = (FIXTURES / "ramp.ms_print.txt").read_bytes()

@@ -1,0 +1,223 @@
+"""The page, in a real browser."""
+
+import re
+
+import pytest
+from browser import Browser
+from harness import FIXTURES, ROOT, SAMPLES
+from selenium.webdriver import Keys
+from selenium.webdriver.support.select import Select
+from servers import Redis
+
+pytestmark = pytest.mark.xdist_group("browser")
+VIEWS = "1234"
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    browser = Browser()
+    yield browser
+    browser.driver.quit()
+
+
+@pytest.fixture
+def page(chromium):
+    yield chromium
+    chromium.check()
+
+
+def massif(tracer, *snapshots, name="run.massif", step=1000, command="./app"):
+    """Each snapshot gives the bytes of functions that main calls."""
+    text = f"desc: --threshold=0\ncmd: {command}\ntime_unit: ms\n"
+    for number, sizes in enumerate(snapshots):
+        total = sum(sizes.values())
+        text += (f"snapshot={number}\ntime={number * step}\nmem_heap_B={total}\nmem_heap_extra_B=0\nmem_stacks_B=0\n"
+                 f"heap_tree=detailed\nn{len(sizes)}: {total} (heap allocation functions) malloc/new/new[], --alloc-fns, etc.\n")
+        for function, size in sizes.items():
+            address = sum(function.encode()) * 16
+            text += f" n1: {size} 0x{address:X}: {function} (app.c:7)\n  n0: {size} 0x9: main (app.c:90)\n"
+    (tracer.folder / name).write_text(text)
+    return name
+
+
+@pytest.fixture
+def story(tracer):
+    """A leak, a cache that levels off, and a buffer that comes and goes."""
+    return massif(tracer, *({"leak": 1000 * n, "cache": min(n, 2) * 3000, "burst": 50000 if n == 2 else 500 - 100 * n} for n in range(6)))
+
+
+def test_redis_opens_on_its_answer(tracer, page):
+    redis = Redis(tracer)
+    for count in (1, 10000, 20000):
+        redis.load(count, 300)
+        tracer.mtracer("leaks", redis.process.pid)
+    directory = tracer.directory(redis.stop())
+    page.open(tracer, directory)
+    assert page.answer_needs_no_scrolling()
+    grown = tracer.json("diff", directory, 1, 3)["totals"]
+    assert f"+{grown['live_bytes'] / 1e6:.1f} MB +{grown['live_blocks']:,} blocks" in page.text("#growth")
+    assert re.search("processMultibulkBuffer.*growing", page.text("#growth li"))
+    assert f"{tracer.json('print', directory, 'peak')['totals']['live_bytes'] / 1e6:.1f} MB" in page.text("#peak")
+    assert "Nothing" in page.text("#leaks") and "allocator slack" in page.text("#memory")
+    assert len(page.all("#chart .band")) == 8 and page.all("#chart .rss") and page.all("#chart .activity")
+    page.press("4")
+    page.driver.execute_script("scrollTo(0, 400)")
+    page.point(page.middle(page.one(".histogram")))
+    assert re.search(r"allocations by size.*\d,\d\d\d up to 512 B", page.text("#tip"))
+
+
+@pytest.mark.skipif(not SAMPLES.exists(), reason="the folder of other people's samples is absent")
+def test_kate_opens_on_its_answer_and_admits_the_threshold(tracer, page):
+    page.open(tracer, SAMPLES / "public/mv-kate.massif")
+    assert page.answer_needs_no_scrolling()
+    assert "28.2 MB" in page.text("#peak") and "11.9 MBQTextEngine::LayoutData::reallocate" in page.text("#peak li")
+    assert "threshold" in page.text("#warnings") and "MB?" in page.text("#growth li")
+
+
+def test_a_fix_shows_as_the_only_change_between_two_builds(tracer, page):
+    before, after = (tracer.directory(tracer.start(tracer.compile("service.cc", *flags, name=name), leaks=1).finish())
+                     for name, flags in (("v1", ()), ("v2", ("-DFIXED", "-DSHIFTED"))))
+    page.open(tracer, before, after, state="from=before.exit&to=after.exit&view=tree")
+    assert page.answer_needs_no_scrolling()
+    assert [row[0] for row in page.table("#peak li")] == [f"−{-tracer.json('diff', before, 'peak', after, 'peak')['totals']['live_bytes']} B"]
+    assert "open_session" in page.text("#peak li") and "Nothing" in page.text("#growth")
+    assert re.fullmatch("▾open_session service.cc:5..", page.table()[0][0]) and page.table()[0][1:5] == ["−336 B", "−7", "384 B", "48 B"]
+    assert len(page.all("#chart .run")) == 2
+
+
+def test_two_runs_are_interpolated_to_one_axis(tracer, page):
+    before = massif(tracer, *({"leak": 1000 * n} for n in range(5)), name="a.massif")
+    after = massif(tracer, *({"leak": 1000 * n} for n in range(3)), name="b.massif", step=4000)
+    page.open(tracer, before, after)
+    assert "−2.0 kB −50%" in page.text("#peak") and "of the run" in page.text("#chart") and "−2.0 kB" in page.text("#chart")
+    page.one("#axis").click()
+    assert "−3.0 kB" in page.text("#chart")  # at 4 s, where the shorter run ends
+    marks = page.marks()
+    page.point(marks[1], marks[7], press=True)
+    assert page.state() == {"from": "before.1", "to": "after.2", "axis": "time"}
+
+
+def test_a_click_picks_one_snapshot_and_a_drag_two_and_every_view_follows(tracer, page, story):
+    page.open(tracer, story)
+    assert page.text("#caption").startswith("live heap 58.0 kB at #2 (peak)")
+    marks = page.marks()
+    page.point(marks[4], press=True)
+    assert page.text("#caption").startswith("live heap 10.1 kB at #4")
+    page.point(marks[5], marks[3], marks[1], press=True)
+    assert page.text("#caption").startswith("live heap +6.6 kB from #1 to #5")
+    page.one("#tab-tree").click()
+    assert [row[:4] for row in page.table() if "main" not in row[0]] == [
+        ["▾leak app.c:7", "+4.0 kB", "1.0 kB", "5.0 kB"], ["▾cache app.c:7", "+3.0 kB", "3.0 kB", "6.0 kB"], ["▸burst app.c:7", "−400 B", "400 B", "0 B"]]
+    page.one("#tab-graph").click()
+    assert {node.text for node in page.all(".node")} == {"leak\n+4.0 kB", "cache\n+3.0 kB", "burst\n−400 B", "main\n+6.6 kB"}
+    assert len(page.all(".edge")) == 3
+    page.one("#tab-trend").click()
+    assert [(row[0], row[2], row[4].split()[0]) for row in page.table()][:2] == [("growing", "+4.0 kB", "leak"), ("levelled", "+3.0 kB", "cache")]
+    assert [row[0] for row in page.table()] == [stack["verdict"] for stack in tracer.json("trend", story)["stacks"]]
+    assert len(page.all(".spark")) == 3
+
+
+def test_peaks_are_dots_that_are_labelled_on_hover(tracer, page, story):
+    page.open(tracer, story)
+    labels = []
+    for dot in page.all("#chart .dot"):
+        page.point(page.middle(dot))
+        labels.append(page.text("#tip"))
+    assert labels[0].startswith("peak heap 58.0 kBat 2.0 s")
+    assert any(label.startswith("peaks at 50.0 kBburst (app.c:7)") for label in labels)
+
+
+def test_the_flame_graph_colours_zooms_turns_and_searches(tracer, page, story):
+    page.open(tracer, story, state="from=1&to=5")
+    (red, _, blue), (red_too, _, blue_too) = page.flame_colour(0.2, 1), page.flame_colour(0.98, 1)
+    assert red > blue + 50 and blue_too > red_too + 50
+    page.point(page.flame(0.7, 1), press=True)
+    page.point(page.flame(0.1, 1))
+    assert page.text("#tip").startswith("cache") and page.state()["zoom"]
+    page.press(Keys.ESCAPE, "d")
+    page.point(page.flame(0.5, 1))
+    assert page.text("#tip").startswith("main") and "zoom" not in page.state()
+    plain = page.flame_colour(0.2, 2)
+    page.press("/", "LEA")
+    assert "+4.0 kB matches" in page.text("#caption") and plain != page.flame_colour(0.2, 2) != page.flame_colour(0.7, 2)
+
+
+def test_the_tree_sorts_and_opens_and_any_figure_can_be_shown(tracer, page):
+    page.open(tracer, tracer.directory(tracer.case("calls", "known_sizes").finish()), state="view=tree&to=exit")
+    Select(page.one("#metric")).select_by_value("allocated_bytes")
+
+    def names():
+        return [row[0].split()[0][1:] for row in page.table("tr[aria-level='1']")]
+
+    assert names() == ["during", "after", "before"]
+    page.one("#sort-name").click()
+    assert names() == ["after", "before", "during"]
+    page.one("#sort-name").click()
+    assert names() == ["during", "before", "after"]
+    page.all("tr[aria-level='1']")[2].click()
+    assert page.table()[-1][0].startswith("▸known_sizes")
+    page.press(Keys.LEFT)
+    assert page.table()[-1][0].startswith("▸after")
+
+
+def test_keys_do_what_the_pointer_does_and_the_url_keeps_it(tracer, page, story):
+    page.open(tracer, story)
+    light = page.one("body").value_of_css_property("background-color")
+    page.press(Keys.RIGHT, Keys.RIGHT)
+    page.press(Keys.LEFT, holding=Keys.SHIFT)
+    page.one("#flame").send_keys(Keys.DOWN, Keys.ENTER)
+    page.press("t", "2")
+    assert page.state().pop("zoom") and page.state() | {"zoom": ""} == {"from": "3", "to": "4", "view": "tree", "theme": "dark", "zoom": ""}
+    shown = page.text("#details")
+    page.driver.refresh()
+    assert page.text("#details") == shown and page.one("body").value_of_css_property("background-color") != light
+    page.driver.execute_script("location.hash = 'to=nothing&view=constructor&zoom=9.x&metric=none&sort=-'")
+    page.press("?")
+    assert page.one("#help").is_displayed() and "at #2 (peak)" in page.text("#caption")
+
+
+def test_names_are_text(tracer, page):
+    names = ["</script><img src=x onerror=alert(1)>", "<!--<script>", "@DATA@ \\u0022 &amp; \"'", "bell\x07"]
+    source = massif(tracer, *[dict.fromkeys(names, 100 * n) for n in (1, 2, 3)], command="<b>bold</b>", name="<i>.massif")
+    page.open(tracer, source, "--full")
+    assert page.text("#title") == "<b>bold</b>  ·  <i>.massif"
+    for view in "234":
+        page.press(view)
+        assert "<!--<script>" in page.text("#view") and not page.all("img, i, #title b")
+    assert all(name.replace("\x07", "\\x07") in page.text("#view") for name in names)
+
+
+def test_estimates_and_filters_are_admitted(tracer, page):
+    directory = tracer.directory(tracer.case("sampled", "steady_beside_a_leak", sample="4K", seed=7).finish())
+    page.open(tracer, directory)
+    assert "estimates" in page.text("#warnings") and "±" in page.text("#caption")
+    assert [row[2].split()[0] for row in page.table("#growth li")] == ["after"]
+    page.open(tracer, directory, "--ignore", "after")
+    assert "filters left out +1." in page.text("#caption")
+
+
+def test_a_long_file_is_thinned_but_keeps_its_ends_and_its_peak(tracer, page):
+    page.open(tracer, massif(tracer, *({"leak": 9999 if n == 1777 else n} for n in range(2500))))
+    options = [option.get_attribute("value") for option in page.all("#to option")]
+    assert len(options) <= 201 and {"0", "1777", "2499"} <= set(options)
+    assert f"{len(options)} of the 2500 snapshots" in page.text("#notes")
+
+
+ODD_FILES = [path for path in [*FIXTURES.iterdir(), *SAMPLES.glob("*/*")]
+             if path.suffix in (".massif", ".ms", ".snap") or path.name.endswith("ms_print.txt")]
+
+
+def test_every_kind_of_file_opens_in_every_view(tracer, page):
+    empty = massif(tracer, {})
+    for sources in [[path] for path in ODD_FILES] + [[empty], [empty, FIXTURES / "ramp.massif"], [FIXTURES / "format-1.snap", FIXTURES / "ramp.xtree.ms"]]:
+        page.open(tracer, *sources)
+        for view in VIEWS:
+            page.press(view)
+            assert not re.search("NaN|undefined|Infinity", page.one("body").get_attribute("innerText")), sources
+        page.point(page.middle(page.one("#chart")))
+        assert "heap" in page.text("#tip")
+
+
+def test_a_bad_source_gives_an_error_and_no_page(tracer):
+    assert "CMakeLists.txt" in tracer.mtracer("html", FIXTURES / "ramp.massif", ROOT / "CMakeLists.txt", "-o", "x.html", status=2).stderr
+    assert not (tracer.folder / "x.html").exists()
