@@ -81,11 +81,11 @@ static void submit(const char *name, const char *trigger, const char *label, str
     start_leaving_files();
     if (writer_take_failure())
         capture_forget_peak();
-    job.capture = capture_take(name, trigger, label, *name <= '9');
+    struct capture capture = job.capture = capture_take(name, trigger, label, *name <= '9');
     if (job.reach)
-        snapshot_set(job.capture.now, FACT_SCAN_PAUSE_US, state.scan_pause_us);
+        snapshot_set(capture.now, FACT_SCAN_PAUSE_US, state.scan_pause_us);
     else if (process.settings.leaks && !strcmp(name, "exit"))
-        snapshot_add_hint(job.capture.now, NO_SCAN_HINT "%s",
+        snapshot_add_hint(capture.now, NO_SCAN_HINT "%s",
                           *state.no_scan.text ? state.no_scan.text
                                               : "the process did not end by exit or by returning "
                                                 "from main; use `mtracer leaks` while it runs");

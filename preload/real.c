@@ -71,7 +71,7 @@ static const char *definer_of(void *address) {
 
 static void *first_definition(const char *name) {
     void *found = dlsym(RTLD_DEFAULT, name);
-    if (!found || code_range_holds(real_range_of(&real), found))
+    if (!found || !_dl_find_object || code_range_holds(real_range_of(&real), found))
         return NULL;
     if (definer_of(found))
         return found;

@@ -1,5 +1,7 @@
 /* real.h: the functions that the hooks stand in front of. */
 #pragma once
+#include "protocol/compiler.h"
+
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -18,7 +20,7 @@ struct allocator {
 };
 
 /* Callable at any time: the first call starts the shim. */
-extern struct allocator real;
+extern HIDDEN struct allocator real;
 
 struct code_range {
     uintptr_t start, bytes;
@@ -31,7 +33,7 @@ struct real_facts {
     const char *overriding_module; /* has a malloc that comes before ours */
     void *(*overriding_realloc)(void *, size_t);
 };
-extern struct real_facts real_facts;
+extern HIDDEN struct real_facts real_facts;
 
 static inline bool code_range_holds(struct code_range range, const void *address) {
     return (uintptr_t)address - range.start < range.bytes;

@@ -46,7 +46,7 @@ static INLINE uintptr_t rule_offset(rule_t rule) {
 /* An entry is a rule under the bits of its address that the set does not imply. The first way of
  * every set comes first, so that the usual hits are close together. */
 enum { RULE_SET_BITS = 13, RULE_SETS = 1 << RULE_SET_BITS, RULE_WAYS = 8 };
-extern _Atomic uint64_t rule_cache[RULE_WAYS][RULE_SETS];
+extern HIDDEN _Atomic uint64_t rule_cache[RULE_WAYS][RULE_SETS];
 
 static INLINE unsigned rule_set_of(uintptr_t pc) {
     return (pc ^ pc >> RULE_SET_BITS) % RULE_SETS;

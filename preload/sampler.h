@@ -6,7 +6,7 @@
 enum { SAMPLER_BUCKET_BITS = 14 };
 
 /* Each byte says which places of a bucket of sampled addresses are in use. NULL unless sampling. */
-extern _Atomic uint8_t *sampler_filter;
+extern HIDDEN _Atomic uint8_t *sampler_filter;
 
 /* Starts or ends sampling, as the settings say. */
 bool sampler_start(void);

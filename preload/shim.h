@@ -31,7 +31,7 @@ struct shim {
     char **environment; /* the MTRACE_ variables as they were at load */
     char *complaint;    /* if set, complaints go here and not to stderr; 1024 bytes */
 };
-extern struct shim shim;
+extern HIDDEN struct shim shim;
 
 /* Small, as it comes out of every thread's stack; initial-exec, as the other models allocate. */
 struct this_thread {

@@ -1,5 +1,7 @@
 /* unwind.h: turns the calling thread's stack into a stack id. */
 #pragma once
+#include "protocol/compiler.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -28,4 +30,4 @@ void unwind_state_forget(struct unwind_state *state);
 void unwind_forget_rules(void);
 
 /* The id of the stack that starts at the hook's caller. */
-extern uint32_t (*unwind_stack)(struct recorder *recorder, const uintptr_t *hook_frame);
+extern HIDDEN uint32_t (*unwind_stack)(struct recorder *recorder, const uintptr_t *hook_frame);

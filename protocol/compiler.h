@@ -6,3 +6,5 @@
 #define COLD __attribute__((cold))
 #define NOINLINE __attribute__((noinline))
 #define INLINE inline __attribute__((always_inline))
+/* On a declaration: lets other files reach the variable in one instruction. */
+#define HIDDEN __attribute__((visibility("hidden")))

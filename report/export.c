@@ -59,6 +59,7 @@ static void export_folded(struct buffer *out, const struct snapshot *snapshot,
         int64_t after;
     })
     sums = {0};
+    VEC_RESERVE(sums, 1);
     struct buffer line = {0};
     VEC_EACH (stack, snapshot->stacks) {
         int64_t before = stack->before ? stack->before[view->metric] : 0,

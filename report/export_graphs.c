@@ -48,6 +48,7 @@ static void count_in(struct edge *edge, const struct stack *stack, enum figure m
 static struct graph graph_of(const struct snapshot *snapshot, const uint32_t *nodes,
                              enum figure metric) {
     struct graph graph = {0};
+    VEC_RESERVE(graph.edges, 1);
     VEC_EACH (stack, snapshot->stacks) {
         for (uint32_t level = 0, callee = NOBODY; level < stack->depth; level++) {
             uint32_t node = nodes ? nodes[stack->frames[level]] : stack->frames[level];

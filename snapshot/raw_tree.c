@@ -176,6 +176,7 @@ void raw_tree_add_to(const struct raw_tree *tree, struct snapshot *snapshot, enu
         bool is_inlined;
     })
     parsed = {0};
+    VEC_RESERVE(parsed, 1);
     uint32_t *path = must_calloc(RAW_DEPTH_LIMIT + 1, sizeof *path);
     struct buffer scratch = {0};
     for (size_t i = 0; i < tree->nodes.count; i++) {

@@ -50,16 +50,18 @@ def shop():
         yield shop
 
 
+# The README's own lines. The service gets its requests where they sleep, and each signal waits as a person would.
 MAIN_JOB = """
-coproc APP { LD_PRELOAD=libmtrace.so exec ../service; }
-pid=$APP_PID requests=${APP[1]}
-for n in 1 2; do
-    echo >&$requests; read -r _ <&${APP[0]}; kill -USR1 $pid
-    until [ -e mtrace.service.$pid/000$n.massif ]; do sleep 0.02; done
-done
-exec {requests}>&-; wait $pid
-mtracer diff mtrace.service.$pid
-mtracer html mtrace.service.$pid -o page.html
+mkfifo requests; exec 9<>requests
+sleep() { echo >&9; until [ -s replies ]; do command sleep 0.02; done; }
+kill() {
+    until mtracer ps --json | grep -q "mtrace.service.$2"; do command sleep 0.02; done
+    builtin kill "$@"
+    until [ -e mtrace.service.$2/000$((taken + 1)).massif ]; do command sleep 0.02; done
+    taken=$((taken + 1))
+}
+""" + readme_block("Use").replace("./app &", "../service <requests >replies 9<&- &").replace("mtrace.app", "mtrace.service") + """
+exec 9<&-; wait $!
 mtracer run ../service </dev/null
 """
 
@@ -71,20 +73,21 @@ def work_folder(shop):
 
 
 def leak_is_first(text):
-    return re.search(r"where\n.* open_session \(service.c:\d+\)", text)
+    return re.search(r"live heap \+.*\n.*where\n.* open_session \(service.c:\d+\)", text)
 
 
 @pytest.mark.xdist_group("package")
 class TestPackage:
     def test_the_demo_prints_what_the_readme_shows(self, shop):
-        shown = re.search(r"blocks  where\n(.*\n.*\n)", (ROOT / "README.md").read_text())[1]
+        shown = re.search(r"blocks  where\n(.*\n)", (ROOT / "README.md").read_text())[1]
         assert shown in (shop / "demo.txt").read_text()
 
     @pytest.mark.parametrize("prefix", ["installed", "tarball", "deb/usr"])
     def test_an_ordinary_user_runs_the_main_job_wherever_it_lies(self, shop, prefix):
         folder = work_folder(shop)
         result = as_user(MAIN_JOB, folder, PATH=f"{shop / prefix}/bin:/usr/bin:/bin", LD_LIBRARY_PATH=str(shop / prefix / "lib"))
-        assert leak_is_first(result.stdout) and "live heap" in result.stderr
+        assert leak_is_first(result.stdout) and "unreachable" in result.stdout and "live heap" in result.stderr
+        assert "open_session" in (folder / "heap.html").read_text()
         assert len(list(folder.glob("mtrace.service.*/exit.snap"))) == 2
         check_massif(next(folder.glob("mtrace.service.*/0002.massif")))
 

@@ -4,7 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/syscall.h>
 
-ALLOCATOR(reachable)
+ALLOCATOR(reachable) /* NOLINT(clang-analyzer-optin.portability.UnixAPI): one is empty */
 ALLOCATOR(lost)
 ALLOCATOR(lost_too)
 
