@@ -19,6 +19,10 @@ uint32_t names_id(struct names *names, struct arena *home, const char *text) {
     return names_add(names, home, text, strlen(text));
 }
 
+const char *names_text(const struct names *names, size_t id) {
+    return names->list.items[id];
+}
+
 const char *names_intern(struct names *names, struct arena *home, const char *text) {
     if (!text)
         return NULL;

@@ -121,6 +121,9 @@ static bool pack_settings(struct arguments *arguments, int pid, struct attach_re
     char folder[PATH_MAX];
     if (!program_apply_settings(arguments, &settings, err))
         return false;
+    if (settings.leaks)
+        return error_set(err, "--leaks needs every block, and those from before an attach are "
+                              "unknown; start it under `mtracer run`");
     const char *dir = settings.dir ? settings.dir : "";
     if (*dir != '/' && !getcwd(folder, sizeof folder))
         return error_errno(err, "cannot find the working directory");

@@ -72,7 +72,7 @@ const struct command command_table[] = {
      .examples = "mtracer run ./app --port 8080\n"
                  "mtracer run --every 10m --dir /var/tmp -- ./app\n"
                  "mtracer run --leaks --fail-over 0 ./unit-tests\n",
-     .options = ACCEPTS(SUPPRESSIONS) | ACCEPTS(FAIL_OVER),
+     .options = ACCEPTS(FOCUS) | ACCEPTS(IGNORE) | ACCEPTS(SUPPRESSIONS) | ACCEPTS(FAIL_OVER),
      .takes_settings = true,
      .runs_program = true,
      .fewest_operands = 1,
@@ -207,7 +207,7 @@ const struct command command_table[] = {
     {.name = "events",
      .usage = "SOURCE",
      .summary = "Print the event log, as text or JSON lines",
-     .examples = "mtracer run --events ./app\n"
+     .examples = "mtracer events mtrace.app.4100   # after: mtracer run --events ./app\n"
                  "mtracer events mtrace.app.4100 --from 60s --min-size 1M\n"
                  "mtracer events mtrace.app.4100 --never-freed --json\n",
      .options = FILTERS | ACCEPTS(JSON) | ACCEPTS(FROM) | ACCEPTS(TO) | ACCEPTS(MIN_SIZE) |

@@ -99,6 +99,7 @@ bool program_apply_settings(const struct arguments *arguments, struct settings *
     VEC_EACH (setting, arguments->settings)
         putenv(must_strdup(*setting));
     unsetenv(FAMILY_VARIABLE);
+    unsetenv(RUNNER_VARIABLE);
     const char *value;
     const struct setting *bad = settings_load(settings, environ, &value);
     return !bad || error_set(err, "%s=%s is not %s", bad->variable, value, bad->expected);

@@ -28,6 +28,19 @@ int list_main(struct arguments *arguments, struct error *err) {
     return has_damage ? -1 : STATUS_DONE;
 }
 
+static bool lacks_heap(const char *name, struct error *err) {
+    return error_set(err, "--heap: the program reported no heap named \"%s\"", name);
+}
+
+static bool choose_heap(const struct arguments *arguments, struct snapshot **sides, size_t count,
+                        struct error *err) {
+    const char *name = arguments_value(arguments, OPTION_HEAP);
+    bool is_found = !name;
+    for (size_t i = 0; name && i < count; i++)
+        is_found |= select_heap(sides[i], name);
+    return is_found || lacks_heap(name, err);
+}
+
 /* Replaces the first `count` snapshots with their figures by thread, if the view is by thread. */
 static bool group_by_thread(const struct view *view, struct snapshot **sides, size_t count,
                             struct error *err) {
@@ -62,9 +75,7 @@ static struct snapshot *load_for_print(const struct arguments *arguments, const 
     if (!arguments_time(arguments, OPTION_OLDER_THAN, &age_ms, err))
         return NULL;
     struct snapshot *snapshot = load_moment(arguments, err);
-    if (snapshot && arguments_value(arguments, OPTION_HEAP))
-        select_heap(snapshot, arguments_value(arguments, OPTION_HEAP));
-    if (snapshot &&
+    if (snapshot && choose_heap(arguments, &snapshot, 1, err) &&
         (age_ms < 0 || select_older(snapshot, age_ms, err) || error_wrap(err, "--older-than")) &&
         group_by_thread(view, &snapshot, 1, err))
         return snapshot;
@@ -77,9 +88,8 @@ static struct snapshot *load_for_diff(const struct arguments *arguments, const s
     struct snapshot *pair[2];
     if (!operands_load_pair(&arguments->operands, pair, err))
         return NULL;
-    for (int side = 0; side < 2 && arguments_value(arguments, OPTION_HEAP); side++)
-        select_heap(pair[side], arguments_value(arguments, OPTION_HEAP));
-    bool ok = (!arguments_value(arguments, OPTION_NEW) || select_new(pair[0], pair[1], err) ||
+    bool ok = choose_heap(arguments, pair, 2, err) &&
+              (!arguments_value(arguments, OPTION_NEW) || select_new(pair[0], pair[1], err) ||
                error_wrap(err, "--new")) &&
               group_by_thread(view, pair, 2, err);
     struct snapshot *difference = ok ? compare_snapshots(pair[0], pair[1], NULL) : NULL;
@@ -196,7 +206,8 @@ int trend_main(struct arguments *arguments, struct error *err) {
         view_from_arguments(&view, arguments, err) &&
         (view.grouping != BY_THREAD || error_set(err, "--by thread goes with print and diff")) &&
         (paths->count == 1 ? gather_from_source(&history, paths->items[0], &has_clock, err)
-                           : gather_from_files(&history, paths, &has_clock, err));
+                           : gather_from_files(&history, paths, &has_clock, err)) &&
+        (!history.heap || history.has_heap || lacks_heap(history.heap, err));
     struct screen screen = screen_for(stdout);
     if (ok && arguments_value(arguments, OPTION_JSON))
         report_trend_json(stdout, &history, &view, has_clock);

@@ -63,6 +63,8 @@ static struct snapshot *start_snapshot(const char *name, int64_t time_ms) {
     snapshot->texts[TEXT_COMMAND] = process.command;
     snapshot->texts[TEXT_NAME] = snapshot_intern(snapshot, name);
     snapshot_set(snapshot, FACT_PID, process.pid);
+    if (process.settings.runner_pid)
+        snapshot_set(snapshot, FACT_RUNNER_PID, process.settings.runner_pid);
     snapshot_set(snapshot, FACT_RUN_ID, process.run_id);
     snapshot_set(snapshot, FACT_TIME_MS, time_ms);
     snapshot_set(snapshot, FACT_STARTED_UNIX_MS, process.started_unix_ms);
@@ -179,7 +181,7 @@ static void add_ending(struct snapshot *snapshot) {
         text = arena_printf(&snapshot->arena, "killed by signal %d (SIG%s)", process.ending_code,
                             signal ? signal : "RT");
     } else if (process.ending == ENDING_EXEC) {
-        text = "replaced by exec";
+        text = ENDED_BY_EXEC;
     } else if (process.ending == ENDING_DETACH) {
         text = "left running by detach";
     }

@@ -83,13 +83,6 @@ bool output_open(struct error *err) {
     return ok;
 }
 
-bool output_is_open(void) {
-    pthread_mutex_lock(&lock);
-    bool is_open = dir_fd >= 0;
-    pthread_mutex_unlock(&lock);
-    return is_open;
-}
-
 void output_directory(char path[PATH_MAX]) {
     pthread_mutex_lock(&lock);
     memcpy(path, directory, sizeof directory);

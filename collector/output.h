@@ -9,7 +9,7 @@
 void output_detach_from_program(void);
 /* Creates the directory unless it is there: again, if someone has removed it. */
 bool output_open(struct error *err);
-bool output_is_open(void);
+
 /* Empty until it has been created. */
 void output_directory(char path[PATH_MAX]);
 

@@ -54,7 +54,7 @@ void pauses_describe(struct snapshot *snapshot) {
         else
             buffer_printf(&gaps, "to %s", text_duration((double)gap->to_ms).text);
     }
-    snapshot_add_caveat(snapshot, "recording was paused%s: blocks allocated then are unknown",
+    snapshot_add_caveat(snapshot, PAUSE_CAVEAT "%s: blocks allocated then are unknown",
                         buffer_text(&gaps));
     snapshot_set(
         snapshot, FACT_PAUSED_MS,

@@ -23,6 +23,9 @@ enum launch_flag {
 /* "PID:COLLECTOR_PID:DIR" of the first traced process. The shim sets it for descendants. */
 #define FAMILY_VARIABLE "MTRACE_FAMILY"
 
+/* The pid of the `mtracer run` above, by which it knows its processes' files from others. */
+#define RUNNER_VARIABLE "MTRACE_RUNNER"
+
 struct family {
     int first_pid, first_collector_pid;
     const char *dir;

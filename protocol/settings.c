@@ -261,6 +261,9 @@ const struct setting *settings_load(struct settings *settings, char *const *envi
                                     const char **bad_value) {
     *settings = (struct settings){.signal = SIGUSR1, .depth = 128, .keep = 100};
     settings->family = parse_family(lookup(environment, FAMILY_VARIABLE));
+    const char *runner = lookup(environment, RUNNER_VARIABLE);
+    if (runner)
+        settings_parse_count(runner, 1, INT_MAX, &settings->runner_pid);
     for (size_t i = 0; i < setting_count; i++) {
         *bad_value = lookup(environment, setting_table[i].variable);
         if (*bad_value && !setting_table[i].parse(settings, *bad_value))

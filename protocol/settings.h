@@ -13,7 +13,7 @@ enum unwinder { UNWIND_FAST, UNWIND_LIBUNWIND, UNWIND_VERIFY };
 struct settings {
     const char *dir, *only;
     int signal;
-    uint32_t depth, keep, seed;
+    uint32_t depth, keep, seed, runner_pid;
     uint64_t every_ms, growth_bytes, sample_bytes;
     double growth_percent;
     enum children children;

@@ -8,8 +8,10 @@
 enum { BEFORE, AFTER };
 
 struct row {
-    const struct stack *shown; /* lends its frames: the largest, of the later side if it has one */
+    const struct stack *shown; /* lends its frames: the largest, of the later side if that fits */
     uint8_t side, sides;
+    const struct stack *largest_before;
+    uint32_t count_before;
 };
 
 struct key_list {
@@ -91,6 +93,9 @@ static uint32_t add_stack(struct comparer *comparer, int side, const struct stac
     struct row *row = &comparer->rows.items[id];
     if (side == row->side && stack->figures[LIVE_BYTES] > row->shown->figures[LIVE_BYTES])
         row->shown = stack;
+    if (side == BEFORE && (!row->count_before++ ||
+                           stack->figures[LIVE_BYTES] > row->largest_before->figures[LIVE_BYTES]))
+        row->largest_before = stack;
     row->sides |= 1U << side;
     struct stack *sum = &result->stacks.items[id];
     sum->variance += stack->variance;
@@ -102,6 +107,17 @@ static uint32_t add_stack(struct comparer *comparer, int side, const struct stac
         sum->before[figure] += side == AFTER ? 0 : value;
     }
     return id;
+}
+
+/* Matching by name merges a function's lines. If the line that held the bytes is gone, another line
+ * of the later build must not be blamed for them. */
+static void prefer_the_holder(struct row *row) {
+    int64_t later = row->shown->figures[LIVE_BYTES];
+    if (row->count_before && row->largest_before->figures[LIVE_BYTES] > later &&
+        (row->count_before > 1 || !later)) {
+        row->shown = row->largest_before;
+        row->side = BEFORE;
+    }
 }
 
 static void lend_frames(struct comparer *comparer) {
@@ -188,8 +204,11 @@ static void subtract_facts(struct snapshot *result, const struct snapshot *befor
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         result->totals[figure] =
             snapshot_has(result, figure) ? after->totals[figure] - before->totals[figure] : 0;
+    /* A later snapshot lists the earlier one's pauses, and knows how they ended. */
+    bool is_told = compare_is_one_run(before, after) && snapshot_knows(after, FACT_PAUSED_MS);
     VEC_EACH (caveat, before->caveats)
-        snapshot_add_caveat(result, "%s", *caveat);
+        if (!is_told || !text_starts(*caveat, PAUSE_CAVEAT))
+            snapshot_add_caveat(result, "%s", *caveat);
     VEC_EACH (hint, before->hints)
         snapshot_add_hint(result, "%s", *hint);
 }
@@ -209,6 +228,7 @@ struct snapshot *compare_snapshots(const struct snapshot *before, const struct s
     comparer.has_histograms = has_histograms(before) && has_histograms(after);
     result->has_tree &= before->has_tree;
     result->before_name = snapshot_intern(result, before->texts[TEXT_NAME]);
+    result->before_label = snapshot_intern(result, before->texts[TEXT_LABEL]);
     subtract_facts(result, before, after);
     comparer.keys = frame_keys_for(&comparer.arena, comparer.sides);
     result->matched_by = (const char *[]){"offset", "address", "name"}[comparer.keys.matching];
@@ -222,6 +242,8 @@ struct snapshot *compare_snapshots(const struct snapshot *before, const struct s
                 (side == AFTER ? map->from_after : map->from_before)[i] = id;
         }
     }
+    for (size_t id = 0; comparer.keys.matching == MATCH_BY_NAME && id < comparer.rows.count; id++)
+        prefer_the_holder(&comparer.rows.items[id]);
     lend_frames(&comparer);
     flag_possibly_hidden(&comparer);
     VEC_FREE(comparer.rows);

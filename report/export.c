@@ -74,7 +74,7 @@ static void export_folded(struct buffer *out, const struct snapshot *snapshot,
         sums.items[id].after += after;
     }
     for (size_t id = 0; id < sums.count; id++) {
-        buffer_add_text(out, paths.list.items[id]);
+        buffer_add_text(out, names_text(&paths, id));
         if (snapshot->is_difference)
             buffer_printf(out, " %" PRId64, sums.items[id].before);
         buffer_printf(out, " %" PRId64 "\n", sums.items[id].after);

@@ -188,7 +188,7 @@ void export_dot(struct buffer *out, const struct snapshot *snapshot, const struc
             is_shown[edge->callee] = true;
             buffer_printf(out, "  n%u [fillcolor=\"%s %.2f 1\", label=\"", edge->callee,
                           edge->figures[metric] < 0 ? "0.58" : "0.04", 0.05 + 0.5 * share);
-            add_dot_text(out, functions.list.items[edge->callee], DOT_NAME_COLUMNS);
+            add_dot_text(out, names_text(&functions, edge->callee), DOT_NAME_COLUMNS);
             buffer_printf(out, "\\n%s", amount.text);
             if (own[edge->callee])
                 buffer_printf(out, " (itself %s)",

@@ -39,7 +39,7 @@ static void undo_subtraction(struct snapshot *joined, const struct snapshot *lat
 void history_add(struct history *history, const char *name, double time,
                  struct snapshot *snapshot) {
     if (history->heap)
-        select_heap(snapshot, history->heap);
+        history->has_heap |= select_heap(snapshot, history->heap);
     size_t moment = history->moments.count,
            old_count = history->latest ? history->latest->stacks.count : 0;
     VEC_PUSH(history->moments, (struct moment){arena_strdup(&history->arena, name), time,

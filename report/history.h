@@ -12,6 +12,7 @@ struct moment {
 /* Empty when zeroed. */
 struct history {
     const char *heap; /* a named heap to follow in place of malloc's, or NULL */
+    bool has_heap;    /* some snapshot had it */
     VEC(struct moment) moments;
     struct snapshot *latest; /* has all the stacks, with the last moment's figures */
     int64_t **series;        /* by stack: its live bytes at each moment */

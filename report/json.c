@@ -72,7 +72,7 @@ static void add_classes(struct buffer *out, const struct histogram *histogram, u
 static void add_facts(struct buffer *out, const struct snapshot *snapshot, enum fact first,
                       enum fact end) {
     for (enum fact fact = first; fact < end; fact++)
-        if (snapshot_knows(snapshot, fact) && fact != FACT_RUN_ID)
+        if (snapshot_knows(snapshot, fact) && fact != FACT_RUN_ID && fact != FACT_RUNNER_PID)
             json_add_number(out, fact_names[fact], snapshot->facts[fact]);
 }
 
@@ -195,7 +195,7 @@ void json_begin_stack(struct buffer *out, struct json_frames *frames,
 }
 
 void json_flush(struct buffer *out, FILE *file, bool is_last) {
-    if (is_last || out->count >= 1 << 16) {
+    if (out->count >= (is_last ? 1 : 1 << 16)) {
         fwrite(out->items, 1, out->count, file);
         out->count = 0;
     }

@@ -36,9 +36,13 @@ const char *memory_sum(struct arena *home, const struct snapshot *snapshot) {
     bool sign = snapshot->is_difference;
     const char *text =
         arena_printf(home, "RSS %s", text_bytes(snapshot->facts[FACT_RSS_BYTES], sign).text);
+    /* Pages of a block that were never touched are live, but not resident. */
+    bool heap_differs = strcmp(text_bytes(snapshot->facts[FACT_HEAP_RESIDENT_BYTES], sign).text,
+                               text_bytes(snapshot->totals[LIVE_BYTES], sign).text) != 0;
     for (size_t i = 0; i < count && parts[i].bytes; i++)
-        text = arena_printf(home, "%s%s %s %s", text, i ? "," : ":", parts[i].name,
-                            text_bytes(parts[i].bytes, sign).text);
+        text = arena_printf(home, "%s%s %s%s %s", text, i ? "," : ":",
+                            heap_differs && !strcmp(parts[i].name, "live heap") ? "resident " : "",
+                            parts[i].name, text_bytes(parts[i].bytes, sign).text);
     return arena_printf(home, "%s; virtual %s", text,
                         text_bytes(snapshot->facts[FACT_VIRTUAL_BYTES], sign).text);
 }

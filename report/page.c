@@ -109,7 +109,11 @@ static void add_fact(struct buffer *line, const struct snapshot *snapshot, enum 
 static size_t say_which(const struct screen *screen, const struct snapshot *snapshot) {
     const char *const *texts = snapshot->texts;
     struct buffer line = {0};
-    if (snapshot->is_difference && snapshot->before_name && texts[TEXT_NAME])
+    if (snapshot->is_difference && snapshot->before_name && snapshot->before_label &&
+        texts[TEXT_NAME])
+        buffer_printf(&line, "snapshot %s \"%s\" to %s", snapshot->before_name,
+                      snapshot->before_label, texts[TEXT_NAME]);
+    else if (snapshot->is_difference && snapshot->before_name && texts[TEXT_NAME])
         buffer_printf(&line, "snapshot %s to %s", snapshot->before_name, texts[TEXT_NAME]);
     else
         buffer_printf(&line, "snapshot%s%s", texts[TEXT_NAME] ? " " : "",
@@ -212,7 +216,7 @@ void page_notes(const struct screen *screen, const struct shaped *shaped, const 
                  (double)snapshot->facts[FACT_SCAN_PAUSE_US] / 1000);
     if (snapshot->facts[FACT_UNKNOWN_FREES] > 0 && snapshot_knows(snapshot, FACT_UNKNOWN_FREES))
         page_say(screen, INK_FAINT,
-                 "note: %s frees were of blocks that were never seen, and are not counted",
+                 "note: frees of blocks that were never seen are not counted: %s",
                  text_count(snapshot->facts[FACT_UNKNOWN_FREES], false).text);
     if (snapshot_knows(snapshot, FACT_VERIFIED_STACKS))
         page_say(screen, INK_FAINT, "note: %s disagreements with libunwind in %s stacks",

@@ -7,7 +7,7 @@
 static bool needs_cohorts(const struct snapshot *snapshot, struct error *err) {
     return snapshot->has_cohorts ||
            error_set(err, "this snapshot does not record the age and thread of its blocks: only "
-                          "mtrace's own do, other than the peak");
+                          "mtrace's own do, and not for the peak, --at or --heap");
 }
 
 static void keep_live_figures_only(struct snapshot *snapshot) {
@@ -86,10 +86,11 @@ bool select_new(struct snapshot *before, struct snapshot *after, struct error *e
     return true;
 }
 
-void select_heap(struct snapshot *snapshot, const char *name) {
+bool select_heap(struct snapshot *snapshot, const char *name) {
+    enum { NAME_BYTES = 31 }; /* as mtrace.h keeps them */
     size_t kept = 0;
     VEC_EACH (stack, snapshot->stacks) {
-        if (!text_same(stack->heap, name))
+        if (!stack->heap || strncmp(stack->heap, name, NAME_BYTES) != 0)
             continue;
         snapshot->stacks.items[kept++] =
             (struct stack){.frames = stack->frames,
@@ -101,8 +102,7 @@ void select_heap(struct snapshot *snapshot, const char *name) {
     snapshot->has_cohorts = false;
     snapshot->live_title = arena_printf(&snapshot->arena, "heap \"%s\"", name);
     keep_live_figures_only(snapshot);
-    if (!kept)
-        snapshot_add_hint(snapshot, "a snapshot has no heap named \"%s\"", name);
+    return kept;
 }
 
 static const char *label_of(struct arena *home, const struct thread *thread,

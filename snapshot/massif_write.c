@@ -11,7 +11,7 @@
 enum { TIMELINE_NODE_LIMIT = 1000, TIMELINE_PEAK_NODE_LIMIT = 20000 };
 /* A tree that must be pruned anyway gets this fraction of its limit: writing it delays every exit.
  */
-enum { PRUNED_FRACTION = 5 };
+enum { PRUNED_FRACTION = 2 };
 
 const char *const xtree_labels[XTREE_FIGURES] = {
     "curB : currently allocated Bytes", "curBk : currently allocated Blocks",

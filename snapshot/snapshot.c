@@ -41,6 +41,7 @@ const char *const fact_names[FACT_COUNT] = {
     [FACT_VIRTUAL_BYTES] = "virtual_bytes",
     [FACT_HEAP_EXTRA_BYTES] = "heap_extra_bytes",
     [FACT_PAUSED_MS] = "paused_ms",
+    [FACT_RUNNER_PID] = "runner_pid",
     [FACT_SCAN_PAUSE_US] = "scan_pause_us",
     [FACT_HEAP_RESIDENT_BYTES] = "heap_resident_bytes",
     [FACT_SLACK_BYTES] = "allocator_slack_bytes",
@@ -82,6 +83,7 @@ void snapshot_take_head(struct snapshot *copy, const struct snapshot *from) {
     copy->has_tree = from->has_tree;
     copy->is_difference = from->is_difference;
     copy->before_name = snapshot_intern(copy, from->before_name);
+    copy->before_label = snapshot_intern(copy, from->before_label);
     copy->matched_by = from->matched_by;
     copy->live_title = snapshot_intern(copy, from->live_title);
     memcpy(copy->totals, from->totals, sizeof copy->totals);

@@ -53,6 +53,7 @@ enum fact {
     FACT_EXIT_SIGNAL,
     FACT_SCAN_PAUSE_US,
     FACT_PAUSED_MS,
+    FACT_RUNNER_PID,
     FACT_RSS_BYTES, /* from here on, facts about memory */
     FACT_VIRTUAL_BYTES,
     FACT_HEAP_EXTRA_BYTES,
@@ -145,6 +146,8 @@ struct unknown_part {
     size_t size;
 };
 
+#define ENDED_BY_EXEC "replaced by exec"
+#define PAUSE_CAVEAT "recording was paused"
 #define NO_SCAN_HINT "there was no scan for leaks: "
 
 enum { STACK_DEPTH_LIMIT = 1 << 16, SNAPSHOT_FRAME_LIMIT = 1 << 29 };
@@ -154,8 +157,8 @@ struct snapshot {
     struct arena arena;
     uint32_t has_figures, has_facts; /* bit sets */
     bool has_tree, has_cohorts, is_difference;
-    const char *before_name, *matched_by; /* of a difference */
-    const char *live_title;               /* what the live figures are, if not the whole heap */
+    const char *before_name, *before_label, *matched_by; /* of a difference */
+    const char *live_title; /* what the live figures are, if not the whole heap */
     int64_t totals[FIGURE_COUNT];
     int64_t facts[FACT_COUNT];
     const char *texts[TEXT_COUNT];

@@ -46,12 +46,15 @@ struct entry source_entry_for(struct source *source, const struct snapshot *snap
 }
 
 void source_describe_by(struct source *source, const struct snapshot *snapshot) {
-    enum { CAVEAT_LIMIT = 4 };
+    /* A run's caveats only gather, so its latest snapshot has them all. */
+    if (snapshot->facts[FACT_TIME_MS] < source->described_ms)
+        return;
+    source->described_ms = snapshot->facts[FACT_TIME_MS];
+    source->common->caveats.count = 0;
     source->common->texts[TEXT_COMMAND] =
         snapshot_intern(source->common, snapshot->texts[TEXT_COMMAND]);
     VEC_EACH (caveat, snapshot->caveats)
-        if (source->common->caveats.count < CAVEAT_LIMIT)
-            snapshot_add_caveat(source->common, "%s", *caveat);
+        VEC_PUSH(source->common->caveats, snapshot_intern(source->common, *caveat));
 }
 
 static bool visit_series(struct source *source, const struct wish *wish, struct error *err) {
@@ -115,9 +118,10 @@ static void *offer_choices(const struct source *source, struct error *err) {
     VEC_EACH (entry, source->entries) {
         if (!entry->has_tree)
             continue;
+        const char *remark = entry->is_peak && entry->is_in_series ? "peak" : entry->label;
         if (++seen <= AT_EACH_END || count - seen < AT_EACH_END)
-            buffer_printf(&names, "%s%s%s", seen > 1 ? ", " : "", entry->name,
-                          entry->is_peak && entry->is_in_series ? " (peak)" : "");
+            buffer_printf(&names, remark ? "%s%s (%s)" : "%s%s", seen > 1 ? ", " : "", entry->name,
+                          remark);
         else if (seen == AT_EACH_END + 1)
             buffer_add_text(&names, ", ...");
     }

@@ -35,6 +35,7 @@ struct source {
     const struct entry *largest; /* with a tree; stands in for a peak that is not marked */
     const char *beside;          /* the .snap file that was read in place of a .massif */
     const char *damage;          /* why one of a directory's snapshots cannot be read */
+    int64_t described_ms;        /* the time of the snapshot that `common` is from */
     struct arena arena;
 };
 

@@ -31,10 +31,11 @@ function quietCard(id, title, finding, about) {
 }
 
 /** A figure that selects what it shows. @param {App} app @param {Selection} shown @param {number} [value] */
-function headline(app, shown, value = shown.total()) {
+function headline(app, shown, value = shown.shownTotal()) {
   const isWhole = value === shown.total(), error = isWhole ? shown.error() : 0;
   const before = shown.from?.totals[shown.figure.name];
-  const remark = error ? `± ${bytes(error)}`
+  const filtered = value === shown.shownTotal() && shown.total() - value;
+  const remark = filtered ? `and ${bytes(filtered, shown.isChange)} filtered out` : error ? `± ${bytes(error)}`
     : isWhole && before && shown.from?.run !== shown.to.run ? percent(value / before, true)
       : isWhole && shown.partner ? counted(shown.total(shown.partner.name), 'block', shown.isChange) : '';
   return html('button', {
@@ -53,11 +54,15 @@ function leaderList(app, shown, direction) {
     hasVerdicts && verdictLabel(model.verdict(shown.to.run, path)))));
 }
 
+/** Above its peak snapshot if the source is one file of a longer run. @param {Run} run */
+function highestLive(run) {
+  return run.points.reduce((most, point) => Math.max(most, point.live), peakOf(run).totals.live_bytes);
+}
+
 /** @param {App} app @param {Run} run */
 function peakCard(app, run) {
   const peak = peakOf(run), shown = new Selection(app.model, undefined, peak, 'live_bytes');
-  const highest = run.points.reduce((most, point) => Math.max(most, point.live), 0);
-  const isLower = highest > peak.totals.live_bytes;
+  const highest = highestLive(run), isLower = highest > peak.totals.live_bytes;
   return card('peak', isLower ? 'Largest snapshot' : 'Peak heap', headline(app, shown),
     `at ${timeOf(peak)}${isLower ? `; the heap reached ${bytes(highest)}` : ''}`, leaderList(app, shown));
 }
@@ -83,7 +88,7 @@ function lastWith(run, test) {
 /** @param {App} app */
 function leakCard(app) {
   const scans = app.model.runs.map((run) => lastWith(run, (moment) => 'unreachable_bytes' in moment.totals));
-  const to = scans[scans.length - 1], from = scans.length > 1 ? scans[0] : undefined;
+  const [to, from] = scans.filter(Boolean).reverse();
   if (!to) return quietCard('leaks', 'Unreachable', 'Not scanned', 'Use mtracer leaks PID, or mtracer run --leaks.');
   const lost = to.totals.unreachable_bytes;
   if (!to.totals.unreachable_blocks && !from?.totals.unreachable_blocks) {
@@ -94,6 +99,15 @@ function leakCard(app) {
     from ? `${bytes(from.totals.unreachable_bytes)} before, ${bytes(lost)} after`
       : `at ${titleOf(to)}${to.totals.indirectly_lost_bytes ? `; ${bytes(to.totals.indirectly_lost_bytes)} indirectly lost` : ''}`,
     leaderList(app, shown, shown.total() < 0 ? -1 : 1));
+}
+
+/** They are no part of malloc's heap, so no other card would show them. @param {App} app @param {Run} run */
+function namedHeapCards(app, run) {
+  const size = (/** @type {Moment} */ moment) => moment.totals.named_heap_bytes ?? 0;
+  const most = run.moments.reduce((best, moment) => size(moment) > size(best) ? moment : best);
+  if (!size(most)) return [];
+  const shown = new Selection(app.model, undefined, most, 'named_heap_bytes');
+  return [card('named', 'Named heaps', headline(app, shown), `at ${titleOf(most)}`, leaderList(app, shown))];
 }
 
 /** @param {Moment} peak */
@@ -117,13 +131,14 @@ function memoryCard({model, selection}) {
   const everything = () => parts.map(([name, size]) => `${name} ${bytes(size)}${from ? ` (${bytes(change(name), true)})` : ''}`);
   const listed = [...parts].sort(([a], [b]) => Math.abs(change(b)) - Math.abs(change(a))).slice(0, ROWS)
     .sort(([, a], [, b]) => b - a);
-  return card('memory', `Resident at ${titleOf(to)}`,
+  return card('memory', 'Resident memory',
     html('div', {class: 'figure clip'}, bytes(to.facts.rss_bytes), ' ', html('small', {},
-      from && bytes(to.facts.rss_bytes - from.facts.rss_bytes, true), from?.run === to.run && ` since ${titleOf(from)}`)), '',
-    html('div', {class: 'parts', style: 'margin:6px 0 9px', ...tipped(everything)},
+      from && bytes(to.facts.rss_bytes - from.facts.rss_bytes, true))),
+    from ? `${titleOf(from)} to ${titleOf(to)}` : `at ${titleOf(to)}`,
+    html('div', {class: 'parts',  ...tipped(everything)},
       ...parts.map(([name, size]) => html('span', {style: `flex:${size / to.facts.rss_bytes};background:${colour(name)}`}))),
     html('ul', {}, ...listed.map(([name, size]) => html('li', {}, html('span', {class: 'amount'}, bytes(size)),
-      swatch(colour(name)), html('span', {class: 'clip'}, name),
+      swatch(colour(name)), html('span', {class: 'clip'}, name === 'live heap' ? 'resident live heap' : name),
       from && html('span', {class: ink(change(name))}, bytes(change(name), true))))));
 }
 
@@ -132,20 +147,22 @@ function comparisonCards(app, before, after) {
   const shown = new Selection(app.model, peakOf(before), peakOf(after), 'live_bytes');
   const [was, now] = [before, after].map((run) => peakOf(run).totals.live_bytes);
   const direction = now <= was ? -1 : 1;
-  const main = card('peak', 'Peak heap, after minus before', headline(app, shown),
-    `${bytes(was)} before, ${bytes(now)} after`, leaderList(app, shown, direction));
+  const [wasTop, nowTop] = [before, after].map(highestLive), arePeaks = wasTop === was && nowTop === now;
+  const main = card('peak', `${arePeaks ? 'Peak heap' : 'Largest snapshots'}, after minus before`, headline(app, shown),
+    arePeaks ? `${bytes(was)} before, ${bytes(now)} after` : `the heap reached ${bytes(wasTop)} before, ${bytes(nowTop)} after`,
+    leaderList(app, shown, direction));
   main.classList.add('wide');
   const title = direction < 0 ? 'What grew' : 'What shrank';
   const against = app.model.byPath(shown.values).reduce((sum, change) => sum + (change * direction < 0 ? change : 0), 0);
   return [main, shown.leaders(1, -direction).length
-    ? card('growth', title, headline(app, shown, against), 'between the two peaks', leaderList(app, shown, -direction))
-    : quietCard('growth', title, 'Nothing', 'No path went the other way between the two peaks.')];
+    ? card('growth', title, headline(app, shown, against), 'between the same two', leaderList(app, shown, -direction))
+    : quietCard('growth', title, 'Nothing', 'No path went the other way.')];
 }
 
 /** Returns what redraws the part that follows the selection. @param {App} app */
 export function drawAnswers(app) {
   const [first, second] = app.model.runs;
   const leading = second ? comparisonCards(app, first, second) : [peakCard(app, first), growthCard(app, first)];
-  byId('answers').replaceChildren(...leading, leakCard(app), memoryCard(app));
+  byId('answers').replaceChildren(...leading, ...namedHeapCards(app, second ?? first), leakCard(app), memoryCard(app));
   return () => byId('memory').replaceWith(memoryCard(app));
 }

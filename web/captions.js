@@ -1,6 +1,6 @@
 // The page's words: its title, what is selected, and why a figure may not be exact.
 import {byId, faint, html, ink} from './dom.js';
-import {amount, basename, bytes, counted} from './format.js';
+import {basename, bytes, counted} from './format.js';
 import {peakOf, titleOf} from './model.js';
 import {growthPair} from './selection.js';
 
@@ -25,8 +25,9 @@ export function drawNotes({model, selection: {from, to}}) {
   const pair = model.runs.length > 1 ? model.runs.map(peakOf) : growthPair(model.runs[0]) ?? [];
   const hidden = [...from ? selected : [], ...pair].reduce((most, moment) => Math.max(most, moment.hidden_bytes), 0);
   const lasts = model.runs.map((run) => run.moments[run.moments.length - 1]);
+  // A run's caveats only gather, so its last snapshot has them all.
   list('warnings', [
-    ...[...selected, ...lasts].flatMap((moment) => moment.caveats.map((text) => `${moment.run.role && `${moment.run.role}: `}${text}`)),
+    ...lasts.flatMap((moment) => moment.caveats.map((text) => `${moment.run.role && `${moment.run.role}: `}${text}`)),
     hidden > 0 && `Massif’s threshold hid the callers of up to ${bytes(hidden)}. A path marked ? may have been among them, and changed less than it seems.`,
   ]);
   list('notes', [
@@ -41,13 +42,12 @@ export function drawNotes({model, selection: {from, to}}) {
 /** @param {App} app @param {string} advice from the view */
 export function drawCaption({selection, found}, advice) {
   const {from, to, figure, partner, isChange, values} = selection, error = selection.error();
-  const size = (/** @type {number} */ value) => amount(figure, value, isChange);
-  const filtered = selection.total() - values.reduce((sum, each) => sum + each, 0);
+  const size = (/** @type {number} */ value, of = figure) => of.is_bytes ? bytes(value, isChange) : counted(value, 'block', isChange);
+  const filtered = selection.total() - selection.shownTotal();
   byId('caption').replaceChildren(
-    html('b', {}, `${figure.title} `, html('span', {class: isChange ? ink(selection.total()) : ''},
-      size(selection.total()), !figure.is_bytes && ' blocks')),
+    html('b', {}, `${figure.title} `, html('span', {class: isChange ? ink(selection.total()) : ''}, size(selection.total()))),
     error ? ` ± ${bytes(error)}` : '',
-    partner ? ` (${amount(partner, selection.total(partner.name), isChange)}${partner.is_bytes ? '' : ' blocks'})` : '',
+    partner ? ` (${size(selection.total(partner.name), partner)})` : '',
     from ? ` from ${titleOf(from)} to ${titleOf(to)}` : ` at ${titleOf(to)}`,
     filtered ? `; filters left out ${size(filtered)}` : '',
     found ? `; ${size(values.reduce((sum, each, stack) => sum + each * found.stacks[stack], 0))} matches the search` : '',

@@ -28,6 +28,11 @@ export class Selection {
     return before ? after.map((value, stack) => value - before[stack]) : after;
   }
 
+  /** Of the stacks that the filters let through. */
+  shownTotal() {
+    return this.values.reduce((sum, each) => sum + each, 0);
+  }
+
   /** Whatever the filters left out. @param {string} [key] */
   total(key = this.figure.name) {
     return (this.to.totals[key] ?? 0) - (this.from?.totals[key] ?? 0);

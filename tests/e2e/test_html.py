@@ -193,7 +193,18 @@ def test_estimates_and_filters_are_admitted(tracer, page):
     assert "estimates" in page.text("#warnings") and "±" in page.text("#caption")
     assert [row[2].split()[0] for row in page.table("#growth li")] == ["after"]
     page.open(tracer, directory, "--ignore", "after")
-    assert "filters left out +1." in page.text("#caption")
+    assert "filters left out +1." in page.text("#caption") and "MB filtered out" in page.text("#growth")
+
+
+def test_a_lone_snapshot_is_not_called_the_peak(tracer, page):
+    directory = tracer.directory(tracer.case("calls", "known_sizes").finish())
+    page.open(tracer, directory / "0001.snap", directory / "exit.snap")
+    assert page.text("#peak").startswith("Largest snapshots") and "1.0 MB after" in page.text("#peak")
+
+
+def test_named_heaps_get_a_card(tracer, page):
+    page.open(tracer, FIXTURES / "format-1-heaps.snap")
+    assert "[gpu]" in page.text("#named") and page.answer_needs_no_scrolling()
 
 
 def test_a_long_file_is_thinned_but_keeps_its_ends_and_its_peak(tracer, page):

@@ -100,3 +100,16 @@ def test_an_ordinary_user_scans_their_own_program(public_tracer):
     tracer = public_tracer
     process = tracer.start(tracer.compile("leaks.c"), "kinds", preexec_fn=lambda: os.setuid(65534)).ready()
     assert "(7 blocks)" in tracer.mtracer("leaks", process.pid, user=65534).stdout
+
+
+def test_the_gate_sees_through_wrappers_and_never_passes_unmeasured(tracer):
+    program = tracer.compile("leaks.c")
+    gate = ("run", "--leaks", "--fail-over", 0)
+    for wrapper in (["timeout", 60], ["sh", "-c", '"$@"; true', "sh"]):
+        assert "unreachable 301.4 kB" in tracer.mtracer(*gate, *wrapper, program, "kinds", input="\n", status=1).stderr
+    # The directories of those runs lie beside this one's, and are not its own.
+    tracer.mtracer(*gate, "--only", "leaks", "--ignore", "lose_", "timeout", 60, program, "kinds", input="\n")
+    assert "matched --only" in tracer.mtracer(*gate, "--only", "typo", program, "kinds", input="\n", status=125).stderr
+    assert "name the program with --only" in tracer.mtracer(*gate, "sh", "-c", "/bin/true; :", status=125).stderr
+    waiting = tracer.start(program, "kinds", LD_PRELOAD="").ready()
+    assert "--leaks needs every block" in tracer.mtracer("attach", "--leaks", waiting.pid, status=2).stderr

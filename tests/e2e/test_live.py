@@ -41,6 +41,7 @@ def test_the_header_works_traced_and_does_nothing_untraced(tracer, flags):
     assert named == {"gpu": 5600, "pool": 70}
     assert live(tracer.json("diff", directory, "--heap", "gpu"), "from_pool") == (5600, 2)
     assert "--heap gpu" in tracer.mtracer("diff", directory).stdout
+    assert "no heap named" in tracer.mtracer("print", directory, "--heap", "gpuu", "--fail-over", 1, status=2).stderr
 
 
 def test_the_header_is_strict_c_and_cxx():
@@ -98,3 +99,14 @@ def test_top_in_a_terminal(tracer, tmux):
     process.go().finish()
     press("l", expect="exited with status 0.*7.0 kB")
     press("q", expect="status=0")
+
+
+def test_one_pause_gives_one_warning_and_labels_are_shown(tracer):
+    process = tracer.case("calls", "wait_then_allocate").ready()
+    for command in (["pause"], ["snap", "--label", "cold"], ["resume"], ["snap"], ["snap"]):
+        tracer.mtracer(*command, process.pid)
+    directory = tracer.directory(process)
+    for view in (["diff", directory, 1, 2], ["trend", directory], ["list", directory]):
+        assert re.findall(r"paused from \S+ \S+ (\w+)", tracer.mtracer(*view).stdout) == ["to"]
+    assert '0001 "cold" to 0002' in tracer.mtracer("diff", directory, "cold", 2).stdout
+    assert "0001 (cold)" in tracer.mtracer("print", directory, "cool", status=2).stderr

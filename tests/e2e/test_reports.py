@@ -159,3 +159,12 @@ def test_awkward_names_stay_text_in_graphs_and_spreadsheets(tracer):
 def test_the_call_graph(tracer, service):
     plain = sh("dot", "-Tplain", export(tracer, service, "dot", 1, 8)).stdout
     assert "open_session\\n+336 B (itself +336 B)" in plain and re.search(r'^edge .*" \+336 B"', plain, re.M)
+
+
+def test_a_line_that_is_gone_is_not_confused_with_its_neighbour(tracer):
+    directories = []
+    for name, first in (("old", "malloc(9000);"), ("new", "")):
+        (tracer.folder / f"{name}.c").write_text(
+            f"#include <stdlib.h>\nvoid serve(void) {{\n{first}\nmalloc(50);\n}}\nint main(void) {{ serve(); }}\n")
+        directories.append(tracer.directory(tracer.start(tracer.compile(tracer.folder / f"{name}.c", "-O0", "-w")).finish()))
+    assert re.search(r"-9.0 kB +-1  serve \(old.c:3\)", tracer.mtracer("diff", *directories).stdout)
