@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 bool file_write_all(int fd, const void *data, size_t size) {
@@ -90,4 +91,10 @@ bool file_make_folders(const char *path, struct error *err) {
             return error_errno(err, "cannot create %s", partial);
     }
     return true;
+}
+
+void file_close_from(int first) {
+    enum { GUESSED_LIMIT = 1024 }; /* for kernels without close_range */
+    for (int fd = first; syscall(SYS_close_range, fd, ~0U, 0) && fd < GUESSED_LIMIT; fd++)
+        close(fd);
 }

@@ -15,3 +15,6 @@ bool file_write_path(const char *path, const struct buffer *contents, struct err
 
 /* Like mkdir -p. */
 bool file_make_folders(const char *path, struct error *err);
+
+/* Closes that descriptor and all higher ones. */
+void file_close_from(int first);

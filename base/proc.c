@@ -6,6 +6,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 static const char *status_field(int pid, const char *key, struct buffer *status) {
@@ -71,4 +73,29 @@ bool proc_explain_ptrace_refusal(int tid, struct error *err) {
                                    : "run as root, or lower it with sysctl");
     return error_set(err, "permission denied: it has changed its ids or made itself undumpable, or "
                           "a sandbox forbids ptrace; run as root with CAP_SYS_PTRACE");
+}
+
+bool proc_is_gone(int tid) {
+    char state = proc_state(tid);
+    return !state || state == 'Z' || state == 'X';
+}
+
+bool proc_waits_for_signal(int tid, int signal) {
+    char path[32];
+    struct buffer text = {0};
+    snprintf(path, sizeof path, "/proc/%d/wchan", tid);
+    file_read(AT_FDCWD, path, &text);
+    bool waits = strstr(buffer_text(&text), "sigtimedwait");
+    text.count = 0;
+    snprintf(path, sizeof path, "/proc/%d/syscall", tid);
+    file_read(AT_FDCWD, path, &text);
+    char *at = buffer_text(&text);
+    if (*at && strtol(at, &at, 10) == SYS_rt_sigtimedwait) {
+        uint64_t set = UINT64_MAX;
+        process_vm_readv(tid, &(struct iovec){&set, sizeof set}, 1,
+                         &(struct iovec){(void *)strtoull(at, NULL, 16), sizeof set}, 1, 0);
+        waits = set >> (signal - 1) & 1;
+    }
+    VEC_FREE(text);
+    return waits;
 }

@@ -9,6 +9,9 @@
 int64_t proc_status_number(int pid, const char *key, int base);
 /* The letter that ps shows, such as R, T or Z; 0 if it is gone. */
 char proc_state(int pid);
+bool proc_is_gone(int tid);
+/* Whether that thread is asleep in sigwait or its kin, for this signal as far as can be seen. */
+bool proc_waits_for_signal(int tid, int signal);
 
 struct tid_list {
     int *items;

@@ -216,9 +216,7 @@ static enum attempt try_thread(struct loan *loan, const struct target *target, s
                                struct error *err) {
     int tid = loan->tid;
     if (ptrace(PTRACE_SEIZE, tid, NULL, PTRACE_O_TRACESYSGOOD)) {
-        char state = proc_state(tid);
-        return !state || state == 'Z' || state == 'X' ||
-                       proc_status_number(tid, "TracerPid", 10) == getpid() ||
+        return proc_is_gone(tid) || proc_status_number(tid, "TracerPid", 10) == getpid() ||
                        proc_explain_ptrace_refusal(tid, err)
                    ? NOT_NOW
                    : REFUSED;
@@ -331,10 +329,9 @@ bool loan_call(struct loan *loan, uint64_t function, uint64_t first, uint64_t se
                        !await_return(loan);
     if (!loan->is_running)
         return true;
-    char state = proc_state(loan->tid);
     return error_set(
         err, "%s",
-        !state || state == 'Z'
+        proc_is_gone(loan->tid)
             ? "it has just ended"
             : "its thread is waiting for a lock; it will go on by itself once that is free");
 }

@@ -10,8 +10,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 static int by_pid(const void *left, const void *right) {
@@ -114,24 +112,4 @@ bool client_ask(struct traced traced, struct control_request request, struct con
                 struct error *err) {
     int fd = client_send(traced, request, err);
     return fd >= 0 && client_receive(traced, fd, reply, NULL, err);
-}
-
-bool proc_waits_for_signal(int tid, int signal) {
-    char path[32];
-    struct buffer text = {0};
-    snprintf(path, sizeof path, "/proc/%d/wchan", tid);
-    file_read(AT_FDCWD, path, &text);
-    bool waits = strstr(buffer_text(&text), "sigtimedwait");
-    text.count = 0;
-    snprintf(path, sizeof path, "/proc/%d/syscall", tid);
-    file_read(AT_FDCWD, path, &text);
-    char *at = buffer_text(&text);
-    if (*at && strtol(at, &at, 10) == SYS_rt_sigtimedwait) {
-        uint64_t set = UINT64_MAX;
-        process_vm_readv(tid, &(struct iovec){&set, sizeof set}, 1,
-                         &(struct iovec){(void *)strtoull(at, NULL, 16), sizeof set}, 1, 0);
-        waits = set >> (signal - 1) & 1;
-    }
-    VEC_FREE(text);
-    return waits;
 }

@@ -29,6 +29,3 @@ bool client_receive(struct traced traced, int fd, struct control_reply *reply, i
                     struct error *err);
 bool client_ask(struct traced traced, struct control_request request, struct control_reply *reply,
                 struct error *err);
-
-/* Whether that thread is asleep in sigwait or its kin, for this signal as far as can be seen. */
-bool proc_waits_for_signal(int tid, int signal);

@@ -36,7 +36,7 @@ static void add_caveats(struct snapshot *snapshot) {
     else if (lost)
         snapshot_add_caveat(snapshot,
                             "incomplete: %s events are missing, from threads for which no ring "
-                            "could be mapped (see RLIMIT_AS)",
+                            "could be had (see RLIMIT_AS; at most 8,192 threads record at once)",
                             text_count((int64_t)lost, false).text);
     if (process.flags & LAUNCH_OWN_ALLOCATOR)
         snapshot_add_caveat(

@@ -84,8 +84,8 @@ static int find_among_children(int parent, uint32_t unit, int *pid) {
 }
 
 static void follow(struct process_block *child, uint32_t unit, bool is_inexact) {
-    for (int fd = STDERR_FILENO + 1; syscall(SYS_close_range, fd, ~0U, 0) && fd < 1024; fd++)
-        close(fd);
+    file_close_from(STDERR_FILENO + 1);
+    child->lost_events += process.block->lost_events; /* its heap lacks them too */
     pool_unmap(&process.pool, process.block, sizeof *process.block);
     await_birth(child, child, LATE_BIRTH_WAIT_MS);
     if (child->birth != BIRTH_DONE)

@@ -10,15 +10,10 @@
 
 enum { PATIENCE_MS = 2000, SEIZE_ATTEMPTS = 20, STACK_BYTES = 256 << 10 };
 
-static bool is_gone(int tid) {
-    char state = proc_state(tid);
-    return !state || state == 'Z' || state == 'X';
-}
-
 static bool seize(struct freeze *freeze, int tid) {
     /* The holder of the last freeze may still be on its way out. */
     for (int left = SEIZE_ATTEMPTS; ptrace(PTRACE_SEIZE, tid, NULL, NULL); left--) {
-        if (is_gone(tid))
+        if (proc_is_gone(tid))
             return true;
         if (!left)
             return proc_explain_ptrace_refusal(tid, freeze->err);
@@ -32,7 +27,7 @@ static bool seize(struct freeze *freeze, int tid) {
 /* Not by waitpid, which would swallow a signal that a thread was about to get. */
 static bool await_stop(struct freeze *freeze, struct frozen_thread *thread, int64_t end_ms) {
     for (int looks = 0; !registers_read(thread->tid, &thread->registers); looks++) {
-        if (looks > 10 && is_gone(thread->tid))
+        if (looks > 10 && proc_is_gone(thread->tid))
             return true;
         if (now_ms() > end_ms)
             return error_set(freeze->err, "its thread %d did not stop within 2 s; try again",

@@ -89,10 +89,16 @@ static bool stop_at(struct span *span, uint64_t start, uint64_t end) {
 struct layout layout_read(void) {
     struct layout whole = {0}, layout = {0};
     struct maps maps = maps_open(process.maps_fd);
-    for (struct mapping mapping; maps_next(&maps, &mapping);)
+    uint64_t libc_code_offset = 0;
+    for (struct mapping mapping; maps_next(&maps, &mapping);) {
         if (!(mapping.start >> 56) &&
             (!whole.count || mapping.start >= whole.items[whole.count - 1].end))
             VEC_PUSH(whole, span_of(&mapping));
+        if (mapping.is_executable && mapping.offset && text_ends(mapping.path, "/libc.so.6")) {
+            process.had_second_libc |= mapping.offset == libc_code_offset;
+            libc_code_offset = libc_code_offset ? libc_code_offset : mapping.offset;
+        }
+    }
     maps_close(&maps);
     struct claims claims = read_claims();
     struct piece_list direct = mappings_list();

@@ -1,4 +1,5 @@
 /* mtrace-collector: follows one traced process. The shim starts it; see protocol/launch.h. */
+#include "base/files.h"
 #include "base/now.h"
 #include "base/text.h"
 #include "collector/drain.h"
@@ -21,8 +22,7 @@
 enum { BUSY_NAP_US = 5000, IDLE_NAP_US = 1000000, FIRST_IDLE_NAP_US = 1000 };
 
 static void leave_the_programs_state_behind(void) {
-    for (int fd = LAUNCH_FD_END; syscall(SYS_close_range, fd, ~0U, 0) && fd < 1024; fd++)
-        close(fd);
+    file_close_from(LAUNCH_FD_END);
     for (int fd = 0; fd < LAUNCH_FD_POOL; fd++)
         if (fcntl(fd, F_GETFD) < 0)
             open("/dev/null", O_RDWR);

@@ -191,6 +191,8 @@ bool process_read_pagemap(uint64_t address, uint64_t *entries, size_t count) {
 const char *process_blind_spot(void) {
     if (process.flags & LAUNCH_OWN_ALLOCATOR)
         return "the program has a malloc of its own; link the allocator as a shared library";
+    if (process.had_second_libc)
+        return "dlmopen loaded a second libc, whose blocks cannot be seen";
     if (process.flags & LAUNCH_LATE)
         return "tracing began after the process did; start it under `mtracer run`";
     if (pauses_have_been())

@@ -21,6 +21,7 @@ struct process {
     int64_t origin_ms;                /* on the monotonic clock; a forked child keeps it */
     int64_t born_ms, inherited_bytes; /* since the origin; both 0 unless it was forked */
     const char *corruption;           /* the first impossible thing seen in shared memory */
+    bool had_second_libc;             /* from dlmopen; its allocator is out of the hooks' reach */
     bool fork_was_inexact;
     bool pools_python_objects; /* it is a Python that keeps small objects out of malloc */
     enum ending ending;

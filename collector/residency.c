@@ -146,6 +146,9 @@ static void make_parts_add_up(struct snapshot *snapshot) {
 }
 
 void residency_fill(const struct residency *residency, struct snapshot *snapshot) {
+    if (process.had_second_libc) /* known only once the layout has been read */
+        snapshot_add_caveat(
+            snapshot, "incomplete: dlmopen loaded a second libc, whose blocks cannot be seen");
     if (residency->has_failed)
         return;
     const int64_t *by_use = residency->by_use;

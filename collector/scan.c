@@ -134,8 +134,8 @@ static uint64_t start_of_roots(struct scan *scan, const struct span *span) {
 }
 
 /* An allocator's data points into its free space, which is no reason to call a block reachable. */
-static bool is_allocators_own_pointer(const struct span *span, const struct reach_block *block,
-                                      uint64_t word) {
+static bool counts_as_root(const struct span *span, const struct reach_block *block,
+                           uint64_t word) {
     if (span->claimant == CLAIM_LIBC_MODULE) /* a free chunk's header overlaps the block before */
         return word % CHUNK_HEADER_BYTES || word == block->address ||
                word + 8 < block->address + block->size;
@@ -149,7 +149,7 @@ static void drop_free_list_roots(struct reach *reach, const struct span *span, s
     size_t kept = first;
     for (size_t i = first; i < reach->roots.count; i++) {
         const struct reach_block *block = reach_block_before(reach, reach->roots.items[i]);
-        if (block && is_allocators_own_pointer(span, block, reach->roots.items[i]))
+        if (block && counts_as_root(span, block, reach->roots.items[i]))
             reach->roots.items[kept++] = reach->roots.items[i];
     }
     reach->roots.count = kept;
@@ -229,6 +229,10 @@ static bool is_sound(struct error *err) {
 
 static bool copy_out(struct scan *scan, struct error *err) {
     scan->layout = layout_read();
+    if (!is_sound(err)) { /* the last events, or the layout, may show why not */
+        VEC_FREE(scan->layout);
+        return false;
+    }
     scan->peek = peek_open(scan->freeze.threads.items[0].tid);
     bool ok = scan->layout.count;
     if (ok) {
@@ -254,7 +258,7 @@ struct reach *scan_process(int64_t *pause_us, struct error *err) {
         return NULL;
     }
     scan.reach = must_calloc(1, sizeof *scan.reach);
-    bool ok = is_sound(err) && copy_out(&scan, err);
+    bool ok = copy_out(&scan, err);
     freeze_end(&scan.freeze);
     *pause_us = now_us() - start_us;
     if (!ok)

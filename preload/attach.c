@@ -10,8 +10,6 @@
 
 #include <string.h>
 
-enum { VARIABLE_LIMIT = 64 };
-
 EXPORT void mtrace_attach_1(struct attach_request *request);
 
 static void end_tracing(void) {

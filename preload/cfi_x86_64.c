@@ -265,6 +265,23 @@ static const uint8_t *end_of(const uint8_t *entry) {
     return bytes == UINT32_MAX ? NULL : entry + bytes; /* no linker writes the 64-bit form */
 }
 
+static bool ends_with_call(const uint8_t *end, size_t room) {
+    enum { DIRECT = 0xe8, INDIRECT = 0xff, LONGEST = 7 };
+    for (size_t length = 2; length <= LONGEST && length <= room; length++) {
+        const uint8_t *at = end - length;
+        unsigned mode = at[1] >> 6, base = at[1] & 7;
+        size_t has_index = mode != 3 && base == 4,
+               displacement =
+                   mode == 1                                                                   ? 1
+                   : mode == 2 || (!mode && (has_index && length > 2 ? at[2] & 7 : base) == 5) ? 4
+                                                                                               : 0;
+        if ((at[0] == DIRECT && length == 5) ||
+            (at[0] == INDIRECT && (at[1] >> 3 & 7) == 2 && length == 2 + has_index + displacement))
+            return true;
+    }
+    return false;
+}
+
 rule_t cfi_rule_at(const uint8_t *eh_frame_hdr, uintptr_t address) {
     const uint8_t *fde = find_fde(eh_frame_hdr, address);
     if (!fde || !end_of(fde))
@@ -274,10 +291,15 @@ rule_t cfi_rule_at(const uint8_t *eh_frame_hdr, uintptr_t address) {
     if (!end_of(cie) || !read_cie(&program, cie))
         return RULE_UNKNOWN;
     uintptr_t start = take_pointer(&at, program.pointer_encoding);
-    if (address - start >= take_pointer(&at, program.pointer_encoding & 0x0f))
+    uintptr_t length = take_pointer(&at, program.pointer_encoding & 0x0f);
+    if (address - start >= length)
         return RULE_UNKNOWN;
     if (program.is_signal_frame)
         return rule_make(RULE_SIGNAL, BP_LOST, 0);
+    /* Coroutine libraries plant the start of a function as a return address. The rule of the one
+     * before it would lead off the coroutine's stack. */
+    if (address + 1 == start + length && !ends_with_call((const uint8_t *)address + 1, length))
+        return RULE_UNKNOWN;
     uint64_t extra_bytes = program.has_extra_data ? take_unsigned(&at) : 0;
     if (!run(&program, end_of(cie), address))
         return RULE_UNKNOWN;

@@ -4,8 +4,6 @@
 #include "preload/shim.h"
 #include "protocol/pages.h"
 
-enum { VARIABLE_LIMIT = 64 };
-
 static char dir_entry[PATH_MAX + 16] = "MTRACE_DIR=";
 
 /* The kernel's argc, argv and envp. A preinit function allocates before libc has copied them. */

@@ -9,77 +9,102 @@
 
 #include <sys/prctl.h>
 
-static pid_t (*next_fork_without_handlers)(void);
+static pid_t (*next_fork)(void), (*next_fork_without_handlers)(void);
 
 /* One fork at a time, so that the children's cuts come in the order of their records. */
 static _Atomic uint32_t lock;
 static struct process_block *child_block;
-static uint64_t signal_mask;
 static int errno_before;
+
+/* Between our handlers run those of other libraries, and signal handlers: to block signals across
+ * the fork would deadlock a garbage collector that stops threads by signal. So either may allocate
+ * in a child that is not set up yet, or fork again; the child of such a nested fork is not traced.
+ */
+static __thread struct {
+    struct process_block **unsettled; /* where the `fork` hook waits for the child's block */
+    uint8_t depth, set_up_depth;
+} forking __attribute__((tls_model("initial-exec")));
 
 static void announce_child(void) {
     struct recorder *recorder = shim.settings.children != CHILDREN_NONE ? recorder_enter() : NULL;
     if (!recorder)
         return;
-    uint32_t unit = pool_take(&shim.pool);
-    child_block = unit ? pool_map(&shim.pool, unit, sizeof *child_block) : NULL;
+    uint32_t unit;
+    child_block = pool_take_mapped(&shim.pool, sizeof *child_block, &unit);
     if (child_block)
         child_block->pause = (uint32_t)shim.block->pause;
-    if (unit && !child_block)
-        pool_give_back(&shim.pool, unit);
     recorder_send_word(recorder, RECORD_FORK, child_block ? unit : 0);
     recorder_leave(recorder);
 }
 
 static void prepare(void) {
     int saved = errno;
-    /* A handler must neither fork again under the lock nor run in a child that is half set up. */
-    uint64_t mask = shim_block_signals();
     if (shim.phase == SHIM_TRACING && !*shim.generation)
         fork_noticed_late();
+    if (forking.depth++)
+        return;
+    atomic_signal_fence(memory_order_seq_cst);
     shim_lock(&lock);
-    signal_mask = mask;
     errno_before = saved;
     child_block = NULL;
     announce_child();
-    errno = 0; /* the only way for `in_parent` to learn that the fork failed */
+    errno = 0; /* how `in_parent` learns of a failure inside libc, as in daemon() */
 }
 
-static void finish(void) {
-    uint64_t mask = signal_mask;
-    int cause = errno_before;
-    shim_unlock(&lock);
-    shim_restore_signals(mask);
+static void finish(int cause) {
+    if (forking.depth == 1)
+        shim_unlock(&lock);
+    atomic_signal_fence(memory_order_seq_cst);
+    forking.depth--;
     errno = cause;
+}
+
+static void settle(struct process_block *block, bool failed) {
+    int saved = errno;
+    uint32_t pending = BIRTH_PENDING;
+    if (block) {
+        if (failed && atomic_compare_exchange_strong(&block->birth, &pending, BIRTH_FAILED))
+            futex_wake(&block->birth);
+        pool_unmap(&shim.pool, block, sizeof *block);
+        process_block_ring_doorbell(shim.block);
+    }
+    errno = saved;
 }
 
 static void in_parent(void) {
     bool failed = errno == EAGAIN || errno == ENOMEM || errno == ENOSYS;
-    if (failed)
-        errno_before = errno;
-    if (child_block) {
-        uint32_t pending = BIRTH_PENDING;
-        if (failed && atomic_compare_exchange_strong(&child_block->birth, &pending, BIRTH_FAILED))
-            futex_wake(&child_block->birth);
-        pool_unmap(&shim.pool, child_block, sizeof *child_block);
-        process_block_ring_doorbell(shim.block);
+    if (forking.depth == 1) {
+        if (forking.unsettled)
+            *forking.unsettled = child_block;
+        else
+            settle(child_block, failed);
+        child_block = NULL;
     }
-    finish();
+    finish(failed || forking.depth > 1 ? errno : errno_before);
 }
 
-static void in_child(void) {
+static void set_up_child(void) {
+    uint64_t mask = shim_block_signals();
+    if (forking.set_up_depth == forking.depth) {
+        shim_restore_signals(mask);
+        return;
+    }
+    struct process_block *block = forking.depth == 1 ? child_block : NULL;
+    forking.set_up_depth = forking.depth;
+    child_block = NULL;
+    lock = 0;
     shim.pid = getpid();
     sampler_after_fork();
     claims_after_fork();
-    recorders_drop_inherited(child_block);
-    if (child_block) {
+    recorders_drop_inherited(block, false);
+    if (block) {
         pool_unmap(&shim.pool, shim.block, sizeof *shim.block);
-        shim.block = child_block;
+        shim.block = block;
         claims_publish();
         shim_new_generation();
-        child_block->pid = (uint32_t)shim.pid;
-        child_block->birth = BIRTH_DONE; /* seq_cst, with the collector's load: publishes the cut */
-        futex_wake(&child_block->birth);
+        block->pid = (uint32_t)shim.pid;
+        block->birth = BIRTH_DONE; /* seq_cst, with the collector's load: publishes the cut */
+        futex_wake(&block->birth);
         prctl(PR_SET_PTRACER, shim.collector_pid);    /* ours descends from it */
         struct recorder *recorder = recorder_enter(); /* while system calls are still allowed */
         if (recorder)
@@ -87,10 +112,18 @@ static void in_child(void) {
     } else {
         shim_stop(SHIM_OFF);
     }
-    finish();
+    shim_restore_signals(mask);
+}
+
+static void in_child(void) {
+    int cause = forking.depth > 1 ? errno : errno_before;
+    set_up_child();
+    forking.set_up_depth = 0;
+    finish(cause);
 }
 
 void fork_resolve(void) {
+    next_fork = real_lookup("fork");
     next_fork_without_handlers = real_lookup("_Fork");
 }
 
@@ -99,10 +132,14 @@ void fork_start(void) {
 }
 
 void fork_noticed_late(void) {
+    if (forking.depth) {
+        set_up_child();
+        return;
+    }
     uint64_t mask = shim_block_signals();
     lock = 0;
     claims_after_fork();
-    recorders_drop_inherited(NULL);
+    recorders_drop_inherited(NULL, true);
     modules_forget_all();
     shim.phase = SHIM_OFF;
     struct this_thread before = shim_hide();
@@ -110,6 +147,18 @@ void fork_noticed_late(void) {
         shim_stop(SHIM_OFF);
     shim_unhide(before);
     shim_restore_signals(mask);
+}
+
+/* The handlers do the work. This only tells them for certain whether there is a child, where errno
+ * might have been set by another library's handler. */
+EXPORT pid_t fork(void) {
+    shim_start();
+    struct process_block *block = NULL, **outer = forking.unsettled;
+    forking.unsettled = &block;
+    pid_t pid = next_fork();
+    forking.unsettled = outer;
+    settle(block, pid < 0);
+    return pid;
 }
 
 EXPORT pid_t _Fork(void) { /* NOLINT(bugprone-reserved-identifier): libc's name */

@@ -4,5 +4,6 @@
 
 void fork_resolve(void);
 void fork_start(void);
-/* In a child that no handler saw being born: starts afresh, without its parent's blocks. */
+/* In a child that our handler has not set up. If none will, it starts without its parent's blocks.
+ */
 void fork_noticed_late(void);

@@ -24,18 +24,18 @@
     X(new_array_aligned_nothrow, "_Znam" ALIGN NOTHROW, true)
 
 #define EACH_DELETE(X)                                                                             \
-    X(delete_one, "_ZdlPv", false)                                                                 \
-    X(delete_array, "_ZdaPv", false)                                                               \
-    X(delete_one_sized, "_ZdlPvm", false)                                                          \
-    X(delete_array_sized, "_ZdaPvm", false)                                                        \
-    X(delete_one_nothrow, "_ZdlPv" NOTHROW, false)                                                 \
-    X(delete_array_nothrow, "_ZdaPv" NOTHROW, false)                                               \
-    X(delete_one_aligned, "_ZdlPv" ALIGN, false)                                                   \
-    X(delete_array_aligned, "_ZdaPv" ALIGN, false)                                                 \
-    X(delete_one_sized_aligned, "_ZdlPvm" ALIGN, false)                                            \
-    X(delete_array_sized_aligned, "_ZdaPvm" ALIGN, false)                                          \
-    X(delete_one_aligned_nothrow, "_ZdlPv" ALIGN NOTHROW, false)                                   \
-    X(delete_array_aligned_nothrow, "_ZdaPv" ALIGN NOTHROW, false)
+    X(delete_one, "_ZdlPv")                                                                        \
+    X(delete_array, "_ZdaPv")                                                                      \
+    X(delete_one_sized, "_ZdlPvm")                                                                 \
+    X(delete_array_sized, "_ZdaPvm")                                                               \
+    X(delete_one_nothrow, "_ZdlPv" NOTHROW)                                                        \
+    X(delete_array_nothrow, "_ZdaPv" NOTHROW)                                                      \
+    X(delete_one_aligned, "_ZdlPv" ALIGN)                                                          \
+    X(delete_array_aligned, "_ZdaPv" ALIGN)                                                        \
+    X(delete_one_sized_aligned, "_ZdlPvm" ALIGN)                                                   \
+    X(delete_array_sized_aligned, "_ZdaPvm" ALIGN)                                                 \
+    X(delete_one_aligned_nothrow, "_ZdlPv" ALIGN NOTHROW)                                          \
+    X(delete_array_aligned_nothrow, "_ZdaPv" ALIGN NOTHROW)
 
 /* Every form has at most three arguments, all in registers, so one type passes any of them on. */
 typedef void *new_function(size_t, size_t, size_t);
@@ -126,7 +126,7 @@ static INLINE void *try_new(bool aligned, size_t size, size_t align) {
     }
 EACH_NEW(DEFINE_NEW)
 
-#define DEFINE_DELETE(name, symbol, unused)                                                        \
+#define DEFINE_DELETE(name, symbol)                                                                \
     EXPORT delete_function name __asm__(symbol);                                                   \
     void name(void *block, size_t second, size_t third) {                                          \
         if (LIKELY(means_malloc))                                                                  \

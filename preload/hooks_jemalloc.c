@@ -12,6 +12,8 @@ EXPORT void *rallocx(void *old, size_t size, int flags);
 EXPORT size_t xallocx(void *block, size_t size, size_t extra, int flags);
 EXPORT void dallocx(void *block, int flags);
 EXPORT void sdallocx(void *block, size_t size, int flags);
+EXPORT size_t sallocx(const void *block, int flags);
+EXPORT size_t nallocx(size_t size, int flags);
 
 static struct {
     __typeof__(mallocx) *mallocx;
@@ -19,9 +21,12 @@ static struct {
     __typeof__(xallocx) *xallocx;
     __typeof__(dallocx) *dallocx;
     __typeof__(sdallocx) *sdallocx;
+    __typeof__(sallocx) *sallocx;
+    __typeof__(nallocx) *nallocx;
 } next;
 
 void hooks_jemalloc_resolve(void) {
+    next.nallocx = real_lookup("nallocx"); /* tcmalloc has this one too */
     next.mallocx = real_lookup("mallocx");
     if (!next.mallocx)
         return;
@@ -29,6 +34,7 @@ void hooks_jemalloc_resolve(void) {
     next.xallocx = real_lookup("xallocx");
     next.dallocx = real_lookup("dallocx");
     next.sdallocx = real_lookup("sdallocx");
+    next.sallocx = real_lookup("sallocx");
 }
 
 void *mallocx(size_t size, int flags) {
@@ -79,4 +85,15 @@ void sdallocx(void *block, size_t size, int flags) {
     }
     track_free(block);
     next.sdallocx(block, size, flags);
+}
+
+/* These record nothing. They are here so that a plugin that brings its own jemalloc never asks that
+ * about a block which we took from malloc. */
+size_t sallocx(const void *block, int flags) {
+    return next.sallocx ? next.sallocx(block, flags) : malloc_usable_size((void *)block);
+}
+
+size_t nallocx(size_t size, int flags) {
+    shim_start();
+    return next.nallocx ? next.nallocx(size, flags) : size;
 }

@@ -124,3 +124,9 @@ void real_resolve(void) {
     hooks_cxx_resolve();
     hooks_jemalloc_resolve();
 }
+
+#define IF_NAMED(result, function, ...) !strcmp(name, #function) ? (void *)next.function:
+
+void *real_allocator_function(const char *name) {
+    return EACH_ALLOCATING(IF_NAMED) !strcmp(name, "free") ? (void *)next.free : NULL;
+}

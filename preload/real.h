@@ -47,6 +47,8 @@ void real_resolve(void);
 /* The definition that the program would use without us, or NULL. Not for use inside a hook, where
  * the loader's lock could deadlock. */
 void *real_lookup(const char *name);
+/* The next definition of a function of `struct allocator`; NULL for any other name. */
+void *real_allocator_function(const char *name);
 /* The module, ahead of ours, that defines `name`; or NULL. */
 const char *real_overrider_of(const char *name);
 struct code_range real_range_of(const void *address);

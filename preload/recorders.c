@@ -32,11 +32,10 @@ static struct recorder *create(void) {
         return NULL;
     recorder->bytes = bytes;
     unwind_state_init(&recorder->unwind, recorder + 1);
-    uint32_t unit = stack_ids_init(&recorder->ids) ? pool_take(&shim.pool) : 0;
-    recorder->ring = unit ? pool_map(&shim.pool, unit, sizeof *recorder->ring) : NULL;
+    uint32_t unit = 0;
+    if (stack_ids_init(&recorder->ids))
+        recorder->ring = pool_take_mapped(&shim.pool, sizeof *recorder->ring, &unit);
     if (!recorder->ring) {
-        if (unit)
-            pool_give_back(&shim.pool, unit);
         release(recorder);
         return NULL;
     }
@@ -120,10 +119,11 @@ void recorders_discard(struct recorder **link) {
     shim_restore_signals(mask);
 }
 
-void recorders_drop_inherited(struct process_block *block) {
-    /* A handler that forked will return into the call that it interrupted. */
+void recorders_drop_inherited(struct process_block *block, bool is_raw) {
+    /* A handler that forked will return into the call that it interrupted. After a raw clone,
+     * libc's list of robust mutexes still leads through this thread's. */
     for (struct recorder *mine = this_thread.recorder; mine; mine = mine->nested)
-        mine->orphaned = mine->gate == RECORDER_BUSY;
+        mine->orphaned = is_raw || mine->gate == RECORDER_BUSY;
     for (uint32_t i = 0; i < count; i++) {
         struct recorder *recorder = all[i];
         if (block)

@@ -205,6 +205,23 @@ bool redirect_calls(void) {
     return swap_all(true);
 }
 
+void redirect_libc_lookups(void) {
+    if (!real_facts.allocator_is_libc || real_facts.overriding_module)
+        return;
+    dl_iterate_phdr(list_hooks, NULL);
+    size_t kept = 0;
+    for (struct hook *hook = hooks; hook < hooks + hook_count; hook++) {
+        /* Not where a wrapper stands between us and libc: its RTLD_NEXT would lead back to us. */
+        void *function = real_allocator_function(hook->name);
+        hook->addresses[0] = (uintptr_t)function;
+        if (code_range_holds(real_facts.allocator, function))
+            hooks[kept++] = *hook;
+    }
+    hook_count = kept;
+    dl_iterate_phdr(swap_definitions, &(struct pass){.to_hooks = true});
+    hook_count = 0;
+}
+
 void redirect_undo(void) {
     swap_all(false);
 }

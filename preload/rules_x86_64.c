@@ -5,8 +5,7 @@
 _Atomic uint64_t rule_cache[RULE_WAYS][RULE_SETS];
 static uintptr_t context_trampoline;
 
-/* makecontext plants the start of a function as a return address. The byte before it belongs to
- * some other function, whose rule would lead off the coroutine's stack. */
+/* makecontext plants the start of a function as a return address. There the stack is whole. */
 void rules_start(void) {
     static uintptr_t stack[16];
     static ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};

@@ -9,7 +9,7 @@ __thread struct this_thread this_thread __attribute__((tls_model("initial-exec")
 
 void shim_new_generation(void) {
     static _Atomic uint64_t latest;
-    /* Seq_cst, with the fence in recorder_enter_slowly: publishes what made the change needed. */
+    /* Seq_cst, with the load in find_idle_recorder: publishes what made the change needed. */
     atomic_store(shim.generation, atomic_fetch_add(&latest, 1) + 1);
 }
 

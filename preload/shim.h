@@ -10,6 +10,8 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
+enum { VARIABLE_LIMIT = 64 }; /* of those that start with MTRACE_ */
+
 enum shim_phase {
     SHIM_NEW,
     SHIM_TRACING,

@@ -8,6 +8,7 @@
 #include "preload/launch.h"
 #include "preload/real.h"
 #include "preload/recorder.h"
+#include "preload/redirect.h"
 #include "preload/sampler.h"
 #include "preload/signals.h"
 #include "protocol/pages.h"
@@ -167,6 +168,7 @@ __attribute__((constructor)) static void on_load(void) {
         if (recorder)
             recorder_leave(recorder);
         shim_watch_forks_and_exit();
+        redirect_libc_lookups();
         if (is_first_process)
             environment_announce_family();
     }

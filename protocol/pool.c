@@ -124,6 +124,14 @@ void *pool_map(struct pool *pool, uint32_t unit, size_t bytes) {
     return NULL;
 }
 
+void *pool_take_mapped(struct pool *pool, size_t bytes, uint32_t *unit) {
+    *unit = pool_take(pool);
+    void *memory = *unit ? pool_map(pool, *unit, bytes) : NULL;
+    if (*unit && !memory)
+        pool_give_back(pool, *unit);
+    return memory;
+}
+
 void pool_unmap(struct pool *pool, void *memory, size_t bytes) {
     if (pool->anchor_is_whole)
         mprotect(memory, bytes, PROT_NONE);

@@ -27,7 +27,7 @@ enum record_kind {
     RECORD_PAUSE,        /* 1 or 0; answered */
     RECORD_LIVE_BYTES,   /* answered with them */
     RECORD_DETACH,       /* answered when the files are whole */
-    RECORD_KIND_END,
+
 };
 
 enum {

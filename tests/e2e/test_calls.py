@@ -95,3 +95,18 @@ def test_a_setuid_program_is_refused_with_the_cause(tracer):
     os.chown(program, 65534, -1)
     os.chmod(program, 0o4700)
     assert "setuid" in tracer.mtracer("run", program, status=125).stderr
+
+
+def test_a_deep_bound_plugin_is_seen_and_a_second_libc_is_admitted(tracer):
+    plugin = tracer.compile("plugin.c", "-shared", "-fPIC")
+    assert live(tracer.exact_exit(tracer.case("calls", "call_plugins", plugin, DEEP_BIND=1)), "in_plugin") == (100, 1)
+    report = tracer.snapshot(tracer.case("calls", "call_plugins", plugin, OWN_NAMESPACE=1, KEEP_PLUGINS=1).finish())
+    assert not report["exact"] and "dlmopen" in report["warnings"][0]
+
+
+def test_a_plugin_that_brings_jemalloc_into_a_glibc_program(tracer):
+    (tracer.folder / "je.c").write_text("#include <jemalloc/jemalloc.h>\n"
+                                        "void plugin_entry(void) { if (sallocx(mallocx(100, 0), 0) < nallocx(100, 0)) abort(); }\n")
+    plugin = tracer.compile(tracer.folder / "je.c", "-shared", "-fPIC", "-ljemalloc")
+    process = tracer.case("calls", "call_plugins", plugin, KEEP_PLUGINS=1, GLIBC_TUNABLES="glibc.rtld.optional_static_tls=8192")
+    assert live(tracer.exact_exit(process), "plugin_entry") == (100, 1)

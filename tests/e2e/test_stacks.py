@@ -95,3 +95,7 @@ def test_a_handler_that_allocates_inside_a_hook_is_recorded(tracer, stack):
     rounds, handled = map(int, process.output.split())
     first = {name: sum(s["freed_blocks"] for s in report["stacks"] if functions(s)[0] == name) for name in ("during", "after")}
     assert first == {"during": rounds, "after": handled} and report["unknown_frees"] == 0
+
+
+def test_a_planted_return_address_ends_the_stack(tracer):
+    assert under(tracer.exact_exit(tracer.case("stacks", "hand_made_coroutine")), "coroutine_body") == 10

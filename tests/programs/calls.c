@@ -126,7 +126,9 @@ CASE(never_two_at_once) {
 
 CASE(call_plugins) {
     for (char **path = arguments; *path; path++) {
-        void *plugin = dlopen(*path, RTLD_NOW);
+        void *plugin = getenv("OWN_NAMESPACE")
+                           ? dlmopen(LM_ID_NEWLM, *path, RTLD_NOW)
+                           : dlopen(*path, RTLD_NOW | (getenv("DEEP_BIND") ? RTLD_DEEPBIND : 0));
         CHECK(plugin);
         void (*entry)(void) = dlsym(plugin, "plugin_entry");
         dprintf(STDOUT_FILENO, "%p\n", entry);

@@ -216,3 +216,26 @@ CASE(handler_allocates) {
     signal(SIGALRM, SIG_IGN);
     dprintf(STDOUT_FILENO, "%ld %d\n", rounds, handled);
 }
+
+#ifdef __x86_64__
+/* Its first instruction follows the last of a function with a frame, as happens without padding. */
+__asm__(".text\n"
+        "neighbour: .cfi_startproc\n .cfi_def_cfa_offset 64\n ret\n .cfi_endproc\n"
+        "planted: .cfi_startproc\n xor %edi, %edi\n call exit@PLT\n .cfi_endproc\n");
+void planted(void);
+
+static void coroutine_body(void) {
+    during(10);
+}
+
+CASE(hand_made_coroutine) {
+    enum { PAGE = 4096, STACK = 64 * PAGE };
+    char *stack =
+        mmap(NULL, STACK + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(!mprotect(stack + STACK, PAGE, PROT_NONE));
+    void **top = (void **)(stack + STACK);
+    *--top = planted;
+    *--top = coroutine_body;
+    __asm__ volatile("mov %0, %%rsp; ret" : : "r"(top) : "memory");
+}
+#endif

@@ -1,0 +1,38 @@
+"""Forks with other people's handlers, signals and threads in the middle of them."""
+
+import pytest
+from harness import under
+
+pytestmark = pytest.mark.plain
+
+
+def children(tracer, process):
+    return [tracer.snapshot(directory) for directory in tracer.directories() if directory != tracer.directory(process)]
+
+
+def test_earlier_handlers_may_allocate_set_errno_and_change_the_signal_mask(tracer):
+    library = tracer.compile("forks.c", "-DLIBRARY", "-shared", "-fPIC", name="libhandlers.so")
+    process = tracer.start(tracer.compile("forks.c", "-Wl,--no-as-needed", library), "among_handlers", children="all")
+    assert under(tracer.exact_exit(process), "start") == 555
+    assert [[report["exact"], *(under(report, name) for name in ("start", "in_child_handler", "before", "during"))]
+            for report in children(tracer, process)] == [[True, 0, 777, 10, 20]] * 10
+
+
+def test_threads_can_be_stopped_by_signal_in_mid_fork(tracer):
+    assert tracer.snapshot(tracer.case("forks", "while_the_world_stops").finish())["lost_events"] == 0
+
+
+def test_a_signal_handler_may_fork_inside_a_fork(tracer):
+    process = tracer.case("forks", "inside_a_fork", children="all")
+    assert under(tracer.exact_exit(process), "during") == 30
+    assert [(under(report, "before"), under(report, "during")) for report in children(tracer, process)] == [(10, 20)]
+
+
+def test_a_raw_clone_from_a_thread_does_not_crash(tracer):
+    assert under(tracer.exact_exit(tracer.case("forks", "raw_clone_from_a_thread")), "before") == 15
+
+
+def test_a_child_admits_what_its_parent_lost(tracer):
+    process = tracer.case("forks", "after_lost_events", children="all", MALLOC_ARENA_MAX=1).finish()
+    (child,) = children(tracer, process)
+    assert not child["exact"] and child["lost_events"] == tracer.snapshot(process)["lost_events"] > 0
