@@ -138,7 +138,7 @@ function memoryCard({model, selection}) {
     html('div', {class: 'parts',  ...tipped(everything)},
       ...parts.map(([name, size]) => html('span', {style: `flex:${size / to.facts.rss_bytes};background:${colour(name)}`}))),
     html('ul', {}, ...listed.map(([name, size]) => html('li', {}, html('span', {class: 'amount'}, bytes(size)),
-      swatch(colour(name)), html('span', {class: 'clip'}, name === 'live heap' ? 'resident live heap' : name),
+      swatch(colour(name)), html('span', {class: 'clip'}, name),
       from && html('span', {class: ink(change(name))}, bytes(change(name), true))))));
 }
 

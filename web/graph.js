@@ -1,4 +1,4 @@
-// The call graph of the heaviest functions. A click keeps only the stacks through one.
+// The call graph of the functions that matter most. A click keeps only the stacks through one.
 import {faint, ink, svg, tipped} from './dom.js';
 import {amount, count, percent} from './format.js';
 import {arrange, vertex} from './layers.js';
@@ -7,7 +7,7 @@ import {largest} from './selection.js';
 /** @typedef {import('./app.js').App} App */
 /** @typedef {{caller: number, callee: number, value: number, weight: number, isDirect: boolean}} Call */
 
-const MOST_FUNCTIONS = 26, MOST_OWNERS = 8, MOST_CALLS = 36, LEAST_SHARE = 0.005;
+const MOST_FUNCTIONS = 26, MOST_OWNERS = 8, MOST_CALLS = 36, LEAST_SHARE = 0.005, CHAIN_DISCOUNT = 20;
 const LAYER = 62, HEIGHT = 36, LONGEST_NAME = 30;
 
 /** By function: its figure with and without what it calls. @param {App} app @param {number[]} stacks */
@@ -27,6 +27,23 @@ function sumFunctions({model, selection: {values}}, stacks) {
     }
   }
   return {total, weight, own};
+}
+
+/**
+ * Weights, but far less for a function that only passes calls along a chain.
+ * @param {App} app @param {number[]} stacks @param {Float64Array} weight
+ */
+function interestOf({model}, stacks, weight) {
+  const names = model.data.frame_names, interest = weight.map((each) => each / CHAIN_DISCOUNT);
+  for (const stack of stacks) {
+    const frames = model.framesOf(stack);
+    for (let level = 1; level < frames.length; level++) {
+      const callee = names[frames[level - 1]], caller = names[frames[level]];
+      const isJunction = Math.abs(weight[caller] - weight[callee]) > weight[caller] / 10;
+      if (weight[caller] && weight[callee] && (level <= 2 || isJunction)) [interest[callee], interest[caller]] = [weight[callee], weight[caller]];
+    }
+  }
+  return interest;
 }
 
 /** Heaviest first. @param {App} app @param {number[]} stacks @param {number[]} shown names @param {number} least */
@@ -72,7 +89,7 @@ function edgeShape(route, isDownward) {
 export function drawGraph(app, host) {
   const {model, selection: {figure, isChange, values}} = app, stacks = app.stacks(true), {texts} = model.data;
   const {total, weight, own} = sumFunctions(app, stacks), whole = stacks.reduce((sum, stack) => sum + Math.abs(values[stack]), 0);
-  const shown = [...new Set([...largest(own.map(Math.abs), MOST_OWNERS), ...largest(weight, MOST_FUNCTIONS)])]
+  const shown = [...new Set([...largest(own.map(Math.abs), MOST_OWNERS), ...largest(interestOf(app, stacks, weight), MOST_FUNCTIONS)])]
     .filter((name) => weight[name] >= LEAST_SHARE * whole).slice(0, MOST_FUNCTIONS);
   host.replaceChildren();
   if (!shown.length) return 'No function is named here.';
@@ -101,7 +118,7 @@ export function drawGraph(app, host) {
     svg('rect', {...box, style: `fill:${colour};fill-opacity:${0.06 + 0.34 * weight[name] / whole};stroke:${colour};stroke-width:${own[name] ? 2 : 0.6}`}),
     svg('text', {class: 'name', x, y: y + 15}, labels[at][0]), svg('text', {x, y: y + 29}, labels[at][1]));
   });
-  const height = depth * LAYER - (LAYER - HEIGHT) + 4, scale = Math.max(0.6, Math.min(1, host.clientWidth / width));
+  const height = depth * LAYER - (LAYER - HEIGHT) + 4, scale = Math.max(0.7, Math.min(1, host.clientWidth / width));
   host.append(svg('svg', {class: 'graph', viewBox: `0 0 ${width} ${height}`, width: width * scale, height: height * scale}, ...edges, ...nodes));
-  return `The ${shown.length} heaviest of ${count(weight.filter(Boolean).length)} functions. Arrows are calls, dashed through others; bold boxes allocate.`;
+  return `${shown.length} of ${count(weight.filter(Boolean).length)} functions. Arrows are calls, dashed through others; bold boxes allocate.`;
 }

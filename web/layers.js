@@ -54,6 +54,10 @@ function settle(layer, side) {
  */
 export function arrange(vertices, links) {
   assignLayers(links);
+  // Those with no link get a row of their own, or they would be pushed ever further out.
+  const alone = vertices.filter((each) => !links.some(({from, to}) => from === each || to === each));
+  const lastRow = links.length ? Math.max(...vertices.map(({layer}) => layer)) + 1 : 0;
+  for (const each of alone) each.layer = lastRow;
   const all = [...vertices];
   const routes = links.map(({from, to}) => {
     const [upper, lower] = from.layer < to.layer ? [from, to] : [to, from], route = [upper];

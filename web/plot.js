@@ -131,7 +131,8 @@ export class Plot {
    */
   strip(top, height, title, values, label) {
     const high = highest(values), low = -highest(values.map((value) => -value));
-    const scale = (/** @type {number} */ value) => top + height * (high === low ? 1 : (high - value) / (high - low));
+    const inset = low ? 0 : 12; // for the title, where the bars would run through it
+    const scale = (/** @type {number} */ value) => top + inset + (height - inset) * (high === low ? 1 : (high - value) / (high - low));
     this.rule(scale(0), '');
     this.add('text', {class: 'strip', x: LEFT + 4, y: top + (high >= -low ? 9 : height - 1)}, title);
     for (const value of [high, low]) {

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "report/compare.h"
 #include "report/export.h"
+#include "report/html.h"
 #include "report/reports.h"
 
 #include <sys/mman.h>
@@ -39,6 +40,17 @@ static inline void use_snapshot(const struct snapshot *snapshot) {
     VEC_FREE(out);
 }
 
+static inline void use_as_page(const char *path, size_t copies) {
+    struct error err;
+    struct album albums[2] = {0};
+    struct buffer page = {0};
+    if (album_read(&albums[0], path, &err) && (copies < 2 || album_read(&albums[1], path, &err)))
+        html_write(&page, albums, copies, (struct view){.folds = true});
+    VEC_FREE(page);
+    album_release(&albums[0]);
+    album_release(&albums[1]);
+}
+
 static inline void use_file(const char *path) {
     struct error err;
     struct source *source =
@@ -49,6 +61,7 @@ static inline void use_file(const char *path) {
     const struct entry *pair[2];
     struct snapshot *last = source_load(source, source_select(source, NULL, &err), &err);
     use_snapshot(last);
+    use_as_page(path, 1 + last->frames.count % 2);
     if (source_select_pair(source, pair, &err)) {
         struct snapshot *first = source_load(source, pair[0], &err);
         first->facts[FACT_RUN_ID] +=
