@@ -75,6 +75,8 @@ export function arrange(vertices, links) {
   for (let sweep = 0; sweep <= SWEEPS; sweep++) {
     for (const layer of sweep % 2 ? [...layers].reverse() : layers) settle(layer, sweep % 2 ? 'below' : 'above');
   }
+  const linked = all.filter((each) => !alone.includes(each)), middle = linked.reduce((sum, {x}) => sum + x / linked.length, 0);
+  for (const each of alone) each.x += middle;
   const left = Math.min(...all.map(({x, width}) => x - width / 2)) - GAP;
   for (const each of all) each.x -= left;
   return {routes, depth, width: Math.max(...all.map(({x, width}) => x + width / 2)) + GAP};
