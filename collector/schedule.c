@@ -36,7 +36,8 @@ static struct {
     uint64_t exit_position;
     bool exit_is_written, exit_awaits_scan;
     int64_t scan_pause_us;
-    struct error no_scan; /* why the exit snapshot has none */
+    int64_t scanned_blocks; /* one more than had been allocated at the exit's scan; or 0 */
+    struct error no_scan;   /* why the exit snapshot has none */
     int64_t helpers, helpers_logged;
 } state;
 
@@ -263,8 +264,10 @@ static void scan_at_exit(void) {
     int64_t run_id = process.run_id;
     state.exit_awaits_scan = false;
     struct reach *reach = scan_process(&state.scan_pause_us, &state.no_scan);
-    if (run_id == process.run_id)
-        write_exit(state.exiting->ring, reach);
+    if (run_id != process.run_id)
+        return;
+    state.scanned_blocks = reach ? heap.allocated_blocks + 1 : 0;
+    write_exit(state.exiting->ring, reach);
 }
 
 int64_t schedule_tick(void) {
@@ -287,9 +290,12 @@ int64_t schedule_tick(void) {
 }
 
 void schedule_finish(void) {
-    if (!state.exit_is_written ||
-        (state.exiting && state.exiting->position != state.exit_position) ||
-        process.ending == ENDING_EXEC)
+    bool is_stale =
+        !state.exit_is_written || (state.exiting && state.exiting->position != state.exit_position);
+    /* libc's last frees, as of wide streams' buffers, are not worth losing the scan for. */
+    bool keeps_scan =
+        process.ending == ENDING_EXIT && state.scanned_blocks == heap.allocated_blocks + 1;
+    if ((is_stale && !keeps_scan) || process.ending == ENDING_EXEC)
         write_exit(NULL, NULL);
     while (survey_step())
         continue;

@@ -18,6 +18,7 @@
 #include <sys/prctl.h>
 
 static bool is_first_process;
+static int (*next_cxa_atexit)(void (*)(void *), void *, void *);
 
 /* The kernel keeps the processor's clock as its own only while all cores agree on it. */
 static bool cpu_clock_is_sound(void) {
@@ -71,6 +72,7 @@ static void claim_modules(void) {
 }
 
 void shim_resolve(void) {
+    next_cxa_atexit = real_lookup("__cxa_atexit"); /* an allocator may need it as it starts */
     real_resolve();
     signals_resolve();
     fork_resolve();
@@ -154,6 +156,16 @@ void shim_watch_forks_and_exit(void) {
     fork_start();
     on_exit(await_files, NULL); /* registered at load, it runs after every destructor */
     shim_unhide(before);
+}
+
+/* Ours must be the first exit handler even if other constructors run before ours: libc frees its
+ * list as it goes, and each event after our handler would have the exit snapshot written again. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): libc's name */
+EXPORT int __cxa_atexit(void (*handler)(void *), void *argument, void *module) {
+    shim_start();
+    if (shim.phase == SHIM_TRACING)
+        shim_watch_forks_and_exit();
+    return next_cxa_atexit(handler, argument, module);
 }
 
 __attribute__((constructor)) static void on_load(void) {

@@ -53,6 +53,11 @@ def test_mallocx_and_its_kin(tracer, link):
     assert live(report, "extended_calls") == (5116, 3)
 
 
+def test_an_allocator_may_register_an_exit_handler_as_it_starts(tracer):
+    process = tracer.start(tracer.compile("calls.c", *ALLOCATORS[1]), "known_sizes", MALLOC_CONF="stats_print:true").finish()
+    assert "jemalloc statistics" in process.errors and live(tracer.snapshot(process), "before") == (700, 7)
+
+
 def test_a_five_gibibyte_block(tracer):
     program = tracer.compile("calls.c")
     if sh(program, "five_gibibytes", check=False).returncode:

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PYTHON, functions, needs_root, sh, under, until
+from harness import PYTHON, functions, is_finished, needs_root, sh, under, until
 from servers import Redis
 
 
@@ -113,3 +113,14 @@ def test_the_gate_sees_through_wrappers_and_never_passes_unmeasured(tracer):
     assert "name the program with --only" in tracer.mtracer(*gate, "sh", "-c", "/bin/true; :", status=125).stderr
     waiting = tracer.start(program, "kinds", LD_PRELOAD="").ready()
     assert "--leaks needs every block" in tracer.mtracer("attach", "--leaks", waiting.pid, status=2).stderr
+
+
+def test_frees_at_the_very_end_cost_neither_the_scan_nor_a_second_exit(tracer):
+    (tracer.folder / "many.c").write_text("#include <stdlib.h>\nstatic void nothing(void) {}\n"
+                                          "__attribute__((constructor)) static void start(void) { for (int i = 0; i < 200; i++) atexit(nothing); }\n")
+    (tracer.folder / "wide.c").write_text('#include <wchar.h>\nint main(void) { wprintf(L"x"); }\n')
+    library = tracer.compile(tracer.folder / "many.c", "-shared", "-fPIC", name="libmany.so")
+    process = tracer.start(tracer.compile("calls.c", "-Wl,--no-as-needed", library), "known_sizes").finish()
+    until(lambda: is_finished(tracer.directory(process)))
+    assert (tracer.directory(process) / "log").read_text().count("exit.massif") == 1
+    assert "every block can be reached" in tracer.mtracer("run", "--leaks", tracer.compile(tracer.folder / "wide.c")).stderr
