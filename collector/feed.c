@@ -178,6 +178,8 @@ static NOINLINE bool apply_rare(struct feed *feed, uint64_t head) {
         schedule_exit_call(feed, (int)(value & 0xff));
         return true;
     case RECORD_DETACH:
+        if (record_value(words[0]) != DETACH_PROOF)
+            return false;
         schedule_detach(feed);
         return true;
     case RECORD_SNAPSHOT:

@@ -35,7 +35,7 @@ static bool detach(void) {
         return false;
     }
     if (recorder) {
-        uint64_t head = record_head(RECORD_DETACH, 0);
+        uint64_t head = record_head(RECORD_DETACH, DETACH_PROOF);
         recorder_ask(recorder, &head, 1);
         recorder_leave(recorder);
     }

@@ -26,9 +26,11 @@ enum record_kind {
     RECORD_SNAPSHOT,     /* a label follows; answered with the snapshot's number */
     RECORD_PAUSE,        /* 1 or 0; answered */
     RECORD_LIVE_BYTES,   /* answered with them */
-    RECORD_DETACH,       /* answered when the files are whole */
-
+    RECORD_DETACH,       /* value: DETACH_PROOF; answered when the files are whole */
 };
+
+/* A detach ends the collector, so garbage must not pass for one. */
+#define DETACH_PROOF UINT64_C(0xde7ac4ed0ff)
 
 enum {
     RECORD_VALUE_BITS = 56,

@@ -16,7 +16,8 @@ struct Session {
 };
 
 std::mutex lock;
-auto &cache = *new std::unordered_map<int, std::string>;
+// An int key would leave half of a stale pointer in its padding, which can keep a lost block.
+auto &cache = *new std::unordered_map<long, std::string>;
 auto &audit = *new std::list<long>;
 
 __attribute__((noinline)) void cache_put(int key) {
