@@ -1,7 +1,7 @@
 mod store {
     #[inline(never)]
     pub fn grow<T: Clone>(item: T) -> Vec<T> {
-        std::hint::black_box(vec![item; 1000])
+        vec![item; 1000]
     }
 }
 
