@@ -94,7 +94,8 @@ void pool_abandon(struct pool *pool) {
 }
 
 uint32_t pool_take(struct pool *pool) {
-    for (uint32_t unit = POOL_FIRST_PROCESS_UNIT; unit < pool->unit_count; unit++)
+    /* Never the first process's unit, even after it has ended: collectors reject that one. */
+    for (uint32_t unit = POOL_FIRST_PROCESS_UNIT + 1; unit < pool->unit_count; unit++)
         if (!atomic_load(&pool->taken[unit]) && !atomic_exchange(&pool->taken[unit], 1))
             return unit;
     return 0;

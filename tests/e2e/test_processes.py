@@ -6,6 +6,7 @@ import resource
 import signal
 import struct
 import time
+from pathlib import Path
 
 import pytest
 from harness import check_massif, children_of, is_alive, is_finished, live, sh, skip_without, status_kb, under, until
@@ -86,6 +87,17 @@ def test_a_daemon_that_drops_everything(tracer):
     assert report["exact"] and (under(report, "before"), under(report, "after")) == (100, 200)
     assert report["pid"] != first.pid and "processes becomes_daemon" in report["command"]
     assert not any(path.stat().st_mode & 0o022 for path in [directory, *directory.iterdir()])
+
+
+@pytest.mark.parametrize("start", ["thread", "fork"])
+def test_a_daemon_is_still_traced_when_its_parent_is_long_gone(tracer, start):
+    first = tracer.case("processes", "outlives_its_parent", start).ready()
+    name = Path(f"/proc/{tracer.listed(first)['collector_pid']}/comm")
+    first.go().ready()
+    until(lambda: name.read_text() == "mtrace-wait\n")  # it has given its shared memory back
+    first.go()
+    report = tracer.snapshot(until(lambda: list(tracer.folder.glob("mtrace.processes.*/0001.massif")))[0].parent, "0001")
+    assert report["exact"] and under(report, "during") == 30
 
 
 def test_a_child_of_a_threaded_program_starts_from_its_parents_blocks(tracer):

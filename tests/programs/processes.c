@@ -87,6 +87,29 @@ CASE(becomes_daemon) {
     raise(SIGUSR1);
 }
 
+static void *allocate_in_thread(void *unused) {
+    during(30);
+    return unused;
+}
+
+/* The daemon goes on when the test has seen the first process's collector finish. */
+CASE(outlives_its_parent) {
+    await_test();
+    if (fork())
+        exit(0);
+    await_test();
+    if (!strcmp(arguments[0], "thread")) {
+        pthread_join(start_thread(allocate_in_thread, NULL), NULL);
+    } else {
+        pid_t child = fork();
+        if (!child)
+            _exit(0);
+        await_success(child);
+        during(30);
+    }
+    raise(SIGUSR1);
+}
+
 static _Atomic int stop;
 static _Atomic long made[2];
 
