@@ -103,7 +103,6 @@ static void change_thread(struct feed *feed, uint32_t tid) {
     feed_abandon(feed);
     heap_end_thread(feed->thread);
     feed->thread_serial++;
-
     feed->last_allocated = 0;
     struct heap_thread *thread = &heap.threads.items[feed->thread];
     thread->tid = tid;
@@ -178,8 +177,8 @@ static NOINLINE bool apply_rare(struct feed *feed, uint64_t head) {
         schedule_exit_call(feed, (int)(value & 0xff));
         return true;
     case RECORD_DETACH:
-        if (record_value(words[0]) != DETACH_PROOF)
-            return false;
+        if (value != DETACH_PROOF)
+            return reject("an impossible detach");
         schedule_detach(feed);
         return true;
     case RECORD_SNAPSHOT:

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import children_of, is_finished, needs_root, under, until
+from harness import ROOT, children_of, is_finished, needs_root, under, until
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
@@ -110,6 +110,13 @@ def test_garbage_in_shared_memory_ends_in_a_snapshot_that_says_so(tracer, seed):
     report = tracer.snapshot(process.finish())
     assert "incomplete" in report["warnings"][0] and report["lost_events"] > 0
     until(lambda: is_finished(tracer.directory(process)))
+
+
+def test_a_stray_detach_record_counts_as_garbage(tracer):
+    process = tracer.start(tracer.compile("forged.c", "-I", ROOT), "detach").ready()
+    report = tracer.snap(process)
+    assert not report["exact"] and "incomplete" in report["warnings"][0]
+    assert "an impossible detach" in (tracer.directory(process) / "log").read_text()
 
 
 def test_a_link_planted_in_the_directory_is_not_followed(tracer):
