@@ -42,10 +42,3 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t size) {
     *capacity = wanted > *capacity * 2 ? wanted : *capacity * 2;
     return must_realloc(items, *capacity, size);
 }
-
-void prefer_huge_pages(void *block, size_t bytes) {
-    enum { HUGE_PAGE = 2 << 20, ANY_PAGE = 1 << 16 };
-    size_t skipped = -(uintptr_t)block % ANY_PAGE;
-    if (bytes >= HUGE_PAGE)
-        madvise((char *)block + skipped, (bytes - skipped) / ANY_PAGE * ANY_PAGE, MADV_HUGEPAGE);
-}

@@ -11,8 +11,6 @@ _Noreturn void out_of_memory(void);
 __attribute__((returns_nonnull)) void *must_calloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *must_realloc(void *block, size_t count, size_t size);
 __attribute__((returns_nonnull)) char *must_strdup(const char *text);
-/* For a large block that is about to be filled: takes fewer page faults. */
-void prefer_huge_pages(void *block, size_t bytes);
 /* qsort that accepts an empty array's null pointer. */
 void sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
 

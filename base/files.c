@@ -77,6 +77,11 @@ bool file_write_path(const char *path, const struct buffer *contents, struct err
     return ok;
 }
 
+bool file_is_folder(const char *path) {
+    struct stat status;
+    return !stat(path, &status) && S_ISDIR(status.st_mode);
+}
+
 bool file_make_folders(const char *path, struct error *err) {
     char partial[PATH_MAX];
     size_t length = strlen(path);

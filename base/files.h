@@ -13,6 +13,7 @@ bool file_replace(int dir_fd, const char *name, const struct buffer *contents, s
 /* The same by path; but what is not a regular file, such as a pipe or a link, is written into. */
 bool file_write_path(const char *path, const struct buffer *contents, struct error *err);
 
+bool file_is_folder(const char *path);
 /* Like mkdir -p. */
 bool file_make_folders(const char *path, struct error *err);
 

@@ -113,6 +113,15 @@ void text_add_safe(struct buffer *out, const char *text) {
     }
 }
 
+struct buffer text_format_safe(size_t size, const char *format, va_list args) {
+    char *text = must_realloc(NULL, size, 1);
+    vsnprintf(text, size, format, args);
+    struct buffer safe = {0};
+    text_add_safe(&safe, text);
+    free(text);
+    return safe;
+}
+
 void text_add_json(struct buffer *out, const char *text) {
     buffer_add_byte(out, '"');
     while (*text) {

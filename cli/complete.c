@@ -1,12 +1,11 @@
 /* mtracer --complete WORDS...: what the last word could become, for the shells' scripts. */
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/client.h"
 #include "cli/command.h"
 #include "protocol/settings.h"
 #include "report/export.h"
 #include "snapshot/source.h"
-
-#include <sys/stat.h>
 
 static void offer(const char *begun, const char *prefix, const char *word) {
     char whole[256];
@@ -53,11 +52,9 @@ static void offer_pids(const char *begun) {
 
 /* Only of a directory: a file could take long to read. */
 static void offer_snapshots(const char *begun, const char *path) {
-    struct stat status;
     struct error ignored;
-    struct source *source = !stat(path, &status) && S_ISDIR(status.st_mode)
-                                ? source_open(path, &(struct wish){0}, &ignored)
-                                : NULL;
+    struct source *source =
+        file_is_folder(path) ? source_open(path, &(struct wish){0}, &ignored) : NULL;
     for (size_t i = 0; source && i < source->entries.count; i++)
         offer(begun, "", source->entries.items[i].name);
     source_close(source);

@@ -3,7 +3,6 @@
 #include "cli/command.h"
 #include "report/json.h"
 
-#include <glob.h>
 #include <string.h>
 
 static bool ask_status(struct traced traced, struct control_reply *reply) {
@@ -14,18 +13,14 @@ static bool ask_status(struct traced traced, struct control_reply *reply) {
 /* The handler runs only in a thread that does not block the signal. A thread inside sigwait shows
  * it as unblocked, so one of those that waits for signals counts as blocking. */
 static bool signal_is_kept_from_us(int pid, int signal) {
-    char pattern[64];
-    snprintf(pattern, sizeof pattern, "/proc/%d/task/*", pid);
-    glob_t tasks = {0};
-    glob(pattern, GLOB_NOSORT, NULL, &tasks);
-    bool all_block = tasks.gl_pathc, one_waits = false;
-    for (size_t i = 0; i < tasks.gl_pathc; i++) {
-        int tid = (int)strtol(text_basename(tasks.gl_pathv[i]), NULL, 10);
-        bool waits = proc_waits_for_signal(tid, signal);
+    struct tid_list tids = proc_threads(pid);
+    bool all_block = tids.count, one_waits = false;
+    VEC_EACH (tid, tids) {
+        bool waits = proc_waits_for_signal(*tid, signal);
         one_waits |= waits;
-        all_block &= waits || (uint64_t)proc_status_number(tid, "SigBlk", 16) >> (signal - 1) & 1;
+        all_block &= waits || (uint64_t)proc_status_number(*tid, "SigBlk", 16) >> (signal - 1) & 1;
     }
-    globfree(&tasks);
+    VEC_FREE(tids);
     return all_block || one_waits;
 }
 

@@ -9,10 +9,7 @@
 
 __attribute__((format(printf, 3, 0))) static void put_line(FILE *out, const char *prefix,
                                                            const char *format, va_list args) {
-    char message[8192];
-    vsnprintf(message, sizeof message, format, args);
-    struct buffer safe = {0};
-    text_add_safe(&safe, message);
+    struct buffer safe = text_format_safe(8192, format, args);
     fflush(stdout);
     fprintf(out, "%s%s\n", prefix, buffer_text(&safe));
     VEC_FREE(safe);

@@ -1,19 +1,17 @@
 #include "cli/operands.h"
 
+#include "base/files.h"
 #include "report/compare.h"
 #include "snapshot/source.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 bool operands_is_selector(const char *path, const char *word) {
-    struct stat status;
     bool looks_like_one = !word[strspn(word, "0123456789")] || !strcmp(word, "peak") ||
                           !strcmp(word, "exit") || !strcmp(word, "checkpoint") ||
                           !strcmp(word, "last");
     if (source_exists(word))
-        return looks_like_one && !stat(path, &status) && S_ISDIR(status.st_mode) &&
-               (stat(word, &status) || !S_ISDIR(status.st_mode));
+        return looks_like_one && file_is_folder(path) && !file_is_folder(word);
     return looks_like_one || !strpbrk(word, "/.");
 }
 

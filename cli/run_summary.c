@@ -2,6 +2,7 @@
 
 #include "cli/view_options.h"
 #include "report/reports.h"
+#include "report/shape.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -145,8 +146,10 @@ static bool show_descendants(const struct run *run, const struct outcomes *outco
         if (outcome == principal || text_same(outcome->last->texts[TEXT_ENDING], ENDED_BY_EXEC))
             continue;
         unscanned += !snapshot_has(outcome->last, run->view->metric);
-        if (report_ranked(&(struct screen){0}, outcome->last, *run->view) > limit)
+        struct shaped shaped = shape(outcome->last, run->view, true);
+        if (shaped_total(&shaped, run->view->metric) > limit)
             has_tripped |= show(run, outcome) == STATUS_GATE;
+        shaped_release(&shaped);
     }
     if (unscanned)
         complain("warning: there was no scan of %s other process%s, which did not end by exit",

@@ -39,13 +39,10 @@ void top_screen_end(void) {
 
 __attribute__((format(printf, 4, 5))) static void put(int row, int column, attr_t attributes,
                                                       const char *format, ...) {
-    char text[4096];
     va_list args;
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    struct buffer safe = text_format_safe(4096, format, args);
     va_end(args);
-    struct buffer safe = {0};
-    text_add_safe(&safe, text);
     attrset(attributes);
     if (column < COLS)
         mvaddnstr(row, column, buffer_text(&safe),

@@ -88,7 +88,6 @@ static struct snapshot *start_snapshot(const char *name, int64_t time_ms) {
 
 static void add_stacks(struct snapshot *snapshot, size_t first) {
     VEC_RESERVE(snapshot->stacks, heap.stacks.count - first);
-    prefer_huge_pages(snapshot->stacks.items, (heap.stacks.count - first) * sizeof(struct stack));
     for (size_t i = first; i < heap.stacks.count; i++) {
         const char *name = named_heaps_name(heap.stacks.items[i].named_heap);
         snapshot->stacks.items[snapshot->stacks.count++] = (struct stack){.heap = name};

@@ -26,8 +26,6 @@ static void list_blocks(struct scan *scan) {
         count += (size_t)stack->now.live_blocks;
     VEC_RESERVE(reach->blocks, count);
     VEC_RESERVE(reach->words, count);
-    prefer_huge_pages(reach->blocks.items, count * sizeof *reach->blocks.items);
-    prefer_huge_pages(reach->words.items, count * sizeof *reach->words.items);
     struct address_list chunks = live_table_chunks(&heap.live);
     struct block_list blocks = {0};
     VEC_EACH (chunk, chunks) {

@@ -1,10 +1,10 @@
 #include "report/album.h"
 
+#include "base/files.h"
 #include "base/text.h"
 #include "report/compare.h"
 
 #include <math.h>
-#include <sys/stat.h>
 
 /* Snapshots times stacks: what a browser opens in about a second. */
 enum { CELL_BUDGET = 2000000, FEWEST_LEAVES = 8, MOST_LEAVES = 200 };
@@ -33,17 +33,11 @@ static uint32_t enter(struct album *album, const uint32_t *frames, const struct 
 /* Returns each stack's number in the catalogue. The caller frees that. */
 static uint32_t *enter_all(struct album *album, const struct snapshot *snapshot) {
     uint32_t *ids = must_calloc(snapshot->stacks.count, sizeof *ids);
-    uint32_t *imported = must_calloc(snapshot->frames.count, sizeof *imported); /* from 1 */
+    uint32_t *imported = must_calloc(snapshot->frames.count, sizeof *imported);
     VEC(uint32_t) frames = {0};
     VEC_EACH (stack, snapshot->stacks) {
         VEC_RESERVE(frames, (size_t)stack->depth + 1);
-        for (uint32_t level = 0; level < stack->depth; level++) {
-            uint32_t *known = &imported[stack->frames[level]];
-            if (!*known)
-                *known = 1 + snapshot_import_frame(album->catalogue, snapshot,
-                                                   *stack_frame(snapshot, stack, level));
-            frames.items[level] = *known - 1;
-        }
+        snapshot_import_path(album->catalogue, snapshot, stack, imported, frames.items);
         uint32_t id = ids[stack - snapshot->stacks.items] = enter(album, frames.items, stack);
         int64_t *most = &album->catalogue->stacks.items[id].figures[LIVE_BYTES];
         *most = stack->figures[LIVE_BYTES] > *most ? stack->figures[LIVE_BYTES] : *most;
@@ -182,8 +176,7 @@ static int by_entry(const void *left, const void *right) {
 }
 
 bool album_read(struct album *album, const char *path, struct error *err) {
-    struct stat status;
-    bool is_directory = !stat(path, &status) && S_ISDIR(status.st_mode);
+    bool is_directory = file_is_folder(path);
     struct wish wish = {
         .selectors = {"peak"}, .visit = is_directory ? NULL : visit, .context = album};
     if (!(album->source = source_open(path, &wish, err)))

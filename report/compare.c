@@ -122,7 +122,7 @@ static void prefer_the_holder(struct row *row) {
 
 static void lend_frames(struct comparer *comparer) {
     struct snapshot *result = comparer->result;
-    uint32_t *imported[2]; /* from 1 */
+    uint32_t *imported[2];
     for (int side = BEFORE; side <= AFTER; side++)
         imported[side] = ARENA_NEW(&comparer->arena, uint32_t, comparer->sides[side]->frames.count);
     for (size_t id = 0; id < comparer->rows.count; id++) {
@@ -131,13 +131,7 @@ static void lend_frames(struct comparer *comparer) {
         struct stack *stack = &result->stacks.items[id];
         stack->depth = row->shown->depth;
         stack->frames = ARENA_NEW(&result->arena, uint32_t, stack->depth);
-        for (uint32_t level = 0; level < stack->depth; level++) {
-            uint32_t *known = &imported[row->side][row->shown->frames[level]];
-            if (!*known)
-                *known =
-                    snapshot_import_frame(result, from, *stack_frame(from, row->shown, level)) + 1;
-            stack->frames[level] = *known - 1;
-        }
+        snapshot_import_path(result, from, row->shown, imported[row->side], stack->frames);
     }
 }
 

@@ -68,12 +68,7 @@ static void add_frames(struct buffer *out, const struct snapshot *snapshot) {
         if (frame->flags & FRAME_HIDDEN)
             VEC_PUSH(marks, (uint32_t)names.count - 1);
     }
-    buffer_add_text(out, ",\n\"texts\":[");
-    VEC_EACH (each, texts.list) {
-        buffer_add_text(out, each == texts.list.items ? "" : ",");
-        html_add_text(out, *each);
-    }
-    buffer_add_byte(out, ']');
+    html_add_texts(out, "texts", texts.list.items, texts.list.count);
     add_numbers(out, "frame_names", names.items, names.count);
     add_numbers(out, "frame_places", places.items, places.count);
     add_numbers(out, "hidden_frames", marks.items, marks.count);

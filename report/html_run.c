@@ -36,12 +36,11 @@ static void add_text_member(struct buffer *out, const char *name, const char *te
     html_add_text(out, text);
 }
 
-static void add_notes(struct buffer *out, const char *name, const char *const *notes,
-                      size_t count) {
+void html_add_texts(struct buffer *out, const char *name, const char *const *texts, size_t count) {
     buffer_printf(out, ",\"%s\":[", name);
     for (size_t i = 0; i < count; i++) {
         buffer_add_text(out, i ? "," : "");
-        html_add_text(out, notes[i]);
+        html_add_text(out, texts[i]);
     }
     buffer_add_byte(out, ']');
 }
@@ -124,26 +123,20 @@ static void extend_series(struct writer *writer, const struct leaf *leaf) {
 static void add_head(struct buffer *out, const struct snapshot *head) {
     add_text_member(out, "label", head->texts[TEXT_LABEL]);
     add_text_member(out, "ending", head->texts[TEXT_ENDING]);
-    add_notes(out, "caveats", head->caveats.items, head->caveats.count);
-    add_notes(out, "hints", head->hints.items, head->hints.count);
+    html_add_texts(out, "caveats", head->caveats.items, head->caveats.count);
+    html_add_texts(out, "hints", head->hints.items, head->hints.count);
     buffer_add_text(out, ",\"totals\":{");
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
-        if (snapshot_has(head, figure)) {
-            separate(out);
-            buffer_printf(out, "\"%s\":%" PRId64, figure_table[figure].name, head->totals[figure]);
-        }
+        if (snapshot_has(head, figure))
+            json_add_number(out, figure_table[figure].name, head->totals[figure]);
     buffer_add_text(out, "},\"facts\":{");
     for (enum fact fact = 0; fact < FACT_COUNT; fact++)
-        if (snapshot_knows(head, fact)) {
-            separate(out);
-            buffer_printf(out, "\"%s\":%" PRId64, fact_names[fact], head->facts[fact]);
-        }
+        if (snapshot_knows(head, fact))
+            json_add_number(out, fact_names[fact], head->facts[fact]);
     buffer_add_text(out, "},\"parts\":{");
     struct memory_part parts[MEMORY_PARTS];
-    for (size_t i = 0, count = memory_parts(head, parts); i < count; i++) {
-        separate(out);
-        buffer_printf(out, "\"%s\":%" PRId64, parts[i].name, parts[i].bytes);
-    }
+    for (size_t i = 0, count = memory_parts(head, parts); i < count; i++)
+        json_add_number(out, parts[i].name, parts[i].bytes);
     buffer_add_byte(out, '}');
 }
 

@@ -12,3 +12,5 @@ struct html_numbers {
 void html_add_run(struct buffer *out, const struct album *album, struct html_numbers numbers);
 /* A JSON string of text that is safe to show; the empty one for NULL. */
 void html_add_text(struct buffer *out, const char *text);
+/* A member that lists such strings, with a comma before it. */
+void html_add_texts(struct buffer *out, const char *name, const char *const *texts, size_t count);

@@ -10,7 +10,7 @@ enum { MEMORY_PARTS = FACT_COUNT - FACT_HEAP_RESIDENT_BYTES };
 
 /* In a fixed order, the live heap first. Returns how many; 0 if RSS was not divided. */
 size_t memory_parts(const struct snapshot *snapshot, struct memory_part parts[MEMORY_PARTS]);
-/* "RSS 9 MB = live heap 5 MB + ...", largest first; or NULL. */
+/* "RSS 9 MB: live heap 5 MB, ...", largest first; or NULL. */
 const char *memory_sum(struct arena *home, const struct snapshot *snapshot);
 /* Of a difference: that the heap does not explain the growth of RSS, and what does; or NULL. */
 const char *memory_verdict(struct arena *home, const struct snapshot *snapshot);

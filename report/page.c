@@ -33,14 +33,11 @@ void page_put(const struct screen *screen, enum ink ink, int width, const char *
 }
 
 size_t page_say(const struct screen *screen, enum ink ink, const char *format, ...) {
-    char message[4096];
     va_list args;
     va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
+    struct buffer safe = text_format_safe(4096, format, args);
     va_end(args);
-    struct buffer safe = {0};
-    text_add_safe(&safe, message);
-    size_t lines = 0, indent = strspn(message, " ") + 2;
+    size_t lines = 0, indent = strspn(buffer_text(&safe), " ") + 2;
     indent = indent < screen->columns / 2 ? indent : 2;
     for (const char *at = buffer_text(&safe); *at; lines++) {
         size_t length =

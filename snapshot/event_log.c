@@ -1,5 +1,6 @@
 #include "snapshot/event_log.h"
 
+#include "base/files.h"
 #include "snapshot/snap.h"
 
 #include <errno.h>
@@ -14,14 +15,10 @@ enum { EVENTS_LEVEL = 3 };
 
 /* Appends the stacks of `from`, with the frames that they use and no others. */
 static void import_stacks(struct snapshot *to, const struct snapshot *from) {
-    uint32_t *known = must_calloc(from->frames.count, sizeof *known); /* from 1 */
+    uint32_t *known = must_calloc(from->frames.count, sizeof *known);
     VEC_EACH (stack, from->stacks) {
         struct stack *added = snapshot_add_stack(to, stack->frames, stack->depth);
-        for (uint32_t *frame = added->frames; frame < added->frames + added->depth; frame++) {
-            if (!known[*frame])
-                known[*frame] = snapshot_import_frame(to, from, from->frames.items[*frame]) + 1;
-            *frame = known[*frame] - 1;
-        }
+        snapshot_import_path(to, from, stack, known, added->frames);
         stack_add(added, stack);
         added->heap = snapshot_intern(to, stack->heap);
         histogram_add(&to->arena, &added->histogram, &stack->histogram, 1);
@@ -48,8 +45,7 @@ void event_log_add(struct buffer *out, const struct snapshot *news, const struct
 
 struct event_log *event_log_open(const char *path, struct error *err) {
     struct event_log *log = must_calloc(1, sizeof *log);
-    struct stat status;
-    bool is_directory = !stat(path, &status) && S_ISDIR(status.st_mode);
+    bool is_directory = file_is_folder(path);
     log->path = is_directory ? arena_printf(&log->arena, "%s/" EVENT_LOG_FILE, path)
                              : arena_strdup(&log->arena, path);
     log->snapshot = snapshot_new();

@@ -155,6 +155,16 @@ uint32_t snapshot_import_frame(struct snapshot *snapshot, const struct snapshot 
     return snapshot_add_frame(snapshot, frame);
 }
 
+void snapshot_import_path(struct snapshot *snapshot, const struct snapshot *from,
+                          const struct stack *stack, uint32_t *known, uint32_t *out) {
+    for (uint32_t level = 0; level < stack->depth; level++) {
+        uint32_t *number = &known[stack->frames[level]]; /* from 1 */
+        if (!*number)
+            *number = snapshot_import_frame(snapshot, from, *stack_frame(from, stack, level)) + 1;
+        out[level] = *number - 1;
+    }
+}
+
 struct stack *snapshot_add_stack(struct snapshot *snapshot, const uint32_t *frames, size_t depth) {
     VEC_PUSH(snapshot->stacks,
              (struct stack){.frames = arena_copy(&snapshot->arena, frames, depth * sizeof *frames),

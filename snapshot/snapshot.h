@@ -189,6 +189,10 @@ uint32_t snapshot_add_mark(struct snapshot *snapshot, enum frame_flag mark);
 /* Adds another snapshot's frame, with its module. */
 uint32_t snapshot_import_frame(struct snapshot *snapshot, const struct snapshot *from,
                                struct frame frame);
+/* Writes the stack's frames to `out` as `snapshot` numbers them, and imports each one only once.
+ * `known` has a place for every frame of `from`; it starts zeroed and is kept between calls. */
+void snapshot_import_path(struct snapshot *snapshot, const struct snapshot *from,
+                          const struct stack *stack, uint32_t *known, uint32_t *out);
 /* Copies `frames`. The result is valid until the next call. */
 struct stack *snapshot_add_stack(struct snapshot *snapshot, const uint32_t *frames, size_t depth);
 /* A note that is already there is not repeated. */
