@@ -20,6 +20,7 @@ void capture_forget_peak(void) {
 
 static void add_caveats(struct snapshot *snapshot) {
     uint64_t lost = process.corruption ? 0 : process.block->lost_events % FIGURE_LIMIT;
+    uint64_t to_handlers = process.block->lost_to_handlers % FIGURE_LIMIT;
     uint32_t stop = process.block->stop;
     /* Where the count cannot be known, it is at least one. */
     snapshot_set(snapshot, FACT_LOST_EVENTS, (int64_t)(lost ? lost : process.corruption || stop));
@@ -33,11 +34,17 @@ static void add_caveats(struct snapshot *snapshot) {
                             "incomplete: the collector did not answer in time, so the program went "
                             "on untraced; at least %s events are missing",
                             text_count(snapshot->facts[FACT_LOST_EVENTS], false).text);
-    else if (lost)
+    else if (lost > to_handlers)
         snapshot_add_caveat(snapshot,
                             "incomplete: %s events are missing, from threads for which no ring "
                             "could be had (see RLIMIT_AS; at most 8,192 threads record at once)",
-                            text_count((int64_t)lost, false).text);
+                            text_count((int64_t)(lost - to_handlers), false).text);
+    if (lost && to_handlers)
+        snapshot_add_caveat(
+            snapshot,
+            "incomplete: %s events may be missing: a signal handler forked in the middle of an "
+            "allocation, or allocated there from code that cannot be unwound",
+            text_count((int64_t)to_handlers, false).text);
     if (process.flags & LAUNCH_OWN_ALLOCATOR)
         snapshot_add_caveat(
             snapshot, "incomplete: the program has a malloc of its own, ahead of the tracer's, "

@@ -86,6 +86,7 @@ static int find_among_children(int parent, uint32_t unit, int *pid) {
 static void follow(struct process_block *child, uint32_t unit, bool is_inexact) {
     file_close_from(STDERR_FILENO + 1);
     child->lost_events += process.block->lost_events; /* its heap lacks them too */
+    child->lost_to_handlers += process.block->lost_to_handlers;
     pool_unmap(&process.pool, process.block, sizeof *process.block);
     await_birth(child, child, LATE_BIRTH_WAIT_MS);
     if (child->birth != BIRTH_DONE)

@@ -1,6 +1,7 @@
 /* Starts and ends tracing in a running process. mtracer makes one of its threads call this, at a
  * point where it holds no lock of libc's, while the others run on. */
 #include "protocol/attach.h"
+#include "preload/hiding.h"
 #include "preload/modules.h"
 #include "preload/real.h"
 #include "preload/recorders.h"
@@ -82,9 +83,9 @@ void mtrace_attach_1(struct attach_request *request) {
     if (request->detaches) {
         request->succeeded = detach();
     } else {
-        struct this_thread before = shim_hide();
+        struct hider outer = hiding_begin();
         request->succeeded = attach(request);
-        shim_unhide(before);
+        hiding_end(outer);
     }
     shim.complaint = NULL;
     errno = saved;

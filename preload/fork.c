@@ -2,6 +2,7 @@
 
 #include "preload/claims.h"
 #include "preload/glibc.h"
+#include "preload/hiding.h"
 #include "preload/modules.h"
 #include "preload/real.h"
 #include "preload/recorders.h"
@@ -96,10 +97,10 @@ static void set_up_child(void) {
     shim.pid = getpid();
     sampler_after_fork();
     claims_after_fork();
-    recorders_drop_inherited(block, false);
+    recorders_drop_inherited(block);
     if (block) {
-        pool_unmap(&shim.pool, shim.block, sizeof *shim.block);
-        shim.block = block;
+        /* A handler that forked may return into a hook that holds the old pointer. */
+        shim.block = block = pool_replace(&shim.pool, shim.block, block, sizeof *block);
         claims_publish();
         shim_new_generation();
         block->pid = (uint32_t)shim.pid;
@@ -139,13 +140,13 @@ void fork_noticed_late(void) {
     uint64_t mask = shim_block_signals();
     lock = 0;
     claims_after_fork();
-    recorders_drop_inherited(NULL, true);
+    recorders_drop_inherited(NULL);
     modules_forget_all();
     shim.phase = SHIM_OFF;
-    struct this_thread before = shim_hide();
+    struct hider outer = hiding_begin();
     if (shim.settings.children == CHILDREN_NONE || !shim_connect(LAUNCH_DESCENDANT | LAUNCH_LATE))
         shim_stop(SHIM_OFF);
-    shim_unhide(before);
+    hiding_end(outer);
     shim_restore_signals(mask);
 }
 

@@ -5,6 +5,7 @@
  * Where the program has operators of its own, these only pass the call on, and whatever reaches
  * malloc is recorded there. */
 #include "preload/glibc.h"
+#include "preload/hiding.h"
 #include "preload/track.h"
 
 #include <malloc.h>
@@ -62,14 +63,14 @@ void hooks_cxx_resolve(void) {
 
 /* In a C program, only the plugin that calls us knows where its C++ runtime is. */
 static void *next_for_plugin(int number, const void *caller) {
-    struct this_thread before = shim_hide();
+    struct hider outer = hiding_begin();
     Dl_info info;
     void *plugin = dladdr(caller, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     void *found = plugin ? dlsym(plugin, symbols[number]) : NULL;
     if (plugin)
         dlclose(plugin);
-    shim_unhide(before);
-    return code_range_holds(real_range_of(&real), found) ? NULL : found;
+    hiding_end(outer);
+    return code_range_holds(real_facts.own, found) ? NULL : found;
 }
 
 /* For operators that have no next one: malloc and free as the program sees them. */

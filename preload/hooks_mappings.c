@@ -4,6 +4,7 @@
 #include "preload/track.h"
 
 #include <stdarg.h>
+#include <string.h>
 #include <sys/mman.h>
 
 static struct {
@@ -20,6 +21,15 @@ void hooks_mappings_resolve(void) {
     next.sbrk = real_lookup("sbrk");
     next.brk = real_lookup("brk");
     next.mmap = real_lookup("mmap");
+}
+
+void *hooks_mappings_function(const char *name) {
+    return !strcmp(name, "mmap") || !strcmp(name, "mmap64") ? (void *)next.mmap
+           : !strcmp(name, "munmap")                        ? (void *)next.munmap
+           : !strcmp(name, "mremap")                        ? (void *)next.mremap
+           : !strcmp(name, "sbrk")                          ? (void *)next.sbrk
+           : !strcmp(name, "brk")                           ? (void *)next.brk
+                                                            : NULL;
 }
 
 /* Starting the shim allocates, which an allocator that is setting itself up could not bear. */

@@ -1,6 +1,7 @@
 #include "preload/real.h"
 
-#include "preload/glibc.h"
+#include "preload/dynamic.h"
+#include "preload/hiding.h"
 #include "preload/shim.h"
 
 struct real_facts real_facts;
@@ -27,13 +28,19 @@ static struct allocator next;
         return real.name arguments;                                                                \
     }                                                                                              \
     static result hidden_##name parameters {                                                       \
-        struct this_thread before = shim_hide();                                                   \
+        struct hider outer = hiding_begin();                                                       \
         result value = next.name arguments;                                                        \
-        shim_unhide(before);                                                                       \
+        hiding_end(outer);                                                                         \
         return value;                                                                              \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 EACH_ALLOCATING(DEFINE_WRAPPERS)
+
+static void hidden_free(void *block) {
+    struct hider outer = hiding_begin();
+    next.free(block);
+    hiding_end(outer);
+}
 
 static void first_free(void *block) {
     shim_start();
@@ -89,6 +96,9 @@ static void *first_definition(const char *name) {
 }
 
 void *real_lookup(const char *name) {
+    /* A failed dlsym allocates, and a wrapper whose own dlsym is still to come recurses on that. */
+    if (!dynamic_others_may_define(name))
+        return NULL;
     void *found = real_facts.needs_redirect ? first_definition(name) : dlsym(RTLD_NEXT, name);
     /* The first call takes the message that the program would otherwise get; the next frees it. */
     if (!found && dlerror())
@@ -98,16 +108,23 @@ void *real_lookup(const char *name) {
 
 const char *real_overrider_of(const char *name) {
     void *first = real_facts.needs_redirect ? NULL : dlsym(RTLD_DEFAULT, name);
-    return !first || code_range_holds(real_range_of(&real), first) ? NULL : definer_of(first);
+    return !first || code_range_holds(real_facts.own, first) ? NULL : definer_of(first);
 }
 
 void real_locate_allocator(void) {
+    real_facts.own = real_range_of(&real);
     real_facts.allocator = real_range_of(real_lookup("malloc"));
     real_facts.allocator_is_libc =
         _dl_find_object &&
         code_range_holds(real_facts.allocator, real_lookup("gnu_get_libc_version"));
     real_facts.overriding_module = real_overrider_of("malloc");
 }
+
+static bool is_libcs(void *function) {
+    return real_facts.allocator_is_libc && code_range_holds(real_facts.allocator, function);
+}
+
+#define IS_LIBCS(result, name, ...) is_libcs(next.name) &&
 
 void real_resolve(void) {
     real = next = (struct allocator){EACH_ALLOCATING(AS_NEXT).free = real_lookup("free")};
@@ -117,12 +134,18 @@ void real_resolve(void) {
     real_facts.loader = real_range_of(real_lookup("__tls_get_addr"));
     if (real_overrider_of("realloc"))
         real_facts.overriding_realloc = dlsym(RTLD_DEFAULT, "realloc");
-    if (!real_facts.allocator_is_libc) {
+    real_facts.all_are_libcs = EACH_ALLOCATING(IS_LIBCS) is_libcs(next.free);
+    if (!real_facts.all_are_libcs) {
         real = (struct allocator){EACH_ALLOCATING(AS_HIDDEN).free = next.free};
         real.malloc = next.malloc; /* the one that the others are built on */
     }
     hooks_cxx_resolve();
     hooks_jemalloc_resolve();
+}
+
+void real_hide_every_nested_call(void) {
+    real.malloc = hidden_malloc;
+    real.free = hidden_free;
 }
 
 #define IF_NAMED(result, function, ...) !strcmp(name, #function) ? (void *)next.function:

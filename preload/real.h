@@ -27,8 +27,9 @@ struct code_range {
 };
 
 struct real_facts {
-    struct code_range loader, allocator;
-    bool allocator_is_libc;
+    struct code_range own, loader, allocator;
+    bool allocator_is_libc;        /* malloc is */
+    bool all_are_libcs;            /* and so is the rest of `struct allocator` */
     bool needs_redirect;           /* we were loaded late, so no call reaches us by itself */
     const char *overriding_module; /* has a malloc that comes before ours */
     void *(*overriding_realloc)(void *, size_t);
@@ -44,6 +45,8 @@ bool real_comes_first(void);
 /* Fills in the facts about the allocator, without allocating. */
 void real_locate_allocator(void);
 void real_resolve(void);
+/* Otherwise malloc and free are taken to call no hook, which saves time. */
+void real_hide_every_nested_call(void);
 /* The definition that the program would use without us, or NULL. Not for use inside a hook, where
  * the loader's lock could deadlock. */
 void *real_lookup(const char *name);
@@ -58,3 +61,5 @@ void hooks_cxx_resolve(void);
 void hooks_jemalloc_resolve(void);
 void hooks_mappings_resolve(void);
 void hooks_threads_resolve(void);
+/* The function that the mapping hook of this name calls; NULL for any other name. */
+void *hooks_mappings_function(const char *name);

@@ -1,6 +1,7 @@
 #include "preload/recorder.h"
 
 #include "preload/fork.h"
+#include "preload/hiding.h"
 #include "preload/recorders.h"
 #include <string.h>
 
@@ -48,10 +49,11 @@ static struct recorder *find_idle_recorder(void) {
 }
 
 struct recorder *recorder_enter_slowly(void) {
-    if (this_thread.hidden || shim.phase == SHIM_OFF)
+    if (shim.phase == SHIM_OFF || hiding_covers_call())
         return NULL;
     int saved = errno;
     struct recorder *recorder = find_idle_recorder();
+    hiding_settle();
     errno = saved;
     return recorder;
 }
@@ -111,9 +113,9 @@ bool recorder_make_room(struct recorder *recorder) {
     int saved = errno;
     bool ok = !recorder->orphaned && (has_room(recorder, STRIDE) ||
                                       wait_until(recorder, has_room, 2 * STRIDE, UINT32_MAX));
-    if (!ok)
+    if (!ok && !recorder->orphaned) /* a fork has counted that one */
         count_lost_event();
-    else if (!has_room(recorder, RING_WORDS / 2))
+    else if (ok && !has_room(recorder, RING_WORDS / 2))
         process_block_ring_doorbell(shim.block);
     recorder->limit = ok ? recorder->position + STRIDE - RECORD_MAX_WORDS : 0;
     errno = saved;

@@ -41,7 +41,7 @@ bool recorder_make_room(struct recorder *recorder);
 
 /* NULL if this call is not to be recorded. */
 static INLINE struct recorder *recorder_enter(void) {
-    struct recorder *recorder = this_thread.recorder;
+    struct recorder *recorder = this_thread.ready;
     /* Relaxed: a change that matters to this call reaches us through the program's own locks. */
     if (UNLIKELY(!recorder ||
                  recorder->gate != atomic_load_explicit(shim.generation, memory_order_relaxed)))

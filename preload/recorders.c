@@ -6,6 +6,9 @@
 static struct recorder *all[RING_LIMIT];
 static uint32_t count;
 static struct recorder *retired;
+/* Where the forking thread's recorder was. A handler that forked may return into a call that has
+ * just picked it up, so the child's first one is made at the same address. */
+static struct recorder *inherited;
 static _Atomic uint32_t lock;
 
 static struct recorder *take_from_dead_thread(void) {
@@ -18,16 +21,23 @@ static struct recorder *take_from_dead_thread(void) {
     return NULL;
 }
 
-static void release(struct recorder *recorder) {
+static void release_parts(struct recorder *recorder) {
     if (recorder->ring)
         pool_unmap(&shim.pool, recorder->ring, sizeof *recorder->ring);
     stack_ids_release(&recorder->ids);
+}
+
+static void release(struct recorder *recorder) {
+    release_parts(recorder);
     pages_free(recorder, recorder->bytes);
 }
 
 static struct recorder *create(void) {
     size_t bytes = sizeof(struct recorder) + unwind_state_bytes();
-    struct recorder *recorder = count < RING_LIMIT ? pages_new(bytes) : NULL;
+    struct recorder *recorder = inherited            ? inherited
+                                : count < RING_LIMIT ? pages_new(bytes)
+                                                     : NULL;
+    inherited = NULL;
     if (!recorder)
         return NULL;
     recorder->bytes = bytes;
@@ -111,6 +121,7 @@ void recorders_discard(struct recorder **link) {
     uint64_t mask = shim_block_signals();
     struct recorder *recorder = *link;
     if (recorder && recorder->orphaned) { /* else a handler got here first */
+        this_thread.ready = NULL;
         *link = recorder->nested;
         shim_lock(&lock);
         sweep(recorder);
@@ -119,24 +130,32 @@ void recorders_discard(struct recorder **link) {
     shim_restore_signals(mask);
 }
 
-void recorders_drop_inherited(struct process_block *block, bool is_raw) {
+void recorders_drop_inherited(struct process_block *block) {
     /* A handler that forked will return into the call that it interrupted. After a raw clone,
-     * libc's list of robust mutexes still leads through this thread's. */
-    for (struct recorder *mine = this_thread.recorder; mine; mine = mine->nested)
-        mine->orphaned = is_raw || mine->gate == RECORDER_BUSY;
+     * which has no block, libc's list of robust mutexes still leads through this thread's. */
+    for (struct recorder *mine = this_thread.recorder; mine; mine = mine->nested) {
+        mine->orphaned = !block || mine->gate == RECORDER_BUSY;
+        if (block && mine->orphaned)
+            process_block_lose_to_handler(block);
+    }
     for (uint32_t i = 0; i < count; i++) {
         struct recorder *recorder = all[i];
         if (block)
             block->cut[i] = recorder->position;
         recorder->limit = 0;
-        if (recorder->orphaned)
+        if (recorder->orphaned) {
             pages_blank(recorder->ring, sizeof *recorder->ring);
-        else
+        } else if (recorder == this_thread.recorder) {
+            release_parts(recorder);
+            pages_blank(recorder, recorder->bytes);
+            inherited = recorder;
+        } else {
             release(recorder);
+        }
     }
     if (block)
         block->cut_count = count;
-    this_thread.recorder = NULL;
+    this_thread.ready = this_thread.recorder = NULL;
     retired = NULL;
     count = 0;
     lock = 0;

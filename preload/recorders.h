@@ -8,4 +8,4 @@ void recorders_claim(struct recorder **link);
 void recorders_retire(void);
 void recorders_discard(struct recorder **link);
 /* In a forked child: tells `block`, if any, how far each ring was, and drops them all. */
-void recorders_drop_inherited(struct process_block *block, bool is_raw);
+void recorders_drop_inherited(struct process_block *block);

@@ -21,6 +21,15 @@ void rules_forget(void) {
                 atomic_store_explicit(&rule_cache[way][set], 0, memory_order_relaxed);
 }
 
+static rule_t rule_in(const struct dl_find_object *module, uintptr_t pc) {
+    return pc == context_trampoline ? RULE_END : cfi_rule_at(module->dlfo_eh_frame, pc - 1);
+}
+
+rule_t rule_read(uintptr_t pc) {
+    struct dl_find_object found;
+    return _dl_find_object((void *)(pc - 1), &found) ? RULE_UNKNOWN : rule_in(&found, pc);
+}
+
 rule_t rule_find_slowly(uintptr_t pc) {
     unsigned set = rule_set_of(pc), way = 0;
     uint64_t tag = pc >> RULE_SET_BITS;
@@ -35,7 +44,7 @@ rule_t rule_find_slowly(uintptr_t pc) {
     /* Not cached: a module may be loaded there later. */
     if (_dl_find_object((void *)(pc - 1), &found))
         return RULE_UNKNOWN;
-    rule_t rule = pc == context_trampoline ? RULE_END : cfi_rule_at(found.dlfo_eh_frame, pc - 1);
+    rule_t rule = rule_in(&found, pc);
     if (!(tag >> (64 - RULE_BITS)))
         atomic_store_explicit(&rule_cache[way < RULE_WAYS ? way : pc / 4 % RULE_WAYS][set],
                               tag << RULE_BITS | rule, memory_order_relaxed);

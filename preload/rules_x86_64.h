@@ -55,6 +55,8 @@ static INLINE unsigned rule_set_of(uintptr_t pc) {
 void rules_start(void);
 void rules_forget(void);
 rule_t rule_find_slowly(uintptr_t pc);
+/* Leaves the cache alone. */
+rule_t rule_read(uintptr_t pc);
 
 /* `pc` must be past the first pages, or an empty entry would match it. */
 static INLINE rule_t rule_find(uintptr_t pc) {

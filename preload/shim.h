@@ -35,28 +35,21 @@ struct shim {
 };
 extern HIDDEN struct shim shim;
 
+/* A function whose callees' blocks are not recorded. See hiding.h. */
+struct hider {
+    uintptr_t frame; /* its caller's stack pointer, or 0 if there is none */
+    uintptr_t return_address;
+};
+
 /* Small, as it comes out of every thread's stack; initial-exec, as the other models allocate. */
 struct this_thread {
+    struct recorder *ready; /* `recorder`, or NULL to send the next call down the slow path */
     struct recorder *recorder;
+    struct hider hider;
     size_t bytes_to_skip; /* before the next sample */
     bool has_drawn;
-    bool hidden; /* calls are the tracer's or an allocator's own, and are not recorded */
 };
 extern __thread struct this_thread this_thread __attribute__((tls_model("initial-exec")));
-
-static inline struct this_thread shim_hide(void) {
-    struct this_thread before = this_thread;
-    this_thread.hidden = true;
-    atomic_signal_fence(memory_order_seq_cst); /* a handler must not see neither */
-    this_thread.recorder = NULL;
-    return before;
-}
-
-static inline void shim_unhide(struct this_thread before) {
-    this_thread.recorder = before.recorder;
-    atomic_signal_fence(memory_order_seq_cst);
-    this_thread.hidden = before.hidden;
-}
 
 /* Runs once, from the constructor or from a hook that comes before it. */
 void shim_start(void);

@@ -5,6 +5,7 @@
 #include "preload/exec.h"
 #include "preload/fork.h"
 #include "preload/glibc.h"
+#include "preload/hiding.h"
 #include "preload/launch.h"
 #include "preload/real.h"
 #include "preload/recorder.h"
@@ -65,7 +66,7 @@ bool shim_connect(unsigned flags) {
 }
 
 static void claim_modules(void) {
-    struct code_range own = real_range_of(&shim), allocator = real_facts.allocator;
+    struct code_range own = real_facts.own, allocator = real_facts.allocator;
     claims_add(CLAIM_TRACER, own.start, own.bytes);
     claims_add(real_facts.allocator_is_libc ? CLAIM_LIBC_MODULE : CLAIM_ALLOCATOR_MODULE,
                allocator.start, allocator.bytes);
@@ -121,10 +122,10 @@ void shim_start(void) {
         return;
     shim.phase = SHIM_OFF;
     int saved = errno;
-    struct this_thread before = shim_hide();
+    struct hider outer = hiding_begin();
     shim_resolve();
     begin_preloaded();
-    shim_unhide(before);
+    hiding_end(outer);
     errno = saved;
 }
 
@@ -152,10 +153,10 @@ void shim_watch_forks_and_exit(void) {
     if (is_done)
         return;
     is_done = true;
-    struct this_thread before = shim_hide();
+    struct hider outer = hiding_begin();
     fork_start();
     on_exit(await_files, NULL); /* registered at load, it runs after every destructor */
-    shim_unhide(before);
+    hiding_end(outer);
 }
 
 /* Ours must be the first exit handler even if other constructors run before ours: libc frees its
@@ -180,7 +181,7 @@ __attribute__((constructor)) static void on_load(void) {
         if (recorder)
             recorder_leave(recorder);
         shim_watch_forks_and_exit();
-        redirect_libc_lookups();
+        redirect_lookups();
         if (is_first_process)
             environment_announce_family();
     }

@@ -1,6 +1,7 @@
 /* track.h: what the allocation hooks share. A free is recorded before the real call and an
  * allocation after it, so that an address never seems to have two owners. */
 #pragma once
+#include "preload/hiding.h"
 #include "preload/modules.h"
 #include "preload/real.h"
 #include "preload/recorder.h"
@@ -27,7 +28,7 @@ static INLINE bool track_wants(void *block, size_t size) {
         return false;
     if (LIKELY(!sampler_filter))
         return true;
-    if (this_thread.hidden || !sampler_picks(size))
+    if (!sampler_picks(size) || hiding_covers_call())
         return false;
     sampler_remember(block);
     return true;

@@ -1,6 +1,8 @@
 /* Chooses the unwinder, and drives libunwind, which is the reference. */
 #include "preload/unwind.h"
 
+#include "preload/hiding.h"
+#include "preload/real.h"
 #include "preload/recorder.h"
 #include "preload/walker.h"
 
@@ -51,13 +53,13 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argu
 
 static struct trace take_trace(struct recorder *recorder, const uintptr_t *hook_frame) {
     int saved = errno;
-    struct this_thread before = shim_hide();
+    struct hider outer = hiding_begin();
     struct trace trace = {recorder->unwind.pcs, 0, trace_capacity()};
     if (libunwind.saw_unload)
         libunwind.each_frame(add_frame, &trace);
     else
         trace.count = (size_t)libunwind.backtrace(trace.pcs, (int)trace.capacity);
-    shim_unhide(before);
+    hiding_end(outer);
     errno = saved;
     /* On aarch64, libunwind 1.6 gives each return address less one. */
     for (size_t i = 0; INSTRUCTION_ALIGNMENT > 1 && i < trace.count; i++)
@@ -72,6 +74,10 @@ static struct trace take_trace(struct recorder *recorder, const uintptr_t *hook_
 }
 
 static uint32_t reference_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
+#ifdef WALKER_EXISTS
+    if (this_thread.hider.frame) /* this handler may have interrupted libunwind itself */
+        return walker_stack(recorder, hook_frame);
+#endif
     if (recorder->ids.next >= recorder->ids.roomy_below)
         stack_ids_make_room(recorder);
     struct trace trace = take_trace(recorder, hook_frame);
@@ -127,6 +133,8 @@ static uint32_t verified_stack(struct recorder *recorder, const uintptr_t *hook_
         stack_ids_make_room(recorder); /* now, so that both ids are of one numbering */
     uint32_t shortcut = shortcuts_find(&recorder->shortcuts, hook_frame),
              id = walker_stack(recorder, hook_frame);
+    if (this_thread.hider.frame) /* as in reference_stack */
+        return id;
     struct trace trace = take_trace(recorder, hook_frame);
     shim.block->verified_stacks++;
     if ((shortcut != NO_SHORTCUT && shortcut != id) ||
@@ -146,6 +154,10 @@ bool unwind_start(void) {
         return true;
 #endif
     return load_libunwind();
+}
+
+bool unwind_is_libunwind(const void *code) {
+    return code_range_holds(real_range_of((void *)libunwind.backtrace), code);
 }
 
 size_t unwind_state_bytes(void) {

@@ -23,6 +23,7 @@ uint32_t unwind_depth(void);
 
 /* Loads libunwind if the settings call for it; says why if that fails. */
 bool unwind_start(void);
+bool unwind_is_libunwind(const void *code);
 size_t unwind_state_bytes(void);
 /* `memory` is zeroed, and unwind_state_bytes() long. */
 void unwind_state_init(struct unwind_state *state, void *memory);

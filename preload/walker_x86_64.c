@@ -2,6 +2,7 @@
  * the rest by comparing the stack slots that an honest walk would have read. */
 #include "preload/walker.h"
 
+#include "preload/real.h"
 #include "preload/recorder.h"
 #include "preload/rules_x86_64.h"
 
@@ -212,4 +213,19 @@ bool walker_agrees(const struct walker *walker, void *const *pcs, size_t count) 
     if (frame->id == STACK_BROKEN) /* libunwind guesses on from here */
         return true;
     return (frame->id == STACK_CUT) == (count > walker->count);
+}
+
+enum origin walker_find_origin(const uintptr_t *frame, struct hider hider) {
+    struct registers at = {frame[1], (uintptr_t)(frame + 2), frame[0]};
+    while (at.sp != hider.frame || at.pc != hider.return_address) {
+        /* No module is announced here, so its unloading could leave a cached rule stale. */
+        bool stays = code_range_holds(real_facts.own, (void *)at.pc) ||
+                     code_range_holds(real_facts.allocator, (void *)at.pc);
+        rule_t rule = stays ? rule_find(at.pc) : rule_read(at.pc);
+        if (rule_kind(rule) == RULE_SIGNAL)
+            return ORIGIN_HANDLER;
+        if (!step(&at, rule))
+            return rule == RULE_END || !at.pc ? ORIGIN_THREAD : ORIGIN_UNKNOWN;
+    }
+    return ORIGIN_HIDER;
 }

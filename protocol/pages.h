@@ -27,6 +27,12 @@ static inline void pages_blank(void *memory, size_t bytes) {
     pages_map(memory, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1);
 }
 
+/* Puts `memory` in the place of what is at `to`. */
+static inline void *pages_move(void *memory, size_t bytes, void *to) {
+    return pages_result(
+        syscall(SYS_mremap, memory, bytes, bytes, (long)(MREMAP_MAYMOVE | MREMAP_FIXED), to));
+}
+
 /* A second mapping of the shared memory that starts at `memory`. */
 static inline void *pages_clone(void *memory, size_t bytes) {
     return pages_result(syscall(SYS_mremap, memory, 0L, bytes, (long)MREMAP_MAYMOVE));

@@ -140,6 +140,13 @@ void pool_unmap(struct pool *pool, void *memory, size_t bytes) {
         pages_free(memory, bytes);
 }
 
+void *pool_replace(struct pool *pool, void *old, void *fresh, size_t bytes) {
+    if (!pool->anchor_is_whole && pages_move(fresh, bytes, old))
+        return old;
+    pool_unmap(pool, old, bytes);
+    return fresh;
+}
+
 void pool_recycle(struct pool *pool, uint32_t unit, void *memory, size_t bytes) {
     bool zeroed = !madvise(memory, bytes, MADV_REMOVE);
     pool_unmap(pool, memory, bytes);

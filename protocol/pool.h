@@ -43,5 +43,7 @@ void *pool_map(struct pool *pool, uint32_t unit, size_t bytes);
 /* Takes a unit and maps it; NULL if either fails. */
 void *pool_take_mapped(struct pool *pool, size_t bytes, uint32_t *unit);
 void pool_unmap(struct pool *pool, void *memory, size_t bytes);
+/* Returns where `fresh` now is: if possible where `old` was, so that pointers to that stay good. */
+void *pool_replace(struct pool *pool, void *old, void *fresh, size_t bytes);
 /* Zeroes a mapped unit, frees its memory, unmaps it and gives it back. */
 void pool_recycle(struct pool *pool, uint32_t unit, void *memory, size_t bytes);

@@ -31,6 +31,7 @@ struct process_block {
     _Atomic uint32_t in_exec;
 
     _Alignas(128) _Atomic uint64_t lost_events;
+    _Atomic uint64_t lost_to_handlers; /* those of them that a signal handler may have cost */
     _Atomic uint64_t verified_stacks, disagreements;
 
     _Alignas(128) _Atomic uint32_t request_count;
@@ -50,4 +51,9 @@ static inline void process_block_ring_doorbell(struct process_block *block) {
     atomic_fetch_add(&block->doorbell, 1);
     if (atomic_load(&block->collector_waiting))
         futex_wake(&block->doorbell);
+}
+
+static inline void process_block_lose_to_handler(struct process_block *block) {
+    block->lost_to_handlers++;
+    block->lost_events++;
 }

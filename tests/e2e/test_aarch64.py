@@ -22,7 +22,7 @@ def emulated(tmp_path, compile_program):
     tracer = Tracer(tmp_path, tmp_path, compile_program)
     program = compile_program("calls.c", "-fno-ipa-icf", compiler="aarch64-linux-gnu-gcc")
     assert "AArch64" in sh("readelf", "-h", program).stdout
-    yield tracer, lambda *words: tracer.start(*QEMU, "-E", f"LD_PRELOAD={shim}", program, *words, LD_PRELOAD="")
+    yield tracer, lambda *words, program=program: tracer.start(*QEMU, "-E", f"LD_PRELOAD={shim}", program, *words, LD_PRELOAD="")
     tracer.close()
 
 
@@ -39,3 +39,12 @@ def test_threads_that_trade_blocks_end_exact(emulated):
     report = tracer.exact_exit(process)
     figures = ("live_bytes", "live_blocks", "allocated_bytes", "allocated_blocks")
     assert [under(report, "trader", figure) for figure in figures] == list(map(int, process.output.split()))
+
+
+def test_a_handler_inside_libunwind_is_recorded_or_admitted(emulated, compile_program):
+    tracer, start = emulated
+    process = start("timer", program=compile_program("handlers.c", "-fno-ipa-icf", compiler="aarch64-linux-gnu-gcc")).finish()
+    report = tracer.snapshot(process)
+    recorded = under(report, "after", "allocated_blocks") + under(report, "after", "freed_blocks")
+    assert recorded + report["lost_events"] == 2 * int(process.output.split()[1])
+    assert report["exact"] == (report["lost_events"] == 0)

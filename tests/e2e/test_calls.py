@@ -102,9 +102,28 @@ def test_a_setuid_program_is_refused_with_the_cause(tracer):
     assert "setuid" in tracer.mtracer("run", program, status=125).stderr
 
 
-def test_a_deep_bound_plugin_is_seen_and_a_second_libc_is_admitted(tracer):
+def check_deep_bound(tracer, link, plugin_link=()):
+    plugin = tracer.compile("deep.c", "-shared", "-fPIC", *plugin_link)
+    report = tracer.exact_exit(tracer.start(tracer.compile("calls.c", *link), "call_plugins", plugin, DEEP_BIND=1, KEEP_PLUGINS=1))
+    assert live(report, "plugin_entry") == (11111111, 8) and under(report, "plugin_entry", "allocated_blocks") == 10
+    assert report["unknown_frees"] == 0
+    if plugin_link or "-ltcmalloc_minimal" not in link:  # it replaces mmap too: see docs/limits.md
+        assert under(report, "plugin_entry", "mapped_bytes") == 1 << 20
+
+
+@each_allocator
+@pytest.mark.parametrize("linked_too", [False, True], ids=["to_libc", "to_the_allocator"])
+def test_a_deep_bound_plugin_is_seen(tracer, link, linked_too):
+    check_deep_bound(tracer, link, link if linked_too else ())
+
+
+@pytest.mark.parametrize("flags", [(), ("-DONLY_CALLOC",)], ids=["whole", "calloc"])
+def test_a_deep_bound_plugin_goes_round_a_wrapper_and_nothing_counts_twice(tracer, flags):
+    check_deep_bound(tracer, ("-Wl,--no-as-needed", tracer.compile("layered.c", "-shared", "-fPIC", *flags, name="liblayered.so")))
+
+
+def test_a_second_libc_is_admitted(tracer):
     plugin = tracer.compile("plugin.c", "-shared", "-fPIC")
-    assert live(tracer.exact_exit(tracer.case("calls", "call_plugins", plugin, DEEP_BIND=1)), "in_plugin") == (100, 1)
     report = tracer.snapshot(tracer.case("calls", "call_plugins", plugin, OWN_NAMESPACE=1, KEEP_PLUGINS=1).finish())
     assert not report["exact"] and "dlmopen" in report["warnings"][0]
 

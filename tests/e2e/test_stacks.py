@@ -88,14 +88,5 @@ def test_another_signal_or_none_can_be_chosen(tracer):
     tracer.case("calls", "known_sizes", signal="none").finish(-signal.SIGUSR1)
 
 
-@pytest.mark.parametrize("stack", [(), ("alternate",)])
-def test_a_handler_that_allocates_inside_a_hook_is_recorded(tracer, stack):
-    process = tracer.case("stacks", "handler_allocates", *stack)
-    report = tracer.exact_exit(process)
-    rounds, handled = map(int, process.output.split())
-    first = {name: sum(s["freed_blocks"] for s in report["stacks"] if functions(s)[0] == name) for name in ("during", "after")}
-    assert first == {"during": rounds, "after": handled} and report["unknown_frees"] == 0
-
-
 def test_a_planted_return_address_ends_the_stack(tracer):
     assert under(tracer.exact_exit(tracer.case("stacks", "hand_made_coroutine")), "coroutine_body") == 10

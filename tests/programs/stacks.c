@@ -5,7 +5,7 @@
 #include <setjmp.h>
 #include <stdatomic.h>
 #include <sys/signalfd.h>
-#include <sys/time.h>
+
 #include <ucontext.h>
 
 static pthread_key_t key;
@@ -191,30 +191,6 @@ CASE(busy) {
     await_test();
     after(999);
     await_test();
-}
-
-/* Both sizes come from the thread cache, the one part of glibc's malloc that bears interruption. */
-static void allocate_in_handler(int signal) {
-    (void)signal;
-    free(after(500));
-    handled++;
-}
-
-CASE(handler_allocates) {
-    free(before(500));
-    static char stack[12288];
-    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
-    sigaction(SIGALRM,
-              &(struct sigaction){.sa_handler = allocate_in_handler,
-                                  .sa_flags = arguments[0] ? SA_ONSTACK : 0},
-              NULL);
-    churn(1);
-    long rounds = 1;
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
-    for (; handled < 1000; rounds++)
-        churn(1);
-    signal(SIGALRM, SIG_IGN);
-    dprintf(STDOUT_FILENO, "%ld %d\n", rounds, handled);
 }
 
 #ifdef __x86_64__

@@ -1,0 +1,80 @@
+#include "preload/hooks_libc.h"
+
+#include "preload/glibc.h"
+#include "preload/track.h"
+
+#include <gnu/lib-names.h>
+#include <malloc.h>
+
+static struct allocator libc;
+
+static void *direct_malloc(size_t size) {
+    return track_alloc(libc.malloc(size), size, HOOK_FRAME);
+}
+
+static void direct_free(void *block) {
+    track_free(block);
+    libc.free(block);
+}
+
+static void *direct_calloc(size_t count, size_t size) {
+    return track_alloc(libc.calloc(count, size), count * size, HOOK_FRAME);
+}
+
+static void *direct_realloc(void *old, size_t size) {
+    struct recorder *recorder = track_resize_begin(old);
+    return track_resize_end(recorder, old, libc.realloc(old, size), size, HOOK_FRAME);
+}
+
+static int direct_posix_memalign(void **out, size_t align, size_t size) {
+    int failure = libc.posix_memalign(out, align, size);
+    if (!failure)
+        track_alloc(*out, size, HOOK_FRAME);
+    return failure;
+}
+
+static void *direct_aligned_alloc(size_t align, size_t size) {
+    return track_alloc(libc.aligned_alloc(align, size), size, HOOK_FRAME);
+}
+
+static void *direct_memalign(size_t align, size_t size) {
+    return track_alloc(libc.memalign(align, size), size, HOOK_FRAME);
+}
+
+static void *direct_valloc(size_t size) {
+    return track_alloc(libc.valloc(size), size, HOOK_FRAME);
+}
+
+static void *direct_pvalloc(size_t size) {
+    return track_alloc(libc.pvalloc(size), size, HOOK_FRAME);
+}
+
+/* If libc's heap is in use, the program's allocator may be a wrapper round it. */
+static bool allocator_may_wrap_libc(void *library) {
+    struct mallinfo2 (*measure)(void) = dlsym(library, "mallinfo2");
+    real.free(real.malloc(1));
+    return !measure || measure().arena || measure().hblkhd;
+}
+
+#define ENTRY(name)                                                                                \
+    { #name, (void **)&libc.name, direct_##name }
+
+void hooks_libc_list(void (*add)(const char *name, void *function, void *hook)) {
+    void *library = real_facts.all_are_libcs ? NULL : dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library)
+        return;
+    /* A wrapper that looks libc's functions up from now on gets these hooks. */
+    if (allocator_may_wrap_libc(library))
+        real_hide_every_nested_call();
+    const struct {
+        const char *name;
+        void **function, *hook;
+    } entries[] = {ENTRY(malloc),   ENTRY(free),           ENTRY(calloc),
+                   ENTRY(realloc),  ENTRY(posix_memalign), ENTRY(aligned_alloc),
+                   ENTRY(memalign), ENTRY(valloc),         ENTRY(pvalloc)};
+    for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {
+        void *function = *entries[i].function = dlsym(library, entries[i].name);
+        if (function != real_allocator_function(entries[i].name))
+            add(entries[i].name, function, entries[i].hook);
+    }
+}
