@@ -3,11 +3,29 @@
 #include "cli/command.h"
 #include "report/json.h"
 
+#include <poll.h>
 #include <string.h>
+#include <unistd.h>
 
 static bool ask_status(struct traced traced, struct control_reply *reply) {
     struct error ignored; /* someone else's, or just ended */
     return client_ask(traced, (struct control_request){.op = CONTROL_STATUS}, reply, &ignored);
+}
+
+/* One collector that is stuck must not hide all the others. */
+static bool ask_status_briefly(struct traced traced, struct control_reply *reply) {
+    enum { PATIENCE_MS = 5000 };
+    struct error ignored;
+    int fd = client_send(traced, (struct control_request){.op = CONTROL_STATUS}, &ignored);
+    if (fd < 0)
+        return false;
+    bool is_stopped = proc_state(traced.collector_pid) == 'T';
+    if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, is_stopped ? 0 : PATIENCE_MS))
+        return client_receive(traced, fd, reply, NULL, &ignored);
+    complain("process %d is not listed: its collector (pid %d) %s", traced.pid,
+             traced.collector_pid, is_stopped ? "is stopped" : "does not answer");
+    close(fd);
+    return false;
 }
 
 /* The handler runs only in a thread that does not block the signal. A thread inside sigwait shows
@@ -69,7 +87,7 @@ int ps_main(struct arguments *arguments, struct error *err) {
     struct control_reply status;
     VEC_EACH (traced, list) {
         bool is_replaced = traced + 1 < list.items + list.count && traced[1].pid == traced->pid;
-        if (!is_replaced && ask_status(*traced, &status))
+        if (!is_replaced && ask_status_briefly(*traced, &status))
             (as_json ? add_json : add_row)(&out, &status, !shown++);
     }
     buffer_add_text(&out, as_json ? "]}\n"

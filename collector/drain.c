@@ -9,6 +9,7 @@ static struct feed_list feeds;     /* by ring number */
 static VEC(struct feed *) waiting; /* those with records, as a binary heap by stamp */
 static VEC(uint64_t) requests;     /* stamps of snapshot signals, latest first */
 static uint32_t requests_seen;
+static bool forked; /* the last pass ended at a fork */
 
 static uint64_t clock_now(uint32_t *turn) {
     return order_now(process.block, process.flags & LAUNCH_CPU_CLOCK, turn);
@@ -133,7 +134,10 @@ static void become_childs_collector(void) {
 
 /* Other threads run on between the fork's record and the fork itself. The child knows how far. */
 static void follow_fork(uint32_t unit) {
+    process.block->unfollowed_forks--; /* seq_cst, with has_few_forks */
     hand_back_room();
+    VEC_EACH (feed, feeds)
+        ring_wake_writer((*feed)->ring);
     struct process_block *child = forks_await_child(unit);
     if (!child)
         return;
@@ -162,9 +166,9 @@ static void check_held_stamps(void) {
             process_note_corruption("a stamp from the future");
 }
 
-uint64_t drain_round(void) {
+static uint64_t drain(int64_t fork_limit) {
     uint64_t most = 0;
-    for (bool forked = true; forked && !process.corruption;) {
+    for (forked = true; forked && fork_limit-- && !process.corruption;) {
         process_beat();
         heap_set_time(process_now_ms());
         uint32_t turn, child_unit = 0;
@@ -188,6 +192,25 @@ uint64_t drain_round(void) {
     if (process.corruption)
         process.block->stop = STOP_BY_COLLECTOR;
     return most;
+}
+
+uint64_t drain_round(void) {
+    /* One more than that came after the call. Without a limit, steady forking would never end it.
+     */
+    int64_t forks = process.block->unfollowed_forks;
+    return drain(forks > 0 ? forks + 1 : 1);
+}
+
+uint64_t drain_step(void) {
+    return drain(1);
+}
+
+bool drain_is_behind(void) {
+    return forked && !process.corruption;
+}
+
+void drain_rest(void) {
+    drain(INT64_MAX);
 }
 
 const struct feed_list *drain_feeds(void) {

@@ -107,16 +107,17 @@ static void follow_process(void) {
         uint32_t doorbell = process.block->doorbell;
         int64_t run_id = process.run_id;
         bool had_requests = requests_take();
-        uint64_t words = drain_round();
+        uint64_t words = had_requests ? drain_round() : drain_step();
         requests_serve();
         int64_t due_ms = schedule_tick();
         bool look_closely = (!words && due_ms) || server_saw_death();
         if (look_closely && run_id == process.run_id && process_has_ended()) {
-            drain_round();
+            drain_rest();
             if (run_id == process.run_id)
                 return;
         }
-        if (had_requests || !due_ms || run_id != process.run_id || words >= RING_WORDS / 4)
+        if (had_requests || !due_ms || run_id != process.run_id || words >= RING_WORDS / 4 ||
+            drain_is_behind())
             continue;
         bool stirred = words || doorbell != process.block->doorbell || process.block->in_exec;
         idle_nap_us = stirred                         ? FIRST_IDLE_NAP_US

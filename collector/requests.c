@@ -40,10 +40,7 @@ static void send_status(int fd) {
 }
 
 static void serve(const struct client *client, bool is_gone) {
-    if (client->request.op == CONTROL_COUNT_HELPER) {
-        schedule_count_helper();
-        close(client->fd);
-    } else if (client->request.op == CONTROL_AWAIT_END) {
+    if (client->request.op == CONTROL_AWAIT_END) {
         VEC_PUSH(awaiting_end, client->fd);
     } else if (is_gone) {
         server_reply(client->fd, &(struct control_reply){.failed = true}, "it has just ended");

@@ -250,7 +250,7 @@ struct reach *scan_process(int64_t *pause_us, struct error *err) {
     int64_t run_id = process.run_id, start_us = now_us();
     if (!is_sound(err) || !freeze_begin(&scan.freeze, err))
         return NULL;
-    drain_round();
+    drain_rest();
     if (run_id != process.run_id) {
         VEC_FREE(scan.freeze.threads);
         return NULL;

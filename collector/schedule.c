@@ -38,7 +38,7 @@ static struct {
     int64_t scan_pause_us;
     int64_t scanned_blocks; /* one more than had been allocated at the exit's scan; or 0 */
     struct error no_scan;   /* why the exit snapshot has none */
-    int64_t helpers, helpers_logged;
+    int64_t helpers_logged;
 } state;
 
 static VEC(struct automatic {
@@ -197,10 +197,6 @@ static int64_t take_what_is_due(void) {
     return 0;
 }
 
-void schedule_count_helper(void) {
-    state.helpers++;
-}
-
 static void report_as_helper(void) {
     /* Between fork and exec it is the same descendant as after, and is counted then. */
     int fd = process.ending == ENDING_EXEC
@@ -214,10 +210,11 @@ static void report_as_helper(void) {
 }
 
 void schedule_log_helpers(void) {
-    if (state.helpers != state.helpers_logged)
+    int64_t helpers = server_helper_count();
+    if (helpers != state.helpers_logged)
         output_log("%lld short-lived descendants left no files (MTRACE_CHILDREN=all keeps them)",
-                   (long long)state.helpers);
-    state.helpers_logged = state.helpers;
+                   (long long)helpers);
+    state.helpers_logged = helpers;
 }
 
 static void write_exit(struct ring *asker, struct reach *reach) {

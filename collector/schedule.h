@@ -17,7 +17,6 @@ void schedule_scan(const char *label, int client_fd);
 void schedule_exit_call(struct feed *feed, int status);
 void schedule_detach(struct feed *feed);
 void schedule_peek(int client_fd);
-void schedule_count_helper(void);
 void schedule_log_helpers(void);
 /* The process is gone: returns when its files are whole. */
 void schedule_finish(void);

@@ -18,6 +18,7 @@ enum { REQUEST_WAIT_MS = 1000, STACK_BYTES = 256 << 10 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static VEC(struct client) waiting;
 static _Atomic bool saw_death;
+static _Atomic int64_t helpers;
 static pthread_t thread;
 static bool is_running;
 static int listener, stopper;
@@ -57,6 +58,11 @@ static bool admit(void) {
     const char *refusal = read_request(&client);
     if (refusal) {
         server_reply(client.fd, &(struct control_reply){.failed = true}, refusal);
+        return true;
+    }
+    if (client.request.op == CONTROL_COUNT_HELPER) { /* these can come faster than rounds */
+        helpers++;
+        close(client.fd);
         return true;
     }
     pthread_mutex_lock(&lock);
@@ -119,6 +125,10 @@ bool server_saw_death(void) {
     return saw_death;
 }
 
+int64_t server_helper_count(void) {
+    return helpers;
+}
+
 void server_before_fork(void) {
     pthread_mutex_lock(&lock);
 }
@@ -127,6 +137,7 @@ void server_after_fork(bool in_child) {
     if (in_child) {
         waiting.count = 0;
         saw_death = false;
+        helpers = 0;
     }
     pthread_mutex_unlock(&lock);
 }

@@ -16,6 +16,8 @@ void server_stop(void);
 /* Moves up to `limit` waiting requests to `clients`. */
 size_t server_take(struct client *clients, size_t limit);
 bool server_saw_death(void);
+/* How many descendants have reported that they left no files. */
+int64_t server_helper_count(void);
 /* Sends `reply` with `text` in it, and hangs up. Any thread. */
 void server_reply(int fd, struct control_reply *reply, const char *text);
 

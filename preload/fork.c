@@ -30,6 +30,13 @@ static void announce_child(void) {
     struct recorder *recorder = shim.settings.children != CHILDREN_NONE ? recorder_enter() : NULL;
     if (!recorder)
         return;
+    /* A record is too small to fill the ring, but an exit would wait for every fork before it. */
+    recorder_await_few_forks(recorder);
+    if (shim.phase != SHIM_TRACING) {
+        recorder_leave(recorder);
+        return;
+    }
+    shim.block->unfollowed_forks++;
     uint32_t unit;
     child_block = pool_take_mapped(&shim.pool, sizeof *child_block, &unit);
     if (child_block)

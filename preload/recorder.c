@@ -10,6 +10,7 @@ enum {
     SILENT_SLICES = 30,   /* without a heartbeat, before the collector counts as gone */
     ANSWER_SLICES = 1200, /* with one: it may be stuck on a dead disk */
     NESTING_LIMIT = 64,
+    FORK_BACKLOG = 128,
 };
 
 static void count_lost_event(void) {
@@ -120,6 +121,16 @@ bool recorder_make_room(struct recorder *recorder) {
     recorder->limit = ok ? recorder->position + STRIDE - RECORD_MAX_WORDS : 0;
     errno = saved;
     return ok;
+}
+
+static bool has_few_forks(struct recorder *recorder, uint32_t limit) {
+    (void)recorder;
+    return shim.block->unfollowed_forks < (int32_t)limit; /* seq_cst, with follow_fork */
+}
+
+void recorder_await_few_forks(struct recorder *recorder) {
+    if (!has_few_forks(recorder, FORK_BACKLOG))
+        wait_until(recorder, has_few_forks, FORK_BACKLOG, 2 * SILENT_SLICES);
 }
 
 static bool is_answered(struct recorder *recorder, uint32_t answers_before) {

@@ -102,5 +102,8 @@ void recorder_send_name(struct recorder *recorder, uint64_t tid_and_flags, const
 /* Tells the collector where this recorder's own memory is. */
 void recorder_claim_memory(struct recorder *recorder);
 
+/* Waits, for a bounded time, while the collector has many forks yet to follow. */
+void recorder_await_few_forks(struct recorder *recorder);
+
 /* Sends a record and waits for the collector's answer; -1 if none comes. */
 int64_t recorder_ask(struct recorder *recorder, const uint64_t *words, unsigned count);

@@ -1,7 +1,11 @@
 """Forks with other people's handlers, signals and threads in the middle of them."""
 
+import os
+import signal
+import time
+
 import pytest
-from harness import under
+from harness import under, until
 
 pytestmark = pytest.mark.plain
 
@@ -36,3 +40,25 @@ def test_a_child_admits_what_its_parent_lost(tracer):
     process = tracer.case("forks", "after_lost_events", children="all", MALLOC_ARENA_MAX=1).finish()
     (child,) = children(tracer, process)
     assert not child["exact"] and child["lost_events"] == tracer.snapshot(process)["lost_events"] > 0
+
+
+def test_forks_never_run_far_ahead_of_the_collector_and_never_keep_it_from_answering(tracer):
+    process = tracer.case("forks", "without_pause").ready()
+
+    def forks():
+        count = int(process.go().stdout.readline())
+        process.ready()
+        return count
+
+    collector = tracer.listed(process)["collector_pid"]
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        start = forks()
+        time.sleep(0.5)
+        ahead = forks() - start
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    assert ahead <= 128 + 8
+    until(lambda: forks() > start + 500)
+    report = tracer.snap(process)
+    assert report["exact"] and under(report, "before") == 10

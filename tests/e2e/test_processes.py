@@ -73,6 +73,7 @@ def test_a_stopped_collector_delays_the_program_once_and_the_loss_is_stated(trac
     try:
         process.go().ready()
         assert "is stopped" in tracer.mtracer("snap", process.pid, status=2).stderr
+        assert f"process {process.pid} is not listed: its collector (pid {collector}) is stopped" in tracer.mtracer("ps").stderr
     finally:
         os.kill(collector, signal.SIGCONT)
     report = tracer.snapshot(process.finish())

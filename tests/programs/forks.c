@@ -93,6 +93,16 @@ CASE(while_the_world_stops) {
     _exit(0);
 }
 
+CASE(without_pause) {
+    before(10);
+    for (int i = 0; i < 4; i++)
+        start_thread(keep_forking, NULL);
+    for (;;) {
+        await_test();
+        dprintf(STDOUT_FILENO, "%d\n", forks);
+    }
+}
+
 static void fork_and_reap(int signal) {
     (void)signal;
     int saved = errno;
