@@ -48,6 +48,9 @@ bool file_replace(int dir_fd, const char *name, const struct buffer *contents, s
     bool replacing = !fstatat(dir_fd, name, &old, AT_SYMLINK_NOFOLLOW) && S_ISREG(old.st_mode);
     int fd = openat(dir_fd, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                     replacing ? old.st_mode & 0644 : 0644);
+    /* Nor lock its owner out, when root does it. */
+    if (fd >= 0 && replacing && old.st_uid != geteuid())
+        (void)!fchown(fd, old.st_uid, old.st_gid);
     bool ok = fd >= 0 && file_write_all(fd, contents->items, contents->count);
     if (fd >= 0 && close(fd))
         ok = false;
@@ -75,6 +78,10 @@ bool file_write_path(const char *path, const struct buffer *contents, struct err
                         (name > path && error_wrap(err, "in %.*s", (int)(name - path), path));
     close(fd);
     return ok;
+}
+
+int64_t file_modified_ns(const struct stat *status) {
+    return status->st_mtim.tv_sec * 1000000000 + status->st_mtim.tv_nsec;
 }
 
 bool file_is_folder(const char *path) {

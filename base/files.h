@@ -2,6 +2,7 @@
 #pragma once
 #include "base/buffer.h"
 #include "base/error.h"
+#include <sys/stat.h>
 
 /* These two leave the cause in errno. `file_read` appends. */
 bool file_write_all(int fd, const void *data, size_t size);
@@ -13,6 +14,7 @@ bool file_replace(int dir_fd, const char *name, const struct buffer *contents, s
 /* The same by path; but what is not a regular file, such as a pipe or a link, is written into. */
 bool file_write_path(const char *path, const struct buffer *contents, struct error *err);
 
+int64_t file_modified_ns(const struct stat *status);
 bool file_is_folder(const char *path);
 /* Like mkdir -p. */
 bool file_make_folders(const char *path, struct error *err);

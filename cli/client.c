@@ -38,11 +38,25 @@ bool client_parse_pid(const char *text, int *pid, struct error *err) {
     return !kill(*pid, 0) || errno != ESRCH || error_set(err, "there is no process %d", *pid);
 }
 
+/* After `mtracer run app &`, the shell's $! is mtracer's pid. */
+static int program_run_by(int pid, const struct traced_list *list) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/comm", pid);
+    struct buffer name = {0};
+    bool is_mtracer = file_read(AT_FDCWD, path, &name) && !strcmp(buffer_text(&name), "mtracer\n");
+    VEC_FREE(name);
+    VEC_EACH (traced, *list)
+        if (is_mtracer && proc_status_number(traced->pid, "PPid", 10) == pid)
+            return traced->pid;
+    return pid;
+}
+
 bool client_find(const char *pid_text, struct traced *traced, struct error *err) {
     *traced = (struct traced){0};
     if (!client_parse_pid(pid_text, &traced->pid, err))
         return false;
     struct traced_list list = client_list();
+    traced->pid = program_run_by(traced->pid, &list);
     struct control_reply reply;
     error_format(err,
                  "process %d is not traced: use `mtracer attach`, or start it under `mtracer run`",

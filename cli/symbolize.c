@@ -123,8 +123,17 @@ static bool rewrite(struct arena *home, const struct snapshot *snapshot, const c
     return replace(massif, &contents, err);
 }
 
+/* A running collector may replace or remove a file while we work on it, and then has the last word.
+ */
+static int64_t version_of(const char *path) {
+    struct stat status;
+    return stat(path, &status) ? -1 : file_modified_ns(&status);
+}
+
 static bool symbolize_source(struct symbolizer *symbolizer, struct source *source, size_t *changed,
                              struct error *err) {
+    const char *timeline_path = arena_printf(symbolizer->home, "%s/timeline.massif", source->path);
+    int64_t timeline_version = version_of(timeline_path);
     struct snapshot *peak = NULL, *latest = NULL;
     bool ok = true;
     for (size_t i = 0; ok && i < source->entries.count; i++) {
@@ -140,21 +149,25 @@ static bool symbolize_source(struct symbolizer *symbolizer, struct source *sourc
                            path);
             continue;
         }
+        int64_t version = version_of(path);
         struct snapshot *snapshot = source_load(source, entry, err);
+        if (!snapshot && source_entry_is_gone(entry))
+            continue;
         if (snapshot)
             snapshot->hints.count = 0; /* those that still hold come back as names are resolved */
-        bool has_changed = snapshot && rename_frames(symbolizer, snapshot);
+        bool has_changed =
+            snapshot && rename_frames(symbolizer, snapshot) && version == version_of(path);
         ok = snapshot && (!has_changed || rewrite(symbolizer->home, snapshot, path, err));
         *changed += has_changed;
         struct snapshot **kept = entry->is_peak ? &peak : &latest;
         snapshot_free(*kept);
         *kept = snapshot;
     }
-    if (ok && *changed && latest && latest->timeline.count && source->kind == SOURCE_DIRECTORY) {
+    if (ok && *changed && latest && latest->timeline.count && source->kind == SOURCE_DIRECTORY &&
+        timeline_version == version_of(timeline_path)) {
         struct buffer timeline = {0};
         massif_write_timeline(latest, peak, &timeline);
-        ok = replace(arena_printf(symbolizer->home, "%s/timeline.massif", source->path), &timeline,
-                     err);
+        ok = replace(timeline_path, &timeline, err);
     }
     snapshot_free(peak);
     snapshot_free(latest);

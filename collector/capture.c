@@ -52,6 +52,10 @@ static void add_caveats(struct snapshot *snapshot) {
     if (process.flags & LAUNCH_LATE)
         snapshot_add_caveat(snapshot,
                             "tracing began after the process did: earlier blocks are unknown");
+    if (process.is_undumpable)
+        snapshot_add_hint(snapshot,
+                          "frames in ??? have no names: the process was forked undumpable, so only "
+                          "a collector that runs as root can see what it loads");
     pauses_describe(snapshot);
     if (process.fork_was_inexact)
         snapshot_add_caveat(snapshot, "the process was slow to start after its fork: what other "

@@ -1,6 +1,7 @@
 #include "collector/drain.h"
 
 #include "collector/forks.h"
+#include "collector/pauses.h"
 #include "collector/process.h"
 #include "collector/schedule.h"
 #include "protocol/order.h"
@@ -170,6 +171,7 @@ static uint64_t drain(int64_t fork_limit) {
     uint64_t most = 0;
     for (forked = true; forked && fork_limit-- && !process.corruption;) {
         process_beat();
+        pauses_check();
         heap_set_time(process_now_ms());
         uint32_t turn, child_unit = 0;
         uint64_t now = clock_now(&turn), words = look_at_all(turn);

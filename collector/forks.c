@@ -11,19 +11,36 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
-/* The parent's rings wait for the first; only the child's own collector for the second. */
-enum { BIRTH_WAIT_MS = 1000, LATE_BIRTH_WAIT_MS = 30000, SLICE_US = 50000 };
+enum {
+    BIRTH_WAIT_MS = 1000,       /* the parent's rings wait for this */
+    LATE_BIRTH_WAIT_MS = 30000, /* only the child's own collector does */
+    ORPHAN_WAIT_MS = 2000,      /* a parent that died in mid-fork may have made no child */
+    SLICE_US = 50000,
+};
 
-static void await_birth(struct process_block *child, struct process_block *waiter,
-                        int64_t limit_ms) {
+/* Waits while the birth is pending, and the process of `pid_fd`, if any, lives. */
+static void await_birth(struct process_block *child, struct process_block *waiter, int64_t limit_ms,
+                        int pid_fd) {
     for (int64_t end_ms = process_now_ms() + limit_ms;
-         child->birth == BIRTH_PENDING && process_now_ms() < end_ms;) {
+         child->birth == BIRTH_PENDING && process_now_ms() < end_ms &&
+         poll(&(struct pollfd){.fd = pid_fd, .events = POLLIN}, 1, 0) <= 0;) {
         futex_wait(&child->birth, BIRTH_PENDING, SLICE_US);
         waiter->heartbeat++;
     }
+}
+
+static void await_late_birth(struct process_block *child) {
+    if (child->birth != BIRTH_PENDING)
+        return;
+    int parent = (int)syscall(SYS_pidfd_open, process.pid, 0);
+    if (parent >= 0 || errno != ESRCH)
+        await_birth(child, child, LATE_BIRTH_WAIT_MS, parent);
+    close(parent);
+    await_birth(child, child, ORPHAN_WAIT_MS, -1);
 }
 
 struct process_block *forks_await_child(uint32_t unit) {
@@ -38,11 +55,22 @@ struct process_block *forks_await_child(uint32_t unit) {
         return NULL;
     }
     child->collector_tid = (uint32_t)getpid(); /* so that no record can name it twice */
-    await_birth(child, process.block, BIRTH_WAIT_MS);
+    await_birth(child, process.block, BIRTH_WAIT_MS, -1);
     if (child->birth != BIRTH_FAILED)
         return child;
     pool_recycle(&process.pool, unit, child, sizeof *child);
     return NULL;
+}
+
+static bool shows_unit(int maps_fd, uint32_t unit) {
+    struct maps maps = maps_open(maps_fd);
+    uint64_t offset = (uint64_t)unit * POOL_UNIT_BYTES;
+    bool found = false;
+    for (struct mapping mapping; !found && maps_next(&maps, &mapping);)
+        found = mapping.is_shared && mapping.inode == process.pool_inode &&
+                offset - mapping.offset < mapping.end - mapping.start;
+    maps_close(&maps);
+    return found;
 }
 
 /* The pid in shared memory is only a claim. It is good if that process has the child's block. */
@@ -52,13 +80,7 @@ static int open_if_child(int pid, uint32_t unit) {
     int proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
         fd = openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC);
     /* A child that made itself undumpable cannot be checked, nor looked into. */
-    bool found = fd < 0 && errno == EACCES;
-    struct maps maps = maps_open(fd);
-    uint64_t offset = (uint64_t)unit * POOL_UNIT_BYTES;
-    for (struct mapping mapping; !found && maps_next(&maps, &mapping);)
-        found = mapping.is_shared && mapping.inode == process.pool_inode &&
-                offset - mapping.offset < mapping.end - mapping.start;
-    maps_close(&maps);
+    bool found = fd < 0 ? errno == EACCES : shows_unit(fd, unit);
     close(fd);
     if (!found)
         close(proc_fd);
@@ -85,19 +107,21 @@ static int find_among_children(int parent, uint32_t unit, int *pid) {
 
 static void follow(struct process_block *child, uint32_t unit, bool is_inexact) {
     file_close_from(STDERR_FILENO + 1);
-    child->lost_events += process.block->lost_events; /* its heap lacks them too */
-    child->lost_to_handlers += process.block->lost_to_handlers;
     pool_unmap(&process.pool, process.block, sizeof *process.block);
-    await_birth(child, child, LATE_BIRTH_WAIT_MS);
+    await_late_birth(child);
     if (child->birth != BIRTH_DONE)
         _exit(0);
-    int pid = (int)child->pid, proc_fd = pid == 1 ? -1 : open_if_child(pid, unit);
+    /* We have the block too, and may have been given the pid of a child that is gone. */
+    int pid = (int)child->pid,
+        proc_fd = pid == 1 || pid == getpid() ? -1 : open_if_child(pid, unit);
     if (proc_fd < 0 && !child->in_exec)
         proc_fd = find_among_children(process.pid, unit, &pid);
     process_adopt(pid, proc_fd, child, unit);
-    if (proc_fd < 0) { /* gone already; what has that pid now is not the process that we follow */
+    /* Gone already, perhaps by an exec just now: what has that pid is not what we follow. */
+    if (proc_fd < 0 || (process.maps_fd >= 0 && !shows_unit(process.maps_fd, unit))) {
         close(process.pid_fd);
-        process.pid_fd = -1;
+        close(process.maps_fd);
+        process.pid_fd = process.maps_fd = -1;
     }
     process.flags |= LAUNCH_DESCENDANT;
     process.born_ms = heap.now_ms;
@@ -110,6 +134,9 @@ static void follow(struct process_block *child, uint32_t unit, bool is_inexact) 
 }
 
 bool forks_start_collector(struct process_block *child, uint32_t unit, bool is_inexact) {
+    /* Its heap lacks them too. After the fork, the parent's block may be someone else's. */
+    child->lost_events += process.block->lost_events;
+    child->lost_to_handlers += process.block->lost_to_handlers;
     writer_before_fork();
     server_before_fork();
     output_before_fork();

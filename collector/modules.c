@@ -1,5 +1,6 @@
 #include "collector/modules.h"
 
+#include "base/files.h"
 #include "base/maps.h"
 #include "base/shelf.h"
 #include "base/text.h"
@@ -73,13 +74,21 @@ static struct elf_file open_mapped_file(const struct mapping *mapping, const cha
     return file;
 }
 
+/* With no build-id, only its date shows that a file was rebuilt in place. */
+static bool is_unchanged(const struct elf_file *file, const struct mapping *mapping) {
+    struct stat status;
+    return file->inode == mapping->inode &&
+           (stat(mapping->path, &status) || status.st_ino != file->inode ||
+            file_modified_ns(&status) == file->modified_ns);
+}
+
 static uint32_t module_for(const struct mapping *mapping, const char *build_id, uint64_t bias) {
     uint64_t hash = hash_text(mapping->path);
     INDEX_EACH (id, &known_by_path, hash) {
         const struct known_module *old = modules_at(id);
         if (!strcmp(old->module.path, mapping->path) &&
             (*build_id ? text_same(old->module.build_id, build_id)
-                       : old->file.inode == mapping->inode))
+                       : is_unchanged(&old->file, mapping)))
             return id;
     }
     struct known_module *added = shelf_add(&known, sizeof *added);

@@ -21,6 +21,8 @@ void pauses_start(void) {
 void pauses_set(bool is_paused) {
     if (is_paused == pauses_are_on())
         return;
+    if (count || !process.settings.paused) /* else this is the start */
+        pauses_check();
     if (is_paused) {
         latest[count++ % GAPS_LISTED].from_ms = heap.now_ms;
     } else {
@@ -29,6 +31,11 @@ void pauses_set(bool is_paused) {
         ended_ms += gap->to_ms - gap->from_ms;
     }
     process.block->pause = state = is_paused ? PAUSE_NEW_BLOCKS : PAUSE_NONE;
+}
+
+void pauses_check(void) {
+    if (process.block->pause != state)
+        process_note_corruption("a pause that nobody asked for");
 }
 
 bool pauses_are_on(void) {

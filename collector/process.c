@@ -34,6 +34,7 @@ void process_adopt(int pid, int proc_fd, struct process_block *block, uint32_t u
     process.pid = pid;
     process.proc_fd = proc_fd;
     process.maps_fd = openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC);
+    process.is_undumpable = process.maps_fd < 0 && errno == EACCES;
     process.pagemap_fd = openat(proc_fd, "pagemap", O_RDONLY | O_CLOEXEC);
     process.pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
     process.block = block;

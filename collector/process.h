@@ -23,6 +23,7 @@ struct process {
     const char *corruption;           /* the first impossible thing seen in shared memory */
     bool had_second_libc;             /* from dlmopen; its allocator is out of the hooks' reach */
     bool fork_was_inexact;
+    bool is_undumpable;        /* so that its maps cannot be read */
     bool pools_python_objects; /* it is a Python that keeps small objects out of malloc */
     enum ending ending;
     int ending_code; /* the exit status or the signal */

@@ -25,15 +25,19 @@ enum {
     CHECKPOINT_SOONEST_MS = 1000,
     CHECKPOINT_LATEST_MS = 8000, /* leaves time to write it within 10 s */
     BUSY_RETRY_MS = 20,
+    GROWTH_REARM_MS = 1000, /* a heap that swings takes no more snapshots than this allows */
+    LONGEST_EXIT_MS = 1000,
 };
 
 static struct {
     bool leaves_files, signal_is_owed;
     uint32_t last_number;
-    int64_t next_timed_ms, growth_base_bytes;
-    int64_t checkpoint_ms, checkpoint_bytes, lowest_bytes; /* the lowest since the checkpoint */
+    int64_t next_timed_ms;
+    int64_t growth_ms, growth_base_bytes, growth_lowest_bytes; /* at and since the last such */
+    int64_t checkpoint_ms, checkpoint_bytes, lowest_bytes;     /* the lowest since the checkpoint */
     struct feed *exiting;
     uint64_t exit_position;
+    int64_t exit_ms, exit_blocks; /* when it last had to wait, and how many had been allocated */
     bool exit_is_written, exit_awaits_scan;
     int64_t scan_pause_us;
     int64_t scanned_blocks; /* one more than had been allocated at the exit's scan; or 0 */
@@ -52,7 +56,7 @@ static void start_leaving_files(void) {
     state.leaves_files = true;
     struct error err;
     if (!output_open(&err))
-        output_log("%s", err.text);
+        output_tell(true, "%s", err.text);
     output_log("tracing pid %d: %s", process.pid, process.command);
     if (!process.born_ms)
         modules_hold_all();
@@ -62,6 +66,7 @@ void schedule_start(void) {
     state = (__typeof__(state)){
         .next_timed_ms = heap.now_ms + (int64_t)process.settings.every_ms,
         .growth_base_bytes = heap.live_bytes,
+        .growth_lowest_bytes = heap.live_bytes,
         .checkpoint_ms = heap.now_ms,
     };
     automatics.count = heap.cuts.count = 0;
@@ -144,6 +149,14 @@ static void take_automatic(const char *trigger) {
     submit_numbered(trigger, NULL, (struct job){.client_fd = -1, .obsolete = thin_automatics()});
 }
 
+/* Or a spike would hide every later gain that is smaller. */
+static void lower_growth_base(void) {
+    if (heap.live_bytes < state.growth_lowest_bytes)
+        state.growth_lowest_bytes = heap.live_bytes;
+    if (heap.now_ms - state.growth_ms >= GROWTH_REARM_MS)
+        state.growth_base_bytes = state.growth_lowest_bytes;
+}
+
 static bool has_grown_enough(void) {
     const struct settings *settings = &process.settings;
     int64_t base = state.growth_base_bytes, gain = heap.live_bytes - base;
@@ -177,6 +190,7 @@ static int64_t take_what_is_due(void) {
     int64_t timed_ms = every_ms ? state.next_timed_ms : INT64_MAX,
             checkpoint_ms = checkpoint_due_ms();
     int64_t due_ms = timed_ms < checkpoint_ms ? timed_ms : checkpoint_ms;
+    lower_growth_base();
     if (!state.signal_is_owed && !has_grown_enough() && now_ms < due_ms)
         return due_ms - now_ms;
     if (backlog() > 1)
@@ -184,7 +198,8 @@ static int64_t take_what_is_due(void) {
     if (state.signal_is_owed) {
         schedule_signal();
     } else if (has_grown_enough()) {
-        state.growth_base_bytes = heap.live_bytes;
+        state.growth_base_bytes = state.growth_lowest_bytes = heap.live_bytes;
+        state.growth_ms = now_ms;
         take_automatic("growth");
     } else if (every_ms && now_ms >= timed_ms) {
         state.next_timed_ms += (now_ms - timed_ms) / every_ms * every_ms + every_ms;
@@ -222,6 +237,8 @@ static void write_exit(struct ring *asker, struct reach *reach) {
         submit_numbered("signal", NULL, (struct job){.client_fd = -1});
     state.signal_is_owed = false;
     state.exit_is_written = true;
+    state.exit_ms = process_now_ms();
+    state.exit_blocks = heap.allocated_blocks;
     schedule_log_helpers();
     if (state.leaves_files || is_worth_files()) {
         start_leaving_files();
@@ -267,6 +284,25 @@ static void scan_at_exit(void) {
     write_exit(state.exiting->ring, reach);
 }
 
+/* A process that goes on after a call of exit is in a late handler, or the call was a vfork
+ * child's. */
+static void notice_life_after_exit(void) {
+    if (process.ending == ENDING_EXIT && state.exit_is_written && backlog()) {
+        state.exit_ms = heap.now_ms;
+        state.exit_blocks = heap.allocated_blocks;
+    }
+    bool lives_on = process.ending == ENDING_EXIT &&
+                    heap.now_ms - state.exit_ms >= LONGEST_EXIT_MS &&
+                    heap.allocated_blocks != state.exit_blocks;
+    if (lives_on)
+        process.ending = ENDING_NONE;
+    if (state.exiting && (lives_on || state.exiting->position != state.exit_position)) {
+        state.exiting->exit_stack = 0;
+        state.exiting = NULL;
+        state.exit_is_written = false;
+    }
+}
+
 int64_t schedule_tick(void) {
     if (state.exit_awaits_scan)
         scan_at_exit();
@@ -275,12 +311,7 @@ int64_t schedule_tick(void) {
         start_leaving_files();
     if (state.leaves_files)
         writer_work_ahead();
-    /* A thread that goes on after calling exit was a vfork child's, or is in a late handler. */
-    if (state.exiting && state.exiting->position != state.exit_position) {
-        state.exiting->exit_stack = 0;
-        state.exiting = NULL;
-        state.exit_is_written = false;
-    }
+    notice_life_after_exit();
     int64_t events_ms = state.leaves_files ? events_tick() : INT64_MAX;
     int64_t due_ms = survey_step() ? 0 : state.exiting ? INT64_MAX : take_what_is_due();
     return events_ms < due_ms ? events_ms : due_ms;
@@ -292,7 +323,8 @@ void schedule_finish(void) {
     /* libc's last frees, as of wide streams' buffers, are not worth losing the scan for. */
     bool keeps_scan =
         process.ending == ENDING_EXIT && state.scanned_blocks == heap.allocated_blocks + 1;
-    if ((is_stale && !keeps_scan) || process.ending == ENDING_EXEC)
+    if ((is_stale && !keeps_scan) || process.ending == ENDING_EXEC ||
+        process.ending == ENDING_SIGNAL)
         write_exit(NULL, NULL);
     while (survey_step())
         continue;

@@ -24,14 +24,28 @@
     X(int, execv, (const char *path, char *const argv[]), (path, argv))                            \
     X(int, execvp, (const char *path, char *const argv[]), (path, argv))                           \
     X(int, fexecve, (int fd, char *const argv[], char *const envp[]), (fd, argv, envp))            \
+    X(int, execveat,                                                                               \
+      (int fd, const char *path, char *const argv[], char *const envp[], int flags),               \
+      (fd, path, argv, envp, flags))                                                               \
     X(int, posix_spawn, SPAWN_PARAMETERS, SPAWN_ARGUMENTS)                                         \
     X(int, posix_spawnp, SPAWN_PARAMETERS, SPAWN_ARGUMENTS)                                        \
     X(int, system, (const char *command), (command))                                               \
     X(FILE *, popen, (const char *command, const char *mode), (command, mode))
 
+static __thread bool failed_in_another_process __attribute__((tls_model("initial-exec")));
+
+bool exec_failed_in_this_vfork_child(void) {
+    /* The flag comes first, as a sandbox may forbid getpid. */
+    return failed_in_another_process && getpid() != shim.pid;
+}
+
 static void note_exec(const char *function, bool under_way) {
+    if (!strstr(function, "exec") || shim.phase != SHIM_TRACING)
+        return;
     int saved = errno;
-    if (strstr(function, "exec") && shim.phase == SHIM_TRACING && getpid() == shim.pid) {
+    bool is_ours = getpid() == shim.pid;
+    failed_in_another_process = !is_ours && !under_way && *shim.generation;
+    if (is_ours) {
         shim.block->in_exec = under_way;
         process_block_ring_doorbell(shim.block);
     }

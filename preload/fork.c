@@ -7,9 +7,13 @@
 #include "preload/real.h"
 #include "preload/recorders.h"
 #include "preload/sampler.h"
+#include "preload/signals.h"
 
 #include <sys/prctl.h>
 
+enum { HANDLERS_PATIENCE_US = 50000 };
+
+static int (*next_register)(void (*)(void), void (*)(void), void (*)(void), void *);
 static pid_t (*next_fork)(void), (*next_fork_without_handlers)(void);
 
 /* One fork at a time, so that the children's cuts come in the order of their records. */
@@ -17,9 +21,10 @@ static _Atomic uint32_t lock;
 static struct process_block *child_block;
 static int errno_before;
 
-/* Between our handlers run those of other libraries, and signal handlers: to block signals across
- * the fork would deadlock a garbage collector that stops threads by signal. So either may allocate
- * in a child that is not set up yet, or fork again; the child of such a nested fork is not traced.
+/* Between our handlers run signal handlers, and after an attach those of other libraries: to block
+ * signals across the fork would deadlock a garbage collector that stops threads by signal. So
+ * either may allocate in a child that is not set up yet, or fork again; the child of such a nested
+ * fork is not traced.
  */
 static __thread struct {
     struct process_block **unsettled; /* where the `fork` hook waits for the child's block */
@@ -27,7 +32,8 @@ static __thread struct {
 } forking __attribute__((tls_model("initial-exec")));
 
 static void announce_child(void) {
-    struct recorder *recorder = shim.settings.children != CHILDREN_NONE ? recorder_enter() : NULL;
+    struct recorder *recorder =
+        shim.phase != SHIM_NEW && shim.settings.children != CHILDREN_NONE ? recorder_enter() : NULL;
     if (!recorder)
         return;
     /* A record is too small to fill the ring, but an exit would wait for every fork before it. */
@@ -45,18 +51,28 @@ static void announce_child(void) {
     recorder_leave(recorder);
 }
 
-static void prepare(void) {
+/* False, with nothing done, if another thread's fork outlasts `patience_us`. */
+static bool prepare_within(uint32_t patience_us) {
     int saved = errno;
     if (shim.phase == SHIM_TRACING && !*shim.generation)
         fork_noticed_late();
     if (forking.depth++)
-        return;
+        return true;
     atomic_signal_fence(memory_order_seq_cst);
-    shim_lock(&lock);
+    if (!shim_lock_within(&lock, patience_us)) {
+        forking.depth--;
+        errno = saved;
+        return false;
+    }
     errno_before = saved;
     child_block = NULL;
     announce_child();
     errno = 0; /* how `in_parent` learns of a failure inside libc, as in daemon() */
+    return true;
+}
+
+static void prepare(void) {
+    prepare_within(SHIM_FOR_EVER);
 }
 
 static void finish(int cause) {
@@ -113,11 +129,13 @@ static void set_up_child(void) {
         block->pid = (uint32_t)shim.pid;
         block->birth = BIRTH_DONE; /* seq_cst, with the collector's load: publishes the cut */
         futex_wake(&block->birth);
-        prctl(PR_SET_PTRACER, shim.collector_pid);    /* ours descends from it */
-        struct recorder *recorder = recorder_enter(); /* while system calls are still allowed */
+        if (!shim.may_be_sandboxed)
+            prctl(PR_SET_PTRACER, shim.collector_pid); /* ours descends from it */
+        struct recorder *recorder = recorder_enter();  /* while system calls are still allowed */
         if (recorder)
             recorder_leave(recorder);
-    } else {
+        signals_after_fork();
+    } else if (shim.phase != SHIM_NEW) {
         shim_stop(SHIM_OFF);
     }
     shim_restore_signals(mask);
@@ -131,12 +149,27 @@ static void in_child(void) {
 }
 
 void fork_resolve(void) {
+    next_register = real_lookup("__register_atfork");
     next_fork = real_lookup("fork");
     next_fork_without_handlers = real_lookup("_Fork");
 }
 
 void fork_start(void) {
-    __register_atfork(prepare, in_parent, in_child, NULL);
+    static _Atomic bool is_done;
+    if (!next_register)
+        next_register = real_lookup("__register_atfork");
+    if (!atomic_exchange(&is_done, true))
+        next_register(prepare, in_parent, in_child, NULL);
+}
+
+/* Ours must be registered first, so that it prepares last: from its record to the fork, no ring is
+ * drained, and another's handler may wait for a thread that allocates. Allocators call this as they
+ * set themselves up, so it must not start the shim. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): libc's name */
+EXPORT int __register_atfork(void (*before)(void), void (*parent)(void), void (*child)(void),
+                             void *module) {
+    fork_start();
+    return next_register(before, parent, child, module);
 }
 
 void fork_noticed_late(void) {
@@ -153,6 +186,8 @@ void fork_noticed_late(void) {
     struct hider outer = hiding_begin();
     if (shim.settings.children == CHILDREN_NONE || !shim_connect(LAUNCH_DESCENDANT | LAUNCH_LATE))
         shim_stop(SHIM_OFF);
+    else
+        signals_after_fork();
     hiding_end(outer);
     shim_restore_signals(mask);
 }
@@ -173,11 +208,13 @@ EXPORT pid_t _Fork(void) { /* NOLINT(bugprone-reserved-identifier): libc's name 
     shim_start();
     if (shim.phase == SHIM_OFF)
         return next_fork_without_handlers();
-    prepare();
+    /* A handler may call this while its thread holds a lock of malloc's that another's fork waits
+     * for. The child is then noticed late. */
+    bool is_prepared = prepare_within(HANDLERS_PATIENCE_US);
     pid_t pid = next_fork_without_handlers();
-    if (pid)
-        in_parent();
-    else
-        in_child();
+    if (is_prepared)
+        (pid ? in_parent : in_child)();
+    else if (!pid)
+        lock = 0;
     return pid;
 }

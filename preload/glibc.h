@@ -16,6 +16,5 @@
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): glibc's names */
 extern void *__libc_stack_end __attribute__((weak));
-extern int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
-                             void *module) __attribute__((weak));
+
 /* NOLINTEND(bugprone-reserved-identifier) */

@@ -1,4 +1,6 @@
-/* The calls that name a thread: by the time of a snapshot it may be gone, and its name with it. */
+/* prctl, and the calls that name a thread: by the time of a snapshot it may be gone, and its name
+ * with it. */
+#include "preload/orphans.h"
 #include "preload/track.h"
 
 #include <stdarg.h>
@@ -44,5 +46,9 @@ EXPORT int prctl(int option, ...) {
                      : (int)syscall(SYS_prctl, option, words[0], words[1], words[2], words[3]);
     if (option == PR_SET_NAME && !result)
         note_name(pthread_self(), (const char *)words[0]);
+    if (option == PR_SET_CHILD_SUBREAPER && !result)
+        orphans_note_subreaper();
+    if (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP)
+        shim.may_be_sandboxed = true;
     return result;
 }

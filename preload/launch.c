@@ -1,6 +1,7 @@
 #include "preload/launch.h"
 
 #include "preload/glibc.h"
+#include "preload/orphans.h"
 #include "preload/shim.h"
 #include "protocol/pages.h"
 
@@ -8,6 +9,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 enum { STACK_BYTES = 32768, READY_TIMEOUT_MS = 20000 };
@@ -78,9 +80,7 @@ static int be_middle(void *argument) {
 /* The collector's pid; or 0 if it has explained itself or died; or minus an errno. */
 static int run_and_await(struct launch *launch, int ready[2]) {
     /* Pid 1 and subreapers would adopt an orphaned collector, and `wait` would then see it. */
-    int is_subreaper = 0;
-    prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
-    launch->stays = is_subreaper || shim.pid == 1;
+    launch->stays = orphans_come_here();
     uint64_t mask = shim_block_signals();
     int middle =
         spawn(be_middle, launch->stacks[0], launch->stays ? 0 : CLONE_VM | CLONE_VFORK, launch);
@@ -97,7 +97,22 @@ static int run_and_await(struct launch *launch, int ready[2]) {
     return answer;
 }
 
+/* After unshare or setns. A first child there would be its init, and end it by exiting. */
+static bool children_get_another_pid_namespace(void) {
+    struct stat own, childrens;
+    const char *path = "/proc/self/ns/pid_for_children";
+    return !stat("/proc/self/ns/pid", &own) &&
+           (stat(path, &childrens) ? errno == ENOENT && !lstat(path, &childrens)
+                                   : own.st_ino != childrens.st_ino);
+}
+
 int launch_collector(const struct pool_handle *pool, unsigned flags) {
+    if (children_get_another_pid_namespace()) {
+        shim_complain("cannot start a collector, as this process's children go into another pid "
+                      "namespace; it runs untraced",
+                      NULL);
+        return 0;
+    }
     struct launch *launch = pages_new(sizeof *launch);
     const char *path = find_collector();
     int proc = (int)syscall(SYS_openat, AT_FDCWD, "/proc/self", O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -67,7 +67,7 @@ static void introduce_thread(struct recorder *recorder) {
     uint64_t tid = (uint64_t)syscall(SYS_gettid);
     recorder_send_word(recorder, RECORD_THREAD, tid);
     char name[THREAD_NAME_BYTES];
-    if (!syscall(SYS_prctl, PR_GET_NAME, name))
+    if (!shim.may_be_sandboxed && !syscall(SYS_prctl, PR_GET_NAME, name))
         recorder_send_name(recorder, tid | NAME_IS_INHERITED, name);
 }
 

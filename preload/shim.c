@@ -62,11 +62,17 @@ void shim_restore_signals(uint64_t mask) {
 
 enum { UNLOCKED, LOCKED, CONTENDED };
 
-void shim_lock(_Atomic uint32_t *lock) {
+bool shim_lock_within(_Atomic uint32_t *lock, uint32_t patience_us) {
     uint32_t expected = UNLOCKED;
     if (!atomic_compare_exchange_strong(lock, &expected, LOCKED))
         while (atomic_exchange(lock, CONTENDED) != UNLOCKED)
-            futex_wait(lock, CONTENDED, 1000000);
+            if (!futex_wait(lock, CONTENDED, patience_us) && patience_us != SHIM_FOR_EVER)
+                return false;
+    return true;
+}
+
+void shim_lock(_Atomic uint32_t *lock) {
+    shim_lock_within(lock, SHIM_FOR_EVER);
 }
 
 void shim_unlock(_Atomic uint32_t *lock) {

@@ -25,6 +25,7 @@ struct shim {
     _Atomic uint64_t *generation;
     struct process_block *block;
     bool cpu_clock;
+    bool may_be_sandboxed; /* so that we do without prctl, which such filters often forbid */
     _Atomic(enum shim_phase) phase;
     int pid;
     int collector_pid; /* the one that was started for us, or for the ancestor we forked from */
@@ -70,5 +71,8 @@ char *shim_put_number(char *at, long number);
 /* Returns the mask to restore. */
 uint64_t shim_block_signals(void);
 void shim_restore_signals(uint64_t mask);
+#define SHIM_FOR_EVER UINT32_MAX
+/* False if it stayed taken that long. */
+bool shim_lock_within(_Atomic uint32_t *lock, uint32_t patience_us);
 void shim_lock(_Atomic uint32_t *lock);
 void shim_unlock(_Atomic uint32_t *lock);

@@ -17,6 +17,7 @@ static int taken_signal;
 static struct sigaction wanted;       /* what the program last set */
 static _Atomic(sighandler_t) handler; /* its handler, which ours may reset */
 static bool interrupts;               /* as set by siginterrupt */
+static _Atomic bool came_early;       /* in a forked child that had no block yet */
 
 static bool is_function(sighandler_t disposition) {
     return disposition != SIG_DFL && disposition != SIG_IGN;
@@ -39,6 +40,8 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
     int saved = errno;
     if (shim.phase == SHIM_TRACING && *shim.generation)
         post_request(shim.block);
+    else if (shim.phase == SHIM_TRACING)
+        came_early = true;
     errno = saved;
     struct sigaction action = {.sa_handler = handler};
     if (!is_function(action.sa_handler))
@@ -72,6 +75,11 @@ void signals_start(void) {
     taken_signal = shim.settings.signal;
     handler = wanted.sa_handler;
     install(&wanted);
+}
+
+void signals_after_fork(void) {
+    if (atomic_exchange(&came_early, false))
+        post_request(shim.block);
 }
 
 void signals_stop(void) {

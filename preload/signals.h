@@ -4,6 +4,8 @@
 
 void signals_resolve(void);
 void signals_start(void);
+/* Once the child is traced: takes up a signal that came before. */
+void signals_after_fork(void);
 /* Gives the kernel the disposition that the program last set. */
 void signals_stop(void);
 /* Round an exec: an ignored signal stays ignored in the new program, and a caught one does not. */

@@ -7,6 +7,7 @@
 #include "preload/glibc.h"
 #include "preload/hiding.h"
 #include "preload/launch.h"
+#include "preload/orphans.h"
 #include "preload/real.h"
 #include "preload/recorder.h"
 #include "preload/redirect.h"
@@ -78,6 +79,7 @@ void shim_resolve(void) {
     signals_resolve();
     fork_resolve();
     exec_resolve();
+    orphans_resolve();
 }
 
 bool shim_configure(char **variables) {
@@ -130,7 +132,7 @@ void shim_start(void) {
 }
 
 static NOINLINE void report_exit(int status) {
-    struct recorder *recorder = recorder_enter();
+    struct recorder *recorder = exec_failed_in_this_vfork_child() ? NULL : recorder_enter();
     if (!recorder)
         return;
     uint64_t words[] = {record_head(RECORD_EXIT, (uint64_t)status & 0xff),

@@ -152,7 +152,7 @@ static bool read_directory(struct album *album, struct error *err) {
         bool is_stale_checkpoint = entry != last && !strcmp(entry->name, "checkpoint");
         album->tree_count -= is_stale_checkpoint;
         if (!is_stale_checkpoint && entry->position % stride == 0 &&
-            !ensure_leaf(album, entry, err))
+            !ensure_leaf(album, entry, err) && !source_entry_is_gone(entry))
             return false;
     }
     return true;

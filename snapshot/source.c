@@ -57,14 +57,19 @@ void source_describe_by(struct source *source, const struct snapshot *snapshot) 
         VEC_PUSH(source->common->caveats, snapshot_intern(source->common, *caveat));
 }
 
+bool source_entry_is_gone(const struct entry *entry) {
+    return entry->file && access(entry->file, F_OK) && errno == ENOENT;
+}
+
 static bool visit_series(struct source *source, const struct wish *wish, struct error *err) {
     VEC_EACH (entry, source->entries) {
         if (!entry->is_in_series && source->kind == SOURCE_DIRECTORY)
             continue;
         struct snapshot *snapshot = source_load(source, entry, err);
-        if (!snapshot)
+        if (!snapshot && !source_entry_is_gone(entry))
             return false;
-        wish->visit(wish->context, entry, snapshot);
+        if (snapshot)
+            wish->visit(wish->context, entry, snapshot);
     }
     return true;
 }

@@ -50,5 +50,7 @@ const struct entry *source_select(const struct source *source, const char *selec
 /* The last two of the series, or else the last two there are. */
 bool source_select_pair(const struct source *source, const struct entry *pair[2],
                         struct error *err);
+/* Whether a running collector has thinned it out since the source was opened. */
+bool source_entry_is_gone(const struct entry *entry);
 /* The caller frees the result. */
 struct snapshot *source_load(struct source *source, const struct entry *entry, struct error *err);

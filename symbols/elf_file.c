@@ -1,4 +1,5 @@
 #include "symbols/elf_file.h"
+#include "base/files.h"
 
 #include <fcntl.h>
 #include <gelf.h>
@@ -46,7 +47,8 @@ bool elf_file_open(struct elf_file *file, int dir_fd, const char *path) {
     close(fd);
     if (image == MAP_FAILED)
         return false;
-    *file = (struct elf_file){image, (size_t)status.st_size, status.st_ino};
+    *file =
+        (struct elf_file){image, (size_t)status.st_size, status.st_ino, file_modified_ns(&status)};
     if (memcmp(image, ELFMAG, SELFMAG) != 0)
         elf_file_close(file);
     return file->image;

@@ -10,6 +10,7 @@ struct elf_file {
     char *image; /* NULL if there is no file */
     size_t size;
     uint64_t inode;
+    int64_t modified_ns;
 };
 
 /* Opens only regular files that start as ELF does, and never blocks. */

@@ -20,6 +20,7 @@ def test_the_malloc_family(tracer, link):
     process = tracer.start(tracer.compile("calls.c", *link), "whole_family", *link[:1]).finish()
     report = tracer.snapshot(process)
     assert own(report, "whole_family") == (11111131, 10) and report["exact"]
+    assert under(report, "whole_family", "freed_bytes") == 7 + 5 + (0 if link else 3)
 
 
 @each_allocator

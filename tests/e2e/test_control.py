@@ -39,6 +39,26 @@ def test_snap_tree_takes_every_descendant(tracer):
     assert [tracer.json("print", path)["pid"] for path in paths] == [process.pid, child]
 
 
+@pytest.mark.plain
+def test_snap_tree_takes_a_daemon_that_has_left_its_parent(tracer):
+    process = tracer.start("bash", "-c", "exec 3<&0; ((echo ready; echo $BASHPID; read) <&3 &); read").ready()
+    daemon = int(process.stdout.readline())
+    until(lambda: tracer.listed(daemon) and not children_of(process.pid))
+    assert daemon in [tracer.json("print", path)["pid"] for path in tracer.mtracer("snap", "--tree", process.pid).stdout.splitlines()]
+
+
+def test_snap_does_not_cut_a_poll_short(tracer):
+    process = tracer.case("processes", "sleeps").ready()
+    until(lambda: "(sleeping)" in Path(f"/proc/{process.pid}/status").read_text())
+    assert tracer.snap(process)["name"] == "0001"
+    process.go().finish()
+
+
+def test_snap_takes_the_pid_of_mtracer_run(tracer):
+    process = tracer.start(tracer.build / "mtracer", "run", tracer.compile("calls.c"), "wait_then_allocate", LD_PRELOAD="").ready()
+    assert [tracer.snap(process)["pid"]] == children_of(process.pid)
+
+
 def test_an_untraced_pid_gets_an_error_and_no_signal(tracer):
     process = tracer.case("calls", "wait_then_allocate", LD_PRELOAD="").ready()
     assert "is not traced" in tracer.mtracer("snap", process.pid, status=2).stderr
@@ -76,6 +96,22 @@ def test_snapshots_by_growth(tracer, growth, expected):
         process.go()
     rows = tracer.json("list", tracer.directory(process.finish()))["snapshots"]
     assert [row["live_bytes"] >> 20 for row in rows if row["name"].isdigit()] == expected
+
+
+def test_growth_is_still_seen_after_a_larger_spike(tracer):
+    process = tracer.case("processes", "spike_then_leak", growth="10M").ready()
+    tracer.wait_for(process, "0001")
+    assert tracer.listed(process.go().ready())["live_bytes"] == 0
+    assert under(tracer.snapshot(process.go().ready(), "0002"), "after") == 20 << 20
+
+
+def test_readers_bear_with_snapshots_that_are_thinned_out_meanwhile(tracer):
+    process = tracer.case("stacks", "busy", every="10ms", keep=10).ready()
+    directory = tracer.directory(process)
+    until(lambda: any(int(path.stem) > 10 for path in directory.glob("0*.snap")))
+    for _ in range(20):
+        assert "snapshots have new names" in tracer.mtracer("symbolize", directory).stdout
+        assert tracer.json("trend", directory)["format"] == 1
 
 
 def test_an_idle_program_wakes_its_collector_about_once_a_second(tracer):
@@ -117,6 +153,11 @@ def test_a_stray_detach_record_counts_as_garbage(tracer):
     report = tracer.snap(process)
     assert not report["exact"] and "incomplete" in report["warnings"][0]
     assert "an impossible detach" in (tracer.directory(process) / "log").read_text()
+
+
+def test_a_stray_pause_counts_as_garbage(tracer):
+    report = tracer.snap(tracer.start(tracer.compile("forged.c", "-I", ROOT), "stray_pause").ready())
+    assert not report["exact"] and "a pause that nobody asked for" in report["warnings"][0]
 
 
 def test_a_link_planted_in_the_directory_is_not_followed(tracer):

@@ -5,7 +5,7 @@ import signal
 import time
 
 import pytest
-from harness import under, until
+from harness import is_alive, under, until
 
 pytestmark = pytest.mark.plain
 
@@ -14,9 +14,13 @@ def children(tracer, process):
     return [tracer.snapshot(directory) for directory in tracer.directories() if directory != tracer.directory(process)]
 
 
-def test_earlier_handlers_may_allocate_set_errno_and_change_the_signal_mask(tracer):
+def with_library(tracer, case, **settings):
     library = tracer.compile("forks.c", "-DLIBRARY", "-shared", "-fPIC", name="libhandlers.so")
-    process = tracer.start(tracer.compile("forks.c", "-Wl,--no-as-needed", library), "among_handlers", children="all")
+    return tracer.start(tracer.compile("forks.c", "-Wl,--no-as-needed", library), case, **settings)
+
+
+def test_earlier_handlers_may_allocate_set_errno_and_change_the_signal_mask(tracer):
+    process = with_library(tracer, "among_handlers", children="all")
     assert under(tracer.exact_exit(process), "start") == 555
     assert [[report["exact"], *(under(report, name) for name in ("start", "in_child_handler", "before", "during"))]
             for report in children(tracer, process)] == [[True, 0, 777, 10, 20]] * 10
@@ -27,7 +31,7 @@ def test_threads_can_be_stopped_by_signal_in_mid_fork(tracer):
 
 
 def test_a_signal_handler_may_fork_inside_a_fork(tracer):
-    process = tracer.case("forks", "inside_a_fork", children="all")
+    process = with_library(tracer, "inside_a_fork", children="all")
     assert under(tracer.exact_exit(process), "during") == 30
     assert [(under(report, "before"), under(report, "during")) for report in children(tracer, process)] == [(10, 20)]
 
@@ -62,3 +66,36 @@ def test_forks_never_run_far_ahead_of_the_collector_and_never_keep_it_from_answe
     until(lambda: forks() > start + 500)
     report = tracer.snap(process)
     assert report["exact"] and under(report, "before") == 10
+
+
+def test_a_librarys_handler_may_wait_for_a_thread_that_allocates(tracer):
+    process = with_library(tracer, "behind_a_librarys_lock", children="all")
+    tracer.exact_exit(process)
+    assert [(child["exact"], under(child, "before")) for child in children(tracer, process)] == [(True, 10)]
+
+
+def test_a_handlers_fork_does_not_deadlock_with_another_threads(tracer):
+    assert tracer.snapshot(tracer.case("forks", "in_a_handler_against_another_fork").finish())["lost_events"] == 0
+
+
+def test_a_signal_at_a_newborn_child_takes_its_snapshot(tracer):
+    tracer.case("forks", "and_signal_at_once").finish()
+    assert len(list(tracer.folder.glob("mtrace.*/0001.massif"))) == 30
+
+
+def test_a_collector_does_not_follow_a_child_into_its_exec(tracer):
+    process = tracer.case("forks", "and_exec_untraced").finish()
+    assert tracer.directories() == [tracer.directory(process)]
+
+
+def test_the_count_of_lost_events_survives_1000_parents_that_leave_at_once(tracer):
+    first = tracer.case("forks", "and_leave_at_once", MALLOC_ARENA_MAX=1).finish()
+    report = tracer.json("print", until(lambda: list(tracer.folder.glob("mtrace.*/0001.massif")))[0])
+    assert report["lost_events"] == tracer.snapshot(first)["lost_events"] > 0
+
+
+def test_no_collector_waits_long_for_the_child_of_a_killed_fork(tracer):
+    process = with_library(tracer, "killed_in_the_middle").ready()
+    collector = tracer.listed(process)["collector_pid"]  # it outlives those that it forks
+    assert tracer.snapshot(process.finish(-signal.SIGKILL))["exact"]
+    until(lambda: not is_alive(collector), seconds=15)

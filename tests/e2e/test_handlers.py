@@ -10,10 +10,10 @@ def over_layers(tracer, *flags):
     return "-Wl,--no-as-needed", tracer.compile("layered.c", "-shared", "-fPIC", *flags, name="liblayered.so")
 
 
-@pytest.mark.parametrize("unwind", ["fast", "libunwind", "verify"])
-@pytest.mark.parametrize("stack", [{}, {"ALTERNATE": 1}], ids=["same", "alternate"])
-def test_a_handler_that_allocates_inside_a_hook_is_recorded(tracer, stack, unwind):
-    process = tracer.case("handlers", "timer", unwind=unwind, **stack)
+@pytest.mark.parametrize("unwind, room", [("fast", 2048), ("libunwind", 8192), ("verify", 8192)])
+@pytest.mark.parametrize("is_alternate", [False, True], ids=["same", "alternate"])
+def test_a_handler_that_allocates_inside_a_hook_is_recorded(tracer, is_alternate, unwind, room):
+    process = tracer.case("handlers", "timer", unwind=unwind, **({"ALTERNATE": room} if is_alternate else {}))
     report = tracer.exact_exit(process)
     rounds, handled = map(int, process.output.split())
     first = {name: sum(s["freed_blocks"] for s in report["stacks"] if functions(s)[0] == name) for name in ("during", "after")}

@@ -1,12 +1,13 @@
 """Functions, files, lines and inline chains, now and later."""
 
+import os
 import json
 import re
 import shutil
 import socket
 
 import pytest
-from harness import PROGRAMS, check_massif, functions, line_of, live, sh, under
+from harness import PROGRAMS, check_massif, functions, line_of, live, needs_root, sh, under
 
 CHAIN = [(name, line_of(PROGRAMS / "inlines.c", f"line of {name}"), name in ("innermost", "middle"))
          for name in ("innermost", "middle", "outer", "main")]
@@ -122,6 +123,26 @@ def test_a_binary_that_is_rebuilt_during_the_run(tracer):
     program.unlink()
     shutil.copy(tracer.compile("stacks.c"), program)
     assert functions(tracer.exact_exit(process)["stacks"][0])[:3] == ["during", "wait_then_allocate", "main"]
+
+
+def test_a_plugin_with_no_build_id_that_is_rebuilt_in_place(tracer):
+    builds = [tracer.compile("plugin.c", "-shared", "-fPIC", "-Wl,--build-id=none", f"-DNAME={name}", f"-DSIZE={size}")
+              for name, size in (("first", 1000), ("other", 3000))]
+    path = shutil.copy2(builds[0], tracer.folder / "plugin.so")
+    process = tracer.case("calls", "reload_plugin", path)
+    assert process.stdout.readline().startswith("0x")
+    process.ready()
+    shutil.copyfile(builds[1], path)
+    report = tracer.exact_exit(process)
+    assert (live(report, "first"), live(report, "other")) == ((1000, 1), (3000, 1))
+
+
+@needs_root
+def test_symbolize_by_root_leaves_snapshots_with_their_owner(tracer, stripped):
+    directory = tracer.directory(tracer.start(stripped).finish())
+    os.chown(directory / "exit.snap", 65534, 65534)
+    assert "2 of 2" in tracer.mtracer("symbolize", directory, "--debug-dir", "kept").stdout
+    assert (directory / "exit.snap").stat().st_uid == 65534
 
 
 def test_templates_and_lambdas(tracer):

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import check_massif, children_of, is_alive, is_finished, live, sh, skip_without, status_kb, under, until
+from harness import check_massif, children_of, is_alive, is_finished, live, needs_root, sh, skip_without, status_kb, under, until
 
 pytestmark = pytest.mark.plain
 
@@ -80,6 +80,14 @@ def test_a_stopped_collector_delays_the_program_once_and_the_loss_is_stated(trac
     assert not report["exact"] and report["lost_events"] > 3000000 and "untraced" in report["warnings"][0]
 
 
+def test_the_program_outlives_a_killed_collector_and_the_loss_is_stated(tracer):
+    process = tracer.case("processes", "floods_on_request").ready()
+    tracer.snap(process)
+    os.kill(tracer.listed(process)["collector_pid"], signal.SIGKILL)
+    process.go().ready().finish()
+    assert "what came after the last snapshot is lost" in tracer.mtracer("print", tracer.directory(process)).stdout
+
+
 def test_a_daemon_that_drops_everything(tracer):
     (tracer.folder / "jail").mkdir()
     first = tracer.case("processes", "becomes_daemon", tracer.folder / "jail", preexec_fn=lambda: os.umask(0)).finish()
@@ -132,6 +140,29 @@ def test_vfork_spawn_and_system(tracer):
     assert (under(report, "before"), under(report, "after"), len(tracer.directories())) == (10, 20, 1)
 
 
+@pytest.mark.parametrize("how", [("after_exec",), ()], ids=["after_exec", "at_once"])
+def test_a_vfork_childs_exit_is_not_the_programs(tracer, how):
+    process = tracer.case("processes", "vfork_child_exits", *how).ready().ready().go().ready()
+    until(lambda: under(tracer.snapshot(process, "checkpoint"), "after") == 1 << 20)
+    process.kill()
+    until(lambda: is_finished(tracer.directory(process)))
+    report = tracer.snapshot(process)
+    assert under(report, "after") == 1 << 20 and "SIGKILL" in report["ending"]
+
+
+def test_an_exec_after_unshare_leaves_pid_1_to_the_programs_child(tracer):
+    skip_without("unshare", "-Upf", "true")
+    assert "another pid namespace" in tracer.start("unshare", "-Up", tracer.compile("processes.c"), "forks_once").finish().errors
+
+
+@needs_root
+def test_an_undumpable_child_says_why_it_may_lack_names(public_tracer):
+    tracer = public_tracer
+    process = tracer.case("processes", "forks_undumpable", children="all", preexec_fn=lambda: os.setuid(65534)).finish()
+    (child,) = (tracer.snapshot(directory) for directory in tracer.directories() if directory != tracer.directory(process))
+    assert child["totals"]["live_bytes"] == 20 and "undumpable" in str(child["notes"])
+
+
 def test_a_re_exec_gets_its_own_directory_and_the_older_mentions_it(tracer):
     process = tracer.case("processes", "execs_itself", "again").finish()
     first, second = tracer.directories()
@@ -158,6 +189,12 @@ def test_only_matching_programs_are_traced(tracer):
     assert [d.name.split(".")[1] for d in tracer.directories()] == ["calls"]
 
 
+def test_run_finds_a_matching_program_that_started_elsewhere(tracer):
+    (tracer.folder / "sub").mkdir()
+    summary = tracer.mtracer("run", "--only", "calls", "--dir", "out", "sh", "-c", f"cd sub; {tracer.compile('calls.c')} known_sizes; :").stderr
+    assert len(list(tracer.folder.glob("out/mtrace.calls.*"))) == 1 and "known_sizes" in summary
+
+
 @pytest.mark.parametrize("unwind", ["fast", "libunwind"])
 def test_the_program_sees_no_child_descriptor_or_thread(tracer, unwind):
     process = tracer.case("processes", "notices_nothing", unwind=unwind)
@@ -175,6 +212,24 @@ def test_running_as_pid_1(tracer):
     skip_without(*unshare, "true")
     tracer.start(*unshare, tracer.compile("processes.c"), "notices_nothing", only="processes").finish()
     assert under(tracer.snapshot(1), "after") == 5
+
+
+@pytest.mark.parametrize("start", [(), ("unshare", "-Urpf", "--mount-proc")], ids=["subreaper", "pid_1"])
+def test_a_reaper_never_sees_its_helpers_collectors(tracer, start):
+    skip_without(*start, "true")
+    process = tracer.start(*start, tracer.compile("processes.c"), "reaps_helpers", children="all").finish()
+    assert under(tracer.snapshot(1 if start else process), "after") == 5 and len(tracer.directories("false.*")) == 20
+
+
+def test_the_checkpoint_survives_pid_1s_death(tracer):
+    unshare = ("unshare", "-Urpf", "--mount-proc")
+    skip_without(*unshare, "true")
+    process = tracer.start(*unshare, tracer.compile("processes.c"), "grows_on_request", 1, only="processes").ready()
+    directory = tracer.wait_for(1, "checkpoint")
+    os.kill(children_of(process.pid)[0], signal.SIGKILL)
+    until(lambda: is_finished(directory))
+    assert tracer.json("print", directory, "checkpoint")["totals"]["live_bytes"] == 1 << 20
+    check_massif(directory / "checkpoint.massif")
 
 
 def test_main_may_end_before_its_threads(tracer):
@@ -200,6 +255,11 @@ def test_a_known_thread_stays_exact_in_a_tight_spot(tracer, case, preexec):
     process = tracer.case("processes", case, preexec_fn=preexec).finish()
     report = tracer.json("print", tracer.directory(process), "--depth", 1)
     assert report["exact"] and under(report, "during", "freed_blocks") == 200000 and under(report, "after") == 5
+
+
+def test_a_sandbox_that_forbids_prctl_may_start_threads_and_fork(tracer):
+    tracer.exact_exit(tracer.case("processes", "forbids_prctl", children="all"))
+    assert [under(tracer.snapshot(directory), "during") for directory in tracer.directories()] == [30, 30]
 
 
 def test_a_thread_that_gets_no_ring_is_counted_as_lost(tracer):

@@ -49,7 +49,9 @@ def test_deep_recursion_is_cut_and_marked(tracer, depth, unwind):
 
 
 def test_generated_code_ends_the_stack_with_a_mark(tracer):
-    stack = tracer.exact_exit(tracer.case("stacks", "generated_code"))["stacks"][0]
+    report = tracer.exact_exit(tracer.case("stacks", "generated_code"))
+    (stack,) = (stack for stack in report["stacks"] if functions(stack)[0] == "during")
+    assert under(report, "_Unwind_Find_FDE", "allocated_blocks") > 0
     assert (stack["live_bytes"], functions(stack), stack["truncated"]) == (123, ["during", ""], "no unwind information")
 
 
@@ -78,6 +80,10 @@ def test_a_snapshot_follows_the_last_of_200_signals(tracer):
     until(lambda: under(tracer.json("print", max(directory.glob("0*.massif"))), "after") == 999)
     tracer.exact_exit(process)
     check_massif(directory / "timeline.massif")
+
+
+def test_an_ignored_signal_stays_ignored_across_execveat(tracer):
+    assert tracer.case("stacks", "ignores_across_execveat").finish().errors == ""
 
 
 def test_another_signal_or_none_can_be_chosen(tracer):

@@ -138,6 +138,13 @@ CASE(call_plugins) {
     }
 }
 
+CASE(reload_plugin) {
+    for (int i = 0; i < 2; i++) {
+        call_plugins();
+        await_test();
+    }
+}
+
 CASE(no_dlerror_is_left_over) {
     CHECK(!dlerror());
     during(1);

@@ -3,9 +3,11 @@
 #include <semaphore.h>
 
 #ifdef LIBRARY
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 void *volatile library_block;
 static sem_t empty;
@@ -22,16 +24,48 @@ static void leave_eagain(void) {
     sem_trywait(&empty);
 }
 
-__attribute__((constructor)) static void start(void) {
+static void raise_alarm(void) {
+    raise(SIGALRM);
+}
+
+static void die(void) {
+    raise(SIGKILL);
+}
+
+static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void lock_library(void) {
+    pthread_mutex_lock(&library_lock);
+}
+
+void unlock_library(void) {
+    pthread_mutex_unlock(&library_lock);
+}
+
+__attribute__((constructor)) static void start(int argc, char **argv) {
+    /* Past the shim's hook, so that these run between its handlers, as they do after an attach. */
+    int (*register_first)(void (*)(void), void (*)(void), void (*)(void), void *) =
+        dlsym(RTLD_NEXT, "__register_atfork");
+    const char *chosen = argc > 1 ? argv[1] : "";
     sem_init(&empty, 0, 0);
     library_block = malloc(555);
-    pthread_atfork(NULL, leave_eagain, in_child_handler);
+    if (!strcmp(chosen, "inside_a_fork"))
+        register_first(raise_alarm, raise_alarm, raise_alarm, NULL);
+    else if (!strcmp(chosen, "behind_a_librarys_lock"))
+        pthread_atfork(lock_library, unlock_library, unlock_library);
+    else if (!strcmp(chosen, "killed_in_the_middle"))
+        register_first(die, NULL, NULL, NULL);
+    else
+        register_first(NULL, leave_eagain, in_child_handler, NULL);
 }
 #else
 #include "cases.h"
 
 #include <stdatomic.h>
 #include <sys/syscall.h>
+
+void lock_library(void) __attribute__((weak));
+void unlock_library(void) __attribute__((weak));
 
 CASE(among_handlers) {
     before(10);
@@ -51,7 +85,7 @@ CASE(among_handlers) {
 }
 
 static sem_t stopped;
-static _Atomic int epoch, forks;
+static _Atomic int epoch, forks, reaped;
 
 static void stand_still(int signal) {
     (void)signal;
@@ -93,6 +127,11 @@ CASE(while_the_world_stops) {
     _exit(0);
 }
 
+CASE(killed_in_the_middle) {
+    await_test();
+    fork();
+}
+
 CASE(without_pause) {
     before(10);
     for (int i = 0; i < 4; i++)
@@ -110,20 +149,70 @@ static void fork_and_reap(int signal) {
     if (!child)
         _exit(0);
     await_success(child);
+    reaped++;
     errno = saved;
 }
 
-static void raise_alarm(void) {
-    raise(SIGALRM);
+static void *allocate_behind_lock(void *barrier) {
+    lock_library();
+    pthread_barrier_wait(barrier);
+    churn(500000); /* many ringfuls */
+    before(10);
+    unlock_library();
+    return NULL;
 }
 
-/* Registered before any constructor, so it runs between the shim's handlers. */
-static void register_early(int argc, char **argv) {
-    if (argc > 1 && !strcmp(argv[1], "inside_a_fork"))
-        pthread_atfork(raise_alarm, raise_alarm, raise_alarm);
+CASE(behind_a_librarys_lock) {
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, 2);
+    pthread_t thread = start_thread(allocate_behind_lock, &barrier);
+    pthread_barrier_wait(&barrier);
+    pid_t child = fork();
+    if (!child)
+        exit(0);
+    await_success(child);
+    pthread_join(thread, NULL);
 }
-__attribute__((section(".preinit_array"),
-               used)) static void (*const early)(int, char **) = register_early;
+
+CASE(in_a_handler_against_another_fork) {
+    signal(SIGALRM, fork_and_reap);
+    pthread_t allocator = start_thread(hold_arena_locks, NULL);
+    start_thread(keep_forking, NULL);
+    while (forks < 10)
+        usleep(1000);
+    for (int i = 0; i < 300; i++) {
+        pthread_kill(allocator, SIGALRM);
+        while (reaped == i)
+            usleep(200);
+    }
+    _exit(0);
+}
+
+CASE(and_signal_at_once) {
+    for (int i = 0; i < 30; i++) {
+        int gate[2];
+        CHECK(!pipe(gate));
+        pid_t child = fork();
+        char byte;
+        if (!child)
+            exit(read(gate[0], &byte, 1) != 1);
+        CHECK(!kill(child, SIGUSR1) && write(gate[1], "", 1) == 1);
+        await_success(child);
+    }
+}
+
+/* Each child execs a moment later than the last, and so at some point while it is being adopted. */
+CASE(and_exec_untraced) {
+    for (long i = 0; i < 300; i++) {
+        if (!fork()) {
+            usleep((useconds_t)(i % 60 * 25));
+            execle("/bin/sleep", "sleep", "1.5", (char *)NULL, (char *[]){NULL});
+        }
+        usleep(3000);
+    }
+    while (wait(NULL) > 0)
+        continue;
+}
 
 CASE(inside_a_fork) {
     signal(SIGALRM, fork_and_reap);
@@ -168,7 +257,7 @@ static void *allocate_without_a_ring(void *unused) {
     return unused;
 }
 
-CASE(after_lost_events) {
+static void lose_events(void) {
     pthread_barrier_init(&turn, NULL, 2);
     pthread_t thread = start_thread(allocate_without_a_ring, NULL);
     struct rlimit limit;
@@ -177,8 +266,20 @@ CASE(after_lost_events) {
     pthread_barrier_wait(&turn);
     pthread_join(thread, NULL);
     setrlimit(RLIMIT_AS, &limit);
+}
+
+CASE(after_lost_events) {
+    lose_events();
     pid_t child = fork();
     if (child)
         await_success(child);
+}
+
+CASE(and_leave_at_once) {
+    lose_events();
+    for (int i = 0; i < 1000; i++)
+        if (fork())
+            _exit(0);
+    raise(SIGUSR1);
 }
 #endif

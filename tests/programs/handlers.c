@@ -6,12 +6,30 @@
 
 static volatile sig_atomic_t handled;
 
+static char *volatile handlers_frame;
+
+static void note_frame(int signal) {
+    (void)signal;
+    handlers_frame = __builtin_frame_address(0);
+}
+
+static size_t kernel_frame_bytes(void) {
+    signal(SIGALRM, note_frame);
+    raise(SIGALRM);
+    return (size_t)((char *)__builtin_frame_address(0) - handlers_frame);
+}
+
 static void every_200_us(void (*handler)(int)) {
-    static char stack[12288];
-    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    /* ALTERNATE is how much it has beyond the kernel's own frame. A guard page is below it. */
+    const char *room = getenv("ALTERNATE");
+    size_t page = (size_t)getpagesize(),
+           bytes = room ? kernel_frame_bytes() + strtoul(room, NULL, 10) : 0;
+    char *guard =
+        mmap(NULL, page + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(!mprotect(guard, page, PROT_NONE));
+    CHECK(!bytes || !sigaltstack(&(stack_t){.ss_sp = guard + page, .ss_size = bytes}, NULL));
     sigaction(SIGALRM,
-              &(struct sigaction){.sa_handler = handler,
-                                  .sa_flags = SA_RESTART | (getenv("ALTERNATE") ? SA_ONSTACK : 0)},
+              &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART | SA_ONSTACK},
               NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
 }

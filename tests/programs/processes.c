@@ -6,6 +6,7 @@
 #include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <sched.h>
 #include <spawn.h>
 #include <stdatomic.h>
@@ -192,6 +193,79 @@ CASE(spawns) {
     after(20);
 }
 
+static void *grow_later(void *unused) {
+    await_test();
+    after(1 << 20);
+    await_test();
+    return unused;
+}
+
+/* The thread that vforked has no event afterwards. */
+CASE(vfork_child_exits) {
+    before(10);
+    pthread_t thread = start_thread(grow_later, NULL);
+    pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    if (!child) {
+        if (arguments[0]) /* NOLINT(clang-analyzer-unix.Vfork) */
+            execl("/no/such/program", "none", (char *)NULL);
+        exit(0); /* NOLINT(clang-analyzer-unix.Vfork) */
+    }
+    await_success(child);
+    say("ready\n");
+    pthread_join(thread, NULL);
+}
+
+CASE(spike_then_leak) {
+    void *spike = before(100 << 20);
+    await_test();
+    free(spike);
+    await_test();
+    after(20 << 20);
+    await_test();
+}
+
+CASE(sleeps) {
+    say("ready\n");
+    CHECK(poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1) == 1);
+}
+
+/* Its helpers' collectors are orphans, and so come to it. */
+CASE(reaps_helpers) {
+    if (getpid() != 1)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+    for (int i = 0; i < 20; i++) {
+        pid_t child = fork();
+        if (!child)
+            execl("/bin/false", "false", (char *)NULL);
+        int status = 0;
+        siginfo_t info;
+        if (i % 4 == 3)
+            CHECK(!waitid(P_ALL, 0, &info, WEXITED) && info.si_pid == child && info.si_status == 1);
+        else
+            CHECK((i % 4 == 2 ? wait3(&status, 0, NULL)
+                   : i % 4    ? waitpid(-1, &status, 0)
+                              : wait(&status)) == child &&
+                  WEXITSTATUS(status) == 1);
+    }
+    CHECK(wait(NULL) < 0 && errno == ECHILD);
+    after(5);
+}
+
+CASE(forks_once) {
+    pid_t child = fork();
+    if (!child)
+        _exit(getpid() != 1);
+    await_success(child);
+}
+
+CASE(forks_undumpable) {
+    prctl(PR_SET_DUMPABLE, 0);
+    pid_t child = fork();
+    if (!child)
+        exit(!during(20));
+    await_success(child);
+}
+
 CASE(execs_itself) {
     after(arguments[0] ? 1 : 2);
     if (arguments[0])
@@ -265,6 +339,21 @@ CASE(sandboxed) {
     CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
                  &(struct sock_fprog){sizeof filter / sizeof *filter, filter}));
     use_many_stacks();
+}
+
+CASE(forbids_prctl) {
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prctl, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    CHECK(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0,
+                   &(struct sock_fprog){sizeof filter / sizeof *filter, filter}));
+    pthread_join(start_thread(allocate_in_thread, NULL), NULL);
+    pid_t child = fork();
+    if (child)
+        await_success(child);
 }
 
 static void *allocate_when_told(void *barrier) {

@@ -6,6 +6,8 @@
 #include <stdatomic.h>
 #include <sys/signalfd.h>
 
+#include <execinfo.h>
+#include <fcntl.h>
 #include <ucontext.h>
 
 static pthread_key_t key;
@@ -130,10 +132,15 @@ void __register_frame(void *table); /* NOLINT(bugprone-reserved-identifier) */
 CASE(generated_code) {
     /* push %rbp; mov $1,%ebp; call *%rsi; pop %rbp; ret */
     static const unsigned char code[] = {0x55, 0xbd, 1, 0, 0, 0, 0xff, 0xd6, 0x5d, 0xc3};
-    static const uint32_t table[] = {12, 0, 0x78010001, 16, 0}; /* one CIE, and the end */
+    /* One CIE, one FDE that has room for the code's start and length, and the end. */
+    static uint32_t table[] = {12, 0, 0x78010001, 16, 20, 20, 0, 0, sizeof code, 0, 0};
     void *page =
         mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    __register_frame((void *)table);
+    memcpy(table + 6, &page, sizeof page);
+    __register_frame(table);
+    /* libgcc sorts the table at its first lookup, and so allocates under its own lock. */
+    void *frames[4];
+    CHECK(backtrace(frames, 4) > 1);
     ((void (*)(size_t, void *(*)(size_t)))memcpy(page, code, sizeof code))(123, during);
 }
 
@@ -160,6 +167,12 @@ CASE(own_handler) {
     raise(SIGUSR1);
     CHECK(handled == 2 && !sigaction(SIGUSR1, NULL, &old) && old.sa_handler == SIG_IGN);
     execl("/proc/self/exe", "next", "still_ignored", (char *)NULL);
+}
+
+CASE(ignores_across_execveat) {
+    signal(SIGUSR1, SIG_IGN);
+    CHECK(!execveat(AT_FDCWD, "/proc/self/exe", (char *[]){"next", "still_ignored", NULL}, environ,
+                    0));
 }
 
 CASE(still_ignored) {
