@@ -4,6 +4,7 @@
 #include "base/index.h"
 #include "base/maps.h"
 #include "base/now.h"
+#include "base/proc.h"
 #include "base/text.h"
 #include "collector/output.h"
 #include "collector/pauses.h"
@@ -204,6 +205,26 @@ const char *process_blind_spot(void) {
         process.fork_was_inexact)
         return "events were lost (a snapshot says why); run it again";
     return NULL;
+}
+
+/* It sleeps uninterruptibly until the child has gone; a thread that awaits us does not. */
+bool process_thread_is_in_vfork(uint32_t tid) {
+    enum { LOOKS = 200, LOOKS_ASLEEP = 5 }; /* a page fault looks the same, for a moment */
+    char path[32];
+    snprintf(path, sizeof path, "task/%u/children", tid);
+    struct buffer children = {0};
+    bool has_child = file_read(process.proc_fd, path, &children) && children.count;
+    VEC_FREE(children);
+    for (int look = 0, asleep = 0; has_child && look < LOOKS; look++) {
+        char state = proc_state((int)tid);
+        if (state != 'D' && state != 'R')
+            return false;
+        asleep = state == 'D' ? asleep + 1 : 0;
+        if (asleep == LOOKS_ASLEEP)
+            return true;
+        sleep_ms(1);
+    }
+    return false;
 }
 
 bool process_read_thread_name(uint32_t tid, char *name, size_t size) {

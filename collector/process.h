@@ -50,5 +50,7 @@ bool process_read_sizes(int64_t *rss_bytes, int64_t *virtual_bytes);
 bool process_read_pagemap(uint64_t address, uint64_t *entries, size_t count);
 /* Why blocks may be live that we know nothing of; NULL if there can be none. */
 const char *process_blind_spot(void);
+/* Whether an event from that thread, which now awaits our answer, is really its vfork child's. */
+bool process_thread_is_in_vfork(uint32_t tid);
 /* False if there is no such thread. */
 bool process_read_thread_name(uint32_t tid, char *name, size_t size);

@@ -26,7 +26,6 @@ enum {
     CHECKPOINT_LATEST_MS = 8000, /* leaves time to write it within 10 s */
     BUSY_RETRY_MS = 20,
     GROWTH_REARM_MS = 1000, /* a heap that swings takes no more snapshots than this allows */
-    LONGEST_EXIT_MS = 1000,
 };
 
 static struct {
@@ -37,7 +36,6 @@ static struct {
     int64_t checkpoint_ms, checkpoint_bytes, lowest_bytes;     /* the lowest since the checkpoint */
     struct feed *exiting;
     uint64_t exit_position;
-    int64_t exit_ms, exit_blocks; /* when it last had to wait, and how many had been allocated */
     bool exit_is_written, exit_awaits_scan;
     int64_t scan_pause_us;
     int64_t scanned_blocks; /* one more than had been allocated at the exit's scan; or 0 */
@@ -237,8 +235,6 @@ static void write_exit(struct ring *asker, struct reach *reach) {
         submit_numbered("signal", NULL, (struct job){.client_fd = -1});
     state.signal_is_owed = false;
     state.exit_is_written = true;
-    state.exit_ms = process_now_ms();
-    state.exit_blocks = heap.allocated_blocks;
     schedule_log_helpers();
     if (state.leaves_files || is_worth_files()) {
         start_leaving_files();
@@ -252,6 +248,13 @@ static void write_exit(struct ring *asker, struct reach *reach) {
 }
 
 void schedule_exit_call(struct feed *feed, int status) {
+    if (process_thread_is_in_vfork(heap.threads.items[feed->thread].tid)) {
+        error_format(&state.no_scan, "a vfork child called exit, which used up the tracer's exit "
+                                     "handler; use `mtracer leaks` while it runs");
+        feed->exit_stack = 0;
+        ring_answer(feed->ring, 0);
+        return;
+    }
     process.ending = ENDING_EXIT;
     process.ending_code = status;
     state.exiting = feed;
@@ -284,25 +287,6 @@ static void scan_at_exit(void) {
     write_exit(state.exiting->ring, reach);
 }
 
-/* A process that goes on after a call of exit is in a late handler, or the call was a vfork
- * child's. */
-static void notice_life_after_exit(void) {
-    if (process.ending == ENDING_EXIT && state.exit_is_written && backlog()) {
-        state.exit_ms = heap.now_ms;
-        state.exit_blocks = heap.allocated_blocks;
-    }
-    bool lives_on = process.ending == ENDING_EXIT &&
-                    heap.now_ms - state.exit_ms >= LONGEST_EXIT_MS &&
-                    heap.allocated_blocks != state.exit_blocks;
-    if (lives_on)
-        process.ending = ENDING_NONE;
-    if (state.exiting && (lives_on || state.exiting->position != state.exit_position)) {
-        state.exiting->exit_stack = 0;
-        state.exiting = NULL;
-        state.exit_is_written = false;
-    }
-}
-
 int64_t schedule_tick(void) {
     if (state.exit_awaits_scan)
         scan_at_exit();
@@ -311,7 +295,12 @@ int64_t schedule_tick(void) {
         start_leaving_files();
     if (state.leaves_files)
         writer_work_ahead();
-    notice_life_after_exit();
+    /* A thread that goes on after calling exit is in a late handler. */
+    if (state.exiting && state.exiting->position != state.exit_position) {
+        state.exiting->exit_stack = 0;
+        state.exiting = NULL;
+        state.exit_is_written = false;
+    }
     int64_t events_ms = state.leaves_files ? events_tick() : INT64_MAX;
     int64_t due_ms = survey_step() ? 0 : state.exiting ? INT64_MAX : take_what_is_due();
     return events_ms < due_ms ? events_ms : due_ms;

@@ -63,16 +63,19 @@ size_t dynamic_symbol_count(const struct dl_phdr_info *module,
     return last + 1;
 }
 
+/* No strcmp: a sanitizer's would start it up, and it would call hooks that are not resolved yet. */
 static bool defines(const struct dynamic_tables *tables, size_t symbol, const char *name) {
-    return tables->symbols[symbol].st_shndx != SHN_UNDEF &&
-           !strcmp(tables->names + tables->symbols[symbol].st_name, name);
+    const char *own = tables->names + tables->symbols[symbol].st_name;
+    for (; *own && *own == *name; own++)
+        name++;
+    return *own == *name && tables->symbols[symbol].st_shndx != SHN_UNDEF;
 }
 
-static int may_define(struct dl_phdr_info *module, size_t size, void *name) {
-    (void)size;
+static bool may_define(const struct link_map *map, const char *name) {
+    ElfW(Phdr) segment = {.p_type = PT_DYNAMIC, .p_vaddr = (uintptr_t)map->l_ld - map->l_addr};
+    const struct dl_phdr_info *module =
+        &(struct dl_phdr_info){.dlpi_addr = map->l_addr, .dlpi_phdr = &segment, .dlpi_phnum = 1};
     struct dynamic_tables tables;
-    if (dynamic_segment_at(module, PT_LOAD, &real))
-        return false;
     if (!dynamic_find_tables(module, &tables))
         return true;
     struct gnu_hash table = gnu_hash_of(module, &tables);
@@ -83,7 +86,7 @@ static int may_define(struct dl_phdr_info *module, size_t size, void *name) {
         return left > 0;
     }
     uint32_t hash = 5381;
-    for (const unsigned char *at = name; *at; at++)
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++)
         hash = hash * 33 + *at;
     for (uint32_t symbol = table.buckets[hash % table.bucket_count]; symbol; symbol++) {
         if (defines(&tables, symbol, name))
@@ -94,6 +97,23 @@ static int may_define(struct dl_phdr_info *module, size_t size, void *name) {
     return false;
 }
 
-bool dynamic_others_may_define(const char *name) {
-    return dl_iterate_phdr(may_define, (void *)name);
+static const struct link_map *map_at(const void *address) {
+    struct dl_find_object found;
+    return !_dl_find_object || _dl_find_object((void *)address, &found) ? NULL
+                                                                        : found.dlfo_link_map;
+}
+
+bool dynamic_module_defines(const void *address, const char *name) {
+    const struct link_map *map = map_at(address);
+    return map && may_define(map, name);
+}
+
+/* Not by dl_iterate_phdr, which sanitizers intercept before they are ready. */
+bool dynamic_later_module_may_define(const char *name) {
+    const struct link_map *map = map_at(&real);
+    if (!map)
+        return true;
+    while ((map = map->l_next) && !may_define(map, name))
+        continue;
+    return map;
 }

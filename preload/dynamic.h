@@ -18,5 +18,6 @@ bool dynamic_find_tables(const struct dl_phdr_info *module, struct dynamic_table
 /* 0 if no entry has the tag. */
 uintptr_t dynamic_value(const struct dl_phdr_info *module, const ElfW(Dyn) * entry, long tag);
 size_t dynamic_symbol_count(const struct dl_phdr_info *module, const struct dynamic_tables *tables);
-/* False only if no module but ours defines `name`. */
-bool dynamic_others_may_define(const char *name);
+bool dynamic_module_defines(const void *address, const char *name);
+/* False only if no module after ours defines `name`. It takes no lock, so only for start-up. */
+bool dynamic_later_module_may_define(const char *name);

@@ -32,20 +32,9 @@
     X(int, system, (const char *command), (command))                                               \
     X(FILE *, popen, (const char *command, const char *mode), (command, mode))
 
-static __thread bool failed_in_another_process __attribute__((tls_model("initial-exec")));
-
-bool exec_failed_in_this_vfork_child(void) {
-    /* The flag comes first, as a sandbox may forbid getpid. */
-    return failed_in_another_process && getpid() != shim.pid;
-}
-
 static void note_exec(const char *function, bool under_way) {
-    if (!strstr(function, "exec") || shim.phase != SHIM_TRACING)
-        return;
     int saved = errno;
-    bool is_ours = getpid() == shim.pid;
-    failed_in_another_process = !is_ours && !under_way && *shim.generation;
-    if (is_ours) {
+    if (strstr(function, "exec") && shim.phase == SHIM_TRACING && getpid() == shim.pid) {
         shim.block->in_exec = under_way;
         process_block_ring_doorbell(shim.block);
     }

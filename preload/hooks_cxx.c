@@ -1,10 +1,10 @@
 /* operator new and delete.
  *
  * Where the next operators belong to the C++ runtime or to the allocator, they mean malloc and
- * free, and so do these. No state is held while the real operator runs a new-handler or throws.
- * Where the program has operators of its own, these only pass the call on, and whatever reaches
- * malloc is recorded there. */
-#include "preload/glibc.h"
+ * free, and so do these. No state is then held while the real operator runs a new-handler or
+ * throws. Otherwise these pass the call on. They record it if it goes to an allocator; of any other
+ * operator's work, whatever reaches malloc is recorded there. */
+#include "preload/dynamic.h"
 #include "preload/hiding.h"
 #include "preload/track.h"
 
@@ -47,15 +47,20 @@ typedef void delete_function(void *, size_t, size_t);
 enum { EACH_NEW(AS_NUMBER) EACH_DELETE(AS_NUMBER) OPERATOR_COUNT };
 static const char *const symbols[] = {EACH_NEW(AS_SYMBOL) EACH_DELETE(AS_SYMBOL)};
 static void *next[OPERATOR_COUNT];
+static bool bypasses_malloc[OPERATOR_COUNT]; /* it is an allocator's own */
 static bool means_malloc;
+static void *(*get_new_handler)(void);
 
 void hooks_cxx_resolve(void) {
     bool plain = !real_facts.overriding_module;
-    struct code_range runtime = real_range_of(real_lookup("_ZSt15get_new_handlerv"));
+    get_new_handler = real_lookup("_ZSt15get_new_handlerv");
+    struct code_range runtime = real_range_of(get_new_handler);
     for (int i = 0; i < OPERATOR_COUNT; i++) {
         next[i] = runtime.bytes ? real_lookup(symbols[i]) : NULL;
         bool known = !next[i] || code_range_holds(runtime, next[i]) ||
                      code_range_holds(real_facts.allocator, next[i]);
+        bypasses_malloc[i] =
+            !real_facts.overriding_module && dynamic_module_defines(next[i], "malloc");
         plain = plain && known && !real_overrider_of(symbols[i]);
     }
     means_malloc = plain;
@@ -84,25 +89,47 @@ static void *plain_new(int number, bool aligned, size_t size, size_t align, cons
     return function ? function(size, align, 0) : NULL;
 }
 
+/* It may use the public malloc for some forms. If it throws, the next hook finds the hider gone. */
+static NOINLINE void *hidden_new(new_function *function, size_t size, size_t second, size_t third) {
+    struct hider outer = hiding_begin();
+    void *block = function(size, second, third);
+    hiding_end(outer);
+    return block;
+}
+
+static NOINLINE void hidden_delete(delete_function *function, void *block, size_t second,
+                                   size_t third) {
+    struct hider outer = hiding_begin();
+    function(block, second, third);
+    hiding_end(outer);
+}
+
 static COLD void *pass_new_on(int number, bool aligned, size_t size, size_t second, size_t third,
                               const void *caller) {
     shim_start();
     new_function *function = next[number];
     if (!function)
         return plain_new(number, aligned, size, second, caller);
-    if (!means_malloc || !code_range_holds(real_facts.allocator, function))
+    if (!bypasses_malloc[number])
         return function(size, second, third);
-    /* The allocator's own operator would not come back through malloc. */
-    return track_alloc(function(size, second, third), size, HOOK_FRAME);
+    /* What a new-handler frees must be seen. A block that is then recorded twice gives a warning.
+     */
+    return track_alloc(get_new_handler() ? function(size, second, third)
+                                         : hidden_new(function, size, second, third),
+                       size, HOOK_FRAME);
 }
 
 static COLD void pass_delete_on(int number, void *block, size_t second, size_t third) {
     shim_start();
     delete_function *function = next[number];
-    if (function && !means_malloc)
-        function(block, second, third);
-    else
+    if (!function || means_malloc) {
         free(block);
+    } else if (bypasses_malloc[number]) {
+        track_free(block);
+        hidden_delete(function, block, second, third);
+    } else {
+        function(block, second, third);
+    }
 }
 
 static INLINE void *try_new(bool aligned, size_t size, size_t align) {

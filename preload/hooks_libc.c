@@ -8,20 +8,37 @@
 
 static struct allocator libc;
 
+/* An allocator may turn to libc for some blocks only, and look its functions up as late as that. */
+static INLINE bool is_nested(void) {
+    const void *caller = __builtin_return_address(0);
+    if (real_facts.allocator_is_libc || !(code_range_holds(real_facts.allocator, caller) ||
+                                          code_range_holds(real_facts.own, caller)))
+        return false;
+    real_hide_every_nested_call();
+    return true;
+}
+
+static INLINE void *track_direct(void *block, size_t size, const uintptr_t *hook_frame) {
+    return is_nested() ? block : track_alloc(block, size, hook_frame);
+}
+
 static void *direct_malloc(size_t size) {
-    return track_alloc(libc.malloc(size), size, HOOK_FRAME);
+    return track_direct(libc.malloc(size), size, HOOK_FRAME);
 }
 
 static void direct_free(void *block) {
-    track_free(block);
+    if (!is_nested())
+        track_free(block);
     libc.free(block);
 }
 
 static void *direct_calloc(size_t count, size_t size) {
-    return track_alloc(libc.calloc(count, size), count * size, HOOK_FRAME);
+    return track_direct(libc.calloc(count, size), count * size, HOOK_FRAME);
 }
 
 static void *direct_realloc(void *old, size_t size) {
+    if (is_nested())
+        return libc.realloc(old, size);
     struct recorder *recorder = track_resize_begin(old);
     return track_resize_end(recorder, old, libc.realloc(old, size), size, HOOK_FRAME);
 }
@@ -29,24 +46,24 @@ static void *direct_realloc(void *old, size_t size) {
 static int direct_posix_memalign(void **out, size_t align, size_t size) {
     int failure = libc.posix_memalign(out, align, size);
     if (!failure)
-        track_alloc(*out, size, HOOK_FRAME);
+        track_direct(*out, size, HOOK_FRAME);
     return failure;
 }
 
 static void *direct_aligned_alloc(size_t align, size_t size) {
-    return track_alloc(libc.aligned_alloc(align, size), size, HOOK_FRAME);
+    return track_direct(libc.aligned_alloc(align, size), size, HOOK_FRAME);
 }
 
 static void *direct_memalign(size_t align, size_t size) {
-    return track_alloc(libc.memalign(align, size), size, HOOK_FRAME);
+    return track_direct(libc.memalign(align, size), size, HOOK_FRAME);
 }
 
 static void *direct_valloc(size_t size) {
-    return track_alloc(libc.valloc(size), size, HOOK_FRAME);
+    return track_direct(libc.valloc(size), size, HOOK_FRAME);
 }
 
 static void *direct_pvalloc(size_t size) {
-    return track_alloc(libc.pvalloc(size), size, HOOK_FRAME);
+    return track_direct(libc.pvalloc(size), size, HOOK_FRAME);
 }
 
 /* If libc's heap is in use, the program's allocator may be a wrapper round it. */

@@ -64,7 +64,7 @@ static int be_middle(void *argument) {
     struct launch *launch = argument;
     if (launch->stays) {
         setsid();
-        syscall(SYS_prctl, PR_SET_NAME, "mtrace-parent");
+        syscall(SYS_prctl, PR_SET_NAME, KEEPER_NAME);
     }
     spawn(become_collector, launch->stacks[1], CLONE_VM | CLONE_VFORK, launch);
     if (launch->stays) {
@@ -88,6 +88,8 @@ static int run_and_await(struct launch *launch, int ready[2]) {
     syscall(SYS_close, ready[1]);
     if (middle > 0 && !launch->stays)
         syscall(SYS_wait4, middle, NULL, __WALL, NULL);
+    if (middle > 0 && launch->stays)
+        orphans_note_keeper(middle);
     struct pollfd readable = {.fd = ready[0], .events = POLLIN};
     if (middle > 0 && syscall(SYS_ppoll, &readable, 1,
                               &(struct timespec){READY_TIMEOUT_MS / 1000, 0}, NULL, 0) > 0)

@@ -13,7 +13,8 @@ static __typeof__(waitid) *next_waitid;
 static __typeof__(wait3) *next_wait3;
 static __typeof__(waitpid) *next_waitpid;
 static __typeof__(wait) *next_wait;
-static bool may_adopt; /* spares other processes a system call that a sandbox may forbid */
+static pid_t adopter; /* this process or an ancestor, if one was known to adopt orphans */
+static pid_t keeper;
 
 bool orphans_come_here(void) {
     int is_subreaper = 0;
@@ -27,39 +28,82 @@ void orphans_resolve(void) {
     next_waitpid = real_lookup("waitpid");
     next_wait = real_lookup("wait");
     next_waitid = real_lookup("waitid");
-    may_adopt = orphans_come_here();
+    adopter = orphans_come_here() ? getpid() : 0;
 }
 
 void orphans_note_subreaper(void) {
-    may_adopt = true;
+    adopter = getpid();
 }
 
+void orphans_note_keeper(pid_t pid) {
+    keeper = pid;
+}
+
+/* A sandbox may forbid the system calls that filtering takes. */
 static bool must_filter(bool waits_for_any) {
     shim_start();
-    return waits_for_any && (may_adopt || shim.pid == 1) && orphans_come_here();
+    return waits_for_any && !shim.may_be_sandboxed && (adopter || shim.pid == 1) &&
+           (getpid() == adopter || getpid() == 1);
 }
 
-static bool is_collector(pid_t pid) {
-    char path[32], name[20] = "";
-    stpcpy(shim_put_number(stpcpy(path, "/proc/"), pid), "/comm");
+/* Whether /proc/PID/`file` holds just `text`. */
+static bool proc_file_is(pid_t pid, const char *file, const char *text) {
+    char path[64], found[32] = "";
+    syscall(SYS_readlinkat, AT_FDCWD, "/proc/self", found, sizeof found - 1);
+    shim_put_number(path, getpid());
+    if (strcmp(found, path) != 0) /* it numbers another namespace's processes */
+        return false;
+    stpcpy(shim_put_number(stpcpy(path, "/proc/"), pid), file);
     long fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) {
-        syscall(SYS_read, fd, name, sizeof name - 1);
-        syscall(SYS_close, fd);
-    }
-    return !strcmp(name, "mtrace-collecto\n") || !strcmp(name, "mtrace-wait\n");
+    if (fd < 0)
+        return false;
+    long length = syscall(SYS_read, fd, found, sizeof found);
+    syscall(SYS_close, fd);
+    return length == (long)strlen(text) && !memcmp(found, text, (size_t)length);
 }
 
-/* Waits as `options` say, but consumes only collectors. Returns what the next wait would: the pid
- * of one of the program's own, or 0, or -1. */
+static bool is_ours(pid_t pid) {
+    return proc_file_is(pid, "/comm", "mtrace-collecto\n") ||
+           proc_file_is(pid, "/comm", "mtrace-wait\n") ||
+           proc_file_is(pid, "/comm", KEEPER_NAME "\n");
+}
+
+/* Debuggers wait for children of every kind until there is none, and the keeper never ends first.
+ */
+static bool only_keeper_is_left(int options) {
+    char file[32], list[16];
+    stpcpy(shim_put_number(stpcpy(file, "/task/"), getpid()), "/children");
+    stpcpy(shim_put_number(list, keeper), " ");
+    siginfo_t unused;
+    return keeper && options & __WALL &&
+           next_waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) &&
+           proc_file_is(getpid(), file, list);
+}
+
+/* A collector's end raises SIGCHLD. A program that saw that counts on a wait that does not block.
+ */
+static bool hears_of_endings(void) {
+    struct sigaction action;
+    sigset_t blocked;
+    return sigaction(SIGCHLD, NULL, &action) || action.sa_handler != SIG_DFL ||
+           sigprocmask(SIG_BLOCK, NULL, &blocked) || sigismember(&blocked, SIGCHLD);
+}
+
+/* Waits as `options` say, but consumes only collectors. Returns what the next wait would: a pid,
+ * or 0, or -1. */
 static pid_t peek_past_collectors(int options) {
     for (int saved = errno;; errno = saved) {
+        if (only_keeper_is_left(options)) {
+            errno = ECHILD;
+            return -1;
+        }
         siginfo_t info = {0};
         if (next_waitid(P_ALL, 0, &info, options | WNOWAIT))
             return -1;
-        bool is_ours = info.si_pid && is_collector(info.si_pid);
+        bool skips =
+            info.si_pid && is_ours(info.si_pid) && (options & WNOHANG || !hears_of_endings());
         errno = saved;
-        if (!is_ours)
+        if (!skips)
             return info.si_pid;
         next_waitid(P_PID, (id_t)info.si_pid, &info, (options & ~WNOWAIT) | WNOHANG);
     }

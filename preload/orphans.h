@@ -1,9 +1,14 @@
 /* orphans.h: hooks on the wait family. Pid 1 and subreapers adopt the collectors of the programs
- * that their descendants execute; the hooks reap those, so that the program never sees them. */
+ * that their descendants execute; where it is safe, the hooks reap those unseen. */
 #pragma once
 #include <stdbool.h>
+#include <sys/types.h>
+
+/* The child that stays as the parent of such a process's own collector. */
+#define KEEPER_NAME "mtrace-parent"
 
 void orphans_resolve(void);
 /* Asks the kernel whether this process adopts orphans. */
 bool orphans_come_here(void);
 void orphans_note_subreaper(void);
+void orphans_note_keeper(pid_t pid);

@@ -97,7 +97,7 @@ static void *first_definition(const char *name) {
 
 void *real_lookup(const char *name) {
     /* A failed dlsym allocates, and a wrapper whose own dlsym is still to come recurses on that. */
-    if (!dynamic_others_may_define(name))
+    if (!real_facts.needs_redirect && !dynamic_later_module_may_define(name))
         return NULL;
     void *found = real_facts.needs_redirect ? first_definition(name) : dlsym(RTLD_NEXT, name);
     /* The first call takes the message that the program would otherwise get; the next frees it. */
@@ -144,8 +144,10 @@ void real_resolve(void) {
 }
 
 void real_hide_every_nested_call(void) {
-    real.malloc = hidden_malloc;
-    real.free = hidden_free;
+    if (real.free != hidden_free) {
+        real.malloc = hidden_malloc;
+        real.free = hidden_free;
+    }
 }
 
 #define IF_NAMED(result, function, ...) !strcmp(name, #function) ? (void *)next.function:

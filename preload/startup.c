@@ -1,10 +1,10 @@
 /* The shim's start, and the handshake at exit. Nothing is ever torn down: other threads and later
  * exit handlers go on allocating. */
 #include "preload/claims.h"
+#include "preload/dynamic.h"
 #include "preload/environment.h"
 #include "preload/exec.h"
 #include "preload/fork.h"
-#include "preload/glibc.h"
 #include "preload/hiding.h"
 #include "preload/launch.h"
 #include "preload/orphans.h"
@@ -17,6 +17,7 @@
 
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <sys/auxv.h>
 #include <sys/prctl.h>
 
 static bool is_first_process;
@@ -96,11 +97,23 @@ bool shim_begin(unsigned flags) {
     return true;
 }
 
+static bool program_defines(const char *name) {
+    return dynamic_module_defines((void *)getauxval(AT_PHDR), name) ||
+           dynamic_later_module_may_define(name);
+}
+
 static void begin_preloaded(void) {
     if (!_dl_find_object) {
         shim_complain("this program does not use glibc 2.35 or later (is it built on musl?); it "
                       "runs untraced",
                       NULL);
+        return;
+    }
+    /* These take over most of libc, and may be half set up now. */
+    if (program_defines("__tsan_init") || program_defines("__msan_init")) {
+        shim_complain(
+            "this program is built with ThreadSanitizer or MemorySanitizer; it runs untraced",
+            NULL);
         return;
     }
     if (!shim_configure(environment_of_process()))
@@ -132,7 +145,7 @@ void shim_start(void) {
 }
 
 static NOINLINE void report_exit(int status) {
-    struct recorder *recorder = exec_failed_in_this_vfork_child() ? NULL : recorder_enter();
+    struct recorder *recorder = recorder_enter();
     if (!recorder)
         return;
     uint64_t words[] = {record_head(RECORD_EXIT, (uint64_t)status & 0xff),

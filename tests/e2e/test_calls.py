@@ -123,6 +123,27 @@ def test_a_deep_bound_plugin_goes_round_a_wrapper_and_nothing_counts_twice(trace
     check_deep_bound(tracer, ("-Wl,--no-as-needed", tracer.compile("layered.c", "-shared", "-fPIC", *flags, name="liblayered.so")))
 
 
+def test_an_allocator_that_turns_to_libc_late_counts_once(tracer):
+    link = "-Wl,--no-as-needed", tracer.compile("hybrid.c", "-shared", "-fPIC", name="libhybrid.so")
+    report = tracer.exact_exit(tracer.start(tracer.compile("calls.c", *link), "wait_then_allocate"))
+    assert (report["totals"]["live_bytes"], report["totals"]["allocated_blocks"]) == (4242, 1)
+
+
+def test_an_allocators_operators_are_seen_behind_a_malloc_wrapper(tracer):
+    wrapper = tracer.compile("layered.c", "-shared", "-fPIC", name="liblayered.so")
+    report = tracer.exact_exit(tracer.start(tracer.compile("operators.cc", "-Wl,--no-as-needed", wrapper, "-ljemalloc")))
+    assert own(report, "all_forms") == (11111111, 9) and under(report, "all_forms", "allocated_blocks") == 21
+    assert own(report, "run_out_of_memory") == (333, 1)
+
+
+@pytest.mark.parametrize("compiler, sanitizer", [("gcc", "thread"), ("clang", "thread"), ("clang", "memory")])
+def test_a_program_under_a_sanitizer_that_owns_libc_runs_untraced(tracer, compiler, sanitizer):
+    program = tracer.compile("calls.c", f"-fsanitize={sanitizer}", compiler=compiler)
+    if sh(program, "wait_then_allocate", input="", check=False).returncode:
+        pytest.skip("the sanitizer does not work on this kernel")
+    assert "Sanitizer; it runs untraced" in tracer.start(program, "wait_then_allocate").finish().errors
+
+
 def test_a_second_libc_is_admitted(tracer):
     plugin = tracer.compile("plugin.c", "-shared", "-fPIC")
     report = tracer.snapshot(tracer.case("calls", "call_plugins", plugin, OWN_NAMESPACE=1, KEEP_PLUGINS=1).finish())

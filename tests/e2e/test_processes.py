@@ -221,6 +221,25 @@ def test_a_reaper_never_sees_its_helpers_collectors(tracer, start):
     assert under(tracer.snapshot(1 if start else process), "after") == 5 and len(tracer.directories("false.*")) == 20
 
 
+def test_a_reapers_blocking_wait_in_its_handler_returns(tracer):
+    tracer.exact_exit(tracer.case("processes", "waits_once_for_each_signal"))
+
+
+def test_a_pid_1_with_a_foreign_proc_keeps_its_own_children(tracer):
+    unshare = ("unshare", "-Urpf", "--mount-proc")
+    skip_without(*unshare, "true")
+    tracer.start(*unshare, tracer.compile("processes.c"), "reaps_under_a_foreign_proc").finish()
+
+
+def test_a_slow_last_flush_keeps_the_exit_snapshot(tracer):
+    process = tracer.case("processes", "exits_slowly", leaks=1)
+    directory = tracer.wait_for(process, "exit")
+    time.sleep(1.5)
+    process.finish()
+    until(lambda: is_finished(directory))
+    assert tracer.json("leaks", directory)["ending"] == "exited with status 0"
+
+
 def test_the_checkpoint_survives_pid_1s_death(tracer):
     unshare = ("unshare", "-Urpf", "--mount-proc")
     skip_without(*unshare, "true")

@@ -48,6 +48,20 @@ CASE(until_killed) {
     count_as_you_go(counters + 2);
 }
 
+static void *allocate_now_and_then(void *unused) {
+    for (;; usleep(10000))
+        churn(1);
+    return unused;
+}
+
+/* Its last flush blocks, after the tracer's exit handler, until the test reads. */
+CASE(exits_slowly) {
+    static char buffer[1 << 20];
+    start_thread(allocate_now_and_then, NULL);
+    setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
+    printf("%500000d", 1);
+}
+
 CASE(exit_under_threads) {
     static long counters[2];
     start_thread(count_as_you_go, counters);
@@ -247,8 +261,41 @@ CASE(reaps_helpers) {
                               : wait(&status)) == child &&
                   WEXITSTATUS(status) == 1);
     }
-    CHECK(wait(NULL) < 0 && errno == ECHILD);
+    CHECK(waitpid(-1, NULL, __WALL) < 0 && errno == ECHILD);
     after(5);
+}
+
+static void reap_one(int signal) {
+    (void)signal;
+    wait(NULL);
+}
+
+/* A helper's collector raises a SIGCHLD of its own, while the worker lives on. */
+CASE(waits_once_for_each_signal) {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    signal(SIGCHLD, reap_one);
+    int gate[2];
+    CHECK(!pipe(gate));
+    if (!fork())
+        _exit(close(gate[1]) || read(gate[0], gate, 1));
+    if (!fork())
+        execl("/bin/true", "true", (char *)NULL);
+    for (int i = 0; i < 50; i++)
+        usleep(10000);
+}
+
+/* Its children's numbers mean other processes in the /proc that it has. */
+CASE(reaps_under_a_foreign_proc) {
+    CHECK(!unshare(CLONE_NEWPID));
+    pid_t init = fork();
+    for (int i = 0; !init && i < 20; i++) {
+        pid_t child = fork();
+        if (!child)
+            _exit(0);
+        CHECK(wait(NULL) == child);
+    }
+    if (init)
+        await_success(init);
 }
 
 CASE(forks_once) {
@@ -347,13 +394,13 @@ CASE(forbids_prctl) {
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prctl, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    CHECK(!prctl(PR_SET_CHILD_SUBREAPER, 1) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
     CHECK(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0,
                    &(struct sock_fprog){sizeof filter / sizeof *filter, filter}));
     pthread_join(start_thread(allocate_in_thread, NULL), NULL);
     pid_t child = fork();
-    if (child)
-        await_success(child);
+    int status;
+    CHECK(!child || (wait(&status) == child && !status));
 }
 
 static void *allocate_when_told(void *barrier) {
