@@ -5,6 +5,7 @@
 #include "collector/named_heaps.h"
 #include "collector/pauses.h"
 #include "collector/process.h"
+#include "collector/server.h"
 #include "collector/timeline.h"
 
 #include <stdio.h>
@@ -52,6 +53,9 @@ static void add_caveats(struct snapshot *snapshot) {
     if (process.flags & LAUNCH_LATE)
         snapshot_add_caveat(snapshot,
                             "tracing began after the process did: earlier blocks are unknown");
+    if (process.block->adopts_orphans && server_helper_count())
+        snapshot_add_hint(snapshot, "as pid 1 or a subreaper, it adopts its helpers' collectors "
+                                    "and may notice them end; MTRACE_CHILDREN=none avoids that");
     if (process.is_undumpable)
         snapshot_add_hint(snapshot,
                           "frames in ??? have no names: the process was forked undumpable, so only "

@@ -251,6 +251,8 @@ void schedule_exit_call(struct feed *feed, int status) {
     if (process_thread_is_in_vfork(heap.threads.items[feed->thread].tid)) {
         error_format(&state.no_scan, "a vfork child called exit, which used up the tracer's exit "
                                      "handler; use `mtracer leaks` while it runs");
+        output_log(
+            "a vfork child called exit, so the program's own exit will not wait for its files");
         feed->exit_stack = 0;
         ring_answer(feed->ring, 0);
         return;

@@ -33,6 +33,8 @@ void orphans_resolve(void) {
 
 void orphans_note_subreaper(void) {
     adopter = getpid();
+    if (shim.phase == SHIM_TRACING && adopter == shim.pid)
+        shim.block->adopts_orphans = true;
 }
 
 void orphans_note_keeper(pid_t pid) {

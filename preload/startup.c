@@ -60,6 +60,7 @@ bool shim_connect(unsigned flags) {
         return false;
     }
     prctl(PR_SET_PTRACER, shim.collector_pid);
+    block->adopts_orphans = orphans_come_here();
     shim.block = block;
     shim_new_generation();
     claims_publish();

@@ -29,6 +29,7 @@ struct process_block {
     _Atomic uint32_t collector_tid; /* a robust futex: the kernel marks the collector's death */
     _Atomic uint32_t stop;
     _Atomic uint32_t in_exec;
+    _Atomic uint32_t adopts_orphans;
     _Atomic int32_t unfollowed_forks; /* raised before the record is sent */
 
     _Alignas(128) _Atomic uint64_t lost_events;
