@@ -222,7 +222,9 @@ def test_a_reaper_never_sees_its_helpers_collectors(tracer, start):
 
 
 def test_a_reapers_blocking_wait_in_its_handler_returns(tracer):
-    assert "adopts its helpers' collectors" in str(tracer.exact_exit(tracer.case("processes", "waits_once_for_each_signal"))["notes"])
+    process = tracer.case("processes", "waits_once_for_each_signal")
+    until(lambda: tracer.listed(process) and "adopts its helpers' collectors" in str(tracer.snap(process)["notes"]))
+    tracer.exact_exit(process)
 
 
 def test_a_pid_1_with_a_foreign_proc_keeps_its_own_children(tracer):

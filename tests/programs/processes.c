@@ -282,6 +282,7 @@ CASE(waits_once_for_each_signal) {
         execl("/bin/true", "true", (char *)NULL);
     for (int i = 0; i < 50; i++)
         usleep(10000);
+    await_test();
 }
 
 /* Its children's numbers mean other processes in the /proc that it has. */
