@@ -118,19 +118,16 @@ static bool may_access(int pid, const char *path, int mode) {
 static bool pack_settings(struct arguments *arguments, int pid, struct attach_request *request,
                           struct error *err) {
     struct settings settings;
-    char folder[PATH_MAX];
     if (!program_apply_settings(arguments, &settings, err))
         return false;
     if (settings.leaks)
         return error_set(err, "--leaks needs every block, and those from before an attach are "
                               "unknown; start it under `mtracer run`");
-    const char *dir = settings.dir ? settings.dir : "";
-    if (*dir != '/' && !getcwd(folder, sizeof folder))
+    const char *dir = program_pin_dir(&arguments->arena, &settings);
+    if (!dir)
         return error_errno(err, "cannot find the working directory");
-    dir = *dir == '/' ? dir : arena_printf(&arguments->arena, "%s/%s", folder, dir);
     if (!may_access(pid, dir, W_OK | X_OK))
         return error_set(err, "its user cannot write to %s; choose another folder with --dir", dir);
-    setenv("MTRACE_DIR", dir, 1);
     size_t used = 0;
     for (size_t i = 0; i < setting_count; i++) {
         const char *name = setting_table[i].variable, *value = getenv(name);

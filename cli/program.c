@@ -104,3 +104,15 @@ bool program_apply_settings(const struct arguments *arguments, struct settings *
     const struct setting *bad = settings_load(settings, environ, &value);
     return !bad || error_set(err, "%s=%s is not %s", bad->variable, value, bad->expected);
 }
+
+const char *program_pin_dir(struct arena *home, const struct settings *settings) {
+    const char *dir = settings->dir ? settings->dir : "";
+    char folder[PATH_MAX];
+    if (*dir == '/')
+        return dir;
+    if (!getcwd(folder, sizeof folder))
+        return NULL;
+    dir = arena_printf(home, "%s/%s", folder, dir);
+    setenv("MTRACE_DIR", dir, 1);
+    return dir;
+}

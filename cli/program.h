@@ -16,3 +16,6 @@ bool program_honours_preload(const char *path, struct error *err);
 /* Puts the flags that are settings into our own environment, and checks all that are there. */
 bool program_apply_settings(const struct arguments *arguments, struct settings *settings,
                             struct error *err);
+/* Makes MTRACE_DIR absolute, and returns it; NULL, with errno set, if there is no working
+ * directory. */
+const char *program_pin_dir(struct arena *home, const struct settings *settings);

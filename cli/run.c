@@ -28,14 +28,8 @@ static bool prepare_environment(struct arguments *arguments, struct settings *se
     if (!shim || !program_apply_settings(arguments, settings, err))
         return false;
     setenv(RUNNER_VARIABLE, arena_printf(&arguments->arena, "%d", getpid()), 1);
-    /* The programs that match may each start somewhere else. */
-    char *here =
-        settings->only && (!settings->dir || *settings->dir != '/') ? getcwd(NULL, 0) : NULL;
-    if (here)
-        setenv("MTRACE_DIR",
-               arena_printf(&arguments->arena, "%s/%s", here, settings->dir ? settings->dir : ""),
-               1);
-    free(here);
+    if (settings->only) /* the programs that match may each start somewhere else */
+        program_pin_dir(&arguments->arena, settings);
     /* A gate must see the short-lived too: the program may be behind a wrapper. */
     if (settings->leaks && arguments_value(arguments, OPTION_FAIL_OVER))
         setenv("MTRACE_CHILDREN", "all", 0);

@@ -56,7 +56,7 @@ static void add_caveats(struct snapshot *snapshot) {
     if (process.block->adopts_orphans && server_helper_count())
         snapshot_add_hint(snapshot, "as pid 1 or a subreaper, it adopts its helpers' collectors "
                                     "and may notice them end; MTRACE_CHILDREN=none avoids that");
-    if (process.is_undumpable)
+    if (process.proc_fd >= 0 && process.maps_fd < 0)
         snapshot_add_hint(snapshot,
                           "frames in ??? have no names: the process was forked undumpable, so only "
                           "a collector that runs as root can see what it loads");

@@ -73,22 +73,27 @@ static bool shows_unit(int maps_fd, uint32_t unit) {
     return found;
 }
 
-/* The pid in shared memory is only a claim. It is good if that process has the child's block. */
-static int open_if_child(int pid, uint32_t unit) {
+/* The pid in shared memory is only a claim. It is good if that process has the child's block. The
+ * maps that showed it are kept: opened again, they could be those of a program that it has executed
+ * since. */
+static int open_if_child(int pid, uint32_t unit, int *maps_fd) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", pid);
     int proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
         fd = openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC);
     /* A child that made itself undumpable cannot be checked, nor looked into. */
     bool found = fd < 0 ? errno == EACCES : shows_unit(fd, unit);
+    if (found) {
+        *maps_fd = fd;
+        return proc_fd;
+    }
     close(fd);
-    if (!found)
-        close(proc_fd);
-    return found ? proc_fd : -1;
+    close(proc_fd);
+    return -1;
 }
 
 /* In a new pid namespace, the child knows itself by another number than we do. */
-static int find_among_children(int parent, uint32_t unit, int *pid) {
+static int find_among_children(int parent, uint32_t unit, int *pid, int *maps_fd) {
     char pattern[64];
     snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", parent);
     glob_t lists = {0};
@@ -99,7 +104,7 @@ static int find_among_children(int parent, uint32_t unit, int *pid) {
     globfree(&lists);
     int proc_fd = -1, candidate;
     for (char *at = buffer_text(&pids); proc_fd < 0 && (candidate = (int)strtol(at, &at, 10));)
-        if ((proc_fd = open_if_child(candidate, unit)) >= 0)
+        if ((proc_fd = open_if_child(candidate, unit, maps_fd)) >= 0)
             *pid = candidate;
     VEC_FREE(pids);
     return proc_fd;
@@ -112,16 +117,14 @@ static void follow(struct process_block *child, uint32_t unit, bool is_inexact) 
     if (child->birth != BIRTH_DONE)
         _exit(0);
     /* We have the block too, and may have been given the pid of a child that is gone. */
-    int pid = (int)child->pid,
-        proc_fd = pid == 1 || pid == getpid() ? -1 : open_if_child(pid, unit);
+    int pid = (int)child->pid, maps_fd = -1;
+    int proc_fd = pid == 1 || pid == getpid() ? -1 : open_if_child(pid, unit, &maps_fd);
     if (proc_fd < 0 && !child->in_exec)
-        proc_fd = find_among_children(process.pid, unit, &pid);
-    process_adopt(pid, proc_fd, child, unit);
-    /* Gone already, perhaps by an exec just now: what has that pid is not what we follow. */
-    if (proc_fd < 0 || (process.maps_fd >= 0 && !shows_unit(process.maps_fd, unit))) {
+        proc_fd = find_among_children(process.pid, unit, &pid, &maps_fd);
+    process_adopt(pid, proc_fd, maps_fd, child, unit);
+    if (proc_fd < 0) { /* gone already; what has that pid now is not the process that we follow */
         close(process.pid_fd);
-        close(process.maps_fd);
-        process.pid_fd = process.maps_fd = -1;
+        process.pid_fd = -1;
     }
     process.flags |= LAUNCH_DESCENDANT;
     process.born_ms = heap.now_ms;

@@ -72,7 +72,8 @@ static bool start(char **argv, struct error *err) {
     bool is_first = !(process.flags & LAUNCH_DESCENDANT);
     process.first_pid = is_first ? pid : process.settings.family.first_pid;
     process.first_collector_pid = is_first ? getpid() : process.settings.family.first_collector_pid;
-    process_adopt(pid, LAUNCH_FD_PROC, block, POOL_FIRST_PROCESS_UNIT);
+    process_adopt(pid, LAUNCH_FD_PROC, openat(LAUNCH_FD_PROC, "maps", O_RDONLY | O_CLOEXEC), block,
+                  POOL_FIRST_PROCESS_UNIT);
     process_read_identity();
 
     int program_stderr = dup(STDERR_FILENO);

@@ -21,8 +21,7 @@ void pauses_start(void) {
 void pauses_set(bool is_paused) {
     if (is_paused == pauses_are_on())
         return;
-    if (count || !process.settings.paused) /* else this is the start */
-        pauses_check();
+    pauses_check();
     if (is_paused) {
         latest[count++ % GAPS_LISTED].from_ms = heap.now_ms;
     } else {

@@ -31,11 +31,10 @@ static void have_kernel_mark_our_death(struct process_block *block) {
     syscall(SYS_set_robust_list, &head, sizeof head);
 }
 
-void process_adopt(int pid, int proc_fd, struct process_block *block, uint32_t unit) {
+void process_adopt(int pid, int proc_fd, int maps_fd, struct process_block *block, uint32_t unit) {
     process.pid = pid;
     process.proc_fd = proc_fd;
-    process.maps_fd = openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC);
-    process.is_undumpable = process.maps_fd < 0 && errno == EACCES;
+    process.maps_fd = maps_fd;
     process.pagemap_fd = openat(proc_fd, "pagemap", O_RDONLY | O_CLOEXEC);
     process.pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
     process.block = block;

@@ -23,15 +23,14 @@ struct process {
     const char *corruption;           /* the first impossible thing seen in shared memory */
     bool had_second_libc;             /* from dlmopen; its allocator is out of the hooks' reach */
     bool fork_was_inexact;
-    bool is_undumpable;        /* so that its maps cannot be read */
     bool pools_python_objects; /* it is a Python that keeps small objects out of malloc */
     enum ending ending;
     int ending_code; /* the exit status or the signal */
 };
 extern struct process process;
 
-/* Takes over a new process's block and its folder in /proc, which may be -1. */
-void process_adopt(int pid, int proc_fd, struct process_block *block, uint32_t unit);
+/* Takes over a new process's block, its folder in /proc and its maps; the last two may be -1. */
+void process_adopt(int pid, int proc_fd, int maps_fd, struct process_block *block, uint32_t unit);
 /* Reads what programs overwrite: call it while the process waits for us. */
 void process_read_identity(void);
 int64_t process_now_ms(void);

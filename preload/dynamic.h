@@ -5,19 +5,17 @@
 #include <stdbool.h>
 
 struct dynamic_tables {
+    uintptr_t bias;
     const ElfW(Dyn) * dynamic;
     ElfW(Sym) * symbols;
     const char *names;
 };
 
-/* The segment of this type that holds `address`; with NULL, the first of the type. */
-const ElfW(Phdr) *
-    dynamic_segment_at(const struct dl_phdr_info *module, uint32_t type, const void *address);
-/* False for a module that the loader has not finished with. */
-bool dynamic_find_tables(const struct dl_phdr_info *module, struct dynamic_tables *tables);
+/* Of the module that holds `address`. False for one that the loader has not finished with. */
+bool dynamic_tables_at(const void *address, struct dynamic_tables *tables);
 /* 0 if no entry has the tag. */
-uintptr_t dynamic_value(const struct dl_phdr_info *module, const ElfW(Dyn) * entry, long tag);
-size_t dynamic_symbol_count(const struct dl_phdr_info *module, const struct dynamic_tables *tables);
+uintptr_t dynamic_value(const struct dynamic_tables *tables, long tag);
+size_t dynamic_symbol_count(const struct dynamic_tables *tables);
 bool dynamic_module_defines(const void *address, const char *name);
 /* False only if no module after ours defines `name`. It takes no lock, so only for start-up. */
 bool dynamic_later_module_may_define(const char *name);

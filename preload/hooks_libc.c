@@ -70,7 +70,10 @@ static void *direct_pvalloc(size_t size) {
 static bool allocator_may_wrap_libc(void *library) {
     struct mallinfo2 (*measure)(void) = dlsym(library, "mallinfo2");
     real.free(real.malloc(1));
-    return !measure || measure().arena || measure().hblkhd;
+    if (!measure)
+        return true;
+    struct mallinfo2 heap = measure();
+    return heap.arena || heap.hblkhd;
 }
 
 #define ENTRY(name)                                                                                \

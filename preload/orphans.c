@@ -48,38 +48,43 @@ static bool must_filter(bool waits_for_any) {
            (getpid() == adopter || getpid() == 1);
 }
 
-/* Whether /proc/PID/`file` holds just `text`. */
-static bool proc_file_is(pid_t pid, const char *file, const char *text) {
-    char path[64], found[32] = "";
-    syscall(SYS_readlinkat, AT_FDCWD, "/proc/self", found, sizeof found - 1);
+struct proc_text {
+    char text[32];
+};
+
+/* The start of /proc/PID`file`; empty if it cannot be read. */
+static struct proc_text read_proc(pid_t pid, const char *file) {
+    struct proc_text self = {0}, found = {0};
+    char path[64];
+    syscall(SYS_readlinkat, AT_FDCWD, "/proc/self", self.text, sizeof self.text - 1);
     shim_put_number(path, getpid());
-    if (strcmp(found, path) != 0) /* it numbers another namespace's processes */
-        return false;
+    if (strcmp(self.text, path) != 0) /* it numbers another namespace's processes */
+        return found;
     stpcpy(shim_put_number(stpcpy(path, "/proc/"), pid), file);
     long fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    long length = syscall(SYS_read, fd, found, sizeof found);
-    syscall(SYS_close, fd);
-    return length == (long)strlen(text) && !memcmp(found, text, (size_t)length);
+    if (fd >= 0) {
+        syscall(SYS_read, fd, found.text, sizeof found.text - 1);
+        syscall(SYS_close, fd);
+    }
+    return found;
 }
 
 static bool is_ours(pid_t pid) {
-    return proc_file_is(pid, "/comm", "mtrace-collecto\n") ||
-           proc_file_is(pid, "/comm", "mtrace-wait\n") ||
-           proc_file_is(pid, "/comm", KEEPER_NAME "\n");
+    struct proc_text name = read_proc(pid, "/comm");
+    return !strcmp(name.text, "mtrace-collecto\n") || !strcmp(name.text, "mtrace-wait\n") ||
+           !strcmp(name.text, KEEPER_NAME "\n");
 }
 
-/* Debuggers wait for children of every kind until there is none, and the keeper never ends first.
- */
+/* Debuggers wait for children of every kind until there is none; the keeper never ends first. */
 static bool only_keeper_is_left(int options) {
+    siginfo_t unused;
+    if (!keeper || !(options & __WALL) ||
+        !next_waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT))
+        return false;
     char file[32], list[16];
     stpcpy(shim_put_number(stpcpy(file, "/task/"), getpid()), "/children");
     stpcpy(shim_put_number(list, keeper), " ");
-    siginfo_t unused;
-    return keeper && options & __WALL &&
-           next_waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) &&
-           proc_file_is(getpid(), file, list);
+    return !strcmp(read_proc(getpid(), file).text, list);
 }
 
 /* A collector's end raises SIGCHLD. A program that saw that counts on a wait that does not block.

@@ -144,10 +144,8 @@ void real_resolve(void) {
 }
 
 void real_hide_every_nested_call(void) {
-    if (real.free != hidden_free) {
-        real.malloc = hidden_malloc;
-        real.free = hidden_free;
-    }
+    real.malloc = hidden_malloc;
+    real.free = hidden_free;
 }
 
 #define IF_NAMED(result, function, ...) !strcmp(name, #function) ? (void *)next.function:

@@ -21,9 +21,26 @@ struct pass {
     bool to_hooks, ok;
 };
 
+static const ElfW(Phdr) *
+    segment_at(const struct dl_phdr_info *module, uint32_t type, const void *address) {
+    for (const ElfW(Phdr) *segment = module->dlpi_phdr;
+         segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
+        if (segment->p_type == type &&
+            (!address ||
+             (uintptr_t)address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz))
+            return segment;
+    return NULL;
+}
+
+/* False for a module that the loader has not finished with: its protections are not ours to set. */
+static bool find_tables(const struct dl_phdr_info *module, struct dynamic_tables *tables) {
+    const ElfW(Phdr) *dynamic = segment_at(module, PT_DYNAMIC, NULL);
+    return dynamic && dynamic_tables_at((void *)(module->dlpi_addr + dynamic->p_vaddr), tables);
+}
+
 static int protection_at(const struct dl_phdr_info *module, const void *address) {
-    const ElfW(Phdr) *load = dynamic_segment_at(module, PT_LOAD, address),
-                     *relro = dynamic_segment_at(module, PT_GNU_RELRO, NULL);
+    const ElfW(Phdr) *load = segment_at(module, PT_LOAD, address),
+                     *relro = segment_at(module, PT_GNU_RELRO, NULL);
     uintptr_t mask = -(uintptr_t)getpagesize(),
               start = relro ? module->dlpi_addr + relro->p_vaddr : 0;
     if (relro && (uintptr_t)address >= (start & mask) &&
@@ -64,29 +81,13 @@ static void add_hook(const char *name, void *function, void *hook) {
         hooks[hook_count++] = (struct hook){name, {(uintptr_t)function, (uintptr_t)hook}};
 }
 
-struct exports {
-    struct dynamic_tables tables;
-    uintptr_t bias;
-    size_t count;
-};
-
-static int find_exports(struct dl_phdr_info *module, size_t size, void *exports) {
-    (void)size;
-    struct dynamic_tables tables;
-    if (!dynamic_segment_at(module, PT_LOAD, hooks) || !dynamic_find_tables(module, &tables))
-        return 0;
-    *(struct exports *)exports =
-        (struct exports){tables, module->dlpi_addr, dynamic_symbol_count(module, &tables)};
-    return 1;
-}
-
 /* `wants` chooses among our exports, and finds the function that each stands in front of. */
 static void list_hooks(bool (*wants)(const char *name, void **function)) {
-    struct exports own = {0};
-    dl_iterate_phdr(find_exports, &own);
-    for (size_t i = 0; i < own.count; i++) {
-        const ElfW(Sym) *symbol = own.tables.symbols + i;
-        const char *name = own.tables.names + symbol->st_name;
+    struct dynamic_tables own;
+    size_t count = dynamic_tables_at(hooks, &own) ? dynamic_symbol_count(&own) : 0;
+    for (size_t i = 0; i < count; i++) {
+        const ElfW(Sym) *symbol = own.symbols + i;
+        const char *name = own.names + symbol->st_name;
         void *function = NULL;
         if (symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
             wants(name, &function))
@@ -116,10 +117,8 @@ static int swap_definitions(struct dl_phdr_info *module, size_t size, void *pass
     bool defines_any = false;
     for (const struct hook *hook = hooks; hook < hooks + hook_count; hook++)
         defines_any |=
-            hook->addresses[0] && dynamic_segment_at(module, PT_LOAD, (void *)hook->addresses[0]);
-    for (size_t i = defines_any && dynamic_find_tables(module, &tables)
-                        ? dynamic_symbol_count(module, &tables)
-                        : 0;
+            hook->addresses[0] && segment_at(module, PT_LOAD, (void *)hook->addresses[0]);
+    for (size_t i = defines_any && find_tables(module, &tables) ? dynamic_symbol_count(&tables) : 0;
          i--;) {
         if (tables.symbols[i].st_shndx != SHN_UNDEF)
             swap_named(pass, module, &tables.symbols[i].st_value,
@@ -130,9 +129,8 @@ static int swap_definitions(struct dl_phdr_info *module, size_t size, void *pass
 
 static void swap_relocations(struct pass *pass, const struct dl_phdr_info *module,
                              const struct dynamic_tables *tables, long start_tag, long size_tag) {
-    const ElfW(Rela) *relocation =
-        (const ElfW(Rela) *)dynamic_value(module, tables->dynamic, start_tag);
-    for (size_t left = dynamic_value(module, tables->dynamic, size_tag) / sizeof *relocation; left;
+    const ElfW(Rela) *relocation = (const ElfW(Rela) *)dynamic_value(tables, start_tag);
+    for (size_t left = dynamic_value(tables, size_tag) / sizeof *relocation; left;
          left--, relocation++) {
         size_t symbol = ELF64_R_SYM(relocation->r_info);
         if (symbol)
@@ -144,12 +142,12 @@ static void swap_relocations(struct pass *pass, const struct dl_phdr_info *modul
 static int swap_bindings(struct dl_phdr_info *module, size_t size, void *pass) {
     (void)size;
     struct dynamic_tables tables;
-    if (!dynamic_find_tables(module, &tables))
+    if (!find_tables(module, &tables))
         return 0;
     swap_relocations(pass, module, &tables, DT_RELA, DT_RELASZ);
     swap_relocations(pass, module, &tables, DT_JMPREL, DT_PLTRELSZ);
     /* The loader keeps pointers to the allocator of its own, with no relocations. */
-    const ElfW(Phdr) *relro = dynamic_segment_at(module, PT_GNU_RELRO, NULL);
+    const ElfW(Phdr) *relro = segment_at(module, PT_GNU_RELRO, NULL);
     if (!relro || !code_range_holds(real_facts.loader, tables.dynamic))
         return 0;
     uintptr_t *words = (uintptr_t *)((module->dlpi_addr + relro->p_vaddr) & -sizeof *words);
