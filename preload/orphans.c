@@ -87,8 +87,7 @@ static bool only_keeper_is_left(int options) {
     return !strcmp(read_proc(getpid(), file).text, list);
 }
 
-/* A collector's end raises SIGCHLD. A program that saw that counts on a wait that does not block.
- */
+/* A collector's end raises SIGCHLD. Whoever saw that counts on a wait that does not block. */
 static bool hears_of_endings(void) {
     struct sigaction action;
     sigset_t blocked;

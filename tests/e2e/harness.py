@@ -24,6 +24,7 @@ WORKLOADS = ROOT / "bench/workloads"
 PLAIN_BUILD = Path(os.environ.get("TEST_BUILD", ROOT / "build")).resolve()
 SANITIZED_BUILD = Path(os.environ.get("TEST_SANITIZED_BUILD", PLAIN_BUILD)).resolve()
 PYTHON = "/usr/bin/python3"
+AS_PID_1 = ("unshare", "-Urpf", "--mount-proc")
 TIMEOUT = int(os.environ.get("TEST_TIMEOUT", 120))
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -144,6 +145,10 @@ class Tracer:
     def case(self, program, *arguments, **settings):
         return self.start(self.compile(f"{program}.c"), *arguments, **settings)
 
+    def linked_with(self, source, *flags):
+        """The flags that link a program with a library made from `source`."""
+        return "-Wl,--no-as-needed", self.compile(source, "-shared", "-fPIC", *flags, name=f"lib{Path(source).stem}.so")
+
     def mtracer(self, *arguments, status=0, env=None, **options):
         result = sh(self.build / "mtracer", *arguments, cwd=self.folder, check=False,
                     env=self.environment(**(env or {})), **options)
@@ -166,6 +171,10 @@ class Tracer:
 
     def snapshot(self, process, name="exit"):
         return self.json("print", self.wait_for(process, name), name)
+
+    def descendants(self, process):
+        """The exit snapshot of every other process."""
+        return [self.snapshot(directory) for directory in self.directories() if directory != self.directory(process)]
 
     def exact_exit(self, process):
         report = self.snapshot(process.finish())

@@ -120,18 +120,18 @@ def test_a_deep_bound_plugin_is_seen(tracer, link, linked_too):
 
 @pytest.mark.parametrize("flags", [(), ("-DONLY_CALLOC",)], ids=["whole", "calloc"])
 def test_a_deep_bound_plugin_goes_round_a_wrapper_and_nothing_counts_twice(tracer, flags):
-    check_deep_bound(tracer, ("-Wl,--no-as-needed", tracer.compile("layered.c", "-shared", "-fPIC", *flags, name="liblayered.so")))
+    check_deep_bound(tracer, tracer.linked_with("layered.c", *flags))
 
 
 def test_an_allocator_that_turns_to_libc_late_counts_once(tracer):
-    link = "-Wl,--no-as-needed", tracer.compile("hybrid.c", "-shared", "-fPIC", name="libhybrid.so")
+    link = tracer.linked_with("hybrid.c")
     report = tracer.exact_exit(tracer.start(tracer.compile("calls.c", *link), "wait_then_allocate"))
     assert (report["totals"]["live_bytes"], report["totals"]["allocated_blocks"]) == (4242, 1)
 
 
 def test_an_allocators_operators_are_seen_behind_a_malloc_wrapper(tracer):
-    wrapper = tracer.compile("layered.c", "-shared", "-fPIC", name="liblayered.so")
-    report = tracer.exact_exit(tracer.start(tracer.compile("operators.cc", "-Wl,--no-as-needed", wrapper, "-ljemalloc")))
+    wrapper = tracer.linked_with("layered.c")
+    report = tracer.exact_exit(tracer.start(tracer.compile("operators.cc", *wrapper, "-ljemalloc")))
     assert own(report, "all_forms") == (11111111, 9) and under(report, "all_forms", "allocated_blocks") == 21
     assert own(report, "run_out_of_memory") == (333, 1)
 

@@ -139,9 +139,13 @@ def test_a_terminal_gets_one_line_for_each_snapshot(tracer, quiet):
     assert re.findall(r"mtrace: .*/(\w+).massif", text) == ([] if quiet == "1" else ["0001", "0002", "exit"])
 
 
+def forge(tracer, *case):
+    return tracer.start(tracer.compile("forged.c", "-I", ROOT), *case)
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_garbage_in_shared_memory_ends_in_a_snapshot_that_says_so(tracer, seed):
-    process = tracer.case("processes", "scribbles", seed).ready()
+    process = forge(tracer, "scribbles", seed).ready()
     assert not tracer.snap(process)["exact"]
     report = tracer.snapshot(process.finish())
     assert "incomplete" in report["warnings"][0] and report["lost_events"] > 0
@@ -149,14 +153,14 @@ def test_garbage_in_shared_memory_ends_in_a_snapshot_that_says_so(tracer, seed):
 
 
 def test_a_stray_detach_record_counts_as_garbage(tracer):
-    process = tracer.start(tracer.compile("forged.c", "-I", ROOT), "detach").ready()
+    process = forge(tracer, "detach").ready()
     report = tracer.snap(process)
     assert not report["exact"] and "incomplete" in report["warnings"][0]
     assert "an impossible detach" in (tracer.directory(process) / "log").read_text()
 
 
 def test_a_stray_pause_counts_as_garbage(tracer):
-    report = tracer.snap(tracer.start(tracer.compile("forged.c", "-I", ROOT), "stray_pause").ready())
+    report = tracer.snap(forge(tracer, "stray_pause").ready())
     assert not report["exact"] and "a pause that nobody asked for" in report["warnings"][0]
 
 

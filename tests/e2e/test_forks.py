@@ -10,20 +10,15 @@ from harness import is_alive, under, until
 pytestmark = pytest.mark.plain
 
 
-def children(tracer, process):
-    return [tracer.snapshot(directory) for directory in tracer.directories() if directory != tracer.directory(process)]
-
-
 def with_library(tracer, case, **settings):
-    library = tracer.compile("forks.c", "-DLIBRARY", "-shared", "-fPIC", name="libhandlers.so")
-    return tracer.start(tracer.compile("forks.c", "-Wl,--no-as-needed", library), case, **settings)
+    return tracer.start(tracer.compile("forks.c", *tracer.linked_with("forks.c", "-DLIBRARY")), case, **settings)
 
 
 def test_earlier_handlers_may_allocate_set_errno_and_change_the_signal_mask(tracer):
     process = with_library(tracer, "among_handlers", children="all")
     assert under(tracer.exact_exit(process), "start") == 555
     assert [[report["exact"], *(under(report, name) for name in ("start", "in_child_handler", "before", "during"))]
-            for report in children(tracer, process)] == [[True, 0, 777, 10, 20]] * 10
+            for report in tracer.descendants(process)] == [[True, 0, 777, 10, 20]] * 10
 
 
 def test_threads_can_be_stopped_by_signal_in_mid_fork(tracer):
@@ -33,7 +28,7 @@ def test_threads_can_be_stopped_by_signal_in_mid_fork(tracer):
 def test_a_signal_handler_may_fork_inside_a_fork(tracer):
     process = with_library(tracer, "inside_a_fork", children="all")
     assert under(tracer.exact_exit(process), "during") == 30
-    assert [(under(report, "before"), under(report, "during")) for report in children(tracer, process)] == [(10, 20)]
+    assert [(under(report, "before"), under(report, "during")) for report in tracer.descendants(process)] == [(10, 20)]
 
 
 def test_a_raw_clone_from_a_thread_does_not_crash(tracer):
@@ -42,7 +37,7 @@ def test_a_raw_clone_from_a_thread_does_not_crash(tracer):
 
 def test_a_child_admits_what_its_parent_lost(tracer):
     process = tracer.case("forks", "after_lost_events", children="all", MALLOC_ARENA_MAX=1).finish()
-    (child,) = children(tracer, process)
+    (child,) = tracer.descendants(process)
     assert not child["exact"] and child["lost_events"] == tracer.snapshot(process)["lost_events"] > 0
 
 
@@ -71,7 +66,7 @@ def test_forks_never_run_far_ahead_of_the_collector_and_never_keep_it_from_answe
 def test_a_librarys_handler_may_wait_for_a_thread_that_allocates(tracer):
     process = with_library(tracer, "behind_a_librarys_lock", children="all")
     tracer.exact_exit(process)
-    assert [(child["exact"], under(child, "before")) for child in children(tracer, process)] == [(True, 10)]
+    assert [(child["exact"], under(child, "before")) for child in tracer.descendants(process)] == [(True, 10)]
 
 
 def test_a_handlers_fork_does_not_deadlock_with_another_threads(tracer):

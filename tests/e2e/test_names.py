@@ -1,7 +1,7 @@
 """Functions, files, lines and inline chains, now and later."""
 
-import os
 import json
+import os
 import re
 import shutil
 import socket

@@ -2,7 +2,6 @@
 
 import os
 import random
-import resource
 import signal
 import struct
 import time
@@ -123,7 +122,7 @@ def test_a_child_of_a_threaded_program_starts_from_its_parents_blocks(tracer):
 def test_a_raw_clone_is_traced_apart_and_says_what_it_lacks(tracer):
     process = tracer.case("processes", "raw_clone", children="all")
     assert tracer.exact_exit(process)["totals"]["live_bytes"] == 40
-    child = tracer.snapshot(next(d for d in tracer.directories() if d != tracer.directory(process)))
+    (child,) = tracer.descendants(process)
     assert child["totals"]["live_bytes"] == 20 and "earlier blocks are unknown" in child["warnings"][0]
 
 
@@ -159,7 +158,7 @@ def test_an_exec_after_unshare_leaves_pid_1_to_the_programs_child(tracer):
 def test_an_undumpable_child_says_why_it_may_lack_names(public_tracer):
     tracer = public_tracer
     process = tracer.case("processes", "forks_undumpable", children="all", preexec_fn=lambda: os.setuid(65534)).finish()
-    (child,) = (tracer.snapshot(directory) for directory in tracer.directories() if directory != tracer.directory(process))
+    (child,) = tracer.descendants(process)
     assert child["totals"]["live_bytes"] == 20 and "undumpable" in str(child["notes"])
 
 
@@ -202,37 +201,6 @@ def test_the_program_sees_no_child_descriptor_or_thread(tracer, unwind):
     assert process.output == sh(tracer.compile("processes.c"), "notices_nothing").stdout
 
 
-def test_a_subreaper_does_not_adopt_the_collector(tracer):
-    tracer.case("processes", "as_subreaper", only="reaper").finish()
-    assert under(tracer.snapshot(tracer.directories("reaper.*")[0]), "after") == 5
-
-
-def test_running_as_pid_1(tracer):
-    unshare = ("unshare", "-Urpf", "--mount-proc")
-    skip_without(*unshare, "true")
-    tracer.start(*unshare, tracer.compile("processes.c"), "notices_nothing", only="processes").finish()
-    assert under(tracer.snapshot(1), "after") == 5
-
-
-@pytest.mark.parametrize("start", [(), ("unshare", "-Urpf", "--mount-proc")], ids=["subreaper", "pid_1"])
-def test_a_reaper_never_sees_its_helpers_collectors(tracer, start):
-    skip_without(*start, "true")
-    process = tracer.start(*start, tracer.compile("processes.c"), "reaps_helpers", children="all").finish()
-    assert under(tracer.snapshot(1 if start else process), "after") == 5 and len(tracer.directories("false.*")) == 20
-
-
-def test_a_reapers_blocking_wait_in_its_handler_returns(tracer):
-    process = tracer.case("processes", "waits_once_for_each_signal")
-    until(lambda: tracer.listed(process) and "adopts its helpers' collectors" in str(tracer.snap(process)["notes"]))
-    tracer.exact_exit(process)
-
-
-def test_a_pid_1_with_a_foreign_proc_keeps_its_own_children(tracer):
-    unshare = ("unshare", "-Urpf", "--mount-proc")
-    skip_without(*unshare, "true")
-    tracer.start(*unshare, tracer.compile("processes.c"), "reaps_under_a_foreign_proc").finish()
-
-
 def test_a_slow_last_flush_keeps_the_exit_snapshot(tracer):
     process = tracer.case("processes", "exits_slowly", leaks=1)
     directory = tracer.wait_for(process, "exit")
@@ -240,17 +208,6 @@ def test_a_slow_last_flush_keeps_the_exit_snapshot(tracer):
     process.finish()
     until(lambda: is_finished(directory))
     assert tracer.json("leaks", directory)["ending"] == "exited with status 0"
-
-
-def test_the_checkpoint_survives_pid_1s_death(tracer):
-    unshare = ("unshare", "-Urpf", "--mount-proc")
-    skip_without(*unshare, "true")
-    process = tracer.start(*unshare, tracer.compile("processes.c"), "grows_on_request", 1, only="processes").ready()
-    directory = tracer.wait_for(1, "checkpoint")
-    os.kill(children_of(process.pid)[0], signal.SIGKILL)
-    until(lambda: is_finished(directory))
-    assert tracer.json("print", directory, "checkpoint")["totals"]["live_bytes"] == 1 << 20
-    check_massif(directory / "checkpoint.massif")
 
 
 def test_main_may_end_before_its_threads(tracer):
@@ -263,57 +220,6 @@ def test_mlockall_does_not_make_the_pool_resident(tracer):
     process = tracer.case("processes", "locks_memory").ready()
     assert status_kb(process.pid, "VmSize") < 16000
     assert under(tracer.exact_exit(process), "after") == 5
-
-
-def limit(name, value):
-    return lambda: resource.setrlimit(name, (value, value))
-
-
-@pytest.mark.parametrize("case, preexec", [
-    ("sandboxed", None), ("address_space_runs_out", None), ("sandboxed", limit(resource.RLIMIT_AS, 100 << 20))],
-    ids=["seccomp", "lowered", "low_at_start"])
-def test_a_known_thread_stays_exact_in_a_tight_spot(tracer, case, preexec):
-    process = tracer.case("processes", case, preexec_fn=preexec).finish()
-    report = tracer.json("print", tracer.directory(process), "--depth", 1)
-    assert report["exact"] and under(report, "during", "freed_blocks") == 200000 and under(report, "after") == 5
-
-
-def test_a_sandbox_that_forbids_prctl_may_start_threads_and_fork(tracer):
-    tracer.exact_exit(tracer.case("processes", "forbids_prctl", children="all"))
-    assert [under(tracer.snapshot(directory), "during") for directory in tracer.directories()] == [30, 30]
-
-
-def test_a_thread_that_gets_no_ring_is_counted_as_lost(tracer):
-    process = tracer.case("processes", "address_space_runs_out", "with_thread").finish()
-    report = tracer.json("print", tracer.directory(process), "--depth", 1)
-    assert not report["exact"] and report["lost_events"] >= 2
-
-
-def test_a_low_file_size_limit_is_shown_to_whoever_asks(tracer):
-    process = tracer.case("calls", "wait_then_allocate",
-                          preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, -1))).ready()
-    assert "File too large" in tracer.mtracer("snap", process.pid, status=2).stderr
-    resource.prlimit(tracer.listed(process)["collector_pid"], resource.RLIMIT_FSIZE, (-1, -1))
-    assert under(tracer.exact_exit(process), "during") == 4242 and tracer.snapshot(process, "peak")
-
-
-def test_an_unwritable_directory_works_once_it_is_mended(tracer):
-    (tracer.folder / "out").touch()
-    process = tracer.case("calls", "wait_then_allocate", dir="out").ready()
-    assert "Not a directory" in tracer.mtracer("snap", process.pid, status=2).stderr
-    (tracer.folder / "out").unlink()
-    assert tracer.snap(process)["pid"] == process.pid
-    assert "cannot create" in process.finish().errors
-
-
-def test_a_full_disk_works_once_there_is_room(tracer):
-    skip_without("unshare", "-Urm", "true")
-    script = f"""mkdir disk; mount -t tmpfs -o size=256k none disk; mkfifo in out
-        MTRACE_DIR=disk LD_PRELOAD={tracer.build}/libmtrace.so {tracer.compile('calls.c')} wait_then_allocate <in >out &
-        exec 3>in; read line <out; cat /dev/zero >disk/filler 2>/dev/null
-        {tracer.build}/mtracer snap $! 2>&1; rm disk/filler; {tracer.build}/mtracer snap $!; echo >&3; wait $!"""
-    failure, success = sh("unshare", "-Urm", "sh", "-c", script, cwd=tracer.folder).stdout.splitlines()
-    assert "No space left" in failure and success.endswith("0002.massif")
 
 
 def test_no_collector_outlives_its_last_process(tracer):

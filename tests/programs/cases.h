@@ -73,6 +73,11 @@ static inline pthread_t start_thread(void *(*function)(void *), void *argument) 
     return thread;
 }
 
+static inline void *allocate_in_thread(void *unused) {
+    during(30);
+    return unused;
+}
+
 static inline uint32_t next_random(uint64_t *seed) {
     *seed = *seed * 6364136223846793005ULL + 1442695040888963407ULL;
     return (uint32_t)(*seed >> 33);

@@ -4,13 +4,10 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <poll.h>
 #include <sched.h>
 #include <spawn.h>
 #include <stdatomic.h>
-#include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -100,11 +97,6 @@ CASE(becomes_daemon) {
     churn(100000);
     after(200);
     raise(SIGUSR1);
-}
-
-static void *allocate_in_thread(void *unused) {
-    during(30);
-    return unused;
 }
 
 /* The daemon goes on when the test has seen the first process's collector finish. */
@@ -243,62 +235,6 @@ CASE(sleeps) {
     CHECK(poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1) == 1);
 }
 
-/* Its helpers' collectors are orphans, and so come to it. */
-CASE(reaps_helpers) {
-    if (getpid() != 1)
-        prctl(PR_SET_CHILD_SUBREAPER, 1);
-    for (int i = 0; i < 20; i++) {
-        pid_t child = fork();
-        if (!child)
-            execl("/bin/false", "false", (char *)NULL);
-        int status = 0;
-        siginfo_t info;
-        if (i % 4 == 3)
-            CHECK(!waitid(P_ALL, 0, &info, WEXITED) && info.si_pid == child && info.si_status == 1);
-        else
-            CHECK((i % 4 == 2 ? wait3(&status, 0, NULL)
-                   : i % 4    ? waitpid(-1, &status, 0)
-                              : wait(&status)) == child &&
-                  WEXITSTATUS(status) == 1);
-    }
-    CHECK(waitpid(-1, NULL, __WALL) < 0 && errno == ECHILD);
-    after(5);
-}
-
-static void reap_one(int signal) {
-    (void)signal;
-    wait(NULL);
-}
-
-/* A helper's collector raises a SIGCHLD of its own, while the worker lives on. */
-CASE(waits_once_for_each_signal) {
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    signal(SIGCHLD, reap_one);
-    int gate[2];
-    CHECK(!pipe(gate));
-    if (!fork())
-        _exit(close(gate[1]) || read(gate[0], gate, 1));
-    if (!fork())
-        execl("/bin/true", "true", (char *)NULL);
-    for (int i = 0; i < 50; i++)
-        usleep(10000);
-    await_test();
-}
-
-/* Its children's numbers mean other processes in the /proc that it has. */
-CASE(reaps_under_a_foreign_proc) {
-    CHECK(!unshare(CLONE_NEWPID));
-    pid_t init = fork();
-    for (int i = 0; !init && i < 20; i++) {
-        pid_t child = fork();
-        if (!child)
-            _exit(0);
-        CHECK(wait(NULL) == child);
-    }
-    if (init)
-        await_success(init);
-}
-
 CASE(forks_once) {
     pid_t child = fork();
     if (!child)
@@ -360,97 +296,4 @@ CASE(locks_memory) {
     await_success(child);
     after(5);
     await_test();
-}
-
-#define ALLOW(name)                                                                                \
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1),                                         \
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
-
-static void use_many_stacks(void) {
-    for (unsigned i = 0; i < 200000; i++)
-        free(branch(14, i, during, 24));
-    after(5);
-}
-
-CASE(sandboxed) {
-    struct sock_filter filter[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        ALLOW(brk),
-        ALLOW(mmap),
-        ALLOW(munmap),
-        ALLOW(futex),
-        ALLOW(write),
-        ALLOW(exit_group),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
-    free(before(1)); /* glibc's first malloc asks for random bytes */
-    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-    CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-                 &(struct sock_fprog){sizeof filter / sizeof *filter, filter}));
-    use_many_stacks();
-}
-
-CASE(forbids_prctl) {
-    struct sock_filter filter[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prctl, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-    CHECK(!prctl(PR_SET_CHILD_SUBREAPER, 1) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-    CHECK(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0,
-                   &(struct sock_fprog){sizeof filter / sizeof *filter, filter}));
-    pthread_join(start_thread(allocate_in_thread, NULL), NULL);
-    pid_t child = fork();
-    int status;
-    CHECK(!child || (wait(&status) == child && !status));
-}
-
-static void *allocate_when_told(void *barrier) {
-    pthread_barrier_wait(barrier);
-    free(before(1));
-    return NULL;
-}
-
-CASE(address_space_runs_out) {
-    pthread_barrier_t barrier;
-    pthread_barrier_init(&barrier, NULL, 2);
-    mallopt(M_ARENA_MAX, 1);
-    pthread_t thread = start_thread(allocate_when_told, &barrier);
-    CHECK(!setrlimit(RLIMIT_AS, &(struct rlimit){0, 0}));
-    use_many_stacks();
-    if (arguments[0]) {
-        pthread_barrier_wait(&barrier);
-        pthread_join(thread, NULL);
-    }
-}
-
-/* Overwrites the tracer's shared memory: all of it, or a few words of each mapping's start. */
-static void scribble(uint64_t *seed, int style) {
-    FILE *maps = fopen("/proc/self/maps", "r");
-    char line[512];
-    while (fgets(line, sizeof line, maps)) {
-        char *at;
-        uint64_t *start = (uint64_t *)strtoull(line, &at, 16),
-                 *end = (uint64_t *)strtoull(at + 1, &at, 16);
-        for (uint64_t *word = start; strstr(line, "memfd:mtrace") && at[2] == 'w' && word < end;
-             word++) {
-            uint64_t garbage = (uint64_t)next_random(seed) << 33 ^ next_random(seed);
-            if (style == 0 || (style == 1 && garbage % 8 == 0))
-                *word = garbage;
-            else if (style == 2)
-                *word = *seed % 2 && word - start < 64 ? UINT64_MAX : 0;
-            else if (style == 3 && word - start >= 32) /* plausible records */
-                *word = (0xa0 + garbage % 24) << 56 | garbage >> (8 + next_random(seed) % 56);
-            else if (style == 3 && word == start)
-                *word += 5000;
-        }
-    }
-    fclose(maps);
-}
-
-CASE(scribbles) {
-    uint64_t seed = (uint64_t)atoi(arguments[0]);
-    churn(1000);
-    scribble(&seed, (int)(seed % 4));
-    await_test();
-    churn(300000);
 }

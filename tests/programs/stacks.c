@@ -2,12 +2,11 @@
 #include "cases.h"
 
 #include <alloca.h>
+#include <execinfo.h>
+#include <fcntl.h>
 #include <setjmp.h>
 #include <stdatomic.h>
 #include <sys/signalfd.h>
-
-#include <execinfo.h>
-#include <fcntl.h>
 #include <ucontext.h>
 
 static pthread_key_t key;

@@ -1,0 +1,48 @@
+"""Pid 1 and subreapers, to which every orphan comes."""
+
+import os
+import signal
+
+import pytest
+from harness import AS_PID_1, check_massif, children_of, is_finished, skip_without, under, until
+
+pytestmark = pytest.mark.plain
+
+
+def test_a_subreaper_does_not_adopt_the_collector(tracer):
+    tracer.case("processes", "as_subreaper", only="reaper").finish()
+    assert under(tracer.snapshot(tracer.directories("reaper.*")[0]), "after") == 5
+
+
+def test_running_as_pid_1(tracer):
+    skip_without(*AS_PID_1, "true")
+    tracer.start(*AS_PID_1, tracer.compile("processes.c"), "notices_nothing", only="processes").finish()
+    assert under(tracer.snapshot(1), "after") == 5
+
+
+@pytest.mark.parametrize("start", [(), AS_PID_1], ids=["subreaper", "pid_1"])
+def test_a_reaper_never_sees_its_helpers_collectors(tracer, start):
+    skip_without(*start, "true")
+    process = tracer.start(*start, tracer.compile("reapers.c"), "reaps_helpers", children="all").finish()
+    assert under(tracer.snapshot(1 if start else process), "after") == 5 and len(tracer.directories("false.*")) == 20
+
+
+def test_a_reapers_blocking_wait_in_its_handler_returns(tracer):
+    process = tracer.case("reapers", "waits_once_for_each_signal")
+    until(lambda: tracer.listed(process) and "adopts its helpers' collectors" in str(tracer.snap(process)["notes"]))
+    tracer.exact_exit(process)
+
+
+def test_a_pid_1_with_a_foreign_proc_keeps_its_own_children(tracer):
+    skip_without(*AS_PID_1, "true")
+    tracer.start(*AS_PID_1, tracer.compile("reapers.c"), "reaps_under_a_foreign_proc").finish()
+
+
+def test_the_checkpoint_survives_pid_1s_death(tracer):
+    skip_without(*AS_PID_1, "true")
+    process = tracer.start(*AS_PID_1, tracer.compile("processes.c"), "grows_on_request", 1, only="processes").ready()
+    directory = tracer.wait_for(1, "checkpoint")
+    os.kill(children_of(process.pid)[0], signal.SIGKILL)
+    until(lambda: is_finished(directory))
+    assert tracer.json("print", directory, "checkpoint")["totals"]["live_bytes"] == 1 << 20
+    check_massif(directory / "checkpoint.massif")

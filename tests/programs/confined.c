@@ -1,0 +1,69 @@
+/* Programs under a seccomp filter or out of address space. */
+#include "cases.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#define ALLOW(name)                                                                                \
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1),                                         \
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+
+static void use_many_stacks(void) {
+    for (unsigned i = 0; i < 200000; i++)
+        free(branch(14, i, during, 24));
+    after(5);
+}
+
+CASE(sandboxed) {
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        ALLOW(brk),
+        ALLOW(mmap),
+        ALLOW(munmap),
+        ALLOW(futex),
+        ALLOW(write),
+        ALLOW(exit_group),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
+    free(before(1)); /* glibc's first malloc asks for random bytes */
+    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+                 &(struct sock_fprog){sizeof filter / sizeof *filter, filter}));
+    use_many_stacks();
+}
+
+CASE(forbids_prctl) {
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prctl, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    CHECK(!prctl(PR_SET_CHILD_SUBREAPER, 1) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    CHECK(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0,
+                   &(struct sock_fprog){sizeof filter / sizeof *filter, filter}));
+    pthread_join(start_thread(allocate_in_thread, NULL), NULL);
+    pid_t child = fork();
+    int status;
+    CHECK(!child || (wait(&status) == child && !status));
+}
+
+static void *allocate_when_told(void *barrier) {
+    pthread_barrier_wait(barrier);
+    free(before(1));
+    return NULL;
+}
+
+CASE(address_space_runs_out) {
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, 2);
+    mallopt(M_ARENA_MAX, 1);
+    pthread_t thread = start_thread(allocate_when_told, &barrier);
+    CHECK(!setrlimit(RLIMIT_AS, &(struct rlimit){0, 0}));
+    use_many_stacks();
+    if (arguments[0]) {
+        pthread_barrier_wait(&barrier);
+        pthread_join(thread, NULL);
+    }
+}

@@ -1,0 +1,62 @@
+/* Pid 1 and subreapers, to which every orphan comes. */
+#include "cases.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+
+/* Its helpers' collectors are orphans, and so come to it. */
+CASE(reaps_helpers) {
+    if (getpid() != 1)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+    for (int i = 0; i < 20; i++) {
+        pid_t child = fork();
+        if (!child)
+            execl("/bin/false", "false", (char *)NULL);
+        int status = 0;
+        siginfo_t info;
+        if (i % 4 == 3)
+            CHECK(!waitid(P_ALL, 0, &info, WEXITED) && info.si_pid == child && info.si_status == 1);
+        else
+            CHECK((i % 4 == 2 ? wait3(&status, 0, NULL)
+                   : i % 4    ? waitpid(-1, &status, 0)
+                              : wait(&status)) == child &&
+                  WEXITSTATUS(status) == 1);
+    }
+    CHECK(wait(NULL) < 0 && errno == ECHILD);
+    CHECK(waitpid(-1, NULL, __WALL) < 0 && errno == ECHILD);
+    after(5);
+}
+
+static void reap_one(int signal) {
+    (void)signal;
+    wait(NULL);
+}
+
+/* A helper's collector raises a SIGCHLD of its own, while the worker lives on. */
+CASE(waits_once_for_each_signal) {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    signal(SIGCHLD, reap_one);
+    int gate[2];
+    CHECK(!pipe(gate));
+    if (!fork())
+        _exit(close(gate[1]) || read(gate[0], gate, 1));
+    if (!fork())
+        execl("/bin/true", "true", (char *)NULL);
+    for (int i = 0; i < 50; i++)
+        usleep(10000);
+    await_test();
+}
+
+/* Its children's numbers mean other processes in the /proc that it has. */
+CASE(reaps_under_a_foreign_proc) {
+    CHECK(!unshare(CLONE_NEWPID));
+    pid_t init = fork();
+    for (int i = 0; !init && i < 20; i++) {
+        pid_t child = fork();
+        if (!child)
+            _exit(0);
+        CHECK(wait(NULL) == child);
+    }
+    if (init)
+        await_success(init);
+}
