@@ -112,6 +112,7 @@ def test_readers_bear_with_snapshots_that_are_thinned_out_meanwhile(tracer):
     for _ in range(20):
         assert "snapshots have new names" in tracer.mtracer("symbolize", directory).stdout
         assert tracer.json("trend", directory)["format"] == 1
+        tracer.mtracer("html", directory, "-o", "page.html")
 
 
 def test_an_idle_program_wakes_its_collector_about_once_a_second(tracer):

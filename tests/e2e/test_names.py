@@ -92,6 +92,16 @@ def test_symbolize_never_uses_another_build_or_damages_a_snapshot(tracer, stripp
     assert (directory / "exit.snap").read_bytes() == original and not list(directory.glob(".*"))
 
 
+@pytest.mark.plain
+def test_symbolize_yields_to_a_file_that_is_replaced_meanwhile(tracer, stripped):
+    older, newer = (tracer.directory(tracer.start(stripped).finish()) / "exit.snap" for _ in range(2))
+    newest = newer.read_bytes()
+    steps = ("tbreak resolver_new", "run", f"shell mv {newer} {older}", "continue")
+    result = sh("gdb", "-nx", "-batch", *(f"-ex={step}" for step in steps), "--args",
+                tracer.build / "mtracer", "symbolize", older, "--debug-dir", "kept", cwd=tracer.folder)
+    assert "names found" in result.stdout and older.read_bytes() == newest
+
+
 def plugin(tracer, name, size):
     return tracer.compile("plugin.c", "-shared", "-fPIC", f"-DNAME={name}", f"-DSIZE={size}", name=f"lib{name}.so")
 
