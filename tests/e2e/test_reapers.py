@@ -46,3 +46,21 @@ def test_the_checkpoint_survives_pid_1s_death(tracer):
     until(lambda: is_finished(directory))
     assert tracer.json("print", directory, "checkpoint")["totals"]["live_bytes"] == 1 << 20
     check_massif(directory / "checkpoint.massif")
+
+
+def test_a_collector_that_gets_its_dead_childs_pid_does_not_wait_for_itself(tracer):
+    skip_without(*AS_PID_1, "true")
+    process = tracer.start(*AS_PID_1, tracer.compile("reapers.c"), "frees_a_childs_pid", only="reapers", children="all").ready()
+    (init,) = children_of(process.pid)
+    (keeper,) = children_of(init)
+    (collector,) = children_of(keeper)
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        answer = process.go().stdout.readline()
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    if answer == "not allowed\n":
+        pytest.skip("this kernel does not let the next pid be chosen")
+    child = until(lambda: [d for d in tracer.directories() if d != tracer.directory(1)])[0]
+    snapshot = tracer.snapshot(child)
+    assert snapshot["exact"] and under(snapshot, "during") == 20

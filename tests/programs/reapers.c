@@ -1,6 +1,7 @@
 /* Pid 1 and subreapers, to which every orphan comes. */
 #include "cases.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
 
@@ -44,6 +45,19 @@ CASE(waits_once_for_each_signal) {
         execl("/bin/true", "true", (char *)NULL);
     for (int i = 0; i < 50; i++)
         usleep(10000);
+    await_test();
+}
+
+/* The next process to be made, the child's late collector, is given the dead child's number. */
+CASE(frees_a_childs_pid) {
+    before(10); /* names our code to the collector while it still runs */
+    await_test();
+    pid_t child = fork();
+    if (!child)
+        _exit(!during(20));
+    await_success(child);
+    int last_pid = open("/proc/sys/kernel/ns_last_pid", O_WRONLY);
+    say(dprintf(last_pid, "%d", child - 1) > 0 ? "freed\n" : "not allowed\n");
     await_test();
 }
 
