@@ -8,11 +8,13 @@ import overhead
 import page
 import readers
 import scale
+import unattended
 
 SUITES: dict[str, Callable[[int, bool], None]] = {
     "programs": overhead.run_programs,
     "churn": overhead.run_churn,
     "families": families.run_families,
+    "unattended": unattended.run_unattended,
     "readers": readers.run_readers,
     "scale": scale.run_scale,
     "light": overhead.run_light,

@@ -3,12 +3,14 @@
 #include "collector/heap.h"
 #include "collector/process.h"
 
+#include <string.h>
+
 enum { POINT_LIMIT = 256, SHARE_LIMIT = 64, STACKS_SCANNED_PER_MS = 500 };
 
 static struct kept_point {
     struct point point;
     struct share shares[SHARE_LIMIT];
-} points[POINT_LIMIT];
+} points[POINT_LIMIT], last_detailed;
 static size_t count;
 static int64_t period_ms, last_shares_ms;
 
@@ -43,6 +45,7 @@ void timeline_restart(void) {
     count = 0;
     period_ms = 2;
     last_shares_ms = heap.now_ms;
+    last_detailed.point = (struct point){0};
     points[0].point = present();
     count = 1;
 }
@@ -56,6 +59,17 @@ static void thin_out(void) {
     period_ms = spacing_ms > 2 * period_ms ? spacing_ms : 2 * period_ms;
 }
 
+/* While the program is idle the shares stand, and half a million stacks are not looked at again. */
+static void add_shares(struct kept_point *kept) {
+    if (last_detailed.point.allocated_blocks != heap.allocated_blocks ||
+        last_detailed.point.live_bytes != heap.live_bytes) {
+        last_detailed.point = kept->point;
+        take_shares(&last_detailed, false);
+    }
+    kept->point.share_count = last_detailed.point.share_count;
+    memcpy(kept->shares, last_detailed.shares, sizeof kept->shares);
+}
+
 void timeline_tick(void) {
     if (heap.now_ms < points[count - 1].point.time_ms + period_ms)
         return;
@@ -63,7 +77,7 @@ void timeline_tick(void) {
         thin_out();
     points[count].point = present();
     if ((heap.now_ms - last_shares_ms) * STACKS_SCANNED_PER_MS >= (int64_t)heap.stacks.count) {
-        take_shares(&points[count], false);
+        add_shares(&points[count]);
         last_shares_ms = heap.now_ms;
     }
     count++;

@@ -1,7 +1,7 @@
 /* holder BLOCKS STACK_BITS: holds that many small blocks, from 2^STACK_BITS stacks, each block
  * pointing to the one before. Then it obeys lines: "s" allocates without rest until the next line
  * and prints its longest pause in milliseconds; "w" does the same without allocating; a number
- * replaces that many blocks. */
+ * replaces that many blocks; "g" and a number gains that many bytes. */
 #include "timing.h"
 
 #include <poll.h>
@@ -46,6 +46,8 @@ int main(int argc, char **argv) {
             free(slots[i * 7919 % 1000]);
             slots[i * 7919 % 1000] = branch(2, (unsigned long)i, 40);
         }
+        if (*line == 'g')
+            keep(malloc((size_t)atol(line + 1)));
         if (*line != '\n')
             dprintf(STDOUT_FILENO, "%.2f\n",
                     *line == 's' || *line == 'w' ? longest_pause(*line == 's') : 0);

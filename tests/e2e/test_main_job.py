@@ -2,6 +2,7 @@
 
 import re
 import signal
+import time
 
 import pytest
 from harness import FIXTURES, PLAIN_BUILD, PYTHON, ROOT, WORKLOADS, check_massif, line_of, live, sh, under
@@ -39,6 +40,18 @@ def test_the_real_reader_takes_every_massif_file(known):
 def test_the_timeline_stays_bounded(tracer):
     script = "import time\nfor i in range(1500): bytearray(1000); time.sleep(0.002)"
     assert 100 < len(check_massif(tracer.directory(tracer.start(PYTHON, "-c", script).finish()) / "timeline.massif")) <= 258
+
+
+def test_the_timeline_of_an_idle_program_shows_the_stacks_of_that_time(tracer):
+    process = tracer.case("calls", "trades_a_block_for_an_equal_one")
+    for _ in range(2):
+        process.ready()
+        for _ in range(26):  # each request wakes the collector; one point in eight has a tree
+            time.sleep(0.01)
+            tracer.listed(process)
+        process.go()
+    timeline = (tracer.directory(process.finish()) / "timeline.massif").read_text()
+    assert re.fullmatch("(before){3,}(during){3,}", "".join(re.findall(r"\n n\d+: 1000 0x\w+: (\w+)", timeline)))
 
 
 def test_text_leads_with_the_total_and_says_what_it_left_out(tracer, known):

@@ -154,3 +154,11 @@ CASE(wait_then_allocate) {
     await_test();
     during(4242);
 }
+
+CASE(trades_a_block_for_an_equal_one) {
+    void *first = before(1000);
+    await_test();
+    free(first);
+    during(1000);
+    await_test();
+}
