@@ -53,7 +53,7 @@ static void add_caveats(struct snapshot *snapshot) {
     if (process.flags & LAUNCH_LATE)
         snapshot_add_caveat(snapshot,
                             "tracing began after the process did: earlier blocks are unknown");
-    if (process.block->adopts_orphans && server_helper_count())
+    if (server_saw_adoption())
         snapshot_add_hint(snapshot, "as pid 1 or a subreaper, it adopts its helpers' collectors "
                                     "and may notice them end; MTRACE_CHILDREN=none avoids that");
     if (process.proc_fd >= 0 && process.maps_fd < 0)

@@ -19,17 +19,17 @@ enum {
     BIRTH_WAIT_MS = 1000,       /* the parent's rings wait for this */
     LATE_BIRTH_WAIT_MS = 30000, /* only the child's own collector does */
     ORPHAN_WAIT_MS = 2000,      /* a parent that died in mid-fork may have made no child */
-    SLICE_US = 50000,
+    SLICE_US = 2000,            /* nothing wakes us if the child is killed */
+    LATE_SLICE_US = 50000,
 };
 
 /* Waits while the birth is pending, and the process of `pid_fd`, if any, lives. */
-static void await_birth(struct process_block *child, struct process_block *waiter, int64_t limit_ms,
-                        int pid_fd) {
+static void await_while_alive(struct process_block *child, int64_t limit_ms, int pid_fd) {
     for (int64_t end_ms = process_now_ms() + limit_ms;
          child->birth == BIRTH_PENDING && process_now_ms() < end_ms &&
          poll(&(struct pollfd){.fd = pid_fd, .events = POLLIN}, 1, 0) <= 0;) {
-        futex_wait(&child->birth, BIRTH_PENDING, SLICE_US);
-        waiter->heartbeat++;
+        futex_wait(&child->birth, BIRTH_PENDING, LATE_SLICE_US);
+        child->heartbeat++;
     }
 }
 
@@ -38,9 +38,32 @@ static void await_late_birth(struct process_block *child) {
         return;
     int parent = (int)syscall(SYS_pidfd_open, process.pid, 0);
     if (parent >= 0 || errno != ESRCH)
-        await_birth(child, child, LATE_BIRTH_WAIT_MS, parent);
+        await_while_alive(child, LATE_BIRTH_WAIT_MS, parent);
     close(parent);
-    await_birth(child, child, ORPHAN_WAIT_MS, -1);
+    await_while_alive(child, ORPHAN_WAIT_MS, -1);
+}
+
+static bool has_died(const struct process_block *child) {
+    uint32_t number = child->fork_number, own_pid = process.block->pid;
+    uint64_t newborn = process.block->newborns[number % NEWBORN_SLOTS];
+    /* A parent that knows itself by another number counts in another pid namespace. */
+    if (!newborn || newborn >> 32 != number || (own_pid && own_pid != (uint32_t)process.pid))
+        return false;
+    int fd = (int)syscall(SYS_pidfd_open, (int32_t)newborn, 0);
+    if (fd < 0)
+        return errno == ESRCH;
+    bool is_dead = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
+    close(fd);
+    return is_dead;
+}
+
+static void await_birth(struct process_block *child) {
+    for (int64_t end_ms = process_now_ms() + BIRTH_WAIT_MS;
+         child->birth == BIRTH_PENDING && process_now_ms() < end_ms; process.block->heartbeat++) {
+        if (has_died(child))
+            atomic_compare_exchange_strong(&child->birth, &(uint32_t){BIRTH_PENDING}, BIRTH_FAILED);
+        futex_wait(&child->birth, BIRTH_PENDING, SLICE_US);
+    }
 }
 
 struct process_block *forks_await_child(uint32_t unit) {
@@ -55,7 +78,7 @@ struct process_block *forks_await_child(uint32_t unit) {
         return NULL;
     }
     child->collector_tid = (uint32_t)getpid(); /* so that no record can name it twice */
-    await_birth(child, process.block, BIRTH_WAIT_MS, -1);
+    await_birth(child);
     if (child->birth != BIRTH_FAILED)
         return child;
     pool_recycle(&process.pool, unit, child, sizeof *child);

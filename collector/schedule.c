@@ -217,7 +217,9 @@ static void report_as_helper(void) {
                  : control_connect(process.first_pid, process.first_collector_pid);
     if (fd < 0)
         return;
-    struct control_request request = {CONTROL_VERSION, CONTROL_COUNT_HELPER, ""};
+    struct control_request request = {
+        CONTROL_VERSION,
+        getppid() == process.first_pid ? CONTROL_COUNT_ADOPTED : CONTROL_COUNT_HELPER, ""};
     send(fd, &request, sizeof request, MSG_NOSIGNAL);
     close(fd);
 }

@@ -17,7 +17,7 @@ enum { REQUEST_WAIT_MS = 1000, STACK_BYTES = 256 << 10 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static VEC(struct client) waiting;
-static _Atomic bool saw_death;
+static _Atomic bool saw_death, saw_adoption;
 static _Atomic int64_t helpers;
 static pthread_t thread;
 static bool is_running;
@@ -60,7 +60,10 @@ static bool admit(void) {
         server_reply(client.fd, &(struct control_reply){.failed = true}, refusal);
         return true;
     }
-    if (client.request.op == CONTROL_COUNT_HELPER) { /* these can come faster than rounds */
+    bool is_adopted = client.request.op == CONTROL_COUNT_ADOPTED;
+    /* These can come faster than rounds. */
+    if (is_adopted || client.request.op == CONTROL_COUNT_HELPER) {
+        saw_adoption |= is_adopted;
         helpers++;
         close(client.fd);
         return true;
@@ -125,6 +128,10 @@ bool server_saw_death(void) {
     return saw_death;
 }
 
+bool server_saw_adoption(void) {
+    return saw_adoption;
+}
+
 int64_t server_helper_count(void) {
     return helpers;
 }
@@ -136,7 +143,7 @@ void server_before_fork(void) {
 void server_after_fork(bool in_child) {
     if (in_child) {
         waiting.count = 0;
-        saw_death = false;
+        saw_death = saw_adoption = false;
         helpers = 0;
     }
     pthread_mutex_unlock(&lock);

@@ -18,6 +18,8 @@ size_t server_take(struct client *clients, size_t limit);
 bool server_saw_death(void);
 /* How many descendants have reported that they left no files. */
 int64_t server_helper_count(void);
+/* Whether the collector of one of them had become the process's child. */
+bool server_saw_adoption(void);
 /* Sends `reply` with `text` in it, and hangs up. Any thread. */
 void server_reply(int fd, struct control_reply *reply, const char *text);
 

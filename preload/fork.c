@@ -18,7 +18,10 @@ static pid_t (*next_fork)(void), (*next_fork_without_handlers)(void);
 
 /* One fork at a time, so that the children's cuts come in the order of their records. */
 static _Atomic uint32_t lock;
-static struct process_block *child_block;
+static struct child {
+    struct process_block *block;
+    uint32_t fork_number;
+} child;
 static int errno_before;
 
 /* Between our handlers run signal handlers, and after an attach those of other libraries: to block
@@ -27,7 +30,7 @@ static int errno_before;
  * fork is not traced.
  */
 static __thread struct {
-    struct process_block **unsettled; /* where the `fork` hook waits for the child's block */
+    struct child *unsettled; /* where the `fork` hook waits for the child's block */
     uint8_t depth, set_up_depth;
 } forking __attribute__((tls_model("initial-exec")));
 
@@ -44,10 +47,12 @@ static void announce_child(void) {
     }
     shim.block->unfollowed_forks++;
     uint32_t unit;
-    child_block = pool_take_mapped(&shim.pool, sizeof *child_block, &unit);
-    if (child_block)
-        child_block->pause = (uint32_t)shim.block->pause;
-    recorder_send_word(recorder, RECORD_FORK, child_block ? unit : 0);
+    child.block = pool_take_mapped(&shim.pool, sizeof *child.block, &unit);
+    if (child.block) {
+        child.block->pause = (uint32_t)shim.block->pause;
+        child.block->fork_number = ++child.fork_number;
+    }
+    recorder_send_word(recorder, RECORD_FORK, child.block ? unit : 0);
     recorder_leave(recorder);
 }
 
@@ -65,7 +70,7 @@ static bool prepare_within(uint32_t patience_us) {
         return false;
     }
     errno_before = saved;
-    child_block = NULL;
+    child.block = NULL;
     announce_child();
     errno = 0; /* how `in_parent` learns of a failure inside libc, as in daemon() */
     return true;
@@ -83,12 +88,17 @@ static void finish(int cause) {
     errno = cause;
 }
 
-static void settle(struct process_block *block, bool failed) {
+/* `pid` is negative if the fork failed, and 0 if it is not known. */
+static void settle(struct child made, pid_t pid) {
     int saved = errno;
     uint32_t pending = BIRTH_PENDING;
+    struct process_block *block = made.block;
     if (block) {
-        if (failed && atomic_compare_exchange_strong(&block->birth, &pending, BIRTH_FAILED))
+        if (pid < 0 && atomic_compare_exchange_strong(&block->birth, &pending, BIRTH_FAILED))
             futex_wake(&block->birth);
+        if (pid > 0)
+            shim.block->newborns[made.fork_number % NEWBORN_SLOTS] =
+                (uint64_t)made.fork_number << 32 | (uint32_t)pid;
         pool_unmap(&shim.pool, block, sizeof *block);
         process_block_ring_doorbell(shim.block);
     }
@@ -99,10 +109,10 @@ static void in_parent(void) {
     bool failed = errno == EAGAIN || errno == ENOMEM || errno == ENOSYS;
     if (forking.depth == 1) {
         if (forking.unsettled)
-            *forking.unsettled = child_block;
+            *forking.unsettled = child;
         else
-            settle(child_block, failed);
-        child_block = NULL;
+            settle(child, failed ? -1 : 0);
+        child.block = NULL;
     }
     finish(failed || forking.depth > 1 ? errno : errno_before);
 }
@@ -113,9 +123,9 @@ static void set_up_child(void) {
         shim_restore_signals(mask);
         return;
     }
-    struct process_block *block = forking.depth == 1 ? child_block : NULL;
+    struct process_block *block = forking.depth == 1 ? child.block : NULL;
     forking.set_up_depth = forking.depth;
-    child_block = NULL;
+    child.block = NULL;
     lock = 0;
     shim.pid = getpid();
     sampler_after_fork();
@@ -166,10 +176,10 @@ void fork_start(void) {
  * drained, and another's handler may wait for a thread that allocates. Allocators call this as they
  * set themselves up, so it must not start the shim. */
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): libc's name */
-EXPORT int __register_atfork(void (*before)(void), void (*parent)(void), void (*child)(void),
+EXPORT int __register_atfork(void (*before)(void), void (*parent)(void), void (*offspring)(void),
                              void *module) {
     fork_start();
-    return next_register(before, parent, child, module);
+    return next_register(before, parent, offspring, module);
 }
 
 void fork_noticed_late(void) {
@@ -192,22 +202,23 @@ void fork_noticed_late(void) {
     shim_restore_signals(mask);
 }
 
-/* The handlers do the work. This only tells them for certain whether there is a child, where errno
- * might have been set by another library's handler. */
-EXPORT pid_t fork(void) {
-    shim_start();
-    struct process_block *block = NULL, **outer = forking.unsettled;
-    forking.unsettled = &block;
-    pid_t pid = next_fork();
+/* The handlers do the work. This only adds what they cannot know: the child's pid, and for certain
+ * whether there is one, where errno might have been set by another library's handler. */
+static pid_t fork_and_settle(pid_t (*function)(void)) {
+    struct child made = {0}, *outer = forking.unsettled;
+    forking.unsettled = &made;
+    pid_t pid = function();
     forking.unsettled = outer;
-    settle(block, pid < 0);
+    settle(made, pid);
     return pid;
 }
 
-EXPORT pid_t _Fork(void) { /* NOLINT(bugprone-reserved-identifier): libc's name */
+EXPORT pid_t fork(void) {
     shim_start();
-    if (shim.phase == SHIM_OFF)
-        return next_fork_without_handlers();
+    return fork_and_settle(next_fork);
+}
+
+static pid_t fork_with_our_handlers(void) {
     /* A handler may call this while its thread holds a lock of malloc's that another's fork waits
      * for. The child is then noticed late. */
     bool is_prepared = prepare_within(HANDLERS_PATIENCE_US);
@@ -217,4 +228,10 @@ EXPORT pid_t _Fork(void) { /* NOLINT(bugprone-reserved-identifier): libc's name 
     else if (!pid)
         lock = 0;
     return pid;
+}
+
+EXPORT pid_t _Fork(void) { /* NOLINT(bugprone-reserved-identifier): libc's name */
+    shim_start();
+    return shim.phase == SHIM_OFF ? next_fork_without_handlers()
+                                  : fork_and_settle(fork_with_our_handlers);
 }

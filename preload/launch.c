@@ -62,10 +62,10 @@ static int become_collector(void *argument) {
 
 static int be_middle(void *argument) {
     struct launch *launch = argument;
-    if (launch->stays) {
+    syscall(SYS_prctl, PR_SET_NAME,
+            KEEPER_NAME); /* if the program is killed now, it is an orphan */
+    if (launch->stays)
         setsid();
-        syscall(SYS_prctl, PR_SET_NAME, KEEPER_NAME);
-    }
     spawn(become_collector, launch->stacks[1], CLONE_VM | CLONE_VFORK, launch);
     if (launch->stays) {
         if (syscall(SYS_close_range, 0, ~0U, 0))

@@ -4,9 +4,12 @@
 #include "preload/shim.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+
+enum { KEEPER_PATIENCE_MS = 3000 };
 
 static __typeof__(wait4) *next_wait4;
 static __typeof__(waitid) *next_waitid;
@@ -33,8 +36,6 @@ void orphans_resolve(void) {
 
 void orphans_note_subreaper(void) {
     adopter = getpid();
-    if (shim.phase == SHIM_TRACING && adopter == shim.pid)
-        shim.block->adopts_orphans = true;
 }
 
 void orphans_note_keeper(pid_t pid) {
@@ -49,7 +50,7 @@ static bool must_filter(bool waits_for_any) {
 }
 
 struct proc_text {
-    char text[32];
+    char text[256];
 };
 
 /* The start of /proc/PID`file`; empty if it cannot be read. */
@@ -75,16 +76,47 @@ static bool is_ours(pid_t pid) {
            !strcmp(name.text, KEEPER_NAME "\n");
 }
 
+static struct proc_text read_own_thread(pid_t tid, const char *name) {
+    char file[32];
+    stpcpy(shim_put_number(stpcpy(file, "/task/"), tid), name);
+    return read_proc(getpid(), file);
+}
+
+/* As by `strace -f`: then its stops are ours to resume, and its end is expected. */
+static bool is_being_debugged_by_us(pid_t pid) {
+    static const char field[] = "\nTracerPid:";
+    struct proc_text status = read_proc(pid, "/status");
+    const char *at = strstr(status.text, field);
+    return at && *read_own_thread((pid_t)strtol(at + strlen(field), NULL, 10), "/comm").text;
+}
+
+static void reap_keeper(pid_t pid) {
+    for (int waited_ms = 0; !syscall(SYS_wait4, pid, NULL, __WALL | WNOHANG, NULL); waited_ms++) {
+        if (waited_ms == KEEPER_PATIENCE_MS) /* its collector goes on, as an adopted one */
+            kill(pid, SIGKILL);
+        syscall(SYS_ppoll, NULL, 0, &(struct timespec){0, 1000000}, NULL, 0);
+    }
+}
+
+void orphans_reap_old_keeper(void) {
+    if (!adopter)
+        return;
+    struct proc_text children = read_own_thread(getpid(), "/children");
+    char *at = children.text;
+    for (pid_t pid; (pid = (pid_t)strtol(at, &at, 10)) && *at;)
+        if (!strcmp(read_proc(pid, "/comm").text, KEEPER_NAME "\n"))
+            reap_keeper(pid);
+}
+
 /* Debuggers wait for children of every kind until there is none; the keeper never ends first. */
 static bool only_keeper_is_left(int options) {
     siginfo_t unused;
     if (!keeper || !(options & __WALL) ||
         !next_waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT))
         return false;
-    char file[32], list[16];
-    stpcpy(shim_put_number(stpcpy(file, "/task/"), getpid()), "/children");
+    char list[16];
     stpcpy(shim_put_number(list, keeper), " ");
-    return !strcmp(read_proc(getpid(), file).text, list);
+    return !strcmp(read_own_thread(getpid(), "/children").text, list);
 }
 
 /* A collector's end raises SIGCHLD. Whoever saw that counts on a wait that does not block. */
@@ -106,8 +138,8 @@ static pid_t peek_past_collectors(int options) {
         siginfo_t info = {0};
         if (next_waitid(P_ALL, 0, &info, options | WNOWAIT))
             return -1;
-        bool skips =
-            info.si_pid && is_ours(info.si_pid) && (options & WNOHANG || !hears_of_endings());
+        bool skips = info.si_pid && is_ours(info.si_pid) && !is_being_debugged_by_us(info.si_pid) &&
+                     (options & WNOHANG || !hears_of_endings());
         errno = saved;
         if (!skips)
             return info.si_pid;
@@ -132,7 +164,8 @@ EXPORT int waitid(idtype_t type, id_t wanted, siginfo_t *info, int options) {
     for (int saved = errno;; errno = saved) {
         pid_t pid = peek_past_collectors(options);
         if (pid <= 0) {
-            info->si_signo = info->si_pid = 0;
+            info->si_signo = info->si_errno = info->si_code = info->si_pid = info->si_status = 0;
+            info->si_uid = 0;
             return pid;
         }
         int failure = next_waitid(P_PID, (id_t)pid, info, options | WNOHANG);

@@ -12,3 +12,6 @@ void orphans_resolve(void);
 bool orphans_come_here(void);
 void orphans_note_subreaper(void);
 void orphans_note_keeper(pid_t pid);
+/* After an exec, the former program's keeper would raise SIGCHLD as it ends, and then stay a zombie
+ * that no plain wait finds. This waits for it, and so for the former program's files. */
+void orphans_reap_old_keeper(void);

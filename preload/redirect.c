@@ -111,6 +111,12 @@ static bool is_about_memory(const char *name, void **function) {
     return code_range_holds(real_facts.allocator, *function);
 }
 
+/* Python's ctypes takes prctl from libc's handle, to make a subreaper or a sandbox. */
+static bool must_not_be_bypassed(const char *name, void **function) {
+    return !strcmp(name, "prctl") ? (*function = real_lookup(name)) != NULL
+                                  : is_about_memory(name, function);
+}
+
 static int swap_definitions(struct dl_phdr_info *module, size_t size, void *pass) {
     (void)size;
     struct dynamic_tables tables;
@@ -177,7 +183,7 @@ void redirect_lookups(void) {
     if (real_facts.overriding_module)
         return;
     struct hider outer = hiding_begin();
-    list_hooks(is_about_memory);
+    list_hooks(must_not_be_bypassed);
     hiding_end(outer);
     dl_iterate_phdr(swap_definitions, &(struct pass){.to_hooks = true});
     hook_count = 0;

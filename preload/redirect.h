@@ -9,7 +9,7 @@
 /* False if some memory could not be made writable; `redirect_undo` still undoes the rest. */
 bool redirect_calls(void);
 void redirect_undo(void);
-/* Under preload: makes libc's and the allocator's own entries for their memory functions name our
- * hooks. A plugin loaded with RTLD_DEEPBIND, or a dlsym on a library's handle, looks there first.
- * It is never undone. */
+/* Under preload: makes libc's and the allocator's own entries for their memory functions, and
+ * prctl, name our hooks. A plugin loaded with RTLD_DEEPBIND, or a dlsym on a library's handle,
+ * looks there first. It is never undone. */
 void redirect_lookups(void);

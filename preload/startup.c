@@ -60,7 +60,6 @@ bool shim_connect(unsigned flags) {
         return false;
     }
     prctl(PR_SET_PTRACER, shim.collector_pid);
-    block->adopts_orphans = orphans_come_here();
     shim.block = block;
     shim_new_generation();
     claims_publish();
@@ -110,6 +109,7 @@ static void begin_preloaded(void) {
                       NULL);
         return;
     }
+    orphans_reap_old_keeper();
     /* These take over most of libc, and may be half set up now. */
     if (program_defines("__tsan_init") || program_defines("__msan_init")) {
         shim_complain(

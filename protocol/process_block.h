@@ -4,7 +4,7 @@
 #include "protocol/claim.h"
 #include "protocol/futex.h"
 
-enum { RING_LIMIT = 8192, REQUEST_SLOTS = 32, CLAIM_LIMIT = 2048 };
+enum { RING_LIMIT = 8192, REQUEST_SLOTS = 32, CLAIM_LIMIT = 2048, NEWBORN_SLOTS = 256 };
 
 /* The values of `turn`. A thread that holds the turn has TURN_FIRST_RING plus its ring's number. */
 enum { TURN_NOBODY, TURN_COLLECTOR_ASLEEP, TURN_FIRST_RING };
@@ -29,7 +29,6 @@ struct process_block {
     _Atomic uint32_t collector_tid; /* a robust futex: the kernel marks the collector's death */
     _Atomic uint32_t stop;
     _Atomic uint32_t in_exec;
-    _Atomic uint32_t adopts_orphans;
     _Atomic int32_t unfollowed_forks; /* raised before the record is sent */
 
     _Alignas(128) _Atomic uint64_t lost_events;
@@ -39,6 +38,11 @@ struct process_block {
     _Alignas(128) _Atomic uint32_t request_count;
     _Atomic uint64_t requests[REQUEST_SLOTS]; /* stamps of snapshot signals; 0 is free */
 
+    /* A fork's number, above the pid that it gave; by number. Not in the child's own block, which
+     * may be someone else's by the time that the parent runs again. */
+    _Atomic uint64_t newborns[NEWBORN_SLOTS];
+
+    _Atomic uint32_t fork_number;
     _Atomic uint32_t birth; /* futex: a forked child has filled in `pid` and `cut` */
     _Atomic uint32_t pid;
     _Atomic uint32_t cut_count;

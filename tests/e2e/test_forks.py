@@ -5,7 +5,7 @@ import signal
 import time
 
 import pytest
-from harness import is_alive, under, until
+from harness import children_of, is_alive, under, until
 
 pytestmark = pytest.mark.plain
 
@@ -94,3 +94,10 @@ def test_no_collector_waits_long_for_the_child_of_a_killed_fork(tracer):
     collector = tracer.listed(process)["collector_pid"]  # it outlives those that it forks
     assert tracer.snapshot(process.finish(-signal.SIGKILL))["exact"]
     until(lambda: not is_alive(collector), seconds=15)
+
+
+def test_no_collector_waits_for_a_child_that_was_killed_at_birth(tracer):
+    process = tracer.case("confined", "children_die_at_birth").ready()
+    assert under(tracer.snap(process), "after") == 5
+    assert not children_of(tracer.listed(process)["collector_pid"])
+    tracer.exact_exit(process)

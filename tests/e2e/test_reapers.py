@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from harness import AS_PID_1, check_massif, children_of, is_finished, skip_without, under, until
+from harness import AS_PID_1, PYTHON, check_massif, children_of, is_finished, skip_without, under, until
 
 pytestmark = pytest.mark.plain
 
@@ -27,8 +27,34 @@ def test_a_reaper_never_sees_its_helpers_collectors(tracer, start):
     assert under(tracer.snapshot(1 if start else process), "after") == 5 and len(tracer.directories("false.*")) == 20
 
 
-def test_a_reapers_blocking_wait_in_its_handler_returns(tracer):
-    process = tracer.case("reapers", "waits_once_for_each_signal")
+def test_a_helper_that_is_killed_as_it_starts_leaves_no_stranger(tracer):
+    tracer.exact_exit(tracer.case("reapers", "kills_helpers_as_they_start"))
+
+
+def test_a_subreaper_made_through_ctypes_sees_only_its_own_children(tracer):
+    script = """import ctypes, os
+ctypes.CDLL("libc.so.6").prctl(36, 1, 0, 0, 0)
+for _ in range(20): assert os.posix_spawn("/bin/true", ["true"], os.environ) == os.wait()[0]"""
+    tracer.exact_exit(tracer.start(PYTHON, "-c", script))
+
+
+def test_an_entry_point_that_executes_its_program_leaves_nothing_behind(tracer):
+    skip_without(*AS_PID_1, "true")
+    process = tracer.start(*AS_PID_1, "sh", "-c", 'exec env "$@"', "sh", tracer.compile("processes.c"),
+                           "grows_on_request", 1, children="all").ready()
+    (init,) = children_of(process.pid)
+    assert len(children_of(init)) == 1
+    assert "exec" in tracer.snapshot(tracer.directories("env.1")[0])["ending"]
+
+
+def test_strace_as_pid_1_resumes_the_collectors_that_it_follows(tracer):
+    skip_without(*AS_PID_1, "strace", "true")
+    assert tracer.start(*AS_PID_1, "strace", "-f", "-o", "/dev/null", "echo", "hello").finish().output == "hello\n"
+
+
+@pytest.mark.parametrize("case", ["waits_once_for_each_signal", "becomes_one_by_a_raw_call"])
+def test_a_reaper_that_may_see_a_collector_end_runs_on_and_is_told(tracer, case):
+    process = tracer.case("reapers", case)
     until(lambda: tracer.listed(process) and "adopts its helpers' collectors" in str(tracer.snap(process)["notes"]))
     tracer.exact_exit(process)
 

@@ -34,15 +34,33 @@ CASE(sandboxed) {
     use_many_stacks();
 }
 
-CASE(forbids_prctl) {
+static void forbid(unsigned call) {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prctl, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-    CHECK(!prctl(PR_SET_CHILD_SUBREAPER, 1) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
     CHECK(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0,
                    &(struct sock_fprog){sizeof filter / sizeof *filter, filter}));
+}
+
+/* libc makes this call in a child before any fork handler runs. */
+CASE(children_die_at_birth) {
+    CHECK(!setrlimit(RLIMIT_CORE, &(struct rlimit){0}));
+    forbid(SYS_set_robust_list);
+    for (int i = 0; i < 4; i++) {
+        pid_t child = i % 2 ? fork() : _Fork();
+        int status;
+        CHECK(child > 0 && waitpid(child, &status, 0) == child && WTERMSIG(status) == SIGSYS);
+    }
+    after(5);
+    await_test();
+}
+
+CASE(forbids_prctl) {
+    CHECK(!prctl(PR_SET_CHILD_SUBREAPER, 1));
+    forbid(SYS_prctl);
     pthread_join(start_thread(allocate_in_thread, NULL), NULL);
     pid_t child = fork();
     int status;

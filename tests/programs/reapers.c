@@ -3,7 +3,9 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <spawn.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 /* Its helpers' collectors are orphans, and so come to it. */
 CASE(reaps_helpers) {
@@ -24,8 +26,31 @@ CASE(reaps_helpers) {
                   WEXITSTATUS(status) == 1);
     }
     CHECK(wait(NULL) < 0 && errno == ECHILD);
+    siginfo_t none = {.si_code = 1, .si_status = 1};
+    CHECK(waitid(P_ALL, 0, &none, WEXITED | WNOHANG) < 0 && !none.si_code && !none.si_status);
     CHECK(waitpid(-1, NULL, __WALL) < 0 && errno == ECHILD);
     after(5);
+}
+
+/* Some die while their collector is being started. */
+CASE(kills_helpers_as_they_start) {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    for (unsigned i = 0; i < 150; i++) {
+        pid_t child;
+        CHECK(!posix_spawn(&child, "/bin/sleep", NULL, NULL, (char *[]){"sleep", "9", NULL},
+                           environ));
+        usleep(i % 30 * 100);
+        CHECK(!kill(child, SIGKILL) && wait(NULL) == child);
+    }
+}
+
+CASE(becomes_one_by_a_raw_call) {
+    CHECK(!syscall(SYS_prctl, PR_SET_CHILD_SUBREAPER, 1));
+    pid_t child = fork();
+    if (!child)
+        execl("/bin/true", "true", (char *)NULL);
+    await_success(child);
+    await_test();
 }
 
 static void reap_one(int signal) {
