@@ -55,7 +55,7 @@ def test_strace_as_pid_1_resumes_the_collectors_that_it_follows(tracer):
 @pytest.mark.parametrize("case", ["waits_once_for_each_signal", "becomes_one_by_a_raw_call"])
 def test_a_reaper_that_may_see_a_collector_end_runs_on_and_is_told(tracer, case):
     process = tracer.case("reapers", case)
-    until(lambda: tracer.listed(process) and "adopts its helpers' collectors" in str(tracer.snap(process)["notes"]))
+    until(lambda: tracer.listed(process) and "adopts its helpers' collectors" in str(tracer.snap(process).get("notes")))
     tracer.exact_exit(process)
 
 
