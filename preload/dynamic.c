@@ -63,27 +63,36 @@ static bool defines(const struct dynamic_tables *tables, size_t symbol, const ch
     return *own == *name && tables->symbols[symbol].st_shndx != SHN_UNDEF;
 }
 
-static bool may_define(const struct link_map *map, const char *name) {
-    struct dynamic_tables tables;
-    if (!dynamic_tables_at(map->l_ld, &tables))
-        return true;
-    struct gnu_hash table = gnu_hash_of(&tables);
+/* The symbol's number; 0 if there is none. */
+static size_t find_definition(const struct dynamic_tables *tables, const char *name) {
+    struct gnu_hash table = gnu_hash_of(tables);
     if (!table.bucket_count) {
-        size_t left = dynamic_symbol_count(&tables);
-        while (left && !defines(&tables, left - 1, name))
-            left--;
-        return left > 0;
+        for (size_t symbol = dynamic_symbol_count(tables); symbol--;)
+            if (defines(tables, symbol, name))
+                return symbol;
+        return 0;
     }
     uint32_t hash = 5381;
     for (const unsigned char *at = (const unsigned char *)name; *at; at++)
         hash = hash * 33 + *at;
     for (uint32_t symbol = table.buckets[hash % table.bucket_count]; symbol; symbol++) {
-        if (defines(&tables, symbol, name))
-            return true;
+        if (defines(tables, symbol, name))
+            return symbol;
         if (table.chains[symbol - table.first] & 1)
             break;
     }
-    return false;
+    return 0;
+}
+
+void *dynamic_function(const struct dynamic_tables *tables, const char *name) {
+    const ElfW(Sym) *symbol = tables->symbols + find_definition(tables, name);
+    return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC ? (void *)(tables->bias + symbol->st_value)
+                                                      : NULL;
+}
+
+static bool may_define(const struct link_map *map, const char *name) {
+    struct dynamic_tables tables;
+    return !dynamic_tables_at(map->l_ld, &tables) || find_definition(&tables, name);
 }
 
 bool dynamic_module_defines(const void *address, const char *name) {

@@ -2,6 +2,7 @@
  * cannot trace, and passes every call on. */
 #pragma once
 #include <dlfcn.h>
+#include <gnu/libc-version.h>
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 
 #pragma weak _dl_find_object
 #pragma weak dladdr1
+#pragma weak gnu_get_libc_version
 #pragma weak on_exit
 #pragma weak makecontext
 #pragma weak sigabbrev_np

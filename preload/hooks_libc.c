@@ -1,9 +1,8 @@
 #include "preload/hooks_libc.h"
 
-#include "preload/glibc.h"
+#include "preload/dynamic.h"
 #include "preload/track.h"
 
-#include <gnu/lib-names.h>
 #include <malloc.h>
 
 static struct allocator libc;
@@ -67,8 +66,8 @@ static void *direct_pvalloc(size_t size) {
 }
 
 /* If libc's heap is in use, the program's allocator may be a wrapper round it. */
-static bool allocator_may_wrap_libc(void *library) {
-    struct mallinfo2 (*measure)(void) = dlsym(library, "mallinfo2");
+static bool allocator_may_wrap_libc(const struct dynamic_tables *library) {
+    struct mallinfo2 (*measure)(void) = dynamic_function(library, "mallinfo2");
     real.free(real.malloc(1));
     if (!measure)
         return true;
@@ -80,11 +79,11 @@ static bool allocator_may_wrap_libc(void *library) {
     { #name, (void **)&libc.name, direct_##name }
 
 void hooks_libc_list(void (*add)(const char *name, void *function, void *hook)) {
-    void *library = real_facts.all_are_libcs ? NULL : dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
-    if (!library)
+    struct dynamic_tables library;
+    if (real_facts.all_are_libcs || !dynamic_tables_at(gnu_get_libc_version(), &library))
         return;
     /* A wrapper that looks libc's functions up from now on gets these hooks. */
-    if (allocator_may_wrap_libc(library))
+    if (allocator_may_wrap_libc(&library))
         real_hide_every_nested_call();
     const struct {
         const char *name;
@@ -93,7 +92,7 @@ void hooks_libc_list(void (*add)(const char *name, void *function, void *hook)) 
                    ENTRY(realloc),  ENTRY(posix_memalign), ENTRY(aligned_alloc),
                    ENTRY(memalign), ENTRY(valloc),         ENTRY(pvalloc)};
     for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {
-        void *function = *entries[i].function = dlsym(library, entries[i].name);
+        void *function = *entries[i].function = dynamic_function(&library, entries[i].name);
         if (function != real_allocator_function(entries[i].name))
             add(entries[i].name, function, entries[i].hook);
     }

@@ -93,7 +93,6 @@ static void list_hooks(bool (*wants)(const char *name, void **function)) {
             wants(name, &function))
             add_hook(name, function, (void *)(own.bias + symbol->st_value));
     }
-    hooks_libc_list(add_hook);
 }
 
 static bool is_of_a_library_or_the_api(const char *name, void **function) {
@@ -174,16 +173,23 @@ static bool swap_all(bool to_hooks) {
 }
 
 bool redirect_calls(void) {
-    if (!hook_count)
+    if (!hook_count) {
         list_hooks(is_of_a_library_or_the_api);
+        hooks_libc_list(add_hook);
+    }
     return swap_all(true);
+}
+
+void redirect_prepare_lookups(void) {
+    if (!real_facts.overriding_module)
+        list_hooks(must_not_be_bypassed);
 }
 
 void redirect_lookups(void) {
     if (real_facts.overriding_module)
         return;
     struct hider outer = hiding_begin();
-    list_hooks(must_not_be_bypassed);
+    hooks_libc_list(add_hook);
     hiding_end(outer);
     dl_iterate_phdr(swap_definitions, &(struct pass){.to_hooks = true});
     hook_count = 0;

@@ -13,3 +13,6 @@ void redirect_undo(void);
  * prctl, name our hooks. A plugin loaded with RTLD_DEEPBIND, or a dlsym on a library's handle,
  * looks there first. It is never undone. */
 void redirect_lookups(void);
+/* Call it before any block is recorded: later, its dlsym calls would free, unseen, the dlerror text
+ * of a constructor that ran before ours. */
+void redirect_prepare_lookups(void);

@@ -129,6 +129,7 @@ static void begin_preloaded(void) {
                       " has a malloc of its own, ahead of libmtrace.so: its blocks cannot be seen. "
                       "Link the allocator as a shared library, and preload libmtrace.so first",
                       NULL);
+    redirect_prepare_lookups();
     shim_begin(is_first_process ? 0 : LAUNCH_DESCENDANT);
 }
 
