@@ -155,8 +155,8 @@ static bool symbolize_source(struct symbolizer *symbolizer, struct source *sourc
             continue;
         if (snapshot)
             snapshot->hints.count = 0; /* those that still hold come back as names are resolved */
-        bool has_changed =
-            snapshot && rename_frames(symbolizer, snapshot) && version == version_of(path);
+        bool has_changed = snapshot && rename_frames(symbolizer, snapshot) && version >= 0 &&
+                           version == version_of(path);
         ok = snapshot && (!has_changed || rewrite(symbolizer->home, snapshot, path, err));
         *changed += has_changed;
         struct snapshot **kept = entry->is_peak ? &peak : &latest;

@@ -8,6 +8,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -33,6 +34,38 @@ struct snapshot *directory_load(const char *file, bool head_only, struct error *
     return snapshot;
 }
 
+/* MTRACE_KEEP often removes the newest, which are the ones that commands want.  */
+static void hold_if_newest(struct source *source, struct held_file file) {
+    for (size_t i = 0; i < COUNT_OF(source->newest); i++) {
+        struct held_file *slot = &source->newest[i], older = *slot;
+        if (!slot->file || file.number > slot->number) {
+            *slot = file;
+            if (!(file = older).file)
+                return;
+        }
+    }
+    close(file.fd);
+}
+
+struct snapshot *directory_load_entry(const struct source *source, const struct entry *entry,
+                                      struct error *err) {
+    struct snapshot *snapshot = directory_load(entry->file, false, err);
+    for (size_t i = 0; !snapshot && i < COUNT_OF(source->newest); i++) {
+        if (source->newest[i].file == entry->file && source_entry_is_gone(entry)) {
+            char path[32];
+            snprintf(path, sizeof path, "/proc/self/fd/%d", source->newest[i].fd);
+            snapshot = directory_load(path, false, &(struct error){0});
+        }
+    }
+    return snapshot;
+}
+
+void directory_release(struct source *source) {
+    for (size_t i = 0; i < COUNT_OF(source->newest); i++)
+        if (source->newest[i].file)
+            close(source->newest[i].fd);
+}
+
 static bool exists_in(struct source *source, const char *stem, const char *suffix) {
     return !access(arena_printf(&source->arena, "%s/%s%s", source->path, stem, suffix), F_OK);
 }
@@ -50,10 +83,15 @@ static void add_entry(struct source *source, const char *file_name) {
         (strcmp(suffix, ".massif") != 0 || exists_in(source, stem, ".snap")))
         return;
     const char *file = arena_printf(&source->arena, "%s/%s", source->path, file_name);
+    int fd = is_numbered ? open(file, O_PATH | O_CLOEXEC) : -1;
     struct error err;
     struct snapshot *head = directory_load(file, true, &err);
-    if (!head && access(file, F_OK)) /* thinned out just now */
+    if (!head && access(file, F_OK)) { /* thinned out just now */
+        close(fd);
         return;
+    }
+    if (fd >= 0)
+        hold_if_newest(source, (struct held_file){file, strtoull(stem, NULL, 10), fd});
     struct entry entry = head ? source_entry_for(source, head)
                               : (struct entry){.time = -1, .rss_bytes = -1, .has_tree = true};
     if (head)

@@ -99,6 +99,7 @@ void source_close(struct source *source) {
     if (!source)
         return;
     stream_release(source);
+    directory_release(source);
     VEC_FREE(source->entries);
     snapshot_free(source->common);
     snapshot_free(source->only);
@@ -204,7 +205,7 @@ struct snapshot *source_load(struct source *source, const struct entry *entry, s
     }
     if (!snapshot)
         snapshot =
-            entry->file ? directory_load(entry->file, false, err) : stream_load(source, entry);
+            entry->file ? directory_load_entry(source, entry, err) : stream_load(source, entry);
     if (!snapshot)
         return NULL;
     VEC_EACH (hint, source->common->hints)

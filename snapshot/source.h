@@ -26,6 +26,12 @@ struct wish {
 
 enum source_kind { SOURCE_DIRECTORY, SOURCE_SNAP, SOURCE_STREAM };
 
+struct held_file {
+    const char *file; /* an entry's; or NULL, and then the rest means nothing */
+    uint64_t number;
+    int fd;
+};
+
 struct source {
     enum source_kind kind;
     const char *path, *time_unit;
@@ -36,6 +42,7 @@ struct source {
     const char *beside;          /* the .snap file that was read in place of a .massif */
     const char *damage;          /* why one of a directory's snapshots cannot be read */
     int64_t described_ms;        /* the time of the snapshot that `common` is from */
+    struct held_file newest[2];  /* of a directory's numbered snapshots */
     struct arena arena;
 };
 

@@ -11,6 +11,10 @@ bool source_name_matches(const char *name, const char *selector);
 bool directory_list(struct source *source, struct error *err);
 /* Reads a .snap file, or a .massif file that has none beside it. */
 struct snapshot *directory_load(const char *file, bool head_only, struct error *err);
+/* The newest two numbered ones load even if they have been removed since they were listed. */
+struct snapshot *directory_load_entry(const struct source *source, const struct entry *entry,
+                                      struct error *err);
+void directory_release(struct source *source);
 
 /* Reads the file at the source's path from start to end. */
 bool stream_read(struct source *source, const struct wish *wish, struct error *err);

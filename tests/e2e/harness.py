@@ -155,6 +155,12 @@ class Tracer:
         assert result.returncode == status, result.stderr
         return result
 
+    def interrupted_mtracer(self, function, shell_command, *arguments):
+        """Runs `shell_command` when mtracer first reaches `function`."""
+        steps = ("unset environment COLUMNS", f"tbreak {function}", "run", f"shell {shell_command}", "continue")
+        return sh("gdb", "-nx", "-batch", *(f"-ex={step}" for step in steps), "--args", self.build / "mtracer",
+                  *arguments, cwd=self.folder, env=self.environment())
+
     def json(self, *arguments):
         return json.loads(self.mtracer(*arguments, "--json").stdout)
 

@@ -115,6 +115,15 @@ def test_readers_bear_with_snapshots_that_are_thinned_out_meanwhile(tracer):
         tracer.mtracer("html", directory, "-o", "page.html")
 
 
+@pytest.mark.plain
+@pytest.mark.parametrize("command", ["diff", "html"])
+def test_the_newest_snapshots_may_be_thinned_out_just_after_they_were_listed(tracer, command):
+    directory = tracer.directory(tracer.case("calls", "known_sizes").finish())
+    expected = tracer.mtracer(command, directory).stdout
+    found = tracer.interrupted_mtracer("source_load", f"rm {directory}/000*", command, directory).stdout
+    assert not list(directory.glob("000*")) and expected and expected in found
+
+
 def test_an_idle_program_wakes_its_collector_about_once_a_second(tracer):
     process = tracer.case("processes", "grows_on_request", 1).ready()
     tasks = Path(f"/proc/{tracer.listed(process)['collector_pid']}/task")
