@@ -27,6 +27,18 @@ int64_t proc_status_number(int pid, const char *key, int base) {
     return number;
 }
 
+int proc_inner_pid(int pid) {
+    struct buffer status = {0};
+    char *at = (char *)status_field(pid, "NSpid", &status);
+    int inner = status.count ? pid : -1;
+    while (at && *at >= '0' && *at <= '9') {
+        inner = (int)strtol(at, &at, 10);
+        at += *at == '\t';
+    }
+    VEC_FREE(status);
+    return inner;
+}
+
 char proc_state(int pid) {
     struct buffer status = {0};
     const char *value = status_field(pid, "State", &status);

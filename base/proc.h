@@ -7,6 +7,8 @@
 
 /* The number after "KEY:" in /proc/PID/status, in that base; -1 if there is none. */
 int64_t proc_status_number(int pid, const char *key, int base);
+/* The number that it knows itself by, in its own pid namespace; -1 if it is gone. */
+int proc_inner_pid(int pid);
 /* The letter that ps shows, such as R, T or Z; 0 if it is gone. */
 char proc_state(int pid);
 bool proc_is_gone(int tid);

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/maps.h"
+#include "base/proc.h"
 #include "collector/heap.h"
 #include "collector/output.h"
 #include "collector/process.h"
@@ -22,6 +23,10 @@ enum {
     SLICE_US = 2000,            /* nothing wakes us if the child is killed */
     LATE_SLICE_US = 50000,
 };
+
+/* The process is in another pid namespace, so the pids that it and its children report mean other
+ * processes to us. */
+static bool is_nested;
 
 /* Waits while the birth is pending, and the process of `pid_fd`, if any, lives. */
 static void await_while_alive(struct process_block *child, int64_t limit_ms, int pid_fd) {
@@ -44,10 +49,9 @@ static void await_late_birth(struct process_block *child) {
 }
 
 static bool has_died(const struct process_block *child) {
-    uint32_t number = child->fork_number, own_pid = process.block->pid;
+    uint32_t number = child->fork_number;
     uint64_t newborn = process.block->newborns[number % NEWBORN_SLOTS];
-    /* A parent that knows itself by another number counts in another pid namespace. */
-    if (!newborn || newborn >> 32 != number || (own_pid && own_pid != (uint32_t)process.pid))
+    if (!newborn || newborn >> 32 != number || is_nested)
         return false;
     int fd = (int)syscall(SYS_pidfd_open, (int32_t)newborn, 0);
     if (fd < 0)
@@ -99,13 +103,13 @@ static bool shows_unit(int maps_fd, uint32_t unit) {
 /* The pid in shared memory is only a claim. It is good if that process has the child's block. The
  * maps that showed it are kept: opened again, they could be those of a program that it has executed
  * since. */
-static int open_if_child(int pid, uint32_t unit, int *maps_fd) {
+static int open_if_child(int pid, uint32_t unit, bool trusts_undumpable, int *maps_fd) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", pid);
     int proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
         fd = openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC);
     /* A child that made itself undumpable cannot be checked, nor looked into. */
-    bool found = fd < 0 ? errno == EACCES : shows_unit(fd, unit);
+    bool found = fd < 0 ? errno == EACCES && trusts_undumpable : shows_unit(fd, unit);
     if (found) {
         *maps_fd = fd;
         return proc_fd;
@@ -115,19 +119,32 @@ static int open_if_child(int pid, uint32_t unit, int *maps_fd) {
     return -1;
 }
 
-/* In a new pid namespace, the child knows itself by another number than we do. */
-static int find_among_children(int parent, uint32_t unit, int *pid, int *maps_fd) {
+static void list_children(struct buffer *pids) {
     char pattern[64];
-    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", parent);
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", process.pid);
     glob_t lists = {0};
     glob(pattern, GLOB_NOSORT, NULL, &lists);
-    struct buffer pids = {0};
     for (size_t i = 0; i < lists.gl_pathc; i++)
-        file_read(AT_FDCWD, lists.gl_pathv[i], &pids);
+        file_read(AT_FDCWD, lists.gl_pathv[i], pids);
     globfree(&lists);
+}
+
+static void list_everyone(struct buffer *pids) {
+    glob_t folders = {0};
+    glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &folders);
+    for (size_t i = 0; i < folders.gl_pathc; i++)
+        buffer_printf(pids, "%s ", folders.gl_pathv[i] + strlen("/proc/"));
+    globfree(&folders);
+}
+
+/* In another pid namespace, the child knows itself by another number than we do. */
+static int find_by_inner_pid(bool among_children, uint32_t unit, int *pid, int *maps_fd) {
+    struct buffer pids = {0};
+    (among_children ? list_children : list_everyone)(&pids);
     int proc_fd = -1, candidate;
     for (char *at = buffer_text(&pids); proc_fd < 0 && (candidate = (int)strtol(at, &at, 10));)
-        if ((proc_fd = open_if_child(candidate, unit, maps_fd)) >= 0)
+        if (candidate != getpid() && proc_inner_pid(candidate) == *pid &&
+            (proc_fd = open_if_child(candidate, unit, among_children, maps_fd)) >= 0)
             *pid = candidate;
     VEC_FREE(pids);
     return proc_fd;
@@ -140,10 +157,15 @@ static void follow(struct process_block *child, uint32_t unit, bool is_inexact) 
     if (child->birth != BIRTH_DONE)
         _exit(0);
     /* We have the block too, and may have been given the pid of a child that is gone. */
-    int pid = (int)child->pid, maps_fd = -1;
-    int proc_fd = pid == 1 || pid == getpid() ? -1 : open_if_child(pid, unit, &maps_fd);
+    int claimed = (int)child->pid, pid = claimed, maps_fd = -1;
+    is_nested |= claimed == 1;
+    int proc_fd = is_nested || pid == getpid() ? -1 : open_if_child(pid, unit, true, &maps_fd);
     if (proc_fd < 0 && !child->in_exec)
-        proc_fd = find_among_children(process.pid, unit, &pid, &maps_fd);
+        proc_fd = find_by_inner_pid(true, unit, &pid, &maps_fd);
+    if (proc_fd < 0 && !child->in_exec && is_nested &&
+        (process.proc_fd < 0 || proc_is_gone(process.pid)))
+        proc_fd = find_by_inner_pid(false, unit, &pid, &maps_fd); /* a daemon */
+    is_nested |= pid != claimed;
     process_adopt(pid, proc_fd, maps_fd, child, unit);
     if (proc_fd < 0) { /* gone already; what has that pid now is not the process that we follow */
         close(process.pid_fd);

@@ -129,10 +129,26 @@ static void follow_process(void) {
     }
 }
 
+/* The new program waits for our keeper to end, and may have lost the right to end it. */
+static void dismiss_keeper(void) {
+    int parent = getppid();
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/comm", parent);
+    struct buffer name = {0};
+    if (file_read(AT_FDCWD, path, &name) && !strcmp(buffer_text(&name), KEEPER_NAME "\n") &&
+        parent == getppid())
+        kill(parent, SIGKILL);
+    VEC_FREE(name);
+}
+
+static bool has_descendants(void) {
+    return waitpid(-1, NULL, WNOHANG) >= 0;
+}
+
 /* The collectors of forked children stay our descendants, since Yama lets only those of the one
  * named by PR_SET_PTRACER read the program. A fresh image waits for them in no memory. */
 static int outlive_descendants(bool is_original) {
-    if (is_original && waitpid(-1, NULL, WNOHANG) >= 0)
+    if (is_original && has_descendants())
         execl("/proc/self/exe", "mtrace-collector", "--wait", (char *)NULL);
     return 0;
 }
@@ -155,6 +171,8 @@ int main(int argc, char **argv) {
     }
     int original_pid = getpid();
     follow_process();
+    if (process.ending == ENDING_EXEC && has_descendants())
+        dismiss_keeper();
     requests_finish();
     output_close();
     drain_recycle();

@@ -26,10 +26,19 @@ enum {
     CHECKPOINT_LATEST_MS = 8000, /* leaves time to write it within 10 s */
     BUSY_RETRY_MS = 20,
     GROWTH_REARM_MS = 1000, /* a heap that swings takes no more snapshots than this allows */
+    STORM_BURST = 64,       /* more signals than this at once, */
+    STORM_SPACING_MS = 500, /* or lastingly closer than this, are no person's requests */
+    STORM_SNAPSHOT_MS = 1000,
 };
+
+#define STORM_ADVICE                                                                               \
+    "the program seems to use the snapshot signal itself, so these snapshots count as automatic "  \
+    "ones; set MTRACE_SIGNAL=none and use `mtracer snap`"
 
 static struct {
     bool leaves_files, signal_is_owed;
+    bool saw_storm, storm_is_owed;
+    int64_t signals_paid_ms, next_storm_ms;
     uint32_t last_number;
     int64_t next_timed_ms;
     int64_t growth_ms, growth_base_bytes, growth_lowest_bytes; /* at and since the last such */
@@ -93,6 +102,8 @@ static void submit(const char *name, const char *trigger, const char *label, str
                           *state.no_scan.text ? state.no_scan.text
                                               : "the process did not end by exit or by returning "
                                                 "from main; use `mtracer leaks` while it runs");
+    if (state.saw_storm)
+        snapshot_add_hint(capture.now, STORM_ADVICE);
     survey_submit(job);
 }
 
@@ -102,10 +113,29 @@ static void submit_numbered(const char *trigger, const char *label, struct job j
     submit(name, trigger, label, job);
 }
 
-void schedule_signal(void) {
+static void answer_signal(void) {
     state.signal_is_owed = backlog() >= SIGNAL_BACKLOG;
     if (!state.signal_is_owed)
         submit_numbered("signal", NULL, (struct job){.client_fd = -1});
+}
+
+/* PostgreSQL's processes wake each other with SIGUSR1, which would soon fill the disk. */
+static bool signal_is_of_a_storm(void) {
+    int64_t limit_ms = (int64_t)STORM_BURST * STORM_SPACING_MS,
+            debt_ms = state.signals_paid_ms > heap.now_ms ? state.signals_paid_ms - heap.now_ms : 0;
+    if (debt_ms < 2 * limit_ms)
+        state.signals_paid_ms = heap.now_ms + debt_ms + STORM_SPACING_MS;
+    return debt_ms >= limit_ms && process.block->has_own_handler;
+}
+
+void schedule_signal(void) {
+    if (!signal_is_of_a_storm()) {
+        answer_signal();
+        return;
+    }
+    if (!state.saw_storm)
+        output_tell(true, STORM_ADVICE);
+    state.saw_storm = state.storm_is_owed = true;
 }
 
 void schedule_request(const char *label, int client_fd, struct ring *asker) {
@@ -188,13 +218,19 @@ static int64_t take_what_is_due(void) {
     int64_t timed_ms = every_ms ? state.next_timed_ms : INT64_MAX,
             checkpoint_ms = checkpoint_due_ms();
     int64_t due_ms = timed_ms < checkpoint_ms ? timed_ms : checkpoint_ms;
+    int64_t storm_ms = state.storm_is_owed ? state.next_storm_ms : INT64_MAX;
+    due_ms = storm_ms < due_ms ? storm_ms : due_ms;
     lower_growth_base();
     if (!state.signal_is_owed && !has_grown_enough() && now_ms < due_ms)
         return due_ms - now_ms;
     if (backlog() > 1)
         return BUSY_RETRY_MS;
     if (state.signal_is_owed) {
-        schedule_signal();
+        answer_signal();
+    } else if (now_ms >= storm_ms) {
+        state.storm_is_owed = false;
+        state.next_storm_ms = now_ms + STORM_SNAPSHOT_MS;
+        take_automatic("signal");
     } else if (has_grown_enough()) {
         state.growth_base_bytes = state.growth_lowest_bytes = heap.live_bytes;
         state.growth_ms = now_ms;
@@ -233,9 +269,9 @@ void schedule_log_helpers(void) {
 }
 
 static void write_exit(struct ring *asker, struct reach *reach) {
-    if (state.signal_is_owed)
+    if (state.signal_is_owed || state.storm_is_owed)
         submit_numbered("signal", NULL, (struct job){.client_fd = -1});
-    state.signal_is_owed = false;
+    state.signal_is_owed = state.storm_is_owed = false;
     state.exit_is_written = true;
     schedule_log_helpers();
     if (state.leaves_files || is_worth_files()) {

@@ -9,7 +9,8 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-enum { KEEPER_PATIENCE_MS = 3000 };
+/* Short, since pid 1 loses the signals that come before it has handlers. */
+enum { KEEPER_PATIENCE_MS = 200 };
 
 static __typeof__(wait4) *next_wait4;
 static __typeof__(waitid) *next_waitid;
@@ -90,12 +91,13 @@ static bool is_being_debugged_by_us(pid_t pid) {
     return at && *read_own_thread((pid_t)strtol(at + strlen(field), NULL, 10), "/comm").text;
 }
 
-static void reap_keeper(pid_t pid) {
-    for (int waited_ms = 0; !syscall(SYS_wait4, pid, NULL, __WALL | WNOHANG, NULL); waited_ms++) {
-        if (waited_ms == KEEPER_PATIENCE_MS) /* its collector goes on, as an adopted one */
-            kill(pid, SIGKILL);
+static bool reap_soon(pid_t pid) {
+    for (int waited_ms = 0; waited_ms < KEEPER_PATIENCE_MS; waited_ms++) {
+        if (syscall(SYS_wait4, pid, NULL, __WALL | WNOHANG, NULL))
+            return true;
         syscall(SYS_ppoll, NULL, 0, &(struct timespec){0, 1000000}, NULL, 0);
     }
+    return false;
 }
 
 void orphans_reap_old_keeper(void) {
@@ -104,8 +106,9 @@ void orphans_reap_old_keeper(void) {
     struct proc_text children = read_own_thread(getpid(), "/children");
     char *at = children.text;
     for (pid_t pid; (pid = (pid_t)strtol(at, &at, 10)) && *at;)
-        if (!strcmp(read_proc(pid, "/comm").text, KEEPER_NAME "\n"))
-            reap_keeper(pid);
+        if (!strcmp(read_proc(pid, "/comm").text, KEEPER_NAME "\n") && !reap_soon(pid) &&
+            !kill(pid, SIGKILL))
+            reap_soon(pid); /* its collector goes on, as an adopted one */
 }
 
 /* Debuggers wait for children of every kind until there is none; the keeper never ends first. */

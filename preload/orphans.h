@@ -4,14 +4,11 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* The child that stays as the parent of such a process's own collector. */
-#define KEEPER_NAME "mtrace-parent"
-
 void orphans_resolve(void);
 /* Asks the kernel whether this process adopts orphans. */
 bool orphans_come_here(void);
 void orphans_note_subreaper(void);
 void orphans_note_keeper(pid_t pid);
 /* After an exec, the former program's keeper would raise SIGCHLD as it ends, and then stay a zombie
- * that no plain wait finds. This waits for it, and so for the former program's files. */
+ * that no plain wait finds. This ends and reaps it, in a bounded time. */
 void orphans_reap_old_keeper(void);

@@ -25,6 +25,7 @@ static bool is_function(sighandler_t disposition) {
 
 static void post_request(struct process_block *block) {
     uint64_t stamp = order_stamp(block, shim.cpu_clock);
+    block->has_own_handler = is_function(handler);
     size_t slot = 0;
     for (uint64_t free = 0; slot < REQUEST_SLOTS &&
                             !atomic_compare_exchange_strong(&block->requests[slot], &free, stamp);

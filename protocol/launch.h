@@ -20,6 +20,9 @@ enum launch_flag {
     LAUNCH_OWN_ALLOCATOR = 8, /* its malloc does not pass through the shim */
 };
 
+/* The child of a pid 1 or a subreaper that stays as the parent of that process's own collector. */
+#define KEEPER_NAME "mtrace-parent"
+
 /* "PID:COLLECTOR_PID:DIR" of the first traced process. The shim sets it for descendants. */
 #define FAMILY_VARIABLE "MTRACE_FAMILY"
 

@@ -36,6 +36,7 @@ struct process_block {
     _Atomic uint64_t verified_stacks, disagreements;
 
     _Alignas(128) _Atomic uint32_t request_count;
+    _Atomic uint32_t has_own_handler;         /* the program had, at the last snapshot signal */
     _Atomic uint64_t requests[REQUEST_SLOTS]; /* stamps of snapshot signals; 0 is free */
 
     /* A fork's number, above the pid that it gave; by number. Not in the child's own block, which

@@ -132,6 +132,23 @@ def test_a_child_in_a_new_pid_namespace(tracer):
     assert sorted(tracer.snapshot(d)["totals"]["live_bytes"] for d in tracer.directories()) == [10, 30]
 
 
+def test_a_daemon_in_a_new_pid_namespace_is_found_after_its_parent_has_gone(tracer):
+    skip_without("unshare", "-Urpf", "true")
+    process = tracer.case("processes", "daemon_in_pid_namespace", children="all").ready()
+    collector = tracer.listed(process)["collector_pid"]
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        process.go()
+        assert {process.stdout.readline() for _ in range(2)} == {"orphaned\n", "ready\n"}
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    (init,) = children_of(process.pid)
+    (daemon,) = children_of(init)
+    until(lambda: tracer.listed(daemon), seconds=20)
+    process.finish()
+    assert [under(tracer.snapshot(daemon), name) for name in ("before", "during", "after")] == [10, 20, 30]
+
+
 def test_vfork_spawn_and_system(tracer):
     process = tracer.case("processes", "spawns").finish()
     until(lambda: is_finished(tracer.directory(process)))

@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from harness import AS_PID_1, PYTHON, check_massif, children_of, is_finished, skip_without, under, until
+from harness import AS_PID_1, PYTHON, check_massif, children_of, is_alive, is_finished, needs_root, skip_without, under, until
 
 pytestmark = pytest.mark.plain
 
@@ -45,6 +45,21 @@ def test_an_entry_point_that_executes_its_program_leaves_nothing_behind(tracer):
     (init,) = children_of(process.pid)
     assert len(children_of(init)) == 1
     assert "exec" in tracer.snapshot(tracer.directories("env.1")[0])["ending"]
+
+
+@needs_root
+@pytest.mark.parametrize("collector_is_stopped", [False, True])
+def test_pid_1_may_drop_its_rights_and_execute_while_a_worker_lives(public_tracer, collector_is_stopped):
+    tracer, start = public_tracer, ("unshare", "-pf", "--mount-proc")
+    skip_without(*start, "true")
+    process = tracer.start(*start, tracer.compile("reapers.c"), "drops_rights_and_executes", only="reapers").ready()
+    (init,) = children_of(process.pid)
+    keeper, _worker = children_of(init)
+    if collector_is_stopped:
+        os.kill(children_of(keeper)[0], signal.SIGSTOP)
+    process.go().ready()
+    until(lambda: collector_is_stopped or not is_alive(keeper), seconds=20)
+    process.finish()
 
 
 def test_strace_as_pid_1_resumes_the_collectors_that_it_follows(tracer):

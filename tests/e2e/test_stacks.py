@@ -82,6 +82,14 @@ def test_a_snapshot_follows_the_last_of_200_signals(tracer):
     check_massif(directory / "timeline.massif")
 
 
+def test_a_program_that_signals_itself_does_not_fill_the_disk(tracer):
+    process = tracer.case("stacks", "signals_itself", keep=3).ready()
+    directory = tracer.wait_for(process, "0001")
+    until(lambda: under(tracer.json("print", directory), "after") == 999)
+    assert "MTRACE_SIGNAL=none" in str(tracer.snapshot(process.finish())["notes"])
+    assert len(list(directory.glob("0*.snap"))) < 150
+
+
 def test_an_ignored_signal_stays_ignored_across_execveat(tracer):
     assert tracer.case("stacks", "ignores_across_execveat").finish().errors == ""
 

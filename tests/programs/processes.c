@@ -185,6 +185,29 @@ CASE(fork_into_pid_namespace) {
     await_success(child);
 }
 
+/* To the collectors, the daemon's pid is that of some other process. */
+CASE(daemon_in_pid_namespace) {
+    before(10);
+    CHECK(!unshare(CLONE_NEWUSER | CLONE_NEWPID));
+    await_test();
+    if (fork()) {
+        wait(NULL);
+        return;
+    }
+    pid_t parent = fork();
+    if (parent) {
+        await_success(parent);
+        say("orphaned\n");
+        wait(NULL);
+    } else if (!fork()) {
+        during(20);
+        await_test();
+        after(30);
+        exit(0);
+    }
+    _exit(0);
+}
+
 CASE(spawns) {
     before(10);
     pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */

@@ -53,6 +53,15 @@ CASE(becomes_one_by_a_raw_call) {
     await_test();
 }
 
+CASE(drops_rights_and_executes) {
+    if (!arguments[0] && !fork())
+        pause();
+    await_test();
+    if (!arguments[0] && !setuid(65534))
+        execl(arguments[-2], arguments[-2], arguments[-1], "again", (char *)NULL);
+    CHECK(arguments[0]);
+}
+
 static void reap_one(int signal) {
     (void)signal;
     wait(NULL);

@@ -168,6 +168,24 @@ CASE(own_handler) {
     execl("/proc/self/exe", "next", "still_ignored", (char *)NULL);
 }
 
+static volatile sig_atomic_t wakeups;
+
+static void wake(int signal) {
+    wakeups += signal == SIGUSR1;
+}
+
+CASE(signals_itself) {
+    signal(SIGUSR1, wake);
+    for (int i = 0; i < 1000; i++) {
+        raise(SIGUSR1);
+        usleep(1000);
+    }
+    after(999);
+    raise(SIGUSR1);
+    CHECK(wakeups == 1001);
+    await_test();
+}
+
 CASE(ignores_across_execveat) {
     signal(SIGUSR1, SIG_IGN);
     CHECK(!execveat(AT_FDCWD, "/proc/self/exe", (char *[]){"next", "still_ignored", NULL}, environ,
