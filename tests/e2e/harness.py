@@ -11,6 +11,7 @@ import signal
 import struct
 import subprocess
 import termios
+import threading
 import time
 from pathlib import Path
 
@@ -108,7 +109,12 @@ def is_finished(directory):
 
 class Traced(subprocess.Popen):
     def ready(self):
-        assert self.stdout.readline() == "ready\n", self.stderr.read()
+        watchdog = threading.Timer(TIMEOUT, os.killpg, (self.pid, signal.SIGKILL))
+        watchdog.start()
+        try:
+            assert self.stdout.readline() == "ready\n", self.stderr.read()
+        finally:
+            watchdog.cancel()
         return self
 
     def go(self):
