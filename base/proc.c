@@ -39,6 +39,17 @@ int proc_inner_pid(int pid) {
     return inner;
 }
 
+struct proc_name proc_name(int pid) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/comm", pid);
+    struct buffer line = {0};
+    struct proc_name name = {0};
+    if (file_read(AT_FDCWD, path, &line) && line.count)
+        snprintf(name.text, sizeof name.text, "%.*s", (int)line.count - 1, line.items);
+    VEC_FREE(line);
+    return name;
+}
+
 char proc_state(int pid) {
     struct buffer status = {0};
     const char *value = status_field(pid, "State", &status);

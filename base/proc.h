@@ -9,6 +9,11 @@
 int64_t proc_status_number(int pid, const char *key, int base);
 /* The number that it knows itself by, in its own pid namespace; -1 if it is gone. */
 int proc_inner_pid(int pid);
+struct proc_name {
+    char text[16];
+};
+/* As ps shows it; empty if it is gone. */
+struct proc_name proc_name(int pid);
 /* The letter that ps shows, such as R, T or Z; 0 if it is gone. */
 char proc_state(int pid);
 bool proc_is_gone(int tid);

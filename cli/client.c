@@ -40,11 +40,7 @@ bool client_parse_pid(const char *text, int *pid, struct error *err) {
 
 /* After `mtracer run app &`, the shell's $! is mtracer's pid. */
 static int program_run_by(int pid, const struct traced_list *list) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/comm", pid);
-    struct buffer name = {0};
-    bool is_mtracer = file_read(AT_FDCWD, path, &name) && !strcmp(buffer_text(&name), "mtracer\n");
-    VEC_FREE(name);
+    bool is_mtracer = !strcmp(proc_name(pid).text, "mtracer");
     VEC_EACH (traced, *list)
         if (is_mtracer && proc_status_number(traced->pid, "PPid", 10) == pid)
             return traced->pid;

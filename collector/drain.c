@@ -8,7 +8,10 @@
 
 static struct feed_list feeds;     /* by ring number */
 static VEC(struct feed *) waiting; /* those with records, as a binary heap by stamp */
-static VEC(uint64_t) requests;     /* stamps of snapshot signals, latest first */
+static VEC(struct signal_request {
+    uint64_t stamp;
+    int sender;
+}) requests; /* latest first */
 static uint32_t requests_seen;
 static bool forked; /* the last pass ended at a fork */
 
@@ -96,7 +99,8 @@ static bool merge(uint64_t horizon, uint32_t *child_unit) {
 }
 
 static int latest_first(const void *left, const void *right) {
-    return ORDER(*(const uint64_t *)right, *(const uint64_t *)left);
+    return ORDER(((const struct signal_request *)right)->stamp,
+                 ((const struct signal_request *)left)->stamp);
 }
 
 static void collect_requests(void) {
@@ -105,11 +109,11 @@ static void collect_requests(void) {
         return;
     requests_seen = count;
     for (size_t slot = 0; slot < REQUEST_SLOTS; slot++) {
-        uint64_t stamp =
-            process.block->requests[slot] ? atomic_exchange(&process.block->requests[slot], 0) : 0;
-        uint64_t now = clock_now(&turn);
-        if (stamp)
-            VEC_PUSH(requests, stamp < now ? stamp : now);
+        if (!process.block->requests[slot])
+            continue;
+        uint64_t stamp = atomic_exchange(&process.block->requests[slot], 0), now = clock_now(&turn);
+        int sender = atomic_exchange(&process.block->senders[slot], 0);
+        VEC_PUSH(requests, (struct signal_request){stamp < now ? stamp : now, sender});
     }
     VEC_SORT(requests, latest_first);
 }
@@ -178,12 +182,10 @@ static uint64_t drain(int64_t fork_limit) {
         most = words > most ? words : most;
         collect_requests();
         forked = false;
-        while (!forked && requests.count && requests.items[requests.count - 1] < now) {
-            forked = merge(requests.items[requests.count - 1], &child_unit);
-            if (!forked) {
-                requests.count--;
-                schedule_signal();
-            }
+        while (!forked && requests.count && requests.items[requests.count - 1].stamp < now) {
+            forked = merge(requests.items[requests.count - 1].stamp, &child_unit);
+            if (!forked)
+                schedule_signal(requests.items[--requests.count].sender);
         }
         forked = forked || merge(now, &child_unit);
         if (forked)

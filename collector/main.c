@@ -1,6 +1,7 @@
 /* mtrace-collector: follows one traced process. The shim starts it; see protocol/launch.h. */
 #include "base/files.h"
 #include "base/now.h"
+#include "base/proc.h"
 #include "base/text.h"
 #include "collector/drain.h"
 #include "collector/output.h"
@@ -132,13 +133,8 @@ static void follow_process(void) {
 /* The new program waits for our keeper to end, and may have lost the right to end it. */
 static void dismiss_keeper(void) {
     int parent = getppid();
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/comm", parent);
-    struct buffer name = {0};
-    if (file_read(AT_FDCWD, path, &name) && !strcmp(buffer_text(&name), KEEPER_NAME "\n") &&
-        parent == getppid())
+    if (!strcmp(proc_name(parent).text, KEEPER_NAME) && parent == getppid())
         kill(parent, SIGKILL);
-    VEC_FREE(name);
 }
 
 static bool has_descendants(void) {

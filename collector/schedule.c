@@ -1,5 +1,6 @@
 #include "collector/schedule.h"
 
+#include "base/proc.h"
 #include "collector/events.h"
 #include "collector/modules.h"
 #include "collector/output.h"
@@ -32,8 +33,8 @@ enum {
 };
 
 #define STORM_ADVICE                                                                               \
-    "the program seems to use the snapshot signal itself, so these snapshots count as automatic "  \
-    "ones; set MTRACE_SIGNAL=none and use `mtracer snap`"
+    "the program seems to use the snapshot signal itself, so its own signals give automatic "      \
+    "snapshots; set MTRACE_SIGNAL=none and use `mtracer snap`"
 
 static struct {
     bool leaves_files, signal_is_owed;
@@ -119,17 +120,26 @@ static void answer_signal(void) {
         submit_numbered("signal", NULL, (struct job){.client_fd = -1});
 }
 
+static bool is_of_the_program(int sender) {
+    if (sender <= 0)
+        return sender == SENDER_SELF;
+    struct proc_name name = proc_name(sender);
+    return *name.text && !strcmp(name.text, proc_name(process.pid).text);
+}
+
 /* PostgreSQL's processes wake each other with SIGUSR1, which would soon fill the disk. */
-static bool signal_is_of_a_storm(void) {
+static bool signal_is_of_a_storm(int sender) {
+    if (!is_of_the_program(sender))
+        return false;
     int64_t limit_ms = (int64_t)STORM_BURST * STORM_SPACING_MS,
             debt_ms = state.signals_paid_ms > heap.now_ms ? state.signals_paid_ms - heap.now_ms : 0;
     if (debt_ms < 2 * limit_ms)
         state.signals_paid_ms = heap.now_ms + debt_ms + STORM_SPACING_MS;
-    return debt_ms >= limit_ms && process.block->has_own_handler;
+    return debt_ms >= limit_ms;
 }
 
-void schedule_signal(void) {
-    if (!signal_is_of_a_storm()) {
+void schedule_signal(int sender) {
+    if (!signal_is_of_a_storm(sender)) {
         answer_signal();
         return;
     }

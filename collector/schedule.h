@@ -9,7 +9,8 @@ void schedule_start(void);
  * forked collector. */
 int64_t schedule_tick(void);
 
-void schedule_signal(void);
+/* `sender` is as in process_block.h, and only a claim. */
+void schedule_signal(int sender);
 /* Either `client_fd` or `asker` is told when the files are whole. */
 void schedule_request(const char *label, int client_fd, struct ring *asker);
 /* Like a round, it may return in a forked collector. */

@@ -122,6 +122,23 @@ static bool only_keeper_is_left(int options) {
     return !strcmp(read_own_thread(getpid(), "/children").text, list);
 }
 
+/* Where the kernel reaps for the program, no end of a child wakes a wait that the keeper holds up.
+ * If it is the only child that needs __WALL, the wait can do without. */
+static int without_keeper(int options) {
+    struct sigaction action;
+    if (!keeper || !(options & __WALL) || options & WNOHANG || sigaction(SIGCHLD, NULL, &action) ||
+        (action.sa_handler != SIG_IGN && !(action.sa_flags & SA_NOCLDWAIT)))
+        return options;
+    struct proc_text children = read_own_thread(getpid(), "/children");
+    char *at = children.text;
+    siginfo_t unused;
+    for (pid_t pid; (pid = (pid_t)strtol(at, &at, 10)) && *at;)
+        if (pid != keeper &&
+            !next_waitid(P_PID, (id_t)pid, &unused, __WCLONE | WEXITED | WNOHANG | WNOWAIT))
+            return options;
+    return options & ~__WALL;
+}
+
 /* A collector's end raises SIGCHLD. Whoever saw that counts on a wait that does not block. */
 static bool hears_of_endings(void) {
     struct sigaction action;
@@ -139,7 +156,7 @@ static pid_t peek_past_collectors(int options) {
             return -1;
         }
         siginfo_t info = {0};
-        if (next_waitid(P_ALL, 0, &info, options | WNOWAIT))
+        if (next_waitid(P_ALL, 0, &info, without_keeper(options) | WNOWAIT))
             return -1;
         bool skips = info.si_pid && is_ours(info.si_pid) && !is_being_debugged_by_us(info.si_pid) &&
                      (options & WNOHANG || !hears_of_endings());

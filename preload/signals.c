@@ -23,16 +23,24 @@ static bool is_function(sighandler_t disposition) {
     return disposition != SIG_DFL && disposition != SIG_IGN;
 }
 
-static void post_request(struct process_block *block) {
+static int32_t sender_of(const siginfo_t *info) {
+    if (!is_function(handler) || !info ||
+        (info->si_code != SI_USER && info->si_code != SI_TKILL && info->si_code != SI_QUEUE) ||
+        info->si_pid <= 0)
+        return SENDER_OUTSIDE;
+    return info->si_pid == shim.pid ? SENDER_SELF : info->si_pid;
+}
+
+static void post_request(struct process_block *block, int32_t sender) {
     uint64_t stamp = order_stamp(block, shim.cpu_clock);
-    block->has_own_handler = is_function(handler);
     size_t slot = 0;
-    for (uint64_t free = 0; slot < REQUEST_SLOTS &&
-                            !atomic_compare_exchange_strong(&block->requests[slot], &free, stamp);
+    for (int32_t free = 0; slot < REQUEST_SLOTS &&
+                           !atomic_compare_exchange_strong(&block->senders[slot], &free, sender);
          free = 0)
         slot++;
-    if (slot == REQUEST_SLOTS)
-        block->requests[REQUEST_SLOTS - 1] = stamp;
+    if (slot == REQUEST_SLOTS && block->senders[--slot] != sender) /* they share the last */
+        block->senders[slot] = SENDER_OUTSIDE;
+    block->requests[slot] = stamp;
     block->request_count++;
     process_block_ring_doorbell(block);
 }
@@ -40,7 +48,7 @@ static void post_request(struct process_block *block) {
 static void on_signal(int signal, siginfo_t *info, void *context) {
     int saved = errno;
     if (shim.phase == SHIM_TRACING && *shim.generation)
-        post_request(shim.block);
+        post_request(shim.block, sender_of(info));
     else if (shim.phase == SHIM_TRACING)
         came_early = true;
     errno = saved;
@@ -80,7 +88,7 @@ void signals_start(void) {
 
 void signals_after_fork(void) {
     if (atomic_exchange(&came_early, false))
-        post_request(shim.block);
+        post_request(shim.block, SENDER_OUTSIDE);
 }
 
 void signals_stop(void) {

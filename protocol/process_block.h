@@ -12,6 +12,9 @@ enum { TURN_NOBODY, TURN_COLLECTOR_ASLEEP, TURN_FIRST_RING };
 /* While paused from the start, no block is known, so frees need no records either. */
 enum pause { PAUSE_NONE, PAUSE_NEW_BLOCKS, PAUSE_FROM_START };
 
+/* A snapshot signal's sender is a pid only if the program has a handler of its own for it. */
+enum { SENDER_OUTSIDE = -1, SENDER_SELF = -2 };
+
 enum birth { BIRTH_PENDING, BIRTH_DONE, BIRTH_FAILED };
 
 /* Why the shim records no more. */
@@ -36,8 +39,9 @@ struct process_block {
     _Atomic uint64_t verified_stacks, disagreements;
 
     _Alignas(128) _Atomic uint32_t request_count;
-    _Atomic uint32_t has_own_handler;         /* the program had, at the last snapshot signal */
-    _Atomic uint64_t requests[REQUEST_SLOTS]; /* stamps of snapshot signals; 0 is free */
+    /* Snapshot signals. A slot is claimed by its sender and then stamped; 0 is neither. */
+    _Atomic int32_t senders[REQUEST_SLOTS];
+    _Atomic uint64_t requests[REQUEST_SLOTS];
 
     /* A fork's number, above the pid that it gave; by number. Not in the child's own block, which
      * may be someone else's by the time that the parent runs again. */

@@ -27,6 +27,11 @@ def test_a_reaper_never_sees_its_helpers_collectors(tracer, start):
     assert under(tracer.snapshot(1 if start else process), "after") == 5 and len(tracer.directories("false.*")) == 20
 
 
+def test_pid_1_that_ignores_sigchld_may_wait_for_children_of_every_kind(tracer):
+    skip_without(*AS_PID_1, "true")
+    tracer.start(*AS_PID_1, tracer.compile("reapers.c"), "ignores_its_childrens_ends").finish()
+
+
 def test_a_helper_that_is_killed_as_it_starts_leaves_no_stranger(tracer):
     tracer.exact_exit(tracer.case("reapers", "kills_helpers_as_they_start"))
 

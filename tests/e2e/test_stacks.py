@@ -82,12 +82,16 @@ def test_a_snapshot_follows_the_last_of_200_signals(tracer):
     check_massif(directory / "timeline.massif")
 
 
-def test_a_program_that_signals_itself_does_not_fill_the_disk(tracer):
-    process = tracer.case("stacks", "signals_itself", keep=3).ready()
-    directory = tracer.wait_for(process, "0001")
+def test_a_program_that_signals_itself_does_not_fill_the_disk_and_its_owners_signal_is_kept(tracer):
+    process = tracer.case("stacks", "signals_itself", keep=1).ready()
+    os.kill(process.pid, signal.SIGUSR1)
+    directory = tracer.wait_for(process.go().ready(), "0001")
     until(lambda: under(tracer.json("print", directory), "after") == 999)
     assert "MTRACE_SIGNAL=none" in str(tracer.snapshot(process.finish())["notes"])
-    assert len(list(directory.glob("0*.snap"))) < 150
+    numbered = sorted(directory.glob("0*.snap"))
+    assert len(numbered) < 150
+    latest = [tracer.json("print", path) for path in numbered[-10:]]
+    assert (5, 0) in [(under(snapshot, "before"), under(snapshot, "during")) for snapshot in latest]
 
 
 def test_an_ignored_signal_stays_ignored_across_execveat(tracer):

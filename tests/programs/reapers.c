@@ -32,6 +32,23 @@ CASE(reaps_helpers) {
     after(5);
 }
 
+/* The kernel reaps its children, so the wait ends when the last of them has. */
+CASE(ignores_its_childrens_ends) {
+    signal(SIGCHLD, SIG_IGN);
+    if (!fork())
+        _exit(usleep(200000));
+    CHECK(waitpid(-1, NULL, __WALL) < 0 && errno == ECHILD);
+
+    int gate[2];
+    CHECK(!pipe(gate));
+    if (!fork())
+        _exit(close(gate[1]) || read(gate[0], gate, 1));
+    pid_t quiet = (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0); /* only __WALL finds it */
+    if (!quiet)
+        syscall(SYS_exit, usleep(200000));
+    CHECK(waitpid(-1, NULL, __WALL) == quiet);
+}
+
 /* Some die while their collector is being started. */
 CASE(kills_helpers_as_they_start) {
     prctl(PR_SET_CHILD_SUBREAPER, 1);

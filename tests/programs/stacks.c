@@ -174,15 +174,34 @@ static void wake(int signal) {
     wakeups += signal == SIGUSR1;
 }
 
+/* From itself, or from a worker that then lives on. */
+static void send_storm(int from_worker) {
+    pid_t target = getpid();
+    int done[2];
+    CHECK(!pipe(done));
+    if (!from_worker || !fork()) {
+        for (int i = 0; i < 1000; i++) {
+            kill(target, SIGUSR1);
+            usleep(1000);
+        }
+        CHECK(write(done[1], "", 1) == 1);
+        if (from_worker)
+            _exit(sleep(2));
+    }
+    CHECK(read(done[0], done, 1) == 1);
+}
+
 CASE(signals_itself) {
     signal(SIGUSR1, wake);
-    for (int i = 0; i < 1000; i++) {
-        raise(SIGUSR1);
-        usleep(1000);
-    }
+    send_storm(0);
+    CHECK(wakeups == 1000);
+    before(5);
+    await_test();
+    CHECK(wakeups == 1001);
+    during(7);
+    send_storm(1);
     after(999);
     raise(SIGUSR1);
-    CHECK(wakeups == 1001);
     await_test();
 }
 
