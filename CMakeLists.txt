@@ -28,6 +28,17 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wno-f
     -Wno-missing-field-initializers $<$<BOOL:${MTRACE_WERROR}>:-Werror>)
 add_link_options(LINKER:--as-needed LINKER:--build-id)
 
+# A library and a collector that disagree on the shared memory would hang the program.
+file(GLOB protocol_files CONFIGURE_DEPENDS protocol/*.[ch])
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${protocol_files})
+foreach(path ${protocol_files})
+    file(READ ${path} text)
+    string(SHA1 protocol_hash "${protocol_hash}${text}")
+endforeach()
+string(SUBSTRING ${protocol_hash} 0 8 protocol_hash)
+set_source_files_properties(preload/launch.c collector/main.c PROPERTIES
+    COMPILE_DEFINITIONS PROTOCOL_ID="protocol-${protocol_hash}")
+
 # The C files of a folder, without those for other processors.
 function(sources_of folder result)
     file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)

@@ -49,6 +49,8 @@ static void leave_the_programs_state_behind(void) {
 }
 
 static bool start(char **argv, struct error *err) {
+    if (strcmp(argv[5], PROTOCOL_ID) != 0)
+        return error_set(err, "libmtrace.so is of another version; install the two together");
     const char *unused;
     if (settings_load(&process.settings, environ, &unused) || !process.settings.dir || chdir("/"))
         return error_set(err, "its settings are not valid");
@@ -156,7 +158,7 @@ int main(int argc, char **argv) {
             continue;
         return 0;
     }
-    if (argc != 5 || fcntl(LAUNCH_FD_READY, F_GETFD) < 0) {
+    if (argc != 6 || fcntl(LAUNCH_FD_READY, F_GETFD) < 0) {
         fputs("mtrace-collector is started by libmtrace.so. See `mtracer --help`.\n", stderr);
         return 2;
     }

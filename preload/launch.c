@@ -17,7 +17,7 @@ enum { STACK_BYTES = 32768, READY_TIMEOUT_MS = 20000 };
 struct launch {
     char stacks[2][STACK_BYTES];
     char numbers[4][24];
-    char *arguments[6];
+    char *arguments[7];
     int fds[LAUNCH_FD_END];
     bool stays; /* the middle process remains the collector's parent */
 };
@@ -128,6 +128,7 @@ int launch_collector(const struct pool_handle *pool, unsigned flags) {
         launch->arguments[0] = (char *)path;
         for (int i = 0; i < 4; i++)
             shim_put_number(launch->arguments[i + 1] = launch->numbers[i], numbers[i]);
+        launch->arguments[5] = PROTOCOL_ID;
         launch->fds[LAUNCH_FD_POOL] = pool->fd < 0 ? proc : pool->fd;
         launch->fds[LAUNCH_FD_PROC] = proc;
         launch->fds[LAUNCH_FD_READY] = ready[1];

@@ -1,6 +1,6 @@
 /* launch.h: how the shim starts a collector:
  *
- *     mtrace-collector PID SHM_ID UNIT_COUNT FLAGS
+ *     mtrace-collector PID SHM_ID UNIT_COUNT FLAGS PROTOCOL_ID
  *
  * with the MTRACE_ variables as its whole environment, and these descriptors. Nothing that
  * decides which files it touches goes through shared memory. */

@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from harness import functions, live, needs_root, sh, under
+from harness import PLAIN_BUILD, functions, live, needs_root, sh, under
 
 ALLOCATORS = [(), *(("-Wl,--no-as-needed", f"-l{name}") for name in ("jemalloc", "tcmalloc_minimal", "mimalloc"))]
 each_allocator = pytest.mark.parametrize("link", ALLOCATORS, ids=["glibc", "jemalloc", "tcmalloc", "mimalloc"])
@@ -144,6 +144,16 @@ def test_a_program_under_a_sanitizer_that_owns_libc_runs_untraced(tracer, compil
     if sh(program, "wait_then_allocate", input="", check=False).returncode:
         pytest.skip("the sanitizer does not work on this kernel")
     assert "Sanitizer; it runs untraced" in tracer.start(program, "wait_then_allocate").finish().errors
+
+
+@pytest.mark.parametrize("has_collector, complaint", [(False, "cannot start"), (True, "of another version")])
+def test_a_stray_copy_of_the_library_leaves_the_program_untraced(tracer, tmp_path, has_collector, complaint):
+    library = tmp_path / "libmtrace.so"
+    library.write_bytes((PLAIN_BUILD / library.name).read_bytes().replace(b"protocol-", b"protocol+"))
+    if has_collector:
+        shutil.copy(PLAIN_BUILD / "mtrace-collector", tmp_path)
+    result = sh(tracer.compile("calls.c"), "wait_then_allocate", input="", cwd=tmp_path, env={"LD_PRELOAD": library})
+    assert complaint in result.stderr and "runs untraced" in result.stderr and not list(tmp_path.glob("mtrace.*"))
 
 
 def test_a_second_libc_is_admitted(tracer):
