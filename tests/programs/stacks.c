@@ -186,7 +186,7 @@ static void send_storm(int from_worker) {
         }
         CHECK(write(done[1], "", 1) == 1);
         if (from_worker)
-            _exit(sleep(2));
+            _exit((int)sleep(2));
     }
     CHECK(read(done[0], done, 1) == 1);
 }
