@@ -11,6 +11,7 @@
 
 /* Short, since pid 1 loses the signals that come before it has handlers. */
 enum { KEEPER_PATIENCE_MS = 200 };
+enum { POLL_NS = 20000000 };
 
 static __typeof__(wait4) *next_wait4;
 static __typeof__(waitid) *next_waitid;
@@ -123,7 +124,8 @@ static bool only_keeper_is_left(int options) {
 }
 
 /* Where the kernel reaps for the program, no end of a child wakes a wait that the keeper holds up.
- * If it is the only child that needs __WALL, the wait can do without. */
+ * If it is the only child that needs __WALL, the wait can do without. If not, it must poll: an exec
+ * hands that other child to the kernel too. */
 static int without_keeper(int options) {
     struct sigaction action;
     if (!keeper || !(options & __WALL) || options & WNOHANG || sigaction(SIGCHLD, NULL, &action) ||
@@ -135,8 +137,23 @@ static int without_keeper(int options) {
     for (pid_t pid; (pid = (pid_t)strtol(at, &at, 10)) && *at;)
         if (pid != keeper &&
             !next_waitid(P_PID, (id_t)pid, &unused, __WCLONE | WEXITED | WNOHANG | WNOWAIT))
-            return options;
+            return options | WNOHANG;
     return options & ~__WALL;
+}
+
+/* Fails where a wait would: at a handler without SA_RESTART. The others run once it is over. */
+static bool sleep_like_a_wait(void) {
+    uint64_t held = 0;
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &held, sizeof held);
+    for (int number = 1; number < NSIG; number++) {
+        struct {
+            uint64_t handler, flags, restorer, mask;
+        } action = {0}; /* the kernel's, since libc's hides the snapshot signal's handler */
+        syscall(SYS_rt_sigaction, number, NULL, &action, sizeof held);
+        if (action.flags & SA_RESTART)
+            held |= 1ULL << (number - 1);
+    }
+    return !syscall(SYS_ppoll, NULL, 0, &(struct timespec){0, POLL_NS}, &held, sizeof held);
 }
 
 /* A collector's end raises SIGCHLD. Whoever saw that counts on a wait that does not block. */
@@ -158,6 +175,11 @@ static pid_t peek_past_collectors(int options) {
         siginfo_t info = {0};
         if (next_waitid(P_ALL, 0, &info, without_keeper(options) | WNOWAIT))
             return -1;
+        if (!info.si_pid && !(options & WNOHANG)) {
+            if (!sleep_like_a_wait())
+                return -1;
+            continue;
+        }
         bool skips = info.si_pid && is_ours(info.si_pid) && !is_being_debugged_by_us(info.si_pid) &&
                      (options & WNOHANG || !hears_of_endings());
         errno = saved;

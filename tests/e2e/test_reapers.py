@@ -27,9 +27,10 @@ def test_a_reaper_never_sees_its_helpers_collectors(tracer, start):
     assert under(tracer.snapshot(1 if start else process), "after") == 5 and len(tracer.directories("false.*")) == 20
 
 
-def test_pid_1_that_ignores_sigchld_may_wait_for_children_of_every_kind(tracer):
+@pytest.mark.parametrize("case", ["ignores_its_childrens_ends", "waits_for_a_clone_child_that_executes"])
+def test_pid_1_that_ignores_sigchld_may_wait_for_children_of_every_kind(tracer, case):
     skip_without(*AS_PID_1, "true")
-    tracer.start(*AS_PID_1, tracer.compile("reapers.c"), "ignores_its_childrens_ends").finish()
+    tracer.start(*AS_PID_1, tracer.compile("reapers.c"), case).finish()
 
 
 def test_a_helper_that_is_killed_as_it_starts_leaves_no_stranger(tracer):

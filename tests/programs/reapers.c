@@ -49,6 +49,27 @@ CASE(ignores_its_childrens_ends) {
     CHECK(waitpid(-1, NULL, __WALL) == quiet);
 }
 
+static void do_nothing(int signal) {
+    (void)signal;
+}
+
+/* The exec makes an ordinary child of it, which the kernel then reaps. */
+CASE(waits_for_a_clone_child_that_executes) {
+    signal(SIGCHLD, SIG_IGN);
+    int gate[2];
+    CHECK(!pipe(gate));
+    if (!syscall(SYS_clone, 0, 0, 0, 0, 0)) {
+        CHECK(!close(gate[1]) && !read(gate[0], gate, 1) && !usleep(200000));
+        execl("/bin/true", "true", (char *)NULL);
+    }
+    struct sigaction action = {.sa_handler = do_nothing};
+    CHECK(!sigaction(SIGALRM, &action, NULL) && !ualarm(30000, 30000));
+    CHECK(waitpid(-1, NULL, __WALL) < 0 && errno == EINTR);
+    action.sa_flags = SA_RESTART;
+    CHECK(!sigaction(SIGALRM, &action, NULL) && !close(gate[1]));
+    CHECK(waitpid(-1, NULL, __WALL) < 0 && errno == ECHILD);
+}
+
 /* Some die while their collector is being started. */
 CASE(kills_helpers_as_they_start) {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
