@@ -27,6 +27,8 @@ add_compile_definitions(_GNU_SOURCE MTRACE_VERSION="${PROJECT_VERSION}"
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wno-format-nonliteral
     -Wno-missing-field-initializers $<$<BOOL:${MTRACE_WERROR}>:-Werror>)
 add_link_options(LINKER:--as-needed LINKER:--build-id)
+# Assertions are for the test builds alone, whatever the build type: one would end a traced program.
+add_compile_options($<IF:$<OR:$<BOOL:${MTRACE_TESTS}>,$<BOOL:${MTRACE_FUZZ}>>,-UNDEBUG,-DNDEBUG>)
 
 # A library and a collector that disagree on the shared memory would hang the program.
 file(GLOB protocol_files CONFIGURE_DEPENDS protocol/*.[ch])
@@ -36,15 +38,22 @@ foreach(path ${protocol_files})
     string(SHA1 protocol_hash "${protocol_hash}${text}")
 endforeach()
 string(SUBSTRING ${protocol_hash} 0 8 protocol_hash)
-set_source_files_properties(preload/launch.c collector/main.c PROPERTIES
+set_source_files_properties(preload/process/launch.c collector/main.c PROPERTIES
     COMPILE_DEFINITIONS PROTOCOL_ID="protocol-${protocol_hash}")
 
-# The C files of a folder, without those for other processors.
+# The C files of a folder and its subfolders. NAME_PROCESSOR.c is built for that processor alone,
+# and NAME_stub.c for any processor that has no such file.
 function(sources_of folder result)
-    file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
-    foreach(processor x86_64 aarch64)
-        if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL processor)
-            list(FILTER files EXCLUDE REGEX "_${processor}\\.c$")
+    file(GLOB_RECURSE files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
+    foreach(path ${files})
+        if(path MATCHES "_(x86_64|aarch64)\\.c$")
+            if(NOT CMAKE_MATCH_1 STREQUAL CMAKE_SYSTEM_PROCESSOR)
+                list(REMOVE_ITEM files ${path})
+            endif()
+        elseif(path MATCHES "^(.*)_stub\\.c$")
+            if(EXISTS ${CMAKE_MATCH_1}_${CMAKE_SYSTEM_PROCESSOR}.c)
+                list(REMOVE_ITEM files ${path})
+            endif()
         endif()
     endforeach()
     set(${result} ${files} PARENT_SCOPE)
@@ -54,6 +63,7 @@ endfunction()
 sources_of(preload shim_sources)
 add_library(mtrace SHARED ${shim_sources} protocol/pool.c protocol/settings.c)
 set_target_properties(mtrace PROPERTIES C_VISIBILITY_PRESET hidden)
+target_compile_definitions(mtrace PRIVATE PROCESSOR_NAME="${CMAKE_SYSTEM_PROCESSOR}")
 target_compile_options(mtrace PRIVATE -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free
     -fno-plt -fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE)
 target_link_options(mtrace PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs)
@@ -92,8 +102,8 @@ file(GLOB web_files CONFIGURE_DEPENDS web/*.js web/page.*)
 add_custom_command(OUTPUT ${page} DEPENDS ${web_files} cmake/BundlePage.cmake VERBATIM
     COMMAND ${CMAKE_COMMAND} -DWEB=${PROJECT_SOURCE_DIR}/web -DOUTPUT=${page}
         -P ${PROJECT_SOURCE_DIR}/cmake/BundlePage.cmake)
-set_source_files_properties(report/html.c PROPERTIES OBJECT_DEPENDS ${page}
-    COMPILE_DEFINITIONS PAGE_FILE="${page}")
+set_source_files_properties(report/html/html.c PROPERTIES OBJECT_DEPENDS ${page}
+    COMPILE_DEFINITIONS HTML_TEMPLATE_FILE="${page}")
 
 add_executable(mtrace-collector collector/main.c)
 target_link_libraries(mtrace-collector collector)

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/arena.h"
 #include "base/error.h"
-#include "report/view.h"
+#include "report/analysis/view.h"
 
 enum { STATUS_DONE, STATUS_GATE, STATUS_ERROR, STATUS_RUN_ERROR = 125 };
 

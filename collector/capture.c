@@ -13,13 +13,13 @@
 
 static uint64_t captured_peak_serial = UINT64_MAX;
 
-static size_t captured_caveats;
+static size_t captured_warnings;
 
 void capture_forget_peak(void) {
     captured_peak_serial = UINT64_MAX;
 }
 
-static void add_caveats(struct snapshot *snapshot) {
+static void add_warnings(struct snapshot *snapshot) {
     uint64_t lost = process.corruption ? 0 : process.block->lost_events % FIGURE_LIMIT;
     uint64_t to_handlers = process.block->lost_to_handlers % FIGURE_LIMIT;
     uint32_t stop = process.block->stop;
@@ -94,7 +94,7 @@ static struct snapshot *start_snapshot(const char *name, int64_t time_ms) {
             text_bytes((int64_t)heap.sample_bytes, false).text,
             text_bytes((int64_t)heap.sample_bytes, false).text);
     }
-    add_caveats(snapshot);
+    add_warnings(snapshot);
     if (process.pools_python_objects)
         snapshot_add_hint(snapshot, "Python keeps small objects in direct mappings of its own; set "
                                     "PYTHONMALLOC=malloc to see them as blocks");
@@ -241,20 +241,20 @@ struct capture capture_peek(void) {
 }
 
 struct capture capture_for_log(size_t first_stack, enum capture_for_log purpose) {
-    static uint64_t logged_caveats;
+    static uint64_t logged_warnings;
     struct capture capture = start_capture("log", first_stack);
     if (purpose == CAPTURE_BASELINE)
         add_figures(capture.now, false);
     else if (purpose == CAPTURE_END)
         add_ending(capture.now);
-    uint64_t caveats = 0;
-    VEC_EACH (caveat, capture.now->caveats)
-        caveats = hash_mix(caveats, hash_text(*caveat));
-    if (purpose == CAPTURE_NEWS && !capture.now->stacks.count && caveats == logged_caveats) {
+    uint64_t warnings = 0;
+    VEC_EACH (warning, capture.now->warnings)
+        warnings = hash_mix(warnings, hash_text(*warning));
+    if (purpose == CAPTURE_NEWS && !capture.now->stacks.count && warnings == logged_warnings) {
         snapshot_free(capture.now);
         capture.now = NULL;
     }
-    logged_caveats = caveats;
+    logged_warnings = warnings;
     return capture;
 }
 
@@ -267,8 +267,8 @@ struct capture capture_take(const char *name, const char *trigger, const char *l
     add_cohorts(now);
     if (!strcmp(name, "exit"))
         add_ending(now);
-    if (captured_peak_serial != heap.peak_serial || now->caveats.count != captured_caveats) {
-        captured_caveats = now->caveats.count;
+    if (captured_peak_serial != heap.peak_serial || now->warnings.count != captured_warnings) {
+        captured_warnings = now->warnings.count;
         captured_peak_serial = heap.peak_serial;
         capture.peak = start_snapshot("peak", heap.peak_ms);
         add_stacks(capture.peak, 0);

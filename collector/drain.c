@@ -146,18 +146,19 @@ static void follow_fork(uint32_t unit) {
     struct process_block *child = forks_await_child(unit);
     if (!child)
         return;
-    uint32_t turn, cut_count = child->birth == BIRTH_DONE ? child->cut_count : 0;
+    uint32_t turn,
+        fork_position_count = child->birth == BIRTH_DONE ? child->fork_position_count : 0;
     uint64_t now = clock_now(&turn);
     look_at_all(turn);
     for (size_t i = 0; i < feeds.count; i++) {
         struct feed *feed = feeds.items[i];
-        uint64_t cut = i < cut_count ? child->cut[i] : 0;
+        uint64_t cut = i < fork_position_count ? child->fork_positions[i] : 0;
         feed->end = cut < feed->position ? feed->position : cut < feed->end ? cut : feed->end;
     }
     uint32_t stray_unit;
     if (merge(now, &stray_unit))
         process_note_corruption("a fork inside a fork");
-    if (forks_start_collector(child, unit, !cut_count && feeds.count > 1))
+    if (forks_start_collector(child, unit, !fork_position_count && feeds.count > 1))
         become_childs_collector();
 }
 

@@ -9,17 +9,18 @@
 enum { GLIBC_HEAP_BYTES = 64 << 20, LARGEST_GUARD_BYTES = 128 << 10 };
 
 struct claims {
-    struct claim *items;
+    struct owned_range *items;
     size_t count, capacity;
 };
 
 static int by_start(const void *left, const void *right) {
-    return ORDER(((const struct claim *)left)->start, ((const struct claim *)right)->start);
+    return ORDER(((const struct owned_range *)left)->start,
+                 ((const struct owned_range *)right)->start);
 }
 
-static void add_claim(struct claims *claims, const volatile struct claim *shared) {
-    struct claim claim = {shared->start, shared->bytes, shared->claimant};
-    if (claim.claimant != CLAIM_NONE && claim.claimant <= CLAIM_LIBC_MODULE &&
+static void add_claim(struct claims *claims, const volatile struct owned_range *shared) {
+    struct owned_range claim = {shared->start, shared->bytes, shared->owner};
+    if (claim.owner != RANGE_OF_NOBODY && claim.owner <= RANGE_OF_LIBC_MODULE &&
         !(claim.start >> 56)) {
         uint64_t page = (uint64_t)getpagesize(),
                  end = (claim.start + claim.bytes + page - 1) & -page;
@@ -31,11 +32,11 @@ static void add_claim(struct claims *claims, const volatile struct claim *shared
 
 static struct claims read_claims(void) {
     struct claims claims = {0};
-    for (uint32_t i = 0; i < process.block->claim_count && i < CLAIM_LIMIT; i++)
-        add_claim(&claims, &process.block->claims[i]);
+    for (uint32_t i = 0; i < process.block->owned_range_count && i < OWNED_RANGE_LIMIT; i++)
+        add_claim(&claims, &process.block->owned_ranges[i]);
     VEC_EACH (feed, *drain_feeds())
-        for (size_t i = 0; i < COUNT_OF((*feed)->ring->claims); i++)
-            add_claim(&claims, &(*feed)->ring->claims[i]);
+        for (size_t i = 0; i < COUNT_OF((*feed)->ring->owned_ranges); i++)
+            add_claim(&claims, &(*feed)->ring->owned_ranges[i]);
     VEC_SORT(claims, by_start);
     return claims;
 }
@@ -103,7 +104,7 @@ struct layout layout_read(void) {
     struct claims claims = read_claims();
     struct piece_list direct = mappings_list();
     VEC_EACH (claim, claims)
-        layout.allocator_is_libc |= claim->claimant == CLAIM_LIBC_MODULE;
+        layout.allocator_is_libc |= claim->owner == RANGE_OF_LIBC_MODULE;
     recognise_glibcs(&whole, layout.allocator_is_libc);
     size_t claim = 0, piece = 0;
     VEC_EACH (rest, whole) {
@@ -117,9 +118,9 @@ struct layout layout_read(void) {
             if (claim < claims.count &&
                 stop_at(&span, claims.items[claim].start,
                         claims.items[claim].start + claims.items[claim].bytes))
-                span.claimant = claims.items[claim].claimant;
-            span.use = span.claimant == CLAIM_TRACER      ? USE_TRACER
-                       : span.claimant == CLAIM_ALLOCATOR ? USE_ALLOCATOR
+                span.owner = claims.items[claim].owner;
+            span.use = span.owner == RANGE_OF_TRACER      ? USE_TRACER
+                       : span.owner == RANGE_OF_ALLOCATOR ? USE_ALLOCATOR
                                                           : span.use;
             if (piece < direct.count &&
                 stop_at(&span, direct.items[piece].start, direct.items[piece].end))

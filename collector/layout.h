@@ -1,6 +1,6 @@
 /* layout.h: what each part of the process's address space is for. Draining thread only. */
 #pragma once
-#include "protocol/claim.h"
+#include "protocol/owned_range.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -18,7 +18,7 @@ enum use {
 struct span {
     uint64_t start, end;
     enum use use;
-    enum claimant claimant;
+    enum range_owner owner;
     bool is_accessible, is_shared, is_writable;
     bool is_main_stack;
 };

@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "base/maps.h"
-#include "base/shelf.h"
+#include "base/stable_array.h"
 #include "base/text.h"
 #include "collector/process.h"
 
@@ -11,13 +11,13 @@
 #include <stdio.h>
 #include <string.h>
 
-static struct shelf known;
+static struct stable_array known;
 static struct index known_by_path;
 static VEC(struct loaded_module) loaded; /* by address */
 static VEC(struct elf_file) held;
 
 const struct known_module *modules_at(uint32_t module) {
-    return shelf_at(&known, module - 1, sizeof(struct known_module));
+    return stable_array_at(&known, module - 1, sizeof(struct known_module));
 }
 
 static size_t first_ending_after(uint64_t address) {
@@ -91,7 +91,7 @@ static uint32_t module_for(const struct mapping *mapping, const char *build_id, 
                        : is_unchanged(&old->file, mapping)))
             return id;
     }
-    struct known_module *added = shelf_add(&known, sizeof *added);
+    struct known_module *added = stable_array_add(&known, sizeof *added);
     added->module =
         (struct module){must_strdup(mapping->path), *build_id ? must_strdup(build_id) : NULL, bias};
     added->file = open_mapped_file(mapping, build_id);

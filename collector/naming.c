@@ -7,7 +7,7 @@
 #include "symbols/resolver.h"
 
 struct naming {
-    struct snapshot *names;           /* holds the modules, frames and hints */
+    struct snapshot *names;           /* holds the modules, frames and notes */
     VEC(struct resolver *) resolvers; /* by module */
     struct frame_list frames;
     VEC(uint32_t) ends; /* by place: where its frames end */
@@ -93,8 +93,8 @@ static void share_names(struct snapshot *snapshot, const struct snapshot *names)
         VEC_PUSH(snapshot->modules, *module);
     VEC_EACH (frame, names->frames)
         VEC_PUSH(snapshot->frames, *frame);
-    VEC_EACH (hint, names->hints)
-        VEC_PUSH(snapshot->hints, *hint);
+    VEC_EACH (note, names->notes)
+        VEC_PUSH(snapshot->notes, *note);
     snapshot_sum(snapshot);
 }
 

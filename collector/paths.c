@@ -1,18 +1,18 @@
 #include "collector/paths.h"
 
 #include "base/index.h"
-#include "base/shelf.h"
+#include "base/stable_array.h"
 #include "collector/modules.h"
 
-static struct shelf paths, places;
+static struct stable_array paths, places;
 static struct index path_index, place_index;
 
 const struct path *paths_at(uint32_t path) {
-    return shelf_at(&paths, path - STACK_FIRST_ID, sizeof(struct path));
+    return stable_array_at(&paths, path - STACK_FIRST_ID, sizeof(struct path));
 }
 
 const struct place *paths_place(uint32_t place) {
-    return shelf_at(&places, place, sizeof(struct place));
+    return stable_array_at(&places, place, sizeof(struct place));
 }
 
 uint32_t paths_count(void) {
@@ -29,7 +29,7 @@ static uint32_t place_id(struct place place) {
         if (paths_place(id)->offset == place.offset && paths_place(id)->module == place.module)
             return id;
     index_add(&place_index, hash, places.count);
-    *(struct place *)shelf_add(&places, sizeof place) = place;
+    *(struct place *)stable_array_add(&places, sizeof place) = place;
     return places.count - 1;
 }
 
@@ -43,7 +43,7 @@ uint32_t paths_extend(uint32_t caller, uint64_t address, bool is_in_module) {
     /* Most paths are added straight after their caller, and those need no place in the index. */
     uint32_t next = paths.count + STACK_FIRST_ID;
     if (caller + 1 == next) {
-        *(struct path *)shelf_add(&paths, sizeof path) = path;
+        *(struct path *)stable_array_add(&paths, sizeof path) = path;
         return next;
     }
     if (caller + 1 >= STACK_FIRST_ID && paths_at(caller + 1)->caller == caller &&
@@ -54,6 +54,6 @@ uint32_t paths_extend(uint32_t caller, uint64_t address, bool is_in_module) {
         if (paths_at(id)->caller == caller && paths_at(id)->place == path.place)
             return id;
     index_add(&path_index, hash, next);
-    *(struct path *)shelf_add(&paths, sizeof path) = path;
+    *(struct path *)stable_array_add(&paths, sizeof path) = path;
     return next;
 }

@@ -52,7 +52,7 @@ static void serve(const struct client *client, bool is_gone) {
         struct control_reply reply = {.is_paused = pauses_are_on()};
         pauses_set(client->request.op == CONTROL_PAUSE);
         server_reply(client->fd, &reply, "");
-    } else if (client->request.op == CONTROL_PEEK) {
+    } else if (client->request.op == CONTROL_LIVE_VIEW) {
         schedule_peek(client->fd);
     } else if (client->request.op == CONTROL_LEAKS) {
         schedule_scan(client->request.label, client->fd);

@@ -134,7 +134,7 @@ static uint64_t start_of_roots(struct scan *scan, const struct span *span) {
 /* An allocator's data points into its free space, which is no reason to call a block reachable. */
 static bool counts_as_root(const struct span *span, const struct reach_block *block,
                            uint64_t word) {
-    if (span->claimant == CLAIM_LIBC_MODULE) /* a free chunk's header overlaps the block before */
+    if (span->owner == RANGE_OF_LIBC_MODULE) /* a free chunk's header overlaps the block before */
         return word % CHUNK_HEADER_BYTES || word == block->address ||
                word + 8 < block->address + block->size;
     const struct loaded_module *allocator = modules_find(span->start);
@@ -164,7 +164,7 @@ static void gather_span_roots(struct scan *scan, const struct span *span) {
         start = block->address + block->size > start ? block->address + block->size : start;
     }
     gather(scan, span, start, span->end, &reach->roots);
-    if (span->claimant == CLAIM_LIBC_MODULE || span->claimant == CLAIM_ALLOCATOR_MODULE)
+    if (span->owner == RANGE_OF_LIBC_MODULE || span->owner == RANGE_OF_ALLOCATOR_MODULE)
         drop_free_list_roots(reach, span, first_root);
 }
 

@@ -20,8 +20,9 @@ enum shim_phase {
 };
 
 struct shim {
-    /* Changes whenever every thread must take the slow path once. It lives on a page that a fork
-     * zeroes, which shows the forks that run no handlers. */
+    /* Changes whenever every thread must take the slow path once: see recorder_enter. It lives on a
+     * page that the kernel zeroes in a forked child, so 0 means that this is a child which our fork
+     * handler has not set up, and that `block` is still its parent's. */
     _Atomic uint64_t *generation;
     struct process_block *block;
     bool cpu_clock;
@@ -36,8 +37,8 @@ struct shim {
 };
 extern HIDDEN struct shim shim;
 
-/* A function whose callees' blocks are not recorded. See hiding.h. */
-struct hider {
+/* A function whose callees' blocks are not recorded. See reentry.h. */
+struct reentry_guard {
     uintptr_t frame; /* its caller's stack pointer, or 0 if there is none */
     uintptr_t return_address;
 };
@@ -46,7 +47,7 @@ struct hider {
 struct this_thread {
     struct recorder *ready; /* `recorder`, or NULL to send the next call down the slow path */
     struct recorder *recorder;
-    struct hider hider;
+    struct reentry_guard guard;
     size_t bytes_to_skip; /* before the next sample */
     bool has_drawn;
 };

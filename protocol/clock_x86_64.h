@@ -1,11 +1,9 @@
-/* clock_x86_64.h: the time stamp counter. */
+/* clock_x86_64.h: clock.h by the time stamp counter. */
 #pragma once
 #include <stdint.h>
 
 #define CPU_CLOCK_NAME "tsc"
 
-/* Read after all earlier loads. `*zero` is 0, but known only once the counter is: a load from an
- * address that includes it comes after the reading, for less than a second fence costs. */
 static inline uint64_t cpu_clock(uintptr_t *zero) {
     uint64_t low, high;
     __asm__ volatile("lfence\n\trdtsc\n\tmov %0, %2\n\tshr $32, %2"

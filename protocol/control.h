@@ -17,7 +17,7 @@ enum control_op {
     CONTROL_LEAKS,        /* a snapshot with a reachability scan */
     CONTROL_PAUSE,        /* these two reply with `is_paused` as it was */
     CONTROL_RESUME,
-    CONTROL_PEEK,          /* the reply carries a descriptor of a .snap that is in no folder */
+    CONTROL_LIVE_VIEW,     /* the reply carries a descriptor of a .snap that is in no folder */
     CONTROL_COUNT_ADOPTED, /* as COUNT_HELPER, from a collector that the process has adopted */
     CONTROL_OP_COUNT,
 };

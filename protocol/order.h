@@ -1,33 +1,39 @@
-/* order.h: one order for the events of all threads.
+/* order.h: puts the events of all threads in one order.
  *
- * A free is published before the real call and an allocation after it, so whatever an event
- * depends on is visible before that event is stamped. The collector reads the clock, then the
- * rings, and merges what is older than its reading; it never waits for a call in flight.
+ * Each thread has its own ring, but threads reuse each other's addresses. If A frees a block and B
+ * is then given the same address, the collector must apply A's free first:
  *
- * A thread that holds the turn needs no stamps: its events share the stamp that it took after
- * claiming the turn. Any other event takes the turn away. */
+ *     thread A:  stamp 10, publish free(p), call the real free
+ *     thread B:                                  the real malloc gives p, stamp 12, publish
+ * alloc(p)
+ *
+ * Invariant: whatever an event depends on is published before that event is stamped. It holds
+ * because a free is published before the real call, and an allocation is stamped after it.
+ *
+ * The collector reads the clock, then the rings, and applies by stamp what is older than its
+ * reading. By the invariant it has all that those events depend on. An event that is stamped but
+ * not yet published simply comes in a later round, since nothing can depend on it yet.
+ *
+ * Reading the clock is slow, so a thread that is alone in allocating takes the "turn", a word in
+ * the process block. While it holds the turn it writes no stamps, and all its events count as of
+ * the stamp that it read on taking it. Any other thread's event takes the turn away first, so the
+ * holder stamps again before it records anything that could depend on that event. */
 #pragma once
+#include "protocol/clock.h"
 #include "protocol/compiler.h"
 #include "protocol/process_block.h"
 #include "protocol/records.h"
 
-#ifdef __x86_64__
-#include "protocol/clock_x86_64.h"
-#endif
-
-/* Reads the clock, and after it the turn. */
+/* Reads the clock, and after it the turn. Without the processor's clock, a shared counter serves.
+ */
 static inline uint64_t order_now(struct process_block *block, bool cpu_clock_is_sound,
                                  uint32_t *turn) {
-#ifdef CPU_CLOCK_NAME
     if (LIKELY(cpu_clock_is_sound)) {
         uintptr_t zero;
         uint64_t now = cpu_clock(&zero);
         *turn = atomic_load(&block->turn + zero);
         return now;
     }
-#else
-    (void)cpu_clock_is_sound;
-#endif
     uint64_t now = atomic_fetch_add(&block->counter, 1) + 1;
     *turn = atomic_load(&block->turn);
     return now;
@@ -51,8 +57,8 @@ static inline uint64_t order_stamp(struct process_block *block, bool cpu_clock_i
     return stamp;
 }
 
-static inline uint64_t order_claim_turn(struct process_block *block, bool cpu_clock_is_sound,
-                                        uint32_t holder) {
+static inline uint64_t order_take_turn(struct process_block *block, bool cpu_clock_is_sound,
+                                       uint32_t holder) {
     order_pass_turn(block, holder);
     uint32_t turn;
     return order_now(block, cpu_clock_is_sound, &turn);

@@ -1,10 +1,10 @@
 /* process_block.h: what a traced process shares with its collector, besides rings. Accesses are
  * seq_cst unless they say otherwise. */
 #pragma once
-#include "protocol/claim.h"
 #include "protocol/futex.h"
+#include "protocol/owned_range.h"
 
-enum { RING_LIMIT = 8192, REQUEST_SLOTS = 32, CLAIM_LIMIT = 2048, NEWBORN_SLOTS = 256 };
+enum { RING_LIMIT = 8192, REQUEST_SLOTS = 32, OWNED_RANGE_LIMIT = 2048, NEWBORN_SLOTS = 256 };
 
 /* The values of `turn`. A thread that holds the turn has TURN_FIRST_RING plus its ring's number. */
 enum { TURN_NOBODY, TURN_COLLECTOR_ASLEEP, TURN_FIRST_RING };
@@ -12,7 +12,8 @@ enum { TURN_NOBODY, TURN_COLLECTOR_ASLEEP, TURN_FIRST_RING };
 /* While paused from the start, no block is known, so frees need no records either. */
 enum pause { PAUSE_NONE, PAUSE_NEW_BLOCKS, PAUSE_FROM_START };
 
-/* A snapshot signal's sender is a pid only if the program has a handler of its own for it. */
+/* A snapshot signal's sender is one of these, or a pid. Senders are told apart only if the program
+ * has a handler of its own for that signal, and so may be using it itself. */
 enum { SENDER_OUTSIDE = -1, SENDER_SELF = -2 };
 
 enum birth { BIRTH_PENDING, BIRTH_DONE, BIRTH_FAILED };
@@ -39,23 +40,28 @@ struct process_block {
     _Atomic uint64_t verified_stacks, disagreements;
 
     _Alignas(128) _Atomic uint32_t request_count;
-    /* Snapshot signals. A slot is claimed by its sender and then stamped; 0 is neither. */
+    /* Snapshot signals. A handler takes a slot by storing the sender in it, and then stores the
+     * signal's stamp beside it. A free slot has 0 in both. */
     _Atomic int32_t senders[REQUEST_SLOTS];
     _Atomic uint64_t requests[REQUEST_SLOTS];
 
-    /* A fork's number, above the pid that it gave; by number. Not in the child's own block, which
-     * may be someone else's by the time that the parent runs again. */
+    /* The pids that the latest forks returned, so that the collector can tell when a child was
+     * killed before it could report. Each is fork_number << 32 | pid, at fork_number modulo the
+     * size. The parent cannot write this in the child's block, which may have been recycled by the
+     * time that the parent runs again. */
     _Atomic uint64_t newborns[NEWBORN_SLOTS];
 
     _Atomic uint32_t fork_number;
-    _Atomic uint32_t birth; /* futex: a forked child has filled in `pid` and `cut` */
+    _Atomic uint32_t birth; /* futex: a forked child has filled in `pid` and `fork_positions` */
     _Atomic uint32_t pid;
-    _Atomic uint32_t cut_count;
+    _Atomic uint32_t fork_position_count;
     _Atomic uint32_t ring_count;
-    _Atomic uint32_t claim_count;
-    struct claim claims[CLAIM_LIMIT]; /* read unlocked: a torn one can only misfile some pages */
+    _Atomic uint32_t owned_range_count;
+    /* Read with no lock: a half-written entry can only put some pages under the wrong use. */
+    struct owned_range owned_ranges[OWNED_RANGE_LIMIT];
     _Atomic uint16_t ring_units[RING_LIMIT];
-    _Atomic uint64_t cut[RING_LIMIT]; /* how far each of the parent's rings was at the fork */
+    _Atomic uint64_t
+        fork_positions[RING_LIMIT]; /* how far each of the parent's rings was at the fork */
 };
 
 static inline void process_block_ring_doorbell(struct process_block *block) {

@@ -11,11 +11,12 @@ enum record_kind {
     RECORD_REALLOC_BEGIN,  /* address: others may be given it from now on */
     RECORD_REALLOC_END,    /* new address, or 0 if only freed; size and stack id */
     RECORD_REALLOC_FAILED, /* the old block lives on */
-    RECORD_FRAME,          /* return address; caller's stack id and FRAME_NO_MODULE: the next id */
-    RECORD_FORGET_STACKS,  /* ids start again */
-    RECORD_THREAD,         /* tid of the thread that now has this ring */
-    RECORD_MODULE,         /* struct module_record */
-    RECORD_FORK,           /* the unit of the child's process block */
+    RECORD_FRAME, /* return address; caller's stack id | FRAME_NO_MODULE. Defines the next stack id
+                   */
+    RECORD_FORGET_STACKS, /* ids start again */
+    RECORD_THREAD,        /* tid of the thread that now has this ring */
+    RECORD_MODULE,        /* struct module_record */
+    RECORD_FORK,          /* the unit of the child's process block */
     RECORD_EXIT,       /* status; where the live stack starts. Answered when the files are whole */
     RECORD_HEAP_ALLOC, /* address; size; stack id; the heap's name, empty for malloc's */
     RECORD_HEAP_FREE,  /* address; the heap's name */

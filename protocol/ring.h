@@ -1,8 +1,8 @@
 /* ring.h: one thread's queue of records, in shared memory. One writer, one reader. Each side
  * keeps its own position in private memory and trusts only that. */
 #pragma once
-#include "protocol/claim.h"
 #include "protocol/futex.h"
+#include "protocol/owned_range.h"
 
 enum { RING_WORDS = 1 << 16 };
 
@@ -12,7 +12,7 @@ struct ring { /* Invariant: written - drained <= RING_WORDS. Both only grow. */
     _Atomic uint32_t waiting;               /* futex: 1 while the thread sleeps */
     _Atomic uint32_t answers;               /* how many of its questions have been answered */
     _Atomic int64_t answer;                 /* the latest answer */
-    struct claim claims[2];                 /* the writer's private memory */
+    struct owned_range owned_ranges[2];     /* the writer's private memory */
     _Alignas(128) uint64_t words[RING_WORDS];
 };
 

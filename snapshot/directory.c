@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 static struct snapshot *load_massif(const char *file, struct error *err) {
-    struct source *source = source_open(file, &(struct wish){.last_count = 1}, err);
+    struct source *source = source_open(file, &(struct source_needs){.last_count = 1}, err);
     struct snapshot *snapshot =
         source ? source_load(source, source_select(source, NULL, err), err) : NULL;
     source_close(source);

@@ -187,9 +187,9 @@ static void write_header(struct buffer *out, const struct snapshot *snapshot,
         buffer_add_text(out, " --label=");
         add_text(out, snapshot->texts[TEXT_LABEL]);
     }
-    VEC_EACH (caveat, snapshot->caveats) {
-        buffer_add_text(out, MASSIF_CAVEAT);
-        add_text(out, *caveat);
+    VEC_EACH (warning, snapshot->warnings) {
+        buffer_add_text(out, MASSIF_WARNING);
+        add_text(out, *warning);
     }
     buffer_add_text(out, "\ncmd: ");
     const char *command = snapshot->texts[TEXT_COMMAND];

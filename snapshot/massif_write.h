@@ -5,9 +5,9 @@
 
 /* Trees with more nodes than this are pruned, and say at what threshold. */
 enum { MASSIF_NODE_LIMIT = 100000 };
-/* Starts the `desc:` line of our files; the notes after MASSIF_CAVEAT are the snapshot's. */
+/* Starts the `desc:` line of our files; the notes after MASSIF_WARNING are the snapshot's. */
 #define MASSIF_OURS "mtrace"
-#define MASSIF_CAVEAT " | not exact: "
+#define MASSIF_WARNING " | not exact: "
 
 /* One snapshot, with its tree of live bytes. */
 void massif_write(const struct snapshot *snapshot, struct buffer *out);

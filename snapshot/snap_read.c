@@ -64,9 +64,9 @@ static void keep_text(struct snapshot *snapshot, const char *name, const char *v
         if (!strcmp(name, text_field_names[field]))
             snapshot->texts[field] = value;
     if (!strcmp(name, "caveat"))
-        VEC_PUSH(snapshot->caveats, value);
+        VEC_PUSH(snapshot->warnings, value);
     else if (!strcmp(name, "hint"))
-        VEC_PUSH(snapshot->hints, value);
+        VEC_PUSH(snapshot->notes, value);
 }
 
 static void read_head(struct reader *reader) {

@@ -45,10 +45,10 @@ static void write_head(struct writer *writer) {
     for (int field = 0; field < TEXT_COUNT; field++)
         if (snapshot->texts[field])
             add_text_field(part, text_field_names[field], snapshot->texts[field]);
-    VEC_EACH (caveat, snapshot->caveats)
-        add_text_field(part, "caveat", *caveat);
-    VEC_EACH (hint, snapshot->hints)
-        add_text_field(part, "hint", *hint);
+    VEC_EACH (warning, snapshot->warnings)
+        add_text_field(part, "caveat", *warning);
+    VEC_EACH (note, snapshot->notes)
+        add_text_field(part, "hint", *note);
     finish_part(writer, "HEAD");
 }
 

@@ -61,8 +61,8 @@ struct snapshot *snapshot_new(void) {
 void snapshot_free(struct snapshot *snapshot) {
     if (!snapshot)
         return;
-    VEC_FREE(snapshot->caveats);
-    VEC_FREE(snapshot->hints);
+    VEC_FREE(snapshot->warnings);
+    VEC_FREE(snapshot->notes);
     VEC_FREE(snapshot->modules);
     VEC_FREE(snapshot->frames);
     VEC_FREE(snapshot->stacks);
@@ -77,7 +77,7 @@ void snapshot_free(struct snapshot *snapshot) {
 }
 
 void snapshot_take_head(struct snapshot *copy, const struct snapshot *from) {
-    copy->caveats.count = copy->hints.count = 0;
+    copy->warnings.count = copy->notes.count = 0;
     copy->has_figures = from->has_figures;
     copy->has_facts = from->has_facts;
     copy->has_tree = from->has_tree;
@@ -90,10 +90,10 @@ void snapshot_take_head(struct snapshot *copy, const struct snapshot *from) {
     memcpy(copy->facts, from->facts, sizeof copy->facts);
     for (int i = 0; i < TEXT_COUNT; i++)
         copy->texts[i] = snapshot_intern(copy, from->texts[i]);
-    VEC_EACH (caveat, from->caveats)
-        VEC_PUSH(copy->caveats, snapshot_intern(copy, *caveat));
-    VEC_EACH (hint, from->hints)
-        VEC_PUSH(copy->hints, snapshot_intern(copy, *hint));
+    VEC_EACH (warning, from->warnings)
+        VEC_PUSH(copy->warnings, snapshot_intern(copy, *warning));
+    VEC_EACH (note, from->notes)
+        VEC_PUSH(copy->notes, snapshot_intern(copy, *note));
 }
 
 struct snapshot *snapshot_like(const struct snapshot *from) {
@@ -188,7 +188,7 @@ void snapshot_add_caveat(struct snapshot *snapshot, const char *format, ...) {
     const char *note = new_note(snapshot, format, args);
     va_end(args);
     if (note)
-        VEC_PUSH(snapshot->caveats, note);
+        VEC_PUSH(snapshot->warnings, note);
 }
 
 void snapshot_add_hint(struct snapshot *snapshot, const char *format, ...) {
@@ -197,7 +197,7 @@ void snapshot_add_hint(struct snapshot *snapshot, const char *format, ...) {
     const char *note = new_note(snapshot, format, args);
     va_end(args);
     if (note)
-        VEC_PUSH(snapshot->hints, note);
+        VEC_PUSH(snapshot->notes, note);
 }
 
 void snapshot_sum(struct snapshot *snapshot) {

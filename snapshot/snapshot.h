@@ -162,8 +162,8 @@ struct snapshot {
     int64_t totals[FIGURE_COUNT];
     int64_t facts[FACT_COUNT];
     const char *texts[TEXT_COUNT];
-    VEC(const char *) caveats; /* why figures are not exact */
-    VEC(const char *) hints;   /* what would give a better answer */
+    VEC(const char *) warnings; /* why figures are not exact */
+    VEC(const char *) notes;    /* what would give a better answer */
     VEC(struct module) modules;
     VEC(struct frame) frames;
     VEC(struct stack) stacks;

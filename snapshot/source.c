@@ -46,22 +46,23 @@ struct entry source_entry_for(struct source *source, const struct snapshot *snap
 }
 
 void source_describe_by(struct source *source, const struct snapshot *snapshot) {
-    /* A run's caveats only gather, so its latest snapshot has them all. */
+    /* A run's warnings only gather, so its latest snapshot has them all. */
     if (snapshot->facts[FACT_TIME_MS] < source->described_ms)
         return;
     source->described_ms = snapshot->facts[FACT_TIME_MS];
-    source->common->caveats.count = 0;
+    source->common->warnings.count = 0;
     source->common->texts[TEXT_COMMAND] =
         snapshot_intern(source->common, snapshot->texts[TEXT_COMMAND]);
-    VEC_EACH (caveat, snapshot->caveats)
-        VEC_PUSH(source->common->caveats, snapshot_intern(source->common, *caveat));
+    VEC_EACH (warning, snapshot->warnings)
+        VEC_PUSH(source->common->warnings, snapshot_intern(source->common, *warning));
 }
 
 bool source_entry_is_gone(const struct entry *entry) {
     return entry->file && access(entry->file, F_OK) && errno == ENOENT;
 }
 
-static bool visit_series(struct source *source, const struct wish *wish, struct error *err) {
+static bool visit_series(struct source *source, const struct source_needs *needs,
+                         struct error *err) {
     VEC_EACH (entry, source->entries) {
         if (!entry->is_in_series && source->kind == SOURCE_DIRECTORY)
             continue;
@@ -69,12 +70,12 @@ static bool visit_series(struct source *source, const struct wish *wish, struct 
         if (!snapshot && !source_entry_is_gone(entry))
             return false;
         if (snapshot)
-            wish->visit(wish->context, entry, snapshot);
+            needs->visit(needs->context, entry, snapshot);
     }
     return true;
 }
 
-struct source *source_open(const char *path, const struct wish *wish, struct error *err) {
+struct source *source_open(const char *path, const struct source_needs *needs, struct error *err) {
     char found[PATH_MAX];
     struct stat status;
     if (!find_path(path, found, &status)) {
@@ -86,9 +87,9 @@ struct source *source_open(const char *path, const struct wish *wish, struct err
     source->time_unit = "ms";
     source->common = snapshot_new();
     bool ok =
-        S_ISDIR(status.st_mode) ? directory_list(source, err) : stream_read(source, wish, err);
-    if (ok && wish->visit && source->kind != SOURCE_STREAM)
-        ok = visit_series(source, wish, err);
+        S_ISDIR(status.st_mode) ? directory_list(source, err) : stream_read(source, needs, err);
+    if (ok && needs->visit && source->kind != SOURCE_STREAM)
+        ok = visit_series(source, needs, err);
     if (ok)
         return source;
     source_close(source);
@@ -208,7 +209,7 @@ struct snapshot *source_load(struct source *source, const struct entry *entry, s
             entry->file ? directory_load_entry(source, entry, err) : stream_load(source, entry);
     if (!snapshot)
         return NULL;
-    VEC_EACH (hint, source->common->hints)
-        snapshot_add_hint(snapshot, "%s", *hint);
+    VEC_EACH (note, source->common->notes)
+        snapshot_add_hint(snapshot, "%s", *note);
     return snapshot;
 }

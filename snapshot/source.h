@@ -12,11 +12,11 @@ struct entry {
     bool has_tree, has_scan, is_peak;
     bool is_in_series;     /* numbered, unlike peak, checkpoint and exit */
     const char *file;      /* in a directory */
-    struct raw_tree *tree; /* in a stream, if it was wished for */
+    struct raw_tree *tree; /* in a stream, if it was needed */
 };
 
 /* A stream is read once, so it must be known beforehand which trees will be wanted. */
-struct wish {
+struct source_needs {
     const char *selectors[2];
     unsigned last_count; /* the last so many that have trees */
     /* If set, is given each snapshot of the series that has a tree, and frees it. */
@@ -48,7 +48,7 @@ struct source {
 
 /* Whether source_open would find something at `path`. "-" is standard input. */
 bool source_exists(const char *path);
-struct source *source_open(const char *path, const struct wish *wish, struct error *err);
+struct source *source_open(const char *path, const struct source_needs *needs, struct error *err);
 void source_close(struct source *source);
 
 /* With no selector, the last that has a tree. */

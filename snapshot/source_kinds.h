@@ -4,7 +4,7 @@
 
 /* The entry's strings are copied into the source. */
 struct entry source_entry_for(struct source *source, const struct snapshot *snapshot);
-/* Takes the command and the caveats of one of its snapshots. */
+/* Takes the command and the warnings of one of its snapshots. */
 void source_describe_by(struct source *source, const struct snapshot *snapshot);
 bool source_name_matches(const char *name, const char *selector);
 
@@ -17,6 +17,6 @@ struct snapshot *directory_load_entry(const struct source *source, const struct 
 void directory_release(struct source *source);
 
 /* Reads the file at the source's path from start to end. */
-bool stream_read(struct source *source, const struct wish *wish, struct error *err);
+bool stream_read(struct source *source, const struct source_needs *needs, struct error *err);
 struct snapshot *stream_load(const struct source *source, const struct entry *entry);
 void stream_release(struct source *source);

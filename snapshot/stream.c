@@ -1,4 +1,4 @@
-/* A file as a source: tells its kind, reads it once, and keeps only the trees that are wished for.
+/* A file as a source: tells its kind, reads it once, and keeps only the trees that are needed.
  */
 #include "snapshot/source_kinds.h"
 
@@ -18,7 +18,7 @@ enum { PEEK_BYTES = 1 << 16 };
 struct stream {
     struct raw_sink sink;
     struct source *source;
-    const struct wish *wish;
+    const struct source_needs *needs;
     VEC(size_t) holders; /* the entries that hold a tree */
     size_t peak;         /* the entry marked so; or else the largest so far with a tree */
     bool peak_is_marked;
@@ -42,9 +42,9 @@ static void describe(struct stream *stream) {
                                         (uint64_t)common->facts[FACT_PID]) >>
                                12));
     }
-    for (const char *at = strstr(description, MASSIF_CAVEAT), *next; at; at = next) {
-        at += strlen(MASSIF_CAVEAT);
-        next = strstr(at, MASSIF_CAVEAT);
+    for (const char *at = strstr(description, MASSIF_WARNING), *next; at; at = next) {
+        at += strlen(MASSIF_WARNING);
+        next = strstr(at, MASSIF_WARNING);
         snapshot_add_caveat(common, "%.*s", (int)(next ? (size_t)(next - at) : strlen(at)), at);
     }
 }
@@ -111,11 +111,11 @@ static bool take_xtree_figure(struct stream *stream, const struct raw_tree *tree
     return false;
 }
 
-static bool is_wished_for(const struct stream *stream, size_t holder) {
+static bool is_needed(const struct stream *stream, size_t holder) {
     size_t at = stream->holders.items[holder];
-    size_t last_count = stream->wish->last_count;
-    for (size_t i = 0; i < COUNT_OF(stream->wish->selectors); i++) {
-        const char *selector = stream->wish->selectors[i];
+    size_t last_count = stream->needs->last_count;
+    for (size_t i = 0; i < COUNT_OF(stream->needs->selectors); i++) {
+        const char *selector = stream->needs->selectors[i];
         if (selector && (source_name_matches(stream->source->entries.items[at].name, selector) ||
                          (at == stream->peak && !strcmp(selector, "peak"))))
             return true;
@@ -137,7 +137,7 @@ static void keep(struct stream *stream, struct raw_tree *tree) {
         bool is_repeat = entry != &entries[latest] && !strcmp(entry->name, entries[latest].name) &&
                          stream->holders.count - holder > 2 &&
                          stream->holders.items[holder] != stream->peak;
-        if (!is_repeat && is_wished_for(stream, holder)) {
+        if (!is_repeat && is_needed(stream, holder)) {
             stream->holders.items[kept++] = stream->holders.items[holder];
             continue;
         }
@@ -169,8 +169,8 @@ static void take(struct raw_sink *sink, struct raw_tree *tree) {
         stream->peak = source->entries.count;
     stream->peak_is_marked |= tree->is_peak;
     VEC_PUSH(source->entries, entry);
-    if (entry.has_tree && stream->wish->visit)
-        stream->wish->visit(stream->wish->context, &entry, snapshot_of(source, &entry, tree));
+    if (entry.has_tree && stream->needs->visit)
+        stream->needs->visit(stream->needs->context, &entry, snapshot_of(source, &entry, tree));
     if (entry.has_tree)
         keep(stream, tree);
 }
@@ -188,7 +188,7 @@ static bool has_line_starting(const char *text, size_t size, const char *prefix)
     return false;
 }
 
-static bool read_text(struct source *source, struct input *input, const struct wish *wish,
+static bool read_text(struct source *source, struct input *input, const struct source_needs *needs,
                       struct error *err) {
     size_t size;
     input_expect_text(input);
@@ -215,7 +215,7 @@ static bool read_text(struct source *source, struct input *input, const struct w
                               "ms_print's output");
     struct stream stream = {.sink = {.home = &source->arena, .take = take},
                             .source = source,
-                            .wish = wish,
+                            .needs = needs,
                             .peak = SIZE_MAX};
     static int64_t files_read; /* snapshots of one file are of one run */
     snapshot_set(source->common, FACT_RUN_ID, -++files_read);
@@ -252,7 +252,7 @@ static void prefer_snap(struct source *source, struct input *input) {
         source->beside = snap;
 }
 
-static bool read_input(struct source *source, struct input *input, const struct wish *wish,
+static bool read_input(struct source *source, struct input *input, const struct source_needs *needs,
                        struct error *err) {
     size_t size;
     const char *start = input_peek(input, sizeof snap_format.signature, &size);
@@ -262,10 +262,10 @@ static bool read_input(struct source *source, struct input *input, const struct 
         return source->only;
     }
     prefer_snap(source, input);
-    return source->beside || read_text(source, input, wish, err);
+    return source->beside || read_text(source, input, needs, err);
 }
 
-bool stream_read(struct source *source, const struct wish *wish, struct error *err) {
+bool stream_read(struct source *source, const struct source_needs *needs, struct error *err) {
     bool is_stdin = !strcmp(source->path, "-");
     int fd = is_stdin ? STDIN_FILENO : open(source->path, O_RDONLY | O_CLOEXEC);
     source->path = is_stdin ? "standard input" : source->path;
@@ -273,7 +273,7 @@ bool stream_read(struct source *source, const struct wish *wish, struct error *e
         return error_errno(err, "cannot read %s", source->path);
     source->kind = SOURCE_STREAM;
     struct input *input = input_open(fd);
-    bool ok = read_input(source, input, wish, err);
+    bool ok = read_input(source, input, needs, err);
     if (input_failure(input))
         ok = error_set(err, "%s", input_failure(input));
     input_close(input);

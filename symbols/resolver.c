@@ -116,7 +116,7 @@ static char *name_of(const struct dwarf_level *level, const char *symbol) {
     return symbol_is_better ? readable(symbol) : level->name ? must_strdup(level->name) : NULL;
 }
 
-static void add_hints(const struct resolver *resolver, struct snapshot *snapshot,
+static void add_notes(const struct resolver *resolver, struct snapshot *snapshot,
                       struct frame place) {
     const char *name = text_basename(frame_module(snapshot, &place)->path);
     if (resolver->has_zstd_sections)
@@ -160,5 +160,5 @@ void resolver_add_frames(struct resolver *resolver, struct snapshot *snapshot, s
         VEC_PUSH(*out, snapshot_add_frame(snapshot, place));
         free(name);
     }
-    add_hints(resolver, snapshot, place);
+    add_notes(resolver, snapshot, place);
 }

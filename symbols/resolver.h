@@ -17,6 +17,6 @@ struct resolver *resolver_new(const struct module *module, const struct elf_file
 void resolver_free(struct resolver *resolver);
 
 /* Adds the frames at a return address to `snapshot`, and their numbers to `out`, innermost first:
- * at least one. `place` has the module, offset and address. Adds a hint if names are missing. */
+ * at least one. `place` has the module, offset and address. Adds a note if names are missing. */
 void resolver_add_frames(struct resolver *resolver, struct snapshot *snapshot, struct frame place,
                          struct frame_list *out);

@@ -1,4 +1,4 @@
-// The data that report/html.c wrote: stacks, the paths that gather them, and each run's snapshots.
+// The data that report/html/html.c wrote: stacks, the paths that gather them, and each run's snapshots.
 import {basename, time} from './format.js';
 
 /** @typedef {{name: string, title: string, is_bytes: boolean, partner: number}} Figure */

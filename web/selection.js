@@ -38,7 +38,7 @@ export class Selection {
     return (this.to.totals[key] ?? 0) - (this.from?.totals[key] ?? 0);
   }
 
-  /** For each path, the variance of its sampled live bytes, as report/estimate.c has it. */
+  /** For each path, the variance of its sampled live bytes, as report/analysis/estimate.c has it. */
   variances() {
     const {model, from, to} = this, sums = model.byPath(model.column(to, 'variance'));
     if (!from || !this.sampleBytes) return sums;

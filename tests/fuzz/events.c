@@ -1,5 +1,5 @@
-#include "report/event_lines.h"
-#include "report/replay.h"
+#include "report/analysis/replay.h"
+#include "report/text/event_lines.h"
 #include "tests/fuzz/splice.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,10 +1,10 @@
 /* fuzz.h: what the libFuzzer targets share. Whatever a parser accepts goes through every report. */
 #pragma once
 #include "base/files.h"
-#include "report/compare.h"
-#include "report/export.h"
-#include "report/html.h"
-#include "report/reports.h"
+#include "report/analysis/compare.h"
+#include "report/export/export.h"
+#include "report/html/html.h"
+#include "report/text/reports.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -42,19 +42,19 @@ static inline void use_snapshot(const struct snapshot *snapshot) {
 
 static inline void use_as_page(const char *path, size_t copies) {
     struct error err;
-    struct album albums[2] = {0};
+    struct snapshot_series runs[2] = {0};
     struct buffer page = {0};
-    if (album_read(&albums[0], path, &err) && (copies < 2 || album_read(&albums[1], path, &err)))
-        html_write(&page, albums, copies, (struct view){.folds = true});
+    if (series_read(&runs[0], path, &err) && (copies < 2 || series_read(&runs[1], path, &err)))
+        html_write(&page, runs, copies, (struct view){.folds = true});
     VEC_FREE(page);
-    album_release(&albums[0]);
-    album_release(&albums[1]);
+    series_release(&runs[0]);
+    series_release(&runs[1]);
 }
 
 static inline void use_file(const char *path) {
     struct error err;
     struct source *source =
-        source_open(path, &(struct wish){.selectors = {"peak"}, .last_count = 2}, &err);
+        source_open(path, &(struct source_needs){.selectors = {"peak"}, .last_count = 2}, &err);
     if (!source)
         return;
     report_list(nowhere(), source, NULL);

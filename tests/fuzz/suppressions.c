@@ -5,7 +5,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct error err;
     if (!snapshot) {
         struct source *source =
-            source_open("tests/fixtures/format-1.snap", &(struct wish){0}, &err);
+            source_open("tests/fixtures/format-1.snap", &(struct source_needs){0}, &err);
         snapshot = source_load(source, source->entries.items, &err);
         source_close(source);
     }

@@ -1,7 +1,7 @@
 /* Seeded round trips through each format that is both written and read. */
 #include "base/files.h"
 #include "base/text.h"
-#include "report/compare.h"
+#include "report/analysis/compare.h"
 #include "snapshot/massif_write.h"
 #include "snapshot/snap.h"
 #include "snapshot/source.h"
@@ -45,7 +45,7 @@ static struct snapshot *read_back(struct buffer *contents) {
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     struct error err = {""};
-    struct source *source = source_open(path, &(struct wish){.last_count = 1}, &err);
+    struct source *source = source_open(path, &(struct source_needs){.last_count = 1}, &err);
     assert_string_equal(err.text, "");
     struct snapshot *snapshot = source_load(source, source_select(source, NULL, &err), &err);
     source_close(source);

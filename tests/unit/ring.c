@@ -37,7 +37,7 @@ TEST(every_word_arrives_once_and_in_order_across_wraps_and_waits) {
 TEST(a_stamp_takes_the_turn_away_and_comes_after_its_claim) {
     static struct process_block block;
     for (int cpu_clock = 0; cpu_clock < 2; cpu_clock++) {
-        uint64_t claim = order_claim_turn(&block, cpu_clock, TURN_FIRST_RING);
+        uint64_t claim = order_take_turn(&block, cpu_clock, TURN_FIRST_RING);
         assert_int_equal(block.turn, TURN_FIRST_RING);
         assert_true(order_stamp(&block, cpu_clock) > claim);
         assert_int_equal(block.turn, TURN_NOBODY);

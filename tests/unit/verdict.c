@@ -1,4 +1,4 @@
-#include "report/verdict.h"
+#include "report/analysis/verdict.h"
 #include "base/alloc.h"
 #include "tests/unit/unit.h"
 

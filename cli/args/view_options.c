@@ -1,0 +1,136 @@
+#include "cli/args/view_options.h"
+
+#include "base/files.h"
+#include "protocol/settings.h"
+#include "report/analysis/estimate.h"
+#include "report/text/reports.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static bool parse_metric(struct view *view, const char *text, struct arena *scratch,
+                         struct error *err) {
+    static const struct {
+        const char *name;
+        enum figure figure;
+    } nicknames[] = {{"calls", ALLOCATED_BLOCKS},
+                     {"allocations", ALLOCATED_BLOCKS},
+                     {"bytes", LIVE_BYTES},
+                     {"blocks", LIVE_BLOCKS}};
+    char *name = arena_strdup(scratch, text);
+    for (char *dash; (dash = strchr(name, '-'));)
+        *dash = '_';
+    for (size_t i = 0; i < COUNT_OF(nicknames); i++)
+        name = strcmp(name, nicknames[i].name)
+                   ? name
+                   : arena_strdup(scratch, figure_table[nicknames[i].figure].name);
+    const char *known = "";
+    for (view->metric = 0; view->metric < FIGURE_COUNT; view->metric++) {
+        const char *full = figure_table[view->metric].name;
+        if (text_starts(full, name) && strchr("_", full[strlen(name)]))
+            return true;
+        known = arena_printf(scratch, "%s%s%s", known, *known ? ", " : "", full);
+    }
+    return error_set(err, "--metric: \"%s\" is not one of %s", text, known);
+}
+
+static bool parse_filter(struct filter *filter, const struct arguments *arguments,
+                         struct error *err) {
+    static const enum option options[PATTERN_KINDS] = {OPTION_FOCUS, OPTION_IGNORE,
+                                                       OPTION_SUPPRESSIONS, OPTION_ALLOC_FN};
+    for (enum pattern_kind kind = 0; kind < PATTERN_KINDS; kind++)
+        VEC_EACH (value, arguments->options[options[kind]])
+            if (!(kind == PATTERN_SUPPRESS ? filter_read_suppressions(filter, *value, err)
+                                           : filter_add(filter, kind, *value, err)))
+                return error_wrap(err, "--%s", option_table[options[kind]].name);
+    return true;
+}
+
+bool view_from_arguments(struct view *view, const struct arguments *arguments, struct error *err) {
+    *view = (struct view){.folds = !arguments_value(arguments, OPTION_FULL) &&
+                                   !arguments_value(arguments, OPTION_JSON)};
+    view->has_histograms =
+        arguments_value(arguments, OPTION_HISTOGRAMS) || arguments_value(arguments, OPTION_JSON);
+    view->layout = arguments_value(arguments, OPTION_TOP_DOWN) ? LAYOUT_TOP_DOWN
+                   : arguments_value(arguments, OPTION_TREE)   ? LAYOUT_TREE
+                                                               : LAYOUT_RANKED;
+    const char *metric = arguments_value(arguments, OPTION_METRIC),
+               *threshold = arguments_value(arguments, OPTION_THRESHOLD);
+    int grouping = BY_STACK;
+    int64_t limit;
+    if (!arguments_choice(arguments, OPTION_BY,
+                          (const char *[]){"stack", "function", "file", "module", "thread", NULL},
+                          &grouping, err) ||
+        !arguments_count(arguments, OPTION_DEPTH, &view->depth, err) ||
+        !arguments_count(arguments, OPTION_TOP, &view->top, err) ||
+        !arguments_size(arguments, OPTION_FAIL_OVER, &limit, err))
+        return false;
+    view->grouping = (enum grouping)grouping;
+    if (view->grouping != BY_STACK && view->layout != LAYOUT_RANKED)
+        return error_set(err, "--by gives a flat list, so it cannot go with --tree or --top-down");
+    if (threshold && !settings_parse_size(threshold, (uint64_t *)&view->threshold) &&
+        !(settings_parse_percent(threshold, &view->threshold_percent) &&
+          view->threshold_percent <= 100))
+        return error_set(err,
+                         "--threshold: \"%s\" is not a size or a percentage, such as 64K or 0.5%%",
+                         threshold);
+    if (!view->top && (threshold || arguments_value(arguments, OPTION_TOP)))
+        view->top = UINT32_MAX;
+    return (!metric || parse_metric(view, metric, &view->filter.arena, err)) &&
+           parse_filter(&view->filter, arguments, err);
+}
+
+bool view_fits(const struct view *view, const struct snapshot *snapshot, struct error *err) {
+    if (view->grouping == BY_THREAD && view->metric > LIVE_BLOCKS)
+        return error_set(err, "--by thread goes only with live bytes and blocks");
+    return snapshot_has(snapshot, view->metric) ||
+           error_set(err, "this source does not record %s", figure_table[view->metric].name);
+}
+
+int view_show(FILE *out, const struct view *view, const struct arguments *arguments,
+              const struct snapshot *snapshot, struct error *err) {
+    int64_t total;
+    if (!view_fits(view, snapshot, err))
+        return -1;
+    struct screen screen = screen_for(out);
+    if (arguments_value(arguments, OPTION_JSON))
+        total = report_json(out, snapshot, view);
+    else
+        total =
+            (view->layout == LAYOUT_RANKED ? report_ranked : report_tree)(&screen, snapshot, *view);
+    return view_gate(view, arguments, snapshot, total);
+}
+
+int view_gate(const struct view *view, const struct arguments *arguments,
+              const struct snapshot *snapshot, int64_t total) {
+    int64_t limit = -1;
+    struct error checked_before;
+    arguments_size(arguments, OPTION_FAIL_OVER, &limit, &checked_before);
+    if (limit < 0 ||
+        total - (snapshot->is_difference ? estimate_total_error(snapshot, view->metric) : 0) <=
+            limit)
+        return STATUS_DONE;
+    complain("--fail-over: %s %s %s, which is over %s", figure_table[view->metric].name,
+             snapshot->is_difference ? "grew by" : "is", text_count(total, false).text,
+             text_count(limit, false).text);
+    return STATUS_GATE;
+}
+
+bool view_write(const struct arguments *arguments, const struct buffer *contents,
+                struct error *err) {
+    const char *path = arguments_value(arguments, OPTION_OUTPUT);
+    if (path && strcmp(path, "-") != 0)
+        return file_write_path(path, contents, err);
+    return file_write_all(STDOUT_FILENO, contents->items, contents->count) ||
+           error_errno(err, "cannot write to standard output");
+}
+
+bool view_needs_scan(const struct snapshot *snapshot, struct error *err) {
+    VEC_EACH (note, snapshot->notes)
+        if (text_starts(*note, NO_SCAN_HINT))
+            return error_set(err, "%s", *note);
+    return snapshot_has(snapshot, UNREACHABLE_BYTES) ||
+           error_set(
+               err,
+               "this snapshot holds no scan: use `mtracer leaks PID` or `mtracer run --leaks`");
+}

@@ -1,0 +1,210 @@
+/* mtracer attach and detach. */
+#include "protocol/attach.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "cli/attach/remote_call.h"
+#include "cli/client.h"
+#include "cli/command.h"
+#include "cli/program.h"
+#include "protocol/settings.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct parcel {
+    struct attach_request request;
+    char shim[PATH_MAX];
+};
+
+static bool load_shim(struct remote_thread *thread, struct target *target, const char *shim,
+                      struct error *err) {
+    int pid = target->pid;
+    if (!remote_thread_call(thread, target->dlopen,
+                            remote_thread_scratch(thread) + offsetof(struct parcel, shim),
+                            RTLD_NOW | RTLD_LOCAL, err))
+        return false;
+    target_close(target);
+    return target_open(target, pid, err) &&
+           (target->entry ||
+            error_set(err,
+                      "its loader refused %s: it may be out of memory, descriptors or static TLS, "
+                      "or the file is on a noexec mount; start it under `mtracer run`",
+                      shim));
+}
+
+static bool deliver(struct target *target, struct parcel *parcel, struct error *err) {
+    struct remote_thread *thread = remote_thread_take(target, sizeof *parcel, err);
+    if (!thread)
+        return false;
+    bool ok = (remote_thread_write(thread, parcel, sizeof *parcel) ||
+               error_errno(err, "cannot write to its memory")) &&
+              (target->entry || load_shim(thread, target, parcel->shim, err)) &&
+              remote_thread_call(thread, target->entry, remote_thread_scratch(thread), 0, err) &&
+              (remote_thread_read(thread, parcel, sizeof *parcel) ||
+               error_errno(err, "cannot read its memory"));
+    remote_thread_release(thread);
+    return ok && (parcel->request.succeeded ||
+                  error_set(err, "%.1023s",
+                            *parcel->request.complaint ? parcel->request.complaint
+                                                       : "it is out of memory"));
+}
+
+static bool can_be_stopped(int pid, struct error *err) {
+    char path[32], state = proc_state(pid);
+    snprintf(path, sizeof path, "/proc/%d/maps", pid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    close(fd);
+    if (proc_status_number(pid, "Tgid", 10) != pid)
+        return error_set(err, "it is a thread; give its process's id, %lld",
+                         (long long)proc_status_number(pid, "Tgid", 10));
+    if (state == 'T')
+        return error_set(err, "it is stopped; let it go on with `kill -CONT %d` first", pid);
+    return (fd >= 0 && proc_status_number(pid, "TracerPid", 10) <= 0) ||
+           proc_explain_ptrace_refusal(pid, err);
+}
+
+static bool is_suitable(const struct arguments *arguments, int pid, struct error *err) {
+    char path[32];
+    struct buffer status = {0};
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    file_read(AT_FDCWD, path, &status);
+    bool has_shadow_stack = strstr(buffer_text(&status), "x86_Thread_features:\tshstk");
+    VEC_FREE(status);
+    if (has_shadow_stack)
+        return error_set(err, "it has a shadow stack, which forbids the calls that we would make; "
+                              "start it under `mtracer run`");
+    /* A filter that we are under ourselves is a container's, and lets us do all that we need. */
+    if (proc_status_number(pid, "Seccomp", 10) > 0 && !arguments_value(arguments, OPTION_FORCE) &&
+        (proc_status_number(getpid(), "Seccomp", 10) <= 0 ||
+         proc_status_number(pid, "Seccomp_filters", 10) >
+             proc_status_number(getpid(), "Seccomp_filters", 10)))
+        return error_set(
+            err,
+            "it has a seccomp filter, which may kill it for starting the collector; start it under "
+            "`mtracer run`, or give --force if the filter allows clone, execve and memfd_create");
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    return program_can_load_shim(path, err);
+}
+
+/* Asks the kernel, as the process's user and in its root, about `path` or its nearest folder. */
+static bool may_access(int pid, const char *path, int mode) {
+    int child = fork(), status = 1;
+    if (child)
+        return child > 0 && waitpid(child, &status, 0) == child && !status;
+    char root[32], name[PATH_MAX];
+    snprintf(root, sizeof root, "/proc/%d/root", pid);
+    snprintf(name, sizeof name, "./%s", path);
+    int64_t uid = proc_status_number(pid, "Uid", 10), gid = proc_status_number(pid, "Gid", 10);
+    if (chdir(root) ||
+        (!geteuid() && (setgroups(0, NULL) || setgid((gid_t)gid) || setuid((uid_t)uid))))
+        errno = 0; /* then we ask as ourselves */
+    for (char *slash;
+         mode & W_OK && access(name, F_OK) && errno == ENOENT && (slash = strrchr(name, '/'));)
+        *slash = 0;
+    _exit(access(name, mode) != 0);
+}
+
+static bool pack_settings(struct arguments *arguments, int pid, struct attach_request *request,
+                          struct error *err) {
+    struct settings settings;
+    if (!program_apply_settings(arguments, &settings, err))
+        return false;
+    if (settings.leaks)
+        return error_set(err, "--leaks needs every block, and those from before an attach are "
+                              "unknown; start it under `mtracer run`");
+    const char *dir = program_pin_dir(&arguments->arena, &settings);
+    if (!dir)
+        return error_errno(err, "cannot find the working directory");
+    if (!may_access(pid, dir, W_OK | X_OK))
+        return error_set(err, "its user cannot write to %s; choose another folder with --dir", dir);
+    size_t used = 0;
+    for (size_t i = 0; i < setting_count; i++) {
+        const char *name = setting_table[i].variable, *value = getenv(name);
+        size_t left = sizeof request->variables - used - 1,
+               length =
+                   value
+                       ? (size_t)snprintf(request->variables + used, left, "%s=%s", name, value) + 1
+                       : 0;
+        if (length >= left)
+            return error_set(err, "the settings are longer than the limit of %zu bytes",
+                             sizeof request->variables);
+        used += length;
+    }
+    return true;
+}
+
+static bool attach(struct arguments *arguments, int pid, struct target *target, struct error *err) {
+    struct parcel parcel = {0};
+    const char *shim = program_find_shim(&arguments->arena, err);
+    if (!shim || !can_be_stopped(pid, err) || !is_suitable(arguments, pid, err) ||
+        !pack_settings(arguments, pid, &parcel.request, err) || !target_open(target, pid, err))
+        return false;
+    if (!target->dlopen || !target->has_find_object)
+        return error_set(err, "it does not use glibc 2.35 or later, or is still starting");
+    if (target->has_own_malloc)
+        return error_set(err, "it has a malloc of its own, whose calls cannot be redirected; link "
+                              "the allocator as a shared library");
+    if (!target->entry && !may_access(pid, shim, R_OK))
+        return error_set(
+            err, "it cannot read %s; install mtrace where its user, and its container, can", shim);
+    snprintf(parcel.shim, sizeof parcel.shim, "%s", shim);
+    return deliver(target, &parcel, err);
+}
+
+int attach_main(struct arguments *arguments, struct error *err) {
+    const char *pid_text = arguments->operands.items[0];
+    struct traced traced;
+    struct target target = {0};
+    struct control_reply status;
+    int pid;
+    if (!client_parse_pid(pid_text, &pid, err))
+        return -1;
+    bool ok =
+        client_find(pid_text, &traced, err)
+            ? error_set(err, "it is already traced; use `mtracer snap`, or `mtracer detach` first")
+            : attach(arguments, pid, &target, err);
+    target_close(&target);
+    if (!ok) {
+        error_prefix(err, "cannot attach to process %d", pid);
+        return -1;
+    }
+    if (client_find(pid_text, &traced, err) &&
+        client_ask(traced, (struct control_request){.op = CONTROL_STATUS}, &status, err))
+        say("attached to process %d; its files go to %s", pid, status.text);
+    else
+        say("attached to process %d, whose collector can be reached only from its own namespaces",
+            pid);
+    return STATUS_DONE;
+}
+
+int detach_main(struct arguments *arguments, struct error *err) {
+    struct traced traced;
+    struct target target = {0};
+    struct control_reply status = {0};
+    struct error ignored; /* its collector may have been killed */
+    int pid;
+    if (!client_parse_pid(arguments->operands.items[0], &pid, err))
+        return -1;
+    int end_fd =
+        client_find(arguments->operands.items[0], &traced, &ignored)
+            ? client_send(traced, (struct control_request){.op = CONTROL_AWAIT_END}, &ignored)
+            : -1;
+    bool ok = can_be_stopped(pid, err) && target_open(&target, pid, err) &&
+              (target.entry || error_set(err, "it is not traced")) &&
+              deliver(&target, &(struct parcel){.request.detaches = true}, err);
+    target_close(&target);
+    if (!ok) {
+        error_prefix(err, "cannot detach from process %d", pid);
+        return -1;
+    }
+    if (end_fd >= 0 && client_receive(traced, end_fd, &status, NULL, &ignored) && *status.text)
+        say("detached from process %d; its files are in %s", pid, status.text);
+    else
+        say("detached from process %d", pid);
+    return STATUS_DONE;
+}

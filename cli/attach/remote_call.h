@@ -1,0 +1,22 @@
+/* remote_call.h: makes one thread of a running process call functions, then puts it back as it was.
+ * This is the contract for all in mtracer that depends on the processor; the stub refuses.
+ *
+ * The calls return into a signal frame that holds the thread's whole state. So if we are killed, or
+ * give up waiting, the thread finishes its call and restores itself. */
+#pragma once
+#include "cli/attach/target.h"
+
+struct remote_thread;
+
+/* Waits for some thread to be at a safe point, stops it, and sets aside `scratch` bytes of its
+ * stack. It may open `target` again. NULL on failure. */
+struct remote_thread *remote_thread_take(struct target *target, size_t scratch, struct error *err);
+void remote_thread_release(struct remote_thread *thread);
+
+/* The address of the scratch bytes, which the next two write and read. */
+uint64_t remote_thread_scratch(const struct remote_thread *thread);
+bool remote_thread_write(const struct remote_thread *thread, const void *data, size_t size);
+bool remote_thread_read(const struct remote_thread *thread, void *data, size_t size);
+
+bool remote_thread_call(struct remote_thread *thread, uint64_t function, uint64_t first,
+                        uint64_t second, struct error *err);

@@ -1,0 +1,150 @@
+#include "cli/attach/target.h"
+
+#include "base/text.h"
+#include "protocol/attach.h"
+
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+
+enum { FRAME_LIMIT = 4096, MALLOC_HELPER_BYTES = 32 << 10 };
+
+/* In a container, the same path may be another file than ours. */
+static int find_elf(Dwfl_Module *module, void **pid, const char *name, Dwarf_Addr base, char **path,
+                    Elf **elf) {
+    char rooted[PATH_MAX + 32];
+    snprintf(rooted, sizeof rooted, "/proc/%d/root%s", *(int *)*pid, name);
+    bool is_on_disk = *name == '/' && !text_ends(name, " (deleted)");
+    return dwfl_linux_proc_find_elf(module, pid, is_on_disk ? rooted : name, base, path, elf);
+}
+
+static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                              const char *file, const char *link, GElf_Word crc, char **path) {
+    (void)module, (void)data, (void)name, (void)base, (void)file, (void)link, (void)crc, (void)path;
+    return -1;
+}
+
+static bool is_among(const char *name, const char *const *names) {
+    while (*names && strcmp(name, *names) != 0)
+        names++;
+    return *names;
+}
+
+static void note_libc_symbol(struct target *target, const char *name, struct address_range range,
+                             struct address_range *allocator) {
+    static const char *const allocating[] = {
+        "malloc",      "free",        "calloc",       "realloc",   "memalign", "posix_memalign",
+        "malloc_trim", "malloc_info", "malloc_stats", "mallinfo2", "mallopt",  NULL};
+    static const char *const locking[] = {
+        "fork",  "exit",   "dl_iterate_phdr",     "dlopen",         "dlmopen", "dlclose",
+        "dlsym", "dlvsym", "_dl_catch_exception", "pthread_create", NULL};
+    if (is_among(name, allocating)) {
+        allocator->start = range.start < allocator->start ? range.start : allocator->start;
+        allocator->end = range.end > allocator->end ? range.end : allocator->end;
+    }
+    if (is_among(name, locking))
+        VEC_PUSH(target->unsafe, range);
+    if (!strcmp(name, "dlopen"))
+        target->dlopen = range.start;
+    if (!strcmp(name, "__libc_start_main"))
+        target->start_main = range;
+    target->has_find_object |= !strcmp(name, "_dl_find_object");
+}
+
+static int note_module(Dwfl_Module *module, void **data, const char *path, Dwarf_Addr start,
+                       void *argument) {
+    struct target *target = argument;
+    struct address_range whole = {start, 0}, allocator = {UINT64_MAX, 0};
+    (void)data;
+    dwfl_module_info(module, NULL, NULL, &whole.end, NULL, NULL, NULL, NULL);
+    bool is_libc = text_starts(text_basename(path), "libc.so.6"),
+         is_unsafe = text_starts(text_basename(path), "ld-linux");
+    bool has_malloc = false, has_main = false;
+    for (int i = *path == '/' ? dwfl_module_getsymtab(module) : 0; i-- > 0;) {
+        GElf_Sym symbol;
+        GElf_Addr address;
+        const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
+        has_main |= name && symbol.st_shndx == SHN_UNDEF && text_starts(name, "__libc_start_main");
+        if (!name || symbol.st_shndx == SHN_UNDEF || GELF_ST_BIND(symbol.st_info) == STB_LOCAL ||
+            address - start >= whole.end - start)
+            continue;
+        if (is_libc)
+            note_libc_symbol(target, name,
+                             (struct address_range){address, address + symbol.st_size}, &allocator);
+        has_malloc |= !is_libc && !strcmp(name, "malloc");
+        if (!strcmp(name, ATTACH_ENTRY))
+            target->entry = address;
+    }
+    target->has_own_malloc |= has_malloc && has_main;
+    if (is_unsafe || (has_malloc && !has_main))
+        VEC_PUSH(target->unsafe, whole);
+    if (is_libc && allocator.end && !target->libc.end) {
+        target->libc = whole;
+        /* malloc's unnamed helpers come before it. */
+        VEC_PUSH(target->unsafe,
+                 (struct address_range){allocator.start - MALLOC_HELPER_BYTES, allocator.end});
+    }
+    return DWARF_CB_OK;
+}
+
+static int give_pid(Dwfl_Module *module, void **data, const char *path, Dwarf_Addr start,
+                    void *pid) {
+    (void)module, (void)path, (void)start;
+    *data = pid;
+    return DWARF_CB_OK;
+}
+
+bool target_open(struct target *target, int pid, struct error *err) {
+    static const Dwfl_Callbacks callbacks = {.find_elf = find_elf,
+                                             .find_debuginfo = find_no_debug_file};
+    *target = (struct target){.pid = pid, .dwfl = dwfl_begin(&callbacks)};
+    if (!target->dwfl || dwfl_linux_proc_report(target->dwfl, pid) ||
+        dwfl_report_end(target->dwfl, NULL, NULL))
+        return error_set(err, "its memory map cannot be read");
+    dwfl_getmodules(target->dwfl, give_pid, &target->pid, 0);
+    dwfl_linux_proc_attach(target->dwfl, pid, true);
+    dwfl_getmodules(target->dwfl, note_module, target, 0);
+    return true;
+}
+
+void target_close(struct target *target) {
+    dwfl_end(target->dwfl);
+    VEC_FREE(target->unsafe);
+    *target = (struct target){0};
+}
+
+struct walk {
+    const struct target *target;
+    bool is_waiting, is_unsafe, has_reached_main;
+    unsigned depth, libc_run; /* the latter counts the latest frames that are in libc */
+};
+
+static bool holds(struct address_range range, uint64_t address) {
+    return address >= range.start && address < range.end;
+}
+
+static int judge_frame(Dwfl_Frame *frame, void *argument) {
+    struct walk *walk = argument;
+    Dwarf_Addr pc = 0;
+    bool was_interrupted = false;
+    walk->is_unsafe = !dwfl_frame_pc(frame, &pc, &was_interrupted) ||
+                      (was_interrupted && walk->depth) || walk->depth == FRAME_LIMIT;
+    pc -= !was_interrupted;
+    VEC_EACH (range, walk->target->unsafe)
+        walk->is_unsafe |= holds(*range, pc);
+    bool is_in_libc = holds(walk->target->libc, pc);
+    walk->is_unsafe |= is_in_libc && !walk->depth && !walk->is_waiting;
+    walk->libc_run = is_in_libc ? walk->libc_run + 1 : 0;
+    walk->has_reached_main = holds(walk->target->start_main, pc);
+    walk->depth++;
+    return walk->is_unsafe || walk->has_reached_main ? DWARF_CB_ABORT : DWARF_CB_OK;
+}
+
+bool target_is_safe_point(const struct target *target, int tid, bool is_waiting) {
+    struct walk walk = {.target = target, .is_waiting = is_waiting};
+    dwfl_getthread_frames(target->dwfl, tid, judge_frame, &walk);
+    /* A stack that cannot be followed to its end may hide anything. A thread's ends in libc. */
+    return !walk.is_unsafe &&
+           (walk.has_reached_main || (walk.libc_run >= 2 && walk.libc_run < walk.depth));
+}

@@ -1,0 +1,145 @@
+/* mtracer events. */
+#include "base/now.h"
+#include "cli/args/view_options.h"
+#include "report/text/event_lines.h"
+#include "report/text/json.h"
+#include "snapshot/event_log.h"
+
+#include <search.h>
+
+enum { USUAL_DEPTH = 6, FOLLOW_NAP_MS = 50 };
+
+struct unfreed {
+    const char *heap;
+    uint64_t number;
+    struct event event;
+};
+
+struct listing {
+    int64_t from_ms, to_ms, min_size, max_size;
+    const char *thread;
+    bool follows, only_unfreed;
+    void *unfreed; /* a tree, by heap and address */
+    uint64_t count;
+    struct event_lines lines;
+    struct buffer out;
+};
+
+static bool is_wanted(const struct listing *listing, const struct event *event) {
+    const char *thread = listing->thread;
+    return event->time_ms >= listing->from_ms && event->time_ms <= listing->to_ms &&
+           (int64_t)event->size >= listing->min_size && (int64_t)event->size <= listing->max_size &&
+           (!thread || !strcmp(thread, event->thread.name) ||
+            (!thread[strspn(thread, "0123456789")] &&
+             strtoul(thread, NULL, 10) == event->thread.tid));
+}
+
+static void print_event(struct listing *listing, const struct event *event) {
+    event_lines_add(&listing->out, &listing->lines, event);
+    json_flush(&listing->out, stdout, false);
+}
+
+static int by_place(const void *left, const void *right) {
+    const struct unfreed *a = left, *b = right;
+    return a->heap != b->heap ? ORDER((uintptr_t)a->heap, (uintptr_t)b->heap)
+                              : ORDER(a->event.address, b->event.address);
+}
+
+/* Memory follows the live blocks that pass the filters, not the length of the log. */
+static void track(struct listing *listing, const struct event *event) {
+    if (event->kind == EVENT_MAP || event->kind == EVENT_UNMAP)
+        return;
+    struct unfreed key = {listing->lines.snapshot->stacks.items[event->stack].heap,
+                          listing->count++, *event};
+    struct unfreed **found = tfind(&key, &listing->unfreed, by_place), *old = found ? *found : NULL;
+    if (old)
+        tdelete(old, &listing->unfreed, by_place);
+    free(old);
+    if (!event_is_release(event->kind) && is_wanted(listing, event) &&
+        !tsearch(memcpy(must_calloc(1, sizeof key), &key, sizeof key), &listing->unfreed, by_place))
+        out_of_memory();
+}
+
+struct unfreed_list {
+    const struct unfreed **items;
+    size_t count, capacity;
+};
+
+static void add_to_list(const void *node, VISIT visit, void *list) {
+    if (visit == postorder || visit == leaf)
+        VEC_PUSH(*(struct unfreed_list *)list, *(const struct unfreed *const *)node);
+}
+
+static int by_number(const void *left, const void *right) {
+    return ORDER((*(const struct unfreed *const *)left)->number,
+                 (*(const struct unfreed *const *)right)->number);
+}
+
+static void print_unfreed(struct listing *listing) {
+    struct unfreed_list list = {0};
+    twalk_r(listing->unfreed, add_to_list, &list);
+    VEC_SORT(list, by_number);
+    VEC_EACH (unfreed, list)
+        print_event(listing, &(*unfreed)->event);
+    VEC_FREE(list);
+}
+
+static void list_events(struct listing *listing, struct event_log *log, struct error *err) {
+    buffer_add_text(&listing->out, listing->lines.as_json ? "" : EVENT_LINES_HEADING);
+    bool is_past = false;
+    for (bool is_live = true; is_live && !is_past && !log->has_failed && !ferror(stdout);) {
+        is_live =
+            listing->follows && event_log_is_live(log); /* first, so that no chunk is missed */
+        for (struct event event; !is_past && event_log_next(log, &event, err);) {
+            if (listing->only_unfreed)
+                track(listing, &event);
+            else if (is_wanted(listing, &event))
+                print_event(listing, &event);
+            else
+                is_past = event.time_ms > listing->to_ms;
+        }
+        if (!is_live && !log->has_failed)
+            print_unfreed(listing);
+        json_flush(&listing->out, stdout, true);
+        fflush(stdout);
+        sleep_ms(is_live ? FOLLOW_NAP_MS : 0);
+    }
+    tdestroy(listing->unfreed, free);
+    VEC_EACH (warning, log->snapshot->warnings)
+        complain("warning: %s", *warning);
+    if (!log->has_ended && !log->has_failed && !is_past)
+        complain("warning: %s", event_log_is_live(log)
+                                    ? "the process is still running; --follow waits for more"
+                                    : "the log stops before the end of the process: its collector "
+                                      "was killed or could not write");
+}
+
+int events_main(struct arguments *arguments, struct error *err) {
+    VEC_EACH (pattern, arguments->options[OPTION_FUNCTION])
+        VEC_PUSH(arguments->options[OPTION_FOCUS], *pattern);
+    struct view view;
+    struct listing listing = {
+        .to_ms = INT64_MAX,
+        .max_size = INT64_MAX,
+        .thread = arguments_value(arguments, OPTION_THREAD),
+        .follows = arguments_value(arguments, OPTION_FOLLOW),
+        .only_unfreed = arguments_value(arguments, OPTION_UNFREED),
+        .lines = {.view = &view, .as_json = arguments_value(arguments, OPTION_JSON)}};
+    bool ok = view_from_arguments(&view, arguments, err) &&
+              arguments_time(arguments, OPTION_FROM, &listing.from_ms, err) &&
+              arguments_time(arguments, OPTION_TO, &listing.to_ms, err) &&
+              arguments_size(arguments, OPTION_MIN_SIZE, &listing.min_size, err) &&
+              arguments_size(arguments, OPTION_MAX_SIZE, &listing.max_size, err);
+    if (view.folds && !arguments_value(arguments, OPTION_DEPTH))
+        view.depth = USUAL_DEPTH;
+    struct event_log *log = ok ? event_log_open(arguments->operands.items[0], err) : NULL;
+    if ((ok = log)) {
+        listing.lines.snapshot = log->snapshot;
+        list_events(&listing, log, err);
+        ok = !log->has_failed;
+        event_log_close(log);
+    }
+    event_lines_release(&listing.lines);
+    filter_release(&view.filter);
+    return ok ? STATUS_DONE : -1;
+}

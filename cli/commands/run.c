@@ -1,0 +1,131 @@
+/* mtracer run: starts a program under the shim, and waits for its files. */
+#include "base/text.h"
+#include "cli/args/view_options.h"
+#include "cli/client.h"
+#include "cli/commands/run_summary.h"
+#include "cli/program.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static volatile sig_atomic_t child;
+
+/* What the terminal sends reaches the program by itself. */
+static void pass_on(int signal, siginfo_t *info, void *context) {
+    (void)context;
+    if (info->si_code <= 0 && info->si_pid != child && child > 0)
+        kill(child, signal);
+}
+
+static bool prepare_environment(struct arguments *arguments, struct settings *settings,
+                                struct error *err) {
+    const char *shim = program_find_shim(&arguments->arena, err), *others = getenv("LD_PRELOAD");
+    if (!shim || !program_apply_settings(arguments, settings, err))
+        return false;
+    setenv(RUNNER_VARIABLE, arena_printf(&arguments->arena, "%d", getpid()), 1);
+    if (settings->only) /* the programs that match may each start somewhere else */
+        program_pin_dir(&arguments->arena, settings);
+    /* A gate must see the short-lived too: the program may be behind a wrapper. */
+    if (settings->leaks && arguments_value(arguments, OPTION_FAIL_OVER))
+        setenv("MTRACE_CHILDREN", "all", 0);
+    if (strpbrk(shim, " :")) { /* LD_PRELOAD would split the path there */
+        const char *path = getenv("LD_LIBRARY_PATH"), *name = text_basename(shim);
+        if (strchr(shim, ':'))
+            return error_set(err, "the loader cannot take the path %s, which has a colon in it",
+                             shim);
+        setenv("LD_LIBRARY_PATH",
+               arena_printf(&arguments->arena, "%s%s%.*s", path ? path : "",
+                            path && *path ? ":" : "", (int)(name - shim - 1), shim),
+               1);
+        shim = name;
+    }
+    setenv("LD_PRELOAD",
+           others && *others ? arena_printf(&arguments->arena, "%s:%s", shim, others) : shim, 1);
+    return true;
+}
+
+/* Returns once the program has replaced the child. */
+static bool start(const char *path, char **argv, int snapshot_signal, struct error *err) {
+    const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, snapshot_signal};
+    int report[2], cause = 0;
+    sigset_t all, before;
+    sigfillset(&all);
+    if (pipe2(report, O_CLOEXEC))
+        return error_errno(err, "cannot run %s", path);
+    sigprocmask(SIG_SETMASK, &all, &before);
+    sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+    child = fork();
+    if (!child) {
+        signal(SIGCHLD, on_child);
+        sigprocmask(SIG_SETMASK, &before, NULL);
+        execvp(path, argv);
+        _exit(write(report[1], &errno, sizeof errno) > 0 ? 127 : 126);
+    }
+    cause = child < 0 ? errno : 0;
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
+        sigaction(passed_on[i],
+                  &(struct sigaction){.sa_sigaction = pass_on, .sa_flags = SA_SIGINFO | SA_RESTART},
+                  NULL);
+    close(report[1]);
+    if (read(report[0], &cause, sizeof cause) > 0)
+        waitpid(child, NULL, 0);
+    close(report[0]);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    errno = cause;
+    return !cause || error_errno(err, "cannot run %s", path);
+}
+
+/* A killed program's files are written after its death. */
+static void await_collectors(int pid) {
+    struct traced_list list = client_list();
+    struct control_reply reply;
+    struct error ignored;
+    VEC_EACH (traced, list)
+        if (traced->pid == pid)
+            client_ask(*traced, (struct control_request){.op = CONTROL_AWAIT_END}, &reply,
+                       &ignored);
+    VEC_FREE(list);
+}
+
+static bool is_traceable(const char *name, const char *path, struct error *err) {
+    if (!path)
+        return error_set(err, "cannot run %s: it is not on PATH%s", name,
+                         access(name, X_OK) ? ""
+                                            : "; for the one in this folder, put ./ before it");
+    return (program_can_load_shim(path, err) && program_honours_preload(path, err)) ||
+           error_wrap(err, "cannot trace %s", path);
+}
+
+static int run_program(struct arguments *arguments, struct view *view, struct error *err) {
+    struct arena *home = &arguments->arena;
+    struct settings settings;
+    const char *name = arguments->operands.items[0], *path = program_find(home, name);
+    struct timespec since;
+    clock_gettime(CLOCK_REALTIME_COARSE, &since);
+    VEC_PUSH(arguments->operands, NULL);
+    if (!is_traceable(name, path, err) || !prepare_environment(arguments, &settings, err) ||
+        !start(path, (char **)arguments->operands.items, settings.signal, err))
+        return -1;
+    int status = 0, pid = child;
+    while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
+        continue;
+    child = 0;
+    await_collectors(pid);
+    int own_status = run_summarise(&(struct run){arguments, &settings, view, pid, since});
+    return WIFSIGNALED(status)   ? 128 + WTERMSIG(status)
+           : WEXITSTATUS(status) ? WEXITSTATUS(status)
+                                 : own_status;
+}
+
+int run_main(struct arguments *arguments, struct error *err) {
+    struct view view;
+    int status =
+        view_from_arguments(&view, arguments, err) ? run_program(arguments, &view, err) : -1;
+    filter_release(&view.filter);
+    return status;
+}

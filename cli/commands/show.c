@@ -1,0 +1,220 @@
+/* The commands that show snapshots: list, print, diff, leaks and trend. */
+#include "cli/args/operands.h"
+#include "cli/args/view_options.h"
+#include "cli/client.h"
+#include "report/analysis/compare.h"
+#include "report/analysis/replay.h"
+#include "report/analysis/select.h"
+#include "report/text/reports.h"
+
+int list_main(struct arguments *arguments, struct error *err) {
+    struct source *source =
+        source_open(arguments->operands.items[0], &(struct source_needs){0}, err);
+    if (!source)
+        return -1;
+    if (arguments_value(arguments, OPTION_JSON)) {
+        report_list_json(stdout, source);
+    } else {
+        struct snapshot *latest = source->kind == SOURCE_STREAM
+                                      ? NULL
+                                      : source_load(source, source_select(source, NULL, err), err);
+        struct screen screen = screen_for(stdout);
+        report_list(&screen, source, latest);
+        snapshot_free(latest);
+    }
+    bool has_damage = source->damage;
+    if (has_damage)
+        error_format(err, "%s", source->damage);
+    source_close(source);
+    return has_damage ? -1 : STATUS_DONE;
+}
+
+static bool lacks_heap(const char *name, struct error *err) {
+    return error_set(err, "--heap: the program reported no heap named \"%s\"", name);
+}
+
+static bool choose_heap(const struct arguments *arguments, struct snapshot **sides, size_t count,
+                        struct error *err) {
+    const char *name = arguments_value(arguments, OPTION_HEAP);
+    bool is_found = !name;
+    for (size_t i = 0; name && i < count; i++)
+        is_found |= select_heap(sides[i], name);
+    return is_found || lacks_heap(name, err);
+}
+
+/* Replaces the first `count` snapshots with their figures by thread, if the view is by thread. */
+static bool group_by_thread(const struct view *view, struct snapshot **sides, size_t count,
+                            struct error *err) {
+    const struct snapshot *later =
+        count == 1 || compare_is_one_run(sides[0], sides[1]) ? sides[count - 1] : NULL;
+    for (size_t i = 0; i < count && view->grouping == BY_THREAD; i++) {
+        struct snapshot *grouped = select_threads(sides[i], later, view, err);
+        if (!grouped)
+            return error_wrap(err, "--by thread");
+        snapshot_free(sides[i]);
+        sides[i] = grouped;
+    }
+    return true;
+}
+
+static struct snapshot *load_moment(const struct arguments *arguments, struct error *err) {
+    const struct text_list *operands = &arguments->operands;
+    const char *at = arguments_value(arguments, OPTION_AT);
+    int64_t time_ms = INT64_MAX;
+    if (!at)
+        return operands_load_one(operands->items[0],
+                                 operands->count > 1 ? operands->items[1] : NULL, err);
+    bool ok = operands->count == 1 || error_set(err, "give either a snapshot or --at, not both");
+    return ok && (text_same(at, "exit") || arguments_time(arguments, OPTION_AT, &time_ms, err))
+               ? replay_until(operands->items[0], time_ms, err)
+               : NULL;
+}
+
+static struct snapshot *load_for_print(const struct arguments *arguments, const struct view *view,
+                                       struct error *err) {
+    int64_t age_ms = -1;
+    if (!arguments_time(arguments, OPTION_OLDER_THAN, &age_ms, err))
+        return NULL;
+    struct snapshot *snapshot = load_moment(arguments, err);
+    if (snapshot && choose_heap(arguments, &snapshot, 1, err) &&
+        (age_ms < 0 || select_older(snapshot, age_ms, err) || error_wrap(err, "--older-than")) &&
+        group_by_thread(view, &snapshot, 1, err))
+        return snapshot;
+    snapshot_free(snapshot);
+    return NULL;
+}
+
+static struct snapshot *load_for_diff(const struct arguments *arguments, const struct view *view,
+                                      struct error *err) {
+    struct snapshot *pair[2];
+    if (!operands_load_pair(&arguments->operands, pair, err))
+        return NULL;
+    bool ok = choose_heap(arguments, pair, 2, err) &&
+              (!arguments_value(arguments, OPTION_NEW) || select_new(pair[0], pair[1], err) ||
+               error_wrap(err, "--new")) &&
+              group_by_thread(view, pair, 2, err);
+    struct snapshot *difference = ok ? compare_snapshots(pair[0], pair[1], NULL) : NULL;
+    snapshot_free(pair[0]);
+    snapshot_free(pair[1]);
+    return difference;
+}
+
+static struct snapshot *load_for_leaks(const struct arguments *arguments, const struct view *view,
+                                       struct error *err) {
+    const struct text_list *operands = &arguments->operands;
+    const char *path = operands->items[0];
+    struct control_request request = {.op = CONTROL_LEAKS};
+    struct control_reply reply;
+    struct traced traced;
+    if (view->grouping == BY_THREAD) {
+        error_format(err, "--by thread goes only with live bytes and blocks");
+        return NULL;
+    }
+    if (!path[strspn(path, "0123456789")] && operands->count == 1) {
+        if (!client_set_label(&request, arguments_value(arguments, OPTION_LABEL), err) ||
+            !client_find(path, &traced, err) || !client_ask(traced, request, &reply, err))
+            return NULL;
+        path = reply.text;
+    }
+    struct snapshot *snapshot =
+        operands_load_one(path, operands->count > 1 ? operands->items[1] : NULL, err);
+    if (!snapshot || !view_needs_scan(snapshot, err)) {
+        snapshot_free(snapshot);
+        return NULL;
+    }
+    if (path == reply.text)
+        snapshot_add_hint(snapshot, "saved as %s", path);
+    return snapshot;
+}
+
+static int show(const struct arguments *arguments,
+                struct snapshot *(*load)(const struct arguments *, const struct view *,
+                                         struct error *),
+                struct error *err) {
+    struct view view;
+    struct snapshot *snapshot =
+        view_from_arguments(&view, arguments, err) ? load(arguments, &view, err) : NULL;
+    view.metric = load == load_for_leaks ? UNREACHABLE_BYTES : view.metric;
+    int status = snapshot ? view_show(stdout, &view, arguments, snapshot, err) : -1;
+    snapshot_free(snapshot);
+    filter_release(&view.filter);
+    return status;
+}
+
+int leaks_main(struct arguments *arguments, struct error *err) {
+    return show(arguments, load_for_leaks, err);
+}
+
+int print_main(struct arguments *arguments, struct error *err) {
+    return show(arguments, load_for_print, err);
+}
+
+int diff_main(struct arguments *arguments, struct error *err) {
+    return show(arguments, load_for_diff, err);
+}
+
+static void add_moment(void *history, const struct entry *entry, struct snapshot *snapshot) {
+    history_add(history, entry->name, entry->time, snapshot);
+}
+
+static bool gather_from_source(struct history *history, const char *path, bool *has_clock,
+                               struct error *err) {
+    struct source *source =
+        source_open(path, &(struct source_needs){.visit = add_moment, .context = history}, err);
+    if (!source)
+        return false;
+    bool in_seconds = text_same(source->time_unit, "s");
+    *has_clock = in_seconds || text_same(source->time_unit, "ms");
+    VEC_EACH (moment, history->moments)
+        moment->time *= in_seconds ? 1000 : 1;
+    source_close(source);
+    return history->moments.count >= 3 ||
+           error_set(err,
+                     "a trend needs three numbered snapshots with trees, and %s has %zu; for two, "
+                     "use `mtracer diff`",
+                     path, history->moments.count);
+}
+
+static bool gather_from_files(struct history *history, const struct text_list *paths,
+                              bool *has_clock, struct error *err) {
+    if (paths->count < 3)
+        return error_set(
+            err, "a trend needs one source or at least three files; for two, use `mtracer diff`");
+    *has_clock = true;
+    VEC_EACH (path, *paths) {
+        struct snapshot *snapshot = operands_load_one(*path, NULL, err);
+        if (snapshot && !snapshot->has_tree)
+            error_format(err, "%s has no snapshot with a tree", *path);
+        if (!snapshot || !snapshot->has_tree) {
+            snapshot_free(snapshot);
+            return false;
+        }
+        const struct snapshot *last = history->latest;
+        *has_clock &= snapshot_knows(snapshot, FACT_TIME_MS) &&
+                      (!last || (last->facts[FACT_RUN_ID] == snapshot->facts[FACT_RUN_ID] &&
+                                 last->facts[FACT_TIME_MS] <= snapshot->facts[FACT_TIME_MS]));
+        history_add(history, *path, (double)snapshot->facts[FACT_TIME_MS], snapshot);
+    }
+    return true;
+}
+
+int trend_main(struct arguments *arguments, struct error *err) {
+    struct view view;
+    struct history history = {.heap = arguments_value(arguments, OPTION_HEAP)};
+    bool has_clock = false;
+    const struct text_list *paths = &arguments->operands;
+    bool ok =
+        view_from_arguments(&view, arguments, err) &&
+        (view.grouping != BY_THREAD || error_set(err, "--by thread goes with print and diff")) &&
+        (paths->count == 1 ? gather_from_source(&history, paths->items[0], &has_clock, err)
+                           : gather_from_files(&history, paths, &has_clock, err)) &&
+        (!history.heap || history.has_heap || lacks_heap(history.heap, err));
+    struct screen screen = screen_for(stdout);
+    if (ok && arguments_value(arguments, OPTION_JSON))
+        report_trend_json(stdout, &history, &view, has_clock);
+    else if (ok)
+        report_trend(&screen, &history, view, has_clock);
+    history_release(&history);
+    filter_release(&view.filter);
+    return ok ? STATUS_DONE : -1;
+}

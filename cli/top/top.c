@@ -1,0 +1,197 @@
+/* mtracer top: its keys and its pace. */
+#include "base/now.h"
+#include "base/text.h"
+#include "cli/args/view_options.h"
+#include "cli/top/screen.h"
+#include "report/analysis/function_names.h"
+
+#include <curses.h>
+#include <poll.h>
+#include <unistd.h>
+
+enum { USUAL_INTERVAL_MS = 1000, PLAIN_ROWS = 5, KEY_ESCAPE = 27, KEY_DELETE = 127 };
+
+struct top {
+    struct watch watch;
+    struct view view;
+    struct top_screen screen;
+    int64_t interval_ms, due_ms;
+    uint32_t updates_left;
+};
+
+/* A process with very many stacks is asked less often, so that watching it costs it little. */
+static bool update(struct top *top, struct error *err) {
+    int64_t start_ms = now_ms();
+    bool is_first = !top->watch.now, ok = watch_update(&top->watch, err);
+    int64_t fair_ms = is_first ? 0 : 5 * (now_ms() - start_ms);
+    top->due_ms = start_ms + (fair_ms > top->interval_ms ? fair_ms : top->interval_ms);
+    top->updates_left--;
+    return ok;
+}
+
+static void print_lines(struct top *top) {
+    struct watch *watch = &top->watch;
+    struct buffer out = {0};
+    struct error ignored;
+    VEC_EACH (warning, watch->now->warnings)
+        say("warning: %s", *warning);
+    for (;; update(top, &ignored)) {
+        watch_rank(watch, &top->view, WATCH_LIVE);
+        out.count = 0;
+        watch_add_summary(&out, watch);
+        printf("%s: %s\n%s\n", text_duration((double)watch->now->facts[FACT_TIME_MS]).text,
+               buffer_text(&out), WATCH_HEADING);
+        for (size_t i = 0;
+             i < watch->rows.count && i < (top->view.top ? top->view.top : PLAIN_ROWS); i++) {
+            out.count = 0;
+            watch_add_row(&out, watch, &watch->rows.items[i]);
+            puts(buffer_text(&out));
+        }
+        if (fflush(stdout) || watch->has_ended || !top->updates_left)
+            break;
+        sleep_ms(top->due_ms > now_ms() ? top->due_ms - now_ms() : 0);
+    }
+    if (watch->has_ended)
+        say("process %d: %s", watch->traced.pid,
+            watch->now->texts[TEXT_ENDING] ? watch->now->texts[TEXT_ENDING] : "ended");
+    VEC_FREE(out);
+}
+
+static void rank(struct top *top) {
+    struct top_screen *screen = &top->screen;
+    watch_rank(&top->watch, &top->view, screen->key);
+    struct buffer line = {0};
+    size_t kept = 0;
+    VEC_EACH (row, top->watch.rows) {
+        line.count = 0;
+        for (uint32_t level = 0; screen->filter.count && level < row->stack->depth; level++)
+            frame_add_text(&line, top->watch.viewed.snapshot,
+                           stack_frame(top->watch.viewed.snapshot, row->stack, level));
+        if (strcasestr(buffer_text(&line), buffer_text(&screen->filter)))
+            top->watch.rows.items[kept++] = *row;
+    }
+    top->watch.rows.count = kept;
+    VEC_FREE(line);
+}
+
+static void open_stack(struct top *top) {
+    struct top_screen *screen = &top->screen;
+    if (screen->selected >= top->watch.rows.count)
+        return;
+    const struct snapshot *snapshot = top->watch.viewed.snapshot;
+    const struct watch_row *row = &top->watch.rows.items[screen->selected];
+    watch_add_row(&screen->opened, &top->watch, row);
+    for (uint32_t level = 0; level < row->stack->depth; level++) {
+        buffer_printf(&screen->opened, "\n%4u  ", level);
+        frame_add_text(&screen->opened, snapshot, stack_frame(snapshot, row->stack, level));
+    }
+    buffer_add_text(&screen->opened, "\n");
+    screen->first_opened_line = 0;
+}
+
+static void take_snapshot(struct top *top) {
+    struct control_reply reply;
+    struct error err;
+    if (client_ask(top->watch.traced, (struct control_request){.op = CONTROL_SNAPSHOT}, &reply,
+                   &err))
+        buffer_printf(&top->screen.message, "saved %s",
+                      strstr(reply.text, "/mtrace.") ? strstr(reply.text, "/mtrace.") + 1
+                                                     : reply.text);
+    else
+        buffer_add_text(&top->screen.message, err.text);
+}
+
+static void type(struct top_screen *screen, int key) {
+    screen->is_typing = key != '\n' && key != KEY_ESCAPE;
+    if (key == KEY_ESCAPE)
+        screen->filter.count = 0;
+    else if (key == KEY_BACKSPACE || key == KEY_DELETE || key == '\b')
+        screen->filter.count -= screen->filter.count > 0;
+    else if (key >= ' ' && key <= UCHAR_MAX)
+        buffer_add_byte(&screen->filter, key);
+}
+
+static void move_by(struct top_screen *screen, int key) {
+    size_t *place = screen->opened.count ? &screen->first_opened_line : &screen->selected;
+    size_t step =
+        !screen->opened.count && (key == KEY_NPAGE || key == KEY_PPAGE) ? screen->visible_rows : 1;
+    if (key == KEY_DOWN || key == 'j' || key == KEY_NPAGE)
+        *place += step;
+    else if (key == KEY_UP || key == 'k' || key == KEY_PPAGE)
+        *place -= step < *place ? step : *place;
+    else if (key == KEY_HOME)
+        *place = 0;
+}
+
+/* Returns whether the rows must be ranked again. */
+static bool obey(struct top *top, int key) {
+    static const char sort_keys[WATCH_KEYS] = {'l', 'g', 'c'};
+    struct top_screen *screen = &top->screen;
+    const char *sort_key = key <= UCHAR_MAX ? memchr(sort_keys, key, sizeof sort_keys) : NULL;
+    screen->message.count = 0;
+    if (screen->is_typing) {
+        type(screen, key);
+    } else if (screen->opened.count && (key == '\n' || key == KEY_ESCAPE)) {
+        screen->opened.count = 0;
+    } else if (sort_key) {
+        screen->key = (enum watch_key)(sort_key - sort_keys);
+        screen->selected = 0;
+    } else if (key == 'm') {
+        watch_set_mark(&top->watch);
+    } else if (key == KEY_ESCAPE || key == '/') {
+        screen->filter.count = 0;
+        screen->is_typing = key == '/';
+    } else {
+        if (key == '\n')
+            open_stack(top);
+        else if (key == 's')
+            take_snapshot(top);
+        move_by(screen, key);
+        return false;
+    }
+    return true;
+}
+
+static bool terminal_is_gone(void) {
+    struct pollfd input = {.fd = STDIN_FILENO};
+    return poll(&input, 1, 0) > 0;
+}
+
+static void interact(struct top *top) {
+    struct error ignored;
+    for (bool is_stale = true; !terminal_is_gone();) {
+        if (is_stale)
+            rank(top);
+        top_screen_draw(&top->screen, &top->watch);
+        int64_t wait_ms = top->watch.has_ended ? USUAL_INTERVAL_MS : top->due_ms - now_ms();
+        timeout(wait_ms < 0 ? 0 : wait_ms < INT_MAX ? (int)wait_ms : INT_MAX);
+        int key = getch();
+        bool is_due = !top->watch.has_ended && now_ms() >= top->due_ms;
+        if ((key == 'q' && !top->screen.is_typing) || (is_due && !top->updates_left))
+            return;
+        is_stale = key != ERR && key != KEY_RESIZE && obey(top, key);
+        is_stale |= is_due && update(top, &ignored);
+    }
+}
+
+int top_main(struct arguments *arguments, struct error *err) {
+    struct top top = {.interval_ms = USUAL_INTERVAL_MS};
+    bool ok = view_from_arguments(&top.view, arguments, err) &&
+              arguments_time(arguments, OPTION_INTERVAL, &top.interval_ms, err) &&
+              arguments_count(arguments, OPTION_UPDATES, &top.updates_left, err) &&
+              client_find(arguments->operands.items[0], &top.watch.traced, err) &&
+              update(&top, err);
+    if (ok && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && !text_same(getenv("TERM"), "dumb") &&
+        top_screen_start(screen_for(stdout).colour)) {
+        interact(&top);
+        top_screen_end();
+    } else if (ok) {
+        print_lines(&top);
+    }
+    watch_release(&top.watch);
+    VEC_FREE(top.screen.filter);
+    VEC_FREE(top.screen.message);
+    VEC_FREE(top.screen.opened);
+    filter_release(&top.view.filter);
+    return ok ? STATUS_DONE : -1;
+}

@@ -1,0 +1,129 @@
+#include "cli/top/watch.h"
+
+#include "cli/args/operands.h"
+#include "report/analysis/compare.h"
+#include "report/analysis/function_names.h"
+#include "report/text/terminal.h"
+#include "snapshot/snap.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+static struct snapshot *fetch_live_view(struct traced traced, struct error *err) {
+    struct control_reply reply;
+    struct stat status;
+    int fd = client_send(traced, (struct control_request){.op = CONTROL_LIVE_VIEW}, err), file = -1;
+    if (fd < 0 || !client_receive(traced, fd, &reply, &file, err))
+        return NULL;
+    size_t size = fstat(file, &status) ? 0 : (size_t)status.st_size;
+    char *data = must_calloc(size, 1);
+    ssize_t got = pread(file, data, size, 0);
+    struct snapshot *snapshot = snap_decode(data, got > 0 ? (size_t)got : 0, false, err);
+    free(data);
+    close(file);
+    return snapshot;
+}
+
+static struct snapshot *load_exit(const struct watch *watch) {
+    struct control_reply reply = watch->status;
+    struct error ignored;
+    if (proc_state(watch->traced.collector_pid) != 'T')
+        client_ask(watch->traced, (struct control_request){.op = CONTROL_AWAIT_END}, &reply,
+                   &ignored);
+    return *watch->status.text ? operands_load_one(watch->status.text, "exit", &ignored) : NULL;
+}
+
+bool watch_update(struct watch *watch, struct error *err) {
+    struct control_reply status;
+    bool answers =
+        client_ask(watch->traced, (struct control_request){.op = CONTROL_STATUS}, &status, err);
+    watch->status = answers ? status : watch->status;
+    struct snapshot *last = watch->now, *now = answers ? fetch_live_view(watch->traced, err) : NULL;
+    watch->has_ended = !now;
+    if (!now && !(last && (now = load_exit(watch))))
+        return last;
+    double seconds =
+        (double)(now->facts[FACT_TIME_MS] - (last ? last->facts[FACT_TIME_MS] : 0)) / 1000;
+    if (seconds > 0) {
+        watch->bytes_a_second =
+            (double)(now->totals[ALLOCATED_BYTES] - (last ? last->totals[ALLOCATED_BYTES] : 0)) /
+            seconds;
+        watch->calls_a_second =
+            (double)(now->totals[ALLOCATED_BLOCKS] - (last ? last->totals[ALLOCATED_BLOCKS] : 0)) /
+            seconds;
+    }
+    if (last != watch->mark)
+        snapshot_free(last);
+    watch->now = now;
+    watch->mark = watch->mark ? watch->mark : now;
+    return true;
+}
+
+void watch_set_mark(struct watch *watch) {
+    if (watch->mark != watch->now)
+        snapshot_free(watch->mark);
+    watch->mark = watch->now;
+}
+
+static int largest_first(const void *left, const void *right, void *key) {
+    const struct watch_row *a = left, *b = right;
+    enum watch_key first = *(const enum watch_key *)key,
+                   by = a->values[first] != b->values[first] ? first : WATCH_LIVE;
+    return a->values[by] != b->values[by] ? ORDER(b->values[by], a->values[by])
+                                          : ORDER(a->stack, b->stack);
+}
+
+void watch_rank(struct watch *watch, const struct view *view, enum watch_key key) {
+    struct snapshot *difference = compare_snapshots(watch->mark, watch->now, NULL);
+    struct view merging = *view;
+    merging.merges_addresses = true;
+    view_result_release(&watch->viewed);
+    watch->viewed = view_apply(difference, &merging, false);
+    snapshot_free(difference);
+    watch->rows.count = 0;
+    VEC_EACH (stack, watch->viewed.snapshot->stacks) {
+        const int64_t *before = stack->before, *change = stack->figures;
+        struct watch_row row = {stack,
+                                {before[LIVE_BYTES] + change[LIVE_BYTES], change[LIVE_BYTES],
+                                 before[ALLOCATED_BLOCKS] + change[ALLOCATED_BLOCKS]}};
+        if (row.values[WATCH_CALLS])
+            VEC_PUSH(watch->rows, row);
+    }
+    if (watch->rows.count)
+        qsort_r(watch->rows.items, watch->rows.count, sizeof *watch->rows.items, largest_first,
+                &key);
+}
+
+void watch_add_summary(struct buffer *out, const struct watch *watch) {
+    const struct snapshot *now = watch->now;
+    buffer_printf(out, "live heap %s (%s)", text_bytes(now->totals[LIVE_BYTES], false).text,
+                  text_bytes(now->totals[LIVE_BYTES] - watch->mark->totals[LIVE_BYTES], true).text);
+    if (snapshot_knows(now, FACT_RSS_BYTES))
+        buffer_printf(out, ", RSS %s", text_bytes(now->facts[FACT_RSS_BYTES], false).text);
+    buffer_printf(out, ", allocating %s/s in %s calls/s",
+                  text_bytes((int64_t)watch->bytes_a_second, false).text,
+                  text_count((int64_t)watch->calls_a_second, false).text);
+}
+
+void watch_add_row(struct buffer *out, const struct watch *watch, const struct watch_row *row) {
+    const struct snapshot *snapshot = watch->viewed.snapshot;
+    buffer_printf(out, "%10s %10s %13s  ", text_bytes(row->values[WATCH_LIVE], false).text,
+                  row->values[WATCH_GROWTH] ? text_bytes(row->values[WATCH_GROWTH], true).text : "",
+                  text_count(row->values[WATCH_CALLS], false).text);
+    struct stack site = {.frames = row->stack->frames, .depth = row->stack->depth > 0};
+    terminal_add_path(out, snapshot, &site);
+    struct buffer callers = {0};
+    for (uint32_t level = 1; level < row->stack->depth; level++) {
+        buffer_add_text(&callers, " < ");
+        frame_add_name(&callers, snapshot, stack_frame(snapshot, row->stack, level));
+    }
+    text_add_safe(out, buffer_text(&callers));
+    VEC_FREE(callers);
+}
+
+void watch_release(struct watch *watch) {
+    watch_set_mark(watch);
+    snapshot_free(watch->now);
+    view_result_release(&watch->viewed);
+    VEC_FREE(watch->rows);
+}

@@ -1,0 +1,107 @@
+/* The malloc family. */
+#include "preload/hooks/track.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+void track_huge_alloc(struct recorder *recorder, void *block, size_t size, uint32_t stack) {
+    uint64_t words[RECORD_MAX_WORDS] = {record_head(RECORD_HEAP_ALLOC, (uintptr_t)block), size,
+                                        stack};
+    recorder_send(recorder, words, record_words(RECORD_HEAP_ALLOC));
+}
+
+void track_resize_end_bare(struct recorder *recorder, void *old, bool was_freed) {
+    uint64_t words[] = {record_head(was_freed ? RECORD_REALLOC_END : RECORD_REALLOC_FAILED, 0), 0};
+    recorder_send(recorder, words, was_freed ? 2 : 1);
+    if (!was_freed && sampler_filter)
+        sampler_remember(old);
+}
+
+/* The hooks jump to these, so their frame is still the first after the caller's. Where a build has
+ * no tail calls, the collector drops the extra frame. */
+static NOINLINE void *traced_malloc(size_t size) {
+    return track_alloc(real.malloc(size), size, HOOK_FRAME);
+}
+
+static NOINLINE void *traced_calloc(size_t count, size_t size) {
+    return track_alloc(real.calloc(count, size), count * size, HOOK_FRAME);
+}
+
+static NOINLINE void *traced_realloc(void *old, size_t size) {
+    struct recorder *recorder = track_resize_begin(old);
+    return track_resize_end(recorder, old, real.realloc(old, size), size, HOOK_FRAME);
+}
+
+/* Interpreters allocate all their blocks this way. */
+static NOINLINE void *traced_first_realloc(size_t size) {
+    return track_alloc(real.realloc(NULL, size), size, HOOK_FRAME);
+}
+
+NOINLINE void track_and_free(void *block) {
+    track_free(block);
+    real.free(block);
+}
+
+static COLD NOINLINE void free_for_loader(void *block) {
+    if (block)
+        modules_note_loader_free(block);
+    track_and_free(block);
+}
+
+EXPORT void *malloc(size_t size) {
+    return track_skips_alloc(size) ? real.malloc(size) : traced_malloc(size);
+}
+
+EXPORT void free(void *block) {
+    if (UNLIKELY(code_range_holds(real_facts.loader, __builtin_return_address(0))))
+        free_for_loader(block);
+    else if (track_skips_free(block))
+        real.free(block);
+    else
+        track_and_free(block);
+}
+
+EXPORT void *calloc(size_t count, size_t size) {
+    return track_skips_alloc(count * size) ? real.calloc(count, size) : traced_calloc(count, size);
+}
+
+EXPORT void *realloc(void *old, size_t size) {
+    if ((!old || track_skips_free(old)) && track_skips_alloc(size))
+        return real.realloc(old, size);
+    return old ? traced_realloc(old, size) : traced_first_realloc(size);
+}
+
+EXPORT void *reallocarray(void *old, size_t count, size_t size) {
+    if (__builtin_mul_overflow(count, size, &size)) {
+        errno = ENOMEM;
+        return NULL;
+    }
+    shim_start();
+    /* As libc's does, this must reach a realloc that comes before ours. */
+    if (real_facts.overriding_realloc)
+        return real_facts.overriding_realloc(old, size);
+    return traced_realloc(old, size);
+}
+
+EXPORT int posix_memalign(void **out, size_t align, size_t size) {
+    int failure = real.posix_memalign(out, align, size);
+    if (!failure)
+        track_alloc(*out, size, HOOK_FRAME);
+    return failure;
+}
+
+EXPORT void *aligned_alloc(size_t align, size_t size) {
+    return track_alloc(real.aligned_alloc(align, size), size, HOOK_FRAME);
+}
+
+EXPORT void *memalign(size_t align, size_t size) {
+    return track_alloc(real.memalign(align, size), size, HOOK_FRAME);
+}
+
+EXPORT void *valloc(size_t size) {
+    return track_alloc(real.valloc(size), size, HOOK_FRAME);
+}
+
+EXPORT void *pvalloc(size_t size) {
+    return track_alloc(real.pvalloc(size), size, HOOK_FRAME);
+}

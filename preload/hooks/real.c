@@ -1,0 +1,141 @@
+#include "preload/hooks/real.h"
+
+#include "preload/hooks/reentry.h"
+#include "preload/loader/dynamic.h"
+#include "preload/shim.h"
+
+struct real_facts real_facts;
+static struct allocator next;
+
+/* Every entry but `free`, as (result, name, parameters, arguments). */
+#define EACH_ALLOCATING(X)                                                                         \
+    X(void *, malloc, (size_t size), (size))                                                       \
+    X(void *, calloc, (size_t count, size_t size), (count, size))                                  \
+    X(void *, realloc, (void *old, size_t size), (old, size))                                      \
+    X(int, posix_memalign, (void **out, size_t align, size_t size), (out, align, size))            \
+    X(void *, aligned_alloc, (size_t align, size_t size), (align, size))                           \
+    X(void *, memalign, (size_t align, size_t size), (align, size))                                \
+    X(void *, valloc, (size_t size), (size))                                                       \
+    X(void *, pvalloc, (size_t size), (size))
+
+/* first_*: starts the shim. A lookup that succeeds allocates nothing, so by the time that
+ * shim_start can come back here, `real` is filled in.
+ * guarded_*: another allocator may build calloc on the public malloc; that is still one call. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): types and lists */
+#define DEFINE_WRAPPERS(result, name, parameters, arguments)                                       \
+    static result first_##name parameters {                                                        \
+        shim_start();                                                                              \
+        return real.name arguments;                                                                \
+    }                                                                                              \
+    static result guarded_##name parameters {                                                      \
+        struct reentry_guard outer = reentry_guard_begin();                                        \
+        result value = next.name arguments;                                                        \
+        reentry_guard_end(outer);                                                                  \
+        return value;                                                                              \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+EACH_ALLOCATING(DEFINE_WRAPPERS)
+
+static void guarded_free(void *block) {
+    struct reentry_guard outer = reentry_guard_begin();
+    next.free(block);
+    reentry_guard_end(outer);
+}
+
+static void first_free(void *block) {
+    shim_start();
+    real.free(block);
+}
+
+#define AS_FIRST(result, name, ...) .name = first_##name,
+#define AS_GUARDED(result, name, ...) .name = guarded_##name,
+#define AS_NEXT(result, name, ...) .name = real_lookup(#name),
+
+struct allocator real = {EACH_ALLOCATING(AS_FIRST).free = first_free};
+
+struct code_range real_range_of(const void *address) {
+    struct loaded_object found;
+    return glibc_find_object(address, &found)
+               ? (struct code_range){found.start, found.end - found.start}
+               : (struct code_range){0};
+}
+
+bool real_comes_first(void) {
+    return glibc_is_supported() &&
+           code_range_holds(real_range_of(glibc_address()), dlsym(RTLD_DEFAULT, "execle"));
+}
+
+static void *first_definition(const char *name) {
+    void *found = dlsym(RTLD_DEFAULT, name);
+    if (!found || !glibc_is_supported() || code_range_holds(real_range_of(&real), found))
+        return NULL;
+    if (glibc_definer_of(found))
+        return found;
+    struct loaded_object program;
+    /* One of the libraries that it started with has it, and those are never unloaded. */
+    for (struct link_map *map = glibc_find_object(found, &program) ? program.map->l_next : NULL;
+         map; map = map->l_next) {
+        void *library = dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD);
+        found = library ? dlsym(library, name) : NULL;
+        if (found && code_range_holds(real_range_of(map->l_ld), found))
+            return found;
+    }
+    return NULL;
+}
+
+void *real_lookup(const char *name) {
+    /* A failed dlsym allocates, and a wrapper whose own dlsym is still to come recurses on that. */
+    if (!real_facts.needs_redirect && !dynamic_later_module_may_define(name))
+        return NULL;
+    void *found = real_facts.needs_redirect ? first_definition(name) : dlsym(RTLD_NEXT, name);
+    /* The first call takes the message that the program would otherwise get; the next frees it. */
+    if (!found && dlerror())
+        dlerror();
+    return found;
+}
+
+const char *real_overrider_of(const char *name) {
+    void *first = real_facts.needs_redirect ? NULL : dlsym(RTLD_DEFAULT, name);
+    return !first || code_range_holds(real_facts.own, first) ? NULL : glibc_definer_of(first);
+}
+
+void real_locate_allocator(void) {
+    real_facts.own = real_range_of(&real);
+    real_facts.allocator = real_range_of(real_lookup("malloc"));
+    real_facts.allocator_is_libc = code_range_holds(real_facts.allocator, glibc_address());
+    real_facts.overriding_module = real_overrider_of("malloc");
+}
+
+static bool is_libcs(void *function) {
+    return real_facts.allocator_is_libc && code_range_holds(real_facts.allocator, function);
+}
+
+#define IS_LIBCS(result, name, ...) is_libcs(next.name) &&
+
+void real_resolve(void) {
+    real = next = (struct allocator){EACH_ALLOCATING(AS_NEXT).free = real_lookup("free")};
+    real_locate_allocator();
+    hooks_mappings_resolve(); /* before a failed lookup makes the allocator map memory */
+    hooks_threads_resolve();
+    real_facts.loader = real_range_of(real_lookup("__tls_get_addr"));
+    if (real_overrider_of("realloc"))
+        real_facts.overriding_realloc = dlsym(RTLD_DEFAULT, "realloc");
+    real_facts.all_are_libcs = EACH_ALLOCATING(IS_LIBCS) is_libcs(next.free);
+    if (!real_facts.all_are_libcs) {
+        real = (struct allocator){EACH_ALLOCATING(AS_GUARDED).free = next.free};
+        real.malloc = next.malloc; /* the one that the others are built on */
+    }
+    hooks_cxx_resolve();
+    hooks_jemalloc_resolve();
+}
+
+void real_guard_every_call(void) {
+    real.malloc = guarded_malloc;
+    real.free = guarded_free;
+}
+
+#define IF_NAMED(result, function, ...) !strcmp(name, #function) ? (void *)next.function:
+
+void *real_allocator_function(const char *name) {
+    return EACH_ALLOCATING(IF_NAMED) !strcmp(name, "free") ? (void *)next.free : NULL;
+}

@@ -1,0 +1,54 @@
+/* prctl, and the calls that name a thread: by the time of a snapshot it may be gone, and its name
+ * with it. */
+#include "preload/hooks/track.h"
+#include "preload/process/wait.h"
+
+#include <stdarg.h>
+#include <sys/prctl.h>
+
+static __typeof__(pthread_setname_np) *next_set_name;
+static int (*next_prctl)(int, ...);
+
+void hooks_threads_resolve(void) {
+    next_set_name = real_lookup("pthread_setname_np");
+    next_prctl = real_lookup("prctl");
+}
+
+static void note_name(pthread_t thread, const char *name) {
+    clockid_t clock; /* the one public way from a handle to a tid */
+    struct recorder *recorder = shim.phase == SHIM_TRACING && !pthread_getcpuclockid(thread, &clock)
+                                    ? recorder_enter()
+                                    : NULL;
+    if (recorder) {
+        recorder_send_name(recorder, (uint32_t)~clock >> 3, name);
+        recorder_leave(recorder);
+    }
+}
+
+EXPORT int pthread_setname_np(pthread_t thread, const char *name) {
+    shim_start();
+    int failure = next_set_name(thread, name);
+    if (!failure)
+        note_name(thread, name);
+    return failure;
+}
+
+/* Allocators call this while they set themselves up, so it must not start the shim. */
+EXPORT int prctl(int option, ...) {
+    unsigned long words[4];
+    va_list rest;
+    va_start(rest, option);
+    for (int i = 0; i < 4; i++)
+        words[i] = va_arg(rest, unsigned long);
+    va_end(rest);
+    int result = next_prctl
+                     ? next_prctl(option, words[0], words[1], words[2], words[3])
+                     : (int)syscall(SYS_prctl, option, words[0], words[1], words[2], words[3]);
+    if (option == PR_SET_NAME && !result)
+        note_name(pthread_self(), (const char *)words[0]);
+    if (option == PR_SET_CHILD_SUBREAPER && !result)
+        wait_note_subreaper();
+    if (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP)
+        shim.may_be_sandboxed = true;
+    return result;
+}

@@ -1,0 +1,110 @@
+#include "preload/loader/dynamic.h"
+
+#include "preload/hooks/real.h"
+
+struct gnu_hash {
+    uint32_t bucket_count, first; /* symbols before `first` are in no chain */
+    const uint32_t *buckets, *chains;
+};
+
+uintptr_t dynamic_value(const struct dynamic_tables *tables, long tag) {
+    bool is_size = tag == DT_RELASZ || tag == DT_PLTRELSZ;
+    for (const ElfW(Dyn) *entry = tables->dynamic; entry->d_tag != DT_NULL; entry++)
+        /* The loader has added the bias, unless the section is read-only. */
+        if (entry->d_tag == tag)
+            return entry->d_un.d_ptr +
+                   (!is_size && entry->d_un.d_ptr < tables->bias ? tables->bias : 0);
+    return 0;
+}
+
+static const struct link_map *map_at(const void *address) {
+    struct loaded_object object;
+    return glibc_find_object(address, &object) ? object.map : NULL;
+}
+
+bool dynamic_tables_at(const void *address, struct dynamic_tables *tables) {
+    const struct link_map *map = map_at(address);
+    if (!map || !map->l_ld)
+        return false;
+    *tables = (struct dynamic_tables){.bias = map->l_addr, .dynamic = map->l_ld};
+    tables->symbols = (ElfW(Sym) *)dynamic_value(tables, DT_SYMTAB);
+    tables->names = (const char *)dynamic_value(tables, DT_STRTAB);
+    return tables->symbols && tables->names;
+}
+
+static struct gnu_hash gnu_hash_of(const struct dynamic_tables *tables) {
+    const uint32_t *words = (const uint32_t *)dynamic_value(tables, DT_GNU_HASH);
+    if (!words)
+        return (struct gnu_hash){0};
+    const uint32_t *buckets = words + 4 + 2 * (size_t)words[2];
+    return (struct gnu_hash){words[0], words[1], buckets, buckets + words[0]};
+}
+
+size_t dynamic_symbol_count(const struct dynamic_tables *tables) {
+    struct gnu_hash table = gnu_hash_of(tables);
+    if (!table.bucket_count) {
+        const uint32_t *hash = (const uint32_t *)dynamic_value(tables, DT_HASH);
+        return hash ? hash[1] : 0;
+    }
+    uint32_t last = 0;
+    for (uint32_t i = 0; i < table.bucket_count; i++)
+        last = table.buckets[i] > last ? table.buckets[i] : last;
+    while (last >= table.first && !(table.chains[last - table.first] & 1))
+        last++;
+    return last + 1;
+}
+
+/* No strcmp: a sanitizer's would start it up, and it would call hooks that are not resolved yet. */
+static bool defines(const struct dynamic_tables *tables, size_t symbol, const char *name) {
+    const char *own = tables->names + tables->symbols[symbol].st_name;
+    for (; *own && *own == *name; own++)
+        name++;
+    return *own == *name && tables->symbols[symbol].st_shndx != SHN_UNDEF;
+}
+
+/* The symbol's number; 0 if there is none. */
+static size_t find_definition(const struct dynamic_tables *tables, const char *name) {
+    struct gnu_hash table = gnu_hash_of(tables);
+    if (!table.bucket_count) {
+        for (size_t symbol = dynamic_symbol_count(tables); symbol--;)
+            if (defines(tables, symbol, name))
+                return symbol;
+        return 0;
+    }
+    uint32_t hash = 5381;
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++)
+        hash = hash * 33 + *at;
+    for (uint32_t symbol = table.buckets[hash % table.bucket_count]; symbol; symbol++) {
+        if (defines(tables, symbol, name))
+            return symbol;
+        if (table.chains[symbol - table.first] & 1)
+            break;
+    }
+    return 0;
+}
+
+void *dynamic_function(const struct dynamic_tables *tables, const char *name) {
+    const ElfW(Sym) *symbol = tables->symbols + find_definition(tables, name);
+    return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC ? (void *)(tables->bias + symbol->st_value)
+                                                      : NULL;
+}
+
+static bool may_define(const struct link_map *map, const char *name) {
+    struct dynamic_tables tables;
+    return !dynamic_tables_at(map->l_ld, &tables) || find_definition(&tables, name);
+}
+
+bool dynamic_module_defines(const void *address, const char *name) {
+    const struct link_map *map = map_at(address);
+    return map && may_define(map, name);
+}
+
+/* Not by dl_iterate_phdr, which sanitizers intercept before they are ready. */
+bool dynamic_later_module_may_define(const char *name) {
+    const struct link_map *map = map_at(&real);
+    if (!map)
+        return true;
+    while ((map = map->l_next) && !may_define(map, name))
+        continue;
+    return map;
+}

@@ -1,0 +1,54 @@
+#include "preload/loader/glibc.h"
+
+#include <gnu/libc-version.h>
+#include <malloc.h>
+
+#pragma weak _dl_find_object /* since 2.35 */
+#pragma weak strerrordesc_np /* since 2.32 */
+#pragma weak dladdr1
+#pragma weak gnu_get_libc_version
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): glibc's name */
+extern void *__libc_stack_end __attribute__((weak)); /* points at argc */
+
+bool glibc_is_supported(void) {
+    return _dl_find_object;
+}
+
+bool glibc_find_object(const void *address, struct loaded_object *object) {
+    struct dl_find_object found;
+    if (!_dl_find_object || _dl_find_object((void *)address, &found))
+        return false;
+    *object = (struct loaded_object){(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end,
+                                     found.dlfo_link_map, found.dlfo_eh_frame};
+    return true;
+}
+
+const void *glibc_address(void) {
+    return gnu_get_libc_version ? gnu_get_libc_version() : NULL;
+}
+
+const char *glibc_definer_of(void *address) {
+    Dl_info info;
+    ElfW(Sym) *symbol = NULL;
+    if (!dladdr1 || !dladdr1(address, &info, (void **)&symbol, RTLD_DL_SYMENT) || !symbol)
+        return NULL;
+    return symbol->st_shndx == SHN_UNDEF ? NULL : info.dli_fname;
+}
+
+const char *glibc_error_text(int error) {
+    return strerrordesc_np(error);
+}
+
+char **glibc_initial_arguments(void) {
+    return (char **)__libc_stack_end + 1;
+}
+
+char **glibc_initial_environment(void) {
+    return glibc_initial_arguments() + *(long *)__libc_stack_end + 1;
+}
+
+bool glibc_heap_is_in_use(void *measure) {
+    struct mallinfo2 heap = ((struct mallinfo2(*)(void))measure)();
+    return heap.arena || heap.hblkhd;
+}

@@ -1,0 +1,41 @@
+/* glibc.h: all that the shim needs of glibc beyond POSIX, and so all that depends on its version.
+ * Every such symbol is weak: under another libc the shim still loads, says why it cannot trace, and
+ * passes every call on. */
+#pragma once
+#include <dlfcn.h>
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <ucontext.h>
+
+#pragma weak on_exit
+#pragma weak makecontext
+
+#define GLIBC_OLDEST_SUPPORTED "2.35"
+
+struct loaded_object {
+    uintptr_t start, end;
+    struct link_map *map;
+    const uint8_t *eh_frame_hdr; /* NULL if it has no unwind tables */
+};
+
+bool glibc_is_supported(void);
+/* The module that holds `address`. It takes no lock and allocates nothing, so hooks may call it. */
+bool glibc_find_object(const void *address, struct loaded_object *object);
+/* Some address inside libc's own image. */
+const void *glibc_address(void);
+/* The path of the module that defines what is at `address`. A program that is not PIE and takes a
+ * function's address has only a stub of that name, and then it is NULL. */
+const char *glibc_definer_of(void *address);
+
+/* Unlike strerror, it loads no locale, which would allocate. */
+const char *glibc_error_text(int error);
+/* The kernel's argv and envp, which a preinit function can see before libc has set up its own. */
+char **glibc_initial_arguments(void);
+char **glibc_initial_environment(void);
+
+/* Whether glibc's own malloc has taken any memory. `measure` is libc's function of this name. */
+#define GLIBC_HEAP_STATISTICS "mallinfo2"
+bool glibc_heap_is_in_use(void *measure);

@@ -1,0 +1,200 @@
+#include "preload/loader/redirect.h"
+
+#include "preload/hooks/libc_malloc.h"
+#include "preload/hooks/real.h"
+#include "preload/hooks/reentry.h"
+#include "preload/loader/dynamic.h"
+#include "preload/shim.h"
+
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+enum { HOOK_LIMIT = 128 };
+
+static struct hook {
+    const char *name;
+    uintptr_t addresses[2]; /* the real function's, and ours */
+} hooks[HOOK_LIMIT];
+static size_t hook_count;
+
+struct pass {
+    bool to_hooks, ok;
+};
+
+static const ElfW(Phdr) *
+    segment_at(const struct dl_phdr_info *module, uint32_t type, const void *address) {
+    for (const ElfW(Phdr) *segment = module->dlpi_phdr;
+         segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
+        if (segment->p_type == type &&
+            (!address ||
+             (uintptr_t)address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz))
+            return segment;
+    return NULL;
+}
+
+/* False for a module that the loader has not finished with: its protections are not ours to set. */
+static bool find_tables(const struct dl_phdr_info *module, struct dynamic_tables *tables) {
+    const ElfW(Phdr) *dynamic = segment_at(module, PT_DYNAMIC, NULL);
+    return dynamic && dynamic_tables_at((void *)(module->dlpi_addr + dynamic->p_vaddr), tables);
+}
+
+static int protection_at(const struct dl_phdr_info *module, const void *address) {
+    const ElfW(Phdr) *load = segment_at(module, PT_LOAD, address),
+                     *relro = segment_at(module, PT_GNU_RELRO, NULL);
+    uintptr_t mask = -(uintptr_t)getpagesize(),
+              start = relro ? module->dlpi_addr + relro->p_vaddr : 0;
+    if (relro && (uintptr_t)address >= (start & mask) &&
+        (uintptr_t)address < ((start + relro->p_memsz) & mask))
+        return PROT_READ;
+    return !load ? PROT_NONE
+                 : PROT_READ | (load->p_flags & PF_W ? PROT_WRITE : 0) |
+                       (load->p_flags & PF_X ? PROT_EXEC : 0);
+}
+
+/* Switches a word that holds one of the hook's addresses, less `bias`, to the other. */
+static void swap(struct pass *pass, const struct dl_phdr_info *module, void *word,
+                 const struct hook *hook, uintptr_t bias) {
+    uintptr_t from = hook->addresses[!pass->to_hooks] - bias,
+              page = (uintptr_t)word & -(uintptr_t)getpagesize();
+    int protection = (uintptr_t)word % sizeof from ? PROT_NONE : protection_at(module, word);
+    if (protection == PROT_NONE || *(uintptr_t *)word != from)
+        return;
+    if (!(protection & PROT_WRITE) && mprotect((void *)page, 1, protection | PROT_WRITE)) {
+        pass->ok = false;
+        return;
+    }
+    atomic_compare_exchange_strong((_Atomic uintptr_t *)word, &from,
+                                   hook->addresses[pass->to_hooks] - bias);
+    if (!(protection & PROT_WRITE))
+        mprotect((void *)page, 1, protection);
+}
+
+static void swap_named(struct pass *pass, const struct dl_phdr_info *module, void *word,
+                       const char *name, uintptr_t bias) {
+    for (const struct hook *hook = hooks; hook < hooks + hook_count; hook++)
+        if (*hook->name == *name && !strcmp(hook->name, name))
+            swap(pass, module, word, hook, bias);
+}
+
+static void add_hook(const char *name, void *function, void *hook) {
+    if (hook_count < HOOK_LIMIT)
+        hooks[hook_count++] = (struct hook){name, {(uintptr_t)function, (uintptr_t)hook}};
+}
+
+/* `wants` chooses among our exports, and finds the function that each stands in front of. */
+static void list_hooks(bool (*wants)(const char *name, void **function)) {
+    struct dynamic_tables own;
+    size_t count = dynamic_tables_at(hooks, &own) ? dynamic_symbol_count(&own) : 0;
+    for (size_t i = 0; i < count; i++) {
+        const ElfW(Sym) *symbol = own.symbols + i;
+        const char *name = own.names + symbol->st_name;
+        void *function = NULL;
+        if (symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
+            wants(name, &function))
+            add_hook(name, function, (void *)(own.bias + symbol->st_value));
+    }
+}
+
+static bool is_of_a_library_or_the_api(const char *name, void **function) {
+    if (!strncmp(name, "mtrace_", strlen("mtrace_")))
+        return true;
+    *function = real_lookup(name);
+    return *function && !code_range_holds(real_range_of((void *)getauxval(AT_PHDR)), *function);
+}
+
+static bool is_about_memory(const char *name, void **function) {
+    if ((*function = real_allocator_function(name)) || (*function = hooks_mappings_function(name)))
+        return true;
+    /* Another allocator also has operator new, or mallocx. */
+    *function = real_facts.allocator_is_libc ? NULL : real_lookup(name);
+    return code_range_holds(real_facts.allocator, *function);
+}
+
+/* Python's ctypes takes prctl from libc's handle, to make a subreaper or a sandbox. */
+static bool must_not_be_bypassed(const char *name, void **function) {
+    return !strcmp(name, "prctl") ? (*function = real_lookup(name)) != NULL
+                                  : is_about_memory(name, function);
+}
+
+static int swap_definitions(struct dl_phdr_info *module, size_t size, void *pass) {
+    (void)size;
+    struct dynamic_tables tables;
+    bool defines_any = false;
+    for (const struct hook *hook = hooks; hook < hooks + hook_count; hook++)
+        defines_any |=
+            hook->addresses[0] && segment_at(module, PT_LOAD, (void *)hook->addresses[0]);
+    for (size_t i = defines_any && find_tables(module, &tables) ? dynamic_symbol_count(&tables) : 0;
+         i--;) {
+        if (tables.symbols[i].st_shndx != SHN_UNDEF)
+            swap_named(pass, module, &tables.symbols[i].st_value,
+                       tables.names + tables.symbols[i].st_name, module->dlpi_addr);
+    }
+    return 0;
+}
+
+static void swap_relocations(struct pass *pass, const struct dl_phdr_info *module,
+                             const struct dynamic_tables *tables, long start_tag, long size_tag) {
+    const ElfW(Rela) *relocation = (const ElfW(Rela) *)dynamic_value(tables, start_tag);
+    for (size_t left = dynamic_value(tables, size_tag) / sizeof *relocation; left;
+         left--, relocation++) {
+        size_t symbol = ELF64_R_SYM(relocation->r_info);
+        if (symbol)
+            swap_named(pass, module, (void *)(module->dlpi_addr + relocation->r_offset),
+                       tables->names + tables->symbols[symbol].st_name, 0);
+    }
+}
+
+static int swap_bindings(struct dl_phdr_info *module, size_t size, void *pass) {
+    (void)size;
+    struct dynamic_tables tables;
+    if (!find_tables(module, &tables))
+        return 0;
+    swap_relocations(pass, module, &tables, DT_RELA, DT_RELASZ);
+    swap_relocations(pass, module, &tables, DT_JMPREL, DT_PLTRELSZ);
+    /* The loader keeps pointers to the allocator of its own, with no relocations. */
+    const ElfW(Phdr) *relro = segment_at(module, PT_GNU_RELRO, NULL);
+    if (!relro || !code_range_holds(real_facts.loader, tables.dynamic))
+        return 0;
+    uintptr_t *words = (uintptr_t *)((module->dlpi_addr + relro->p_vaddr) & -sizeof *words);
+    for (size_t i = 0; i < relro->p_memsz / sizeof *words; i++)
+        for (const struct hook *hook = hooks; words[i] && hook < hooks + hook_count; hook++)
+            if (words[i] == hook->addresses[0] || words[i] == hook->addresses[1])
+                swap(pass, module, words + i, hook, 0);
+    return 0;
+}
+
+static bool swap_all(bool to_hooks) {
+    struct pass pass = {to_hooks, true};
+    dl_iterate_phdr(swap_definitions, &pass);
+    Dl_info unused;
+    dladdr(hooks, &unused); /* takes the loader's lock: a load that read the old tables is over */
+    dl_iterate_phdr(swap_bindings, &pass);
+    return pass.ok;
+}
+
+bool redirect_calls(void) {
+    if (!hook_count) {
+        list_hooks(is_of_a_library_or_the_api);
+        hooks_libc_list(add_hook);
+    }
+    return swap_all(true);
+}
+
+void redirect_prepare_lookups(void) {
+    if (!real_facts.overriding_module)
+        list_hooks(must_not_be_bypassed);
+}
+
+void redirect_lookups(void) {
+    if (real_facts.overriding_module)
+        return;
+    struct reentry_guard outer = reentry_guard_begin();
+    hooks_libc_list(add_hook);
+    reentry_guard_end(outer);
+    dl_iterate_phdr(swap_definitions, &(struct pass){.to_hooks = true});
+    hook_count = 0;
+}
+
+void redirect_undo(void) {
+    swap_all(false);
+}

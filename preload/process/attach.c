@@ -1,0 +1,92 @@
+/* Starts and ends tracing in a running process. mtracer makes one of its threads call this, at a
+ * point where it holds no lock of libc's, while the others run on. */
+#include "protocol/attach.h"
+#include "preload/hooks/real.h"
+#include "preload/hooks/reentry.h"
+#include "preload/loader/redirect.h"
+#include "preload/process/signals.h"
+#include "preload/record/modules.h"
+#include "preload/record/recorders.h"
+#include "protocol/pages.h"
+
+#include <string.h>
+
+EXPORT void mtrace_attach_1(struct attach_request *request);
+
+static void end_tracing(void) {
+    struct process_block *block = shim.block;
+    bool block_is_ours = *shim.generation; /* else a fork is yet to be noticed */
+    shim_stop(SHIM_OFF);
+    signals_stop();
+    if (real_facts.needs_redirect)
+        redirect_undo();
+    if (block_is_ours) {
+        block->stop = STOP_DETACHED;
+        process_block_ring_doorbell(block);
+    }
+    recorders_retire();
+    pages_blank(block, sizeof *block);
+    block->pause = PAUSE_FROM_START; /* so that hooks which are still called cost little */
+}
+
+static bool detach(void) {
+    struct recorder *recorder = recorder_enter();
+    if (shim.phase == SHIM_OFF) {
+        shim_complain("it is not traced", NULL);
+        return false;
+    }
+    if (recorder) {
+        uint64_t head = record_head(RECORD_DETACH, DETACH_PROOF);
+        recorder_ask(recorder, &head, 1);
+        recorder_leave(recorder);
+    }
+    end_tracing();
+    return true;
+}
+
+static bool redirect(void) {
+    if (!real_facts.needs_redirect || redirect_calls())
+        return true;
+    shim_complain("its libraries cannot be made writable; start it under `mtracer run` instead",
+                  NULL);
+    return false;
+}
+
+static bool attach(struct attach_request *request) {
+    if (shim.phase == SHIM_TRACING && !(shim.block->collector_tid & FUTEX_OWNER_DIED)) {
+        shim_complain("it is already traced", NULL);
+        return false;
+    }
+    if (shim.phase != SHIM_OFF)
+        end_tracing();
+    char *variables[VARIABLE_LIMIT + 1] = {0}, *at = request->variables;
+    for (size_t i = 0; i < VARIABLE_LIMIT && *at; i++, at += strlen(at) + 1)
+        variables[i] = at;
+    if (!real_facts.loader.bytes)
+        shim_resolve();
+    modules_forget_all();
+    unwind_forget_rules();
+    shim_watch_forks_and_exit();
+    /* Calls are redirected before any is recorded, so that no known block is freed unseen. */
+    if (shim_configure(variables) && redirect() && shim_begin(LAUNCH_LATE)) {
+        redirect(); /* again, for a lazy binding that was under way */
+        return true;
+    }
+    if (real_facts.needs_redirect)
+        redirect_undo();
+    return false;
+}
+
+void mtrace_attach_1(struct attach_request *request) {
+    int saved = errno;
+    shim.complaint = request->complaint;
+    if (request->detaches) {
+        request->succeeded = detach();
+    } else {
+        struct reentry_guard outer = reentry_guard_begin();
+        request->succeeded = attach(request);
+        reentry_guard_end(outer);
+    }
+    shim.complaint = NULL;
+    errno = saved;
+}

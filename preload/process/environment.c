@@ -1,0 +1,100 @@
+#include "preload/process/environment.h"
+
+#include "preload/loader/glibc.h"
+#include "preload/shim.h"
+#include "protocol/pages.h"
+
+static char dir_entry[PATH_MAX + 16] = "MTRACE_DIR=";
+
+const char *environment_program_name(void) {
+    const char *path = environ ? program_invocation_name : glibc_initial_arguments()[0];
+    const char *slash = path ? strrchr(path, '/') : "/";
+    return slash ? slash + 1 : path;
+}
+
+static bool is_ours(const char *entry) {
+    return !strncmp(entry, "MTRACE_", 7);
+}
+
+/* The MTRACE_ entries, from index 1 on: index 0 is left for the absolute MTRACE_DIR. */
+static char **copy_variables(char **entries) {
+    size_t bytes = (VARIABLE_LIMIT + 2) * sizeof(char *), count = 0;
+    for (char **entry = entries; *entry; entry++)
+        bytes += is_ours(*entry) ? strlen(*entry) + 1 : 0;
+    char **copy = pages_new(bytes);
+    char *text = copy ? (char *)(copy + VARIABLE_LIMIT + 2) : NULL;
+    for (char **entry = entries; copy && *entry && count < VARIABLE_LIMIT; entry++) {
+        if (is_ours(*entry)) {
+            copy[++count] = text;
+            text = stpcpy(text, *entry) + 1;
+        }
+    }
+    return copy;
+}
+
+/* A descendant may start anywhere, but a relative MTRACE_DIR still means the family's. */
+static bool choose_dir(void) {
+    const char *wanted = shim.settings.dir ? shim.settings.dir : "";
+    char *dir = strchr(dir_entry, '=') + 1, *end = dir;
+    if (*wanted != '/' && shim.settings.family.dir) {
+        wanted = shim.settings.family.dir;
+    } else if (*wanted != '/') {
+        if (syscall(SYS_getcwd, dir, PATH_MAX) < 0 || *dir != '/')
+            return false;
+        end += strlen(dir);
+        if (*wanted && end > dir + 1)
+            *end++ = '/';
+    }
+    if ((size_t)(end - dir) + strlen(wanted) >= PATH_MAX)
+        return false;
+    stpcpy(end, wanted);
+    shim.settings.dir = dir;
+    return true;
+}
+
+char **environment_of_process(void) {
+    return environ ? environ : glibc_initial_environment();
+}
+
+bool environment_load(char **entries) {
+    shim.environment = copy_variables(entries);
+    if (!shim.environment) {
+        shim_complain("out of memory; the program runs untraced", NULL);
+        return false;
+    }
+    const char *value;
+    const struct setting *bad = settings_load(&shim.settings, shim.environment + 1, &value);
+    if (bad) {
+        shim_complain(bad->variable, "=", value, " is not ", bad->expected,
+                      "; the program runs untraced", NULL);
+        return false;
+    }
+    if (!choose_dir()) {
+        shim_complain("the working directory is gone or its path is too long: set MTRACE_DIR; the "
+                      "program runs untraced",
+                      NULL);
+        return false;
+    }
+    shim.environment[0] = dir_entry;
+    return true;
+}
+
+/* Not by setenv, which allocates, and which shells replace with their own. */
+void environment_announce_family(void) {
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    char **entries = pages_new((count + 2) * sizeof(char *) + strlen(shim.settings.dir) + 64);
+    if (!entries)
+        return;
+    char *entry = (char *)(entries + count + 2);
+    char *at = shim_put_number(stpcpy(entry, FAMILY_VARIABLE "="), shim.pid);
+    at = shim_put_number(stpcpy(at, ":"), shim.collector_pid);
+    stpcpy(stpcpy(at, ":"), shim.settings.dir);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!settings_value_in(environ[i], FAMILY_VARIABLE))
+            entries[kept++] = environ[i];
+    entries[kept] = entry;
+    environ = entries;
+}

@@ -1,0 +1,203 @@
+/* The shim's start, and the handshake at exit. Nothing is ever torn down: other threads and later
+ * exit handlers go on allocating. */
+#include "preload/hooks/real.h"
+#include "preload/hooks/reentry.h"
+#include "preload/loader/dynamic.h"
+#include "preload/loader/redirect.h"
+#include "preload/process/environment.h"
+#include "preload/process/exec.h"
+#include "preload/process/fork.h"
+#include "preload/process/launch.h"
+#include "preload/process/signals.h"
+#include "preload/process/wait.h"
+#include "preload/record/owned_ranges.h"
+#include "preload/record/recorder.h"
+#include "preload/record/sampler.h"
+#include "protocol/pages.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+
+static bool is_first_process;
+static int (*next_cxa_atexit)(void (*)(void *), void *, void *);
+
+/* The kernel keeps the processor's clock as its own only while all cores agree on it. */
+static bool cpu_clock_is_sound(void) {
+    char name[16] = "";
+    long fd = syscall(SYS_openat, AT_FDCWD,
+                      "/sys/devices/system/clocksource/clocksource0/current_clocksource",
+                      O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        syscall(SYS_read, fd, name, sizeof name - 1);
+        syscall(SYS_close, fd);
+    }
+    return !strcmp(name, CPU_CLOCK_NAME "\n");
+}
+
+bool shim_connect(unsigned flags) {
+    struct pool_handle handle;
+    shim.pid = getpid();
+    if (!pool_create(&shim.pool, &handle)) {
+        shim_complain("cannot create shared memory: ", glibc_error_text(errno),
+                      "; the program runs untraced", NULL);
+        return false;
+    }
+    shim.cpu_clock = cpu_clock_is_sound();
+    flags |= shim.cpu_clock ? LAUNCH_CPU_CLOCK : 0;
+    flags |= real_facts.overriding_module ? LAUNCH_OWN_ALLOCATOR : 0;
+    struct process_block *block = pool_map(&shim.pool, POOL_FIRST_PROCESS_UNIT, sizeof *block);
+    shim.collector_pid = block ? launch_collector(&handle, flags) : 0;
+    if (handle.fd >= 0)
+        syscall(SYS_close, handle.fd);
+    if (!shim.collector_pid) {
+        pool_close(&shim.pool);
+        return false;
+    }
+    prctl(PR_SET_PTRACER, shim.collector_pid);
+    shim.block = block;
+    shim_new_generation();
+    owned_ranges_publish();
+    shim.phase = SHIM_TRACING;
+    return true;
+}
+
+static void publish_modules(void) {
+    struct code_range own = real_facts.own, allocator = real_facts.allocator;
+    owned_ranges_add(RANGE_OF_TRACER, own.start, own.bytes);
+    owned_ranges_add(real_facts.allocator_is_libc ? RANGE_OF_LIBC_MODULE
+                                                  : RANGE_OF_ALLOCATOR_MODULE,
+                     allocator.start, allocator.bytes);
+}
+
+void shim_resolve(void) {
+    next_cxa_atexit = real_lookup("__cxa_atexit"); /* an allocator may need it as it starts */
+    real_resolve();
+    signals_resolve();
+    fork_resolve();
+    exec_resolve();
+    wait_resolve();
+}
+
+bool shim_configure(char **variables) {
+    if (!shim.generation && (shim.generation = pages_new(sizeof *shim.generation)))
+        madvise(shim.generation, sizeof *shim.generation, MADV_WIPEONFORK);
+    return shim.generation && environment_load(variables);
+}
+
+bool shim_begin(unsigned flags) {
+    publish_modules();
+    if (!unwind_start() || !sampler_start() || !shim_connect(flags))
+        return false;
+    signals_start();
+    return true;
+}
+
+static bool program_defines(const char *name) {
+    return dynamic_module_defines((void *)getauxval(AT_PHDR), name) ||
+           dynamic_later_module_may_define(name);
+}
+
+static void begin_preloaded(void) {
+    if (!glibc_is_supported()) {
+        shim_complain("this program does not use glibc " GLIBC_OLDEST_SUPPORTED
+                      " or later (is it built on musl?); it runs untraced",
+                      NULL);
+        return;
+    }
+    wait_reap_old_keeper();
+    /* These take over most of libc, and may be half set up now. */
+    if (program_defines("__tsan_init") || program_defines("__msan_init")) {
+        shim_complain(
+            "this program is built with ThreadSanitizer or MemorySanitizer; it runs untraced",
+            NULL);
+        return;
+    }
+    if (!shim_configure(environment_of_process()))
+        return;
+    const struct settings *settings = &shim.settings;
+    is_first_process = !settings->family.first_pid || settings->family.first_pid == getpid();
+    bool skipped = settings->only && fnmatch(settings->only, environment_program_name(), 0) != 0;
+    if (skipped || (!is_first_process && settings->children == CHILDREN_NONE))
+        return;
+    if (real_facts.overriding_module)
+        shim_complain(*real_facts.overriding_module ? real_facts.overriding_module : "the program",
+                      " has a malloc of its own, ahead of libmtrace.so: its blocks cannot be seen. "
+                      "Link the allocator as a shared library, and preload libmtrace.so first",
+                      NULL);
+    redirect_prepare_lookups();
+    shim_begin(is_first_process ? 0 : LAUNCH_DESCENDANT);
+}
+
+/* No lock: creating a second thread allocates, so this has run before there is one. */
+void shim_start(void) {
+    if (LIKELY(shim.phase != SHIM_NEW))
+        return;
+    shim.phase = SHIM_OFF;
+    int saved = errno;
+    struct reentry_guard outer = reentry_guard_begin();
+    shim_resolve();
+    begin_preloaded();
+    reentry_guard_end(outer);
+    errno = saved;
+}
+
+static NOINLINE void report_exit(int status) {
+    struct recorder *recorder = recorder_enter();
+    if (!recorder)
+        return;
+    uint64_t words[] = {record_head(RECORD_EXIT, (uint64_t)status & 0xff),
+                        (uintptr_t)__builtin_frame_address(0)};
+    recorder_ask(recorder, words, 2);
+    recorder_leave(recorder);
+}
+
+/* A leak scan starts at this frame: deeper ones are ours, and full of stale pointers. */
+static void await_files(int status, void *unused) {
+    (void)unused;
+    __builtin_unwind_init(); /* saves the callers' registers here */
+    report_exit(status);
+    atomic_signal_fence(memory_order_seq_cst); /* no tail call */
+}
+
+/* Not safe inside an arbitrary malloc: libc may hold the locks that these take. */
+void shim_watch_forks_and_exit(void) {
+    static bool is_done;
+    if (is_done)
+        return;
+    is_done = true;
+    struct reentry_guard outer = reentry_guard_begin();
+    fork_start();
+    on_exit(await_files, NULL); /* registered at load, it runs after every destructor */
+    reentry_guard_end(outer);
+}
+
+/* Ours must be the first exit handler even if other constructors run before ours: libc frees its
+ * list as it goes, and each event after our handler would have the exit snapshot written again. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): libc's name */
+EXPORT int __cxa_atexit(void (*handler)(void *), void *argument, void *module) {
+    shim_start();
+    if (shim.phase == SHIM_TRACING)
+        shim_watch_forks_and_exit();
+    return next_cxa_atexit(handler, argument, module);
+}
+
+__attribute__((constructor)) static void on_load(void) {
+    if (shim.phase == SHIM_NEW && real_comes_first()) {
+        real_facts.needs_redirect = true;
+        shim.phase = SHIM_OFF; /* until an attach */
+    }
+    shim_start();
+    int saved = errno;
+    if (shim.phase == SHIM_TRACING) {
+        struct recorder *recorder = recorder_enter(); /* before a sandbox can forbid it */
+        if (recorder)
+            recorder_leave(recorder);
+        shim_watch_forks_and_exit();
+        redirect_lookups();
+        if (is_first_process)
+            environment_announce_family();
+    }
+    errno = saved;
+}

@@ -1,0 +1,151 @@
+#include "preload/record/recorder.h"
+
+#include "preload/hooks/reentry.h"
+#include "preload/process/fork.h"
+#include "preload/record/recorders.h"
+#include <string.h>
+
+enum {
+    SLICE_US = 100000,
+    SILENT_SLICES = 30,   /* without a heartbeat, before the collector counts as gone */
+    ANSWER_SLICES = 1200, /* with one: it may be stuck on a dead disk */
+    NESTING_LIMIT = 64,
+    FORK_BACKLOG = 128,
+};
+
+static void count_lost_event(void) {
+    atomic_fetch_add_explicit(&shim.block->lost_events, 1, memory_order_relaxed); /* a tally */
+}
+
+static struct recorder *find_idle_recorder(void) {
+    if (shim.phase == SHIM_NEW)
+        shim_start();
+    else if (shim.phase == SHIM_TRACING && !*shim.generation)
+        fork_noticed_late();
+    if (shim.phase == SHIM_OFF)
+        return NULL;
+    /* Seq_cst, with shim_new_generation: the phase and the rule cache are at least as new. */
+    uint64_t generation = *shim.generation;
+    struct recorder **link = &this_thread.recorder;
+    int depth = 0;
+    for (; *link && (*link)->state == RECORDER_BUSY; depth++)
+        link = &(*link)->nested;
+    while (*link && (*link)->is_disconnected)
+        recorders_discard(link);
+    bool tracing = shim.phase == SHIM_TRACING;
+    if (tracing && !*link && depth < NESTING_LIMIT)
+        recorders_acquire(link);
+    struct recorder *recorder = *link;
+    if (!tracing || !recorder) {
+        count_lost_event();
+        return NULL;
+    }
+    recorder->state = RECORDER_BUSY;
+    atomic_signal_fence(memory_order_seq_cst);
+    if (recorder->generation != generation) {
+        recorder->generation = generation;
+        stack_ids_forget(recorder);
+    }
+    return recorder;
+}
+
+struct recorder *recorder_enter_slowly(void) {
+    if (shim.phase == SHIM_OFF || reentry_is_nested_call())
+        return NULL;
+    int saved = errno;
+    struct recorder *recorder = find_idle_recorder();
+    reentry_update_fast_path();
+    errno = saved;
+    return recorder;
+}
+
+void recorder_stamp(struct recorder *recorder) {
+    uint64_t stamp = recorder->stamps++ % STAMPS_BEFORE_TURN
+                         ? order_stamp(shim.block, shim.cpu_clock)
+                         : order_take_turn(shim.block, shim.cpu_clock, recorder->turn);
+    uint64_t head = record_head(RECORD_STAMP, stamp);
+    recorder_send_unordered(recorder, &head, 1);
+}
+
+void recorder_send_name(struct recorder *recorder, uint64_t tid_and_flags, const char *name) {
+    uint64_t words[3] = {record_head(RECORD_THREAD_NAME, tid_and_flags)};
+    memcpy(words + 1, name, strnlen(name, THREAD_NAME_BYTES - 1));
+    recorder_send(recorder, words, 3);
+}
+
+void recorder_publish_memory(struct recorder *recorder) {
+    const struct stack_ids *ids = &recorder->ids;
+    recorder->ring->owned_ranges[0] =
+        (struct owned_range){(uintptr_t)recorder, recorder->bytes, RANGE_OF_TRACER};
+    recorder->ring->owned_ranges[1] =
+        (struct owned_range){(uintptr_t)ids->slots, stack_ids_bytes(ids), RANGE_OF_TRACER};
+}
+
+/* Counts slices rather than reading a clock, which a seccomp filter may forbid. */
+static bool wait_until(struct recorder *recorder, bool (*is_done)(struct recorder *, uint32_t),
+                       uint32_t argument, uint32_t slices) {
+    struct process_block *block = shim.block;
+    uint32_t heartbeat = block->heartbeat, silent = 0;
+    process_block_ring_doorbell(block);
+    while (shim.phase == SHIM_TRACING && !recorder->is_disconnected && slices) {
+        atomic_store(&recorder->ring->waiting, 1); /* seq_cst, with ring_wake_writer */
+        if (is_done(recorder, argument))
+            return true;
+        if (block->stop || block->collector_tid & FUTEX_OWNER_DIED || silent == SILENT_SLICES) {
+            if (!block->stop)
+                block->stop = STOP_COLLECTOR_SILENT;
+            enum shim_phase tracing = SHIM_TRACING; /* a detach may be ending it just now */
+            atomic_compare_exchange_strong(&shim.phase, &tracing, SHIM_LOSING);
+            shim_new_generation();
+        } else if (!futex_wait(&recorder->ring->waiting, 1, SLICE_US)) {
+            silent = heartbeat == block->heartbeat ? silent + 1 : 0;
+            heartbeat = block->heartbeat;
+            slices--;
+        }
+    }
+    return false;
+}
+
+static bool has_room(struct recorder *recorder, uint32_t words) {
+    return recorder->position - ring_drained(recorder->ring) <= RING_WORDS - words;
+}
+
+/* Moves `limit` on by a stride, so that the fast path need not read the collector's position. */
+bool recorder_make_room(struct recorder *recorder) {
+    enum { STRIDE = RING_WORDS / 8 };
+    int saved = errno;
+    bool ok =
+        !recorder->is_disconnected &&
+        (has_room(recorder, STRIDE) || wait_until(recorder, has_room, 2 * STRIDE, UINT32_MAX));
+    if (!ok &&
+        !recorder->is_disconnected) /* the fork that disconnected it has counted this event */
+        count_lost_event();
+    else if (ok && !has_room(recorder, RING_WORDS / 2))
+        process_block_ring_doorbell(shim.block);
+    recorder->limit = ok ? recorder->position + STRIDE - RECORD_MAX_WORDS : 0;
+    errno = saved;
+    return ok;
+}
+
+static bool has_few_forks(struct recorder *recorder, uint32_t limit) {
+    (void)recorder;
+    return shim.block->unfollowed_forks < (int32_t)limit; /* seq_cst, with forks_await_child */
+}
+
+void recorder_await_few_forks(struct recorder *recorder) {
+    if (!has_few_forks(recorder, FORK_BACKLOG))
+        wait_until(recorder, has_few_forks, FORK_BACKLOG, 2 * SILENT_SLICES);
+}
+
+static bool is_answered(struct recorder *recorder, uint32_t answers_before) {
+    return recorder->ring->answers != answers_before; /* seq_cst, with ring_answer */
+}
+
+int64_t recorder_ask(struct recorder *recorder, const uint64_t *words, unsigned count) {
+    int saved = errno;
+    uint32_t answers = recorder->ring->answers;
+    recorder_send(recorder, words, count);
+    bool ok = wait_until(recorder, is_answered, answers, ANSWER_SLICES);
+    errno = saved;
+    return ok ? recorder->ring->answer : -1;
+}

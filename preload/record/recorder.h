@@ -1,0 +1,112 @@
+/* recorder.h: one thread's way into its ring.
+ *
+ *     struct recorder *recorder = recorder_enter();
+ *     if (recorder) {
+ *         recorder_send(recorder, ...);
+ *         recorder_leave(recorder);
+ *     }
+ *
+ * A signal handler that interrupts this gets a recorder of its own, as another thread would. */
+#pragma once
+#include "preload/record/stack_ids.h"
+#include "preload/shim.h"
+#include "preload/unwind/stack_cache.h"
+#include "preload/unwind/unwind.h"
+#include "protocol/order.h"
+
+#include <pthread.h>
+
+#define RECORDER_BUSY UINT64_MAX
+
+struct recorder {
+    /* `generation` while idle, and RECORDER_BUSY inside a hook. One comparison with the shim's
+     * generation thus shows that the recorder is both idle and up to date. */
+    uint64_t state;
+    uint64_t generation;
+    struct ring *ring;
+    uint64_t position; /* a forked child's copy says how far the ring was at the fork */
+    uint64_t limit;    /* below this, a stamp and any record fit */
+    uint32_t turn;     /* the value that gives this ring the turn */
+    uint32_t stamps;
+    struct stack_ids ids;
+    struct unwind_state unwind;
+    struct recorder *nested; /* for calls that interrupt this one's */
+    struct recorder *next_retired;
+    _Atomic bool
+        is_disconnected; /* its ring stayed with the parent in a fork, or went in a detach */
+    size_t bytes;
+    pthread_mutex_t owner; /* robust: shows the thread's death, after its very last free */
+    struct stack_cache stack_cache;
+};
+
+COLD struct recorder *recorder_enter_slowly(void);
+bool recorder_make_room(struct recorder *recorder);
+
+/* NULL if this call is not to be recorded. */
+static INLINE struct recorder *recorder_enter(void) {
+    struct recorder *recorder = this_thread.ready;
+    /* Relaxed: a change that matters to this call reaches us through the program's own locks. */
+    if (UNLIKELY(!recorder ||
+                 recorder->state != atomic_load_explicit(shim.generation, memory_order_relaxed)))
+        return recorder_enter_slowly();
+    recorder->state = RECORDER_BUSY;
+    atomic_signal_fence(memory_order_seq_cst);
+    return recorder;
+}
+
+static INLINE void recorder_leave(struct recorder *recorder) {
+    atomic_signal_fence(memory_order_seq_cst);
+    recorder->state = recorder->generation;
+}
+
+/* The id of the stack that starts at the hook's caller. */
+static INLINE uint32_t recorder_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
+    uint32_t id = stack_cache_find(&recorder->stack_cache, hook_frame);
+    return LIKELY(id != CACHE_MISS && shim.settings.unwinder != UNWIND_VERIFY)
+               ? id
+               : unwind_stack(recorder, hook_frame);
+}
+
+/* After this many stamps a thread tries the turn: it may be the only one at work by now. */
+enum { STAMPS_BEFORE_TURN = 256 };
+
+/* Appends a record that needs no place in the order of events. */
+static INLINE void recorder_send_unordered(struct recorder *recorder, const uint64_t *words,
+                                           unsigned count) {
+    if (UNLIKELY(recorder->position >= recorder->limit) && !recorder_make_room(recorder))
+        return;
+    struct ring *ring = recorder->ring;
+    uint64_t position = recorder->position;
+    for (unsigned i = 0; i < count; i++)
+        ring_put(ring, position++, words[i]);
+    ring_publish(ring, position);
+    ring_prefetch(ring, position);
+    /* After the ring, or a forked child could name words that were never published. */
+    atomic_signal_fence(memory_order_seq_cst);
+    recorder->position = position;
+}
+
+void recorder_stamp(struct recorder *recorder);
+
+static INLINE void recorder_send(struct recorder *recorder, const uint64_t *words, unsigned count) {
+    /* Relaxed: whoever took the turn did so before anything that this event depends on. */
+    if (UNLIKELY(atomic_load_explicit(&shim.block->turn, memory_order_relaxed) != recorder->turn))
+        recorder_stamp(recorder);
+    recorder_send_unordered(recorder, words, count);
+}
+
+static INLINE void recorder_send_word(struct recorder *recorder, enum record_kind kind,
+                                      uint64_t value) {
+    uint64_t head = record_head(kind, value);
+    recorder_send(recorder, &head, 1);
+}
+
+void recorder_send_name(struct recorder *recorder, uint64_t tid_and_flags, const char *name);
+/* Tells the collector where this recorder's own memory is. */
+void recorder_publish_memory(struct recorder *recorder);
+
+/* Waits, for a bounded time, while the collector has many forks yet to follow. */
+void recorder_await_few_forks(struct recorder *recorder);
+
+/* Sends a record and waits for the collector's answer; -1 if none comes. */
+int64_t recorder_ask(struct recorder *recorder, const uint64_t *words, unsigned count);

@@ -1,0 +1,108 @@
+#include "preload/record/stack_ids.h"
+
+#include "preload/record/modules.h"
+#include "preload/record/recorder.h"
+#include "protocol/pages.h"
+
+#include <string.h>
+
+enum { IDS_PER_SLOT = 8, ID_LIMIT = 1 << STACK_ID_BITS, FIRST_SLOTS = 1024 };
+
+static uint32_t id_capacity(const struct stack_ids *ids) {
+    return ids->mask < ID_LIMIT / IDS_PER_SLOT ? (ids->mask + 1) * IDS_PER_SLOT : ID_LIMIT;
+}
+
+size_t stack_ids_bytes(const struct stack_ids *ids) {
+    return ((size_t)ids->mask + 1) * sizeof *ids->slots + id_capacity(ids) * sizeof *ids->chain;
+}
+
+static bool allocate(struct stack_ids *ids, uint32_t slots) {
+    ids->mask = slots - 1;
+    ids->roomy_below = id_capacity(ids) - unwind_depth();
+    ids->slots = pages_new(stack_ids_bytes(ids));
+    ids->chain = ids->slots ? (uintptr_t *)(ids->slots + slots) : NULL;
+    return ids->slots;
+}
+
+bool stack_ids_init(struct stack_ids *ids) {
+    ids->next = STACK_FIRST_ID;
+    return allocate(ids, FIRST_SLOTS);
+}
+
+void stack_ids_release(struct stack_ids *ids) {
+    pages_free(ids->slots, stack_ids_bytes(ids));
+}
+
+/* The slot that holds this stack, or the free one where it belongs. */
+static INLINE struct stack_id_slot *find(const struct stack_ids *ids, uint32_t caller,
+                                         uintptr_t pc) {
+    for (uint32_t at = (uint32_t)((pc ^ (uint64_t)caller << 20) * 0x9e3779b97f4a7c15ULL >> 41);;
+         at++) {
+        struct stack_id_slot *slot = &ids->slots[at & ids->mask];
+        if (LIKELY(slot->pc == pc && slot->caller == caller) || !slot->pc)
+            return slot;
+    }
+}
+
+void stack_ids_forget(struct recorder *recorder) {
+    struct stack_ids *ids = &recorder->ids;
+    if (ids->next == STACK_FIRST_ID)
+        return;
+    memset(ids->slots, 0, (size_t)((char *)(ids->chain + ids->next) - (char *)ids->slots));
+    ids->next = STACK_FIRST_ID;
+    ids->used_slots = 0;
+    ids->module_bytes = 0;
+    ids->roomy_below = id_capacity(ids) - unwind_depth();
+    unwind_state_forget(&recorder->unwind);
+    stack_cache_forget(&recorder->stack_cache);
+    uint64_t head = record_head(RECORD_FORGET_STACKS, 0);
+    recorder_send_unordered(recorder, &head, 1);
+}
+
+void stack_ids_make_room(struct recorder *recorder) {
+    int saved = errno;
+    struct stack_ids old = recorder->ids, larger = old;
+    if (old.next >= ID_LIMIT - unwind_depth() || !allocate(&larger, (old.mask + 1) * 2)) {
+        stack_ids_forget(recorder);
+    } else {
+        for (uint32_t i = 0; i <= old.mask; i++)
+            if (old.slots[i].pc)
+                *find(&larger, old.slots[i].caller, old.slots[i].pc) = old.slots[i];
+        memcpy(larger.chain, old.chain, old.next * sizeof *old.chain);
+        /* A fork may copy this at any point, and the child then unmaps what it says. */
+        recorder->ids.slots = larger.slots;
+        atomic_signal_fence(memory_order_seq_cst);
+        recorder->ids = larger;
+        stack_ids_release(&old);
+        recorder_publish_memory(recorder);
+    }
+    errno = saved;
+}
+
+static NOINLINE uint32_t define(struct recorder *recorder, uint32_t caller, uintptr_t pc) {
+    struct stack_ids *ids = &recorder->ids;
+    if (pc - 1 - ids->module_start >= ids->module_bytes) {
+        struct code_range module = modules_announce(recorder, pc - 1);
+        ids->module_start = module.start;
+        ids->module_bytes = module.bytes;
+    }
+    uint64_t words[] = {record_head(RECORD_FRAME, pc),
+                        caller | (ids->module_bytes ? 0 : FRAME_NO_MODULE)};
+    recorder_send_unordered(recorder, words, 2);
+    return ids->next++;
+}
+
+uint32_t stack_ids_branch(struct recorder *recorder, uint32_t caller, uintptr_t pc) {
+    struct stack_ids *ids = &recorder->ids;
+    if (caller + 1 == ids->next) {
+        ids->chain[caller] = pc;
+        return define(recorder, caller, pc);
+    }
+    struct stack_id_slot *slot = find(ids, caller, pc);
+    if (UNLIKELY(!slot->pc)) {
+        *slot = (struct stack_id_slot){pc, caller, define(recorder, caller, pc)};
+        if (++ids->used_slots > ids->mask / 8 * 5) /* a stack takes at most one */
+            ids->roomy_below = 0;
+    }
+    return slot->id;
+}

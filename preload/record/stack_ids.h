@@ -1,0 +1,40 @@
+/* stack_ids.h: one recorder's numbers for stacks. A stack is its caller's stack plus one return
+ * address, and crosses the ring once. The table is a cache: when it cannot grow it starts again.
+ *
+ * The frames of a new stack are numbered from the outside in, so most get their caller's id plus
+ * one. For those, `chain[caller]` holds the return address. Only the others need the hash table, so
+ * a new deep stack costs one hash entry, and one cache miss, rather than one for each frame.
+ *
+ * Invariant: the collector numbers RECORD_FRAMEs in the order that they come, as we do. */
+#pragma once
+#include "protocol/compiler.h"
+#include "protocol/records.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct recorder;
+
+struct stack_ids {
+    struct stack_id_slot {
+        uintptr_t pc; /* 0 if the slot is free */
+        uint32_t caller, id;
+    } * slots;
+    uintptr_t *chain; /* by id: the return address that leads to the next id, or 0 */
+    uint32_t mask, used_slots, next;
+    uint32_t roomy_below;                 /* while `next` is below this, a whole new stack fits */
+    uintptr_t module_start, module_bytes; /* of the module that was announced last */
+};
+
+bool stack_ids_init(struct stack_ids *ids);
+size_t stack_ids_bytes(const struct stack_ids *ids);
+void stack_ids_release(struct stack_ids *ids);
+/* Both may void every id, and with them the remembered stacks. */
+COLD void stack_ids_forget(struct recorder *recorder);
+COLD void stack_ids_make_room(struct recorder *recorder);
+uint32_t stack_ids_branch(struct recorder *recorder, uint32_t caller, uintptr_t pc);
+
+static INLINE uint32_t stack_ids_extend(struct recorder *recorder, const struct stack_ids *ids,
+                                        uint32_t caller, uintptr_t pc) {
+    return ids->chain[caller] == pc ? caller + 1 : stack_ids_branch(recorder, caller, pc);
+}

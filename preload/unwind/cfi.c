@@ -1,0 +1,273 @@
+/* .eh_frame_hdr has a table of functions, sorted by address. Each leads to an FDE, which holds a
+ * small program and points to a CIE, which holds the first instructions of many such programs.
+ * Running both up to an address gives that address's row: where the caller's registers are. */
+#include "preload/unwind/cfi.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+enum { REMEMBERED_ROWS = 8 };
+
+struct program {
+    struct cfi_columns columns;
+    const uint8_t *at;
+    uint64_t code_factor;
+    int64_t data_factor;
+    uint8_t pointer_encoding;
+    bool has_extra_data, is_signal_frame;
+    uintptr_t location;
+    struct cfi_row row, initial;
+};
+
+static uint64_t take(const uint8_t **at, size_t bytes) {
+    uint64_t value = 0;
+    for (size_t i = 0; i < bytes; i++)
+        value |= (uint64_t) * (*at)++ << 8 * i;
+    return value;
+}
+
+static uint64_t take_leb(const uint8_t **at, bool is_signed) {
+    uint64_t value = 0;
+    unsigned shift = 0;
+    uint8_t byte;
+    do {
+        byte = *(*at)++;
+        value |= shift < 64 ? (uint64_t)(byte & 127) << shift : 0;
+        shift += 7;
+    } while (byte & 128);
+    return is_signed && shift < 64 && byte & 64 ? value | ~0ULL << shift : value;
+}
+
+static uint64_t take_unsigned(const uint8_t **at) {
+    return take_leb(at, false);
+}
+
+static int64_t take_signed(const uint8_t **at) {
+    return (int64_t)take_leb(at, true);
+}
+
+static uintptr_t take_pointer(const uint8_t **at, uint8_t encoding) {
+    uintptr_t base = (encoding & 0x70) == DW_EH_PE_pcrel ? (uintptr_t)*at : 0;
+    switch (encoding & 0x0f) {
+    case DW_EH_PE_uleb128:
+        return base + take_unsigned(at);
+    case DW_EH_PE_sleb128:
+        return base + (uintptr_t)take_signed(at);
+    case DW_EH_PE_udata2:
+        return base + take(at, 2);
+    case DW_EH_PE_sdata2:
+        return base + (uintptr_t)(int16_t)take(at, 2);
+    case DW_EH_PE_udata4:
+        return base + take(at, 4);
+    case DW_EH_PE_sdata4:
+        return base + (uintptr_t)(int32_t)take(at, 4);
+    default:
+        return base + take(at, 8);
+    }
+}
+
+static const uint8_t *find_fde(const uint8_t *header, uintptr_t address) {
+    if (!header || header[0] != 1 || header[2] == DW_EH_PE_omit ||
+        header[3] != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
+        return NULL;
+    const uint8_t *at = header + 4;
+    take_pointer(&at, header[1]);
+    size_t low = 0, high = take_pointer(&at, header[2]);
+    const struct { int32_t start, fde; } *table = (const void *)at;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if ((uintptr_t)(header + table[middle].start) <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? header + table[low - 1].fde : NULL;
+}
+
+/* Leaves `program->at` on the CIE's instructions. */
+static bool read_cie(struct program *program, const uint8_t *cie) {
+    const uint8_t *at = cie + 8;
+    uint8_t version = *at++;
+    const char *letters = (const char *)at;
+    at += strlen(letters) + 1;
+    program->code_factor = take_unsigned(&at);
+    program->data_factor = take_signed(&at);
+    if ((version == 1 ? *at++ : take_unsigned(&at)) != program->columns.return_address)
+        return false;
+    program->at = at;
+    program->has_extra_data = *letters == 'z';
+    if (!program->has_extra_data)
+        return !*letters;
+    uint64_t extra_bytes = take_unsigned(&at);
+    program->at = at + extra_bytes;
+    while (*++letters) {
+        if (*letters == 'R') {
+            program->pointer_encoding = *at++;
+        } else if (*letters == 'P') {
+            uint8_t encoding = *at++;
+            take_pointer(&at, encoding);
+        } else if (*letters == 'L') {
+            at++;
+        } else if (*letters == 'S') {
+            program->is_signal_frame = true;
+        }
+    }
+    return true;
+}
+
+static void set_location(struct program *program, uint64_t column, int how, int64_t offset) {
+    if (column == program->columns.frame_pointer)
+        program->row.frame_pointer = (struct cfi_location){how, (int32_t)offset};
+    else if (column == program->columns.return_address)
+        program->row.return_address = (struct cfi_location){how, (int32_t)offset};
+}
+
+static void restore_location(struct program *program, uint64_t column) {
+    struct cfi_location first = column == program->columns.frame_pointer
+                                    ? program->initial.frame_pointer
+                                    : program->initial.return_address;
+    set_location(program, column, first.how, first.offset);
+}
+
+/* Skips an expression. True if it is the frame pointer plus `*offset`, followed by a load
+ * exactly if `loads`. Compilers write these for functions that realign the stack. */
+static bool take_frame_expression(struct program *program, bool loads, int64_t *offset) {
+    const uint8_t **at = &program->at;
+    uint64_t bytes = take_unsigned(at);
+    const uint8_t *op = *at;
+    *at += bytes;
+    if (bytes < 2 || *op++ != DW_OP_breg0 + program->columns.frame_pointer)
+        return false;
+    *offset = take_signed(&op);
+    return op + loads == *at && (!loads || *op == DW_OP_deref);
+}
+
+static bool run_column_op(struct program *program, uint8_t op) {
+    const uint8_t **at = &program->at;
+    uint64_t column = take_unsigned(at);
+    int64_t offset = 0;
+    switch (op) {
+    case DW_CFA_offset_extended:
+    case DW_CFA_offset_extended_sf:
+        offset = (int64_t)take_leb(at, op == DW_CFA_offset_extended_sf);
+        set_location(program, column, CFI_AT_CFA_OFFSET, offset * program->data_factor);
+        return true;
+    case DW_CFA_restore_extended:
+        restore_location(program, column);
+        return true;
+    case DW_CFA_undefined:
+    case DW_CFA_same_value:
+        set_location(program, column, op == DW_CFA_undefined ? CFI_UNDEFINED : CFI_SAME, 0);
+        return true;
+    case DW_CFA_register:
+    case DW_CFA_val_offset:
+    case DW_CFA_val_offset_sf:
+        take_unsigned(at);
+        set_location(program, column, CFI_ELSEWHERE, 0);
+        return true;
+    case DW_CFA_expression:
+    case DW_CFA_val_expression: {
+        bool is_simple =
+            take_frame_expression(program, false, &offset) && !offset && op == DW_CFA_expression;
+        set_location(program, column, is_simple ? CFI_AT_FRAME_POINTER : CFI_ELSEWHERE, 0);
+        return true;
+    }
+    default:
+        return false;
+    }
+}
+
+static bool run_op(struct program *program, uint8_t op) {
+    const uint8_t **at = &program->at;
+    struct cfi_row *row = &program->row;
+    if (op == DW_CFA_def_cfa || op == DW_CFA_def_cfa_sf || op == DW_CFA_def_cfa_register) {
+        row->how = CFA_FROM_COLUMN;
+        row->column = (uint32_t)take_unsigned(at);
+    }
+    switch (op) {
+    case DW_CFA_nop:
+    case DW_CFA_def_cfa_register:
+        return true;
+    case DW_CFA_set_loc:
+        program->location = take_pointer(at, program->pointer_encoding);
+        return true;
+    case DW_CFA_advance_loc1:
+    case DW_CFA_advance_loc2:
+    case DW_CFA_advance_loc4:
+        program->location += take(at, 1U << (op - DW_CFA_advance_loc1)) * program->code_factor;
+        return true;
+    case DW_CFA_def_cfa:
+    case DW_CFA_def_cfa_offset:
+        row->offset = (int64_t)take_unsigned(at);
+        return true;
+    case DW_CFA_def_cfa_sf:
+    case DW_CFA_def_cfa_offset_sf:
+        row->offset = take_signed(at) * program->data_factor;
+        return true;
+    case DW_CFA_def_cfa_expression:
+        row->how = take_frame_expression(program, true, &row->offset)
+                       ? CFA_LOADED_FROM_FRAME_POINTER
+                       : CFA_ELSEWHERE;
+        return true;
+    case DW_CFA_GNU_args_size:
+        take_unsigned(at);
+        return true;
+    default:
+        return run_column_op(program, op);
+    }
+}
+
+static bool run(struct program *program, const uint8_t *end, uintptr_t address) {
+    struct cfi_row remembered[REMEMBERED_ROWS];
+    unsigned depth = 0;
+    while (program->at < end && program->location <= address) {
+        uint8_t op = *program->at++, operand = op & 0x3f;
+        if (op - operand == DW_CFA_advance_loc)
+            program->location += operand * program->code_factor;
+        else if (op - operand == DW_CFA_offset)
+            set_location(program, operand, CFI_AT_CFA_OFFSET,
+                         (int64_t)take_unsigned(&program->at) * program->data_factor);
+        else if (op - operand == DW_CFA_restore)
+            restore_location(program, operand);
+        else if (op == DW_CFA_remember_state && depth < REMEMBERED_ROWS)
+            remembered[depth++] = program->row;
+        else if (op == DW_CFA_restore_state && depth)
+            program->row = remembered[--depth];
+        else if (!run_op(program, op))
+            return false;
+    }
+    return true;
+}
+
+static const uint8_t *end_of(const uint8_t *entry) {
+    uint64_t bytes = take(&entry, 4);
+    return bytes == UINT32_MAX ? NULL : entry + bytes; /* no linker writes the 64-bit form */
+}
+
+bool cfi_find(const uint8_t *eh_frame_hdr, uintptr_t address, struct cfi_columns columns,
+              struct cfi_frame *frame) {
+    const uint8_t *fde = find_fde(eh_frame_hdr, address);
+    if (!fde || !end_of(fde))
+        return false;
+    const uint8_t *at = fde + 4, *cie = fde + 4 - take(&at, 4);
+    struct program program = {.columns = columns};
+    if (!end_of(cie) || !read_cie(&program, cie))
+        return false;
+    frame->function_start = take_pointer(&at, program.pointer_encoding);
+    frame->function_bytes = take_pointer(&at, program.pointer_encoding & 0x0f);
+    frame->is_signal_frame = program.is_signal_frame;
+    if (address - frame->function_start >= frame->function_bytes)
+        return false;
+    if (program.is_signal_frame)
+        return true;
+    uint64_t extra_bytes = program.has_extra_data ? take_unsigned(&at) : 0;
+    if (!run(&program, end_of(cie), address))
+        return false;
+    program.initial = program.row;
+    program.location = frame->function_start;
+    program.at = at + extra_bytes;
+    if (!run(&program, end_of(fde), address))
+        return false;
+    frame->row = program.row;
+    return true;
+}

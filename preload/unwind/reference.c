@@ -1,0 +1,118 @@
+#include "preload/unwind/reference.h"
+
+#include "preload/hooks/real.h"
+#include "preload/hooks/reentry.h"
+#include "preload/record/recorder.h"
+#include "preload/unwind/walker.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <unwind.h>
+
+enum { OWN_FRAMES = 16, HIGH_DESCRIPTOR = 250 };
+
+static struct {
+    int (*backtrace)(void **, int);
+    _Unwind_Reason_Code (*each_frame)(_Unwind_Trace_Fn, void *);
+    _Unwind_Ptr (*pc_of)(struct _Unwind_Context *);
+    void (*flush_cache)(void *, uintptr_t, uintptr_t);
+    void **address_space;
+    _Atomic bool saw_unload; /* nothing can flush unw_backtrace's cache, so it is stale now */
+} libunwind;
+
+size_t reference_capacity(void) {
+    return libunwind.backtrace ? unwind_depth() + OWN_FRAMES : 0;
+}
+
+static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argument) {
+    struct reference_trace *trace = argument;
+    trace->pcs[trace->count++] = (void *)libunwind.pc_of(context);
+    return trace->count < trace->capacity ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+struct reference_trace reference_trace(struct recorder *recorder, const uintptr_t *hook_frame) {
+    int saved = errno;
+    struct reentry_guard outer = reentry_guard_begin();
+    struct reference_trace trace = {recorder->unwind.pcs, 0, reference_capacity()};
+    if (libunwind.saw_unload)
+        libunwind.each_frame(add_frame, &trace);
+    else
+        trace.count = (size_t)libunwind.backtrace(trace.pcs, (int)trace.capacity);
+    reentry_guard_end(outer);
+    errno = saved;
+    /* On aarch64, libunwind 1.6 gives each return address less one. */
+    for (size_t i = 0; processor.instruction_alignment > 1 && i < trace.count; i++)
+        trace.pcs[i] =
+            (char *)trace.pcs[i] + -(uintptr_t)trace.pcs[i] % processor.instruction_alignment;
+    while (trace.count && (uintptr_t)trace.pcs[0] != hook_frame[1]) {
+        trace.pcs++;
+        trace.count--;
+    }
+    while (trace.count && !trace.pcs[trace.count - 1])
+        trace.count--;
+    return trace;
+}
+
+uint32_t reference_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
+    if (recorder->ids.next >= recorder->ids.roomy_below)
+        stack_ids_make_room(recorder);
+    struct reference_trace trace = reference_trace(recorder, hook_frame);
+    if (!trace.count)
+        return stack_ids_extend(recorder, &recorder->ids, STACK_BROKEN, hook_frame[1]);
+    bool cut = trace.count > unwind_depth();
+    uint32_t id = cut ? STACK_CUT : STACK_WHOLE;
+    for (size_t i = cut ? unwind_depth() : trace.count; i--;)
+        if (trace.pcs[i])
+            id = stack_ids_extend(recorder, &recorder->ids, id, (uintptr_t)trace.pcs[i]);
+    return id;
+}
+
+/* libunwind keeps a pipe. It must not get the low numbers that programs expect for their files. */
+static void warm_up_on_high_descriptors(void) {
+    int held[HIGH_DESCRIPTOR], count = 0;
+    for (int fd = open("/", O_PATH | O_CLOEXEC); fd >= 0;) {
+        held[count++] = fd;
+        fd = fd < HIGH_DESCRIPTOR - 1 ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+        if (fd < 0 && errno == EMFILE)
+            for (int spare = 0; spare < 2 && count; spare++)
+                close(held[--count]);
+    }
+    void *pcs[2];
+    libunwind.backtrace(pcs, 2);
+    while (count)
+        close(held[--count]);
+}
+
+bool reference_load(void) {
+    if (libunwind.backtrace)
+        return true;
+    /* Local, or it would take over the program's exception handling. */
+    void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+    if (library) {
+        libunwind.each_frame = dlsym(library, "_Unwind_Backtrace");
+        libunwind.pc_of = dlsym(library, "_Unwind_GetIP");
+        libunwind.flush_cache = dlsym(library, "_U" PROCESSOR_NAME "_flush_cache");
+        libunwind.address_space = dlsym(library, "_UL" PROCESSOR_NAME "_local_addr_space");
+        libunwind.backtrace = dlsym(library, "unw_backtrace");
+    }
+    const char *problem = dlerror();
+    if (!libunwind.backtrace) {
+        shim_complain("cannot load libunwind (", problem ? problem : "unknown cause",
+                      "); the program runs untraced", NULL);
+        return false;
+    }
+    warm_up_on_high_descriptors();
+    return true;
+}
+
+bool reference_holds(const void *code) {
+    return code_range_holds(real_range_of((void *)libunwind.backtrace), code);
+}
+
+void reference_forget_rules(void) {
+    if (libunwind.each_frame && libunwind.pc_of && libunwind.flush_cache &&
+        libunwind.address_space) {
+        libunwind.flush_cache(*libunwind.address_space, 0, 0);
+        libunwind.saw_unload = true;
+    }
+}

@@ -1,0 +1,63 @@
+/* Chooses between the walker and the reference unwinder, or has the one check the other. */
+#include "preload/unwind/unwind.h"
+#include "preload/record/recorder.h"
+#include "preload/unwind/reference.h"
+#include "preload/unwind/walker.h"
+
+uint32_t (*unwind_stack)(struct recorder *recorder, const uintptr_t *hook_frame);
+
+uint32_t unwind_depth(void) {
+    uint32_t depth = shim.settings.depth;
+    return depth < 64 || depth > 1024 ? depth : 4 * depth;
+}
+
+/* A signal handler that allocates may have interrupted libunwind itself. */
+static bool may_call_libunwind(void) {
+    return !this_thread.guard.frame;
+}
+
+static uint32_t libunwind_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
+    return (may_call_libunwind() ? reference_stack : walker_stack)(recorder, hook_frame);
+}
+
+static uint32_t verified_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
+    if (recorder->ids.next >= recorder->ids.roomy_below)
+        stack_ids_make_room(recorder); /* now, so that both ids are of one numbering */
+    uint32_t cached = stack_cache_find(&recorder->stack_cache, hook_frame),
+             id = walker_stack(recorder, hook_frame);
+    if (!may_call_libunwind())
+        return id;
+    struct reference_trace trace = reference_trace(recorder, hook_frame);
+    enum comparison result = walker_compare(recorder->unwind.walker, trace.pcs, trace.count);
+    if (result != STACKS_NOT_COMPARED)
+        shim.block->verified_stacks++;
+    if (result == STACKS_DISAGREE || (cached != CACHE_MISS && cached != id))
+        shim.block->disagreements++;
+    return id;
+}
+
+bool unwind_start(void) {
+    enum unwinder chosen = shim.settings.unwinder;
+    unwind_stack = chosen == UNWIND_FAST     ? walker_stack
+                   : chosen == UNWIND_VERIFY ? verified_stack
+                                             : libunwind_stack;
+    return walker_start() && (chosen == UNWIND_FAST || reference_load());
+}
+
+size_t unwind_state_bytes(void) {
+    return reference_capacity() * sizeof(void *) + walker_bytes();
+}
+
+void unwind_state_init(struct unwind_state *state, void *memory) {
+    state->pcs = memory;
+    state->walker = walker_init(state->pcs + reference_capacity());
+}
+
+void unwind_state_forget(struct unwind_state *state) {
+    walker_forget(state->walker);
+}
+
+void unwind_forget_rules(void) {
+    walker_forget_rules();
+    reference_forget_rules();
+}

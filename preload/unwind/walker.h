@@ -1,0 +1,39 @@
+/* walker.h: the fast unwinder. This is the contract for all in the shim that depends on the
+ * processor. walker_stub.c serves the processors that have no walker of their own, through
+ * libunwind, so no other file needs to ask whether there is one. */
+#pragma once
+#include "preload/shim.h"
+#include "preload/unwind/unwind.h"
+
+extern HIDDEN const struct processor {
+    unsigned instruction_alignment;
+    unsigned smallest_signal_frame; /* in bytes of stack */
+} processor;
+
+/* Says why if it fails. */
+bool walker_start(void);
+/* After a module was unloaded: drops what all threads know of unwind tables. */
+void walker_forget_rules(void);
+
+/* One recorder's walker lives in this many zeroed bytes. */
+size_t walker_bytes(void);
+struct walker *walker_init(void *memory);
+/* After the recorder's stack ids were voided. */
+void walker_forget(struct walker *walker);
+
+/* As unwind_stack. It may also enter the stack in the recorder's stack cache. */
+uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame);
+
+enum comparison { STACKS_AGREE, STACKS_DISAGREE, STACKS_NOT_COMPARED };
+/* Compares the stack just taken with `pcs`, innermost first, as far as the walker got. */
+enum comparison walker_compare(const struct walker *walker, void *const *pcs, size_t count);
+
+/* What a hook's stack reaches first, going outward. See reentry.h. */
+enum origin {
+    ORIGIN_GUARD,   /* the function that holds the guard */
+    ORIGIN_HANDLER, /* a signal frame */
+    ORIGIN_THREAD,  /* its own end */
+    ORIGIN_UNKNOWN,
+};
+/* Needs no recorder. `frame` is the caller's own. */
+enum origin walker_find_origin(const uintptr_t *frame, struct reentry_guard guard);

@@ -1,0 +1,45 @@
+/* walker.h for a processor with no walker of its own, which today means aarch64. */
+#include "preload/hooks/real.h"
+#include "preload/unwind/reference.h"
+#include "preload/unwind/walker.h"
+
+const struct processor processor = {4, 4096};
+
+bool walker_start(void) {
+    return reference_load();
+}
+
+void walker_forget_rules(void) {
+}
+
+size_t walker_bytes(void) {
+    return 0;
+}
+
+struct walker *walker_init(void *memory) {
+    return memory;
+}
+
+void walker_forget(struct walker *walker) {
+    (void)walker;
+}
+
+uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
+    return reference_stack(recorder, hook_frame);
+}
+
+enum comparison walker_compare(const struct walker *walker, void *const *pcs, size_t count) {
+    (void)walker, (void)pcs, (void)count;
+    return STACKS_NOT_COMPARED;
+}
+
+/* Only the shim's own frames are sure to keep frame pointers, so this follows them to the hook's
+ * caller, and judges by whose code that is. */
+enum origin walker_find_origin(const uintptr_t *frame, struct reentry_guard guard) {
+    while (code_range_holds(real_facts.own, (void *)frame[1]) && frame[0] < guard.frame &&
+           frame[0] > (uintptr_t)frame)
+        frame = (const uintptr_t *)frame[0];
+    void *caller = (void *)frame[1];
+    return reference_holds(caller) || code_range_holds(real_facts.loader, caller) ? ORIGIN_GUARD
+                                                                                  : ORIGIN_UNKNOWN;
+}

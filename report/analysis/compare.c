@@ -1,0 +1,249 @@
+#include "report/analysis/compare.h"
+
+#include "base/text.h"
+#include "report/analysis/frame_keys.h"
+
+#include <string.h>
+
+enum { BEFORE, AFTER };
+
+struct row {
+    const struct stack *shown; /* lends its frames: the largest, of the later side if that fits */
+    uint8_t side, sides;
+    const struct stack *largest_before;
+    uint32_t count_before;
+};
+
+struct key_list {
+    uint32_t *items;
+    size_t count, capacity;
+};
+
+struct comparer {
+    const struct snapshot *sides[2];
+    struct arena arena;
+    struct frame_keys keys;
+    struct snapshot *result;
+    VEC(struct row) rows;
+    struct index index;
+    struct key_list path, other;
+    bool has_histograms;
+};
+
+bool compare_is_one_run(const struct snapshot *before, const struct snapshot *after) {
+    return before->facts[FACT_RUN_ID] == after->facts[FACT_RUN_ID] &&
+           before->facts[FACT_RUN_ID] != RUN_ID_UNKNOWN;
+}
+
+static bool is_piece(const struct frame *frame) {
+    return frame->flags & FRAME_INLINED || (frame->function && strstr(frame->function, ".part."));
+}
+
+static void list_keys(const struct comparer *comparer, int side, const struct stack *stack,
+                      struct key_list *list) {
+    const struct snapshot *snapshot = comparer->sides[side];
+    const uint32_t *keys = comparer->keys.keys[side];
+    bool by_name = comparer->keys.matching == MATCH_BY_NAME;
+    uint32_t depth = by_name ? stack_depth_to_main(snapshot, stack) : stack->depth, count = 0;
+    VEC_RESERVE(*list, (size_t)depth + 1);
+    for (uint32_t level = 0; level < depth; level++) {
+        uint32_t key = keys[stack->frames[level]];
+        /* A function that the compiler split in two appears to call itself. */
+        if (by_name && count && list->items[count - 1] == key &&
+            (is_piece(stack_frame(snapshot, stack, level - 1)) ||
+             is_piece(stack_frame(snapshot, stack, level))))
+            continue;
+        list->items[count] = key;
+        count += key != KEY_NONE;
+    }
+    list->count = count;
+}
+
+/* The row whose keys are `comparer->path`, or UINT32_MAX. */
+static uint32_t find_row(struct comparer *comparer, uint64_t hash, const char *heap) {
+    INDEX_EACH (id, &comparer->index, hash) {
+        list_keys(comparer, comparer->rows.items[id].side, comparer->rows.items[id].shown,
+                  &comparer->other);
+        if (comparer->other.count == comparer->path.count &&
+            text_same(comparer->rows.items[id].shown->heap, heap) &&
+            !memcmp(comparer->other.items, comparer->path.items,
+                    comparer->path.count * sizeof(uint32_t)))
+            return id;
+    }
+    return UINT32_MAX;
+}
+
+static uint64_t hash_path(const struct comparer *comparer) {
+    return hash_bytes(comparer->path.items, comparer->path.count * sizeof(uint32_t));
+}
+
+static uint32_t add_stack(struct comparer *comparer, int side, const struct stack *stack) {
+    struct snapshot *result = comparer->result;
+    list_keys(comparer, side, stack, &comparer->path);
+    uint64_t hash = hash_path(comparer);
+    uint32_t id = find_row(comparer, hash, stack->heap);
+    if (id == UINT32_MAX) {
+        id = (uint32_t)comparer->rows.count;
+        index_add(&comparer->index, hash, id);
+        VEC_PUSH(comparer->rows, (struct row){stack, (uint8_t)side, 0});
+        VEC_PUSH(result->stacks,
+                 (struct stack){.heap = snapshot_intern(result, stack->heap),
+                                .before = ARENA_NEW(&result->arena, int64_t, FIGURE_COUNT)});
+    }
+    struct row *row = &comparer->rows.items[id];
+    if (side == row->side && stack->figures[LIVE_BYTES] > row->shown->figures[LIVE_BYTES])
+        row->shown = stack;
+    if (side == BEFORE && (!row->count_before++ ||
+                           stack->figures[LIVE_BYTES] > row->largest_before->figures[LIVE_BYTES]))
+        row->largest_before = stack;
+    row->sides |= 1U << side;
+    struct stack *sum = &result->stacks.items[id];
+    sum->variance += stack->variance;
+    if (comparer->has_histograms)
+        histogram_add(&result->arena, &sum->histogram, &stack->histogram, side == AFTER ? 1 : -1);
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        int64_t value = snapshot_has(result, figure) ? stack->figures[figure] : 0;
+        sum->figures[figure] += side == AFTER ? value : -value;
+        sum->before[figure] += side == AFTER ? 0 : value;
+    }
+    return id;
+}
+
+/* Matching by name merges a function's lines. If the line that held the bytes is gone, another line
+ * of the later build must not be blamed for them. */
+static void prefer_the_holder(struct row *row) {
+    int64_t later = row->shown->figures[LIVE_BYTES];
+    if (row->count_before && row->largest_before->figures[LIVE_BYTES] > later &&
+        (row->count_before > 1 || !later)) {
+        row->shown = row->largest_before;
+        row->side = BEFORE;
+    }
+}
+
+static void lend_frames(struct comparer *comparer) {
+    struct snapshot *result = comparer->result;
+    uint32_t *imported[2];
+    for (int side = BEFORE; side <= AFTER; side++)
+        imported[side] = ARENA_NEW(&comparer->arena, uint32_t, comparer->sides[side]->frames.count);
+    for (size_t id = 0; id < comparer->rows.count; id++) {
+        const struct row *row = &comparer->rows.items[id];
+        const struct snapshot *from = comparer->sides[row->side];
+        struct stack *stack = &result->stacks.items[id];
+        stack->depth = row->shown->depth;
+        stack->frames = ARENA_NEW(&result->arena, uint32_t, stack->depth);
+        snapshot_import_path(result, from, row->shown, imported[row->side], stack->frames);
+    }
+}
+
+int64_t compare_hidden_bytes(const struct snapshot *snapshot) {
+    int64_t bytes = 0;
+    VEC_EACH (stack, snapshot->stacks)
+        if (stack->depth && stack_frame(snapshot, stack, stack->depth - 1)->flags & FRAME_HIDDEN)
+            bytes += stack->figures[LIVE_BYTES];
+    return bytes;
+}
+
+/* A path that only one side names may be inside a threshold leaf on the other. */
+static void flag_possibly_hidden(struct comparer *comparer) {
+    int64_t hidden[2] = {compare_hidden_bytes(comparer->sides[BEFORE]),
+                         compare_hidden_bytes(comparer->sides[AFTER])};
+    if (!hidden[BEFORE] && !hidden[AFTER])
+        return;
+    for (size_t id = 0; id < comparer->rows.count; id++) {
+        const struct row *row = &comparer->rows.items[id];
+        struct stack *stack = &comparer->result->stacks.items[id];
+        list_keys(comparer, row->side, row->shown, &comparer->path);
+        for (size_t depth = row->sides == 3 ? 0 : comparer->path.count;
+             depth && !stack->may_be_hidden; depth--) {
+            comparer->path.items[depth - 1] = KEY_HIDDEN;
+            comparer->path.count = depth;
+            uint32_t leaf = find_row(comparer, hash_path(comparer), NULL);
+            stack->may_be_hidden =
+                leaf != UINT32_MAX && comparer->rows.items[leaf].sides & ~row->sides;
+        }
+    }
+    snapshot_add_caveat(
+        comparer->result,
+        THRESHOLD_CAVEAT " %s before and %s after; a path marked ? may have been among those "
+                         "bytes, and changed less than it seems (record with --threshold=0)",
+        text_bytes(hidden[BEFORE], false).text, text_bytes(hidden[AFTER], false).text);
+}
+
+/* Slack that only one side knows must go in with the rest, as it does on the other. */
+static int64_t lone_slack(const struct snapshot *side, const struct snapshot *other) {
+    return snapshot_knows(side, FACT_SLACK_BYTES) && !snapshot_knows(other, FACT_SLACK_BYTES)
+               ? side->facts[FACT_SLACK_BYTES]
+               : 0;
+}
+
+static void subtract_facts(struct snapshot *result, const struct snapshot *before,
+                           const struct snapshot *after) {
+    for (enum fact fact = FACT_TIME_MS; fact < FACT_COUNT; fact++) {
+        bool is_amount = fact >= FACT_RSS_BYTES || fact == FACT_PEAK_BYTES ||
+                         fact == FACT_UNKNOWN_FREES ||
+                         (fact == FACT_TIME_MS && compare_is_one_run(before, after));
+        if (is_amount && snapshot_knows(before, fact))
+            result->facts[fact] -= before->facts[fact];
+        else if (is_amount || fact == FACT_TIME_MS)
+            result->has_facts &= ~(1U << fact);
+    }
+    result->facts[FACT_OTHER_BYTES] += lone_slack(after, before) - lone_slack(before, after);
+    if (before->facts[FACT_LOST_EVENTS] > after->facts[FACT_LOST_EVENTS])
+        snapshot_set(result, FACT_LOST_EVENTS, before->facts[FACT_LOST_EVENTS]);
+    if (before->facts[FACT_SAMPLE_BYTES] > after->facts[FACT_SAMPLE_BYTES])
+        snapshot_set(result, FACT_SAMPLE_BYTES, before->facts[FACT_SAMPLE_BYTES]);
+    result->has_figures = (after->has_figures & before->has_figures) |
+                          ((after->has_figures | before->has_figures) & NAMED_FIGURES);
+    result->has_facts &= ~(1U << FACT_SCAN_PAUSE_US);
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        result->totals[figure] =
+            snapshot_has(result, figure) ? after->totals[figure] - before->totals[figure] : 0;
+    /* A later snapshot lists the earlier one's pauses, and knows how they ended. */
+    bool is_told = compare_is_one_run(before, after) && snapshot_knows(after, FACT_PAUSED_MS);
+    VEC_EACH (warning, before->warnings)
+        if (!is_told || !text_starts(*warning, PAUSE_CAVEAT))
+            snapshot_add_caveat(result, "%s", *warning);
+    VEC_EACH (note, before->notes)
+        snapshot_add_hint(result, "%s", *note);
+}
+
+static bool has_histograms(const struct snapshot *snapshot) {
+    VEC_EACH (stack, snapshot->stacks)
+        if (stack->histogram.classes)
+            return true;
+    return false;
+}
+
+struct snapshot *compare_snapshots(const struct snapshot *before, const struct snapshot *after,
+                                   struct stack_map *map) {
+    struct comparer comparer = {.sides = {before, after}, .result = snapshot_like(after)};
+    struct snapshot *result = comparer.result;
+    result->is_difference = true;
+    comparer.has_histograms = has_histograms(before) && has_histograms(after);
+    result->has_tree &= before->has_tree;
+    result->before_name = snapshot_intern(result, before->texts[TEXT_NAME]);
+    result->before_label = snapshot_intern(result, before->texts[TEXT_LABEL]);
+    subtract_facts(result, before, after);
+    comparer.keys = frame_keys_for(&comparer.arena, comparer.sides);
+    result->matched_by = (const char *[]){"offset", "address", "name"}[comparer.keys.matching];
+    if (map)
+        *map = (struct stack_map){must_calloc(before->stacks.count, sizeof(uint32_t)),
+                                  must_calloc(after->stacks.count, sizeof(uint32_t))};
+    for (int side = AFTER; side >= BEFORE; side--) {
+        for (size_t i = 0; i < comparer.sides[side]->stacks.count; i++) {
+            uint32_t id = add_stack(&comparer, side, &comparer.sides[side]->stacks.items[i]);
+            if (map)
+                (side == AFTER ? map->from_after : map->from_before)[i] = id;
+        }
+    }
+    for (size_t id = 0; comparer.keys.matching == MATCH_BY_NAME && id < comparer.rows.count; id++)
+        prefer_the_holder(&comparer.rows.items[id]);
+    lend_frames(&comparer);
+    flag_possibly_hidden(&comparer);
+    VEC_FREE(comparer.rows);
+    VEC_FREE(comparer.path);
+    VEC_FREE(comparer.other);
+    index_release(&comparer.index);
+    arena_release(&comparer.arena);
+    return result;
+}

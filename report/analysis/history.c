@@ -1,0 +1,139 @@
+#include "report/analysis/history.h"
+
+#include "base/text.h"
+#include "report/analysis/compare.h"
+#include "report/analysis/estimate.h"
+#include "report/analysis/select.h"
+
+#include <string.h>
+
+static void drop_empty_stacks(struct snapshot *snapshot) {
+    size_t kept = 0;
+    VEC_EACH (stack, snapshot->stacks)
+        if (stack->figures[LIVE_BYTES] || stack->figures[LIVE_BLOCKS])
+            snapshot->stacks.items[kept++] = *stack;
+    snapshot->stacks.count = kept;
+}
+
+/* Turns a difference back into its later side, with the earlier side's stacks still in it. */
+static void undo_subtraction(struct snapshot *joined, const struct snapshot *later) {
+    VEC_EACH (stack, joined->stacks) {
+        for (int figure = 0; figure < FIGURE_COUNT; figure++)
+            stack->figures[figure] += stack->before[figure];
+        stack->before = NULL;
+        stack->histogram = (struct histogram){0};
+        stack->variance = 0;
+    }
+    joined->is_difference = false;
+    joined->before_name = NULL;
+    joined->has_facts = later->has_facts;
+    memcpy(joined->facts, later->facts, sizeof joined->facts);
+    memcpy(joined->totals, later->totals, sizeof joined->totals);
+    size_t kept = 0;
+    VEC_EACH (warning, joined->warnings)
+        if (!text_starts(*warning, THRESHOLD_CAVEAT)) /* it speaks of one pair */
+            joined->warnings.items[kept++] = *warning;
+    joined->warnings.count = kept;
+}
+
+void history_add(struct history *history, const char *name, double time,
+                 struct snapshot *snapshot) {
+    if (history->heap)
+        history->has_heap |= select_heap(snapshot, history->heap);
+    size_t moment = history->moments.count,
+           old_count = history->latest ? history->latest->stacks.count : 0;
+    VEC_PUSH(history->moments, (struct moment){arena_strdup(&history->arena, name), time,
+                                               snapshot->totals[LIVE_BYTES]});
+    drop_empty_stacks(snapshot);
+    struct snapshot *earlier = history->latest ? history->latest : snapshot_like(snapshot);
+    struct stack_map map;
+    struct snapshot *joined = compare_snapshots(earlier, snapshot, &map);
+    undo_subtraction(joined, snapshot);
+    for (size_t id = 0; id < snapshot->stacks.count; id++)
+        joined->stacks.items[map.from_after[id]].variance += snapshot->stacks.items[id].variance;
+    int64_t **series = must_calloc(joined->stacks.count, sizeof *series);
+    for (size_t old = 0; old < old_count; old++) {
+        int64_t **to = &series[map.from_before[old]];
+        joined->stacks.items[map.from_before[old]].may_be_hidden |=
+            earlier->stacks.items[old].may_be_hidden;
+        for (size_t i = 0; *to && i < moment; i++)
+            (*to)[i] += history->series[old][i];
+        if (*to)
+            free(history->series[old]);
+        else
+            *to = history->series[old];
+    }
+    for (size_t id = 0; id < joined->stacks.count; id++) {
+        series[id] = series[id] ? must_realloc(series[id], moment + 1, sizeof **series)
+                                : must_calloc(moment + 1, sizeof **series);
+        series[id][moment] = joined->stacks.items[id].figures[LIVE_BYTES];
+    }
+    free(history->series);
+    free(map.from_before);
+    free(map.from_after);
+    snapshot_free(earlier);
+    snapshot_free(snapshot);
+    history->series = series;
+    history->latest = joined;
+}
+
+void history_release(struct history *history) {
+    for (size_t id = 0; history->latest && id < history->latest->stacks.count; id++)
+        free(history->series[id]);
+    free(history->series);
+    snapshot_free(history->latest);
+    VEC_FREE(history->moments);
+    arena_release(&history->arena);
+}
+
+static int most_worrying_first(const void *left, const void *right) {
+    const struct trend_row *a = left, *b = right;
+    if (a->verdict != b->verdict)
+        return ORDER(a->verdict, b->verdict);
+    if (a->verdict == VERDICT_GROWING && a->rate != b->rate)
+        return ORDER(b->rate, a->rate);
+    return a->highest != b->highest ? ORDER(b->highest, a->highest) : ORDER(a->stack, b->stack);
+}
+
+struct trend history_trend(const struct history *history, const struct view *view, bool has_clock) {
+    size_t count = history->moments.count,
+           from = count < 3 ? 0 : count - 1 - (count < 6 ? 2 : count / 3);
+    double span = history->moments.items[count - 1].time - history->moments.items[from].time;
+    struct trend trend = {.viewed = view_apply(history->latest, view, false),
+                          .rate_is_per_snapshot = !has_clock || span <= 0};
+    struct snapshot *snapshot = trend.viewed.snapshot;
+    int64_t *sums = ARENA_NEW(&trend.arena, int64_t, snapshot->stacks.count * count);
+    for (size_t id = 0; id < history->latest->stacks.count; id++)
+        for (size_t i = 0; trend.viewed.stack_map[id] != UINT32_MAX && i < count; i++)
+            sums[trend.viewed.stack_map[id] * count + i] += history->series[id][i];
+    double *times = ARENA_NEW(&trend.arena, double, count);
+    bool *is_hasty = ARENA_NEW(&trend.arena, bool, count);
+    for (size_t i = 0; has_clock && i < count; i++)
+        times[i] = history->moments.items[i].time;
+    verdict_mark_hasty(times, count, is_hasty);
+    VEC_EACH (stack, snapshot->stacks) {
+        struct trend_row row = {.stack = stack,
+                                .series = sums + (size_t)(stack - snapshot->stacks.items) * count};
+        for (size_t i = 0; i < count; i++)
+            row.highest = row.series[i] > row.highest ? row.series[i] : row.highest;
+        row.verdict = verdict_without(is_hasty, row.series, count,
+                                      estimate_series_noise(snapshot, stack, row.series, count));
+        row.rate = count < 2 ? 0
+                             : (double)(row.series[count - 1] - row.series[from]) /
+                                   (trend.rate_is_per_snapshot ? (double)(count - 1 - from) : span);
+        VEC_PUSH(trend.rows, row);
+        if (stack->may_be_hidden)
+            snapshot_add_caveat(
+                snapshot,
+                "a path marked ? was under massif's threshold in some snapshots, so its series is "
+                "too low there and its verdict may be wrong (record with --threshold=0)");
+    }
+    VEC_SORT(trend.rows, most_worrying_first);
+    return trend;
+}
+
+void trend_release(struct trend *trend) {
+    view_result_release(&trend->viewed);
+    VEC_FREE(trend->rows);
+    arena_release(&trend->arena);
+}

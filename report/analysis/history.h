@@ -1,0 +1,43 @@
+/* history.h: every stack that was ever live in a series of snapshots, with its size in each. */
+#pragma once
+#include "report/analysis/verdict.h"
+#include "report/analysis/view_result.h"
+
+struct moment {
+    const char *name;
+    double time;
+    int64_t live_bytes;
+};
+
+/* Empty when zeroed. */
+struct history {
+    const char *heap; /* a named heap to follow in place of malloc's, or NULL */
+    bool has_heap;    /* some snapshot had it */
+    VEC(struct moment) moments;
+    struct snapshot *latest; /* has all the stacks, with the last moment's figures */
+    int64_t **series;        /* by stack: its live bytes at each moment */
+    struct arena arena;
+};
+
+/* Takes over `snapshot`. */
+void history_add(struct history *history, const char *name, double time, struct snapshot *snapshot);
+void history_release(struct history *history);
+
+struct trend_row {
+    const struct stack *stack; /* of the viewed snapshot */
+    const int64_t *series;
+    enum verdict verdict;
+    int64_t highest;
+    double rate; /* bytes for each unit of time, over the last third of the moments */
+};
+
+struct trend {
+    struct view_result viewed;
+    VEC(struct trend_row) rows; /* the still-growing first, the fastest first among those */
+    bool rate_is_per_snapshot;
+    struct arena arena;
+};
+
+/* Without `has_clock`, times are ignored and rates are for each snapshot. */
+struct trend history_trend(const struct history *history, const struct view *view, bool has_clock);
+void trend_release(struct trend *trend);

@@ -1,0 +1,147 @@
+#include "report/analysis/select.h"
+
+#include "base/text.h"
+#include "report/analysis/compare.h"
+#include "report/analysis/view_result.h"
+
+static bool needs_cohorts(const struct snapshot *snapshot, struct error *err) {
+    return snapshot->has_cohorts ||
+           error_set(err, "this snapshot does not record the age and thread of its blocks: only "
+                          "mtrace's own do, and not for the peak, --at or --heap");
+}
+
+static void keep_live_figures_only(struct snapshot *snapshot) {
+    snapshot->has_figures = LIVE_FIGURES;
+    snapshot->has_facts &= ~(1U << FACT_PEAK_BYTES) & ((1U << FACT_HEAP_RESIDENT_BYTES) - 1);
+    VEC_EACH (stack, snapshot->stacks) {
+        memset(stack->figures + LIVE_BLOCKS + 1, 0,
+               sizeof stack->figures - (LIVE_BLOCKS + 1) * sizeof *stack->figures);
+        stack->histogram = (struct histogram){0};
+    }
+    snapshot_sum(snapshot);
+}
+
+/* Keeps the blocks born after `after_ms` and up to `until_ms`. Returns the bytes of those that were
+ * left out because their birth is not known closely enough. */
+static int64_t keep_born(struct snapshot *snapshot, int64_t after_ms, int64_t until_ms) {
+    int64_t doubtful_bytes = 0;
+    VEC_EACH (stack, snapshot->stacks) {
+        int64_t bytes = 0, blocks = 0, all_bytes = stack->figures[LIVE_BYTES];
+        uint32_t kept = 0;
+        for (uint32_t i = 0; i < stack->cohort_count; i++) {
+            struct cohort cohort = stack->cohorts[i];
+            if (cohort.first_ms > after_ms && cohort.last_ms <= until_ms) {
+                stack->cohorts[kept++] = cohort;
+                bytes += cohort.bytes;
+                blocks += cohort.blocks;
+            } else if (cohort.last_ms > after_ms && cohort.first_ms <= until_ms) {
+                doubtful_bytes += cohort.bytes;
+            }
+        }
+        stack->cohort_count = kept;
+        stack->variance *= all_bytes ? (double)bytes / (double)all_bytes : 0;
+        stack->figures[LIVE_BYTES] = bytes;
+        stack->figures[LIVE_BLOCKS] = blocks;
+    }
+    keep_live_figures_only(snapshot);
+    return doubtful_bytes;
+}
+
+static void say_left_out(struct snapshot *snapshot, int64_t all_bytes, int64_t doubtful_bytes,
+                         const char *which) {
+    if (doubtful_bytes)
+        snapshot_add_caveat(snapshot,
+                            "up to %s more may belong here: births are kept in spans of time, and "
+                            "some spans cross the limit",
+                            text_bytes(doubtful_bytes, false).text);
+    if (all_bytes > snapshot->totals[LIVE_BYTES])
+        snapshot_add_hint(snapshot, "%s of %s blocks are left out",
+                          text_bytes(all_bytes - snapshot->totals[LIVE_BYTES], false).text, which);
+}
+
+bool select_older(struct snapshot *snapshot, int64_t age_ms, struct error *err) {
+    if (!needs_cohorts(snapshot, err))
+        return false;
+    int64_t all_bytes = snapshot->totals[LIVE_BYTES];
+    say_left_out(snapshot, all_bytes,
+                 keep_born(snapshot, -1, snapshot->facts[FACT_TIME_MS] - age_ms), "younger");
+    snapshot->live_title =
+        arena_printf(&snapshot->arena, "older than %s:", text_duration((double)age_ms).text);
+    return true;
+}
+
+bool select_new(struct snapshot *before, struct snapshot *after, struct error *err) {
+    if (!needs_cohorts(after, err))
+        return false;
+    if (!compare_is_one_run(before, after) ||
+        before->facts[FACT_TIME_MS] > after->facts[FACT_TIME_MS])
+        return error_set(err, "it needs two snapshots of one process, the earlier one first");
+    int64_t all_bytes = after->totals[LIVE_BYTES];
+    say_left_out(after, all_bytes, keep_born(after, before->facts[FACT_TIME_MS], INT64_MAX),
+                 "older");
+    after->live_title = "new and still live";
+    before->stacks.count = 0;
+    before->has_cohorts = true;
+    keep_live_figures_only(before);
+    return true;
+}
+
+bool select_heap(struct snapshot *snapshot, const char *name) {
+    enum { NAME_BYTES = 31 }; /* as mtrace.h keeps them */
+    size_t kept = 0;
+    VEC_EACH (stack, snapshot->stacks) {
+        if (!stack->heap || strncmp(stack->heap, name, NAME_BYTES) != 0)
+            continue;
+        snapshot->stacks.items[kept++] =
+            (struct stack){.frames = stack->frames,
+                           .depth = stack->depth,
+                           .figures = {stack->figures[NAMED_BYTES], stack->figures[NAMED_BLOCKS]}};
+    }
+    snapshot->stacks.count = kept;
+    snapshot->timeline.count = 0;
+    snapshot->has_cohorts = false;
+    snapshot->live_title = arena_printf(&snapshot->arena, "heap \"%s\"", name);
+    keep_live_figures_only(snapshot);
+    return kept;
+}
+
+static const char *label_of(struct arena *home, const struct thread *thread,
+                            const struct snapshot *later) {
+    if (!later)
+        return thread->name;
+    VEC_EACH (same, later->threads)
+        if (thread->tid && same->tid == thread->tid)
+            return arena_printf(home, "%s (thread %u)", same->name, same->tid);
+    return arena_printf(home, "%s (ended)", thread->name);
+}
+
+struct snapshot *select_threads(const struct snapshot *snapshot, const struct snapshot *later,
+                                const struct view *view, struct error *err) {
+    if (!needs_cohorts(snapshot, err))
+        return NULL;
+    struct snapshot *result = snapshot_like(snapshot);
+    VEC_EACH (thread, snapshot->threads) {
+        uint32_t frame = snapshot_add_frame(
+            result, (struct frame){.function = label_of(&result->arena, thread, later),
+                                   .flags = FRAME_LABEL});
+        snapshot_add_stack(result, &frame, 1);
+    }
+    struct view_result viewed =
+        view_apply(snapshot, &(struct view){.filter = view->filter, .depth = 1}, false);
+    for (size_t i = 0; i < snapshot->stacks.count; i++) {
+        const struct stack *stack = &snapshot->stacks.items[i];
+        for (uint32_t n = 0; viewed.stack_map[i] != UINT32_MAX && n < stack->cohort_count; n++) {
+            const struct cohort *cohort = &stack->cohorts[n];
+            struct stack *sum = &result->stacks.items[cohort->thread];
+            sum->figures[LIVE_BYTES] += cohort->bytes;
+            sum->figures[LIVE_BLOCKS] += cohort->blocks;
+            sum->variance += cohort->bytes ? stack->variance * (double)cohort->bytes /
+                                                 (double)stack->figures[LIVE_BYTES]
+                                           : 0;
+        }
+    }
+    view_result_release(&viewed);
+    keep_live_figures_only(result);
+    say_left_out(result, snapshot->totals[LIVE_BYTES], 0, "filtered");
+    return result;
+}

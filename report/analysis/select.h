@@ -1,0 +1,15 @@
+/* select.h: changes what a snapshot's live figures mean, before any view is applied. Each drops the
+ * other figures, and totals what it leaves out in a note. */
+#pragma once
+#include "report/analysis/view.h"
+
+/* Blocks that are at least that old. */
+bool select_older(struct snapshot *snapshot, int64_t age_ms, struct error *err);
+/* Leaves in `after` the blocks born since `before`, and nothing in `before`. */
+bool select_new(struct snapshot *before, struct snapshot *after, struct error *err);
+/* The blocks of a named heap, in place of malloc's. False if there is no such heap. */
+bool select_heap(struct snapshot *snapshot, const char *name);
+/* One stack for each thread, of what the view's filters let through. `later`, which may be the
+ * same snapshot, decides which threads have ended; without it, threads merge by name. */
+struct snapshot *select_threads(const struct snapshot *snapshot, const struct snapshot *later,
+                                const struct view *view, struct error *err);

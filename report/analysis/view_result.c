@@ -1,0 +1,308 @@
+#include "report/analysis/view_result.h"
+
+#include "base/text.h"
+#include "report/analysis/estimate.h"
+#include "report/analysis/function_names.h"
+
+#include <string.h>
+
+/* What the view makes of one original frame. */
+struct treatment {
+    bool is_known;
+    bool is_inlined;
+    uint8_t role, kinds;
+    uint32_t as_first, as_caller; /* new frames, from 1; 0 until needed */
+    uint32_t first_columns, caller_columns;
+};
+
+struct applier {
+    const struct snapshot *from;
+    const struct view *view;
+    struct view_result viewed;
+    struct treatment *treatments;
+    VEC(uint32_t) path;
+    struct index index;
+    struct buffer text;
+};
+
+static inline struct treatment *treat(struct applier *applier, uint32_t id) {
+    struct treatment *treatment = &applier->treatments[id];
+    if (__builtin_expect(!treatment->is_known, 0)) {
+        const struct frame *frame = &applier->from->frames.items[id];
+        treatment->is_known = true;
+        treatment->is_inlined = frame->flags & FRAME_INLINED;
+        treatment->role = applier->view->folds ? frame_role(applier->from, frame) : ROLE_OWN;
+        treatment->kinds =
+            (uint8_t)filter_kinds_matching(&applier->view->filter, applier->from, frame);
+    }
+    return treatment;
+}
+
+static struct frame group_of(const struct applier *applier, struct frame frame) {
+    const struct module *module = frame_module(applier->from, &frame);
+    if (applier->view->grouping == BY_FUNCTION)
+        return (struct frame){.function = frame.function,
+                              .module = frame.function ? 0 : frame.module};
+    if (applier->view->grouping == BY_FILE && frame.file)
+        return (struct frame){.function = frame.file, .file = frame.file};
+    if (applier->view->grouping == BY_FILE)
+        return (struct frame){.module = frame.module};
+    return (struct frame){.function =
+                              module ? text_basename(module->path) : "(module not recorded)",
+                          .module = frame.module};
+}
+
+static uint32_t convert(struct applier *applier, uint32_t id, bool is_first, uint32_t *columns) {
+    const struct view *view = applier->view;
+    struct frame frame = applier->from->frames.items[id];
+    bool is_mark = frame.flags & FRAME_MARKS;
+    applier->text.count = 0;
+    applier->viewed.has_unnamed_frames |=
+        is_first && !frame.function && frame.flags & FRAME_HAS_OFFSET;
+    if (view->folds && frame.function && !is_mark) {
+        name_add_short(&applier->text, frame.function);
+        frame.function = buffer_text(&applier->text);
+    }
+    if (view->grouping != BY_STACK && !is_mark) {
+        frame = group_of(applier, frame);
+    } else if (view->merges_addresses && frame.function && !is_mark) {
+        bool has_place = is_first || !view->merges_caller_lines;
+        frame = (struct frame){.function = frame.function,
+                               .file = has_place ? frame.file : NULL,
+                               .line = has_place ? frame.line : 0,
+                               .module = has_place && !frame.file ? frame.module : 0};
+    }
+    struct snapshot *to = applier->viewed.snapshot;
+    uint32_t converted = snapshot_import_frame(to, applier->from, frame);
+    if (view->path_columns) {
+        applier->text.count = 0;
+        frame_add_text(&applier->text, to, &to->frames.items[converted]);
+        *columns = (uint32_t)text_width(buffer_text(&applier->text)) + 3;
+    }
+    return converted + 1;
+}
+
+/* False if it does not fit in `*room`. */
+static bool add_frame(struct applier *applier, uint32_t id, size_t *room) {
+    struct treatment *treatment = &applier->treatments[id];
+    bool is_first = !applier->path.count;
+    uint32_t *converted = is_first ? &treatment->as_first : &treatment->as_caller;
+    uint32_t *columns = is_first ? &treatment->first_columns : &treatment->caller_columns;
+    if (!*converted)
+        *converted = convert(applier, id, is_first, columns);
+    if (*columns > *room && !is_first)
+        return false;
+    *room -= *columns < *room ? *columns : *room;
+    VEC_PUSH(applier->path, *converted - 1);
+    return true;
+}
+
+static bool is_mark(const struct applier *applier, const struct stack *stack, uint32_t level) {
+    return stack_frame(applier->from, stack, level)->flags & FRAME_MARKS;
+}
+
+/* A function that the compiler split in two appears to be inlined into itself. */
+static bool is_second_half(const struct applier *applier, const struct stack *stack,
+                           uint32_t level) {
+    return applier->treatments[stack->frames[level - 1]].is_inlined &&
+           stack_frame(applier->from, stack, level - 1)->function ==
+               stack_frame(applier->from, stack, level)->function;
+}
+
+/* False if the path was cut. */
+static bool build_path(struct applier *applier, const struct stack *stack) {
+    const struct view *view = applier->view;
+    uint32_t start = 0,
+             end = view->folds ? stack_depth_to_main(applier->from, stack) : stack->depth;
+    while (view->folds && end > 1 && treat(applier, stack->frames[end - 1])->role == ROLE_STARTUP)
+        end--;
+    /* Whatever a named allocator calls is part of it. */
+    for (uint32_t level = 0; view->filter.kinds & 1U << PATTERN_ALLOCATOR && level + 1 < end;
+         level++)
+        if (treat(applier, stack->frames[level])->kinds & 1U << PATTERN_ALLOCATOR)
+            start = level + 1;
+    uint32_t own = start;
+    for (uint32_t level = start; view->folds && level < end; level++) {
+        enum frame_role role = treat(applier, stack->frames[level])->role;
+        /* A stripped library's wrapper may reach malloc through a helper with no name. */
+        if (role == ROLE_WRAPPER || (role == ROLE_LIBRARY && level == own))
+            own = level + 1;
+        else if (level > own || stack_frame(applier->from, stack, level)->function)
+            break;
+    }
+    if (own > start && (own == end || is_mark(applier, stack, own)))
+        own--; /* it is all library: keep the part nearest to whoever called it */
+    size_t depth = view->grouping != BY_STACK ? 1
+                   : view->depth              ? view->depth
+                                              : SIZE_MAX,
+           room = view->path_columns ? view->path_columns : SIZE_MAX;
+    applier->path.count = 0;
+    for (uint32_t level = own; level < end; level++) {
+        if (level > own && view->folds &&
+            (treat(applier, stack->frames[level])->role == ROLE_LIBRARY ||
+             is_second_half(applier, stack, level)))
+            continue;
+        if (applier->path.count == depth || !add_frame(applier, stack->frames[level], &room))
+            return view->grouping != BY_STACK;
+    }
+    return true;
+}
+
+static enum hidden_reason reason_to_hide(struct applier *applier, const struct stack *stack) {
+    const struct filter *filter = &applier->view->filter;
+    if (applier->view->grouping == BY_THREAD) /* select_threads has filtered */
+        return HIDDEN_REASONS;
+    unsigned kinds = 0;
+    for (uint32_t level = 0; filter->kinds && level < stack->depth; level++)
+        kinds |= treat(applier, stack->frames[level])->kinds;
+    if (kinds & 1U << PATTERN_SUPPRESS || filter_sequence_matches(filter, applier->from, stack))
+        return HIDDEN_SUPPRESSED;
+    if (kinds & 1U << PATTERN_IGNORE)
+        return HIDDEN_IGNORED;
+    return filter->kinds & ~kinds & 1U << PATTERN_FOCUS ? HIDDEN_UNFOCUSED : HIDDEN_REASONS;
+}
+
+static uint32_t merge(struct applier *applier, const struct stack *stack, bool is_whole) {
+    struct snapshot *to = applier->viewed.snapshot;
+    size_t bytes = applier->path.count * sizeof(uint32_t);
+    uint64_t hash = hash_bytes(applier->path.items, bytes);
+    struct stack *sum = NULL;
+    INDEX_EACH (id, &applier->index, hash)
+        if (to->stacks.items[id].depth == applier->path.count &&
+            text_same(to->stacks.items[id].heap, stack->heap) &&
+            (!bytes || !memcmp(to->stacks.items[id].frames, applier->path.items, bytes)))
+            sum = &to->stacks.items[id];
+    if (!sum) {
+        index_add(&applier->index, hash, (uint32_t)to->stacks.count);
+        sum = snapshot_add_stack(to, applier->path.items, applier->path.count);
+        sum->before = stack->before ? ARENA_NEW(&to->arena, int64_t, FIGURE_COUNT) : NULL;
+    }
+    stack_add(sum, stack);
+    sum->heap = snapshot_intern(to, stack->heap);
+    if (applier->view->has_histograms)
+        histogram_add(&to->arena, &sum->histogram, &stack->histogram, 1);
+    sum->is_shortened |= !is_whole;
+    return (uint32_t)(sum - to->stacks.items);
+}
+
+void hidden_add(struct hidden *hidden, const struct stack *stack) {
+    hidden->stacks++;
+    for (int figure = 0; figure < FIGURE_COUNT; figure++)
+        hidden->figures[figure] += stack->figures[figure];
+}
+
+static bool has_metric(const struct stack *stack, enum figure metric) {
+    return stack->figures[metric] || stack->figures[figure_table[metric].partner];
+}
+
+struct view_result view_apply(const struct snapshot *snapshot, const struct view *view,
+                              bool metric_only) {
+    struct applier applier = {
+        .from = snapshot,
+        .view = view,
+        .viewed = {.snapshot = snapshot_like(snapshot),
+                   .stack_map = must_calloc(snapshot->stacks.count, sizeof(uint32_t))},
+        .treatments = must_calloc(snapshot->frames.count, sizeof(struct treatment)),
+    };
+    for (size_t i = 0; i < snapshot->stacks.count; i++) {
+        const struct stack *stack = &snapshot->stacks.items[i];
+        applier.viewed.stack_map[i] = UINT32_MAX;
+        bool counts = has_metric(stack, view->metric);
+        if (metric_only && !counts &&
+            !(view->layout != LAYOUT_RANKED && stack->before && stack->before[view->metric]))
+            continue;
+        enum hidden_reason reason = reason_to_hide(&applier, stack);
+        if (reason == HIDDEN_REASONS)
+            applier.viewed.stack_map[i] = merge(&applier, stack, build_path(&applier, stack));
+        else if (counts || !metric_only)
+            hidden_add(&applier.viewed.hidden[reason], stack);
+    }
+    free(applier.treatments);
+    VEC_FREE(applier.path);
+    VEC_FREE(applier.text);
+    index_release(&applier.index);
+    return applier.viewed;
+}
+
+void view_result_release(struct view_result *viewed) {
+    snapshot_free(viewed->snapshot);
+    free(viewed->stack_map);
+}
+
+int64_t view_result_total(const struct view_result *viewed, enum figure figure) {
+    int64_t total = viewed->snapshot->totals[figure];
+    for (int reason = 0; reason < HIDDEN_SMALL; reason++)
+        total -= viewed->hidden[reason].figures[figure];
+    return total;
+}
+
+int64_t view_result_threshold(const struct view_result *viewed, const struct view *view) {
+    double movement = 0;
+    if (!view->threshold_percent)
+        return view->threshold;
+    VEC_EACH (stack, viewed->snapshot->stacks)
+        movement += (double)llabs(stack->figures[view->metric]);
+    double least = movement * view->threshold_percent / 100;
+    return (int64_t)least + ((double)(int64_t)least < least);
+}
+
+static int in_rank_order(const void *left, const void *right, void *metric) {
+    const struct stack *a = *(const struct stack *const *)left,
+                       *b = *(const struct stack *const *)right;
+    enum figure figure = *(const enum figure *)metric;
+    int64_t x = a->figures[figure], y = b->figures[figure];
+    if (x == y) {
+        x = a->figures[figure_table[figure].partner];
+        y = b->figures[figure_table[figure].partner];
+    }
+    return x == y ? ORDER(a, b) : x < 0 && y < 0 ? ORDER(x, y) : ORDER(y, x);
+}
+
+static bool has_any_figure(const struct stack *stack) {
+    for (int figure = 0; figure < FIGURE_COUNT; figure++)
+        if (stack->figures[figure] && figure != PINNED_BYTES)
+            return true;
+    return false;
+}
+
+struct ranking view_result_rank(struct view_result *viewed, const struct view *view, size_t top,
+                                bool keeps_zeros) {
+    struct ranking ranking = {0};
+    enum figure metric = view->metric;
+    int64_t threshold = view_result_threshold(viewed, view);
+    size_t rising = 0;
+    VEC_EACH (stack, viewed->snapshot->stacks) {
+        if (keeps_zeros ? !has_any_figure(stack) : !has_metric(stack, metric))
+            continue;
+        if (!keeps_zeros && estimate_is_noise(viewed->snapshot, stack, metric)) {
+            hidden_add(&viewed->hidden[HIDDEN_NOISE], stack);
+        } else if (llabs(stack->figures[metric]) < threshold) {
+            hidden_add(&viewed->hidden[HIDDEN_SMALL], stack);
+        } else {
+            VEC_PUSH(ranking, stack);
+            rising += stack->figures[metric] >= 0;
+        }
+    }
+    if (ranking.count > 1)
+        qsort_r(ranking.items, ranking.count, sizeof(struct stack *), in_rank_order, &metric);
+    if (!top || ranking.count <= top)
+        return ranking;
+    /* The places go to the largest changes of either sign. */
+    size_t up = 0, down = rising, kept = 0;
+    for (size_t place = 0; place < top; place++) {
+        if (down == ranking.count ||
+            (up < rising &&
+             (!up || ranking.items[up]->figures[metric] >= -ranking.items[down]->figures[metric])))
+            up++;
+        else
+            down++;
+    }
+    for (size_t i = 0; i < ranking.count; i++) {
+        if (i < up || (i >= rising && i < down))
+            ranking.items[kept++] = ranking.items[i];
+        else
+            hidden_add(&viewed->hidden[HIDDEN_SMALL], ranking.items[i]);
+    }
+    ranking.count = kept;
+    return ranking;
+}

@@ -1,0 +1,45 @@
+/* view_result.h: applies a view to a snapshot: filters its stacks, folds and cuts their paths, and
+ * merges those that then coincide. */
+#pragma once
+#include "report/analysis/view.h"
+
+enum hidden_reason {
+    HIDDEN_UNFOCUSED,
+    HIDDEN_IGNORED,
+    HIDDEN_SUPPRESSED,
+    HIDDEN_SMALL,
+    HIDDEN_NOISE,
+    HIDDEN_REASONS
+};
+
+struct hidden {
+    size_t stacks;
+    int64_t figures[FIGURE_COUNT];
+};
+
+struct view_result {
+    struct snapshot *snapshot; /* its totals are still the whole's */
+    struct hidden hidden[HIDDEN_REASONS];
+    uint32_t *stack_map; /* the original stacks' new numbers, or UINT32_MAX */
+    bool has_unnamed_frames;
+};
+
+/* With `metric_only`, stacks whose metric is and was 0 are dropped. */
+struct view_result view_apply(const struct snapshot *snapshot, const struct view *view,
+                              bool metric_only);
+void view_result_release(struct view_result *viewed);
+
+/* The sum of a figure over what the filters let through. */
+int64_t view_result_total(const struct view_result *viewed, enum figure figure);
+/* The smallest magnitude that the view shows. */
+int64_t view_result_threshold(const struct view_result *viewed, const struct view *view);
+void hidden_add(struct hidden *hidden, const struct stack *stack);
+
+struct ranking {
+    const struct stack **items;
+    size_t count, capacity;
+};
+/* Largest first; in a difference, growth and then shrinkage. What falls under the view's
+ * threshold or past `top` is added to HIDDEN_SMALL. With `keeps_zeros`, stacks with any figure. */
+struct ranking view_result_rank(struct view_result *viewed, const struct view *view, size_t top,
+                                bool keeps_zeros);

@@ -1,0 +1,156 @@
+#include "report/export/export.h"
+
+#include "base/text.h"
+#include "report/analysis/function_names.h"
+#include "report/analysis/view_result.h"
+#include "snapshot/massif_write.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const char **export_frame_names(struct arena *home, const struct snapshot *snapshot) {
+    const char **names = ARENA_NEW(home, const char *, snapshot->frames.count);
+    struct buffer raw = {0}, safe = {0};
+    for (size_t id = 0; id < snapshot->frames.count; id++) {
+        raw.count = safe.count = 0;
+        frame_add_name(&raw, snapshot, &snapshot->frames.items[id]);
+        text_add_safe(&safe, buffer_text(&raw));
+        names[id] = arena_strndup(home, safe.items, safe.count);
+    }
+    VEC_FREE(raw);
+    VEC_FREE(safe);
+    return names;
+}
+
+static void export_massif(struct buffer *out, const struct snapshot *snapshot,
+                          const struct view *view) {
+    (void)view;
+    massif_write(snapshot, out);
+}
+
+static void export_xtree(struct buffer *out, const struct snapshot *snapshot,
+                         const struct view *view) {
+    (void)view;
+    massif_write_xtree(snapshot, out);
+}
+
+static void add_folded_path(struct buffer *line, const struct stack *stack, const char **names) {
+    line->count = 0;
+    buffer_add_text(line, stack->depth ? "" : "(no stack)");
+    for (uint32_t level = stack->depth; level--;) {
+        for (const char *at = names[stack->frames[level]]; *at; at++)
+            buffer_add_byte(line, *at == ';' ? ',' : *at);
+        buffer_add_text(line, level ? ";" : "");
+    }
+    /* flamegraph.pl would take a blank and a number at the end for a second column. */
+    char *blank = strrchr(buffer_text(line), ' ');
+    if (blank && !blank[1 + strspn(blank + 1, "0123456789.")])
+        *blank = '_';
+}
+
+/* Repeats are merged, as a differential flame graph counts only one of their changes. */
+static void export_folded(struct buffer *out, const struct snapshot *snapshot,
+                          const struct view *view) {
+    struct arena arena = {0};
+    const char **names = export_frame_names(&arena, snapshot);
+    struct names paths = {0};
+    VEC(struct sum {
+        int64_t before;
+        int64_t after;
+    })
+    sums = {0};
+    VEC_RESERVE(sums, 1);
+    struct buffer line = {0};
+    VEC_EACH (stack, snapshot->stacks) {
+        int64_t before = stack->before ? stack->before[view->metric] : 0,
+                after = before + stack->figures[view->metric];
+        if (!before && !after)
+            continue;
+        add_folded_path(&line, stack, names);
+        uint32_t id = names_add(&paths, &arena, line.items, line.count);
+        if (id == sums.count)
+            VEC_PUSH(sums, (struct sum){0, 0});
+        sums.items[id].before += before;
+        sums.items[id].after += after;
+    }
+    for (size_t id = 0; id < sums.count; id++) {
+        buffer_add_text(out, names_text(&paths, id));
+        if (snapshot->is_difference)
+            buffer_printf(out, " %" PRId64, sums.items[id].before);
+        buffer_printf(out, " %" PRId64 "\n", sums.items[id].after);
+    }
+    VEC_FREE(sums);
+    VEC_FREE(line);
+    names_release(&paths);
+    arena_release(&arena);
+}
+
+/* A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. */
+static void add_cell(struct buffer *out, const char *text) {
+    struct buffer safe = {0};
+    text_add_safe(&safe, text ? text : "");
+    const char *at = buffer_text(&safe), *first = at + strspn(at, " ");
+    buffer_add_text(out, *first && strchr("=+-@", *first) ? "\"'" : "\"");
+    for (; *at; at++)
+        buffer_add(out, *at == '"' ? "\"\"" : at, 1 + (*at == '"'));
+    buffer_add_byte(out, '"');
+    VEC_FREE(safe);
+}
+
+static void add_csv_row(struct buffer *out, const struct snapshot *snapshot,
+                        const struct stack *stack, const char **names) {
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        if (snapshot_has(snapshot, figure))
+            buffer_printf(out, "%" PRId64 ",", stack->figures[figure]);
+    const struct frame *first = stack->depth ? stack_frame(snapshot, stack, 0) : &(struct frame){0};
+    add_cell(out, stack->depth ? names[stack->frames[0]] : NULL);
+    buffer_add_byte(out, ',');
+    add_cell(out, first->file);
+    buffer_printf(out, ",%.0u,", first->line);
+    add_cell(out, first->module ? text_basename(frame_module(snapshot, first)->path) : NULL);
+    buffer_add_byte(out, ',');
+    struct buffer path = {0};
+    for (uint32_t level = 0; level < stack->depth; level++)
+        buffer_printf(&path, "%s%s", level ? " < " : "", names[stack->frames[level]]);
+    add_cell(out, buffer_text(&path));
+    buffer_add_text(out, "\r\n");
+    VEC_FREE(path);
+}
+
+static void export_csv(struct buffer *out, const struct snapshot *snapshot,
+                       const struct view *view) {
+    struct arena arena = {0};
+    const char **names = export_frame_names(&arena, snapshot);
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        if (snapshot_has(snapshot, figure))
+            buffer_printf(out, "%s,", figure_table[figure].name);
+    buffer_add_text(out, "function,file,line,module,path\r\n");
+    struct ranking ranking =
+        view_result_rank(&(struct view_result){.snapshot = (struct snapshot *)snapshot},
+                         &(struct view){.metric = view->metric}, 0, true);
+    VEC_EACH (stack, ranking)
+        add_csv_row(out, snapshot, *stack, names);
+    VEC_FREE(ranking);
+    arena_release(&arena);
+}
+
+const struct export_format export_formats[] = {
+    {.name = "massif", .write = export_massif},
+    {.name = "xtree", .write = export_xtree},
+    {.name = "callgrind", .write = export_callgrind},
+    {.name = "pprof", .takes_difference = true, .is_binary = true, .write = export_pprof},
+    {.name = "folded", .takes_difference = true, .write = export_folded},
+    {.name = "dot", .takes_difference = true, .is_for_reading = true, .write = export_dot},
+    {.name = "csv", .takes_difference = true, .write = export_csv},
+    {.name = NULL},
+};
+
+int64_t export_snapshot(struct buffer *out, const struct export_format *format,
+                        const struct snapshot *snapshot, const struct view *view) {
+    struct view_result viewed = view_apply(snapshot, view, false);
+    int64_t left_out = snapshot->totals[view->metric] - view_result_total(&viewed, view->metric);
+    snapshot_sum(viewed.snapshot);
+    format->write(out, viewed.snapshot, view);
+    view_result_release(&viewed);
+    return left_out;
+}

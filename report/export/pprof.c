@@ -1,0 +1,184 @@
+/* pprof's profile.proto, gzipped. The field numbers are named after that file's. */
+#include "report/export/export.h"
+
+#include "base/text.h"
+
+#include <string.h>
+#include <zlib.h>
+
+enum {
+    PROFILE_SAMPLE_TYPE = 1,
+    PROFILE_SAMPLE,
+    PROFILE_MAPPING,
+    PROFILE_LOCATION,
+    PROFILE_FUNCTION,
+    PROFILE_STRING,
+    PROFILE_TIME = 9,
+    PROFILE_PERIOD_TYPE = 11,
+    PROFILE_PERIOD,
+    PROFILE_COMMENT
+};
+enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES };
+enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
+
+static const struct {
+    enum figure figure;
+    const char *type, *unit;
+} sample_types[] = {{ALLOCATED_BLOCKS, "alloc_objects", "count"},
+                    {ALLOCATED_BYTES, "alloc_space", "bytes"},
+                    {LIVE_BLOCKS, "inuse_objects", "count"},
+                    {LIVE_BYTES, "inuse_space", "bytes"}};
+
+struct writer {
+    const struct snapshot *snapshot;
+    struct arena arena;
+    const char **frame_names;
+    struct names strings, locations; /* a location's key is its frames, as text */
+    struct buffer profile, part;
+};
+
+static void add_number(struct buffer *out, unsigned field, uint64_t value) {
+    buffer_add_varint(out, field << 3);
+    buffer_add_varint(out, value);
+}
+
+/* Moves `part` into `out`. */
+static void add_part(struct buffer *out, unsigned field, struct buffer *part) {
+    buffer_add_varint(out, field << 3 | 2);
+    buffer_add_counted(out, part->items, part->count);
+    part->count = 0;
+}
+
+/* A message whose fields, from 1 on, are all numbers. */
+static void add_message(struct writer *writer, struct buffer *out, unsigned field,
+                        const uint64_t *values, unsigned count) {
+    for (unsigned i = 0; i < count; i++)
+        add_number(&writer->part, i + 1, values[i]);
+    add_part(out, field, &writer->part);
+}
+
+static uint64_t string(struct writer *writer, const char *text) {
+    struct buffer safe = {0};
+    text_add_safe(&safe, text ? text : "");
+    uint32_t id = names_id(&writer->strings, &writer->arena, buffer_text(&safe));
+    VEC_FREE(safe);
+    return id;
+}
+
+/* The first mapping must be the main program's. */
+static void add_mappings(struct writer *writer) {
+    const struct snapshot *snapshot = writer->snapshot;
+    for (int wants_library = 0; wants_library < 2; wants_library++) {
+        for (uint64_t id = 1; id <= snapshot->modules.count; id++) {
+            const struct module *module = &snapshot->modules.items[id - 1];
+            /* Each gets a range of its own, and is marked as named, so that pprof looks for none.
+             */
+            if (!!strstr(text_basename(module->path), ".so") == wants_library)
+                add_message(writer, &writer->profile, PROFILE_MAPPING,
+                            (uint64_t[]){id, id << 40, (id + 1) << 40, 0,
+                                         string(writer, module->path),
+                                         string(writer, module->build_id), 1, 1, 1, 1},
+                            10);
+        }
+    }
+}
+
+static uint64_t location_for(struct writer *writer, const uint32_t *frames, size_t count) {
+    struct buffer text = {0};
+    for (size_t i = 0; i < count; i++)
+        buffer_add_varint(&text, frames[i] + 1);
+    size_t known = writer->locations.list.count;
+    uint64_t id = names_add(&writer->locations, &writer->arena, text.items, text.count) + 1;
+    text.count = 0;
+    if (id > known) {
+        const struct frame *all = writer->snapshot->frames.items, *outer = &all[frames[count - 1]];
+        uint64_t place = outer->flags & FRAME_HAS_OFFSET ? outer->offset : outer->address;
+        add_number(&text, LOCATION_ID, id);
+        add_number(&text, LOCATION_MAPPING, outer->module);
+        add_number(&text, LOCATION_ADDRESS,
+                   (uint64_t)outer->module << 40 | (place ? place - 1 : 0) % (1ULL << 40));
+        for (size_t i = 0; i < count; i++)
+            add_message(writer, &text, LOCATION_LINE,
+                        (uint64_t[]){frames[i] + 1, all[frames[i]].line}, 2);
+        add_part(&writer->profile, PROFILE_LOCATION, &text);
+    }
+    VEC_FREE(text);
+    return id;
+}
+
+static void add_samples(struct writer *writer) {
+    const struct snapshot *snapshot = writer->snapshot;
+    struct buffer sample = {0}, list = {0};
+    VEC_EACH (stack, snapshot->stacks) {
+        for (uint32_t start = 0, end = 1; end <= stack->depth; end++) {
+            if (end == stack->depth ||
+                !(stack_frame(snapshot, stack, end - 1)->flags & FRAME_INLINED)) {
+                buffer_add_varint(&list, location_for(writer, stack->frames + start, end - start));
+                start = end;
+            }
+        }
+        add_part(&sample, SAMPLE_LOCATIONS, &list);
+        for (size_t i = 0; i < COUNT_OF(sample_types); i++)
+            if (snapshot_has(snapshot, sample_types[i].figure))
+                buffer_add_varint(&list, (uint64_t)stack->figures[sample_types[i].figure]);
+        add_part(&sample, SAMPLE_VALUES, &list);
+        add_part(&writer->profile, PROFILE_SAMPLE, &sample);
+    }
+    VEC_FREE(sample);
+    VEC_FREE(list);
+}
+
+static void add_gzipped(struct buffer *out, const struct buffer *data) {
+    z_stream stream = {.next_in = (Bytef *)data->items, .avail_in = (uInt)data->count};
+    if (data->count >> 31 || deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, 16 + MAX_WBITS, 8,
+                                          Z_DEFAULT_STRATEGY) != Z_OK)
+        out_of_memory();
+    stream.avail_out = (uInt)deflateBound(&stream, data->count);
+    VEC_RESERVE(*out, out->count + stream.avail_out);
+    stream.next_out = (Bytef *)out->items + out->count;
+    deflate(&stream, Z_FINISH);
+    out->count += stream.total_out;
+    deflateEnd(&stream);
+}
+
+void export_pprof(struct buffer *out, const struct snapshot *snapshot, const struct view *view) {
+    (void)view;
+    struct writer writer = {.snapshot = snapshot};
+    struct buffer *profile = &writer.profile;
+    writer.frame_names = export_frame_names(&writer.arena, snapshot);
+    string(&writer, "");
+    for (size_t i = 0; i < COUNT_OF(sample_types); i++)
+        if (snapshot_has(snapshot, sample_types[i].figure))
+            add_message(&writer, profile, PROFILE_SAMPLE_TYPE,
+                        (uint64_t[]){string(&writer, sample_types[i].type),
+                                     string(&writer, sample_types[i].unit)},
+                        2);
+    add_mappings(&writer);
+    add_samples(&writer);
+    /* With no system name, pprof leaves the name as it is. */
+    for (uint64_t id = 0; id < snapshot->frames.count; id++)
+        add_message(&writer, profile, PROFILE_FUNCTION,
+                    (uint64_t[]){id + 1, string(&writer, writer.frame_names[id]), 0,
+                                 string(&writer, snapshot->frames.items[id].file)},
+                    4);
+    if (snapshot_knows(snapshot, FACT_STARTED_UNIX_MS) && !snapshot->is_difference)
+        add_number(
+            profile, PROFILE_TIME,
+            (uint64_t)(snapshot->facts[FACT_STARTED_UNIX_MS] + snapshot->facts[FACT_TIME_MS]) *
+                1000000);
+    add_message(&writer, profile, PROFILE_PERIOD_TYPE,
+                (uint64_t[]){string(&writer, "space"), string(&writer, "bytes")}, 2);
+    add_number(profile, PROFILE_PERIOD, 1);
+    VEC_EACH (warning, snapshot->warnings)
+        add_number(profile, PROFILE_COMMENT, string(&writer, *warning));
+    VEC_EACH (text, writer.strings.list) {
+        buffer_add_text(&writer.part, *text);
+        add_part(profile, PROFILE_STRING, &writer.part);
+    }
+    add_gzipped(out, profile);
+    VEC_FREE(writer.profile);
+    VEC_FREE(writer.part);
+    names_release(&writer.strings);
+    names_release(&writer.locations);
+    arena_release(&writer.arena);
+}

@@ -1,0 +1,170 @@
+#include "report/html/html.h"
+
+#include "report/analysis/compare.h"
+#include "report/analysis/function_names.h"
+#include "report/analysis/verdict.h"
+#include "report/html/run.h"
+#include "report/text/json.h"
+
+#include <inttypes.h>
+
+enum { PATH_DEPTH = 5 };
+#define DATA_MARK "@DATA@"
+
+/* cmake/BundlePage.cmake makes this file from web/. */
+__asm__(".pushsection .rodata\n"
+        "html_template: .incbin \"" HTML_TEMPLATE_FILE "\"\n"
+        ".byte 0\n"
+        ".popsection");
+__attribute__((visibility("hidden"))) extern const char html_template[];
+
+struct numbers {
+    uint32_t *items;
+    size_t count, capacity;
+};
+
+static void add_numbers(struct buffer *out, const char *name, const uint32_t *items, size_t count) {
+    buffer_printf(out, ",\n\"%s\":[", name);
+    for (size_t i = 0; i < count; i++) {
+        buffer_add_text(out, i ? "," : "");
+        buffer_add_decimal(out, items[i]);
+    }
+    buffer_add_byte(out, ']');
+}
+
+static void add_vocabulary(struct buffer *out) {
+    buffer_printf(out, ",\"path_depth\":%d,\"size_classes\":%d,\"figures\":[", PATH_DEPTH,
+                  SIZE_CLASSES);
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        buffer_printf(out, "%s{\"name\":\"%s\",\"title\":\"%s\",\"is_bytes\":%s,\"partner\":%d}",
+                      figure ? "," : "", figure_table[figure].name, figure_table[figure].title,
+                      figure_table[figure].is_bytes ? "true" : "false",
+                      figure_table[figure].partner);
+    buffer_add_text(out, "],\"verdict_names\":[");
+    for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
+        buffer_printf(out, "%s\"%s\"", verdict ? "," : "", verdict_names[verdict]);
+    buffer_add_text(out, "],\"bounds\":[");
+    for (unsigned i = 0; i < HISTOGRAM_CLASSES; i++)
+        buffer_printf(out, "%s%" PRId64, i ? "," : "", histogram_bound(i));
+    buffer_add_byte(out, ']');
+}
+
+static void add_frames(struct buffer *out, const struct snapshot *snapshot) {
+    struct arena arena = {0};
+    struct names texts = {0};
+    struct buffer text = {0};
+    struct numbers names = {0}, places = {0}, marks = {0};
+    VEC_EACH (frame, snapshot->frames) {
+        const struct module *module = frame_module(snapshot, frame);
+        text.count = 0;
+        frame_add_name(&text, snapshot, frame);
+        VEC_PUSH(names, names_id(&texts, &arena, buffer_text(&text)));
+        text.count = 0;
+        if (frame->file && frame->line)
+            buffer_printf(&text, "%s:%u", frame->file, frame->line);
+        else if (module && frame->function)
+            buffer_add_text(&text, module->path);
+        VEC_PUSH(places, names_id(&texts, &arena, buffer_text(&text)));
+        if (frame->flags & FRAME_HIDDEN)
+            VEC_PUSH(marks, (uint32_t)names.count - 1);
+    }
+    html_add_texts(out, "texts", texts.list.items, texts.list.count);
+    add_numbers(out, "frame_names", names.items, names.count);
+    add_numbers(out, "frame_places", places.items, places.count);
+    add_numbers(out, "hidden_frames", marks.items, marks.count);
+    VEC_FREE(names);
+    VEC_FREE(places);
+    VEC_FREE(marks);
+    VEC_FREE(text);
+    names_release(&texts);
+    arena_release(&arena);
+}
+
+/* Stacks share their outer frames. Node 0 is the empty stack. */
+struct prefix_tree {
+    struct numbers parents, frames;
+    struct index index;
+};
+
+static uint32_t descend(struct prefix_tree *tree, uint32_t parent, uint32_t frame) {
+    uint64_t hash = hash_mix(hash_mix(0, parent), frame);
+    INDEX_EACH (id, &tree->index, hash)
+        if (tree->parents.items[id] == parent && tree->frames.items[id] == frame)
+            return id;
+    index_add(&tree->index, hash, (uint32_t)tree->parents.count);
+    VEC_PUSH(tree->parents, parent);
+    VEC_PUSH(tree->frames, frame);
+    return (uint32_t)tree->parents.count - 1;
+}
+
+/* A named heap becomes the innermost frame of its stacks, which keeps them apart in every view. */
+static void add_stacks(struct buffer *out, struct snapshot *snapshot) {
+    struct prefix_tree tree = {0};
+    struct numbers snapshots = {0};
+    VEC_PUSH(tree.parents, 0);
+    VEC_PUSH(tree.frames, 0);
+    VEC_EACH (stack, snapshot->stacks) {
+        uint32_t node = 0;
+        for (uint32_t level = stack->depth; level--;)
+            node = descend(&tree, node, stack->frames[level]);
+        if (stack->heap) {
+            struct frame label = {.function = arena_printf(&snapshot->arena, "[%s]", stack->heap),
+                                  .flags = FRAME_LABEL};
+            node = descend(&tree, node, snapshot_add_frame(snapshot, label));
+        }
+        VEC_PUSH(snapshots, node);
+    }
+    for (size_t node = 0; node < tree.parents.count; node++) /* small numbers are shorter */
+        tree.parents.items[node] = (uint32_t)node - tree.parents.items[node];
+    add_numbers(out, "node_steps", tree.parents.items, tree.parents.count);
+    add_numbers(out, "node_frames", tree.frames.items, tree.frames.count);
+    add_numbers(out, "stack_nodes", snapshots.items, snapshots.count);
+    VEC_FREE(tree.parents);
+    VEC_FREE(tree.frames);
+    VEC_FREE(snapshots);
+    index_release(&tree.index);
+}
+
+static void add_data(struct buffer *out, const struct snapshot_series *runs, size_t count,
+                     struct view view) {
+    struct stack_map map = {0};
+    struct snapshot *joined =
+        count == 2 ? compare_snapshots(runs[0].catalogue, runs[1].catalogue, &map) : NULL;
+    view.merges_addresses = true;
+    struct view_result stacks = view_apply(joined ? joined : runs[0].catalogue, &view, false);
+    struct view path_view = {
+        .merges_addresses = true, .merges_caller_lines = true, .depth = PATH_DEPTH};
+    struct view_result paths = view_apply(stacks.snapshot, &path_view, false);
+    struct html_numbers numbers = {stacks.stack_map, paths.stack_map, stacks.snapshot->stacks.count,
+                                   paths.snapshot->stacks.count};
+    buffer_add_text(out, "{\"version\":\"" MTRACE_VERSION "\"");
+    json_add_text(out, "matched_by", joined ? joined->matched_by : "");
+    json_add_number(out, "path_count", (int64_t)numbers.path_count);
+    add_vocabulary(out);
+    add_stacks(out, stacks.snapshot);
+    add_frames(out, stacks.snapshot);
+    add_numbers(out, "stack_paths", numbers.path_of, numbers.stack_count);
+    buffer_add_text(out, ",\n\"runs\":[");
+    for (size_t side = 0; side < count; side++) {
+        uint32_t *ids = side ? map.from_after : map.from_before;
+        for (size_t i = 0; ids && i < runs[side].catalogue->stacks.count; i++)
+            ids[i] = stacks.stack_map[ids[i]];
+        numbers.stack_of = ids ? ids : stacks.stack_map;
+        buffer_add_text(out, side ? "," : "");
+        html_add_run(out, &runs[side], numbers);
+    }
+    buffer_add_text(out, "]}");
+    free(map.from_before);
+    free(map.from_after);
+    view_result_release(&paths);
+    view_result_release(&stacks);
+    snapshot_free(joined);
+}
+
+void html_write(struct buffer *out, const struct snapshot_series *runs, size_t count,
+                struct view view) {
+    const char *mark = strstr(html_template, DATA_MARK);
+    buffer_add(out, html_template, (size_t)(mark - html_template));
+    add_data(out, runs, count, view);
+    buffer_add_text(out, mark + strlen(DATA_MARK));
+}

@@ -1,0 +1,8 @@
+/* html.h: one or two runs as an HTML page that needs nothing else. web/model.js reads its data. */
+#pragma once
+#include "report/analysis/view.h"
+#include "report/html/series.h"
+
+/* With two runs, the first is "before". */
+void html_write(struct buffer *out, const struct snapshot_series *runs, size_t count,
+                struct view view);

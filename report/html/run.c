@@ -1,0 +1,252 @@
+#include "report/html/run.h"
+
+#include "report/analysis/estimate.h"
+#include "report/analysis/memory.h"
+#include "report/analysis/verdict.h"
+#include "report/text/json.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { COLUMN_COUNT = CELL_HISTOGRAM + 1, MOST_POINTS = 2000 };
+
+struct writer {
+    struct buffer *out;
+    const struct snapshot_series *series;
+    struct html_numbers numbers;
+    /* Each column is written as its changes since the last snapshot that had it. */
+    int64_t *now[COLUMN_COUNT], *last[COLUMN_COUNT];
+    int64_t *sizes;      /* by path, then by snapshot */
+    double *trend_times; /* by snapshot; zeros without a clock */
+    size_t trend_length;
+    const struct snapshot *trend_head;
+    double *variances; /* by path, at the end of the series */
+    struct arena arena;
+};
+
+void html_add_text(struct buffer *out, const char *text) {
+    struct buffer safe = {0};
+    text_add_safe(&safe, text ? text : "");
+    text_add_json(out, buffer_text(&safe));
+    VEC_FREE(safe);
+}
+
+static void add_text_member(struct buffer *out, const char *name, const char *text) {
+    buffer_printf(out, ",\"%s\":", name);
+    html_add_text(out, text);
+}
+
+void html_add_texts(struct buffer *out, const char *name, const char *const *texts, size_t count) {
+    buffer_printf(out, ",\"%s\":[", name);
+    for (size_t i = 0; i < count; i++) {
+        buffer_add_text(out, i ? "," : "");
+        html_add_text(out, texts[i]);
+    }
+    buffer_add_byte(out, ']');
+}
+
+/* A comma, unless a list or an object has just been opened. */
+static void separate(struct buffer *out) {
+    if (!strchr("[{", out->items[out->count - 1]))
+        buffer_add_byte(out, ',');
+}
+
+static bool has_column(const struct packed_snapshot *packed, unsigned key) {
+    return key == CELL_HISTOGRAM  ? packed->has_histograms
+           : key == CELL_VARIANCE ? estimate_applies(packed->head)
+                                  : snapshot_has(packed->head, key);
+}
+
+static size_t column_length(const struct writer *writer, unsigned key) {
+    return key == CELL_HISTOGRAM ? writer->numbers.path_count * HISTOGRAM_CLASSES
+                                 : writer->numbers.stack_count;
+}
+
+static void fill_columns(struct writer *writer, const struct packed_snapshot *packed) {
+    for (unsigned key = 0; key < COLUMN_COUNT; key++) {
+        if (!has_column(packed, key))
+            continue;
+        if (!writer->now[key]) {
+            writer->now[key] = ARENA_NEW(&writer->arena, int64_t, column_length(writer, key));
+            writer->last[key] = ARENA_NEW(&writer->arena, int64_t, column_length(writer, key));
+        }
+        memset(writer->now[key], 0, column_length(writer, key) * sizeof(int64_t));
+    }
+    struct cursor cells = cursor_over(packed->cells.items, packed->cells.count);
+    for (struct cell cell = {0}; series_next_cell(&cells, &cell);) {
+        size_t at = writer->numbers.stack_of[cell.stack];
+        unsigned key = cell.key < CELL_HISTOGRAM ? cell.key : CELL_HISTOGRAM;
+        if (at == UINT32_MAX || !has_column(packed, key))
+            continue;
+        if (key == CELL_HISTOGRAM)
+            at = (size_t)writer->numbers.path_of[at] * HISTOGRAM_CLASSES + cell.key - key;
+        int64_t *sum = &writer->now[key][at];
+        *sum = *sum + cell.value < FIGURE_LIMIT ? *sum + cell.value : FIGURE_LIMIT;
+    }
+}
+
+/* Pairs of a step and a change, in a string: the page parses only the columns that it shows. */
+static void add_column(struct writer *writer, unsigned key) {
+    struct buffer *out = writer->out;
+    separate(out);
+    buffer_printf(out, "\"%s\":\"[",
+                  key == CELL_HISTOGRAM  ? "histogram"
+                  : key == CELL_VARIANCE ? "variance"
+                                         : figure_table[key].name);
+    for (size_t at = 0, last_at = 0, end = column_length(writer, key); at < end; at++) {
+        int64_t change = writer->now[key][at] - writer->last[key][at];
+        if (!change)
+            continue;
+        separate(out);
+        buffer_add_decimal(out, at - last_at);
+        buffer_add_text(out, change < 0 ? ",-" : ",");
+        buffer_add_decimal(out, (uint64_t)llabs(change));
+        writer->last[key][at] += change;
+        last_at = at;
+    }
+    buffer_add_text(out, "]\"");
+}
+
+static void add_to_trend(struct writer *writer, const struct packed_snapshot *packed) {
+    memset(writer->variances, 0, writer->numbers.path_count * sizeof *writer->variances);
+    for (size_t stack = 0; stack < writer->numbers.stack_count; stack++) {
+        size_t path = writer->numbers.path_of[stack];
+        writer->sizes[path * writer->series->snapshots.count + writer->trend_length] +=
+            writer->now[LIVE_BYTES][stack];
+        if (has_column(packed, CELL_VARIANCE))
+            writer->variances[path] += (double)writer->now[CELL_VARIANCE][stack];
+    }
+    writer->trend_times[writer->trend_length++] = (double)packed->head->facts[FACT_TIME_MS];
+    writer->trend_head = packed->head;
+}
+
+static void add_head(struct buffer *out, const struct snapshot *head) {
+    add_text_member(out, "label", head->texts[TEXT_LABEL]);
+    add_text_member(out, "ending", head->texts[TEXT_ENDING]);
+    html_add_texts(out, "caveats", head->warnings.items, head->warnings.count);
+    html_add_texts(out, "notes", head->notes.items, head->notes.count);
+    buffer_add_text(out, ",\"totals\":{");
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        if (snapshot_has(head, figure))
+            json_add_number(out, figure_table[figure].name, head->totals[figure]);
+    buffer_add_text(out, "},\"facts\":{");
+    for (enum fact fact = 0; fact < FACT_COUNT; fact++)
+        if (snapshot_knows(head, fact))
+            json_add_number(out, fact_names[fact], head->facts[fact]);
+    buffer_add_text(out, "},\"parts\":{");
+    struct memory_part parts[MEMORY_PARTS];
+    for (size_t i = 0, count = memory_parts(head, parts); i < count; i++)
+        json_add_number(out, parts[i].name, parts[i].bytes);
+    buffer_add_byte(out, '}');
+}
+
+static double finite_time(const struct entry *entry) {
+    return fmin(entry->time, 1e300);
+}
+
+static void add_moment(struct writer *writer, const struct packed_snapshot *packed) {
+    struct buffer *out = writer->out;
+    const struct entry *entry = &writer->series->source->entries.items[packed->entry];
+    bool is_in_series = entry->is_in_series && has_column(packed, LIVE_BYTES);
+    separate(out);
+    buffer_printf(out, "{\"time\":%.17g,\"in_series\":%s", finite_time(entry),
+                  is_in_series ? "true" : "false");
+    json_add_number(out, "hidden_bytes", packed->hidden_bytes);
+    add_text_member(out, "name", entry->name);
+    add_head(out, packed->head);
+    buffer_add_text(out, ",\"columns\":{");
+    fill_columns(writer, packed);
+    for (unsigned key = 0; key < COLUMN_COUNT; key++)
+        if (has_column(packed, key))
+            add_column(writer, key);
+    buffer_add_text(out, "}}\n");
+    if (is_in_series)
+        add_to_trend(writer, packed);
+}
+
+/* One digit a path; none at all without the three snapshots that a trend needs. */
+static void add_verdicts(struct writer *writer) {
+    size_t length = writer->trend_length;
+    bool *is_hasty = ARENA_NEW(&writer->arena, bool, length);
+    verdict_mark_hasty(writer->trend_times, length, is_hasty);
+    buffer_add_text(writer->out, ",\"verdicts\":\"");
+    for (size_t path = 0; length >= 3 && path < writer->numbers.path_count; path++) {
+        const int64_t *sizes = writer->sizes + path * writer->series->snapshots.count;
+        struct stack last = {.figures[LIVE_BYTES] = sizes[length - 1],
+                             .variance = writer->variances[path]};
+        double noise = estimate_series_noise(writer->trend_head, &last, sizes, length);
+        buffer_add_byte(writer->out, '0' + (int)verdict_without(is_hasty, sizes, length, noise));
+    }
+    buffer_add_byte(writer->out, '"');
+}
+
+static void add_timeline_points(struct writer *writer) {
+    struct buffer *out = writer->out;
+    VEC_EACH (point, writer->series->catalogue->timeline) {
+        separate(out);
+        buffer_printf(out, "{\"time\":%" PRId64, point->time_ms);
+        json_add_number(out, "live", point->live_bytes);
+        json_add_number(out, "rss", point->rss_bytes);
+        json_add_number(out, "bytes", point->allocated_bytes);
+        json_add_number(out, "blocks", point->allocated_blocks);
+        if (point->is_peak)
+            json_add_number(out, "moment", (int64_t)writer->series->peak);
+        buffer_add_text(out, ",\"shares\":[");
+        for (uint32_t i = 0; i < point->share_count; i++) {
+            uint32_t stack = writer->numbers.stack_of[point->shares[i].stack];
+            if (stack == UINT32_MAX)
+                continue;
+            separate(out);
+            buffer_printf(out, "%u,%" PRId64, writer->numbers.path_of[stack],
+                          point->shares[i].bytes);
+        }
+        buffer_add_text(out, "]}");
+    }
+}
+
+/* Of a long file: every snapshot of the series, and the highest of each stretch. */
+static void add_entry_points(struct writer *writer) {
+    const struct snapshot_series *series = writer->series;
+    const struct entry *entries = series->source->entries.items;
+    size_t count = series->source->entries.count, stride = count / MOST_POINTS + 1;
+    for (size_t at = 0, packed = 0, highest = 0; at < count; at++) {
+        highest = at % stride ? highest : at;
+        for (size_t i = at; at % stride == 0 && i < at + stride && i < count; i++)
+            highest = entries[i].live_bytes > entries[highest].live_bytes ? i : highest;
+        bool is_packed =
+            packed < series->snapshots.count && series->snapshots.items[packed].entry == at;
+        if (!is_packed && at != highest && at && at + 1 < count)
+            continue;
+        separate(writer->out);
+        buffer_printf(writer->out, "{\"time\":%.17g", finite_time(&entries[at]));
+        json_add_number(writer->out, "live", entries[at].live_bytes);
+        if (entries[at].rss_bytes >= 0)
+            json_add_number(writer->out, "rss", entries[at].rss_bytes);
+        if (is_packed)
+            json_add_number(writer->out, "moment", (int64_t)packed++);
+        buffer_add_byte(writer->out, '}');
+    }
+}
+
+void html_add_run(struct buffer *out, const struct snapshot_series *series,
+                  struct html_numbers numbers) {
+    struct writer writer = {.out = out, .series = series, .numbers = numbers};
+    writer.sizes = ARENA_NEW(&writer.arena, int64_t, numbers.path_count * series->snapshots.count);
+    writer.trend_times = ARENA_NEW(&writer.arena, double, series->snapshots.count);
+    writer.variances = ARENA_NEW(&writer.arena, double, numbers.path_count);
+    const struct source *source = series->source;
+    buffer_printf(out, "{\"peak\":%zu,\"tree_count\":%zu,\"is_directory\":%s", series->peak,
+                  series->tree_count, source->kind == SOURCE_DIRECTORY ? "true" : "false");
+    add_text_member(out, "source", source->path);
+    add_text_member(out, "command", source->common->texts[TEXT_COMMAND]);
+    add_text_member(out, "time_unit", source->time_unit);
+    buffer_add_text(out, ",\"points\":[");
+    (series->catalogue->timeline.count ? add_timeline_points : add_entry_points)(&writer);
+    buffer_add_text(out, "],\n\"moments\":[");
+    VEC_EACH (packed, series->snapshots)
+        add_moment(&writer, packed);
+    buffer_add_byte(out, ']');
+    add_verdicts(&writer);
+    buffer_add_byte(out, '}');
+    arena_release(&writer.arena);
+}

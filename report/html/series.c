@@ -1,0 +1,208 @@
+#include "report/html/series.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "report/analysis/compare.h"
+
+#include <math.h>
+
+/* Snapshots times stacks: what a browser opens in about a second. */
+enum { CELL_BUDGET = 2000000, FEWEST_SNAPSHOTS = 8, MOST_SNAPSHOTS = 200 };
+
+static size_t room_in(const struct snapshot_series *series) {
+    size_t room = CELL_BUDGET / (series->catalogue->stacks.count + 1);
+    return room < FEWEST_SNAPSHOTS ? FEWEST_SNAPSHOTS
+           : room > MOST_SNAPSHOTS ? MOST_SNAPSHOTS
+                                   : room;
+}
+
+static uint32_t enter(struct snapshot_series *series, const uint32_t *frames,
+                      const struct stack *stack) {
+    struct snapshot *catalogue = series->catalogue;
+    size_t bytes = stack->depth * sizeof *frames;
+    uint64_t hash = hash_bytes(frames, bytes);
+    INDEX_EACH (id, &series->index, hash) {
+        const struct stack *known = &catalogue->stacks.items[id];
+        if (known->depth == stack->depth && text_same(known->heap, stack->heap) &&
+            (!bytes || !memcmp(known->frames, frames, bytes)))
+            return id;
+    }
+    index_add(&series->index, hash, (uint32_t)catalogue->stacks.count);
+    snapshot_add_stack(catalogue, frames, stack->depth)->heap =
+        snapshot_intern(catalogue, stack->heap);
+    return (uint32_t)catalogue->stacks.count - 1;
+}
+
+/* Returns each stack's number in the catalogue. The caller frees that. */
+static uint32_t *enter_all(struct snapshot_series *series, const struct snapshot *snapshot) {
+    uint32_t *ids = must_calloc(snapshot->stacks.count, sizeof *ids);
+    uint32_t *imported = must_calloc(snapshot->frames.count, sizeof *imported);
+    VEC(uint32_t) frames = {0};
+    VEC_EACH (stack, snapshot->stacks) {
+        VEC_RESERVE(frames, (size_t)stack->depth + 1);
+        snapshot_import_path(series->catalogue, snapshot, stack, imported, frames.items);
+        uint32_t id = ids[stack - snapshot->stacks.items] = enter(series, frames.items, stack);
+        int64_t *most = &series->catalogue->stacks.items[id].figures[LIVE_BYTES];
+        *most = stack->figures[LIVE_BYTES] > *most ? stack->figures[LIVE_BYTES] : *most;
+    }
+    VEC_FREE(frames);
+    free(imported);
+    return ids;
+}
+
+static void add_cell(struct packed_snapshot *packed, uint32_t *last_stack, struct cell cell) {
+    if (!cell.value)
+        return;
+    buffer_add_signed(&packed->cells, (int64_t)cell.stack - *last_stack);
+    buffer_add_varint(&packed->cells, cell.key);
+    buffer_add_signed(&packed->cells, cell.value);
+    *last_stack = cell.stack;
+}
+
+bool series_next_cell(struct cursor *cells, struct cell *cell) {
+    cell->stack += (uint32_t)cursor_signed(cells);
+    cell->key = (uint32_t)cursor_varint(cells);
+    cell->value = cursor_signed(cells);
+    return !cells->failed;
+}
+
+static void copy_timeline(struct snapshot *catalogue, const struct snapshot *from,
+                          const uint32_t *ids) {
+    VEC_EACH (point, from->timeline) {
+        struct point copy = *point;
+        copy.shares = ARENA_NEW(&catalogue->arena, struct share, copy.share_count);
+        for (uint32_t i = 0; i < copy.share_count; i++)
+            copy.shares[i] = (struct share){ids[point->shares[i].stack], point->shares[i].bytes};
+        VEC_PUSH(catalogue->timeline, copy);
+    }
+}
+
+/* Frees `snapshot`. The first one that is added lends its timeline. */
+static void add_packed(struct snapshot_series *series, size_t entry, struct snapshot *snapshot) {
+    if (!series->catalogue)
+        series->catalogue = snapshot_like(snapshot);
+    uint32_t *ids = enter_all(series, snapshot), last = 0;
+    struct packed_snapshot packed = {.entry = entry,
+                                     .head = snapshot_like(snapshot),
+                                     .hidden_bytes = compare_hidden_bytes(snapshot)};
+    VEC_EACH (stack, snapshot->stacks) {
+        uint32_t id = ids[stack - snapshot->stacks.items];
+        for (uint32_t figure = 0; figure < FIGURE_COUNT; figure++)
+            add_cell(&packed, &last, (struct cell){id, figure, stack->figures[figure]});
+        add_cell(
+            &packed, &last,
+            (struct cell){id, CELL_VARIANCE, (int64_t)fmin(stack->variance, (double)FIGURE_LIMIT)});
+        const int64_t *count = stack->histogram.counts;
+        for (uint64_t left = stack->histogram.classes; left; left &= left - 1)
+            add_cell(&packed, &last,
+                     (struct cell){id, CELL_HISTOGRAM + (uint32_t)__builtin_ctzll(left), *count++});
+        packed.has_histograms |= stack->histogram.classes != 0;
+    }
+    if (!series->snapshots.count)
+        copy_timeline(series->catalogue, snapshot, ids);
+    VEC_PUSH(series->snapshots, packed);
+    free(ids);
+    snapshot_free(snapshot);
+}
+
+static void release_packed(struct packed_snapshot *packed) {
+    snapshot_free(packed->head);
+    VEC_FREE(packed->cells);
+}
+
+/* A stream's length is not known beforehand, so the snapshot with the closest neighbours makes way.
+ */
+static void visit(void *context, const struct entry *entry, struct snapshot *snapshot) {
+    struct snapshot_series *series = context;
+    add_packed(series, entry->position, snapshot);
+    while (series->snapshots.count > room_in(series)) {
+        struct packed_snapshot *snapshots = series->snapshots.items;
+        size_t least = 1;
+        for (size_t i = 2; i + 1 < series->snapshots.count; i++)
+            if (snapshots[i + 1].entry - snapshots[i - 1].entry <
+                snapshots[least + 1].entry - snapshots[least - 1].entry)
+                least = i;
+        release_packed(&snapshots[least]);
+        memmove(snapshots + least, snapshots + least + 1,
+                (--series->snapshots.count - least) * sizeof *snapshots);
+    }
+}
+
+static bool ensure_packed(struct snapshot_series *series, const struct entry *entry,
+                          struct error *err) {
+    VEC_EACH (packed, series->snapshots)
+        if (packed->entry == entry->position)
+            return true;
+    struct snapshot *snapshot = source_load(series->source, entry, err);
+    if (snapshot)
+        add_packed(series, entry->position, snapshot);
+    return snapshot;
+}
+
+static bool read_directory(struct snapshot_series *series, struct error *err) {
+    const struct source *source = series->source;
+    const struct entry *scanned = NULL, *last_numbered = NULL, *first_numbered = NULL;
+    VEC_EACH (entry, source->entries) {
+        scanned = entry->has_scan ? entry : scanned;
+        last_numbered = entry->is_in_series ? entry : last_numbered;
+        first_numbered = first_numbered ? first_numbered : last_numbered;
+    }
+    const struct entry *last = source_select(source, NULL, err);
+    const struct entry *const wanted[] = {last, scanned, first_numbered, last_numbered};
+    for (size_t i = 0; i < COUNT_OF(wanted); i++)
+        if (wanted[i] && !ensure_packed(series, wanted[i], err))
+            return false;
+    size_t stride = (source->entries.count + room_in(series) - 1) / room_in(series);
+    VEC_EACH (entry, source->entries) {
+        bool is_stale_checkpoint = entry != last && !strcmp(entry->name, "checkpoint");
+        series->tree_count -= is_stale_checkpoint;
+        if (!is_stale_checkpoint && entry->position % stride == 0 &&
+            !ensure_packed(series, entry, err) && !source_entry_is_gone(entry))
+            return false;
+    }
+    return true;
+}
+
+/* The one that is marked so; or else the largest, with a tree if any has one. */
+static const struct entry *peak_of(const struct source *source) {
+    const struct entry *best = source->entries.items;
+    VEC_EACH (entry, source->entries) {
+        if (entry->is_peak)
+            return entry;
+        if (entry->has_tree != best->has_tree ? entry->has_tree
+                                              : entry->live_bytes > best->live_bytes)
+            best = entry;
+    }
+    return best;
+}
+
+static int by_entry(const void *left, const void *right) {
+    return ORDER(((const struct packed_snapshot *)left)->entry,
+                 ((const struct packed_snapshot *)right)->entry);
+}
+
+bool series_read(struct snapshot_series *series, const char *path, struct error *err) {
+    bool is_directory = file_is_folder(path);
+    struct source_needs needs = {
+        .selectors = {"peak"}, .visit = is_directory ? NULL : visit, .context = series};
+    if (!(series->source = source_open(path, &needs, err)))
+        return false;
+    VEC_EACH (entry, series->source->entries)
+        series->tree_count += entry->has_tree;
+    const struct entry *peak = peak_of(series->source);
+    if ((is_directory && !read_directory(series, err)) || !ensure_packed(series, peak, err))
+        return false;
+    VEC_SORT(series->snapshots, by_entry);
+    while (series->snapshots.items[series->peak].entry != peak->position)
+        series->peak++;
+    return true;
+}
+
+void series_release(struct snapshot_series *series) {
+    VEC_EACH (packed, series->snapshots)
+        release_packed(packed);
+    VEC_FREE(series->snapshots);
+    snapshot_free(series->catalogue);
+    source_close(series->source);
+    index_release(&series->index);
+}

@@ -1,0 +1,38 @@
+/* series.h: a source's snapshots as a series over one catalogue of stacks, thinned to as many as an
+ * HTML page holds. Each snapshot is packed into cells: the figures of its stacks that are not 0. */
+#pragma once
+#include "base/buffer.h"
+#include "snapshot/source.h"
+
+/* A cell's key is a figure, or one of these. A histogram class is added to the last. */
+enum { CELL_VARIANCE = FIGURE_COUNT, CELL_HISTOGRAM };
+
+struct cell {
+    uint32_t stack, key;
+    int64_t value;
+};
+
+struct packed_snapshot {
+    size_t entry;          /* in the source */
+    struct snapshot *head; /* has no stacks */
+    int64_t hidden_bytes;  /* under massif's threshold */
+    bool has_histograms;
+    struct buffer cells; /* read with series_next_cell */
+};
+
+/* Empty when zeroed. */
+struct snapshot_series {
+    struct source *source;
+    struct snapshot *catalogue; /* each stack's live bytes are the most that it ever held */
+    VEC(struct packed_snapshot) snapshots; /* at least one, in order of time */
+    size_t peak;                           /* of those */
+    size_t tree_count;                     /* before thinning */
+    struct index index;
+};
+
+/* The catalogue gets the run's timeline, if it has one. Release the series even after a failure. */
+bool series_read(struct snapshot_series *series, const char *path, struct error *err);
+void series_release(struct snapshot_series *series);
+
+/* Gives the cells that are not 0. `cell` starts zeroed. */
+bool series_next_cell(struct cursor *cells, struct cell *cell);

@@ -1,0 +1,227 @@
+#include "report/text/json.h"
+
+#include "report/analysis/estimate.h"
+#include "report/text/reports.h"
+
+static void add_name(struct buffer *out, const char *name) {
+    buffer_add_text(out, out->count && out->items[out->count - 1] == '{' ? "\"" : ", \"");
+    buffer_add_text(out, name);
+    buffer_add_text(out, "\": ");
+}
+
+void json_add_number(struct buffer *out, const char *name, int64_t value) {
+    add_name(out, name);
+    buffer_add_text(out, value < 0 ? "-" : "");
+    buffer_add_decimal(out, value < 0 ? -(uint64_t)value : (uint64_t)value);
+}
+
+void json_add_text(struct buffer *out, const char *name, const char *text) {
+    if (text) {
+        add_name(out, name);
+        text_add_json(out, text);
+    }
+}
+
+static void add_true(struct buffer *out, const char *name, bool value) {
+    if (value) {
+        add_name(out, name);
+        buffer_add_text(out, "true");
+    }
+}
+
+static void add_figures(struct buffer *out, const struct snapshot *snapshot,
+                        const int64_t *figures) {
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        if (snapshot_has(snapshot, figure) && figure != MAPPED_BYTES && figure != PINNED_BYTES)
+            json_add_number(out, figure_table[figure].name, figures[figure]);
+    if (snapshot_has(snapshot, INDIRECT_BYTES)) {
+        json_add_number(out, "directly_lost_bytes",
+                        figures[UNREACHABLE_BYTES] - figures[INDIRECT_BYTES]);
+        json_add_number(out, "directly_lost_blocks",
+                        figures[UNREACHABLE_BLOCKS] - figures[INDIRECT_BLOCKS]);
+    }
+}
+
+/* These are no part of the heap, so their totals stand under "memory". */
+static void add_memory_figures(struct buffer *out, const struct snapshot *snapshot,
+                               const int64_t *figures) {
+    if (snapshot_has(snapshot, MAPPED_BYTES))
+        json_add_number(out, figure_table[MAPPED_BYTES].name, figures[MAPPED_BYTES]);
+    if (snapshot_has(snapshot, PINNED_BYTES) && figures[PINNED_BYTES])
+        json_add_number(out, figure_table[PINNED_BYTES].name, figures[PINNED_BYTES]);
+}
+
+static void add_classes(struct buffer *out, const struct histogram *histogram, unsigned first,
+                        unsigned end) {
+    bool any = false;
+    for (unsigned class = first; class < end; class ++) {
+        if (!histogram_count(histogram, class))
+            continue;
+        if (!any)
+            add_name(out, first ? "lifetimes" : "sizes");
+        buffer_add_text(out, any ? ", {" : "[{");
+        if (histogram_bound(class))
+            json_add_number(out, first ? "under_ms" : "up_to_bytes", histogram_bound(class));
+        json_add_number(out, "blocks", histogram_count(histogram, class));
+        buffer_add_text(out, "}");
+        any = true;
+    }
+    buffer_add_text(out, any ? "]" : "");
+}
+
+static void add_facts(struct buffer *out, const struct snapshot *snapshot, enum fact first,
+                      enum fact end) {
+    for (enum fact fact = first; fact < end; fact++)
+        if (snapshot_knows(snapshot, fact) && fact != FACT_RUN_ID && fact != FACT_RUNNER_PID)
+            json_add_number(out, fact_names[fact], snapshot->facts[fact]);
+}
+
+static void add_list(struct buffer *out, const char *name, const char *const *texts, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (!i)
+            add_name(out, name);
+        buffer_add_text(out, i ? ", " : "[");
+        text_add_json(out, texts[i]);
+    }
+    buffer_add_text(out, count ? "]" : "");
+}
+
+void json_add_notes(struct buffer *out, const struct snapshot *snapshot) {
+    add_list(out, "warnings", snapshot->warnings.items, snapshot->warnings.count);
+    add_list(out, "notes", snapshot->notes.items, snapshot->notes.count);
+}
+
+void json_begin(struct buffer *out, const struct snapshot *snapshot) {
+    buffer_add_text(out, "{\"format\": 1");
+    for (int field = 0; field < TEXT_COUNT; field++)
+        json_add_text(out, text_field_names[field], snapshot->texts[field]);
+    json_add_text(out, "before_name", snapshot->before_name);
+    json_add_text(out, "matched_by", snapshot->matched_by);
+    add_facts(out, snapshot, 0, FACT_RSS_BYTES);
+    buffer_printf(out, ", \"exact\": %s", snapshot->warnings.count ? "false" : "true");
+    json_add_notes(out, snapshot);
+    buffer_add_text(out, ",\n \"totals\": {");
+    add_figures(out, snapshot, snapshot->totals);
+    if (estimate_applies(snapshot))
+        json_add_number(out, "live_bytes_error", estimate_total_error(snapshot, LIVE_BYTES));
+    buffer_add_text(out, "}");
+    if (snapshot->has_facts >> FACT_RSS_BYTES || snapshot_has(snapshot, MAPPED_BYTES)) {
+        buffer_add_text(out, ",\n \"memory\": {");
+        add_facts(out, snapshot, FACT_RSS_BYTES, FACT_COUNT);
+        add_memory_figures(out, snapshot, snapshot->totals);
+        buffer_add_text(out, "}");
+    }
+}
+
+void json_add_hidden(struct buffer *out, const struct view_result *viewed) {
+    static const char *const names[HIDDEN_REASONS] = {"unfocused", "ignored", "suppressed", "small",
+                                                      "noise"};
+    bool any = false;
+    for (int reason = 0; reason < HIDDEN_REASONS; reason++) {
+        if (!viewed->hidden[reason].stacks)
+            continue;
+        buffer_add_text(out, any ? "" : ",\n \"hidden\": {");
+        any = true;
+        add_name(out, names[reason]);
+        buffer_add_text(out, "{");
+        json_add_number(out, "stacks", (int64_t)viewed->hidden[reason].stacks);
+        add_figures(out, viewed->snapshot, viewed->hidden[reason].figures);
+        add_memory_figures(out, viewed->snapshot, viewed->hidden[reason].figures);
+        buffer_add_text(out, "}");
+    }
+    buffer_add_text(out, any ? "}" : "");
+}
+
+static const char *frame_text(struct json_frames *frames, const struct snapshot *snapshot,
+                              uint32_t id) {
+    if (!frames->texts)
+        frames->texts = ARENA_NEW(&frames->arena, const char *, snapshot->frames.count);
+    if (frames->texts[id])
+        return frames->texts[id];
+    const struct frame *frame = &snapshot->frames.items[id];
+    const struct module *module = frame_module(snapshot, frame);
+    struct buffer text = {0};
+    buffer_add_text(&text, "{");
+    json_add_text(&text, "function", frame->function);
+    json_add_text(&text, "file", frame->file);
+    if (frame->line)
+        json_add_number(&text, "line", frame->line);
+    add_true(&text, "inlined", frame->flags & FRAME_INLINED);
+    add_true(&text, "below_threshold", frame->flags & FRAME_HIDDEN);
+    if (module) {
+        json_add_text(&text, "module", text_basename(module->path));
+        json_add_text(&text, "build_id", module->build_id);
+    }
+    if (frame->flags & FRAME_HAS_OFFSET)
+        json_add_number(&text, "offset", (int64_t)frame->offset);
+    else if (frame->address)
+        json_add_number(&text, "address", (int64_t)(frame->address - 1));
+    buffer_add_text(&text, "}");
+    frames->texts[id] = arena_strndup(&frames->arena, text.items, text.count);
+    VEC_FREE(text);
+    return frames->texts[id];
+}
+
+void json_add_frames(struct buffer *out, struct json_frames *frames,
+                     const struct snapshot *snapshot, const struct stack *stack) {
+    uint32_t end_flags = stack->depth ? stack_frame(snapshot, stack, stack->depth - 1)->flags : 0;
+    uint32_t depth = stack->depth - !!(end_flags & (FRAME_CUT | FRAME_BROKEN));
+    json_add_text(out, "truncated",
+                  end_flags & FRAME_BROKEN                       ? "no unwind information"
+                  : end_flags & FRAME_CUT || stack->is_shortened ? "depth"
+                                                                 : NULL);
+    add_true(out, "may_be_hidden", stack->may_be_hidden);
+    add_name(out, "frames");
+    buffer_add_text(out, "[");
+    for (uint32_t level = 0; level < depth; level++) {
+        buffer_add_text(out, level ? ", " : "");
+        buffer_add_text(out, frame_text(frames, snapshot, stack->frames[level]));
+    }
+    buffer_add_text(out, "]");
+}
+
+void json_begin_stack(struct buffer *out, struct json_frames *frames,
+                      const struct snapshot *snapshot, const struct stack *stack) {
+    buffer_add_text(out, "\n  {");
+    json_add_text(out, "heap", stack->heap);
+    add_figures(out, snapshot, stack->figures);
+    add_memory_figures(out, snapshot, stack->figures);
+    add_classes(out, &stack->histogram, 0, SIZE_CLASSES);
+    add_classes(out, &stack->histogram, SIZE_CLASSES, HISTOGRAM_CLASSES);
+    if (estimate_applies(snapshot))
+        json_add_number(out, "live_bytes_error", estimate_error(snapshot, stack, LIVE_BYTES));
+    add_true(out, "within_error", estimate_is_noise(snapshot, stack, LIVE_BYTES));
+    json_add_frames(out, frames, snapshot, stack);
+}
+
+void json_flush(struct buffer *out, FILE *file, bool is_last) {
+    if (out->count >= (is_last ? 1 : 1 << 16)) {
+        fwrite(out->items, 1, out->count, file);
+        out->count = 0;
+    }
+    if (is_last)
+        VEC_FREE(*out);
+}
+
+int64_t report_json(FILE *out, const struct snapshot *snapshot, const struct view *view) {
+    struct view_result viewed = view_apply(
+        snapshot, view, view->metric >= UNREACHABLE_BYTES && view->metric <= INDIRECT_BLOCKS);
+    struct ranking ranking = view_result_rank(&viewed, view, view->top, true);
+    struct buffer text = {0};
+    struct json_frames frames = {0};
+    json_begin(&text, snapshot);
+    json_add_hidden(&text, &viewed);
+    buffer_add_text(&text, ",\n \"stacks\": [");
+    for (size_t i = 0; i < ranking.count; i++) {
+        json_begin_stack(&text, &frames, viewed.snapshot, ranking.items[i]);
+        buffer_add_text(&text, i + 1 < ranking.count ? "}," : "}");
+        json_flush(&text, out, false);
+    }
+    buffer_add_text(&text, "]}\n");
+    json_flush(&text, out, true);
+    int64_t total = view_result_total(&viewed, view->metric);
+    arena_release(&frames.arena);
+    VEC_FREE(ranking);
+    view_result_release(&viewed);
+    return total;
+}

@@ -1,0 +1,24 @@
+/* reports.h: a snapshot or a difference, as text or JSON. Each returns the total of the view's
+ * metric over the stacks that its filters let through. */
+#pragma once
+#include "base/text.h"
+#include "report/analysis/history.h"
+#include "snapshot/source.h"
+
+int64_t report_ranked(const struct screen *screen, const struct snapshot *snapshot,
+                      struct view view);
+int64_t report_tree(const struct screen *screen, const struct snapshot *snapshot, struct view view);
+int64_t report_json(FILE *out, const struct snapshot *snapshot, const struct view *view);
+
+/* They need three moments. Without `has_clock`, their times are not milliseconds. */
+void report_trend(const struct screen *screen, const struct history *history, struct view view,
+                  bool has_clock);
+void report_trend_json(FILE *out, const struct history *history, const struct view *view,
+                       bool has_clock);
+
+/* `latest` may be NULL; its timeline gives a finer chart. */
+void report_list(const struct screen *screen, const struct source *source,
+                 const struct snapshot *latest);
+void report_list_json(FILE *out, const struct source *source);
+/* A time in one of massif's units, or in heaptrack's "s". */
+struct short_text report_time(double time, const char *unit);

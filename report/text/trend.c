@@ -1,0 +1,155 @@
+/* Each path across a series of snapshots, as text or JSON. */
+#include "report/text/chart.h"
+#include "report/text/json.h"
+#include "report/text/reports.h"
+#include "report/text/terminal.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum {
+    USUAL_TOP = 20,
+    SPARK_LIMIT = 12,
+    VERDICT_WIDTH = 12,
+    NOW_WIDTH = 9,
+    RATE_WIDTH = 14,
+    FOOT_LINES = 8
+};
+
+static size_t spark_width(const struct history *history) {
+    return history->moments.count < SPARK_LIMIT ? history->moments.count : SPARK_LIMIT;
+}
+
+/* Moves the rows past the limits to what is hidden. */
+static void cut(struct trend *trend, const struct view *view, size_t top) {
+    int64_t threshold = view_result_threshold(&trend->viewed, view);
+    size_t kept = 0;
+    VEC_EACH (row, trend->rows) {
+        if (row->highest >= threshold && kept < top)
+            trend->rows.items[kept++] = *row;
+        else
+            hidden_add(&trend->viewed.hidden[HIDDEN_SMALL], row->stack);
+    }
+    trend->rows.count = kept;
+}
+
+static void put_spark(const struct screen *screen, const struct trend_row *row, size_t count,
+                      size_t width) {
+    int64_t low = row->highest;
+    for (size_t i = 0; i < count; i++)
+        low = row->series[i] < low ? row->series[i] : low;
+    low = row->verdict == VERDICT_STEADY ? 0 : low; /* or a wobble would look like a storm */
+    for (size_t x = 0; x < width; x++) {
+        int64_t value = row->series[x * (count - 1) / (width - 1)];
+        double share =
+            row->highest > low ? (double)(value - low) / (double)(row->highest - low) : 0;
+        fputs(chart_block(1 + (int)lround(share * (row->verdict == VERDICT_STEADY ? 3 : 7))),
+              screen->out);
+    }
+}
+
+static const char *rate_text(struct arena *home, const struct trend *trend,
+                             const struct history *history, double rate) {
+    double span_ms =
+        history->moments.items[history->moments.count - 1].time - history->moments.items[0].time;
+    const char *unit = trend->rate_is_per_snapshot ? "snap"
+                       : span_ms < 120e3           ? "s"
+                       : span_ms < 7200e3          ? "min"
+                                                   : "h";
+    rate *= trend->rate_is_per_snapshot ? 1 : *unit == 's' ? 1e3 : *unit == 'm' ? 60e3 : 3600e3;
+    return arena_printf(home, "%s/%s",
+                        text_bytes((int64_t)fmax(-0x1p62, fmin(0x1p62, round(rate))), true).text,
+                        unit);
+}
+
+static size_t put_head(const struct screen *screen, const struct history *history,
+                       const struct trend *trend) {
+    const struct moment *first = history->moments.items, *last = first + history->moments.count - 1;
+    size_t growing = 0;
+    VEC_EACH (row, trend->rows)
+        growing += row->verdict == VERDICT_GROWING;
+    size_t lines = terminal_say(
+        screen, INK_BOLD, "%s %s to %s over %zu snapshots%s%s; %s path%s still growing",
+        history->latest->live_title ? history->latest->live_title : "live heap",
+        text_bytes(first->live_bytes, false).text, text_bytes(last->live_bytes, false).text,
+        history->moments.count, trend->rate_is_per_snapshot ? "" : " and ",
+        trend->rate_is_per_snapshot ? "" : text_duration(last->time - first->time).text,
+        growing ? text_count((int64_t)growing, false).text : "no", growing > 1 ? "s are" : " is");
+    return lines + terminal_warnings(screen, trend->viewed.snapshot);
+}
+
+void report_trend(const struct screen *screen, const struct history *history, struct view view,
+                  bool has_clock) {
+    size_t width = spark_width(history),
+           used = VERDICT_WIDTH + width + NOW_WIDTH + 1 + RATE_WIDTH + 2;
+    bool is_narrow = screen->columns && screen->columns < used + 50; /* then paths go underneath */
+    view.merges_addresses = true;
+    view.merges_caller_lines = view.folds;
+    view.path_columns = view.depth || !view.folds || !screen->columns
+                            ? 0
+                            : screen->columns - (is_narrow ? 2 : used);
+    struct trend trend = history_trend(history, &view, has_clock);
+    size_t lines = put_head(screen, history, &trend) + FOOT_LINES;
+    size_t fitting = screen->rows > lines + 6 ? (screen->rows - lines) / (1 + is_narrow)
+                     : screen->rows           ? 3
+                                              : USUAL_TOP;
+    cut(&trend, &view, view.top ? view.top : fitting < USUAL_TOP ? fitting : USUAL_TOP);
+    terminal_say(screen, INK_FAINT, "%-*s %*s%*s%s", VERDICT_WIDTH + (int)width, "verdict",
+                 NOW_WIDTH, "now", RATE_WIDTH, "lately", is_narrow ? "" : "  where");
+    VEC_EACH (row, trend.rows) {
+        terminal_put(screen, row->verdict == VERDICT_GROWING ? INK_GREW : INK_PLAIN, -VERDICT_WIDTH,
+                     verdict_names[row->verdict]);
+        put_spark(screen, row, history->moments.count, width);
+        terminal_put(screen, INK_PLAIN, NOW_WIDTH + 1,
+                     text_bytes(row->series[history->moments.count - 1], false).text);
+        terminal_put(screen, INK_PLAIN, RATE_WIDTH,
+                     rate_text(&trend.arena, &trend, history, row->rate));
+        fprintf(screen->out, "%s%s",
+                row->stack->may_be_hidden ? "?"
+                : is_narrow               ? ""
+                                          : " ",
+                is_narrow ? "\n  " : " ");
+        terminal_path(screen, is_narrow ? 2 : used, trend.viewed.snapshot, row->stack);
+    }
+    terminal_hidden(screen, &trend.viewed, &view, "other path");
+    terminal_notes(screen, &trend.viewed, &view);
+    if (trend.rows.count && trend.rows.items[0].verdict == VERDICT_GROWING)
+        terminal_say(screen, INK_FAINT,
+                     "note: a cache that is still warming grows too; watch whether it levels off");
+    trend_release(&trend);
+}
+
+void report_trend_json(FILE *out, const struct history *history, const struct view *view,
+                       bool has_clock) {
+    struct trend trend = history_trend(history, view, has_clock);
+    cut(&trend, view, view->top ? view->top : SIZE_MAX);
+    struct buffer text = {0};
+    struct json_frames frames = {0};
+    json_begin(&text, trend.viewed.snapshot);
+    json_add_hidden(&text, &trend.viewed);
+    buffer_add_text(&text, ",\n \"snapshots\": [");
+    VEC_EACH (moment, history->moments) {
+        buffer_add_text(&text, moment == history->moments.items ? "{" : ", {");
+        json_add_text(&text, "name", moment->name);
+        buffer_printf(&text, ", \"time\": %.17g, \"live_bytes\": %" PRId64 "}", moment->time,
+                      moment->live_bytes);
+    }
+    buffer_add_text(&text, "],\n \"stacks\": [");
+    VEC_EACH (row, trend.rows) {
+        buffer_add_text(&text, row == trend.rows.items ? "" : ",");
+        json_begin_stack(&text, &frames, trend.viewed.snapshot, row->stack);
+        json_add_text(&text, "verdict", verdict_names[row->verdict]);
+        buffer_printf(
+            &text, ", \"bytes_per_%s\": %.6g, \"series\": [",
+            trend.rate_is_per_snapshot ? "snapshot" : "second",
+            fmax(-1e300, fmin(1e300, row->rate * (trend.rate_is_per_snapshot ? 1 : 1000))));
+        for (size_t i = 0; i < history->moments.count; i++)
+            buffer_printf(&text, "%s%" PRId64, i ? ", " : "", row->series[i]);
+        buffer_add_text(&text, "]}");
+        json_flush(&text, out, false);
+    }
+    buffer_add_text(&text, "]}\n");
+    json_flush(&text, out, true);
+    arena_release(&frames.arena);
+    trend_release(&trend);
+}
