@@ -42,3 +42,8 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t size) {
     *capacity = wanted > *capacity * 2 ? wanted : *capacity * 2;
     return must_realloc(items, *capacity, size);
 }
+
+void vec_remove(void *items, size_t *count, size_t at, size_t size) {
+    char *item = (char *)items + at * size;
+    memmove(item, item + size, (--*count - at) * size);
+}

@@ -36,11 +36,15 @@ void sort(void *items, size_t count, size_t size, int (*compare)(const void *, c
     for (__typeof__(*(vec).items) *item = (vec).items;                                             \
          (item) && (item) < (vec).items + (vec).count; (item)++)
 /* NOLINTEND(bugprone-macro-parentheses) */
+/* Keeps the order of the rest. */
+#define VEC_REMOVE(vec, at)                                                                        \
+    vec_remove((vec).items, &(vec).count, at, sizeof(__typeof__(*(vec).items)))
 #define VEC_SORT(vec, compare)                                                                     \
     sort((vec).items, (vec).count, sizeof(__typeof__(*(vec).items)), compare)
 #define VEC_FREE(vec) (free((vec).items), (vec).items = NULL, (vec).count = (vec).capacity = 0)
 /* Three-way comparison that cannot overflow. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
+void vec_remove(void *items, size_t *count, size_t at, size_t size);
 __attribute__((returns_nonnull)) void *vec_grow(void *items, size_t *capacity, size_t wanted,
                                                 size_t size);

@@ -17,6 +17,7 @@ void error_format(struct error *err, const char *format, ...) {
     va_list args;
     va_start(args, format);
     compose(err, NULL, format, args);
+    err->kind = ERROR_OTHER;
     va_end(args);
 }
 
@@ -33,5 +34,6 @@ void error_format_errno(struct error *err, const char *format, ...) {
     va_list args;
     va_start(args, format);
     compose(err, cause, format, args);
+    err->kind = ERROR_OTHER;
     va_end(args);
 }

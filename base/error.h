@@ -2,7 +2,11 @@
 #pragma once
 #include <stdbool.h>
 
+/* Only failures that some caller acts on need a kind of their own. */
+enum error_kind { ERROR_OTHER, ERROR_MISSING_VALUE };
+
 struct error {
+    enum error_kind kind; /* error_format resets it, and error_prefix keeps it */
     char text[2048];
 };
 

@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -101,6 +102,10 @@ bool proc_explain_ptrace_refusal(int tid, struct error *err) {
 bool proc_is_gone(int tid) {
     char state = proc_state(tid);
     return !state || state == 'Z' || state == 'X';
+}
+
+bool proc_await_death(int pid_fd, int timeout_ms) {
+    return poll(&(struct pollfd){.fd = pid_fd, .events = POLLIN}, 1, timeout_ms) > 0;
 }
 
 bool proc_waits_for_signal(int tid, int signal) {

@@ -17,6 +17,8 @@ struct proc_name proc_name(int pid);
 /* The letter that ps shows, such as R, T or Z; 0 if it is gone. */
 char proc_state(int pid);
 bool proc_is_gone(int tid);
+/* Whether the process of that pidfd is dead, or dies within that time. False for a pidfd of -1. */
+bool proc_await_death(int pid_fd, int timeout_ms);
 /* Whether that thread is asleep in sigwait or its kin, for this signal as far as can be seen. */
 bool proc_waits_for_signal(int tid, int signal);
 

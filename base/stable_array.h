@@ -23,3 +23,9 @@ static inline void *stable_array_add(struct stable_array *array, size_t size) {
         array->rows[__builtin_ctzll(place) - STABLE_FIRST_BITS] = must_calloc(place, size);
     return stable_array_at(array, array->count++, size);
 }
+
+static inline void stable_array_release(struct stable_array *array) {
+    for (size_t row = 0; row < COUNT_OF(array->rows); row++)
+        free(array->rows[row]);
+    *array = (struct stable_array){0};
+}

@@ -73,6 +73,7 @@ struct command {
     const char *examples;
     uint64_t options;
     bool takes_settings;
+    bool takes_traced_pid, takes_snapshots; /* as operands, which the shells then complete */
     bool runs_program; /* its first operand ends the options, and its own errors give 125 */
     size_t fewest_operands, most_operands;
     /* Returns the exit status; or -1, with `err` set. */

@@ -3,12 +3,9 @@
 #include "base/now.h"
 #include "base/proc.h"
 #include "base/text.h"
-#include "collector/drain.h"
-#include "collector/output.h"
-#include "collector/process.h"
-#include "collector/requests.h"
-#include "collector/schedule.h"
-#include "collector/server.h"
+#include "collector/control/exit.h"
+#include "collector/control/main_loop.h"
+#include "collector/control/requests.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -20,9 +17,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-enum { BUSY_NAP_US = 5000, IDLE_NAP_US = 1000000, FIRST_IDLE_NAP_US = 1000 };
-
-static void leave_the_programs_state_behind(void) {
+static void leave_the_programs_state_behind(int snapshot_signal) {
     file_close_from(LAUNCH_FD_END);
     for (int fd = 0; fd < LAUNCH_FD_POOL; fd++)
         if (fcntl(fd, F_GETFD) < 0)
@@ -39,8 +34,8 @@ static void leave_the_programs_state_behind(void) {
                                   SIGPIPE, SIGXFSZ, SIGTTOU, SIGCHLD, SIGALRM};
     for (size_t i = 0; i < COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);
-    if (process.settings.signal)
-        signal(process.settings.signal, SIG_IGN);
+    if (snapshot_signal)
+        signal(snapshot_signal, SIG_IGN);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -48,91 +43,74 @@ static void leave_the_programs_state_behind(void) {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
-static bool start(char **argv, struct error *err) {
+/* Fills in all but the program's identity. */
+static bool read_arguments(char **argv, int pid, struct program *program, struct error *err) {
     if (strcmp(argv[5], PROTOCOL_ID) != 0)
         return error_set(err, "libmtrace.so is of another version; install the two together");
     const char *unused;
-    if (settings_load(&process.settings, environ, &unused) || !process.settings.dir || chdir("/"))
+    if (settings_load(&program->settings, environ, &unused) || !program->settings.dir || chdir("/"))
         return error_set(err, "its settings are not valid");
-    leave_the_programs_state_behind();
-    int pid = (int)strtol(argv[1], NULL, 10);
-    struct pool_handle pool = {LAUNCH_FD_POOL, (int)strtol(argv[2], NULL, 10),
-                               (uint32_t)strtoul(argv[3], NULL, 10)};
-    pool.fd = pool.shm_id < 0 ? pool.fd : -1;
-    process.flags = (unsigned)strtoul(argv[4], NULL, 10);
-    struct process_block *block =
-        pool_open(&process.pool, &pool)
-            ? pool_map(&process.pool, POOL_FIRST_PROCESS_UNIT, sizeof *block)
-            : NULL;
-    if (!block)
-        return error_errno(err, "cannot map the shared memory");
-    close(LAUNCH_FD_POOL);
+    program->flags = (unsigned)strtoul(argv[4], NULL, 10);
+    bool is_first = !(program->flags & LAUNCH_DESCENDANT);
+    program->first_pid = is_first ? pid : program->settings.family.first_pid;
+    program->first_collector_pid =
+        is_first ? getpid() : program->settings.family.first_collector_pid;
     struct timespec wall;
     clock_gettime(CLOCK_REALTIME, &wall);
-    process.started_unix_ms = wall.tv_sec * 1000 + wall.tv_nsec / 1000000;
-    process.origin_ms = now_ms();
-    heap.sample_bytes = (double)process.settings.sample_bytes;
-    bool is_first = !(process.flags & LAUNCH_DESCENDANT);
-    process.first_pid = is_first ? pid : process.settings.family.first_pid;
-    process.first_collector_pid = is_first ? getpid() : process.settings.family.first_collector_pid;
-    process_adopt(pid, LAUNCH_FD_PROC, openat(LAUNCH_FD_PROC, "maps", O_RDONLY | O_CLOEXEC), block,
-                  POOL_FIRST_PROCESS_UNIT);
-    process_read_identity();
+    program->started_unix_ms = wall.tv_sec * 1000 + wall.tv_nsec / 1000000;
+    program->origin_ms = now_ms();
+    return true;
+}
 
+static struct process_block *map_first_block(char **argv, struct pool *pool) {
+    int shm_id = (int)strtol(argv[2], NULL, 10);
+    struct pool_handle handle = {shm_id < 0 ? LAUNCH_FD_POOL : -1, shm_id,
+                                 (uint32_t)strtoul(argv[3], NULL, 10)};
+    return pool_open(pool, &handle)
+               ? pool_map(pool, POOL_FIRST_PROCESS_UNIT, sizeof(struct process_block))
+               : NULL;
+}
+
+/* The owner of the first traced process must hear at once if it can have no files. */
+static void leave_the_programs_files(struct collector *collector) {
     int program_stderr = dup(STDERR_FILENO);
-    output_detach_from_program();
-    if (is_first && !output_open(err)) {
+    log_leave_programs_files();
+    struct error err;
+    if (!(collector->process.program.flags & LAUNCH_DESCENDANT) &&
+        !output_dir_open(collector->dir, &err)) {
         struct buffer line = {0};
-        text_add_safe(&line, err->text);
+        text_add_safe(&line, err.text);
         dprintf(program_stderr, "mtrace: %s; no snapshot can be written until that changes\n",
                 buffer_text(&line));
         VEC_FREE(line);
     }
     close(program_stderr);
-    schedule_start();
-    server_start();
-    int self = getpid();
+}
+
+static bool start(char **argv, struct collector **collector, struct error *err) {
+    int pid = (int)strtol(argv[1], NULL, 10), self = getpid();
+    struct program program = {0};
+    if (!read_arguments(argv, pid, &program, err))
+        return false;
+    leave_the_programs_state_behind(program.settings.signal);
+    struct process_block *block = map_first_block(argv, &program.pool);
+    if (!block)
+        return error_errno(err, "cannot map the shared memory");
+    close(LAUNCH_FD_POOL);
+    program.files = module_files_new();
+    struct remote remote =
+        remote_adopt(pid, LAUNCH_FD_PROC, openat(LAUNCH_FD_PROC, "maps", O_RDONLY | O_CLOEXEC));
+    *collector = collector_new(&program, remote, block, POOL_FIRST_PROCESS_UNIT, NULL);
+    process_read_identity(&(*collector)->process);
+    leave_the_programs_files(*collector);
+    collector_start(*collector);
     return (write(LAUNCH_FD_READY, &self, sizeof self) > 0 && !close(LAUNCH_FD_READY)) ||
            error_errno(err, "cannot answer the program");
 }
 
-static void nap(uint32_t doorbell, int64_t nap_us, bool is_idle) {
-    struct process_block *block = process.block;
-    block->collector_waiting = 1;
-    if (is_idle) /* the next event rings, so that it is dated well */
-        block->turn = TURN_COLLECTOR_ASLEEP;
-    if (!is_idle || !drain_has_more())
-        futex_wait(&block->doorbell, doorbell, nap_us);
-    block->collector_waiting = 0;
-}
-
-static void follow_process(void) {
-    for (int64_t idle_nap_us = FIRST_IDLE_NAP_US;;) {
-        uint32_t doorbell = process.block->doorbell;
-        int64_t run_id = process.run_id;
-        bool had_requests = requests_take();
-        uint64_t words = had_requests ? drain_round() : drain_step();
-        requests_serve();
-        int64_t due_ms = schedule_tick();
-        bool look_closely = (!words && due_ms) || server_saw_death();
-        if (look_closely && run_id == process.run_id && process_has_ended()) {
-            drain_rest();
-            if (run_id == process.run_id)
-                return;
-        }
-        if (had_requests || !due_ms || run_id != process.run_id || words >= RING_WORDS / 4 ||
-            drain_is_behind())
-            continue;
-        bool stirred = words || doorbell != process.block->doorbell || process.block->in_exec;
-        idle_nap_us = stirred                         ? FIRST_IDLE_NAP_US
-                      : idle_nap_us * 4 < IDLE_NAP_US ? idle_nap_us * 4
-                                                      : IDLE_NAP_US;
-        int64_t nap_us = words ? BUSY_NAP_US : idle_nap_us;
-        nap(doorbell, due_ms < nap_us / 1000 ? due_ms * 1000 : nap_us, !words);
-    }
-}
-
-/* The new program waits for our keeper to end, and may have lost the right to end it. */
+/* After an exec, the new program waits for the keeper to end (see preload/process/launch.c). That
+ * would take as long as our descendants live, and the program may have lost the right to kill it.
+ */
 static void dismiss_keeper(void) {
     int parent = getppid();
     if (!strcmp(proc_name(parent).text, KEEPER_NAME) && parent == getppid())
@@ -163,16 +141,17 @@ int main(int argc, char **argv) {
         return 2;
     }
     struct error err;
-    if (!start(argv, &err)) {
+    struct collector *collector;
+    if (!start(argv, &collector, &err)) {
         fprintf(stderr, "mtrace: collector: %s\n", err.text);
         return 2;
     }
     int original_pid = getpid();
-    follow_process();
-    if (process.ending == ENDING_EXEC && has_descendants())
+    collector = main_loop_run(collector);
+    if (collector->process.ending == ENDING_EXEC && has_descendants())
         dismiss_keeper();
-    requests_finish();
-    output_close();
-    drain_recycle();
+    exit_finish(collector); /* still listening, so that whoever waits for the files can find us */
+    requests_finish(collector);
+    collector_close(collector);
     _exit(outlive_descendants(getpid() == original_pid));
 }

@@ -75,15 +75,14 @@ static bool exists_in(struct source *source, const char *stem, const char *suffi
 static void add_entry(struct source *source, const char *file_name) {
     const char *stem = arena_strndup(&source->arena, file_name, strcspn(file_name, ".")),
                *suffix = file_name + strlen(stem);
-    bool is_numbered = *stem && !stem[strspn(stem, "0123456789")];
-    if (!is_numbered && strcmp(stem, "exit") != 0 && strcmp(stem, "peak") != 0 &&
-        strcmp(stem, "checkpoint") != 0)
+    enum snapshot_kind kind = snapshot_kind_of(stem);
+    if (!snapshot_kind_is_saved(kind))
         return;
     if (strcmp(suffix, ".snap") != 0 &&
         (strcmp(suffix, ".massif") != 0 || exists_in(source, stem, ".snap")))
         return;
     const char *file = arena_printf(&source->arena, "%s/%s", source->path, file_name);
-    int fd = is_numbered ? open(file, O_PATH | O_CLOEXEC) : -1;
+    int fd = kind == SNAPSHOT_NUMBERED ? open(file, O_PATH | O_CLOEXEC) : -1;
     struct error err;
     struct snapshot *head = directory_load(file, true, &err);
     if (!head && access(file, F_OK)) { /* thinned out just now */
@@ -100,14 +99,15 @@ static void add_entry(struct source *source, const char *file_name) {
         source->damage = arena_strdup(&source->arena, err.text);
     entry.name = stem;
     entry.file = file;
-    entry.is_in_series = is_numbered;
-    entry.is_peak = !strcmp(stem, "peak");
+    entry.kind = kind;
+    entry.is_peak = kind == SNAPSHOT_PEAK;
     VEC_PUSH(source->entries, entry);
     snapshot_free(head);
 }
 
+/* Orders the snapshots of one moment. */
 static int rank_of(const struct entry *entry) {
-    return entry->is_peak ? 0 : entry->is_in_series ? 1 : strcmp(entry->name, "exit") ? 2 : 3;
+    return entry->is_peak ? -1 : (int)entry->kind;
 }
 
 static int by_name(const void *left, const void *right) {
@@ -165,8 +165,8 @@ static void mention_newer(struct source *source) {
             break;
     }
     if (newest)
-        snapshot_add_hint(source->common, "there is a newer directory for this name and pid: %s",
-                          newest);
+        snapshot_add_message(source->common, NOTE_OTHER,
+                             "there is a newer directory for this name and pid: %s", newest);
 }
 
 bool directory_list(struct source *source, struct error *err) {
@@ -186,12 +186,15 @@ bool directory_list(struct source *source, struct error *err) {
     closedir(directory);
     sort_entries(source);
     mention_newer(source);
-    if (is_abandoned && !exists_in(source, "exit", ".snap") &&
-        !exists_in(source, "exit", ".massif"))
-        snapshot_add_hint(source->common,
-                          "there is no exit snapshot: the collector was killed or could not write, "
-                          "so what came after the last snapshot is lost (see %s/log)",
-                          source->path);
+    bool has_exit = false;
+    VEC_EACH (entry, source->entries)
+        has_exit |= entry->kind == SNAPSHOT_EXIT;
+    if (is_abandoned && !has_exit)
+        snapshot_add_message(
+            source->common, NOTE_OTHER,
+            "there is no exit snapshot: the collector was killed or could not write, "
+            "so what came after the last snapshot is lost (see %s/log)",
+            source->path);
     if (source->entries.count)
         return true;
     if (inner)

@@ -1,3 +1,13 @@
+/* Each field of an event goes into a column of its own, so that zstd sees long runs of like values.
+ * Sizes and addresses would still look random, so they are written as errors of a prediction:
+ *
+ *     alloc, stack 7, 48 B at 0x1000    size 49 (new), address: far from anything
+ *     free,  stack 7, 48 B at 0x1000    size 0 (as before), address 0 (the stack's last allocation)
+ *     alloc, stack 7, 48 B at 0x1000    size 0, address 0 (the last one freed in this size class)
+ *
+ * Invariant: the encoder and the decoder run the same `learn` on the same events, from a model that
+ * is all zeros at the start of each chunk. They therefore always make the same prediction, and a
+ * wrong one costs only bytes. */
 #include "snapshot/event_codec.h"
 
 #include "snapshot/snapshot.h"
@@ -106,7 +116,8 @@ void event_encode(struct event_encoder *encoder, const struct event *event) {
         buffer_add_varint(&columns[REST], (uint64_t)event->blocks);
     }
     learn(model, event, guess);
-    encoder->count++;
+    if (!encoder->count++)
+        encoder->first_ms = event->time_ms;
 }
 
 struct buffer event_encoder_finish(struct event_encoder *encoder) {

@@ -52,6 +52,7 @@ struct event_model {
 struct event_encoder {
     struct buffer columns[EVENT_COLUMNS];
     size_t count;
+    int64_t first_ms; /* the time of the first of them */
     struct event_model model;
 };
 void event_encode(struct event_encoder *encoder, const struct event *event);

@@ -189,7 +189,7 @@ static void write_header(struct buffer *out, const struct snapshot *snapshot,
     }
     VEC_EACH (warning, snapshot->warnings) {
         buffer_add_text(out, MASSIF_WARNING);
-        add_text(out, *warning);
+        add_text(out, warning->text);
     }
     buffer_add_text(out, "\ncmd: ");
     const char *command = snapshot->texts[TEXT_COMMAND];
@@ -208,7 +208,7 @@ static void write_fields(struct buffer *out, size_t number, int64_t time_ms, int
 void massif_write(const struct snapshot *snapshot, struct buffer *out) {
     write_header(out, snapshot, MASSIF_OURS);
     write_fields(out, 0, snapshot->facts[FACT_TIME_MS], snapshot->totals[LIVE_BYTES],
-                 text_same(snapshot->texts[TEXT_NAME], "peak") ? "peak" : "detailed");
+                 snapshot->kind == SNAPSHOT_PEAK ? "peak" : "detailed");
     write_tree(out, snapshot, LIVE_BYTES, HEAP_ROOT, MASSIF_NODE_LIMIT);
 }
 

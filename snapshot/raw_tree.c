@@ -1,6 +1,7 @@
 #include "snapshot/raw_tree.h"
 
 #include "base/text.h"
+#include "snapshot/stack_index.h"
 
 #include <string.h>
 
@@ -151,25 +152,18 @@ static bool is_inlined(const struct raw_tree *tree, size_t node) {
            strcmp(label, next) != 0;
 }
 
-static struct stack *stack_for(struct snapshot *snapshot, const struct index *earlier,
+/* The paths of one tree are distinct, so those of a snapshot's first tree need no lookup. */
+static struct stack *stack_for(struct snapshot *snapshot, struct stack_index *earlier,
                                const uint32_t *frames, size_t depth) {
-    if (earlier->count) {
-        INDEX_EACH (id, earlier, hash_bytes(frames, depth * sizeof *frames)) {
-            struct stack *stack = &snapshot->stacks.items[id];
-            if (stack->depth == depth && !memcmp(stack->frames, frames, depth * sizeof *frames))
-                return stack;
-        }
-    }
-    return snapshot_add_stack(snapshot, frames, depth);
+    if (!earlier)
+        return snapshot_add_stack(snapshot, frames, depth);
+    uint32_t id = stack_index_find_or_add(earlier, snapshot, frames, depth, NULL);
+    return &snapshot->stacks.items[id];
 }
 
 void raw_tree_add_to(const struct raw_tree *tree, struct snapshot *snapshot, enum figure figure) {
-    struct index earlier = {0}, by_label = {0};
-    for (uint32_t id = 0; id < snapshot->stacks.count; id++)
-        index_add(&earlier,
-                  hash_bytes(snapshot->stacks.items[id].frames,
-                             snapshot->stacks.items[id].depth * sizeof(uint32_t)),
-                  id);
+    struct stack_index stacks = {0}, *earlier = snapshot->stacks.count ? &stacks : NULL;
+    struct index by_label = {0};
     VEC(struct parsed {
         const char *label;
         uint32_t frame;
@@ -198,11 +192,11 @@ void raw_tree_add_to(const struct raw_tree *tree, struct snapshot *snapshot, enu
             path[node->level - 1] = found.frame;
         }
         if (node->self_bytes)
-            stack_for(snapshot, &earlier, path, node->level)->figures[figure] += node->self_bytes;
+            stack_for(snapshot, earlier, path, node->level)->figures[figure] += node->self_bytes;
     }
     snapshot->has_figures |= 1U << figure;
     snapshot->totals[figure] = tree->nodes.count ? tree->nodes.items[0].bytes : 0;
-    index_release(&earlier);
+    stack_index_release(&stacks);
     index_release(&by_label);
     VEC_FREE(parsed);
     VEC_FREE(scratch);

@@ -7,6 +7,9 @@ extern const struct chunks_format snap_format;
 
 enum snap_value_type { SNAP_NUMBER, SNAP_TEXT };
 
+#define SNAP_WARNING "caveat"
+#define SNAP_NOTE "hint"
+#define SNAP_MESSAGE_KIND "kind" /* of the warning or note before it */
 #define SNAP_DEVIATION "live_bytes_deviation"
 
 void snap_encode(const struct snapshot *snapshot, struct buffer *out);

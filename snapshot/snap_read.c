@@ -10,7 +10,8 @@ struct reader {
     struct cursor in;
     VEC(const char *) strings;
     VEC(uint32_t) module_ids, frame_ids; /* by their numbers in the file */
-    const char *problem;                 /* if it is not plain corruption */
+    struct message *last_message;
+    const char *problem; /* if it is not plain corruption */
 };
 
 static const char *take_text(struct reader *reader) {
@@ -59,21 +60,32 @@ static void keep_number(struct reader *reader, const char *name, int64_t value) 
             snapshot_set(snapshot, fact, value);
 }
 
-static void keep_text(struct snapshot *snapshot, const char *name, const char *value) {
+static void keep_message(struct reader *reader, struct message_list *list, enum message_kind other,
+                         const char *text) {
+    VEC_PUSH(*list, (struct message){message_kind_of_text(text, other), text});
+    reader->last_message = &list->items[list->count - 1];
+}
+
+static void keep_text(struct reader *reader, const char *name, const char *value) {
+    struct snapshot *snapshot = reader->snapshot;
+    struct message *last = reader->last_message;
     for (int field = 0; field < TEXT_COUNT; field++)
         if (!strcmp(name, text_field_names[field]))
-            snapshot->texts[field] = value;
-    if (!strcmp(name, "caveat"))
-        VEC_PUSH(snapshot->warnings, value);
-    else if (!strcmp(name, "hint"))
-        VEC_PUSH(snapshot->notes, value);
+            snapshot_set_text(snapshot, field, value);
+    if (!strcmp(name, SNAP_WARNING))
+        keep_message(reader, &snapshot->warnings, WARNING_OTHER, value);
+    else if (!strcmp(name, SNAP_NOTE))
+        keep_message(reader, &snapshot->notes, NOTE_OTHER, value);
+    else if (!strcmp(name, SNAP_MESSAGE_KIND) && last)
+        last->kind =
+            message_kind_named(value, message_is_warning(last->kind) ? WARNING_OTHER : NOTE_OTHER);
 }
 
 static void read_head(struct reader *reader) {
     while (has_more(reader)) {
         const char *name = take_text(reader);
         if (cursor_below(&reader->in, SNAP_TEXT + 1) == SNAP_TEXT)
-            keep_text(reader->snapshot, name, take_text(reader));
+            keep_text(reader, name, take_text(reader));
         else
             keep_number(reader, name, cursor_signed(&reader->in));
     }

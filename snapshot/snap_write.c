@@ -33,6 +33,14 @@ static void add_text_field(struct buffer *part, const char *name, const char *va
     add_text(part, value);
 }
 
+static void add_messages(struct buffer *part, const char *name, const struct message_list *list) {
+    VEC_EACH (message, *list) {
+        add_text_field(part, name, message->text);
+        if (message_kind_name(message->kind))
+            add_text_field(part, SNAP_MESSAGE_KIND, message_kind_name(message->kind));
+    }
+}
+
 static void write_head(struct writer *writer) {
     const struct snapshot *snapshot = writer->snapshot;
     struct buffer *part = &writer->part;
@@ -45,10 +53,8 @@ static void write_head(struct writer *writer) {
     for (int field = 0; field < TEXT_COUNT; field++)
         if (snapshot->texts[field])
             add_text_field(part, text_field_names[field], snapshot->texts[field]);
-    VEC_EACH (warning, snapshot->warnings)
-        add_text_field(part, "caveat", *warning);
-    VEC_EACH (note, snapshot->notes)
-        add_text_field(part, "hint", *note);
+    add_messages(part, SNAP_WARNING, &snapshot->warnings);
+    add_messages(part, SNAP_NOTE, &snapshot->notes);
     finish_part(writer, "HEAD");
 }
 

@@ -54,6 +54,8 @@ const char *const fact_names[FACT_COUNT] = {
 
 const char *const text_field_names[TEXT_COUNT] = {"command", "name", "label", "trigger", "ending"};
 
+const char *const matching_names[MATCHINGS] = {NULL, "offset", "address", "name"};
+
 struct snapshot *snapshot_new(void) {
     return must_calloc(1, sizeof(struct snapshot));
 }
@@ -89,11 +91,12 @@ void snapshot_take_head(struct snapshot *copy, const struct snapshot *from) {
     memcpy(copy->totals, from->totals, sizeof copy->totals);
     memcpy(copy->facts, from->facts, sizeof copy->facts);
     for (int i = 0; i < TEXT_COUNT; i++)
-        copy->texts[i] = snapshot_intern(copy, from->texts[i]);
+        snapshot_set_text(copy, i, from->texts[i]);
     VEC_EACH (warning, from->warnings)
-        VEC_PUSH(copy->warnings, snapshot_intern(copy, *warning));
+        VEC_PUSH(copy->warnings,
+                 (struct message){warning->kind, snapshot_intern(copy, warning->text)});
     VEC_EACH (note, from->notes)
-        VEC_PUSH(copy->notes, snapshot_intern(copy, *note));
+        VEC_PUSH(copy->notes, (struct message){note->kind, snapshot_intern(copy, note->text)});
 }
 
 struct snapshot *snapshot_like(const struct snapshot *from) {
@@ -104,6 +107,14 @@ struct snapshot *snapshot_like(const struct snapshot *from) {
 
 const char *snapshot_intern(struct snapshot *snapshot, const char *text) {
     return names_intern(&snapshot->strings, &snapshot->arena, text);
+}
+
+void snapshot_set_text(struct snapshot *snapshot, enum text_field field, const char *text) {
+    snapshot->texts[field] = snapshot_intern(snapshot, text);
+    if (field == TEXT_NAME)
+        snapshot->kind = text ? snapshot_kind_of(text) : SNAPSHOT_OTHER;
+    else if (field == TEXT_ENDING)
+        snapshot->ending = ending_of(text);
 }
 
 uint32_t snapshot_add_module(struct snapshot *snapshot, struct module module) {
@@ -172,32 +183,18 @@ struct stack *snapshot_add_stack(struct snapshot *snapshot, const uint32_t *fram
     return &snapshot->stacks.items[snapshot->stacks.count - 1];
 }
 
-/* NULL if the snapshot has had this text before. */
-__attribute__((format(printf, 2, 0))) static const char *
-new_note(struct snapshot *snapshot, const char *format, va_list args) {
+void snapshot_add_message(struct snapshot *snapshot, enum message_kind kind, const char *format,
+                          ...) {
     char text[2048];
+    va_list args;
+    va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
+    va_end(args);
     size_t known = snapshot->strings.list.count;
-    const char *note = snapshot_intern(snapshot, text);
-    return snapshot->strings.list.count > known ? note : NULL;
-}
-
-void snapshot_add_caveat(struct snapshot *snapshot, const char *format, ...) {
-    va_list args;
-    va_start(args, format);
-    const char *note = new_note(snapshot, format, args);
-    va_end(args);
-    if (note)
-        VEC_PUSH(snapshot->warnings, note);
-}
-
-void snapshot_add_hint(struct snapshot *snapshot, const char *format, ...) {
-    va_list args;
-    va_start(args, format);
-    const char *note = new_note(snapshot, format, args);
-    va_end(args);
-    if (note)
-        VEC_PUSH(snapshot->notes, note);
+    struct message message = {kind, snapshot_intern(snapshot, text)};
+    struct message_list *list = message_is_warning(kind) ? &snapshot->warnings : &snapshot->notes;
+    if (snapshot->strings.list.count > known)
+        VEC_PUSH(*list, message);
 }
 
 void snapshot_sum(struct snapshot *snapshot) {

@@ -5,6 +5,8 @@
 #include "base/arena.h"
 #include "base/names.h"
 #include "snapshot/histogram.h"
+#include "snapshot/kinds.h"
+#include "snapshot/messages.h"
 
 enum figure {
     LIVE_BYTES,
@@ -146,9 +148,15 @@ struct unknown_part {
     size_t size;
 };
 
-#define ENDED_BY_EXEC "replaced by exec"
-#define PAUSE_CAVEAT "recording was paused"
-#define NO_SCAN_HINT "there was no scan for leaks: "
+/* How the frames of a difference's two sides were paired. */
+enum matching {
+    MATCH_NONE,       /* it is no difference */
+    MATCH_BY_OFFSET,  /* one build of ours */
+    MATCH_BY_ADDRESS, /* one run of another tool's */
+    MATCH_BY_NAME,
+    MATCHINGS,
+};
+extern const char *const matching_names[MATCHINGS];
 
 enum { STACK_DEPTH_LIMIT = 1 << 16, SNAPSHOT_FRAME_LIMIT = 1 << 29 };
 #define FIGURE_LIMIT (INT64_C(1) << 61) /* so that sums and differences cannot overflow */
@@ -157,13 +165,15 @@ struct snapshot {
     struct arena arena;
     uint32_t has_figures, has_facts; /* bit sets */
     bool has_tree, has_cohorts, is_difference;
-    const char *before_name, *before_label, *matched_by; /* of a difference */
-    const char *live_title; /* what the live figures are, if not the whole heap */
+    enum snapshot_kind kind; /* follows from its name, */
+    enum ending ending;      /* and this from its text: see snapshot_set_text */
+    enum matching matched_by;
+    const char *before_name, *before_label; /* of a difference */
+    const char *live_title;                 /* what the live figures are, if not the whole heap */
     int64_t totals[FIGURE_COUNT];
     int64_t facts[FACT_COUNT];
     const char *texts[TEXT_COUNT];
-    VEC(const char *) warnings; /* why figures are not exact */
-    VEC(const char *) notes;    /* what would give a better answer */
+    struct message_list warnings, notes;
     VEC(struct module) modules;
     VEC(struct frame) frames;
     VEC(struct stack) stacks;
@@ -182,6 +192,8 @@ void snapshot_take_head(struct snapshot *copy, const struct snapshot *from);
 struct snapshot *snapshot_like(const struct snapshot *from);
 
 const char *snapshot_intern(struct snapshot *snapshot, const char *text);
+/* Copies `text`, which may be NULL, and sets the kind that it stands for. */
+void snapshot_set_text(struct snapshot *snapshot, enum text_field field, const char *text);
 /* These copy their strings, and give an equal one that is already there its old number. */
 uint32_t snapshot_add_module(struct snapshot *snapshot, struct module module);
 uint32_t snapshot_add_frame(struct snapshot *snapshot, struct frame frame);
@@ -195,11 +207,9 @@ void snapshot_import_path(struct snapshot *snapshot, const struct snapshot *from
                           const struct stack *stack, uint32_t *known, uint32_t *out);
 /* Copies `frames`. The result is valid until the next call. */
 struct stack *snapshot_add_stack(struct snapshot *snapshot, const uint32_t *frames, size_t depth);
-/* A note that is already there is not repeated. */
-__attribute__((format(printf, 2, 3))) void snapshot_add_caveat(struct snapshot *snapshot,
-                                                               const char *format, ...);
-__attribute__((format(printf, 2, 3))) void snapshot_add_hint(struct snapshot *snapshot,
-                                                             const char *format, ...);
+/* Adds a warning or a note, as its kind says. One that is already there is not repeated. */
+__attribute__((format(printf, 3, 4))) void
+snapshot_add_message(struct snapshot *snapshot, enum message_kind kind, const char *format, ...);
 /* Sets the totals to the sums over the stacks. */
 void snapshot_sum(struct snapshot *snapshot);
 

@@ -30,9 +30,10 @@ bool source_exists(const char *path) {
 }
 
 struct entry source_entry_for(struct source *source, const struct snapshot *snapshot) {
-    const char *name = snapshot->texts[TEXT_NAME] ? snapshot->texts[TEXT_NAME] : "0";
+    const char *name = snapshot->texts[TEXT_NAME];
     return (struct entry){
-        .name = arena_strdup(&source->arena, name),
+        .name = arena_strdup(&source->arena, name ? name : "0"),
+        .kind = name ? snapshot->kind : SNAPSHOT_NUMBERED,
         .label = arena_strdup(&source->arena, snapshot->texts[TEXT_LABEL]),
         .time = (double)snapshot->facts[FACT_TIME_MS],
         .live_bytes = snapshot->totals[LIVE_BYTES],
@@ -40,8 +41,7 @@ struct entry source_entry_for(struct source *source, const struct snapshot *snap
             snapshot_knows(snapshot, FACT_RSS_BYTES) ? snapshot->facts[FACT_RSS_BYTES] : -1,
         .has_tree = snapshot->has_tree,
         .has_scan = snapshot_has(snapshot, UNREACHABLE_BYTES),
-        .is_peak = !strcmp(name, "peak"),
-        .is_in_series = *name >= '0' && *name <= '9',
+        .is_peak = snapshot->kind == SNAPSHOT_PEAK,
     };
 }
 
@@ -54,7 +54,8 @@ void source_describe_by(struct source *source, const struct snapshot *snapshot) 
     source->common->texts[TEXT_COMMAND] =
         snapshot_intern(source->common, snapshot->texts[TEXT_COMMAND]);
     VEC_EACH (warning, snapshot->warnings)
-        VEC_PUSH(source->common->warnings, snapshot_intern(source->common, *warning));
+        VEC_PUSH(source->common->warnings,
+                 (struct message){warning->kind, snapshot_intern(source->common, warning->text)});
 }
 
 bool source_entry_is_gone(const struct entry *entry) {
@@ -64,7 +65,7 @@ bool source_entry_is_gone(const struct entry *entry) {
 static bool visit_series(struct source *source, const struct source_needs *needs,
                          struct error *err) {
     VEC_EACH (entry, source->entries) {
-        if (!entry->is_in_series && source->kind == SOURCE_DIRECTORY)
+        if (entry->kind != SNAPSHOT_NUMBERED && source->kind == SOURCE_DIRECTORY)
             continue;
         struct snapshot *snapshot = source_load(source, entry, err);
         if (!snapshot && !source_entry_is_gone(entry))
@@ -109,8 +110,8 @@ void source_close(struct source *source) {
 }
 
 bool source_name_matches(const char *name, const char *selector) {
-    bool numeric =
-        *selector && !selector[strspn(selector, "0123456789")] && *name >= '0' && *name <= '9';
+    bool numeric = snapshot_kind_of(selector) == SNAPSHOT_NUMBERED &&
+                   snapshot_kind_of(name) == SNAPSHOT_NUMBERED;
     return numeric ? !strcmp(name + strspn(name, "0"), selector + strspn(selector, "0"))
                    : !strcmp(name, selector);
 }
@@ -125,7 +126,8 @@ static void *offer_choices(const struct source *source, struct error *err) {
     VEC_EACH (entry, source->entries) {
         if (!entry->has_tree)
             continue;
-        const char *remark = entry->is_peak && entry->is_in_series ? "peak" : entry->label;
+        const char *remark =
+            entry->is_peak && entry->kind == SNAPSHOT_NUMBERED ? "peak" : entry->label;
         if (++seen <= AT_EACH_END || count - seen < AT_EACH_END)
             buffer_printf(&names, remark ? "%s%s (%s)" : "%s%s", seen > 1 ? ", " : "", entry->name,
                           remark);
@@ -147,7 +149,7 @@ static const struct entry *last_before(const struct source *source, const struct
                                        bool series_only) {
     const struct entry *peak = NULL;
     while (end-- != source->entries.items) {
-        if (end->has_tree && (end->is_in_series || (!series_only && !end->is_peak)))
+        if (end->has_tree && (end->kind == SNAPSHOT_NUMBERED || (!series_only && !end->is_peak)))
             return end;
         peak = end->has_tree && !series_only ? end : peak;
     }
@@ -156,11 +158,11 @@ static const struct entry *last_before(const struct source *source, const struct
 
 static const struct entry *find(const struct source *source, const char *selector) {
     const struct entry *found = NULL, *end = source->entries.items + source->entries.count;
+    bool wants_peak = snapshot_kind_of(selector) == SNAPSHOT_PEAK;
     VEC_EACH (entry, source->entries)
-        if (source_name_matches(entry->name, selector) ||
-            (entry->is_peak && !strcmp(selector, "peak")))
+        if (source_name_matches(entry->name, selector) || (entry->is_peak && wants_peak))
             found = entry;
-    if (!found && !strcmp(selector, "peak"))
+    if (!found && wants_peak)
         return source->largest;
     if (!found && !strcmp(selector, "last"))
         return last_before(source, end, false);
@@ -210,6 +212,6 @@ struct snapshot *source_load(struct source *source, const struct entry *entry, s
     if (!snapshot)
         return NULL;
     VEC_EACH (note, source->common->notes)
-        snapshot_add_hint(snapshot, "%s", *note);
+        snapshot_add_message(snapshot, note->kind, "%s", note->text);
     return snapshot;
 }

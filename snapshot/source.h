@@ -6,11 +6,12 @@
 
 struct entry {
     const char *name, *label;
+    enum snapshot_kind kind;
     double time;
     int64_t live_bytes, rss_bytes; /* the latter is -1 if unknown */
     size_t position;               /* in the source's entries */
-    bool has_tree, has_scan, is_peak;
-    bool is_in_series;     /* numbered, unlike peak, checkpoint and exit */
+    bool has_tree, has_scan;
+    bool is_peak;          /* in a massif file, the peak is one of the numbered snapshots */
     const char *file;      /* in a directory */
     struct raw_tree *tree; /* in a stream, if it was needed */
 };

@@ -30,11 +30,13 @@ static void describe(struct stream *stream) {
     common->texts[TEXT_COMMAND] = snapshot_intern(common, stream->sink.command);
     stream->source->time_unit = stream->sink.time_unit ? stream->sink.time_unit : "";
     if (strstr(description, "--pages-as-heap=yes"))
-        snapshot_add_hint(common, "massif measured mapped pages here, not heap blocks");
+        snapshot_add_message(common, NOTE_OTHER,
+                             "massif measured mapped pages here, not heap blocks");
     if (!text_starts(description, MASSIF_OURS))
         return;
-    snapshot_add_hint(common, "read from a massif file alone: block counts, allocated and freed "
-                              "figures, ages and RSS are only in .snap files");
+    snapshot_add_message(common, NOTE_OTHER,
+                         "read from a massif file alone: block counts, allocated and freed "
+                         "figures, ages and RSS are only in .snap files");
     if (text_starts(description, MASSIF_OURS " --pid=")) {
         snapshot_set(common, FACT_PID, (int)strtol(strchr(description, '=') + 1, NULL, 10));
         snapshot_set(common, FACT_RUN_ID,
@@ -45,14 +47,16 @@ static void describe(struct stream *stream) {
     for (const char *at = strstr(description, MASSIF_WARNING), *next; at; at = next) {
         at += strlen(MASSIF_WARNING);
         next = strstr(at, MASSIF_WARNING);
-        snapshot_add_caveat(common, "%.*s", (int)(next ? (size_t)(next - at) : strlen(at)), at);
+        const char *text =
+            arena_strndup(&common->arena, at, next ? (size_t)(next - at) : strlen(at));
+        snapshot_add_message(common, message_kind_of_text(text, WARNING_OTHER), "%s", text);
     }
 }
 
 static struct snapshot *snapshot_of(const struct source *source, const struct entry *entry,
                                     const struct raw_tree *tree) {
     struct snapshot *snapshot = snapshot_like(source->common);
-    snapshot->texts[TEXT_NAME] = snapshot_intern(snapshot, entry->name);
+    snapshot_set_text(snapshot, TEXT_NAME, entry->name);
     snapshot->has_tree = entry->has_tree;
     double ms = entry->time * (text_same(source->time_unit, "s") ? 1000 : 1);
     if ((text_same(source->time_unit, "ms") || text_same(source->time_unit, "s")) &&
@@ -67,16 +71,16 @@ static struct snapshot *snapshot_of(const struct source *source, const struct en
         snapshot_add_stack(snapshot, NULL, 0)->figures[LIVE_BYTES] =
             tree->heap_bytes - snapshot->totals[LIVE_BYTES];
     else if (snapshot->totals[LIVE_BYTES] > tree->heap_bytes)
-        snapshot_add_caveat(snapshot,
-                            "the file contradicts itself: this tree holds more than the %s that "
-                            "its snapshot states",
-                            text_bytes(tree->heap_bytes, false).text);
+        snapshot_add_message(snapshot, WARNING_CONTRADICTION,
+                             "the file contradicts itself: this tree holds more than the %s that "
+                             "its snapshot states",
+                             text_bytes(tree->heap_bytes, false).text);
     snapshot_sum(snapshot);
     if (!entry->has_tree)
-        snapshot_add_hint(snapshot, "this snapshot has no tree, only its total");
+        snapshot_add_message(snapshot, NOTE_OTHER, "this snapshot has no tree, only its total");
     else if (snapshot->stacks.count == 1 && !snapshot->stacks.items[0].depth)
-        snapshot_add_hint(snapshot,
-                          "its tree names no callers; heaptrack 1.3 to 1.5 export only totals");
+        snapshot_add_message(snapshot, NOTE_OTHER,
+                             "its tree names no callers; heaptrack 1.3 to 1.5 export only totals");
     return snapshot;
 }
 
@@ -103,8 +107,8 @@ static bool take_xtree_figure(struct stream *stream, const struct raw_tree *tree
             raw_tree_add_to(tree, source->only, figure);
         if (figure == FREED_BYTES && !snapshot_knows(source->common, FACT_PID) &&
             !strstr(stream->sink.description ? stream->sink.description : "", "--pid="))
-            snapshot_add_hint(
-                source->only,
+            snapshot_add_message(
+                source->only, NOTE_OTHER,
                 "Valgrind books freed figures to the stack that freed, not the one that allocated");
         return true;
     }
@@ -117,7 +121,7 @@ static bool is_needed(const struct stream *stream, size_t holder) {
     for (size_t i = 0; i < COUNT_OF(stream->needs->selectors); i++) {
         const char *selector = stream->needs->selectors[i];
         if (selector && (source_name_matches(stream->source->entries.items[at].name, selector) ||
-                         (at == stream->peak && !strcmp(selector, "peak"))))
+                         (at == stream->peak && snapshot_kind_of(selector) == SNAPSHOT_PEAK)))
             return true;
         last_count += text_same(selector, "last");
     }
@@ -162,7 +166,7 @@ static void take(struct raw_sink *sink, struct raw_tree *tree) {
                           .live_bytes = tree->heap_bytes,
                           .rss_bytes = -1,
                           .has_tree = tree->nodes.count,
-                          .is_in_series = true};
+                          .kind = SNAPSHOT_NUMBERED};
     bool is_larger = stream->peak == SIZE_MAX ||
                      entry.live_bytes > source->entries.items[stream->peak].live_bytes;
     if (tree->is_peak || (entry.has_tree && !stream->peak_is_marked && is_larger))

@@ -120,16 +120,17 @@ static void add_notes(const struct resolver *resolver, struct snapshot *snapshot
                       struct frame place) {
     const char *name = text_basename(frame_module(snapshot, &place)->path);
     if (resolver->has_zstd_sections)
-        snapshot_add_hint(
-            snapshot,
+        snapshot_add_message(
+            snapshot, NOTE_MISSING_NAMES,
             "%s has zstd-compressed debug sections, which this libdw cannot read: unpack a copy "
             "with `objcopy --decompress-debug-sections`, then run `mtracer symbolize`",
             name);
     else if (resolver->dwarf && dwarf_index_misses_split_files(resolver->dwarf))
-        snapshot_add_hint(snapshot,
-                          "%s has split debug info whose .dwo files were not found (.dwp files are "
-                          "not read), so inlined calls are missing",
-                          name);
+        snapshot_add_message(
+            snapshot, NOTE_MISSING_NAMES,
+            "%s has split debug info whose .dwo files were not found (.dwp files are "
+            "not read), so inlined calls are missing",
+            name);
 }
 
 static struct dwarf_index *dwarf_of(struct resolver *resolver) {

@@ -25,13 +25,13 @@ export function drawNotes({model, selection: {from, to}}) {
   const pair = model.runs.length > 1 ? model.runs.map(peakOf) : growthPair(model.runs[0]) ?? [];
   const hidden = [...from ? selected : [], ...pair].reduce((most, moment) => Math.max(most, moment.hidden_bytes), 0);
   const lasts = model.runs.map((run) => run.moments[run.moments.length - 1]);
-  // A run's caveats only gather, so its last snapshot has them all.
+  // A run's warnings only gather, so its last snapshot has them all.
   list('warnings', [
-    ...lasts.flatMap((moment) => moment.caveats.map((text) => `${moment.run.role && `${moment.run.role}: `}${text}`)),
+    ...lasts.flatMap((moment) => moment.warnings.map((text) => `${moment.run.role && `${moment.run.role}: `}${text}`)),
     hidden > 0 && `Massif’s threshold hid the callers of up to ${bytes(hidden)}. A path marked ? may have been among them, and changed less than it seems.`,
   ]);
   list('notes', [
-    ...selected.flatMap((moment) => moment.hints.map((text) => `Note: ${text}.`)),
+    ...selected.flatMap((moment) => moment.notes.map((text) => `Note: ${text}.`)),
     ...model.runs.map((run) => run.moments.length < run.tree_count &&
       `This page holds ${run.moments.length} of the ${run.tree_count} snapshots of ${run.source}; mtracer print reads any.`),
     model.data.matched_by === 'name' && 'The two runs are matched by function names.',

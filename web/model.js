@@ -20,8 +20,8 @@ import {basename, time} from './format.js';
  * @property {number} time
  * @property {boolean} in_series
  * @property {number} hidden_bytes under massif's threshold
- * @property {string[]} caveats
- * @property {string[]} hints
+ * @property {string[]} warnings
+ * @property {string[]} notes
  * @property {Record<string, number>} totals
  * @property {Record<string, number>} facts
  * @property {Record<string, number>} parts of RSS

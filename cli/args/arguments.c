@@ -24,13 +24,16 @@ static bool is_named(struct word word, const char *name) {
 
 static const char *take_value(struct word word, const char *name, const char *operand, char ***rest,
                               struct error *err) {
-    if (!operand && word.value)
+    if (!operand && word.value) {
         error_format(err, "--%s takes no value", name);
-    else if (operand && !word.value && !**rest)
+        return NULL;
+    }
+    if (operand && !word.value && !**rest) {
         error_format(err, "--%s needs a value: %s", name, operand);
-    else
-        return !operand ? "" : word.value ? word.value : *(*rest)++;
-    return NULL;
+        err->kind = ERROR_MISSING_VALUE;
+        return NULL;
+    }
+    return !operand ? "" : word.value ? word.value : *(*rest)++;
 }
 
 static bool take_option(struct arguments *arguments, const struct command *command,

@@ -86,6 +86,7 @@ const struct command command_table[] = {
      .run = ps_main},
     {.name = "snap",
      .usage = "PID",
+     .takes_traced_pid = true,
      .summary = "Take a snapshot with no signal, and print its path",
      .examples = "mtracer snap 4100\n"
                  "mtracer snap --tree --label warm 4100\n",
@@ -95,6 +96,7 @@ const struct command command_table[] = {
      .run = snap_main},
     {.name = "pause",
      .usage = "PID",
+     .takes_traced_pid = true,
      .summary = "Stop recording new blocks; frees of known ones still count",
      .examples = "mtracer pause 4100\n",
      .options = ACCEPTS(FAMILY),
@@ -103,6 +105,7 @@ const struct command command_table[] = {
      .run = pause_main},
     {.name = "resume",
      .usage = "PID",
+     .takes_traced_pid = true,
      .summary = "Record new blocks again",
      .examples = "mtracer resume 4100   # started with MTRACE_PAUSED=1, and warm by now\n",
      .options = ACCEPTS(FAMILY),
@@ -121,6 +124,7 @@ const struct command command_table[] = {
      .run = attach_main},
     {.name = "detach",
      .usage = "PID",
+     .takes_traced_pid = true,
      .summary = "Write the exit snapshot, and stop tracing a process",
      .examples = "mtracer detach 4100\n",
      .fewest_operands = 1,
@@ -128,6 +132,7 @@ const struct command command_table[] = {
      .run = detach_main},
     {.name = "top",
      .usage = "PID",
+     .takes_traced_pid = true,
      .summary = "Watch the heap of a running process",
      .examples = "mtracer top 4100\n"
                  "mtracer top 4100 --interval 10s >> heap.log\n",
@@ -137,6 +142,8 @@ const struct command command_table[] = {
      .run = top_main},
     {.name = "leaks",
      .usage = "PID | SOURCE [SNAPSHOT]",
+     .takes_traced_pid = true,
+     .takes_snapshots = true,
      .summary = "Find the blocks that nothing points to, in a running process",
      .examples = "mtracer leaks 4100\n"
                  "mtracer leaks 4100 --suppressions known.supp --fail-over 0\n"
@@ -156,6 +163,7 @@ const struct command command_table[] = {
      .run = list_main},
     {.name = "print",
      .usage = "SOURCE [SNAPSHOT]",
+     .takes_snapshots = true,
      .summary = "Show who holds the heap in one snapshot; the last by default",
      .examples = "mtracer print mtrace.app.4100\n"
                  "mtracer print mtrace.app.4100 peak --tree\n"
@@ -167,6 +175,7 @@ const struct command command_table[] = {
      .run = print_main},
     {.name = "diff",
      .usage = "SOURCE [SNAPSHOT SNAPSHOT] | BEFORE [SNAPSHOT] AFTER [SNAPSHOT]",
+     .takes_snapshots = true,
      .summary = "Show which call paths grew",
      .examples = "mtracer diff mtrace.app.4100                    # its last two snapshots\n"
                  "mtracer diff mtrace.app.4100 1 exit --tree\n"
@@ -196,6 +205,7 @@ const struct command command_table[] = {
      .run = html_main},
     {.name = "export",
      .usage = "--format FORMAT SOURCE [SNAPSHOT [SNAPSHOT]]",
+     .takes_snapshots = true,
      .summary = "Write a snapshot, or the change between two, for another tool",
      .examples = "mtracer export --format pprof mtrace.app.4100 -o heap.pb.gz\n"
                  "mtracer export --format folded mtrace.app.4100 1 2 | flamegraph.pl > grew.svg\n"

@@ -65,7 +65,7 @@ static void offer_arguments(const struct command *command, char **words, const c
     struct arguments arguments = {0};
     struct error problem;
     bool lacks_value = !arguments_parse(&arguments, command, words, &problem) &&
-                       strstr(problem.text, "needs a value");
+                       problem.kind == ERROR_MISSING_VALUE;
     bool has_operand = arguments.operands.count;
     if (command->runs_program && has_operand)
         ; /* the program's own arguments */
@@ -73,9 +73,9 @@ static void offer_arguments(const struct command *command, char **words, const c
         offer_options(begun, command);
     else if (lacks_value)
         offer_values(begun, previous);
-    else if (has_operand && strstr(command->usage, "SNAPSHOT"))
+    else if (has_operand && command->takes_snapshots)
         offer_snapshots(begun, arguments.operands.items[arguments.operands.count - 1]);
-    else if (!has_operand && text_starts(command->usage, "PID"))
+    else if (!has_operand && command->takes_traced_pid)
         offer_pids(begun);
     arguments_release(&arguments);
 }

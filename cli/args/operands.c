@@ -7,9 +7,8 @@
 #include <string.h>
 
 bool operands_is_selector(const char *path, const char *word) {
-    bool looks_like_one = !word[strspn(word, "0123456789")] || !strcmp(word, "peak") ||
-                          !strcmp(word, "exit") || !strcmp(word, "checkpoint") ||
-                          !strcmp(word, "last");
+    bool looks_like_one =
+        !*word || snapshot_kind_is_saved(snapshot_kind_of(word)) || !strcmp(word, "last");
     if (source_exists(word))
         return looks_like_one && file_is_folder(path) && !file_is_folder(word);
     return looks_like_one || !strpbrk(word, "/.");

@@ -126,9 +126,9 @@ bool view_write(const struct arguments *arguments, const struct buffer *contents
 }
 
 bool view_needs_scan(const struct snapshot *snapshot, struct error *err) {
-    VEC_EACH (note, snapshot->notes)
-        if (text_starts(*note, NO_SCAN_HINT))
-            return error_set(err, "%s", *note);
+    const struct message *excuse = message_find(&snapshot->notes, NOTE_NO_SCAN);
+    if (excuse)
+        return error_set(err, "%s", excuse->text);
     return snapshot_has(snapshot, UNREACHABLE_BYTES) ||
            error_set(
                err,

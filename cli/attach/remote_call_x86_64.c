@@ -3,7 +3,7 @@
 #include "base/maps.h"
 #include "base/now.h"
 #include "base/proc.h"
-#include "base/registers.h"
+#include "inspect/registers.h"
 
 #include <cpuid.h>
 #include <elf.h>

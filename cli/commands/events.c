@@ -106,7 +106,7 @@ static void list_events(struct listing *listing, struct event_log *log, struct e
     }
     tdestroy(listing->unfreed, free);
     VEC_EACH (warning, log->snapshot->warnings)
-        complain("warning: %s", *warning);
+        complain("warning: %s", warning->text);
     if (!log->has_ended && !log->has_failed && !is_past)
         complain("warning: %s", event_log_is_live(log)
                                     ? "the process is still running; --follow waits for more"

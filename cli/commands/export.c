@@ -49,7 +49,7 @@ static bool write_export(const struct arguments *arguments, const struct export_
         complain("the filters left out %s %s", text_count(left_out, false).text,
                  figure_table[view->metric].name);
     VEC_EACH (warning, snapshot->warnings)
-        complain("warning: %s", *warning);
+        complain("warning: %s", warning->text);
     return ok;
 }
 

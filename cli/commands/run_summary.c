@@ -102,7 +102,7 @@ static const char *quoted(struct arena *home, const char *path) {
 static void suggest_next(struct arena *home, const struct source *source, const struct view *view) {
     size_t numbered = 0;
     VEC_EACH (entry, source->entries)
-        numbered += entry->is_in_series;
+        numbered += entry->kind == SNAPSHOT_NUMBERED;
     bool is_of_leaks = view->metric == UNREACHABLE_BYTES;
     complain("next: mtracer %s %s%s",
              is_of_leaks     ? "leaks"
@@ -143,7 +143,7 @@ static bool show_descendants(const struct run *run, const struct outcomes *outco
     struct error checked_before;
     arguments_size(run->arguments, OPTION_FAIL_OVER, &limit, &checked_before);
     VEC_EACH (outcome, *outcomes) {
-        if (outcome == principal || text_same(outcome->last->texts[TEXT_ENDING], ENDED_BY_EXEC))
+        if (outcome == principal || outcome->last->ending == ENDING_EXEC)
             continue;
         unscanned += !snapshot_has(outcome->last, run->view->metric);
         struct view_result viewed = view_apply(outcome->last, run->view, true);

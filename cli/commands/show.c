@@ -123,7 +123,7 @@ static struct snapshot *load_for_leaks(const struct arguments *arguments, const 
         return NULL;
     }
     if (path == reply.text)
-        snapshot_add_hint(snapshot, "saved as %s", path);
+        snapshot_add_message(snapshot, NOTE_OTHER, "saved as %s", path);
     return snapshot;
 }
 

@@ -87,7 +87,7 @@ static int draw_head(const struct watch *watch) {
     VEC_FREE(summary);
     int row = 2;
     VEC_EACH (warning, now->warnings)
-        put(row++, 0, COLOR_PAIR(WARNING_COLOUR), "warning: %s", *warning);
+        put(row++, 0, COLOR_PAIR(WARNING_COLOUR), "warning: %s", warning->text);
     if (LINES - row < 3 * CHART_ROWS || COLS < 4 * LABEL_COLUMNS)
         return row;
     draw_chart(now, false, row, 0, COLS / 2);

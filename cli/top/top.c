@@ -34,7 +34,7 @@ static void print_lines(struct top *top) {
     struct buffer out = {0};
     struct error ignored;
     VEC_EACH (warning, watch->now->warnings)
-        say("warning: %s", *warning);
+        say("warning: %s", warning->text);
     for (;; update(top, &ignored)) {
         watch_rank(watch, &top->view, WATCH_LIVE);
         out.count = 0;

@@ -162,10 +162,10 @@ static void flag_possibly_hidden(struct comparer *comparer) {
                 leaf != UINT32_MAX && comparer->rows.items[leaf].sides & ~row->sides;
         }
     }
-    snapshot_add_caveat(
-        comparer->result,
-        THRESHOLD_CAVEAT " %s before and %s after; a path marked ? may have been among those "
-                         "bytes, and changed less than it seems (record with --threshold=0)",
+    snapshot_add_message(
+        comparer->result, WARNING_THRESHOLD_IN_PAIR,
+        "massif's threshold hid %s before and %s after; a path marked ? may have been among those "
+        "bytes, and changed less than it seems (record with --threshold=0)",
         text_bytes(hidden[BEFORE], false).text, text_bytes(hidden[AFTER], false).text);
 }
 
@@ -201,10 +201,10 @@ static void subtract_facts(struct snapshot *result, const struct snapshot *befor
     /* A later snapshot lists the earlier one's pauses, and knows how they ended. */
     bool is_told = compare_is_one_run(before, after) && snapshot_knows(after, FACT_PAUSED_MS);
     VEC_EACH (warning, before->warnings)
-        if (!is_told || !text_starts(*warning, PAUSE_CAVEAT))
-            snapshot_add_caveat(result, "%s", *warning);
+        if (!is_told || warning->kind != WARNING_PAUSED)
+            snapshot_add_message(result, warning->kind, "%s", warning->text);
     VEC_EACH (note, before->notes)
-        snapshot_add_hint(result, "%s", *note);
+        snapshot_add_message(result, note->kind, "%s", note->text);
 }
 
 static bool has_histograms(const struct snapshot *snapshot) {
@@ -225,7 +225,7 @@ struct snapshot *compare_snapshots(const struct snapshot *before, const struct s
     result->before_label = snapshot_intern(result, before->texts[TEXT_LABEL]);
     subtract_facts(result, before, after);
     comparer.keys = frame_keys_for(&comparer.arena, comparer.sides);
-    result->matched_by = (const char *[]){"offset", "address", "name"}[comparer.keys.matching];
+    result->matched_by = comparer.keys.matching;
     if (map)
         *map = (struct stack_map){must_calloc(before->stacks.count, sizeof(uint32_t)),
                                   must_calloc(after->stacks.count, sizeof(uint32_t))};

@@ -7,8 +7,6 @@ struct stack_map {
     uint32_t *from_before, *from_after;
 };
 
-#define THRESHOLD_CAVEAT "massif's threshold hid"
-
 /* Has every stack of either side, changed or not, each with `before`. `map` may be NULL. */
 struct snapshot *compare_snapshots(const struct snapshot *before, const struct snapshot *after,
                                    struct stack_map *map);

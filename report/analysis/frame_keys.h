@@ -2,12 +2,6 @@
 #pragma once
 #include "snapshot/snapshot.h"
 
-enum matching {
-    MATCH_BY_OFFSET,  /* one build of ours */
-    MATCH_BY_ADDRESS, /* one run of another tool's */
-    MATCH_BY_NAME,
-};
-
 /* Equal keys mean the same place. Frames whose key is this play no part in matching. */
 enum { KEY_NONE, KEY_HIDDEN };
 

@@ -29,11 +29,7 @@ static void undo_subtraction(struct snapshot *joined, const struct snapshot *lat
     joined->has_facts = later->has_facts;
     memcpy(joined->facts, later->facts, sizeof joined->facts);
     memcpy(joined->totals, later->totals, sizeof joined->totals);
-    size_t kept = 0;
-    VEC_EACH (warning, joined->warnings)
-        if (!text_starts(*warning, THRESHOLD_CAVEAT)) /* it speaks of one pair */
-            joined->warnings.items[kept++] = *warning;
-    joined->warnings.count = kept;
+    message_remove(&joined->warnings, WARNING_THRESHOLD_IN_PAIR);
 }
 
 void history_add(struct history *history, const char *name, double time,
@@ -123,8 +119,8 @@ struct trend history_trend(const struct history *history, const struct view *vie
                                    (trend.rate_is_per_snapshot ? (double)(count - 1 - from) : span);
         VEC_PUSH(trend.rows, row);
         if (stack->may_be_hidden)
-            snapshot_add_caveat(
-                snapshot,
+            snapshot_add_message(
+                snapshot, WARNING_THRESHOLD_IN_TREND,
                 "a path marked ? was under massif's threshold in some snapshots, so its series is "
                 "too low there and its verdict may be wrong (record with --threshold=0)");
     }

@@ -16,8 +16,8 @@ size_t memory_parts(const struct snapshot *snapshot, struct memory_part parts[ME
     size_t count = 0;
     for (size_t i = 0; i < MEMORY_PARTS && snapshot_knows(snapshot, FACT_OTHER_BYTES); i++)
         if (snapshot_knows(snapshot, FACT_HEAP_RESIDENT_BYTES + i))
-            parts[count++] =
-                (struct memory_part){names[i], snapshot->facts[FACT_HEAP_RESIDENT_BYTES + i]};
+            parts[count++] = (struct memory_part){FACT_HEAP_RESIDENT_BYTES + i, names[i],
+                                                  snapshot->facts[FACT_HEAP_RESIDENT_BYTES + i]};
     return count;
 }
 
@@ -41,7 +41,8 @@ const char *memory_sum(struct arena *home, const struct snapshot *snapshot) {
                                text_bytes(snapshot->totals[LIVE_BYTES], sign).text) != 0;
     for (size_t i = 0; i < count && parts[i].bytes; i++)
         text = arena_printf(home, "%s%s %s%s %s", text, i ? "," : ":",
-                            heap_differs && !strcmp(parts[i].name, "live heap") ? "resident " : "",
+                            heap_differs && parts[i].fact == FACT_HEAP_RESIDENT_BYTES ? "resident "
+                                                                                      : "",
                             parts[i].name, text_bytes(parts[i].bytes, sign).text);
     return arena_printf(home, "%s; virtual %s", text,
                         text_bytes(snapshot->facts[FACT_VIRTUAL_BYTES], sign).text);
@@ -59,9 +60,9 @@ const char *memory_verdict(struct arena *home, const struct snapshot *snapshot) 
                                : "RSS has not followed the heap down";
     for (size_t i = 1, named = 0; i < count; i++)
         if (parts[i].bytes >= rest / 10)
-            text = arena_printf(
-                home, "%s%s %s %s%s", text, named++ ? "," : ":", parts[i].name,
-                text_bytes(parts[i].bytes, true).text,
-                strcmp(parts[i].name, "allocator slack") ? "" : " (freed, but still resident)");
+            text = arena_printf(home, "%s%s %s %s%s", text, named++ ? "," : ":", parts[i].name,
+                                text_bytes(parts[i].bytes, true).text,
+                                parts[i].fact != FACT_SLACK_BYTES ? ""
+                                                                  : " (freed, but still resident)");
     return text;
 }

@@ -3,6 +3,7 @@
 #include "snapshot/snapshot.h"
 
 struct memory_part {
+    enum fact fact;
     const char *name;
     int64_t bytes;
 };

@@ -48,18 +48,20 @@ static void finish(const struct replay *replay, const struct event_log *log, int
                    bool is_all) {
     struct snapshot *snapshot = replay->snapshot;
     if (is_all && !log->has_ended)
-        snapshot_add_caveat(snapshot, "the log stops at %s, before the end of the process: %s",
-                            text_duration((double)replay->time_ms).text,
-                            event_log_is_live(log) ? "it is still running"
-                                                   : "its collector was killed or could not write");
+        snapshot_add_message(snapshot, WARNING_LOG_UNFINISHED,
+                             "the log stops at %s, before the end of the process: %s",
+                             text_duration((double)replay->time_ms).text,
+                             event_log_is_live(log)
+                                 ? "it is still running"
+                                 : "its collector was killed or could not write");
     if (is_all && log->has_ended && time_ms >= snapshot->facts[FACT_TIME_MS]) {
         time_ms = snapshot->facts[FACT_TIME_MS];
     } else {
         time_ms = is_all && !log->has_ended ? replay->time_ms : time_ms;
-        snapshot->texts[TEXT_ENDING] = NULL;
+        snapshot_set_text(snapshot, TEXT_ENDING, NULL);
         snapshot->has_facts &= ~(1U << FACT_EXIT_STATUS | 1U << FACT_EXIT_SIGNAL);
     }
-    snapshot->texts[TEXT_NAME] = "replayed";
+    snapshot_set_text(snapshot, TEXT_NAME, snapshot_kind_names[SNAPSHOT_REPLAYED]);
     snapshot->has_figures |= replay->has_named_heaps ? NAMED_FIGURES : 0;
     snapshot_set(snapshot, FACT_TIME_MS, time_ms);
     VEC_EACH (stack, snapshot->stacks)

@@ -50,13 +50,14 @@ static int64_t keep_born(struct snapshot *snapshot, int64_t after_ms, int64_t un
 static void say_left_out(struct snapshot *snapshot, int64_t all_bytes, int64_t doubtful_bytes,
                          const char *which) {
     if (doubtful_bytes)
-        snapshot_add_caveat(snapshot,
-                            "up to %s more may belong here: births are kept in spans of time, and "
-                            "some spans cross the limit",
-                            text_bytes(doubtful_bytes, false).text);
+        snapshot_add_message(snapshot, WARNING_UNSURE_AGES,
+                             "up to %s more may belong here: births are kept in spans of time, and "
+                             "some spans cross the limit",
+                             text_bytes(doubtful_bytes, false).text);
     if (all_bytes > snapshot->totals[LIVE_BYTES])
-        snapshot_add_hint(snapshot, "%s of %s blocks are left out",
-                          text_bytes(all_bytes - snapshot->totals[LIVE_BYTES], false).text, which);
+        snapshot_add_message(snapshot, NOTE_OTHER, "%s of %s blocks are left out",
+                             text_bytes(all_bytes - snapshot->totals[LIVE_BYTES], false).text,
+                             which);
 }
 
 bool select_older(struct snapshot *snapshot, int64_t age_ms, struct error *err) {

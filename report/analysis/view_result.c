@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "report/analysis/estimate.h"
 #include "report/analysis/function_names.h"
+#include "snapshot/stack_index.h"
 
 #include <string.h>
 
@@ -21,7 +22,7 @@ struct applier {
     struct view_result viewed;
     struct treatment *treatments;
     VEC(uint32_t) path;
-    struct index index;
+    struct stack_index index;
     struct buffer text;
 };
 
@@ -164,25 +165,16 @@ static enum hidden_reason reason_to_hide(struct applier *applier, const struct s
 
 static uint32_t merge(struct applier *applier, const struct stack *stack, bool is_whole) {
     struct snapshot *to = applier->viewed.snapshot;
-    size_t bytes = applier->path.count * sizeof(uint32_t);
-    uint64_t hash = hash_bytes(applier->path.items, bytes);
-    struct stack *sum = NULL;
-    INDEX_EACH (id, &applier->index, hash)
-        if (to->stacks.items[id].depth == applier->path.count &&
-            text_same(to->stacks.items[id].heap, stack->heap) &&
-            (!bytes || !memcmp(to->stacks.items[id].frames, applier->path.items, bytes)))
-            sum = &to->stacks.items[id];
-    if (!sum) {
-        index_add(&applier->index, hash, (uint32_t)to->stacks.count);
-        sum = snapshot_add_stack(to, applier->path.items, applier->path.count);
-        sum->before = stack->before ? ARENA_NEW(&to->arena, int64_t, FIGURE_COUNT) : NULL;
-    }
+    uint32_t id = stack_index_find_or_add(&applier->index, to, applier->path.items,
+                                          applier->path.count, stack->heap);
+    struct stack *sum = &to->stacks.items[id];
+    if (stack->before && !sum->before)
+        sum->before = ARENA_NEW(&to->arena, int64_t, FIGURE_COUNT);
     stack_add(sum, stack);
-    sum->heap = snapshot_intern(to, stack->heap);
     if (applier->view->has_histograms)
         histogram_add(&to->arena, &sum->histogram, &stack->histogram, 1);
     sum->is_shortened |= !is_whole;
-    return (uint32_t)(sum - to->stacks.items);
+    return id;
 }
 
 void hidden_add(struct hidden *hidden, const struct stack *stack) {
@@ -220,7 +212,7 @@ struct view_result view_apply(const struct snapshot *snapshot, const struct view
     free(applier.treatments);
     VEC_FREE(applier.path);
     VEC_FREE(applier.text);
-    index_release(&applier.index);
+    stack_index_release(&applier.index);
     return applier.viewed;
 }
 

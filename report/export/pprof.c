@@ -170,7 +170,7 @@ void export_pprof(struct buffer *out, const struct snapshot *snapshot, const str
                 (uint64_t[]){string(&writer, "space"), string(&writer, "bytes")}, 2);
     add_number(profile, PROFILE_PERIOD, 1);
     VEC_EACH (warning, snapshot->warnings)
-        add_number(profile, PROFILE_COMMENT, string(&writer, *warning));
+        add_number(profile, PROFILE_COMMENT, string(&writer, warning->text));
     VEC_EACH (text, writer.strings.list) {
         buffer_add_text(&writer.part, *text);
         add_part(profile, PROFILE_STRING, &writer.part);

@@ -138,7 +138,7 @@ static void add_data(struct buffer *out, const struct snapshot_series *runs, siz
     struct html_numbers numbers = {stacks.stack_map, paths.stack_map, stacks.snapshot->stacks.count,
                                    paths.snapshot->stacks.count};
     buffer_add_text(out, "{\"version\":\"" MTRACE_VERSION "\"");
-    json_add_text(out, "matched_by", joined ? joined->matched_by : "");
+    json_add_text(out, "matched_by", joined ? matching_names[joined->matched_by] : "");
     json_add_number(out, "path_count", (int64_t)numbers.path_count);
     add_vocabulary(out);
     add_stacks(out, stacks.snapshot);

@@ -120,11 +120,20 @@ static void add_to_trend(struct writer *writer, const struct packed_snapshot *pa
     writer->trend_head = packed->head;
 }
 
+static void add_messages(struct buffer *out, const char *name, const struct message_list *list) {
+    buffer_printf(out, ",\"%s\":[", name);
+    VEC_EACH (message, *list) {
+        separate(out);
+        html_add_text(out, message->text);
+    }
+    buffer_add_byte(out, ']');
+}
+
 static void add_head(struct buffer *out, const struct snapshot *head) {
     add_text_member(out, "label", head->texts[TEXT_LABEL]);
     add_text_member(out, "ending", head->texts[TEXT_ENDING]);
-    html_add_texts(out, "caveats", head->warnings.items, head->warnings.count);
-    html_add_texts(out, "notes", head->notes.items, head->notes.count);
+    add_messages(out, "warnings", &head->warnings);
+    add_messages(out, "notes", &head->notes);
     buffer_add_text(out, ",\"totals\":{");
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         if (snapshot_has(head, figure))
@@ -147,7 +156,7 @@ static double finite_time(const struct entry *entry) {
 static void add_moment(struct writer *writer, const struct packed_snapshot *packed) {
     struct buffer *out = writer->out;
     const struct entry *entry = &writer->series->source->entries.items[packed->entry];
-    bool is_in_series = entry->is_in_series && has_column(packed, LIVE_BYTES);
+    bool is_in_series = entry->kind == SNAPSHOT_NUMBERED && has_column(packed, LIVE_BYTES);
     separate(out);
     buffer_printf(out, "{\"time\":%.17g,\"in_series\":%s", finite_time(entry),
                   is_in_series ? "true" : "false");

@@ -1,7 +1,7 @@
 #include "report/html/series.h"
 
 #include "base/files.h"
-#include "base/text.h"
+#include "base/thinning.h"
 #include "report/analysis/compare.h"
 
 #include <math.h>
@@ -16,23 +16,6 @@ static size_t room_in(const struct snapshot_series *series) {
                                    : room;
 }
 
-static uint32_t enter(struct snapshot_series *series, const uint32_t *frames,
-                      const struct stack *stack) {
-    struct snapshot *catalogue = series->catalogue;
-    size_t bytes = stack->depth * sizeof *frames;
-    uint64_t hash = hash_bytes(frames, bytes);
-    INDEX_EACH (id, &series->index, hash) {
-        const struct stack *known = &catalogue->stacks.items[id];
-        if (known->depth == stack->depth && text_same(known->heap, stack->heap) &&
-            (!bytes || !memcmp(known->frames, frames, bytes)))
-            return id;
-    }
-    index_add(&series->index, hash, (uint32_t)catalogue->stacks.count);
-    snapshot_add_stack(catalogue, frames, stack->depth)->heap =
-        snapshot_intern(catalogue, stack->heap);
-    return (uint32_t)catalogue->stacks.count - 1;
-}
-
 /* Returns each stack's number in the catalogue. The caller frees that. */
 static uint32_t *enter_all(struct snapshot_series *series, const struct snapshot *snapshot) {
     uint32_t *ids = must_calloc(snapshot->stacks.count, sizeof *ids);
@@ -41,7 +24,8 @@ static uint32_t *enter_all(struct snapshot_series *series, const struct snapshot
     VEC_EACH (stack, snapshot->stacks) {
         VEC_RESERVE(frames, (size_t)stack->depth + 1);
         snapshot_import_path(series->catalogue, snapshot, stack, imported, frames.items);
-        uint32_t id = ids[stack - snapshot->stacks.items] = enter(series, frames.items, stack);
+        uint32_t id = ids[stack - snapshot->stacks.items] = stack_index_find_or_add(
+            &series->index, series->catalogue, frames.items, stack->depth, stack->heap);
         int64_t *most = &series->catalogue->stacks.items[id].figures[LIVE_BYTES];
         *most = stack->figures[LIVE_BYTES] > *most ? stack->figures[LIVE_BYTES] : *most;
     }
@@ -110,21 +94,19 @@ static void release_packed(struct packed_snapshot *packed) {
     VEC_FREE(packed->cells);
 }
 
-/* A stream's length is not known beforehand, so the snapshot with the closest neighbours makes way.
- */
+static int64_t position_of(const void *snapshots, size_t index) {
+    return (int64_t)((const struct packed_snapshot *)snapshots)[index].entry;
+}
+
+/* A stream's length is not known beforehand, so it is thinned as it comes. */
 static void visit(void *context, const struct entry *entry, struct snapshot *snapshot) {
     struct snapshot_series *series = context;
     add_packed(series, entry->position, snapshot);
     while (series->snapshots.count > room_in(series)) {
-        struct packed_snapshot *snapshots = series->snapshots.items;
-        size_t least = 1;
-        for (size_t i = 2; i + 1 < series->snapshots.count; i++)
-            if (snapshots[i + 1].entry - snapshots[i - 1].entry <
-                snapshots[least + 1].entry - snapshots[least - 1].entry)
-                least = i;
-        release_packed(&snapshots[least]);
-        memmove(snapshots + least, snapshots + least + 1,
-                (--series->snapshots.count - least) * sizeof *snapshots);
+        size_t dropped =
+            thinning_choose(series->snapshots.items, series->snapshots.count, position_of);
+        release_packed(&series->snapshots.items[dropped]);
+        VEC_REMOVE(series->snapshots, dropped);
     }
 }
 
@@ -144,7 +126,7 @@ static bool read_directory(struct snapshot_series *series, struct error *err) {
     const struct entry *scanned = NULL, *last_numbered = NULL, *first_numbered = NULL;
     VEC_EACH (entry, source->entries) {
         scanned = entry->has_scan ? entry : scanned;
-        last_numbered = entry->is_in_series ? entry : last_numbered;
+        last_numbered = entry->kind == SNAPSHOT_NUMBERED ? entry : last_numbered;
         first_numbered = first_numbered ? first_numbered : last_numbered;
     }
     const struct entry *last = source_select(source, NULL, err);
@@ -154,7 +136,7 @@ static bool read_directory(struct snapshot_series *series, struct error *err) {
             return false;
     size_t stride = (source->entries.count + room_in(series) - 1) / room_in(series);
     VEC_EACH (entry, source->entries) {
-        bool is_stale_checkpoint = entry != last && !strcmp(entry->name, "checkpoint");
+        bool is_stale_checkpoint = entry != last && entry->kind == SNAPSHOT_CHECKPOINT;
         series->tree_count -= is_stale_checkpoint;
         if (!is_stale_checkpoint && entry->position % stride == 0 &&
             !ensure_packed(series, entry, err) && !source_entry_is_gone(entry))
@@ -204,5 +186,5 @@ void series_release(struct snapshot_series *series) {
     VEC_FREE(series->snapshots);
     snapshot_free(series->catalogue);
     source_close(series->source);
-    index_release(&series->index);
+    stack_index_release(&series->index);
 }

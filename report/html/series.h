@@ -3,6 +3,7 @@
 #pragma once
 #include "base/buffer.h"
 #include "snapshot/source.h"
+#include "snapshot/stack_index.h"
 
 /* A cell's key is a figure, or one of these. A histogram class is added to the last. */
 enum { CELL_VARIANCE = FIGURE_COUNT, CELL_HISTOGRAM };
@@ -27,7 +28,7 @@ struct snapshot_series {
     VEC(struct packed_snapshot) snapshots; /* at least one, in order of time */
     size_t peak;                           /* of those */
     size_t tree_count;                     /* before thinning */
-    struct index index;
+    struct stack_index index;
 };
 
 /* The catalogue gets the run's timeline, if it has one. Release the series even after a failure. */

@@ -76,19 +76,19 @@ static void add_facts(struct buffer *out, const struct snapshot *snapshot, enum 
             json_add_number(out, fact_names[fact], snapshot->facts[fact]);
 }
 
-static void add_list(struct buffer *out, const char *name, const char *const *texts, size_t count) {
-    for (size_t i = 0; i < count; i++) {
+static void add_list(struct buffer *out, const char *name, const struct message_list *list) {
+    for (size_t i = 0; i < list->count; i++) {
         if (!i)
             add_name(out, name);
         buffer_add_text(out, i ? ", " : "[");
-        text_add_json(out, texts[i]);
+        text_add_json(out, list->items[i].text);
     }
-    buffer_add_text(out, count ? "]" : "");
+    buffer_add_text(out, list->count ? "]" : "");
 }
 
 void json_add_notes(struct buffer *out, const struct snapshot *snapshot) {
-    add_list(out, "warnings", snapshot->warnings.items, snapshot->warnings.count);
-    add_list(out, "notes", snapshot->notes.items, snapshot->notes.count);
+    add_list(out, "warnings", &snapshot->warnings);
+    add_list(out, "notes", &snapshot->notes);
 }
 
 void json_begin(struct buffer *out, const struct snapshot *snapshot) {
@@ -96,7 +96,7 @@ void json_begin(struct buffer *out, const struct snapshot *snapshot) {
     for (int field = 0; field < TEXT_COUNT; field++)
         json_add_text(out, text_field_names[field], snapshot->texts[field]);
     json_add_text(out, "before_name", snapshot->before_name);
-    json_add_text(out, "matched_by", snapshot->matched_by);
+    json_add_text(out, "matched_by", matching_names[snapshot->matched_by]);
     add_facts(out, snapshot, 0, FACT_RSS_BYTES);
     buffer_printf(out, ", \"exact\": %s", snapshot->warnings.count ? "false" : "true");
     json_add_notes(out, snapshot);

@@ -94,7 +94,7 @@ void report_list(const struct screen *screen, const struct source *source,
     VEC_EACH (entry, source->entries)
         put_entry(screen, source, entry, has_rss);
     VEC_EACH (note, source->common->notes)
-        terminal_say(screen, INK_FAINT, "note: %s", *note);
+        terminal_say(screen, INK_FAINT, "note: %s", note->text);
     VEC_FREE(samples);
 }
 

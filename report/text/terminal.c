@@ -124,7 +124,7 @@ static size_t say_which(const struct screen *screen, const struct snapshot *snap
     }
     if (texts[TEXT_ENDING] && !snapshot->is_difference)
         buffer_printf(&line, ", %s", texts[TEXT_ENDING]);
-    if (text_same(snapshot->matched_by, "name"))
+    if (snapshot->matched_by == MATCH_BY_NAME)
         buffer_add_text(&line, ", matched by function names");
     size_t lines = terminal_say(screen, INK_FAINT, "%s", buffer_text(&line));
     VEC_FREE(line);
@@ -134,7 +134,7 @@ static size_t say_which(const struct screen *screen, const struct snapshot *snap
 size_t terminal_warnings(const struct screen *screen, const struct snapshot *snapshot) {
     size_t lines = 0;
     VEC_EACH (warning, snapshot->warnings)
-        lines += terminal_say(screen, INK_WARNING, "warning: %s", *warning);
+        lines += terminal_say(screen, INK_WARNING, "warning: %s", warning->text);
     return lines;
 }
 
@@ -222,7 +222,7 @@ void terminal_notes(const struct screen *screen, const struct view_result *viewe
                      text_count(snapshot->facts[FACT_UNWIND_DISAGREEMENTS], false).text,
                      text_count(snapshot->facts[FACT_VERIFIED_STACKS], false).text);
     VEC_EACH (note, snapshot->notes)
-        terminal_say(screen, INK_FAINT, "note: %s", *note);
+        terminal_say(screen, INK_FAINT, "note: %s", note->text);
     if (viewed->has_unnamed_frames)
         terminal_say(
             screen, INK_FAINT,

@@ -1,0 +1,72 @@
+/* collector.h: all that belongs to following one process. Nothing in the collector is global: a
+ * forked collector builds a new one of these, and takes over only the model, the program and the
+ * names. */
+#pragma once
+#include "collector/control/leak_scan.h"
+#include "collector/control/residency_queue.h"
+#include "collector/control/retention.h"
+#include "collector/control/server.h"
+#include "collector/control/triggers.h"
+#include "collector/output/events.h"
+
+/* For snapshots.c. */
+struct snapshots_taken {
+    uint32_t last_number;
+    bool peak_is_written; /* as of these two */
+    uint64_t peak_serial;
+    size_t warning_count;
+};
+
+/* For requests.c. */
+struct requests_in_hand {
+    struct client clients[16];
+    size_t count, served;
+    int32_t
+        forks_before; /* how many forks, at most, were made before them and are not followed yet */
+    VEC(int) awaiting_end;
+};
+
+/* For exit.c. */
+struct exit_progress {
+    struct ring_reader *caller; /* of exit or detach, while it has done nothing since; else NULL */
+    uint64_t position;          /* of its ring then */
+    bool is_written, awaits_scan;
+    bool has_scan;
+    int64_t blocks_at_scan; /* how many had been allocated */
+    struct error no_scan;   /* why the exit snapshot has no scan, if that is known */
+    int64_t helpers_logged;
+};
+
+struct collector {
+    struct process process;
+    struct model *model;
+    struct merge merge;
+
+    struct log *log;
+    struct output_dir *dir;
+    struct writer *writer;
+    struct events events;
+    bool keeps_files;
+
+    struct server *server;
+    struct triggers triggers;
+    struct retention retention;
+    struct residency_queue residency;
+    struct leak_scan scan;
+    struct snapshots_taken snapshots;
+    struct requests_in_hand requests;
+    struct exit_progress exit;
+    bool has_ended; /* the process has, and only its last records are left */
+    bool has_logged_corruption;
+};
+
+/* `parent` is NULL, except in a forked collector. There this uses it up. */
+struct collector *collector_new(const struct program *program, struct remote remote,
+                                struct process_block *block, uint32_t unit,
+                                struct collector *parent);
+/* Starts what runs by itself: the timeline, the event log, the files and the control socket. */
+void collector_start(struct collector *collector);
+/* From now on the process has a directory. */
+void collector_keep_files(struct collector *collector);
+/* Once its files are whole: tells readers so, and gives the shared memory back. */
+void collector_close(struct collector *collector);

@@ -1,0 +1,79 @@
+#include "collector/control/main_loop.h"
+#include "collector/control/exit.h"
+#include "collector/control/fork_collector.h"
+#include "collector/control/requests.h"
+#include "collector/control/rounds.h"
+#include "collector/control/snapshots.h"
+#include "collector/process/ending.h"
+
+enum { BUSY_NAP_US = 5000, FIRST_IDLE_NAP_US = 1000, IDLE_NAP_US = 1000000 };
+
+/* Does what time calls for. Returns the milliseconds until there is more of that. */
+static int64_t tick(struct collector *collector) {
+    struct process *process = &collector->process;
+    struct model *model = collector->model;
+    if (timeline_is_due(&model->timeline, &model->heap))
+        timeline_add_point(&model->timeline, &model->heap, process_rss_bytes(process));
+    if (!collector->keeps_files && process->ending == ENDING_NONE &&
+        retention_wants_files_by_now(process, &model->heap))
+        collector_keep_files(collector);
+    int64_t events_ms = INT64_MAX;
+    if (collector->keeps_files) {
+        writer_work_ahead(collector->writer);
+        events_ms = events_tick(&collector->events);
+    }
+    if (residency_queue_step(&collector->residency))
+        return 0;
+    int64_t due_ms = collector->exit.caller ? INT64_MAX : snapshots_take_due(collector);
+    return events_ms < due_ms ? events_ms : due_ms;
+}
+
+/* While events come, it sleeps a little so that they gather. Otherwise it sleeps ever longer, and
+ * has the next event ring the doorbell, so that this event is dated well. */
+static void nap(struct collector *collector, uint32_t doorbell, bool is_idle, int64_t due_ms,
+                int64_t *idle_nap_us) {
+    struct process_block *block = collector->process.block;
+    bool has_stirred = !is_idle || doorbell != block->doorbell || block->in_exec;
+    *idle_nap_us = has_stirred                      ? FIRST_IDLE_NAP_US
+                   : *idle_nap_us * 4 < IDLE_NAP_US ? *idle_nap_us * 4
+                                                    : IDLE_NAP_US;
+    int64_t nap_us = is_idle ? *idle_nap_us : BUSY_NAP_US;
+    block->collector_waiting = 1;
+    if (is_idle)
+        block->turn = TURN_COLLECTOR_ASLEEP;
+    if (!is_idle || !merge_has_more(&collector->merge))
+        futex_wait(&block->doorbell, doorbell, due_ms < nap_us / 1000 ? due_ms * 1000 : nap_us);
+    block->collector_waiting = 0;
+}
+
+/* A process that is stopped or gone adds no more, and what it has added must all be applied first.
+ */
+static bool is_catching_up(const struct collector *collector) {
+    return collector->has_ended || collector->scan.has_stopped_process;
+}
+
+struct collector *main_loop_run(struct collector *collector) {
+    for (int64_t idle_nap_us = FIRST_IDLE_NAP_US;;) {
+        uint32_t doorbell = collector->process.block->doorbell;
+        bool had_requests = is_catching_up(collector) || requests_take(collector);
+        struct round round = rounds_run(collector);
+        if (round.ends_at_fork) {
+            struct collector *child = fork_collector(collector, round.child_unit);
+            collector = child ? child : collector;
+            if (child || is_catching_up(collector) || requests_need_another_round(collector))
+                continue;
+        }
+        if (collector->has_ended)
+            return collector;
+        if (!requests_serve(collector) || !exit_tick(collector))
+            continue;
+        int64_t due_ms = tick(collector);
+
+        /* Looking for the end takes system calls, so a busy collector leaves it to the server. */
+        if ((!round.words && due_ms) || server_saw_death(collector->server))
+            collector->has_ended = ending_has_come(&collector->process);
+        if (!collector->has_ended && !had_requests && due_ms && !round.ends_at_fork &&
+            round.words < RING_WORDS / 4)
+            nap(collector, doorbell, !round.words, due_ms, &idle_nap_us);
+    }
+}

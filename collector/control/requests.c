@@ -1,0 +1,96 @@
+#include "collector/control/requests.h"
+#include "collector/control/exit.h"
+#include "collector/control/pauses.h"
+#include "collector/control/snapshots.h"
+#include "collector/output/reply.h"
+
+#include <stdio.h>
+
+bool requests_take(struct collector *collector) {
+    struct requests_in_hand *requests = &collector->requests;
+    if (requests->served == requests->count) {
+        requests->count =
+            server_take(collector->server, requests->clients, COUNT_OF(requests->clients));
+        requests->served = 0;
+        requests->forks_before = collector->process.block->unfollowed_forks;
+    }
+    return requests->count;
+}
+
+/* Once those forks are followed, the next must have been made after the requests. Without this
+ * bound, a program that never stops forking would keep them waiting for ever. */
+bool requests_need_another_round(struct collector *collector) {
+    struct requests_in_hand *requests = &collector->requests;
+    if (requests->served == requests->count || requests->forks_before <= 0)
+        return false;
+    requests->forks_before--;
+    return true;
+}
+
+static void send_status(struct collector *collector, int fd) {
+    const struct program *program = &collector->process.program;
+    struct control_reply reply = {.pid = collector->process.remote.pid,
+                                  .collector_pid = getpid(),
+                                  .first_pid = program->first_pid,
+                                  .signal = program->settings.signal,
+                                  .is_paused = collector->model->pauses.is_paused,
+                                  .live_bytes = collector->model->heap.live_bytes};
+    snprintf(reply.command, sizeof reply.command, "%s", program->command);
+    char directory[PATH_MAX];
+    output_dir_path(collector->dir, directory);
+    reply_send(fd, &reply, directory, -1);
+}
+
+static bool serve_leaks(struct collector *collector, const struct client *client) {
+    struct scan_result scan;
+    if (!leak_scan_step(&collector->scan, &collector->merge, &scan))
+        return false;
+    if (scan.reach) {
+        snapshots_take(collector, (struct snapshot_order){
+                                      TRIGGER_LEAKS, {client->fd}, client->request.label, &scan});
+    } else {
+        error_prefix(&scan.failure, "cannot scan it");
+        reply_refuse(client->fd, scan.failure.text);
+    }
+    return true;
+}
+
+static bool serve(struct collector *collector, const struct client *client) {
+    uint32_t op = client->request.op;
+    if (op == CONTROL_AWAIT_END) {
+        VEC_PUSH(collector->requests.awaiting_end, client->fd);
+    } else if (collector->has_ended) {
+        reply_refuse(client->fd, "it has just ended");
+    } else if (op == CONTROL_STATUS) {
+        send_status(collector, client->fd);
+    } else if (op == CONTROL_SNAPSHOT) {
+        snapshots_take(collector, (struct snapshot_order){
+                                      TRIGGER_REQUEST, {client->fd}, client->request.label});
+    } else if (op == CONTROL_PAUSE || op == CONTROL_RESUME) {
+        struct control_reply reply = {.is_paused = collector->model->pauses.is_paused};
+        pauses_set(&collector->process, collector->model, op == CONTROL_PAUSE);
+        reply_send(client->fd, &reply, "", -1);
+    } else if (op == CONTROL_LIVE_VIEW) {
+        snapshots_send_live_view(collector, client->fd);
+    } else if (op == CONTROL_LEAKS) {
+        return serve_leaks(collector, client);
+    }
+    return true;
+}
+
+bool requests_serve(struct collector *collector) {
+    struct requests_in_hand *requests = &collector->requests;
+    for (; requests->served < requests->count; requests->served++)
+        if (!serve(collector, &requests->clients[requests->served]))
+            return false;
+    return true;
+}
+
+void requests_finish(struct collector *collector) {
+    server_stop(collector->server);
+    while (requests_take(collector))
+        requests_serve(collector);
+    exit_log_helpers(collector);
+    VEC_EACH (fd, collector->requests.awaiting_end)
+        send_status(collector, *fd);
+}

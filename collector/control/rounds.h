@@ -1,0 +1,14 @@
+/* rounds.h: runs a round of the merge, and acts on its notices at their places among the events. */
+#pragma once
+#include "collector/control/collector.h"
+
+struct round {
+    uint64_t words; /* the most that any one ring held */
+    bool ends_at_fork;
+    uint32_t child_unit;
+};
+
+/* Applies every event that finished before the call, or those up to the next fork. */
+struct round rounds_run(struct collector *collector);
+/* The same, for a round that the caller has begun. */
+struct round rounds_finish(struct collector *collector);

@@ -1,0 +1,112 @@
+#include "collector/control/snapshots.h"
+#include "collector/output/snapshot_files.h"
+
+#include <assert.h>
+
+#define STORM_ADVICE                                                                               \
+    "the program seems to use the snapshot signal itself, so its own signals give automatic "      \
+    "snapshots; set MTRACE_SIGNAL=none and use `mtracer snap`"
+
+/* No hook sees a thread end, nor every way of naming one. */
+static void refresh_threads(struct collector *collector) {
+    const struct process *process = &collector->process;
+    VEC_EACH (thread, collector->model->heap.sites.threads)
+        if (thread->tid && ending_keeps_memory(process->ending) &&
+            !remote_read_thread_name(&process->remote, thread->tid, thread->name,
+                                     sizeof thread->name))
+            thread->tid = 0;
+}
+
+/* The peak's files are written again only if they would differ, or may not have been written. */
+static void add_peak_if_changed(struct collector *collector, struct capture *capture) {
+    struct snapshots_taken *taken = &collector->snapshots;
+    uint64_t serial = collector->model->heap.peak_serial;
+    bool may_be_missing = writer_take_failure(collector->writer) || !taken->peak_is_written;
+    if (!may_be_missing && taken->peak_serial == serial &&
+        taken->warning_count == capture->now->warnings.count)
+        return;
+    *taken =
+        (struct snapshots_taken){taken->last_number, true, serial, capture->now->warnings.count};
+    capture_add_peak(capture, &collector->process, collector->model);
+}
+
+static struct capture capture_for(struct collector *collector, const struct snapshot_order *order,
+                                  const char *name) {
+    assert(heap_is_valid(&collector->model->heap));
+    refresh_threads(collector);
+    struct capture capture = capture_present(&collector->process, collector->model, name);
+    struct snapshot *now = capture.now;
+    snapshot_set_text(now, TEXT_TRIGGER, trigger_names[order->trigger]);
+    snapshot_set_text(now, TEXT_LABEL, order->label && *order->label ? order->label : NULL);
+    capture_add_ages(&capture, collector->model);
+    if (now->kind == SNAPSHOT_EXIT)
+        capture_add_ending(&capture, &collector->process);
+    add_peak_if_changed(collector, &capture);
+    if (order->scan && order->scan->reach)
+        snapshot_set(now, FACT_SCAN_PAUSE_US, order->scan->pause_us);
+    else if (order->scan)
+        snapshot_add_message(now, NOTE_NO_SCAN, "there was no scan for leaks: %s",
+                             order->scan->failure.text);
+    if (collector->triggers.saw_storm)
+        snapshot_add_message(now, NOTE_OTHER, STORM_ADVICE);
+    return capture;
+}
+
+/* Returns the number of the automatic snapshot that makes way for this one, or 0. */
+static uint32_t make_way(struct collector *collector, uint32_t number) {
+    struct age_clock *clock = &collector->model->heap.clock;
+    struct automatic_snapshot dropped =
+        retention_add(&collector->retention, (struct automatic_snapshot){number, clock->now_ms},
+                      collector->process.program.settings.keep);
+    if (dropped.number)
+        age_clock_forget_snapshot(clock, dropped.time_ms);
+    return dropped.number;
+}
+
+void snapshots_take(struct collector *collector, struct snapshot_order order) {
+    collector_keep_files(collector);
+    enum snapshot_kind kind = order.trigger == TRIGGER_EXIT         ? SNAPSHOT_EXIT
+                              : order.trigger == TRIGGER_CHECKPOINT ? SNAPSHOT_CHECKPOINT
+                                                                    : SNAPSHOT_NUMBERED;
+    struct job job = {JOB_SNAPSHOT, .waiter = order.waiter,
+                      .reach = order.scan ? order.scan->reach : NULL};
+    char number[SNAPSHOT_NAME_BYTES];
+    if (kind == SNAPSHOT_NUMBERED)
+        snapshot_files_name(job.number = ++collector->snapshots.last_number, number);
+    if (order.is_automatic)
+        job.obsolete = make_way(collector, job.number);
+    job.capture = capture_for(collector, &order, job.number ? number : snapshot_kind_names[kind]);
+    age_clock_pass_snapshot(&collector->model->heap.clock, kind == SNAPSHOT_NUMBERED);
+    process_beat(&collector->process);
+    residency_queue_add(&collector->residency, job);
+}
+
+static size_t backlog(struct collector *collector) {
+    return collector->residency.jobs.count + writer_backlog(collector->writer);
+}
+
+void snapshots_take_for_signal(struct collector *collector, int sender) {
+    bool knew_of_storm = collector->triggers.saw_storm;
+    if (triggers_signal(&collector->triggers, &collector->process, sender, backlog(collector)))
+        snapshots_take(collector, (struct snapshot_order){TRIGGER_SIGNAL, NO_WAITER});
+    if (collector->triggers.saw_storm && !knew_of_storm)
+        log_line(collector->log, LOG_ERROR, STORM_ADVICE);
+}
+
+int64_t snapshots_take_due(struct collector *collector) {
+    /* Twenty times as long as the last one took to write, and a millisecond for twenty paths. */
+    int64_t cost_ms =
+        20 * writer_last_job_ms(collector->writer) + collector->model->paths.list.count / 20;
+    struct due_snapshot due =
+        triggers_next(&collector->triggers, (struct writer_load){backlog(collector), cost_ms});
+    if (due.trigger != TRIGGER_NONE)
+        snapshots_take(collector, (struct snapshot_order){due.trigger, NO_WAITER,
+                                                          .is_automatic = due.is_automatic});
+    return due.wait_ms;
+}
+
+void snapshots_send_live_view(struct collector *collector, int client_fd) {
+    struct capture capture =
+        capture_present(&collector->process, collector->model, snapshot_kind_names[SNAPSHOT_LIVE]);
+    writer_submit(collector->writer, (struct job){JOB_LIVE_VIEW, capture, {client_fd}});
+}

@@ -1,0 +1,20 @@
+/* snapshots.h: takes snapshots: numbers them, captures the model, and sends them on their way to
+ * the writer. */
+#pragma once
+#include "collector/control/collector.h"
+
+struct snapshot_order {
+    enum trigger trigger; /* all but the checkpoint's and the exit's give a numbered snapshot */
+    struct waiter waiter;
+    const char *label;              /* or NULL */
+    const struct scan_result *scan; /* or NULL; if it failed, a note says why */
+    bool is_automatic;
+};
+
+void snapshots_take(struct collector *collector, struct snapshot_order order);
+/* The snapshot signal came. */
+void snapshots_take_for_signal(struct collector *collector, int sender);
+/* Takes one that a trigger calls for. Returns the milliseconds until it should be called again. */
+int64_t snapshots_take_due(struct collector *collector);
+/* For `top`. It leaves no trace. */
+void snapshots_send_live_view(struct collector *collector, int client_fd);

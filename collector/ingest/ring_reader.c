@@ -1,0 +1,277 @@
+#include "collector/ingest/ring_reader.h"
+#include "protocol/order.h"
+
+#include <string.h>
+
+enum outcome { APPLIED, NOTICED, REJECTED };
+
+static void forget_stacks(struct ring_reader *reader) {
+    reader->stacks.count = 0;
+    for (uint32_t id = 0; id < STACK_FIRST_ID; id++)
+        VEC_PUSH(reader->stacks, (struct known_stack){.path = id});
+}
+
+struct ring_reader *ring_reader_new(struct process *process, struct model *model, struct ring *ring,
+                                    uint32_t unit) {
+    struct ring_reader *reader = must_calloc(1, sizeof *reader);
+    *reader = (struct ring_reader){ring,
+                                   unit,
+                                   model,
+                                   process,
+                                   .thread = sites_add_thread(&model->heap.sites),
+                                   .thread_serial = 1};
+    forget_stacks(reader);
+    return reader;
+}
+
+static NOINLINE void undo_resize(struct ring_reader *reader) {
+    if (reader->resizing.address)
+        heap_reattach(&reader->model->heap, reader->resizing.address, reader->resizing.block);
+    reader->resizing.address = 0;
+}
+
+void ring_reader_free(struct ring_reader *reader) {
+    undo_resize(reader);
+    VEC_FREE(reader->stacks);
+    VEC_FREE(reader->unmapped);
+    free(reader);
+}
+
+static COLD NOINLINE enum outcome reject(struct ring_reader *reader, const char *what) {
+    process_note_corruption(reader->process, what);
+    return REJECTED;
+}
+
+static INLINE enum outcome allocate(struct ring_reader *reader, struct heap *heap, uint64_t address,
+                                    uint64_t size, uint64_t id) {
+    if (UNLIKELY(id >= reader->stacks.count || !address ||
+                 size >= (uint64_t)(FIGURE_LIMIT - heap->allocated_bytes)))
+        return reject(reader, "an impossible allocation");
+    struct known_stack *stack = &reader->stacks.items[id];
+    if (UNLIKELY(stack->thread_serial != reader->thread_serial)) {
+        stack->site = heap_site(heap, reader->thread, stack->path);
+        stack->thread_serial = reader->thread_serial;
+    }
+    bool is_freed_next =
+        reader->position < reader->end &&
+        ring_get(reader->ring, reader->position) == record_head(RECORD_FREE, address);
+    if (is_freed_next)
+        heap_alloc_and_free(heap, address, size, stack->site);
+    else
+        heap_alloc(heap, address, size, stack->site);
+    reader->position += is_freed_next;
+    reader->last_allocated = is_freed_next ? 0 : address;
+    return APPLIED;
+}
+
+static INLINE enum outcome allocate_packed(struct ring_reader *reader, struct heap *heap,
+                                           uint64_t address, uint64_t size_and_id) {
+    return allocate(reader, heap, address, size_and_id >> STACK_ID_BITS,
+                    size_and_id % (1U << STACK_ID_BITS));
+}
+
+/* The address is not enough: another thread may have freed our block, and allocated one there. */
+static INLINE bool is_temporary(const struct ring_reader *reader, const struct heap *heap,
+                                uint64_t address, const struct block *block) {
+    return address == reader->last_allocated &&
+           heap->sites.list.items[block->site].thread == reader->thread;
+}
+
+static INLINE void release(struct ring_reader *reader, struct heap *heap, uint64_t address) {
+    struct block block;
+    if (LIKELY(heap_detach(heap, address, &block)))
+        heap_count_free(heap, address, block, is_temporary(reader, heap, address, &block));
+    reader->last_allocated = 0;
+}
+
+static void begin_resize(struct ring_reader *reader, struct heap *heap, uint64_t address) {
+    if (UNLIKELY(reader->resizing.address))
+        undo_resize(reader);
+    if (heap_detach(heap, address, &reader->resizing.block)) {
+        reader->resizing.address = address;
+        reader->resizing.is_temporary =
+            is_temporary(reader, heap, address, &reader->resizing.block);
+    }
+}
+
+static enum outcome end_resize(struct ring_reader *reader, struct heap *heap, uint64_t address,
+                               uint64_t size_and_id) {
+    if (reader->resizing.address)
+        heap_count_free(heap, reader->resizing.address, reader->resizing.block,
+                        reader->resizing.is_temporary);
+    reader->resizing.address = reader->last_allocated = 0;
+    return address ? allocate_packed(reader, heap, address, size_and_id) : APPLIED;
+}
+
+static enum outcome define_stack(struct ring_reader *reader, uint64_t address,
+                                 uint64_t caller_and_flag) {
+    struct model *model = reader->model;
+    uint64_t caller = caller_and_flag & ~FRAME_NO_MODULE;
+    if (caller >= reader->stacks.count || reader->stacks.count >> STACK_ID_BITS)
+        return reject(reader, "an impossible stack");
+    const struct loaded_module *module =
+        caller_and_flag & FRAME_NO_MODULE ? NULL : modules_find(&model->modules, address - 1);
+    uint32_t path = paths_extend(&model->paths, reader->stacks.items[caller].path, address, module);
+    VEC_PUSH(reader->stacks, (struct known_stack){.path = path});
+    return APPLIED;
+}
+
+static void change_thread(struct ring_reader *reader, uint32_t tid) {
+    undo_resize(reader);
+    sites_replace_thread(&reader->model->heap.sites, reader->thread, tid,
+                         reader->process->program.name);
+    reader->thread_serial++;
+    reader->last_allocated = 0;
+}
+
+static enum outcome map(struct ring_reader *reader, uint64_t address, uint64_t bytes, uint64_t id) {
+    struct model *model = reader->model;
+    if (id >= reader->stacks.count || bytes > RECORD_VALUE_MASK)
+        return reject(reader, "an impossible mapping");
+    uint32_t stack = heap_stack_at(&model->heap, reader->stacks.items[id].path, 0);
+    mappings_add(&model->mappings, &model->heap,
+                 (struct direct_mapping){address, address + bytes, stack});
+    return APPLIED;
+}
+
+static void load_module(struct ring_reader *reader, const struct module_record *record) {
+    struct process *process = reader->process;
+    struct loaded_module module = {record_value(record->head), record->end, record->bias,
+                                   .is_shim = record->role == MODULE_SHIM};
+    if (module.start < module.end && record->build_id_bytes <= BUILD_ID_MAX_BYTES) {
+        module.file = module_files_identify(process->program.files, &process->remote, record);
+        modules_add(&reader->model->modules, module);
+    }
+    ring_answer(reader->ring, 0);
+}
+
+/* With no name, it is a block of malloc's that is too large for RECORD_ALLOC. */
+static enum outcome allocate_named(struct ring_reader *reader, const uint64_t *words) {
+    struct model *model = reader->model;
+    uint64_t address = record_value(words[0]), size = words[1], id = words[2];
+    if (!words[3])
+        return allocate(reader, &model->heap, address, size, id);
+    return id < reader->stacks.count &&
+                   named_heaps_alloc(&model->named_heaps, &model->heap, (const char *)(words + 3),
+                                     address, size, reader->stacks.items[id].path)
+               ? APPLIED
+               : reject(reader, "an impossible allocation");
+}
+
+static enum outcome take_notice(struct ring_reader *reader, const uint64_t *words,
+                                struct notice *notice) {
+    uint64_t value = record_value(words[0]);
+    switch (record_kind(words[0])) {
+    case RECORD_FORK:
+        *notice = (struct notice){NOTICE_FORK, reader, .child_unit = (uint32_t)value};
+        return NOTICED;
+    case RECORD_SNAPSHOT:
+        *notice = (struct notice){NOTICE_SNAPSHOT, reader, .label = ""};
+        memcpy(notice->label, words + 1, LABEL_BYTES - 1);
+        return NOTICED;
+    case RECORD_PAUSE:
+        *notice = (struct notice){NOTICE_PAUSE, reader, .pauses = value};
+        return NOTICED;
+    case RECORD_EXIT:
+        reader->exit_stack = words[1];
+        *notice = (struct notice){NOTICE_EXIT, reader, .exit_status = (int)(value & 0xff)};
+        return NOTICED;
+    case RECORD_DETACH:
+        *notice = (struct notice){NOTICE_DETACH, reader};
+        return value == DETACH_PROOF ? NOTICED : reject(reader, "an impossible detach");
+    default:
+        return reject(reader, "an unknown record");
+    }
+}
+
+static NOINLINE enum outcome apply_rare(struct ring_reader *reader, uint64_t head,
+                                        struct notice *notice) {
+    unsigned count = record_words(record_kind(head));
+    if (!count || count > reader->end - reader->position)
+        return reject(reader, "an unknown record");
+    union {
+        uint64_t words[RECORD_MAX_WORDS];
+        struct module_record module;
+    } record = {.words = {head}};
+    for (unsigned i = 1; i < count; i++)
+        record.words[i] = ring_get(reader->ring, reader->position + i);
+    reader->position += count;
+
+    struct model *model = reader->model;
+    uint64_t value = record_value(head), *words = record.words;
+    switch (record_kind(head)) {
+    case RECORD_REALLOC_FAILED:
+        undo_resize(reader);
+        return APPLIED;
+    case RECORD_FRAME:
+        return define_stack(reader, value, words[1]);
+    case RECORD_FORGET_STACKS:
+        forget_stacks(reader);
+        return APPLIED;
+    case RECORD_THREAD:
+        change_thread(reader, (uint32_t)value);
+        return APPLIED;
+    case RECORD_THREAD_NAME:
+        sites_name_thread(&model->heap.sites, (uint32_t)value, (const char *)(words + 1),
+                          value & NAME_IS_INHERITED);
+        return APPLIED;
+    case RECORD_MAP:
+        return map(reader, value, words[1], words[2]);
+    case RECORD_UNMAP:
+        reader->unmapped.count = 0;
+        mappings_remove(&model->mappings, &model->heap, value, value + words[1], &reader->unmapped);
+        return APPLIED;
+    case RECORD_UNMAP_FAILED:
+        VEC_EACH (mapping, reader->unmapped)
+            mappings_add(&model->mappings, &model->heap, *mapping);
+        reader->unmapped.count = 0;
+        return APPLIED;
+    case RECORD_MODULE:
+        load_module(reader, &record.module);
+        return APPLIED;
+    case RECORD_LIVE_BYTES:
+        ring_answer(reader->ring, model->heap.live_bytes);
+        return APPLIED;
+    case RECORD_HEAP_ALLOC:
+        return allocate_named(reader, words);
+    case RECORD_HEAP_FREE:
+        named_heaps_free(&model->named_heaps, &model->heap, (const char *)(words + 1), value);
+        return APPLIED;
+    default:
+        return take_notice(reader, words, notice);
+    }
+}
+
+/* Flattened, so that link-time optimisation makes one loop of this, the heap and the live table. */
+__attribute__((flatten)) bool ring_reader_apply(struct ring_reader *reader, uint64_t before,
+                                                struct notice *notice) {
+    const struct ring *ring = reader->ring;
+    struct heap *heap = &reader->model->heap;
+    heap->current_thread = reader->thread;
+    enum outcome outcome = APPLIED;
+    while (LIKELY(outcome == APPLIED && reader->position < reader->end)) {
+        uint64_t head = ring_get(ring, reader->position), value = record_value(head);
+        unsigned kind = record_kind(head);
+        if (kind == RECORD_FREE) {
+            reader->position++;
+            release(reader, heap, value);
+        } else if (kind == RECORD_ALLOC && LIKELY(reader->position + 1 < reader->end)) {
+            reader->position += 2;
+            outcome = allocate_packed(reader, heap, value, ring_get(ring, reader->position - 1));
+        } else if (kind == RECORD_STAMP) {
+            reader->position++;
+            reader->stamp = order_widen(value, before);
+            if (reader->stamp >= before)
+                break;
+        } else if (kind == RECORD_REALLOC_BEGIN) {
+            reader->position++;
+            begin_resize(reader, heap, value);
+        } else if (kind == RECORD_REALLOC_END && LIKELY(reader->position + 1 < reader->end)) {
+            reader->position += 2;
+            outcome = end_resize(reader, heap, value, ring_get(ring, reader->position - 1));
+        } else {
+            outcome = apply_rare(reader, head, notice);
+        }
+    }
+    return outcome == NOTICED;
+}

@@ -1,0 +1,25 @@
+/* mappings.h: the memory that the program has mapped for itself, by stack. Empty when zeroed. */
+#pragma once
+#include "collector/model/heap.h"
+
+struct direct_mapping {
+    uint64_t start, end;
+    uint32_t stack;
+};
+struct mapping_list {
+    struct direct_mapping *items;
+    size_t count, capacity;
+};
+
+struct mappings {
+    void *tree;
+};
+
+/* These two keep the figures in `heap`. The first replaces whatever was mapped there. */
+void mappings_add(struct mappings *mappings, struct heap *heap, struct direct_mapping mapping);
+/* Appends what was there to `removed`, unless that is NULL. */
+void mappings_remove(struct mappings *mappings, struct heap *heap, uint64_t start, uint64_t end,
+                     struct mapping_list *removed);
+/* In order. The caller frees them. */
+struct mapping_list mappings_list(const struct mappings *mappings);
+void mappings_release(struct mappings *mappings);

@@ -1,0 +1,22 @@
+#include "collector/model/model.h"
+
+struct model *model_new(uint64_t sample_bytes) {
+    struct model *model = must_calloc(1, sizeof *model);
+    model->heap.sampling.interval_bytes = (double)sample_bytes;
+    return model;
+}
+
+void model_free(struct model *model) {
+    heap_release(&model->heap);
+    VEC_FREE(model->modules);
+    paths_release(&model->paths);
+    mappings_release(&model->mappings);
+    named_heaps_release(&model->named_heaps);
+    free(model);
+}
+
+void model_enter_child(struct model *model) {
+    sites_end_all_threads(&model->heap.sites);
+    model->heap.clock.boundaries.count = 0; /* its parent's snapshots are not its own */
+    heap_restart_peak(&model->heap);
+}

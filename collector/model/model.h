@@ -1,0 +1,25 @@
+/* model.h: all that the events have told of a process's memory. It makes no system call and knows
+ * of no ring or file, so a test can drive it alone. A forked child's collector goes on with its
+ * parent's. Main thread only, except as paths.h says. */
+#pragma once
+#include "collector/model/mappings.h"
+#include "collector/model/named_heaps.h"
+#include "collector/model/paths.h"
+#include "collector/model/pause_history.h"
+#include "collector/model/timeline.h"
+
+struct model {
+    struct heap heap;
+    struct modules modules;
+    struct paths paths;
+    struct mappings mappings;
+    struct named_heaps named_heaps;
+    struct pause_history pauses;
+    struct timeline timeline;
+};
+
+/* `sample_bytes` is 0 unless sampling. */
+struct model *model_new(uint64_t sample_bytes);
+void model_free(struct model *model);
+/* In a forked child: its blocks stay, its parent's threads end, and its peak starts now. */
+void model_enter_child(struct model *model);

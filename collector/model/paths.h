@@ -1,0 +1,32 @@
+/* paths.h: every call path of the process, as a tree of code locations. What has been added never
+ * changes or moves, so the writer thread may read the part that it was told of. Empty when zeroed.
+ */
+#pragma once
+#include "base/index.h"
+#include "base/stable_array.h"
+#include "collector/model/modules.h"
+#include "protocol/records.h"
+
+/* A return address, in a form that outlasts the unloading of its module. */
+struct location {
+    uint64_t offset; /* the address itself, outside any module */
+    uint32_t file;   /* of its module, from 1; 0 is none */
+};
+
+/* The paths below STACK_FIRST_ID are the empty ones, as in a ring. */
+struct path {
+    uint32_t caller, location;
+};
+
+struct paths {
+    struct stable_array list, locations;
+    struct index by_caller, location_index;
+};
+
+/* The path that `caller` makes with one more return address, which is in `module` unless that is
+ * NULL. The shim's frames are left out. */
+uint32_t paths_extend(struct paths *paths, uint32_t caller, uint64_t address,
+                      const struct loaded_module *module);
+const struct path *paths_at(const struct paths *paths, uint32_t path);
+const struct location *paths_location(const struct paths *paths, uint32_t location);
+void paths_release(struct paths *paths);

@@ -1,0 +1,117 @@
+#include "collector/model/timeline.h"
+
+#include <string.h>
+
+enum { FIRST_PERIOD_MS = 2, STACKS_SCANNED_PER_MS = 500 };
+
+/* Keeps the largest stacks, in order. */
+static void take_shares(struct kept_point *kept, const struct heap *heap, bool at_peak) {
+    uint32_t used = 0;
+    for (uint32_t id = 0; id < heap->stacks.count; id++) {
+        const struct heap_stack *stack = &heap->stacks.items[id];
+        int64_t bytes = (at_peak ? heap_stack_at_peak(heap, stack) : &stack->now)->live_bytes;
+        if (bytes <= (used == TIMELINE_SHARE_LIMIT ? kept->shares[used - 1].bytes : 0))
+            continue;
+        uint32_t at = used < TIMELINE_SHARE_LIMIT ? used++ : used - 1;
+        for (; at && kept->shares[at - 1].bytes < bytes; at--)
+            kept->shares[at] = kept->shares[at - 1];
+        kept->shares[at] = (struct share){id, bytes};
+    }
+    kept->point.share_count = used;
+}
+
+static struct point present(const struct timeline *timeline, const struct heap *heap,
+                            int64_t rss_bytes) {
+    if (rss_bytes < 0)
+        rss_bytes = timeline->count ? timeline->points[timeline->count - 1].point.rss_bytes : 0;
+    return (struct point){heap->clock.now_ms, heap->live_bytes, rss_bytes, heap->allocated_bytes,
+                          heap->allocated_blocks};
+}
+
+void timeline_restart(struct timeline *timeline, const struct heap *heap, int64_t rss_bytes) {
+    timeline->count = 0;
+    timeline->period_ms = FIRST_PERIOD_MS;
+    timeline->last_shares_ms = heap->clock.now_ms;
+    timeline->last_detailed.point = (struct point){0};
+    timeline->points[0].point = present(timeline, heap, rss_bytes);
+    timeline->count = 1;
+}
+
+/* Keeps one point of each pair, if possible one with shares, and slows down to match. */
+static void halve(struct timeline *timeline, int64_t now_ms) {
+    struct kept_point *points = timeline->points;
+    timeline->count /= 2;
+    for (size_t i = 1; i < timeline->count; i++)
+        points[i] = points[2 * i - (points[2 * i - 1].point.share_count &&
+                                    !points[2 * i].point.share_count)];
+    int64_t spacing_ms = (now_ms - points[0].point.time_ms) / (int64_t)timeline->count;
+    timeline->period_ms =
+        spacing_ms > 2 * timeline->period_ms ? spacing_ms : 2 * timeline->period_ms;
+}
+
+/* While the program is idle the shares stand, and half a million stacks are not looked at again. */
+static void add_shares(struct timeline *timeline, const struct heap *heap,
+                       struct kept_point *kept) {
+    struct kept_point *last = &timeline->last_detailed;
+    if (last->point.allocated_blocks != heap->allocated_blocks ||
+        last->point.live_bytes != heap->live_bytes) {
+        last->point = kept->point;
+        take_shares(last, heap, false);
+    }
+    kept->point.share_count = last->point.share_count;
+    memcpy(kept->shares, last->shares, sizeof kept->shares);
+}
+
+bool timeline_is_due(const struct timeline *timeline, const struct heap *heap) {
+    return heap->clock.now_ms >=
+           timeline->points[timeline->count - 1].point.time_ms + timeline->period_ms;
+}
+
+void timeline_add_point(struct timeline *timeline, const struct heap *heap, int64_t rss_bytes) {
+    int64_t now_ms = heap->clock.now_ms;
+    if (timeline->count == TIMELINE_POINT_LIMIT)
+        halve(timeline, now_ms);
+    struct kept_point *kept = &timeline->points[timeline->count];
+    kept->point = present(timeline, heap, rss_bytes);
+    /* Shares take a pass over all stacks, so the more there are, the fewer points have them. */
+    if ((now_ms - timeline->last_shares_ms) * STACKS_SCANNED_PER_MS >=
+        (int64_t)heap->stacks.count) {
+        add_shares(timeline, heap, kept);
+        timeline->last_shares_ms = now_ms;
+    }
+    timeline->count++;
+}
+
+static void copy_point(struct snapshot *snapshot, const struct kept_point *kept) {
+    struct point point = kept->point;
+    point.shares =
+        arena_copy(&snapshot->arena, kept->shares, point.share_count * sizeof *point.shares);
+    VEC_PUSH(snapshot->timeline, point);
+}
+
+/* Within one millisecond, only the count of allocations shows which came first. */
+static bool is_before(const struct point *point, const struct point *peak) {
+    return point->time_ms <= peak->time_ms && point->allocated_blocks < peak->allocated_blocks;
+}
+
+void timeline_copy_to(const struct timeline *timeline, const struct heap *heap, int64_t rss_bytes,
+                      struct snapshot *snapshot) {
+    struct kept_point last = {.point = present(timeline, heap, rss_bytes)},
+                      peak = {.point = {heap->peak_ms, heap->peak_bytes, .is_peak = true}};
+    take_shares(&last, heap, false);
+    take_shares(&peak, heap, true);
+    VEC_EACH (stack, heap->stacks) {
+        peak.point.allocated_bytes += heap_stack_at_peak(heap, stack)->allocated_bytes;
+        peak.point.allocated_blocks += heap_stack_at_peak(heap, stack)->allocated_blocks;
+    }
+    const struct kept_point *points = timeline->points;
+    size_t at = 0;
+    for (; at < timeline->count && (!at || is_before(&points[at].point, &peak.point)); at++)
+        copy_point(snapshot, &points[at]);
+    peak.point.rss_bytes =
+        (at < timeline->count ? &points[at] : &last)->point.rss_bytes; /* the nearest */
+    copy_point(snapshot, &peak);
+    for (; at < timeline->count; at++)
+        copy_point(snapshot, &points[at]);
+    copy_point(snapshot, &last);
+}

@@ -1,0 +1,25 @@
+/* timeline.h: the heap over the whole run, in a bounded number of points. Wherever it takes the
+ * process's RSS, -1 means that it is unknown, and the last one stands. */
+#pragma once
+#include "collector/model/heap.h"
+#include "snapshot/snapshot.h"
+
+enum { TIMELINE_POINT_LIMIT = 256, TIMELINE_SHARE_LIMIT = 64 };
+
+/* The fields are this module's own. */
+struct timeline {
+    size_t count;
+    int64_t period_ms, last_shares_ms;
+    struct kept_point {
+        struct point point;
+        struct share shares[TIMELINE_SHARE_LIMIT];
+    } last_detailed, points[TIMELINE_POINT_LIMIT];
+};
+
+/* Leaves one point: the present. Call it before any other. */
+void timeline_restart(struct timeline *timeline, const struct heap *heap, int64_t rss_bytes);
+bool timeline_is_due(const struct timeline *timeline, const struct heap *heap);
+void timeline_add_point(struct timeline *timeline, const struct heap *heap, int64_t rss_bytes);
+/* Copies the points into `snapshot`, with the peak among them and the present last. */
+void timeline_copy_to(const struct timeline *timeline, const struct heap *heap, int64_t rss_bytes,
+                      struct snapshot *snapshot);

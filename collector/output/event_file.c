@@ -1,0 +1,39 @@
+#include "collector/output/event_file.h"
+#include "base/files.h"
+#include "snapshot/event_codec.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+
+/* The file appears with its lock held and its first chunks whole. */
+static bool create(struct event_file *file, struct output_dir *dir, const struct buffer *chunks) {
+    static const char draft[] = "." EVENT_LOG_FILE ".tmp";
+    int dir_fd = output_dir_descriptor(dir);
+    struct buffer start = {0};
+    chunks_begin(&start, &event_log_format);
+    buffer_add(&start, chunks->items, chunks->count);
+    file->fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    bool ok = file->fd >= 0 && !flock(file->fd, LOCK_EX) &&
+              file_write_all(file->fd, start.items, start.count) &&
+              !renameat(dir_fd, draft, dir_fd, EVENT_LOG_FILE);
+    close(dir_fd);
+    VEC_FREE(start);
+    return ok;
+}
+
+void event_file_append(struct event_file *file, struct output_dir *dir, struct log *log,
+                       const struct buffer *chunks) {
+    if (file->has_failed || (file->fd < 0 ? create(file, dir, chunks)
+                                          : file_write_all(file->fd, chunks->items, chunks->count)))
+        return;
+    file->has_failed = true;
+    log_line(log, LOG_ERROR, "cannot write " EVENT_LOG_FILE ": %s; the event log ends here",
+             strerror(errno));
+    event_file_close(file);
+}
+
+void event_file_close(struct event_file *file) {
+    flock(file->fd, LOCK_UN); /* closing would not do, as a forked collector may have a copy */
+}

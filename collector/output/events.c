@@ -1,0 +1,79 @@
+#include "collector/output/events.h"
+#include "base/now.h"
+
+enum { CHUNK_EVENTS = 1 << 18, CHUNK_MS = 500, LONGEST_BACKLOG = 16 };
+
+static uint64_t hash_warnings(const struct snapshot *snapshot) {
+    uint64_t hash = 0;
+    VEC_EACH (warning, snapshot->warnings)
+        hash = hash_mix(hash, hash_text(warning->text));
+    return hash;
+}
+
+void events_start(struct events *events, const struct process *process, struct model *model,
+                  struct writer *writer) {
+    *events = (struct events){process, model, writer};
+    if (!process->program.settings.events)
+        return;
+    model->heap.log = &events->encoder;
+    events->baseline = capture_baseline(process, model);
+    events->logged_stacks = model->heap.stacks.count;
+    events->logged_warnings = hash_warnings(events->baseline.now);
+}
+
+void events_release(struct events *events) {
+    struct buffer unwritten = event_encoder_finish(&events->encoder);
+    VEC_FREE(unwritten);
+    snapshot_free(events->baseline.now);
+    events->model->heap.log = NULL;
+}
+
+static void submit(struct events *events, struct job job) {
+    while (writer_backlog(events->writer) >
+           LONGEST_BACKLOG) { /* the program waits, rather than lose events */
+        process_beat(events->process);
+        sleep_ms(1);
+    }
+    writer_submit(events->writer, job);
+}
+
+static void submit_baseline(struct events *events) {
+    if (events->baseline.now)
+        submit(events, (struct job){JOB_LOG, events->baseline, NO_WAITER});
+    events->baseline.now = NULL;
+}
+
+/* The events go with the stacks that are new, and with the warnings if those have changed. */
+static void flush(struct events *events, bool is_end) {
+    struct capture news = capture_new_stacks(events->process, events->model, events->logged_stacks);
+    uint64_t warnings = hash_warnings(news.now);
+    if (is_end) {
+        capture_add_ending(&news, events->process);
+    } else if (!news.now->stacks.count && warnings == events->logged_warnings) {
+        snapshot_free(news.now);
+        news.now = NULL;
+    }
+    events->logged_stacks = events->model->heap.stacks.count;
+    events->logged_warnings = warnings;
+    submit(events, (struct job){is_end ? JOB_LOG_END : JOB_LOG, news, NO_WAITER,
+                                event_encoder_finish(&events->encoder)});
+}
+
+int64_t events_tick(struct events *events) {
+    submit_baseline(events);
+    const struct event_encoder *encoder = &events->encoder;
+    /* What other threads do after the exit snapshot is no part of it, nor of the log. */
+    int64_t due_ms = events->process->ending == ENDING_NONE && encoder->count
+                         ? encoder->first_ms + CHUNK_MS - events->model->heap.clock.now_ms
+                         : INT64_MAX;
+    if (encoder->count < CHUNK_EVENTS && due_ms > 0)
+        return due_ms;
+    flush(events, false);
+    return INT64_MAX;
+}
+
+void events_mark_end(struct events *events) {
+    submit_baseline(events);
+    if (events->model->heap.log)
+        flush(events, true);
+}

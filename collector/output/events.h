@@ -1,0 +1,25 @@
+/* events.h: cuts the events that the model logs into chunks, and hands those to the writer. Without
+ * MTRACE_EVENTS it does nothing. Main thread only. */
+#pragma once
+#include "collector/output/writer.h"
+
+/* The fields are this module's own. */
+struct events {
+    const struct process *process;
+    struct model *model;
+    struct writer *writer;
+    struct event_encoder encoder;
+    struct capture baseline; /* what a forked child starts with, until it is written */
+    size_t logged_stacks;
+    uint64_t logged_warnings; /* a hash of them */
+};
+
+/* Has the model log into `events`, which must not move from then on. */
+void events_start(struct events *events, const struct process *process, struct model *model,
+                  struct writer *writer);
+/* In a forked collector: drops what the parent's has yet to write. */
+void events_release(struct events *events);
+/* After each round of a process that keeps files. Returns the milliseconds until it is next due. */
+int64_t events_tick(struct events *events);
+/* With each exit snapshot. */
+void events_mark_end(struct events *events);

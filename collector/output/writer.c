@@ -1,0 +1,228 @@
+#include "collector/output/writer.h"
+#include "base/files.h"
+#include "base/now.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "collector/output/event_file.h"
+#include "collector/output/naming.h"
+#include "collector/output/reply.h"
+#include "collector/output/snapshot_files.h"
+#include "snapshot/event_log.h"
+#include "snapshot/snap.h"
+#include "symbols/resolver.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+
+struct writer {
+    const struct process *process;
+    const struct paths *paths;
+    struct output_dir *dir;
+    struct log *log;
+
+    pthread_mutex_t lock; /* for this group */
+    pthread_cond_t changed;
+    VEC(struct job) jobs;    /* the first is being written */
+    uint32_t location_count; /* how many the thread may read */
+    uint32_t locations_done;
+    bool is_started, is_busy;
+
+    struct naming *naming;    /* this group is the thread's own */
+    struct capture last_peak; /* for the timeline; `now` owns the peak's frames */
+    struct event_file event_file;
+
+    _Atomic bool has_failed;
+    _Atomic int64_t last_job_ms;
+};
+
+struct writer *writer_new(const struct process *process, const struct paths *paths,
+                          struct output_dir *dir, struct log *log, const struct writer *parent) {
+    struct writer *writer = must_calloc(1, sizeof *writer);
+    *writer = (struct writer){process,
+                              paths,
+                              dir,
+                              log,
+                              PTHREAD_MUTEX_INITIALIZER,
+                              PTHREAD_COND_INITIALIZER,
+                              .event_file.fd = -1};
+    if (parent) {
+        /* If its thread was at work, the fork caught the names in mid-change. */
+        writer->naming = parent->is_busy ? NULL : parent->naming;
+        writer->last_job_ms = parent->last_job_ms;
+    }
+    return writer;
+}
+
+static void log_facts(struct log *log, const struct snapshot *snapshot) {
+    enum ending ending = snapshot->ending;
+    if (ending != ENDING_NONE)
+        log_line(log, LOG_ONLY, "the process %s%s",
+                 ending == ENDING_EXIT || ending == ENDING_UNKNOWN ? "" : "was ",
+                 snapshot->texts[TEXT_ENDING]);
+    if (snapshot_knows(snapshot, FACT_VERIFIED_STACKS))
+        log_line(log, LOG_ONLY, "verify: %lld disagreements with libunwind in %lld stacks",
+                 (long long)snapshot->facts[FACT_UNWIND_DISAGREEMENTS],
+                 (long long)snapshot->facts[FACT_VERIFIED_STACKS]);
+}
+
+/* `failure` is NULL if the files were written. */
+static void report(struct writer *writer, const struct job *job, const char *failure) {
+    const struct snapshot *snapshot = job->capture.now;
+    char directory[PATH_MAX], path[PATH_MAX + 32];
+    output_dir_path(writer->dir, directory);
+    snprintf(path, sizeof path, "%s/%s.massif", directory, snapshot->texts[TEXT_NAME]);
+    if (failure)
+        log_line(writer->log, LOG_ERROR, "%s", failure);
+    else if (snapshot->kind != SNAPSHOT_CHECKPOINT)
+        log_line(writer->log, LOG_NEWS, "%s live in %s blocks: %s",
+                 text_bytes(snapshot->totals[LIVE_BYTES], false).text,
+                 text_count(snapshot->totals[LIVE_BLOCKS], false).text, path);
+    log_facts(writer->log, snapshot);
+    if (job->waiter.client_fd >= 0)
+        reply_send(job->waiter.client_fd, &(struct control_reply){.failed = failure != NULL},
+                   failure ? failure : path, -1);
+    if (job->waiter.ring)
+        ring_answer(job->waiter.ring, failure ? -1 : (int64_t)job->number);
+}
+
+static void write_snapshot(struct writer *writer, struct job *job) {
+    int64_t start_ms = now_ms();
+    if (job->capture.peak) {
+        snapshot_free(writer->last_peak.peak);
+        snapshot_free(writer->last_peak.now);
+        writer->last_peak = job->capture;
+    }
+    struct error err;
+    bool ok = snapshot_files_write(writer->dir, &job->capture, writer->last_peak.peak, &err);
+    if (!ok)
+        writer->has_failed = true;
+    if (job->obsolete)
+        snapshot_files_remove(writer->dir, job->obsolete);
+    writer->last_job_ms = now_ms() - start_ms;
+    report(writer, job, ok ? NULL : err.text);
+    if (job->capture.peak) { /* last_peak keeps the rest */
+        VEC_FREE(job->capture.now->stacks);
+        job->capture.now = NULL;
+    }
+}
+
+static void send_live_view(const struct job *job) {
+    struct buffer snap = {0};
+    snap_encode(job->capture.now, &snap);
+    int fd = memfd_create("mtrace-live", MFD_CLOEXEC);
+    if (fd >= 0 && file_write_all(fd, snap.items, snap.count))
+        reply_send(job->waiter.client_fd, &(struct control_reply){0}, "", fd);
+    else
+        reply_refuse(job->waiter.client_fd, strerror(errno));
+    close(fd);
+    VEC_FREE(snap);
+}
+
+static void add_to_event_log(struct writer *writer, struct job *job) {
+    struct buffer chunks = {0};
+    event_log_add(&chunks, job->capture.now, &job->events, job->kind == JOB_LOG_END);
+    event_file_append(&writer->event_file, writer->dir, writer->log, &chunks);
+    VEC_FREE(chunks);
+    VEC_FREE(job->events);
+}
+
+static void run(struct writer *writer, struct job *job) {
+    if (job->reach)
+        reach_count(job->reach, job->capture.now);
+    if (job->capture.now)
+        naming_fill(writer->naming, &job->capture);
+    if (job->kind == JOB_SNAPSHOT)
+        write_snapshot(writer, job);
+    else if (job->kind == JOB_LIVE_VIEW)
+        send_live_view(job);
+    else
+        add_to_event_log(writer, job);
+    snapshot_free(job->capture.now);
+}
+
+static void *serve(void *argument) {
+    struct writer *writer = argument;
+    pthread_mutex_lock(&writer->lock);
+    for (;;) {
+        while (!writer->jobs.count && writer->locations_done == writer->location_count)
+            pthread_cond_wait(&writer->changed, &writer->lock);
+        uint32_t location_count = writer->location_count;
+        bool has_job = writer->jobs.count;
+        struct job job = has_job ? writer->jobs.items[0] : (struct job){0};
+        writer->is_busy = true;
+        pthread_mutex_unlock(&writer->lock);
+
+        if (!writer->naming)
+            writer->naming = naming_new(&writer->process->program, writer->paths);
+        naming_resolve(writer->naming, location_count);
+        if (has_job)
+            run(writer, &job);
+
+        pthread_mutex_lock(&writer->lock);
+        if (has_job)
+            VEC_REMOVE(writer->jobs, 0);
+        writer->locations_done = location_count;
+        writer->is_busy = false;
+        pthread_cond_broadcast(&writer->changed);
+    }
+    return NULL;
+}
+
+static void wake(struct writer *writer, const struct job *job) {
+    pthread_mutex_lock(&writer->lock);
+    if (job)
+        VEC_PUSH(writer->jobs, *job);
+    writer->location_count = writer->paths->locations.count;
+    pthread_t thread;
+    if (!writer->is_started && !thread_start(&thread, RESOLVER_STACK_BYTES, serve, writer)) {
+        log_line(writer->log, LOG_ERROR, "the collector cannot start a thread, and gives up");
+        _exit(2);
+    }
+    writer->is_started = true;
+    pthread_cond_broadcast(&writer->changed);
+    pthread_mutex_unlock(&writer->lock);
+}
+
+void writer_submit(struct writer *writer, struct job job) {
+    wake(writer, &job);
+}
+
+void writer_work_ahead(struct writer *writer) {
+    if (writer->location_count !=
+        writer->paths->locations.count) /* only this thread changes them */
+        wake(writer, NULL);
+}
+
+size_t writer_backlog(struct writer *writer) {
+    pthread_mutex_lock(&writer->lock);
+    size_t count = writer->jobs.count;
+    pthread_mutex_unlock(&writer->lock);
+    return count;
+}
+
+bool writer_take_failure(struct writer *writer) {
+    return atomic_exchange(&writer->has_failed, false);
+}
+
+int64_t writer_last_job_ms(const struct writer *writer) {
+    return writer->last_job_ms;
+}
+
+void writer_await_idle(struct writer *writer) {
+    pthread_mutex_lock(&writer->lock);
+    while (writer->jobs.count)
+        pthread_cond_wait(&writer->changed, &writer->lock);
+    pthread_mutex_unlock(&writer->lock);
+}
+
+void writer_close(struct writer *writer) {
+    event_file_close(&writer->event_file);
+}
+
+void writer_hold(struct writer *writer) {
+    pthread_mutex_lock(&writer->lock);
+}
+
+void writer_let_go(struct writer *writer) {
+    pthread_mutex_unlock(&writer->lock);
+}

@@ -1,0 +1,149 @@
+#include "collector/process/blind_spots.h"
+#include "base/text.h"
+
+#include <assert.h>
+
+#define EVENTS_LOST "events were lost (a snapshot says why); run it again"
+
+static const struct blind_spot {
+    enum message_kind kind;
+    const char *warning; /* each %s stands for the detail */
+    const char *advice;  /* NULL if it hides no block */
+} blind_spots[] = {
+    {WARNING_SAMPLED,
+     "figures are estimates from a sample every %s on average: a figure of N bytes is within "
+     "2*sqrt(N * %s) of the truth 19 times in 20, and the peak runs high",
+     "only samples are recorded; run it without MTRACE_SAMPLE"},
+    {WARNING_CORRUPTION,
+     "incomplete: the program overwrote the tracer's shared memory (%s), and tracing stopped there",
+     EVENTS_LOST},
+    {WARNING_COLLECTOR_SILENT,
+     "incomplete: the collector did not answer in time, so the program went on untraced; at least "
+     "%s events are missing",
+     EVENTS_LOST},
+    {WARNING_NO_RING,
+     "incomplete: %s events are missing, from threads for which no ring could be had (see "
+     "RLIMIT_AS; at most 8,192 threads record at once)",
+     EVENTS_LOST},
+    {WARNING_LOST_TO_HANDLER,
+     "incomplete: %s events may be missing: a signal handler forked in the middle of an "
+     "allocation, or allocated there from code that cannot be unwound",
+     EVENTS_LOST},
+    {WARNING_OWN_ALLOCATOR,
+     "incomplete: the program has a malloc of its own, ahead of the tracer's, whose blocks cannot "
+     "be seen; link the allocator as a shared library",
+     "the program has a malloc of its own; link the allocator as a shared library"},
+    {WARNING_LATE_START, "tracing began after the process did: earlier blocks are unknown",
+     "tracing began after the process did; start it under `mtracer run`"},
+    {WARNING_PAUSED, "recording was paused%s: blocks allocated then are unknown",
+     "recording has been paused; run it again without a pause"},
+    {WARNING_INEXACT_FORK,
+     "the process was slow to start after its fork: what other threads did during the fork may be "
+     "missing",
+     EVENTS_LOST},
+    {WARNING_UNSEEN_FREES,
+     "%s blocks were freed by a route that is not hooked; each counted as live until its address "
+     "was used again",
+     NULL},
+    {WARNING_SECOND_LIBC, "incomplete: dlmopen loaded a second libc, whose blocks cannot be seen",
+     "dlmopen loaded a second libc, whose blocks cannot be seen"},
+};
+
+/* The counts in shared memory, read once. After a corruption they mean nothing. */
+struct losses {
+    int64_t all, to_handlers;
+    bool has_stopped;
+};
+
+static struct losses read_losses(const struct process *process) {
+    if (process->corruption)
+        return (struct losses){0};
+    return (struct losses){(int64_t)(process->block->lost_events % FIGURE_LIMIT),
+                           (int64_t)(process->block->lost_to_handlers % FIGURE_LIMIT),
+                           process->block->stop};
+}
+
+static bool add_count(struct buffer *detail, int64_t count) {
+    buffer_add_text(detail, text_count(count, false).text);
+    return count > 0;
+}
+
+/* Whether it holds. If so, its detail has been added. */
+static bool holds(enum message_kind kind, const struct process *process, const struct model *model,
+                  struct losses lost, struct buffer *detail) {
+    const struct program *program = &process->program;
+    switch (kind) {
+    case WARNING_SAMPLED:
+        buffer_add_text(detail, text_bytes((int64_t)program->settings.sample_bytes, false).text);
+        return program->settings.sample_bytes;
+    case WARNING_CORRUPTION:
+        buffer_add_text(detail, process->corruption ? process->corruption : "");
+        return process->corruption;
+    case WARNING_COLLECTOR_SILENT:
+        return lost.has_stopped && add_count(detail, lost.all ? lost.all : 1);
+    case WARNING_NO_RING:
+        return !lost.has_stopped && add_count(detail, lost.all - lost.to_handlers);
+    case WARNING_LOST_TO_HANDLER:
+        return lost.all && add_count(detail, lost.to_handlers);
+    case WARNING_OWN_ALLOCATOR:
+        return program->flags & LAUNCH_OWN_ALLOCATOR;
+    case WARNING_LATE_START:
+        return program->flags & LAUNCH_LATE;
+    case WARNING_PAUSED:
+        pause_history_describe(&model->pauses, detail);
+        return model->pauses.count;
+    case WARNING_INEXACT_FORK:
+        return program->fork_was_inexact;
+    case WARNING_UNSEEN_FREES:
+        return add_count(detail, model->heap.unseen_frees);
+    default:
+        assert(kind == WARNING_SECOND_LIBC);
+        return program->had_second_libc;
+    }
+}
+
+uint32_t blind_spots_hiding_blocks(const struct process *process, const struct model *model) {
+    struct losses lost = read_losses(process);
+    struct buffer unused = {0};
+    uint32_t set = 0;
+    for (const struct blind_spot *spot = blind_spots; spot < blind_spots + COUNT_OF(blind_spots);
+         spot++)
+        if (spot->advice && holds(spot->kind, process, model, lost, &unused))
+            set |= BLIND_SPOT(spot->kind);
+    VEC_FREE(unused);
+    return set;
+}
+
+const char *blind_spots_advice(uint32_t set) {
+    size_t i = COUNT_OF(blind_spots) - 1;
+    while (i && !(set & BLIND_SPOT(blind_spots[i].kind)))
+        i--;
+    return blind_spots[i].advice;
+}
+
+void blind_spots_add_facts(const struct process *process, const struct model *model,
+                           struct snapshot *snapshot) {
+    struct losses lost = read_losses(process);
+    /* Where the count cannot be known, it is at least one. */
+    snapshot_set(snapshot, FACT_LOST_EVENTS,
+                 lost.all ? lost.all : process->corruption || lost.has_stopped);
+    if (process->program.settings.sample_bytes)
+        snapshot_set(snapshot, FACT_SAMPLE_BYTES, (int64_t)process->program.settings.sample_bytes);
+    if (model->pauses.count)
+        snapshot_set(snapshot, FACT_PAUSED_MS,
+                     pause_history_total_ms(&model->pauses, model->heap.clock.now_ms));
+}
+
+void blind_spots_add_warnings(const struct process *process, const struct model *model,
+                              uint32_t among, struct snapshot *snapshot) {
+    struct losses lost = read_losses(process);
+    struct buffer detail = {0};
+    for (const struct blind_spot *spot = blind_spots; spot < blind_spots + COUNT_OF(blind_spots);
+         spot++) {
+        detail.count = 0;
+        if (among & BLIND_SPOT(spot->kind) && holds(spot->kind, process, model, lost, &detail))
+            snapshot_add_message(snapshot, spot->kind, spot->warning, buffer_text(&detail),
+                                 buffer_text(&detail));
+    }
+    VEC_FREE(detail);
+}

@@ -1,0 +1,94 @@
+#include "collector/process/find_child.h"
+#include "base/files.h"
+#include "base/maps.h"
+#include "base/proc.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <string.h>
+
+struct search {
+    const struct process *parent;
+    uint32_t unit;
+    struct remote found;
+};
+
+static bool shows_unit(const struct search *search, int maps_fd) {
+    struct maps maps = maps_open(maps_fd);
+    uint64_t offset = (uint64_t)search->unit * POOL_UNIT_BYTES;
+    bool found = false;
+    for (struct mapping mapping; !found && maps_next(&maps, &mapping);)
+        found = mapping.is_shared && mapping.inode == search->parent->program.pool_inode &&
+                offset - mapping.offset < mapping.end - mapping.start;
+    maps_close(&maps);
+    return found;
+}
+
+/* The maps file that showed the block is kept: opened again, it could be that of a program which
+ * the child has executed since. */
+static bool try_pid(struct search *search, int pid, bool trusts_undumpable) {
+    if (pid == getpid()) /* we have the block too, and may have been given a dead child's pid */
+        return false;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    int proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+        maps_fd = openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC);
+    /* A child that made itself undumpable cannot be checked, nor looked into. */
+    if (maps_fd < 0 ? errno == EACCES && trusts_undumpable : shows_unit(search, maps_fd)) {
+        search->found = remote_adopt(pid, proc_fd, maps_fd);
+        return true;
+    }
+    close(maps_fd);
+    close(proc_fd);
+    return false;
+}
+
+static void list_children(int parent, struct buffer *pids) {
+    char pattern[64];
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", parent);
+    glob_t lists = {0};
+    glob(pattern, GLOB_NOSORT, NULL, &lists);
+    for (size_t i = 0; i < lists.gl_pathc; i++)
+        file_read(AT_FDCWD, lists.gl_pathv[i], pids);
+    globfree(&lists);
+}
+
+static void list_everyone(struct buffer *pids) {
+    glob_t folders = {0};
+    glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &folders);
+    for (size_t i = 0; i < folders.gl_pathc; i++)
+        buffer_printf(pids, "%s ", folders.gl_pathv[i] + strlen("/proc/"));
+    globfree(&folders);
+}
+
+/* In another pid namespace, the child knows itself by another number than we do. */
+static bool try_inner_pid(struct search *search, int inner_pid, bool among_children) {
+    struct buffer pids = {0};
+    if (among_children)
+        list_children(search->parent->remote.pid, &pids);
+    else
+        list_everyone(&pids);
+    bool found = false;
+    int candidate;
+    for (char *at = buffer_text(&pids); !found && (candidate = (int)strtol(at, &at, 10));)
+        found =
+            proc_inner_pid(candidate) == inner_pid && try_pid(search, candidate, among_children);
+    VEC_FREE(pids);
+    return found;
+}
+
+struct remote find_child(struct process *parent, const struct process_block *child, uint32_t unit) {
+    int reported = (int)child->pid;
+    struct search search = {parent, unit, remote_adopt(reported, -1, -1)};
+    bool *is_nested = &parent->program.is_nested;
+    *is_nested |= reported == 1;
+    bool found = !*is_nested && try_pid(&search, reported, true);
+    if (!found && !child->in_exec)
+        found = try_inner_pid(&search, reported, true);
+    if (!found && !child->in_exec && *is_nested &&
+        (parent->remote.proc_fd < 0 || proc_is_gone(parent->remote.pid)))
+        try_inner_pid(&search, reported, false); /* a daemon, whose parent has left it */
+    *is_nested |= search.found.pid != reported;
+    return search.found;
+}

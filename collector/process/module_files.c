@@ -1,0 +1,125 @@
+#include "collector/process/module_files.h"
+
+#include "base/files.h"
+#include "base/maps.h"
+#include "base/stable_array.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+struct module_files {
+    struct stable_array list;
+    struct index by_path;
+    VEC(struct elf_file) held; /* not yet in the list */
+};
+
+struct module_files *module_files_new(void) {
+    return must_calloc(1, sizeof(struct module_files));
+}
+
+void module_files_free(struct module_files *files) {
+    for (uint32_t id = 0; id < files->list.count; id++) {
+        struct module_file *known = stable_array_at(&files->list, id, sizeof *known);
+        free((char *)known->module.path);
+        free((char *)known->module.build_id);
+        elf_file_close(&known->file);
+    }
+    VEC_EACH (file, files->held)
+        elf_file_close(file);
+    VEC_FREE(files->held);
+    stable_array_release(&files->list);
+    index_release(&files->by_path);
+    free(files);
+}
+
+const struct module_file *module_files_at(const struct module_files *files, uint32_t number) {
+    return stable_array_at(&files->list, number - 1, sizeof(struct module_file));
+}
+
+void module_files_hold_all(struct module_files *files, const struct remote *remote) {
+    struct maps maps = maps_open(remote->maps_fd);
+    struct elf_file file;
+    for (struct mapping mapping; maps_next(&maps, &mapping);)
+        if (mapping.is_executable && !mapping.is_deleted && *mapping.path == '/' &&
+            elf_file_open(&file, AT_FDCWD, mapping.path))
+            VEC_PUSH(files->held, file);
+    maps_close(&maps);
+}
+
+static bool is_same_file(const struct elf_file *file, const struct mapping *mapping,
+                         const char *build_id) {
+    return *build_id ? elf_file_has_build_id(file, build_id) : file->inode == mapping->inode;
+}
+
+static struct elf_file open_mapped_file(struct module_files *files, const struct remote *remote,
+                                        const struct mapping *mapping, const char *build_id) {
+    struct elf_file file = {0};
+    VEC_EACH (candidate, files->held) {
+        if (candidate->inode == mapping->inode && is_same_file(candidate, mapping, build_id)) {
+            file = *candidate;
+            *candidate = files->held.items[--files->held.count];
+            return file;
+        }
+    }
+    char direct[64], rooted[PATH_MAX + 8];
+    snprintf(direct, sizeof direct, "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+    snprintf(rooted, sizeof rooted, "root%s", mapping->path);
+    const char *const ways[] = {mapping->path, direct, rooted, "exe"};
+    for (size_t i = 0; i < COUNT_OF(ways) && *mapping->path == '/'; i++) {
+        if (elf_file_open(&file, remote->proc_fd, ways[i]) &&
+            is_same_file(&file, mapping, build_id))
+            break;
+        elf_file_close(&file);
+    }
+    return file;
+}
+
+/* With no build-id, only its date shows that a file was rebuilt in place. */
+static bool is_unchanged(const struct elf_file *file, const struct mapping *mapping) {
+    struct stat status;
+    return file->inode == mapping->inode &&
+           (stat(mapping->path, &status) || status.st_ino != file->inode ||
+            file_modified_ns(&status) == file->modified_ns);
+}
+
+static uint32_t find_or_add(struct module_files *files, const struct remote *remote,
+                            const struct mapping *mapping, const char *build_id, uint64_t bias) {
+    uint64_t hash = hash_text(mapping->path);
+    INDEX_EACH (id, &files->by_path, hash) {
+        const struct module_file *old = module_files_at(files, id);
+        if (!strcmp(old->module.path, mapping->path) &&
+            (*build_id ? text_same(old->module.build_id, build_id)
+                       : is_unchanged(&old->file, mapping)))
+            return id;
+    }
+    struct module_file *added = stable_array_add(&files->list, sizeof *added);
+    added->module =
+        (struct module){must_strdup(mapping->path), *build_id ? must_strdup(build_id) : NULL, bias};
+    added->file = open_mapped_file(files, remote, mapping, build_id);
+    if (added->file.image)
+        elf_file_pin(&added->file);
+    index_add(&files->by_path, hash, files->list.count);
+    return files->list.count;
+}
+
+uint32_t module_files_identify(struct module_files *files, const struct remote *remote,
+                               const struct module_record *record) {
+    char build_id[BUILD_ID_TEXT_BYTES];
+    build_id_to_text(record->build_id, record->build_id_bytes, build_id);
+    struct maps maps = maps_open(remote->maps_fd);
+    struct mapping mapping;
+    bool found;
+    /* Programs move their code onto huge pages, which leaves the first mappings with no name. */
+    while ((found = maps_next(&maps, &mapping)) && mapping.start < record->end &&
+           (mapping.end <= record_value(record->head) || !*mapping.path))
+        continue;
+    if (!found || mapping.start >= record->end)
+        mapping = (struct mapping){.path = "???"};
+    uint32_t number = find_or_add(files, remote, &mapping, build_id, record->bias);
+    maps_close(&maps);
+    return number;
+}

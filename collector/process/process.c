@@ -1,0 +1,103 @@
+#include "collector/process/process.h"
+#include "base/files.h"
+#include "base/maps.h"
+#include "base/now.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+/* `collector_tid` is a robust futex, which the kernel marks when we die. The list that names it is
+ * in our own memory, as the program could scribble over the links of a shared pthread mutex. */
+static void have_kernel_mark_our_death(struct process_block *block) {
+    static struct robust_list_head head;
+    static struct robust_list entry;
+    head.list.next = &entry;
+    entry.next = &head.list;
+    head.futex_offset = (long)((uintptr_t)&block->collector_tid - (uintptr_t)&entry);
+    block->collector_tid = (uint32_t)getpid();
+    syscall(SYS_set_robust_list, &head, sizeof head);
+}
+
+void process_init(struct process *process, const struct program *program, struct remote remote,
+                  struct process_block *block, uint32_t unit) {
+    uint64_t unique = hash_mix(hash_mix((uint64_t)program->started_unix_ms, (uint64_t)now_us()),
+                               (uint64_t)remote.pid);
+    *process = (struct process){
+        .program = *program,
+        .remote = remote,
+        /* With no folder it is gone already, and whatever has that pid now is another process. */
+        .pid_fd = remote.proc_fd < 0 ? -1 : (int)syscall(SYS_pidfd_open, remote.pid, 0),
+        .block = block,
+        .block_unit = unit,
+        .run_id = (int64_t)(unique >> 12), /* so that JavaScript's numbers hold it */
+    };
+    process->remote.progress = &block->heartbeat;
+    have_kernel_mark_our_death(block);
+}
+
+void process_recycle_block(struct process *process) {
+    /* First, or our exit would mark whoever gets the block next. */
+    syscall(SYS_set_robust_list, NULL, sizeof(struct robust_list_head));
+    pool_recycle(&process->program.pool, process->block_unit, process->block,
+                 sizeof *process->block);
+}
+
+static bool has_variable(const struct process *process, const char *start) {
+    struct buffer text = {0};
+    file_read(process->remote.proc_fd, "environ", &text);
+    bool found = text.count && memmem(text.items, text.count, start, strlen(start));
+    VEC_FREE(text);
+    return found;
+}
+
+static void read_command(struct program *program, int proc_fd) {
+    struct buffer text = {0};
+    file_read(proc_fd, "cmdline", &text);
+    snprintf(program->name, sizeof program->name, "%s", text_basename(buffer_text(&text)));
+    for (char *at = program->name; *at; at++)
+        if (!isalnum((unsigned char)*at) && !strchr("._+-", *at))
+            *at = '_';
+    if (!*program->name)
+        strcpy(program->name, "unnamed");
+    for (size_t i = 0; i + 1 < text.count; i++)
+        if (!text.items[i])
+            text.items[i] = ' ';
+    program->command = buffer_text(&text);
+}
+
+void process_read_identity(struct process *process) {
+    struct program *program = &process->program;
+    read_command(program, process->remote.proc_fd);
+    struct maps maps = maps_open(process->remote.maps_fd);
+    bool is_python = false;
+    for (struct mapping mapping; maps_next(&maps, &mapping);) {
+        if (mapping.is_shared && (text_starts(mapping.path, "/memfd:mtrace") ||
+                                  (text_starts(mapping.path, "/SYSV") && !program->pool_inode)))
+            program->pool_inode = mapping.inode;
+        const char *file = text_basename(mapping.path);
+        is_python |= mapping.is_executable &&
+                     (text_starts(file, "python") || text_starts(file, "libpython"));
+    }
+    maps_close(&maps);
+    program->pools_python_objects = is_python && !has_variable(process, "PYTHONMALLOC=malloc");
+}
+
+int64_t process_now_ms(const struct process *process) {
+    return now_ms() - process->program.origin_ms;
+}
+
+int64_t process_rss_bytes(const struct process *process) {
+    int64_t rss_bytes, virtual_bytes;
+    return ending_keeps_memory(process->ending) &&
+                   remote_read_sizes(&process->remote, &rss_bytes, &virtual_bytes)
+               ? rss_bytes
+               : -1;
+}
+
+bool process_note_corruption(struct process *process, const char *what) {
+    if (!process->corruption)
+        process->corruption = what;
+    process->block->stop = STOP_BY_COLLECTOR;
+    return false;
+}

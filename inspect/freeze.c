@@ -1,0 +1,102 @@
+#include "inspect/freeze.h"
+
+#include "base/index.h"
+#include "base/now.h"
+#include "base/proc.h"
+#include "base/thread.h"
+
+#include <sys/ptrace.h>
+
+enum { PATIENCE_MS = 2000, SEIZE_ATTEMPTS = 20, STACK_BYTES = 256 << 10 };
+
+static bool seize(struct freeze *freeze, int tid) {
+    /* The holder of the last freeze may still be on its way out. */
+    for (int left = SEIZE_ATTEMPTS; ptrace(PTRACE_SEIZE, tid, NULL, NULL); left--) {
+        if (proc_is_gone(tid))
+            return true;
+        if (!left)
+            return proc_explain_ptrace_refusal(tid, freeze->err);
+        sleep_ms(1);
+    }
+    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    VEC_PUSH(freeze->threads, (struct frozen_thread){.tid = tid});
+    return true;
+}
+
+/* Not by waitpid, which would swallow a signal that a thread was about to get. */
+static bool await_stop(struct freeze *freeze, struct frozen_thread *thread, int64_t end_ms) {
+    for (int looks = 0; !registers_read(thread->tid, &thread->registers); looks++) {
+        if (looks > 10 && proc_is_gone(thread->tid))
+            return true;
+        if (now_ms() > end_ms)
+            return error_set(freeze->err, "its thread %d did not stop within 2 s; try again",
+                             thread->tid);
+        nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+        remote_note_progress(freeze->remote);
+    }
+    registers_resume_wait(thread->tid);
+    thread->has_stopped = true;
+    return true;
+}
+
+/* A thread that is not stopped yet may start another, so this goes on until a pass finds none. */
+static bool stop_all(struct freeze *freeze) {
+    struct index seen = {0};
+    bool ok = true;
+    for (size_t known = SIZE_MAX, awaited = 0; ok && known != seen.count;) {
+        known = seen.count;
+        struct tid_list tids = proc_threads(freeze->remote->pid);
+        VEC_EACH (tid, tids) {
+            bool is_new = true;
+            INDEX_EACH (id, &seen, *tid)
+                is_new = false;
+            if (is_new && ok) {
+                index_add(&seen, (uint64_t)*tid, 0);
+                ok = seize(freeze, *tid);
+            }
+        }
+        VEC_FREE(tids);
+        for (int64_t end_ms = now_ms() + PATIENCE_MS; awaited < freeze->threads.count; awaited++)
+            ok &= await_stop(freeze, &freeze->threads.items[awaited], end_ms);
+    }
+    index_release(&seen);
+    size_t kept = 0;
+    VEC_EACH (thread, freeze->threads)
+        if (thread->has_stopped)
+            freeze->threads.items[kept++] = *thread;
+    freeze->threads.count = kept;
+    return ok && (kept || error_set(freeze->err, "it has just ended"));
+}
+
+static void await(sem_t *semaphore) {
+    while (sem_wait(semaphore))
+        continue;
+}
+
+static void *hold(void *argument) {
+    struct freeze *freeze = argument;
+    freeze->ok = stop_all(freeze);
+    sem_post(&freeze->is_done);
+    await(&freeze->may_end);
+    return NULL;
+}
+
+bool freeze_begin(struct freeze *freeze, const struct remote *remote, struct error *err) {
+    *freeze = (struct freeze){.remote = remote, .err = err};
+    if (!remote_has_memory(remote)) /* its pid may be another process's by now */
+        return error_set(err, "its memory cannot be read: it has ended, or made itself undumpable");
+    sem_init(&freeze->is_done, 0, 0);
+    sem_init(&freeze->may_end, 0, 0);
+    if (!thread_start(&freeze->holder, STACK_BYTES, hold, freeze))
+        return error_set(err, "the collector cannot start a thread");
+    await(&freeze->is_done);
+    if (!freeze->ok)
+        freeze_end(freeze);
+    return freeze->ok;
+}
+
+void freeze_end(struct freeze *freeze) {
+    sem_post(&freeze->may_end);
+    pthread_join(freeze->holder, NULL);
+    VEC_FREE(freeze->threads);
+}

@@ -1,0 +1,29 @@
+/* freeze.h: stops every thread of the process with ptrace. A thread of our own holds them, and
+ * changes nothing that needs undoing: when it ends, or we are killed, the kernel lets them go. */
+#pragma once
+#include "base/alloc.h"
+#include "base/error.h"
+#include "inspect/registers.h"
+#include "inspect/remote.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+
+struct frozen_thread {
+    int tid;
+    bool has_stopped;
+    struct registers registers;
+};
+
+struct freeze {
+    VEC(struct frozen_thread) threads;
+    pthread_t holder; /* from here on, this module's own */
+    const struct remote *remote;
+    sem_t is_done, may_end;
+    struct error *err;
+    bool ok;
+};
+
+/* After a failure the process runs on, and there is nothing to end. */
+bool freeze_begin(struct freeze *freeze, const struct remote *remote, struct error *err);
+void freeze_end(struct freeze *freeze);

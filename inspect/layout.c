@@ -1,0 +1,111 @@
+#include "inspect/layout.h"
+
+#include "base/maps.h"
+#include "base/text.h"
+#include "inspect/glibc.h"
+
+static struct area area_of(const struct mapping *mapping, uint64_t tracer_inode) {
+    struct area area = {mapping->start,
+                        mapping->end,
+                        .is_accessible =
+                            mapping->is_readable || mapping->is_writable || mapping->is_executable,
+                        .is_shared = mapping->is_shared,
+                        .is_writable = mapping->is_writable,
+                        .is_main_stack = !strcmp(mapping->path, "[stack]")};
+    area.use = mapping->is_shared && mapping->inode == tracer_inode ? USE_TRACER
+               : !strcmp(mapping->path, "[heap]")                   ? USE_ALLOCATOR
+               : area.is_main_stack                                 ? USE_STACK
+               : *mapping->path == '/'                              ? USE_FILE
+                                                                    : USE_OTHER;
+    return area;
+}
+
+static bool is_reserve(const struct area *area) {
+    return area->use == USE_OTHER && !area->is_accessible;
+}
+
+/* glibc maps threads' stacks and further arenas without a hook seeing it, so they are told by their
+ * shapes. */
+static void recognise_glibcs(struct layout *whole, bool allocator_is_libc) {
+    VEC_EACH (area, *whole) {
+        if (area->use != USE_OTHER || !area->is_writable)
+            continue;
+        const struct area *below = area > whole->items ? area - 1 : NULL,
+                          *above = area + 1 < whole->items + whole->count ? area + 1 : NULL;
+        bool reaches_boundary = !(area->end % GLIBC_HEAP_BYTES) ||
+                                (above && is_reserve(above) && above->start == area->end &&
+                                 above->end / GLIBC_HEAP_BYTES > area->end / GLIBC_HEAP_BYTES);
+        if (allocator_is_libc && !(area->start % GLIBC_HEAP_BYTES) && reaches_boundary)
+            area->use = USE_ALLOCATOR;
+        else if (below && is_reserve(below) && below->end == area->start &&
+                 below->end - below->start <= GLIBC_LARGEST_GUARD_BYTES)
+            area->use = USE_STACK;
+    }
+}
+
+/* The range that holds the start of `area`, or NULL. Ends `area` where that range ends, or where
+ * the next one starts. `*next` moves through the list as the areas rise. */
+static const struct known_range *clip_to(struct area *area, const struct known_ranges *ranges,
+                                         size_t *next) {
+    while (*next < ranges->count && ranges->items[*next].end <= area->start)
+        ++*next;
+    if (*next == ranges->count)
+        return NULL;
+    const struct known_range *range = &ranges->items[*next];
+    uint64_t edge = range->start > area->start ? range->start : range->end;
+    area->end = edge < area->end ? edge : area->end;
+    return range->start <= area->start ? range : NULL;
+}
+
+static struct layout read_maps(const struct remote *remote, uint64_t tracer_inode) {
+    struct layout whole = {0};
+    struct maps maps = maps_open(remote->maps_fd);
+    uint64_t libc_code_offset = 0;
+    for (struct mapping mapping; maps_next(&maps, &mapping);) {
+        /* The vsyscall page is left out, and so is a line that a change in mid-read repeats. */
+        if (!(mapping.start >> 56) &&
+            (!whole.count || mapping.start >= whole.items[whole.count - 1].end))
+            VEC_PUSH(whole, area_of(&mapping, tracer_inode));
+        if (mapping.is_executable && mapping.offset &&
+            text_ends(mapping.path, "/" GLIBC_FILE_NAME)) {
+            whole.has_second_libc |= mapping.offset == libc_code_offset;
+            libc_code_offset = libc_code_offset ? libc_code_offset : mapping.offset;
+        }
+    }
+    maps_close(&maps);
+    return whole;
+}
+
+const struct area *layout_area_after(const struct layout *layout, uint64_t address) {
+    const struct area *area = layout->items;
+    for (size_t left = layout->count; left > 1; left -= left / 2)
+        area += area[left / 2 - 1].end <= address ? left / 2 : 0;
+    return area + (area->end <= address);
+}
+
+struct layout layout_read(const struct remote *remote, const struct layout_knowledge *knowledge) {
+    struct layout whole = read_maps(remote, knowledge->tracer_inode),
+                  layout = {.has_second_libc = whole.has_second_libc};
+    VEC_EACH (range, knowledge->owned)
+        layout.allocator_is_libc |= range->owner == OWNER_LIBC_MODULE;
+    recognise_glibcs(&whole, layout.allocator_is_libc);
+
+    size_t next_owned = 0, next_direct = 0;
+    VEC_EACH (rest, whole) {
+        while (rest->start < rest->end) {
+            struct area area = *rest;
+            const struct known_range *owned = clip_to(&area, &knowledge->owned, &next_owned);
+            area.owner = owned ? owned->owner : OWNER_PROGRAM;
+            if (clip_to(&area, &knowledge->direct, &next_direct))
+                area.use = USE_DIRECT;
+            else if (area.owner == OWNER_TRACER)
+                area.use = USE_TRACER;
+            else if (area.owner == OWNER_ALLOCATOR)
+                area.use = USE_ALLOCATOR;
+            VEC_PUSH(layout, area);
+            rest->start = area.end;
+        }
+    }
+    VEC_FREE(whole);
+    return layout;
+}

@@ -1,0 +1,63 @@
+#include "inspect/remote.h"
+#include "base/files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+struct remote remote_adopt(int pid, int proc_fd, int maps_fd) {
+    return (struct remote){pid, proc_fd, maps_fd, openat(proc_fd, "pagemap", O_RDONLY | O_CLOEXEC)};
+}
+
+bool remote_has_memory(const struct remote *remote) {
+    char byte; /* a held maps file reads empty once that address space is gone */
+    return pread(remote->maps_fd, &byte, 1, 0) == 1;
+}
+
+static bool read_sizes_at(int dir_fd, const char *path, int64_t *rss_bytes,
+                          int64_t *virtual_bytes) {
+    struct buffer text = {0};
+    file_read(dir_fd, path, &text);
+    char *at = buffer_text(&text);
+    *virtual_bytes = strtoll(at, &at, 10) * getpagesize();
+    *rss_bytes = strtoll(at, &at, 10) * getpagesize();
+    VEC_FREE(text);
+    return *virtual_bytes;
+}
+
+bool remote_read_sizes(const struct remote *remote, int64_t *rss_bytes, int64_t *virtual_bytes) {
+    if (read_sizes_at(remote->proc_fd, "statm", rss_bytes, virtual_bytes))
+        return true;
+    /* After main calls pthread_exit, only the other threads show the memory. */
+    int fd = openat(remote->proc_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *tasks = fd < 0 ? NULL : fdopendir(fd);
+    bool found = false;
+    for (struct dirent *task; tasks && !found && (task = readdir(tasks));) {
+        char path[NAME_MAX + 8];
+        snprintf(path, sizeof path, "%s/statm", task->d_name);
+        found = read_sizes_at(fd, path, rss_bytes, virtual_bytes);
+    }
+    if (tasks)
+        closedir(tasks);
+    return found;
+}
+
+bool remote_read_pagemap(const struct remote *remote, uint64_t address, uint64_t *entries,
+                         size_t count) {
+    size_t bytes = count * sizeof *entries;
+    return pread(remote->pagemap_fd, entries, bytes,
+                 (off_t)(address / (uint64_t)getpagesize() * sizeof *entries)) == (ssize_t)bytes;
+}
+
+bool remote_read_thread_name(const struct remote *remote, uint32_t tid, char *name, size_t size) {
+    char path[32];
+    snprintf(path, sizeof path, "task/%u/comm", tid);
+    struct buffer text = {0};
+    bool found = file_read(remote->proc_fd, path, &text) && text.count;
+    if (found)
+        snprintf(name, size, "%.*s", (int)text.count - 1, text.items);
+    VEC_FREE(text);
+    return found;
+}

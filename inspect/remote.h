@@ -1,0 +1,34 @@
+/* remote.h: another process, held by descriptors so that a reused pid cannot take its place. */
+#pragma once
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct remote {
+    int pid;
+    int proc_fd, maps_fd, pagemap_fd; /* -1 where it was gone too soon, or may not be read */
+    _Atomic uint32_t *progress;       /* if not NULL, long jobs count it up as a sign of life */
+};
+
+/* Takes over its folder in /proc and its maps file; either may be -1. */
+struct remote remote_adopt(int pid, int proc_fd, int maps_fd);
+
+static inline void remote_note_progress(const struct remote *remote) {
+    if (remote->progress) /* relaxed: it only has to change */
+        atomic_fetch_add_explicit(remote->progress, 1, memory_order_relaxed);
+}
+
+/* False after its death or an exec. */
+bool remote_has_memory(const struct remote *remote);
+bool remote_read_sizes(const struct remote *remote, int64_t *rss_bytes, int64_t *virtual_bytes);
+
+/* Entries of /proc/PID/pagemap for `count` pages from `address`. */
+#define PAGE_PRESENT (1ULL << 63)
+#define PAGE_SWAPPED (1ULL << 62)
+#define PAGE_OF_FILE (1ULL << 61)
+bool remote_read_pagemap(const struct remote *remote, uint64_t address, uint64_t *entries,
+                         size_t count);
+
+/* False if there is no such thread. */
+bool remote_read_thread_name(const struct remote *remote, uint32_t tid, char *name, size_t size);

@@ -1,0 +1,63 @@
+#include "inspect/remote_memory.h"
+
+#include "base/alloc.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum { SMALLEST_PAGE_BYTES = 4096 };
+
+struct remote_memory remote_memory_open(const struct remote *remote, int tid) {
+    char path[32];
+    snprintf(path, sizeof path, "task/%d/mem", tid);
+    return (struct remote_memory){remote, tid, openat(remote->proc_fd, path, O_RDONLY | O_CLOEXEC),
+                                  .words = must_calloc(REMOTE_WINDOW_BYTES, 1)};
+}
+
+void remote_memory_close(struct remote_memory *memory) {
+    close(memory->mem_fd);
+    free(memory->words);
+}
+
+static void copy(struct remote_memory *memory, uint64_t offset, uint64_t end, uint64_t page) {
+    char *to = (char *)memory->words;
+    ssize_t got =
+        process_vm_readv(memory->tid, &(struct iovec){to + offset, end - offset}, 1,
+                         &(struct iovec){(void *)(memory->start + offset), end - offset}, 1, 0);
+    memory->has_failed |= got < 0 && errno != EFAULT && memory->mem_fd < 0;
+    /* The slower way also reads what the program has made unreadable. */
+    for (offset += got > 0 ? (uint64_t)got : 0; offset < end; offset += page)
+        if (pread(memory->mem_fd, to + offset, page, (off_t)(memory->start + offset)) !=
+            (ssize_t)page)
+            memset(to + offset, 0, page);
+}
+
+void remote_memory_move(struct remote_memory *memory, uint64_t address, uint64_t limit,
+                        bool with_files) {
+    uint64_t page = (uint64_t)getpagesize(), entries[REMOTE_WINDOW_BYTES / SMALLEST_PAGE_BYTES];
+    memory->start = address & -page;
+    limit = (limit + page - 1) & -page;
+    memory->end =
+        limit - memory->start < REMOTE_WINDOW_BYTES ? limit : memory->start + REMOTE_WINDOW_BYTES;
+    size_t count = (memory->end - memory->start) / page;
+    memory->has_failed |= !remote_read_pagemap(memory->remote, memory->start, entries, count);
+    memory->is_blank = true;
+    for (size_t i = 0; i < count && !memory->has_failed; i++) {
+        entries[i] = entries[i] & (PAGE_PRESENT | PAGE_SWAPPED) &&
+                     (with_files || !(entries[i] & PAGE_OF_FILE));
+        memory->is_blank &= !entries[i];
+    }
+    for (size_t first = 0, end; first < count && !memory->is_blank; first = end) {
+        for (end = first + 1; end < count && entries[end] == entries[first];)
+            end++;
+        if (entries[first])
+            copy(memory, first * page, end * page, page);
+        else
+            memset((char *)memory->words + first * page, 0, (end - first) * page);
+    }
+    remote_note_progress(memory->remote);
+}

@@ -1,0 +1,66 @@
+#include "snapshot/messages.h"
+#include "base/alloc.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    const char *stored_text; /* a glob for its text in the files that store no kinds */
+} kinds[MESSAGE_KINDS] = {
+    [WARNING_SAMPLED] = {"sampled", "figures are estimates from a sample*"},
+    [WARNING_CORRUPTION] = {"corruption", "incomplete: the program overwrote*"},
+    [WARNING_COLLECTOR_SILENT] = {"collector_silent", "incomplete: the collector did not answer*"},
+    [WARNING_NO_RING] = {"no_ring", "incomplete: * events are missing, from threads*"},
+    [WARNING_LOST_TO_HANDLER] = {"lost_to_handler", "incomplete: * events may be missing*"},
+    [WARNING_OWN_ALLOCATOR] = {"own_allocator", "incomplete: the program has a malloc*"},
+    [WARNING_LATE_START] = {"late_start", "tracing began after the process did*"},
+    [WARNING_PAUSED] = {"paused", "recording was paused*"},
+    [WARNING_INEXACT_FORK] = {"inexact_fork", "the process was slow to start after its fork*"},
+    [WARNING_UNSEEN_FREES] = {"unseen_frees", "* blocks were freed by a route that is not hooked*"},
+    [WARNING_SECOND_LIBC] = {"second_libc", "incomplete: dlmopen loaded a second libc*"},
+    [WARNING_LOG_UNFINISHED] = {"log_unfinished"},
+    [WARNING_CONTRADICTION] = {"contradiction", "the file contradicts itself*"},
+    [WARNING_UNSURE_AGES] = {"unsure_ages"},
+    [WARNING_THRESHOLD_IN_PAIR] = {"threshold_in_pair"},
+    [WARNING_THRESHOLD_IN_TREND] = {"threshold_in_trend"},
+    [NOTE_NO_SCAN] = {"no_scan", "there was no scan for leaks: *"},
+    [NOTE_MISSING_NAMES] = {"missing_names", "* has *debug *"},
+};
+
+const struct message *message_find(const struct message_list *list, enum message_kind kind) {
+    VEC_EACH (message, *list)
+        if (message->kind == kind)
+            return message;
+    return NULL;
+}
+
+void message_remove(struct message_list *list, enum message_kind kind) {
+    size_t kept = 0;
+    VEC_EACH (message, *list)
+        if (message->kind != kind)
+            list->items[kept++] = *message;
+    list->count = kept;
+}
+
+const char *message_kind_name(enum message_kind kind) {
+    return kinds[kind].name;
+}
+
+static enum message_kind end_of_sort(enum message_kind other) {
+    return message_is_warning(other) ? NOTE_OTHER : MESSAGE_KINDS;
+}
+
+enum message_kind message_kind_named(const char *name, enum message_kind other) {
+    for (enum message_kind kind = other + 1; kind < end_of_sort(other); kind++)
+        if (!strcmp(name, kinds[kind].name))
+            return kind;
+    return other;
+}
+
+enum message_kind message_kind_of_text(const char *text, enum message_kind other) {
+    for (enum message_kind kind = other + 1; kind < end_of_sort(other); kind++)
+        if (kinds[kind].stored_text && !fnmatch(kinds[kind].stored_text, text, 0))
+            return kind;
+    return other;
+}
