@@ -3,19 +3,32 @@ if(MTRACE_FUZZ)
     foreach(source ${targets})
         get_filename_component(name ${source} NAME_WE)
         add_executable(fuzz_${name} ${source})
-        target_link_libraries(fuzz_${name} report -fsanitize=fuzzer)
+        target_link_libraries(fuzz_${name} collector report -fsanitize=fuzzer)
     endforeach()
     return()
 endif()
 
 need_library(cmocka cmocka.h libcmocka-dev)
+
+# Both ends of the rings in one program, built again under ThreadSanitizer.
+sources_of(base base_files)
+sources_of(collector/model model_files)
+set(ring_files collector/ingest/merge.c collector/ingest/ring_reader.c collector/process/process.c
+    collector/process/module_files.c inspect/remote.c protocol/pool.c snapshot/event_codec.c
+    snapshot/histogram.c symbols/elf_file.c preload/shim.c preload/record/owned_ranges.c
+    preload/record/recorder.c preload/record/recorders.c preload/record/sampler.c
+    preload/record/stack_ids.c preload/unwind/stack_cache.c)
+list(TRANSFORM ring_files PREPEND ${PROJECT_SOURCE_DIR}/)
+add_library(rings_under_tsan STATIC ${base_files} ${model_files} ${ring_files})
+target_compile_options(rings_under_tsan PUBLIC -fsanitize=thread)
+target_link_libraries(rings_under_tsan PUBLIC m ${elf} Threads::Threads -fsanitize=thread)
+
 file(GLOB units CONFIGURE_DEPENDS unit/*.c)
 foreach(source ${units})
     get_filename_component(name ${source} NAME_WE)
     add_executable(test_${name} ${source})
     if(name STREQUAL "ring")
-        target_compile_options(test_ring PRIVATE -fsanitize=thread)
-        target_link_libraries(test_ring ${cmocka} Threads::Threads -fsanitize=thread)
+        target_link_libraries(test_ring rings_under_tsan ${cmocka})
         # ThreadSanitizer's address layout cannot take the randomisation of recent kernels.
         add_test(NAME ring COMMAND setarch ${CMAKE_SYSTEM_PROCESSOR} -R $<TARGET_FILE:test_ring>)
     else()
@@ -23,3 +36,5 @@ foreach(source ${units})
         add_test(NAME ${name} COMMAND test_${name})
     endif()
 endforeach()
+target_sources(test_cfi PRIVATE ${PROJECT_SOURCE_DIR}/preload/unwind/cfi.c)
+target_sources(test_stack_cache PRIVATE ${PROJECT_SOURCE_DIR}/preload/unwind/stack_cache.c)

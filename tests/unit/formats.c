@@ -44,7 +44,7 @@ static struct snapshot *read_back(struct buffer *contents) {
     assert_true(file_write_all(fd, contents->items, contents->count));
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    struct error err = {""};
+    struct error err = {0};
     struct source *source = source_open(path, &(struct source_needs){.last_count = 1}, &err);
     assert_string_equal(err.text, "");
     struct snapshot *snapshot = source_load(source, source_select(source, NULL, &err), &err);
