@@ -44,3 +44,19 @@ def test_the_include_check_finds_a_folder_that_reaches_too_far(tmp_path):
     (tmp_path / "extra").mkdir()
     result = sh(ROOT / "scripts/check-includes", tmp_path, check=False)
     assert result.returncode == 1 and "report/b.c:2: report/ may not include protocol/" in result.stderr and "extra/" in result.stderr
+
+
+def test_the_include_check_keeps_the_collectors_layers_and_refuses_loops(tmp_path):
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    for folder in re.findall(r"^\| `([\w/]+)/`", (ROOT / "docs/architecture.md").read_text(), re.M):
+        (tmp_path / folder).mkdir(exist_ok=True)
+    (tmp_path / "collector/model/a.c").write_text('#include "collector/model/a.h"\n#include "collector/model/b.h"\n')
+    (tmp_path / "collector/output/c.c").write_text('#include "collector/model/a.h"\n')
+    sh(ROOT / "scripts/check-includes", tmp_path)
+    (tmp_path / "collector/model/b.c").write_text('#include "collector/model/a.h"\n')
+    (tmp_path / "collector/model/d.c").write_text('#include "collector/output/c.h"\n#ifdef __x86_64__\n')
+    (tmp_path / "collector/extra").mkdir()
+    errors = sh(ROOT / "scripts/check-includes", tmp_path, check=False).stderr
+    assert "collector/model/d.c:1: collector/model/ may not include collector/output/" in errors
+    assert re.search(r"in a loop: collector/model/[ab] collector/model/[ab]\n", errors)
+    assert "collector/extra/ is not in the table" in errors and "d.c: code for one processor" in errors
