@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from pathlib import Path
 
 import families
 import overhead
@@ -30,7 +31,11 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all but soak by default")
     parser.add_argument("--rounds", type=int, default=5, help="paired runs of each job (default 5)")
     parser.add_argument("--peers", action="store_true", help="also run massif and jemalloc's profiler")
+    parser.add_argument("--against", type=Path, metavar="BUILD", help="only compare with the build in that folder, on the jobs of programs and churn")
     options = parser.parse_args()
+    if options.against:
+        overhead.run_against(options.against, options.rounds)
+        return
     for name in options.suites:
         if name not in SUITES:
             parser.error(f"there is no suite {name}")

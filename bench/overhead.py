@@ -4,6 +4,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from statistics import geometric_mean
 
 from measure import MB, OUTPUT, WORKLOADS, Job, compiled, interleave, measure, median, mtracer_json, ratio, target, traced, under_heaptrack
@@ -122,3 +123,18 @@ def run_churn(rounds: int, _peers: bool) -> None:
     added = {depth: (median(costs[depth]) - median(costs["plain"])) / pairs * 1e9 for depth in ("10", "100")}
     print(f"added for each malloc and free: {added['10']:.0f} ns at depth 10, {added['100']:.0f} ns at depth 100")
     target("added cost for each call, depth 100 over depth 10", added["100"] / added["10"], 2, "x")
+
+
+def run_against(baseline: Path, rounds: int) -> None:
+    """The jobs of `programs` and `churn`, with this build and another in the same rounds."""
+    jobs = PROGRAMS | {"churn 2": churn(2, 20, 5_000_000), "churn 64": churn(64, 20, 200_000), "depth 100": churn(1, 100, 5_000_000)}
+    print(f"{'':12}{'baseline s':>12}{'wall':>8}{'CPU':>8}")
+    walls, cpus = [], []
+    for name, job in jobs.items():
+        other = replace(job, environment={**job.environment, "LD_PRELOAD": str(baseline.resolve() / "libmtrace.so")})
+        costs = interleave({"this": traced(job), "other": other}, rounds)
+        walls.append(ratio(costs["this"], costs["other"]))
+        cpus.append(ratio(costs["this"], costs["other"], "cpu"))
+        print(f"{name:12}{median(costs['other']):12.2f}{walls[-1]:8.2f}{cpus[-1]:8.2f}", flush=True)
+    target("wall time over the baseline's, geomean", geometric_mean(walls), 1, "x")
+    target("CPU over the baseline's, geomean", geometric_mean(cpus), 1, "x")

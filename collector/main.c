@@ -122,7 +122,8 @@ static bool has_descendants(void) {
 }
 
 /* The collectors of forked children stay our descendants, since Yama lets only those of the one
- * named by PR_SET_PTRACER read the program. A fresh image waits for them in no memory. */
+ * named by PR_SET_PTRACER read the program. To wait for them, we execute ourselves
+ * again, which frees the model. */
 static int outlive_descendants(bool is_original) {
     if (is_original && has_descendants())
         execl("/proc/self/exe", "mtrace-collector", "--wait", (char *)NULL);

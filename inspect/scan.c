@@ -7,7 +7,7 @@
  *     a stack from its pointer up          a stack below its pointer, an ended thread's stack
  *
  * Invariant: memory is left out only where it is known to be dead. A stale word can then hide a
- * leak, but a block that the program can still reach is never called lost.
+ * leak, but a block to which the program holds a plain, aligned pointer is never called lost.
  *
  * The process is stopped meanwhile, so this only copies; reach.c does the rest afterwards. */
 #include "inspect/scan.h"

@@ -4,7 +4,7 @@
 #include "protocol/futex.h"
 #include "protocol/owned_range.h"
 
-enum { RING_LIMIT = 8192, REQUEST_SLOTS = 32, OWNED_RANGE_LIMIT = 2048, NEWBORN_SLOTS = 256 };
+enum { RING_LIMIT = 8192, SIGNAL_SLOTS = 32, OWNED_RANGE_LIMIT = 2048, NEWBORN_SLOTS = 256 };
 
 /* The values of `turn`. A thread that holds the turn has TURN_FIRST_RING plus its ring's number. */
 enum { TURN_NOBODY, TURN_COLLECTOR_ASLEEP, TURN_FIRST_RING };
@@ -39,11 +39,11 @@ struct process_block {
     _Atomic uint64_t lost_to_handlers; /* those of them that a signal handler may have cost */
     _Atomic uint64_t verified_stacks, disagreements;
 
-    _Alignas(128) _Atomic uint32_t request_count;
+    _Alignas(128) _Atomic uint32_t signal_count;
     /* Snapshot signals. A handler takes a slot by storing the sender in it, and then stores the
      * signal's stamp beside it. A free slot has 0 in both. */
-    _Atomic int32_t senders[REQUEST_SLOTS];
-    _Atomic uint64_t requests[REQUEST_SLOTS];
+    _Atomic int32_t senders[SIGNAL_SLOTS];
+    _Atomic uint64_t signal_stamps[SIGNAL_SLOTS];
 
     /* The pids that the latest forks returned, so that the collector can tell when a child was
      * killed before it could report. Each is fork_number << 32 | pid, at fork_number modulo the

@@ -42,14 +42,14 @@ void collector_start(struct collector *collector) {
     events_start(&collector->events, process, model, collector->writer);
     timeline_restart(&model->timeline, &model->heap, process_rss_bytes(process));
     if (retention_wants_files_from_start(process))
-        collector_keep_files(collector);
+        collector_give_directory(collector);
     collector->server = server_start(process, collector->log);
 }
 
-void collector_keep_files(struct collector *collector) {
-    if (collector->keeps_files)
+void collector_give_directory(struct collector *collector) {
+    if (collector->has_directory)
         return;
-    collector->keeps_files = true;
+    collector->has_directory = true;
     struct process *process = &collector->process;
     struct error err;
     if (!output_dir_open(collector->dir, &err))

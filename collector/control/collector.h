@@ -12,7 +12,7 @@
 /* For snapshots.c. */
 struct snapshots_taken {
     uint32_t last_number;
-    bool peak_is_written; /* as of these two */
+    bool peak_is_written; /* for the next two values */
     uint64_t peak_serial;
     size_t warning_count;
 };
@@ -46,7 +46,7 @@ struct collector {
     struct output_dir *dir;
     struct writer *writer;
     struct events events;
-    bool keeps_files;
+    bool has_directory;
 
     struct server *server;
     struct triggers triggers;
@@ -67,6 +67,6 @@ struct collector *collector_new(const struct program *program, struct remote rem
 /* Starts what runs by itself: the timeline, the event log, the files and the control socket. */
 void collector_start(struct collector *collector);
 /* From now on the process has a directory. */
-void collector_keep_files(struct collector *collector);
+void collector_give_directory(struct collector *collector);
 /* Once its files are whole: tells readers so, and gives the shared memory back. */
 void collector_close(struct collector *collector);

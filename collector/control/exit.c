@@ -29,7 +29,7 @@ void exit_log_helpers(struct collector *collector) {
 }
 
 static bool has_files(const struct collector *collector) {
-    return collector->keeps_files ||
+    return collector->has_directory ||
            retention_wants_files_by_now(&collector->process, &collector->model->heap);
 }
 
@@ -51,7 +51,7 @@ static void write_exit(struct collector *collector, struct ring *asker,
                                        "use `mtracer leaks` while it runs");
     if (!scan && collector->process.program.settings.leaks)
         scan = &missing;
-    collector_keep_files(collector);
+    collector_give_directory(collector);
     events_mark_end(&collector->events);
     snapshots_take(collector, (struct snapshot_order){TRIGGER_EXIT, {-1, asker}, .scan = scan});
 }
@@ -84,7 +84,7 @@ void exit_on_call(struct collector *collector, struct ring_reader *caller, int s
 
 void exit_on_detach(struct collector *collector, struct ring_reader *caller) {
     note_caller(collector, caller, ENDING_DETACH);
-    collector_keep_files(collector);
+    collector_give_directory(collector);
     write_exit(collector, caller->ring, NULL);
 }
 

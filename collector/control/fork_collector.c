@@ -17,48 +17,48 @@
 #include "collector/ingest/forks.h"
 #include "collector/process/find_child.h"
 
-static struct collector *follow_child(struct collector *parent, struct process_block *block,
+static struct collector *follow_child(struct collector *parent, struct process_block *child_block,
                                       uint32_t unit, bool is_exact) {
     struct process *process = &parent->process;
     log_leave_parents_file();
     file_close_from(STDERR_FILENO + 1);
     pool_unmap(&process->program.pool, process->block, sizeof *process->block);
-    if (!forks_await_late_child(process, block))
+    if (!forks_await_late_child(process, child_block))
         _exit(0);
-    struct remote remote = find_child(process, block, unit);
+    struct remote remote = find_child(process, child_block, unit);
     struct program program = process->program;
     program.flags |= LAUNCH_DESCENDANT;
     program.fork_was_inexact |= !is_exact;
-    struct collector *child = collector_new(&program, remote, block, unit, parent);
+    struct collector *child = collector_new(&program, remote, child_block, unit, parent);
     collector_start(child);
     return child;
 }
 
 struct collector *fork_collector(struct collector *parent, uint32_t child_unit) {
     struct process *process = &parent->process;
-    struct process_block *block = forks_await_child(&parent->merge, child_unit);
+    struct process_block *child_block = forks_await_child(&parent->merge, child_unit);
     if (!child_unit)
         log_line(parent->log, LOG_ONLY,
                  "a forked child runs untraced: there was no shared memory left for it");
-    if (!block)
+    if (!child_block)
         return NULL;
-    bool is_exact = forks_begin_round_until_fork(&parent->merge, block);
+    bool is_exact = forks_begin_round_until_fork(&parent->merge, child_block);
     if (rounds_finish(parent).ends_at_fork)
         process_note_corruption(process, "a fork inside a fork");
 
     /* The child's heap lacks these too. After the fork, the parent's block may be someone else's.
      */
-    block->lost_events += process->block->lost_events;
-    block->lost_to_handlers += process->block->lost_to_handlers;
+    child_block->lost_events += process->block->lost_events;
+    child_block->lost_to_handlers += process->block->lost_to_handlers;
     writer_hold(parent->writer);
     int pid = process->corruption ? -1 : fork();
     if (!pid)
-        return follow_child(parent, block, child_unit, is_exact);
+        return follow_child(parent, child_block, child_unit, is_exact);
     writer_let_go(parent->writer);
     if (pid < 0) {
         log_line(parent->log, LOG_ONLY, "a forked child runs untraced: cannot start its collector");
-        block->stop = STOP_BY_COLLECTOR;
+        child_block->stop = STOP_BY_COLLECTOR;
     }
-    pool_unmap(&process->program.pool, block, sizeof *block);
+    pool_unmap(&process->program.pool, child_block, sizeof *child_block);
     return NULL;
 }

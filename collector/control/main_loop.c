@@ -14,11 +14,11 @@ static int64_t tick(struct collector *collector) {
     struct model *model = collector->model;
     if (timeline_is_due(&model->timeline, &model->heap))
         timeline_add_point(&model->timeline, &model->heap, process_rss_bytes(process));
-    if (!collector->keeps_files && process->ending == ENDING_NONE &&
+    if (!collector->has_directory && process->ending == ENDING_NONE &&
         retention_wants_files_by_now(process, &model->heap))
-        collector_keep_files(collector);
+        collector_give_directory(collector);
     int64_t events_ms = INT64_MAX;
-    if (collector->keeps_files) {
+    if (collector->has_directory) {
         writer_work_ahead(collector->writer);
         events_ms = events_tick(&collector->events);
     }

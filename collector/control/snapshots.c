@@ -64,7 +64,7 @@ static uint32_t make_way(struct collector *collector, uint32_t number) {
 }
 
 void snapshots_take(struct collector *collector, struct snapshot_order order) {
-    collector_keep_files(collector);
+    collector_give_directory(collector);
     enum snapshot_kind kind = order.trigger == TRIGGER_EXIT         ? SNAPSHOT_EXIT
                               : order.trigger == TRIGGER_CHECKPOINT ? SNAPSHOT_CHECKPOINT
                                                                     : SNAPSHOT_NUMBERED;

@@ -12,8 +12,9 @@ struct triggers {
     bool signal_is_owed, storm_is_owed;
     int64_t signals_paid_ms, next_storm_ms;
     int64_t next_timed_ms;
-    int64_t growth_ms, growth_base_bytes, growth_lowest_bytes; /* at and since the last such */
-    int64_t checkpoint_ms, checkpoint_bytes, lowest_bytes;     /* the lowest since the checkpoint */
+    /* The time and the live bytes at the last growth snapshot, and the lowest live bytes since. */
+    int64_t growth_ms, growth_base_bytes, growth_lowest_bytes;
+    int64_t checkpoint_ms, checkpoint_bytes, lowest_bytes; /* the same for the checkpoint */
 };
 
 struct due_snapshot {

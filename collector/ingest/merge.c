@@ -64,14 +64,15 @@ static int latest_first(const void *left, const void *right) {
 
 static void collect_signals(struct merge *merge) {
     struct process_block *block = merge->process->block;
-    uint32_t count = block->request_count, turn;
+    uint32_t count = block->signal_count, turn;
     if (count == merge->signals_seen)
         return;
     merge->signals_seen = count;
-    for (size_t slot = 0; slot < REQUEST_SLOTS; slot++) {
-        if (!block->requests[slot])
+    for (size_t slot = 0; slot < SIGNAL_SLOTS; slot++) {
+        if (!block->signal_stamps[slot])
             continue;
-        uint64_t stamp = atomic_exchange(&block->requests[slot], 0), now = read_clock(merge, &turn);
+        uint64_t stamp = atomic_exchange(&block->signal_stamps[slot], 0),
+                 now = read_clock(merge, &turn);
         int sender = atomic_exchange(&block->senders[slot], 0);
         VEC_PUSH(merge->signals, (struct posted_signal){stamp < now ? stamp : now, sender});
     }

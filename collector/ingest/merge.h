@@ -41,7 +41,7 @@ void merge_begin_round_until(struct merge *merge, const _Atomic uint64_t *positi
                              uint32_t count);
 /* Goes on until the next notice. False when the round is over. */
 bool merge_next(struct merge *merge, struct notice *notice);
-/* Hands the room back to the writers. */
+/* Hands the room back to the recorders. */
 void merge_end_round(struct merge *merge);
 
 /* Whether there are records or signals that no round has applied. */

@@ -20,7 +20,7 @@ struct notice {
     struct ring_reader *reader; /* NULL for a signal */
     union {
         int sender;          /* as in process_block.h; the program can make it up */
-        uint32_t child_unit; /* not checked yet; 0 if the child got no block */
+        uint32_t child_unit; /* not checked yet; 0 if the child got no process block */
         char label[LABEL_BYTES];
         bool pauses;
         int exit_status;

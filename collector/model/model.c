@@ -2,7 +2,7 @@
 
 struct model *model_new(uint64_t sample_bytes) {
     struct model *model = must_calloc(1, sizeof *model);
-    model->heap.sampling.interval_bytes = (double)sample_bytes;
+    model->heap.sampling.interval_bytes = sample_bytes;
     return model;
 }
 

@@ -5,7 +5,7 @@
 
 /* As preload/record/sampler.h picks them. */
 static double chance_of(const struct sampling *sampling, uint64_t size) {
-    return -expm1(-(double)(size + 1) / sampling->interval_bytes);
+    return -expm1(-(double)(size + 1) / (double)sampling->interval_bytes);
 }
 
 NOINLINE uint64_t sample_stored_size(struct sampling *sampling, uint64_t size) {

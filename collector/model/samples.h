@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 struct sampling {
-    double interval_bytes; /* 0 unless sampling */
+    uint64_t interval_bytes; /* 0 unless sampling */
     uint64_t draws;
 };
 

@@ -3,8 +3,7 @@
  * thread ends, each of its sites that still holds blocks is parked, and the next thread that
  * allocates at that stack adopts it. The time of the adoption tells the two threads' blocks apart:
  *
- *     site:  [ bins of ended threads named "worker" ] adopted_after_ms [ bins of the present thread
- * ]
+ *     site:  [ bins of ended "worker"s ] adopted_after_ms [ bins of the present thread ]
  *
  * When that thread ends in turn and has the same name, all the blocks are again those of "ended
  * workers", and the site is parked again. If its name differs, a further adopter would be a third

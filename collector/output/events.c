@@ -39,7 +39,7 @@ static void submit(struct events *events, struct job job) {
 
 static void submit_baseline(struct events *events) {
     if (events->baseline.now)
-        submit(events, (struct job){JOB_LOG, events->baseline, NO_WAITER});
+        submit(events, (struct job){JOB_EVENTS, events->baseline, NO_WAITER});
     events->baseline.now = NULL;
 }
 
@@ -55,7 +55,7 @@ static void flush(struct events *events, bool is_end) {
     }
     events->logged_stacks = events->model->heap.stacks.count;
     events->logged_warnings = warnings;
-    submit(events, (struct job){is_end ? JOB_LOG_END : JOB_LOG, news, NO_WAITER,
+    submit(events, (struct job){is_end ? JOB_EVENTS_END : JOB_EVENTS, news, NO_WAITER,
                                 event_encoder_finish(&events->encoder)});
 }
 

@@ -29,7 +29,7 @@ static struct resolver *resolver_for(struct naming *naming, uint32_t module) {
     while (naming->resolvers.count <= module)
         VEC_PUSH(naming->resolvers, NULL);
     const struct module_file *known = module_files_at(naming->files, module);
-    /* A large file is only mapped, and may have been rewritten in location since. */
+    /* A large file is only mapped, and may have been rewritten in place since. */
     bool is_intact =
         !known->module.build_id || elf_file_has_build_id(&known->file, known->module.build_id);
     if (!is_intact && known->file.image)

@@ -39,14 +39,14 @@ bool snapshot_files_write(struct output_dir *dir, const struct capture *capture,
     if (!output_dir_open(dir, err))
         return false;
     struct pair peak = {capture->peak}, now = {capture->now};
-    pthread_t helper;
-    bool has_helper = capture->peak && capture->peak->stacks.count > STACKS_WORTH_A_THREAD &&
-                      !pthread_create(&helper, NULL, encode_pair, &peak);
+    pthread_t thread;
+    bool has_thread = capture->peak && capture->peak->stacks.count > STACKS_WORTH_A_THREAD &&
+                      !pthread_create(&thread, NULL, encode_pair, &peak);
     struct buffer timeline = {0};
     massif_write_timeline(capture->now, latest_peak, &timeline);
     encode_pair(&now);
-    if (has_helper)
-        pthread_join(helper, NULL);
+    if (has_thread)
+        pthread_join(thread, NULL);
     else
         encode_pair(&peak);
     bool others_ok =

@@ -53,7 +53,7 @@ struct writer *writer_new(const struct process *process, const struct paths *pat
     return writer;
 }
 
-static void log_facts(struct log *log, const struct snapshot *snapshot) {
+static void log_ending_and_verify(struct log *log, const struct snapshot *snapshot) {
     enum ending ending = snapshot->ending;
     if (ending != ENDING_NONE)
         log_line(log, LOG_ONLY, "the process %s%s",
@@ -77,7 +77,7 @@ static void report(struct writer *writer, const struct job *job, const char *fai
         log_line(writer->log, LOG_NEWS, "%s live in %s blocks: %s",
                  text_bytes(snapshot->totals[LIVE_BYTES], false).text,
                  text_count(snapshot->totals[LIVE_BLOCKS], false).text, path);
-    log_facts(writer->log, snapshot);
+    log_ending_and_verify(writer->log, snapshot);
     if (job->waiter.client_fd >= 0)
         reply_send(job->waiter.client_fd, &(struct control_reply){.failed = failure != NULL},
                    failure ? failure : path, -1);
@@ -120,7 +120,7 @@ static void send_live_view(const struct job *job) {
 
 static void add_to_event_log(struct writer *writer, struct job *job) {
     struct buffer chunks = {0};
-    event_log_add(&chunks, job->capture.now, &job->events, job->kind == JOB_LOG_END);
+    event_log_add(&chunks, job->capture.now, &job->events, job->kind == JOB_EVENTS_END);
     event_file_append(&writer->event_file, writer->dir, writer->log, &chunks);
     VEC_FREE(chunks);
     VEC_FREE(job->events);

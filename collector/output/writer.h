@@ -6,7 +6,7 @@
 #include "inspect/reach.h"
 #include "protocol/ring.h"
 
-enum job_kind { JOB_SNAPSHOT, JOB_LIVE_VIEW, JOB_LOG, JOB_LOG_END };
+enum job_kind { JOB_SNAPSHOT, JOB_LIVE_VIEW, JOB_EVENTS, JOB_EVENTS_END };
 
 /* Who is told when a job is done. */
 struct waiter {
@@ -20,7 +20,7 @@ struct job {
     enum job_kind kind;
     struct capture capture;
     struct waiter waiter;
-    struct buffer events; /* for the log */
+    struct buffer events; /* for the event log */
     uint32_t number;      /* of a numbered snapshot; else 0 */
     uint32_t obsolete;    /* the number of a snapshot to remove afterwards, or 0 */
     struct reach *reach;  /* to count the unreachable blocks of, or NULL */

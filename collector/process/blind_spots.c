@@ -9,11 +9,12 @@ static const struct blind_spot {
     enum message_kind kind;
     const char *warning; /* each %s stands for the detail */
     const char *advice;  /* NULL if it hides no block */
+    int permanence;      /* of several, the advice is for the one that is hardest to cure */
 } blind_spots[] = {
     {WARNING_SAMPLED,
      "figures are estimates from a sample every %s on average: a figure of N bytes is within "
      "2*sqrt(N * %s) of the truth 19 times in 20, and the peak runs high",
-     "only samples are recorded; run it without MTRACE_SAMPLE"},
+     "only samples are recorded; run it without MTRACE_SAMPLE", 1},
     {WARNING_CORRUPTION,
      "incomplete: the program overwrote the tracer's shared memory (%s), and tracing stopped there",
      EVENTS_LOST},
@@ -32,11 +33,11 @@ static const struct blind_spot {
     {WARNING_OWN_ALLOCATOR,
      "incomplete: the program has a malloc of its own, ahead of the tracer's, whose blocks cannot "
      "be seen; link the allocator as a shared library",
-     "the program has a malloc of its own; link the allocator as a shared library"},
+     "the program has a malloc of its own; link the allocator as a shared library", 5},
     {WARNING_LATE_START, "tracing began after the process did: earlier blocks are unknown",
-     "tracing began after the process did; start it under `mtracer run`"},
+     "tracing began after the process did; start it under `mtracer run`", 3},
     {WARNING_PAUSED, "recording was paused%s: blocks allocated then are unknown",
-     "recording has been paused; run it again without a pause"},
+     "recording has been paused; run it again without a pause", 2},
     {WARNING_INEXACT_FORK,
      "the process was slow to start after its fork: what other threads did during the fork may be "
      "missing",
@@ -46,7 +47,7 @@ static const struct blind_spot {
      "was used again",
      NULL},
     {WARNING_SECOND_LIBC, "incomplete: dlmopen loaded a second libc, whose blocks cannot be seen",
-     "dlmopen loaded a second libc, whose blocks cannot be seen"},
+     "dlmopen loaded a second libc, whose blocks cannot be seen", 4},
 };
 
 /* The counts in shared memory, read once. After a corruption they mean nothing. */
@@ -115,10 +116,12 @@ uint32_t blind_spots_hiding_blocks(const struct process *process, const struct m
 }
 
 const char *blind_spots_advice(uint32_t set) {
-    size_t i = COUNT_OF(blind_spots) - 1;
-    while (i && !(set & BLIND_SPOT(blind_spots[i].kind)))
-        i--;
-    return blind_spots[i].advice;
+    const struct blind_spot *worst = NULL;
+    for (const struct blind_spot *spot = blind_spots; spot < blind_spots + COUNT_OF(blind_spots);
+         spot++)
+        if (set & BLIND_SPOT(spot->kind) && (!worst || spot->permanence > worst->permanence))
+            worst = spot;
+    return worst ? worst->advice : "";
 }
 
 void blind_spots_add_facts(const struct process *process, const struct model *model,

@@ -1,4 +1,5 @@
-/* glibc.h: all that the shim needs of glibc beyond POSIX, and so all that depends on its version.
+/* glibc.h: all that the shim calls in glibc and that depends on its version. (Hooks find the
+ * functions that they stand in front of by name, at run time, so they depend on none.)
  * Every such symbol is weak: under another libc the shim still loads, says why it cannot trace, and
  * passes every call on. */
 #pragma once

@@ -31,24 +31,24 @@ static int32_t sender_of(const siginfo_t *info) {
     return info->si_pid == shim.pid ? SENDER_SELF : info->si_pid;
 }
 
-static void post_request(struct process_block *block, int32_t sender) {
+static void post_signal(struct process_block *block, int32_t sender) {
     uint64_t stamp = order_stamp(block, shim.cpu_clock);
     size_t slot = 0;
-    for (int32_t free = 0; slot < REQUEST_SLOTS &&
+    for (int32_t free = 0; slot < SIGNAL_SLOTS &&
                            !atomic_compare_exchange_strong(&block->senders[slot], &free, sender);
          free = 0)
         slot++;
-    if (slot == REQUEST_SLOTS && block->senders[--slot] != sender) /* they share the last */
+    if (slot == SIGNAL_SLOTS && block->senders[--slot] != sender) /* they share the last */
         block->senders[slot] = SENDER_OUTSIDE;
-    block->requests[slot] = stamp;
-    block->request_count++;
+    block->signal_stamps[slot] = stamp;
+    block->signal_count++;
     process_block_ring_doorbell(block);
 }
 
 static void on_signal(int signal, siginfo_t *info, void *context) {
     int saved = errno;
     if (shim.phase == SHIM_TRACING && *shim.generation)
-        post_request(shim.block, sender_of(info));
+        post_signal(shim.block, sender_of(info));
     else if (shim.phase == SHIM_TRACING)
         came_early = true;
     errno = saved;
@@ -88,7 +88,7 @@ void signals_start(void) {
 
 void signals_after_fork(void) {
     if (atomic_exchange(&came_early, false))
-        post_request(shim.block, SENDER_OUTSIDE);
+        post_signal(shim.block, SENDER_OUTSIDE);
 }
 
 void signals_stop(void) {

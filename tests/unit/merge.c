@@ -85,8 +85,8 @@ TEST(a_notice_finds_the_heap_as_it_was_at_its_place_among_the_events) {
                 make_event(&program, &seed);
             expected[i] = program.live_bytes;
             if ((is_signal[i] = random_below(&seed, 2))) {
-                block->requests[COUNT_OF(expected) - i] = next_stamp(&program);
-                block->request_count++;
+                block->signal_stamps[COUNT_OF(expected) - i] = next_stamp(&program);
+                block->signal_count++;
             } else {
                 append_stamped(&program, program.rings[random_below(&seed, RINGS)],
                                record_head(RECORD_PAUSE, 1), 0);
