@@ -28,6 +28,11 @@ int64_t proc_status_number(int pid, const char *key, int base) {
     return number;
 }
 
+bool proc_catches_signal(int pid, int signal) {
+    int64_t caught = proc_status_number(pid, "SigCgt", 16);
+    return caught != -1 && (uint64_t)caught >> (signal - 1) & 1;
+}
+
 int proc_inner_pid(int pid) {
     struct buffer status = {0};
     char *at = (char *)status_field(pid, "NSpid", &status);

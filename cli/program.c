@@ -24,6 +24,21 @@ const char *program_find_shim(struct arena *home, struct error *err) {
     return NULL;
 }
 
+const char *program_find_collector(struct arena *home, const char *shim, struct error *err) {
+    static const char *const places[] = COLLECTOR_PLACES;
+    int folder_bytes = (int)(text_basename(shim) - shim) - 1;
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        const char *path = arena_printf(home, "%.*s%s", folder_bytes, shim, places[i]);
+        if (!access(path, X_OK))
+            return path;
+    }
+    error_format(err,
+                 "cannot find mtrace-collector in %.*s or in %s from there; copy it with mtracer "
+                 "and libmtrace.so",
+                 folder_bytes, shim, COLLECTOR_FROM_LIBDIR);
+    return NULL;
+}
+
 const char *program_find(struct arena *home, const char *name) {
     if (strchr(name, '/'))
         return name;

@@ -7,6 +7,8 @@
 
 /* Beside mtracer, as in a build; or where an installation puts it. NULL if it is not there. */
 const char *program_find_shim(struct arena *home, struct error *err);
+/* Where that library will look for it. NULL if it is not there. */
+const char *program_find_collector(struct arena *home, const char *shim, struct error *err);
 /* As the shell would find it; NULL if it would not. */
 const char *program_find(struct arena *home, const char *name);
 /* False, with the cause and the cure, for a static, foreign or musl program. */

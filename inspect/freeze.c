@@ -75,6 +75,7 @@ static void await(sem_t *semaphore) {
 
 static void *hold(void *argument) {
     struct freeze *freeze = argument;
+    freeze->awake = awake_begin();
     freeze->ok = stop_all(freeze);
     sem_post(&freeze->is_done);
     await(&freeze->may_end);
@@ -98,5 +99,6 @@ bool freeze_begin(struct freeze *freeze, const struct remote *remote, struct err
 void freeze_end(struct freeze *freeze) {
     sem_post(&freeze->may_end);
     pthread_join(freeze->holder, NULL);
+    awake_end(&freeze->awake);
     VEC_FREE(freeze->threads);
 }

@@ -3,6 +3,7 @@
 #pragma once
 #include "base/alloc.h"
 #include "base/error.h"
+#include "inspect/awake.h"
 #include "inspect/registers.h"
 #include "inspect/remote.h"
 
@@ -20,6 +21,7 @@ struct freeze {
     pthread_t holder; /* from here on, this module's own */
     const struct remote *remote;
     sem_t is_done, may_end;
+    struct awake awake;
     struct error *err;
     bool ok;
 };

@@ -8,7 +8,7 @@ enum {
     /* Each heap of an arena other than the main one is aligned to this size. The part that is not
      * yet in use is mapped with no access. */
     GLIBC_HEAP_BYTES = 64 << 20,
-    /* A thread's stack stands on a mapping with no access, of at most this size. */
+    /* Before 2.42, a thread's stack stands on a mapping with no access, of at most this size. */
     GLIBC_LARGEST_GUARD_BYTES = 128 << 10,
 };
 
@@ -16,6 +16,8 @@ enum {
 
 /* Where the thread control block starts, in a thread's stack that ends at `end`; 0 if not found. */
 uint64_t glibc_find_control_block(struct remote_memory *memory, uint64_t end);
+/* If `top_page`, which ends at `end`, is the top of a thread's stack: where that starts. Else 0. */
+uint64_t glibc_stack_start(const uint64_t *top_page, size_t page_bytes, uint64_t end);
 /* Whether `word`, found in libc's data, may only be malloc's pointer to the chunk after a block.
  * That chunk's header overlaps the block's last 8 bytes. */
 bool glibc_points_at_next_chunk(uint64_t word, uint64_t block_address, uint64_t block_size);

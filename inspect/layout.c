@@ -3,6 +3,16 @@
 #include "base/maps.h"
 #include "base/text.h"
 #include "inspect/glibc.h"
+#include "inspect/thread_stacks.h"
+
+static bool is_shared_memory(const struct mapping *mapping) {
+    static const char *const prefixes[] = {"/dev/zero", "/dev/shm/", "/memfd:", "/SYSV",
+                                           "[anon_shmem:"};
+    for (size_t i = 0; mapping->is_shared && mapping->is_writable && i < COUNT_OF(prefixes); i++)
+        if (text_starts(mapping->path, prefixes[i]))
+            return true;
+    return false;
+}
 
 static struct area area_of(const struct mapping *mapping, uint64_t tracer_inode) {
     struct area area = {mapping->start,
@@ -11,6 +21,7 @@ static struct area area_of(const struct mapping *mapping, uint64_t tracer_inode)
                             mapping->is_readable || mapping->is_writable || mapping->is_executable,
                         .is_shared = mapping->is_shared,
                         .is_writable = mapping->is_writable,
+                        .is_shared_memory = is_shared_memory(mapping),
                         .is_main_stack = !strcmp(mapping->path, "[stack]")};
     area.use = mapping->is_shared && mapping->inode == tracer_inode ? USE_TRACER
                : !strcmp(mapping->path, "[heap]")                   ? USE_ALLOCATOR
@@ -25,7 +36,7 @@ static bool is_reserve(const struct area *area) {
 }
 
 /* glibc maps threads' stacks and further arenas without a hook seeing it, so they are told by their
- * shapes. */
+ * shapes. That finds fewer stacks than thread_stacks.h does, but needs no right to read memory. */
 static void recognise_glibcs(struct layout *whole, bool allocator_is_libc) {
     VEC_EACH (area, *whole) {
         if (area->use != USE_OTHER || !area->is_writable)
@@ -90,22 +101,27 @@ struct layout layout_read(const struct remote *remote, const struct layout_knowl
         layout.allocator_is_libc |= range->owner == OWNER_LIBC_MODULE;
     recognise_glibcs(&whole, layout.allocator_is_libc);
 
-    size_t next_owned = 0, next_direct = 0;
+    struct known_ranges stacks = thread_stacks_find(remote, &whole);
+    size_t next_owned = 0, next_direct = 0, next_stack = 0;
     VEC_EACH (rest, whole) {
         while (rest->start < rest->end) {
             struct area area = *rest;
             const struct known_range *owned = clip_to(&area, &knowledge->owned, &next_owned);
             area.owner = owned ? owned->owner : OWNER_PROGRAM;
+            bool is_stack = clip_to(&area, &stacks, &next_stack);
             if (clip_to(&area, &knowledge->direct, &next_direct))
                 area.use = USE_DIRECT;
             else if (area.owner == OWNER_TRACER)
                 area.use = USE_TRACER;
             else if (area.owner == OWNER_ALLOCATOR)
                 area.use = USE_ALLOCATOR;
+            else if (is_stack && area.use == USE_OTHER && area.is_writable)
+                area.use = USE_STACK;
             VEC_PUSH(layout, area);
             rest->start = area.end;
         }
     }
+    VEC_FREE(stacks);
     VEC_FREE(whole);
     return layout;
 }

@@ -42,6 +42,7 @@ struct area {
     enum owner owner;
     bool is_accessible, is_shared, is_writable;
     bool is_main_stack;
+    bool is_shared_memory; /* writable, shared, and neither a device nor a file on disk */
 };
 
 struct layout {

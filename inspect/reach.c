@@ -10,6 +10,8 @@
  * Invariant: every indirectly lost block can be reached from a directly lost one. */
 #include "inspect/reach.h"
 
+#include "base/text.h"
+
 enum state { UNREACHED, REACHED, LOST_DIRECTLY, LOST_INDIRECTLY };
 #define NOWHERE UINT64_MAX
 
@@ -24,6 +26,8 @@ struct marker {
     struct reach *reach;
     VEC(struct group) groups; /* and one past the end */
     VEC(uint64_t) pending;
+    uint32_t
+        *leaders; /* by block, if it is lost indirectly: the one that was leading when it was met */
 };
 
 const struct reach_block *reach_block_before(const struct reach *reach, uint64_t address) {
@@ -95,8 +99,12 @@ static void spread(struct marker *marker, enum state state, uint64_t leader) {
             uint64_t to = reach->words.items[at];
             if (to == NOWHERE || to == leader || blocks[to].state == REACHED)
                 continue;
+            if (blocks[to].state == LOST_INDIRECTLY)
+                continue;
             if (blocks[to].state == UNREACHED)
                 VEC_PUSH(marker->pending, to);
+            if (state == LOST_INDIRECTLY)
+                marker->leaders[to] = (uint32_t)leader;
             blocks[to].state = state;
         }
     }
@@ -125,8 +133,40 @@ static void mark(struct marker *marker) {
     }
 }
 
+/* A leader may have turned out to be led in its turn. Shortens the chain as it follows it. */
+static const struct reach_block *direct_leader_of(struct marker *marker, size_t block) {
+    const struct reach_block *blocks = marker->reach->blocks.items;
+    uint32_t *leaders = marker->leaders, top = leaders[block];
+    while (blocks[top].state == LOST_INDIRECTLY)
+        top = leaders[top];
+    for (size_t next; block != top; block = next) {
+        next = leaders[block];
+        leaders[block] = top;
+    }
+    return &blocks[top];
+}
+
+static void add_to_group(struct snapshot *snapshot, struct index *groups,
+                         const struct reach_block *leader, const struct reach_block *block) {
+    uint64_t hash = hash_mix(hash_mix(0, leader->stack), block->stack);
+    INDEX_EACH (id, groups, hash) {
+        struct lost_group *group = &snapshot->lost_groups.items[id];
+        if (group->leader == leader->stack && group->stack == block->stack) {
+            group->bytes += (int64_t)block->size;
+            group->blocks++;
+            return;
+        }
+    }
+    index_add(groups, hash, (uint32_t)snapshot->lost_groups.count);
+    VEC_PUSH(snapshot->lost_groups,
+             (struct lost_group){leader->stack, block->stack, (int64_t)block->size, 1});
+}
+
 void reach_count(struct reach *reach, struct snapshot *snapshot) {
-    struct marker marker = {.reach = reach};
+    struct marker marker = {.reach = reach,
+                            .leaders = must_calloc(reach->blocks.count, sizeof(uint32_t))};
+    struct index groups = {0};
+    bool has_lost = false;
     if (reach->blocks.count)
         mark(&marker);
     VEC_EACH (block, reach->blocks) {
@@ -137,7 +177,18 @@ void reach_count(struct reach *reach, struct snapshot *snapshot) {
         figures[UNREACHABLE_BLOCKS]++;
         figures[INDIRECT_BYTES] += block->state == LOST_INDIRECTLY ? (int64_t)block->size : 0;
         figures[INDIRECT_BLOCKS] += block->state == LOST_INDIRECTLY;
+        if (block->state == LOST_INDIRECTLY)
+            add_to_group(snapshot, &groups,
+                         direct_leader_of(&marker, (size_t)(block - reach->blocks.items)), block);
+        has_lost = true;
     }
+    if (has_lost && reach->partly_read_bytes)
+        snapshot_add_message(snapshot, NOTE_OTHER,
+                             "of %s of shared memory only the resident pages were scanned; a block "
+                             "whose only pointer is in the rest counts as lost",
+                             text_bytes((int64_t)reach->partly_read_bytes, false).text);
+    index_release(&groups);
+    free(marker.leaders);
     snapshot->has_figures |= LEAK_FIGURES;
     VEC_FREE(marker.groups);
     VEC_FREE(marker.pending);

@@ -16,10 +16,12 @@ struct reach {
     VEC(struct reach_block) blocks; /* in order */
     struct address_list words;      /* of each block in turn */
     struct address_list roots;
+    uint64_t partly_read_bytes; /* of shared memory, of which only the resident pages were read */
 };
 
 /* The last block that starts at or before `address`, or NULL. */
 const struct reach_block *reach_block_before(const struct reach *reach, uint64_t address);
-/* Adds the unreachable blocks to their stacks' figures. Uses up `reach`. Any thread. */
+/* Adds the unreachable blocks to their stacks' figures, and to the lost groups. Uses up `reach`.
+ * Any thread. */
 void reach_count(struct reach *reach, struct snapshot *snapshot);
 void reach_free(struct reach *reach);

@@ -37,7 +37,7 @@ static void copy(struct remote_memory *memory, uint64_t offset, uint64_t end, ui
 }
 
 void remote_memory_move(struct remote_memory *memory, uint64_t address, uint64_t limit,
-                        bool with_files) {
+                        enum pages pages) {
     uint64_t page = (uint64_t)getpagesize(), entries[REMOTE_WINDOW_BYTES / SMALLEST_PAGE_BYTES];
     memory->start = address & -page;
     limit = (limit + page - 1) & -page;
@@ -47,8 +47,9 @@ void remote_memory_move(struct remote_memory *memory, uint64_t address, uint64_t
     memory->has_failed |= !remote_read_pagemap(memory->remote, memory->start, entries, count);
     memory->is_blank = true;
     for (size_t i = 0; i < count && !memory->has_failed; i++) {
-        entries[i] = entries[i] & (PAGE_PRESENT | PAGE_SWAPPED) &&
-                     (with_files || !(entries[i] & PAGE_OF_FILE));
+        entries[i] =
+            pages == PAGES_ALL || (entries[i] & (PAGE_PRESENT | PAGE_SWAPPED) &&
+                                   (pages == PAGES_RESIDENT || !(entries[i] & PAGE_OF_FILE)));
         memory->is_blank &= !entries[i];
     }
     for (size_t first = 0, end; first < count && !memory->is_blank; first = end) {

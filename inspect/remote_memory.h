@@ -1,5 +1,5 @@
-/* remote_memory.h: reads a stopped process's memory through a window. Pages that it has never
- * written read as zeros, and are not brought in. */
+/* remote_memory.h: reads a stopped process's memory through a window, and brings in no page
+ * unless it is asked to. */
 #pragma once
 #include "inspect/remote.h"
 
@@ -17,7 +17,8 @@ struct remote_memory {
 /* `tid` is any of its threads. */
 struct remote_memory remote_memory_open(const struct remote *remote, int tid);
 void remote_memory_close(struct remote_memory *memory);
-/* Moves the window to `address`, and no further than `limit`. Pages that belong to a file are read
- * only `with_files`. */
+/* Which pages are read; the others count as zeros. */
+enum pages { PAGES_WRITTEN, PAGES_RESIDENT, PAGES_ALL };
+/* Moves the window to `address`, and no further than `limit`. */
 void remote_memory_move(struct remote_memory *memory, uint64_t address, uint64_t limit,
-                        bool with_files);
+                        enum pages pages);

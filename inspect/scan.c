@@ -13,17 +13,24 @@
 #include "inspect/scan.h"
 #include "inspect/glibc.h"
 
+#include <string.h>
+
 #define INLINE inline __attribute__((always_inline))
 
 /* How much of a thread's stack a hook and the allocator under it may take. */
 enum { HOOK_STACK_BYTES = 4096 };
+/* Shared memory keeps its contents where it is not resident. Reading it makes it resident, holes
+ * and all, so only this much of it is read that way. */
+enum { SHARED_MEMORY_BUDGET = 16 << 20 };
 
 struct scan {
     const struct scan_input *input;
     const struct layout *layout;
     struct reach *reach;
     struct remote_memory memory;
-    uint64_t lowest, range; /* of the addresses that blocks have */
+    uint64_t lowest, range;        /* of the addresses that blocks have */
+    uint64_t shared_bytes;         /* read whole so far */
+    const struct area *whole_area; /* the one that is being read whole, if any */
 };
 
 /* Appends the words that lie among the blocks. It has no branch, as half of them may. */
@@ -45,7 +52,10 @@ static INLINE void gather(struct scan *scan, const struct area *area, uint64_t s
     end = (end < area->end ? end : area->end) & -8ULL;
     for (start = (start + 7) & -8ULL; start < end; start = memory->end) {
         if (start - memory->start >= memory->end - memory->start)
-            remote_memory_move(memory, start, area->end, area->is_shared && area->is_writable);
+            remote_memory_move(memory, start, area->end,
+                               area == scan->whole_area               ? PAGES_ALL
+                               : area->is_shared && area->is_writable ? PAGES_RESIDENT
+                                                                      : PAGES_WRITTEN);
         if (!memory->is_blank)
             sift(scan, memory->words + (start - memory->start) / 8,
                  ((end < memory->end ? end : memory->end) - start) / 8, out);
@@ -74,7 +84,7 @@ static void gather_blocks(struct scan *scan) {
     }
 }
 
-/* What is below the stack pointer is dead, but only in a area known to be that stack alone. */
+/* What is below the stack pointer is dead, but only in an area known to be that stack alone. */
 static uint64_t start_of_roots(struct scan *scan, const struct area *area) {
     if (area->use != USE_STACK)
         return area->start;
@@ -116,7 +126,13 @@ static void drop_free_list_roots(struct scan *scan, const struct area *area, siz
 static void gather_area_roots(struct scan *scan, const struct area *area) {
     struct reach *reach = scan->reach;
     size_t first_root = reach->roots.count;
-    uint64_t start = start_of_roots(scan, area);
+    uint64_t start = start_of_roots(scan, area), bytes = area->end - area->start;
+    if (area->is_shared_memory && scan->shared_bytes + bytes <= SHARED_MEMORY_BUDGET) {
+        scan->shared_bytes += bytes;
+        scan->whole_area = area;
+    } else if (area->is_shared_memory) {
+        reach->partly_read_bytes += bytes;
+    }
     const struct reach_block *block = reach_block_before(reach, start);
     for (size_t i = block ? (size_t)(block - reach->blocks.items) : 0;
          i < reach->blocks.count && (block = &reach->blocks.items[i])->address < area->end; i++) {
@@ -165,11 +181,13 @@ static void gather_moving_blocks(struct scan *scan) {
 }
 
 static void leave_out_exit_frames(struct scan *scan) {
-    VEC_EACH (start, scan->input->exit_stacks) {
+    VEC_EACH (exiting, scan->input->exiting) {
         VEC_EACH (thread, scan->input->freeze->threads) {
-            if (*start - thread->registers.live_stack < HOOK_STACK_BYTES) {
-                thread->registers.live_stack = *start;
-                thread->registers.count = 0;
+            if (exiting->stack_pointer - thread->registers.live_stack < HOOK_STACK_BYTES) {
+                thread->registers.live_stack = exiting->stack_pointer;
+                thread->registers.count = exiting->register_count;
+                memcpy(thread->registers.words, exiting->registers,
+                       exiting->register_count * sizeof *exiting->registers);
             }
         }
     }

@@ -10,13 +10,20 @@ struct moving_block {
     uint64_t address, size;
 };
 
+/* What is live of a thread that waits in exit: its stack from its call of exit up, and the
+ * registers that it had then. */
+struct exiting_thread {
+    uint64_t stack_pointer;
+    const uint64_t *registers;
+    size_t register_count;
+};
+
 struct scan_input {
     const struct remote *remote;
     struct freeze *freeze; /* the scan may change the registers that it holds */
     const struct layout *layout;
     VEC(struct moving_block) moving;
-    /* For each thread that waits in exit, where its live stack starts: below is the tracer's. */
-    struct address_list exit_stacks;
+    VEC(struct exiting_thread) exiting;
     /* Whether the module that holds `address` made the allocating call of that stack. */
     bool (*is_allocated_by)(const void *context, uint32_t stack, uint64_t address);
     const void *context;

@@ -3,8 +3,8 @@
 #include <stdarg.h>
 #include <string.h>
 
-static struct process_block no_block; /* so that hooks need not test for one */
-struct shim shim = {.block = &no_block};
+struct process_block shim_no_block;
+struct shim shim = {.block = &shim_no_block};
 __thread struct this_thread this_thread __attribute__((tls_model("initial-exec")));
 
 void shim_new_generation(void) {

@@ -32,10 +32,13 @@ struct shim {
     int collector_pid; /* the one that was started for us, or for the ancestor we forked from */
     struct pool pool;
     struct settings settings;
-    char **environment; /* the MTRACE_ variables as they were at load */
-    char *complaint;    /* if set, complaints go here and not to stderr; 1024 bytes */
+    char **environment;          /* the MTRACE_ variables as they were at load */
+    const char *spare_collector; /* a path that an attach gave, or NULL */
+    char *complaint;             /* if set, complaints go here and not to stderr; 1024 bytes */
 };
 extern HIDDEN struct shim shim;
+/* Stands in where there is no process block, so that hooks need not test for one. */
+extern HIDDEN struct process_block shim_no_block;
 
 /* A function whose callees' blocks are not recorded. See reentry.h. */
 struct reentry_guard {

@@ -4,6 +4,8 @@
 #include <stdint.h>
 
 #define ATTACH_ENTRY "mtrace_attach_1"
+/* Among the variables: mtracer's own collector, for a shim that no longer has one beside it. */
+#define SPARE_COLLECTOR_VARIABLE "MTRACE_SPARE_COLLECTOR"
 
 struct attach_request {
     uint32_t detaches;

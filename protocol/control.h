@@ -32,6 +32,7 @@ struct control_reply {
     uint32_t failed; /* then `text` says why */
     int32_t pid, collector_pid, first_pid, signal;
     uint32_t is_paused;
+    int32_t runner_pid; /* 0 from version 0.1, which had padding here */
     int64_t live_bytes;
     char text[PATH_MAX]; /* for a status, the process's directory; empty if it has none yet */
     char command[1024];

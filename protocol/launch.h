@@ -14,11 +14,16 @@ enum {
 };
 
 enum launch_flag {
-    LAUNCH_DESCENDANT = 1,    /* not the first traced process */
-    LAUNCH_CPU_CLOCK = 2,     /* stamps come from the processor's clock */
-    LAUNCH_LATE = 4,          /* the process already had blocks */
-    LAUNCH_OWN_ALLOCATOR = 8, /* its malloc does not pass through the shim */
+    LAUNCH_DESCENDANT = 1,       /* not the first traced process */
+    LAUNCH_CPU_CLOCK = 2,        /* stamps come from the processor's clock */
+    LAUNCH_LATE = 4,             /* the process already had blocks */
+    LAUNCH_OWN_ALLOCATOR = 8,    /* its malloc does not pass through the shim */
+    LAUNCH_UNFOLLOWED_FORK = 16, /* it is late because no fork handler saw it made */
 };
+
+/* Where the collector is, from the library's folder: beside it as in a build, or as installed. */
+#define COLLECTOR_PLACES                                                                           \
+    { "/mtrace-collector", "/" COLLECTOR_FROM_LIBDIR "/mtrace-collector" }
 
 /* The child of a pid 1 or a subreaper that stays as the parent of that process's own collector. */
 #define KEEPER_NAME "mtrace-parent"

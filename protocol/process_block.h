@@ -33,7 +33,12 @@ struct process_block {
     _Atomic uint32_t collector_tid; /* a robust futex: the kernel marks the collector's death */
     _Atomic uint32_t stop;
     _Atomic uint32_t in_exec;
-    _Atomic int32_t unfollowed_forks; /* raised before the record is sent */
+    _Atomic int32_t unfollowed_forks;      /* raised before the record is sent */
+    _Atomic uint32_t has_second_namespace; /* of the loader, from dlmopen */
+    /* For the shim alone: the heartbeat that the latest fork found, and since when forks have found
+     * it so. A child's block starts with its parent's time. */
+    _Atomic uint32_t heartbeat_at_fork;
+    _Atomic int64_t unchanged_since_ms;
 
     _Alignas(128) _Atomic uint64_t lost_events;
     _Atomic uint64_t lost_to_handlers; /* those of them that a signal handler may have cost */

@@ -1,15 +1,17 @@
 /* records.h: what crosses a ring. A record is a few 64-bit words; the first holds the kind in
  * its top byte and one value below it. */
 #pragma once
+#include "protocol/entry_points.h"
+
 #include <stdint.h>
 
 /* Kinds start far from 0 and 0xff, so that wiped memory and stray pointers are no record. */
 enum record_kind {
-    RECORD_ALLOC = 0xa0,   /* address; size and stack id */
+    RECORD_ALLOC = 0xa0,   /* address; size, entry point and stack id */
     RECORD_FREE,           /* address */
     RECORD_STAMP,          /* clock: dates the records after it */
     RECORD_REALLOC_BEGIN,  /* address: others may be given it from now on */
-    RECORD_REALLOC_END,    /* new address, or 0 if only freed; size and stack id */
+    RECORD_REALLOC_END,    /* new address, or 0 if only freed; then as RECORD_ALLOC */
     RECORD_REALLOC_FAILED, /* the old block lives on */
     RECORD_FRAME, /* return address; caller's stack id | FRAME_NO_MODULE. Defines the next stack id
                    */
@@ -17,17 +19,17 @@ enum record_kind {
     RECORD_THREAD,        /* tid of the thread that now has this ring */
     RECORD_MODULE,        /* struct module_record */
     RECORD_FORK,          /* the unit of the child's process block */
-    RECORD_EXIT,       /* status; where the live stack starts. Answered when the files are whole */
-    RECORD_HEAP_ALLOC, /* address; size; stack id; the heap's name, empty for malloc's */
-    RECORD_HEAP_FREE,  /* address; the heap's name */
-    RECORD_MAP,        /* address; bytes; stack id */
-    RECORD_UNMAP,      /* address; bytes */
-    RECORD_UNMAP_FAILED, /* what the last one named is still there */
-    RECORD_THREAD_NAME,  /* tid, and NAME_IS_INHERITED; two words of text */
-    RECORD_SNAPSHOT,     /* a label follows; answered with the snapshot's number */
-    RECORD_PAUSE,        /* 1 or 0; answered */
-    RECORD_LIVE_BYTES,   /* answered with them */
-    RECORD_DETACH,       /* value: DETACH_PROOF; answered when the files are whole */
+    RECORD_EXIT,          /* struct exit_record; answered when the files are whole */
+    RECORD_HEAP_ALLOC,    /* address; size; entry point and stack id; the heap's name, if any */
+    RECORD_HEAP_FREE,     /* address; the heap's name */
+    RECORD_MAP,           /* address; bytes; stack id */
+    RECORD_UNMAP,         /* address; bytes */
+    RECORD_UNMAP_FAILED,  /* what the last one named is still there */
+    RECORD_THREAD_NAME,   /* tid, and NAME_IS_INHERITED; two words of text */
+    RECORD_SNAPSHOT,      /* a label follows; answered with the snapshot's number */
+    RECORD_PAUSE,         /* 1 or 0; answered */
+    RECORD_LIVE_BYTES,    /* answered with them */
+    RECORD_DETACH,        /* value: DETACH_PROOF; answered when the files are whole */
 };
 
 /* A detach ends the collector, so garbage must not pass for one. */
@@ -37,6 +39,9 @@ enum {
     RECORD_VALUE_BITS = 56,
     RECORD_MAX_WORDS = 20,
     STACK_ID_BITS = 22,
+    ENTRY_POINT_BITS = 5,
+    RECORD_SIZE_SHIFT = STACK_ID_BITS + ENTRY_POINT_BITS,
+    KEPT_REGISTER_LIMIT = 6,
     BUILD_ID_MAX_BYTES = 32,
     THREAD_NAME_BYTES = 16,
     HEAP_NAME_BYTES = 32,
@@ -49,7 +54,8 @@ enum { STACK_WHOLE, STACK_CUT, STACK_BROKEN, STACK_FIRST_ID };
 #define FRAME_NO_MODULE (1ULL << 32)
 #define NAME_IS_INHERITED (1ULL << 32) /* so it yields to one that was set meanwhile */
 #define RECORD_VALUE_MASK ((1ULL << RECORD_VALUE_BITS) - 1)
-#define RECORD_SIZE_LIMIT (1ULL << (64 - STACK_ID_BITS))
+#define RECORD_SIZE_LIMIT (1ULL << (64 - RECORD_SIZE_SHIFT))
+_Static_assert(ENTRY_POINTS <= 1 << ENTRY_POINT_BITS, "an entry point fits its bits");
 
 enum module_role { MODULE_ORDINARY, MODULE_SHIM };
 
@@ -58,6 +64,17 @@ struct module_record {
     uint64_t end, bias;
     uint32_t role, build_id_bytes;
     uint8_t build_id[BUILD_ID_MAX_BYTES];
+};
+
+/* What is live of a thread while a function that it called has not returned. */
+struct caller_state {
+    uint64_t stack_pointer;
+    uint64_t kept_registers[KEPT_REGISTER_LIMIT]; /* those that a callee must preserve */
+};
+
+struct exit_record {
+    uint64_t head; /* the value is the status */
+    struct caller_state caller;
 };
 
 static inline uint64_t record_head(enum record_kind kind, uint64_t value) {
@@ -90,7 +107,6 @@ static inline unsigned record_words(unsigned kind) {
     case RECORD_ALLOC:
     case RECORD_REALLOC_END:
     case RECORD_FRAME:
-    case RECORD_EXIT:
     case RECORD_UNMAP:
         return 2;
     case RECORD_MAP:
@@ -102,6 +118,8 @@ static inline unsigned record_words(unsigned kind) {
         return 1 + HEAP_NAME_BYTES / 8;
     case RECORD_SNAPSHOT:
         return RECORD_MAX_WORDS;
+    case RECORD_EXIT:
+        return sizeof(struct exit_record) / 8;
     case RECORD_MODULE:
         return sizeof(struct module_record) / 8;
     default:

@@ -134,14 +134,22 @@ static void sort_entries(struct source *source) {
         entry->position = (size_t)(entry - source->entries.items);
 }
 
+enum collector_state { COLLECTOR_UNKNOWN, COLLECTOR_AT_WORK, COLLECTOR_GONE };
+
 /* The collector holds a lock on its log for as long as it lives. */
-static bool collector_is_gone(struct source *source) {
-    int fd = open(arena_printf(&source->arena, "%s/log", source->path),
-                  O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    bool is_gone = fd >= 0 && !flock(fd, LOCK_SH | LOCK_NB);
-    if (fd >= 0)
-        close(fd);
-    return is_gone;
+static enum collector_state collector_of(const char *directory) {
+    char path[PATH_MAX + 8];
+    snprintf(path, sizeof path, "%s/log", directory);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return COLLECTOR_UNKNOWN;
+    bool is_gone = !flock(fd, LOCK_SH | LOCK_NB);
+    close(fd);
+    return is_gone ? COLLECTOR_GONE : COLLECTOR_AT_WORK;
+}
+
+bool source_is_being_written(const char *path) {
+    return collector_of(path) == COLLECTOR_AT_WORK;
 }
 
 static void mention_newer(struct source *source) {
@@ -173,7 +181,7 @@ bool directory_list(struct source *source, struct error *err) {
     source->kind = SOURCE_DIRECTORY;
     for (size_t length = strlen(source->path); length > 1 && source->path[length - 1] == '/';)
         source->path = arena_strndup(&source->arena, source->path, --length);
-    bool is_abandoned = collector_is_gone(source);
+    bool is_abandoned = collector_of(source->path) == COLLECTOR_GONE;
     DIR *directory = opendir(source->path);
     if (!directory)
         return error_errno(err, "cannot read %s", source->path);
@@ -189,7 +197,8 @@ bool directory_list(struct source *source, struct error *err) {
     bool has_exit = false;
     VEC_EACH (entry, source->entries)
         has_exit |= entry->kind == SNAPSHOT_EXIT;
-    if (is_abandoned && !has_exit)
+    source->lacks_exit = is_abandoned && !has_exit;
+    if (source->lacks_exit)
         snapshot_add_message(
             source->common, NOTE_OTHER,
             "there is no exit snapshot: the collector was killed or could not write, "

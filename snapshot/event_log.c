@@ -21,6 +21,7 @@ static void import_stacks(struct snapshot *to, const struct snapshot *from) {
         snapshot_import_path(to, from, stack, known, added->frames);
         stack_add(added, stack);
         added->heap = snapshot_intern(to, stack->heap);
+        stack_add_allocator(to, added, stack->allocator);
         histogram_add(&to->arena, &added->histogram, &stack->histogram, 1);
     }
     free(known);

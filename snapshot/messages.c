@@ -15,18 +15,41 @@ static const struct {
     [WARNING_LOST_TO_HANDLER] = {"lost_to_handler", "incomplete: * events may be missing*"},
     [WARNING_OWN_ALLOCATOR] = {"own_allocator", "incomplete: the program has a malloc*"},
     [WARNING_LATE_START] = {"late_start", "tracing began after the process did*"},
+    [WARNING_UNFOLLOWED_FORK] = {"unfollowed_fork", "incomplete: it was made by a raw clone*"},
     [WARNING_PAUSED] = {"paused", "recording was paused*"},
     [WARNING_INEXACT_FORK] = {"inexact_fork", "the process was slow to start after its fork*"},
     [WARNING_UNSEEN_FREES] = {"unseen_frees", "* blocks were freed by a route that is not hooked*"},
     [WARNING_SECOND_LIBC] = {"second_libc", "incomplete: dlmopen loaded a second libc*"},
+    [WARNING_GLIB_SLICES] = {"glib_slices", "incomplete: GLib's slice allocator*"},
+    [WARNING_NO_EXIT] = {"no_exit"},
     [WARNING_LOG_UNFINISHED] = {"log_unfinished"},
     [WARNING_CONTRADICTION] = {"contradiction", "the file contradicts itself*"},
     [WARNING_UNSURE_AGES] = {"unsure_ages"},
     [WARNING_THRESHOLD_IN_PAIR] = {"threshold_in_pair"},
     [WARNING_THRESHOLD_IN_TREND] = {"threshold_in_trend"},
     [NOTE_NO_SCAN] = {"no_scan", "there was no scan for leaks: *"},
+    [NOTE_SCAN_FAILED] = {"scan_failed"},
     [NOTE_MISSING_NAMES] = {"missing_names", "* has *debug *"},
 };
+
+const struct message *message_find_incomplete(const struct message_list *warnings) {
+    VEC_EACH (warning, *warnings) {
+        switch (warning->kind) {
+        case WARNING_SAMPLED:
+        case WARNING_LATE_START:
+        case WARNING_PAUSED:
+        case WARNING_UNSEEN_FREES: /* these hide nothing from a total */
+        case WARNING_CONTRADICTION:
+        case WARNING_THRESHOLD_IN_PAIR:
+        case WARNING_THRESHOLD_IN_TREND:
+        case WARNING_UNSURE_AGES: /* has a bound: `unsure_bytes` */
+            break;
+        default:
+            return warning;
+        }
+    }
+    return NULL;
+}
 
 const struct message *message_find(const struct message_list *list, enum message_kind kind) {
     VEC_EACH (message, *list)

@@ -14,11 +14,14 @@ enum message_kind {
     WARNING_LOST_TO_HANDLER,
     WARNING_OWN_ALLOCATOR,
     WARNING_LATE_START,
+    WARNING_UNFOLLOWED_FORK,
     WARNING_PAUSED,
     WARNING_INEXACT_FORK,
     WARNING_UNSEEN_FREES,
     WARNING_SECOND_LIBC,
+    WARNING_GLIB_SLICES,
     /* Those that readers add. */
+    WARNING_NO_EXIT,
     WARNING_LOG_UNFINISHED,
     WARNING_CONTRADICTION,
     WARNING_UNSURE_AGES,
@@ -26,7 +29,8 @@ enum message_kind {
     WARNING_THRESHOLD_IN_TREND,
 
     NOTE_OTHER,
-    NOTE_NO_SCAN,
+    NOTE_NO_SCAN, /* as the process did not call exit */
+    NOTE_SCAN_FAILED,
     NOTE_MISSING_NAMES,
     MESSAGE_KINDS,
 };
@@ -43,6 +47,9 @@ struct message_list {
 static inline bool message_is_warning(enum message_kind kind) {
     return kind < NOTE_OTHER;
 }
+/* The first that says that data is missing against the user's will, or NULL. Sampling, a pause and
+ * an attach were chosen. */
+const struct message *message_find_incomplete(const struct message_list *warnings);
 /* The first of that kind, or NULL. */
 const struct message *message_find(const struct message_list *list, enum message_kind kind);
 void message_remove(struct message_list *list, enum message_kind kind);

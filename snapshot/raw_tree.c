@@ -1,6 +1,7 @@
 #include "snapshot/raw_tree.h"
 
 #include "base/text.h"
+#include "snapshot/demangle.h"
 #include "snapshot/stack_index.h"
 
 #include <string.h>
@@ -136,7 +137,15 @@ static uint32_t frame_for(struct snapshot *snapshot, const char *label, bool is_
             return id;
     }
     frame.flags = is_inlined ? FRAME_INLINED : 0;
-    return snapshot_add_frame(snapshot, frame);
+    char *demangled = NULL;
+    if (frame.function &&
+        (text_starts(frame.function, "_Z") || text_starts(frame.function, "_R"))) {
+        frame.symbols = frame.function;
+        frame.function = demangled = demangle(frame.symbols);
+    }
+    uint32_t id = snapshot_add_frame(snapshot, frame);
+    free(demangled);
+    return id;
 }
 
 /* An inlined call has one child, at the same address. So has recursion, but with the same label. */

@@ -12,6 +12,7 @@ enum snap_value_type { SNAP_NUMBER, SNAP_TEXT };
 #define SNAP_MESSAGE_KIND "kind" /* of the warning or note before it */
 #define SNAP_DEVIATION "live_bytes_deviation"
 
+uint32_t snap_checksum(const void *data, size_t size);
 void snap_encode(const struct snapshot *snapshot, struct buffer *out);
 
 /* With `head_only`, checks the whole file but gives only totals, facts, texts and notes. */

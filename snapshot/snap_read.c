@@ -10,6 +10,7 @@ struct reader {
     struct cursor in;
     VEC(const char *) strings;
     VEC(uint32_t) module_ids, frame_ids; /* by their numbers in the file */
+    uint32_t frames_checksum;
     struct message *last_message;
     const char *problem; /* if it is not plain corruption */
 };
@@ -94,6 +95,7 @@ static void read_head(struct reader *reader) {
 
 static void read_frames(struct reader *reader) {
     struct cursor *in = &reader->in;
+    reader->frames_checksum = snap_checksum(in->at, (size_t)(in->end - in->at));
     VEC_PUSH(reader->module_ids, 0);
     for (size_t left = cursor_count(in); left && !in->failed; left--) {
         struct module module = {.path = take_shared_text(reader)};
@@ -248,15 +250,52 @@ static void read_heaps(struct reader *reader) {
     }
 }
 
+static void read_symbols(struct reader *reader) {
+    if (cursor_varint(&reader->in) != reader->frames_checksum)
+        return;
+    reader->strings.count = 0;
+    VEC_EACH (id, reader->frame_ids) {
+        struct frame *frame = &reader->snapshot->frames.items[*id];
+        frame->symbols = take_shared_text(reader);
+        frame->shared_with = take_shared_text(reader);
+    }
+    VEC_EACH (stack, reader->snapshot->stacks)
+        stack->allocator = take_shared_text(reader);
+}
+
+static void read_lost_groups(struct reader *reader) {
+    struct snapshot *snapshot = reader->snapshot;
+    int64_t(*budgets)[2] = must_calloc(snapshot->stacks.count + 1, sizeof *budgets);
+    for (size_t i = 0; i < snapshot->stacks.count; i++)
+        memcpy(budgets[i], snapshot->stacks.items[i].figures + INDIRECT_BYTES, sizeof *budgets);
+    while (has_more(reader)) {
+        struct lost_group group = {.leader =
+                                       (uint32_t)cursor_below(&reader->in, snapshot->stacks.count)};
+        group.stack = (uint32_t)cursor_below(&reader->in, snapshot->stacks.count);
+        group.bytes = take_part_of(reader, &budgets[group.stack][0]);
+        group.blocks = take_part_of(reader, &budgets[group.stack][1]);
+        VEC_PUSH(snapshot->lost_groups, group);
+    }
+    free(budgets);
+}
+
 /* In the order that a file has them. */
 static const struct part {
     const char *tag;
     void (*read)(struct reader *);
     bool required;
 } parts[] = {
-    {"HEAD", read_head, true},        {"FRAM", read_frames, true},   {"STAK", read_stacks, true},
-    {"FIGS", read_figures, true},     {"AGES", read_cohorts, false}, {"TIME", read_timeline, false},
-    {"HIST", read_histograms, false}, {"HEAP", read_heaps, false},   {"END ", NULL, true},
+    {"HEAD", read_head, true},
+    {"FRAM", read_frames, true},
+    {"STAK", read_stacks, true},
+    {"FIGS", read_figures, true},
+    {"AGES", read_cohorts, false},
+    {"TIME", read_timeline, false},
+    {"HIST", read_histograms, false},
+    {"HEAP", read_heaps, false},
+    {"SYMS", read_symbols, false},
+    {"LOST", read_lost_groups, false},
+    {"END ", NULL, true},
 };
 
 static bool read_chunk(struct reader *reader, const uint8_t *chunk, const struct chunk_head *head,

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <zlib.h>
 
 const struct chunks_format snap_format = {"\x89MTS\r\n\x1a\n", 1, "snapshot"};
 
@@ -10,7 +11,12 @@ struct writer {
     struct buffer *out, part;
     struct arena arena;
     struct names strings;
+    uint32_t frames_checksum;
 };
+
+uint32_t snap_checksum(const void *data, size_t size) {
+    return (uint32_t)crc32_z(0, data, size);
+}
 
 static void finish_part(struct writer *writer, const char *tag) {
     chunks_add(writer->out, tag, writer->part.items, writer->part.count, 1);
@@ -85,6 +91,7 @@ static void write_frames(struct writer *writer) {
         add_shared_text(writer, frame->file);
         buffer_add_varint(part, frame->line);
     }
+    writer->frames_checksum = snap_checksum(part->items, part->count);
     finish_part(writer, "FRAM");
 }
 
@@ -187,6 +194,37 @@ static void write_heaps(struct writer *writer) {
         finish_part(writer, "HEAP");
 }
 
+/* The chunk has shared texts of its own, so that a reader may skip it. Version 0.1's `symbolize`
+ * keeps it while it changes the frames, so it starts with a checksum of those that it is about. */
+static void write_symbols(struct writer *writer) {
+    bool has_any = false;
+    names_release(&writer->strings);
+    writer->strings = (struct names){0};
+    buffer_add_varint(&writer->part, writer->frames_checksum);
+    VEC_EACH (frame, writer->snapshot->frames) {
+        add_shared_text(writer, frame->symbols);
+        add_shared_text(writer, frame->shared_with);
+        has_any |= frame->symbols || frame->shared_with;
+    }
+    VEC_EACH (stack, writer->snapshot->stacks) {
+        add_shared_text(writer, stack->allocator);
+        has_any |= stack->allocator != NULL;
+    }
+    if (has_any)
+        finish_part(writer, "SYMS");
+    writer->part.count = 0;
+}
+
+static void write_lost_groups(struct writer *writer) {
+    VEC_EACH (group, writer->snapshot->lost_groups) {
+        const int64_t values[] = {group->leader, group->stack, group->bytes, group->blocks};
+        for (size_t i = 0; i < COUNT_OF(values); i++)
+            buffer_add_varint(&writer->part, (uint64_t)values[i]);
+    }
+    if (writer->part.count)
+        finish_part(writer, "LOST");
+}
+
 void snap_encode(const struct snapshot *snapshot, struct buffer *out) {
     struct writer writer = {.snapshot = snapshot, .out = out};
     chunks_begin(out, &snap_format);
@@ -200,6 +238,8 @@ void snap_encode(const struct snapshot *snapshot, struct buffer *out) {
         write_timeline(&writer);
     write_histograms(&writer);
     write_heaps(&writer);
+    write_symbols(&writer);
+    write_lost_groups(&writer);
     VEC_EACH (part, snapshot->unknown_parts)
         chunks_add(out, part->tag, part->data, part->size, 1);
     finish_part(&writer, "END ");

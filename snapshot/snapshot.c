@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { MESSAGE_LIMIT = 1000 }; /* of each sort, so that finding a repeat stays cheap */
+
 const struct figure_info figure_table[FIGURE_COUNT] = {
     [LIVE_BYTES] = {"live_bytes", "live heap", true, LIVE_BLOCKS},
     [LIVE_BLOCKS] = {"live_blocks", "live heap", false, LIVE_BYTES},
@@ -68,6 +70,7 @@ void snapshot_free(struct snapshot *snapshot) {
     VEC_FREE(snapshot->modules);
     VEC_FREE(snapshot->frames);
     VEC_FREE(snapshot->stacks);
+    VEC_FREE(snapshot->lost_groups);
     VEC_FREE(snapshot->threads);
     VEC_FREE(snapshot->timeline);
     VEC_FREE(snapshot->unknown_parts);
@@ -87,6 +90,7 @@ void snapshot_take_head(struct snapshot *copy, const struct snapshot *from) {
     copy->before_name = snapshot_intern(copy, from->before_name);
     copy->before_label = snapshot_intern(copy, from->before_label);
     copy->matched_by = from->matched_by;
+    copy->unsure_bytes = from->unsure_bytes;
     copy->live_title = snapshot_intern(copy, from->live_title);
     memcpy(copy->totals, from->totals, sizeof copy->totals);
     memcpy(copy->facts, from->facts, sizeof copy->facts);
@@ -130,15 +134,22 @@ uint32_t snapshot_add_module(struct snapshot *snapshot, struct module module) {
     return (uint32_t)snapshot->modules.count;
 }
 
+bool module_is_glibc(const struct module *module) {
+    const char *name = text_basename(module->path);
+    return !strcmp(name, "libc.so.6") || text_starts(name, "ld-linux");
+}
+
 static bool same_frame(const struct frame *a, const struct frame *b) {
     return a->function == b->function && a->file == b->file && a->address == b->address &&
            a->offset == b->offset && a->line == b->line && a->module == b->module &&
-           a->flags == b->flags;
+           a->flags == b->flags && a->symbols == b->symbols && a->shared_with == b->shared_with;
 }
 
 uint32_t snapshot_add_frame(struct snapshot *snapshot, struct frame frame) {
     frame.function = snapshot_intern(snapshot, frame.function);
     frame.file = snapshot_intern(snapshot, frame.file);
+    frame.symbols = snapshot_intern(snapshot, frame.symbols);
+    frame.shared_with = snapshot_intern(snapshot, frame.shared_with);
     frame.flags =
         (frame.flags & FRAME_STORED_FLAGS) | (text_same(frame.function, "main") ? FRAME_MAIN : 0);
     uint64_t hash = hash_mix(hash_mix((uintptr_t)frame.function, (uintptr_t)frame.file),
@@ -190,11 +201,12 @@ void snapshot_add_message(struct snapshot *snapshot, enum message_kind kind, con
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    size_t known = snapshot->strings.list.count;
-    struct message message = {kind, snapshot_intern(snapshot, text)};
     struct message_list *list = message_is_warning(kind) ? &snapshot->warnings : &snapshot->notes;
-    if (snapshot->strings.list.count > known)
-        VEC_PUSH(*list, message);
+    VEC_EACH (known, *list)
+        if (!strcmp(known->text, text))
+            return;
+    if (list->count < MESSAGE_LIMIT)
+        VEC_PUSH(*list, (struct message){kind, snapshot_intern(snapshot, text)});
 }
 
 void snapshot_sum(struct snapshot *snapshot) {
@@ -210,6 +222,13 @@ uint32_t stack_depth_to_main(const struct snapshot *snapshot, const struct stack
         if (stack_frame(snapshot, stack, depth - 1)->flags & FRAME_MAIN)
             return depth;
     return stack->depth;
+}
+
+void stack_add_allocator(struct snapshot *snapshot, struct stack *stack, const char *allocator) {
+    if (!stack->allocator)
+        stack->allocator = snapshot_intern(snapshot, allocator);
+    else if (allocator && strcmp(stack->allocator, allocator) != 0)
+        stack->allocator = "";
 }
 
 void stack_add(struct stack *sum, const struct stack *more) {

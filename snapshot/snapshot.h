@@ -101,6 +101,10 @@ struct frame {
     uint32_t line;
     uint32_t module; /* counts from 1; 0 is none */
     uint32_t flags;
+    /* Its names as Valgrind sees them, one a line, unless `function` is the only one: the linker's
+     * names, or for an inlined frame the name in the source. */
+    const char *symbols;
+    const char *shared_with; /* the other functions that have this same code, one a line */
 };
 
 struct thread {
@@ -120,12 +124,22 @@ struct stack {
     uint32_t cohort_count;
     struct cohort *cohorts;
     const char *heap; /* a named heap; NULL for malloc's */
+    /* The linker's name of the function that was called; NULL if unknown; "" if there were several.
+     */
+    const char *allocator;
     struct histogram histogram;
     int64_t figures[FIGURE_COUNT];
     double variance;    /* of its live bytes, if they are an estimate */
     int64_t *before;    /* in a difference, the figures that it starts from; else NULL */
     bool is_shortened;  /* a view has left out outer frames */
     bool may_be_hidden; /* in a difference: one side may have it under another tool's threshold */
+};
+
+/* The indirectly lost blocks of one stack that directly lost blocks of another lead to. In a
+ * difference, those of the earlier side are negative. */
+struct lost_group {
+    uint32_t leader, stack;
+    int64_t bytes, blocks;
 };
 
 struct share {
@@ -170,6 +184,7 @@ struct snapshot {
     enum matching matched_by;
     const char *before_name, *before_label; /* of a difference */
     const char *live_title;                 /* what the live figures are, if not the whole heap */
+    int64_t unsure_bytes; /* left out of a choice by age, though they may belong */
     int64_t totals[FIGURE_COUNT];
     int64_t facts[FACT_COUNT];
     const char *texts[TEXT_COUNT];
@@ -177,6 +192,7 @@ struct snapshot {
     VEC(struct module) modules;
     VEC(struct frame) frames;
     VEC(struct stack) stacks;
+    VEC(struct lost_group) lost_groups; /* whoever renumbers the stacks must drop these */
     VEC(struct thread) threads;
     VEC(struct point) timeline;
     VEC(struct unknown_part) unknown_parts;
@@ -207,7 +223,7 @@ void snapshot_import_path(struct snapshot *snapshot, const struct snapshot *from
                           const struct stack *stack, uint32_t *known, uint32_t *out);
 /* Copies `frames`. The result is valid until the next call. */
 struct stack *snapshot_add_stack(struct snapshot *snapshot, const uint32_t *frames, size_t depth);
-/* Adds a warning or a note, as its kind says. One that is already there is not repeated. */
+/* Adds a warning or a note, as its kind says. One that is there already is not repeated. */
 __attribute__((format(printf, 3, 4))) void
 snapshot_add_message(struct snapshot *snapshot, enum message_kind kind, const char *format, ...);
 /* Sets the totals to the sums over the stacks. */
@@ -226,6 +242,9 @@ static inline void snapshot_set(struct snapshot *snapshot, enum fact fact, int64
     snapshot->has_facts |= 1U << fact;
 }
 
+/* Whether it is libc or the loader. */
+bool module_is_glibc(const struct module *module);
+
 static inline const struct module *frame_module(const struct snapshot *snapshot,
                                                 const struct frame *frame) {
     return frame->module ? &snapshot->modules.items[frame->module - 1] : NULL;
@@ -238,5 +257,7 @@ static inline const struct frame *stack_frame(const struct snapshot *snapshot,
 
 /* Adds the figures of `more` to those of `sum`. */
 void stack_add(struct stack *sum, const struct stack *more);
+/* Notes that a stack of `snapshot` also stands for blocks from `allocator`, which may be NULL. */
+void stack_add_allocator(struct snapshot *snapshot, struct stack *stack, const char *allocator);
 /* The stack's depth without the start-up frames below `main`. */
 uint32_t stack_depth_to_main(const struct snapshot *snapshot, const struct stack *stack);

@@ -199,6 +199,12 @@ bool source_select_pair(const struct source *source, const struct entry *pair[2]
     return offer_choices(source, err);
 }
 
+void source_warn_of_lost_end(const struct source *source, struct snapshot *snapshot) {
+    if (source->lacks_exit)
+        snapshot_add_message(snapshot, WARNING_NO_EXIT,
+                             "incomplete: the record stops before the process did");
+}
+
 struct snapshot *source_load(struct source *source, const struct entry *entry, struct error *err) {
     struct snapshot *snapshot = source->only;
     source->only = NULL;
@@ -213,5 +219,7 @@ struct snapshot *source_load(struct source *source, const struct entry *entry, s
         return NULL;
     VEC_EACH (note, source->common->notes)
         snapshot_add_message(snapshot, note->kind, "%s", note->text);
+    if (entry->kind != SNAPSHOT_NUMBERED)
+        source_warn_of_lost_end(source, snapshot);
     return snapshot;
 }

@@ -43,7 +43,8 @@ struct source {
     const char *beside;          /* the .snap file that was read in place of a .massif */
     const char *damage;          /* why one of a directory's snapshots cannot be read */
     int64_t described_ms;        /* the time of the snapshot that `common` is from */
-    struct held_file newest[2];  /* of a directory's numbered snapshots */
+    bool lacks_exit;            /* a directory whose collector is gone, and left no exit snapshot */
+    struct held_file newest[2]; /* of a directory's numbered snapshots */
     struct arena arena;
 };
 
@@ -58,6 +59,10 @@ const struct entry *source_select(const struct source *source, const char *selec
 /* The last two of the series, or else the last two there are. */
 bool source_select_pair(const struct source *source, const struct entry *pair[2],
                         struct error *err);
+/* Whether the collector of that directory is still at work. */
+bool source_is_being_written(const char *path);
+/* For a snapshot that was taken as the latest: warns if later ones were lost. */
+void source_warn_of_lost_end(const struct source *source, struct snapshot *snapshot);
 /* Whether a running collector has thinned it out since the source was opened. */
 bool source_entry_is_gone(const struct entry *entry);
 /* The caller frees the result. */

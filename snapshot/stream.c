@@ -3,8 +3,8 @@
 #include "snapshot/source_kinds.h"
 
 #include "base/text.h"
-#include "snapshot/event_codec.h"
 #include "snapshot/massif_write.h"
+#include "snapshot/other_formats.h"
 #include "snapshot/raw_tree.h"
 #include "snapshot/snap.h"
 
@@ -209,11 +209,8 @@ static bool read_text(struct source *source, struct input *input, const struct s
         return error_set(err,
                          "it is in callgrind's format, which mtracer writes but does not read; for "
                          "an xtree report, give Valgrind a file name that ends in .ms");
-    if (size >= 4 && !memcmp(start, event_log_format.signature, 4))
-        return error_set(err,
-                         "it is an event log: use `mtracer events`, or `mtracer print --at TIME`");
-    if (size >= 2 && (!memcmp(start, "\xff\xfe", 2) || !memcmp(start, "\xfe\xff", 2)))
-        return error_set(err, "it is UTF-16 text: convert it with `iconv -f UTF-16 -t UTF-8`");
+    if (!is_dump && !is_massif && other_format_of(start, size))
+        return error_set(err, "%s", other_format_of(start, size));
     if (!is_dump && !is_massif)
         return error_set(err, "from its first byte, it is not an mtrace snapshot, a massif file or "
                               "ms_print's output");

@@ -1,10 +1,12 @@
 #include "symbols/debug_search.h"
 
+#include "base/buffer.h"
 #include "base/text.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <gelf.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -18,7 +20,46 @@ struct wanted {
     GElf_Word checksum;  /* the debuglink's, for a module with no build-id */
     const char *section; /* that the file must have, if not NULL */
     struct elf_file *found;
+    bool is_supplement;
 };
+
+static struct cursor contents_of(Elf *elf, const char *name) {
+    Elf_Scn *section = elf_section_named(elf, name);
+    GElf_Shdr header;
+    if (gelf_getshdr(section, &header) && header.sh_flags & SHF_COMPRESSED)
+        elf_compress(section, 0, 0);
+    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    return data && data->d_buf ? cursor_over(data->d_buf, data->d_size) : (struct cursor){0};
+}
+
+/* GNU's link is a path and a build-id. DWARF 5's has three bytes before the path, and a length
+ * before the id; a supplement has one too, with its own id. */
+struct supplement debug_search_supplement_of(Elf *elf) {
+    enum { STANDARD_HEAD_BYTES = 3 };
+    struct supplement supplement = {0};
+    struct cursor link = contents_of(elf, ".debug_sup");
+    bool is_standard = link.at && link.end - link.at > STANDARD_HEAD_BYTES;
+    if (is_standard)
+        link.at += STANDARD_HEAD_BYTES;
+    else
+        link = contents_of(elf, ".gnu_debugaltlink");
+    const uint8_t *end_of_path = link.at ? memchr(link.at, 0, (size_t)(link.end - link.at)) : NULL;
+    if (!end_of_path)
+        return supplement;
+    supplement.path = (const char *)link.at;
+    link.at = end_of_path + 1;
+    size_t bytes = is_standard ? cursor_count(&link) : (size_t)(link.end - link.at);
+    build_id_to_text(link.at, bytes, supplement.id);
+    return supplement;
+}
+
+static bool is_standard_supplement(const struct elf_file *file, const char *id) {
+    Elf *elf = elf_file_parse(file);
+    struct supplement own = debug_search_supplement_of(elf);
+    bool is_it = own.path && !*own.path && !strcmp(own.id, id);
+    elf_end(elf);
+    return is_it;
+}
 
 static bool has_section(const struct elf_file *file, const char *name) {
     Elf *elf = elf_file_parse(file);
@@ -38,7 +79,8 @@ __attribute__((format(printf, 2, 3))) static bool try_path(const struct wanted *
     if (!elf_file_open(file, AT_FDCWD, path))
         return false;
     bool same = wanted->build_id
-                    ? elf_file_has_build_id(file, wanted->build_id)
+                    ? elf_file_has_build_id(file, wanted->build_id) ||
+                          (wanted->is_supplement && is_standard_supplement(file, wanted->build_id))
                     : crc32_z(0, (uint8_t *)file->image, file->size) == wanted->checksum;
     if (!same || (wanted->section && !has_section(file, wanted->section)))
         elf_file_close(file);
@@ -62,6 +104,38 @@ static bool try_all_below(const struct wanted *wanted, const char *dir) {
     if (walk)
         fts_close(walk);
     return found;
+}
+
+static bool try_servers(const struct debug_search *search, const struct wanted *wanted) {
+    char *path = search->servers && wanted->build_id
+                     ? debuginfod_fetch(search->servers, wanted->build_id)
+                     : NULL;
+    bool found = path && try_path(wanted, "%s", path);
+    free(path);
+    return found;
+}
+
+bool debug_search_supplement(const struct debug_search *search, const struct supplement *supplement,
+                             const char *beside, struct elf_file *found) {
+    struct wanted wanted = {.build_id = supplement->id, .found = found, .is_supplement = true};
+    const char *path = supplement->path, *root = search->sysroot;
+    *found = (struct elf_file){0};
+    if (!*supplement->id)
+        return false;
+    char real[PATH_MAX]; /* a debug file is often reached through a link named by its build-id */
+    beside = realpath(beside, real) ? real : beside;
+    int folder = (int)(text_basename(beside) - beside);
+    if ((*path == '/'
+             ? (root && try_path(&wanted, "%s%s", root, path)) || try_path(&wanted, "%s", path)
+             : try_path(&wanted, "%.*s%s", folder, beside, path)) ||
+        try_path(&wanted, "%.*s%s", folder, beside, text_basename(path)) ||
+        (root && try_build_id(&wanted, root, SYSTEM_DEBUG_DIR)) ||
+        try_build_id(&wanted, "", SYSTEM_DEBUG_DIR))
+        return true;
+    VEC_EACH (dir, search->dirs)
+        if (try_build_id(&wanted, "", *dir) || try_all_below(&wanted, *dir))
+            return true;
+    return try_servers(search, &wanted);
 }
 
 bool debug_search_module(const struct debug_search *search, const struct module *module,
@@ -100,6 +174,8 @@ bool debug_search_debug_file(const struct debug_search *search, const struct mod
         VEC_EACH (dir, search->dirs)
             if (try_all_below(&wanted, *dir))
                 return true;
+        if (try_servers(search, &wanted))
+            return true;
     }
     return false;
 }

@@ -1,7 +1,8 @@
-/* debug_search.h: finds a module's files on this machine. Never uses the network, and never takes
- * a file of another build. */
+/* debug_search.h: finds a module's files on this machine, and on servers only if it is given
+ * some. It never takes a file of another build. */
 #pragma once
 #include "snapshot/snapshot.h"
+#include "symbols/debuginfod.h"
 #include "symbols/elf_file.h"
 
 /* Zeroed, it means the usual places alone. */
@@ -10,7 +11,8 @@ struct debug_search {
      */
     bool skips_glibc_lines;
     const char *sysroot;
-    VEC(const char *) dirs; /* searched to any depth, by build-id */
+    VEC(const char *) dirs;     /* searched to any depth, by build-id */
+    struct debuginfod *servers; /* or NULL */
 };
 
 /* The module itself. It needs a build-id, as nothing else shows that it is the same file. */
@@ -19,3 +21,13 @@ bool debug_search_module(const struct debug_search *search, const struct module 
 /* Its separate debug file, by build-id or by the debuglink in `elf`, which may be NULL. */
 bool debug_search_debug_file(const struct debug_search *search, const struct module *module,
                              Elf *elf, struct elf_file *found);
+
+/* The file to which dwz moved what several debug files have in common. */
+struct supplement {
+    const char *path; /* NULL if there is none */
+    char id[BUILD_ID_TEXT_BYTES];
+};
+struct supplement debug_search_supplement_of(Elf *elf);
+/* `beside` is the path of the file that names it. */
+bool debug_search_supplement(const struct debug_search *search, const struct supplement *supplement,
+                             const char *beside, struct elf_file *found);

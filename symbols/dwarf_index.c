@@ -3,6 +3,8 @@
 #include "base/arena.h"
 #include "base/index.h"
 #include "base/text.h"
+#include "symbols/elf_file.h"
+#include "symbols/line_table.h"
 #include "symbols/spans.h"
 
 #include <dwarf.h>
@@ -19,10 +21,13 @@ struct unit {
     Dwarf_Die die;
     bool is_indexed;
     struct spans functions; /* of Dwarf_Die */
+    bool has_checked_lines;
+    struct line_table kept_lines; /* only if the linker discarded some of its code */
+    const void *split_image;      /* of its .dwo file */
 };
 
 struct dwarf_index {
-    Dwarf *dwarf;
+    Dwarf *dwarf, *supplement;
     struct arena arena, names; /* `names` lasts for one lookup */
     VEC(struct unit *) units;
     struct index unit_by_cu;
@@ -34,7 +39,7 @@ struct dwarf_index {
     scoped;
     struct index scoped_by_die;
     VEC(struct dwarf_level) levels;
-    bool misses_split_files;
+    bool has_split_units, misses_split_files;
 };
 
 static struct unit *unit_of(struct dwarf_index *index, Dwarf_Die *die) {
@@ -58,16 +63,35 @@ static void add_ranges(struct dwarf_index *index, struct spans *spans, Dwarf_Die
     }
 }
 
-struct dwarf_index *dwarf_index_new(Elf *elf) {
+static Elf_Data *section_data(const struct dwarf_index *index, const char *name) {
+    Elf_Scn *section = elf_section_named(dwarf_getelf(index->dwarf), name);
+    return section ? elf_getdata(section, NULL) : NULL;
+}
+
+/* Left to itself, libdw takes whatever file is at the link's path, of any build. */
+static void set_supplement(struct dwarf_index *index, Elf *supplement) {
+    index->supplement = supplement ? dwarf_begin_elf(supplement, DWARF_C_READ, NULL) : NULL;
+    Elf_Data *link = section_data(index, ".gnu_debugaltlink");
+    if (index->supplement)
+        dwarf_setalt(index->dwarf, index->supplement);
+    else if (link)
+        link->d_size = 0;
+}
+
+struct dwarf_index *dwarf_index_new(Elf *elf, Elf *supplement) {
     Dwarf *dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
     if (!dwarf)
         return NULL;
     struct dwarf_index *index = must_calloc(1, sizeof *index);
     index->dwarf = dwarf;
+    set_supplement(index, supplement);
     Dwarf_Die die;
-    for (Dwarf_CU *cu = NULL; !dwarf_get_units(dwarf, cu, &cu, NULL, NULL, &die, NULL);)
+    uint8_t type = 0;
+    for (Dwarf_CU *cu = NULL; !dwarf_get_units(dwarf, cu, &cu, NULL, &type, &die, NULL);) {
         if (die.addr)
             add_ranges(index, &index->unit_spans, &die);
+        index->has_split_units |= type == DW_UT_skeleton;
+    }
     spans_sort(&index->unit_spans);
     if (index->unit_spans.count)
         return index;
@@ -78,8 +102,12 @@ struct dwarf_index *dwarf_index_new(Elf *elf) {
 void dwarf_index_free(struct dwarf_index *index) {
     if (!index)
         return;
-    VEC_EACH (unit, index->units)
+    VEC_EACH (unit, index->units) {
         VEC_FREE((*unit)->functions);
+        VEC_FREE((*unit)->kept_lines);
+        if ((*unit)->split_image)
+            elf_image_unguard((*unit)->split_image);
+    }
     VEC_FREE(index->units);
     VEC_FREE(index->unit_spans);
     VEC_FREE(index->scoped);
@@ -89,7 +117,42 @@ void dwarf_index_free(struct dwarf_index *index) {
     arena_release(&index->arena);
     arena_release(&index->names);
     dwarf_end(index->dwarf);
+    dwarf_end(index->supplement);
     free(index);
+}
+
+bool dwarf_index_has_split_units(const struct dwarf_index *index) {
+    return index->has_split_units;
+}
+
+/* Moves to the entry that `die` is an instance or a definition of. libdw would look for one that is
+ * in a DWARF 5 supplement in the wrong file, so its own functions that follow these are not used.
+ */
+static bool go_to_origin(const struct dwarf_index *index, Dwarf_Die *die) {
+    Dwarf_Attribute link;
+    if (!dwarf_attr(die, DW_AT_abstract_origin, &link) &&
+        !dwarf_attr(die, DW_AT_specification, &link))
+        return false;
+    Dwarf_Die origin;
+    Dwarf_Word offset;
+    bool is_in_supplement = link.form == DW_FORM_ref_sup4 || link.form == DW_FORM_ref_sup8;
+    if (is_in_supplement)
+        link.form = link.form == DW_FORM_ref_sup4 ? DW_FORM_data4 : DW_FORM_data8;
+    if (is_in_supplement ? !index->supplement || dwarf_formudata(&link, &offset) ||
+                               !dwarf_offdie(index->supplement, offset, &origin)
+                         : !dwarf_formref_die(&link, &origin))
+        return false;
+    *die = origin;
+    return true;
+}
+
+/* Of `die`, or else of the nearest entry that it goes back to. */
+static const char *text_in(const struct dwarf_index *index, Dwarf_Die die, unsigned name) {
+    Dwarf_Attribute attribute;
+    for (int hops = 0; !dwarf_attr(&die, name, &attribute); hops++)
+        if (hops == ORIGIN_LIMIT || !go_to_origin(index, &die))
+            return NULL;
+    return dwarf_formstring(&attribute);
 }
 
 bool dwarf_index_misses_split_files(const struct dwarf_index *index) {
@@ -120,7 +183,7 @@ static void index_children(struct dwarf_index *index, struct unit *unit, Dwarf_D
         if (dwarf_haschildren(&die) <= 0)
             continue;
         if (tag == DW_TAG_subprogram || is_named_scope(tag)) {
-            const char *name = dwarf_diename(&die);
+            const char *name = text_in(index, die, DW_AT_name);
             struct scope inner = {name                      ? name
                                   : tag == DW_TAG_namespace ? "(anonymous namespace)"
                                                             : "{unnamed}",
@@ -144,14 +207,9 @@ static struct unit *indexed_unit_of(struct dwarf_index *index, Dwarf_Die *die) {
 }
 
 /* Compilers give no linkage name to functions that are local to a file. */
-static const char *qualified_name(struct dwarf_index *index, Dwarf_Die die) {
-    const char *name = dwarf_diename(&die);
-    Dwarf_Attribute link;
-    for (int hops = 0; hops < ORIGIN_LIMIT && (dwarf_attr(&die, DW_AT_abstract_origin, &link) ||
-                                               dwarf_attr(&die, DW_AT_specification, &link));
-         hops++)
-        if (!dwarf_formref_die(&link, &die))
-            return name;
+static const char *qualified_name(struct dwarf_index *index, Dwarf_Die die, const char *name) {
+    for (int hops = 0; hops < ORIGIN_LIMIT && go_to_origin(index, &die); hops++)
+        continue;
     indexed_unit_of(index, &die);
     INDEX_EACH (id, &index->scoped_by_die, hash_mix(0, (uintptr_t)die.addr))
         if (name && index->scoped.items[id].die == die.addr)
@@ -162,16 +220,14 @@ static const char *qualified_name(struct dwarf_index *index, Dwarf_Die die) {
 }
 
 static void add_level(struct dwarf_index *index, Dwarf_Die *die) {
-    Dwarf_Attribute attribute;
-    const char *linkage =
-        dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
+    const char *linkage = text_in(index, *die, DW_AT_linkage_name);
     if (!linkage)
-        linkage = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
-    struct dwarf_level level = {0};
+        linkage = text_in(index, *die, DW_AT_MIPS_linkage_name);
+    struct dwarf_level level = {.own_name = text_in(index, *die, DW_AT_name)};
     if (linkage && (text_starts(linkage, "_Z") || text_starts(linkage, "_R")))
         level.mangled = linkage;
     else
-        level.name = qualified_name(index, *die);
+        level.name = qualified_name(index, *die, level.own_name);
     VEC_PUSH(index->levels, level);
 }
 
@@ -205,6 +261,47 @@ static void add_inlined_levels(struct dwarf_index *index, Dwarf_Die *line_unit, 
     }
 }
 
+static void check_lines(const struct dwarf_index *index, struct unit *unit) {
+    Dwarf_Lines *lines;
+    size_t count = 0;
+    Dwarf_Addr lowest = 0;
+    unit->has_checked_lines = true;
+    if (dwarf_getsrclines(&unit->die, &lines, &count) || !count ||
+        dwarf_lineaddr(dwarf_onesrcline(lines, 0), &lowest) ||
+        spans_find(&index->unit_spans, lowest, NULL))
+        return;
+    Elf_Data *data = section_data(index, ".debug_line");
+    data = data ? data : section_data(index, ".zdebug_line"); /* libdw has unpacked either */
+    Dwarf_Word offset = number_in(&unit->die, DW_AT_stmt_list);
+    if (data && offset < data->d_size)
+        unit->kept_lines =
+            line_table_read(cursor_over((char *)data->d_buf + offset, data->d_size - offset));
+}
+
+static void find_line(struct dwarf_index *index, struct unit *unit, uint64_t address,
+                      struct dwarf_level *level) {
+    if (!unit->has_checked_lines)
+        check_lines(index, unit);
+    const struct line_row *row = line_table_find(&unit->kept_lines, address);
+    Dwarf_Line *line = unit->kept_lines.count ? NULL : dwarf_getsrc_die(&unit->die, address);
+    Dwarf_Files *files;
+    int number;
+    if (row && !dwarf_getsrcfiles(&unit->die, &files, NULL)) {
+        level->file = dwarf_filesrc(files, row->file, NULL, NULL);
+        level->line = row->line;
+    } else if (line && !dwarf_lineno(line, &number)) {
+        level->file = dwarf_linesrc(line, NULL, NULL);
+        level->line = (uint32_t)number;
+    }
+}
+
+static void guard_split_file(struct unit *unit, Dwarf_Die *split) {
+    size_t size;
+    if (!unit->split_image &&
+        (unit->split_image = elf_rawfile(dwarf_getelf(dwarf_cu_getdwarf(split->cu)), &size)))
+        elf_image_guard(unit->split_image, size);
+}
+
 const struct dwarf_level *dwarf_index_find(struct dwarf_index *index, uint64_t address,
                                            size_t *count) {
     index->levels.count = *count = 0;
@@ -216,6 +313,8 @@ const struct dwarf_level *dwarf_index_find(struct dwarf_index *index, uint64_t a
     uint8_t type = 0;
     dwarf_cu_info(line_unit.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
     bool is_split = type == DW_UT_skeleton && split.addr;
+    if (is_split)
+        guard_split_file(unit_of(index, &line_unit), &split);
     index->misses_split_files |= type == DW_UT_skeleton && !is_split;
     span = spans_find(&indexed_unit_of(index, is_split ? &split : &line_unit)->functions, address,
                       NULL);
@@ -226,13 +325,8 @@ const struct dwarf_level *dwarf_index_find(struct dwarf_index *index, uint64_t a
     } else {
         VEC_PUSH(index->levels, (struct dwarf_level){0});
     }
-    struct dwarf_level *innermost = &index->levels.items[index->levels.count - 1];
-    Dwarf_Line *line = dwarf_getsrc_die(&line_unit, address);
-    int number = 0;
-    if (line && !dwarf_lineno(line, &number)) {
-        innermost->file = dwarf_linesrc(line, NULL, NULL);
-        innermost->line = (uint32_t)number;
-    }
+    find_line(index, unit_of(index, &line_unit), address,
+              &index->levels.items[index->levels.count - 1]);
     *count = index->levels.count;
     return index->levels.items;
 }

@@ -3,20 +3,58 @@
 
 #include <fcntl.h>
 #include <gelf.h>
+#include <lzma.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PIN_LIMIT_BYTES = 512 << 10 };
+enum { PIN_LIMIT_BYTES = 512 << 10, DEBUGDATA_LIMIT_BYTES = 256 << 20 };
 
-/* A file that is cut short while we have it mapped reads as zeros from there on. */
+/* Where files are mapped. The handler may read this on any thread, so entries are reused but never
+ * freed. A free one starts at 0. */
+static struct guarded_image {
+    _Atomic uintptr_t start, end;
+    struct guarded_image *next;
+} * _Atomic images;
+
+void elf_image_guard(const void *start, size_t size) {
+    struct guarded_image *image = images;
+    for (uintptr_t none = 0;
+         image && !atomic_compare_exchange_strong(&image->start, &none, (uintptr_t)start); none = 0)
+        image = image->next;
+    if (!image) {
+        image = must_calloc(1, sizeof *image);
+        image->start = (uintptr_t)start;
+        while (!atomic_compare_exchange_strong(&images, &image->next, image))
+            continue;
+    }
+    image->end = (uintptr_t)start + size;
+}
+
+void elf_image_unguard(const void *start) {
+    for (struct guarded_image *image = images; image; image = image->next) {
+        if (image->start == (uintptr_t)start) {
+            image->end = 0;
+            image->start = 0;
+        }
+    }
+}
+
+static bool is_guarded(uintptr_t address) {
+    for (const struct guarded_image *image = images; image; image = image->next)
+        if (address >= image->start && address < image->end)
+            return true;
+    return false;
+}
+
 static void on_bus_error(int number, siginfo_t *info, void *context) {
     (void)context;
     uintptr_t page = (uintptr_t)getpagesize();
-    if (info->si_code != BUS_ADRERR ||
+    if (info->si_code != BUS_ADRERR || !is_guarded((uintptr_t)info->si_addr) ||
         mmap((void *)((uintptr_t)info->si_addr & -page), page, PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED) {
         signal(number, SIG_DFL);
@@ -47,17 +85,44 @@ bool elf_file_open(struct elf_file *file, int dir_fd, const char *path) {
     close(fd);
     if (image == MAP_FAILED)
         return false;
-    *file =
-        (struct elf_file){image, (size_t)status.st_size, status.st_ino, file_modified_ns(&status)};
+    *file = (struct elf_file){image, (size_t)status.st_size, status.st_ino,
+                              file_modified_ns(&status), must_strdup(path)};
+    elf_image_guard(image, file->size);
     if (memcmp(image, ELFMAG, SELFMAG) != 0)
         elf_file_close(file);
     return file->image;
 }
 
 void elf_file_close(struct elf_file *file) {
-    if (file->image)
+    if (file->image) {
+        elf_image_unguard(file->image);
         munmap(file->image, file->size);
+    }
+    free(file->path);
     *file = (struct elf_file){0};
+}
+
+bool elf_file_unpack_debugdata(struct elf_file *file, Elf *elf) {
+    *file = (struct elf_file){0};
+    Elf_Scn *section = elf_section_named(elf, ".gnu_debugdata");
+    Elf_Data *packed = section ? elf_rawdata(section, NULL) : NULL;
+    if (!packed || !packed->d_buf)
+        return false;
+    /* Only the pages that are filled cost memory. */
+    uint8_t *image = mmap(NULL, DEBUGDATA_LIMIT_BYTES, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (image == MAP_FAILED)
+        return false;
+    uint64_t memory_limit = DEBUGDATA_LIMIT_BYTES;
+    size_t read = 0, size = 0;
+    if (lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed->d_buf, &read, packed->d_size,
+                                  image, &size, DEBUGDATA_LIMIT_BYTES) != LZMA_OK ||
+        !size) {
+        munmap(image, DEBUGDATA_LIMIT_BYTES);
+        return false;
+    }
+    *file = (struct elf_file){mremap(image, DEBUGDATA_LIMIT_BYTES, size, 0), size};
+    return true;
 }
 
 void elf_file_pin(struct elf_file *file) {
@@ -69,6 +134,7 @@ void elf_file_pin(struct elf_file *file) {
     if (copy == MAP_FAILED)
         return;
     memcpy(copy, file->image, file->size);
+    elf_image_unguard(file->image);
     munmap(file->image, file->size);
     file->image = copy;
 }

@@ -11,11 +11,15 @@ struct elf_file {
     size_t size;
     uint64_t inode;
     int64_t modified_ns;
+    char *path; /* as it was opened, relative to some folder or not */
 };
 
 /* Opens only regular files that start as ELF does, and never blocks. */
 bool elf_file_open(struct elf_file *file, int dir_fd, const char *path);
 void elf_file_close(struct elf_file *file);
+/* The file that is packed in the section .gnu_debugdata, which has the symbols that were stripped.
+ */
+bool elf_file_unpack_debugdata(struct elf_file *file, Elf *elf);
 /* Makes a small file's image a private copy, which rewriting the file in place cannot change. */
 void elf_file_pin(struct elf_file *file);
 /* In hex; empty if it has none. */
@@ -26,3 +30,8 @@ void build_id_to_text(const uint8_t *bytes, size_t count, char text[BUILD_ID_TEX
 /* NULL on failure. The caller ends it before closing the file. */
 Elf *elf_file_parse(const struct elf_file *file);
 Elf_Scn *elf_section_named(Elf *elf, const char *name);
+
+/* If a mapped file is cut short, it reads as zeros from there on, where it would raise SIGBUS.
+ * elf_file_open does this for its own; these are for the files that libdw maps. */
+void elf_image_guard(const void *start, size_t size);
+void elf_image_unguard(const void *start);

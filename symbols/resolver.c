@@ -1,38 +1,88 @@
 #include "symbols/resolver.h"
 
+#include "base/files.h"
 #include "base/text.h"
+#include "snapshot/demangle.h"
 #include "symbols/dwarf_index.h"
-#include "symbols/spans.h"
+#include "symbols/symbol_table.h"
 
+#include <fcntl.h>
 #include <gelf.h>
-#include <libiberty/demangle.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-/* The demangler's stack use grows with the name. */
-enum { DEMANGLE_LIMIT = 32 << 10, COMPRESSED_WITH_ZSTD = 2 };
+enum { COMPRESSED_WITH_ZSTD = 2 };
 
-struct resolver {
-    struct elf_file file, debug_file;
-    Elf *elf, *debug_elf;
-    struct dwarf_index *dwarf;
-    struct spans symbols; /* of names */
-    bool has_tried_dwarf, has_zstd_sections;
+struct parsed_file {
+    struct elf_file file;
+    Elf *elf; /* NULL if there is no such file */
 };
 
-static bool add_symbols(struct resolver *resolver, Elf *elf, const char *table) {
-    Elf_Scn *section = elf_section_named(elf, table);
-    GElf_Shdr header;
-    Elf_Data *data = gelf_getshdr(section, &header) ? elf_getdata(section, NULL) : NULL;
-    GElf_Sym symbol;
-    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-        int type = GELF_ST_TYPE(symbol.st_info);
-        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF)
-            continue;
-        const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
-        if (name && *name)
-            spans_add(&resolver->symbols, symbol.st_value, symbol.st_value + symbol.st_size, name);
+struct resolver {
+    const struct debug_search *search;
+    char *path; /* of the module */
+    bool is_glibc;
+    struct parsed_file module, debug, debugdata, supplement;
+    Elf *reopened; /* the one with the DWARF once more, by a descriptor */
+    struct symbol_table symbols;
+    struct dwarf_index *dwarf;
+    bool has_tried_dwarf, has_zstd_sections, misses_supplement;
+    struct buffer aliases, sharers;
+};
+
+static void parse(struct parsed_file *parsed) {
+    parsed->elf = elf_file_parse(&parsed->file);
+}
+
+static void close_parsed(struct parsed_file *parsed) {
+    elf_end(parsed->elf);
+    elf_file_close(&parsed->file);
+}
+
+static void read_symbols(struct resolver *resolver) {
+    struct symbol_table *symbols = &resolver->symbols;
+    if (!symbol_table_add(symbols, resolver->debug.elf, ".symtab") &&
+        !symbol_table_add(symbols, resolver->module.elf, ".symtab")) {
+        symbol_table_add(symbols, resolver->module.elf, ".dynsym");
+        elf_file_unpack_debugdata(&resolver->debugdata.file, resolver->module.elf);
+        parse(&resolver->debugdata);
+        symbol_table_add(symbols, resolver->debugdata.elf, ".symtab");
     }
-    return resolver->symbols.count;
+    symbol_table_sort(symbols);
+}
+
+struct resolver *resolver_new(const struct module *module, const struct elf_file *file,
+                              const struct debug_search *search) {
+    struct resolver *resolver = must_calloc(1, sizeof *resolver);
+    *resolver = (struct resolver){search, must_strdup(module->path), module_is_glibc(module),
+                                  .module.file = *file};
+    parse(&resolver->module);
+    Elf *elf = resolver->module.elf;
+    if (!elf_section_named(elf, ".debug_info") && !elf_section_named(elf, ".zdebug_info"))
+        debug_search_debug_file(search, module, elf, &resolver->debug.file);
+    parse(&resolver->debug);
+    read_symbols(resolver);
+    resolver->has_tried_dwarf = search->skips_glibc_lines && resolver->is_glibc;
+    return resolver;
+}
+
+void resolver_free(struct resolver *resolver) {
+    if (!resolver)
+        return;
+    symbol_table_release(&resolver->symbols);
+    dwarf_index_free(resolver->dwarf);
+    if (resolver->reopened)
+        elf_image_unguard(elf_rawfile(resolver->reopened, NULL));
+    elf_end(resolver->reopened);
+    elf_end(resolver->module.elf);
+    close_parsed(&resolver->debug);
+    close_parsed(&resolver->debugdata);
+    close_parsed(&resolver->supplement);
+    VEC_FREE(resolver->aliases);
+    VEC_FREE(resolver->sharers);
+    free(resolver->path);
+    free(resolver);
 }
 
 static bool uses_zstd(Elf *elf) {
@@ -41,89 +91,66 @@ static bool uses_zstd(Elf *elf) {
     return section && gelf_getchdr(section, &header) && header.ch_type == COMPRESSED_WITH_ZSTD;
 }
 
-struct resolver *resolver_new(const struct module *module, const struct elf_file *file,
-                              const struct debug_search *search) {
-    struct resolver *resolver = must_calloc(1, sizeof *resolver);
-    resolver->file = *file;
-    resolver->elf = elf_file_parse(file);
-    bool has_dwarf = elf_section_named(resolver->elf, ".debug_info") ||
-                     elf_section_named(resolver->elf, ".zdebug_info");
-    if (!has_dwarf && debug_search_debug_file(search, module, resolver->elf, &resolver->debug_file))
-        resolver->debug_elf = elf_file_parse(&resolver->debug_file);
-    if (!add_symbols(resolver, resolver->debug_elf, ".symtab") &&
-        !add_symbols(resolver, resolver->elf, ".symtab"))
-        add_symbols(resolver, resolver->elf, ".dynsym");
-    spans_sort(&resolver->symbols);
-    const char *name = text_basename(module->path);
-    resolver->has_tried_dwarf =
-        search->skips_glibc_lines && (!strcmp(name, "libc.so.6") || text_starts(name, "ld-linux"));
-    return resolver;
-}
-
-void resolver_free(struct resolver *resolver) {
-    if (!resolver)
-        return;
-    VEC_FREE(resolver->symbols);
-    dwarf_index_free(resolver->dwarf);
-    elf_end(resolver->elf);
-    elf_end(resolver->debug_elf);
-    elf_file_close(&resolver->debug_file);
-    free(resolver);
-}
-
-/* Of a function's aliases, the one that callers write: strdup, not __GI___strdup. */
-static bool is_plainer(const char *a, const char *b) {
-    size_t left = strspn(a, "_"), right = strspn(b, "_");
-    if (left == right) {
-        left = strcspn(a, "@");
-        right = strcspn(b, "@");
+/* libdw looks for .dwo files in the folder that a descriptor leads it to. */
+static void reopen_for_split_files(struct resolver *resolver, const struct elf_file *file,
+                                   const char *path) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    struct stat status;
+    size_t size;
+    if (!fstat(fd, &status) && status.st_ino == file->inode &&
+        file_modified_ns(&status) == file->modified_ns)
+        resolver->reopened = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
+    const char *image = resolver->reopened ? elf_rawfile(resolver->reopened, &size) : NULL;
+    if (image) {
+        elf_image_guard(image, size);
+        dwarf_index_free(resolver->dwarf);
+        resolver->dwarf = dwarf_index_new(resolver->reopened, resolver->supplement.elf);
+        elf_cntl(resolver->reopened, ELF_C_FDDONE);
     }
-    return left != right ? left < right : strcmp(a, b) < 0;
+    close(fd);
 }
 
-static const char *symbol_at(const struct resolver *resolver, uint64_t address) {
-    const struct span *best = spans_find(&resolver->symbols, address, NULL);
-    for (const struct span *alias = best;
-         alias && (alias = spans_find(&resolver->symbols, address, alias)) &&
-         alias->start == best->start;)
-        if (is_plainer(alias->item, best->item))
-            best = alias;
-    return best ? best->item : NULL;
+static void open_dwarf(struct resolver *resolver) {
+    const struct parsed_file *holder = resolver->debug.elf ? &resolver->debug : &resolver->module;
+    /* The collector may have opened the module through /proc. */
+    const char *path = holder->file.path && (resolver->debug.elf || resolver->search->sysroot)
+                           ? holder->file.path
+                           : resolver->path;
+    struct supplement supplement = debug_search_supplement_of(holder->elf);
+    resolver->misses_supplement =
+        supplement.path &&
+        !debug_search_supplement(resolver->search, &supplement, path, &resolver->supplement.file);
+    parse(&resolver->supplement);
+    resolver->dwarf = dwarf_index_new(holder->elf, resolver->supplement.elf);
+    resolver->has_zstd_sections = !resolver->dwarf && uses_zstd(holder->elf);
+    if (resolver->dwarf && dwarf_index_has_split_units(resolver->dwarf))
+        reopen_for_split_files(resolver, &holder->file, path);
 }
 
 /* The caller frees the result. */
-static char *readable(const char *symbol) {
-    char *name = must_strdup(symbol);
-    name[strcspn(name, "@")] = 0;
-    char *demangled =
-        strlen(name) < DEMANGLE_LIMIT
-            ? cplus_demangle(name, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT)
-            : NULL;
-    if (!demangled)
-        return name;
-    free(name);
-    char *clone = strstr(demangled, " [clone ");
-    if (clone)
-        *clone = 0;
-    return demangled;
-}
-
 static char *name_of(const struct dwarf_level *level, const char *symbol) {
     if (level->mangled)
-        return readable(level->mangled);
+        return demangle_on_large_stack(level->mangled);
     bool symbol_is_better = symbol && (!level->name || text_starts(symbol, "_Z") ||
                                        (*level->name == '_' && !strchr(symbol, '.')));
-    return symbol_is_better ? readable(symbol) : level->name ? must_strdup(level->name) : NULL;
+    return symbol_is_better ? demangle_on_large_stack(symbol)
+           : level->name    ? must_strdup(level->name)
+                            : NULL;
 }
 
-static void add_notes(const struct resolver *resolver, struct snapshot *snapshot,
-                      struct frame place) {
-    const char *name = text_basename(frame_module(snapshot, &place)->path);
+static void add_notes(const struct resolver *resolver, struct snapshot *snapshot) {
+    const char *name = text_basename(resolver->path);
     if (resolver->has_zstd_sections)
         snapshot_add_message(
             snapshot, NOTE_MISSING_NAMES,
             "%s has zstd-compressed debug sections, which this libdw cannot read: unpack a copy "
             "with `objcopy --decompress-debug-sections`, then run `mtracer symbolize`",
+            name);
+    else if (resolver->misses_supplement)
+        snapshot_add_message(
+            snapshot, NOTE_MISSING_NAMES,
+            "%s has debug info whose shared part, made by dwz, was not found for this build, so "
+            "inlined calls lack names; give its folder to `mtracer symbolize --debug-dir`",
             name);
     else if (resolver->dwarf && dwarf_index_misses_split_files(resolver->dwarf))
         snapshot_add_message(
@@ -133,33 +160,41 @@ static void add_notes(const struct resolver *resolver, struct snapshot *snapshot
             name);
 }
 
-static struct dwarf_index *dwarf_of(struct resolver *resolver) {
-    Elf *elf = resolver->debug_elf ? resolver->debug_elf : resolver->elf;
-    if (!resolver->has_tried_dwarf) {
-        resolver->has_tried_dwarf = true;
-        resolver->dwarf = dwarf_index_new(elf);
-        resolver->has_zstd_sections = !resolver->dwarf && uses_zstd(elf);
-    }
-    return resolver->dwarf;
+/* For a frame that is not inlined. */
+static void add_symbols(struct resolver *resolver, struct frame *frame, uint64_t address) {
+    resolver->aliases.count = resolver->sharers.count = 0;
+    symbol_table_list(&resolver->symbols, address, &resolver->aliases);
+    if (frame->function && !resolver->is_glibc) /* whose many aliases are only that */
+        symbol_table_list_sharers(&resolver->symbols, address, frame->function, &resolver->sharers);
+    frame->symbols = resolver->aliases.count ? buffer_text(&resolver->aliases) : NULL;
+    frame->shared_with = resolver->sharers.count ? buffer_text(&resolver->sharers) : NULL;
 }
 
 void resolver_add_frames(struct resolver *resolver, struct snapshot *snapshot, struct frame place,
                          struct frame_list *out) {
     static const struct dwarf_level unknown;
+    if (!resolver->has_tried_dwarf)
+        open_dwarf(resolver);
+    resolver->has_tried_dwarf = true;
     uint64_t call = place.offset - 1; /* the return address may be on the next line */
     size_t count = 0;
-    const char *symbol = symbol_at(resolver, call);
-    struct dwarf_index *dwarf = dwarf_of(resolver);
-    const struct dwarf_level *levels = dwarf ? dwarf_index_find(dwarf, call, &count) : NULL;
+    const struct dwarf_level *levels =
+        resolver->dwarf ? dwarf_index_find(resolver->dwarf, call, &count) : NULL;
     for (size_t level = count ? count : 1; level--;) {
         const struct dwarf_level *found = count ? &levels[level] : &unknown;
-        char *name = name_of(found, level ? NULL : symbol);
+        char *name = name_of(found, level ? NULL : symbol_table_find(&resolver->symbols, call));
         place.function = name;
         place.file = found->file;
         place.line = found->line;
         place.flags = FRAME_HAS_OFFSET | (level ? FRAME_INLINED : 0);
+        place.symbols = found->own_name;
+        place.shared_with = NULL;
+        if (!level)
+            add_symbols(resolver, &place, call);
+        if (text_same(place.symbols, name))
+            place.symbols = NULL;
         VEC_PUSH(*out, snapshot_add_frame(snapshot, place));
         free(name);
     }
-    add_notes(resolver, snapshot, place);
+    add_notes(resolver, snapshot);
 }

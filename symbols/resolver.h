@@ -11,7 +11,7 @@ struct frame_list {
 
 struct resolver;
 
-/* Borrows `file`, which may be empty. */
+/* Borrows `search`, and `file`, which may be empty. */
 struct resolver *resolver_new(const struct module *module, const struct elf_file *file,
                               const struct debug_search *search);
 void resolver_free(struct resolver *resolver);

@@ -21,7 +21,7 @@ set(ring_files collector/ingest/merge.c collector/ingest/ring_reader.c collector
 list(TRANSFORM ring_files PREPEND ${PROJECT_SOURCE_DIR}/)
 add_library(rings_under_tsan STATIC ${base_files} ${model_files} ${ring_files})
 target_compile_options(rings_under_tsan PUBLIC -fsanitize=thread)
-target_link_libraries(rings_under_tsan PUBLIC m ${elf} Threads::Threads -fsanitize=thread)
+target_link_libraries(rings_under_tsan PUBLIC m ${elf} ${lzma} Threads::Threads -fsanitize=thread)
 
 file(GLOB units CONFIGURE_DEPENDS unit/*.c)
 foreach(source ${units})

@@ -1,8 +1,8 @@
 // The cards that the page opens on: the peak, what grew, what is unreachable, and how RSS divides.
 import {byId, faint, html, ink, swatch, tipped} from './dom.js';
-import {bytes, counted, duration, percent} from './format.js';
+import {bytes, count, counted, duration, percent} from './format.js';
 import {pathLabel, verdictLabel} from './labels.js';
-import {peakOf, timeOf, titleOf} from './model.js';
+import {lastOf, peakOf, timeOf, titleOf} from './model.js';
 import {Selection, growthPair} from './selection.js';
 
 /** @typedef {import('./app.js').App} App */
@@ -40,8 +40,19 @@ function headline(app, shown, value = shown.shownTotal()) {
       : isWhole && shown.partner ? counted(shown.total(shown.partner.name), 'block', shown.isChange) : '';
   return html('button', {
     class: `figure clip ${shown.isChange ? ink(value) : ''}`,
-    click: () => app.pick(shown.from, shown.to, {metric: shown.figure.name, zoom: ''}),
+    click: () => app.pick(shown.from, shown.to, {metric: shown.figure.name, zoom: '', path: ''}),
   }, bytes(value, shown.isChange), ' ', html('small', {}, remark));
+}
+
+/** A path that selects what the card shows of it. @param {App} app @param {Selection} shown @param {number} path */
+function pathButton(app, shown, path) {
+  const label = pathLabel(app.model, path);
+  const choose = () => app.pick(shown.from, shown.to, {metric: shown.figure.name, zoom: '', search: '', path: String(path)});
+  label.tabIndex = 0;
+  label.setAttribute('role', 'button');
+  label.addEventListener('click', choose);
+  label.addEventListener('keydown', (event) => event.key === 'Enter' && choose());
+  return label;
 }
 
 /** @param {App} app @param {Selection} shown @param {number} [direction] */
@@ -50,7 +61,7 @@ function leaderList(app, shown, direction) {
   return html('ul', {}, ...shown.leaders(ROWS, direction).map(({path, value, error, isDoubtful}) => html('li', {},
     html('span', {class: `amount ${shown.isChange ? ink(value) : ''}`},
       bytes(value, shown.isChange), isDoubtful && '?', error > 0 && faint(` ± ${bytes(error)}`)),
-    app.colours.size > 0 && swatch(app.colours.get(path)), pathLabel(model, path),
+    app.colours.size > 0 && swatch(app.colours.get(path)), pathButton(app, shown, path),
     hasVerdicts && verdictLabel(model.verdict(shown.to.run, path)))));
 }
 
@@ -63,6 +74,14 @@ function highestLive(run) {
 function peakCard(app, run) {
   const peak = peakOf(run), shown = new Selection(app.model, undefined, peak, 'live_bytes');
   const highest = highestLive(run), isLower = highest > peak.totals.live_bytes;
+  const extra = (peak.facts.heap_extra_bytes ?? 0) + (peak.facts.rss_bytes ? 0 : peak.facts.stack_bytes ?? 0);
+  if (run.has_marked_peak && (extra || isLower)) {
+    const node = card('peak', 'Heap at massif’s peak', headline(app, shown),
+      `at ${timeOf(peak)}; that is the peak of heap, overhead and stacks together, ${count(peak.totals.live_bytes + extra)} B${
+        isLower ? `; the heap alone reached ${count(highest)} B` : ''}`, leaderList(app, shown));
+    node.classList.add('wordy');
+    return node;
+  }
   return card('peak', isLower ? 'Largest snapshot' : 'Peak heap', headline(app, shown),
     `at ${timeOf(peak)}${isLower ? `; the heap reached ${bytes(highest)}` : ''}`, leaderList(app, shown));
 }
@@ -143,19 +162,29 @@ function memoryCard({model, selection}) {
 }
 
 /** @param {App} app @param {Run} before @param {Run} after */
-function comparisonCards(app, before, after) {
+function peaksCard(app, before, after) {
   const shown = new Selection(app.model, peakOf(before), peakOf(after), 'live_bytes');
   const [was, now] = [before, after].map((run) => peakOf(run).totals.live_bytes);
-  const direction = now <= was ? -1 : 1;
   const [wasTop, nowTop] = [before, after].map(highestLive), arePeaks = wasTop === was && nowTop === now;
-  const main = card('peak', `${arePeaks ? 'Peak heap' : 'Largest snapshots'}, after minus before`, headline(app, shown),
+  return card('peak', `${arePeaks ? 'Peak heap' : 'Largest snapshots'}, after minus before`, headline(app, shown),
     arePeaks ? `${bytes(was)} before, ${bytes(now)} after` : `the heap reached ${bytes(wasTop)} before, ${bytes(nowTop)} after`,
-    leaderList(app, shown, direction));
-  main.classList.add('wide');
+    leaderList(app, shown, now <= was ? -1 : 1));
+}
+
+/** The ends lead, as in `mtracer diff`: two peaks may be of different phases. @param {App} app @param {Run} before @param {Run} after */
+function comparisonCards(app, before, after) {
+  const shown = new Selection(app.model, lastOf(before), lastOf(after), 'live_bytes');
+  const [was, now] = [before, after].map((run) => lastOf(run).totals.live_bytes), direction = now <= was ? -1 : 1;
+  const cards = [peaksCard(app, before, after)];
+  if ([before, after].some((run) => lastOf(run) !== peakOf(run))) {
+    cards.unshift(card('change', 'At the end, after minus before', headline(app, shown),
+      `${bytes(was)} before, ${bytes(now)} after`, leaderList(app, shown, direction)));
+  }
+  cards[0].classList.add('wide');
   const title = direction < 0 ? 'What grew' : 'What shrank';
   const against = app.model.byPath(shown.values).reduce((sum, change) => sum + (change * direction < 0 ? change : 0), 0);
-  return [main, shown.leaders(1, -direction).length
-    ? card('growth', title, headline(app, shown, against), 'between the same two', leaderList(app, shown, -direction))
+  return [...cards, shown.leaders(1, -direction).length
+    ? card('growth', title, headline(app, shown, against), 'between the two ends', leaderList(app, shown, -direction))
     : quietCard('growth', title, 'Nothing', 'No path went the other way.')];
 }
 

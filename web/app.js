@@ -1,11 +1,11 @@
 // What the user is looking at. It lives in the URL, so a link or a reload shows the same view.
-import {Selection, opening, search} from './selection.js';
+import {Selection, onlyPath, opening, search} from './selection.js';
 
 /** @typedef {import('./model.js').Model} Model */
 /** @typedef {import('./model.js').Moment} Moment */
 
 /** Each is empty by default. */
-const FIELDS = /** @type {const} */ (['from', 'to', 'metric', 'view', 'root', 'zoom', 'search', 'sort', 'axis', 'theme']);
+const FIELDS = /** @type {const} */ (['from', 'to', 'metric', 'view', 'root', 'zoom', 'search', 'path', 'open', 'sort', 'axis', 'theme']);
 /** @typedef {Record<typeof FIELDS[number], string>} State */
 
 function readState() {
@@ -23,7 +23,7 @@ export class App {
     this.found = this.find();
     /** The colours of the paths that the chart shows. @type {Map<number, string>} */
     this.colours = new Map();
-    addEventListener('hashchange', () => this.go(readState()));
+    addEventListener('hashchange', () => this.go(readState(), false));
   }
 
   select() {
@@ -34,16 +34,19 @@ export class App {
   }
 
   find() {
-    return this.state.search ? search(this.model, this.state.search) : undefined;
+    const {model, state} = this;
+    if (state.search) return search(model, state.search);
+    return /^\d+$/.test(state.path) && Number(state.path) < model.data.path_count ? onlyPath(model, Number(state.path)) : undefined;
   }
 
-  /** @param {Partial<State>} changes */
-  go(changes) {
-    const old = this.state, state = this.state = {...old, ...changes};
+  /** @param {Partial<State>} changes @param {boolean} [isStep] that Back undoes */
+  go(changes, isStep = true) {
+    const old = this.state, state = this.state = {...old, ...changes.search && {path: ''}, ...changes};
     if (old.from !== state.from || old.to !== state.to || old.metric !== state.metric) this.selection = this.select();
-    if (old.search !== state.search) this.found = this.find();
+    if (old.search !== state.search || old.path !== state.path) this.found = this.find();
     const hash = new URLSearchParams(Object.entries(state).filter(([, value]) => value));
-    history.replaceState(null, '', `#${hash}`);
+    const isNew = FIELDS.some((name) => old[name] !== state[name]);
+    history[isStep && isNew ? 'pushState' : 'replaceState'](null, '', `#${hash}`);
     this.draw();
   }
 
@@ -54,7 +57,7 @@ export class App {
 
   /** The stacks that count in the selection. @param {boolean} onlyFound by the search, if there is one */
   stacks(onlyFound) {
-    const {values} = this.selection, found = onlyFound ? this.found?.stacks : undefined, stacks = [];
+    const {values} = this.selection, found = onlyFound || this.state.path ? this.found?.stacks : undefined, stacks = [];
     for (let stack = 0; stack < values.length; stack++) if (values[stack] && (!found || found[stack])) stacks.push(stack);
     return stacks;
   }

@@ -1,7 +1,7 @@
 // The page's words: its title, what is selected, and why a figure may not be exact.
 import {byId, faint, html, ink} from './dom.js';
 import {basename, bytes, counted} from './format.js';
-import {peakOf, titleOf} from './model.js';
+import {lastOf, peakOf, titleOf} from './model.js';
 import {growthPair} from './selection.js';
 
 /** @typedef {import('./app.js').App} App */
@@ -22,7 +22,7 @@ function list(id, texts) {
 /** They speak for the cards as well as for the selection. @param {App} app */
 export function drawNotes({model, selection: {from, to}}) {
   const selected = from ? [from, to] : [to];
-  const pair = model.runs.length > 1 ? model.runs.map(peakOf) : growthPair(model.runs[0]) ?? [];
+  const pair = model.runs.length > 1 ? [...model.runs.map(peakOf), ...model.runs.map(lastOf)] : growthPair(model.runs[0]) ?? [];
   const hidden = [...from ? selected : [], ...pair].reduce((most, moment) => Math.max(most, moment.hidden_bytes), 0);
   const lasts = model.runs.map((run) => run.moments[run.moments.length - 1]);
   // A run's warnings only gather, so its last snapshot has them all.
@@ -35,13 +35,13 @@ export function drawNotes({model, selection: {from, to}}) {
     ...model.runs.map((run) => run.moments.length < run.tree_count &&
       `This page holds ${run.moments.length} of the ${run.tree_count} snapshots of ${run.source}; mtracer print reads any.`),
     model.data.matched_by === 'name' && 'The two runs are matched by function names.',
-    `${counted(model.stackCount, 'stack')}. A path is the stacks that share their innermost ${model.data.path_depth} frames. Written by mtracer ${model.data.version}.`,
+    `${counted(model.stackCount, 'stack')}. A path is the stacks that differ only in their callers’ lines. Written by mtracer ${model.data.version}.`,
   ]);
 }
 
 /** @param {App} app @param {string} advice from the view */
-export function drawCaption({selection, found}, advice) {
-  const {from, to, figure, partner, isChange, values} = selection, error = selection.error();
+export function drawCaption({selection, found, state}, advice) {
+  const {from, to, figure, partner, isChange, values, missing} = selection, error = selection.error();
   const size = (/** @type {number} */ value, of = figure) => of.is_bytes ? bytes(value, isChange) : counted(value, 'block', isChange);
   const filtered = selection.total() - selection.shownTotal();
   byId('caption').replaceChildren(
@@ -50,6 +50,9 @@ export function drawCaption({selection, found}, advice) {
     partner ? ` (${size(selection.total(partner.name), partner)})` : '',
     from ? ` from ${titleOf(from)} to ${titleOf(to)}` : ` at ${titleOf(to)}`,
     filtered ? `; filters left out ${size(filtered)}` : '',
-    found ? `; ${size(values.reduce((sum, each, stack) => sum + each * found.stacks[stack], 0))} matches the search` : '',
-    '. ', faint(advice));
+    found ? `; ${size(values.reduce((sum, each, stack) => sum + each * found.stacks[stack], 0))} ${state.search ? 'matches the search' : 'is in the chosen path (Esc shows all)'}` : '',
+    '. ', missing ? html('span', {class: 'caution'}, `${titleOf(missing.name in to.totals && from ? from : to)} ${
+      missing.name.match(/^(unreachable|indirectly)/) ? 'holds no scan' : `does not record ${missing.name.replaceAll('_', ' ')}`
+    }, so this shows ${figure.name.replaceAll('_', ' ')}. `) : '',
+    faint(`${isChange && selection.sampleBytes ? 'Changes in grey, marked ~, are within the sampling error. ' : ''}${advice}`));
 }

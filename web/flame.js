@@ -32,7 +32,7 @@ function layOut(tree, zoomed, width) {
 function colourOf({model, selection, found}, branch, isDark) {
   const grey = isDark ? 'hsl(220 12% 24%)' : 'hsl(220 14% 90%)';
   if (found) return found.names.has(branch.key) ? `hsl(285 ${isDark ? '50% 45%' : '80% 80%'})` : grey;
-  if (branch.frame < 0 || model.hiddenFrames.has(branch.frame)) return grey;
+  if (branch.frame < 0 || model.hiddenFrames.has(branch.frame) || selection.isNoiseAt(branch)) return grey;
   if (selection.isChange) {
     const lean = Math.abs(branch.value / branch.weight);
     return `hsl(${branch.value > 0 ? 356 : 213} ${(isDark ? 52 : 82) * lean}% ${isDark ? 25 + 15 * lean : 91 - 13 * lean}%)`;
@@ -53,7 +53,7 @@ export function drawFlame(app, host) {
   const tree = new CallTree(app, app.stacks(false), true), zoomed = tree.follow(app.state.zoom);
   const rows = layOut(tree, zoomed, width), height = rows.length * ROW, density = Math.min(2, devicePixelRatio);
   const nameOf = (/** @type {Branch} */ branch) => branch.frame < 0 ? 'all' : model.name(branch.frame);
-  const sizeOf = (/** @type {Branch} */ branch) => amount(figure, branch.value, isChange);
+  const sizeOf = (/** @type {Branch} */ branch) => `${selection.isNoiseAt(branch) ? '~' : ''}${amount(figure, branch.value, isChange)}`;
   const canvas = html('canvas', {id: 'flame', tabindex: 0, width: width * density, height: height * density,
     role: 'img', 'aria-label': 'Flame graph. Arrows move, Enter zooms. The tree has the same figures as text.'});
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));

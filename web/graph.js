@@ -5,15 +5,15 @@ import {arrange, vertex} from './layers.js';
 import {largest} from './selection.js';
 
 /** @typedef {import('./app.js').App} App */
-/** @typedef {{caller: number, callee: number, value: number, weight: number, isDirect: boolean}} Call */
+/** @typedef {{caller: number, callee: number, value: number, variance: number, weight: number, isDirect: boolean}} Call */
 
 const MOST_FUNCTIONS = 26, MOST_OWNERS = 8, MOST_CALLS = 36, LEAST_SHARE = 0.005, CHAIN_DISCOUNT = 20;
 const LAYER = 62, HEIGHT = 36, LONGEST_NAME = 30;
 
 /** By function: its figure with and without what it calls. @param {App} app @param {number[]} stacks */
-function sumFunctions({model, selection: {values}}, stacks) {
+function sumFunctions({model, selection: {values, variance}}, stacks) {
   const names = model.data.frame_names, size = model.data.texts.length, lastStack = new Int32Array(size).fill(-1);
-  const total = new Float64Array(size), weight = new Float64Array(size), own = new Float64Array(size);
+  const total = new Float64Array(size), weight = new Float64Array(size), own = new Float64Array(size), variances = new Float64Array(size);
   for (const stack of stacks) {
     let isFirst = true;
     for (const frame of model.framesOf(stack)) {
@@ -21,12 +21,13 @@ function sumFunctions({model, selection: {values}}, stacks) {
       if (model.hiddenFrames.has(frame) || lastStack[name] === stack) continue; // recursion counts once
       lastStack[name] = stack;
       total[name] += values[stack];
+      variances[name] += variance[stack];
       weight[name] += Math.abs(values[stack]);
       own[name] += isFirst ? values[stack] : 0;
       isFirst = false;
     }
   }
-  return {total, weight, own};
+  return {total, weight, own, variances};
 }
 
 /**
@@ -47,7 +48,7 @@ function interestOf({model}, stacks, weight) {
 }
 
 /** Heaviest first. @param {App} app @param {number[]} stacks @param {number[]} shown names @param {number} least */
-function sumCalls({model, selection: {values}}, stacks, shown, least) {
+function sumCalls({model, selection: {values, variance}}, stacks, shown, least) {
   const places = new Int8Array(model.data.texts.length).fill(-1);
   shown.forEach((name, place) => { places[name] = place; });
   /** @type {Map<number, Call & {lastStack: number}>} */
@@ -58,10 +59,11 @@ function sumCalls({model, selection: {values}}, stacks, shown, least) {
       const caller = places[model.data.frame_names[frame]];
       if (caller >= 0 && callee >= 0 && caller !== callee) {
         const key = caller * shown.length + callee;
-        const call = calls.get(key) ?? {caller, callee, value: 0, weight: 0, isDirect: false, lastStack: -1};
+        const call = calls.get(key) ?? {caller, callee, value: 0, variance: 0, weight: 0, isDirect: false, lastStack: -1};
         calls.set(key, call);
         call.value += call.lastStack === stack ? 0 : values[stack];
         call.weight += call.lastStack === stack ? 0 : Math.abs(values[stack]);
+        call.variance += call.lastStack === stack ? 0 : variance[stack];
         call.isDirect ||= isDirect;
         call.lastStack = stack;
       }
@@ -88,30 +90,31 @@ function edgeShape(route, isDownward) {
 /** @param {App} app @param {HTMLElement} host */
 export function drawGraph(app, host) {
   const {model, selection: {figure, isChange, values}} = app, stacks = app.stacks(true), {texts} = model.data;
-  const {total, weight, own} = sumFunctions(app, stacks), whole = stacks.reduce((sum, stack) => sum + Math.abs(values[stack]), 0);
+  const {total, weight, own, variances} = sumFunctions(app, stacks), whole = stacks.reduce((sum, stack) => sum + Math.abs(values[stack]), 0);
   const shown = [...new Set([...largest(own.map(Math.abs), MOST_OWNERS), ...largest(interestOf(app, stacks, weight), MOST_FUNCTIONS)])]
     .filter((name) => weight[name] >= LEAST_SHARE * whole).slice(0, MOST_FUNCTIONS);
   host.replaceChildren();
   if (!shown.length) return 'No function is named here.';
   const size = (/** @type {number} */ value) => amount(figure, value, isChange);
+  const isNoise = (/** @type {number} */ name) => app.selection.isNoise(total[name], variances[name]);
   const labels = shown.map((name) => [
     texts[name].length > LONGEST_NAME ? `…${texts[name].slice(1 - LONGEST_NAME)}` : texts[name],
-    own[name] && own[name] !== total[name] ? `${size(total[name])}, own ${size(own[name])}` : size(total[name])]);
+    `${isNoise(name) ? '~' : ''}${size(total[name])}${own[name] && own[name] !== total[name] ? `, own ${size(own[name])}` : ''}`]);
   const vertices = labels.map(([name, sizes]) => vertex(Math.max(name.length * 8, sizes.length * 6.6) + 18));
   const calls = sumCalls(app, stacks, shown, LEAST_SHARE * whole), isFromMain = app.state.root === 'main';
   const {routes, depth, width} = arrange(vertices, calls.map(({caller, callee}) =>
     ({from: vertices[isFromMain ? caller : callee], to: vertices[isFromMain ? callee : caller]})));
   const edges = calls.map((call, at) => {
     const {curve, head} = edgeShape(routes[at], routes[at][0] === vertices[call.caller]);
-    return svg('g', {class: isChange ? ink(call.value) : 'faint',
+    return svg('g', {class: isChange && !app.selection.isNoise(call.value, call.variance) ? ink(call.value) : 'faint',
       ...tipped(() => [`${texts[shown[call.caller]]} → ${texts[shown[call.callee]]}`, size(call.value)])},
     svg('path', {class: 'edge', d: curve, 'stroke-width': 1 + 5 * call.weight / whole, 'stroke-dasharray': call.isDirect ? undefined : '5 3'}),
     svg('path', {d: head, fill: 'currentColor'}));
   });
   const nodes = shown.map((name, at) => {
     const {x, layer, width: room} = vertices[at], y = layer * LAYER + 2, box = {x: x - room / 2, y, width: room, height: HEIGHT, rx: 6};
-    const colour = isChange ? `var(--${ink(total[name]) || 'faint'})` : 'var(--band1)';
-    const focus = () => app.go({search: app.state.search === texts[name] ? '' : texts[name]});
+    const colour = isChange ? `var(--${(!isNoise(name) && ink(total[name])) || 'faint'})` : 'var(--band1)';
+    const search = `"${texts[name]}"`, focus = () => app.go({search: app.state.search === search ? '' : search});
     return svg('g', {id: `node-${name}`, class: 'node', tabindex: 0, role: 'button', click: focus,
       keydown: (/** @type {KeyboardEvent} */ event) => event.key === 'Enter' && focus(),
       ...tipped(() => [texts[name], `${size(total[name])} with what it calls (${percent(weight[name] / whole)})`, faint(`${size(own[name])} its own`)])},

@@ -13,19 +13,19 @@ export function pathText(model, path) {
 
 /** @param {Model} model @param {number} path */
 function pathTip(model, path) {
-  const frames = model.framesOf(model.examples[path]), shared = model.data.path_depth;
+  const frames = model.framesOf(model.examples[path]);
   const lines = Array.from(frames.subarray(0, TIP_FRAMES), (frame, level) =>
     html('span', {}, level ? '‹ ' : '', model.name(frame), ' ', faint(model.place(frame))));
-  if (lines.length > shared) lines.splice(shared, 0, faint('called from, for example:'));
   return lines.length ? lines : ['(no stack)'];
 }
 
-/** @param {Model} model @param {number} path */
+/** Where room is short, the callers give way, then the scope, then the file. @param {Model} model @param {number} path */
 export function pathLabel(model, path) {
   const {name, place, callers} = model.describe(path);
-  const hasLine = /:\d+$/.test(place);
-  return html('span', {class: 'clip', ...tipped(() => pathTip(model, path))},
-    name, faint(`${hasLine ? ` ${place}` : ''}${callers}`));
+  const [, scope = '', own = name] = /^([^(<[ ]*::)(.+)$/s.exec(name) ?? [], [, file = '', line = ''] = /^(.*)(:\d+)$/s.exec(place) ?? [];
+  const part = (/** @type {string} */ kind, /** @type {string} */ text) => text && html('span', {class: kind}, text);
+  return html('span', {class: 'clip label', ...tipped(() => pathTip(model, path))}, part('scope', scope), part('function', own),
+    part('file faint', file && ` ${file}`), part('line faint', line), part('callers faint', callers));
 }
 
 /** @param {string | undefined} verdict */

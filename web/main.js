@@ -17,7 +17,7 @@ const timeline = new Timeline(app);
 const followers = [drawAnswers(app), drawToolbar(app)];
 
 function draw() {
-  const focused = document.activeElement?.id, host = byId('view');
+  const focused = document.activeElement?.id, host = byId('view'), wasInView = host.contains(document.activeElement);
   document.documentElement.dataset.theme = app.state.theme || (prefersDark.matches ? 'dark' : 'light');
   hideTip();
   drawNotes(app);
@@ -27,7 +27,9 @@ function draw() {
   if (isEmpty) host.replaceChildren();
   drawCaption(app, isEmpty ? `No stack ${app.selection.isChange ? 'changed' : 'has any'}.` : drawView(app, host));
   timeline.draw();
-  if (focused) document.getElementById(focused)?.focus({preventScroll: true});
+  const heir = wasInView && (host.querySelector('[tabindex="0"]') ?? host.querySelector('button') ?? byId(`tab-${currentView(app)}`));
+  const target = (focused && document.getElementById(focused)) || heir;
+  if (target instanceof HTMLElement || target instanceof SVGElement) target.focus({preventScroll: true});
 }
 
 drawTitle(app.model);

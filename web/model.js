@@ -36,6 +36,7 @@ import {basename, time} from './format.js';
  * @property {string} time_unit
  * @property {boolean} is_directory
  * @property {number} peak
+ * @property {boolean} has_marked_peak by massif, which counts overhead and stacks in
  * @property {number} tree_count
  * @property {Point[]} points
  * @property {Moment[]} moments
@@ -47,7 +48,6 @@ import {basename, time} from './format.js';
  * @property {string} version
  * @property {string} matched_by
  * @property {number} path_count
- * @property {number} path_depth
  * @property {number} size_classes
  * @property {number[]} bounds of the histogram classes
  * @property {Figure[]} figures
@@ -63,7 +63,7 @@ import {basename, time} from './format.js';
  * @property {Run[]} runs
  */
 
-const CACHED_COLUMNS = 24;
+const CACHED_COLUMNS = 24, NAMED_CALLERS = 8;
 
 export class Model {
   /** @param {Data} data */
@@ -132,16 +132,37 @@ export class Model {
     return this.data.texts[this.data.frame_places[frame]];
   }
 
-  /** @param {number} path @returns {{name: string, place: string, callers: string}} */
+  /** The levels at which other paths that start as this one does part from it. @param {number} path */
+  forksOf(path) {
+    const own = this.framesOf(this.examples[path]), names = this.data.frame_names, forks = new Set();
+    for (const stack of this.examples) {
+      const start = this.starts[stack], end = Math.min(own.length, this.depth(stack));
+      if (this.frames[start] !== own[0]) continue;
+      let level = 1;
+      while (level < end && names[this.frames[start + level]] === names[own[level]]) level++;
+      if (level < end) forks.add(level);
+    }
+    return forks;
+  }
+
+  /**
+   * Long chains of callers that tell it from no other path give way to the next that does.
+   * @param {number} path @returns {{name: string, place: string, callers: string}}
+   */
   describe(path) {
-    const frames = this.framesOf(this.examples[path]), limit = this.data.path_depth;
+    const frames = this.framesOf(this.examples[path]), forks = this.forksOf(path), callers = [];
     if (!frames.length) return {name: '(no stack)', place: '', callers: ''};
-    const callers = Array.from(frames.subarray(1, limit), (frame) => ` ‹ ${this.name(frame)}`).join('');
-    return {
-      name: this.name(frames[0]),
-      place: basename(this.place(frames[0])),
-      callers: callers + (frames.length > limit ? ' ‹ …' : ''),
-    };
+    let level = 1;
+    for (; level < frames.length && callers.length < NAMED_CALLERS; level++) {
+      const fork = Math.min(...[...forks].filter((each) => each >= level));
+      if (fork < Infinity && fork > 2 && fork - level >= 2) {
+        callers.push('…');
+        level = fork;
+      }
+      callers.push(this.name(frames[level]));
+    }
+    if (level < frames.length) callers.push('…');
+    return {name: this.name(frames[0]), place: basename(this.place(frames[0])), callers: callers.map((name) => ` ‹ ${name}`).join('')};
   }
 
   /** Whether it stands for everything under massif's threshold, and so names nobody. @param {number} path */
@@ -193,10 +214,11 @@ export class Model {
   /**
    * Calls `visit` at each snapshot of the run, with every path's live bytes.
    * @param {Run} run @param {(moment: Moment, sizes: Float64Array) => void} visit
+   * @param {Uint8Array} [counts] by stack: 0 for those to leave out
    */
-  walk(run, visit) {
+  walk(run, visit, counts) {
     const sizes = new Float64Array(this.data.path_count), paths = this.data.stack_paths;
-    this.replay(run, 'live_bytes', (at, change) => { sizes[paths[at]] += change; }, (moment) => {
+    this.replay(run, 'live_bytes', (at, change) => { sizes[paths[at]] += change * (counts?.[at] ?? 1); }, (moment) => {
       visit(moment, sizes);
       return true;
     });
@@ -206,6 +228,11 @@ export class Model {
 /** @param {Run} run */
 export function peakOf(run) {
   return run.moments[run.peak];
+}
+
+/** The snapshot that `mtracer diff` takes of it. @param {Run} run */
+export function lastOf(run) {
+  return run.moments.filter((moment) => moment.name !== 'peak').pop() ?? peakOf(run);
 }
 
 /** @param {Moment} moment */

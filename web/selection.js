@@ -1,5 +1,5 @@
 // One figure of one snapshot, or its change between two.
-import {peakOf} from './model.js';
+import {lastOf, peakOf} from './model.js';
 
 /** @typedef {import('./model.js').Model} Model */
 /** @typedef {import('./model.js').Moment} Moment */
@@ -20,6 +20,10 @@ export class Selection {
     this.after = model.column(to, this.figure.name);
     this.values = this.column(this.figure.name);
     this.sampleBytes = Math.max(to.facts.sample_bytes ?? 0, from?.facts.sample_bytes ?? 0);
+    /** By stack; zeros unless the figure is an estimate. */
+    this.variance = this.estimateVariance();
+    /** The figure that was asked for, if these snapshots lack it. */
+    this.missing = model.data.figures.find((each) => each.name === metric && each !== this.figure);
   }
 
   /** By stack. @param {string} key */
@@ -38,20 +42,35 @@ export class Selection {
     return (this.to.totals[key] ?? 0) - (this.from?.totals[key] ?? 0);
   }
 
-  /** For each path, the variance of its sampled live bytes, as report/analysis/estimate.c has it. */
-  variances() {
-    const {model, from, to} = this, sums = model.byPath(model.column(to, 'variance'));
-    if (!from || !this.sampleBytes) return sums;
-    const earlier = model.byPath(model.column(from, 'variance'));
-    const came = model.byPath(this.column('allocated_bytes')), went = model.byPath(this.column('freed_bytes'));
-    return sums.map((sum, path) => Math.min(sum + earlier[path],
-      from.run === to.run ? this.sampleBytes * (Math.abs(came[path]) + Math.abs(went[path])) : Infinity));
+  /** As report/analysis/estimate.c has it. */
+  estimateVariance() {
+    const {model, from, to, figure, values, sampleBytes} = this, [kind] = figure.name.split('_');
+    if (!sampleBytes || !['live', 'allocated', 'freed'].includes(kind)) return new Float64Array(values.length);
+    const sizes = this.column(`${kind}_bytes`), now = model.column(to, 'variance'), earlier = from && model.column(from, 'variance');
+    const came = this.column('allocated_bytes'), went = this.column('freed_bytes');
+    const other = from && from.run !== to.run ? model.column(from, `${kind}_bytes`) : undefined;
+    return values.map((value, stack) => {
+      // Samples that are live on both sides cancel: only those that came or went count.
+      const most = earlier && !other ? sampleBytes * (Math.abs(came[stack]) + Math.abs(went[stack])) : Infinity;
+      const ofBytes = kind === 'live' ? Math.min(now[stack] + (earlier?.[stack] ?? 0), most)
+        : sampleBytes * (Math.abs(sizes[stack]) + 2 * (other?.[stack] ?? 0));
+      return ofBytes * (figure.is_bytes ? 1 : sizes[stack] && (value / sizes[stack]) ** 2);
+    });
   }
 
-  /** Two standard deviations of the total; 0 unless this is sampled live bytes. */
+  /** Two standard deviations of the total; 0 unless this is an estimate of bytes. */
   error() {
-    if (!this.sampleBytes || this.figure.name !== 'live_bytes') return 0;
-    return 2 * Math.sqrt(this.variances().reduce((sum, each) => sum + each, 0));
+    return this.figure.is_bytes ? 2 * Math.sqrt(this.variance.reduce((sum, each) => sum + each, 0)) : 0;
+  }
+
+  /** Whether sampling could explain that change. @param {number} value @param {number} variance */
+  isNoise(value, variance) {
+    return this.isChange && variance > 0 && Math.abs(value) <= 3 * Math.sqrt(variance);
+  }
+
+  /** @param {{value: number, stacks: number[]}} branch */
+  isNoiseAt({value, stacks}) {
+    return this.sampleBytes > 0 && this.isNoise(value, stacks.reduce((sum, stack) => sum + this.variance[stack], 0));
   }
 
   /** For each path: above 0 if one side may have had a part of it under massif's threshold. */
@@ -67,9 +86,8 @@ export class Selection {
    */
   leaders(limit, direction = 1) {
     const sums = this.model.byPath(this.values), doubts = this.doubts();
-    const variances = this.figure.name === 'live_bytes' ? this.variances() : sums.map(() => 0);
-    const scores = sums.map((sum, path) => this.model.isAnonymous(path) ||
-      (this.isChange && Math.abs(sum) <= 3 * Math.sqrt(variances[path])) ? 0 : sum * direction);
+    const variances = this.model.byPath(this.variance);
+    const scores = sums.map((sum, path) => this.model.isAnonymous(path) || this.isNoise(sum, variances[path]) ? 0 : sum * direction);
     return largest(scores, limit).map((path) =>
       ({path, value: sums[path], error: 2 * Math.sqrt(variances[path]), isDoubtful: doubts[path] > 0}));
   }
@@ -101,14 +119,24 @@ export function growthPair(run) {
 
 /** What the page opens on. @param {Model} model @returns {[Moment | undefined, Moment]} */
 export function opening({runs}) {
-  if (runs.length === 2) return [peakOf(runs[0]), peakOf(runs[1])];
+  if (runs.length === 2) return [lastOf(runs[0]), lastOf(runs[1])];
   return (runs[0].is_directory && growthPair(runs[0])) || [undefined, peakOf(runs[0])];
 }
 
-/** For each stack, whether a function, file or module contains the text. @param {Model} model @param {string} text */
+/** The stacks of one path, and its functions. @param {Model} model @param {number} path */
+export function onlyPath(model, path) {
+  const names = Array.from(model.framesOf(model.examples[path]), (frame) => model.data.frame_names[frame]);
+  return {names: new Set(names), stacks: Uint8Array.from(model.data.stack_paths, (each) => Number(each === path))};
+}
+
+/**
+ * For each stack, whether a function, file or module contains the text. In quotes, it is a function's whole name.
+ * @param {Model} model @param {string} text
+ */
 export function search(model, text) {
   const wanted = text.toLowerCase(), {texts, frame_names: names, frame_places: places} = model.data;
-  const found = texts.map((each) => each.toLowerCase().includes(wanted));
+  const whole = /^"(.+)"$/s.exec(text)?.[1];
+  const found = texts.map((each) => whole ? each === whole : each.toLowerCase().includes(wanted));
   const frames = names.map((name, frame) => found[name] || found[places[frame]]);
   const stacks = new Uint8Array(model.stackCount).map((_, stack) =>
     Number(model.framesOf(stack).some((frame) => frames[frame])));

@@ -117,12 +117,12 @@ export function sizesAt(model, {run, points}, paths) {
   return sizes;
 }
 
-/** The most that each path held in any snapshot. @param {Model} model @param {Run} run */
-export function highestSizes(model, run) {
+/** The most that each path held in any snapshot. @param {Model} model @param {Run} run @param {Uint8Array} [counts] by stack */
+export function highestSizes(model, run, counts) {
   const most = new Float64Array(model.data.path_count);
   model.walk(run, (_, sizes) => {
     for (let path = 0; path < most.length; path++) most[path] = Math.max(most[path], sizes[path]);
-  });
+  }, counts);
   return most;
 }
 

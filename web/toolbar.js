@@ -20,7 +20,7 @@ function fill(select, options, chosen) {
 
 /** @param {App} app */
 function toggleTheme(app) {
-  app.go({theme: document.documentElement.dataset.theme === 'dark' ? 'light' : 'dark'});
+  app.go({theme: document.documentElement.dataset.theme === 'dark' ? 'light' : 'dark'}, false);
 }
 
 /** @param {App} app @param {number} step @param {boolean} movesStart */
@@ -43,7 +43,7 @@ function press(app, event) {
   const action = view ? () => app.go({view, sort: ''}) : {
     ArrowLeft: () => move(app, -1, event.shiftKey),
     ArrowRight: () => move(app, 1, event.shiftKey),
-    Escape: () => { byId('search').blur(); app.go({zoom: '', search: ''}); },
+    Escape: () => { byId('search').blur(); app.go({zoom: '', search: '', path: ''}); },
     p: () => app.pick(undefined, peakOf(app.selection.to.run)),
     d: () => app.go({root: app.state.root === 'main' ? '' : 'main', zoom: ''}),
     t: () => toggleTheme(app),
@@ -67,7 +67,7 @@ export function drawToolbar(app) {
   const search = html('input', {id: 'search', type: 'search', placeholder: 'Search  /', 'aria-label': 'Search'});
   metric.addEventListener('change', () => app.go({metric: metric.value}));
   root.addEventListener('change', () => app.go({root: root.value, zoom: ''}));
-  search.addEventListener('input', () => app.go({search: search.value}));
+  search.addEventListener('input', () => app.go({search: search.value}, !app.state.search));
   const tabs = Object.entries(VIEWS).map(([view, title]) =>
     html('button', {id: `tab-${view}`, role: 'tab', click: () => app.go({view, sort: ''})}, title));
   byId('toolbar').append(html('span', {role: 'tablist'}, ...tabs), from, '→', to, metric, root, search);

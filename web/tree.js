@@ -9,8 +9,11 @@ import {amount, basename, counted, percent} from './format.js';
 
 const PAGE = 30, OPEN_LEVELS = 5, OPEN_SHARE = 0.12, DEEPEST_INDENT = 40;
 
-/** How many children each branch shows, where the user has said. @type {Map<string, number>} */
-const opened = new Map();
+/** How many children each branch shows, where the user has said: "address_rows", joined by "-". @param {string} text */
+function openedIn(text) {
+  return new Map(text.split('-').map((item) => item.split('_')).filter(([, rows]) => Number(rows) >= 0)
+    .map(([address, rows]) => [address, Number(rows)]));
+}
 
 /** @param {App} app @returns {Column[]} */
 function columnsOf({selection}) {
@@ -48,7 +51,7 @@ export function drawTree(app, host) {
   const stacks = [...selection.values.keys()].filter((stack) =>
     (selection.values[stack] || selection.after[stack]) && (!app.found || app.found.stacks[stack]));
   const tree = new CallTree(app, stacks, false), body = html('tbody', {keydown: navigate});
-  const sortKey = state.sort.replace('-', ''), sortColumn = columns.find(({key}) => key === sortKey);
+  const opened = openedIn(state.open), sortKey = state.sort.replace('-', ''), sortColumn = columns.find(({key}) => key === sortKey);
 
   /** @param {Branch} branch */
   function childrenOf(branch) {
@@ -73,17 +76,19 @@ export function drawTree(app, host) {
   function addChildren(parent, limit) {
     const children = childrenOf(parent), show = (/** @type {Branch} */ branch, /** @type {number} */ rows) => {
       opened.set(state.root + addressOf(branch), rows);
-      app.draw();
+      app.go({open: [...opened].map((item) => item.join('_')).join('-')}, false);
     };
     for (const branch of children.slice(0, limit)) {
       const share = branch.weight / tree.root.weight, isLeaf = branch.stacks.every((stack) => model.depth(stack) <= branch.level);
       const shown = isLeaf ? 0 : opened.get(state.root + addressOf(branch)) ??
         (share >= OPEN_SHARE && branch.level < OPEN_LEVELS ? PAGE : 0);
       const place = model.place(branch.frame), name = model.name(branch.frame);
+      const isNoise = selection.isNoiseAt(branch), colour = isChange && !isNoise ? ink(branch.value) : 'faint';
       addRow(`row-${addressOf(branch)}`, branch.level, isLeaf ? undefined : String(shown > 0), () => show(branch, shown ? 0 : PAGE), [
         labelCell(branch.level, isLeaf ? '' : shown ? '▾' : '▸', html('span', {title: `${name}\n${place}`}, name, ' ', faint(basename(place)))),
-        ...columns.map(({key, of, text}) => html('td', {class: isChange && key === 'value' ? ink(branch.value) : ''}, text(of(branch)))),
-        html('td', {class: isChange ? ink(branch.value) : 'faint', title: percent(share)}, html('div', {class: 'meter', style: `width:${100 * share}%`})),
+        ...columns.map(({key, of, text}) => html('td', {class: isChange && key === 'value' ? colour : ''},
+          isNoise && key === 'value' && '~', text(of(branch)))),
+        html('td', {class: colour, title: percent(share)}, html('div', {class: 'meter', style: `width:${100 * share}%`})),
       ]);
       if (shown) addChildren(branch, shown);
     }

@@ -14,11 +14,11 @@ const PAGE = 40, WIDTH = 120, HEIGHT = 22;
 let limit = PAGE;
 
 /** Live bytes by snapshot if there is a series, else along the timeline. @param {App} app @param {Track} track @param {number[]} paths */
-function courses({model}, track, paths) {
+function courses({model, found}, track, paths) {
   if (!track.run.verdicts) return {xs: track.xs, sizes: sizesAt(model, track, paths)};
   /** @type {(number | undefined)[][]} */
   const sizes = paths.map(() => []);
-  model.walk(track.run, (moment, all) => paths.forEach((path, row) => sizes[row].push(moment.in_series ? all[path] : undefined)));
+  model.walk(track.run, (moment, all) => paths.forEach((path, row) => sizes[row].push(moment.in_series ? all[path] : undefined)), found?.stacks);
   return {xs: track.momentXs, sizes};
 }
 
@@ -81,7 +81,9 @@ function scoresOf(app, values, most) {
 /** @param {App} app @param {HTMLElement} host */
 export function drawTrend(app, host) {
   const {model, selection} = app, {from, to, figure, isChange} = selection, {run} = to, {bounds, size_classes: split} = model.data;
-  const values = model.byPath(selection.values), most = highestSizes(model, run), doubts = selection.doubts();
+  const matching = app.found?.stacks, sum = (/** @type {Float64Array} */ column) => model.byPath(column.map((each, stack) => each * (matching?.[stack] ?? 1)));
+  const values = sum(selection.values), most = highestSizes(model, run, matching), doubts = selection.doubts();
+  const variances = sum(selection.variance), isNoise = (/** @type {number} */ path) => selection.isNoise(values[path], variances[path]);
   const scores = scoresOf(app, values, most), paths = largest(scores, limit);
   const track = trackOf(run, false), {xs, sizes} = courses(app, track, paths);
   const picked = track.momentXs.filter((_, at) => run.moments[at] === from || run.moments[at] === to);
@@ -90,21 +92,22 @@ export function drawTrend(app, host) {
   const rows = paths.map((path, row) => html('tr', {},
     run.verdicts && html('td', {class: 'left'}, verdictLabel(model.verdict(run, path))),
     html('td', {}, sparkline(xs, sizes[row], picked, app.colours.get(path) ?? 'var(--faint)')),
-    html('td', {class: isChange ? ink(values[path]) : ''}, amount(figure, values[path], isChange), doubts[path] > 0 && '?'),
+    html('td', {class: isNoise(path) ? 'faint' : isChange ? ink(values[path]) : ''}, isNoise(path) && '~',
+      amount(figure, values[path], isChange), doubts[path] > 0 && '?'),
     html('td', {}, bytes(most[path])),
-    counts && html('td', {}, histogram(counts[row].slice(0, sizeClasses), bounds, true)),
-    counts && html('td', {}, histogram(counts[row].slice(split), bounds.slice(split), false)),
+    counts && html('td', {class: 'extra'}, histogram(counts[row].slice(0, sizeClasses), bounds, true)),
+    counts && html('td', {class: 'extra'}, histogram(counts[row].slice(split), bounds.slice(split), false)),
     html('td', {class: 'left'}, swatch(app.colours.get(path)), ' ', pathLabel(model, path))));
   const {sort} = app.state, choose = (/** @type {string} */ key) => app.go({sort: key});
-  const heading = (/** @type {string} */ title, width = WIDTH - 8) => html('th', {class: 'left', style: `width:${width}px`}, title);
+  const heading = (/** @type {string} */ title, width = WIDTH - 8, kind = 'left extra') => html('th', {class: kind, style: `width:${width}px`}, title);
   host.replaceChildren(html('table', {}, html('thead', {}, html('tr', {},
-    run.verdicts && sortHeading('verdict', 'verdict', sort || 'verdict', choose, 'left'), heading('live bytes', WIDTH + 16),
+    run.verdicts && sortHeading('verdict', 'verdict', sort || 'verdict', choose, 'left'), heading('live bytes', WIDTH + 16, 'left'),
     sortHeading(isChange ? 'change' : 'selected', 'value', sort, choose), sortHeading('highest', 'highest', sort, choose),
     counts && heading('sizes'), counts && heading('lifetimes'), html('th', {class: 'wide'}, 'path'))), html('tbody', {}, ...rows)));
   const listed = new Set(paths), rest = values.filter((_, path) => scores[path] > 0 && !listed.has(path));
   if (rest.length) {
     host.append(html('p', {}, html('button', {id: 'more', click: () => { limit *= 3; app.draw(); }},
-      `${counted(rest.length, 'other path')}: ${amount(figure, rest.reduce((sum, each) => sum + each, 0), isChange)}`)));
+      `${counted(rest.length, 'other path')}: ${amount(figure, rest.reduce((total, each) => total + each, 0), isChange)}`)));
   }
   return (run.verdicts ? 'Verdicts are of the whole run; a cache that is still warming grows too.' : 'Verdicts need three numbered snapshots.') +
     (span.to ? ` Histograms count from ${span.from ? titleOf(span.from) : 'the start'} to ${titleOf(span.to)}.` : '');

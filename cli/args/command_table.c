@@ -32,6 +32,9 @@ const struct option_row option_table[OPTION_COUNT] = {
     [OPTION_HISTOGRAMS] = {"histograms", NULL,
                            "each path's allocations by size, and its frees by lifetime", 0},
     [OPTION_FAIL_OVER] = {"fail-over", "SIZE", "exit with status 1 if the total is over SIZE", 0},
+    [OPTION_ALLOW_INCOMPLETE] = {"allow-incomplete", NULL,
+                                 "with --fail-over, judge the figures even if they are incomplete",
+                                 0},
     [OPTION_FAMILY] = {"tree", NULL, "also every traced descendant", 0},
     [OPTION_LABEL] = {"label", "TEXT", "a label to show and select the snapshot by", 0},
     [OPTION_FORMAT] = {"format", "FORMAT", "massif, xtree, callgrind, pprof, folded, dot or csv",
@@ -52,6 +55,8 @@ const struct option_row option_table[OPTION_COUNT] = {
                         0},
     [OPTION_FOLLOW] = {"follow", NULL, "wait for more events, until the process ends", 'f'},
     [OPTION_GLIBC] = {"glibc", NULL, "also find lines inside glibc, which tracing leaves out", 0},
+    [OPTION_DEBUGINFOD] = {"debuginfod", NULL,
+                           "also ask the servers in DEBUGINFOD_URLS for debug files", 0},
     [OPTION_DEBUG_DIR] = {"debug-dir", "DIR", "look for debug files anywhere under DIR", 0},
     [OPTION_SYSROOT] = {"sysroot", "DIR", "look for the program's files under DIR, as if it were /",
                         0},
@@ -61,9 +66,10 @@ const struct option_row option_table[OPTION_COUNT] = {
     (ACCEPTS(FOCUS) | ACCEPTS(IGNORE) | ACCEPTS(ALLOC_FN) | ACCEPTS(SUPPRESSIONS) |                \
      ACCEPTS(DEPTH) | ACCEPTS(FULL))
 #define RANKING (FILTERS | ACCEPTS(JSON) | ACCEPTS(BY) | ACCEPTS(THRESHOLD) | ACCEPTS(TOP))
+#define GATE (ACCEPTS(FAIL_OVER) | ACCEPTS(ALLOW_INCOMPLETE))
 #define VIEWS                                                                                      \
-    (RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | ACCEPTS(METRIC) | ACCEPTS(FAIL_OVER) |          \
-     ACCEPTS(HEAP) | ACCEPTS(HISTOGRAMS))
+    (RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | ACCEPTS(METRIC) | GATE | ACCEPTS(HEAP) |        \
+     ACCEPTS(HISTOGRAMS))
 
 const struct command command_table[] = {
     {.name = "run",
@@ -72,7 +78,7 @@ const struct command command_table[] = {
      .examples = "mtracer run ./app --port 8080\n"
                  "mtracer run --every 10m --dir /var/tmp -- ./app\n"
                  "mtracer run --leaks --fail-over 0 ./unit-tests\n",
-     .options = ACCEPTS(FOCUS) | ACCEPTS(IGNORE) | ACCEPTS(SUPPRESSIONS) | ACCEPTS(FAIL_OVER),
+     .options = ACCEPTS(FOCUS) | ACCEPTS(IGNORE) | ACCEPTS(SUPPRESSIONS) | GATE,
      .takes_settings = true,
      .runs_program = true,
      .fewest_operands = 1,
@@ -148,7 +154,7 @@ const struct command command_table[] = {
      .examples = "mtracer leaks 4100\n"
                  "mtracer leaks 4100 --suppressions known.supp --fail-over 0\n"
                  "mtracer leaks mtrace.app.4100 exit   # a scan made earlier\n",
-     .options = RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | ACCEPTS(FAIL_OVER) | ACCEPTS(LABEL),
+     .options = RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | GATE | ACCEPTS(LABEL),
      .fewest_operands = 1,
      .most_operands = 2,
      .run = leaks_main},
@@ -230,8 +236,9 @@ const struct command command_table[] = {
      .usage = "SOURCE",
      .summary = "Resolve names again, from debug files found later",
      .examples = "mtracer symbolize mtrace.app.4100 --debug-dir build/\n"
-                 "mtracer symbolize mtrace.app.4100 --sysroot /srv/image\n",
-     .options = ACCEPTS(DEBUG_DIR) | ACCEPTS(SYSROOT) | ACCEPTS(GLIBC),
+                 "mtracer symbolize mtrace.app.4100 --sysroot /srv/image\n"
+                 "mtracer symbolize mtrace.app.4100 --debuginfod\n",
+     .options = ACCEPTS(DEBUG_DIR) | ACCEPTS(SYSROOT) | ACCEPTS(GLIBC) | ACCEPTS(DEBUGINFOD),
      .fewest_operands = 1,
      .most_operands = 1,
      .run = symbolize_main},

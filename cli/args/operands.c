@@ -14,11 +14,19 @@ bool operands_is_selector(const char *path, const char *word) {
     return looks_like_one || !strpbrk(word, "/.");
 }
 
+static struct snapshot *load(struct source *source, const struct entry *entry, const char *selector,
+                             struct error *err) {
+    struct snapshot *snapshot = source_load(source, entry, err);
+    if (snapshot && (!selector || !strcmp(selector, "last")))
+        source_warn_of_lost_end(source, snapshot);
+    return snapshot;
+}
+
 struct snapshot *operands_load_one(const char *path, const char *selector, struct error *err) {
     struct source *source = source_open(
         path, &(struct source_needs){.selectors = {selector}, .last_count = !selector}, err);
     const struct entry *entry = source ? source_select(source, selector, err) : NULL;
-    struct snapshot *snapshot = entry ? source_load(source, entry, err) : NULL;
+    struct snapshot *snapshot = entry ? load(source, entry, selector, err) : NULL;
     source_close(source);
     return snapshot;
 }
@@ -39,7 +47,7 @@ static bool load_from_one_source(const char *path, const char *const selectors[2
                   (entries[1] = source_select(source, selectors[1] ? selectors[1] : "last", err))
             : source_select_pair(source, entries, err);
     ok = ok && (pair[0] = source_load(source, entries[0], err)) &&
-         (pair[1] = source_load(source, entries[1], err));
+         (pair[1] = load(source, entries[1], selectors[1], err));
     source_close(source);
     return ok;
 }

@@ -1,8 +1,8 @@
 #include "cli/args/view_options.h"
 
 #include "base/files.h"
+#include "cli/args/gate.h"
 #include "protocol/settings.h"
-#include "report/analysis/estimate.h"
 #include "report/text/reports.h"
 
 #include <string.h>
@@ -98,22 +98,7 @@ int view_show(FILE *out, const struct view *view, const struct arguments *argume
     else
         total =
             (view->layout == LAYOUT_RANKED ? report_ranked : report_tree)(&screen, snapshot, *view);
-    return view_gate(view, arguments, snapshot, total);
-}
-
-int view_gate(const struct view *view, const struct arguments *arguments,
-              const struct snapshot *snapshot, int64_t total) {
-    int64_t limit = -1;
-    struct error checked_before;
-    arguments_size(arguments, OPTION_FAIL_OVER, &limit, &checked_before);
-    if (limit < 0 ||
-        total - (snapshot->is_difference ? estimate_total_error(snapshot, view->metric) : 0) <=
-            limit)
-        return STATUS_DONE;
-    complain("--fail-over: %s %s %s, which is over %s", figure_table[view->metric].name,
-             snapshot->is_difference ? "grew by" : "is", text_count(total, false).text,
-             text_count(limit, false).text);
-    return STATUS_GATE;
+    return gate_judge(arguments, snapshot, view->metric, total);
 }
 
 bool view_write(const struct arguments *arguments, const struct buffer *contents,
@@ -127,6 +112,7 @@ bool view_write(const struct arguments *arguments, const struct buffer *contents
 
 bool view_needs_scan(const struct snapshot *snapshot, struct error *err) {
     const struct message *excuse = message_find(&snapshot->notes, NOTE_NO_SCAN);
+    excuse = excuse ? excuse : message_find(&snapshot->notes, NOTE_SCAN_FAILED);
     if (excuse)
         return error_set(err, "%s", excuse->text);
     return snapshot_has(snapshot, UNREACHABLE_BYTES) ||

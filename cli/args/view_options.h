@@ -12,8 +12,6 @@ bool view_fits(const struct view *view, const struct snapshot *snapshot, struct 
 /* Prints the report that the options ask for and applies --fail-over. Returns as commands do. */
 int view_show(FILE *out, const struct view *view, const struct arguments *arguments,
               const struct snapshot *snapshot, struct error *err);
-/* Applies --fail-over to the total that a report gave. Returns the exit status. */
-int view_gate(const struct view *view, const struct arguments *arguments,
-              const struct snapshot *snapshot, int64_t total);
+
 /* Says why a snapshot has no unreachable figures, if it has none. */
 bool view_needs_scan(const struct snapshot *snapshot, struct error *err);

@@ -6,12 +6,14 @@
 #include "cli/client.h"
 #include "cli/command.h"
 #include "cli/program.h"
+#include "inspect/awake.h"
 #include "protocol/settings.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -38,27 +40,32 @@ static bool load_shim(struct remote_thread *thread, struct target *target, const
 }
 
 static bool deliver(struct target *target, struct parcel *parcel, struct error *err) {
+    struct awake awake = awake_begin();
     struct remote_thread *thread = remote_thread_take(target, sizeof *parcel, err);
-    if (!thread)
-        return false;
-    bool ok = (remote_thread_write(thread, parcel, sizeof *parcel) ||
+    bool ok = thread &&
+              (remote_thread_write(thread, parcel, sizeof *parcel) ||
                error_errno(err, "cannot write to its memory")) &&
               (target->entry || load_shim(thread, target, parcel->shim, err)) &&
               remote_thread_call(thread, target->entry, remote_thread_scratch(thread), 0, err) &&
               (remote_thread_read(thread, parcel, sizeof *parcel) ||
                error_errno(err, "cannot read its memory"));
-    remote_thread_release(thread);
+    if (thread)
+        remote_thread_release(thread);
+    awake_end(&awake);
     return ok && (parcel->request.succeeded ||
                   error_set(err, "%.1023s",
                             *parcel->request.complaint ? parcel->request.complaint
                                                        : "it is out of memory"));
 }
 
-static bool can_be_stopped(int pid, struct error *err) {
+/* Until we end, no other mtracer attaches to the process or detaches from it. The lock is on its
+ * maps file, which only those who may trace it can open. */
+static bool claim(int pid, struct error *err) {
     char path[32], state = proc_state(pid);
     snprintf(path, sizeof path, "/proc/%d/maps", pid);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    close(fd);
+    if (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+        return error_set(err, "another mtracer is attaching to it or detaching from it; try again");
     if (proc_status_number(pid, "Tgid", 10) != pid)
         return error_set(err, "it is a thread; give its process's id, %lld",
                          (long long)proc_status_number(pid, "Tgid", 10));
@@ -109,22 +116,26 @@ static bool may_access(int pid, const char *path, int mode) {
     _exit(access(name, mode) != 0);
 }
 
-static bool pack_settings(struct arguments *arguments, int pid, struct attach_request *request,
-                          struct error *err) {
-    struct settings settings;
-    if (!program_apply_settings(arguments, &settings, err))
+static bool choose_settings(struct arguments *arguments, int pid, struct settings *settings,
+                            struct error *err) {
+    if (!program_apply_settings(arguments, settings, err))
         return false;
-    if (settings.leaks)
+    if (settings->leaks)
         return error_set(err, "--leaks needs every block, and those from before an attach are "
                               "unknown; start it under `mtracer run`");
-    const char *dir = program_pin_dir(&arguments->arena, &settings);
+    const char *dir = program_pin_dir(&arguments->arena, settings);
     if (!dir)
         return error_errno(err, "cannot find the working directory");
-    if (!may_access(pid, dir, W_OK | X_OK))
-        return error_set(err, "its user cannot write to %s; choose another folder with --dir", dir);
+    return may_access(pid, dir, W_OK | X_OK) ||
+           error_set(err, "its user cannot write to %s; choose another folder with --dir", dir);
+}
+
+static bool pack_variables(struct attach_request *request, const char *collector,
+                           struct error *err) {
     size_t used = 0;
-    for (size_t i = 0; i < setting_count; i++) {
-        const char *name = setting_table[i].variable, *value = getenv(name);
+    for (size_t i = 0; i <= setting_count; i++) {
+        const char *name = i < setting_count ? setting_table[i].variable : SPARE_COLLECTOR_VARIABLE,
+                   *value = i < setting_count ? getenv(name) : collector;
         size_t left = sizeof request->variables - used - 1,
                length =
                    value
@@ -140,9 +151,12 @@ static bool pack_settings(struct arguments *arguments, int pid, struct attach_re
 
 static bool attach(struct arguments *arguments, int pid, struct target *target, struct error *err) {
     struct parcel parcel = {0};
-    const char *shim = program_find_shim(&arguments->arena, err);
-    if (!shim || !can_be_stopped(pid, err) || !is_suitable(arguments, pid, err) ||
-        !pack_settings(arguments, pid, &parcel.request, err) || !target_open(target, pid, err))
+    struct settings settings;
+    const char *shim = program_find_shim(&arguments->arena, err),
+               *collector = shim ? program_find_collector(&arguments->arena, shim, err) : NULL;
+    if (!collector || !is_suitable(arguments, pid, err) ||
+        !choose_settings(arguments, pid, &settings, err) ||
+        !pack_variables(&parcel.request, collector, err) || !target_open(target, pid, err))
         return false;
     if (!target->dlopen || !target->has_find_object)
         return error_set(err, "it does not use glibc 2.35 or later, or is still starting");
@@ -153,7 +167,18 @@ static bool attach(struct arguments *arguments, int pid, struct target *target, 
         return error_set(
             err, "it cannot read %s; install mtrace where its user, and its container, can", shim);
     snprintf(parcel.shim, sizeof parcel.shim, "%s", shim);
-    return deliver(target, &parcel, err);
+    bool handles_signal = settings.signal && proc_catches_signal(pid, settings.signal);
+    if (!deliver(target, &parcel, err))
+        return false;
+    const char *abbreviation = sigabbrev_np(settings.signal),
+               *signal_name = abbreviation ? arena_printf(&arguments->arena, "SIG%s", abbreviation)
+                                           : "the snapshot signal";
+    if (handles_signal)
+        complain("warning: it handles %s itself, so each one that it is sent also takes a "
+                 "snapshot, which changes what a plain `diff` compares; to avoid that, detach, "
+                 "attach with `--signal none`, and use `mtracer snap`",
+                 signal_name);
+    return true;
 }
 
 int attach_main(struct arguments *arguments, struct error *err) {
@@ -165,9 +190,10 @@ int attach_main(struct arguments *arguments, struct error *err) {
     if (!client_parse_pid(pid_text, &pid, err))
         return -1;
     bool ok =
-        client_find(pid_text, &traced, err)
-            ? error_set(err, "it is already traced; use `mtracer snap`, or `mtracer detach` first")
-            : attach(arguments, pid, &target, err);
+        claim(pid, err) &&
+        (client_find(pid_text, &traced, err)
+             ? error_set(err, "it is already traced; use `mtracer snap`, or `mtracer detach` first")
+             : attach(arguments, pid, &target, err));
     target_close(&target);
     if (!ok) {
         error_prefix(err, "cannot attach to process %d", pid);
@@ -190,13 +216,14 @@ int detach_main(struct arguments *arguments, struct error *err) {
     int pid;
     if (!client_parse_pid(arguments->operands.items[0], &pid, err))
         return -1;
+    bool ok = claim(pid, err);
     int end_fd =
-        client_find(arguments->operands.items[0], &traced, &ignored)
+        ok && client_find(arguments->operands.items[0], &traced, &ignored)
             ? client_send(traced, (struct control_request){.op = CONTROL_AWAIT_END}, &ignored)
             : -1;
-    bool ok = can_be_stopped(pid, err) && target_open(&target, pid, err) &&
-              (target.entry || error_set(err, "it is not traced")) &&
-              deliver(&target, &(struct parcel){.request.detaches = true}, err);
+    ok = ok && target_open(&target, pid, err) &&
+         (target.entry || error_set(err, "it is not traced")) &&
+         deliver(&target, &(struct parcel){.request.detaches = true}, err);
     target_close(&target);
     if (!ok) {
         error_prefix(err, "cannot detach from process %d", pid);

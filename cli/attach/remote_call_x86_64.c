@@ -21,6 +21,7 @@
 
 enum {
     SEARCH_MS = 10000,
+    GO_SEARCH_MS = 100, /* only a thread that its C code started will do, and that is soon found */
     REOPEN_MS = 500,
     STOP_MS = 2000,
     CALL_MS = 150000, /* a detach waits for its files */
@@ -248,7 +249,9 @@ struct remote_thread *remote_thread_take(struct target *target, size_t scratch, 
     thread->mem_fd = -1;
     enum attempt attempt = NOT_NOW;
     int pid = target->pid;
-    for (int64_t end_ms = now_ms() + SEARCH_MS, opened_ms = now_ms(); attempt == NOT_NOW;) {
+    for (int64_t end_ms = now_ms() + (target->is_go ? GO_SEARCH_MS : SEARCH_MS),
+                 opened_ms = now_ms();
+         attempt == NOT_NOW;) {
         struct tid_list tids = proc_threads(pid);
         for (size_t i = 0; i < tids.count && attempt == NOT_NOW; i++) {
             thread->tid = tids.items[i];
@@ -256,10 +259,13 @@ struct remote_thread *remote_thread_take(struct target *target, size_t scratch, 
         }
         if (attempt == NOT_NOW && (!tids.count || now_ms() > end_ms)) {
             error_format(err, "%s",
-                         tids.count ? "for 10 s, no thread of it was seen outside libc, the loader "
-                                      "and the allocator with a stack that could be followed; try "
-                                      "again, or start it under `mtracer run`"
-                                    : "it has just ended");
+                         !tids.count ? "it has just ended"
+                         : target->is_go
+                             ? "it is a Go program, whose threads run on stacks where no C "
+                               "function can be called from outside; start it under `mtracer run`"
+                             : "for 10 s, no thread of it was seen outside libc, the loader "
+                               "and the allocator with a stack that could be followed; try "
+                               "again, or start it under `mtracer run`");
             attempt = REFUSED;
         } else if (attempt == NOT_NOW && now_ms() > opened_ms + REOPEN_MS) {
             target_close(target);

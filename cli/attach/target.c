@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "protocol/attach.h"
+#include "symbols/elf_file.h"
 
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
@@ -95,10 +96,22 @@ static int give_pid(Dwfl_Module *module, void **data, const char *path, Dwarf_Ad
     return DWARF_CB_OK;
 }
 
+static bool is_go_program(int pid) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    struct elf_file file;
+    Elf *elf = elf_file_open(&file, AT_FDCWD, path) ? elf_file_parse(&file) : NULL;
+    bool found = elf_section_named(elf, ".go.buildinfo");
+    elf_end(elf);
+    elf_file_close(&file);
+    return found;
+}
+
 bool target_open(struct target *target, int pid, struct error *err) {
     static const Dwfl_Callbacks callbacks = {.find_elf = find_elf,
                                              .find_debuginfo = find_no_debug_file};
-    *target = (struct target){.pid = pid, .dwfl = dwfl_begin(&callbacks)};
+    *target =
+        (struct target){.pid = pid, .is_go = is_go_program(pid), .dwfl = dwfl_begin(&callbacks)};
     if (!target->dwfl || dwfl_linux_proc_report(target->dwfl, pid) ||
         dwfl_report_end(target->dwfl, NULL, NULL))
         return error_set(err, "its memory map cannot be read");

@@ -12,7 +12,7 @@ struct target {
     int pid;
     uint64_t dlopen, entry; /* the latter is 0 unless the shim is loaded */
     struct address_range libc, start_main;
-    bool has_find_object, has_own_malloc;
+    bool has_find_object, has_own_malloc, is_go;
     VEC(struct address_range) unsafe; /* code that may hold a lock that we need */
     struct Dwfl *dwfl;
 };

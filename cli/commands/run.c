@@ -31,7 +31,7 @@ static bool prepare_environment(struct arguments *arguments, struct settings *se
     if (settings->only) /* the programs that match may each start somewhere else */
         program_pin_dir(&arguments->arena, settings);
     /* A gate must see the short-lived too: the program may be behind a wrapper. */
-    if (settings->leaks && arguments_value(arguments, OPTION_FAIL_OVER))
+    if (arguments_value(arguments, OPTION_FAIL_OVER))
         setenv("MTRACE_CHILDREN", "all", 0);
     if (strpbrk(shim, " :")) { /* LD_PRELOAD would split the path there */
         const char *path = getenv("LD_LIBRARY_PATH"), *name = text_basename(shim);
@@ -92,6 +92,31 @@ static void await_collectors(int pid) {
     VEC_FREE(list);
 }
 
+/* A gate judges descendants too. Those that have ended may still be getting their files written,
+ * and those that run on must give a snapshot now. Returns the pids of the ones that did. */
+static struct tid_list settle_descendants(const struct settings *settings) {
+    struct traced_list list = client_list();
+    struct tid_list running = {0};
+    VEC_EACH (traced, list) {
+        struct control_reply reply = {0};
+        struct error ignored;
+        bool is_ours =
+            client_ask(*traced, (struct control_request){.op = CONTROL_STATUS}, &reply, &ignored) &&
+            reply.runner_pid == getpid();
+        bool has_ended = reply.failed;
+        if (is_ours && client_ask(*traced,
+                                  (struct control_request){
+                                      .op = settings->leaks ? CONTROL_LEAKS : CONTROL_SNAPSHOT},
+                                  &reply, &ignored))
+            VEC_PUSH(running, traced->pid);
+        else if (has_ended || (is_ours && proc_is_gone(traced->pid)))
+            client_ask(*traced, (struct control_request){.op = CONTROL_AWAIT_END}, &reply,
+                       &ignored);
+    }
+    VEC_FREE(list);
+    return running;
+}
+
 static bool is_traceable(const char *name, const char *path, struct error *err) {
     if (!path)
         return error_set(err, "cannot run %s: it is not on PATH%s", name,
@@ -116,7 +141,11 @@ static int run_program(struct arguments *arguments, struct view *view, struct er
         continue;
     child = 0;
     await_collectors(pid);
-    int own_status = run_summarise(&(struct run){arguments, &settings, view, pid, since});
+    struct run run = {arguments, &settings, view, pid, since};
+    if (arguments_value(arguments, OPTION_FAIL_OVER))
+        run.still_running = settle_descendants(&settings);
+    int own_status = run_summarise(&run);
+    VEC_FREE(run.still_running);
     return WIFSIGNALED(status)   ? 128 + WTERMSIG(status)
            : WEXITSTATUS(status) ? WEXITSTATUS(status)
                                  : own_status;

@@ -1,15 +1,18 @@
 #include "cli/commands/run_summary.h"
 
+#include "base/now.h"
+#include "cli/args/gate.h"
 #include "cli/args/view_options.h"
 #include "report/analysis/view_result.h"
 #include "report/text/reports.h"
 
 #include <fcntl.h>
 #include <glob.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SUMMARY_ROWS = 5 };
+enum { SUMMARY_ROWS = 5, SETTLING_MS = 100 };
 
 struct outcome {
     struct source *source;
@@ -20,6 +23,7 @@ struct outcome {
 struct outcomes {
     struct outcome *items;
     size_t count, capacity;
+    const char *unreadable; /* a new directory whose collector is gone, and which may be ours */
 };
 
 static int by_age(const void *left, const void *right) {
@@ -33,6 +37,12 @@ static int64_t nanoseconds(int64_t seconds, int64_t rest) {
 static void release(struct outcome *outcome) {
     snapshot_free(outcome->last);
     source_close(outcome->source);
+}
+
+static void load(const char *path, struct outcome *outcome, struct error *err) {
+    if ((outcome->source = source_open(path, &(struct source_needs){0}, err)))
+        outcome->last =
+            source_load(outcome->source, source_select(outcome->source, NULL, err), err);
 }
 
 /* Other runs may share the folder, so a directory is ours only if its snapshot says so. */
@@ -50,8 +60,16 @@ static void consider(const struct run *run, const char *path, bool wants_all,
     if (outcome.made_ns < nanoseconds(run->started.tv_sec, run->started.tv_nsec))
         return;
     struct error err;
-    if ((outcome.source = source_open(path, &(struct source_needs){0}, &err)))
-        outcome.last = source_load(outcome.source, source_select(outcome.source, NULL, &err), &err);
+    load(path, &outcome, &err);
+    if (!outcome.last && wants_all && !outcomes->unreadable && !source_is_being_written(path)) {
+        sleep_ms(
+            SETTLING_MS); /* another run's collector may have been just starting, or just ending */
+        bool is_abandoned = !source_is_being_written(path);
+        source_close(outcome.source);
+        load(path, &outcome, &err);
+        if (!outcome.last && is_abandoned)
+            outcomes->unreadable = arena_strdup(&run->arguments->arena, path);
+    }
     if (!outcome.last && text_ends(path, pid))
         complain("%s", err.text);
     if (outcome.last && outcome.last->facts[FACT_RUNNER_PID] == getpid())
@@ -115,12 +133,50 @@ static void suggest_next(struct arena *home, const struct source *source, const 
                             : "");
 }
 
+static bool is_still_running(const struct run *run, const struct outcome *outcome) {
+    VEC_EACH (pid, run->still_running)
+        if (*pid == outcome->last->facts[FACT_PID])
+            return true;
+    return false;
+}
+
+/* Why the gate cannot trust a process's last snapshot; NULL if it can. */
+static const char *flaw_of(const struct run *run, const struct outcome *outcome) {
+    const struct snapshot *last = outcome->last;
+    const struct message *found = message_find_incomplete(&last->warnings);
+    found = found ? found : message_find(&last->notes, NOTE_SCAN_FAILED);
+    if (found)
+        return found->text;
+    if (last->kind != SNAPSHOT_EXIT && !is_still_running(run, outcome))
+        return "there is no exit snapshot";
+    /* A writer whose reader has gone is no accident. */
+    if (run->settings->leaks && last->ending == ENDING_SIGNAL &&
+        last->facts[FACT_EXIT_SIGNAL] != SIGPIPE)
+        return "the process was killed before it could be scanned";
+    return NULL;
+}
+
+static int judge_flaw(const struct run *run, const struct outcome *outcome) {
+    const char *flaw = flaw_of(run, outcome);
+    return flaw ? gate_refuse_incomplete(run->arguments, outcome->source->path, flaw) : STATUS_DONE;
+}
+
+/* A tripped gate outranks an error. */
+static int worse_of(int a, int b) {
+    return a == STATUS_GATE || b == STATUS_GATE ? STATUS_GATE
+           : a || b                             ? STATUS_RUN_ERROR
+                                                : STATUS_DONE;
+}
+
 static int show(const struct run *run, const struct outcome *outcome) {
     struct screen screen = screen_for(stderr);
     screen.columns = screen.columns ? screen.columns : 120;
     screen.out = run->settings->quiet ? NULL : screen.out;
     int64_t total = report_ranked(&screen, outcome->last, *run->view);
-    int status = view_gate(run->view, run->arguments, outcome->last, total);
+    int64_t limit = gate_limit(run->arguments);
+    int status = limit >= 0 && total > limit
+                     ? gate_judge(run->arguments, outcome->last, run->view->metric, total)
+                     : judge_flaw(run, outcome);
     if (!run->settings->quiet)
         suggest_next(&run->arguments->arena, outcome->source, run->view);
     return status;
@@ -135,26 +191,29 @@ static int show_principal(const struct run *run, const struct outcome *outcome, 
     return STATUS_RUN_ERROR;
 }
 
-/* Shows each that has more than the gate allows. Returns whether any tripped it. */
-static bool show_descendants(const struct run *run, const struct outcomes *outcomes,
+/* Shows each that has more than the gate allows, and the first whose figures are incomplete. */
+static int judge_descendants(const struct run *run, const struct outcomes *outcomes,
                              const struct outcome *principal) {
-    int64_t limit = 0, unscanned = 0;
-    bool has_tripped = false;
-    struct error checked_before;
-    arguments_size(run->arguments, OPTION_FAIL_OVER, &limit, &checked_before);
+    int64_t limit = gate_limit(run->arguments), unscanned = 0;
+    int status = STATUS_DONE;
     VEC_EACH (outcome, *outcomes) {
         if (outcome == principal || outcome->last->ending == ENDING_EXEC)
             continue;
         unscanned += !snapshot_has(outcome->last, run->view->metric);
         struct view_result viewed = view_apply(outcome->last, run->view, true);
-        if (view_result_total(&viewed, run->view->metric) > limit)
-            has_tripped |= show(run, outcome) == STATUS_GATE;
+        if (view_result_total(&viewed, run->view->metric) > (limit < 0 ? 0 : limit))
+            status = worse_of(status, show(run, outcome));
+        else if (!status)
+            status = judge_flaw(run, outcome);
         view_result_release(&viewed);
     }
     if (unscanned)
         complain("warning: there was no scan of %s other process%s, which did not end by exit",
                  text_count(unscanned, false).text, unscanned > 1 ? "es" : "");
-    return has_tripped;
+    if (!status && outcomes->unreadable)
+        status = gate_refuse_incomplete(run->arguments, outcomes->unreadable,
+                                        "its collector was killed or could not write");
+    return status;
 }
 
 int run_summarise(const struct run *run) {
@@ -170,8 +229,8 @@ int run_summarise(const struct run *run) {
                  settings->only ? ": no program's name matched --only" : "");
     else if (is_judged || !settings->quiet)
         status = show_principal(run, principal, outcomes.count > 1);
-    if (is_judged && show_descendants(run, &outcomes, principal))
-        status = STATUS_GATE;
+    status =
+        worse_of(status, is_judged ? judge_descendants(run, &outcomes, principal) : STATUS_DONE);
     VEC_EACH (outcome, outcomes)
         release(outcome);
     VEC_FREE(outcomes);

@@ -135,6 +135,9 @@ static bool symbolize_source(struct symbolizer *symbolizer, struct source *sourc
     const char *timeline_path = arena_printf(symbolizer->home, "%s/timeline.massif", source->path);
     int64_t timeline_version = version_of(timeline_path);
     struct snapshot *peak = NULL, *latest = NULL;
+    /* What the source says of itself must not be written into its files. */
+    source->common->notes.count = 0;
+    source->lacks_exit = false;
     bool ok = true;
     for (size_t i = 0; ok && i < source->entries.count; i++) {
         const struct entry *entry = &source->entries.items[i];
@@ -153,8 +156,8 @@ static bool symbolize_source(struct symbolizer *symbolizer, struct source *sourc
         struct snapshot *snapshot = source_load(source, entry, err);
         if (!snapshot && source_entry_is_gone(entry))
             continue;
-        if (snapshot)
-            snapshot->notes.count = 0; /* those that still hold come back as names are resolved */
+        if (snapshot) /* those that still hold come back as names are resolved */
+            message_remove(&snapshot->notes, NOTE_MISSING_NAMES);
         bool has_changed = snapshot && rename_frames(symbolizer, snapshot) && version >= 0 &&
                            version == version_of(path);
         ok = snapshot && (!has_changed || rewrite(symbolizer->home, snapshot, path, err));
@@ -207,18 +210,29 @@ int symbolize_main(struct arguments *arguments, struct error *err) {
         ok = ok && is_folder(*dir, err);
         VEC_PUSH(symbolizer.search.dirs, *dir);
     }
+    if (ok && arguments_value(arguments, OPTION_DEBUGINFOD))
+        ok = (symbolizer.search.servers = debuginfod_open(err)) || error_wrap(err, "--debuginfod");
     struct source *source =
         ok ? source_open(arguments->operands.items[0], &(struct source_needs){0}, err) : NULL;
     size_t changed = 0;
     ok = source && symbolize_source(&symbolizer, source, &changed, err);
     if (ok)
         printf("%zu of %zu snapshots have new names\n", changed, source->entries.count);
+    bool may_be_on_servers = false;
     VEC_EACH (found, symbolizer.modules) {
         if (ok)
             report_module(*found);
+        may_be_on_servers |=
+            ok && (*found)->lacks_names && !(*found)->gave_names && (*found)->module.build_id;
         resolver_free((*found)->resolver);
         elf_file_close(&(*found)->file);
     }
+    if (may_be_on_servers && !symbolizer.search.servers)
+        puts("for a distribution's files, --debuginfod asks the servers in DEBUGINFOD_URLS");
+    if (debuginfod_failure(symbolizer.search.servers))
+        complain("warning: a server in DEBUGINFOD_URLS failed: %s",
+                 debuginfod_failure(symbolizer.search.servers));
+    debuginfod_close(symbolizer.search.servers);
     VEC_FREE(symbolizer.modules);
     VEC_FREE(symbolizer.search.dirs);
     source_close(source);

@@ -45,7 +45,8 @@ static void write_exit(struct collector *collector, struct ring *asker,
             ring_answer(asker, 0);
         return;
     }
-    struct scan_result missing = {.failure = collector->exit.no_scan};
+    struct scan_result missing = {.failure = collector->exit.no_scan,
+                                  .was_tried = *collector->exit.no_scan.text};
     if (!*missing.failure.text)
         error_format(&missing.failure, "the process did not end by exit or by returning from main; "
                                        "use `mtracer leaks` while it runs");
@@ -71,7 +72,7 @@ void exit_on_call(struct collector *collector, struct ring_reader *caller, int s
         log_line(
             collector->log, LOG_ONLY,
             "a vfork child called exit, so the program's own exit will not wait for its files");
-        caller->exit_stack = 0;
+        caller->exit_caller = (struct caller_state){0};
         ring_answer(caller->ring, 0);
         return;
     }
@@ -107,7 +108,7 @@ bool exit_tick(struct collector *collector) {
         write_exit(collector, exit->caller->ring, &scan);
     }
     if (caller_has_gone_on(exit)) {
-        exit->caller->exit_stack = 0;
+        exit->caller->exit_caller = (struct caller_state){0};
         exit->caller = NULL;
         exit->is_written = false;
     }

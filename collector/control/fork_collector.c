@@ -50,6 +50,7 @@ struct collector *fork_collector(struct collector *parent, uint32_t child_unit) 
      */
     child_block->lost_events += process->block->lost_events;
     child_block->lost_to_handlers += process->block->lost_to_handlers;
+    child_block->has_second_namespace |= process->block->has_second_namespace;
     writer_hold(parent->writer);
     int pid = process->corruption ? -1 : fork();
     if (!pid)

@@ -50,13 +50,15 @@ static struct reach *copy_pointers(struct leak_scan *scan, const struct merge *m
             VEC_PUSH(input.moving,
                      (struct moving_block){(int)ring_reader_tid(reader), reader->resizing.address,
                                            reader->resizing.block.size});
-        if (reader->exit_stack)
-            VEC_PUSH(input.exit_stacks, reader->exit_stack);
+        if (reader->exit_caller.stack_pointer)
+            VEC_PUSH(input.exiting, (struct exiting_thread){reader->exit_caller.stack_pointer,
+                                                            reader->exit_caller.kept_registers,
+                                                            KEPT_REGISTER_LIMIT});
     }
     struct reach *reach = list_blocks(&merge->model->heap);
     bool ok = scan_copy_pointers(&input, reach, err);
     VEC_FREE(input.moving);
-    VEC_FREE(input.exit_stacks);
+    VEC_FREE(input.exiting);
     if (!ok)
         reach_free(reach);
     return ok ? reach : NULL;
@@ -65,6 +67,7 @@ static struct reach *copy_pointers(struct leak_scan *scan, const struct merge *m
 bool leak_scan_step(struct leak_scan *scan, const struct merge *merge, struct scan_result *result) {
     struct error *err = &result->failure;
     result->reach = NULL;
+    result->was_tried = true;
     if (!scan->has_stopped_process) {
         scan->start_us = now_us();
         scan->has_stopped_process =

@@ -14,6 +14,7 @@ struct leak_scan {
 
 struct scan_result {
     struct reach *reach; /* NULL if the scan would not be sound, or failed */
+    bool was_tried;
     int64_t pause_us;
     struct error failure; /* then the cause and the cure */
 };

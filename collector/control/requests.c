@@ -33,6 +33,7 @@ static void send_status(struct collector *collector, int fd) {
                                   .collector_pid = getpid(),
                                   .first_pid = program->first_pid,
                                   .signal = program->settings.signal,
+                                  .runner_pid = (int32_t)program->settings.runner_pid,
                                   .is_paused = collector->model->pauses.is_paused,
                                   .live_bytes = collector->model->heap.live_bytes};
     snprintf(reply.command, sizeof reply.command, "%s", program->command);

@@ -45,8 +45,8 @@ static struct capture capture_for(struct collector *collector, const struct snap
     if (order->scan && order->scan->reach)
         snapshot_set(now, FACT_SCAN_PAUSE_US, order->scan->pause_us);
     else if (order->scan)
-        snapshot_add_message(now, NOTE_NO_SCAN, "there was no scan for leaks: %s",
-                             order->scan->failure.text);
+        snapshot_add_message(now, order->scan->was_tried ? NOTE_SCAN_FAILED : NOTE_NO_SCAN,
+                             "there was no scan for leaks: %s", order->scan->failure.text);
     if (collector->triggers.saw_storm)
         snapshot_add_message(now, NOTE_OTHER, STORM_ADVICE);
     return capture;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 enum outcome { APPLIED, NOTICED, REJECTED };
+enum { SERIAL_STEP = 1 << ENTRY_POINT_BITS };
 
 static void forget_stacks(struct ring_reader *reader) {
     reader->stacks.count = 0;
@@ -19,7 +20,7 @@ struct ring_reader *ring_reader_new(struct process *process, struct model *model
                                    model,
                                    process,
                                    .thread = sites_add_thread(&model->heap.sites),
-                                   .thread_serial = 1};
+                                   .thread_serial = SERIAL_STEP};
     forget_stacks(reader);
     return reader;
 }
@@ -43,14 +44,15 @@ static COLD NOINLINE enum outcome reject(struct ring_reader *reader, const char 
 }
 
 static INLINE enum outcome allocate(struct ring_reader *reader, struct heap *heap, uint64_t address,
-                                    uint64_t size, uint64_t id) {
+                                    uint64_t size, uint32_t origin) {
+    uint32_t id = origin % (1U << STACK_ID_BITS), entry = (origin >> STACK_ID_BITS) % SERIAL_STEP;
     if (UNLIKELY(id >= reader->stacks.count || !address ||
                  size >= (uint64_t)(FIGURE_LIMIT - heap->allocated_bytes)))
         return reject(reader, "an impossible allocation");
     struct known_stack *stack = &reader->stacks.items[id];
-    if (UNLIKELY(stack->thread_serial != reader->thread_serial)) {
-        stack->site = heap_site(heap, reader->thread, stack->path);
-        stack->thread_serial = reader->thread_serial;
+    if (UNLIKELY(stack->site_key != reader->thread_serial + entry)) {
+        stack->site = heap_site(heap, reader->thread, stack->path, entry);
+        stack->site_key = reader->thread_serial + entry;
     }
     bool is_freed_next =
         reader->position < reader->end &&
@@ -65,9 +67,9 @@ static INLINE enum outcome allocate(struct ring_reader *reader, struct heap *hea
 }
 
 static INLINE enum outcome allocate_packed(struct ring_reader *reader, struct heap *heap,
-                                           uint64_t address, uint64_t size_and_id) {
-    return allocate(reader, heap, address, size_and_id >> STACK_ID_BITS,
-                    size_and_id % (1U << STACK_ID_BITS));
+                                           uint64_t address, uint64_t size_and_origin) {
+    return allocate(reader, heap, address, size_and_origin >> RECORD_SIZE_SHIFT,
+                    (uint32_t)size_and_origin);
 }
 
 /* The address is not enough: another thread may have freed our block, and allocated one there. */
@@ -95,12 +97,12 @@ static void begin_resize(struct ring_reader *reader, struct heap *heap, uint64_t
 }
 
 static enum outcome end_resize(struct ring_reader *reader, struct heap *heap, uint64_t address,
-                               uint64_t size_and_id) {
+                               uint64_t size_and_origin) {
     if (reader->resizing.address)
         heap_count_free(heap, reader->resizing.address, reader->resizing.block,
                         reader->resizing.is_temporary);
     reader->resizing.address = reader->last_allocated = 0;
-    return address ? allocate_packed(reader, heap, address, size_and_id) : APPLIED;
+    return address ? allocate_packed(reader, heap, address, size_and_origin) : APPLIED;
 }
 
 static enum outcome define_stack(struct ring_reader *reader, uint64_t address,
@@ -120,7 +122,7 @@ static void change_thread(struct ring_reader *reader, uint32_t tid) {
     undo_resize(reader);
     sites_replace_thread(&reader->model->heap.sites, reader->thread, tid,
                          reader->process->program.name);
-    reader->thread_serial++;
+    reader->thread_serial += SERIAL_STEP;
     reader->last_allocated = 0;
 }
 
@@ -128,7 +130,7 @@ static enum outcome map(struct ring_reader *reader, uint64_t address, uint64_t b
     struct model *model = reader->model;
     if (id >= reader->stacks.count || bytes > RECORD_VALUE_MASK)
         return reject(reader, "an impossible mapping");
-    uint32_t stack = heap_stack_at(&model->heap, reader->stacks.items[id].path, 0);
+    uint32_t stack = heap_stack_at(&model->heap, reader->stacks.items[id].path, ENTRY_NONE, 0);
     mappings_add(&model->mappings, &model->heap,
                  (struct direct_mapping){address, address + bytes, stack});
     return APPLIED;
@@ -150,7 +152,7 @@ static enum outcome allocate_named(struct ring_reader *reader, const uint64_t *w
     struct model *model = reader->model;
     uint64_t address = record_value(words[0]), size = words[1], id = words[2];
     if (!words[3])
-        return allocate(reader, &model->heap, address, size, id);
+        return allocate(reader, &model->heap, address, size, (uint32_t)id);
     return id < reader->stacks.count &&
                    named_heaps_alloc(&model->named_heaps, &model->heap, (const char *)(words + 3),
                                      address, size, reader->stacks.items[id].path)
@@ -173,7 +175,7 @@ static enum outcome take_notice(struct ring_reader *reader, const uint64_t *word
         *notice = (struct notice){NOTICE_PAUSE, reader, .pauses = value};
         return NOTICED;
     case RECORD_EXIT:
-        reader->exit_stack = words[1];
+        memcpy(&reader->exit_caller, words + 1, sizeof reader->exit_caller);
         *notice = (struct notice){NOTICE_EXIT, reader, .exit_status = (int)(value & 0xff)};
         return NOTICED;
     case RECORD_DETACH:

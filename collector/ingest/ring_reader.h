@@ -14,14 +14,16 @@ struct ring_reader {
     uint64_t stamp;         /* of the record at `position` */
     VEC(struct known_stack {
         uint32_t path;
-        uint32_t site, thread_serial; /* the site is good while the serial is the reader's */
+        uint32_t site,
+            site_key; /* the key is the thread serial plus the entry point that it is for */
     })
     stacks; /* by the ring's stack ids */
     uint32_t thread;
-    uint32_t thread_serial;       /* changes when another thread gets the ring */
-    struct mapping_list unmapped; /* by its latest call, which may yet fail */
-    uint64_t exit_stack;          /* where its live stack starts, while it waits in exit; else 0 */
-    uint64_t last_allocated;      /* 0 if the thread's last event was anything else */
+    uint32_t
+        thread_serial; /* changes, above an entry point's bits, when another thread gets the ring */
+    struct mapping_list unmapped;    /* by its latest call, which may yet fail */
+    struct caller_state exit_caller; /* while it waits in exit; else zeroed */
+    uint64_t last_allocated;         /* 0 if the thread's last event was anything else */
     struct {
         uint64_t address; /* 0 unless a realloc of a known block is under way */
         struct block block;

@@ -14,20 +14,26 @@ void heap_restart_peak(struct heap *heap) {
     heap->peak_serial++;
 }
 
-uint32_t heap_stack_at(struct heap *heap, uint32_t path, uint16_t named_heap) {
+uint32_t heap_stack_at(struct heap *heap, uint32_t path, enum entry_point entry,
+                       uint16_t named_heap) {
     uint64_t hash = hash_mix(named_heap, path);
-    INDEX_EACH (id, &heap->stack_by_path, hash)
-        if (heap->stacks.items[id].path == path && heap->stacks.items[id].named_heap == named_heap)
+    INDEX_EACH (id, &heap->stack_by_path, hash) {
+        const struct heap_stack *known = &heap->stacks.items[id];
+        if (known->path == path && known->entry_point == entry && known->named_heap == named_heap)
             return id;
+    }
     index_add(&heap->stack_by_path, hash, (uint32_t)heap->stacks.count);
     VEC_PUSH(heap->stacks, (struct heap_stack){.path = path,
+                                               .entry_point = (uint8_t)entry,
                                                .named_heap = named_heap,
                                                .only_size_class = SIZE_CLASSES});
     return (uint32_t)heap->stacks.count - 1;
 }
 
-NOINLINE uint32_t heap_site(struct heap *heap, uint32_t thread, uint32_t path) {
-    return sites_find_or_add(&heap->sites, &heap->clock, thread, heap_stack_at(heap, path, 0));
+NOINLINE uint32_t heap_site(struct heap *heap, uint32_t thread, uint32_t path,
+                            enum entry_point entry) {
+    return sites_find_or_add(&heap->sites, &heap->clock, thread,
+                             heap_stack_at(heap, path, entry, 0));
 }
 
 static INLINE struct counters *counters_to_change(const struct heap *heap,

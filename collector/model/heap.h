@@ -20,6 +20,7 @@ struct heap_stack {
      * in the first lifetime class. That class is never counted, as it is the rest of the frees. */
     int64_t *histogram;
     uint8_t only_size_class;
+    uint8_t entry_point; /* ENTRY_NONE for mappings and named heaps */
     uint16_t named_heap; /* from 1; 0 is malloc's */
     uint32_t path;
     struct counters now, at_peak;
@@ -50,9 +51,10 @@ bool heap_is_valid(const struct heap *heap);
 /* Makes the present the peak. */
 void heap_restart_peak(struct heap *heap);
 
-uint32_t heap_stack_at(struct heap *heap, uint32_t path, uint16_t named_heap);
+uint32_t heap_stack_at(struct heap *heap, uint32_t path, enum entry_point entry,
+                       uint16_t named_heap);
 /* Valid until that thread ends. */
-uint32_t heap_site(struct heap *heap, uint32_t thread, uint32_t path);
+uint32_t heap_site(struct heap *heap, uint32_t thread, uint32_t path, enum entry_point entry);
 
 void heap_alloc(struct heap *heap, uint64_t address, uint64_t size, uint32_t site);
 /* An allocation whose free is the very next event: the table need not hear of it. */

@@ -30,7 +30,7 @@ bool named_heaps_alloc(struct named_heaps *named, struct heap *heap, const char 
     if (size >= (uint64_t)(FIGURE_LIMIT - named->live_bytes))
         return false;
     uint16_t number = number_of(named, name);
-    struct block block = {size, 0, heap_stack_at(heap, path, number)}, replaced;
+    struct block block = {size, 0, heap_stack_at(heap, path, ENTRY_NONE, number)}, replaced;
     if (live_table_add(&named->table, number, address, block, &replaced))
         count(named, heap, EVENT_NAMED_FREE, address, replaced);
     count(named, heap, EVENT_NAMED_ALLOC, address, block);

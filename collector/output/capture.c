@@ -47,7 +47,8 @@ static void add_stacks(struct snapshot *snapshot, const struct model *model, siz
     VEC_RESERVE(snapshot->stacks, heap->stacks.count - first);
     for (size_t i = first; i < heap->stacks.count; i++) {
         const char *name = named_heaps_name(&model->named_heaps, heap->stacks.items[i].named_heap);
-        snapshot->stacks.items[snapshot->stacks.count++] = (struct stack){.heap = name};
+        snapshot->stacks.items[snapshot->stacks.count++] = (struct stack){
+            .heap = name, .allocator = entry_point_symbol(heap->stacks.items[i].entry_point)};
         snapshot->has_figures |= name ? NAMED_FIGURES : 0;
     }
 }

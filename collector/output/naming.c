@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include "collector/process/blind_spots.h"
 #include "symbols/resolver.h"
 
 struct naming {
@@ -81,10 +82,13 @@ static void fill_stack(struct naming *naming, struct snapshot *snapshot, struct 
          left && path >= STACK_FIRST_ID && list->count < STACK_DEPTH_LIMIT / 2; left--) {
         const struct path *step = paths_at(naming->paths, path);
         for (uint32_t i = step->location ? naming->ends.items[step->location - 1] : 0;
-             i < naming->ends.items[step->location]; i++)
-            if (list->count ||
-                !is_part_of_call(&naming->names->frames.items[naming->frames.items[i]]))
+             i < naming->ends.items[step->location]; i++) {
+            const struct frame *frame = &naming->names->frames.items[naming->frames.items[i]];
+            if (list->count || !is_part_of_call(frame))
                 VEC_PUSH(*list, naming->frames.items[i]);
+            else if (stack->allocator && frame->symbols && text_starts(frame->symbols, "_Zn"))
+                stack->allocator = frame->symbols;
+        }
         path = step->caller;
     }
     if (path != STACK_WHOLE)
@@ -101,6 +105,7 @@ static void share_names(struct snapshot *snapshot, const struct snapshot *names)
     VEC_EACH (note, names->notes)
         VEC_PUSH(snapshot->notes, *note);
     snapshot_sum(snapshot);
+    blind_spots_add_named(snapshot);
 }
 
 void naming_fill(struct naming *naming, struct capture *capture) {
@@ -117,6 +122,7 @@ void naming_fill(struct naming *naming, struct capture *capture) {
         struct stack stack = peak->stacks.items[i];
         stack.frames = now->stacks.items[i].frames;
         stack.depth = now->stacks.items[i].depth;
+        stack.allocator = now->stacks.items[i].allocator;
         if (stack.figures[ALLOCATED_BLOCKS] || stack.figures[MAPPED_BYTES] ||
             stack.figures[NAMED_BLOCKS])
             peak->stacks.items[kept++] = stack;

@@ -7,47 +7,51 @@
 
 static const struct blind_spot {
     enum message_kind kind;
+    int permanence;      /* of several, the advice is for the one that is hardest to cure */
     const char *warning; /* each %s stands for the detail */
     const char *advice;  /* NULL if it hides no block */
-    int permanence;      /* of several, the advice is for the one that is hardest to cure */
 } blind_spots[] = {
-    {WARNING_SAMPLED,
+    {WARNING_SAMPLED, 1,
      "figures are estimates from a sample every %s on average: a figure of N bytes is within "
      "2*sqrt(N * %s) of the truth 19 times in 20, and the peak runs high",
-     "only samples are recorded; run it without MTRACE_SAMPLE", 1},
-    {WARNING_CORRUPTION,
+     "only samples are recorded; run it without MTRACE_SAMPLE"},
+    {WARNING_CORRUPTION, 0,
      "incomplete: the program overwrote the tracer's shared memory (%s), and tracing stopped there",
      EVENTS_LOST},
-    {WARNING_COLLECTOR_SILENT,
+    {WARNING_COLLECTOR_SILENT, 0,
      "incomplete: the collector did not answer in time, so the program went on untraced; at least "
      "%s events are missing",
      EVENTS_LOST},
-    {WARNING_NO_RING,
+    {WARNING_NO_RING, 0,
      "incomplete: %s events are missing, from threads for which no ring could be had (see "
      "RLIMIT_AS; at most 8,192 threads record at once)",
      EVENTS_LOST},
-    {WARNING_LOST_TO_HANDLER,
+    {WARNING_LOST_TO_HANDLER, 0,
      "incomplete: %s events may be missing: a signal handler forked in the middle of an "
      "allocation, or allocated there from code that cannot be unwound",
      EVENTS_LOST},
-    {WARNING_OWN_ALLOCATOR,
+    {WARNING_OWN_ALLOCATOR, 5,
      "incomplete: the program has a malloc of its own, ahead of the tracer's, whose blocks cannot "
      "be seen; link the allocator as a shared library",
-     "the program has a malloc of its own; link the allocator as a shared library", 5},
-    {WARNING_LATE_START, "tracing began after the process did: earlier blocks are unknown",
-     "tracing began after the process did; start it under `mtracer run`", 3},
-    {WARNING_PAUSED, "recording was paused%s: blocks allocated then are unknown",
-     "recording has been paused; run it again without a pause", 2},
-    {WARNING_INEXACT_FORK,
+     "the program has a malloc of its own; link the allocator as a shared library"},
+    {WARNING_LATE_START, 3, "tracing began after the process did: earlier blocks are unknown",
+     "tracing began after the process did; start it under `mtracer run`"},
+    {WARNING_UNFOLLOWED_FORK, 0,
+     "incomplete: it was made by a raw clone, which gives a child none of its parent's records",
+     NULL},
+    {WARNING_PAUSED, 2, "recording was paused%s: blocks allocated then are unknown",
+     "recording has been paused; run it again without a pause"},
+    {WARNING_INEXACT_FORK, 0,
      "the process was slow to start after its fork: what other threads did during the fork may be "
      "missing",
      EVENTS_LOST},
-    {WARNING_UNSEEN_FREES,
+    {WARNING_UNSEEN_FREES, 0,
      "%s blocks were freed by a route that is not hooked; each counted as live until its address "
      "was used again",
      NULL},
-    {WARNING_SECOND_LIBC, "incomplete: dlmopen loaded a second libc, whose blocks cannot be seen",
-     "dlmopen loaded a second libc, whose blocks cannot be seen", 4},
+    {WARNING_SECOND_LIBC, 4,
+     "incomplete: dlmopen loaded a second libc, whose blocks cannot be seen",
+     "dlmopen loaded a second libc, whose blocks cannot be seen"},
 };
 
 /* The counts in shared memory, read once. After a corruption they mean nothing. */
@@ -90,6 +94,8 @@ static bool holds(enum message_kind kind, const struct process *process, const s
         return program->flags & LAUNCH_OWN_ALLOCATOR;
     case WARNING_LATE_START:
         return program->flags & LAUNCH_LATE;
+    case WARNING_UNFOLLOWED_FORK:
+        return program->flags & LAUNCH_UNFOLLOWED_FORK;
     case WARNING_PAUSED:
         pause_history_describe(&model->pauses, detail);
         return model->pauses.count;
@@ -99,7 +105,8 @@ static bool holds(enum message_kind kind, const struct process *process, const s
         return add_count(detail, model->heap.unseen_frees);
     default:
         assert(kind == WARNING_SECOND_LIBC);
-        return program->had_second_libc;
+        return program->had_second_libc ||
+               (!process->corruption && process->block->has_second_namespace);
     }
 }
 
@@ -149,4 +156,29 @@ void blind_spots_add_warnings(const struct process *process, const struct model 
                                  buffer_text(&detail));
     }
     VEC_FREE(detail);
+}
+
+/* Before 2.76, GLib cuts small blocks out of aligned pages that it takes from malloc. */
+static bool is_page_of_slices(const struct snapshot *snapshot, const struct stack *stack) {
+    enum { SLICE_FRAMES = 8 };
+    if (!stack->allocator || !strstr(stack->allocator, "memalign") ||
+        !stack->figures[ALLOCATED_BLOCKS])
+        return false;
+    for (uint32_t level = 0; level < stack->depth && level < SLICE_FRAMES; level++)
+        if (text_same(stack_frame(snapshot, stack, level)->function, "g_slice_alloc"))
+            return true;
+    return false;
+}
+
+void blind_spots_add_named(struct snapshot *snapshot) {
+    VEC_EACH (stack, snapshot->stacks) {
+        if (is_page_of_slices(snapshot, stack)) {
+            snapshot_add_message(
+                snapshot, WARNING_GLIB_SLICES,
+                "incomplete: GLib's slice allocator keeps small blocks in pages of its own, which "
+                "hides "
+                "their leaks and blames their first user; run it with G_SLICE=always-malloc");
+            return;
+        }
+    }
 }

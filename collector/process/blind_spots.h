@@ -18,3 +18,5 @@ void blind_spots_add_warnings(const struct process *process, const struct model 
 /* Adds the numbers behind them: lost events, the sampling interval, the time paused. */
 void blind_spots_add_facts(const struct process *process, const struct model *model,
                            struct snapshot *snapshot);
+/* Adds a warning for those that show only once a snapshot's frames have names. Any thread. */
+void blind_spots_add_named(struct snapshot *snapshot);

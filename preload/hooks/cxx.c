@@ -10,10 +10,11 @@
 
 #include <malloc.h>
 
-#define ALIGN "St11align_val_t"
-#define NOTHROW "RKSt9nothrow_t"
+#define ALIGN MANGLED_ALIGN
+#define NOTHROW MANGLED_NOTHROW
 
-/* (our name, the linker's name, whether the second argument is an alignment) */
+/* (our name, the linker's name, whether the second argument is an alignment), in the order of the
+ * entry points from ENTRY_NEW on. */
 #define EACH_NEW(X)                                                                                \
     X(new_one, "_Znwm", false)                                                                     \
     X(new_array, "_Znam", false)                                                                   \
@@ -118,7 +119,7 @@ static COLD void *pass_new_on(int number, bool aligned, size_t size, size_t seco
      */
     return track_alloc(get_new_handler() ? function(size, second, third)
                                          : guarded_new(function, size, second, third),
-                       size, HOOK_FRAME);
+                       size, ENTRY_NEW + number, HOOK_FRAME);
 }
 
 static COLD void pass_delete_on(int number, void *block, size_t second, size_t third) {
@@ -150,7 +151,9 @@ static INLINE void *try_new(bool aligned, size_t size, size_t align) {
     void *name(size_t size, size_t second, size_t third) {                                         \
         void *block = try_new(aligned, size, second);                                              \
         if (LIKELY(block))                                                                         \
-            return sampler_skips(size) ? block : track_alloc(block, size, HOOK_FRAME);             \
+            return sampler_skips(size)                                                             \
+                       ? block                                                                     \
+                       : track_alloc(block, size, ENTRY_NEW + name##_number, HOOK_FRAME);          \
         return pass_new_on(name##_number, aligned, size, second, third,                            \
                            __builtin_return_address(0));                                           \
     }

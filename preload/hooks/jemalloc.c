@@ -40,7 +40,7 @@ void hooks_jemalloc_resolve(void) {
 void *mallocx(size_t size, int flags) {
     shim_start();
     if (next.mallocx)
-        return track_alloc(next.mallocx(size, flags), size, HOOK_FRAME);
+        return track_alloc(next.mallocx(size, flags), size, ENTRY_MALLOCX, HOOK_FRAME);
     void *block = memalign((size_t)1 << (flags & FLAG_ALIGNMENT_BITS), size);
     return block && flags & FLAG_ZERO ? memset(block, 0, malloc_usable_size(block)) : block;
 }
@@ -48,7 +48,8 @@ void *mallocx(size_t size, int flags) {
 void *rallocx(void *old, size_t size, int flags) {
     if (next.rallocx) {
         struct recorder *recorder = track_resize_begin(old);
-        return track_resize_end(recorder, old, next.rallocx(old, size, flags), size, HOOK_FRAME);
+        return track_resize_end(recorder, old, next.rallocx(old, size, flags), size, ENTRY_RALLOCX,
+                                HOOK_FRAME);
     }
     void *block = mallocx(size, flags);
     if (block) {
@@ -65,7 +66,8 @@ size_t xallocx(void *block, size_t size, size_t extra, int flags) {
     struct recorder *recorder = track_resize_begin(block);
     size_t usable = next.xallocx(block, size, extra, flags);
     size_t granted = usable >= size && usable - size > extra ? size + extra : usable;
-    track_resize_end(recorder, block, usable >= size ? block : NULL, granted, HOOK_FRAME);
+    track_resize_end(recorder, block, usable >= size ? block : NULL, granted, ENTRY_XALLOCX,
+                     HOOK_FRAME);
     return usable;
 }
 

@@ -15,12 +15,13 @@ static INLINE bool is_nested(void) {
     return true;
 }
 
-static INLINE void *track_direct(void *block, size_t size, const uintptr_t *hook_frame) {
-    return is_nested() ? block : track_alloc(block, size, hook_frame);
+static INLINE void *track_direct(void *block, size_t size, enum entry_point entry,
+                                 const uintptr_t *hook_frame) {
+    return is_nested() ? block : track_alloc(block, size, entry, hook_frame);
 }
 
 static void *direct_malloc(size_t size) {
-    return track_direct(libc.malloc(size), size, HOOK_FRAME);
+    return track_direct(libc.malloc(size), size, ENTRY_MALLOC, HOOK_FRAME);
 }
 
 static void direct_free(void *block) {
@@ -30,37 +31,38 @@ static void direct_free(void *block) {
 }
 
 static void *direct_calloc(size_t count, size_t size) {
-    return track_direct(libc.calloc(count, size), count * size, HOOK_FRAME);
+    return track_direct(libc.calloc(count, size), count * size, ENTRY_CALLOC, HOOK_FRAME);
 }
 
 static void *direct_realloc(void *old, size_t size) {
     if (is_nested())
         return libc.realloc(old, size);
     struct recorder *recorder = track_resize_begin(old);
-    return track_resize_end(recorder, old, libc.realloc(old, size), size, HOOK_FRAME);
+    return track_resize_end(recorder, old, libc.realloc(old, size), size, ENTRY_REALLOC,
+                            HOOK_FRAME);
 }
 
 static int direct_posix_memalign(void **out, size_t align, size_t size) {
     int failure = libc.posix_memalign(out, align, size);
     if (!failure)
-        track_direct(*out, size, HOOK_FRAME);
+        track_direct(*out, size, ENTRY_POSIX_MEMALIGN, HOOK_FRAME);
     return failure;
 }
 
 static void *direct_aligned_alloc(size_t align, size_t size) {
-    return track_direct(libc.aligned_alloc(align, size), size, HOOK_FRAME);
+    return track_direct(libc.aligned_alloc(align, size), size, ENTRY_ALIGNED_ALLOC, HOOK_FRAME);
 }
 
 static void *direct_memalign(size_t align, size_t size) {
-    return track_direct(libc.memalign(align, size), size, HOOK_FRAME);
+    return track_direct(libc.memalign(align, size), size, ENTRY_MEMALIGN, HOOK_FRAME);
 }
 
 static void *direct_valloc(size_t size) {
-    return track_direct(libc.valloc(size), size, HOOK_FRAME);
+    return track_direct(libc.valloc(size), size, ENTRY_VALLOC, HOOK_FRAME);
 }
 
 static void *direct_pvalloc(size_t size) {
-    return track_direct(libc.pvalloc(size), size, HOOK_FRAME);
+    return track_direct(libc.pvalloc(size), size, ENTRY_PVALLOC, HOOK_FRAME);
 }
 
 /* If libc's heap is in use, the program's allocator may be a wrapper round it. */

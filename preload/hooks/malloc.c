@@ -1,12 +1,13 @@
 /* The malloc family. */
 #include "preload/hooks/track.h"
+#include "preload/loader/glibc.h"
 
 #include <malloc.h>
 #include <stdlib.h>
 
-void track_huge_alloc(struct recorder *recorder, void *block, size_t size, uint32_t stack) {
+void track_huge_alloc(struct recorder *recorder, void *block, size_t size, uint32_t origin) {
     uint64_t words[RECORD_MAX_WORDS] = {record_head(RECORD_HEAP_ALLOC, (uintptr_t)block), size,
-                                        stack};
+                                        origin};
     recorder_send(recorder, words, record_words(RECORD_HEAP_ALLOC));
 }
 
@@ -20,21 +21,22 @@ void track_resize_end_bare(struct recorder *recorder, void *old, bool was_freed)
 /* The hooks jump to these, so their frame is still the first after the caller's. Where a build has
  * no tail calls, the collector drops the extra frame. */
 static NOINLINE void *traced_malloc(size_t size) {
-    return track_alloc(real.malloc(size), size, HOOK_FRAME);
+    return track_alloc(real.malloc(size), size, ENTRY_MALLOC, HOOK_FRAME);
 }
 
 static NOINLINE void *traced_calloc(size_t count, size_t size) {
-    return track_alloc(real.calloc(count, size), count * size, HOOK_FRAME);
+    return track_alloc(real.calloc(count, size), count * size, ENTRY_CALLOC, HOOK_FRAME);
 }
 
 static NOINLINE void *traced_realloc(void *old, size_t size) {
     struct recorder *recorder = track_resize_begin(old);
-    return track_resize_end(recorder, old, real.realloc(old, size), size, HOOK_FRAME);
+    return track_resize_end(recorder, old, real.realloc(old, size), size, ENTRY_REALLOC,
+                            HOOK_FRAME);
 }
 
 /* Interpreters allocate all their blocks this way. */
 static NOINLINE void *traced_first_realloc(size_t size) {
-    return track_alloc(real.realloc(NULL, size), size, HOOK_FRAME);
+    return track_alloc(real.realloc(NULL, size), size, ENTRY_FIRST_REALLOC, HOOK_FRAME);
 }
 
 NOINLINE void track_and_free(void *block) {
@@ -45,6 +47,8 @@ NOINLINE void track_and_free(void *block) {
 static COLD NOINLINE void free_for_loader(void *block) {
     if (block)
         modules_note_loader_free(block);
+    if (glibc_has_second_namespace() && shim.phase == SHIM_TRACING && *shim.generation)
+        shim.block->has_second_namespace = true;
     track_and_free(block);
 }
 
@@ -80,28 +84,30 @@ EXPORT void *reallocarray(void *old, size_t count, size_t size) {
     /* As libc's does, this must reach a realloc that comes before ours. */
     if (real_facts.overriding_realloc)
         return real_facts.overriding_realloc(old, size);
-    return traced_realloc(old, size);
+    struct recorder *recorder = track_resize_begin(old);
+    return track_resize_end(recorder, old, real.realloc(old, size), size, ENTRY_REALLOCARRAY,
+                            HOOK_FRAME);
 }
 
 EXPORT int posix_memalign(void **out, size_t align, size_t size) {
     int failure = real.posix_memalign(out, align, size);
     if (!failure)
-        track_alloc(*out, size, HOOK_FRAME);
+        track_alloc(*out, size, ENTRY_POSIX_MEMALIGN, HOOK_FRAME);
     return failure;
 }
 
 EXPORT void *aligned_alloc(size_t align, size_t size) {
-    return track_alloc(real.aligned_alloc(align, size), size, HOOK_FRAME);
+    return track_alloc(real.aligned_alloc(align, size), size, ENTRY_ALIGNED_ALLOC, HOOK_FRAME);
 }
 
 EXPORT void *memalign(size_t align, size_t size) {
-    return track_alloc(real.memalign(align, size), size, HOOK_FRAME);
+    return track_alloc(real.memalign(align, size), size, ENTRY_MEMALIGN, HOOK_FRAME);
 }
 
 EXPORT void *valloc(size_t size) {
-    return track_alloc(real.valloc(size), size, HOOK_FRAME);
+    return track_alloc(real.valloc(size), size, ENTRY_VALLOC, HOOK_FRAME);
 }
 
 EXPORT void *pvalloc(size_t size) {
-    return track_alloc(real.pvalloc(size), size, HOOK_FRAME);
+    return track_alloc(real.pvalloc(size), size, ENTRY_PVALLOC, HOOK_FRAME);
 }

@@ -57,8 +57,8 @@ static void send(const uint64_t *words, const uintptr_t *hook_frame) {
         shim.phase == SHIM_NEW || track_pause() == PAUSE_FROM_START ? NULL : recorder_enter();
     if (!recorder)
         return;
-    uint64_t record[RECORD_MAX_WORDS] = {words[0], words[1],
-                                         hook_frame ? recorder_stack(recorder, hook_frame) : 0};
+    uint64_t record[RECORD_MAX_WORDS] = {
+        words[0], words[1], hook_frame ? unwind_stack_of_mapping(recorder, hook_frame) : 0};
     recorder_send(recorder, record, record_words(record_kind(words[0])));
     recorder_leave(recorder);
 }

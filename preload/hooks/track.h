@@ -39,23 +39,25 @@ static INLINE bool track_may_know(void *block) {
            (LIKELY(!sampler_filter) || sampler_forget(block));
 }
 
-COLD void track_huge_alloc(struct recorder *recorder, void *block, size_t size, uint32_t stack);
+/* `origin` is the entry point and the stack id, as a record holds them. */
+COLD void track_huge_alloc(struct recorder *recorder, void *block, size_t size, uint32_t origin);
 
 static INLINE void track_send(struct recorder *recorder, enum record_kind kind, void *block,
-                              size_t size, const uintptr_t *hook_frame) {
-    uint32_t stack = recorder_stack(recorder, hook_frame);
-    uint64_t words[] = {record_head(kind, (uintptr_t)block), size << STACK_ID_BITS | stack};
+                              size_t size, enum entry_point entry, const uintptr_t *hook_frame) {
+    uint32_t origin = entry << STACK_ID_BITS | recorder_stack(recorder, hook_frame);
+    uint64_t words[] = {record_head(kind, (uintptr_t)block), size << RECORD_SIZE_SHIFT | origin};
     if (LIKELY(size < RECORD_SIZE_LIMIT))
         recorder_send(recorder, words, 2);
     else
-        track_huge_alloc(recorder, block, size, stack);
+        track_huge_alloc(recorder, block, size, origin);
 }
 
 /* Gives `block` back, after recording it if it is not NULL. */
-static INLINE void *track_alloc(void *block, size_t size, const uintptr_t *hook_frame) {
+static INLINE void *track_alloc(void *block, size_t size, enum entry_point entry,
+                                const uintptr_t *hook_frame) {
     struct recorder *recorder = track_wants(block, size) ? recorder_enter() : NULL;
     if (LIKELY(recorder)) {
-        track_send(recorder, RECORD_ALLOC, block, size, hook_frame);
+        track_send(recorder, RECORD_ALLOC, block, size, entry, hook_frame);
         recorder_leave(recorder);
     }
     return block;
@@ -84,14 +86,14 @@ static INLINE struct recorder *track_resize_begin(void *old) {
 void track_resize_end_bare(struct recorder *recorder, void *old, bool was_freed);
 
 static INLINE void *track_resize_end(struct recorder *recorder, void *old, void *block, size_t size,
-                                     const uintptr_t *hook_frame) {
+                                     enum entry_point entry, const uintptr_t *hook_frame) {
     if (!recorder)
-        return track_alloc(block, size, hook_frame);
+        return track_alloc(block, size, entry, hook_frame);
     bool wanted = track_wants(block, size);
     if (UNLIKELY(!wanted || size >= RECORD_SIZE_LIMIT))
         track_resize_end_bare(recorder, old, block || !size);
     if (LIKELY(wanted))
-        track_send(recorder, RECORD_REALLOC_END, block, size, hook_frame);
+        track_send(recorder, RECORD_REALLOC_END, block, size, entry, hook_frame);
     recorder_leave(recorder);
     return block;
 }

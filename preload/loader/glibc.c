@@ -5,6 +5,7 @@
 
 #pragma weak _dl_find_object /* since 2.35 */
 #pragma weak strerrordesc_np /* since 2.32 */
+#pragma weak _r_debug
 #pragma weak dladdr1
 #pragma weak gnu_get_libc_version
 
@@ -22,6 +23,10 @@ bool glibc_find_object(const void *address, struct loaded_object *object) {
     *object = (struct loaded_object){(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end,
                                      found.dlfo_link_map, found.dlfo_eh_frame};
     return true;
+}
+
+bool glibc_has_second_namespace(void) {
+    return &_r_debug && _r_debug.r_version >= 2; /* since 2.35; it then heads a list of them */
 }
 
 const void *glibc_address(void) {

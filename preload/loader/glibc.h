@@ -5,6 +5,7 @@
 #pragma once
 #include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -13,6 +14,9 @@
 
 #pragma weak on_exit
 #pragma weak makecontext
+#pragma weak __pthread_register_cancel /* these three are behind pthread_cleanup_push */
+#pragma weak __pthread_unregister_cancel
+#pragma weak __pthread_unwind_next
 
 #define GLIBC_OLDEST_SUPPORTED "2.35"
 
@@ -25,6 +29,8 @@ struct loaded_object {
 bool glibc_is_supported(void);
 /* The module that holds `address`. It takes no lock and allocates nothing, so hooks may call it. */
 bool glibc_find_object(const void *address, struct loaded_object *object);
+/* Whether dlmopen or an audit library has ever made one. */
+bool glibc_has_second_namespace(void);
 /* Some address inside libc's own image. */
 const void *glibc_address(void);
 /* The path of the module that defines what is at `address`. A program that is not PIE and takes a

@@ -1,5 +1,8 @@
 /* Starts and ends tracing in a running process. mtracer makes one of its threads call this, at a
- * point where it holds no lock of libc's, while the others run on. */
+ * point where it holds no lock of libc's, while the others run on.
+ *
+ * Any of those may be descheduled inside a hook for a whole detach and the next attach. So a hook
+ * uses only what its recorder holds, and a detach blanks that memory rather than unmap it. */
 #include "protocol/attach.h"
 #include "preload/hooks/real.h"
 #include "preload/hooks/reentry.h"
@@ -67,8 +70,12 @@ static bool attach(struct attach_request *request) {
     modules_forget_all();
     unwind_forget_rules();
     shim_watch_forks_and_exit();
+    bool is_configured = shim_configure(variables);
+    shim.spare_collector = NULL;
+    for (char **entry = shim.environment; is_configured && *entry && !shim.spare_collector; entry++)
+        shim.spare_collector = settings_value_in(*entry, SPARE_COLLECTOR_VARIABLE);
     /* Calls are redirected before any is recorded, so that no known block is freed unseen. */
-    if (shim_configure(variables) && redirect() && shim_begin(LAUNCH_LATE)) {
+    if (is_configured && redirect() && shim_begin(LAUNCH_LATE)) {
         redirect(); /* again, for a lazy binding that was under way */
         return true;
     }
@@ -78,6 +85,12 @@ static bool attach(struct attach_request *request) {
 }
 
 void mtrace_attach_1(struct attach_request *request) {
+    /* A killed mtracer's call goes on. This holds a pid, so that a forked child finds it free. */
+    static _Atomic int busy_pid;
+    if (atomic_exchange(&busy_pid, getpid()) == getpid()) {
+        stpcpy(request->complaint, "an earlier attach or detach is still under way; try again");
+        return;
+    }
     int saved = errno;
     shim.complaint = request->complaint;
     if (request->detaches) {
@@ -88,5 +101,6 @@ void mtrace_attach_1(struct attach_request *request) {
         reentry_guard_end(outer);
     }
     shim.complaint = NULL;
+    busy_pid = 0;
     errno = saved;
 }

@@ -2,6 +2,7 @@
 
 #include "preload/hooks/real.h"
 #include "preload/process/signals.h"
+#include "preload/process/system.h"
 #include "preload/shim.h"
 
 #include <alloca.h>
@@ -33,7 +34,6 @@ enum start { REPLACES_PROCESS, STARTS_CHILD };
       (fd, path, argv, envp, flags))                                                               \
     X(STARTS_CHILD, int, posix_spawn, SPAWN_PARAMETERS, SPAWN_ARGUMENTS)                           \
     X(STARTS_CHILD, int, posix_spawnp, SPAWN_PARAMETERS, SPAWN_ARGUMENTS)                          \
-    X(STARTS_CHILD, int, system, (const char *command), (command))                                 \
     X(STARTS_CHILD, FILE *, popen, (const char *command, const char *mode), (command, mode))
 
 static void note_exec(enum start start, bool under_way) {
@@ -63,6 +63,7 @@ EACH_STARTER(DEFINE_HOOK)
 void exec_resolve(void) {
 #define RESOLVE(start, result, name, ...) next_##name = real_lookup(#name);
     EACH_STARTER(RESOLVE)
+    system_resolve();
 }
 
 static int exec_list(__typeof__(execve) *exec, const char *path, const char *first, va_list rest,

@@ -22,7 +22,7 @@ static pid_t (*next_fork)(void), (*next_fork_without_handlers)(void);
 /* One fork at a time, so that the forks happen in the order of their records. */
 static _Atomic uint32_t lock;
 static struct child {
-    struct process_block *block;
+    struct process_block *block, *parent_block;
     uint32_t fork_number;
 } child;
 static int errno_before;
@@ -44,16 +44,18 @@ static void announce_child(void) {
         return;
     /* Fork records would never fill the ring, but the collector takes long over each, and an exit
      * waits for all of them. So their backlog has a bound of its own. */
-    recorder_await_few_forks(recorder);
+    recorder_await_collector(recorder);
     if (shim.phase != SHIM_TRACING) {
         recorder_leave(recorder);
         return;
     }
-    shim.block->unfollowed_forks++;
+    struct process_block *parent = child.parent_block = recorder->block;
+    parent->unfollowed_forks++;
     uint32_t unit;
-    child.block = pool_take_mapped(&shim.pool, sizeof *child.block, &unit);
+    child.block = pool_take_mapped(&recorder->pool, sizeof *child.block, &unit);
     if (child.block) {
-        child.block->pause = (uint32_t)shim.block->pause;
+        child.block->pause = (uint32_t)parent->pause;
+        child.block->unchanged_since_ms = (int64_t)parent->unchanged_since_ms;
         child.block->fork_number = ++child.fork_number;
     }
     recorder_send_word(recorder, RECORD_FORK, child.block ? unit : 0);
@@ -127,7 +129,10 @@ static void set_up_child(void) {
         shim_restore_signals(mask);
         return;
     }
-    struct process_block *block = forking.depth == 1 ? child.block : NULL;
+    /* A detach, and even the next attach, may have come since the child was announced. */
+    bool is_announced =
+        forking.depth == 1 && child.parent_block == shim.block && shim.phase != SHIM_OFF;
+    struct process_block *block = is_announced ? child.block : NULL;
     forking.set_up_depth = forking.depth;
     child.block = NULL;
     lock = 0;
@@ -198,7 +203,8 @@ void fork_noticed_late(void) {
     modules_forget_all();
     shim.phase = SHIM_OFF;
     struct reentry_guard outer = reentry_guard_begin();
-    if (shim.settings.children == CHILDREN_NONE || !shim_connect(LAUNCH_DESCENDANT | LAUNCH_LATE))
+    if (shim.settings.children == CHILDREN_NONE ||
+        !shim_connect(LAUNCH_DESCENDANT | LAUNCH_LATE | LAUNCH_UNFOLLOWED_FORK))
         shim_stop(SHIM_OFF);
     else
         signals_after_fork();

@@ -25,21 +25,25 @@ struct launch {
     bool stays; /* the middle process remains the collector's parent */
 };
 
-/* Beside the library, as in a build; or where an installation puts it. */
+/* If there is none, the result says where it should be. */
 static const char *find_collector(void) {
     static char path[PATH_MAX];
-    static const char *const places[] = {"/mtrace-collector",
-                                         "/" COLLECTOR_FROM_LIBDIR "/mtrace-collector"};
+    static const char *const places[] = COLLECTOR_PLACES;
     Dl_info self;
-    if (*path || !dladdr(&shim, &self) || !realpath(self.dli_fname, path))
+    if (*path && !access(path, X_OK))
         return path;
-    char *end = strrchr(path, '/');
-    for (size_t i = 0; i < 2 && (size_t)(end - path) + strlen(places[i]) < sizeof path; i++) {
+    char *end = dladdr(&shim, &self) && realpath(self.dli_fname, path) ? strrchr(path, '/') : NULL;
+    for (size_t i = 0; end && i < 2 && (size_t)(end - path) + strlen(places[i]) < sizeof path;
+         i++) {
         memcpy(end, places[i], strlen(places[i]) + 1);
         if (!access(path, X_OK))
             return path;
     }
-    return path;
+    if (!end)
+        *path = 0;
+    return shim.spare_collector ? shim.spare_collector
+           : end                ? path
+                                : "mtrace-collector, as the library is gone";
 }
 
 static int spawn(int (*function)(void *), char *stack, int flags, struct launch *launch) {

@@ -104,16 +104,20 @@ static bool is_vfork_child(void) {
     return shim.phase != SHIM_OFF && *shim.generation && getpid() != shim.pid;
 }
 
+bool signals_is_ignored(void) {
+    return taken_signal && handler == SIG_IGN;
+}
+
 void signals_before_exec(void) {
     struct sigaction now;
-    if (taken_signal && handler == SIG_IGN && !next.sigaction(taken_signal, NULL, &now) &&
+    if (signals_is_ignored() && !next.sigaction(taken_signal, NULL, &now) &&
         now.sa_sigaction == on_signal)
         next.sigaction(taken_signal, &wanted, NULL);
 }
 
 void signals_after_exec(void) {
     int saved = errno;
-    if (taken_signal && handler == SIG_IGN && !is_vfork_child())
+    if (signals_is_ignored() && !is_vfork_child())
         install(&wanted);
     errno = saved;
 }

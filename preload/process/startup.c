@@ -13,6 +13,7 @@
 #include "preload/record/owned_ranges.h"
 #include "preload/record/recorder.h"
 #include "preload/record/sampler.h"
+#include "preload/unwind/walker.h"
 #include "protocol/pages.h"
 
 #include <fcntl.h>
@@ -21,6 +22,7 @@
 #include <sys/prctl.h>
 
 static bool is_first_process;
+static const void *libc_exit;
 static int (*next_cxa_atexit)(void (*)(void *), void *, void *);
 
 /* The kernel keeps the processor's clock as its own only while all cores agree on it. */
@@ -74,6 +76,8 @@ static void publish_modules(void) {
 void shim_resolve(void) {
     next_cxa_atexit = real_lookup("__cxa_atexit"); /* an allocator may need it as it starts */
     real_resolve();
+    struct dynamic_tables libc;
+    libc_exit = dynamic_tables_at(glibc_address(), &libc) ? dynamic_function(&libc, "exit") : NULL;
     signals_resolve();
     fork_resolve();
     exec_resolve();
@@ -147,13 +151,18 @@ static NOINLINE void report_exit(int status) {
     struct recorder *recorder = recorder_enter();
     if (!recorder)
         return;
-    uint64_t words[] = {record_head(RECORD_EXIT, (uint64_t)status & 0xff),
-                        (uintptr_t)__builtin_frame_address(0)};
-    recorder_ask(recorder, words, 2);
+    union {
+        struct exit_record record;
+        uint64_t words[sizeof(struct exit_record) / 8];
+    } message = {.record = {record_head(RECORD_EXIT, (uint64_t)status & 0xff),
+                            {(uintptr_t)__builtin_frame_address(0)}}};
+    walker_find_caller_of(libc_exit, &message.record.caller);
+    recorder_ask(recorder, message.words, sizeof message / 8);
     recorder_leave(recorder);
 }
 
-/* A leak scan starts at this frame: deeper ones are ours, and full of stale pointers. */
+/* A leak scan starts at the caller of exit. The frames below it lie where main's were, and their
+ * unused slots still hold its pointers. If that caller is not found, the scan starts here. */
 static void await_files(int status, void *unused) {
     (void)unused;
     __builtin_unwind_init(); /* saves the callers' registers here */

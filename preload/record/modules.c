@@ -2,6 +2,8 @@
 
 #include "preload/loader/glibc.h"
 
+#include <sys/auxv.h>
+
 enum { SLOTS = 1 << 13, PROBES = 32, EMPTY = 0, UNLOADED = 1 };
 
 static _Atomic uintptr_t announced[SLOTS]; /* link_map addresses */
@@ -45,18 +47,31 @@ static void copy_build_id(struct module_record *record, const char *notes, size_
 }
 
 /* The headers are trusted only where they describe the mapping that they were found in. */
-static void find_build_id(struct module_record *record, const ElfW(Ehdr) * header) {
-    if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
-        header->e_phoff + header->e_phnum * sizeof(ElfW(Phdr)) > 4096)
-        return;
-    const ElfW(Phdr) *segments = (const void *)((const char *)header + header->e_phoff);
-    for (const ElfW(Phdr) *note = segments; note < segments + header->e_phnum; note++)
-        for (const ElfW(Phdr) *load = segments;
-             note->p_type == PT_NOTE && load < segments + header->e_phnum; load++)
+static void find_build_id_by(struct module_record *record, const ElfW(Phdr) * segments,
+                             size_t count) {
+    for (const ElfW(Phdr) *note = segments; note < segments + count; note++)
+        for (const ElfW(Phdr) *load = segments; note->p_type == PT_NOTE && load < segments + count;
+             load++)
             if (load->p_type == PT_LOAD && load->p_flags & PF_R && note->p_vaddr >= load->p_vaddr &&
                 note->p_vaddr + note->p_filesz <= load->p_vaddr + load->p_filesz)
                 copy_build_id(record, (const char *)(record->bias + note->p_vaddr), note->p_filesz,
                               note->p_align == 8 ? 8 : 4);
+}
+
+/* If the program's segments have gaps between them, `module` is only one of them, with no header.
+ */
+static void find_build_id(struct module_record *record, const struct loaded_object *module) {
+    const ElfW(Ehdr) *header = (const void *)module->start;
+    int saved = errno;
+    const void *of_program = (const void *)getauxval(AT_PHDR);
+    struct loaded_object program;
+    if (glibc_find_object(of_program, &program) && program.map == module->map)
+        find_build_id_by(record, of_program, getauxval(AT_PHNUM));
+    else if (!memcmp(header->e_ident, ELFMAG, SELFMAG) &&
+             header->e_phoff + header->e_phnum * sizeof(ElfW(Phdr)) <= 4096)
+        find_build_id_by(record, (const void *)((const char *)header + header->e_phoff),
+                         header->e_phnum);
+    errno = saved;
 }
 
 struct code_range modules_announce(struct recorder *recorder, uintptr_t address) {
@@ -74,7 +89,7 @@ struct code_range modules_announce(struct recorder *recorder, uintptr_t address)
                             .end = found.end,
                             .bias = found.map->l_addr,
                             .role = is_shim ? MODULE_SHIM : MODULE_ORDINARY}};
-    find_build_id(&message.record, (const void *)found.start);
+    find_build_id(&message.record, &found);
     recorder_ask(recorder, message.words, sizeof message / 8);
     if (!recorder->is_disconnected)
         remember(found.map);

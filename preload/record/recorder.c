@@ -4,17 +4,20 @@
 #include "preload/process/fork.h"
 #include "preload/record/recorders.h"
 #include <string.h>
+#include <time.h>
 
 enum {
     SLICE_US = 100000,
-    SILENT_SLICES = 30,   /* without a heartbeat, before the collector counts as gone */
+    SILENT_SLICES = 30, /* without a heartbeat, before the collector counts as gone */
+    LAST_CHANCE_SLICES =
+        5,                /* of those, that a clock cannot replace: we may have been stopped too */
     ANSWER_SLICES = 1200, /* with one: it may be stuck on a dead disk */
     NESTING_LIMIT = 64,
     FORK_BACKLOG = 128,
 };
 
-static void count_lost_event(void) {
-    atomic_fetch_add_explicit(&shim.block->lost_events, 1, memory_order_relaxed); /* a tally */
+static void count_lost_event(struct process_block *block) {
+    atomic_fetch_add_explicit(&block->lost_events, 1, memory_order_relaxed); /* a tally */
 }
 
 static struct recorder *find_idle_recorder(void) {
@@ -37,7 +40,7 @@ static struct recorder *find_idle_recorder(void) {
         recorders_acquire(link);
     struct recorder *recorder = *link;
     if (!tracing || !recorder) {
-        count_lost_event();
+        count_lost_event(shim.block);
         return NULL;
     }
     recorder->state = RECORDER_BUSY;
@@ -61,8 +64,8 @@ struct recorder *recorder_enter_slowly(void) {
 
 void recorder_stamp(struct recorder *recorder) {
     uint64_t stamp = recorder->stamps++ % STAMPS_BEFORE_TURN
-                         ? order_stamp(shim.block, shim.cpu_clock)
-                         : order_take_turn(shim.block, shim.cpu_clock, recorder->turn);
+                         ? order_stamp(recorder->block, shim.cpu_clock)
+                         : order_take_turn(recorder->block, shim.cpu_clock, recorder->turn);
     uint64_t head = record_head(RECORD_STAMP, stamp);
     recorder_send_unordered(recorder, &head, 1);
 }
@@ -81,22 +84,46 @@ void recorder_publish_memory(struct recorder *recorder) {
         (struct owned_range){(uintptr_t)ids->slots, stack_ids_bytes(ids), RANGE_OF_TRACER};
 }
 
-/* Counts slices rather than reading a clock, which a seccomp filter may forbid. */
+/* The coarse clock needs no system call, which a seccomp filter might forbid. */
+static int64_t coarse_ms(void) {
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* A fork rings the doorbell, so time without a heartbeat since then is silence. */
+static uint32_t silence_since_fork(const struct process_block *block) {
+    enum { MOST = SILENT_SLICES - LAST_CHANCE_SLICES };
+    if (!block->unchanged_since_ms || block->heartbeat != block->heartbeat_at_fork)
+        return 0;
+    uint64_t slices = (uint64_t)(coarse_ms() - block->unchanged_since_ms) / (SLICE_US / 1000);
+    return slices < MOST ? (uint32_t)slices : MOST;
+}
+
+static bool collector_is_gone(const struct process_block *block) {
+    return block->stop || block->collector_tid & FUTEX_OWNER_DIED;
+}
+
+static void give_up(struct process_block *block) {
+    if (!block->stop)
+        block->stop = STOP_COLLECTOR_SILENT;
+    enum shim_phase tracing = SHIM_TRACING; /* a detach may be ending it just now */
+    if (block == shim.block)
+        atomic_compare_exchange_strong(&shim.phase, &tracing, SHIM_LOSING);
+    shim_new_generation();
+}
+
 static bool wait_until(struct recorder *recorder, bool (*is_done)(struct recorder *, uint32_t),
                        uint32_t argument, uint32_t slices) {
-    struct process_block *block = shim.block;
-    uint32_t heartbeat = block->heartbeat, silent = 0;
+    struct process_block *block = recorder->block;
+    uint32_t heartbeat = block->heartbeat, silent = silence_since_fork(block);
     process_block_ring_doorbell(block);
     while (shim.phase == SHIM_TRACING && !recorder->is_disconnected && slices) {
         atomic_store(&recorder->ring->waiting, 1); /* seq_cst, with ring_wake_writer */
         if (is_done(recorder, argument))
             return true;
-        if (block->stop || block->collector_tid & FUTEX_OWNER_DIED || silent == SILENT_SLICES) {
-            if (!block->stop)
-                block->stop = STOP_COLLECTOR_SILENT;
-            enum shim_phase tracing = SHIM_TRACING; /* a detach may be ending it just now */
-            atomic_compare_exchange_strong(&shim.phase, &tracing, SHIM_LOSING);
-            shim_new_generation();
+        if (collector_is_gone(block) || silent == SILENT_SLICES) {
+            give_up(block);
         } else if (!futex_wait(&recorder->ring->waiting, 1, SLICE_US)) {
             silent = heartbeat == block->heartbeat ? silent + 1 : 0;
             heartbeat = block->heartbeat;
@@ -119,22 +146,34 @@ bool recorder_make_room(struct recorder *recorder) {
         (has_room(recorder, STRIDE) || wait_until(recorder, has_room, 2 * STRIDE, UINT32_MAX));
     if (!ok &&
         !recorder->is_disconnected) /* the fork that disconnected it has counted this event */
-        count_lost_event();
+        count_lost_event(recorder->block);
     else if (ok && !has_room(recorder, RING_WORDS / 2))
-        process_block_ring_doorbell(shim.block);
+        process_block_ring_doorbell(recorder->block);
     recorder->limit = ok ? recorder->position + STRIDE - RECORD_MAX_WORDS : 0;
     errno = saved;
     return ok;
 }
 
 static bool has_few_forks(struct recorder *recorder, uint32_t limit) {
-    (void)recorder;
-    return shim.block->unfollowed_forks < (int32_t)limit; /* seq_cst, with forks_await_child */
+    return recorder->block->unfollowed_forks < (int32_t)limit; /* seq_cst, with forks_await_child */
 }
 
-void recorder_await_few_forks(struct recorder *recorder) {
+static bool has_beaten(struct recorder *recorder, uint32_t heartbeat_before) {
+    return recorder->block->heartbeat != heartbeat_before;
+}
+
+void recorder_await_collector(struct recorder *recorder) {
+    struct process_block *block = recorder->block;
+    if (collector_is_gone(block))
+        give_up(block);
+    else if (silence_since_fork(block) == SILENT_SLICES - LAST_CHANCE_SLICES)
+        wait_until(recorder, has_beaten, block->heartbeat, SILENT_SLICES);
     if (!has_few_forks(recorder, FORK_BACKLOG))
         wait_until(recorder, has_few_forks, FORK_BACKLOG, 2 * SILENT_SLICES);
+    uint32_t heartbeat = block->heartbeat;
+    if (atomic_exchange(&block->heartbeat_at_fork, heartbeat) != heartbeat ||
+        !block->unchanged_since_ms)
+        block->unchanged_since_ms = coarse_ms();
 }
 
 static bool is_answered(struct recorder *recorder, uint32_t answers_before) {

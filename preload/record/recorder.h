@@ -24,14 +24,16 @@ struct recorder {
     uint64_t state;
     uint64_t generation;
     struct ring *ring;
-    uint64_t position; /* a forked child's copy says how far the ring was at the fork */
-    uint64_t limit;    /* below this, a stamp and any record fit */
-    uint32_t turn;     /* the value that gives this ring the turn */
+    struct process_block *block; /* the one that lists the ring; `shim.block` may be a later one */
+    uint64_t position;           /* a forked child's copy says how far the ring was at the fork */
+    uint64_t limit;              /* below this, a stamp and any record fit */
+    uint32_t turn;               /* the value that gives this ring the turn */
     uint32_t stamps;
     struct stack_ids ids;
     struct unwind_state unwind;
     struct recorder *nested; /* for calls that interrupt this one's */
     struct recorder *next_retired;
+    struct pool pool; /* the one that the ring came from */
     _Atomic bool
         is_disconnected; /* its ring stayed with the parent in a fork, or went in a detach */
     size_t bytes;
@@ -90,7 +92,8 @@ void recorder_stamp(struct recorder *recorder);
 
 static INLINE void recorder_send(struct recorder *recorder, const uint64_t *words, unsigned count) {
     /* Relaxed: whoever took the turn did so before anything that this event depends on. */
-    if (UNLIKELY(atomic_load_explicit(&shim.block->turn, memory_order_relaxed) != recorder->turn))
+    if (UNLIKELY(atomic_load_explicit(&recorder->block->turn, memory_order_relaxed) !=
+                 recorder->turn))
         recorder_stamp(recorder);
     recorder_send_unordered(recorder, words, count);
 }
@@ -105,8 +108,9 @@ void recorder_send_name(struct recorder *recorder, uint64_t tid_and_flags, const
 /* Tells the collector where this recorder's own memory is. */
 void recorder_publish_memory(struct recorder *recorder);
 
-/* Waits, for a bounded time, while the collector has many forks yet to follow. */
-void recorder_await_few_forks(struct recorder *recorder);
+/* Before a fork: waits, for a bounded time, while the collector has many forks yet to follow. If
+ * it is dead or silent, tracing ends here, so that no child has to find that out for itself. */
+void recorder_await_collector(struct recorder *recorder);
 
 /* Sends a record and waits for the collector's answer; -1 if none comes. */
 int64_t recorder_ask(struct recorder *recorder, const uint64_t *words, unsigned count);

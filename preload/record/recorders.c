@@ -23,7 +23,7 @@ static struct recorder *take_from_dead_thread(void) {
 
 static void release_parts(struct recorder *recorder) {
     if (recorder->ring)
-        pool_unmap(&shim.pool, recorder->ring, sizeof *recorder->ring);
+        pool_unmap(&recorder->pool, recorder->ring, sizeof *recorder->ring);
     stack_ids_release(&recorder->ids);
 }
 
@@ -41,6 +41,8 @@ static struct recorder *create(void) {
     if (!recorder)
         return NULL;
     recorder->bytes = bytes;
+    recorder->block = shim.block;
+    recorder->pool = shim.pool;
     unwind_state_init(&recorder->unwind, recorder + 1);
     uint32_t unit = 0;
     if (stack_ids_init(&recorder->ids))
@@ -75,8 +77,10 @@ void recorders_acquire(struct recorder **link) {
     uint64_t mask = shim_block_signals();
     if (!*link) { /* else a handler got here first */
         shim_lock(&lock);
-        struct recorder *recorder = take_from_dead_thread();
-        if (!recorder)
+        /* Under the lock, a detach is either over or will retire this recorder too. */
+        bool is_tracing = shim.phase == SHIM_TRACING;
+        struct recorder *recorder = is_tracing ? take_from_dead_thread() : NULL;
+        if (is_tracing && !recorder)
             recorder = create();
         shim_unlock(&lock);
         if (recorder) {
@@ -145,6 +149,7 @@ void recorders_drop_inherited(struct process_block *block) {
             block->fork_positions[i] = recorder->position;
         recorder->limit = 0;
         if (recorder->is_disconnected) {
+            recorder->block = &shim_no_block;
             pages_blank(recorder->ring, sizeof *recorder->ring);
         } else if (recorder == this_thread.recorder) {
             release_parts(recorder);

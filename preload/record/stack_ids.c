@@ -18,7 +18,7 @@ size_t stack_ids_bytes(const struct stack_ids *ids) {
 
 static bool allocate(struct stack_ids *ids, uint32_t slots) {
     ids->mask = slots - 1;
-    ids->roomy_below = id_capacity(ids) - unwind_depth();
+    ids->roomy_below = id_capacity(ids) - ids->depth;
     ids->slots = pages_new(stack_ids_bytes(ids));
     ids->chain = ids->slots ? (uintptr_t *)(ids->slots + slots) : NULL;
     return ids->slots;
@@ -26,6 +26,7 @@ static bool allocate(struct stack_ids *ids, uint32_t slots) {
 
 bool stack_ids_init(struct stack_ids *ids) {
     ids->next = STACK_FIRST_ID;
+    ids->depth = unwind_depth();
     return allocate(ids, FIRST_SLOTS);
 }
 
@@ -52,7 +53,7 @@ void stack_ids_forget(struct recorder *recorder) {
     ids->next = STACK_FIRST_ID;
     ids->used_slots = 0;
     ids->module_bytes = 0;
-    ids->roomy_below = id_capacity(ids) - unwind_depth();
+    ids->roomy_below = id_capacity(ids) - ids->depth;
     unwind_state_forget(&recorder->unwind);
     stack_cache_forget(&recorder->stack_cache);
     uint64_t head = record_head(RECORD_FORGET_STACKS, 0);
@@ -62,7 +63,7 @@ void stack_ids_forget(struct recorder *recorder) {
 void stack_ids_make_room(struct recorder *recorder) {
     int saved = errno;
     struct stack_ids old = recorder->ids, larger = old;
-    if (old.next >= ID_LIMIT - unwind_depth() || !allocate(&larger, (old.mask + 1) * 2)) {
+    if (old.next >= ID_LIMIT - old.depth || !allocate(&larger, (old.mask + 1) * 2)) {
         stack_ids_forget(recorder);
     } else {
         for (uint32_t i = 0; i <= old.mask; i++)

@@ -22,7 +22,8 @@ struct stack_ids {
     } * slots;
     uintptr_t *chain; /* by id: the return address that leads to the next id, or 0 */
     uint32_t mask, used_slots, next;
-    uint32_t roomy_below;                 /* while `next` is below this, a whole new stack fits */
+    uint32_t depth;       /* the most frames that one stack of this recorder's has */
+    uint32_t roomy_below; /* while `next` is below this, a whole new stack fits */
     uintptr_t module_start, module_bytes; /* of the module that was announced last */
 };
 

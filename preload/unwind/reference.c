@@ -31,9 +31,11 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argu
 }
 
 struct reference_trace reference_trace(struct recorder *recorder, const uintptr_t *hook_frame) {
+    struct reference_trace trace = {recorder->unwind.pcs, 0, recorder->unwind.pc_capacity};
+    if (!trace.capacity) /* the recorder is from before the attach that chose libunwind */
+        return trace;
     int saved = errno;
     struct reentry_guard outer = reentry_guard_begin();
-    struct reference_trace trace = {recorder->unwind.pcs, 0, reference_capacity()};
     if (libunwind.saw_unload)
         libunwind.each_frame(add_frame, &trace);
     else
@@ -59,9 +61,9 @@ uint32_t reference_stack(struct recorder *recorder, const uintptr_t *hook_frame)
     struct reference_trace trace = reference_trace(recorder, hook_frame);
     if (!trace.count)
         return stack_ids_extend(recorder, &recorder->ids, STACK_BROKEN, hook_frame[1]);
-    bool cut = trace.count > unwind_depth();
+    bool cut = trace.count > recorder->ids.depth;
     uint32_t id = cut ? STACK_CUT : STACK_WHOLE;
-    for (size_t i = cut ? unwind_depth() : trace.count; i--;)
+    for (size_t i = cut ? recorder->ids.depth : trace.count; i--;)
         if (trace.pcs[i])
             id = stack_ids_extend(recorder, &recorder->ids, id, (uintptr_t)trace.pcs[i]);
     return id;

@@ -1,5 +1,6 @@
 /* Chooses between the walker and the reference unwinder, or has the one check the other. */
 #include "preload/unwind/unwind.h"
+#include "preload/hooks/real.h"
 #include "preload/record/recorder.h"
 #include "preload/unwind/reference.h"
 #include "preload/unwind/walker.h"
@@ -11,9 +12,10 @@ uint32_t unwind_depth(void) {
     return depth < 64 || depth > 1024 ? depth : 4 * depth;
 }
 
-/* A signal handler that allocates may have interrupted libunwind itself. */
+/* A signal handler that allocates may have interrupted libunwind itself. And libunwind allocates,
+ * which an allocator that is not hooked could not bear under its own lock. */
 static bool may_call_libunwind(void) {
-    return !this_thread.guard.frame;
+    return !this_thread.guard.frame && !real_facts.overriding_module;
 }
 
 static uint32_t libunwind_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
@@ -36,6 +38,11 @@ static uint32_t verified_stack(struct recorder *recorder, const uintptr_t *hook_
     return id;
 }
 
+uint32_t unwind_stack_of_mapping(struct recorder *recorder, const uintptr_t *hook_frame) {
+    uint32_t id = stack_cache_find(&recorder->stack_cache, hook_frame);
+    return id != CACHE_MISS ? id : walker_stack(recorder, hook_frame);
+}
+
 bool unwind_start(void) {
     enum unwinder chosen = shim.settings.unwinder;
     unwind_stack = chosen == UNWIND_FAST     ? walker_stack
@@ -50,7 +57,8 @@ size_t unwind_state_bytes(void) {
 
 void unwind_state_init(struct unwind_state *state, void *memory) {
     state->pcs = memory;
-    state->walker = walker_init(state->pcs + reference_capacity());
+    state->pc_capacity = reference_capacity();
+    state->walker = walker_init(state->pcs + state->pc_capacity);
 }
 
 void unwind_state_forget(struct unwind_state *state) {

@@ -15,6 +15,7 @@ struct recorder;
 struct unwind_state {
     struct walker *walker; /* the fast unwinder's memory */
     void **pcs;            /* libunwind's */
+    size_t pc_capacity;
 };
 
 /* How many frames a walk may take. The collector cuts stacks to MTRACE_DEPTH; walking further lets
@@ -32,3 +33,5 @@ void unwind_forget_rules(void);
 
 /* The id of the stack that starts at the hook's caller. */
 extern HIDDEN uint32_t (*unwind_stack)(struct recorder *recorder, const uintptr_t *hook_frame);
+/* The same for the mapping hooks, whose caller may be an allocator that holds its lock. */
+uint32_t unwind_stack_of_mapping(struct recorder *recorder, const uintptr_t *hook_frame);

@@ -4,6 +4,7 @@
 #pragma once
 #include "preload/shim.h"
 #include "preload/unwind/unwind.h"
+#include "protocol/records.h"
 
 extern HIDDEN const struct processor {
     unsigned instruction_alignment;
@@ -37,3 +38,7 @@ enum origin {
 };
 /* Needs no recorder. `frame` is the caller's own. */
 enum origin walker_find_origin(const uintptr_t *frame, struct reentry_guard guard);
+
+/* The state of whoever called `function`, which is among this thread's innermost frames. False,
+ * with nothing changed, if it is not found. */
+bool walker_find_caller_of(const void *function, struct caller_state *caller);

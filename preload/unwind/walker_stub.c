@@ -1,5 +1,6 @@
 /* walker.h for a processor with no walker of its own, which today means aarch64. */
 #include "preload/hooks/real.h"
+#include "preload/record/recorder.h"
 #include "preload/unwind/reference.h"
 #include "preload/unwind/walker.h"
 
@@ -25,7 +26,12 @@ void walker_forget(struct walker *walker) {
 }
 
 uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
-    return reference_stack(recorder, hook_frame);
+    if (!real_facts.overriding_module)
+        return reference_stack(recorder, hook_frame);
+    /* libunwind allocates, and the caller may be that allocator, holding its lock. */
+    if (recorder->ids.next >= recorder->ids.roomy_below)
+        stack_ids_make_room(recorder);
+    return stack_ids_extend(recorder, &recorder->ids, STACK_BROKEN, hook_frame[1]);
 }
 
 enum comparison walker_compare(const struct walker *walker, void *const *pcs, size_t count) {
@@ -42,4 +48,9 @@ enum origin walker_find_origin(const uintptr_t *frame, struct reentry_guard guar
     void *caller = (void *)frame[1];
     return reference_holds(caller) || code_range_holds(real_facts.loader, caller) ? ORIGIN_GUARD
                                                                                   : ORIGIN_UNKNOWN;
+}
+
+bool walker_find_caller_of(const void *function, struct caller_state *caller) {
+    (void)function, (void)caller;
+    return false;
 }

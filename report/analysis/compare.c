@@ -99,6 +99,7 @@ static uint32_t add_stack(struct comparer *comparer, int side, const struct stac
     row->sides |= 1U << side;
     struct stack *sum = &result->stacks.items[id];
     sum->variance += stack->variance;
+    stack_add_allocator(result, sum, stack->allocator);
     if (comparer->has_histograms)
         histogram_add(&result->arena, &sum->histogram, &stack->histogram, side == AFTER ? 1 : -1);
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
@@ -226,15 +227,24 @@ struct snapshot *compare_snapshots(const struct snapshot *before, const struct s
     subtract_facts(result, before, after);
     comparer.keys = frame_keys_for(&comparer.arena, comparer.sides);
     result->matched_by = comparer.keys.matching;
-    if (map)
-        *map = (struct stack_map){must_calloc(before->stacks.count, sizeof(uint32_t)),
-                                  must_calloc(after->stacks.count, sizeof(uint32_t))};
+    uint32_t *ids[2];
     for (int side = AFTER; side >= BEFORE; side--) {
-        for (size_t i = 0; i < comparer.sides[side]->stacks.count; i++) {
-            uint32_t id = add_stack(&comparer, side, &comparer.sides[side]->stacks.items[i]);
-            if (map)
-                (side == AFTER ? map->from_after : map->from_before)[i] = id;
-        }
+        const struct snapshot *from = comparer.sides[side];
+        ids[side] = must_calloc(from->stacks.count, sizeof(uint32_t));
+        for (size_t i = 0; i < from->stacks.count; i++)
+            ids[side][i] = add_stack(&comparer, side, &from->stacks.items[i]);
+        int64_t sign = side == AFTER ? 1 : -1;
+        VEC_EACH (group, from->lost_groups)
+            if (snapshot_has(result, INDIRECT_BYTES))
+                VEC_PUSH(result->lost_groups,
+                         (struct lost_group){ids[side][group->leader], ids[side][group->stack],
+                                             sign * group->bytes, sign * group->blocks});
+    }
+    if (map) {
+        *map = (struct stack_map){ids[BEFORE], ids[AFTER]};
+    } else {
+        free(ids[BEFORE]);
+        free(ids[AFTER]);
     }
     for (size_t id = 0; comparer.keys.matching == MATCH_BY_NAME && id < comparer.rows.count; id++)
         prefer_the_holder(&comparer.rows.items[id]);

@@ -7,12 +7,10 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
-#include <libiberty/demangle.h>
+
 #include <regex.h>
 #include <string.h>
 #include <unistd.h>
-
-enum { STEP_LIMIT = 64 };
 
 struct pattern {
     enum pattern_kind kind;
@@ -43,64 +41,13 @@ bool filter_add(struct filter *filter, enum pattern_kind kind, const char *text,
     return true;
 }
 
-/* As in LeakSanitizer: found anywhere in a name, unless ^ or $ ties it to an end. */
+/* Found anywhere in a name, unless ^ or $ ties it to an end. */
 static void add_suppression(struct filter *filter, const char *text) {
     bool from_start = *text == '^', to_end = text_ends(text, "$");
     struct pattern *pattern = add_pattern(filter, PATTERN_SUPPRESS, text);
     pattern->glob =
         arena_printf(&filter->arena, "%s%.*s%s", from_start ? "" : "*",
                      (int)strlen(text) - from_start - to_end, text + from_start, to_end ? "" : "*");
-}
-
-static const char *step_for(struct filter *filter, const char *line) {
-    char *plain = text_starts(line, "fun:") && strlen(line) < 1000
-                      ? cplus_demangle(line + 4, DMGL_AUTO | DMGL_PARAMS)
-                      : NULL;
-    const char *step =
-        plain ? arena_printf(&filter->arena, "fun:%s", plain) : arena_strdup(&filter->arena, line);
-    free(plain);
-    return step;
-}
-
-static bool is_allocator_step(const char *step) {
-    static const char *const names[] = {"fun:malloc",       "fun:calloc",   "fun:realloc",
-                                        "fun:*alloc",       "fun:memalign", "fun:posix_memalign",
-                                        "fun:aligned_alloc"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (!strcmp(step, names[i]))
-            return true;
-    return text_starts(step, "fun:operator new") || text_starts(step, "fun:_Zn");
-}
-
-static bool read_block(struct filter *filter, struct input *input, struct error *err) {
-    const char *steps[STEP_LIMIT];
-    size_t count = 0, length, lines = 0;
-    bool is_about_leaks = false, has_allocator = false;
-    for (const char *line; (line = input_line(input, &length));) {
-        line += strspn(line, " \t");
-        if (!strcmp(line, "}")) {
-            if (is_about_leaks && (count || has_allocator))
-                VEC_PUSH(filter->sequences,
-                         (struct sequence){arena_copy(&filter->arena, steps, count * sizeof *steps),
-                                           count});
-            return true;
-        }
-        if (*line == '#' || ++lines == 1)
-            continue;
-        if (lines == 2)
-            is_about_leaks = text_ends(line, ":Leak");
-        if (!text_starts(line, "fun:") && !text_starts(line, "obj:") &&
-            !text_starts(line, "src:") && strcmp(line, "...") != 0)
-            continue;
-        if (count == STEP_LIMIT)
-            return error_set(err, "a suppression has more than the limit of %d frames", STEP_LIMIT);
-        steps[count] = step_for(filter, line);
-        if (!count && !has_allocator && is_allocator_step(steps[0]))
-            has_allocator = true;
-        else
-            count++;
-    }
-    return error_set(err, "the file ends inside a suppression: a } is missing");
 }
 
 bool filter_read_suppressions(struct filter *filter, const char *path, struct error *err) {
@@ -115,13 +62,16 @@ bool filter_read_suppressions(struct filter *filter, const char *path, struct er
         if (strlen(line) != length)
             ok = error_set(err, "it has a NUL byte, so it is not UTF-8 text");
         line += strspn(line, " \t");
-        line += text_starts(line, "leak:") ? 5 + strspn(line + 5, " \t") : 0;
+        bool is_sanitizers = text_starts(line, "leak:");
+        line += is_sanitizers ? 5 + strspn(line + 5, " \t") : 0;
         if (!ok || *line == '#')
             continue;
         if (!strcmp(line, "{"))
-            ok = read_block(filter, input, err);
+            ok = suppressions_read_block(&filter->suppressions, input, err);
         else if (!line[strspn(line, "^$")] || !strcmp(line, "}"))
             ok = error_set(err, "expected a pattern");
+        else if (is_sanitizers)
+            suppressions_add_sanitizer_pattern(&filter->suppressions, line);
         else
             add_suppression(filter, line);
     }
@@ -139,7 +89,7 @@ void filter_release(struct filter *filter) {
         if ((*pattern)->has_regex)
             regfree(&(*pattern)->regex);
     VEC_FREE(filter->patterns);
-    VEC_FREE(filter->sequences);
+    suppressions_release(&filter->suppressions);
     arena_release(&filter->arena);
 }
 
@@ -174,53 +124,11 @@ unsigned filter_kinds_matching(const struct filter *filter, const struct snapsho
                                               ? names[i]
                                               : text_basename(names[i])))
                 kinds |= 1U << (*pattern)->kind;
+        /* The blocks may be any of these functions', so a focus keeps them, and nothing hides them.
+         */
+        if ((*pattern)->kind == PATTERN_FOCUS && pattern_matches(*pattern, frame->shared_with))
+            kinds |= 1U << PATTERN_FOCUS;
     }
     VEC_FREE(short_name);
     return kinds;
-}
-
-static bool step_matches(const char *step, const struct snapshot *snapshot,
-                         const struct frame *frame) {
-    const struct module *module = frame_module(snapshot, frame);
-    const char *name = *step == 'f'   ? frame->function
-                       : *step == 'o' ? (module ? module->path : NULL)
-                       : frame->file  ? text_basename(frame->file)
-                                      : NULL;
-    name = name ? name : "???";
-    if (*step == 's') {
-        const char *colon = strchr(step + 4, ':');
-        size_t length = colon ? (size_t)(colon - step - 4) : strlen(step + 4);
-        return strlen(name) == length && text_starts(step + 4, name) &&
-               (!colon || strtoul(colon + 1, NULL, 10) == frame->line);
-    }
-    return !strcmp(name, step + 4) || !fnmatch(step + 4, name, 0);
-}
-
-static bool sequence_matches(const struct sequence *sequence, const struct snapshot *snapshot,
-                             const struct stack *stack) {
-    size_t step = 0, retry_step = 0;
-    for (uint32_t level = 0, retry_level = 0; step < sequence->count;) {
-        if (!strcmp(sequence->steps[step], "...")) {
-            retry_step = ++step;
-            retry_level = level;
-        } else if (level < stack->depth && step_matches(sequence->steps[step], snapshot,
-                                                        stack_frame(snapshot, stack, level))) {
-            step++;
-            level++;
-        } else if (retry_step && retry_level < stack->depth) {
-            step = retry_step;
-            level = ++retry_level;
-        } else {
-            return false;
-        }
-    }
-    return true;
-}
-
-bool filter_sequence_matches(const struct filter *filter, const struct snapshot *snapshot,
-                             const struct stack *stack) {
-    VEC_EACH (sequence, filter->sequences)
-        if (sequence_matches(sequence, snapshot, stack))
-            return true;
-    return false;
 }

@@ -1,7 +1,6 @@
 /* filter.h: the user's patterns: which stacks to leave out, and which frames are allocators. */
 #pragma once
-#include "base/error.h"
-#include "snapshot/snapshot.h"
+#include "report/analysis/suppressions.h"
 
 enum pattern_kind {
     PATTERN_FOCUS,
@@ -14,13 +13,8 @@ enum pattern_kind {
 /* Empty when zeroed. */
 struct filter {
     VEC(struct pattern *) patterns;
-    unsigned kinds; /* a bit for each that is present */
-    /* Valgrind's suppressions: frames from the allocator's caller outward; "..." is any number. */
-    VEC(struct sequence {
-        const char **steps;
-        size_t count;
-    })
-    sequences;
+    unsigned kinds;                   /* a bit for each that is present */
+    struct suppressions suppressions; /* those in other tools' formats */
     struct arena arena;
 };
 
@@ -34,5 +28,3 @@ void filter_release(struct filter *filter);
 /* A bit for each kind that has a pattern matching the frame. */
 unsigned filter_kinds_matching(const struct filter *filter, const struct snapshot *snapshot,
                                const struct frame *frame);
-bool filter_sequence_matches(const struct filter *filter, const struct snapshot *snapshot,
-                             const struct stack *stack);

@@ -148,7 +148,16 @@ static bool is_library_name(const char *name) {
 }
 
 /* Valgrind gives inlined functions without their namespaces, and files without their folders. */
-static bool is_library_file(const char *file) {
+static bool is_library_file(const char *file, bool is_inlined) {
+    /* A program's own files may have these names too, so they count only for inlined functions. */
+    static const char *const usual_in_libraries[] = {
+        "alloc*.h",    "*_allocator.h", "range*.h",   "tuple",     "vector",    "deque",
+        "list",        "map",           "set",        "string",    "memory",    "new",
+        "functional",  "optional",      "variant",    "any",       "__*",       "alloc.rs",
+        "boxed.rs",    "borrow.rs",     "collect.rs", "entry.rs",  "fmt.rs",    "function.rs",
+        "iterator.rs", "map.rs",        "mod.rs",     "node.rs",   "option.rs", "panic*.rs",
+        "range.rs",    "raw.rs",        "rc.rs",      "result.rs", "rt.rs",     "set.rs",
+        "slice.rs",    "spec_*.rs",     "str.rs",     "string.rs", "sync.rs",   NULL};
     static const char *const headers[] = {
         "stl_*.h",           "new_allocator.h",    "alloc_traits.h",
         "allocated_ptr.h",   "basic_string.h",     "*.tcc",
@@ -161,7 +170,7 @@ static bool is_library_file(const char *file) {
                text_starts(file, "/rust/deps/") || strstr(file, "/rustlib/src/") ||
                text_starts(file, "library/core/") || text_starts(file, "library/alloc/") ||
                text_starts(file, "library/std/");
-    return matches_any(file, headers);
+    return matches_any(file, headers) || (is_inlined && matches_any(file, usual_in_libraries));
 }
 
 /* Names that are wrappers wherever they appear. A program's own take --alloc-fn. */
@@ -237,7 +246,8 @@ enum frame_role frame_role(const struct snapshot *snapshot, const struct frame *
     if (frame->flags & FRAME_MARKS)
         return ROLE_OWN;
     if (text_starts(library, "libstdc++") || text_starts(library, "libc++") ||
-        (frame->file && is_library_file(frame->file)))
+        (frame->file && is_library_file(frame->file, frame->flags & FRAME_INLINED &&
+                                                         !(frame->flags & FRAME_HAS_OFFSET))))
         return ROLE_LIBRARY;
     if (!frame->function)
         return text_starts(library, "libc.so") ? ROLE_STARTUP : ROLE_OWN;
@@ -271,6 +281,17 @@ void frame_add_name(struct buffer *out, const struct snapshot *snapshot,
                       module ? text_basename(module->path) : "");
 }
 
+void frame_add_sharers(struct buffer *out, const struct frame *frame) {
+    if (!frame->shared_with)
+        return;
+    char *first = must_strdup(frame->shared_with), *more = first;
+    strsep(&more, "\n");
+    buffer_add_text(out, " [code shared with ");
+    name_add_short(out, first);
+    buffer_add_text(out, more ? " and others]" : "]");
+    free(first);
+}
+
 void frame_add_text(struct buffer *out, const struct snapshot *snapshot,
                     const struct frame *frame) {
     struct buffer text = {0};
@@ -280,6 +301,7 @@ void frame_add_text(struct buffer *out, const struct snapshot *snapshot,
         buffer_printf(&text, " (%s:%u)", text_basename(frame->file), frame->line);
     else if (module && frame->function && !text_same(frame->function, text_basename(module->path)))
         buffer_printf(&text, " (%s)", text_basename(module->path));
+    frame_add_sharers(&text, frame);
     text_add_safe(out, buffer_text(&text));
     VEC_FREE(text);
 }

@@ -21,5 +21,7 @@ enum frame_role frame_role(const struct snapshot *snapshot, const struct frame *
 
 /* Appends the function, or else "module+0xoffset", or else the address. Not yet safe to show. */
 void frame_add_name(struct buffer *out, const struct snapshot *snapshot, const struct frame *frame);
+/* Appends a mark if other functions have the same code. Not yet safe to show. */
+void frame_add_sharers(struct buffer *out, const struct frame *frame);
 /* Appends the name and its file and line, or else its module, safe to show. */
 void frame_add_text(struct buffer *out, const struct snapshot *snapshot, const struct frame *frame);

@@ -13,6 +13,7 @@ static void drop_empty_stacks(struct snapshot *snapshot) {
         if (stack->figures[LIVE_BYTES] || stack->figures[LIVE_BLOCKS])
             snapshot->stacks.items[kept++] = *stack;
     snapshot->stacks.count = kept;
+    snapshot->lost_groups.count = 0;
 }
 
 /* Turns a difference back into its later side, with the earlier side's stacks still in it. */
@@ -112,7 +113,7 @@ struct trend history_trend(const struct history *history, const struct view *vie
                                 .series = sums + (size_t)(stack - snapshot->stacks.items) * count};
         for (size_t i = 0; i < count; i++)
             row.highest = row.series[i] > row.highest ? row.series[i] : row.highest;
-        row.verdict = verdict_without(is_hasty, row.series, count,
+        row.verdict = verdict_without(is_hasty, times, row.series, count,
                                       estimate_series_noise(snapshot, stack, row.series, count));
         row.rate = count < 2 ? 0
                              : (double)(row.series[count - 1] - row.series[from]) /

@@ -12,6 +12,7 @@ static bool needs_cohorts(const struct snapshot *snapshot, struct error *err) {
 
 static void keep_live_figures_only(struct snapshot *snapshot) {
     snapshot->has_figures = LIVE_FIGURES;
+    snapshot->lost_groups.count = 0;
     snapshot->has_facts &= ~(1U << FACT_PEAK_BYTES) & ((1U << FACT_HEAP_RESIDENT_BYTES) - 1);
     VEC_EACH (stack, snapshot->stacks) {
         memset(stack->figures + LIVE_BLOCKS + 1, 0,
@@ -49,6 +50,7 @@ static int64_t keep_born(struct snapshot *snapshot, int64_t after_ms, int64_t un
 
 static void say_left_out(struct snapshot *snapshot, int64_t all_bytes, int64_t doubtful_bytes,
                          const char *which) {
+    snapshot->unsure_bytes += doubtful_bytes;
     if (doubtful_bytes)
         snapshot_add_message(snapshot, WARNING_UNSURE_AGES,
                              "up to %s more may belong here: births are kept in spans of time, and "

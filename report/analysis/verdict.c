@@ -16,7 +16,8 @@ const char *const verdict_names[VERDICT_COUNT] = {"growing", "levelled", "fluctu
 struct summary {
     double low, high, mean, deviation;
     double slope_errors;                /* the fitted slope, in standard errors */
-    size_t rises, falls, longest_pause; /* a pause is between two rises */
+    size_t rises, falls, longest_pause; /* a pause is before a rise, at a size above 0 */
+    double last_rise_factor;
 };
 
 static struct summary summarise(const int64_t *series, size_t count) {
@@ -28,8 +29,9 @@ static struct summary summarise(const int64_t *series, size_t count) {
         summary.falls += i && series[i] < series[i - 1];
         if (!i || series[i] <= series[i - 1])
             continue;
-        if (summary.rises++ && i - last_rise - 1 > summary.longest_pause)
+        if ((summary.rises++ || series[0] > 0) && i - last_rise - 1 > summary.longest_pause)
             summary.longest_pause = i - last_rise - 1;
+        summary.last_rise_factor = (double)series[i] / fmax(1, (double)series[i - 1]);
         last_rise = i;
     }
     double xx = 0, xy = 0, yy = 0;
@@ -45,8 +47,19 @@ static struct summary summarise(const int64_t *series, size_t count) {
     return summary;
 }
 
-/* Where the closing plateau starts; the last index if there is none. */
-static size_t plateau_start(const int64_t *series, size_t count, double range) {
+/* Whether the series only seems flat from `at` on, since those snapshots are close together. */
+static bool keeps_its_pace(const int64_t *series, const double *times, size_t count, size_t at) {
+    double rise = (double)(series[count - 1] - series[at]),
+           whole_rise = (double)(series[count - 1] - series[0]);
+    return times && times[count - 1] > times[0] && rise > 0 && whole_rise > 0 &&
+           rise * (times[count - 1] - times[0]) >=
+               whole_rise * (times[count - 1] - times[at]) / 2 &&
+           !summarise(series + at, count - at).falls;
+}
+
+/* Where the closing plateau starts; the last index if there is none. `times` may be NULL. */
+static size_t plateau_start(const int64_t *series, const double *times, size_t count,
+                            double range) {
     size_t start = count - 1;
     double low = (double)series[start], high = low;
     for (size_t at = count - 1; at-- > 1;) {
@@ -55,15 +68,19 @@ static size_t plateau_start(const int64_t *series, size_t count, double range) {
         if (high - low <= PLATEAU_SHARE * range * fmin(1, (double)(count - 1 - at) / (double)at))
             start = at;
     }
-    return start;
+    return keeps_its_pace(series, times, count, start) ? count - 1 : start;
 }
 
 static enum verdict after_plateau(const int64_t *series, size_t count, size_t start, double noise) {
     enum { RISES_BEYOND_CHANCE = 4 };
     struct summary whole = summarise(series, count),
                    plateau = summarise(series + start, count - start);
+    /* An array that grows by a factor rests that much longer each time. */
+    double factor =
+        whole.last_rise_factor >= 1.4 && whole.last_rise_factor <= 2.1 ? whole.last_rise_factor : 1;
     bool is_between_steps =
-        !whole.falls && count - 1 - start <= whole.longest_pause && whole.rises > plateau.rises + 1;
+        !whole.falls && whole.longest_pause && whole.rises > plateau.rises &&
+        (double)(count - start) <= (double)(whole.longest_pause + 1) * factor + (factor > 1);
     bool creeps = plateau.falls ? count - start > 8 && plateau.slope_errors > 2 * CLEAR_SLOPE
                                 : plateau.rises >= RISES_BEYOND_CHANCE;
     /* A slow leak may share a stack with a fast start. */
@@ -88,12 +105,12 @@ static int drift_of(const int64_t *series, size_t count, double noise) {
     return votes / 4;
 }
 
-enum verdict verdict_of(const int64_t *series, size_t count, double noise) {
+static enum verdict judge(const int64_t *series, const double *times, size_t count, double noise) {
     struct summary whole = summarise(series, count);
     double range = whole.high - whole.low;
     if (range <= noise)
         return VERDICT_STEADY;
-    size_t skipped = count < 5 ? 0 : count / 3, start = plateau_start(series, count, range);
+    size_t skipped = count < 5 ? 0 : count / 3, start = plateau_start(series, times, count, range);
     struct summary late = summarise(series + skipped, count - skipped);
     bool is_wobble = whole.rises && whole.falls && range <= WOBBLE_SHARE * whole.high;
     /* A series that goes up and down stands still for a step or two by chance. */
@@ -117,13 +134,17 @@ enum verdict verdict_of(const int64_t *series, size_t count, double noise) {
                : VERDICT_FLUCTUATING;
 }
 
+enum verdict verdict_of(const int64_t *series, size_t count, double noise) {
+    return judge(series, NULL, count, noise);
+}
+
 static int smallest_first(const void *left, const void *right) {
     return ORDER(*(const double *)left, *(const double *)right);
 }
 
 void verdict_mark_hasty(const double *times_ms, size_t count, bool *is_hasty) {
-    /* Shorter steps are a program's own snapshots of its loop, whose times mean little. */
-    enum { SHORTEST_STEP_MS = 250, HASTE = 5 };
+    /* Short steps may be a program's own snapshots of its loop, whose times mean less. */
+    enum { SHORT_STEP_MS = 250, HASTE = 5, HASTE_OF_SHORT_STEPS = 15 };
     if (count < 4)
         return;
     double *steps = must_calloc(count - 1, sizeof *steps);
@@ -132,18 +153,23 @@ void verdict_mark_hasty(const double *times_ms, size_t count, bool *is_hasty) {
     sort(steps, count - 1, sizeof *steps, smallest_first);
     double usual = steps[(count - 2) / 2];
     for (size_t i = 0; i + 1 < count; i++)
-        is_hasty[i] = usual >= SHORTEST_STEP_MS && times_ms[i + 1] - times_ms[i] < usual / HASTE;
+        is_hasty[i] = times_ms[i + 1] - times_ms[i] + 1 <
+                      usual / (usual < SHORT_STEP_MS ? HASTE_OF_SHORT_STEPS : HASTE);
     free(steps);
 }
 
-enum verdict verdict_without(const bool *is_hasty, const int64_t *series, size_t count,
-                             double noise) {
+enum verdict verdict_without(const bool *is_hasty, const double *times_ms, const int64_t *series,
+                             size_t count, double noise) {
     int64_t *spaced = must_calloc(count, sizeof *spaced);
+    double *times = must_calloc(count, sizeof *times);
     size_t kept = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!is_hasty[i])
-            spaced[kept++] = series[i];
-    enum verdict verdict = verdict_of(spaced, kept, noise);
+    for (size_t i = 0; i < count; i++) {
+        spaced[kept] = series[i];
+        times[kept] = times_ms[i];
+        kept += !is_hasty[i];
+    }
+    enum verdict verdict = judge(spaced, times, kept, noise);
     free(spaced);
+    free(times);
     return verdict;
 }

@@ -20,7 +20,8 @@ extern const char *const verdict_names[VERDICT_COUNT];
 enum verdict verdict_of(const int64_t *series, size_t count, double noise);
 
 /* A snapshot on the heels of another, as a leak scan often is, would pass for a plateau. This
- * marks the earlier of each such pair, given their times, and verdict_without skips those. */
+ * marks the earlier of each such pair, given their times, and verdict_without skips those. Without
+ * a clock all the times are 0. */
 void verdict_mark_hasty(const double *times_ms, size_t count, bool *is_hasty);
-enum verdict verdict_without(const bool *is_hasty, const int64_t *series, size_t count,
-                             double noise);
+enum verdict verdict_without(const bool *is_hasty, const double *times_ms, const int64_t *series,
+                             size_t count, double noise);

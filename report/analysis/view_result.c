@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "report/analysis/estimate.h"
 #include "report/analysis/function_names.h"
+#include "report/analysis/suppressor.h"
 #include "snapshot/stack_index.h"
 
 #include <string.h>
@@ -21,6 +22,7 @@ struct applier {
     const struct view *view;
     struct view_result viewed;
     struct treatment *treatments;
+    struct suppressor *suppressor;
     VEC(uint32_t) path;
     struct stack_index index;
     struct buffer text;
@@ -43,6 +45,7 @@ static struct frame group_of(const struct applier *applier, struct frame frame) 
     const struct module *module = frame_module(applier->from, &frame);
     if (applier->view->grouping == BY_FUNCTION)
         return (struct frame){.function = frame.function,
+                              .shared_with = frame.shared_with,
                               .module = frame.function ? 0 : frame.module};
     if (applier->view->grouping == BY_FILE && frame.file)
         return (struct frame){.function = frame.file, .file = frame.file};
@@ -53,13 +56,28 @@ static struct frame group_of(const struct applier *applier, struct frame frame) 
                           .module = frame.module};
 }
 
+static bool is_of_the_system(const struct module *module) {
+    return text_starts(module->path, "/lib") ||
+           (text_starts(module->path, "/usr/") && !text_starts(module->path, "/usr/local/"));
+}
+
+static void note_missing_names(struct applier *applier, const struct frame *frame) {
+    const struct module *module = frame_module(applier->from, frame);
+    if (!module || !(frame->flags & FRAME_HAS_OFFSET))
+        return;
+    applier->viewed.has_unnamed_frames |= !frame->function;
+    if (frame->function && !frame->file && !is_of_the_system(module))
+        applier->viewed.module_without_lines =
+            snapshot_intern(applier->viewed.snapshot, text_basename(module->path));
+}
+
 static uint32_t convert(struct applier *applier, uint32_t id, bool is_first, uint32_t *columns) {
     const struct view *view = applier->view;
     struct frame frame = applier->from->frames.items[id];
     bool is_mark = frame.flags & FRAME_MARKS;
     applier->text.count = 0;
-    applier->viewed.has_unnamed_frames |=
-        is_first && !frame.function && frame.flags & FRAME_HAS_OFFSET;
+    if (is_first)
+        note_missing_names(applier, &frame);
     if (view->folds && frame.function && !is_mark) {
         name_add_short(&applier->text, frame.function);
         frame.function = buffer_text(&applier->text);
@@ -69,6 +87,7 @@ static uint32_t convert(struct applier *applier, uint32_t id, bool is_first, uin
     } else if (view->merges_addresses && frame.function && !is_mark) {
         bool has_place = is_first || !view->merges_caller_lines;
         frame = (struct frame){.function = frame.function,
+                               .shared_with = frame.shared_with,
                                .file = has_place ? frame.file : NULL,
                                .line = has_place ? frame.line : 0,
                                .module = has_place && !frame.file ? frame.module : 0};
@@ -149,14 +168,15 @@ static bool build_path(struct applier *applier, const struct stack *stack) {
     return true;
 }
 
-static enum hidden_reason reason_to_hide(struct applier *applier, const struct stack *stack) {
+static enum hidden_reason reason_to_hide(struct applier *applier, const struct stack *stack,
+                                         bool is_suppressed) {
     const struct filter *filter = &applier->view->filter;
     if (applier->view->grouping == BY_THREAD) /* select_threads has filtered */
         return HIDDEN_REASONS;
     unsigned kinds = 0;
     for (uint32_t level = 0; filter->kinds && level < stack->depth; level++)
         kinds |= treat(applier, stack->frames[level])->kinds;
-    if (kinds & 1U << PATTERN_SUPPRESS || filter_sequence_matches(filter, applier->from, stack))
+    if (kinds & 1U << PATTERN_SUPPRESS || is_suppressed)
         return HIDDEN_SUPPRESSED;
     if (kinds & 1U << PATTERN_IGNORE)
         return HIDDEN_IGNORED;
@@ -187,6 +207,42 @@ static bool has_metric(const struct stack *stack, enum figure metric) {
     return stack->figures[metric] || stack->figures[figure_table[metric].partner];
 }
 
+/* True if the rules suppress the whole stack. Of leaks they may suppress a part, which is then
+ * moved from `rest` to what is hidden. */
+static bool take_suppressed(struct applier *applier, size_t number, struct stack *rest) {
+    if (!applier->suppressor || !(LEAK_FIGURES >> applier->view->metric & 1))
+        return suppressor_covers(applier->suppressor, number);
+    struct suppressed_part part = suppressor_lost_part(applier->suppressor, number);
+    int64_t blocks_before = rest->before ? rest->before[UNREACHABLE_BLOCKS] : 0;
+    if (!part.figures[UNREACHABLE_BLOCKS] && !part.before[UNREACHABLE_BLOCKS])
+        return false;
+    if (part.figures[UNREACHABLE_BLOCKS] == rest->figures[UNREACHABLE_BLOCKS] &&
+        part.before[UNREACHABLE_BLOCKS] == blocks_before)
+        return true;
+    struct hidden *hidden = &applier->viewed.hidden[HIDDEN_SUPPRESSED];
+    hidden->stacks++;
+    if (rest->before)
+        rest->before =
+            arena_copy(&applier->viewed.snapshot->arena, rest->before, sizeof part.before);
+    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+        hidden->figures[figure] += part.figures[figure];
+        rest->figures[figure] -= part.figures[figure];
+        if (rest->before)
+            rest->before[figure] -= part.before[figure];
+    }
+    return false;
+}
+
+static bool focus_matches_nothing(struct applier *applier) {
+    if (!(applier->view->filter.kinds & 1U << PATTERN_FOCUS) ||
+        applier->view->grouping == BY_THREAD)
+        return false;
+    for (uint32_t id = 0; id < applier->from->frames.count; id++)
+        if (treat(applier, id)->kinds & 1U << PATTERN_FOCUS)
+            return false;
+    return true;
+}
+
 struct view_result view_apply(const struct snapshot *snapshot, const struct view *view,
                               bool metric_only) {
     struct applier applier = {
@@ -195,6 +251,7 @@ struct view_result view_apply(const struct snapshot *snapshot, const struct view
         .viewed = {.snapshot = snapshot_like(snapshot),
                    .stack_map = must_calloc(snapshot->stacks.count, sizeof(uint32_t))},
         .treatments = must_calloc(snapshot->frames.count, sizeof(struct treatment)),
+        .suppressor = suppressor_new(&view->filter.suppressions, snapshot),
     };
     for (size_t i = 0; i < snapshot->stacks.count; i++) {
         const struct stack *stack = &snapshot->stacks.items[i];
@@ -203,12 +260,19 @@ struct view_result view_apply(const struct snapshot *snapshot, const struct view
         if (metric_only && !counts &&
             !(view->layout != LAYOUT_RANKED && stack->before && stack->before[view->metric]))
             continue;
-        enum hidden_reason reason = reason_to_hide(&applier, stack);
+        struct stack rest = *stack;
+        enum hidden_reason reason =
+            reason_to_hide(&applier, stack, take_suppressed(&applier, i, &rest));
         if (reason == HIDDEN_REASONS)
-            applier.viewed.stack_map[i] = merge(&applier, stack, build_path(&applier, stack));
+            applier.viewed.stack_map[i] = merge(&applier, &rest, build_path(&applier, stack));
         else if (counts || !metric_only)
-            hidden_add(&applier.viewed.hidden[reason], stack);
+            hidden_add(&applier.viewed.hidden[reason], &rest);
     }
+    applier.viewed.focus_matches_nothing = focus_matches_nothing(&applier);
+    if (applier.viewed.focus_matches_nothing)
+        snapshot_add_message(applier.viewed.snapshot, NOTE_OTHER,
+                             "--focus matches no function, file or module here");
+    suppressor_free(applier.suppressor);
     free(applier.treatments);
     VEC_FREE(applier.path);
     VEC_FREE(applier.text);

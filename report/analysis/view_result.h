@@ -22,6 +22,8 @@ struct view_result {
     struct hidden hidden[HIDDEN_REASONS];
     uint32_t *stack_map; /* the original stacks' new numbers, or UINT32_MAX */
     bool has_unnamed_frames;
+    const char *module_without_lines; /* one of the user's own in which a path starts; or NULL */
+    bool focus_matches_nothing;
 };
 
 /* With `metric_only`, stacks whose metric is and was 0 are dropped. */

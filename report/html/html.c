@@ -8,7 +8,6 @@
 
 #include <inttypes.h>
 
-enum { PATH_DEPTH = 5 };
 #define DATA_MARK "@DATA@"
 
 /* cmake/BundlePage.cmake makes this file from web/. */
@@ -33,8 +32,7 @@ static void add_numbers(struct buffer *out, const char *name, const uint32_t *it
 }
 
 static void add_vocabulary(struct buffer *out) {
-    buffer_printf(out, ",\"path_depth\":%d,\"size_classes\":%d,\"figures\":[", PATH_DEPTH,
-                  SIZE_CLASSES);
+    buffer_printf(out, ",\"size_classes\":%d,\"figures\":[", SIZE_CLASSES);
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         buffer_printf(out, "%s{\"name\":\"%s\",\"title\":\"%s\",\"is_bytes\":%s,\"partner\":%d}",
                       figure ? "," : "", figure_table[figure].name, figure_table[figure].title,
@@ -58,6 +56,7 @@ static void add_frames(struct buffer *out, const struct snapshot *snapshot) {
         const struct module *module = frame_module(snapshot, frame);
         text.count = 0;
         frame_add_name(&text, snapshot, frame);
+        frame_add_sharers(&text, frame);
         VEC_PUSH(names, names_id(&texts, &arena, buffer_text(&text)));
         text.count = 0;
         if (frame->file && frame->line)
@@ -132,8 +131,7 @@ static void add_data(struct buffer *out, const struct snapshot_series *runs, siz
         count == 2 ? compare_snapshots(runs[0].catalogue, runs[1].catalogue, &map) : NULL;
     view.merges_addresses = true;
     struct view_result stacks = view_apply(joined ? joined : runs[0].catalogue, &view, false);
-    struct view path_view = {
-        .merges_addresses = true, .merges_caller_lines = true, .depth = PATH_DEPTH};
+    struct view path_view = {.merges_addresses = true, .merges_caller_lines = true};
     struct view_result paths = view_apply(stacks.snapshot, &path_view, false);
     struct html_numbers numbers = {stacks.stack_map, paths.stack_map, stacks.snapshot->stacks.count,
                                    paths.snapshot->stacks.count};

@@ -184,7 +184,8 @@ static void add_verdicts(struct writer *writer) {
         struct stack last = {.figures[LIVE_BYTES] = sizes[length - 1],
                              .variance = writer->variances[path]};
         double noise = estimate_series_noise(writer->trend_head, &last, sizes, length);
-        buffer_add_byte(writer->out, '0' + (int)verdict_without(is_hasty, sizes, length, noise));
+        buffer_add_byte(writer->out, '0' + (int)verdict_without(is_hasty, writer->trend_times,
+                                                                sizes, length, noise));
     }
     buffer_add_byte(writer->out, '"');
 }
@@ -246,6 +247,9 @@ void html_add_run(struct buffer *out, const struct snapshot_series *series,
     const struct source *source = series->source;
     buffer_printf(out, "{\"peak\":%zu,\"tree_count\":%zu,\"is_directory\":%s", series->peak,
                   series->tree_count, source->kind == SOURCE_DIRECTORY ? "true" : "false");
+    bool is_massifs = source->kind == SOURCE_STREAM &&
+                      source->entries.items[series->snapshots.items[series->peak].entry].is_peak;
+    buffer_printf(out, ",\"has_marked_peak\":%s", is_massifs ? "true" : "false");
     add_text_member(out, "source", source->path);
     add_text_member(out, "command", source->common->texts[TEXT_COMMAND]);
     add_text_member(out, "time_unit", source->time_unit);

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/thinning.h"
 #include "report/analysis/compare.h"
+#include "report/analysis/suppressor.h"
 
 #include <math.h>
 
@@ -26,6 +27,8 @@ static uint32_t *enter_all(struct snapshot_series *series, const struct snapshot
         snapshot_import_path(series->catalogue, snapshot, stack, imported, frames.items);
         uint32_t id = ids[stack - snapshot->stacks.items] = stack_index_find_or_add(
             &series->index, series->catalogue, frames.items, stack->depth, stack->heap);
+        stack_add_allocator(series->catalogue, &series->catalogue->stacks.items[id],
+                            stack->allocator);
         int64_t *most = &series->catalogue->stacks.items[id].figures[LIVE_BYTES];
         *most = stack->figures[LIVE_BYTES] > *most ? stack->figures[LIVE_BYTES] : *most;
     }
@@ -69,10 +72,16 @@ static void add_packed(struct snapshot_series *series, size_t entry, struct snap
     struct packed_snapshot packed = {.entry = entry,
                                      .head = snapshot_like(snapshot),
                                      .hidden_bytes = compare_hidden_bytes(snapshot)};
+    struct suppressor *suppressor = snapshot_has(snapshot, UNREACHABLE_BYTES)
+                                        ? suppressor_new(series->suppressions, snapshot)
+                                        : NULL;
     VEC_EACH (stack, snapshot->stacks) {
         uint32_t id = ids[stack - snapshot->stacks.items];
+        struct suppressed_part part =
+            suppressor_lost_part(suppressor, (size_t)(stack - snapshot->stacks.items));
         for (uint32_t figure = 0; figure < FIGURE_COUNT; figure++)
-            add_cell(&packed, &last, (struct cell){id, figure, stack->figures[figure]});
+            add_cell(&packed, &last,
+                     (struct cell){id, figure, stack->figures[figure] - part.figures[figure]});
         add_cell(
             &packed, &last,
             (struct cell){id, CELL_VARIANCE, (int64_t)fmin(stack->variance, (double)FIGURE_LIMIT)});
@@ -82,6 +91,7 @@ static void add_packed(struct snapshot_series *series, size_t entry, struct snap
                      (struct cell){id, CELL_HISTOGRAM + (uint32_t)__builtin_ctzll(left), *count++});
         packed.has_histograms |= stack->histogram.classes != 0;
     }
+    suppressor_free(suppressor);
     if (!series->snapshots.count)
         copy_timeline(series->catalogue, snapshot, ids);
     VEC_PUSH(series->snapshots, packed);

@@ -2,6 +2,7 @@
  * HTML page holds. Each snapshot is packed into cells: the figures of its stacks that are not 0. */
 #pragma once
 #include "base/buffer.h"
+#include "report/analysis/suppressions.h"
 #include "snapshot/source.h"
 #include "snapshot/stack_index.h"
 
@@ -23,6 +24,8 @@ struct packed_snapshot {
 
 /* Empty when zeroed. */
 struct snapshot_series {
+    const struct suppressions
+        *suppressions; /* the caller sets this; suppressed leaks are left out */
     struct source *source;
     struct snapshot *catalogue; /* each stack's live bytes are the most that it ever held */
     VEC(struct packed_snapshot) snapshots; /* at least one, in order of time */

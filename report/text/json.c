@@ -91,7 +91,8 @@ void json_add_notes(struct buffer *out, const struct snapshot *snapshot) {
     add_list(out, "notes", &snapshot->notes);
 }
 
-void json_begin(struct buffer *out, const struct snapshot *snapshot) {
+void json_begin(struct buffer *out, const struct snapshot *snapshot,
+                const struct message_list *notes) {
     buffer_add_text(out, "{\"format\": 1");
     for (int field = 0; field < TEXT_COUNT; field++)
         json_add_text(out, text_field_names[field], snapshot->texts[field]);
@@ -99,7 +100,8 @@ void json_begin(struct buffer *out, const struct snapshot *snapshot) {
     json_add_text(out, "matched_by", matching_names[snapshot->matched_by]);
     add_facts(out, snapshot, 0, FACT_RSS_BYTES);
     buffer_printf(out, ", \"exact\": %s", snapshot->warnings.count ? "false" : "true");
-    json_add_notes(out, snapshot);
+    add_list(out, "warnings", &snapshot->warnings);
+    add_list(out, "notes", notes);
     buffer_add_text(out, ",\n \"totals\": {");
     add_figures(out, snapshot, snapshot->totals);
     if (estimate_applies(snapshot))
@@ -146,6 +148,7 @@ static const char *frame_text(struct json_frames *frames, const struct snapshot 
     json_add_text(&text, "file", frame->file);
     if (frame->line)
         json_add_number(&text, "line", frame->line);
+    json_add_text(&text, "shared_with", frame->shared_with);
     add_true(&text, "inlined", frame->flags & FRAME_INLINED);
     add_true(&text, "below_threshold", frame->flags & FRAME_HIDDEN);
     if (module) {
@@ -209,7 +212,7 @@ int64_t report_json(FILE *out, const struct snapshot *snapshot, const struct vie
     struct ranking ranking = view_result_rank(&viewed, view, view->top, true);
     struct buffer text = {0};
     struct json_frames frames = {0};
-    json_begin(&text, snapshot);
+    json_begin(&text, snapshot, &viewed.snapshot->notes);
     json_add_hidden(&text, &viewed);
     buffer_add_text(&text, ",\n \"stacks\": [");
     for (size_t i = 0; i < ranking.count; i++) {

@@ -7,7 +7,8 @@ void json_add_number(struct buffer *out, const char *name, int64_t value);
 /* Nothing for NULL. */
 void json_add_text(struct buffer *out, const char *name, const char *text);
 /* Begins the object: its format, the process, totals, memory and notes. */
-void json_begin(struct buffer *out, const struct snapshot *snapshot);
+void json_begin(struct buffer *out, const struct snapshot *snapshot,
+                const struct message_list *notes);
 void json_add_notes(struct buffer *out, const struct snapshot *snapshot);
 void json_add_hidden(struct buffer *out, const struct view_result *viewed);
 

@@ -166,7 +166,9 @@ static size_t put_asides(const struct screen *screen, const struct snapshot *sna
 static void say_nothing_found(const struct screen *screen, const struct view_result *viewed,
                               const struct view *view) {
     const struct snapshot *snapshot = viewed->snapshot;
-    if (snapshot->is_difference && snapshot->has_tree && !viewed->hidden[HIDDEN_SMALL].stacks)
+    if (viewed->focus_matches_nothing)
+        terminal_say(screen, INK_WARNING, "nothing matched --focus");
+    else if (snapshot->is_difference && snapshot->has_tree && !viewed->hidden[HIDDEN_SMALL].stacks)
         terminal_say(screen, INK_PLAIN,
                      estimate_applies(snapshot) ? "no path changed by more than the sampling error"
                                                 : "no path changed");

@@ -185,7 +185,10 @@ int64_t report_tree(const struct screen *screen, const struct snapshot *snapshot
     const char *direction = view.layout == LAYOUT_TOP_DOWN ? "callers, then what they call"
                                                            : "allocation sites, then callers";
     if (!call_tree_root(printer.tree)->weight)
-        terminal_say(screen, INK_PLAIN, snapshot->is_difference ? "no path changed" : "no paths");
+        terminal_say(screen, INK_PLAIN,
+                     viewed.focus_matches_nothing ? "nothing matched --focus"
+                     : snapshot->is_difference    ? "no path changed"
+                                                  : "no paths");
     else if (snapshot->is_difference)
         terminal_say(screen, INK_FAINT, "%10s %10s %10s  %s", "before", "change", "after",
                      direction);

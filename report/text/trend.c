@@ -12,7 +12,7 @@ enum {
     SPARK_LIMIT = 12,
     VERDICT_WIDTH = 12,
     NOW_WIDTH = 9,
-    RATE_WIDTH = 14,
+    RATE_WIDTH = 15, /* a blank, and "+999.9 kB/snap" */
     FOOT_LINES = 8
 };
 
@@ -125,7 +125,7 @@ void report_trend_json(FILE *out, const struct history *history, const struct vi
     cut(&trend, view, view->top ? view->top : SIZE_MAX);
     struct buffer text = {0};
     struct json_frames frames = {0};
-    json_begin(&text, trend.viewed.snapshot);
+    json_begin(&text, trend.viewed.snapshot, &trend.viewed.snapshot->notes);
     json_add_hidden(&text, &trend.viewed);
     buffer_add_text(&text, ",\n \"snapshots\": [");
     VEC_EACH (moment, history->moments) {

@@ -23,8 +23,11 @@ class Browser:
         options.add_argument(f"--window-size={WIDTH},{HEIGHT + 400}")
         options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
         self.driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
+        self.resize(WIDTH)
+
+    def resize(self, width):
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
-                                    {"width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False})
+                                    {"width": width, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False})
 
     def open(self, tracer, *arguments, state=""):
         tracer.mtracer("html", *arguments, "-o", "page.html")
@@ -58,6 +61,9 @@ class Browser:
 
     def box(self, element):
         return self.driver.execute_script("return arguments[0].getBoundingClientRect()", element)
+
+    def is_cut(self, element):
+        return self.driver.execute_script("return arguments[0].scrollWidth > arguments[0].clientWidth", element)
 
     def state(self):
         return dict(parse_qsl(urlsplit(self.driver.current_url).fragment))

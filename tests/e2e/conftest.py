@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "browser")
+pytest.register_assert_rewrite("harness", "browser", "firefox")
 from harness import PLAIN_BUILD, PROGRAMS, ROOT, SANITIZED_BUILD, Tracer, sh  # noqa: E402
 
 

@@ -81,6 +81,13 @@ def skip_without(*command):
         pytest.skip(f"cannot run: {' '.join(command)}")
 
 
+def memcheck(*command, **options):
+    """Bytes and blocks, by memcheck's kind of loss."""
+    errors = sh("valgrind", "--run-libc-freeres=no", "--run-cxx-freeres=no", *command, input="\n", **options).stderr
+    return {kind: (int(size.replace(",", "")), int(count.replace(",", "")))
+            for kind, size, count in re.findall(r"(\w+) lost: ([\d,]+) bytes in ([\d,]+) blocks", errors)}
+
+
 def functions(stack):
     return [re.sub(r"\(.*", "", frame.get("function", "")) for frame in stack["frames"]]
 

@@ -8,20 +8,24 @@ from harness import ROOT, sh
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 
 
+def mentions(text, word):
+    return re.search(rf"{re.escape(word)}(?![\w-])", text)
+
+
 def test_the_reference_has_every_command_option_and_variable(tracer):
     reference = (ROOT / "docs/reference.md").read_text()
     manual = tracer.mtracer("--manual").stdout.replace("\\-", "-")
     commands, settings = manual.split(".SH ENVIRONMENT")
     words = [f"`{name}" for name in re.findall(r"^\.SS (\w+)", commands, re.M)]
     words += re.findall(r"\\fB(--[a-z-]+)", commands) + re.findall(r"MTRACE_\w+", settings)
-    assert len(words) > 60 and [word for word in words if word not in reference] == []
+    assert len(words) > 60 and [word for word in words if not mentions(reference, word)] == []
 
 
 def test_the_pages_use_only_options_that_exist(tracer):
     text = "\n".join(page.read_text() for page in PAGES)
     uses = re.findall(r"mtracer (\w+)((?: [^ \n`|#(),:$]+)*)", text)
     helps = {name: tracer.mtracer("help", name).stdout for name in {name for name, rest in uses if " --" in rest} - {"COMMAND"}}
-    wrong = [(name, option) for name, rest in uses for option in re.findall(r" (--[a-z-]+)", rest) if name in helps and option not in helps[name]]
+    wrong = [(name, option) for name, rest in uses for option in re.findall(r" (--[a-z-]+)", rest) if name in helps and not mentions(helps[name], option)]
     assert len(helps) > 5 and wrong == []
 
 

@@ -3,7 +3,8 @@
 import re
 
 import pytest
-from browser import Browser
+from browser import WIDTH, Browser
+from firefox import Firefox
 from harness import FIXTURES, ROOT, SAMPLES
 from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
@@ -24,6 +25,7 @@ def chromium():
 def page(chromium):
     yield chromium
     chromium.check()
+    chromium.resize(WIDTH)
 
 
 def massif(tracer, *snapshots, name="run.massif", step=1000, command="./app"):
@@ -83,6 +85,104 @@ def test_a_fix_shows_as_the_only_change_between_two_builds(tracer, page):
     assert "open_session" in page.text("#peak li") and "Nothing" in page.text("#growth")
     assert re.fullmatch("▾open_session service.cc:5..", page.table()[0][0]) and page.table()[0][1:5] == ["−336 B", "−7", "384 B", "48 B"]
     assert len(page.all("#chart .run")) == 2
+
+
+def test_a_fix_leads_even_if_the_peaks_are_of_another_phase(tracer, page):
+    before = massif(tracer, {"config": 20000}, {"leak": 900, "cache": 500}, {"leak": 1800, "cache": 500}, name="a.massif")
+    after = massif(tracer, {"config": 20000}, {"cache": 500}, {"cache": 500}, name="b.massif")
+    page.open(tracer, before, after)
+    assert tracer.json("diff", before, after)["totals"]["live_bytes"] == -1800 and page.answer_needs_no_scrolling()
+    assert re.match("At the end.*−1.8 kB.*leak", page.text(".card")) and page.text("#caption").startswith("live heap −1.8 kB")
+    assert "20.0 kB before, 20.0 kB after" in page.text("#peak")
+
+
+def test_paths_that_share_their_inner_frames_stay_apart(tracer, page):
+    directory = tracer.directory(tracer.case("calls", "leak_beside_a_queue").finish())
+    page.open(tracer, directory, state="view=trend")
+    assert "leaky_login" in tracer.mtracer("trend", directory).stdout.splitlines()[2]
+    assert re.fullmatch(r"\+350.0 kB.* ‹ … ‹ leaky_login.*growing", page.text("#growth li"))
+    assert [(row[0], row[2]) for row in page.table()] == [("growing", "+350.0 kB"), ("fluctuating", "−2.9 MB")]
+    page.press("/", "leaky_login")
+    assert [row[2:4] for row in page.table()] == [["+350.0 kB", "400.0 kB"]]
+    assert tracer.json("trend", directory, "--focus", "leaky_login")["stacks"][0]["series"][-1] == 400000
+    page.resize(800)
+    assert page.box(page.one("#view .label"))["width"] > 200
+
+
+def test_a_click_keeps_one_function_or_one_path(tracer, page):
+    page.open(tracer, massif(tracer, {"put": 300, "read_input": 200}), state="view=graph")
+    next(node for node in page.all(".node") if node.text.startswith("put")).click()
+    assert {node.text for node in page.all(".node")} == {"put\n300 B", "main\n300 B"}
+    page.all("#peak .label")[1].click()
+    assert {node.text for node in page.all(".node")} == {"read_input\n200 B", "main\n200 B"} and "chosen path" in page.text("#caption")
+    page.press(Keys.ESCAPE)
+    assert len(page.all(".node")) == 3
+
+
+def test_a_card_cuts_the_scope_and_keeps_the_function_and_line(tracer, page):
+    name = "acme::gateway::transport::detail::ConnectionManager::openSession"
+    page.open(tracer, massif(tracer, {name: 1000}, {name: 2000}, {name: 3000}))
+    assert [page.is_cut(page.one(f"#peak .{part}")) for part in ("scope", "function", "line")] == [True, False, False]
+    assert page.box(page.one("#peak .line"))["right"] <= page.box(page.one("#peak"))["right"] and page.text("#peak .function") == "openSession"
+
+
+def test_back_undoes_each_step_and_a_reload_keeps_open_rows(tracer, page, story):
+    page.open(tracer, story)
+    marks, states = page.marks(), [page.state()]
+    for places in ([marks[4]], [marks[1], marks[3], marks[5]], None):
+        page.point(*places or [page.flame(0.7, 1)], press=True)
+        states.append(page.state())
+    for state in reversed(states[:-1]):
+        page.driver.back()
+        assert page.state() == state
+    assert "at #2 (peak)" in page.text("#caption")
+    page.press("2")
+    before = page.table()
+    page.all("tr[aria-level='1']")[-1].click()
+    opened = page.table()
+    page.driver.refresh()
+    assert page.table() == opened != before
+
+
+def test_keys_keep_the_focus_and_a_missing_scan_is_admitted(tracer, page, story):
+    page.open(tracer, story, state="metric=unreachable_bytes")
+    assert "holds no scan, so this shows live bytes" in page.text("#caption")
+    page.one("#flame").send_keys("2")
+    for key in "3412":
+        assert page.driver.execute_script("return document.getElementById('view').contains(document.activeElement)")
+        page.press(key)
+
+
+def test_massifs_peak_is_of_its_total(tracer, page, story):
+    path = tracer.folder / story
+    path.write_text(path.read_text().replace("mem_heap_B=10100\nmem_heap_extra_B=0\nmem_stacks_B=0\nheap_tree=detailed",
+                                             "mem_heap_B=10100\nmem_heap_extra_B=900\nmem_stacks_B=60000\nheap_tree=peak"))
+    page.open(tracer, story)
+    assert re.match("Heap at massif’s peak10.1 kB.*together, 71,000 B; the heap alone reached 58,000 B", page.text("#peak"))
+
+
+def test_sampling_noise_is_not_drawn_as_growth(tracer, page):
+    page.open(tracer, tracer.directory(tracer.case("sampled", "steady_beside_a_leak", sample="4K", seed=7).finish()), state="view=tree")
+    assert "within the sampling error" in page.text("#caption")
+    for view in "24":
+        page.press(view)
+        assert all("after" in str(row) or "~" in str(row) or "main" in str(row[0]) or "steady_beside" in row[0] for row in page.table()) and "~" in page.text("#view")
+        assert len(page.all("#view td.grew")) == (6 if view == "2" else 1)
+
+
+def test_the_page_in_firefox(tracer, story):
+    tracer.mtracer("html", story, "-o", "page.html")
+    with Firefox(tracer.folder) as firefox:
+        firefox.call("Navigate", url=f"{(tracer.folder / 'page.html').as_uri()}#from=1&to=5")
+        assert firefox.text("#caption").startswith("live heap +6.6 kB from #1 to #5") and "58.0 kB" in firefox.text("#peak")
+        assert firefox.value("new Set([...document.querySelectorAll('.card')].map(card => card.offsetTop)).size") == 1
+        red, _, blue, _ = firefox.value("[...document.getElementById('flame').getContext('2d').getImageData(200, 21, 1, 1).data]")
+        assert red > blue + 50 and firefox.value("document.querySelector('#chart .band').getBBox().width") > 500
+        for view, text in (("tree", "leak app.c:7+4.0 kB"), ("graph", "main+6.6 kB"), ("trend", "growing")):
+            firefox.click(f"#tab-{view}")
+            assert text in firefox.text("#view")
+        firefox.call("Back")
+        assert "main+6.6 kB" in firefox.text("#view")
 
 
 def test_two_runs_are_interpolated_to_one_axis(tracer, page):

@@ -7,19 +7,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PYTHON, functions, is_finished, needs_root, sh, under, until
+from harness import PROGRAMS, PYTHON, functions, is_finished, memcheck, needs_root, sh, under, until
 from servers import Redis
 
 
 def lost(report, function, kind="unreachable"):
     return under(report, function, f"{kind}_bytes"), under(report, function, f"{kind}_blocks")
-
-
-def memcheck(*command, **options):
-    """Bytes and blocks, by memcheck's kind of loss."""
-    errors = sh("valgrind", "--run-libc-freeres=no", "--run-cxx-freeres=no", *command, input="\n", **options).stderr
-    return {kind: (int(size.replace(",", "")), int(count.replace(",", "")))
-            for kind, size, count in re.findall(r"(\w+) lost: ([\d,]+) bytes in ([\d,]+) blocks", errors)}
 
 
 @pytest.mark.parametrize("flags", [(), ("-ljemalloc",), ("-ltcmalloc_minimal",), ("-lmimalloc",)], ids=str)
@@ -56,6 +49,39 @@ def test_a_warming_service_agrees_with_memcheck(tracer):
         assert (totals["directly_lost_bytes"], totals["directly_lost_blocks"]) == expected["definitely"] == (400 * 32, 400)
         assert (totals["indirectly_lost_bytes"], totals["indirectly_lost_blocks"]) == expected["indirectly"]
         assert all("open_session" in str(stack["frames"]) for stack in report["stacks"])
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang", "g++", "clang++"])
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_the_scan_at_exit_finds_what_memcheck_finds(tracer, compiler, level):
+    program = tracer.folder / "app"
+    sh(compiler, level, "-gdwarf-4", "-x", "c++" if "+" in compiler else "c", PROGRAMS / "small_leaks.cc", "-o", program)
+    for arguments in [(what, *how) for what in ("print", "lose", "own") for how in ((), ("exit",))]:
+        totals = tracer.json("leaks", tracer.directory(tracer.start(program, *arguments, leaks=1).finish()))["totals"]
+        judged = memcheck(program, *arguments)
+        assert [totals[f"{kind}_lost_bytes"] for kind in ("directly", "indirectly")] == [judged[kind][0] for kind in ("definitely", "indirectly")], arguments
+        assert bool(totals["unreachable_bytes"]) == (arguments != ("own", "exit"))
+
+
+@pytest.mark.parametrize("arguments", [(), ("no_guards",)], ids=str)
+def test_threads_stacks_are_known_with_or_without_guards(tracer, arguments):
+    process = tracer.case("leaks", "thread_stacks", *arguments).ready()
+    report = tracer.json("leaks", process.pid)
+    assert lost(report, "lost") == (8000, 8) and lost(report, "reachable") == (0, 0) and report["memory"]["stack_bytes"] > 4 << 20
+
+
+def test_shared_memory_is_scanned_where_it_is_not_resident(tracer):
+    small, large = (tracer.json("leaks", tracer.directory(tracer.case("leaks", "shared_page", size, leaks=1).finish())) for size in (8192, 1 << 30))
+    assert small["totals"]["unreachable_bytes"] == 0 and "notes" not in small
+    assert "only the resident pages were scanned" in large["notes"][0] and large["memory"]["rss_bytes"] < 100e6
+
+
+def test_a_scan_inside_realloc_keeps_what_the_moving_block_points_to(tracer):
+    process = tracer.start(tracer.compile("leaks.c", *tracer.linked_with("stalling_realloc.c")), "moves_once")
+    for _ in ("before the move", "after it"):
+        assert tracer.json("leaks", process.ready().pid)["totals"]["unreachable_blocks"] == 0
+        process.go()
+    process.finish()
 
 
 def test_blocks_in_mid_realloc_are_never_reported(tracer):

@@ -30,7 +30,8 @@ def test_a_reaper_never_sees_its_helpers_collectors(tracer, start):
 @pytest.mark.parametrize("case", ["ignores_its_childrens_ends", "waits_for_a_clone_child_that_executes"])
 def test_pid_1_that_ignores_sigchld_may_wait_for_children_of_every_kind(tracer, case):
     skip_without(*AS_PID_1, "true")
-    tracer.start(*AS_PID_1, tracer.compile("reapers.c"), case).finish()
+    tracer.start(*AS_PID_1, tracer.compile("reapers.c"), case, only="reapers").finish()
+    assert tracer.snapshot(1)["exit_status"] == 0
 
 
 def test_a_helper_that_is_killed_as_it_starts_leaves_no_stranger(tracer):

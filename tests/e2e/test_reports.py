@@ -168,3 +168,13 @@ def test_a_line_that_is_gone_is_not_confused_with_its_neighbour(tracer):
             f"#include <stdlib.h>\nvoid serve(void) {{\n{first}\nmalloc(50);\n}}\nint main(void) {{ serve(); }}\n")
         directories.append(tracer.directory(tracer.start(tracer.compile(tracer.folder / f"{name}.c", "-O0", "-w")).finish()))
     assert re.search(r"-9.0 kB +-1  serve \(old.c:3\)", tracer.mtracer("diff", *directories).stdout)
+
+
+def test_a_wide_rate_stays_apart_from_its_neighbour(tracer):
+    names = []
+    for number in range(3):
+        names.append(f"{number}.massif")
+        size = 349500 * (number + 4)
+        (tracer.folder / names[-1]).write_text(f"desc: x\ncmd: app\ntime_unit: i\nsnapshot=0\ntime=0\nmem_heap_B={size}\nmem_heap_extra_B=0\n"
+                                               f"mem_stacks_B=0\nheap_tree=detailed\nn1: {size} all\n n0: {size} 0x1: main (a.c:1)\n")
+    assert "2.1 MB +349.5 kB/snap" in tracer.mtracer("trend", *names).stdout

@@ -1,5 +1,6 @@
 /* The allocation calls themselves. */
 #include "cases.h"
+#include "mtrace.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
@@ -161,4 +162,32 @@ CASE(trades_a_block_for_an_equal_one) {
     free(first);
     during(1000);
     await_test();
+}
+
+OWN_FRAME static void *parse(size_t size) {
+    return keep(branch(7, 0, during, size));
+}
+
+OWN_FRAME static void resize_queue(int wanted) {
+    static void *queue[3000];
+    static int count;
+    while (count < wanted)
+        queue[count++] = parse(1000);
+    while (count > wanted)
+        free(queue[--count]);
+}
+
+OWN_FRAME static void leaky_login(void) {
+    for (int i = 0; i < 50; i++)
+        parse(1000);
+}
+
+/* The two have their ten innermost frames in common. */
+CASE(leak_beside_a_queue) {
+    static const int lengths[] = {3000, 500, 2500, 200, 2800, 900, 2000, 100};
+    for (size_t i = 0; i < sizeof lengths / sizeof *lengths; i++) {
+        resize_queue(lengths[i]);
+        leaky_login();
+        mtrace_snapshot(NULL);
+    }
 }

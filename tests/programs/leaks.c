@@ -96,6 +96,58 @@ CASE(moving) {
     await_test();
 }
 
+/* With stalling_realloc.c. */
+CASE(moves_once) {
+    void **array = reachable(16 * sizeof *array);
+    for (int i = 0; i < 16; i++)
+        array[i] = reachable(32);
+    wipe_stack();
+    global = realloc(array, 77777);
+}
+
+OWN_FRAME static void lose_deep_down(void) {
+    volatile char room[1 << 20];
+    for (size_t i = 0; i < sizeof room; i++)
+        room[i] = 1;
+    void *volatile block = lost(1000);
+    (void)block;
+}
+
+static pthread_barrier_t all_have_lost;
+
+static void *lose_and_stay(void *stays) {
+    void *volatile held = stays ? reachable(64) : NULL;
+    lose_deep_down();
+    pthread_barrier_wait(&all_have_lost);
+    while (stays)
+        pause();
+    return held;
+}
+
+/* With no guard between them, the stacks are one line of the maps file. */
+CASE(thread_stacks) {
+    pthread_t threads[8];
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 2 << 20);
+    if (arguments[0])
+        pthread_attr_setguardsize(&attributes, 0);
+    pthread_barrier_init(&all_have_lost, NULL, 9);
+    for (uintptr_t i = 0; i < 8; i++)
+        CHECK(!pthread_create(&threads[i], &attributes, lose_and_stay, (void *)(i % 2)));
+    pthread_barrier_wait(&all_have_lost);
+    for (int i = 0; i < 8; i += 2)
+        pthread_join(threads[i], NULL);
+    await_test();
+}
+
+CASE(shared_page) {
+    size_t bytes = strtoul(arguments[0], NULL, 10);
+    void **page = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    *page = reachable(1000);
+    CHECK(!madvise(page, bytes, MADV_DONTNEED));
+}
+
 CASE(large) {
     for (int i = 0; i < 2000000; i++) {
         void **block = reachable(100);

@@ -36,7 +36,8 @@ static void make_event(struct program_model *program, uint64_t *seed) {
              old = program->sizes[place];
     uint64_t size = program->sizes[place] = old ? 0 : 1 + random_below(seed, 5000);
     append_stamped(program, program->rings[random_below(seed, RINGS)],
-                   record_head(old ? RECORD_FREE : RECORD_ALLOC, address), size << STACK_ID_BITS);
+                   record_head(old ? RECORD_FREE : RECORD_ALLOC, address),
+                   size << RECORD_SIZE_SHIFT);
     program->live_bytes += (int64_t)size - (int64_t)old;
     if (program->live_bytes > program->peak_bytes)
         program->peak_bytes = program->live_bytes;
@@ -110,7 +111,7 @@ TEST(an_event_that_is_stamped_after_a_round_began_waits_for_the_next) {
     struct program_model program = start_program();
     struct merge *merge = &program.ingest->merge;
     append(program.rings[0], record_head(RECORD_STAMP, 100), 0);
-    append(program.rings[0], record_head(RECORD_ALLOC, 4096), 7 << STACK_ID_BITS);
+    append(program.rings[0], record_head(RECORD_ALLOC, 4096), 7 << RECORD_SIZE_SHIFT);
     run_round(merge);
     assert_true(merge->model->heap.live_bytes == 0 && merge_has_more(merge));
     program.ingest->process.block->counter = 100;

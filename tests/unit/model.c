@@ -32,7 +32,7 @@ TEST(the_peak_by_stack_is_that_of_the_highest_moment) {
     struct heap heap = {0};
     uint32_t thread = sites_add_thread(&heap.sites), sites[STACKS];
     for (uint32_t stack = 0; stack < STACKS; stack++)
-        sites[stack] = heap_site(&heap, thread, stack);
+        sites[stack] = heap_site(&heap, thread, stack, ENTRY_MALLOC);
     uint64_t seed = 2;
     for (int step = 0; step < 50000; step++) {
         uint64_t address = 16 + 16 * random_below(&seed, PLACES),
@@ -103,7 +103,8 @@ TEST(blocks_keep_their_threads_name_as_sites_are_handed_from_thread_to_thread) {
             expected[name_of_block[place]] -= (int64_t)place;
         } else {
             heap_alloc(&heap, address, place,
-                       heap_site(&heap, threads[thread], (uint32_t)random_below(&seed, STACKS)));
+                       heap_site(&heap, threads[thread], (uint32_t)random_below(&seed, STACKS),
+                                 ENTRY_MALLOC));
             expected[name_of_block[place] = name_of_thread[thread]] += (int64_t)place;
         }
         if (step % 101)
@@ -123,7 +124,8 @@ TEST(blocks_keep_their_threads_name_as_sites_are_handed_from_thread_to_thread) {
 
 TEST(the_validator_notices_figures_that_do_not_add_up) {
     struct heap heap = {0};
-    heap_alloc(&heap, 16, 100, heap_site(&heap, sites_add_thread(&heap.sites), STACK_WHOLE));
+    heap_alloc(&heap, 16, 100,
+               heap_site(&heap, sites_add_thread(&heap.sites), STACK_WHOLE, ENTRY_MALLOC));
     int64_t *figures[] = {&heap.live_bytes, &heap.peak_bytes, &heap.stacks.items[0].now.live_blocks,
                           &heap.sites.list.items[0].ages.newest.bytes};
     for (size_t i = 0; i < COUNT_OF(figures); i++) {
@@ -141,7 +143,7 @@ TEST(direct_mappings_agree_with_a_plain_array_of_pages) {
     enum { PAGES = 200, STACKS = 3 };
     struct model *model = model_new(0);
     for (uint32_t path = 0; path < STACKS; path++)
-        heap_stack_at(&model->heap, path, 0);
+        heap_stack_at(&model->heap, path, ENTRY_MALLOC, 0);
     uint64_t seed = 4, stack_of[PAGES] = {0}; /* from 1 */
     for (int step = 0; step < 5000; step++) {
         uint64_t start = random_below(&seed, PAGES),

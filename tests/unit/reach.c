@@ -66,6 +66,13 @@ TEST(blocks_that_no_root_leads_to_are_lost_and_the_direct_ones_lead_to_the_rest)
             }
             assert_true(graph.leads_to[ROOT][i] || is_direct[i] || is_led);
         }
+        int64_t grouped = 0;
+        VEC_EACH (group, snapshot->lost_groups) {
+            assert_true(is_direct[group->leader] && graph.leads_to[group->leader][group->stack]);
+            grouped += group->blocks;
+        }
+        snapshot_sum(snapshot);
+        assert_int_equal(grouped, snapshot->totals[INDIRECT_BLOCKS]);
         snapshot_free(snapshot);
     }
     assert_true(cycles > 20);

@@ -116,7 +116,8 @@ static void *trade_blocks(void *seed) {
             track_free(place);
             place->size = 0;
         } else {
-            track_alloc(place, place->size = 1 + random_below(seed, 3000), HOOK_FRAME);
+            track_alloc(place, place->size = 1 + random_below(seed, 3000), ENTRY_MALLOC,
+                        HOOK_FRAME);
             atomic_fetch_add_explicit(&allocations, 1, memory_order_relaxed); /* orders nothing */
         }
         pthread_mutex_unlock(&place->lock);
@@ -155,7 +156,7 @@ static struct fake_stack random_stack(uint64_t *seed) {
 static void *allocate_at_many_stacks(void *seed) {
     for (uintptr_t i = 0; i < STACKS; i++) {
         own_stack = random_stack(seed);
-        track_alloc((void *)(FIRST_ADDRESS + 16 * i), 1, HOOK_FRAME);
+        track_alloc((void *)(FIRST_ADDRESS + 16 * i), 1, ENTRY_MALLOC, HOOK_FRAME);
         if (i == STACKS * 3 / 4)
             shim_new_generation(); /* as at a dlclose: ids start again */
     }

@@ -45,7 +45,9 @@ static void fill_frames(struct snapshot *snapshot, uint64_t *seed) {
                               (uint64_t)random_amount(seed),
                               .line = (uint32_t)random_amount(seed),
                               .module = (uint32_t)random_below(seed, snapshot->modules.count + 1),
-                              .flags = random_below(seed, 2) ? FRAME_INLINED : 0};
+                              .flags = random_below(seed, 2) ? FRAME_INLINED : 0,
+                              random_text_or_null(seed),
+                              random_text_or_null(seed)};
         if (frame.module && random_below(seed, 2)) {
             frame.flags |= FRAME_HAS_OFFSET;
             frame.offset = frame.address;
@@ -67,6 +69,13 @@ static void fill_stack(struct snapshot *snapshot, uint64_t *seed) {
     if (snapshot_knows(snapshot, FACT_SAMPLE_BYTES))
         stack->variance = pow((double)random_below(seed, 100000), 2);
     stack->heap = random_below(seed, 5) ? NULL : random_text(seed);
+    stack->allocator = random_text_or_null(seed);
+    uint32_t number = (uint32_t)snapshot->stacks.count - 1;
+    if (random_below(seed, 2))
+        VEC_PUSH(snapshot->lost_groups,
+                 (struct lost_group){(uint32_t)random_below(seed, number + 1), number,
+                                     stack->figures[INDIRECT_BYTES] / 2,
+                                     stack->figures[INDIRECT_BLOCKS]});
     int64_t counts[HISTOGRAM_CLASSES] = {0};
     for (uint64_t left = random_below(seed, 4); left; left--)
         counts[random_below(seed, HISTOGRAM_CLASSES)] = random_amount(seed);
@@ -306,7 +315,32 @@ TEST(a_file_with_no_kinds_gets_them_from_the_words_that_its_version_used) {
     }
 }
 
-RUN_TESTS(cmocka_unit_test(head_keeps_totals_facts_texts_and_kinds_even_when_read_alone),
+static void compare_symbols(const struct snapshot *a, const struct snapshot *b) {
+    for (size_t i = 0; i < a->frames.count; i++)
+        assert_true(text_same(a->frames.items[i].symbols, b->frames.items[i].symbols) &&
+                    text_same(a->frames.items[i].shared_with, b->frames.items[i].shared_with));
+    for (size_t i = 0; i < a->stacks.count; i++)
+        assert_true(text_same(a->stacks.items[i].allocator, b->stacks.items[i].allocator));
+}
+
+TEST(symbols_and_allocators_come_back) {
+    for_round_trips(compare_symbols, false);
+}
+
+static void compare_lost_groups(const struct snapshot *a, const struct snapshot *b) {
+    assert_int_equal(a->lost_groups.count, b->lost_groups.count);
+    for (size_t i = 0; i < a->lost_groups.count; i++)
+        assert_memory_equal(&a->lost_groups.items[i], &b->lost_groups.items[i],
+                            sizeof(struct lost_group));
+}
+
+TEST(lost_groups_come_back) {
+    for_round_trips(compare_lost_groups, false);
+}
+
+RUN_TESTS(cmocka_unit_test(symbols_and_allocators_come_back),
+          cmocka_unit_test(lost_groups_come_back),
+          cmocka_unit_test(head_keeps_totals_facts_texts_and_kinds_even_when_read_alone),
           cmocka_unit_test(fram_keeps_modules_and_frames),
           cmocka_unit_test(stak_keeps_stacks_that_share_outer_frames),
           cmocka_unit_test(figs_keeps_any_set_of_figures_and_the_deviation),

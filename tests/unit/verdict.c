@@ -42,15 +42,40 @@ TEST(noise_is_seldom_growth_and_does_not_hide_it) {
     assert_in_range(missed, 0, 10);
 }
 
-TEST(a_snapshot_on_the_heels_of_another_is_no_plateau) {
-    const int64_t series[] = {100, 200, 300, 400, 400};
-    bool is_hasty[COUNT_OF(series)] = {0};
-    verdict_mark_hasty((double[]){0, 1000, 2000, 3000, 3050}, COUNT_OF(series), is_hasty);
-    assert_int_equal(verdict_without(is_hasty, series, COUNT_OF(series), 0), VERDICT_GROWING);
-    verdict_mark_hasty((double[]){0, 1000, 2000, 3000, 4000}, COUNT_OF(series), is_hasty);
-    assert_int_equal(verdict_without(is_hasty, series, COUNT_OF(series), 0), VERDICT_LEVELLED);
+static enum verdict verdict_at(const double *times, const int64_t *series, size_t count) {
+    bool is_hasty[16] = {0};
+    verdict_mark_hasty(times, count, is_hasty);
+    return verdict_without(is_hasty, times, series, count, 0);
 }
 
-RUN_TESTS(cmocka_unit_test(a_snapshot_on_the_heels_of_another_is_no_plateau),
+TEST(a_snapshot_on_the_heels_of_another_is_no_plateau) {
+    const int64_t series[] = {100, 200, 300, 400, 400};
+    assert_int_equal(verdict_at((double[]){0, 1000, 2000, 3000, 3050}, series, 5), VERDICT_GROWING);
+    assert_int_equal(verdict_at((double[]){0, 160, 320, 480, 480}, series, 5), VERDICT_GROWING);
+    assert_int_equal(verdict_at((double[]){0, 1000, 2000, 3000, 4000}, series, 5),
+                     VERDICT_LEVELLED);
+}
+
+TEST(a_straight_line_grows_however_its_snapshots_are_spaced) {
+    const int64_t series[] = {0, 5000, 10000, 10010, 10020, 10030};
+    assert_int_equal(verdict_at((double[]){0, 5000, 10000, 10010, 10020, 10030}, series, 6),
+                     VERDICT_GROWING);
+    assert_int_equal(verdict_at((double[]){0, 1000, 2000, 3000, 4000, 5000}, series, 6),
+                     VERDICT_LEVELLED);
+}
+
+TEST(an_array_that_doubles_grows_until_a_doubling_is_overdue) {
+    int64_t series[200];
+    for (size_t i = 0; i < COUNT_OF(series); i++)
+        series[i] = 4096LL << (63 - __builtin_clzll(i < 64 ? i + 2 : 65));
+    for (size_t count = 7; count <= 120; count++)
+        assert_int_equal(verdict_of(series, count, 0), VERDICT_GROWING);
+    assert_int_equal(verdict_of(series, 200, 0), VERDICT_LEVELLED);
+    IS(growing, 64, 64, 64, 64, 128, 128, 128);
+}
+
+RUN_TESTS(cmocka_unit_test(a_straight_line_grows_however_its_snapshots_are_spaced),
+          cmocka_unit_test(an_array_that_doubles_grows_until_a_doubling_is_overdue),
+          cmocka_unit_test(a_snapshot_on_the_heels_of_another_is_no_plateau),
           cmocka_unit_test(plain_shapes_get_their_plain_names),
           cmocka_unit_test(noise_is_seldom_growth_and_does_not_hide_it))

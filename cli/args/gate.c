@@ -1,0 +1,56 @@
+#include "cli/args/gate.h"
+
+#include "base/text.h"
+#include "report/analysis/estimate.h"
+
+#include <string.h>
+
+int64_t gate_limit(const struct arguments *arguments) {
+    int64_t limit = -1;
+    struct error checked_before;
+    arguments_size(arguments, OPTION_FAIL_OVER, &limit, &checked_before);
+    return limit;
+}
+
+int gate_refuse_incomplete(const struct arguments *arguments, const char *where,
+                           const char *cause) {
+    static const char prefix[] = "incomplete: ";
+    if (gate_limit(arguments) < 0 || arguments_value(arguments, OPTION_ALLOW_INCOMPLETE))
+        return STATUS_DONE;
+    complain("--fail-over: cannot pass, as the figures%s%s are incomplete: %s (--allow-incomplete "
+             "judges them as they are)",
+             where ? " in " : "", where ? where : "",
+             cause + (text_starts(cause, prefix) ? strlen(prefix) : 0));
+    return STATUS_ERROR;
+}
+
+static bool asks_for_checkpoint(const struct arguments *arguments) {
+    VEC_EACH (operand, arguments->operands)
+        if (text_starts(text_basename(*operand), snapshot_kind_names[SNAPSHOT_CHECKPOINT]))
+            return true;
+    return false;
+}
+
+int gate_judge(const struct arguments *arguments, const struct snapshot *snapshot,
+               enum figure metric, int64_t total) {
+    int64_t limit = gate_limit(arguments),
+            error = snapshot->is_difference ? estimate_total_error(snapshot, metric) : 0;
+    if (limit < 0)
+        return STATUS_DONE;
+    if (total - error > limit) {
+        complain("--fail-over: %s %s %s, which is over %s", figure_table[metric].name,
+                 snapshot->is_difference ? "grew by" : "is", text_count(total, false).text,
+                 text_count(limit, false).text);
+        return STATUS_GATE;
+    }
+    const struct message *warning = message_find_incomplete(&snapshot->warnings);
+    if (!warning && total - error + snapshot->unsure_bytes > limit)
+        warning = message_find(&snapshot->warnings, WARNING_UNSURE_AGES);
+    if (warning)
+        return gate_refuse_incomplete(arguments, NULL, warning->text);
+    if (snapshot->kind == SNAPSHOT_CHECKPOINT && !asks_for_checkpoint(arguments))
+        return gate_refuse_incomplete(
+            arguments, NULL,
+            "the latest snapshot is only a checkpoint; wait for the exit, or use `mtracer snap`");
+    return STATUS_DONE;
+}

@@ -1,0 +1,55 @@
+/* Unwinds a few frames with all the registers that a callee preserves. The walker follows only rbp,
+ * so this asks the unwind table about each of them in turn. */
+#include "preload/loader/glibc.h"
+#include "preload/unwind/cfi.h"
+#include "preload/unwind/walker.h"
+
+enum { COLUMN_BP = 6, COLUMN_SP = 7, COLUMN_RETURN = 16, FRAME_LIMIT = 8 };
+static const uint8_t kept_columns[KEPT_REGISTER_LIMIT] = {COLUMN_BP, 3, 12, 13, 14, 15};
+
+/* Moves to the caller, and gives the start of the function that it left; or 0. */
+static uintptr_t step(struct caller_state *state, uintptr_t *pc) {
+    struct loaded_object module;
+    struct cfi_frame frame;
+    struct caller_state callee = *state;
+    if (!glibc_find_object((void *)(*pc - 1), &module))
+        return 0;
+    for (size_t i = 0; i < KEPT_REGISTER_LIMIT; i++) {
+        const struct cfi_row *row = &frame.row;
+        if (!cfi_find(module.eh_frame_hdr, *pc - 1,
+                      (struct cfi_columns){kept_columns[i], COLUMN_RETURN}, &frame) ||
+            frame.is_signal_frame || row->how != CFA_FROM_COLUMN ||
+            (row->column != COLUMN_SP && row->column != COLUMN_BP) ||
+            row->return_address.how != CFI_AT_CFA_OFFSET)
+            return 0;
+        state->stack_pointer =
+            (row->column == COLUMN_SP ? callee.stack_pointer : callee.kept_registers[0]) +
+            (uint64_t)row->offset;
+        if (row->frame_pointer.how == CFI_AT_CFA_OFFSET)
+            state->kept_registers[i] =
+                *(uint64_t *)((char *)state->stack_pointer + row->frame_pointer.offset);
+        else if (row->frame_pointer.how != CFI_SAME)
+            return 0;
+    }
+    *pc = *(uintptr_t *)((char *)state->stack_pointer + frame.row.return_address.offset);
+    return frame.function_start;
+}
+
+NOINLINE bool walker_find_caller_of(const void *function, struct caller_state *caller) {
+    struct caller_state state;
+    uintptr_t pc;
+    __asm__ volatile("mov %%rsp, (%2); mov %%rbp, 8(%2); mov %%rbx, 16(%2); mov %%r12, 24(%2);"
+                     "mov %%r13, 32(%2); mov %%r14, 40(%2); mov %%r15, 48(%2); lea 0(%%rip), %0"
+                     : "=a"(pc), "=m"(state)
+                     : "D"(&state));
+    for (int left = FRAME_LIMIT; left; left--) {
+        uintptr_t start = step(&state, &pc);
+        if (!start)
+            break;
+        if (start == (uintptr_t)function) {
+            *caller = state;
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,266 @@
+/* A rule is a glob over frames, in which "..." is the star. It is run as an automaton: after each
+ * frame, `active[i]` says that the first i steps can match the frames so far. The rule matches as
+ * soon as all its steps do, whatever frames follow.
+ *
+ * Our stacks differ from Valgrind's in two ways. They lack the allocator's own frames, which are
+ * put back from the stack's `allocator`. And they lack the functions that are inlined within glibc,
+ * so there a rule's literal steps may be skipped up to one that names the frame. */
+#include "report/analysis/suppressor.h"
+
+#include "base/text.h"
+#include "snapshot/demangle.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+
+#define VALGRIND_OBJECT "/usr/libexec/valgrind/vgpreload_memcheck-amd64-linux.so"
+enum { KINDS_ARE_KNOWN = 0x80 };
+enum answer { NOT_ASKED, NO, YES };
+
+struct suppressor {
+    const struct suppressions *suppressions;
+    const struct snapshot *snapshot;
+    uint8_t **answers; /* by step and then by frame; NULL until the step is first tried */
+    uint8_t *kinds;    /* by stack */
+    struct led {
+        int64_t now[2], before[2]; /* bytes and blocks that suppressed blocks lead to */
+    } * led;                       /* by stack; NULL until it is needed */
+    struct buffer name;
+};
+
+/* The frames that versions of Valgrind show for an allocator, besides its own name alone. */
+static const struct {
+    const char *allocator, *frames[2];
+} shown_as[] = {
+    {"realloc(NULL)", {"malloc"}},
+    {"realloc(NULL)", {"malloc", "realloc"}},
+    {"reallocarray", {"malloc"}},
+    {"reallocarray", {"realloc"}},
+    {"reallocarray", {"realloc", "reallocarray"}},
+    {"posix_memalign", {"memalign", "posix_memalign"}},
+    {"aligned_alloc", {"memalign"}},
+    {"valloc", {"memalign"}},
+    {"valloc", {"memalign", "valloc"}},
+};
+/* Tried for a stack from a massif file, or from a snapshot that does not record its allocator. */
+static const char *const likely_allocators[] = {"malloc",
+                                                "calloc",
+                                                "realloc",
+                                                "memalign",
+                                                "posix_memalign",
+                                                "aligned_alloc",
+                                                "_Znwm",
+                                                "_Znam",
+                                                "_ZnwmRKSt9nothrow_t",
+                                                "_ZnamRKSt9nothrow_t"};
+
+struct suppressor *suppressor_new(const struct suppressions *suppressions,
+                                  const struct snapshot *snapshot) {
+    if (!suppressions->rules.count)
+        return NULL;
+    struct suppressor *suppressor = must_calloc(1, sizeof *suppressor);
+    *suppressor = (struct suppressor){suppressions, snapshot,
+                                      must_calloc(suppressions->steps.count, sizeof(uint8_t *)),
+                                      must_calloc(snapshot->stacks.count, 1)};
+    return suppressor;
+}
+
+void suppressor_free(struct suppressor *suppressor) {
+    if (!suppressor)
+        return;
+    for (size_t i = 0; i < suppressor->suppressions->steps.count; i++)
+        free(suppressor->answers[i]);
+    free(suppressor->answers);
+    free(suppressor->kinds);
+    free(suppressor->led);
+    VEC_FREE(suppressor->name);
+    free(suppressor);
+}
+
+static bool glob_matches(const struct step *step, const char *name) {
+    return !fnmatch(step->glob, name ? name : "???", 0);
+}
+
+static bool function_matches(struct suppressor *suppressor, const struct step *step,
+                             const struct frame *frame) {
+    if (frame->function && !strcmp(step->glob, "(below main)"))
+        return text_starts(frame->function, "__libc_start_") || !strcmp(frame->function, "_start");
+    if (step->demangled && (!frame->symbols || frame->flags & FRAME_INLINED) &&
+        text_same(step->demangled, frame->function))
+        return true;
+    if (!frame->symbols)
+        return glob_matches(step, frame->function);
+    suppressor->name.count = 0;
+    buffer_add_text(&suppressor->name, frame->symbols);
+    for (char *rest = buffer_text(&suppressor->name), *symbol; (symbol = strsep(&rest, "\n"));)
+        if (glob_matches(step, symbol))
+            return true;
+    return false;
+}
+
+static bool frame_matches(struct suppressor *suppressor, const struct step *step,
+                          const struct frame *frame) {
+    const struct module *module = frame_module(suppressor->snapshot, frame);
+    switch (step->kind) {
+    case STEP_FUNCTION:
+        return function_matches(suppressor, step, frame);
+    case STEP_OBJECT:
+        return glob_matches(step, module ? module->path : NULL);
+    case STEP_SOURCE:
+        return glob_matches(step, frame->file ? text_basename(frame->file) : NULL) &&
+               (!step->line || step->line == frame->line);
+    default:
+        return (frame->function && glob_matches(step, frame->function)) ||
+               (frame->file && glob_matches(step, frame->file)) ||
+               (module && glob_matches(step, module->path));
+    }
+}
+
+static bool allocator_matches(const struct step *step, const char *symbol) {
+    if (step->kind != STEP_ANY_NAME)
+        return step->kind != STEP_SOURCE &&
+               glob_matches(step, step->kind == STEP_OBJECT ? VALGRIND_OBJECT : symbol);
+    char *name = demangle(symbol), intercepted[64];
+    snprintf(intercepted, sizeof intercepted, "__interceptor_%s", name);
+    bool matches =
+        *name && (glob_matches(step, name) || (*symbol != '_' && glob_matches(step, intercepted)));
+    free(name);
+    return matches;
+}
+
+/* One frame of a stack: the allocator's if `symbol` is set, or else one of the snapshot's. */
+struct place {
+    const char *symbol;
+    uint32_t frame;
+};
+
+static bool step_matches(struct suppressor *suppressor, size_t number, struct place place) {
+    const struct step *step = &suppressor->suppressions->steps.items[number];
+    const struct snapshot *snapshot = suppressor->snapshot;
+    if (place.symbol)
+        return allocator_matches(step, place.symbol);
+    if (!suppressor->answers[number])
+        suppressor->answers[number] = must_calloc(snapshot->frames.count, 1);
+    uint8_t *answer = &suppressor->answers[number][place.frame];
+    if (*answer == NOT_ASKED)
+        *answer = frame_matches(suppressor, step, &snapshot->frames.items[place.frame]) ? YES : NO;
+    return *answer == YES;
+}
+
+static bool lacks_inlined_frames(const struct snapshot *snapshot, struct place place) {
+    const struct frame *frame = place.symbol ? NULL : &snapshot->frames.items[place.frame];
+    const struct module *module = frame && !frame->file ? frame_module(snapshot, frame) : NULL;
+    return module && module_is_glibc(module);
+}
+
+/* Takes one frame. False once no step is active. */
+static bool advance(struct suppressor *suppressor, const struct rule *rule, bool *active,
+                    struct place place) {
+    const struct step *steps = suppressor->suppressions->steps.items + rule->first_step;
+    bool may_skip = lacks_inlined_frames(suppressor->snapshot, place);
+    bool is_alive = false, moves_on = false, was_skipped_to = false;
+    for (size_t i = 0; i < rule->step_count; i++) {
+        bool was_active = active[i], is_star = steps[i].kind == STEP_ANY_FRAMES;
+        bool is_name = steps[i].kind == STEP_FUNCTION && steps[i].is_literal;
+        bool is_tried = was_active || (was_skipped_to && is_name);
+        active[i] = moves_on || (was_active && is_star);
+        is_alive |= active[i];
+        moves_on =
+            is_star ? active[i] : is_tried && step_matches(suppressor, rule->first_step + i, place);
+        was_skipped_to = may_skip && is_tried && is_name;
+    }
+    active[rule->step_count] = moves_on;
+    return is_alive || moves_on;
+}
+
+static bool rule_matches(struct suppressor *suppressor, const struct rule *rule,
+                         const struct stack *stack, const char *const allocator[2]) {
+    const struct step *steps = suppressor->suppressions->steps.items + rule->first_step;
+    bool active[SUPPRESSION_STEP_LIMIT + 1];
+    active[0] = true;
+    for (size_t i = 0; i < rule->step_count; i++)
+        active[i + 1] = active[i] && steps[i].kind == STEP_ANY_FRAMES;
+    uint32_t own = allocator[1] ? 2 : 1;
+    for (uint32_t level = 0; !active[rule->step_count]; level++) {
+        if (level >= own &&
+            (level - own == stack->depth ||
+             stack_frame(suppressor->snapshot, stack, level - own)->flags & FRAME_MARKS))
+            return false;
+        struct place place = level < own ? (struct place){allocator[level]}
+                                         : (struct place){.frame = stack->frames[level - own]};
+        if (!advance(suppressor, rule, active, place))
+            return false;
+    }
+    return true;
+}
+
+static bool rule_matches_stack(struct suppressor *suppressor, const struct rule *rule,
+                               const struct stack *stack) {
+    bool is_valgrinds =
+        suppressor->suppressions->steps.items[rule->first_step + rule->step_count - 1].kind !=
+        STEP_ANY_NAME;
+    const char *own = text_same(stack->allocator, "realloc(NULL)") ? "realloc"
+                      : stack->allocator                           ? stack->allocator
+                                                                   : "";
+    bool matches = rule_matches(suppressor, rule, stack, (const char *[]){own, NULL});
+    for (size_t i = 0; is_valgrinds && stack->allocator && !matches && i < COUNT_OF(shown_as); i++)
+        matches = !strcmp(stack->allocator, shown_as[i].allocator) &&
+                  rule_matches(suppressor, rule, stack, shown_as[i].frames);
+    for (size_t i = 0;
+         is_valgrinds && !stack->allocator && !matches && i < COUNT_OF(likely_allocators); i++)
+        matches =
+            rule_matches(suppressor, rule, stack, (const char *[]){likely_allocators[i], NULL});
+    return matches;
+}
+
+static unsigned kinds_of(struct suppressor *suppressor, size_t stack) {
+    uint8_t *kinds = &suppressor->kinds[stack];
+    if (!(*kinds & KINDS_ARE_KNOWN)) {
+        *kinds = KINDS_ARE_KNOWN;
+        VEC_EACH (rule, suppressor->suppressions->rules)
+            if (rule->leak_kinds & ~*kinds &&
+                rule_matches_stack(suppressor, rule, &suppressor->snapshot->stacks.items[stack]))
+                *kinds |= rule->leak_kinds;
+    }
+    return *kinds;
+}
+
+bool suppressor_covers(struct suppressor *suppressor, size_t stack) {
+    return suppressor && kinds_of(suppressor, stack) & LEAK_DIRECT;
+}
+
+static void find_led(struct suppressor *suppressor) {
+    suppressor->led = must_calloc(suppressor->snapshot->stacks.count, sizeof *suppressor->led);
+    VEC_EACH (group, suppressor->snapshot->lost_groups) {
+        struct led *led = &suppressor->led[group->stack];
+        const int64_t amounts[] = {group->bytes, group->blocks};
+        for (size_t i = 0; i < 2 && suppressor_covers(suppressor, group->leader); i++) {
+            led->now[i] += amounts[i];
+            led->before[i] -= group->blocks < 0 ? amounts[i] : 0;
+        }
+    }
+}
+
+static void take_part(int64_t *part, const int64_t *whole, unsigned kinds, const int64_t led[2]) {
+    for (size_t i = 0; i < 2; i++) { /* bytes, and then blocks */
+        int64_t direct = whole[UNREACHABLE_BYTES + i] - whole[INDIRECT_BYTES + i];
+        part[INDIRECT_BYTES + i] = kinds & LEAK_INDIRECT ? whole[INDIRECT_BYTES + i] : led[i];
+        part[UNREACHABLE_BYTES + i] = part[INDIRECT_BYTES + i] + (kinds & LEAK_DIRECT ? direct : 0);
+    }
+}
+
+struct suppressed_part suppressor_lost_part(struct suppressor *suppressor, size_t number) {
+    struct suppressed_part part = {0};
+    if (!suppressor)
+        return part;
+    if (!suppressor->led)
+        find_led(suppressor);
+    const struct stack *stack = &suppressor->snapshot->stacks.items[number];
+    take_part(part.figures, stack->figures, kinds_of(suppressor, number),
+              suppressor->led[number].now);
+    if (stack->before)
+        take_part(part.before, stack->before, kinds_of(suppressor, number),
+                  suppressor->led[number].before);
+    return part;
+}

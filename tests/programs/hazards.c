@@ -1,0 +1,82 @@
+/* Situations in which a tracer could stall or crash the program. */
+#include "cases.h"
+
+#include <time.h>
+
+static double seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+/* Says how many of its children had to wait for a collector. */
+CASE(forks_one_by_one) {
+    int stalled = 0;
+    await_test();
+    for (int i = 0; i < 12; i++) {
+        double start = seconds();
+        pid_t child = fork();
+        if (!child)
+            exit(!during(9));
+        await_success(child);
+        stalled += seconds() - start > 2.5;
+    }
+    printf("%d\n", stalled);
+}
+
+static void *call_system(void *unused) {
+    CHECK(!system("exec sleep 100"));
+    return unused;
+}
+
+CASE(ignores_the_signal_in_system) {
+    signal(SIGUSR1, SIG_IGN);
+    before(10);
+    int status = system("echo ready; read line; kill -USR1 $$; kill -INT $PPID; exit 7");
+    CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 7);
+    CHECK(WTERMSIG(system("kill -INT $$")) == SIGINT && system(NULL));
+    pthread_t thread = start_thread(call_system, NULL);
+    void *result;
+    CHECK(!usleep(100000) && !pthread_cancel(thread) && !pthread_join(thread, &result));
+    CHECK(result == PTHREAD_CANCELED && signal(SIGINT, SIG_DFL) == SIG_DFL && wait(NULL) < 0);
+}
+
+static void do_nothing(int signal) {
+    (void)signal;
+}
+
+CASE(handles_the_signal) {
+    signal(SIGUSR1, do_nothing);
+    await_test();
+}
+
+static volatile sig_atomic_t is_stopping;
+
+static void stop(int signal) {
+    is_stopping = signal;
+}
+
+static void *allocate_and_fork(void *forks) {
+    for (uint64_t seed = 1; !is_stopping;) {
+        free(branch(next_random(&seed) % 12, next_random(&seed), during, 24));
+        if (forks && !(next_random(&seed) % 20000)) {
+            pid_t child = fork();
+            if (!child)
+                _exit(!after(1));
+            await_success(child);
+        }
+    }
+    return NULL;
+}
+
+CASE(five_threads) {
+    pthread_t threads[5];
+    signal(SIGTERM, stop);
+    for (uintptr_t i = 0; i < 5; i++)
+        threads[i] = start_thread(allocate_and_fork, (void *)(uintptr_t)!i);
+    say("ready\n");
+    while (!is_stopping)
+        usleep(1000);
+    for (int i = 0; i < 5; i++)
+        pthread_join(threads[i], NULL);
+}
