@@ -41,10 +41,7 @@ const char *other_format_of(const char *start, size_t size) {
         return "it is a jemalloc heap profile: read it with `jeprof PROGRAM FILE`";
     if (starts(start, size, "heap profile:"))
         return "it is a gperftools heap profile" PPROF_READS;
-    if (starts(start, size,
-               "\x7f"
-               "ELF"))
-        return "it is a program or a core file, not a snapshot";
+
     return is_pprof(start, size)
                ? "it is a pprof profile, which mtracer writes but does not read" PPROF_READS
                : NULL;

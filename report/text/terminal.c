@@ -227,8 +227,8 @@ void terminal_notes(const struct screen *screen, const struct view_result *viewe
         terminal_say(
             screen, INK_FAINT,
             "note: frames like module+0x1234 are in stripped files; find their debug symbols, "
-            "then run `mtracer symbolize`; for a distribution's files, `mtracer symbolize "
-            "--debuginfod` fetches them");
+            "then run `mtracer symbolize`; for a distribution's files, its --debuginfod fetches "
+            "them");
     if (viewed->module_without_lines)
         terminal_say(screen, INK_FAINT,
                      "note: %s has no line numbers; build it with -g, or give its debug file to "

@@ -72,7 +72,8 @@ def test_redis_opens_on_its_answer(tracer, page):
 def test_kate_opens_on_its_answer_and_admits_the_threshold(tracer, page):
     page.open(tracer, SAMPLES / "public/mv-kate.massif")
     assert page.answer_needs_no_scrolling()
-    assert "28.2 MB" in page.text("#peak") and "11.9 MBQTextEngine::LayoutData::reallocate" in page.text("#peak li")
+    assert "11.3 MB  QTextEngine::LayoutData::reallocate" in tracer.mtracer("print", SAMPLES / "public/mv-kate.massif", "peak", "--top", 1).stdout
+    assert "28.2 MB" in page.text("#peak") and "11.3 MBQTextEngine::LayoutData::reallocate" in page.text("#peak li")
     assert "threshold" in page.text("#warnings") and "MB?" in page.text("#growth li")
 
 
