@@ -69,8 +69,9 @@ long control_receive_reply(int fd, struct control_reply *reply, int *passed_fd) 
 }
 
 bool control_parse_name(const char *line, int *pid, int *collector_pid) {
-    char *at = strstr(line, " @mtrace/");
-    if (!at || strtoul(at + strlen(" @mtrace/"), &at, 10) != pid_namespace() || *at != '/')
+    const char *name = strstr(line, " @mtrace/");
+    char *at;
+    if (!name || strtoul(name + strlen(" @mtrace/"), &at, 10) != pid_namespace() || *at != '/')
         return false;
     *pid = (int)strtol(at + 1, &at, 10);
     *collector_pid = *at == '/' ? (int)strtol(at + 1, &at, 10) : 0;

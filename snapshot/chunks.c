@@ -14,7 +14,7 @@ static uint32_t checksum_of(const uint8_t *chunk, size_t packed_size) {
 }
 
 void chunks_begin(struct buffer *out, const struct chunks_format *format) {
-    buffer_add(out, format->signature, sizeof format->signature);
+    buffer_add(out, format->signature, CHUNKS_SIGNATURE_BYTES);
     buffer_add(out, &format->version, sizeof format->version);
 }
 

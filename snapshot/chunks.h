@@ -4,11 +4,11 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-enum { CHUNKS_FILE_HEAD_BYTES = 12, CHUNK_HEAD_BYTES = 24 };
+enum { CHUNKS_SIGNATURE_BYTES = 8, CHUNKS_FILE_HEAD_BYTES = 12, CHUNK_HEAD_BYTES = 24 };
 #define CHUNK_SIZE_LIMIT (1ULL << 31)
 
 struct chunks_format {
-    char signature[8];
+    const char *signature; /* of CHUNKS_SIGNATURE_BYTES */
     uint32_t version;
     const char *name;
 };

@@ -256,7 +256,7 @@ static void prefer_snap(struct source *source, struct input *input) {
 static bool read_input(struct source *source, struct input *input, const struct source_needs *needs,
                        struct error *err) {
     size_t size;
-    const char *start = input_peek(input, sizeof snap_format.signature, &size);
+    const char *start = input_peek(input, CHUNKS_SIGNATURE_BYTES, &size);
     if (size && !memcmp(start, snap_format.signature, size < 4 ? size : 4)) {
         start = input_rest(input, 2 * CHUNK_SIZE_LIMIT, &size);
         source->only = input_failure(input) ? NULL : snap_decode(start, size, false, err);
