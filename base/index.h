@@ -20,6 +20,10 @@ struct index {
 void index_add(struct index *index, uint64_t hash, uint32_t id);
 void index_release(struct index *index);
 
+static inline size_t index_bytes(const struct index *index) {
+    return index->slots ? ((size_t)index->mask + 1) * sizeof *index->slots : 0;
+}
+
 static inline bool index_next(const struct index *index, uint32_t hash, uint32_t *step,
                               uint32_t *id) {
     while (index->slots) {

@@ -166,10 +166,14 @@ void residency_fill(const struct residency *residency, enum coverage coverage,
     if (coverage != COVERS_PART)
         snapshot_set(snapshot, FACT_SLACK_BYTES, allocators - heap_bytes);
     make_parts_add_up(snapshot);
-    if (coverage != COVERS_ALL)
-        return;
-    snapshot->has_figures |= 1U << PINNED_BYTES;
-    for (size_t i = 0; i < residency->pinned.count && i < snapshot->stacks.count; i++)
-        if (residency->pinned.items[i] >= LEAST_PINNED_BYTES)
-            snapshot->stacks.items[i].figures[PINNED_BYTES] = residency->pinned.items[i];
+    if (coverage == COVERS_ALL)
+        snapshot->has_figures |= 1U << PINNED_BYTES;
+}
+
+void residency_list_pinned(const struct residency *residency,
+                           void (*add)(void *context, uint32_t stack, int64_t bytes),
+                           void *context) {
+    for (uint32_t stack = 0; stack < residency->pinned.count; stack++)
+        if (residency->pinned.items[stack] >= LEAST_PINNED_BYTES)
+            add(context, stack, residency->pinned.items[stack]);
 }

@@ -23,8 +23,12 @@ struct residency *residency_begin(const struct remote *remote, struct layout lay
                                   struct block_source source);
 /* Works for about that long. True once it is done. */
 bool residency_step(struct residency *residency, int64_t budget_us);
-/* Adds the parts and the pinned bytes to a snapshot, unless the memory could not be read. With only
- * samples, `estimated_bytes` stands for the live heap. */
+/* Adds the parts to a snapshot, and says whether it has pinned bytes, unless the memory could not
+ * be read. With only samples, `estimated_bytes` stands for the live heap. */
 void residency_fill(const struct residency *residency, enum coverage coverage,
                     int64_t estimated_bytes, struct snapshot *snapshot);
+/* Tells of each stack that pins enough to be worth naming, in rising order. */
+void residency_list_pinned(const struct residency *residency,
+                           void (*add)(void *context, uint32_t stack, int64_t bytes),
+                           void *context);
 void residency_free(struct residency *residency);

@@ -48,8 +48,9 @@ enum {
     LABEL_BYTES = (RECORD_MAX_WORDS - 1) * 8,
 };
 
-/* The first stack ids are empty stacks, one for each way that a walk can end. */
-enum { STACK_WHOLE, STACK_CUT, STACK_BROKEN, STACK_FIRST_ID };
+/* The first stack ids are empty stacks, one for each way that a walk can end, and one for the
+ * collector's folded stacks. */
+enum { STACK_WHOLE, STACK_CUT, STACK_BROKEN, STACK_FOLDED, STACK_FIRST_ID };
 
 #define FRAME_NO_MODULE (1ULL << 32)
 #define NAME_IS_INHERITED (1ULL << 32) /* so it yields to one that was set meanwhile */

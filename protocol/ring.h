@@ -4,9 +4,16 @@
 #include "protocol/futex.h"
 #include "protocol/owned_range.h"
 
-enum { RING_WORDS = 1 << 16 };
+enum { RING_WORDS = 1 << 16, LARGE_RINGS = 64, SMALL_RING_WORDS = 1 << 12 };
 
-struct ring { /* Invariant: written - drained <= RING_WORDS. Both only grow. */
+/* How many words the ring of that number uses. Where there are many threads, few are busy at once,
+ * so the later ones use only a part of theirs, and the rest is never resident. Their users reduce a
+ * position to that part before they pass it to the functions below. */
+static inline uint32_t ring_words(size_t number) {
+    return number < LARGE_RINGS ? RING_WORDS : SMALL_RING_WORDS;
+}
+
+struct ring { /* Invariant: written - drained <= ring_words. Both only grow. */
     _Alignas(128) _Atomic uint64_t written; /* stored only by the traced thread */
     _Alignas(128) _Atomic uint64_t drained; /* stored only by the collector */
     _Atomic uint32_t waiting;               /* futex: 1 while the thread sleeps */
@@ -22,7 +29,7 @@ static inline void ring_put(struct ring *ring, uint64_t position, uint64_t word)
 
 /* The reader's core has the lines ahead; this asks for them before the stores need them. */
 static inline void ring_prefetch(struct ring *ring, uint64_t position) {
-    __builtin_prefetch(&ring->words[(position + 32) % RING_WORDS], 1);
+    __builtin_prefetch((const char *)ring->words + (position + 32) * sizeof *ring->words, 1);
 }
 
 static inline uint64_t ring_get(const struct ring *ring, uint64_t position) {

@@ -181,6 +181,10 @@ static bool parse_sample(struct settings *settings, const char *text) {
                             settings->sample_bytes && settings->sample_bytes <= 1ULL << 32);
 }
 
+static bool parse_memory(struct settings *settings, const char *text) {
+    return settings_parse_size(text, &settings->memory_bytes) && settings->memory_bytes >= 1 << 20;
+}
+
 static bool parse_seed(struct settings *settings, const char *text) {
     return settings_parse_count(text, 1, UINT32_MAX, &settings->seed);
 }
@@ -209,6 +213,8 @@ const struct setting setting_table[] = {
      "a signal that programs may catch, such as USR2 or 12, or none", parse_signal},
     {"MTRACE_DEPTH", "depth", "N", "frames kept for each stack (default 128)",
      "a number from 1 to 4096", parse_depth},
+    {"MTRACE_MEMORY", "memory", "SIZE", "what the collector may spend on stacks (default 256M)",
+     "a size of 1M or more, such as 512M", parse_memory},
     {"MTRACE_EVERY", "every", "TIME", "take a snapshot this often, such as 10m",
      "a time of 10ms or more, such as 30s or 10m", parse_every},
     {"MTRACE_GROWTH", "growth", "SIZE", "take one each time the heap gains this: 100M or 20%",
@@ -259,7 +265,8 @@ static struct family parse_family(const char *text) {
 
 const struct setting *settings_load(struct settings *settings, char *const *environment,
                                     const char **bad_value) {
-    *settings = (struct settings){.signal = SIGUSR1, .depth = 128, .keep = 100};
+    *settings =
+        (struct settings){.signal = SIGUSR1, .depth = 128, .keep = 100, .memory_bytes = 256 << 20};
     settings->family = parse_family(lookup(environment, FAMILY_VARIABLE));
     const char *runner = lookup(environment, RUNNER_VARIABLE);
     if (runner)

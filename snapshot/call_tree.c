@@ -3,7 +3,10 @@
 #include <string.h>
 
 struct member {
-    const uint32_t *frames;
+    union {
+        const uint32_t *frames;
+        uint64_t position; /* in a tree of walks: at the level of the node that it is in */
+    };
     uint32_t depth, slot;
     int64_t value, before;
 };
@@ -11,6 +14,7 @@ struct member {
 struct call_tree {
     struct arena *home;
     unsigned options;
+    struct frame_walker walker;
     struct call_node root;
     struct member *members, *spare;
     uint32_t *slot_of_frame; /* while a node is being opened: its child's number, from 1 */
@@ -24,17 +28,31 @@ static void count_in(struct call_node *node, const struct member *member) {
     node->count++;
 }
 
-struct call_tree *call_tree_new(struct arena *home, const struct snapshot *snapshot,
-                                enum figure figure, unsigned options) {
+struct call_tree *call_tree_of_walks(struct arena *home, const struct snapshot *snapshot,
+                                     size_t most, struct frame_walker walker) {
     struct call_tree *tree = ARENA_NEW(home, struct call_tree, 1);
     *tree = (struct call_tree){
         .home = home,
-        .options = options,
-        .members = ARENA_NEW(home, struct member, snapshot->stacks.count),
-        .spare = ARENA_NEW(home, struct member, snapshot->stacks.count),
+        .walker = walker,
+        .members = ARENA_NEW(home, struct member, most),
+        .spare = ARENA_NEW(home, struct member, most),
         .slot_of_frame = ARENA_NEW(home, uint32_t, snapshot->frames.count),
         .slots = ARENA_NEW(home, struct call_node, snapshot->frames.count + 1),
     };
+    return tree;
+}
+
+void call_tree_add(struct call_tree *tree, uint64_t position, int64_t value) {
+    struct member *member = &tree->members[tree->root.count];
+    *member = (struct member){.position = position, .value = value};
+    count_in(&tree->root, member);
+}
+
+struct call_tree *call_tree_new(struct arena *home, const struct snapshot *snapshot,
+                                enum figure figure, unsigned options) {
+    struct call_tree *tree =
+        call_tree_of_walks(home, snapshot, snapshot->stacks.count, (struct frame_walker){0});
+    tree->options = options;
     VEC_EACH (stack, snapshot->stacks) {
         struct member member = {.frames = stack->frames,
                                 .value = stack->figures[figure],
@@ -58,6 +76,16 @@ static int heaviest_first(const void *left, const void *right) {
     return a->weight != b->weight ? ORDER(b->weight, a->weight) : ORDER(a->frame, b->frame);
 }
 
+/* Each member is asked once at each level. False if it ends there. */
+static bool frame_at(const struct call_tree *tree, struct member *member, uint32_t level,
+                     uint32_t *frame) {
+    if (tree->walker.next)
+        return tree->walker.next(tree->walker.context, &member->position, frame);
+    if (level < member->depth)
+        *frame = member->frames[tree->options & TREE_TOP_DOWN ? member->depth - 1 - level : level];
+    return level < member->depth;
+}
+
 /* Slot 0 takes the stacks that end at this node. Returns the last slot used. */
 static uint32_t deal_into_slots(struct call_tree *tree, const struct call_node *node) {
     uint32_t last = 0;
@@ -65,10 +93,8 @@ static uint32_t deal_into_slots(struct call_tree *tree, const struct call_node *
     for (struct member *member = tree->members + node->first, *end = member + node->count;
          member < end; member++) {
         member->slot = 0;
-        if (node->level < member->depth) {
-            uint32_t frame =
-                member->frames[tree->options & TREE_TOP_DOWN ? member->depth - 1 - node->level
-                                                             : node->level];
+        uint32_t frame;
+        if (frame_at(tree, member, node->level, &frame)) {
             if (!tree->slot_of_frame[frame]) {
                 tree->slot_of_frame[frame] = ++last;
                 tree->slots[last] = (struct call_node){.frame = frame, .level = node->level + 1};

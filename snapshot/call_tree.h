@@ -24,6 +24,17 @@ struct call_tree;
  * nodes, but count in the `before` of the nodes that they pass through. */
 struct call_tree *call_tree_new(struct arena *home, const struct snapshot *snapshot,
                                 enum figure figure, unsigned options);
+/* For stacks that are not spelled out. `next` gives the frame at a position and moves outward, or
+ * is false at the stack's end. */
+struct frame_walker {
+    bool (*next)(const void *context, uint64_t *position, uint32_t *frame);
+    const void *context;
+};
+/* A tree over the snapshot's frames, to which up to `most` stacks are added before it is opened. */
+struct call_tree *call_tree_of_walks(struct arena *home, const struct snapshot *snapshot,
+                                     size_t most, struct frame_walker walker);
+void call_tree_add(struct call_tree *tree, uint64_t position, int64_t value);
+
 struct call_node *call_tree_root(struct call_tree *tree);
 /* Fills in the node's children. */
 void call_tree_open(struct call_tree *tree, struct call_node *node);

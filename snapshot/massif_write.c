@@ -1,14 +1,13 @@
 #include "snapshot/massif_write.h"
 
 #include "base/text.h"
-#include "snapshot/call_tree.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #define HEAP_ROOT "(heap allocation functions) malloc/new/new[], --alloc-fns, etc."
 
-enum { TIMELINE_NODE_LIMIT = 1000, TIMELINE_PEAK_NODE_LIMIT = 20000 };
+enum { TIMELINE_NODE_LIMIT = 400, REFRESHED_NODE_LIMIT = 4000 };
 /* A tree that must be pruned anyway gets this fraction of its limit: writing it delays every exit.
  */
 enum { PRUNED_FRACTION = 2 };
@@ -168,10 +167,11 @@ static void write_nodes(struct writer *writer, const char *root_label) {
     VEC_FREE(pending);
 }
 
-static void write_tree(struct buffer *out, const struct snapshot *snapshot, enum figure figure,
-                       const char *root_label, size_t node_limit) {
+/* `tree` may be NULL. */
+static void write_tree(struct buffer *out, const struct snapshot *snapshot, struct call_tree *tree,
+                       enum figure figure, const char *root_label, size_t node_limit) {
     struct writer writer = {.snapshot = snapshot, .out = out, .total = snapshot->totals[figure]};
-    writer.tree = call_tree_new(&writer.arena, snapshot, figure, TREE_ENDS_AT_MAIN);
+    writer.tree = tree ? tree : call_tree_new(&writer.arena, snapshot, figure, TREE_ENDS_AT_MAIN);
     writer.labels = ARENA_NEW(&writer.arena, const char *, snapshot->frames.count);
     choose_threshold(&writer, node_limit);
     write_nodes(&writer, root_label);
@@ -205,11 +205,30 @@ static void write_fields(struct buffer *out, size_t number, int64_t time_ms, int
                   number, time_ms, bytes, tree);
 }
 
-void massif_write(const struct snapshot *snapshot, struct buffer *out) {
+static void write_start(struct buffer *out, const struct snapshot *snapshot) {
     write_header(out, snapshot, MASSIF_OURS);
     write_fields(out, 0, snapshot->facts[FACT_TIME_MS], snapshot->totals[LIVE_BYTES],
                  snapshot->kind == SNAPSHOT_PEAK ? "peak" : "detailed");
-    write_tree(out, snapshot, LIVE_BYTES, HEAP_ROOT, MASSIF_NODE_LIMIT);
+}
+
+void massif_write(const struct snapshot *snapshot, struct buffer *out) {
+    write_start(out, snapshot);
+    write_tree(out, snapshot, NULL, LIVE_BYTES, HEAP_ROOT, MASSIF_NODE_LIMIT);
+}
+
+struct massif_tree massif_tree_for_directory(const struct snapshot *snapshot,
+                                             struct call_tree *tree) {
+    bool is_refreshed = snapshot->kind == SNAPSHOT_PEAK || snapshot->kind == SNAPSHOT_CHECKPOINT;
+    struct massif_tree result = {snapshot->totals[LIVE_BYTES]};
+    write_tree(&result.text, snapshot, tree, LIVE_BYTES, HEAP_ROOT,
+               is_refreshed ? REFRESHED_NODE_LIMIT : MASSIF_NODE_LIMIT);
+    return result;
+}
+
+void massif_write_with(const struct snapshot *snapshot, const struct massif_tree *tree,
+                       struct buffer *out) {
+    write_start(out, snapshot);
+    buffer_add(out, tree->text.items, tree->text.count);
 }
 
 void massif_write_xtree(const struct snapshot *snapshot, struct buffer *out) {
@@ -220,7 +239,7 @@ void massif_write_xtree(const struct snapshot *snapshot, struct buffer *out) {
             continue;
         write_fields(out, number++, snapshot->facts[FACT_TIME_MS], snapshot->totals[figure],
                      "detailed");
-        write_tree(out, snapshot, figure, xtree_labels[figure], SIZE_MAX);
+        write_tree(out, snapshot, NULL, figure, xtree_labels[figure], SIZE_MAX);
     }
 }
 
@@ -242,27 +261,28 @@ static void write_shares(struct buffer *out, const struct snapshot *snapshot,
     uint32_t hidden = snapshot_add_mark(moment, FRAME_HIDDEN);
     snapshot_add_stack(moment, &hidden, 1)->figures[LIVE_BYTES] = rest;
     snapshot_sum(moment);
-    write_tree(out, moment, LIVE_BYTES, HEAP_ROOT, TIMELINE_NODE_LIMIT);
+    write_tree(out, moment, NULL, LIVE_BYTES, HEAP_ROOT, TIMELINE_NODE_LIMIT);
     VEC_FREE(frames);
     snapshot_free(moment);
 }
 
-void massif_write_timeline(const struct snapshot *snapshot, const struct snapshot *peak,
-                           struct buffer *out) {
+void massif_write_timeline(const struct snapshot *snapshot, const struct massif_tree *peak,
+                           bool is_brief, struct buffer *out) {
     enum { POINTS_PER_TREE = 8 };
     write_header(out, snapshot, MASSIF_OURS);
     size_t since_tree = 0;
     for (size_t number = 0; number < snapshot->timeline.count; number++) {
         const struct point *point = &snapshot->timeline.items[number];
-        bool from_peak = point->is_peak && peak && peak->totals[LIVE_BYTES] == point->live_bytes;
-        bool due = ++since_tree >= POINTS_PER_TREE || number + 1 == snapshot->timeline.count;
+        bool from_peak = point->is_peak && peak->text.count && peak->bytes == point->live_bytes;
+        bool due = (++since_tree >= POINTS_PER_TREE && !is_brief) ||
+                   number + 1 == snapshot->timeline.count;
         bool has_tree = point->is_peak || (point->share_count && due);
         write_fields(out, number, point->time_ms, point->live_bytes,
                      point->is_peak ? "peak"
                      : has_tree     ? "detailed"
                                     : "empty");
         if (from_peak)
-            write_tree(out, peak, LIVE_BYTES, HEAP_ROOT, TIMELINE_PEAK_NODE_LIMIT);
+            buffer_add(out, peak->text.items, peak->text.count);
         else if (has_tree)
             write_shares(out, snapshot, point);
         since_tree = has_tree ? 0 : since_tree;

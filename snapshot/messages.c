@@ -28,6 +28,7 @@ static const struct {
     [WARNING_THRESHOLD_IN_PAIR] = {"threshold_in_pair"},
     [WARNING_THRESHOLD_IN_TREND] = {"threshold_in_trend"},
     [NOTE_NO_SCAN] = {"no_scan", "there was no scan for leaks: *"},
+    [NOTE_FOLDED] = {"folded"},
     [NOTE_SCAN_FAILED] = {"scan_failed"},
     [NOTE_MISSING_NAMES] = {"missing_names", "* has *debug *"},
 };

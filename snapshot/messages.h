@@ -32,6 +32,7 @@ enum message_kind {
     NOTE_NO_SCAN, /* as the process did not call exit */
     NOTE_SCAN_FAILED,
     NOTE_MISSING_NAMES,
+    NOTE_FOLDED,
     MESSAGE_KINDS,
 };
 

@@ -130,9 +130,9 @@ static uint32_t frame_for(struct snapshot *snapshot, const char *label, bool is_
     scratch->count = 0;
     buffer_add_text(scratch, label);
     struct frame frame = parse_label(snapshot, buffer_text(scratch));
-    for (enum frame_flag mark = FRAME_CUT;
-         !frame.file && frame.address == 1 && mark <= FRAME_BROKEN; mark <<= 1) {
-        uint32_t id = snapshot_add_mark(snapshot, mark);
+    static const enum frame_flag marks[] = {FRAME_CUT, FRAME_BROKEN, FRAME_FOLDED};
+    for (size_t i = 0; !frame.file && frame.address == 1 && i < COUNT_OF(marks); i++) {
+        uint32_t id = snapshot_add_mark(snapshot, marks[i]);
         if (text_same(frame.function, snapshot->frames.items[id].function))
             return id;
     }

@@ -15,5 +15,14 @@ enum snap_value_type { SNAP_NUMBER, SNAP_TEXT };
 uint32_t snap_checksum(const void *data, size_t size);
 void snap_encode(const struct snapshot *snapshot, struct buffer *out);
 
+/* The same in steps, with `more_stacks` after the snapshot's own. Those need not all be in memory
+ * at once. Its totals must include them. */
+struct snap_writer;
+struct snap_writer *snap_writer_new(const struct snapshot *snapshot, size_t more_stacks,
+                                    struct buffer *out);
+void snap_writer_add(struct snap_writer *writer, const struct stack *stack);
+/* Frees the writer. */
+void snap_writer_finish(struct snap_writer *writer);
+
 /* With `head_only`, checks the whole file but gives only totals, facts, texts and notes. */
 struct snapshot *snap_decode(const void *data, size_t size, bool head_only, struct error *err);

@@ -6,21 +6,34 @@
 
 const struct chunks_format snap_format = {"\x89MTS\r\n\x1a\n", 1, "snapshot"};
 
-struct writer {
+/* A chunk that is about stacks is filled one stack at a time, beside the others. */
+struct snap_writer {
     const struct snapshot *snapshot;
     struct buffer *out, part;
+    struct buffer stacks, figures[FIGURE_COUNT], deviations, cohorts, histograms, heaps, symbols;
+    bool has_histograms, has_symbols;
+    uint64_t stack_count;
+    VEC(uint32_t) previous; /* the last stack's frames */
     struct arena arena;
     struct names strings;
-    uint32_t frames_checksum;
+    const char *last_text; /* that was shared, and its number */
+    uint32_t last_number, frames_checksum;
 };
 
 uint32_t snap_checksum(const void *data, size_t size) {
     return (uint32_t)crc32_z(0, data, size);
 }
 
-static void finish_part(struct writer *writer, const char *tag) {
-    chunks_add(writer->out, tag, writer->part.items, writer->part.count, 1);
-    writer->part.count = 0;
+/* Frees `contents`. */
+static void write_chunk(struct snap_writer *writer, const char *tag, struct buffer *contents,
+                        bool is_wanted) {
+    if (is_wanted)
+        chunks_add(writer->out, tag, contents->items, contents->count, 1);
+    VEC_FREE(*contents);
+}
+
+static void finish_part(struct snap_writer *writer, const char *tag) {
+    write_chunk(writer, tag, &writer->part, true);
 }
 
 static void add_text(struct buffer *part, const char *text) {
@@ -47,7 +60,7 @@ static void add_messages(struct buffer *part, const char *name, const struct mes
     }
 }
 
-static void write_head(struct writer *writer) {
+static void write_head(struct snap_writer *writer) {
     const struct snapshot *snapshot = writer->snapshot;
     struct buffer *part = &writer->part;
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
@@ -65,21 +78,24 @@ static void write_head(struct writer *writer) {
 }
 
 /* 0 for none; else its number from 1, followed by the text itself on first use. */
-static void add_shared_text(struct writer *writer, const char *text) {
+static void add_shared_text(struct snap_writer *writer, struct buffer *part, const char *text) {
     size_t known = writer->strings.list.count;
-    uint32_t number = text ? names_id(&writer->strings, &writer->arena, text) + 1 : 0;
-    buffer_add_varint(&writer->part, number);
-    if (text && number > known)
-        add_text(&writer->part, text);
+    if (text && text != writer->last_text) {
+        writer->last_text = text;
+        writer->last_number = names_id(&writer->strings, &writer->arena, text) + 1;
+    }
+    buffer_add_varint(part, text ? writer->last_number : 0);
+    if (text && writer->last_number > known)
+        add_text(part, text);
 }
 
-static void write_frames(struct writer *writer) {
+static void write_frames(struct snap_writer *writer) {
     const struct snapshot *snapshot = writer->snapshot;
     struct buffer *part = &writer->part;
     buffer_add_varint(part, snapshot->modules.count);
     VEC_EACH (module, snapshot->modules) {
-        add_shared_text(writer, module->path);
-        add_shared_text(writer, module->build_id);
+        add_shared_text(writer, part, module->path);
+        add_shared_text(writer, part, module->build_id);
         buffer_add_varint(part, module->bias);
     }
     buffer_add_varint(part, snapshot->frames.count);
@@ -87,70 +103,97 @@ static void write_frames(struct writer *writer) {
         buffer_add_varint(part, frame->flags & FRAME_STORED_FLAGS);
         buffer_add_varint(part, frame->module);
         buffer_add_varint(part, frame->flags & FRAME_HAS_OFFSET ? frame->offset : frame->address);
-        add_shared_text(writer, frame->function);
-        add_shared_text(writer, frame->file);
+        add_shared_text(writer, part, frame->function);
+        add_shared_text(writer, part, frame->file);
         buffer_add_varint(part, frame->line);
     }
     writer->frames_checksum = snap_checksum(part->items, part->count);
     finish_part(writer, "FRAM");
 }
 
-static void write_stacks(struct writer *writer) {
-    buffer_add_varint(&writer->part, writer->snapshot->stacks.count);
-    const struct stack *previous = &(struct stack){0};
-    VEC_EACH (stack, writer->snapshot->stacks) {
-        uint32_t shared = 0;
-        while (shared < stack->depth && shared < previous->depth &&
-               stack->frames[stack->depth - 1 - shared] ==
-                   previous->frames[previous->depth - 1 - shared])
-            shared++;
-        buffer_add_varint(&writer->part, shared);
-        buffer_add_varint(&writer->part, stack->depth - shared);
-        for (uint32_t level = 0; level < stack->depth - shared; level++)
-            buffer_add_varint(&writer->part, stack->frames[level]);
-        previous = stack;
-    }
-    finish_part(writer, "STAK");
+static void add_frames(struct snap_writer *writer, const struct stack *stack) {
+    const uint32_t *previous = writer->previous.items;
+    uint32_t shared = 0;
+    for (size_t left = writer->previous.count;
+         left && shared < stack->depth &&
+         previous[left - 1] == stack->frames[stack->depth - 1 - shared];
+         left--)
+        shared++;
+    buffer_add_varint(&writer->stacks, shared);
+    buffer_add_varint(&writer->stacks, stack->depth - shared);
+    for (uint32_t level = 0; level < stack->depth - shared; level++)
+        buffer_add_varint(&writer->stacks, stack->frames[level]);
+    VEC_RESERVE(writer->previous, stack->depth);
+    writer->previous.count = stack->depth;
+    if (stack->depth)
+        memcpy(writer->previous.items, stack->frames, stack->depth * sizeof *stack->frames);
 }
 
-static void write_figures(struct writer *writer) {
-    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
-        if (!snapshot_has(writer->snapshot, figure))
-            continue;
-        add_text(&writer->part, figure_table[figure].name);
-        VEC_EACH (stack, writer->snapshot->stacks)
-            buffer_add_varint(&writer->part, (uint64_t)stack->figures[figure]);
+static void add_cohorts(struct buffer *part, const struct stack *stack) {
+    buffer_add_varint(part, stack->cohort_count);
+    for (uint32_t i = 0; i < stack->cohort_count; i++) {
+        const struct cohort *cohort = &stack->cohorts[i];
+        buffer_add_varint(part, cohort->thread);
+        buffer_add_varint(part, (uint64_t)cohort->first_ms);
+        buffer_add_varint(part, (uint64_t)(cohort->last_ms - cohort->first_ms));
+        buffer_add_varint(part, (uint64_t)cohort->bytes);
+        buffer_add_varint(part, (uint64_t)cohort->blocks);
     }
-    if (snapshot_knows(writer->snapshot, FACT_SAMPLE_BYTES)) {
-        add_text(&writer->part, SNAP_DEVIATION);
-        VEC_EACH (stack, writer->snapshot->stacks)
-            buffer_add_varint(&writer->part, (uint64_t)llround(sqrt(stack->variance)));
+}
+
+static void add_histogram(struct buffer *part, const struct histogram *histogram) {
+    uint64_t classes = histogram->classes;
+    buffer_add_varint(part, (uint64_t)__builtin_popcountll(classes));
+    for (const int64_t *count = histogram->counts; classes; classes &= classes - 1) {
+        buffer_add_varint(part, (uint64_t)__builtin_ctzll(classes));
+        buffer_add_varint(part, (uint64_t)*count++);
     }
+}
+
+void snap_writer_add(struct snap_writer *writer, const struct stack *stack) {
+    const struct snapshot *snapshot = writer->snapshot;
+    add_frames(writer, stack);
+    for (uint32_t left = snapshot->has_figures; left; left &= left - 1)
+        buffer_add_varint(&writer->figures[__builtin_ctz(left)],
+                          (uint64_t)stack->figures[__builtin_ctz(left)]);
+    if (snapshot_knows(snapshot, FACT_SAMPLE_BYTES))
+        buffer_add_varint(&writer->deviations, (uint64_t)llround(sqrt(stack->variance)));
+    add_cohorts(&writer->cohorts, stack);
+    add_histogram(&writer->histograms, &stack->histogram);
+    writer->has_histograms |= stack->histogram.classes != 0;
+    if (stack->heap) {
+        buffer_add_varint(&writer->heaps, writer->stack_count);
+        add_text(&writer->heaps, stack->heap);
+    }
+    add_shared_text(writer, &writer->symbols, stack->allocator);
+    writer->has_symbols |= stack->allocator != NULL;
+    writer->stack_count++;
+}
+
+static void add_column(struct snap_writer *writer, const char *name, struct buffer *column) {
+    add_text(&writer->part, name);
+    buffer_add(&writer->part, column->items, column->count);
+    VEC_FREE(*column);
+}
+
+static void write_figures(struct snap_writer *writer) {
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        if (snapshot_has(writer->snapshot, figure))
+            add_column(writer, figure_table[figure].name, &writer->figures[figure]);
+    if (snapshot_knows(writer->snapshot, FACT_SAMPLE_BYTES))
+        add_column(writer, SNAP_DEVIATION, &writer->deviations);
     finish_part(writer, "FIGS");
 }
 
-static void write_cohorts(struct writer *writer) {
-    struct buffer *part = &writer->part;
-    buffer_add_varint(part, writer->snapshot->threads.count);
+static void start_cohorts(struct snap_writer *writer) {
+    buffer_add_varint(&writer->cohorts, writer->snapshot->threads.count);
     VEC_EACH (thread, writer->snapshot->threads) {
-        add_text(part, thread->name);
-        buffer_add_varint(part, thread->tid);
+        add_text(&writer->cohorts, thread->name);
+        buffer_add_varint(&writer->cohorts, thread->tid);
     }
-    VEC_EACH (stack, writer->snapshot->stacks) {
-        buffer_add_varint(part, stack->cohort_count);
-        for (uint32_t i = 0; i < stack->cohort_count; i++) {
-            const struct cohort *cohort = &stack->cohorts[i];
-            buffer_add_varint(part, cohort->thread);
-            buffer_add_varint(part, (uint64_t)cohort->first_ms);
-            buffer_add_varint(part, (uint64_t)(cohort->last_ms - cohort->first_ms));
-            buffer_add_varint(part, (uint64_t)cohort->bytes);
-            buffer_add_varint(part, (uint64_t)cohort->blocks);
-        }
-    }
-    finish_part(writer, "AGES");
 }
 
-static void write_timeline(struct writer *writer) {
+static void write_timeline(struct snap_writer *writer) {
     struct buffer *part = &writer->part;
     buffer_add_varint(part, writer->snapshot->timeline.count);
     VEC_EACH (point, writer->snapshot->timeline) {
@@ -167,55 +210,21 @@ static void write_timeline(struct writer *writer) {
     finish_part(writer, "TIME");
 }
 
-static void write_histograms(struct writer *writer) {
-    uint64_t any = 0;
-    VEC_EACH (stack, writer->snapshot->stacks) {
-        uint64_t classes = stack->histogram.classes;
-        any |= classes;
-        buffer_add_varint(&writer->part, (uint64_t)__builtin_popcountll(classes));
-        for (const int64_t *count = stack->histogram.counts; classes; classes &= classes - 1) {
-            buffer_add_varint(&writer->part, (uint64_t)__builtin_ctzll(classes));
-            buffer_add_varint(&writer->part, (uint64_t)*count++);
-        }
-    }
-    if (any)
-        finish_part(writer, "HIST");
-    writer->part.count = 0;
-}
-
-static void write_heaps(struct writer *writer) {
-    VEC_EACH (stack, writer->snapshot->stacks) {
-        if (stack->heap) {
-            buffer_add_varint(&writer->part, (uint64_t)(stack - writer->snapshot->stacks.items));
-            add_text(&writer->part, stack->heap);
-        }
-    }
-    if (writer->part.count)
-        finish_part(writer, "HEAP");
-}
-
 /* The chunk has shared texts of its own, so that a reader may skip it. Version 0.1's `symbolize`
  * keeps it while it changes the frames, so it starts with a checksum of those that it is about. */
-static void write_symbols(struct writer *writer) {
-    bool has_any = false;
+static void start_symbols(struct snap_writer *writer) {
     names_release(&writer->strings);
     writer->strings = (struct names){0};
-    buffer_add_varint(&writer->part, writer->frames_checksum);
+    writer->last_text = NULL;
+    buffer_add_varint(&writer->symbols, writer->frames_checksum);
     VEC_EACH (frame, writer->snapshot->frames) {
-        add_shared_text(writer, frame->symbols);
-        add_shared_text(writer, frame->shared_with);
-        has_any |= frame->symbols || frame->shared_with;
+        add_shared_text(writer, &writer->symbols, frame->symbols);
+        add_shared_text(writer, &writer->symbols, frame->shared_with);
+        writer->has_symbols |= frame->symbols || frame->shared_with;
     }
-    VEC_EACH (stack, writer->snapshot->stacks) {
-        add_shared_text(writer, stack->allocator);
-        has_any |= stack->allocator != NULL;
-    }
-    if (has_any)
-        finish_part(writer, "SYMS");
-    writer->part.count = 0;
 }
 
-static void write_lost_groups(struct writer *writer) {
+static void write_lost_groups(struct snap_writer *writer) {
     VEC_EACH (group, writer->snapshot->lost_groups) {
         const int64_t values[] = {group->leader, group->stack, group->bytes, group->blocks};
         for (size_t i = 0; i < COUNT_OF(values); i++)
@@ -225,25 +234,41 @@ static void write_lost_groups(struct writer *writer) {
         finish_part(writer, "LOST");
 }
 
-void snap_encode(const struct snapshot *snapshot, struct buffer *out) {
-    struct writer writer = {.snapshot = snapshot, .out = out};
+struct snap_writer *snap_writer_new(const struct snapshot *snapshot, size_t more_stacks,
+                                    struct buffer *out) {
+    struct snap_writer *writer = must_calloc(1, sizeof *writer);
+    *writer = (struct snap_writer){snapshot, out};
     chunks_begin(out, &snap_format);
-    write_head(&writer);
-    write_frames(&writer);
-    write_stacks(&writer);
-    write_figures(&writer);
-    if (snapshot->has_cohorts)
-        write_cohorts(&writer);
+    write_head(writer);
+    write_frames(writer);
+    buffer_add_varint(&writer->stacks, snapshot->stacks.count + more_stacks);
+    start_cohorts(writer);
+    start_symbols(writer);
+    VEC_EACH (stack, snapshot->stacks)
+        snap_writer_add(writer, stack);
+    return writer;
+}
+
+void snap_writer_finish(struct snap_writer *writer) {
+    const struct snapshot *snapshot = writer->snapshot;
+    write_chunk(writer, "STAK", &writer->stacks, true);
+    write_figures(writer);
+    write_chunk(writer, "AGES", &writer->cohorts, snapshot->has_cohorts);
     if (snapshot->timeline.count)
-        write_timeline(&writer);
-    write_histograms(&writer);
-    write_heaps(&writer);
-    write_symbols(&writer);
-    write_lost_groups(&writer);
+        write_timeline(writer);
+    write_chunk(writer, "HIST", &writer->histograms, writer->has_histograms);
+    write_chunk(writer, "HEAP", &writer->heaps, writer->heaps.count);
+    write_chunk(writer, "SYMS", &writer->symbols, writer->has_symbols);
+    write_lost_groups(writer);
     VEC_EACH (part, snapshot->unknown_parts)
-        chunks_add(out, part->tag, part->data, part->size, 1);
-    finish_part(&writer, "END ");
-    VEC_FREE(writer.part);
-    names_release(&writer.strings);
-    arena_release(&writer.arena);
+        chunks_add(writer->out, part->tag, part->data, part->size, 1);
+    finish_part(writer, "END ");
+    VEC_FREE(writer->previous);
+    names_release(&writer->strings);
+    arena_release(&writer->arena);
+    free(writer);
+}
+
+void snap_encode(const struct snapshot *snapshot, struct buffer *out) {
+    snap_writer_finish(snap_writer_new(snapshot, 0, out));
 }

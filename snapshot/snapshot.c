@@ -166,8 +166,11 @@ uint32_t snapshot_add_frame(struct snapshot *snapshot, struct frame frame) {
 uint32_t snapshot_add_mark(struct snapshot *snapshot, enum frame_flag mark) {
     const char *name = mark == FRAME_CUT      ? "(cut at the depth limit)"
                        : mark == FRAME_BROKEN ? "(no unwind information)"
+                       : mark == FRAME_FOLDED ? "(folded)"
                                               : "(below the threshold)";
-    return snapshot_add_frame(snapshot, (struct frame){.function = name, .flags = mark});
+    return snapshot_add_frame(
+        snapshot,
+        (struct frame){.function = name, .flags = mark == FRAME_FOLDED ? mark | FRAME_CUT : mark});
 }
 
 uint32_t snapshot_import_frame(struct snapshot *snapshot, const struct snapshot *from,
@@ -217,8 +220,9 @@ void snapshot_sum(struct snapshot *snapshot) {
 }
 
 uint32_t stack_depth_to_main(const struct snapshot *snapshot, const struct stack *stack) {
-    enum { STARTUP_FRAMES = 6 };
-    for (uint32_t depth = stack->depth; depth && stack->depth - depth < STARTUP_FRAMES; depth--)
+
+    for (uint32_t depth = stack->depth; depth && stack->depth - depth < STARTUP_FRAME_LIMIT;
+         depth--)
         if (stack_frame(snapshot, stack, depth - 1)->flags & FRAME_MAIN)
             return depth;
     return stack->depth;

@@ -89,8 +89,10 @@ enum frame_flag {
     FRAME_HIDDEN = 16, /* a mark: stands for callers under another tool's threshold */
     FRAME_LABEL = 32,  /* a mark: names a group of blocks, such as a thread's */
     FRAME_MARKS = FRAME_CUT | FRAME_BROKEN | FRAME_HIDDEN | FRAME_LABEL,
-    FRAME_STORED_FLAGS = 63,
     FRAME_MAIN = 64, /* derived from the name */
+    FRAME_FOLDED =
+        128, /* with FRAME_CUT: it stands for all the callers of stacks that were folded */
+    FRAME_STORED_FLAGS = 63 | FRAME_FOLDED,
 };
 
 /* Strings are NULL when unknown. Within a snapshot, equal strings are the same pointer. */
@@ -172,7 +174,11 @@ enum matching {
 };
 extern const char *const matching_names[MATCHINGS];
 
-enum { STACK_DEPTH_LIMIT = 1 << 16, SNAPSHOT_FRAME_LIMIT = 1 << 29 };
+enum {
+    STARTUP_FRAME_LIMIT = 6 /* main and its callers */,
+    STACK_DEPTH_LIMIT = 1 << 16,
+    SNAPSHOT_FRAME_LIMIT = 1 << 29
+};
 #define FIGURE_LIMIT (INT64_C(1) << 61) /* so that sums and differences cannot overflow */
 
 struct snapshot {
@@ -253,6 +259,10 @@ static inline const struct module *frame_module(const struct snapshot *snapshot,
 static inline const struct frame *stack_frame(const struct snapshot *snapshot,
                                               const struct stack *stack, size_t level) {
     return &snapshot->frames.items[stack->frames[level]];
+}
+
+static inline bool stack_is_folded(const struct snapshot *snapshot, const struct stack *stack) {
+    return stack->depth && stack_frame(snapshot, stack, stack->depth - 1)->flags & FRAME_FOLDED;
 }
 
 /* Adds the figures of `more` to those of `sum`. */

@@ -24,6 +24,19 @@ int gate_refuse_incomplete(const struct arguments *arguments, const char *where,
     return STATUS_ERROR;
 }
 
+const char *gate_flaw_of_filters(const struct arguments *arguments, const struct snapshot *snapshot,
+                                 enum figure metric) {
+    if (!arguments_value(arguments, OPTION_FOCUS) && !arguments_value(arguments, OPTION_IGNORE) &&
+        !arguments_value(arguments, OPTION_SUPPRESSIONS))
+        return NULL;
+    VEC_EACH (stack, snapshot->stacks)
+        if (stack_is_folded(snapshot, stack) &&
+            (stack->figures[metric] || (stack->before && stack->before[metric])))
+            return "a filter cannot see the outer frames of folded stacks; trace it with a higher "
+                   "MTRACE_MEMORY";
+    return NULL;
+}
+
 static bool asks_for_checkpoint(const struct arguments *arguments) {
     VEC_EACH (operand, arguments->operands)
         if (text_starts(text_basename(*operand), snapshot_kind_names[SNAPSHOT_CHECKPOINT]))
@@ -46,8 +59,9 @@ int gate_judge(const struct arguments *arguments, const struct snapshot *snapsho
     const struct message *warning = message_find_incomplete(&snapshot->warnings);
     if (!warning && total - error + snapshot->unsure_bytes > limit)
         warning = message_find(&snapshot->warnings, WARNING_UNSURE_AGES);
-    if (warning)
-        return gate_refuse_incomplete(arguments, NULL, warning->text);
+    const char *flaw = warning ? warning->text : gate_flaw_of_filters(arguments, snapshot, metric);
+    if (flaw)
+        return gate_refuse_incomplete(arguments, NULL, flaw);
     if (snapshot->kind == SNAPSHOT_CHECKPOINT && !asks_for_checkpoint(arguments))
         return gate_refuse_incomplete(
             arguments, NULL,

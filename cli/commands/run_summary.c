@@ -153,7 +153,7 @@ static const char *flaw_of(const struct run *run, const struct outcome *outcome)
     if (run->settings->leaks && last->ending == ENDING_SIGNAL &&
         last->facts[FACT_EXIT_SIGNAL] != SIGPIPE)
         return "the process was killed before it could be scanned";
-    return NULL;
+    return gate_flaw_of_filters(run->arguments, last, run->view->metric);
 }
 
 static int judge_flaw(const struct run *run, const struct outcome *outcome) {

@@ -119,7 +119,9 @@ static bool rewrite(struct arena *home, const struct snapshot *snapshot, const c
         arena_printf(home, "%.*s.massif", (int)(strlen(path) - strlen(".snap")), path);
     if (access(massif, F_OK))
         return true;
-    massif_write(snapshot, &contents);
+    struct massif_tree tree = massif_tree_for_directory(snapshot, NULL);
+    massif_write_with(snapshot, &tree, &contents);
+    VEC_FREE(tree.text);
     return replace(massif, &contents, err);
 }
 
@@ -169,7 +171,10 @@ static bool symbolize_source(struct symbolizer *symbolizer, struct source *sourc
     if (ok && *changed && latest && latest->timeline.count && source->kind == SOURCE_DIRECTORY &&
         timeline_version == version_of(timeline_path)) {
         struct buffer timeline = {0};
-        massif_write_timeline(latest, peak, &timeline);
+        struct massif_tree tree =
+            peak ? massif_tree_for_directory(peak, NULL) : (struct massif_tree){0};
+        massif_write_timeline(latest, &tree, false, &timeline);
+        VEC_FREE(tree.text);
         ok = replace(timeline_path, &timeline, err);
     }
     snapshot_free(peak);

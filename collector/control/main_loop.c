@@ -4,6 +4,7 @@
 #include "collector/control/requests.h"
 #include "collector/control/rounds.h"
 #include "collector/control/snapshots.h"
+#include "collector/control/stack_limit.h"
 #include "collector/process/ending.h"
 
 enum { BUSY_NAP_US = 5000, FIRST_IDLE_NAP_US = 1000, IDLE_NAP_US = 1000000 };
@@ -12,6 +13,7 @@ enum { BUSY_NAP_US = 5000, FIRST_IDLE_NAP_US = 1000, IDLE_NAP_US = 1000000 };
 static int64_t tick(struct collector *collector) {
     struct process *process = &collector->process;
     struct model *model = collector->model;
+    stack_limit_enforce(collector);
     if (timeline_is_due(&model->timeline, &model->heap))
         timeline_add_point(&model->timeline, &model->heap, process_rss_bytes(process));
     if (!collector->has_directory && process->ending == ENDING_NONE &&

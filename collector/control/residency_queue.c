@@ -11,7 +11,12 @@ static void list_blocks(const void *heap, uint64_t zone_start, struct block_list
     heap_list_blocks(heap, zone_start, blocks);
 }
 
-static void fill(const struct residency_queue *queue, struct snapshot *snapshot) {
+static void add_pinned(void *capture, uint32_t stack, int64_t bytes) {
+    capture_add_pinned(capture, stack, bytes);
+}
+
+static void fill(const struct residency_queue *queue, struct capture *capture) {
+    struct snapshot *snapshot = capture->now;
     const struct process *process = queue->merge->process;
     const struct model *model = queue->merge->model;
     /* Only the layout shows this one, and that was read after the capture. */
@@ -21,6 +26,8 @@ static void fill(const struct residency_queue *queue, struct snapshot *snapshot)
                              : blind == BLIND_SPOT(WARNING_SAMPLED) ? COVERS_SAMPLES
                                                                     : COVERS_PART;
     residency_fill(queue->residency, coverage, model->heap.live_bytes, snapshot);
+    if (snapshot_has(snapshot, PINNED_BYTES))
+        residency_list_pinned(queue->residency, add_pinned, capture);
 }
 
 static bool step(struct residency_queue *queue, int64_t budget_us) {
@@ -36,7 +43,7 @@ static bool step(struct residency_queue *queue, int64_t budget_us) {
     if (!residency_step(queue->residency, budget_us))
         return true;
     for (size_t i = 0; i < queue->served; i++) {
-        fill(queue, queue->jobs.items[i].capture.now);
+        fill(queue, &queue->jobs.items[i].capture);
         writer_submit(queue->writer, queue->jobs.items[i]);
     }
     queue->jobs.count -= queue->served;

@@ -34,15 +34,19 @@ static struct capture capture_for(struct collector *collector, const struct snap
                                   const char *name) {
     assert(heap_is_valid(&collector->model->heap));
     refresh_threads(collector);
-    struct capture capture = capture_present(&collector->process, collector->model, name);
+    struct reach *reach = order->scan ? order->scan->reach : NULL;
+    struct capture capture = capture_present(&collector->process, collector->model, name,
+                                             CAPTURE_AGES | (reach ? CAPTURE_FOR_SCAN : 0));
+    for (size_t i = 0; reach && i < reach->blocks.count; i++)
+        reach->blocks.items[i].stack = capture.numbers.items[reach->blocks.items[i].stack];
     struct snapshot *now = capture.now;
     snapshot_set_text(now, TEXT_TRIGGER, trigger_names[order->trigger]);
     snapshot_set_text(now, TEXT_LABEL, order->label && *order->label ? order->label : NULL);
-    capture_add_ages(&capture, collector->model);
+
     if (now->kind == SNAPSHOT_EXIT)
         capture_add_ending(&capture, &collector->process);
     add_peak_if_changed(collector, &capture);
-    if (order->scan && order->scan->reach)
+    if (reach)
         snapshot_set(now, FACT_SCAN_PAUSE_US, order->scan->pause_us);
     else if (order->scan)
         snapshot_add_message(now, order->scan->was_tried ? NOTE_SCAN_FAILED : NOTE_NO_SCAN,
@@ -106,7 +110,7 @@ int64_t snapshots_take_due(struct collector *collector) {
 }
 
 void snapshots_send_live_view(struct collector *collector, int client_fd) {
-    struct capture capture =
-        capture_present(&collector->process, collector->model, snapshot_kind_names[SNAPSHOT_LIVE]);
+    struct capture capture = capture_present(&collector->process, collector->model,
+                                             snapshot_kind_names[SNAPSHOT_LIVE], 0);
     writer_submit(collector->writer, (struct job){JOB_LIVE_VIEW, capture, {client_fd}});
 }

@@ -23,20 +23,21 @@ static void map_new_rings(struct merge *merge) {
                                 ? pool_map(&process->program.pool, unit, sizeof *ring)
                                 : NULL;
         if (ring)
-            VEC_PUSH(merge->readers, ring_reader_new(process, merge->model, ring, unit));
+            VEC_PUSH(merge->readers, ring_reader_new(process, merge->model, ring, unit,
+                                                     ring_words(merge->readers.count)));
         else
             process_note_corruption(process, "a ring that cannot be mapped");
     }
 }
 
-/* Returns the words that it has to read. */
+/* Returns how full it is, as the words that a large ring would then hold. */
 static uint64_t find_end(struct ring_reader *reader) {
     uint64_t end = ring_written(reader->ring);
-    if (end - reader->position > RING_WORDS)
+    if (end - reader->position > reader->mask + 1U)
         process_note_corruption(reader->process, "an impossible ring position");
     else
         reader->end = end;
-    return reader->end - reader->position;
+    return (reader->end - reader->position) * (RING_WORDS / (reader->mask + 1U));
 }
 
 /* Reads the clock, and then how far each ring is. The holder of the turn comes first: its events

@@ -33,7 +33,7 @@ void merge_release(struct merge *merge);
 /* Once the process is gone, gives its rings back to the pool. */
 void merge_recycle_rings(struct merge *merge);
 
-/* Returns the most words that any one ring holds. */
+/* Returns how full the fullest ring is, out of RING_WORDS. */
 uint64_t merge_begin_round(struct merge *merge);
 /* A round that reads the first `count` rings up to those positions, and the others not at all. It
  * leaves signals for a later one. */

@@ -1,4 +1,5 @@
 #include "collector/ingest/ring_reader.h"
+#include "collector/model/folding.h"
 #include "protocol/order.h"
 
 #include <string.h>
@@ -13,10 +14,11 @@ static void forget_stacks(struct ring_reader *reader) {
 }
 
 struct ring_reader *ring_reader_new(struct process *process, struct model *model, struct ring *ring,
-                                    uint32_t unit) {
+                                    uint32_t unit, uint32_t words) {
     struct ring_reader *reader = must_calloc(1, sizeof *reader);
     *reader = (struct ring_reader){ring,
                                    unit,
+                                   (uint16_t)(words - 1),
                                    model,
                                    process,
                                    .thread = sites_add_thread(&model->heap.sites),
@@ -43,6 +45,16 @@ static COLD NOINLINE enum outcome reject(struct ring_reader *reader, const char 
     return REJECTED;
 }
 
+static INLINE uint64_t word_at(const struct ring_reader *reader, uint64_t position) {
+    return ring_get(reader->ring, position & reader->mask);
+}
+
+/* Both counts only rise, so their sum changes whenever either does. */
+static INLINE uint32_t site_key(const struct ring_reader *reader, const struct heap *heap,
+                                uint32_t entry) {
+    return reader->thread_serial + heap->sites.sweeps * SERIAL_STEP + entry;
+}
+
 static INLINE enum outcome allocate(struct ring_reader *reader, struct heap *heap, uint64_t address,
                                     uint64_t size, uint32_t origin) {
     uint32_t id = origin % (1U << STACK_ID_BITS), entry = (origin >> STACK_ID_BITS) % SERIAL_STEP;
@@ -50,13 +62,13 @@ static INLINE enum outcome allocate(struct ring_reader *reader, struct heap *hea
                  size >= (uint64_t)(FIGURE_LIMIT - heap->allocated_bytes)))
         return reject(reader, "an impossible allocation");
     struct known_stack *stack = &reader->stacks.items[id];
-    if (UNLIKELY(stack->site_key != reader->thread_serial + entry)) {
-        stack->site = heap_site(heap, reader->thread, stack->path, entry);
-        stack->site_key = reader->thread_serial + entry;
+    if (UNLIKELY(stack->site_key != site_key(reader, heap, entry))) {
+        stack->site =
+            heap_site(heap, reader->thread, folding_admit(reader->model, stack->path), entry);
+        stack->site_key = site_key(reader, heap, entry);
     }
-    bool is_freed_next =
-        reader->position < reader->end &&
-        ring_get(reader->ring, reader->position) == record_head(RECORD_FREE, address);
+    bool is_freed_next = reader->position < reader->end &&
+                         word_at(reader, reader->position) == record_head(RECORD_FREE, address);
     if (is_freed_next)
         heap_alloc_and_free(heap, address, size, stack->site);
     else
@@ -130,7 +142,8 @@ static enum outcome map(struct ring_reader *reader, uint64_t address, uint64_t b
     struct model *model = reader->model;
     if (id >= reader->stacks.count || bytes > RECORD_VALUE_MASK)
         return reject(reader, "an impossible mapping");
-    uint32_t stack = heap_stack_at(&model->heap, reader->stacks.items[id].path, ENTRY_NONE, 0);
+    uint32_t stack = heap_stack_at(
+        &model->heap, folding_admit(model, reader->stacks.items[id].path), ENTRY_NONE, 0);
     mappings_add(&model->mappings, &model->heap,
                  (struct direct_mapping){address, address + bytes, stack});
     return APPLIED;
@@ -155,7 +168,8 @@ static enum outcome allocate_named(struct ring_reader *reader, const uint64_t *w
         return allocate(reader, &model->heap, address, size, (uint32_t)id);
     return id < reader->stacks.count &&
                    named_heaps_alloc(&model->named_heaps, &model->heap, (const char *)(words + 3),
-                                     address, size, reader->stacks.items[id].path)
+                                     address, size,
+                                     folding_admit(model, reader->stacks.items[id].path))
                ? APPLIED
                : reject(reader, "an impossible allocation");
 }
@@ -196,7 +210,7 @@ static NOINLINE enum outcome apply_rare(struct ring_reader *reader, uint64_t hea
         struct module_record module;
     } record = {.words = {head}};
     for (unsigned i = 1; i < count; i++)
-        record.words[i] = ring_get(reader->ring, reader->position + i);
+        record.words[i] = word_at(reader, reader->position + i);
     reader->position += count;
 
     struct model *model = reader->model;
@@ -247,19 +261,18 @@ static NOINLINE enum outcome apply_rare(struct ring_reader *reader, uint64_t hea
 /* Flattened, so that link-time optimisation makes one loop of this, the heap and the live table. */
 __attribute__((flatten)) bool ring_reader_apply(struct ring_reader *reader, uint64_t before,
                                                 struct notice *notice) {
-    const struct ring *ring = reader->ring;
     struct heap *heap = &reader->model->heap;
     heap->current_thread = reader->thread;
     enum outcome outcome = APPLIED;
     while (LIKELY(outcome == APPLIED && reader->position < reader->end)) {
-        uint64_t head = ring_get(ring, reader->position), value = record_value(head);
+        uint64_t head = word_at(reader, reader->position), value = record_value(head);
         unsigned kind = record_kind(head);
         if (kind == RECORD_FREE) {
             reader->position++;
             release(reader, heap, value);
         } else if (kind == RECORD_ALLOC && LIKELY(reader->position + 1 < reader->end)) {
             reader->position += 2;
-            outcome = allocate_packed(reader, heap, value, ring_get(ring, reader->position - 1));
+            outcome = allocate_packed(reader, heap, value, word_at(reader, reader->position - 1));
         } else if (kind == RECORD_STAMP) {
             reader->position++;
             reader->stamp = order_widen(value, before);
@@ -270,7 +283,7 @@ __attribute__((flatten)) bool ring_reader_apply(struct ring_reader *reader, uint
             begin_resize(reader, heap, value);
         } else if (kind == RECORD_REALLOC_END && LIKELY(reader->position + 1 < reader->end)) {
             reader->position += 2;
-            outcome = end_resize(reader, heap, value, ring_get(ring, reader->position - 1));
+            outcome = end_resize(reader, heap, value, word_at(reader, reader->position - 1));
         } else {
             outcome = apply_rare(reader, head, notice);
         }

@@ -8,14 +8,14 @@
 struct ring_reader {
     struct ring *ring;
     uint32_t unit;
+    uint16_t mask; /* the ring's words, less 1 */
     struct model *model;
     struct process *process;
     uint64_t position, end; /* `end` is how far this round may read */
     uint64_t stamp;         /* of the record at `position` */
     VEC(struct known_stack {
         uint32_t path;
-        uint32_t site,
-            site_key; /* the key is the thread serial plus the entry point that it is for */
+        uint32_t site, site_key; /* the site is good while `site_key` in ring_reader.c gives this */
     })
     stacks; /* by the ring's stack ids */
     uint32_t thread;
@@ -32,7 +32,7 @@ struct ring_reader {
 };
 
 struct ring_reader *ring_reader_new(struct process *process, struct model *model, struct ring *ring,
-                                    uint32_t unit);
+                                    uint32_t unit, uint32_t words);
 /* Puts back the block of a realloc that will now never finish. The ring stays mapped. */
 void ring_reader_free(struct ring_reader *reader);
 

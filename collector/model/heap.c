@@ -16,72 +16,60 @@ void heap_restart_peak(struct heap *heap) {
 
 uint32_t heap_stack_at(struct heap *heap, uint32_t path, enum entry_point entry,
                        uint16_t named_heap) {
-    uint64_t hash = hash_mix(named_heap, path);
-    INDEX_EACH (id, &heap->stack_by_path, hash) {
-        const struct heap_stack *known = &heap->stacks.items[id];
-        if (known->path == path && known->entry_point == entry && known->named_heap == named_heap)
-            return id;
+    bool is_new;
+    uint32_t id = stack_table_find_or_add(&heap->stacks, path, entry, named_heap, &is_new);
+    struct heap_log *log = heap->log;
+    if (log && is_new) {
+        while (log->numbers.count <= id)
+            VEC_PUSH(log->numbers, 0);
+        log->numbers.items[id] = log->next_number++;
+        VEC_PUSH(log->new_stacks, id);
     }
-    index_add(&heap->stack_by_path, hash, (uint32_t)heap->stacks.count);
-    VEC_PUSH(heap->stacks, (struct heap_stack){.path = path,
-                                               .entry_point = (uint8_t)entry,
-                                               .named_heap = named_heap,
-                                               .only_size_class = SIZE_CLASSES});
-    return (uint32_t)heap->stacks.count - 1;
+    return id;
 }
 
 NOINLINE uint32_t heap_site(struct heap *heap, uint32_t thread, uint32_t path,
                             enum entry_point entry) {
-    return sites_find_or_add(&heap->sites, &heap->clock, thread,
-                             heap_stack_at(heap, path, entry, 0));
+    return sites_find_or_add(
+        &heap->sites, &heap->clock, thread,
+        heap_stack_at(heap, path, entry == ENTRY_NONE ? ENTRY_MALLOC : entry, 0));
 }
 
-static INLINE struct counters *counters_to_change(const struct heap *heap,
-                                                  struct heap_stack *stack) {
+static INLINE struct counters *counters_to_change(struct heap *heap, struct heap_stack *stack) {
     if (stack->peak_serial != heap->peak_serial) {
         stack->peak_serial = heap->peak_serial;
-        stack->at_peak = stack->now;
+        if (LIKELY(stack->saved))
+            heap->stacks.saved.items[stack->saved - 1] = stack->now;
+        else if (stack->now.allocated_bytes || stack->now.allocated_blocks)
+            *stack_table_saved(&heap->stacks, stack) = stack->now;
     }
     return &stack->now;
 }
 
-struct histogram heap_stack_histogram(struct arena *home, const struct heap_stack *stack) {
-    int64_t allocated = stack->now.allocated_blocks, freed = allocated - stack->now.live_blocks;
-    if (!stack->histogram) {
-        uint64_t sizes = (uint64_t)(allocated != 0) << stack->only_size_class,
-                 lifetimes = (uint64_t)(freed != 0) << SIZE_CLASSES;
-        return (struct histogram){
-            sizes | lifetimes, arena_copy(home, (int64_t[]){allocated, freed}, 2 * sizeof freed)};
-    }
-    int64_t counts[HISTOGRAM_CLASSES];
-    memcpy(counts, stack->histogram, sizeof counts);
-    for (unsigned i = SIZE_CLASSES + 1; i < HISTOGRAM_CLASSES; i++)
-        freed -= counts[i];
-    counts[SIZE_CLASSES] = freed;
-    return histogram_of(home, counts);
+static void add_counters(const struct heap *heap, struct counters *sum,
+                         const struct counters *more) {
+    sum->live_bytes += more->live_bytes;
+    sum->live_blocks += more->live_blocks;
+    sum->allocated_bytes += more->allocated_bytes;
+    sum->allocated_blocks += more->allocated_blocks;
+    if (heap->sampling.interval_bytes)
+        sum->variance += more->live_blocks ? more->variance : 0;
+    else
+        sum->temporary_blocks += more->temporary_blocks;
 }
 
-static NOINLINE void start_histogram(struct heap *heap, struct heap_stack *stack) {
-    stack->histogram = ARENA_NEW(&heap->arena, int64_t, HISTOGRAM_CLASSES);
-    stack->histogram[stack->only_size_class] = stack->now.allocated_blocks;
-}
-
-static INLINE void count_size(struct heap *heap, struct heap_stack *stack, struct weight weight) {
-    unsigned size_class = histogram_size_class(weight.size);
-    if (UNLIKELY(!stack->histogram && size_class != stack->only_size_class)) {
-        if (stack->now.allocated_blocks)
-            start_histogram(heap, stack);
-        stack->only_size_class = (uint8_t)size_class;
-    }
-    if (stack->histogram)
-        stack->histogram[size_class] += weight.blocks;
-}
-
-static NOINLINE void count_lifetime(struct heap *heap, struct heap_stack *stack,
-                                    int64_t lifetime_ms, int64_t blocks) {
-    if (!stack->histogram)
-        start_histogram(heap, stack);
-    stack->histogram[histogram_lifetime_class(lifetime_ms)] += blocks;
+void heap_merge_stack(struct heap *heap, uint32_t from, uint32_t to) {
+    const struct heap_stack *stack = &heap->stacks.items[from];
+    struct heap_stack *sum = &heap->stacks.items[to];
+    assert(!stack->now.live_blocks && stack->entry_point != ENTRY_NONE && from != to);
+    int64_t counts[HISTOGRAM_CLASSES], *sums = stack_table_full_histogram(&heap->stacks, sum);
+    for (uint64_t left = stack_table_read_histogram(&heap->stacks, stack, counts); left;
+         left &= left - 1)
+        sums[__builtin_ctzll(left)] += counts[__builtin_ctzll(left)];
+    struct counters at_peak = *heap_stack_at_peak(heap, stack);
+    add_counters(heap, counters_to_change(heap, sum), &stack->now);
+    add_counters(heap, stack_table_saved(&heap->stacks, sum), &at_peak);
+    stack_table_remove(&heap->stacks, from);
 }
 
 static void log_event(struct heap *heap, struct event event) {
@@ -89,7 +77,8 @@ static void log_event(struct heap *heap, struct event event) {
     event.time_ms = heap->clock.now_ms;
     event.thread.tid = thread->tid;
     memcpy(event.thread.name, thread->name, sizeof event.thread.name);
-    event_encode(heap->log, &event);
+    event.stack = heap->log->numbers.items[event.stack];
+    event_encode(&heap->log->encoder, &event);
 }
 
 static NOINLINE void log_block(struct heap *heap, enum event_kind kind, uint64_t address,
@@ -118,7 +107,7 @@ void heap_count_non_malloc(struct heap *heap, enum event_kind kind, uint64_t add
 
 static INLINE void count_alloc(struct heap *heap, const struct site *site, struct weight weight) {
     struct heap_stack *stack = &heap->stacks.items[site->stack];
-    count_size(heap, stack, weight);
+    stack_table_count_size(&heap->stacks, stack, histogram_size_class(weight.size), weight.blocks);
     struct counters *counters = counters_to_change(heap, stack);
     counters->live_bytes += weight.bytes;
     counters->live_blocks += weight.blocks;
@@ -138,8 +127,9 @@ static INLINE void count_free(struct heap *heap, const struct site *site, struct
     struct counters *counters = counters_to_change(heap, &heap->stacks.items[site->stack]);
     counters->live_bytes -= weight.bytes;
     counters->live_blocks -= weight.blocks;
-    counters->temporary_blocks += is_temporary ? weight.blocks : 0;
-    if (UNLIKELY(weight.variance))
+    if (LIKELY(!heap->sampling.interval_bytes))
+        counters->temporary_blocks += is_temporary;
+    else
         counters->variance -= weight.variance;
     heap->live_bytes -= weight.bytes;
     assert(counters->live_bytes >= 0 && counters->live_blocks >= 0);
@@ -153,7 +143,8 @@ void heap_count_free(struct heap *heap, uint64_t address, struct block block, bo
     count_free(heap, site, weight, is_temporary);
     int64_t lifetime_ms = heap->clock.now_ms - block.birth_ms;
     if (lifetime_ms >= SHORTEST_LIFETIME_MS)
-        count_lifetime(heap, &heap->stacks.items[site->stack], lifetime_ms, weight.blocks);
+        stack_table_count_lifetime(&heap->stacks, &heap->stacks.items[site->stack],
+                                   histogram_lifetime_class(lifetime_ms), weight.blocks);
     struct bin *bin = ages_find(&site->ages, block.birth_ms);
     assert(bin->first_ms <= block.birth_ms && block.birth_ms <= bin->last_ms);
     bin->bytes -= weight.bytes;
@@ -267,8 +258,6 @@ bool heap_is_valid(const struct heap *heap) {
 void heap_release(struct heap *heap) {
     VEC_FREE(heap->clock.boundaries);
     live_table_release(&heap->live);
-    VEC_FREE(heap->stacks);
+    stack_table_release(&heap->stacks);
     sites_release(&heap->sites);
-    index_release(&heap->stack_by_path);
-    arena_release(&heap->arena);
 }

@@ -4,26 +4,15 @@
 #include "collector/model/live_table.h"
 #include "collector/model/samples.h"
 #include "collector/model/sites.h"
+#include "collector/model/stack_table.h"
 #include "snapshot/event_codec.h"
-#include "snapshot/histogram.h"
 
-struct counters {
-    int64_t live_bytes, live_blocks, allocated_bytes, allocated_blocks, temporary_blocks;
-    double variance; /* of live_bytes, when sampling */
-    int64_t non_malloc_bytes,
-        non_malloc_blocks; /* of direct mappings, or of the stack's named heap */
-};
-
-struct heap_stack {
-    uint64_t peak_serial; /* `at_peak` is for this peak; at any later one, it was `now` */
-    /* Blocks by size class and by lifetime class. It is NULL while all are of `only_size_class` and
-     * in the first lifetime class. That class is never counted, as it is the rest of the frees. */
-    int64_t *histogram;
-    uint8_t only_size_class;
-    uint8_t entry_point; /* ENTRY_NONE for mappings and named heaps */
-    uint16_t named_heap; /* from 1; 0 is malloc's */
-    uint32_t path;
-    struct counters now, at_peak;
+/* The event log numbers stacks as they appear, and never takes a number back. */
+struct heap_log {
+    struct event_encoder encoder;
+    VEC(uint32_t) numbers;    /* by stack */
+    VEC(uint32_t) new_stacks; /* those that have been numbered since its user emptied this */
+    uint32_t next_number;
 };
 
 struct heap {
@@ -32,15 +21,13 @@ struct heap {
     uint64_t peak_serial; /* changes with each new peak */
     struct age_clock clock;
     struct sampling sampling;
-    struct event_encoder *log; /* if not NULL, every event goes into it too */
-    uint32_t current_thread;   /* whose events are being applied, for the log */
-    int64_t unknown_frees;     /* of blocks that were never seen */
-    int64_t unseen_frees;      /* blocks whose address was given out again with no free between */
+    struct heap_log *log;    /* if not NULL, every event goes into it too */
+    uint32_t current_thread; /* whose events are being applied, for the log */
+    int64_t unknown_frees;   /* of blocks that were never seen */
+    int64_t unseen_frees;    /* blocks whose address was given out again with no free between */
     struct live_table live;
-    VEC(struct heap_stack) stacks;
+    struct stack_table stacks;
     struct sites sites;
-    struct index stack_by_path;
-    struct arena arena;
 };
 
 void heap_release(struct heap *heap);
@@ -53,7 +40,10 @@ void heap_restart_peak(struct heap *heap);
 
 uint32_t heap_stack_at(struct heap *heap, uint32_t path, enum entry_point entry,
                        uint16_t named_heap);
-/* Valid until that thread ends. */
+/* Adds the figures of a stack of malloc's that has no live block and no site to another's, and
+ * removes it. */
+void heap_merge_stack(struct heap *heap, uint32_t from, uint32_t to);
+/* Valid until that thread ends, or the next sweep of the sites. */
 uint32_t heap_site(struct heap *heap, uint32_t thread, uint32_t path, enum entry_point entry);
 
 void heap_alloc(struct heap *heap, uint64_t address, uint64_t size, uint32_t site);
@@ -72,9 +62,11 @@ void heap_count_non_malloc(struct heap *heap, enum event_kind kind, uint64_t add
 
 /* As live_table_list, but with true sizes, and stacks for origins. */
 void heap_list_blocks(const struct heap *heap, uint64_t zone_start, struct block_list *blocks);
-struct histogram heap_stack_histogram(struct arena *home, const struct heap_stack *stack);
 
 static inline const struct counters *heap_stack_at_peak(const struct heap *heap,
                                                         const struct heap_stack *stack) {
-    return stack->peak_serial == heap->peak_serial ? &stack->at_peak : &stack->now;
+    static const struct counters zeros;
+    return stack->peak_serial != heap->peak_serial ? &stack->now
+           : stack->saved                          ? &heap->stacks.saved.items[stack->saved - 1]
+                                                   : &zeros;
 }

@@ -8,6 +8,14 @@
 #include "collector/model/pause_history.h"
 #include "collector/model/timeline.h"
 
+/* For folding.c. */
+struct folding {
+    uint32_t depth; /* the return addresses that a folded stack keeps; 0 before the first fold */
+    int64_t folded_stacks; /* so far; one that came back and was folded again counts twice */
+    bool is_full;       /* of stacks that cannot be folded, so new ones are folded as they come */
+    size_t bytes_after; /* the last fold */
+};
+
 struct model {
     struct heap heap;
     struct modules modules;
@@ -16,6 +24,7 @@ struct model {
     struct named_heaps named_heaps;
     struct pause_history pauses;
     struct timeline timeline;
+    struct folding folding;
 };
 
 /* `sample_bytes` is 0 unless sampling. */

@@ -1,9 +1,5 @@
 #include "collector/model/paths.h"
 
-const struct path *paths_at(const struct paths *paths, uint32_t path) {
-    return stable_array_at(&paths->list, path - STACK_FIRST_ID, sizeof(struct path));
-}
-
 const struct location *paths_location(const struct paths *paths, uint32_t location) {
     return stable_array_at(&paths->locations, location, sizeof(struct location));
 }
@@ -24,13 +20,8 @@ static bool is_path(const struct paths *paths, uint32_t id, struct path path) {
            paths_at(paths, id)->location == path.location;
 }
 
-uint32_t paths_extend(struct paths *paths, uint32_t caller, uint64_t address,
-                      const struct loaded_module *module) {
-    if (module && module->is_shim)
-        return caller;
-    struct location location = module ? (struct location){address - module->bias, module->file}
-                                      : (struct location){address, 0};
-    struct path path = {caller, location_id(paths, location)};
+static uint32_t find_or_add(struct paths *paths, struct path path) {
+    uint32_t caller = path.caller;
     /* Most paths are added straight after their caller, and those need no entry in the index. */
     uint32_t next = paths->list.count + STACK_FIRST_ID;
     if (caller + 1 != next) {
@@ -44,6 +35,50 @@ uint32_t paths_extend(struct paths *paths, uint32_t caller, uint64_t address,
     }
     *(struct path *)stable_array_add(&paths->list, sizeof path) = path;
     return next;
+}
+
+uint32_t paths_extend(struct paths *paths, uint32_t caller, uint64_t address,
+                      const struct loaded_module *module) {
+    if (module && module->is_shim)
+        return caller;
+    struct location location = module ? (struct location){address - module->bias, module->file}
+                                      : (struct location){address, 0};
+    return find_or_add(paths, (struct path){caller, location_id(paths, location)});
+}
+
+uint32_t paths_fold(struct paths *paths, uint32_t path, uint32_t depth) {
+    uint32_t locations[FOLD_DEPTH_LIMIT], count = 0, rest = path;
+    for (; count < depth && count < FOLD_DEPTH_LIMIT && rest >= STACK_FIRST_ID;
+         rest = paths_at(paths, rest)->caller)
+        locations[count++] = paths_at(paths, rest)->location;
+    if (rest < STACK_FIRST_ID)
+        return path;
+    uint32_t folded = STACK_FOLDED;
+    while (count)
+        folded = find_or_add(paths, (struct path){folded, locations[--count]});
+    return folded;
+}
+
+/* A caller always has a lower number than its callee. */
+struct stable_array paths_keep_only(struct paths *paths, uint32_t *numbers) {
+    uint32_t end = paths_end(paths);
+    for (uint32_t path = end; path-- > STACK_FIRST_ID;)
+        if (numbers[path])
+            numbers[paths_at(paths, path)->caller] = 1;
+    struct stable_array old = paths->list;
+    paths->list = (struct stable_array){0};
+    index_release(&paths->by_caller);
+    for (uint32_t path = 0; path < end; path++) {
+        const struct path *kept =
+            path >= STACK_FIRST_ID && numbers[path] ? paths_in(&old, path) : NULL;
+        numbers[path] =
+            kept ? find_or_add(paths, (struct path){numbers[kept->caller], kept->location}) : path;
+    }
+    return old;
+}
+
+size_t paths_bytes(const struct paths *paths) {
+    return paths->list.count * sizeof(struct path) + index_bytes(&paths->by_caller);
 }
 
 void paths_release(struct paths *paths) {

@@ -1,5 +1,6 @@
 /* paths.h: every call path of the process, as a tree of code locations. What has been added never
- * changes or moves, so the writer thread may read the part that it was told of. Empty when zeroed.
+ * changes or moves, so the writer thread may read the part that it was told of. Dropping paths
+ * makes a new list. Empty when zeroed.
  */
 #pragma once
 #include "base/index.h"
@@ -12,6 +13,8 @@ struct location {
     uint64_t offset; /* the address itself, outside any module */
     uint32_t file;   /* of its module, from 1; 0 is none */
 };
+
+enum { FOLD_DEPTH_LIMIT = 8 };
 
 /* The paths below STACK_FIRST_ID are the empty ones, as in a ring. */
 struct path {
@@ -27,6 +30,26 @@ struct paths {
  * NULL. The shim's frames are left out. */
 uint32_t paths_extend(struct paths *paths, uint32_t caller, uint64_t address,
                       const struct loaded_module *module);
-const struct path *paths_at(const struct paths *paths, uint32_t path);
+/* The path of the innermost `depth` return addresses, marked as folded; or `path` if it has no
+ * more. */
+uint32_t paths_fold(struct paths *paths, uint32_t path, uint32_t depth);
+/* Keeps the paths for which `numbers` is not 0, and their callers, and fills in their new numbers.
+ * Returns the old list, which the caller releases once no thread reads it. */
+struct stable_array paths_keep_only(struct paths *paths, uint32_t *numbers);
+size_t paths_bytes(const struct paths *paths);
+
+static inline const struct path *paths_in(const struct stable_array *list, uint32_t path) {
+    return stable_array_at(list, path - STACK_FIRST_ID, sizeof(struct path));
+}
+
+static inline const struct path *paths_at(const struct paths *paths, uint32_t path) {
+    return paths_in(&paths->list, path);
+}
+
+/* One more than the highest number of a path. */
+static inline uint32_t paths_end(const struct paths *paths) {
+    return paths->list.count + STACK_FIRST_ID;
+}
+
 const struct location *paths_location(const struct paths *paths, uint32_t location);
 void paths_release(struct paths *paths);

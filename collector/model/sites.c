@@ -125,6 +125,33 @@ static uint32_t new_site(struct sites *sites, const struct age_clock *clock, uin
     return id;
 }
 
+static void sweep_thread(struct sites *sites, struct model_thread *thread) {
+    size_t kept = 0;
+    index_release(&thread->site_by_stack);
+    VEC_EACH (id, thread->sites) {
+        if (!sites_drop_if_empty(sites, *id)) {
+            index_add(&thread->site_by_stack, hash_mix(0, sites->list.items[*id].stack), *id);
+            thread->sites.items[kept++] = *id;
+        }
+    }
+    thread->sites.count = kept;
+}
+
+void sites_sweep(struct sites *sites) {
+    VEC_EACH (thread, sites->threads)
+        sweep_thread(sites, thread);
+    VEC_EACH (first, sites->first_parked) {
+        for (uint32_t *link = first, id; (id = *link);) {
+            if (sites_drop_if_empty(sites, id - 1))
+                *link = sites->list.items[id - 1].next_parked;
+            else
+                link = &sites->list.items[id - 1].next_parked;
+        }
+    }
+    sites->kept_by_sweep = sites_in_use(sites);
+    sites->sweeps++;
+}
+
 NOINLINE uint32_t sites_find_or_add(struct sites *sites, const struct age_clock *clock,
                                     uint32_t thread, uint32_t stack) {
     struct model_thread *owner = &sites->threads.items[thread];
@@ -132,6 +159,11 @@ NOINLINE uint32_t sites_find_or_add(struct sites *sites, const struct age_clock 
     INDEX_EACH (id, &owner->site_by_stack, hash)
         if (sites->list.items[id].stack == stack)
             return id;
+    /* Most sites soon hold nothing. Their number at least doubles between sweeps, which pays for
+     * them. */
+    enum { FEWEST_WORTH_A_SWEEP = 1 << 16 };
+    if (sites_in_use(sites) >= 2 * sites->kept_by_sweep + FEWEST_WORTH_A_SWEEP)
+        sites_sweep(sites);
     uint32_t id = new_site(sites, clock, stack, thread);
     index_add(&owner->site_by_stack, hash, id);
     VEC_PUSH(owner->sites, id);

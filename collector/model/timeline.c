@@ -101,6 +101,8 @@ void timeline_copy_to(const struct timeline *timeline, const struct heap *heap, 
     take_shares(&last, heap, false);
     take_shares(&peak, heap, true);
     VEC_EACH (stack, heap->stacks) {
+        if (stack->entry_point == ENTRY_NONE)
+            continue;
         peak.point.allocated_bytes += heap_stack_at_peak(heap, stack)->allocated_bytes;
         peak.point.allocated_blocks += heap_stack_at_peak(heap, stack)->allocated_blocks;
     }

@@ -6,7 +6,7 @@
 
 enum { TIMELINE_POINT_LIMIT = 256, TIMELINE_SHARE_LIMIT = 64 };
 
-/* The fields are this module's own. */
+/* Only this module changes it. The stacks that its shares name are never folded. */
 struct timeline {
     size_t count;
     int64_t period_ms, last_shares_ms;

@@ -1,4 +1,5 @@
 #include "collector/output/capture.h"
+#include "base/text.h"
 #include "collector/process/blind_spots.h"
 
 #include <string.h>
@@ -39,39 +40,61 @@ static struct snapshot *start_snapshot(const struct process *process, const stru
     blind_spots_add_facts(process, model, snapshot);
     blind_spots_add_warnings(process, model, ALL_BLIND_SPOTS, snapshot);
     add_notes(snapshot, process);
+    if (model->folding.folded_stacks)
+        snapshot_add_message(
+            snapshot, NOTE_FOLDED,
+            "%s stacks were folded into their innermost frames, to stay within %s; totals are "
+            "exact, but a path's calls may be "
+            "split between it and a row marked (folded); a higher MTRACE_MEMORY keeps them whole",
+            text_count(model->folding.folded_stacks, false).text,
+            text_bytes((int64_t)program->settings.memory_bytes, false).text);
     return snapshot;
 }
 
-static void add_stacks(struct snapshot *snapshot, const struct model *model, size_t first) {
-    const struct heap *heap = &model->heap;
-    VEC_RESERVE(snapshot->stacks, heap->stacks.count - first);
-    for (size_t i = first; i < heap->stacks.count; i++) {
-        const char *name = named_heaps_name(&model->named_heaps, heap->stacks.items[i].named_heap);
-        snapshot->stacks.items[snapshot->stacks.count++] = (struct stack){
-            .heap = name, .allocator = entry_point_symbol(heap->stacks.items[i].entry_point)};
-        snapshot->has_figures |= name ? NAMED_FIGURES : 0;
-    }
-}
-
-static void add_figures(struct snapshot *snapshot, const struct heap *heap, bool at_peak) {
-    for (size_t i = 0; i < heap->stacks.count; i++) {
-        const struct heap_stack *from = &heap->stacks.items[i];
-        const struct counters *counters = at_peak ? heap_stack_at_peak(heap, from) : &from->now;
-        struct stack *stack = &snapshot->stacks.items[i];
-        int64_t *figures = stack->figures;
-        figures[LIVE_BYTES] = counters->live_bytes;
-        figures[LIVE_BLOCKS] = counters->live_blocks;
-        figures[ALLOCATED_BYTES] = counters->allocated_bytes;
-        figures[ALLOCATED_BLOCKS] = counters->allocated_blocks;
-        figures[FREED_BYTES] = counters->allocated_bytes - counters->live_bytes;
-        figures[FREED_BLOCKS] = counters->allocated_blocks - counters->live_blocks;
-        figures[TEMPORARY_BLOCKS] = counters->temporary_blocks;
+/* Fills in all of an entry but its histogram and its cohorts. */
+static void describe(struct stack_entry *entry, struct snapshot *snapshot,
+                     const struct model *model, uint32_t id, const struct counters *counters) {
+    const struct heap_stack *from = &model->heap.stacks.items[id];
+    struct stack *stack = &entry->stack;
+    entry->id = id;
+    entry->path = from->path == STACK_VACANT ? STACK_WHOLE : from->path;
+    entry->entry_point = from->entry_point;
+    *stack = (struct stack){.heap = named_heaps_name(&model->named_heaps, from->named_heap),
+                            .allocator = entry_point_symbol(from->entry_point)};
+    snapshot->has_figures |= stack->heap ? NAMED_FIGURES : 0;
+    int64_t *figures = stack->figures;
+    if (from->entry_point == ENTRY_NONE) {
         figures[stack->heap ? NAMED_BYTES : MAPPED_BYTES] = counters->non_malloc_bytes;
         figures[NAMED_BLOCKS] = counters->non_malloc_blocks;
-        stack->variance = counters->live_blocks && counters->variance > 0 ? counters->variance : 0;
-        if (!at_peak)
-            stack->histogram = heap_stack_histogram(&snapshot->arena, from);
+        return;
     }
+    figures[LIVE_BYTES] = counters->live_bytes;
+    figures[LIVE_BLOCKS] = counters->live_blocks;
+    figures[ALLOCATED_BYTES] = counters->allocated_bytes;
+    figures[ALLOCATED_BLOCKS] = counters->allocated_blocks;
+    figures[FREED_BYTES] = counters->allocated_bytes - counters->live_bytes;
+    figures[FREED_BLOCKS] = counters->allocated_blocks - counters->live_blocks;
+    if (!model->heap.sampling.interval_bytes)
+        figures[TEMPORARY_BLOCKS] = counters->temporary_blocks;
+    else if (counters->live_blocks && counters->variance > 0)
+        stack->variance = counters->variance;
+}
+
+static void describe_present(struct stack_entry *entry, struct snapshot *snapshot,
+                             const struct model *model, uint32_t id) {
+    const struct stack_table *table = &model->heap.stacks;
+    describe(entry, snapshot, model, id, &table->items[id].now);
+    int64_t counts[HISTOGRAM_CLASSES], *to = entry->counts;
+    entry->stack.histogram =
+        (struct histogram){stack_table_read_histogram(table, &table->items[id], counts), to};
+    for (uint64_t left = entry->stack.histogram.classes; left; left &= left - 1)
+        *to++ = counts[__builtin_ctzll(left)];
+}
+
+/* blind_spots_add_named looks at the frames of the aligned allocators' callers. */
+static bool can_be_packed(const struct stack_entry *entry) {
+    return entry->entry_point != ENTRY_NONE && entry->entry_point != ENTRY_POSIX_MEMALIGN &&
+           entry->entry_point != ENTRY_MEMALIGN;
 }
 
 /* Returns the snapshot's number for each of the model's threads. Ended ones merge by name. */
@@ -95,34 +118,44 @@ static uint32_t *add_threads(struct snapshot *snapshot, const struct sites *site
     return numbers;
 }
 
-/* Each bin with live blocks is a cohort. For a stack that has no array yet, this only counts them.
- */
-static void add_cohorts(struct snapshot *snapshot, const struct sites *sites,
-                        const uint32_t *threads) {
-    VEC_EACH (site, sites->list) {
-        struct stack *stack = &snapshot->stacks.items[site->stack];
-        for (uint32_t i = 0; i <= site->ages.older_count; i++) {
-            const struct bin *bin = ages_bin(&site->ages, i);
-            if (bin->blocks && stack->cohorts)
-                stack->cohorts[stack->cohort_count] =
-                    (struct cohort){bin->first_ms, bin->last_ms, bin->bytes, bin->blocks,
-                                    threads[site_thread_of(site, bin)]};
-            stack->cohort_count += bin->blocks > 0;
+/* The sites of each stack, as lists that are linked by number, from 1. */
+struct sites_by_stack {
+    const struct sites *sites;
+    uint32_t *first, *next;
+    const uint32_t *threads; /* the snapshot's number for each */
+};
+
+static struct sites_by_stack list_sites(struct snapshot *snapshot, const struct heap *heap) {
+    const struct sites *sites = &heap->sites;
+    struct sites_by_stack lists = {sites, must_calloc(heap->stacks.count, sizeof(uint32_t)),
+                                   must_calloc(sites->list.count, sizeof(uint32_t)),
+                                   add_threads(snapshot, sites)};
+    for (uint32_t id = (uint32_t)sites->list.count; id; id--) {
+        const struct site *site = &sites->list.items[id - 1];
+        if (!ages_are_empty(&site->ages)) {
+            lists.next[id - 1] = lists.first[site->stack];
+            lists.first[site->stack] = id;
         }
     }
+    snapshot->has_cohorts = true;
+    return lists;
 }
 
-void capture_add_ages(struct capture *capture, const struct model *model) {
-    struct snapshot *snapshot = capture->now;
-    const uint32_t *threads = add_threads(snapshot, &model->heap.sites);
-    add_cohorts(snapshot, &model->heap.sites, threads);
-    VEC_EACH (stack, snapshot->stacks) {
-        if (stack->cohort_count)
-            stack->cohorts = ARENA_NEW(&snapshot->arena, struct cohort, stack->cohort_count);
-        stack->cohort_count = 0;
+/* Each bin with live blocks is a cohort. */
+static void add_cohorts(struct stack_entry *entry, const struct sites_by_stack *lists) {
+    entry->cohorts.count = 0;
+    for (uint32_t id = lists->first[entry->id]; id; id = lists->next[id - 1]) {
+        const struct site *site = &lists->sites->list.items[id - 1];
+        for (uint32_t i = 0; i <= site->ages.older_count; i++) {
+            const struct bin *bin = ages_bin(&site->ages, i);
+            if (bin->blocks)
+                VEC_PUSH(entry->cohorts,
+                         (struct cohort){bin->first_ms, bin->last_ms, bin->bytes, bin->blocks,
+                                         lists->threads[site_thread_of(site, bin)]});
+        }
     }
-    add_cohorts(snapshot, &model->heap.sites, threads);
-    snapshot->has_cohorts = true;
+    entry->stack.cohorts = entry->cohorts.items;
+    entry->stack.cohort_count = (uint32_t)entry->cohorts.count;
 }
 
 void capture_add_ending(struct capture *capture, const struct process *process) {
@@ -144,8 +177,39 @@ void capture_add_peak(struct capture *capture, const struct process *process,
                       const struct model *model) {
     capture->peak =
         start_snapshot(process, model, snapshot_kind_names[SNAPSHOT_PEAK], model->heap.peak_ms);
-    add_stacks(capture->peak, model, 0);
-    add_figures(capture->peak, &model->heap, true);
+    struct stack_entry entry = {0};
+    for (uint32_t id = 0; id < model->heap.stacks.count; id++) {
+        const struct counters *counters =
+            heap_stack_at_peak(&model->heap, &model->heap.stacks.items[id]);
+        capture->peak->has_figures |= model->heap.stacks.items[id].named_heap ? NAMED_FIGURES : 0;
+        if (!counters->allocated_blocks && !counters->non_malloc_bytes)
+            continue;
+        describe(&entry, capture->peak, model, id, counters);
+        if (can_be_packed(&entry))
+            stack_set_pack(&capture->peak_stacks, &entry);
+        else
+            stack_set_spell_out(&capture->peak_stacks, capture->peak, &entry);
+    }
+}
+
+void capture_add_pinned(struct capture *capture, uint32_t stack, int64_t bytes) {
+    uint32_t number =
+        stack < capture->numbers.count ? capture->numbers.items[stack] : CAPTURE_ABSENT;
+    if (number == CAPTURE_PACKED) {
+        VEC_PUSH(capture->now_stacks.pinned, (struct pinned){stack, bytes});
+        capture->now_stacks.packed_totals[PINNED_BYTES] += bytes;
+    } else if (number != CAPTURE_ABSENT) {
+        capture->now->stacks.items[number].figures[PINNED_BYTES] = bytes;
+    }
+}
+
+void capture_release(struct capture *capture) {
+    snapshot_free(capture->now);
+    snapshot_free(capture->peak);
+    stack_set_release(&capture->now_stacks);
+    stack_set_release(&capture->peak_stacks);
+    VEC_FREE(capture->numbers);
+    *capture = (struct capture){0};
 }
 
 static void add_process_facts(struct snapshot *snapshot, const struct process *process,
@@ -168,35 +232,83 @@ static void add_process_facts(struct snapshot *snapshot, const struct process *p
 }
 
 static struct capture start_capture(const struct process *process, const struct model *model,
-                                    const char *name, size_t first_stack) {
+                                    const char *name) {
+    enum { SHORT_LIFE_MS = 10000 };
+    bool is_sampled = model->heap.sampling.interval_bytes;
+    return (struct capture){.now = start_snapshot(process, model, name, model->heap.clock.now_ms),
+                            .now_stacks.is_sampled = is_sampled,
+                            .peak_stacks.is_sampled = is_sampled,
+                            .paths = model->paths.list,
+                            .is_short_lived =
+                                process->program.flags & LAUNCH_DESCENDANT &&
+                                model->heap.clock.now_ms - process->born_ms < SHORT_LIFE_MS};
+}
+
+/* On entry `numbers` is not 0 for the stacks that must be spelled out. */
+static void add_stacks(struct capture *capture, const struct model *model, unsigned options) {
     const struct heap *heap = &model->heap;
-    struct snapshot *now = start_snapshot(process, model, name, heap->clock.now_ms);
-    struct capture capture = {
-        .now = now, .paths = ARENA_NEW(&now->arena, uint32_t, heap->stacks.count - first_stack)};
-    for (size_t i = first_stack; i < heap->stacks.count; i++)
-        capture.paths[i - first_stack] = heap->stacks.items[i].path;
-    add_stacks(now, model, first_stack);
-    return capture;
+    struct sites_by_stack lists =
+        options & CAPTURE_AGES ? list_sites(capture->now, heap) : (struct sites_by_stack){0};
+    struct stack_entry entry = {0};
+    for (uint32_t id = 0; id < heap->stacks.count; id++) {
+        uint32_t *number = &capture->numbers.items[id];
+        if (heap->stacks.items[id].path == STACK_VACANT) {
+            *number = CAPTURE_ABSENT;
+            continue;
+        }
+        describe_present(&entry, capture->now, model, id);
+        if (lists.first)
+            add_cohorts(&entry, &lists);
+        if (*number || !can_be_packed(&entry) ||
+            (options & CAPTURE_FOR_SCAN && entry.stack.figures[LIVE_BLOCKS])) {
+            *number = (uint32_t)capture->now->stacks.count;
+            stack_set_spell_out(&capture->now_stacks, capture->now, &entry);
+        } else {
+            *number = CAPTURE_PACKED;
+            stack_set_pack(&capture->now_stacks, &entry);
+        }
+    }
+    VEC_FREE(entry.cohorts);
+    free(lists.first);
+    free(lists.next);
 }
 
 struct capture capture_present(const struct process *process, const struct model *model,
-                               const char *name) {
-    struct capture capture = start_capture(process, model, name, 0);
+                               const char *name, unsigned options) {
+    struct capture capture = start_capture(process, model, name);
     struct snapshot *now = capture.now;
-    add_figures(now, &model->heap, false);
     add_process_facts(now, process, &model->heap);
     timeline_copy_to(&model->timeline, &model->heap,
                      snapshot_knows(now, FACT_RSS_BYTES) ? now->facts[FACT_RSS_BYTES] : -1, now);
+    capture.numbers.count = capture.numbers.capacity = model->heap.stacks.count;
+    uint32_t *numbers = capture.numbers.items = must_calloc(capture.numbers.count, sizeof *numbers);
+    VEC_EACH (point, now->timeline)
+        for (uint32_t i = 0; i < point->share_count; i++)
+            numbers[point->shares[i].stack] = 1;
+    add_stacks(&capture, model, options);
+    VEC_EACH (point, now->timeline)
+        for (uint32_t i = 0; i < point->share_count; i++)
+            point->shares[i].stack = numbers[point->shares[i].stack];
     return capture;
 }
 
 struct capture capture_new_stacks(const struct process *process, const struct model *model,
-                                  size_t first_stack) {
-    return start_capture(process, model, snapshot_kind_names[SNAPSHOT_LOG], first_stack);
+                                  const uint32_t *stacks, size_t count) {
+    struct capture capture = start_capture(process, model, snapshot_kind_names[SNAPSHOT_LOG]);
+    struct stack_entry entry = {0};
+    for (size_t i = 0; i < count; i++) {
+        describe(&entry, capture.now, model, stacks[i], &(struct counters){0});
+        stack_set_spell_out(&capture.now_stacks, capture.now, &entry);
+    }
+    return capture;
 }
 
 struct capture capture_baseline(const struct process *process, const struct model *model) {
-    struct capture capture = capture_new_stacks(process, model, 0);
-    add_figures(capture.now, &model->heap, false);
+    struct capture capture = capture_new_stacks(process, model, NULL, 0);
+    struct stack_entry entry = {0};
+    for (uint32_t id = 0; id < model->heap.stacks.count; id++) {
+        describe_present(&entry, capture.now, model, id);
+        stack_set_spell_out(&capture.now_stacks, capture.now, &entry);
+    }
     return capture;
 }

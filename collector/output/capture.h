@@ -1,25 +1,39 @@
 /* capture.h: copies the model into snapshots that lack only their frames, quickly enough that the
  * rings do not fill. It changes nothing. Main thread only. */
 #pragma once
-#include "collector/model/model.h"
+#include "collector/output/stack_set.h"
 #include "collector/process/process.h"
 
+#define CAPTURE_PACKED (UINT32_MAX - 1)
+#define CAPTURE_ABSENT UINT32_MAX
+
+/* Empty when zeroed. */
 struct capture {
     struct snapshot *now;
     struct snapshot *peak; /* NULL unless capture_add_peak was called */
-    uint32_t *paths;       /* of each stack, in both; in the arena of `now` */
+    struct stack_set now_stacks, peak_stacks;
+    struct stable_array paths; /* borrowed from the model */
+    VEC(uint32_t) numbers; /* by the model's stack: its number in `now`, or one of the two above */
+    bool is_short_lived;   /* it is of a descendant that has not run for long */
 };
 
+enum capture_option {
+    CAPTURE_AGES = 1,
+    CAPTURE_FOR_SCAN = 2, /* every stack with live blocks is spelled out */
+};
 /* The figures and the timeline. */
 struct capture capture_present(const struct process *process, const struct model *model,
-                               const char *name);
-void capture_add_ages(struct capture *capture, const struct model *model);
+                               const char *name, unsigned options);
 void capture_add_ending(struct capture *capture, const struct process *process);
 void capture_add_peak(struct capture *capture, const struct process *process,
                       const struct model *model);
+/* In rising order of the model's stacks. */
+void capture_add_pinned(struct capture *capture, uint32_t stack, int64_t bytes);
+/* Any thread. */
+void capture_release(struct capture *capture);
 
-/* For the event log: the stacks from `first_stack` on, with no figures. */
+/* For the event log: those stacks, spelled out, with no figures. */
 struct capture capture_new_stacks(const struct process *process, const struct model *model,
-                                  size_t first_stack);
-/* For the event log: all stacks, with the figures that the log starts from. */
+                                  const uint32_t *stacks, size_t count);
+/* For the event log: all stacks, spelled out, with the figures that the log starts from. */
 struct capture capture_baseline(const struct process *process, const struct model *model);

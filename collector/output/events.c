@@ -15,16 +15,20 @@ void events_start(struct events *events, const struct process *process, struct m
     *events = (struct events){process, model, writer};
     if (!process->program.settings.events)
         return;
-    model->heap.log = &events->encoder;
+    model->heap.log = &events->log;
+    while (events->log.numbers.count < model->heap.stacks.count)
+        VEC_PUSH(events->log.numbers, events->log.next_number++);
     events->baseline = capture_baseline(process, model);
-    events->logged_stacks = model->heap.stacks.count;
+
     events->logged_warnings = hash_warnings(events->baseline.now);
 }
 
 void events_release(struct events *events) {
-    struct buffer unwritten = event_encoder_finish(&events->encoder);
+    struct buffer unwritten = event_encoder_finish(&events->log.encoder);
     VEC_FREE(unwritten);
-    snapshot_free(events->baseline.now);
+    VEC_FREE(events->log.numbers);
+    VEC_FREE(events->log.new_stacks);
+    capture_release(&events->baseline);
     events->model->heap.log = NULL;
 }
 
@@ -40,28 +44,28 @@ static void submit(struct events *events, struct job job) {
 static void submit_baseline(struct events *events) {
     if (events->baseline.now)
         submit(events, (struct job){JOB_EVENTS, events->baseline, NO_WAITER});
-    events->baseline.now = NULL;
+    events->baseline = (struct capture){0};
 }
 
 /* The events go with the stacks that are new, and with the warnings if those have changed. */
 static void flush(struct events *events, bool is_end) {
-    struct capture news = capture_new_stacks(events->process, events->model, events->logged_stacks);
+    struct capture news = capture_new_stacks(
+        events->process, events->model, events->log.new_stacks.items, events->log.new_stacks.count);
     uint64_t warnings = hash_warnings(news.now);
     if (is_end) {
         capture_add_ending(&news, events->process);
     } else if (!news.now->stacks.count && warnings == events->logged_warnings) {
-        snapshot_free(news.now);
-        news.now = NULL;
+        capture_release(&news);
     }
-    events->logged_stacks = events->model->heap.stacks.count;
+    events->log.new_stacks.count = 0;
     events->logged_warnings = warnings;
     submit(events, (struct job){is_end ? JOB_EVENTS_END : JOB_EVENTS, news, NO_WAITER,
-                                event_encoder_finish(&events->encoder)});
+                                event_encoder_finish(&events->log.encoder)});
 }
 
 int64_t events_tick(struct events *events) {
     submit_baseline(events);
-    const struct event_encoder *encoder = &events->encoder;
+    const struct event_encoder *encoder = &events->log.encoder;
     /* What other threads do after the exit snapshot is no part of it, nor of the log. */
     int64_t due_ms = events->process->ending == ENDING_NONE && encoder->count
                          ? encoder->first_ms + CHUNK_MS - events->model->heap.clock.now_ms
@@ -70,6 +74,11 @@ int64_t events_tick(struct events *events) {
         return due_ms;
     flush(events, false);
     return INT64_MAX;
+}
+
+void events_flush(struct events *events) {
+    submit_baseline(events);
+    flush(events, false);
 }
 
 void events_mark_end(struct events *events) {

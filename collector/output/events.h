@@ -8,9 +8,9 @@ struct events {
     const struct process *process;
     struct model *model;
     struct writer *writer;
-    struct event_encoder encoder;
+    struct heap_log log;
     struct capture baseline; /* what a forked child starts with, until it is written */
-    size_t logged_stacks;
+
     uint64_t logged_warnings; /* a hash of them */
 };
 
@@ -21,5 +21,7 @@ void events_start(struct events *events, const struct process *process, struct m
 void events_release(struct events *events);
 /* After each round of a process that keeps files. Returns the milliseconds until it is next due. */
 int64_t events_tick(struct events *events);
+/* Sends all that is pending to the writer. */
+void events_flush(struct events *events);
 /* With each exit snapshot. */
 void events_mark_end(struct events *events);

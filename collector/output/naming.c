@@ -3,7 +3,10 @@
 #include "base/text.h"
 
 #include "collector/process/blind_spots.h"
+#include "snapshot/snap.h"
 #include "symbols/resolver.h"
+
+#include <string.h>
 
 struct naming {
     const struct paths *paths;
@@ -20,6 +23,7 @@ struct naming *naming_new(const struct program *program, const struct paths *pat
     struct naming *naming = must_calloc(1, sizeof *naming);
     *naming = (struct naming){paths, program->files, program->settings.depth, snapshot_new()};
     naming->marks[STACK_CUT] = snapshot_add_mark(naming->names, FRAME_CUT);
+    naming->marks[STACK_FOLDED] = snapshot_add_mark(naming->names, FRAME_FOLDED);
     naming->marks[STACK_BROKEN] = snapshot_add_mark(naming->names, FRAME_BROKEN);
     return naming;
 }
@@ -75,58 +79,139 @@ static bool is_part_of_call(const struct frame *frame) {
             (frame->flags & FRAME_INLINED && text_starts(frame->function, "mtrace_")));
 }
 
-static void fill_stack(struct naming *naming, struct snapshot *snapshot, struct stack *stack,
-                       uint32_t path, struct frame_list *list) {
-    list->count = 0;
-    for (uint32_t left = naming->depth;
-         left && path >= STACK_FIRST_ID && list->count < STACK_DEPTH_LIMIT / 2; left--) {
-        const struct path *step = paths_at(naming->paths, path);
-        for (uint32_t i = step->location ? naming->ends.items[step->location - 1] : 0;
-             i < naming->ends.items[step->location]; i++) {
-            const struct frame *frame = &naming->names->frames.items[naming->frames.items[i]];
-            if (list->count || !is_part_of_call(frame))
-                VEC_PUSH(*list, naming->frames.items[i]);
-            else if (stack->allocator && frame->symbols && text_starts(frame->symbols, "_Zn"))
-                stack->allocator = frame->symbols;
-        }
-        path = step->caller;
+/* A position on the way from a path's innermost frame outward. */
+struct walk {
+    uint32_t path;
+    uint16_t frames_passed; /* of those at the path's own return address */
+    uint16_t steps_left;    /* before the depth limit */
+};
+
+static INLINE bool next_frame(const struct named_snapshot *named, struct walk *walk,
+                              uint32_t *frame) {
+    const struct naming *naming = named->naming;
+    if (UNLIKELY(walk->path < STACK_FIRST_ID || !walk->steps_left)) {
+        uint32_t ending = walk->path < STACK_FIRST_ID ? walk->path : STACK_CUT;
+        walk->path = STACK_WHOLE;
+        *frame = naming->marks[ending];
+        return ending != STACK_WHOLE;
     }
-    if (path != STACK_WHOLE)
-        VEC_PUSH(*list, naming->marks[path == STACK_BROKEN ? STACK_BROKEN : STACK_CUT]);
-    stack->frames = arena_copy(&snapshot->arena, list->items, list->count * sizeof *list->items);
+    const struct path *step = paths_in(named->paths, walk->path);
+    uint32_t at =
+        (step->location ? naming->ends.items[step->location - 1] : 0) + walk->frames_passed++;
+    *frame = naming->frames.items[at];
+    if (at + 1 == naming->ends.items[step->location] || walk->frames_passed == UINT16_MAX)
+        *walk = (struct walk){step->caller, 0, walk->steps_left - 1};
+    return true;
+}
+
+/* Passes the frames that are part of the call. One of those may name the allocator. */
+static struct walk start_walk(const struct named_snapshot *named, uint32_t path,
+                              const char **allocator) {
+    struct walk walk = {path, 0, (uint16_t)named->naming->depth}, ahead = walk;
+    for (uint32_t id; next_frame(named, &ahead, &id); walk = ahead) {
+        const struct frame *frame = &named->naming->names->frames.items[id];
+        if (!is_part_of_call(frame))
+            break;
+        if (*allocator && frame->symbols && text_starts(frame->symbols, "_Zn"))
+            *allocator = frame->symbols;
+    }
+    return walk;
+}
+
+/* The stack's frames are then those in `list`. */
+static void spell(const struct named_snapshot *named, uint32_t path, struct stack *stack,
+                  struct frame_list *list) {
+    struct walk walk = start_walk(named, path, &stack->allocator);
+    list->count = 0;
+    for (uint32_t frame; next_frame(named, &walk, &frame);) {
+        VEC_PUSH(*list, frame);
+        if (UNLIKELY(list->count == STACK_DEPTH_LIMIT / 2))
+            walk.steps_left = 0;
+    }
+    stack->frames = list->items;
     stack->depth = (uint32_t)list->count;
 }
 
-static void share_names(struct snapshot *snapshot, const struct snapshot *names) {
-    VEC_EACH (module, names->modules)
+static void fill(const struct naming *naming, const struct capture *capture,
+                 struct snapshot *snapshot, const struct stack_set *stacks) {
+    const struct named_snapshot named = {naming, &capture->paths, snapshot, stacks};
+    struct frame_list list = {0};
+    for (size_t i = 0; i < snapshot->stacks.count; i++) {
+        struct stack *stack = &snapshot->stacks.items[i];
+        spell(&named, stacks->paths.items[i], stack, &list);
+        stack->frames = arena_copy(&snapshot->arena, list.items, list.count * sizeof *list.items);
+    }
+    VEC_FREE(list);
+    VEC_EACH (module, naming->names->modules)
         VEC_PUSH(snapshot->modules, *module);
-    VEC_EACH (frame, names->frames)
+    VEC_EACH (frame, naming->names->frames)
         VEC_PUSH(snapshot->frames, *frame);
-    VEC_EACH (note, names->notes)
+    VEC_EACH (note, naming->names->notes)
         VEC_PUSH(snapshot->notes, *note);
     snapshot_sum(snapshot);
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        snapshot->totals[figure] += stacks->packed_totals[figure];
     blind_spots_add_named(snapshot);
 }
 
 void naming_fill(struct naming *naming, struct capture *capture) {
-    struct snapshot *now = capture->now, *peak = capture->peak;
+    fill(naming, capture, capture->now, &capture->now_stacks);
+    if (capture->peak)
+        fill(naming, capture, capture->peak, &capture->peak_stacks);
+}
+
+void naming_encode(const struct named_snapshot *named, struct buffer *out) {
+    struct snap_writer *writer = snap_writer_new(named->snapshot, named->stacks->packed_count, out);
+    struct stack_set_reader reader = stack_set_open(named->stacks);
     struct frame_list list = {0};
-    for (size_t i = 0; i < now->stacks.count; i++)
-        fill_stack(naming, now, &now->stacks.items[i], capture->paths[i], &list);
-    VEC_FREE(list);
-    share_names(now, naming->names);
-    if (!peak)
-        return;
-    size_t kept = 0;
-    for (size_t i = 0; i < peak->stacks.count; i++) {
-        struct stack stack = peak->stacks.items[i];
-        stack.frames = now->stacks.items[i].frames;
-        stack.depth = now->stacks.items[i].depth;
-        stack.allocator = now->stacks.items[i].allocator;
-        if (stack.figures[ALLOCATED_BLOCKS] || stack.figures[MAPPED_BYTES] ||
-            stack.figures[NAMED_BLOCKS])
-            peak->stacks.items[kept++] = stack;
+    while (stack_set_next(&reader)) {
+        spell(named, reader.entry.path, &reader.entry.stack, &list);
+        snap_writer_add(writer, &reader.entry.stack);
     }
-    peak->stacks.count = kept;
-    share_names(peak, naming->names);
+    snap_writer_finish(writer);
+    VEC_FREE(reader.entry.cohorts);
+    VEC_FREE(list);
+}
+
+/* As stack_depth_to_main, it leaves out the few frames that call main. */
+static bool next_frame_until_main(const void *named, uint64_t *position, uint32_t *frame) {
+    const struct snapshot *names = ((const struct named_snapshot *)named)->naming->names;
+    struct walk walk;
+    memcpy(&walk, position, sizeof walk);
+    bool has_frame = next_frame(named, &walk, frame);
+    if (has_frame && names->frames.items[*frame].flags & FRAME_MAIN) {
+        struct walk ahead = walk;
+        uint32_t callers = 0, unused;
+        while (callers < STARTUP_FRAME_LIMIT && next_frame(named, &ahead, &unused))
+            callers++;
+        walk = callers < STARTUP_FRAME_LIMIT ? ahead : walk;
+    }
+    memcpy(position, &walk, sizeof walk);
+    return has_frame;
+}
+
+static void add_to_tree(struct call_tree *tree, const struct named_snapshot *named, uint32_t path,
+                        int64_t bytes) {
+    if (!bytes)
+        return;
+    struct walk walk = start_walk(named, path, &(const char *){NULL});
+    uint64_t position;
+    _Static_assert(sizeof walk == sizeof position, "a walk is a call tree's position");
+    memcpy(&position, &walk, sizeof position);
+    call_tree_add(tree, position, bytes);
+}
+
+struct call_tree *naming_call_tree(const struct named_snapshot *named, struct arena *home) {
+    const struct snapshot *snapshot = named->snapshot;
+    size_t most = snapshot->stacks.count + named->stacks->packed_count;
+    struct call_tree *tree = call_tree_of_walks(
+        home, snapshot, most, (struct frame_walker){next_frame_until_main, named});
+    for (size_t i = 0; i < snapshot->stacks.count; i++)
+        add_to_tree(tree, named, named->stacks->paths.items[i],
+                    snapshot->stacks.items[i].figures[LIVE_BYTES]);
+    struct stack_set_reader reader = stack_set_open(named->stacks);
+    while (stack_set_next(&reader))
+        add_to_tree(tree, named, reader.entry.path, reader.entry.stack.figures[LIVE_BYTES]);
+    VEC_FREE(reader.entry.cohorts);
+    return tree;
 }

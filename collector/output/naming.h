@@ -2,12 +2,26 @@
  */
 #pragma once
 #include "collector/output/capture.h"
+#include "snapshot/call_tree.h"
 
 struct naming;
 
 struct naming *naming_new(const struct program *program, const struct paths *paths);
 /* Resolves those of the first `location_count` locations that are new. */
 void naming_resolve(struct naming *naming, uint32_t location_count);
-/* The capture's locations must have been resolved. Its snapshots then borrow strings from `naming`,
- * and the peak borrows frames from `now`. */
+/* The capture's locations must have been resolved. Gives frames to the stacks that are spelled out,
+ * and sums up. Its snapshots then borrow strings from `naming`. */
 void naming_fill(struct naming *naming, struct capture *capture);
+
+/* One snapshot of a capture that has been filled. The next two only read, so a helper thread may
+ * call them while the writer thread waits or does the same. */
+struct named_snapshot {
+    const struct naming *naming;
+    const struct stable_array *paths;
+    const struct snapshot *snapshot;
+    const struct stack_set *stacks;
+};
+/* As snap_encode, with the packed stacks too. */
+void naming_encode(const struct named_snapshot *named, struct buffer *out);
+/* Of the live bytes of all its stacks, from the allocator to main. It borrows `named`. */
+struct call_tree *naming_call_tree(const struct named_snapshot *named, struct arena *home);

@@ -1,12 +1,11 @@
 #include "collector/output/snapshot_files.h"
-#include "snapshot/massif_write.h"
-#include "snapshot/snap.h"
 
 #include <pthread.h>
 #include <stdio.h>
 
 struct pair {
-    const struct snapshot *snapshot; /* may be NULL */
+    struct named_snapshot named; /* its snapshot may be NULL */
+    struct massif_tree tree;
     struct buffer snap, massif;
 };
 
@@ -14,17 +13,28 @@ void snapshot_files_name(uint32_t number, char name[SNAPSHOT_NAME_BYTES]) {
     snprintf(name, SNAPSHOT_NAME_BYTES, "%04u", number);
 }
 
-static void *encode_pair(void *argument) {
-    struct pair *pair = argument;
-    if (pair->snapshot) {
-        snap_encode(pair->snapshot, &pair->snap);
-        massif_write(pair->snapshot, &pair->massif);
+static void encode_massif(struct pair *pair) {
+    struct arena arena = {0};
+    pair->tree =
+        massif_tree_for_directory(pair->named.snapshot, naming_call_tree(&pair->named, &arena));
+    arena_release(&arena);
+    massif_write_with(pair->named.snapshot, &pair->tree, &pair->massif);
+}
+
+/* All but the present's .snap, which takes about as long. */
+static void *encode_others(void *argument) {
+    struct pair *now = argument, *peak = now + 1;
+    encode_massif(now);
+    VEC_FREE(now->tree.text);
+    if (peak->named.snapshot) {
+        naming_encode(&peak->named, &peak->snap);
+        encode_massif(peak);
     }
     return NULL;
 }
 
 static bool write_pair(struct output_dir *dir, struct pair *pair, struct error *err) {
-    const char *name = pair->snapshot ? pair->snapshot->texts[TEXT_NAME] : NULL;
+    const char *name = pair->named.snapshot ? pair->named.snapshot->texts[TEXT_NAME] : NULL;
     bool ok = !name || (output_dir_write(dir, name, "snap", &pair->snap, err) &&
                         output_dir_write(dir, name, "massif", &pair->massif, err));
     VEC_FREE(pair->snap);
@@ -33,26 +43,34 @@ static bool write_pair(struct output_dir *dir, struct pair *pair, struct error *
 }
 
 /* The snapshot itself goes last, so that whoever sees it finds the others as fresh. */
-bool snapshot_files_write(struct output_dir *dir, const struct capture *capture,
-                          const struct snapshot *latest_peak, struct error *err) {
+bool snapshot_files_write(struct output_dir *dir, const struct naming *naming,
+                          const struct capture *capture, struct massif_tree *peak_tree,
+                          struct error *err) {
     enum { STACKS_WORTH_A_THREAD = 2000 };
     if (!output_dir_open(dir, err))
         return false;
-    struct pair peak = {capture->peak}, now = {capture->now};
+    struct pair pairs[] = {{{naming, &capture->paths, capture->now, &capture->now_stacks}},
+                           {{naming, &capture->paths, capture->peak, &capture->peak_stacks}}},
+                *now = pairs, *peak = pairs + 1;
     pthread_t thread;
-    bool has_thread = capture->peak && capture->peak->stacks.count > STACKS_WORTH_A_THREAD &&
-                      !pthread_create(&thread, NULL, encode_pair, &peak);
-    struct buffer timeline = {0};
-    massif_write_timeline(capture->now, latest_peak, &timeline);
-    encode_pair(&now);
+    bool has_thread =
+        capture->now->stacks.count + capture->now_stacks.packed_count > STACKS_WORTH_A_THREAD &&
+        !pthread_create(&thread, NULL, encode_others, pairs);
+    naming_encode(&now->named, &now->snap);
     if (has_thread)
         pthread_join(thread, NULL);
     else
-        encode_pair(&peak);
+        encode_others(pairs);
+    if (capture->peak) {
+        VEC_FREE(peak_tree->text);
+        *peak_tree = peak->tree;
+    }
+    struct buffer timeline = {0};
+    massif_write_timeline(capture->now, peak_tree, capture->is_short_lived, &timeline);
     bool others_ok =
-        write_pair(dir, &peak, err) && output_dir_write(dir, "timeline", "massif", &timeline, err);
+        write_pair(dir, peak, err) && output_dir_write(dir, "timeline", "massif", &timeline, err);
     VEC_FREE(timeline);
-    return write_pair(dir, &now, err) && others_ok;
+    return write_pair(dir, now, err) && others_ok;
 }
 
 void snapshot_files_remove(struct output_dir *dir, uint32_t number) {

@@ -8,7 +8,7 @@
 #include "collector/output/reply.h"
 #include "collector/output/snapshot_files.h"
 #include "snapshot/event_log.h"
-#include "snapshot/snap.h"
+
 #include "symbols/resolver.h"
 
 #include <stdio.h>
@@ -27,8 +27,8 @@ struct writer {
     uint32_t locations_done;
     bool is_started, is_busy;
 
-    struct naming *naming;    /* this group is the thread's own */
-    struct capture last_peak; /* for the timeline; `now` owns the peak's frames */
+    struct naming *naming;        /* this group is the thread's own */
+    struct massif_tree peak_tree; /* for the timeline */
     struct event_file event_file;
 
     _Atomic bool has_failed;
@@ -87,28 +87,23 @@ static void report(struct writer *writer, const struct job *job, const char *fai
 
 static void write_snapshot(struct writer *writer, struct job *job) {
     int64_t start_ms = now_ms();
-    if (job->capture.peak) {
-        snapshot_free(writer->last_peak.peak);
-        snapshot_free(writer->last_peak.now);
-        writer->last_peak = job->capture;
-    }
     struct error err;
-    bool ok = snapshot_files_write(writer->dir, &job->capture, writer->last_peak.peak, &err);
+    bool ok =
+        snapshot_files_write(writer->dir, writer->naming, &job->capture, &writer->peak_tree, &err);
     if (!ok)
         writer->has_failed = true;
     if (job->obsolete)
         snapshot_files_remove(writer->dir, job->obsolete);
     writer->last_job_ms = now_ms() - start_ms;
     report(writer, job, ok ? NULL : err.text);
-    if (job->capture.peak) { /* last_peak keeps the rest */
-        VEC_FREE(job->capture.now->stacks);
-        job->capture.now = NULL;
-    }
 }
 
-static void send_live_view(const struct job *job) {
+static void send_live_view(const struct writer *writer, const struct job *job) {
+    const struct capture *capture = &job->capture;
     struct buffer snap = {0};
-    snap_encode(job->capture.now, &snap);
+    naming_encode(&(struct named_snapshot){writer->naming, &capture->paths, capture->now,
+                                           &capture->now_stacks},
+                  &snap);
     int fd = memfd_create("mtrace-live", MFD_CLOEXEC);
     if (fd >= 0 && file_write_all(fd, snap.items, snap.count))
         reply_send(job->waiter.client_fd, &(struct control_reply){0}, "", fd);
@@ -134,10 +129,12 @@ static void run(struct writer *writer, struct job *job) {
     if (job->kind == JOB_SNAPSHOT)
         write_snapshot(writer, job);
     else if (job->kind == JOB_LIVE_VIEW)
-        send_live_view(job);
+        send_live_view(writer, job);
+    else if (job->kind == JOB_RELEASE_PATHS)
+        stable_array_release(&job->capture.paths);
     else
         add_to_event_log(writer, job);
-    snapshot_free(job->capture.now);
+    capture_release(&job->capture);
 }
 
 static void *serve(void *argument) {
@@ -185,6 +182,10 @@ static void wake(struct writer *writer, const struct job *job) {
 
 void writer_submit(struct writer *writer, struct job job) {
     wake(writer, &job);
+}
+
+void writer_retire_paths(struct writer *writer, struct stable_array paths) {
+    wake(writer, &(struct job){JOB_RELEASE_PATHS, {.paths = paths}});
 }
 
 void writer_work_ahead(struct writer *writer) {

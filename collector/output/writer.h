@@ -6,7 +6,7 @@
 #include "inspect/reach.h"
 #include "protocol/ring.h"
 
-enum job_kind { JOB_SNAPSHOT, JOB_LIVE_VIEW, JOB_EVENTS, JOB_EVENTS_END };
+enum job_kind { JOB_SNAPSHOT, JOB_LIVE_VIEW, JOB_EVENTS, JOB_EVENTS_END, JOB_RELEASE_PATHS };
 
 /* Who is told when a job is done. */
 struct waiter {
@@ -34,6 +34,8 @@ struct writer *writer_new(const struct process *process, const struct paths *pat
                           struct output_dir *dir, struct log *log, const struct writer *parent);
 
 void writer_submit(struct writer *writer, struct job job);
+/* Takes over a list of paths that the model has replaced, and that earlier jobs may still read. */
+void writer_retire_paths(struct writer *writer, struct stable_array paths);
 size_t writer_backlog(struct writer *writer);
 /* Lets it resolve the locations seen so far, so that a snapshot has little left to do. */
 void writer_work_ahead(struct writer *writer);

@@ -134,22 +134,22 @@ static bool wait_until(struct recorder *recorder, bool (*is_done)(struct recorde
 }
 
 static bool has_room(struct recorder *recorder, uint32_t words) {
-    return recorder->position - ring_drained(recorder->ring) <= RING_WORDS - words;
+    return recorder->position - ring_drained(recorder->ring) <= recorder->ring_mask + 1U - words;
 }
 
 /* Moves `limit` on by a stride, so that the fast path need not read the collector's position. */
 bool recorder_make_room(struct recorder *recorder) {
-    enum { STRIDE = RING_WORDS / 8 };
+    uint32_t stride = (recorder->ring_mask + 1U) / 8;
     int saved = errno;
     bool ok =
         !recorder->is_disconnected &&
-        (has_room(recorder, STRIDE) || wait_until(recorder, has_room, 2 * STRIDE, UINT32_MAX));
+        (has_room(recorder, stride) || wait_until(recorder, has_room, 2 * stride, UINT32_MAX));
     if (!ok &&
         !recorder->is_disconnected) /* the fork that disconnected it has counted this event */
         count_lost_event(recorder->block);
-    else if (ok && !has_room(recorder, RING_WORDS / 2))
+    else if (ok && !has_room(recorder, 4 * stride))
         process_block_ring_doorbell(recorder->block);
-    recorder->limit = ok ? recorder->position + STRIDE - RECORD_MAX_WORDS : 0;
+    recorder->limit = ok ? recorder->position + stride - RECORD_MAX_WORDS : 0;
     errno = saved;
     return ok;
 }

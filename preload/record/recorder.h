@@ -29,6 +29,7 @@ struct recorder {
     uint64_t limit;              /* below this, a stamp and any record fit */
     uint32_t turn;               /* the value that gives this ring the turn */
     uint32_t stamps;
+    uint16_t ring_mask; /* the ring's words, less 1 */
     struct stack_ids ids;
     struct unwind_state unwind;
     struct recorder *nested; /* for calls that interrupt this one's */
@@ -78,11 +79,11 @@ static INLINE void recorder_send_unordered(struct recorder *recorder, const uint
     if (UNLIKELY(recorder->position >= recorder->limit) && !recorder_make_room(recorder))
         return;
     struct ring *ring = recorder->ring;
-    uint64_t position = recorder->position;
+    uint64_t position = recorder->position, mask = recorder->ring_mask;
     for (unsigned i = 0; i < count; i++)
-        ring_put(ring, position++, words[i]);
+        ring_put(ring, position++ & mask, words[i]);
     ring_publish(ring, position);
-    ring_prefetch(ring, position);
+    ring_prefetch(ring, position & mask);
     /* After the ring, or a forked child could name words that were never published. */
     atomic_signal_fence(memory_order_seq_cst);
     recorder->position = position;

@@ -43,6 +43,9 @@ static struct recorder *create(void) {
     recorder->bytes = bytes;
     recorder->block = shim.block;
     recorder->pool = shim.pool;
+    recorder->ring_mask = (uint16_t)(ring_words(count) - 1);
+    if (count >= LARGE_RINGS)
+        stack_cache_shrink(&recorder->stack_cache);
     unwind_state_init(&recorder->unwind, recorder + 1);
     uint32_t unit = 0;
     if (stack_ids_init(&recorder->ids))

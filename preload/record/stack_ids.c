@@ -6,7 +6,11 @@
 
 #include <string.h>
 
-enum { IDS_PER_SLOT = 8, ID_LIMIT = 1 << STACK_ID_BITS, FIRST_SLOTS = 1024 };
+enum { IDS_PER_SLOT = 8, ID_LIMIT = 1 << STACK_ID_BITS, FIRST_SLOTS = 256 };
+/* The parts of MTRACE_MEMORY that caches may take: on trust, and where stacks do come again. */
+enum { TRUSTED_SHARE = 16, PROVEN_SHARE = 4, PROOF_WORDS_PER_STACK = 8 };
+
+static _Atomic size_t allowance_taken;
 
 static uint32_t id_capacity(const struct stack_ids *ids) {
     return ids->mask < ID_LIMIT / IDS_PER_SLOT ? (ids->mask + 1) * IDS_PER_SLOT : ID_LIMIT;
@@ -27,10 +31,28 @@ static bool allocate(struct stack_ids *ids, uint32_t slots) {
 bool stack_ids_init(struct stack_ids *ids) {
     ids->next = STACK_FIRST_ID;
     ids->depth = unwind_depth();
-    return allocate(ids, FIRST_SLOTS);
+    uint32_t slots = FIRST_SLOTS;
+    while (slots * IDS_PER_SLOT < 2 * ids->depth)
+        slots *= 2;
+    return allocate(ids, slots);
+}
+
+bool stack_ids_take_allowance(struct recorder *recorder, size_t bytes) {
+    struct stack_ids *ids = &recorder->ids;
+    uint64_t words = recorder->position - ids->first_position,
+             for_frames = (uint64_t)record_words(RECORD_FRAME) * ids->next;
+    bool is_proven = words >= for_frames + (uint64_t)PROOF_WORDS_PER_STACK * ids->used_slots;
+    /* Threads that ask at once may go a little over. */
+    if (allowance_taken + bytes >
+        shim.settings.memory_bytes / (is_proven ? PROVEN_SHARE : TRUSTED_SHARE))
+        return false;
+    allowance_taken += bytes;
+    ids->allowance_bytes += bytes;
+    return true;
 }
 
 void stack_ids_release(struct stack_ids *ids) {
+    allowance_taken -= ids->allowance_bytes;
     pages_free(ids->slots, stack_ids_bytes(ids));
 }
 
@@ -52,6 +74,7 @@ void stack_ids_forget(struct recorder *recorder) {
     memset(ids->slots, 0, (size_t)((char *)(ids->chain + ids->next) - (char *)ids->slots));
     ids->next = STACK_FIRST_ID;
     ids->used_slots = 0;
+    ids->first_position = recorder->position;
     ids->module_bytes = 0;
     ids->roomy_below = id_capacity(ids) - ids->depth;
     unwind_state_forget(&recorder->unwind);
@@ -62,8 +85,10 @@ void stack_ids_forget(struct recorder *recorder) {
 
 void stack_ids_make_room(struct recorder *recorder) {
     int saved = errno;
+    bool may_grow = recorder->ids.next < ID_LIMIT - recorder->ids.depth &&
+                    stack_ids_take_allowance(recorder, stack_ids_bytes(&recorder->ids));
     struct stack_ids old = recorder->ids, larger = old;
-    if (old.next >= ID_LIMIT - old.depth || !allocate(&larger, (old.mask + 1) * 2)) {
+    if (!may_grow || !allocate(&larger, (old.mask + 1) * 2)) {
         stack_ids_forget(recorder);
     } else {
         for (uint32_t i = 0; i <= old.mask; i++)
@@ -74,7 +99,7 @@ void stack_ids_make_room(struct recorder *recorder) {
         recorder->ids.slots = larger.slots;
         atomic_signal_fence(memory_order_seq_cst);
         recorder->ids = larger;
-        stack_ids_release(&old);
+        pages_free(old.slots, stack_ids_bytes(&old));
         recorder_publish_memory(recorder);
     }
     errno = saved;

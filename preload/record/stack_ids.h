@@ -22,8 +22,10 @@ struct stack_ids {
     } * slots;
     uintptr_t *chain; /* by id: the return address that leads to the next id, or 0 */
     uint32_t mask, used_slots, next;
-    uint32_t depth;       /* the most frames that one stack of this recorder's has */
-    uint32_t roomy_below; /* while `next` is below this, a whole new stack fits */
+    size_t allowance_bytes;  /* that this recorder has taken */
+    uint64_t first_position; /* of the ring, when the ids last started again */
+    uint32_t depth;          /* the most frames that one stack of this recorder's has */
+    uint32_t roomy_below;    /* while `next` is below this, a whole new stack fits */
     uintptr_t module_start, module_bytes; /* of the module that was announced last */
 };
 
@@ -33,6 +35,9 @@ void stack_ids_release(struct stack_ids *ids);
 /* Both may void every id, and with them the remembered stacks. */
 COLD void stack_ids_forget(struct recorder *recorder);
 COLD void stack_ids_make_room(struct recorder *recorder);
+/* A recorder's caches start small, and grow out of one allowance for the whole process, which is a
+ * part of MTRACE_MEMORY. False if this one may not have that much more. */
+COLD bool stack_ids_take_allowance(struct recorder *recorder, size_t bytes);
 uint32_t stack_ids_branch(struct recorder *recorder, uint32_t caller, uintptr_t pc);
 
 static INLINE uint32_t stack_ids_extend(struct recorder *recorder, const struct stack_ids *ids,

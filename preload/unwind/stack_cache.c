@@ -5,10 +5,30 @@
 
 enum { ADDRESS_BITS = 47, LONGEST_ROUTE = 512, RETURN_ADDRESS_SLOT = 1 };
 
+static size_t usable_branches(const struct stack_cache *cache) {
+    return (1U << CACHE_BRANCH_BITS) - cache->unused_branch_bits;
+}
+
 void stack_cache_forget(struct stack_cache *cache) {
     if (cache->branch_count)
-        memset(cache->branches, 0, sizeof cache->branches);
+        memset(cache->branches, 0, usable_branches(cache) * sizeof *cache->branches);
     cache->branch_count = cache->step_count = 0;
+}
+
+void stack_cache_shrink(struct stack_cache *cache) {
+    stack_cache_forget(cache);
+    cache->unused_branch_bits = 0xfU << (CACHE_BRANCH_BITS - 4);
+}
+
+void stack_cache_expand(struct stack_cache *cache) {
+    stack_cache_forget(cache);
+    cache->unused_branch_bits = 0;
+}
+
+bool stack_cache_is_full(const struct stack_cache *cache, size_t count) {
+    size_t branches = usable_branches(cache);
+    return cache->branch_count == branches / 2 ||
+           cache->step_count + count >= branches * (CACHE_STEPS >> CACHE_BRANCH_BITS);
 }
 
 /* Writes the checks as steps, inner to outer. False if one does not fit in a step. */
@@ -26,8 +46,7 @@ static bool encode(uint64_t *steps, const uintptr_t *hook_frame, const struct ch
 
 void stack_cache_add(struct stack_cache *cache, const uintptr_t *hook_frame,
                      const struct check *checks, size_t count, uint32_t id) {
-    if (cache->branch_count == 1 << (CACHE_BRANCH_BITS - 1) ||
-        cache->step_count + count >= CACHE_STEPS)
+    if (stack_cache_is_full(cache, count))
         stack_cache_forget(cache);
     uint64_t *route = cache->steps + cache->step_count, *end = route + count;
     if (count > LONGEST_ROUTE || !encode(route, hook_frame, checks, count))

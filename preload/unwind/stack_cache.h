@@ -32,6 +32,7 @@ enum { CACHE_BRANCH_BITS = 12, CACHE_STEPS = 1 << 15, CACHE_MISS = UINT32_MAX };
 
 struct stack_cache {
     uint32_t branch_count, step_count;
+    uint32_t unused_branch_bits; /* of an index into `branches`; 0 unless it is shrunk */
     struct cache_branch {
         /* from << 16 | the index of the next step; 0 if free. `from` is the address of the step
          * that failed or, at the root, of the hook's frame. */
@@ -49,7 +50,7 @@ static INLINE struct cache_branch *stack_cache_branch(struct stack_cache *cache,
     for (size_t at =
              ((uintptr_t)from * 31 ^ value) * 0x9e3779b97f4a7c15ULL >> (64 - CACHE_BRANCH_BITS);
          ; at = (at + 1) % (1 << CACHE_BRANCH_BITS)) {
-        struct cache_branch *branch = &cache->branches[at];
+        struct cache_branch *branch = &cache->branches[at & ~(size_t)cache->unused_branch_bits];
         if (LIKELY(branch->value == value && branch->from_and_to >> 16 == (uintptr_t)from) ||
             !branch->from_and_to)
             return branch;
@@ -75,5 +76,10 @@ static INLINE uint32_t stack_cache_find(struct stack_cache *cache, const uintptr
 void stack_cache_add(struct stack_cache *cache, const uintptr_t *hook_frame,
                      const struct check *checks, size_t count, uint32_t id);
 void stack_cache_forget(struct stack_cache *cache);
+/* A shrunk cache touches a sixteenth of its memory. Both of these empty it. */
+void stack_cache_shrink(struct stack_cache *cache);
+void stack_cache_expand(struct stack_cache *cache);
+/* Whether adding that many checks would start it again. */
+bool stack_cache_is_full(const struct stack_cache *cache, size_t count);
 /* For tests: every branch leads to the start of a run, and every run ends with an id. */
 bool stack_cache_is_valid(const struct stack_cache *cache);

@@ -211,6 +211,10 @@ uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
     size_t count = innermost->checks;
     if (innermost->needs_bp)
         add_check(walker->checks + count++, (uintptr_t)hook_frame);
+    if (UNLIKELY(recorder->stack_cache.unused_branch_bits) &&
+        stack_cache_is_full(&recorder->stack_cache, count) &&
+        stack_ids_take_allowance(recorder, sizeof recorder->stack_cache))
+        stack_cache_expand(&recorder->stack_cache);
     /* A stack that was cut is seldom seen twice, and would crowd the others out. */
     if (walker->last->id != STACK_CUT || id == walker->last_cut_id)
         stack_cache_add(&recorder->stack_cache, hook_frame, walker->checks, count, id);

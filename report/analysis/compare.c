@@ -6,12 +6,14 @@
 #include <string.h>
 
 enum { BEFORE, AFTER };
+#define CALL_FIGURES (HEAP_FIGURES & ~LIVE_FIGURES)
 
 struct row {
     const struct stack *shown; /* lends its frames: the largest, of the later side if that fits */
     uint8_t side, sides;
     const struct stack *largest_before;
     uint32_t count_before;
+    bool takes_live; /* it is folded, and one side has live blocks in it */
 };
 
 struct key_list {
@@ -28,6 +30,8 @@ struct comparer {
     struct index index;
     struct key_list path, other;
     bool has_histograms;
+    size_t longest_fold; /* the most keys before the mark of a folded row; 0 if there is none */
+    uint32_t fold_key;   /* of that mark */
 };
 
 bool compare_is_one_run(const struct snapshot *before, const struct snapshot *after) {
@@ -77,9 +81,9 @@ static uint64_t hash_path(const struct comparer *comparer) {
     return hash_bytes(comparer->path.items, comparer->path.count * sizeof(uint32_t));
 }
 
-static uint32_t add_stack(struct comparer *comparer, int side, const struct stack *stack) {
+/* The row whose keys are `comparer->path`. `stack` has those, and lends its frames to a new row. */
+static uint32_t find_or_add_row(struct comparer *comparer, int side, const struct stack *stack) {
     struct snapshot *result = comparer->result;
-    list_keys(comparer, side, stack, &comparer->path);
     uint64_t hash = hash_path(comparer);
     uint32_t id = find_row(comparer, hash, stack->heap);
     if (id == UINT32_MAX) {
@@ -90,6 +94,87 @@ static uint32_t add_stack(struct comparer *comparer, int side, const struct stac
                  (struct stack){.heap = snapshot_intern(result, stack->heap),
                                 .before = ARENA_NEW(&result->arena, int64_t, FIGURE_COUNT)});
     }
+    return id;
+}
+
+/* The shortest folded row that starts as `comparer->path` does, or UINT32_MAX. */
+static uint32_t find_fold(struct comparer *comparer, const char *heap) {
+    struct key_list *path = &comparer->path;
+    size_t count = path->count;
+    uint32_t id = UINT32_MAX;
+    for (size_t length = 1; id == UINT32_MAX && length < count && length <= comparer->longest_fold;
+         length++) {
+        uint32_t key = path->items[length];
+        path->items[length] = comparer->fold_key;
+        path->count = length + 1;
+        id = find_row(comparer, hash_path(comparer), heap);
+        path->items[length] = key;
+    }
+    path->count = count;
+    return id;
+}
+
+static bool holds_anything(const struct stack *stack) {
+    return stack->figures[LIVE_BLOCKS] || stack->figures[LIVE_BYTES] ||
+           stack->figures[MAPPED_BYTES] || stack->figures[NAMED_BLOCKS];
+}
+
+/* A stack that one side has folded may be whole in the other, which would look like growth in one
+ * row and shrinkage in another. So each folded stack gets its row first, and that takes from both
+ * sides the stacks that start as it does. If it holds nothing live, it takes only their counts of
+ * calls, and their live blocks keep their whole paths. */
+static void add_folded_rows(struct comparer *comparer) {
+    for (int pass = 0; pass < 4; pass++) {
+        int side = pass % 2 ? BEFORE : AFTER;
+        VEC_EACH (stack, comparer->sides[side]->stacks) {
+            if (!stack_is_folded(comparer->sides[side], stack))
+                continue;
+            list_keys(comparer, side, stack, &comparer->path);
+            comparer->fold_key = comparer->path.items[comparer->path.count - 1];
+            if (comparer->path.count - 1 > comparer->longest_fold)
+                comparer->longest_fold = comparer->path.count - 1;
+            uint32_t id = pass < 2 ? find_or_add_row(comparer, side, stack)
+                                   : find_fold(comparer, stack->heap);
+            if (id != UINT32_MAX) /* an estimate's error needs the calls beside the live bytes */
+                comparer->rows.items[id].takes_live |=
+                    holds_anything(stack) || snapshot_knows(comparer->result, FACT_SAMPLE_BYTES);
+        }
+        if (pass == 1 && !comparer->longest_fold)
+            return;
+    }
+}
+
+/* `figures` is a set of them. */
+static void add_figures(struct comparer *comparer, uint32_t id, int side, const struct stack *stack,
+                        uint32_t figures) {
+    struct snapshot *result = comparer->result;
+    struct stack *sum = &result->stacks.items[id];
+    stack_add_allocator(result, sum, stack->allocator);
+    if (figures & LIVE_FIGURES)
+        sum->variance += stack->variance;
+    if (comparer->has_histograms && figures & CALL_FIGURES)
+        histogram_add(&result->arena, &sum->histogram, &stack->histogram, side == AFTER ? 1 : -1);
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        int64_t value = (result->has_figures & figures) >> figure & 1 ? stack->figures[figure] : 0;
+        sum->figures[figure] += side == AFTER ? value : -value;
+        sum->before[figure] += side == AFTER ? 0 : value;
+    }
+}
+
+/* Returns the row that has its live blocks. */
+static uint32_t add_stack(struct comparer *comparer, int side, const struct stack *stack) {
+    list_keys(comparer, side, stack, &comparer->path);
+    uint32_t fold = find_fold(comparer, stack->heap), figures = UINT32_MAX;
+    if (fold != UINT32_MAX) {
+        bool takes_all = comparer->rows.items[fold].takes_live || !holds_anything(stack);
+        add_figures(comparer, fold, side, stack, takes_all ? UINT32_MAX : CALL_FIGURES);
+        if (takes_all) {
+            comparer->rows.items[fold].sides |= 1U << side;
+            return fold;
+        }
+        figures = ~CALL_FIGURES;
+    }
+    uint32_t id = find_or_add_row(comparer, side, stack);
     struct row *row = &comparer->rows.items[id];
     if (side == row->side && stack->figures[LIVE_BYTES] > row->shown->figures[LIVE_BYTES])
         row->shown = stack;
@@ -97,16 +182,7 @@ static uint32_t add_stack(struct comparer *comparer, int side, const struct stac
                            stack->figures[LIVE_BYTES] > row->largest_before->figures[LIVE_BYTES]))
         row->largest_before = stack;
     row->sides |= 1U << side;
-    struct stack *sum = &result->stacks.items[id];
-    sum->variance += stack->variance;
-    stack_add_allocator(result, sum, stack->allocator);
-    if (comparer->has_histograms)
-        histogram_add(&result->arena, &sum->histogram, &stack->histogram, side == AFTER ? 1 : -1);
-    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
-        int64_t value = snapshot_has(result, figure) ? stack->figures[figure] : 0;
-        sum->figures[figure] += side == AFTER ? value : -value;
-        sum->before[figure] += side == AFTER ? 0 : value;
-    }
+    add_figures(comparer, id, side, stack, figures);
     return id;
 }
 
@@ -205,7 +281,8 @@ static void subtract_facts(struct snapshot *result, const struct snapshot *befor
         if (!is_told || warning->kind != WARNING_PAUSED)
             snapshot_add_message(result, warning->kind, "%s", warning->text);
     VEC_EACH (note, before->notes)
-        snapshot_add_message(result, note->kind, "%s", note->text);
+        if (note->kind != NOTE_FOLDED || !message_find(&after->notes, NOTE_FOLDED))
+            snapshot_add_message(result, note->kind, "%s", note->text);
 }
 
 static bool has_histograms(const struct snapshot *snapshot) {
@@ -227,6 +304,7 @@ struct snapshot *compare_snapshots(const struct snapshot *before, const struct s
     subtract_facts(result, before, after);
     comparer.keys = frame_keys_for(&comparer.arena, comparer.sides);
     result->matched_by = comparer.keys.matching;
+    add_folded_rows(&comparer);
     uint32_t *ids[2];
     for (int side = AFTER; side >= BEFORE; side--) {
         const struct snapshot *from = comparer.sides[side];

@@ -171,6 +171,7 @@ void json_add_frames(struct buffer *out, struct json_frames *frames,
     uint32_t depth = stack->depth - !!(end_flags & (FRAME_CUT | FRAME_BROKEN));
     json_add_text(out, "truncated",
                   end_flags & FRAME_BROKEN                       ? "no unwind information"
+                  : end_flags & FRAME_FOLDED                     ? "folded"
                   : end_flags & FRAME_CUT || stack->is_shortened ? "depth"
                                                                  : NULL);
     add_true(out, "may_be_hidden", stack->may_be_hidden);
