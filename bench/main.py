@@ -9,11 +9,13 @@ import overhead
 import page
 import readers
 import scale
+import stacks
 import unattended
 
 SUITES: dict[str, Callable[[int, bool], None]] = {
     "programs": overhead.run_programs,
     "churn": overhead.run_churn,
+    "stacks": stacks.run_stacks,
     "families": families.run_families,
     "unattended": unattended.run_unattended,
     "readers": readers.run_readers,

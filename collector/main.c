@@ -40,6 +40,8 @@ static void leave_the_programs_state_behind(int snapshot_signal) {
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     mallopt(M_ARENA_MAX, 1); /* each further arena takes 64 MiB of RLIMIT_AS */
+    mallopt(M_MMAP_THRESHOLD,
+            1 << 20); /* fixed, or growing tables leave holes in the heap that stay resident */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 

@@ -9,6 +9,7 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <string.h>
 
 enum { NESTING_LIMIT = 256, ORIGIN_LIMIT = 8 };
 
@@ -208,6 +209,8 @@ static struct unit *indexed_unit_of(struct dwarf_index *index, Dwarf_Die *die) {
 
 /* Compilers give no linkage name to functions that are local to a file. */
 static const char *qualified_name(struct dwarf_index *index, Dwarf_Die die, const char *name) {
+    if (name && strstr(name, "._omp_fn")) /* it has its parent's name in it */
+        return name;
     for (int hops = 0; hops < ORIGIN_LIMIT && go_to_origin(index, &die); hops++)
         continue;
     indexed_unit_of(index, &die);

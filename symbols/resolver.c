@@ -40,6 +40,10 @@ static void close_parsed(struct parsed_file *parsed) {
     elf_file_close(&parsed->file);
 }
 
+static bool has_dwarf(Elf *elf) {
+    return elf_section_named(elf, ".debug_info") || elf_section_named(elf, ".zdebug_info");
+}
+
 static void read_symbols(struct resolver *resolver) {
     struct symbol_table *symbols = &resolver->symbols;
     if (!symbol_table_add(symbols, resolver->debug.elf, ".symtab") &&
@@ -59,7 +63,7 @@ struct resolver *resolver_new(const struct module *module, const struct elf_file
                                   .module.file = *file};
     parse(&resolver->module);
     Elf *elf = resolver->module.elf;
-    if (!elf_section_named(elf, ".debug_info") && !elf_section_named(elf, ".zdebug_info"))
+    if (!has_dwarf(elf))
         debug_search_debug_file(search, module, elf, &resolver->debug.file);
     parse(&resolver->debug);
     read_symbols(resolver);
@@ -118,7 +122,7 @@ static void open_dwarf(struct resolver *resolver) {
                            : resolver->path;
     struct supplement supplement = debug_search_supplement_of(holder->elf);
     resolver->misses_supplement =
-        supplement.path &&
+        supplement.path && has_dwarf(holder->elf) &&
         !debug_search_supplement(resolver->search, &supplement, path, &resolver->supplement.file);
     parse(&resolver->supplement);
     resolver->dwarf = dwarf_index_new(holder->elf, resolver->supplement.elf);
@@ -146,7 +150,7 @@ static void add_notes(const struct resolver *resolver, struct snapshot *snapshot
             "%s has zstd-compressed debug sections, which this libdw cannot read: unpack a copy "
             "with `objcopy --decompress-debug-sections`, then run `mtracer symbolize`",
             name);
-    else if (resolver->misses_supplement)
+    else if (resolver->dwarf && resolver->misses_supplement)
         snapshot_add_message(
             snapshot, NOTE_MISSING_NAMES,
             "%s has debug info whose shared part, made by dwz, was not found for this build, so "

@@ -77,7 +77,7 @@ function peakCard(app, run) {
   const extra = (peak.facts.heap_extra_bytes ?? 0) + (peak.facts.rss_bytes ? 0 : peak.facts.stack_bytes ?? 0);
   if (run.has_marked_peak && (extra || isLower)) {
     const node = card('peak', 'Heap at massif’s peak', headline(app, shown),
-      `at ${timeOf(peak)}; that is the peak of heap, overhead and stacks together, ${count(peak.totals.live_bytes + extra)} B${
+      `at ${timeOf(peak)}, when heap, overhead and stacks together peaked at ${count(peak.totals.live_bytes + extra)} B${
         isLower ? `; the heap alone reached ${count(highest)} B` : ''}`, leaderList(app, shown));
     node.classList.add('wordy');
     return node;

@@ -7,8 +7,8 @@ const TIP_FRAMES = 14;
 
 /** @param {Model} model @param {number} path */
 export function pathText(model, path) {
-  const {name, place, callers} = model.describe(path);
-  return `${name}${place && ` (${place})`}${callers}`;
+  const {name, place, fork, callers} = model.describe(path);
+  return `${name}${place && ` (${place})`}${fork}${callers}`;
 }
 
 /** @param {Model} model @param {number} path */
@@ -19,13 +19,13 @@ function pathTip(model, path) {
   return lines.length ? lines : ['(no stack)'];
 }
 
-/** Where room is short, the callers give way, then the scope, then the file. @param {Model} model @param {number} path */
+/** Where room is short, the callers give way, then the scope, the file and the fork. @param {Model} model @param {number} path */
 export function pathLabel(model, path) {
-  const {name, place, callers} = model.describe(path);
+  const {name, place, fork, callers} = model.describe(path);
   const [, scope = '', own = name] = /^([^(<[ ]*::)(.+)$/s.exec(name) ?? [], [, file = '', line = ''] = /^(.*)(:\d+)$/s.exec(place) ?? [];
   const part = (/** @type {string} */ kind, /** @type {string} */ text) => text && html('span', {class: kind}, text);
   return html('span', {class: 'clip label', ...tipped(() => pathTip(model, path))}, part('scope', scope), part('function', own),
-    part('file faint', file && ` ${file}`), part('line faint', line), part('callers faint', callers));
+    part('file faint', file && ` ${file}`), part('line faint', line), part('fork faint', fork), part('callers faint', callers));
 }
 
 /** @param {string | undefined} verdict */

@@ -63,7 +63,7 @@ import {basename, time} from './format.js';
  * @property {Run[]} runs
  */
 
-const CACHED_COLUMNS = 24, NAMED_CALLERS = 8;
+const CACHED_COLUMNS = 24, NAMED_CALLERS = 8, NOTABLE_PATHS = 16;
 
 export class Model {
   /** @param {Data} data */
@@ -81,6 +81,8 @@ export class Model {
       if (this.examples[path] < 0 || this.depth(stack) > this.depth(this.examples[path])) this.examples[path] = stack;
     });
     this.hiddenFrames = new Set(data.hidden_frames);
+    /** @type {number[] | undefined} */
+    this.notable = undefined;
     /** @type {Map<string, Float64Array>} */
     this.cache = new Map();
     data.runs.forEach((run, side) => this.adopt(run, data.runs.length < 2 ? '' : side ? 'after' : 'before'));
@@ -132,37 +134,40 @@ export class Model {
     return this.data.texts[this.data.frame_places[frame]];
   }
 
-  /** The levels at which other paths that start as this one does part from it. @param {number} path */
-  forksOf(path) {
-    const own = this.framesOf(this.examples[path]), names = this.data.frame_names, forks = new Set();
-    for (const stack of this.examples) {
-      const start = this.starts[stack], end = Math.min(own.length, this.depth(stack));
-      if (this.frames[start] !== own[0]) continue;
-      let level = 1;
-      while (level < end && names[this.frames[start + level]] === names[own[level]]) level++;
-      if (level < end) forks.add(level);
+  /** The paths that ever held most, which are those that a reader must tell apart. */
+  notablePaths() {
+    if (!this.notable) {
+      const most = new Float64Array(this.data.path_count);
+      for (const run of this.runs) this.walk(run, (_, sizes) => sizes.forEach((size, path) => { most[path] = Math.max(most[path], size); }));
+      this.notable = [...most.keys()].filter((path) => most[path]).sort((a, b) => most[b] - most[a]).slice(0, NOTABLE_PATHS);
     }
-    return forks;
+    return this.notable;
+  }
+
+  /** The level at which it parts from the last notable path that starts as it does; or 0. @param {number} path */
+  forkOf(path) {
+    const own = this.framesOf(this.examples[path]), names = this.data.frame_names;
+    return Math.max(0, ...this.notablePaths().map((each) => {
+      const other = this.framesOf(this.examples[each]);
+      return other[0] === own[0] ? own.findIndex((frame, level) => names[frame] !== names[other[level]]) : 0;
+    }));
   }
 
   /**
-   * Long chains of callers that tell it from no other path give way to the next that does.
-   * @param {number} path @returns {{name: string, place: string, callers: string}}
+   * `fork` leads to the caller that tells it from paths that start alike, and leaves out those between.
+   * @param {number} path @returns {{name: string, place: string, fork: string, callers: string}}
    */
   describe(path) {
-    const frames = this.framesOf(this.examples[path]), forks = this.forksOf(path), callers = [];
-    if (!frames.length) return {name: '(no stack)', place: '', callers: ''};
-    let level = 1;
-    for (; level < frames.length && callers.length < NAMED_CALLERS; level++) {
-      const fork = Math.min(...[...forks].filter((each) => each >= level));
-      if (fork < Infinity && fork > 2 && fork - level >= 2) {
-        callers.push('…');
-        level = fork;
-      }
-      callers.push(this.name(frames[level]));
-    }
-    if (level < frames.length) callers.push('…');
-    return {name: this.name(frames[0]), place: basename(this.place(frames[0])), callers: callers.map((name) => ` ‹ ${name}`).join('')};
+    const frames = this.framesOf(this.examples[path]), level = this.forkOf(path), end = level + 1 + NAMED_CALLERS;
+    if (!frames.length) return {name: '(no stack)', place: '', fork: '', callers: ''};
+    const list = (/** @type {number} */ from, /** @type {number} */ to) =>
+      Array.from(frames.subarray(from, to), (frame) => ` ‹ ${this.name(frame)}`).join('');
+    return {
+      name: this.name(frames[0]),
+      place: basename(this.place(frames[0])),
+      fork: level > 1 ? ` ‹ …${list(level, level + 1)}` : list(1, level + 1),
+      callers: list(level + 1, end) + (frames.length > end ? ' ‹ …' : ''),
+    };
   }
 
   /** Whether it stands for everything under massif's threshold, and so names nobody. @param {number} path */

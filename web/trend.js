@@ -102,13 +102,13 @@ export function drawTrend(app, host) {
   const heading = (/** @type {string} */ title, width = WIDTH - 8, kind = 'left extra') => html('th', {class: kind, style: `width:${width}px`}, title);
   host.replaceChildren(html('table', {}, html('thead', {}, html('tr', {},
     run.verdicts && sortHeading('verdict', 'verdict', sort || 'verdict', choose, 'left'), heading('live bytes', WIDTH + 16, 'left'),
-    sortHeading(isChange ? 'change' : 'selected', 'value', sort, choose), sortHeading('highest', 'highest', sort, choose),
+    sortHeading(isChange ? 'change' : 'selected', 'value', sort, choose), sortHeading(`highest ${run.role}`.trim(), 'highest', sort, choose),
     counts && heading('sizes'), counts && heading('lifetimes'), html('th', {class: 'wide'}, 'path'))), html('tbody', {}, ...rows)));
   const listed = new Set(paths), rest = values.filter((_, path) => scores[path] > 0 && !listed.has(path));
   if (rest.length) {
     host.append(html('p', {}, html('button', {id: 'more', click: () => { limit *= 3; app.draw(); }},
       `${counted(rest.length, 'other path')}: ${amount(figure, rest.reduce((total, each) => total + each, 0), isChange)}`)));
   }
-  return (run.verdicts ? 'Verdicts are of the whole run; a cache that is still warming grows too.' : 'Verdicts need three numbered snapshots.') +
+  return (run.role && `The curves are of the run ${run.role}. `) + (run.verdicts ? 'Verdicts are of the whole run; a cache that is still warming grows too.' : 'Verdicts need three numbered snapshots.') +
     (span.to ? ` Histograms count from ${span.from ? titleOf(span.from) : 'the start'} to ${titleOf(span.to)}.` : '');
 }

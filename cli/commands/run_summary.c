@@ -149,6 +149,8 @@ static const char *flaw_of(const struct run *run, const struct outcome *outcome)
         return found->text;
     if (last->kind != SNAPSHOT_EXIT && !is_still_running(run, outcome))
         return "there is no exit snapshot";
+    if (last->ending == ENDING_EXEC && !run->settings->only)
+        return "it executed a program that is not traced";
     /* A writer whose reader has gone is no accident. */
     if (run->settings->leaks && last->ending == ENDING_SIGNAL &&
         last->facts[FACT_EXIT_SIGNAL] != SIGPIPE)

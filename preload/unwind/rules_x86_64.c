@@ -101,7 +101,7 @@ rule_t rule_find_slowly(uintptr_t pc) {
     if (!glibc_find_object((void *)(pc - 1), &found))
         return RULE_UNKNOWN;
     rule_t rule = rule_in(&found, pc);
-    if (!(tag >> (64 - RULE_BITS)))
+    if (!(tag >> (64 - RULE_BITS)) && !(rule >> RULE_BITS))
         atomic_store_explicit(&rule_cache[way < RULE_WAYS ? way : pc / 4 % RULE_WAYS][set],
                               tag << RULE_BITS | rule, memory_order_relaxed);
     return rule;

@@ -21,8 +21,8 @@ typedef uint32_t rule_t;
 enum {
     RULE_KIND_BITS = 3,
     RULE_BP_BITS = 8,
-    RULE_BITS = 29,
-    RULE_OFFSET_LIMIT = 8 << (RULE_BITS - RULE_KIND_BITS - RULE_BP_BITS),
+    RULE_BITS = 29, /* in the cache; a rule for a frame of 2 MiB or more has further ones */
+    RULE_OFFSET_LIMIT = 8 << (32 - RULE_KIND_BITS - RULE_BP_BITS),
     BP_KEPT = 0, /* else it is this many words below the CFA */
     BP_LOST = (1 << RULE_BP_BITS) - 1,
 };

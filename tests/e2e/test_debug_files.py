@@ -61,6 +61,12 @@ def test_what_dwz_shared_for_another_build_is_never_used(tracer, version):
     assert chain_in(report) == CHAIN and "notes" not in report
 
 
+def test_a_stripped_file_that_keeps_its_link_gets_no_note_about_dwz(tracer):
+    build_with_dwz(tracer, "ours", "-r")
+    shell(tracer, "objcopy --dump-section .gnu_debugaltlink=link ours/debug/app.debug unused; objcopy --add-section .gnu_debugaltlink=link ours/app")
+    assert "notes" not in tracer.exact_exit(tracer.start("ours/app"))
+
+
 def test_minidebuginfo_names_functions_and_the_hint_is_of_lines(tracer):
     shell(tracer, f"""objcopy --only-keep-debug {tracer.compile('inlines.c')} mini; objcopy -S --keep-symbol=outer --keep-symbol=main mini; xz mini
         strip -o app {tracer.compile('inlines.c')}; objcopy --add-section .gnu_debugdata=mini.xz app""")

@@ -27,6 +27,10 @@ def test_an_unseen_allocator(tracer, wrapper):
         tracer.mtracer(*command, *GATE, "--allow-incomplete")
 
 
+def test_a_program_that_becomes_an_untraced_one(tracer):
+    assert "executed a program that is not traced" in tracer.mtracer("run", *GATE, "env", "-i", "/bin/true", status=125).stderr
+
+
 def test_over_the_limit_outranks_incomplete(tracer):
     script = f"{tracer.compile('own_allocator.c')}; {tracer.compile('inlines.c')}; exec true"
     assert "5,000, which is over 4,096" in run(tracer, script, "--fail-over", "4K", "--only", "[oi]*", status=1)

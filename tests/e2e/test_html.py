@@ -107,7 +107,7 @@ def test_paths_that_share_their_inner_frames_stay_apart(tracer, page):
     assert [row[2:4] for row in page.table()] == [["+350.0 kB", "400.0 kB"]]
     assert tracer.json("trend", directory, "--focus", "leaky_login")["stacks"][0]["series"][-1] == 400000
     page.resize(800)
-    assert page.box(page.one("#view .label"))["width"] > 200
+    assert page.box(page.one("#view .label"))["width"] > 200 and not page.is_cut(page.one("#view .fork"))
 
 
 def test_a_click_keeps_one_function_or_one_path(tracer, page):
@@ -159,7 +159,7 @@ def test_massifs_peak_is_of_its_total(tracer, page, story):
     path.write_text(path.read_text().replace("mem_heap_B=10100\nmem_heap_extra_B=0\nmem_stacks_B=0\nheap_tree=detailed",
                                              "mem_heap_B=10100\nmem_heap_extra_B=900\nmem_stacks_B=60000\nheap_tree=peak"))
     page.open(tracer, story)
-    assert re.match("Heap at massif’s peak10.1 kB.*together, 71,000 B; the heap alone reached 58,000 B", page.text("#peak"))
+    assert re.match("Heap at massif’s peak10.1 kB.*together peaked at 71,000 B; the heap alone reached 58,000 B", page.text("#peak"))
 
 
 def test_sampling_noise_is_not_drawn_as_growth(tracer, page):

@@ -67,7 +67,7 @@ def test_the_scan_at_exit_finds_what_memcheck_finds(tracer, compiler, level):
 def test_threads_stacks_are_known_with_or_without_guards(tracer, arguments):
     process = tracer.case("leaks", "thread_stacks", *arguments).ready()
     report = tracer.json("leaks", process.pid)
-    assert lost(report, "lost") == (8000, 8) and lost(report, "reachable") == (0, 0) and report["memory"]["stack_bytes"] > 4 << 20
+    assert lost(report, "lose_and_stay") == (8000, 8) and lost(report, "reachable") == (0, 0) and report["memory"]["stack_bytes"] > 4 << 20
 
 
 def test_shared_memory_is_scanned_where_it_is_not_resident(tracer):

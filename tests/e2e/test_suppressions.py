@@ -48,6 +48,8 @@ def test_a_rule_leaves_what_it_leaves_in_memcheck(tracer, rule):
 SOURCES = {
     "fortran.f90": "module store\ncontains\nsubroutine fill()\ninteger, pointer :: p(:)\nallocate(p(100))\nnullify(p)\nend subroutine\nend module\n"
                    "program app\nuse store\ncall fill()\nend program\n",
+    "thread.c": "#include <pthread.h>\n#include <stdlib.h>\nvoid *volatile sink;\nvoid *run(void *none) { sink = malloc(77); return sink = none; }\n"
+                "int main(void) { pthread_t t; pthread_create(&t, 0, run, 0); pthread_join(t, 0); }\n",
     "openmp.c": "#include <stdio.h>\n#include <stdlib.h>\nchar *volatile sink;\nint main(void) {\n#pragma omp parallel num_threads(2)\n"
                 "sink = malloc(10);\nsize_t size = 0;\nsink = 0;\ngetline((char **)&sink, &size, stdin);\nsink = 0;\n}\n",
 }

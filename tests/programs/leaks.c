@@ -106,7 +106,7 @@ CASE(moves_once) {
 }
 
 OWN_FRAME static void lose_deep_down(void) {
-    volatile char room[1 << 20];
+    volatile char room[3 << 20];
     for (size_t i = 0; i < sizeof room; i++)
         room[i] = 1;
     void *volatile block = lost(1000);
@@ -129,7 +129,7 @@ CASE(thread_stacks) {
     pthread_t threads[8];
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 2 << 20);
+    pthread_attr_setstacksize(&attributes, 4 << 20);
     if (arguments[0])
         pthread_attr_setguardsize(&attributes, 0);
     pthread_barrier_init(&all_have_lost, NULL, 9);

@@ -1,6 +1,8 @@
 /* The collector's model, driven with no process. */
-#include "collector/model/model.h"
+#include "collector/model/folding.h"
 #include "tests/unit/unit.h"
+
+#include <string.h>
 
 TEST(the_live_table_agrees_with_a_plain_array) {
     enum { PLACES = 20000 };
@@ -163,7 +165,77 @@ TEST(direct_mappings_agree_with_a_plain_array_of_pages) {
     model_free(model);
 }
 
+static uint32_t random_path(struct paths *paths, uint64_t *seed, uint64_t *innermost) {
+    uint32_t path = STACK_WHOLE;
+    for (uint64_t left = 1 + random_below(seed, 14); left; left--)
+        path = paths_extend(paths, path, 1 + (*innermost = random_below(seed, 3)), NULL);
+    return path;
+}
+
+TEST(folding_keeps_the_figures_of_each_innermost_frame_now_and_at_the_peak) {
+    enum { PLACES = 400, LEAVES = 3 };
+    for (size_t limit = 150000; limit < 1000000; limit *= 4) {
+        struct model *model = model_new(0);
+        struct heap *heap = &model->heap;
+        struct {
+            int64_t live, calls;
+        } now[LEAVES] = {0}, at_peak[LEAVES] = {0};
+        uint64_t seed = limit, leaf_at[PLACES];
+        uint32_t thread = sites_add_thread(&heap->sites);
+        bool was_full = false;
+        for (int step = 0; step < 40000; step++) {
+            uint64_t place = random_below(&seed, PLACES), address = 16 + 16 * place,
+                     peak_serial = heap->peak_serial;
+            struct block block;
+            age_clock_set(&heap->clock, step / 8);
+            if (heap_detach(heap, address, &block)) {
+                heap_count_free(heap, address, block, false);
+                now[leaf_at[place]].live -= (int64_t)block.size;
+            } else {
+                uint32_t path =
+                    folding_admit(model, random_path(&model->paths, &seed, &leaf_at[place]));
+                heap_alloc(heap, address, place, heap_site(heap, thread, path, ENTRY_MALLOC));
+                now[leaf_at[place]].live += (int64_t)place;
+                now[leaf_at[place]].calls++;
+            }
+            if (peak_serial != heap->peak_serial)
+                memcpy(at_peak, now, sizeof now);
+            if (!folding_is_due(model, limit))
+                continue;
+            uint32_t *numbers = folding_begin(model);
+            struct stable_array old = folding_finish(model, limit, numbers);
+            stable_array_release(&old);
+            free(numbers);
+            was_full |= model->folding.is_full;
+            assert_true(heap_is_valid(heap));
+        }
+        assert_true(model->folding.folded_stacks > 1000 && was_full == (limit < 500000));
+        VEC_EACH (stack, heap->stacks) {
+            if (stack->path == STACK_VACANT)
+                continue;
+            uint64_t leaf =
+                paths_location(&model->paths, paths_at(&model->paths, stack->path)->location)
+                    ->offset -
+                1;
+            int64_t counts[HISTOGRAM_CLASSES], counted = 0;
+            for (uint64_t left = stack_table_read_histogram(&heap->stacks, stack, counts); left;
+                 left &= left - 1)
+                counted += counts[__builtin_ctzll(left)];
+            assert_int_equal(counted, 2 * stack->now.allocated_blocks - stack->now.live_blocks);
+            now[leaf].live -= stack->now.live_bytes;
+            now[leaf].calls -= stack->now.allocated_blocks;
+            at_peak[leaf].live -= heap_stack_at_peak(heap, stack)->live_bytes;
+            at_peak[leaf].calls -= heap_stack_at_peak(heap, stack)->allocated_blocks;
+        }
+        for (size_t leaf = 0; leaf < LEAVES; leaf++)
+            assert_false(now[leaf].live || now[leaf].calls || at_peak[leaf].live ||
+                         at_peak[leaf].calls);
+        model_free(model);
+    }
+}
+
 RUN_TESTS(
+    cmocka_unit_test(folding_keeps_the_figures_of_each_innermost_frame_now_and_at_the_peak),
     cmocka_unit_test(the_live_table_agrees_with_a_plain_array),
     cmocka_unit_test(the_peak_by_stack_is_that_of_the_highest_moment),
     cmocka_unit_test(bins_stay_few_and_never_span_a_kept_snapshot),

@@ -70,6 +70,7 @@ static int start_tracing(void **state) {
     static _Atomic uint64_t generation;
     ingest = ingest_new(POOL_UNITS, 0);
     shim.generation = &generation;
+    shim.settings.memory_bytes = 16 << 20; /* its tables grow a few times, and then start again */
     shim.block = ingest->process.block;
     shim.pool = ingest->process.program.pool;
     shim_stop(SHIM_TRACING);

@@ -82,6 +82,18 @@ TEST(a_stack_whose_slots_do_not_fit_in_steps_is_left_out) {
     assert_true(stack_cache_is_valid(&cache));
 }
 
-RUN_TESTS(cmocka_unit_test(every_stack_that_was_added_is_found_again),
+TEST(a_shrunk_cache_is_as_right_and_keeps_to_its_part) {
+    static uintptr_t memory[4096];
+    static struct stack_cache small;
+    static const struct stack_cache untouched;
+    stack_cache_shrink(&small);
+    assert_in_range(look_up_stacks(&small, memory, 1, 5000, 4), 1, 4999);
+    assert_memory_equal(small.steps + CACHE_STEPS / 16 + 1, untouched.steps,
+                        (CACHE_STEPS / 16 * 15 - 1) * sizeof *small.steps);
+    assert_memory_equal(small.branches + 256, untouched.branches, sizeof small.branches / 16 * 15);
+}
+
+RUN_TESTS(cmocka_unit_test(a_shrunk_cache_is_as_right_and_keeps_to_its_part),
+          cmocka_unit_test(every_stack_that_was_added_is_found_again),
           cmocka_unit_test(a_full_cache_starts_again_and_never_gives_a_wrong_id),
           cmocka_unit_test(a_stack_whose_slots_do_not_fit_in_steps_is_left_out))
