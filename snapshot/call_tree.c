@@ -93,7 +93,7 @@ static uint32_t deal_into_slots(struct call_tree *tree, const struct call_node *
     for (struct member *member = tree->members + node->first, *end = member + node->count;
          member < end; member++) {
         member->slot = 0;
-        uint32_t frame;
+        uint32_t frame = 0;
         if (frame_at(tree, member, node->level, &frame)) {
             if (!tree->slot_of_frame[frame]) {
                 tree->slot_of_frame[frame] = ++last;

@@ -69,14 +69,11 @@ static Elf_Data *section_data(const struct dwarf_index *index, const char *name)
     return section ? elf_getdata(section, NULL) : NULL;
 }
 
-/* Left to itself, libdw takes whatever file is at the link's path, of any build. */
+/* Left to itself, libdw takes whatever file is at the link's path, of any build. It has no call to
+ * stop that, and -1 is its own mark for a search that has failed. */
 static void set_supplement(struct dwarf_index *index, Elf *supplement) {
     index->supplement = supplement ? dwarf_begin_elf(supplement, DWARF_C_READ, NULL) : NULL;
-    Elf_Data *link = section_data(index, ".gnu_debugaltlink");
-    if (index->supplement)
-        dwarf_setalt(index->dwarf, index->supplement);
-    else if (link)
-        link->d_size = 0;
+    dwarf_setalt(index->dwarf, index->supplement ? index->supplement : (Dwarf *)-1);
 }
 
 struct dwarf_index *dwarf_index_new(Elf *elf, Elf *supplement) {

@@ -36,7 +36,9 @@ const void *glibc_address(void) {
 const char *glibc_definer_of(void *address) {
     Dl_info info;
     ElfW(Sym) *symbol = NULL;
-    if (!dladdr1 || !dladdr1(address, &info, (void **)&symbol, RTLD_DL_SYMENT) || !symbol)
+    /* Not the program's: MemorySanitizer's crashes if it is called before that is set up. */
+    __typeof__(dladdr1) *describe = dladdr1 ? dlsym(RTLD_NEXT, "dladdr1") : NULL;
+    if (!describe || !describe(address, &info, (void **)&symbol, RTLD_DL_SYMENT) || !symbol)
         return NULL;
     return symbol->st_shndx == SHN_UNDEF ? NULL : info.dli_fname;
 }

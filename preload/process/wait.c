@@ -84,12 +84,20 @@ static struct proc_text read_own_thread(pid_t tid, const char *name) {
     return read_proc(getpid(), file);
 }
 
+/* The next number in the text, or 0. From glibc 2.38, strtol has a name that musl cannot bind. */
+static pid_t take_pid(const char **at) {
+    pid_t pid = 0;
+    for (*at += strcspn(*at, "0123456789"); **at >= '0' && **at <= '9'; ++*at)
+        pid = pid * 10 + (**at - '0');
+    return pid;
+}
+
 /* As by `strace -f`: then its stops are ours to resume, and its end is expected. */
 static bool is_being_debugged_by_us(pid_t pid) {
     static const char field[] = "\nTracerPid:";
     struct proc_text status = read_proc(pid, "/status");
     const char *at = strstr(status.text, field);
-    return at && *read_own_thread((pid_t)strtol(at + strlen(field), NULL, 10), "/comm").text;
+    return at && *read_own_thread(take_pid(&at), "/comm").text;
 }
 
 static bool reap_soon(pid_t pid) {
@@ -105,8 +113,8 @@ void wait_reap_old_keeper(void) {
     if (!adopter)
         return;
     struct proc_text children = read_own_thread(getpid(), "/children");
-    char *at = children.text;
-    for (pid_t pid; (pid = (pid_t)strtol(at, &at, 10)) && *at;)
+    const char *at = children.text;
+    for (pid_t pid; (pid = take_pid(&at)) && *at;)
         if (!strcmp(read_proc(pid, "/comm").text, KEEPER_NAME "\n") && !reap_soon(pid) &&
             !kill(pid, SIGKILL))
             reap_soon(pid); /* its collector goes on, as an adopted one */
@@ -132,9 +140,9 @@ static int without_keeper(int options) {
         (action.sa_handler != SIG_IGN && !(action.sa_flags & SA_NOCLDWAIT)))
         return options;
     struct proc_text children = read_own_thread(getpid(), "/children");
-    char *at = children.text;
+    const char *at = children.text;
     siginfo_t unused;
-    for (pid_t pid; (pid = (pid_t)strtol(at, &at, 10)) && *at;)
+    for (pid_t pid; (pid = take_pid(&at)) && *at;)
         if (pid != keeper &&
             !next_waitid(P_PID, (id_t)pid, &unused, __WCLONE | WEXITED | WNOHANG | WNOWAIT))
             return options | WNOHANG;

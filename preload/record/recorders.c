@@ -58,7 +58,7 @@ static struct recorder *create(void) {
     pthread_mutexattr_init(&robust);
     pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
     pthread_mutex_init(&recorder->owner, &robust);
-    pthread_mutex_trylock(&recorder->owner); /* held for life, and never waited for */
+    (void)pthread_mutex_trylock(&recorder->owner); /* held for life, and never waited for */
     recorder_publish_memory(recorder);
     recorder->turn = TURN_FIRST_RING + count;
     shim.block->ring_units[count] = (uint16_t)unit;

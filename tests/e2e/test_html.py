@@ -105,7 +105,7 @@ def test_paths_that_share_their_inner_frames_stay_apart(tracer, page):
     assert [(row[0], row[2]) for row in page.table()] == [("growing", "+350.0 kB"), ("fluctuating", "−2.9 MB")]
     page.press("/", "leaky_login")
     assert [row[2:4] for row in page.table()] == [["+350.0 kB", "400.0 kB"]]
-    assert tracer.json("trend", directory, "--focus", "leaky_login")["stacks"][0]["series"][-1] == 400000
+    assert sum(stack["series"][-1] for stack in tracer.json("trend", directory, "--focus", "leaky_login")["stacks"]) == 400000
     page.resize(800)
     assert page.box(page.one("#view .label"))["width"] > 200 and not page.is_cut(page.one("#view .fork"))
 

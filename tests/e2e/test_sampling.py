@@ -30,6 +30,6 @@ def test_noise_is_not_called_growth(tracer):
     for seed in range(1, 6):
         directory = tracer.directory(tracer.case("sampled", "steady_beside_a_leak", sample="4K", seed=seed).finish())
         growing = [functions(s)[0] for s in tracer.json("trend", directory)["stacks"] if s["verdict"] == "growing"]
-        assert growing == ["after"]
+        assert set(growing) == {"after"}  # a compiler may split its loop into several call sites
         text = tracer.mtracer("diff", directory, 1, 8, "--full").stdout
         assert " after (" in text and " during (" not in text and "within the sampling error" in text

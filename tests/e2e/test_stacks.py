@@ -51,7 +51,8 @@ def test_deep_recursion_is_cut_and_marked(tracer, depth, unwind):
 def test_generated_code_ends_the_stack_with_a_mark(tracer):
     report = tracer.exact_exit(tracer.case("stacks", "generated_code"))
     (stack,) = (stack for stack in report["stacks"] if functions(stack)[0] == "during")
-    assert under(report, "_Unwind_Find_FDE", "allocated_blocks") > 0
+    # libgcc allocates in its first search, or from version 13 when the code is registered.
+    assert any(under(report, name, "allocated_blocks") for name in ("_Unwind_Find_FDE", "__register_frame"))
     assert (stack["live_bytes"], functions(stack), stack["truncated"]) == (123, ["during", ""], "no unwind information")
 
 

@@ -31,6 +31,7 @@ static void *call_system(void *unused) {
 
 CASE(ignores_the_signal_in_system) {
     signal(SIGUSR1, SIG_IGN);
+    signal(SIGINT, SIG_DFL); /* a shell's background jobs ignore it */
     before(10);
     int status = system("echo ready; read line; kill -USR1 $$; kill -INT $PPID; exit 7");
     CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 7);

@@ -180,7 +180,7 @@ TEST(folding_keeps_the_figures_of_each_innermost_frame_now_and_at_the_peak) {
         struct {
             int64_t live, calls;
         } now[LEAVES] = {0}, at_peak[LEAVES] = {0};
-        uint64_t seed = limit, leaf_at[PLACES];
+        uint64_t seed = limit, leaf_at[PLACES] = {0};
         uint32_t thread = sites_add_thread(&heap->sites);
         bool was_full = false;
         for (int step = 0; step < 40000; step++) {

@@ -22,7 +22,7 @@ static void fill_head(struct snapshot *snapshot, uint64_t *seed) {
     snapshot->has_figures = LIVE_FIGURES | (uint32_t)random_below(seed, 1U << FIGURE_COUNT);
     for (enum fact fact = 0; fact < FACT_COUNT; fact++)
         if (random_below(seed, 2))
-            snapshot_set(snapshot, fact, random_amount(seed) - random_amount(seed));
+            snapshot_set(snapshot, fact, random_amount(seed) * (random_below(seed, 2) ? 1 : -1));
     for (enum text_field field = 0; field < TEXT_COUNT; field++)
         snapshot_set_text(snapshot, field, random_text_or_null(seed));
     if (random_below(seed, 2)) {

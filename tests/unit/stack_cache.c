@@ -83,7 +83,7 @@ TEST(a_stack_whose_slots_do_not_fit_in_steps_is_left_out) {
 }
 
 TEST(a_shrunk_cache_is_as_right_and_keeps_to_its_part) {
-    static uintptr_t memory[4096];
+    static uintptr_t memory[WORDS];
     static struct stack_cache small;
     static const struct stack_cache untouched;
     stack_cache_shrink(&small);
