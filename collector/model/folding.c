@@ -89,8 +89,9 @@ uint32_t *folding_begin(struct model *model) {
             heap_merge_stack(heap, id, targets[id]);
         folding->folded_stacks += targets[id] != id;
     }
-    if (stayed > in_use / 4 &&
-        folding->depth > 1) /* the innermost frames vary too much themselves */
+    /* The innermost frames vary too much themselves. */
+    folding->has_cut_depth = stayed > in_use / 4 && folding->depth > 1;
+    if (folding->has_cut_depth)
         folding->depth /= 2;
     free(targets);
     free(ranks);
@@ -104,7 +105,8 @@ uint32_t *folding_begin(struct model *model) {
 struct stable_array folding_finish(struct model *model, size_t limit_bytes, uint32_t *numbers) {
     struct stable_array old = paths_keep_only(&model->paths, numbers);
     stack_table_renumber_paths(&model->heap.stacks, numbers);
-    model->folding.bytes_after = folding_bytes(model);
+    /* A fold at the new depth frees more, so it may come at once, and the table is not full. */
+    model->folding.bytes_after = model->folding.has_cut_depth ? 0 : folding_bytes(model);
     model->folding.is_full = model->folding.bytes_after > limit_bytes - limit_bytes / 8;
     return old;
 }

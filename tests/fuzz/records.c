@@ -19,7 +19,7 @@ static void run_round(struct ingest *ingest, int64_t elapsed_ms) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct ingest *ingest = ingest_new(RINGS + 2, 0);
     struct model *model = ingest->model;
-    struct event_encoder log = {0};
+    struct heap_log log = {0};
     model->heap.log = size % 2 ? &log : NULL;
     timeline_restart(&model->timeline, &model->heap, -1);
     struct ring *rings[RINGS];
@@ -43,14 +43,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!heap_is_valid(&model->heap) || !live_table_is_valid(&model->named_heaps.table))
         abort();
 
-    struct capture capture = capture_present(&ingest->process, model, "0001");
-    capture_add_ages(&capture, model);
+    struct capture capture = capture_present(&ingest->process, model, "0001", CAPTURE_AGES);
     capture_add_peak(&capture, &ingest->process, model);
-    snapshot_sum(capture.now);
-    snapshot_free(capture.now);
-    snapshot_free(capture.peak);
-    struct buffer events = event_encoder_finish(&log);
+    capture_release(&capture);
+    struct buffer events = event_encoder_finish(&log.encoder);
     VEC_FREE(events);
+    VEC_FREE(log.numbers);
+    VEC_FREE(log.new_stacks);
     model->heap.log = NULL;
     ingest_free(ingest);
     return 0;

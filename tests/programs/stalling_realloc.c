@@ -4,8 +4,8 @@
 
 enum { STALLING_BYTES = 77777 };
 
-void *__libc_realloc(void *old,
-                     size_t size); /* NOLINT(bugprone-reserved-identifier): libc's name */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): libc's name */
+void *__libc_realloc(void *old, size_t size);
 
 static void await_test(size_t size) {
     char byte;
