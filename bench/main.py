@@ -33,10 +33,11 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all but soak by default")
     parser.add_argument("--rounds", type=int, default=5, help="paired runs of each job (default 5)")
     parser.add_argument("--peers", action="store_true", help="also run massif and jemalloc's profiler")
-    parser.add_argument("--against", type=Path, metavar="BUILD", help="only compare with the build in that folder, on the jobs of programs and churn")
+    parser.add_argument("--against", type=Path, metavar="BUILD", help="only compare with the build in that folder, on the jobs of programs and churn; or, with the suite leaks, on a scan's pause")
     options = parser.parse_args()
     if options.against:
-        overhead.run_against(options.against, options.rounds)
+        compare = scale.run_pause_against if options.suites == ["leaks"] else overhead.run_against
+        compare(options.against.resolve(), options.rounds)
         return
     for name in options.suites:
         if name not in SUITES:

@@ -1,13 +1,16 @@
 """Many blocks, many stacks, many events."""
 
+import os
 import signal
 import statistics
 import subprocess
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
-from measure import MB, ROOT, Job, collector_of, compiled, converse, directory_of, measure, mtracer, status_bytes, target, traced
+from measure import BUILD, MB, MTRACER, OUTPUT, ROOT, Job, collector_of, compiled, converse, directory_of, measure, mtracer, status_bytes, target, traced
 
 Process = subprocess.Popen[str]
 Result = TypeVar("Result")
@@ -102,8 +105,54 @@ def run_scale(rounds: int, _peers: bool) -> None:
     many_events()
 
 
+@dataclass(frozen=True)
+class ScanCost:
+    seconds: float
+    pause_ms: float
+    peak_bytes: float  # of the scanner
+
+
+def scan_cost(arguments: list[int], rounds: int) -> ScanCost:
+    """The medians for `leaks` on the holder."""
+    peaks = []
+
+    def scan(process: Process) -> None:
+        scanner = subprocess.Popen([MTRACER, "leaks", str(process.pid), "--fail-over", "0"], stdout=subprocess.DEVNULL)
+        _, scanner.returncode, usage = os.wait4(scanner.pid, 0)
+        assert not scanner.returncode
+        peaks.append(usage.ru_maxrss * 1024)
+
+    runs = with_holder(arguments, lambda process: [while_running(process, "w", lambda: scan(process)) for _ in range(rounds)])
+    return ScanCost(statistics.median(run[0] for run in runs), statistics.median(run[1] for run in runs), statistics.median(peaks))
+
+
 def run_leaks(rounds: int, _peers: bool) -> None:
-    runs = with_holder([10_000_000, 3, 68], lambda process: [
-        while_running(process, "w", lambda: mtracer("leaks", process.pid, "--fail-over", 0)) for _ in range(rounds)])
-    target("a scan of 1 GB in 10 million blocks", statistics.median(run[0] for run in runs), 5, " s")
-    print(f"the program's pause in it: {statistics.median(run[1] for run in runs):.0f} ms")
+    blocks = 10_000_000
+    small = scan_cost([blocks, 3, 68], rounds)
+    target("a scan of 1 GB in 10 million blocks", small.seconds, 5, " s")
+    target("the scanner's peak for each block", small.peak_bytes / blocks, 64, " B")
+    print(f"the program's pause in it: {small.pause_ms:.0f} ms (--against compares that with another build's)")
+    available = int(Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0]) * 1024
+    factor = min(10, available // (blocks * 215))  # the heap, the model and the scan
+    large = scan_cost([factor * blocks, 3, 68], 1)
+    for what, figure in (("time", "seconds"), ("pause", "pause_ms"), ("memory", "peak_bytes")):
+        target(f"{what} for {factor} times the heap", getattr(large, figure) / getattr(small, figure), factor * 1.2, "x")
+    full = scan_cost([blocks, 3, 68, 1], 1)
+    print(f"1 GB full of pointers: {full.seconds:.1f} s, a pause of {full.pause_ms:.0f} ms, {full.peak_bytes / MB:.0f} MB")
+
+
+def run_pause_against(build: Path, rounds: int) -> None:
+    """Two holders wait side by side, and each round scans both."""
+    def pause_ms(process: Process, folder: Path) -> float:
+        return while_running(process, "w", lambda: subprocess.run(
+            [folder / "mtracer", "leaks", str(process.pid)], stdout=subprocess.DEVNULL, check=True))[1]
+
+    def compare(ours: Process) -> float:
+        with subprocess.Popen(ours.args, env={**os.environ, "LD_PRELOAD": str(build / "libmtrace.so")}, cwd=OUTPUT,
+                              text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as theirs:
+            converse(theirs)
+            pairs = [(pause_ms(ours, BUILD), pause_ms(theirs, build)) for _ in range(rounds)]
+        print("pauses in ms, ours and theirs:", ", ".join(f"{a:.0f} and {b:.0f}" for a, b in pairs))
+        return statistics.median(a / b for a, b in pairs)
+
+    target("a scan's pause over the other build's", with_holder([10_000_000, 3, 68], compare), 0.5, "x")

@@ -127,6 +127,7 @@ int detach_main(struct arguments *arguments, struct error *err);
 int top_main(struct arguments *arguments, struct error *err);
 int events_main(struct arguments *arguments, struct error *err);
 int leaks_main(struct arguments *arguments, struct error *err);
+int holders_main(struct arguments *arguments, struct error *err);
 int list_main(struct arguments *arguments, struct error *err);
 int print_main(struct arguments *arguments, struct error *err);
 int diff_main(struct arguments *arguments, struct error *err);

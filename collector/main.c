@@ -6,6 +6,7 @@
 #include "collector/control/exit.h"
 #include "collector/control/main_loop.h"
 #include "collector/control/requests.h"
+#include "scan/scanner.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -132,7 +133,19 @@ static int outlive_descendants(bool is_original) {
     return 0;
 }
 
+static _Noreturn void scan_for_parent(int pid) {
+    prctl(PR_SET_NAME, "mtrace-scan");
+    file_close_from(SCANNER_FD_PROC + 1);
+    mallopt(M_ARENA_MAX, 1);
+    struct remote remote =
+        remote_adopt(pid, SCANNER_FD_PROC, openat(SCANNER_FD_PROC, "maps", O_RDONLY | O_CLOEXEC));
+    struct error err;
+    _exit(!scanner_run((struct channel){SCANNER_FD_CHANNEL, getppid(), INT64_MAX}, &remote, &err));
+}
+
 int main(int argc, char **argv) {
+    if (argc == 3 && !strcmp(argv[1], SCANNER_FLAG))
+        scan_for_parent((int)strtol(argv[2], NULL, 10));
     if (argc == 2 && !strcmp(argv[1], "--wait")) {
         prctl(PR_SET_NAME, "mtrace-wait");
         while (wait(NULL) >= 0 || errno == EINTR)

@@ -89,7 +89,7 @@ bool freeze_begin(struct freeze *freeze, const struct remote *remote, struct err
     sem_init(&freeze->is_done, 0, 0);
     sem_init(&freeze->may_end, 0, 0);
     if (!thread_start(&freeze->holder, STACK_BYTES, hold, freeze))
-        return error_set(err, "the collector cannot start a thread");
+        return error_set(err, "the scan cannot start a thread");
     await(&freeze->is_done);
     if (!freeze->ok)
         freeze_end(freeze);

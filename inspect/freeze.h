@@ -13,12 +13,17 @@
 struct frozen_thread {
     int tid;
     bool has_stopped;
+    char name[16]; /* the caller may fill it in */
     struct registers registers;
+};
+struct frozen_threads {
+    struct frozen_thread *items;
+    size_t count, capacity;
 };
 
 struct freeze {
-    VEC(struct frozen_thread) threads;
-    pthread_t holder; /* from here on, this module's own */
+    struct frozen_threads threads; /* the caller may take them over */
+    pthread_t holder;              /* from here on, this module's own */
     const struct remote *remote;
     sem_t is_done, may_end;
     struct awake awake;

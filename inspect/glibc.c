@@ -1,13 +1,16 @@
 #include "inspect/glibc.h"
+#include "inspect/registers.h"
+
+#include <link.h>
+#include <unistd.h>
 
 /* On x86-64 it is in the top page, aligned to 64 bytes, and two of its words point to itself. */
-uint64_t glibc_find_control_block(struct remote_memory *memory, uint64_t end) {
-    remote_memory_move(memory, end - 1, end, PAGES_WRITTEN);
-    for (uint64_t at = memory->start; !memory->is_blank && at < end; at += 64) {
-        const uint64_t *words = memory->words + (at - memory->start) / 8;
-        if (words[0] == at && words[2] == at)
-            return at;
-    }
+uint64_t glibc_find_control_block(const struct pointer_map *memory, uint64_t end) {
+    for (struct pointer_cursor at = pointer_map_seek(memory, end - (uint64_t)getpagesize());
+         pointer_cursor_next(&at) && at.address < end;)
+        if (at.value == at.address && !(at.address % 64) &&
+            pointer_map_read(memory, at.address + 16) == at.address)
+            return at.address;
     return 0;
 }
 
@@ -26,4 +29,21 @@ uint64_t glibc_stack_start(const uint64_t *top_page, size_t page_bytes, uint64_t
 bool glibc_points_at_next_chunk(uint64_t word, uint64_t block_address, uint64_t block_size) {
     return word % GLIBC_CHUNK_HEADER_BYTES == 0 && word != block_address &&
            word + 8 >= block_address + block_size;
+}
+
+struct address_list glibc_list_modules(const struct pointer_map *memory, uint64_t debug) {
+    enum { MODULE_LIMIT = 1 << 14 };
+    struct address_list sections = {0};
+    for (uint64_t map = pointer_map_read(memory, debug + offsetof(struct r_debug, r_map));
+         map && sections.count < MODULE_LIMIT;
+         map = pointer_map_read(memory, map + offsetof(struct link_map, l_next)))
+        VEC_PUSH(sections, pointer_map_read(memory, map + offsetof(struct link_map, l_ld)));
+    return sections;
+}
+
+/* The control block points to a table, the DTV, with two words for each module. */
+uint64_t glibc_find_tls_block(const struct pointer_map *memory, uint64_t thread_pointer,
+                              size_t number) {
+    uint64_t table = pointer_map_read(memory, thread_pointer + (uint64_t)processor.dtv_offset);
+    return table ? pointer_map_read(memory, table + 16 * number) : 0;
 }

@@ -4,11 +4,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { REGISTER_WORD_LIMIT = 512 };
+enum { REGISTER_WORD_LIMIT = 512, GENERAL_REGISTER_LIMIT = 32 };
+
+extern const struct processor {
+    unsigned stack_pointer;            /* its DWARF number */
+    int dtv_offset, descriptor_offset; /* of these two of glibc's, from the thread pointer */
+} processor;
 
 struct registers {
     uint64_t live_stack; /* the lowest address of the stack that may be in use */
     uint64_t thread_pointer;
+    uint64_t pc, general[GENERAL_REGISTER_LIMIT]; /* by their DWARF numbers, for unwinding */
     size_t count;
     uint64_t words[REGISTER_WORD_LIMIT]; /* every register that may hold a live value */
 };

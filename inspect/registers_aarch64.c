@@ -6,6 +6,8 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
+const struct processor processor = {.stack_pointer = 31, .descriptor_offset = -0x740};
+
 static bool read_set(int tid, long set, void *to, size_t size) {
     return !ptrace(PTRACE_GETREGSET, tid, set, &(struct iovec){to, size});
 }
@@ -16,6 +18,9 @@ bool registers_read(int tid, struct registers *registers) {
         return false;
     registers->live_stack = general.sp;
     read_set(tid, NT_ARM_TLS, &registers->thread_pointer, sizeof registers->thread_pointer);
+    registers->pc = general.pc;
+    memcpy(registers->general, general.regs, sizeof general.regs);
+    registers->general[processor.stack_pointer] = general.sp;
     memcpy(registers->words, &general, sizeof general);
     registers->count = sizeof general / 8;
     if (read_set(tid, NT_PRFPREG, registers->words + registers->count,

@@ -10,6 +10,8 @@
 
 enum { RED_ZONE_BYTES = 128, RESTART_UNLESS_HANDLED = 514 /* the kernel's ERESTARTNOHAND */ };
 
+const struct processor processor = {.stack_pointer = 7, .dtv_offset = 8};
+
 bool registers_read(int tid, struct registers *registers) {
     struct user_regs_struct general;
     if (ptrace(PTRACE_GETREGS, tid, NULL, &general))
@@ -18,6 +20,12 @@ bool registers_read(int tid, struct registers *registers) {
     bool is_in_call = (long)general.orig_rax >= 0;
     registers->live_stack = general.rsp - RED_ZONE_BYTES;
     registers->thread_pointer = general.fs_base;
+    registers->pc = general.rip;
+    const uint64_t in_order[] = {general.rax, general.rdx, general.rcx, general.rbx,
+                                 general.rsi, general.rdi, general.rbp, general.rsp,
+                                 general.r8,  general.r9,  general.r10, general.r11,
+                                 general.r12, general.r13, general.r14, general.r15};
+    memcpy(registers->general, in_order, sizeof in_order);
     memcpy(registers->words, &general, sizeof general);
     registers->count = sizeof general / 8;
     struct iovec vectors = {registers->words + registers->count,

@@ -11,6 +11,20 @@ struct remote remote_adopt(int pid, int proc_fd, int maps_fd) {
     return (struct remote){pid, proc_fd, maps_fd, openat(proc_fd, "pagemap", O_RDONLY | O_CLOEXEC)};
 }
 
+struct remote remote_open(int pid) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    int proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return remote_adopt(pid, proc_fd, openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC));
+}
+
+void remote_close(struct remote *remote) {
+    const int fds[] = {remote->proc_fd, remote->maps_fd, remote->pagemap_fd};
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        if (fds[i] >= 0)
+            close(fds[i]);
+}
+
 bool remote_has_memory(const struct remote *remote) {
     char byte; /* a held maps file reads empty once that address space is gone */
     return pread(remote->maps_fd, &byte, 1, 0) == 1;

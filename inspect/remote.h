@@ -13,6 +13,8 @@ struct remote {
 
 /* Takes over its folder in /proc and its maps file; either may be -1. */
 struct remote remote_adopt(int pid, int proc_fd, int maps_fd);
+struct remote remote_open(int pid);
+void remote_close(struct remote *remote);
 
 static inline void remote_note_progress(const struct remote *remote) {
     if (remote->progress) /* relaxed: it only has to change */

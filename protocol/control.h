@@ -19,6 +19,7 @@ enum control_op {
     CONTROL_RESUME,
     CONTROL_LIVE_VIEW,     /* the reply carries a descriptor of a .snap that is in no folder */
     CONTROL_COUNT_ADOPTED, /* as COUNT_HELPER, from a collector that the process has adopted */
+    CONTROL_SCAN, /* as LEAKS, but the client scans: a first reply carries its end of the channel */
     CONTROL_OP_COUNT,
 };
 

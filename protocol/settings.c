@@ -197,6 +197,10 @@ static bool parse_leaks(struct settings *settings, const char *text) {
     return parse_switch(text, &settings->leaks);
 }
 
+static bool parse_scan(struct settings *settings, const char *text) {
+    return parse_switch(text, &settings->scan);
+}
+
 static bool parse_paused(struct settings *settings, const char *text) {
     return parse_switch(text, &settings->paused);
 }
@@ -233,6 +237,8 @@ const struct setting setting_table[] = {
     {"MTRACE_EVENTS", "events", NULL, "also keep a log of every event", "0 or 1", parse_events},
     {"MTRACE_LEAKS", "leaks", NULL, "at exit, find the blocks that nothing points to", "0 or 1",
      parse_leaks},
+    {"MTRACE_SCAN", "scan", NULL, "in every numbered snapshot, find what holds each block",
+     "0 or 1", parse_scan},
     {"MTRACE_UNWIND", "unwind", "HOW", "fast, libunwind, or verify (both, compared)",
      "fast, libunwind or verify", parse_unwind},
     {"MTRACE_QUIET", "quiet", NULL, "print nothing but errors", "0 or 1", parse_quiet},

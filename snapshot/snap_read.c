@@ -11,6 +11,7 @@ struct reader {
     VEC(const char *) strings;
     VEC(uint32_t) module_ids, frame_ids; /* by their numbers in the file */
     uint32_t frames_checksum;
+    bool has_holders;
     struct message *last_message;
     const char *problem; /* if it is not plain corruption */
 };
@@ -279,23 +280,67 @@ static void read_lost_groups(struct reader *reader) {
     free(budgets);
 }
 
+/* `ids` has the holders so far, by their numbers in the file. */
+static uint32_t read_holder(struct reader *reader, const uint32_t *ids, size_t count) {
+    struct cursor *in = &reader->in;
+    struct holder holder = {.parent = ids[cursor_below(in, count)]};
+    holder.kind = (enum holder_kind)cursor_below(in, LEAF_TYPE + 1);
+    const char **texts[] = {&holder.name, &holder.module, &holder.file, &holder.others};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = take_shared_text(reader);
+    holder.line = (uint32_t)cursor_below(in, 1ULL << 32);
+    const struct holder *parent = holder.parent ? holder_at(reader->snapshot, holder.parent) : NULL;
+    if (!holder.name || holder_is_root(&holder) == (parent != NULL) ||
+        (parent && (parent->kind == LEAF_TYPE || parent->depth == HOLDER_DEPTH_LIMIT)))
+        return (uint32_t)cursor_fail(in);
+    return holder_add(reader->snapshot, holder);
+}
+
+static void read_holdings(struct reader *reader, const uint32_t *ids, size_t count) {
+    struct cursor *in = &reader->in;
+    struct snapshot *snapshot = reader->snapshot;
+    int64_t(*budgets)[2] = must_calloc(snapshot->stacks.count + 1, sizeof *budgets);
+    for (size_t i = 0; i < snapshot->stacks.count; i++)
+        memcpy(budgets[i], snapshot->stacks.items[i].figures + LIVE_BYTES, sizeof *budgets);
+    while (has_more(reader)) {
+        struct holding holding = {.holder = ids[cursor_below(in, count)]};
+        holding.stack = (uint32_t)cursor_below(in, snapshot->stacks.count);
+        holding.size_class = (uint32_t)cursor_below(in, SIZE_CLASSES);
+        holding.bytes = take_part_of(reader, &budgets[holding.stack][0]);
+        holding.blocks = take_part_of(reader, &budgets[holding.stack][1]);
+        if (!holding.holder || holder_at(snapshot, holding.holder)->kind != LEAF_TYPE)
+            cursor_fail(in);
+        VEC_PUSH(snapshot->holdings, holding);
+    }
+    for (size_t i = 0; i < snapshot->stacks.count; i++)
+        if (budgets[i][0] || budgets[i][1])
+            cursor_fail(in);
+    free(budgets);
+}
+
+static void read_holders(struct reader *reader) {
+    VEC(uint32_t) ids = {0};
+    VEC_PUSH(ids, 0);
+    reader->strings.count = 0;
+    for (size_t left = cursor_count(&reader->in); left && !reader->in.failed; left--)
+        VEC_PUSH(ids, read_holder(reader, ids.items, ids.count));
+    read_holdings(reader, ids.items, ids.count);
+    reader->has_holders = true;
+    VEC_FREE(ids);
+}
+
 /* In the order that a file has them. */
 static const struct part {
     const char *tag;
     void (*read)(struct reader *);
     bool required;
 } parts[] = {
-    {"HEAD", read_head, true},
-    {"FRAM", read_frames, true},
-    {"STAK", read_stacks, true},
-    {"FIGS", read_figures, true},
-    {"AGES", read_cohorts, false},
-    {"TIME", read_timeline, false},
-    {"HIST", read_histograms, false},
-    {"HEAP", read_heaps, false},
-    {"SYMS", read_symbols, false},
-    {"LOST", read_lost_groups, false},
-    {"END ", NULL, true},
+    {"HEAD", read_head, true},        {"FRAM", read_frames, true},
+    {"STAK", read_stacks, true},      {"FIGS", read_figures, true},
+    {"AGES", read_cohorts, false},    {"TIME", read_timeline, false},
+    {"HIST", read_histograms, false}, {"HEAP", read_heaps, false},
+    {"SYMS", read_symbols, false},    {"LOST", read_lost_groups, false},
+    {"HOLD", read_holders, false},    {"END ", NULL, true},
 };
 
 static bool read_chunk(struct reader *reader, const uint8_t *chunk, const struct chunk_head *head,
@@ -363,5 +408,9 @@ struct snapshot *snap_decode(const void *data, size_t size, bool head_only, stru
     }
     if (!head_only)
         snapshot_sum(reader.snapshot);
+    if (!head_only && !reader.has_holders)
+        reader.snapshot->has_facts &= ~(1U << FACT_HOLDER_COUNT);
+    else if (!head_only) /* version 0.1's `symbolize` keeps the chunk, but not the fact */
+        snapshot_set(reader.snapshot, FACT_HOLDER_COUNT, (int64_t)reader.snapshot->holders.count);
     return reader.snapshot;
 }

@@ -210,12 +210,17 @@ static void write_timeline(struct snap_writer *writer) {
     finish_part(writer, "TIME");
 }
 
-/* The chunk has shared texts of its own, so that a reader may skip it. Version 0.1's `symbolize`
- * keeps it while it changes the frames, so it starts with a checksum of those that it is about. */
-static void start_symbols(struct snap_writer *writer) {
+/* A chunk that a reader may skip needs shared texts of its own. */
+static void restart_shared_texts(struct snap_writer *writer) {
     names_release(&writer->strings);
     writer->strings = (struct names){0};
     writer->last_text = NULL;
+}
+
+/* Version 0.1's `symbolize` keeps this chunk while it changes the frames, so it starts with a
+ * checksum of those that it is about. */
+static void start_symbols(struct snap_writer *writer) {
+    restart_shared_texts(writer);
     buffer_add_varint(&writer->symbols, writer->frames_checksum);
     VEC_EACH (frame, writer->snapshot->frames) {
         add_shared_text(writer, &writer->symbols, frame->symbols);
@@ -232,6 +237,27 @@ static void write_lost_groups(struct snap_writer *writer) {
     }
     if (writer->part.count)
         finish_part(writer, "LOST");
+}
+
+static void write_holders(struct snap_writer *writer) {
+    struct buffer *part = &writer->part;
+    restart_shared_texts(writer);
+    buffer_add_varint(part, writer->snapshot->holders.count);
+    VEC_EACH (holder, writer->snapshot->holders) {
+        buffer_add_varint(part, holder->parent);
+        buffer_add_varint(part, holder->kind);
+        const char *const texts[] = {holder->name, holder->module, holder->file, holder->others};
+        for (size_t i = 0; i < COUNT_OF(texts); i++)
+            add_shared_text(writer, part, texts[i]);
+        buffer_add_varint(part, holder->line);
+    }
+    VEC_EACH (holding, writer->snapshot->holdings) {
+        const int64_t values[] = {holding->holder, holding->stack, holding->size_class,
+                                  holding->bytes, holding->blocks};
+        for (size_t i = 0; i < COUNT_OF(values); i++)
+            buffer_add_varint(part, (uint64_t)values[i]);
+    }
+    finish_part(writer, "HOLD");
 }
 
 struct snap_writer *snap_writer_new(const struct snapshot *snapshot, size_t more_stacks,
@@ -260,6 +286,8 @@ void snap_writer_finish(struct snap_writer *writer) {
     write_chunk(writer, "HEAP", &writer->heaps, writer->heaps.count);
     write_chunk(writer, "SYMS", &writer->symbols, writer->has_symbols);
     write_lost_groups(writer);
+    if (snapshot_knows(snapshot, FACT_HOLDER_COUNT))
+        write_holders(writer);
     VEC_EACH (part, snapshot->unknown_parts)
         chunks_add(writer->out, part->tag, part->data, part->size, 1);
     finish_part(writer, "END ");

@@ -44,6 +44,7 @@ const char *const fact_names[FACT_COUNT] = {
     [FACT_HEAP_EXTRA_BYTES] = "heap_extra_bytes",
     [FACT_PAUSED_MS] = "paused_ms",
     [FACT_RUNNER_PID] = "runner_pid",
+    [FACT_HOLDER_COUNT] = "holder_count",
     [FACT_SCAN_PAUSE_US] = "scan_pause_us",
     [FACT_HEAP_RESIDENT_BYTES] = "heap_resident_bytes",
     [FACT_SLACK_BYTES] = "allocator_slack_bytes",
@@ -71,6 +72,9 @@ void snapshot_free(struct snapshot *snapshot) {
     VEC_FREE(snapshot->frames);
     VEC_FREE(snapshot->stacks);
     VEC_FREE(snapshot->lost_groups);
+    VEC_FREE(snapshot->holdings);
+    VEC_FREE(snapshot->holders);
+    index_release(&snapshot->holder_index);
     VEC_FREE(snapshot->threads);
     VEC_FREE(snapshot->timeline);
     VEC_FREE(snapshot->unknown_parts);

@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/names.h"
 #include "snapshot/histogram.h"
+#include "snapshot/holders.h"
 #include "snapshot/kinds.h"
 #include "snapshot/messages.h"
 
@@ -56,7 +57,8 @@ enum fact {
     FACT_SCAN_PAUSE_US,
     FACT_PAUSED_MS,
     FACT_RUNNER_PID,
-    FACT_RSS_BYTES, /* from here on, facts about memory */
+    FACT_HOLDER_COUNT, /* only if a scan named the holders */
+    FACT_RSS_BYTES,    /* from here on, facts about memory */
     FACT_VIRTUAL_BYTES,
     FACT_HEAP_EXTRA_BYTES,
     FACT_HEAP_RESIDENT_BYTES, /* from here on, the parts of RSS */
@@ -131,10 +133,12 @@ struct stack {
     const char *allocator;
     struct histogram histogram;
     int64_t figures[FIGURE_COUNT];
-    double variance;    /* of its live bytes, if they are an estimate */
-    int64_t *before;    /* in a difference, the figures that it starts from; else NULL */
-    bool is_shortened;  /* a view has left out outer frames */
-    bool may_be_hidden; /* in a difference: one side may have it under another tool's threshold */
+    double variance;      /* of its live bytes, if they are an estimate */
+    int64_t *before;      /* in a difference, the figures that it starts from; else NULL */
+    uint32_t holder;      /* once a view has split the stacks by it: a leaf; else 0 */
+    bool has_other_paths; /* a view has added other functions' blocks of that holder to it */
+    bool is_shortened;    /* a view has left out outer frames */
+    bool may_be_hidden;   /* in a difference: one side may have it under another tool's threshold */
 };
 
 /* The indirectly lost blocks of one stack that directly lost blocks of another lead to. In a
@@ -199,11 +203,13 @@ struct snapshot {
     VEC(struct frame) frames;
     VEC(struct stack) stacks;
     VEC(struct lost_group) lost_groups; /* whoever renumbers the stacks must drop these */
+    VEC(struct holding) holdings;       /* and these */
+    VEC(struct holder) holders;
     VEC(struct thread) threads;
     VEC(struct point) timeline;
     VEC(struct unknown_part) unknown_parts;
     struct names strings;
-    struct index frame_index, module_index;
+    struct index frame_index, module_index, holder_index;
 };
 
 struct snapshot *snapshot_new(void);

@@ -41,6 +41,7 @@ struct entry source_entry_for(struct source *source, const struct snapshot *snap
             snapshot_knows(snapshot, FACT_RSS_BYTES) ? snapshot->facts[FACT_RSS_BYTES] : -1,
         .has_tree = snapshot->has_tree,
         .has_scan = snapshot_has(snapshot, UNREACHABLE_BYTES),
+        .has_holders = snapshot_knows(snapshot, FACT_HOLDER_COUNT),
         .is_peak = snapshot->kind == SNAPSHOT_PEAK,
     };
 }
@@ -86,6 +87,7 @@ struct source *source_open(const char *path, const struct source_needs *needs, s
     struct source *source = must_calloc(1, sizeof *source);
     source->path = arena_strdup(&source->arena, found);
     source->time_unit = "ms";
+    source->wants_holders = needs->wants_holders;
     source->common = snapshot_new();
     bool ok =
         S_ISDIR(status.st_mode) ? directory_list(source, err) : stream_read(source, needs, err);
@@ -149,6 +151,8 @@ static const struct entry *last_before(const struct source *source, const struct
                                        bool series_only) {
     const struct entry *peak = NULL;
     while (end-- != source->entries.items) {
+        if (source->wants_holders && !end->has_holders)
+            continue;
         if (end->has_tree && (end->kind == SNAPSHOT_NUMBERED || (!series_only && !end->is_peak)))
             return end;
         peak = end->has_tree && !series_only ? end : peak;
@@ -195,6 +199,12 @@ bool source_select_pair(const struct source *source, const struct entry *pair[2]
         if (pair[0])
             return true;
     }
+    if (source->wants_holders)
+        return error_set(
+            err,
+            "%s has fewer than two snapshots with a scan: run `mtracer holders PID` now "
+            "and later, or trace with MTRACE_SCAN=1",
+            source->path);
     error_format(err, "%s has fewer than two snapshots to compare", source->path);
     return offer_choices(source, err);
 }

@@ -10,7 +10,7 @@ struct entry {
     double time;
     int64_t live_bytes, rss_bytes; /* the latter is -1 if unknown */
     size_t position;               /* in the source's entries */
-    bool has_tree, has_scan;
+    bool has_tree, has_scan, has_holders;
     bool is_peak;          /* in a massif file, the peak is one of the numbered snapshots */
     const char *file;      /* in a directory */
     struct raw_tree *tree; /* in a stream, if it was needed */
@@ -20,6 +20,7 @@ struct entry {
 struct source_needs {
     const char *selectors[2];
     unsigned last_count; /* the last so many that have trees */
+    bool wants_holders;  /* so those without count only when they are named */
     /* If set, is given each snapshot of the series that has a tree, and frees it. */
     void (*visit)(void *context, const struct entry *entry, struct snapshot *snapshot);
     void *context;
@@ -43,6 +44,7 @@ struct source {
     const char *beside;          /* the .snap file that was read in place of a .massif */
     const char *damage;          /* why one of a directory's snapshots cannot be read */
     int64_t described_ms;        /* the time of the snapshot that `common` is from */
+    bool wants_holders;
     bool lacks_exit;            /* a directory whose collector is gone, and left no exit snapshot */
     struct held_file newest[2]; /* of a directory's numbered snapshots */
     struct arena arena;

@@ -1,26 +1,34 @@
 #include "snapshot/stack_index.h"
 #include "base/text.h"
 
-static uint64_t hash_frames(const uint32_t *frames, size_t depth) {
-    return hash_bytes(frames, depth * sizeof *frames);
+static uint64_t hash_stack(const uint32_t *frames, size_t depth, uint32_t holder) {
+    return hash_mix(hash_bytes(frames, depth * sizeof *frames), holder);
 }
 
-uint32_t stack_index_find_or_add(struct stack_index *index, struct snapshot *snapshot,
-                                 const uint32_t *frames, size_t depth, const char *heap) {
+uint32_t stack_index_find_or_add_held(struct stack_index *index, struct snapshot *snapshot,
+                                      const uint32_t *frames, size_t depth, const char *heap,
+                                      uint32_t holder) {
     for (uint32_t id = index->index.count; id < snapshot->stacks.count; id++) {
         const struct stack *added = &snapshot->stacks.items[id]; /* by someone else */
-        index_add(&index->index, hash_frames(added->frames, added->depth), id);
+        index_add(&index->index, hash_stack(added->frames, added->depth, added->holder), id);
     }
-    uint64_t hash = hash_frames(frames, depth);
+    uint64_t hash = hash_stack(frames, depth, holder);
     INDEX_EACH (id, &index->index, hash) {
         const struct stack *known = &snapshot->stacks.items[id];
-        if (known->depth == depth && text_same(known->heap, heap) &&
+        if (known->depth == depth && known->holder == holder && text_same(known->heap, heap) &&
             (!depth || !memcmp(known->frames, frames, depth * sizeof *frames)))
             return id;
     }
     index_add(&index->index, hash, (uint32_t)snapshot->stacks.count);
-    snapshot_add_stack(snapshot, frames, depth)->heap = snapshot_intern(snapshot, heap);
+    struct stack *added = snapshot_add_stack(snapshot, frames, depth);
+    added->heap = snapshot_intern(snapshot, heap);
+    added->holder = holder;
     return (uint32_t)snapshot->stacks.count - 1;
+}
+
+uint32_t stack_index_find_or_add(struct stack_index *index, struct snapshot *snapshot,
+                                 const uint32_t *frames, size_t depth, const char *heap) {
+    return stack_index_find_or_add_held(index, snapshot, frames, depth, heap, 0);
 }
 
 void stack_index_release(struct stack_index *index) {

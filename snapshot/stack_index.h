@@ -11,4 +11,8 @@ struct stack_index {
  * none, it is added with no figures. */
 uint32_t stack_index_find_or_add(struct stack_index *index, struct snapshot *snapshot,
                                  const uint32_t *frames, size_t depth, const char *heap);
+/* The same among the stacks of that holder. */
+uint32_t stack_index_find_or_add_held(struct stack_index *index, struct snapshot *snapshot,
+                                      const uint32_t *frames, size_t depth, const char *heap,
+                                      uint32_t holder);
 void stack_index_release(struct stack_index *index);

@@ -8,7 +8,6 @@
 #include "symbols/spans.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <string.h>
 
 enum { NESTING_LIMIT = 256, ORIGIN_LIMIT = 8 };
@@ -123,34 +122,44 @@ bool dwarf_index_has_split_units(const struct dwarf_index *index) {
     return index->has_split_units;
 }
 
-/* Moves to the entry that `die` is an instance or a definition of. libdw would look for one that is
- * in a DWARF 5 supplement in the wrong file, so its own functions that follow these are not used.
- */
-static bool go_to_origin(const struct dwarf_index *index, Dwarf_Die *die) {
-    Dwarf_Attribute link;
-    if (!dwarf_attr(die, DW_AT_abstract_origin, &link) &&
-        !dwarf_attr(die, DW_AT_specification, &link))
-        return false;
-    Dwarf_Die origin;
+Dwarf *dwarf_index_dwarf(const struct dwarf_index *index) {
+    return index->dwarf;
+}
+
+/* libdw would look for an entry of a DWARF 5 supplement in the wrong file, so its own functions
+ * that follow references are not used. */
+bool dwarf_index_follow(const struct dwarf_index *index, Dwarf_Attribute link, Dwarf_Die *to) {
+    if (link.form != DW_FORM_ref_sup4 && link.form != DW_FORM_ref_sup8)
+        return dwarf_formref_die(&link, to);
+    link.form = link.form == DW_FORM_ref_sup4 ? DW_FORM_data4 : DW_FORM_data8;
     Dwarf_Word offset;
-    bool is_in_supplement = link.form == DW_FORM_ref_sup4 || link.form == DW_FORM_ref_sup8;
-    if (is_in_supplement)
-        link.form = link.form == DW_FORM_ref_sup4 ? DW_FORM_data4 : DW_FORM_data8;
-    if (is_in_supplement ? !index->supplement || dwarf_formudata(&link, &offset) ||
-                               !dwarf_offdie(index->supplement, offset, &origin)
-                         : !dwarf_formref_die(&link, &origin))
+    return index->supplement && !dwarf_formudata(&link, &offset) &&
+           dwarf_offdie(index->supplement, offset, to);
+}
+
+bool dwarf_index_go_to_origin(const struct dwarf_index *index, Dwarf_Die *die) {
+    Dwarf_Attribute link;
+    Dwarf_Die origin;
+    if ((!dwarf_attr(die, DW_AT_abstract_origin, &link) &&
+         !dwarf_attr(die, DW_AT_specification, &link)) ||
+        !dwarf_index_follow(index, link, &origin))
         return false;
     *die = origin;
     return true;
 }
 
-/* Of `die`, or else of the nearest entry that it goes back to. */
-static const char *text_in(const struct dwarf_index *index, Dwarf_Die die, unsigned name) {
+bool dwarf_index_attribute(const struct dwarf_index *index, Dwarf_Die die, unsigned name,
+                           Dwarf_Attribute *attribute) {
+    for (int hops = 0; !dwarf_attr(&die, name, attribute); hops++)
+        if (hops == ORIGIN_LIMIT || !dwarf_index_go_to_origin(index, &die))
+            return false;
+    return true;
+}
+
+const char *dwarf_index_text(const struct dwarf_index *index, Dwarf_Die die, unsigned name) {
     Dwarf_Attribute attribute;
-    for (int hops = 0; !dwarf_attr(&die, name, &attribute); hops++)
-        if (hops == ORIGIN_LIMIT || !go_to_origin(index, &die))
-            return NULL;
-    return dwarf_formstring(&attribute);
+    return dwarf_index_attribute(index, die, name, &attribute) ? dwarf_formstring(&attribute)
+                                                               : NULL;
 }
 
 bool dwarf_index_misses_split_files(const struct dwarf_index *index) {
@@ -181,7 +190,7 @@ static void index_children(struct dwarf_index *index, struct unit *unit, Dwarf_D
         if (dwarf_haschildren(&die) <= 0)
             continue;
         if (tag == DW_TAG_subprogram || is_named_scope(tag)) {
-            const char *name = text_in(index, die, DW_AT_name);
+            const char *name = dwarf_index_text(index, die, DW_AT_name);
             struct scope inner = {name                      ? name
                                   : tag == DW_TAG_namespace ? "(anonymous namespace)"
                                                             : "{unnamed}",
@@ -208,7 +217,7 @@ static struct unit *indexed_unit_of(struct dwarf_index *index, Dwarf_Die *die) {
 static const char *qualified_name(struct dwarf_index *index, Dwarf_Die die, const char *name) {
     if (name && strstr(name, "._omp_fn")) /* it has its parent's name in it */
         return name;
-    for (int hops = 0; hops < ORIGIN_LIMIT && go_to_origin(index, &die); hops++)
+    for (int hops = 0; hops < ORIGIN_LIMIT && dwarf_index_go_to_origin(index, &die); hops++)
         continue;
     indexed_unit_of(index, &die);
     INDEX_EACH (id, &index->scoped_by_die, hash_mix(0, (uintptr_t)die.addr))
@@ -220,10 +229,10 @@ static const char *qualified_name(struct dwarf_index *index, Dwarf_Die die, cons
 }
 
 static void add_level(struct dwarf_index *index, Dwarf_Die *die) {
-    const char *linkage = text_in(index, *die, DW_AT_linkage_name);
+    const char *linkage = dwarf_index_text(index, *die, DW_AT_linkage_name);
     if (!linkage)
-        linkage = text_in(index, *die, DW_AT_MIPS_linkage_name);
-    struct dwarf_level level = {.own_name = text_in(index, *die, DW_AT_name)};
+        linkage = dwarf_index_text(index, *die, DW_AT_MIPS_linkage_name);
+    struct dwarf_level level = {.own_name = dwarf_index_text(index, *die, DW_AT_name), .die = *die};
     if (linkage && (text_starts(linkage, "_Z") || text_starts(linkage, "_R")))
         level.mangled = linkage;
     else
@@ -329,4 +338,15 @@ const struct dwarf_level *dwarf_index_find(struct dwarf_index *index, uint64_t a
               &index->levels.items[index->levels.count - 1]);
     *count = index->levels.count;
     return index->levels.items;
+}
+
+const char *dwarf_index_declaring_file(Dwarf_Die die) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word number;
+    Dwarf_Die unit;
+    /* dwarf_decl_file takes 0 for none, but clang's DWARF 5 numbers the unit's own file so. */
+    if (!dwarf_formudata(dwarf_attr_integrate(&die, DW_AT_decl_file, &attribute), &number) &&
+        !number && dwarf_diecu(&die, &unit, NULL, NULL))
+        return dwarf_diename(&unit);
+    return dwarf_decl_file(&die);
 }

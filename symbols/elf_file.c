@@ -3,6 +3,8 @@
 
 #include <fcntl.h>
 #include <gelf.h>
+#include <inttypes.h>
+#include <limits.h>
 #include <lzma.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -91,6 +93,26 @@ bool elf_file_open(struct elf_file *file, int dir_fd, const char *path) {
     if (memcmp(image, ELFMAG, SELFMAG) != 0)
         elf_file_close(file);
     return file->image;
+}
+
+bool elf_file_is_mapped(const struct elf_file *file, const struct mapping *mapping,
+                        const char *build_id) {
+    return *build_id ? elf_file_has_build_id(file, build_id) : file->inode == mapping->inode;
+}
+
+bool elf_file_open_mapped(struct elf_file *file, int proc_fd, const struct mapping *mapping,
+                          const char *build_id) {
+    char direct[64], rooted[PATH_MAX + 8];
+    snprintf(direct, sizeof direct, "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+    snprintf(rooted, sizeof rooted, "root%s", mapping->path);
+    const char *const ways[] = {mapping->path, direct, rooted, "exe"};
+    *file = (struct elf_file){0};
+    for (size_t i = 0; i < COUNT_OF(ways) && *mapping->path == '/'; i++) {
+        if (elf_file_open(file, proc_fd, ways[i]) && elf_file_is_mapped(file, mapping, build_id))
+            return true;
+        elf_file_close(file);
+    }
+    return false;
 }
 
 void elf_file_close(struct elf_file *file) {

@@ -1,5 +1,7 @@
 /* elf_file.h: an ELF file in memory, which outlives its name on disk and holds no descriptor. */
 #pragma once
+#include "base/maps.h"
+
 #include <libelf.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -16,6 +18,12 @@ struct elf_file {
 
 /* Opens only regular files that start as ELF does, and never blocks. */
 bool elf_file_open(struct elf_file *file, int dir_fd, const char *path);
+/* The file behind a mapping of the process whose folder in /proc is `proc_fd`, even if it has been
+ * deleted. It is known by `build_id`, or by its inode if that is empty. */
+bool elf_file_open_mapped(struct elf_file *file, int proc_fd, const struct mapping *mapping,
+                          const char *build_id);
+bool elf_file_is_mapped(const struct elf_file *file, const struct mapping *mapping,
+                        const char *build_id);
 void elf_file_close(struct elf_file *file);
 /* The file that is packed in the section .gnu_debugdata, which has the symbols that were stripped.
  */

@@ -3,8 +3,6 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "snapshot/demangle.h"
-#include "symbols/dwarf_index.h"
-#include "symbols/symbol_table.h"
 
 #include <fcntl.h>
 #include <gelf.h>
@@ -25,7 +23,7 @@ struct resolver {
     bool is_glibc;
     struct parsed_file module, debug, debugdata, supplement;
     Elf *reopened; /* the one with the DWARF once more, by a descriptor */
-    struct symbol_table symbols;
+    struct symbol_table symbols, variables;
     struct dwarf_index *dwarf;
     bool has_tried_dwarf, has_zstd_sections, misses_supplement;
     struct buffer aliases, sharers;
@@ -44,13 +42,13 @@ static bool has_dwarf(Elf *elf) {
     return elf_section_named(elf, ".debug_info") || elf_section_named(elf, ".zdebug_info");
 }
 
-static void read_symbols(struct resolver *resolver) {
-    struct symbol_table *symbols = &resolver->symbols;
+static void read_symbols(struct resolver *resolver, struct symbol_table *symbols) {
     if (!symbol_table_add(symbols, resolver->debug.elf, ".symtab") &&
         !symbol_table_add(symbols, resolver->module.elf, ".symtab")) {
         symbol_table_add(symbols, resolver->module.elf, ".dynsym");
-        elf_file_unpack_debugdata(&resolver->debugdata.file, resolver->module.elf);
-        parse(&resolver->debugdata);
+        if (!resolver->debugdata.file.image &&
+            elf_file_unpack_debugdata(&resolver->debugdata.file, resolver->module.elf))
+            parse(&resolver->debugdata);
         symbol_table_add(symbols, resolver->debugdata.elf, ".symtab");
     }
     symbol_table_sort(symbols);
@@ -66,7 +64,7 @@ struct resolver *resolver_new(const struct module *module, const struct elf_file
     if (!has_dwarf(elf))
         debug_search_debug_file(search, module, elf, &resolver->debug.file);
     parse(&resolver->debug);
-    read_symbols(resolver);
+    read_symbols(resolver, &resolver->symbols);
     resolver->has_tried_dwarf = search->skips_glibc_lines && resolver->is_glibc;
     return resolver;
 }
@@ -75,6 +73,7 @@ void resolver_free(struct resolver *resolver) {
     if (!resolver)
         return;
     symbol_table_release(&resolver->symbols);
+    symbol_table_release(&resolver->variables);
     dwarf_index_free(resolver->dwarf);
     if (resolver->reopened)
         elf_image_unguard(elf_rawfile(resolver->reopened, NULL));
@@ -131,6 +130,25 @@ static void open_dwarf(struct resolver *resolver) {
         reopen_for_split_files(resolver, &holder->file, path);
 }
 
+Elf *resolver_elf(const struct resolver *resolver) {
+    return resolver->module.elf;
+}
+
+struct dwarf_index *resolver_dwarf(struct resolver *resolver) {
+    if (!resolver->has_tried_dwarf)
+        open_dwarf(resolver);
+    resolver->has_tried_dwarf = true;
+    return resolver->dwarf;
+}
+
+const struct symbol_table *resolver_variables(struct resolver *resolver) {
+    if (!resolver->variables.is_of_variables) {
+        resolver->variables.is_of_variables = true;
+        read_symbols(resolver, &resolver->variables);
+    }
+    return &resolver->variables;
+}
+
 /* The caller frees the result. */
 static char *name_of(const struct dwarf_level *level, const char *symbol) {
     if (level->mangled)
@@ -177,13 +195,10 @@ static void add_symbols(struct resolver *resolver, struct frame *frame, uint64_t
 void resolver_add_frames(struct resolver *resolver, struct snapshot *snapshot, struct frame place,
                          struct frame_list *out) {
     static const struct dwarf_level unknown;
-    if (!resolver->has_tried_dwarf)
-        open_dwarf(resolver);
-    resolver->has_tried_dwarf = true;
     uint64_t call = place.offset - 1; /* the return address may be on the next line */
     size_t count = 0;
     const struct dwarf_level *levels =
-        resolver->dwarf ? dwarf_index_find(resolver->dwarf, call, &count) : NULL;
+        resolver_dwarf(resolver) ? dwarf_index_find(resolver->dwarf, call, &count) : NULL;
     for (size_t level = count ? count : 1; level--;) {
         const struct dwarf_level *found = count ? &levels[level] : &unknown;
         char *name = name_of(found, level ? NULL : symbol_table_find(&resolver->symbols, call));

@@ -16,8 +16,11 @@ bool symbol_table_add(struct symbol_table *table, Elf *elf, const char *section_
     size_t known = table->spans.count;
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
         int type = GELF_ST_TYPE(symbol.st_info);
-        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF)
+        bool is_wanted = table->is_of_variables ? type == STT_OBJECT || type == STT_TLS
+                                                : type == STT_FUNC || type == STT_GNU_IFUNC;
+        if (!is_wanted || symbol.st_shndx == SHN_UNDEF)
             continue;
+        symbol.st_value += type == STT_TLS ? THREAD_LOCAL_BASE : 0;
         const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
         if (name && *name)
             spans_add(&table->spans, symbol.st_value, symbol.st_value + symbol.st_size, name);

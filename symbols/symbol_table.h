@@ -1,15 +1,20 @@
-/* symbol_table.h: a module's functions by address, from ELF symbol tables. Empty when zeroed. */
+/* symbol_table.h: a module's functions, or its variables, by address, from ELF symbol tables. Empty
+ * when zeroed. */
 #pragma once
 #include "base/buffer.h"
 #include "symbols/spans.h"
 
 #include <libelf.h>
 
+/* A thread-local variable's address is this plus its offset in the module's TLS block. */
+#define THREAD_LOCAL_BASE (1ULL << 62)
+
 struct symbol_table {
+    bool is_of_variables;
     struct spans spans; /* of names, which the ELF files own */
 };
 
-/* False if `elf` has no such section, or no function in it. */
+/* False if `elf` has no such section, or no symbol of the table's kind in it. */
 bool symbol_table_add(struct symbol_table *table, Elf *elf, const char *section_name);
 /* Call it once all are added. */
 void symbol_table_sort(struct symbol_table *table);

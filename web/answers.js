@@ -1,9 +1,9 @@
-// The cards that the page opens on: the peak, what grew, what is unreachable, and how RSS divides.
+// The cards that the page opens on: the peak, what grew, what holds it, what is unreachable, and how RSS divides.
 import {byId, faint, html, ink, swatch, tipped} from './dom.js';
 import {bytes, count, counted, duration, percent} from './format.js';
-import {pathLabel, verdictLabel} from './labels.js';
+import {holderLabel, pathLabel, verdictLabel} from './labels.js';
 import {lastOf, peakOf, timeOf, titleOf} from './model.js';
-import {Selection, growthPair} from './selection.js';
+import {Selection, growthPair, holderPair} from './selection.js';
 
 /** @typedef {import('./app.js').App} App */
 /** @typedef {import('./dom.js').Child} Child */
@@ -46,7 +46,7 @@ function headline(app, shown, value = shown.shownTotal()) {
 
 /** A path that selects what the card shows of it. @param {App} app @param {Selection} shown @param {number} path */
 function pathButton(app, shown, path) {
-  const label = pathLabel(app.model, path);
+  const label = (shown.isOfHolders ? holderLabel : pathLabel)(app.model, path);
   const choose = () => app.pick(shown.from, shown.to, {metric: shown.figure.name, zoom: '', search: '', path: String(path)});
   label.tabIndex = 0;
   label.setAttribute('role', 'button');
@@ -57,11 +57,11 @@ function pathButton(app, shown, path) {
 
 /** @param {App} app @param {Selection} shown @param {number} [direction] */
 function leaderList(app, shown, direction) {
-  const {model} = app, hasVerdicts = shown.from?.run === shown.to.run;
+  const {model} = app, hasVerdicts = shown.from?.run === shown.to.run && !shown.isOfHolders;
   return html('ul', {}, ...shown.leaders(ROWS, direction).map(({path, value, error, isDoubtful}) => html('li', {},
     html('span', {class: `amount ${shown.isChange ? ink(value) : ''}`},
       bytes(value, shown.isChange), isDoubtful && '?', error > 0 && faint(` ± ${bytes(error)}`)),
-    app.colours.size > 0 && swatch(app.colours.get(path)), pathButton(app, shown, path),
+    app.colours.size > 0 && !shown.isOfHolders && swatch(app.colours.get(path)), pathButton(app, shown, path),
     hasVerdicts && verdictLabel(model.verdict(shown.to.run, path)))));
 }
 
@@ -118,6 +118,17 @@ function leakCard(app) {
     from ? `${bytes(from.totals.unreachable_bytes)} before, ${bytes(lost)} after`
       : `at ${titleOf(to)}${to.totals.indirectly_lost_bytes ? `; ${bytes(to.totals.indirectly_lost_bytes)} indirectly lost` : ''}`,
     leaderList(app, shown, shown.total() < 0 ? -1 : 1));
+}
+
+/** @param {App} app */
+function holderCards(app) {
+  const [from, to] = holderPair(app.model) ?? [];
+  if (!to) return [];
+  const shown = new Selection(app.model, from, to, 'held_bytes'), hasShrunk = shown.total() < 0;
+  const node = card('holders', !from ? 'What holds the heap' : hasShrunk ? 'What let go' : 'What holds the growth', headline(app, shown),
+    from ? `${titleOf(from)} to ${titleOf(to)}` : `at ${titleOf(to)}`, leaderList(app, shown, hasShrunk ? -1 : 1));
+  node.classList.add('wide');
+  return [node];
 }
 
 /** They are no part of malloc's heap, so no other card would show them. @param {App} app @param {Run} run */
@@ -192,6 +203,6 @@ function comparisonCards(app, before, after) {
 export function drawAnswers(app) {
   const [first, second] = app.model.runs;
   const leading = second ? comparisonCards(app, first, second) : [peakCard(app, first), growthCard(app, first)];
-  byId('answers').replaceChildren(...leading, ...namedHeapCards(app, second ?? first), leakCard(app), memoryCard(app));
+  byId('answers').replaceChildren(...leading, ...holderCards(app), ...namedHeapCards(app, second ?? first), leakCard(app), memoryCard(app));
   return () => byId('memory').replaceWith(memoryCard(app));
 }

@@ -52,7 +52,7 @@ export function drawCaption({selection, found, state}, advice) {
     filtered ? `; filters left out ${size(filtered)}` : '',
     found ? `; ${size(values.reduce((sum, each, stack) => sum + each * found.stacks[stack], 0))} ${state.search ? 'matches the search' : 'is in the chosen path (Esc shows all)'}` : '',
     '. ', missing ? html('span', {class: 'caution'}, `${titleOf(missing.name in to.totals && from ? from : to)} ${
-      missing.name.match(/^(unreachable|indirectly)/) ? 'holds no scan' : `does not record ${missing.name.replaceAll('_', ' ')}`
+      missing.name.match(/^(unreachable|indirectly|held)/) ? 'holds no scan' : `does not record ${missing.name.replaceAll('_', ' ')}`
     }, so this shows ${figure.name.replaceAll('_', ' ')}. `) : '',
     faint(`${isChange && selection.sampleBytes ? 'Changes in grey, marked ~, are within the sampling error. ' : ''}${advice}`));
 }

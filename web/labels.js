@@ -28,6 +28,15 @@ export function pathLabel(model, path) {
     part('file faint', file && ` ${file}`), part('line faint', line), part('fork faint', fork), part('callers faint', callers));
 }
 
+/** A holder's path: the root with its first field, and then the steps. @param {Model} model @param {number} path */
+export function holderLabel(model, path) {
+  const frames = model.framesOf(model.examples[path]), [root, ...steps] = Array.from(frames, (frame) => model.name(frame));
+  const field = /^[.+[]/.test(steps[0] ?? '') ? steps.shift() : '', place = model.place(frames[0]);
+  const tip = () => [html('span', {}, root, field, ' ', faint(place)), ...steps.map((step) => `› ${step}`)];
+  return html('span', {class: 'clip label', ...tipped(tip)}, html('span', {class: 'function'}, root, field),
+    html('span', {class: 'callers faint'}, steps.map((step) => ` › ${step}`).join('')));
+}
+
 /** @param {string | undefined} verdict */
 export function verdictLabel(verdict) {
   return verdict && html('span', {class: `verdict ${verdict}`}, verdict);

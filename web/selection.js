@@ -17,6 +17,8 @@ export class Selection {
     const partner = model.data.figures[this.figure.partner];
     /** The blocks for these bytes, or the reverse. */
     this.partner = partner !== this.figure && this.figures.includes(partner) ? partner : undefined;
+    /** Its stacks are holders' paths, root first. */
+    this.isOfHolders = this.figure.name.startsWith('held_');
     this.after = model.column(to, this.figure.name);
     this.values = this.column(this.figure.name);
     this.sampleBytes = Math.max(to.facts.sample_bytes ?? 0, from?.facts.sample_bytes ?? 0);
@@ -115,6 +117,19 @@ export function growthPair(run) {
   // Massif's last snapshots are often of the program tidying up.
   const isTidied = !run.is_directory && peak !== first && live(last) - live(first) < (live(peak) - live(first)) / 2;
   return [first, isTidied ? peak : last];
+}
+
+/**
+ * The scans that best show what holds the growth; or the only one.
+ * @param {Model} model @returns {[Moment | undefined, Moment] | undefined}
+ */
+export function holderPair({runs}) {
+  const scans = runs.map((run) => {
+    const all = run.moments.filter((moment) => 'held_bytes' in moment.totals), series = all.filter((moment) => moment.in_series);
+    return series.length ? series : all;
+  });
+  const later = scans[scans.length - 1], to = later[later.length - 1], from = runs.length > 1 ? scans[0][scans[0].length - 1] : later[0];
+  return to && [from === to ? undefined : from, to];
 }
 
 /** What the page opens on. @param {Model} model @returns {[Moment | undefined, Moment]} */

@@ -80,8 +80,10 @@ export function drawToolbar(app) {
     for (const tab of tabs) tab.setAttribute('aria-selected', String(tab.id === `tab-${currentView(app)}`));
     fill(from, [['', 'no comparison'], ...snapshots], selection.from?.id ?? '');
     fill(to, snapshots, selection.to.id);
-    fill(metric, selection.figures.map(({name}) => [name, name.replaceAll('_', ' ')]), selection.figure.name);
-    fill(root, [['', 'from the allocator'], ['main', 'from main']], state.root === 'main' ? 'main' : '');
+    fill(metric, selection.figures.map(({name}) => [name, name.replace(/^held_(.*)/, 'live $1 by holder').replaceAll('_', ' ')]),
+      selection.figure.name);
+    const [inner, outer] = selection.isOfHolders ? ['the roots', 'the blocks'] : ['the allocator', 'main'];
+    fill(root, [['', `from ${inner}`], ['main', `from ${outer}`]], state.root === 'main' ? 'main' : '');
     root.disabled = currentView(app) === 'trend';
     if (search.value !== state.search) search.value = state.search;
   };

@@ -102,8 +102,10 @@ export function drawTree(app, host) {
 
   addChildren(tree.root, opened.get(state.root) ?? PAGE);
   const choose = (/** @type {string} */ sort) => app.go({sort});
+  const [inward, outward] = selection.isOfHolders ? ['block, then what holds it', 'root, then what it holds']
+    : ['function, then what it calls', 'function, then its callers'];
   host.replaceChildren(html('table', {role: 'treegrid'}, html('thead', {}, html('tr', {},
-    sortHeading(tree.isFromMain ? 'function, then what it calls' : 'function, then its callers', 'name', state.sort, choose, 'wide'),
+    sortHeading(tree.isFromMain ? inward : outward, 'name', state.sort, choose, 'wide'),
     ...columns.map(({key, title}) => sortHeading(title, key, state.sort, choose)), html('th', {class: 'left'}, 'share'))), body));
   return isChange ? 'Only what changed is listed.' : '';
 }

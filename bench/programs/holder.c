@@ -1,7 +1,8 @@
-/* holder BLOCKS STACK_BITS: holds that many small blocks, from 2^STACK_BITS stacks, each block
- * pointing to the one before. Then it obeys lines: "s" allocates without rest until the next line
- * and prints its longest pause in milliseconds; "w" does the same without allocating; a number
- * replaces that many blocks; "g" and a number gains that many bytes. */
+/* holder BLOCKS STACK_BITS [SMALLEST [FULL]]: holds that many small blocks, from 2^STACK_BITS
+ * stacks, each block pointing to the one before; with FULL, its other words point to any earlier
+ * ones. Then it obeys lines: "s" allocates without rest until the next line and prints its longest
+ * pause in milliseconds; "w" does the same without allocating; a number replaces that many blocks;
+ * "g" and a number gains that many bytes. */
 #include "timing.h"
 
 #include <poll.h>
@@ -33,12 +34,16 @@ static double longest_pause(int allocates) {
 
 int main(int argc, char **argv) {
     size_t smallest = argc > 3 ? (size_t)atol(argv[3]) : 16;
+    void **all = argc > 4 ? malloc((size_t)atol(argv[1]) * sizeof *all) : NULL;
     for (long i = 0; argc > 2 && i < atol(argv[1]); i++) {
-        void **block =
-            branch((unsigned)atoi(argv[2]), (unsigned long)i, smallest + (size_t)(i * 7919 % 65));
+        size_t size = smallest + (size_t)(i * 7919 % 65);
+        void **block = branch((unsigned)atoi(argv[2]), (unsigned long)i, size);
+        for (size_t word = 0; all && word < size / sizeof *block; word++)
+            block[word] = word ? all[random() % (i + 1)] : (all[i] = block);
         *block = newest;
         newest = block;
     }
+    free(all);
     dprintf(STDOUT_FILENO, "ready\n");
     static void *slots[1000];
     for (char line[32]; fgets(line, sizeof line, stdin) && *line != 'q';) {

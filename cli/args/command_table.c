@@ -6,7 +6,10 @@ const struct option_row option_table[OPTION_COUNT] = {
     [OPTION_JSON] = {"json", NULL, "print JSON, with nothing cut or folded", 0},
     [OPTION_TREE] = {"tree", NULL, "a tree, from the allocator outward", 0},
     [OPTION_TOP_DOWN] = {"top-down", NULL, "a tree, from main inward", 0},
-    [OPTION_BY] = {"by", "WHAT", "one row for each function, file, module or thread", 0},
+    [OPTION_BY] = {"by", "WHAT",
+                   "one row for each function, file, module or thread; or, from a scan, for each "
+                   "holder, type or size",
+                   0},
     [OPTION_METRIC] = {"metric", "FIGURE",
                        "rank by live_bytes (default), live_blocks, allocated_bytes, "
                        "allocated_blocks (calls), freed_bytes, freed_blocks, temporary_blocks, "
@@ -158,6 +161,19 @@ const struct command command_table[] = {
      .fewest_operands = 1,
      .most_operands = 2,
      .run = leaks_main},
+    {.name = "holders",
+     .usage = "PID | SOURCE [SNAPSHOT]",
+     .takes_traced_pid = true,
+     .takes_snapshots = true,
+     .summary = "Show which variables keep the heap of a running process alive",
+     .examples = "mtracer holders 4100\n"
+                 "mtracer holders 4100 --focus make_session   # who holds what that made\n"
+                 "mtracer holders mtrace.app.4100 --tree      # the last scan again\n"
+                 "mtracer diff mtrace.app.4100 --by holder    # between the last two scans\n",
+     .options = RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | GATE | ACCEPTS(LABEL),
+     .fewest_operands = 1,
+     .most_operands = 2,
+     .run = holders_main},
     {.name = "list",
      .usage = "SOURCE",
      .summary = "List a source's snapshots, under a chart of the heap",
@@ -170,7 +186,7 @@ const struct command command_table[] = {
     {.name = "print",
      .usage = "SOURCE [SNAPSHOT]",
      .takes_snapshots = true,
-     .summary = "Show who holds the heap in one snapshot; the last by default",
+     .summary = "Show who allocated the heap in one snapshot; the last by default",
      .examples = "mtracer print mtrace.app.4100\n"
                  "mtracer print mtrace.app.4100 peak --tree\n"
                  "mtracer print mtrace.app.4100 --metric calls   # who calls malloc most\n"
@@ -216,7 +232,7 @@ const struct command command_table[] = {
      .examples = "mtracer export --format pprof mtrace.app.4100 -o heap.pb.gz\n"
                  "mtracer export --format folded mtrace.app.4100 1 2 | flamegraph.pl > grew.svg\n"
                  "mtracer export --format dot mtrace.app.4100 peak | dot -Tsvg > peak.svg\n",
-     .options = FILTERS | ACCEPTS(FORMAT) | ACCEPTS(OUTPUT) | ACCEPTS(METRIC),
+     .options = FILTERS | ACCEPTS(BY) | ACCEPTS(FORMAT) | ACCEPTS(OUTPUT) | ACCEPTS(METRIC),
      .fewest_operands = 1,
      .most_operands = 4,
      .run = export_main},

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "report/analysis/compare.h"
+#include "report/analysis/holder_rows.h"
 #include "snapshot/source.h"
 
 #include <string.h>
@@ -14,30 +15,41 @@ bool operands_is_selector(const char *path, const char *word) {
     return looks_like_one || !strpbrk(word, "/.");
 }
 
-static struct snapshot *load(struct source *source, const struct entry *entry, const char *selector,
-                             struct error *err) {
+static struct snapshot *load(struct source *source, const struct entry *entry, bool is_latest,
+                             enum grouping grouping, struct error *err) {
     struct snapshot *snapshot = source_load(source, entry, err);
-    if (snapshot && (!selector || !strcmp(selector, "last")))
+    if (snapshot && grouping_needs_scan(grouping) && !holder_rows_split(snapshot, grouping, err)) {
+        snapshot_free(snapshot);
+        return NULL;
+    }
+    if (snapshot && is_latest)
         source_warn_of_lost_end(source, snapshot);
     return snapshot;
 }
 
-struct snapshot *operands_load_one(const char *path, const char *selector, struct error *err) {
+static bool selects_latest(const char *selector) {
+    return !selector || !strcmp(selector, "last");
+}
+
+struct snapshot *operands_load_one(const char *path, const char *selector, enum grouping grouping,
+                                   struct error *err) {
     struct source *source = source_open(
-        path, &(struct source_needs){.selectors = {selector}, .last_count = !selector}, err);
+        path, &(struct source_needs){{selector}, !selector, grouping_needs_scan(grouping)}, err);
     const struct entry *entry = source ? source_select(source, selector, err) : NULL;
-    struct snapshot *snapshot = entry ? load(source, entry, selector, err) : NULL;
+    struct snapshot *snapshot =
+        entry ? load(source, entry, selects_latest(selector), grouping, err) : NULL;
     source_close(source);
     return snapshot;
 }
 
 static bool load_from_one_source(const char *path, const char *const selectors[2],
-                                 struct snapshot *pair[2], struct error *err) {
-    struct source *source =
-        source_open(path,
-                    &(struct source_needs){.selectors = {selectors[0], selectors[1]},
-                                           .last_count = selectors[1] ? 0 : 2},
-                    err);
+                                 enum grouping grouping, struct snapshot *pair[2],
+                                 struct error *err) {
+    struct source *source = source_open(path,
+                                        &(struct source_needs){{selectors[0], selectors[1]},
+                                                               selectors[1] ? 0 : 2,
+                                                               grouping_needs_scan(grouping)},
+                                        err);
     if (!source)
         return false;
     const struct entry *entries[2];
@@ -46,8 +58,8 @@ static bool load_from_one_source(const char *path, const char *const selectors[2
             ? (entries[0] = source_select(source, selectors[0], err)) &&
                   (entries[1] = source_select(source, selectors[1] ? selectors[1] : "last", err))
             : source_select_pair(source, entries, err);
-    ok = ok && (pair[0] = source_load(source, entries[0], err)) &&
-         (pair[1] = load(source, entries[1], selectors[1], err));
+    ok = ok && (pair[0] = load(source, entries[0], false, grouping, err)) &&
+         (pair[1] = load(source, entries[1], selects_latest(selectors[1]), grouping, err));
     source_close(source);
     return ok;
 }
@@ -59,8 +71,8 @@ static bool needs_tree(const struct snapshot *snapshot, const char *path, struct
                                            path);
 }
 
-bool operands_load_pair(const struct text_list *operands, struct snapshot *pair[2],
-                        struct error *err) {
+bool operands_load_pair(const struct text_list *operands, enum grouping grouping,
+                        struct snapshot *pair[2], struct error *err) {
     struct {
         const char *path, *selectors[2];
     } sources[2] = {{.path = operands->items[0]}};
@@ -79,9 +91,11 @@ bool operands_load_pair(const struct text_list *operands, struct snapshot *pair[
         else
             sources[++last].path = word;
     }
-    bool ok = last || load_from_one_source(sources[0].path, sources[0].selectors, pair, err);
+    bool ok =
+        last || load_from_one_source(sources[0].path, sources[0].selectors, grouping, pair, err);
     for (size_t i = 0; last && ok && i < 2; i++)
-        ok = (pair[i] = operands_load_one(sources[i].path, sources[i].selectors[0], err)) &&
+        ok = (pair[i] =
+                  operands_load_one(sources[i].path, sources[i].selectors[0], grouping, err)) &&
              needs_tree(pair[i], sources[i].path, err);
     if (!ok) {
         snapshot_free(pair[0]);
@@ -90,9 +104,10 @@ bool operands_load_pair(const struct text_list *operands, struct snapshot *pair[
     return ok;
 }
 
-struct snapshot *operands_load_difference(const struct text_list *operands, struct error *err) {
+struct snapshot *operands_load_difference(const struct text_list *operands, enum grouping grouping,
+                                          struct error *err) {
     struct snapshot *pair[2];
-    if (!operands_load_pair(operands, pair, err))
+    if (!operands_load_pair(operands, grouping, pair, err))
         return NULL;
     struct snapshot *difference = compare_snapshots(pair[0], pair[1], NULL);
     snapshot_free(pair[0]);

@@ -46,6 +46,20 @@ static bool parse_filter(struct filter *filter, const struct arguments *argument
     return true;
 }
 
+static bool goes_with_scan(const struct view *view, const struct arguments *arguments,
+                           struct error *err) {
+    static const enum option others[] = {OPTION_NEW, OPTION_OLDER_THAN, OPTION_HEAP, OPTION_AT,
+                                         OPTION_HISTOGRAMS};
+    if (!grouping_needs_scan(view->grouping))
+        return true;
+    const char *by = arguments_value(arguments, OPTION_BY);
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (arguments_value(arguments, others[i]))
+            return error_set(err, "--by %s cannot go with --%s", by, option_table[others[i]].name);
+    return view->metric <= LIVE_BLOCKS ||
+           error_set(err, "--by %s goes only with live bytes and blocks", by);
+}
+
 bool view_from_arguments(struct view *view, const struct arguments *arguments, struct error *err) {
     *view = (struct view){.folds = !arguments_value(arguments, OPTION_FULL) &&
                                    !arguments_value(arguments, OPTION_JSON)};
@@ -59,14 +73,15 @@ bool view_from_arguments(struct view *view, const struct arguments *arguments, s
     int grouping = BY_STACK;
     int64_t limit;
     if (!arguments_choice(arguments, OPTION_BY,
-                          (const char *[]){"stack", "function", "file", "module", "thread", NULL},
+                          (const char *[]){"stack", "function", "file", "module", "thread",
+                                           "holder", "type", "size", NULL},
                           &grouping, err) ||
         !arguments_count(arguments, OPTION_DEPTH, &view->depth, err) ||
         !arguments_count(arguments, OPTION_TOP, &view->top, err) ||
         !arguments_size(arguments, OPTION_FAIL_OVER, &limit, err))
         return false;
     view->grouping = (enum grouping)grouping;
-    if (view->grouping != BY_STACK && view->layout != LAYOUT_RANKED)
+    if (view->grouping != BY_STACK && view->grouping != BY_HOLDER && view->layout != LAYOUT_RANKED)
         return error_set(err, "--by gives a flat list, so it cannot go with --tree or --top-down");
     if (threshold && !settings_parse_size(threshold, (uint64_t *)&view->threshold) &&
         !(settings_parse_percent(threshold, &view->threshold_percent) &&
@@ -77,7 +92,7 @@ bool view_from_arguments(struct view *view, const struct arguments *arguments, s
     if (!view->top && (threshold || arguments_value(arguments, OPTION_TOP)))
         view->top = UINT32_MAX;
     return (!metric || parse_metric(view, metric, &view->filter.arena, err)) &&
-           parse_filter(&view->filter, arguments, err);
+           parse_filter(&view->filter, arguments, err) && goes_with_scan(view, arguments, err);
 }
 
 bool view_fits(const struct view *view, const struct snapshot *snapshot, struct error *err) {

@@ -6,8 +6,7 @@
 
 int html_main(struct arguments *arguments, struct error *err) {
     struct view view;
-    struct snapshot_series runs[2] = {{.suppressions = &view.filter.suppressions},
-                                      {.suppressions = &view.filter.suppressions}};
+    struct snapshot_series runs[2] = {{.filter = &view.filter}, {.filter = &view.filter}};
     size_t count = arguments->operands.count;
     bool ok = view_from_arguments(&view, arguments, err) &&
               (arguments_value(arguments, OPTION_OUTPUT) || !isatty(STDOUT_FILENO) ||

@@ -1,8 +1,9 @@
-/* The commands that show snapshots: list, print, diff, leaks and trend. */
+/* The commands that show snapshots: list, print, diff, leaks, holders and trend. */
 #include "cli/args/operands.h"
 #include "cli/args/view_options.h"
-#include "cli/client.h"
+#include "cli/scan_client.h"
 #include "report/analysis/compare.h"
+#include "report/analysis/holder_rows.h"
 #include "report/analysis/replay.h"
 #include "report/analysis/select.h"
 #include "report/text/reports.h"
@@ -57,13 +58,15 @@ static bool group_by_thread(const struct view *view, struct snapshot **sides, si
     return true;
 }
 
-static struct snapshot *load_moment(const struct arguments *arguments, struct error *err) {
+static struct snapshot *load_moment(const struct arguments *arguments, const struct view *view,
+                                    struct error *err) {
     const struct text_list *operands = &arguments->operands;
     const char *at = arguments_value(arguments, OPTION_AT);
     int64_t time_ms = INT64_MAX;
     if (!at)
         return operands_load_one(operands->items[0],
-                                 operands->count > 1 ? operands->items[1] : NULL, err);
+                                 operands->count > 1 ? operands->items[1] : NULL, view->grouping,
+                                 err);
     bool ok = operands->count == 1 || error_set(err, "give either a snapshot or --at, not both");
     return ok && (text_same(at, "exit") || arguments_time(arguments, OPTION_AT, &time_ms, err))
                ? replay_until(operands->items[0], time_ms, err)
@@ -75,7 +78,7 @@ static struct snapshot *load_for_print(const struct arguments *arguments, const 
     int64_t age_ms = -1;
     if (!arguments_time(arguments, OPTION_OLDER_THAN, &age_ms, err))
         return NULL;
-    struct snapshot *snapshot = load_moment(arguments, err);
+    struct snapshot *snapshot = load_moment(arguments, view, err);
     if (snapshot && choose_heap(arguments, &snapshot, 1, err) &&
         (age_ms < 0 || select_older(snapshot, age_ms, err) || error_wrap(err, "--older-than")) &&
         group_by_thread(view, &snapshot, 1, err))
@@ -87,7 +90,7 @@ static struct snapshot *load_for_print(const struct arguments *arguments, const 
 static struct snapshot *load_for_diff(const struct arguments *arguments, const struct view *view,
                                       struct error *err) {
     struct snapshot *pair[2];
-    if (!operands_load_pair(&arguments->operands, pair, err))
+    if (!operands_load_pair(&arguments->operands, view->grouping, pair, err))
         return NULL;
     bool ok = choose_heap(arguments, pair, 2, err) &&
               (!arguments_value(arguments, OPTION_NEW) || select_new(pair[0], pair[1], err) ||
@@ -99,25 +102,21 @@ static struct snapshot *load_for_diff(const struct arguments *arguments, const s
     return difference;
 }
 
-static struct snapshot *load_for_leaks(const struct arguments *arguments, const struct view *view,
-                                       struct error *err) {
+/* A new scan of a process, or a saved one. */
+static struct snapshot *load_scan(const struct arguments *arguments, const struct view *view,
+                                  struct error *err) {
     const struct text_list *operands = &arguments->operands;
     const char *path = operands->items[0];
-    struct control_request request = {.op = CONTROL_LEAKS};
     struct control_reply reply;
     struct traced traced;
-    if (view->grouping == BY_THREAD) {
-        error_format(err, "--by thread goes only with live bytes and blocks");
-        return NULL;
-    }
     if (!path[strspn(path, "0123456789")] && operands->count == 1) {
-        if (!client_set_label(&request, arguments_value(arguments, OPTION_LABEL), err) ||
-            !client_find(path, &traced, err) || !client_ask(traced, request, &reply, err))
+        if (!client_find(path, &traced, err) ||
+            !scan_client_ask(traced, arguments_value(arguments, OPTION_LABEL), &reply, err))
             return NULL;
         path = reply.text;
     }
-    struct snapshot *snapshot =
-        operands_load_one(path, operands->count > 1 ? operands->items[1] : NULL, err);
+    struct snapshot *snapshot = operands_load_one(
+        path, operands->count > 1 ? operands->items[1] : NULL, view->grouping, err);
     if (!snapshot || !view_needs_scan(snapshot, err)) {
         snapshot_free(snapshot);
         return NULL;
@@ -125,6 +124,24 @@ static struct snapshot *load_for_leaks(const struct arguments *arguments, const 
     if (path == reply.text)
         snapshot_add_message(snapshot, NOTE_OTHER, "saved as %s", path);
     return snapshot;
+}
+
+static struct snapshot *load_for_leaks(const struct arguments *arguments, const struct view *view,
+                                       struct error *err) {
+    if (view->grouping < BY_THREAD)
+        return load_scan(arguments, view, err);
+    error_format(err, "--by %s goes only with live bytes and blocks%s",
+                 arguments_value(arguments, OPTION_BY),
+                 view->grouping == BY_THREAD ? "" : "; `mtracer holders` shows lost blocks too");
+    return NULL;
+}
+
+static struct snapshot *load_for_holders(const struct arguments *arguments, const struct view *view,
+                                         struct error *err) {
+    if (grouping_needs_scan(view->grouping))
+        return load_scan(arguments, view, err);
+    error_format(err, "--by: holders goes by holder, type or size; `mtracer print` has the others");
+    return NULL;
 }
 
 static int show(const struct arguments *arguments,
@@ -145,6 +162,12 @@ int leaks_main(struct arguments *arguments, struct error *err) {
     return show(arguments, load_for_leaks, err);
 }
 
+int holders_main(struct arguments *arguments, struct error *err) {
+    if (!arguments_value(arguments, OPTION_BY))
+        VEC_PUSH(arguments->options[OPTION_BY], "holder");
+    return show(arguments, load_for_holders, err);
+}
+
 int print_main(struct arguments *arguments, struct error *err) {
     return show(arguments, load_for_print, err);
 }
@@ -153,14 +176,26 @@ int diff_main(struct arguments *arguments, struct error *err) {
     return show(arguments, load_for_diff, err);
 }
 
-static void add_moment(void *history, const struct entry *entry, struct snapshot *snapshot) {
-    history_add(history, entry->name, entry->time, snapshot);
+struct gatherer {
+    struct history *history;
+    enum grouping grouping;
+};
+
+static void add_moment(void *context, const struct entry *entry, struct snapshot *snapshot) {
+    const struct gatherer *gatherer = context;
+    struct error has_no_scan;
+    if (grouping_needs_scan(gatherer->grouping) &&
+        !holder_rows_split(snapshot, gatherer->grouping, &has_no_scan))
+        snapshot_free(snapshot);
+    else
+        history_add(gatherer->history, entry->name, entry->time, snapshot);
 }
 
-static bool gather_from_source(struct history *history, const char *path, bool *has_clock,
-                               struct error *err) {
+static bool gather_from_source(struct history *history, const char *path, enum grouping grouping,
+                               bool *has_clock, struct error *err) {
+    struct gatherer gatherer = {history, grouping};
     struct source *source =
-        source_open(path, &(struct source_needs){.visit = add_moment, .context = history}, err);
+        source_open(path, &(struct source_needs){.visit = add_moment, .context = &gatherer}, err);
     if (!source)
         return false;
     bool in_seconds = text_same(source->time_unit, "s");
@@ -170,19 +205,20 @@ static bool gather_from_source(struct history *history, const char *path, bool *
     source_close(source);
     return history->moments.count >= 3 ||
            error_set(err,
-                     "a trend needs three numbered snapshots with trees, and %s has %zu; for two, "
+                     "a trend needs three numbered snapshots with %s, and %s has %zu; for two, "
                      "use `mtracer diff`",
-                     path, history->moments.count);
+                     grouping_needs_scan(grouping) ? "scans" : "trees", path,
+                     history->moments.count);
 }
 
 static bool gather_from_files(struct history *history, const struct text_list *paths,
-                              bool *has_clock, struct error *err) {
+                              enum grouping grouping, bool *has_clock, struct error *err) {
     if (paths->count < 3)
         return error_set(
             err, "a trend needs one source or at least three files; for two, use `mtracer diff`");
     *has_clock = true;
     VEC_EACH (path, *paths) {
-        struct snapshot *snapshot = operands_load_one(*path, NULL, err);
+        struct snapshot *snapshot = operands_load_one(*path, NULL, grouping, err);
         if (snapshot && !snapshot->has_tree)
             error_format(err, "%s has no snapshot with a tree", *path);
         if (!snapshot || !snapshot->has_tree) {
@@ -206,8 +242,9 @@ int trend_main(struct arguments *arguments, struct error *err) {
     bool ok =
         view_from_arguments(&view, arguments, err) &&
         (view.grouping != BY_THREAD || error_set(err, "--by thread goes with print and diff")) &&
-        (paths->count == 1 ? gather_from_source(&history, paths->items[0], &has_clock, err)
-                           : gather_from_files(&history, paths, &has_clock, err)) &&
+        (paths->count == 1
+             ? gather_from_source(&history, paths->items[0], view.grouping, &has_clock, err)
+             : gather_from_files(&history, paths, view.grouping, &has_clock, err)) &&
         (!history.heap || history.has_heap || lacks_heap(history.heap, err));
     struct screen screen = screen_for(stdout);
     if (ok && arguments_value(arguments, OPTION_JSON))

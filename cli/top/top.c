@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/args/view_options.h"
 #include "cli/top/screen.h"
-#include "report/analysis/function_names.h"
+#include "snapshot/function_names.h"
 
 #include <curses.h>
 #include <poll.h>

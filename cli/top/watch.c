@@ -2,8 +2,8 @@
 
 #include "cli/args/operands.h"
 #include "report/analysis/compare.h"
-#include "report/analysis/function_names.h"
 #include "report/text/terminal.h"
+#include "snapshot/function_names.h"
 #include "snapshot/snap.h"
 
 #include <sys/stat.h>
@@ -30,7 +30,8 @@ static struct snapshot *load_exit(const struct watch *watch) {
     if (proc_state(watch->traced.collector_pid) != 'T')
         client_ask(watch->traced, (struct control_request){.op = CONTROL_AWAIT_END}, &reply,
                    &ignored);
-    return *watch->status.text ? operands_load_one(watch->status.text, "exit", &ignored) : NULL;
+    return *watch->status.text ? operands_load_one(watch->status.text, "exit", BY_STACK, &ignored)
+                               : NULL;
 }
 
 bool watch_update(struct watch *watch, struct error *err) {

@@ -8,7 +8,7 @@ static struct model *take_model_from(struct collector *parent) {
     events_release(&parent->events);
     residency_queue_release(&parent->residency);
     VEC_FREE(parent->retention.kept);
-    VEC_FREE(parent->scan.freeze.threads);
+    scan_queue_release(&parent->scans);
     VEC_FREE(parent->requests.awaiting_end);
     model_enter_child(parent->model);
     return parent->model;
@@ -31,6 +31,7 @@ struct collector *collector_new(const struct program *program, struct remote rem
                                    parent ? parent->writer : NULL);
     collector->triggers = triggers_of(&process->program.settings, &model->heap);
     collector->residency = (struct residency_queue){&collector->merge, collector->writer};
+    collector->scans = (struct scan_queue){&collector->merge, collector->log};
     free(parent);
     return collector;
 }

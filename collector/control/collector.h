@@ -2,9 +2,9 @@
  * forked collector builds a new one of these, and takes over only the model, the program and the
  * names. */
 #pragma once
-#include "collector/control/leak_scan.h"
 #include "collector/control/residency_queue.h"
 #include "collector/control/retention.h"
+#include "collector/control/scan_queue.h"
 #include "collector/control/server.h"
 #include "collector/control/triggers.h"
 #include "collector/output/events.h"
@@ -20,7 +20,7 @@ struct snapshots_taken {
 /* For requests.c. */
 struct requests_in_hand {
     struct client clients[16];
-    size_t count, served;
+    size_t count;
     int32_t
         forks_before; /* how many forks, at most, were made before them and are not followed yet */
     VEC(int) awaiting_end;
@@ -30,6 +30,7 @@ struct requests_in_hand {
 struct exit_progress {
     struct ring_reader *caller; /* of exit or detach, while it has done nothing since; else NULL */
     uint64_t position;          /* of its ring then */
+    struct ring *behind_scans;  /* that ring, while earlier snapshots wait for their scans */
     bool is_written, awaits_scan;
     bool has_scan;
     int64_t blocks_at_scan; /* how many had been allocated */
@@ -52,7 +53,7 @@ struct collector {
     struct triggers triggers;
     struct retention retention;
     struct residency_queue residency;
-    struct leak_scan scan;
+    struct scan_queue scans;
     struct snapshots_taken snapshots;
     struct requests_in_hand requests;
     struct exit_progress exit;

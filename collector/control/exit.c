@@ -33,10 +33,13 @@ static bool has_files(const struct collector *collector) {
            retention_wants_files_by_now(&collector->process, &collector->model->heap);
 }
 
-static void write_exit(struct collector *collector, struct ring *asker,
-                       const struct scan_result *scan) {
+static void settle_signals(struct collector *collector) {
     if (triggers_settle(&collector->triggers))
         snapshots_take(collector, (struct snapshot_order){TRIGGER_SIGNAL, NO_WAITER});
+}
+
+static void write_exit(struct collector *collector, struct ring *asker,
+                       const struct scan_result *scan) {
     collector->exit.is_written = true;
     exit_log_helpers(collector);
     if (!has_files(collector)) {
@@ -57,11 +60,30 @@ static void write_exit(struct collector *collector, struct ring *asker,
     snapshots_take(collector, (struct snapshot_order){TRIGGER_EXIT, {-1, asker}, .scan = scan});
 }
 
+/* Numbered snapshots that wait for their scans go first. */
+static void write_exit_after_scans(struct collector *collector, struct ring *asker) {
+    settle_signals(collector);
+    if (collector->scans.orders.count)
+        collector->exit.behind_scans = asker;
+    else
+        write_exit(collector, asker, NULL);
+}
+
 static void note_caller(struct collector *collector, struct ring_reader *caller,
                         enum ending ending) {
     collector->process.ending = ending;
     collector->exit.caller = caller;
     collector->exit.position = caller->position;
+}
+
+static void write_exit_with_scan(struct collector *collector, struct snapshot_order order) {
+    struct exit_progress *exit = &collector->exit;
+    exit->awaits_scan = false;
+    exit->has_scan = order.scan->session;
+    exit->blocks_at_scan = collector->model->heap.allocated_blocks;
+    if (!exit->has_scan)
+        exit->no_scan = order.scan->failure;
+    write_exit(collector, order.waiter.ring, order.scan);
 }
 
 void exit_on_call(struct collector *collector, struct ring_reader *caller, int status) {
@@ -78,15 +100,19 @@ void exit_on_call(struct collector *collector, struct ring_reader *caller, int s
     }
     note_caller(collector, caller, ENDING_EXIT);
     collector->process.ending_code = status;
+    settle_signals(collector);
     collector->exit.awaits_scan = collector->process.program.settings.leaks && has_files(collector);
-    if (!collector->exit.awaits_scan)
-        write_exit(collector, caller->ring, NULL);
+    if (collector->exit.awaits_scan)
+        scan_queue_add(&collector->scans, (struct snapshot_order){TRIGGER_EXIT, {-1, caller->ring}},
+                       write_exit_with_scan, 0);
+    else
+        write_exit_after_scans(collector, caller->ring);
 }
 
 void exit_on_detach(struct collector *collector, struct ring_reader *caller) {
     note_caller(collector, caller, ENDING_DETACH);
     collector_give_directory(collector);
-    write_exit(collector, caller->ring, NULL);
+    write_exit_after_scans(collector, caller->ring);
 }
 
 /* The thread that called exit is in an exit handler that runs after ours. */
@@ -94,29 +120,23 @@ static bool caller_has_gone_on(const struct exit_progress *exit) {
     return exit->caller && exit->caller->position != exit->position;
 }
 
-bool exit_tick(struct collector *collector) {
+void exit_tick(struct collector *collector) {
     struct exit_progress *exit = &collector->exit;
-    if (exit->awaits_scan) {
-        struct scan_result scan;
-        if (!leak_scan_step(&collector->scan, &collector->merge, &scan))
-            return false;
-        exit->awaits_scan = false;
-        exit->has_scan = scan.reach;
-        exit->blocks_at_scan = collector->model->heap.allocated_blocks;
-        if (!scan.reach)
-            exit->no_scan = scan.failure;
-        write_exit(collector, exit->caller->ring, &scan);
+    if (exit->behind_scans && !collector->scans.orders.count) {
+        write_exit(collector, exit->behind_scans, NULL);
+        exit->behind_scans = NULL;
     }
-    if (caller_has_gone_on(exit)) {
+    if (!exit->awaits_scan && !exit->behind_scans && caller_has_gone_on(exit)) {
         exit->caller->exit_caller = (struct caller_state){0};
         exit->caller = NULL;
         exit->is_written = false;
     }
-    return true;
 }
 
 void exit_finish(struct collector *collector) {
     const struct exit_progress *exit = &collector->exit;
+    settle_signals(collector);
+    scan_queue_finish(&collector->scans, collector);
     enum ending ending = collector->process.ending;
     bool is_stale = !exit->is_written || caller_has_gone_on(exit);
     /* libc's last frees, as of wide streams' buffers, are not worth losing the scan for. */

@@ -7,9 +7,8 @@
 /* The thread of that reader waits for its answer. */
 void exit_on_call(struct collector *collector, struct ring_reader *caller, int status);
 void exit_on_detach(struct collector *collector, struct ring_reader *caller);
-/* After each round. False if it has stopped the process for a scan, and needs another round first.
- */
-bool exit_tick(struct collector *collector);
+/* After each round. */
+void exit_tick(struct collector *collector);
 /* The process is gone: returns when its files are whole. */
 void exit_finish(struct collector *collector);
 /* Logs how many descendants left no files, if that has changed. */

@@ -27,6 +27,8 @@ static int64_t tick(struct collector *collector) {
     if (residency_queue_step(&collector->residency))
         return 0;
     int64_t due_ms = collector->exit.caller ? INT64_MAX : snapshots_take_due(collector);
+    int64_t scan_ms = scan_queue_wait_ms(&collector->scans);
+    due_ms = scan_ms < due_ms ? scan_ms : due_ms;
     return events_ms < due_ms ? events_ms : due_ms;
 }
 
@@ -51,7 +53,7 @@ static void nap(struct collector *collector, uint32_t doorbell, bool is_idle, in
 /* A process that is stopped or gone adds no more, and what it has added must all be applied first.
  */
 static bool is_catching_up(const struct collector *collector) {
-    return collector->has_ended || collector->scan.has_stopped_process;
+    return collector->has_ended || collector->scans.has_stopped_process;
 }
 
 struct collector *main_loop_run(struct collector *collector) {
@@ -67,8 +69,10 @@ struct collector *main_loop_run(struct collector *collector) {
         }
         if (collector->has_ended)
             return collector;
-        if (!requests_serve(collector) || !exit_tick(collector))
+        requests_serve(collector);
+        if (!scan_queue_step(&collector->scans, collector))
             continue;
+        exit_tick(collector);
         int64_t due_ms = tick(collector);
 
         /* Looking for the end takes system calls, so a busy collector leaves it to the server. */

@@ -8,10 +8,9 @@
 
 bool requests_take(struct collector *collector) {
     struct requests_in_hand *requests = &collector->requests;
-    if (requests->served == requests->count) {
+    if (!requests->count) {
         requests->count =
             server_take(collector->server, requests->clients, COUNT_OF(requests->clients));
-        requests->served = 0;
         requests->forks_before = collector->process.block->unfollowed_forks;
     }
     return requests->count;
@@ -21,7 +20,7 @@ bool requests_take(struct collector *collector) {
  * bound, a program that never stops forking would keep them waiting for ever. */
 bool requests_need_another_round(struct collector *collector) {
     struct requests_in_hand *requests = &collector->requests;
-    if (requests->served == requests->count || requests->forks_before <= 0)
+    if (!requests->count || requests->forks_before <= 0)
         return false;
     requests->forks_before--;
     return true;
@@ -42,21 +41,17 @@ static void send_status(struct collector *collector, int fd) {
     reply_send(fd, &reply, directory, -1);
 }
 
-static bool serve_leaks(struct collector *collector, const struct client *client) {
-    struct scan_result scan;
-    if (!leak_scan_step(&collector->scan, &collector->merge, &scan))
-        return false;
-    if (scan.reach) {
-        snapshots_take(collector, (struct snapshot_order){
-                                      TRIGGER_LEAKS, {client->fd}, client->request.label, &scan});
+static void answer_scan(struct collector *collector, struct snapshot_order order) {
+    struct error failure = order.scan->failure;
+    if (order.scan->session) {
+        snapshots_take(collector, order);
     } else {
-        error_prefix(&scan.failure, "cannot scan it");
-        reply_refuse(client->fd, scan.failure.text);
+        error_prefix(&failure, "cannot scan it");
+        reply_refuse(order.waiter.client_fd, failure.text);
     }
-    return true;
 }
 
-static bool serve(struct collector *collector, const struct client *client) {
+static void serve(struct collector *collector, const struct client *client) {
     uint32_t op = client->request.op;
     if (op == CONTROL_AWAIT_END) {
         VEC_PUSH(collector->requests.awaiting_end, client->fd);
@@ -73,18 +68,18 @@ static bool serve(struct collector *collector, const struct client *client) {
         reply_send(client->fd, &reply, "", -1);
     } else if (op == CONTROL_LIVE_VIEW) {
         snapshots_send_live_view(collector, client->fd);
-    } else if (op == CONTROL_LEAKS) {
-        return serve_leaks(collector, client);
+    } else if (op == CONTROL_LEAKS || op == CONTROL_SCAN) {
+        scan_queue_add(&collector->scans,
+                       (struct snapshot_order){TRIGGER_LEAKS, {client->fd}, client->request.label},
+                       answer_scan, op == CONTROL_SCAN ? client->pid : 0);
     }
-    return true;
 }
 
-bool requests_serve(struct collector *collector) {
+void requests_serve(struct collector *collector) {
     struct requests_in_hand *requests = &collector->requests;
-    for (; requests->served < requests->count; requests->served++)
-        if (!serve(collector, &requests->clients[requests->served]))
-            return false;
-    return true;
+    for (size_t i = 0; i < requests->count; i++)
+        serve(collector, &requests->clients[i]);
+    requests->count = 0;
 }
 
 void requests_finish(struct collector *collector) {

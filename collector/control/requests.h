@@ -8,7 +8,6 @@ bool requests_take(struct collector *collector);
 /* After a round that ended at a fork: whether events from before the requests may still be to come.
  */
 bool requests_need_another_round(struct collector *collector);
-/* False if it has stopped the process for a scan, and needs another round to go on. */
-bool requests_serve(struct collector *collector);
+void requests_serve(struct collector *collector);
 /* The process is gone and its files are whole: tells everyone who still waits. */
 void requests_finish(struct collector *collector);

@@ -32,6 +32,7 @@ static const char *read_request(struct client *client) {
     if (getsockopt(client->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) ||
         (peer.uid && peer.uid != geteuid()))
         return "permission denied: only the user who started it, and root, may control its tracing";
+    client->pid = peer.pid;
     poll(&(struct pollfd){.fd = client->fd, .events = POLLIN}, 1, REQUEST_WAIT_MS);
     struct control_request *request = &client->request;
     if (recv(client->fd, request, sizeof *request, MSG_DONTWAIT) != sizeof *request ||

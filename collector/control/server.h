@@ -5,7 +5,7 @@
 #include "protocol/control.h"
 
 struct client {
-    int fd;
+    int fd, pid;
     struct control_request request;
 };
 

@@ -34,11 +34,9 @@ static struct capture capture_for(struct collector *collector, const struct snap
                                   const char *name) {
     assert(heap_is_valid(&collector->model->heap));
     refresh_threads(collector);
-    struct reach *reach = order->scan ? order->scan->reach : NULL;
+    struct scan_session *session = order->scan ? order->scan->session : NULL;
     struct capture capture = capture_present(&collector->process, collector->model, name,
-                                             CAPTURE_AGES | (reach ? CAPTURE_FOR_SCAN : 0));
-    for (size_t i = 0; reach && i < reach->blocks.count; i++)
-        reach->blocks.items[i].stack = capture.numbers.items[reach->blocks.items[i].stack];
+                                             CAPTURE_AGES | (session ? CAPTURE_FOR_SCAN : 0));
     struct snapshot *now = capture.now;
     snapshot_set_text(now, TEXT_TRIGGER, trigger_names[order->trigger]);
     snapshot_set_text(now, TEXT_LABEL, order->label && *order->label ? order->label : NULL);
@@ -46,11 +44,11 @@ static struct capture capture_for(struct collector *collector, const struct snap
     if (now->kind == SNAPSHOT_EXIT)
         capture_add_ending(&capture, &collector->process);
     add_peak_if_changed(collector, &capture);
-    if (reach)
-        snapshot_set(now, FACT_SCAN_PAUSE_US, order->scan->pause_us);
+    if (session)
+        scan_session_send_blocks(session, collector->model, &capture);
     else if (order->scan)
-        snapshot_add_message(now, order->scan->was_tried ? NOTE_SCAN_FAILED : NOTE_NO_SCAN,
-                             "there was no scan for leaks: %s", order->scan->failure.text);
+        capture_add_no_scan(&capture, order->scan->was_tried ? NOTE_SCAN_FAILED : NOTE_NO_SCAN,
+                            order->scan->failure.text);
     if (collector->triggers.saw_storm)
         snapshot_add_message(now, NOTE_OTHER, STORM_ADVICE);
     return capture;
@@ -72,8 +70,12 @@ void snapshots_take(struct collector *collector, struct snapshot_order order) {
     enum snapshot_kind kind = order.trigger == TRIGGER_EXIT         ? SNAPSHOT_EXIT
                               : order.trigger == TRIGGER_CHECKPOINT ? SNAPSHOT_CHECKPOINT
                                                                     : SNAPSHOT_NUMBERED;
+    if (kind == SNAPSHOT_NUMBERED && !order.scan && collector->process.program.settings.scan) {
+        scan_queue_add(&collector->scans, order, snapshots_take, 0);
+        return;
+    }
     struct job job = {JOB_SNAPSHOT, .waiter = order.waiter,
-                      .reach = order.scan ? order.scan->reach : NULL};
+                      .scan = order.scan ? order.scan->session : NULL};
     char number[SNAPSHOT_NAME_BYTES];
     if (kind == SNAPSHOT_NUMBERED)
         snapshot_files_name(job.number = ++collector->snapshots.last_number, number);
@@ -86,7 +88,8 @@ void snapshots_take(struct collector *collector, struct snapshot_order order) {
 }
 
 static size_t backlog(struct collector *collector) {
-    return collector->residency.jobs.count + writer_backlog(collector->writer);
+    return collector->scans.orders.count + collector->residency.jobs.count +
+           writer_backlog(collector->writer);
 }
 
 void snapshots_take_for_signal(struct collector *collector, int sender) {

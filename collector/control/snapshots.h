@@ -3,14 +3,8 @@
 #pragma once
 #include "collector/control/collector.h"
 
-struct snapshot_order {
-    enum trigger trigger; /* all but the checkpoint's and the exit's give a numbered snapshot */
-    struct waiter waiter;
-    const char *label;              /* or NULL */
-    const struct scan_result *scan; /* or NULL; if it failed, a note says why */
-    bool is_automatic;
-};
-
+/* Under MTRACE_SCAN, a numbered one is taken a little later, once a scanner has stopped the
+ * process. */
 void snapshots_take(struct collector *collector, struct snapshot_order order);
 /* The snapshot signal came. */
 void snapshots_take_for_signal(struct collector *collector, int sender);

@@ -203,6 +203,10 @@ void capture_add_pinned(struct capture *capture, uint32_t stack, int64_t bytes) 
     }
 }
 
+void capture_add_no_scan(struct capture *capture, enum message_kind kind, const char *cause) {
+    snapshot_add_message(capture->now, kind, "there was no scan for leaks: %s", cause);
+}
+
 void capture_release(struct capture *capture) {
     snapshot_free(capture->now);
     snapshot_free(capture->peak);

@@ -29,7 +29,8 @@ void capture_add_peak(struct capture *capture, const struct process *process,
                       const struct model *model);
 /* In rising order of the model's stacks. */
 void capture_add_pinned(struct capture *capture, uint32_t stack, int64_t bytes);
-/* Any thread. */
+/* These two are for any thread. */
+void capture_add_no_scan(struct capture *capture, enum message_kind kind, const char *cause);
 void capture_release(struct capture *capture);
 
 /* For the event log: those stacks, spelled out, with no figures. */

@@ -44,8 +44,8 @@ static bool write_pair(struct output_dir *dir, struct pair *pair, struct error *
 
 /* The snapshot itself goes last, so that whoever sees it finds the others as fresh. */
 bool snapshot_files_write(struct output_dir *dir, const struct naming *naming,
-                          const struct capture *capture, struct massif_tree *peak_tree,
-                          struct error *err) {
+                          const struct capture *capture, struct buffer *snap,
+                          struct massif_tree *peak_tree, struct error *err) {
     enum { STACKS_WORTH_A_THREAD = 2000 };
     if (!output_dir_open(dir, err))
         return false;
@@ -56,7 +56,10 @@ bool snapshot_files_write(struct output_dir *dir, const struct naming *naming,
     bool has_thread =
         capture->now->stacks.count + capture->now_stacks.packed_count > STACKS_WORTH_A_THREAD &&
         !pthread_create(&thread, NULL, encode_others, pairs);
-    naming_encode(&now->named, &now->snap);
+    now->snap = *snap;
+    *snap = (struct buffer){0};
+    if (!now->snap.count)
+        naming_encode(&now->named, &now->snap);
     if (has_thread)
         pthread_join(thread, NULL);
     else

@@ -85,11 +85,33 @@ static void report(struct writer *writer, const struct job *job, const char *fai
         ring_answer(job->waiter.ring, failure ? -1 : (int64_t)job->number);
 }
 
+static void encode(const struct writer *writer, const struct capture *capture, struct buffer *out) {
+    naming_encode(&(struct named_snapshot){writer->naming, &capture->paths, capture->now,
+                                           &capture->now_stacks},
+                  out);
+}
+
+/* The .snap with its scan; empty if there is none. */
+static struct buffer finish_scan(const struct writer *writer, struct job *job) {
+    struct buffer snap = {0};
+    struct error err;
+    if (!job->scan)
+        return snap;
+    encode(writer, &job->capture, &snap);
+    if (!scan_session_exchange(job->scan, &snap, &err)) {
+        capture_add_no_scan(&job->capture, NOTE_SCAN_FAILED, err.text);
+        VEC_FREE(snap);
+    }
+    return snap;
+}
+
 static void write_snapshot(struct writer *writer, struct job *job) {
+    struct buffer snap = finish_scan(writer, job);
     int64_t start_ms = now_ms();
     struct error err;
-    bool ok =
-        snapshot_files_write(writer->dir, writer->naming, &job->capture, &writer->peak_tree, &err);
+    bool ok = snapshot_files_write(writer->dir, writer->naming, &job->capture, &snap,
+                                   &writer->peak_tree, &err);
+    VEC_FREE(snap);
     if (!ok)
         writer->has_failed = true;
     if (job->obsolete)
@@ -99,11 +121,8 @@ static void write_snapshot(struct writer *writer, struct job *job) {
 }
 
 static void send_live_view(const struct writer *writer, const struct job *job) {
-    const struct capture *capture = &job->capture;
     struct buffer snap = {0};
-    naming_encode(&(struct named_snapshot){writer->naming, &capture->paths, capture->now,
-                                           &capture->now_stacks},
-                  &snap);
+    encode(writer, &job->capture, &snap);
     int fd = memfd_create("mtrace-live", MFD_CLOEXEC);
     if (fd >= 0 && file_write_all(fd, snap.items, snap.count))
         reply_send(job->waiter.client_fd, &(struct control_reply){0}, "", fd);
@@ -122,8 +141,6 @@ static void add_to_event_log(struct writer *writer, struct job *job) {
 }
 
 static void run(struct writer *writer, struct job *job) {
-    if (job->reach)
-        reach_count(job->reach, job->capture.now);
     if (job->capture.now)
         naming_fill(writer->naming, &job->capture);
     if (job->kind == JOB_SNAPSHOT)

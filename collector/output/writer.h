@@ -3,7 +3,7 @@
 #pragma once
 #include "collector/output/capture.h"
 #include "collector/output/output_dir.h"
-#include "inspect/reach.h"
+#include "collector/output/scan_session.h"
 #include "protocol/ring.h"
 
 enum job_kind { JOB_SNAPSHOT, JOB_LIVE_VIEW, JOB_EVENTS, JOB_EVENTS_END, JOB_RELEASE_PATHS };
@@ -20,10 +20,10 @@ struct job {
     enum job_kind kind;
     struct capture capture;
     struct waiter waiter;
-    struct buffer events; /* for the event log */
-    uint32_t number;      /* of a numbered snapshot; else 0 */
-    uint32_t obsolete;    /* the number of a snapshot to remove afterwards, or 0 */
-    struct reach *reach;  /* to count the unreachable blocks of, or NULL */
+    struct buffer events;      /* for the event log */
+    uint32_t number;           /* of a numbered snapshot; else 0 */
+    uint32_t obsolete;         /* the number of a snapshot to remove afterwards, or 0 */
+    struct scan_session *scan; /* that adds to the snapshot, or NULL */
 };
 
 struct writer;

@@ -6,9 +6,6 @@
 #include "base/text.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
 
 struct module_files {
@@ -50,31 +47,18 @@ void module_files_hold_all(struct module_files *files, const struct remote *remo
     maps_close(&maps);
 }
 
-static bool is_same_file(const struct elf_file *file, const struct mapping *mapping,
-                         const char *build_id) {
-    return *build_id ? elf_file_has_build_id(file, build_id) : file->inode == mapping->inode;
-}
-
 static struct elf_file open_mapped_file(struct module_files *files, const struct remote *remote,
                                         const struct mapping *mapping, const char *build_id) {
     struct elf_file file = {0};
     VEC_EACH (candidate, files->held) {
-        if (candidate->inode == mapping->inode && is_same_file(candidate, mapping, build_id)) {
+        if (candidate->inode == mapping->inode &&
+            elf_file_is_mapped(candidate, mapping, build_id)) {
             file = *candidate;
             *candidate = files->held.items[--files->held.count];
             return file;
         }
     }
-    char direct[64], rooted[PATH_MAX + 8];
-    snprintf(direct, sizeof direct, "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
-    snprintf(rooted, sizeof rooted, "root%s", mapping->path);
-    const char *const ways[] = {mapping->path, direct, rooted, "exe"};
-    for (size_t i = 0; i < COUNT_OF(ways) && *mapping->path == '/'; i++) {
-        if (elf_file_open(&file, remote->proc_fd, ways[i]) &&
-            is_same_file(&file, mapping, build_id))
-            break;
-        elf_file_close(&file);
-    }
+    elf_file_open_mapped(&file, remote->proc_fd, mapping, build_id);
     return file;
 }
 

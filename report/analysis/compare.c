@@ -29,6 +29,8 @@ struct comparer {
     VEC(struct row) rows;
     struct index index;
     struct key_list path, other;
+    uint32_t *holders[2]; /* each side's, as the result numbers them */
+    uint32_t holder;      /* of the stack whose keys are in `path` */
     bool has_histograms;
     size_t longest_fold; /* the most keys before the mark of a folded row; 0 if there is none */
     uint32_t fold_key;   /* of that mark */
@@ -63,12 +65,19 @@ static void list_keys(const struct comparer *comparer, int side, const struct st
     list->count = count;
 }
 
+static void look_at(struct comparer *comparer, int side, const struct stack *stack) {
+    list_keys(comparer, side, stack, &comparer->path);
+    comparer->holder = holder_import(comparer->result, comparer->sides[side], stack->holder,
+                                     comparer->holders[side]);
+}
+
 /* The row whose keys are `comparer->path`, or UINT32_MAX. */
 static uint32_t find_row(struct comparer *comparer, uint64_t hash, const char *heap) {
     INDEX_EACH (id, &comparer->index, hash) {
         list_keys(comparer, comparer->rows.items[id].side, comparer->rows.items[id].shown,
                   &comparer->other);
         if (comparer->other.count == comparer->path.count &&
+            comparer->result->stacks.items[id].holder == comparer->holder &&
             text_same(comparer->rows.items[id].shown->heap, heap) &&
             !memcmp(comparer->other.items, comparer->path.items,
                     comparer->path.count * sizeof(uint32_t)))
@@ -78,7 +87,8 @@ static uint32_t find_row(struct comparer *comparer, uint64_t hash, const char *h
 }
 
 static uint64_t hash_path(const struct comparer *comparer) {
-    return hash_bytes(comparer->path.items, comparer->path.count * sizeof(uint32_t));
+    return hash_mix(hash_bytes(comparer->path.items, comparer->path.count * sizeof(uint32_t)),
+                    comparer->holder);
 }
 
 /* The row whose keys are `comparer->path`. `stack` has those, and lends its frames to a new row. */
@@ -92,7 +102,8 @@ static uint32_t find_or_add_row(struct comparer *comparer, int side, const struc
         VEC_PUSH(comparer->rows, (struct row){stack, (uint8_t)side, 0});
         VEC_PUSH(result->stacks,
                  (struct stack){.heap = snapshot_intern(result, stack->heap),
-                                .before = ARENA_NEW(&result->arena, int64_t, FIGURE_COUNT)});
+                                .before = ARENA_NEW(&result->arena, int64_t, FIGURE_COUNT),
+                                .holder = comparer->holder});
     }
     return id;
 }
@@ -129,7 +140,7 @@ static void add_folded_rows(struct comparer *comparer) {
         VEC_EACH (stack, comparer->sides[side]->stacks) {
             if (!stack_is_folded(comparer->sides[side], stack))
                 continue;
-            list_keys(comparer, side, stack, &comparer->path);
+            look_at(comparer, side, stack);
             comparer->fold_key = comparer->path.items[comparer->path.count - 1];
             if (comparer->path.count - 1 > comparer->longest_fold)
                 comparer->longest_fold = comparer->path.count - 1;
@@ -163,7 +174,7 @@ static void add_figures(struct comparer *comparer, uint32_t id, int side, const 
 
 /* Returns the row that has its live blocks. */
 static uint32_t add_stack(struct comparer *comparer, int side, const struct stack *stack) {
-    list_keys(comparer, side, stack, &comparer->path);
+    look_at(comparer, side, stack);
     uint32_t fold = find_fold(comparer, stack->heap), figures = UINT32_MAX;
     if (fold != UINT32_MAX) {
         bool takes_all = comparer->rows.items[fold].takes_live || !holds_anything(stack);
@@ -229,7 +240,7 @@ static void flag_possibly_hidden(struct comparer *comparer) {
     for (size_t id = 0; id < comparer->rows.count; id++) {
         const struct row *row = &comparer->rows.items[id];
         struct stack *stack = &comparer->result->stacks.items[id];
-        list_keys(comparer, row->side, row->shown, &comparer->path);
+        look_at(comparer, row->side, row->shown);
         for (size_t depth = row->sides == 3 ? 0 : comparer->path.count;
              depth && !stack->may_be_hidden; depth--) {
             comparer->path.items[depth - 1] = KEY_HIDDEN;
@@ -272,6 +283,8 @@ static void subtract_facts(struct snapshot *result, const struct snapshot *befor
     result->has_figures = (after->has_figures & before->has_figures) |
                           ((after->has_figures | before->has_figures) & NAMED_FIGURES);
     result->has_facts &= ~(1U << FACT_SCAN_PAUSE_US);
+    if (!snapshot_knows(before, FACT_HOLDER_COUNT))
+        result->has_facts &= ~(1U << FACT_HOLDER_COUNT);
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         result->totals[figure] =
             snapshot_has(result, figure) ? after->totals[figure] - before->totals[figure] : 0;
@@ -304,6 +317,9 @@ struct snapshot *compare_snapshots(const struct snapshot *before, const struct s
     subtract_facts(result, before, after);
     comparer.keys = frame_keys_for(&comparer.arena, comparer.sides);
     result->matched_by = comparer.keys.matching;
+    for (int side = BEFORE; side <= AFTER; side++)
+        comparer.holders[side] =
+            ARENA_NEW(&comparer.arena, uint32_t, comparer.sides[side]->holders.count + 1);
     add_folded_rows(&comparer);
     uint32_t *ids[2];
     for (int side = AFTER; side >= BEFORE; side--) {

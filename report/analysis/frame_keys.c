@@ -1,7 +1,7 @@
 #include "report/analysis/frame_keys.h"
 
 #include "base/text.h"
-#include "report/analysis/function_names.h"
+#include "snapshot/function_names.h"
 
 #include <inttypes.h>
 #include <string.h>

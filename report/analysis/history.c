@@ -13,7 +13,7 @@ static void drop_empty_stacks(struct snapshot *snapshot) {
         if (stack->figures[LIVE_BYTES] || stack->figures[LIVE_BLOCKS])
             snapshot->stacks.items[kept++] = *stack;
     snapshot->stacks.count = kept;
-    snapshot->lost_groups.count = 0;
+    snapshot->lost_groups.count = snapshot->holdings.count = 0;
 }
 
 /* Turns a difference back into its later side, with the earlier side's stacks still in it. */

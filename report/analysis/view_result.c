@@ -2,8 +2,9 @@
 
 #include "base/text.h"
 #include "report/analysis/estimate.h"
-#include "report/analysis/function_names.h"
+#include "report/analysis/holder_rows.h"
 #include "report/analysis/suppressor.h"
+#include "snapshot/function_names.h"
 #include "snapshot/stack_index.h"
 
 #include <string.h>
@@ -26,7 +27,16 @@ struct applier {
     VEC(uint32_t) path;
     struct stack_index index;
     struct buffer text;
+    uint8_t *holder_kinds;     /* of the patterns that each matches */
+    uint32_t *new_holders;     /* both by original holder */
+    VEC(int64_t) weights;      /* by new stack: of the original that lends it its frames */
+    VEC(uint32_t) holder_rows; /* by new holder: its stack, from 1 */
 };
+
+/* Whether a row stands for the function, file or module of a path's first frame. */
+static bool is_flat(const struct view *view) {
+    return view->grouping != BY_STACK && !grouping_needs_scan(view->grouping);
+}
 
 static inline struct treatment *treat(struct applier *applier, uint32_t id) {
     struct treatment *treatment = &applier->treatments[id];
@@ -82,7 +92,7 @@ static uint32_t convert(struct applier *applier, uint32_t id, bool is_first, uin
         name_add_short(&applier->text, frame.function);
         frame.function = buffer_text(&applier->text);
     }
-    if (view->grouping != BY_STACK && !is_mark) {
+    if (is_flat(view) && !is_mark) {
         frame = group_of(applier, frame);
     } else if (view->merges_addresses && frame.function && !is_mark) {
         bool has_place = is_first || !view->merges_caller_lines;
@@ -152,9 +162,9 @@ static bool build_path(struct applier *applier, const struct stack *stack) {
     }
     if (own > start && (own == end || is_mark(applier, stack, own)))
         own--; /* it is all library: keep the part nearest to whoever called it */
-    size_t depth = view->grouping != BY_STACK ? 1
-                   : view->depth              ? view->depth
-                                              : SIZE_MAX,
+    size_t depth = is_flat(view)                               ? 1
+                   : view->depth && view->grouping == BY_STACK ? view->depth
+                                                               : SIZE_MAX,
            room = view->path_columns ? view->path_columns : SIZE_MAX;
     applier->path.count = 0;
     for (uint32_t level = own; level < end; level++) {
@@ -163,7 +173,7 @@ static bool build_path(struct applier *applier, const struct stack *stack) {
              is_second_half(applier, stack, level)))
             continue;
         if (applier->path.count == depth || !add_frame(applier, stack->frames[level], &room))
-            return view->grouping != BY_STACK;
+            return is_flat(view);
     }
     return true;
 }
@@ -171,9 +181,10 @@ static bool build_path(struct applier *applier, const struct stack *stack) {
 static enum hidden_reason reason_to_hide(struct applier *applier, const struct stack *stack,
                                          bool is_suppressed) {
     const struct filter *filter = &applier->view->filter;
-    if (applier->view->grouping == BY_THREAD) /* select_threads has filtered */
+    if (stack->depth && stack_frame(applier->from, stack, 0)->flags &
+                            FRAME_LABEL) /* whoever made it has filtered */
         return HIDDEN_REASONS;
-    unsigned kinds = 0;
+    unsigned kinds = applier->holder_kinds[stack->holder];
     for (uint32_t level = 0; filter->kinds && level < stack->depth; level++)
         kinds |= treat(applier, stack->frames[level])->kinds;
     if (kinds & 1U << PATTERN_SUPPRESS || is_suppressed)
@@ -183,17 +194,77 @@ static enum hidden_reason reason_to_hide(struct applier *applier, const struct s
     return filter->kinds & ~kinds & 1U << PATTERN_FOCUS ? HIDDEN_UNFOCUSED : HIDDEN_REASONS;
 }
 
-static uint32_t merge(struct applier *applier, const struct stack *stack, bool is_whole) {
+static uint32_t find_path(struct applier *applier, const struct stack *stack, uint32_t holder) {
+    bool is_whole = build_path(applier, stack);
     struct snapshot *to = applier->viewed.snapshot;
-    uint32_t id = stack_index_find_or_add(&applier->index, to, applier->path.items,
-                                          applier->path.count, stack->heap);
+    uint32_t id = stack_index_find_or_add_held(&applier->index, to, applier->path.items,
+                                               applier->path.count, stack->heap, holder);
+    to->stacks.items[id].is_shortened |= !is_whole;
+    return id;
+}
+
+static void spell_holder(struct applier *applier, uint32_t holder) {
+    struct snapshot *to = applier->viewed.snapshot;
+    applier->path.count = 0;
+    for (; holder; holder = holder_at(to, holder)->parent) {
+        struct holder step = *holder_at(to, holder);
+        struct frame frame = {
+            .file = step.file, .line = step.file ? step.line : 0, .flags = FRAME_LABEL};
+        step.module = step.file = NULL; /* the name must be the same in every build */
+        if ((frame.function = holder_rows_label(&to->arena, to, &step)))
+            VEC_PUSH(applier->path, snapshot_add_frame(to, frame));
+    }
+}
+
+/* A holder has one row, which shows the path that made the most of its blocks. */
+static void lend_path(struct applier *applier, const struct stack *stack, uint32_t id) {
+    struct snapshot *to = applier->viewed.snapshot;
+    struct stack *row = &to->stacks.items[id];
+    int64_t weight = llabs(stack->figures[applier->view->metric]);
+    bool is_whole = build_path(applier, stack);
+    row->has_other_paths |= weight && applier->weights.items[id] > 0 && row->depth &&
+                            applier->path.count && row->frames[0] != applier->path.items[0];
+    if (weight <= applier->weights.items[id])
+        return;
+    applier->weights.items[id] = weight;
+    row->depth = (uint32_t)applier->path.count;
+    row->frames = arena_copy(&to->arena, applier->path.items, row->depth * sizeof *row->frames);
+    row->is_shortened = !is_whole;
+}
+
+static uint32_t find_holder_row(struct applier *applier, const struct stack *stack) {
+    const struct view *view = applier->view;
+    struct snapshot *to = applier->viewed.snapshot;
+    uint32_t holder = holder_import(
+        to, applier->from,
+        holder_rows_cut(applier->from, stack->holder, view->depth ? view->depth : UINT32_MAX),
+        applier->new_holders);
+    if (view->grouping == BY_HOLDER && !view->merges_addresses && !view->draws_holders)
+        return find_path(applier, stack, holder);
+    while (applier->holder_rows.count <= holder)
+        VEC_PUSH(applier->holder_rows, 0);
+    uint32_t *row = &applier->holder_rows.items[holder];
+    if (!*row) {
+        spell_holder(applier, view->draws_holders ? holder : 0);
+        snapshot_add_stack(to, applier->path.items, applier->path.count)->holder = holder;
+        VEC_PUSH(applier->weights, -1);
+        *row = (uint32_t)to->stacks.count;
+    }
+    if (!view->draws_holders)
+        lend_path(applier, stack, *row - 1);
+    return *row - 1;
+}
+
+static uint32_t merge(struct applier *applier, const struct stack *stack) {
+    struct snapshot *to = applier->viewed.snapshot;
+    uint32_t id = grouping_needs_scan(applier->view->grouping) ? find_holder_row(applier, stack)
+                                                               : find_path(applier, stack, 0);
     struct stack *sum = &to->stacks.items[id];
     if (stack->before && !sum->before)
         sum->before = ARENA_NEW(&to->arena, int64_t, FIGURE_COUNT);
     stack_add(sum, stack);
     if (applier->view->has_histograms)
         histogram_add(&to->arena, &sum->histogram, &stack->histogram, 1);
-    sum->is_shortened |= !is_whole;
     return id;
 }
 
@@ -240,6 +311,9 @@ static bool focus_matches_nothing(struct applier *applier) {
     for (uint32_t id = 0; id < applier->from->frames.count; id++)
         if (treat(applier, id)->kinds & 1U << PATTERN_FOCUS)
             return false;
+    for (size_t id = 1; id <= applier->from->holders.count; id++)
+        if (applier->holder_kinds[id] & 1U << PATTERN_FOCUS)
+            return false;
     return true;
 }
 
@@ -252,10 +326,16 @@ struct view_result view_apply(const struct snapshot *snapshot, const struct view
                    .stack_map = must_calloc(snapshot->stacks.count, sizeof(uint32_t))},
         .treatments = must_calloc(snapshot->frames.count, sizeof(struct treatment)),
         .suppressor = suppressor_new(&view->filter.suppressions, snapshot),
+        .holder_kinds = filter_kinds_of_holders(
+            snapshot->holdings.count ? &(struct filter){.kinds = 0} /* not split */ : &view->filter,
+            snapshot),
+        .new_holders = must_calloc(snapshot->holders.count + 1, sizeof(uint32_t)),
     };
     for (size_t i = 0; i < snapshot->stacks.count; i++) {
         const struct stack *stack = &snapshot->stacks.items[i];
         applier.viewed.stack_map[i] = UINT32_MAX;
+        if (grouping_needs_scan(view->grouping) && !stack->holder)
+            continue;
         bool counts = has_metric(stack, view->metric);
         if (metric_only && !counts &&
             !(view->layout != LAYOUT_RANKED && stack->before && stack->before[view->metric]))
@@ -264,7 +344,7 @@ struct view_result view_apply(const struct snapshot *snapshot, const struct view
         enum hidden_reason reason =
             reason_to_hide(&applier, stack, take_suppressed(&applier, i, &rest));
         if (reason == HIDDEN_REASONS)
-            applier.viewed.stack_map[i] = merge(&applier, &rest, build_path(&applier, stack));
+            applier.viewed.stack_map[i] = merge(&applier, &rest);
         else if (counts || !metric_only)
             hidden_add(&applier.viewed.hidden[reason], &rest);
     }
@@ -274,6 +354,10 @@ struct view_result view_apply(const struct snapshot *snapshot, const struct view
                              "--focus matches no function, file or module here");
     suppressor_free(applier.suppressor);
     free(applier.treatments);
+    free(applier.holder_kinds);
+    free(applier.new_holders);
+    VEC_FREE(applier.weights);
+    VEC_FREE(applier.holder_rows);
     VEC_FREE(applier.path);
     VEC_FREE(applier.text);
     stack_index_release(&applier.index);

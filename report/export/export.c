@@ -1,8 +1,8 @@
 #include "report/export/export.h"
 
 #include "base/text.h"
-#include "report/analysis/function_names.h"
 #include "report/analysis/view_result.h"
+#include "snapshot/function_names.h"
 #include "snapshot/massif_write.h"
 
 #include <inttypes.h>
@@ -147,7 +147,11 @@ const struct export_format export_formats[] = {
 
 int64_t export_snapshot(struct buffer *out, const struct export_format *format,
                         const struct snapshot *snapshot, const struct view *view) {
-    struct view_result viewed = view_apply(snapshot, view, false);
+    struct view drawn = *view;
+    drawn.draws_holders = grouping_needs_scan(view->grouping);
+    struct view_result viewed = view_apply(snapshot, &drawn, false);
+    if (drawn.draws_holders)
+        viewed.snapshot->has_figures = LIVE_FIGURES;
     int64_t left_out = snapshot->totals[view->metric] - view_result_total(&viewed, view->metric);
     snapshot_sum(viewed.snapshot);
     format->write(out, viewed.snapshot, view);

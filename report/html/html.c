@@ -1,10 +1,10 @@
 #include "report/html/html.h"
 
 #include "report/analysis/compare.h"
-#include "report/analysis/function_names.h"
 #include "report/analysis/verdict.h"
 #include "report/html/run.h"
 #include "report/text/json.h"
+#include "snapshot/function_names.h"
 
 #include <inttypes.h>
 
@@ -33,11 +33,13 @@ static void add_numbers(struct buffer *out, const char *name, const uint32_t *it
 
 static void add_vocabulary(struct buffer *out) {
     buffer_printf(out, ",\"size_classes\":%d,\"figures\":[", SIZE_CLASSES);
-    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+    for (size_t i = 0; i < FIGURE_COUNT + COUNT_OF(html_held_figures); i++) {
+        const struct figure_info *figure =
+            i < FIGURE_COUNT ? &figure_table[i] : &html_held_figures[i - FIGURE_COUNT];
         buffer_printf(out, "%s{\"name\":\"%s\",\"title\":\"%s\",\"is_bytes\":%s,\"partner\":%d}",
-                      figure ? "," : "", figure_table[figure].name, figure_table[figure].title,
-                      figure_table[figure].is_bytes ? "true" : "false",
-                      figure_table[figure].partner);
+                      i ? "," : "", figure->name, figure->title,
+                      figure->is_bytes ? "true" : "false", figure->partner);
+    }
     buffer_add_text(out, "],\"verdict_names\":[");
     for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
         buffer_printf(out, "%s\"%s\"", verdict ? "," : "", verdict_names[verdict]);

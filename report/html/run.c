@@ -10,6 +10,11 @@
 
 enum { COLUMN_COUNT = CELL_HISTOGRAM + 1, MOST_POINTS = 2000 };
 
+const struct figure_info html_held_figures[] = {
+    {"held_bytes", "live heap by holder", true, (enum figure)CELL_HELD_BLOCKS},
+    {"held_blocks", "live heap by holder", false, (enum figure)CELL_HELD_BYTES},
+};
+
 struct writer {
     struct buffer *out;
     const struct snapshot_series *series;
@@ -52,9 +57,10 @@ static void separate(struct buffer *out) {
 }
 
 static bool has_column(const struct packed_snapshot *packed, unsigned key) {
-    return key == CELL_HISTOGRAM  ? packed->has_histograms
-           : key == CELL_VARIANCE ? estimate_applies(packed->head)
-                                  : snapshot_has(packed->head, key);
+    return key == CELL_HISTOGRAM    ? packed->has_histograms
+           : key == CELL_VARIANCE   ? estimate_applies(packed->head)
+           : key >= CELL_HELD_BYTES ? snapshot_knows(packed->head, FACT_HOLDER_COUNT)
+                                    : snapshot_has(packed->head, key);
 }
 
 static size_t column_length(const struct writer *writer, unsigned key) {
@@ -90,9 +96,10 @@ static void add_column(struct writer *writer, unsigned key) {
     struct buffer *out = writer->out;
     separate(out);
     buffer_printf(out, "\"%s\":\"[",
-                  key == CELL_HISTOGRAM  ? "histogram"
-                  : key == CELL_VARIANCE ? "variance"
-                                         : figure_table[key].name);
+                  key == CELL_HISTOGRAM    ? "histogram"
+                  : key == CELL_VARIANCE   ? "variance"
+                  : key >= CELL_HELD_BYTES ? html_held_figures[key - CELL_HELD_BYTES].name
+                                           : figure_table[key].name);
     for (size_t at = 0, last_at = 0, end = column_length(writer, key); at < end; at++) {
         int64_t change = writer->now[key][at] - writer->last[key][at];
         if (!change)
@@ -138,6 +145,9 @@ static void add_head(struct buffer *out, const struct snapshot *head) {
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         if (snapshot_has(head, figure))
             json_add_number(out, figure_table[figure].name, head->totals[figure]);
+    for (size_t i = 0; snapshot_knows(head, FACT_HOLDER_COUNT) && i < COUNT_OF(html_held_figures);
+         i++)
+        json_add_number(out, html_held_figures[i].name, head->totals[LIVE_BYTES + i]);
     buffer_add_text(out, "},\"facts\":{");
     for (enum fact fact = 0; fact < FACT_COUNT; fact++)
         if (snapshot_knows(head, fact))

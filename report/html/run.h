@@ -9,6 +9,9 @@ struct html_numbers {
     size_t stack_count, path_count;
 };
 
+/* What the page takes for two more figures, after the snapshot's own. */
+extern const struct figure_info html_held_figures[2];
+
 void html_add_run(struct buffer *out, const struct snapshot_series *series,
                   struct html_numbers numbers);
 /* A JSON string of text that is safe to show; the empty one for NULL. */

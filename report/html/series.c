@@ -3,7 +3,9 @@
 #include "base/files.h"
 #include "base/thinning.h"
 #include "report/analysis/compare.h"
+#include "report/analysis/holder_rows.h"
 #include "report/analysis/suppressor.h"
+#include "report/analysis/view_result.h"
 
 #include <math.h>
 
@@ -64,6 +66,31 @@ static void copy_timeline(struct snapshot *catalogue, const struct snapshot *fro
     }
 }
 
+static void add_holders(struct snapshot_series *series, struct packed_snapshot *packed,
+                        uint32_t *last_stack, struct snapshot *snapshot) {
+    struct error has_no_scan;
+    if (!holder_rows_split(snapshot, BY_HOLDER, &has_no_scan))
+        return;
+    struct view view = {.grouping = BY_HOLDER, .filter = *series->filter, .draws_holders = true};
+    struct view_result viewed = view_apply(snapshot, &view, true);
+    VEC_EACH (stack, viewed.snapshot->stacks) {
+        for (uint32_t *low = stack->frames, *high = low + stack->depth - 1; low < high;
+             low++, high--) {
+            uint32_t frame = *low;
+            *low = *high;
+            *high = frame;
+        }
+    }
+    uint32_t *ids = enter_all(series, viewed.snapshot);
+    for (size_t i = 0; i < viewed.snapshot->stacks.count; i++)
+        for (uint32_t figure = LIVE_BYTES; figure <= LIVE_BLOCKS; figure++)
+            add_cell(packed, last_stack,
+                     (struct cell){ids[i], CELL_HELD_BYTES + figure,
+                                   viewed.snapshot->stacks.items[i].figures[figure]});
+    free(ids);
+    view_result_release(&viewed);
+}
+
 /* Frees `snapshot`. The first one that is added lends its timeline. */
 static void add_packed(struct snapshot_series *series, size_t entry, struct snapshot *snapshot) {
     if (!series->catalogue)
@@ -73,7 +100,7 @@ static void add_packed(struct snapshot_series *series, size_t entry, struct snap
                                      .head = snapshot_like(snapshot),
                                      .hidden_bytes = compare_hidden_bytes(snapshot)};
     struct suppressor *suppressor = snapshot_has(snapshot, UNREACHABLE_BYTES)
-                                        ? suppressor_new(series->suppressions, snapshot)
+                                        ? suppressor_new(&series->filter->suppressions, snapshot)
                                         : NULL;
     VEC_EACH (stack, snapshot->stacks) {
         uint32_t id = ids[stack - snapshot->stacks.items];
@@ -94,6 +121,7 @@ static void add_packed(struct snapshot_series *series, size_t entry, struct snap
     suppressor_free(suppressor);
     if (!series->snapshots.count)
         copy_timeline(series->catalogue, snapshot, ids);
+    add_holders(series, &packed, &last, snapshot);
     VEC_PUSH(series->snapshots, packed);
     free(ids);
     snapshot_free(snapshot);
@@ -133,14 +161,20 @@ static bool ensure_packed(struct snapshot_series *series, const struct entry *en
 
 static bool read_directory(struct snapshot_series *series, struct error *err) {
     const struct source *source = series->source;
-    const struct entry *scanned = NULL, *last_numbered = NULL, *first_numbered = NULL;
+    const struct entry *scanned = NULL, *last_numbered = NULL, *first_numbered = NULL,
+                       *first_held = NULL, *last_held = NULL;
     VEC_EACH (entry, source->entries) {
+        last_held = entry->has_holders && (entry->kind == SNAPSHOT_NUMBERED || !last_held)
+                        ? entry
+                        : last_held;
+        first_held = first_held ? first_held : last_held;
         scanned = entry->has_scan ? entry : scanned;
         last_numbered = entry->kind == SNAPSHOT_NUMBERED ? entry : last_numbered;
         first_numbered = first_numbered ? first_numbered : last_numbered;
     }
     const struct entry *last = source_select(source, NULL, err);
-    const struct entry *const wanted[] = {last, scanned, first_numbered, last_numbered};
+    const struct entry *const wanted[] = {last,          scanned,    first_numbered,
+                                          last_numbered, first_held, last_held};
     for (size_t i = 0; i < COUNT_OF(wanted); i++)
         if (wanted[i] && !ensure_packed(series, wanted[i], err))
             return false;

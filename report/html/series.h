@@ -2,12 +2,13 @@
  * HTML page holds. Each snapshot is packed into cells: the figures of its stacks that are not 0. */
 #pragma once
 #include "base/buffer.h"
-#include "report/analysis/suppressions.h"
+#include "report/analysis/view.h"
 #include "snapshot/source.h"
 #include "snapshot/stack_index.h"
 
-/* A cell's key is a figure, or one of these. A histogram class is added to the last. */
-enum { CELL_VARIANCE = FIGURE_COUNT, CELL_HISTOGRAM };
+/* A cell's key is a figure, or one of these. A histogram class is added to the last. The first two
+ * are of holders' paths, which are stacks of labels with the root innermost. */
+enum { CELL_HELD_BYTES = FIGURE_COUNT, CELL_HELD_BLOCKS, CELL_VARIANCE, CELL_HISTOGRAM };
 
 struct cell {
     uint32_t stack, key;
@@ -24,8 +25,7 @@ struct packed_snapshot {
 
 /* Empty when zeroed. */
 struct snapshot_series {
-    const struct suppressions
-        *suppressions; /* the caller sets this; suppressed leaks are left out */
+    const struct filter *filter; /* the caller sets this, for leaks and holders */
     struct source *source;
     struct snapshot *catalogue; /* each stack's live bytes are the most that it ever held */
     VEC(struct packed_snapshot) snapshots; /* at least one, in order of time */

@@ -1,7 +1,6 @@
 #include "report/text/json.h"
 
 #include "report/analysis/estimate.h"
-#include "report/text/reports.h"
 
 static void add_name(struct buffer *out, const char *name) {
     buffer_add_text(out, out->count && out->items[out->count - 1] == '{' ? "\"" : ", \"");
@@ -72,7 +71,8 @@ static void add_classes(struct buffer *out, const struct histogram *histogram, u
 static void add_facts(struct buffer *out, const struct snapshot *snapshot, enum fact first,
                       enum fact end) {
     for (enum fact fact = first; fact < end; fact++)
-        if (snapshot_knows(snapshot, fact) && fact != FACT_RUN_ID && fact != FACT_RUNNER_PID)
+        if (snapshot_knows(snapshot, fact) && fact != FACT_RUN_ID && fact != FACT_RUNNER_PID &&
+            fact != FACT_HOLDER_COUNT)
             json_add_number(out, fact_names[fact], snapshot->facts[fact]);
 }
 
@@ -205,27 +205,4 @@ void json_flush(struct buffer *out, FILE *file, bool is_last) {
     }
     if (is_last)
         VEC_FREE(*out);
-}
-
-int64_t report_json(FILE *out, const struct snapshot *snapshot, const struct view *view) {
-    struct view_result viewed = view_apply(
-        snapshot, view, view->metric >= UNREACHABLE_BYTES && view->metric <= INDIRECT_BLOCKS);
-    struct ranking ranking = view_result_rank(&viewed, view, view->top, true);
-    struct buffer text = {0};
-    struct json_frames frames = {0};
-    json_begin(&text, snapshot, &viewed.snapshot->notes);
-    json_add_hidden(&text, &viewed);
-    buffer_add_text(&text, ",\n \"stacks\": [");
-    for (size_t i = 0; i < ranking.count; i++) {
-        json_begin_stack(&text, &frames, viewed.snapshot, ranking.items[i]);
-        buffer_add_text(&text, i + 1 < ranking.count ? "}," : "}");
-        json_flush(&text, out, false);
-    }
-    buffer_add_text(&text, "]}\n");
-    json_flush(&text, out, true);
-    int64_t total = view_result_total(&viewed, view->metric);
-    arena_release(&frames.arena);
-    VEC_FREE(ranking);
-    view_result_release(&viewed);
-    return total;
 }

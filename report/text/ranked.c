@@ -1,12 +1,14 @@
 /* The default view: one row for each path, largest first. */
 #include "report/analysis/estimate.h"
+#include "report/analysis/holder_rows.h"
+#include "report/text/holder_text.h"
 #include "report/text/reports.h"
 #include "report/text/terminal.h"
 
 enum {
     USUAL_TOP = 20,
     FEWEST_ROWS = 5,
-    FOOT_LINES = 7,
+    FOOT_LINES = 8,
     ASIDE_ROWS = 3,
     NOTABLE_BYTES = 1 << 20,
     BYTES_WIDTH = 10,
@@ -41,6 +43,11 @@ static struct columns columns_for(const struct snapshot *snapshot, enum figure m
     return columns;
 }
 
+static size_t put_where(const struct screen *screen, size_t used, const struct snapshot *snapshot,
+                        const struct stack *stack) {
+    return (stack->holder ? holder_text_row : terminal_path)(screen, used, snapshot, stack);
+}
+
 /* As many rows as leave the total on the screen. */
 static size_t rows_that_fit(const struct screen *screen, struct view_result *viewed,
                             const struct view *view, size_t used_columns, size_t used_lines) {
@@ -51,8 +58,8 @@ static size_t rows_that_fit(const struct screen *screen, struct view_result *vie
         struct ranking ranking = view_result_rank(&trial, view, top, false);
         size_t lines = used_lines + FOOT_LINES, excess = 0;
         VEC_EACH (stack, ranking)
-            excess += (lines += terminal_path(&dry, used_columns, viewed->snapshot, *stack)) >
-                      screen->rows;
+            excess +=
+                (lines += put_where(&dry, used_columns, viewed->snapshot, *stack)) > screen->rows;
         fits = !excess;
         top = fits                                   ? top
               : ranking.count - excess > FEWEST_ROWS ? ranking.count - excess
@@ -93,7 +100,7 @@ static size_t put_row(const struct screen *screen, const struct snapshot *snapsh
     if (stack->may_be_hidden)
         terminal_put(screen, INK_WARNING, 0, "?");
     terminal_put(screen, INK_PLAIN, 0, stack->may_be_hidden ? " " : "  ");
-    size_t lines = terminal_path(screen, columns->used, snapshot, stack);
+    size_t lines = put_where(screen, columns->used, snapshot, stack);
     if (view->has_histograms)
         terminal_histograms(screen, columns->used, &stack->histogram);
     return lines;
@@ -104,8 +111,9 @@ static struct view_result apply_view_for(const struct screen *screen,
                                          const struct columns *columns) {
     view->merges_addresses = true;
     view->merges_caller_lines = view->folds;
-    view->path_columns =
-        view->depth || !view->folds ? 0 : terminal_path_columns(screen, columns->used);
+    view->path_columns = (view->depth && !grouping_needs_scan(view->grouping)) || !view->folds
+                             ? 0
+                             : terminal_path_columns(screen, columns->used);
     return view_apply(snapshot, view, true);
 }
 
@@ -114,6 +122,7 @@ static size_t put_aside(const struct screen *screen, const struct snapshot *snap
                         struct view view, enum figure metric, const char *title) {
     view.metric = metric;
     view.has_histograms = false;
+    view.grouping = grouping_needs_scan(view.grouping) ? BY_STACK : view.grouping;
     struct columns columns = columns_for(snapshot, metric);
     struct view_result viewed = apply_view_for(screen, snapshot, &view, &columns);
     struct ranking ranking = view_result_rank(&viewed, &view, ASIDE_ROWS, false);
@@ -157,10 +166,60 @@ static size_t put_asides(const struct screen *screen, const struct snapshot *sna
         /* Any heap has some slack; it is worth naming only where it is much of RSS. */
         if (asides[i].figure == PINNED_BYTES && total < llabs(snapshot->facts[FACT_RSS_BYTES]) / 10)
             continue;
+        if (asides[i].figure == UNREACHABLE_BYTES && view->grouping == BY_HOLDER)
+            continue; /* they have rows of their own */
         if (snapshot_has(snapshot, asides[i].figure) && llabs(total) >= asides[i].least)
             lines += put_aside(screen, snapshot, *view, asides[i].figure, asides[i].title);
     }
     return lines;
+}
+
+/* Returns the lines taken. */
+static size_t put_cycles(const struct screen *screen, const struct snapshot *snapshot,
+                         const struct view_result *leaks, const struct view *of_leaks) {
+    struct snapshot *cycles = terminal_is_of_leaks(of_leaks->metric)
+                                  ? holder_rows_of_cycles(snapshot, leaks->stack_map)
+                                  : NULL;
+    if (!cycles)
+        return 0;
+    struct view view = {
+        .grouping = BY_HOLDER, .filter = of_leaks->filter, .folds = of_leaks->folds, .depth = 1};
+    struct columns columns = columns_for(cycles, LIVE_BYTES);
+    struct view_result viewed = apply_view_for(screen, cycles, &view, &columns);
+    struct ranking ranking = view_result_rank(&viewed, &view, ASIDE_ROWS, false);
+    size_t lines =
+        !ranking.count
+            ? 0
+            : terminal_say(screen, INK_BOLD,
+                           "blocks that keep each other alive, and what they hold%s",
+                           viewed.hidden[HIDDEN_SMALL].stacks ? "; `mtracer holders` has all" : "");
+    VEC_EACH (row, ranking)
+        lines += put_row(screen, viewed.snapshot, &view, &columns, *row);
+    VEC_FREE(ranking);
+    view_result_release(&viewed);
+    snapshot_free(cycles);
+    return lines;
+}
+
+/* The line that allocates is often a factory, and the fault a container elsewhere. */
+static void point_to_holders(const struct screen *screen, const struct snapshot *snapshot,
+                             const struct view *view) {
+    bool has_grown = snapshot->is_difference && view->metric <= LIVE_BLOCKS &&
+                     snapshot->totals[LIVE_BYTES] > 0 && !grouping_needs_scan(view->grouping) &&
+                     snapshot->facts[FACT_RUN_ID] > 0 && !estimate_applies(snapshot);
+    if (terminal_is_of_leaks(view->metric) && !snapshot->totals[UNREACHABLE_BLOCKS] &&
+        !snapshot->is_difference)
+        terminal_say(screen, INK_PLAIN,
+                     "if memory grows all the same, `mtracer holders` shows what keeps it alive");
+    else if (has_grown && snapshot_knows(snapshot, FACT_HOLDER_COUNT))
+        terminal_say(screen, INK_FAINT, "next: --by holder shows what keeps these blocks alive");
+    else if (has_grown && snapshot->ending == ENDING_NONE)
+        terminal_say(screen, INK_FAINT,
+                     "next: `mtracer holders %lld` shows what keeps these blocks alive",
+                     (long long)snapshot->facts[FACT_PID]);
+    else if (has_grown)
+        terminal_say(screen, INK_FAINT,
+                     "next: while it runs, `mtracer holders` shows what keeps these blocks alive");
 }
 
 static void say_nothing_found(const struct screen *screen, const struct view_result *viewed,
@@ -178,12 +237,16 @@ static void say_nothing_found(const struct screen *screen, const struct view_res
 
 int64_t report_ranked(const struct screen *screen, const struct snapshot *snapshot,
                       struct view view) {
-    static const char *const headings[] = {"where", "function", "file", "module", "thread"};
+    static const char *const headings[] = {"where",  "function", "file", "module",
+                                           "thread", "held by",  "type", "size"};
     struct columns columns = columns_for(snapshot, view.metric);
     struct view_result viewed = apply_view_for(screen, snapshot, &view, &columns);
     size_t lines = terminal_head(screen, snapshot, &view);
+    if (view.grouping == BY_HOLDER && view.depth != 1)
+        lines += holder_text_roots(screen, viewed.snapshot);
+    const struct screen dry = {.columns = screen->columns};
     if (screen->rows)
-        lines += put_asides(&(struct screen){.columns = screen->columns}, snapshot, &view);
+        lines += put_asides(&dry, snapshot, &view) + put_cycles(&dry, snapshot, &viewed, &view);
     bool has_own_limit = view.top || view.threshold || view.threshold_percent;
     struct ranking ranking = view_result_rank(
         &viewed, &view,
@@ -197,7 +260,9 @@ int64_t report_ranked(const struct screen *screen, const struct snapshot *snapsh
         put_row(screen, viewed.snapshot, &view, &columns, *row);
     terminal_hidden(screen, &viewed, &view,
                     view.grouping == BY_STACK ? "smaller path" : "smaller row");
+    put_cycles(screen, snapshot, &viewed, &view);
     put_asides(screen, snapshot, &view);
+    point_to_holders(screen, snapshot, &view);
     terminal_notes(screen, &viewed, &view);
     int64_t total = view_result_total(&viewed, view.metric);
     VEC_FREE(ranking);

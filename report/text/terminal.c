@@ -1,8 +1,8 @@
 #include "report/text/terminal.h"
 
 #include "report/analysis/estimate.h"
-#include "report/analysis/function_names.h"
 #include "report/analysis/memory.h"
+#include "snapshot/function_names.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -53,12 +53,12 @@ size_t terminal_say(const struct screen *screen, enum ink ink, const char *forma
     return lines;
 }
 
-static size_t room_beside(const struct screen *screen, size_t used) {
+size_t terminal_room_beside(const struct screen *screen, size_t used) {
     return !screen->columns ? SIZE_MAX : screen->columns > used + 8 ? screen->columns - used : 8;
 }
 
 /* A frame that is too long keeps both ends: its line is at the back. */
-static size_t put_cut(const struct screen *screen, enum ink ink, size_t room, const char *text) {
+size_t terminal_put_cut(const struct screen *screen, enum ink ink, size_t room, const char *text) {
     size_t width = text_width(text);
     if (width <= room) {
         terminal_put(screen, ink, 0, text);
@@ -72,7 +72,7 @@ static size_t put_cut(const struct screen *screen, enum ink ink, size_t room, co
 }
 
 void terminal_end_line(const struct screen *screen, enum ink ink, size_t used, const char *text) {
-    put_cut(screen, ink, room_beside(screen, used), text);
+    terminal_put_cut(screen, ink, terminal_room_beside(screen, used), text);
     terminal_put(screen, INK_PLAIN, 0, "\n");
 }
 
@@ -210,7 +210,8 @@ void terminal_notes(const struct screen *screen, const struct view_result *viewe
     if (sum)
         terminal_say(screen, INK_PLAIN, "%s", sum);
     say_which(screen, snapshot);
-    if (snapshot_knows(snapshot, FACT_SCAN_PAUSE_US) && terminal_is_of_leaks(view->metric))
+    if (snapshot_knows(snapshot, FACT_SCAN_PAUSE_US) &&
+        (terminal_is_of_leaks(view->metric) || grouping_needs_scan(view->grouping)))
         terminal_say(screen, INK_FAINT, "note: the scan stopped the program for %.1f ms",
                      (double)snapshot->facts[FACT_SCAN_PAUSE_US] / 1000);
     if (snapshot->facts[FACT_UNKNOWN_FREES] > 0 && snapshot_knows(snapshot, FACT_UNKNOWN_FREES))
@@ -242,14 +243,14 @@ static size_t lines_for_path(size_t room) {
 }
 
 size_t terminal_path_columns(const struct screen *screen, size_t used) {
-    size_t room = room_beside(screen, used);
+    size_t room = terminal_room_beside(screen, used);
     room = room < NARROWEST_PATH ? NARROWEST_PATH : room;
     return !screen->columns ? 0 : lines_for_path(room) == 1 ? room : room * 7 / 4;
 }
 
 size_t terminal_path(const struct screen *screen, size_t used, const struct snapshot *snapshot,
                      const struct stack *stack) {
-    size_t room = room_beside(screen, used), column = 0, lines = 1;
+    size_t room = terminal_room_beside(screen, used), column = 0, lines = 1;
     struct buffer text = {0};
     if (!stack->depth)
         terminal_put(screen, INK_PLAIN, 0, "(no stack)");
@@ -271,7 +272,7 @@ size_t terminal_path(const struct screen *screen, size_t used, const struct snap
         if (level)
             terminal_put(screen, INK_FAINT, 0, " < ");
         column += level ? 3 : 0;
-        column += put_cut(screen, level ? INK_PLAIN : INK_BOLD, room - column, text.items);
+        column += terminal_put_cut(screen, level ? INK_PLAIN : INK_BOLD, room - column, text.items);
     }
     terminal_put(screen, INK_PLAIN, 0, "\n");
     VEC_FREE(text);

@@ -10,6 +10,10 @@ void terminal_put(const struct screen *screen, enum ink ink, int width, const ch
 /* Makes the text safe, and wraps it at blanks. Returns the lines that it took. */
 __attribute__((format(printf, 3, 4))) size_t terminal_say(const struct screen *screen, enum ink ink,
                                                           const char *format, ...);
+/* The columns that are left; without a limit, SIZE_MAX. */
+size_t terminal_room_beside(const struct screen *screen, size_t used);
+/* Safe text that is too long loses its middle. Returns the columns taken. */
+size_t terminal_put_cut(const struct screen *screen, enum ink ink, size_t room, const char *text);
 /* Ends a line that has `used` columns so far with `text`, cut to fit. */
 void terminal_end_line(const struct screen *screen, enum ink ink, size_t used, const char *text);
 

@@ -1,9 +1,9 @@
 /* The tree views: from the allocator outward, or from main inward. */
 #include "report/analysis/estimate.h"
-#include "report/analysis/function_names.h"
 #include "report/text/reports.h"
 #include "report/text/terminal.h"
 #include "snapshot/call_tree.h"
+#include "snapshot/function_names.h"
 
 enum { USUAL_RUNS = 16, RUN_SHOWN = 3, FIGURE_WIDTH = 11 };
 
@@ -164,6 +164,8 @@ int64_t report_tree(const struct screen *screen, const struct snapshot *snapshot
     struct view uncut = view;
     uncut.merges_addresses = true;
     uncut.depth = 0;
+    uncut.draws_holders = view.grouping == BY_HOLDER;
+    view.layout = uncut.draws_holders ? LAYOUT_TOP_DOWN : view.layout;
     struct view_result viewed = view_apply(snapshot, &uncut, true);
     VEC_EACH (stack, viewed.snapshot->stacks) {
         if (stack->figures[view.metric] && estimate_is_noise(snapshot, stack, view.metric)) {
@@ -182,8 +184,9 @@ int64_t report_tree(const struct screen *screen, const struct snapshot *snapshot
         for_top = threshold_for(&printer, USUAL_RUNS, true);
     printer.threshold = for_top > printer.threshold ? for_top : printer.threshold;
     terminal_head(screen, snapshot, &view);
-    const char *direction = view.layout == LAYOUT_TOP_DOWN ? "callers, then what they call"
-                                                           : "allocation sites, then callers";
+    const char *direction = uncut.draws_holders              ? "roots, then what they hold"
+                            : view.layout == LAYOUT_TOP_DOWN ? "callers, then what they call"
+                                                             : "allocation sites, then callers";
     if (!call_tree_root(printer.tree)->weight)
         terminal_say(screen, INK_PLAIN,
                      viewed.focus_matches_nothing ? "nothing matched --focus"

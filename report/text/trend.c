@@ -1,6 +1,6 @@
 /* Each path across a series of snapshots, as text or JSON. */
 #include "report/text/chart.h"
-#include "report/text/json.h"
+#include "report/text/holder_text.h"
 #include "report/text/reports.h"
 #include "report/text/terminal.h"
 
@@ -90,9 +90,10 @@ void report_trend(const struct screen *screen, const struct history *history, st
                             : screen->columns - (is_narrow ? 2 : used);
     struct trend trend = history_trend(history, &view, has_clock);
     size_t lines = put_head(screen, history, &trend) + FOOT_LINES;
-    size_t fitting = screen->rows > lines + 6 ? (screen->rows - lines) / (1 + is_narrow)
-                     : screen->rows           ? 3
-                                              : USUAL_TOP;
+    size_t row_lines = (grouping_needs_scan(view.grouping) ? 3U : 1U) + is_narrow;
+    size_t fitting = screen->rows > lines + 3 * row_lines ? (screen->rows - lines) / row_lines
+                     : screen->rows                       ? 3
+                                                          : USUAL_TOP;
     cut(&trend, &view, view.top ? view.top : fitting < USUAL_TOP ? fitting : USUAL_TOP);
     terminal_say(screen, INK_FAINT, "%-*s %*s%*s%s", VERDICT_WIDTH + (int)width, "verdict",
                  NOW_WIDTH, "now", RATE_WIDTH, "lately", is_narrow ? "" : "  where");
@@ -109,7 +110,8 @@ void report_trend(const struct screen *screen, const struct history *history, st
                 : is_narrow               ? ""
                                           : " ",
                 is_narrow ? "\n  " : " ");
-        terminal_path(screen, is_narrow ? 2 : used, trend.viewed.snapshot, row->stack);
+        (row->stack->holder ? holder_text_row : terminal_path)(screen, is_narrow ? 2 : used,
+                                                               trend.viewed.snapshot, row->stack);
     }
     terminal_hidden(screen, &trend.viewed, &view, "other path");
     terminal_notes(screen, &trend.viewed, &view);
@@ -119,12 +121,42 @@ void report_trend(const struct screen *screen, const struct history *history, st
     trend_release(&trend);
 }
 
+static void add_rows(struct buffer *text, FILE *out, const char *name, const struct trend *trend,
+                     size_t moment_count) {
+    struct json_frames frames = {0};
+    buffer_printf(text, ",\n \"%s\": [", name);
+    VEC_EACH (row, trend->rows) {
+        buffer_add_text(text, row == trend->rows.items ? "" : ",");
+        (row->stack->holder ? holder_json_begin_row
+                            : json_begin_stack)(text, &frames, trend->viewed.snapshot, row->stack);
+        json_add_text(text, "verdict", verdict_names[row->verdict]);
+        buffer_printf(
+            text, ", \"bytes_per_%s\": %.6g, \"series\": [",
+            trend->rate_is_per_snapshot ? "snapshot" : "second",
+            fmax(-1e300, fmin(1e300, row->rate * (trend->rate_is_per_snapshot ? 1 : 1000))));
+        for (size_t i = 0; i < moment_count; i++)
+            buffer_printf(text, "%s%" PRId64, i ? ", " : "", row->series[i]);
+        buffer_add_text(text, "]}");
+        json_flush(text, out, false);
+    }
+    buffer_add_text(text, "]");
+    arena_release(&frames.arena);
+}
+
+static struct trend trend_for_json(const struct history *history, struct view view,
+                                   enum grouping grouping, bool has_clock) {
+    view.grouping = grouping;
+    struct trend trend = history_trend(history, &view, has_clock);
+    cut(&trend, &view, view.top ? view.top : SIZE_MAX);
+    return trend;
+}
+
 void report_trend_json(FILE *out, const struct history *history, const struct view *view,
                        bool has_clock) {
-    struct trend trend = history_trend(history, view, has_clock);
-    cut(&trend, view, view->top ? view->top : SIZE_MAX);
+    bool has_holders = grouping_needs_scan(view->grouping);
+    struct trend trend =
+        trend_for_json(history, *view, has_holders ? BY_STACK : view->grouping, has_clock);
     struct buffer text = {0};
-    struct json_frames frames = {0};
     json_begin(&text, trend.viewed.snapshot, &trend.viewed.snapshot->notes);
     json_add_hidden(&text, &trend.viewed);
     buffer_add_text(&text, ",\n \"snapshots\": [");
@@ -134,22 +166,14 @@ void report_trend_json(FILE *out, const struct history *history, const struct vi
         buffer_printf(&text, ", \"time\": %.17g, \"live_bytes\": %" PRId64 "}", moment->time,
                       moment->live_bytes);
     }
-    buffer_add_text(&text, "],\n \"stacks\": [");
-    VEC_EACH (row, trend.rows) {
-        buffer_add_text(&text, row == trend.rows.items ? "" : ",");
-        json_begin_stack(&text, &frames, trend.viewed.snapshot, row->stack);
-        json_add_text(&text, "verdict", verdict_names[row->verdict]);
-        buffer_printf(
-            &text, ", \"bytes_per_%s\": %.6g, \"series\": [",
-            trend.rate_is_per_snapshot ? "snapshot" : "second",
-            fmax(-1e300, fmin(1e300, row->rate * (trend.rate_is_per_snapshot ? 1 : 1000))));
-        for (size_t i = 0; i < history->moments.count; i++)
-            buffer_printf(&text, "%s%" PRId64, i ? ", " : "", row->series[i]);
-        buffer_add_text(&text, "]}");
-        json_flush(&text, out, false);
-    }
-    buffer_add_text(&text, "]}\n");
-    json_flush(&text, out, true);
-    arena_release(&frames.arena);
+    buffer_add_text(&text, "]");
+    add_rows(&text, out, "stacks", &trend, history->moments.count);
     trend_release(&trend);
+    if (has_holders) {
+        trend = trend_for_json(history, *view, view->grouping, has_clock);
+        add_rows(&text, out, holder_json_list_name(view->grouping), &trend, history->moments.count);
+        trend_release(&trend);
+    }
+    buffer_add_text(&text, "}\n");
+    json_flush(&text, out, true);
 }

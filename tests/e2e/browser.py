@@ -28,6 +28,7 @@ class Browser:
     def resize(self, width):
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
                                     {"width": width, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False})
+        self.driver.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")  # it redraws
 
     def open(self, tracer, *arguments, state=""):
         tracer.mtracer("html", *arguments, "-o", "page.html")

@@ -333,3 +333,21 @@ def test_every_kind_of_file_opens_in_every_view(tracer, page):
 def test_a_bad_source_gives_an_error_and_no_page(tracer):
     assert "CMakeLists.txt" in tracer.mtracer("html", FIXTURES / "ramp.massif", ROOT / "CMakeLists.txt", "-o", "x.html", status=2).stderr
     assert not (tracer.folder / "x.html").exists()
+
+
+def test_a_card_names_what_holds_the_growth_and_leads_to_the_views_by_holder(tracer, page):
+    process = tracer.start(tracer.compile("holders.cc"), "vector").ready()
+    for _ in range(2):
+        tracer.mtracer("holders", process.pid)
+        process.go().ready()
+    directory = tracer.directory(process.finish())
+    page.open(tracer, directory)
+    assert page.answer_needs_no_scrolling()
+    assert page.text("#holders li") == "+409.6 kBboard.watchers › Job › .payload › char[]"
+    page.one("#holders .figure").click()
+    assert page.text("#caption").startswith("live heap by holder +4") and page.all("#flame")
+    page.press("2")
+    assert [re.sub(r"\W* *(\S+).*", r"\1", row[0]) for row in page.table()[:4]] == ["board", "watchers", "Job", "payload"]
+    assert page.table()[3][1:3] == ["+409.6 kB", "+100"]
+    page.open(tracer, directory, "--focus", "make_job")
+    assert "+409.6 kB" in page.text("#holders li") and "shared_ptr" not in page.text("#holders")

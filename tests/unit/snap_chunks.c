@@ -21,7 +21,7 @@ static const char *random_text_or_null(uint64_t *seed) {
 static void fill_head(struct snapshot *snapshot, uint64_t *seed) {
     snapshot->has_figures = LIVE_FIGURES | (uint32_t)random_below(seed, 1U << FIGURE_COUNT);
     for (enum fact fact = 0; fact < FACT_COUNT; fact++)
-        if (random_below(seed, 2))
+        if (random_below(seed, 2) && fact != FACT_HOLDER_COUNT)
             snapshot_set(snapshot, fact, random_amount(seed) * (random_below(seed, 2) ? 1 : -1));
     for (enum text_field field = 0; field < TEXT_COUNT; field++)
         snapshot_set_text(snapshot, field, random_text_or_null(seed));
@@ -91,6 +91,25 @@ static void fill_stack(struct snapshot *snapshot, uint64_t *seed) {
     }
 }
 
+static void fill_holders(struct snapshot *snapshot, uint64_t *seed) {
+    for (uint32_t stack = 0; stack < snapshot->stacks.count; stack++) {
+        uint32_t holder = holder_add(
+            snapshot, (struct holder){0, (enum holder_kind)random_below(seed, ROOT_CYCLE + 1),
+                                      random_text(seed), random_text_or_null(seed),
+                                      random_text_or_null(seed), (uint32_t)random_amount(seed)});
+        for (uint64_t left = random_below(seed, 4); left; left--)
+            holder = holder_add(
+                snapshot, (struct holder){holder, left % 2 ? STEP_FIELD : STEP_BLOCK,
+                                          random_text(seed), .others = random_text_or_null(seed)});
+        holder = holder_add(snapshot, (struct holder){holder, LEAF_TYPE, random_text(seed)});
+        const int64_t *figures = snapshot->stacks.items[stack].figures;
+        VEC_PUSH(snapshot->holdings,
+                 (struct holding){holder, stack, (uint32_t)random_below(seed, SIZE_CLASSES),
+                                  figures[LIVE_BYTES], figures[LIVE_BLOCKS]});
+    }
+    snapshot_set(snapshot, FACT_HOLDER_COUNT, (int64_t)snapshot->holders.count);
+}
+
 static struct snapshot *random_snapshot(uint64_t seed) {
     struct snapshot *snapshot = snapshot_new();
     fill_head(snapshot, &seed);
@@ -115,6 +134,8 @@ static struct snapshot *random_snapshot(uint64_t seed) {
                                              point.live_bytes / (3 + i)};
         VEC_PUSH(snapshot->timeline, point);
     }
+    if (random_below(&seed, 2))
+        fill_holders(snapshot, &seed);
     snapshot_sum(snapshot);
     return snapshot;
 }
@@ -338,7 +359,33 @@ TEST(lost_groups_come_back) {
     for_round_trips(compare_lost_groups, false);
 }
 
-RUN_TESTS(cmocka_unit_test(symbols_and_allocators_come_back),
+static void compare_holders(const struct snapshot *a, const struct snapshot *b) {
+    SAME(holders.count);
+    for (size_t i = 0; i < a->holders.count; i++) {
+        SAME(holders.items[i].parent);
+        SAME(holders.items[i].kind);
+        SAME(holders.items[i].line);
+        SAME_TEXT(holders.items[i].name);
+        SAME_TEXT(holders.items[i].module);
+        SAME_TEXT(holders.items[i].file);
+        SAME_TEXT(holders.items[i].others);
+    }
+    SAME(holdings.count);
+    for (size_t i = 0; i < a->holdings.count; i++) {
+        SAME(holdings.items[i].holder);
+        SAME(holdings.items[i].stack);
+        SAME(holdings.items[i].size_class);
+        SAME(holdings.items[i].bytes);
+        SAME(holdings.items[i].blocks);
+    }
+}
+
+TEST(hold_keeps_holders_and_their_holdings) {
+    for_round_trips(compare_holders, false);
+}
+
+RUN_TESTS(cmocka_unit_test(hold_keeps_holders_and_their_holdings),
+          cmocka_unit_test(symbols_and_allocators_come_back),
           cmocka_unit_test(lost_groups_come_back),
           cmocka_unit_test(head_keeps_totals_facts_texts_and_kinds_even_when_read_alone),
           cmocka_unit_test(fram_keeps_modules_and_frames),

@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "protocol/settings.h"
-#include "report/analysis/function_names.h"
+#include "snapshot/function_names.h"
 #include "tests/unit/unit.h"
 
 static void check(void (*add)(struct buffer *, const char *), const char *input,

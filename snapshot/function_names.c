@@ -1,4 +1,4 @@
-#include "report/analysis/function_names.h"
+#include "snapshot/function_names.h"
 
 #include "base/text.h"
 

@@ -1,0 +1,11 @@
+/* scan_client.h: has a traced process scanned. */
+#pragma once
+#include "cli/client.h"
+#include "inspect/remote.h"
+
+/* Says on stderr beforehand if the pause will be long. */
+void scan_client_announce(const struct remote *remote);
+/* mtracer is the scanner if it may read the process; else the collector starts one. The reply's
+ * text is the path of the snapshot. `label` may be NULL. */
+bool scan_client_ask(struct traced traced, const char *label, struct control_reply *reply,
+                     struct error *err);

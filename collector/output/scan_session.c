@@ -1,0 +1,129 @@
+#include "collector/output/scan_session.h"
+#include "base/files.h"
+#include "base/now.h"
+#include "protocol/control.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    STOP_PATIENCE_MS = 15000,
+    RESULT_PATIENCE_MS = 120000, /* and a millisecond for each of these: */
+    RSS_BYTES_PER_MS = 10000,
+};
+
+static bool spawn_scanner(const struct remote *remote, int fd, int *pid, struct error *err) {
+    char number[16];
+    snprintf(number, sizeof number, "%d", remote->pid);
+    /* Out of the way of the two numbers that they get. */
+    int channel_fd = fcntl(fd, F_DUPFD_CLOEXEC, SCANNER_FD_PROC + 1);
+    int proc_fd = fcntl(remote->proc_fd, F_DUPFD_CLOEXEC, SCANNER_FD_PROC + 1);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, channel_fd, SCANNER_FD_CHANNEL);
+    posix_spawn_file_actions_adddup2(&actions, proc_fd, SCANNER_FD_PROC);
+    errno = posix_spawn(pid, "/proc/self/exe", &actions, NULL,
+                        (char *[]){"mtrace-scan", SCANNER_FLAG, number, NULL}, environ);
+    bool ok = !errno || error_errno(err, "the collector cannot start a process for the scan");
+    posix_spawn_file_actions_destroy(&actions);
+    close(channel_fd);
+    close(proc_fd);
+    return ok;
+}
+
+struct scan_session *scan_session_begin(const struct remote *remote, int client_fd, int client_pid,
+                                        uint64_t block_count, _Atomic bool *is_busy,
+                                        struct error *err) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) {
+        error_format_errno(err, "the collector cannot open a socket for the scan");
+        return NULL;
+    }
+    struct scan_session *session = must_calloc(1, sizeof *session);
+    *session = (struct scan_session){{ends[0], client_pid, now_ms() + STOP_PATIENCE_MS}, is_busy};
+    *is_busy = true;
+    struct channel_offer offer = {CHANNEL_VERSION, block_count};
+    bool ok = channel_send(&session->channel, CHANNEL_OFFER, &offer, sizeof offer, err) &&
+              (client_pid || spawn_scanner(remote, ends[1], &session->channel.peer_pid, err));
+    if (ok && client_pid)
+        control_send_reply(client_fd, &(struct control_reply){CONTROL_VERSION}, ends[1]);
+    close(ends[1]);
+    if (!ok)
+        scan_session_end(session, NULL);
+    return ok ? session : NULL;
+}
+
+bool scan_session_await_stop(struct scan_session *session, struct error *err) {
+    struct buffer message = {0};
+    bool ok = channel_receive(&session->channel, CHANNEL_STOPPED, &message, err);
+    VEC_FREE(message);
+    session->channel.deadline_ms = now_ms() + 2000; /* for the state: the main thread sends it */
+    return ok;
+}
+
+static bool send_list(const struct channel *channel, enum channel_kind kind,
+                      struct block_list *blocks, const struct capture *capture) {
+    struct error ignored; /* the scanner has its own account of that */
+    VEC_EACH (block, *blocks)
+        block->origin = capture->numbers.items[block->origin];
+    return channel_send(channel, kind, blocks->items, blocks->count * sizeof *blocks->items,
+                        &ignored);
+}
+
+void scan_session_send_blocks(struct scan_session *session, const struct model *model,
+                              const struct capture *capture) {
+    /* All that the child needs is allocated here, as another thread may be inside malloc. */
+    struct address_list zones = live_table_zones(&model->heap.live);
+    struct mapping_list direct = mappings_list(&model->mappings);
+    struct block_list blocks = {0}, mappings = {0};
+    VEC_RESERVE(blocks, 2 * (size_t)ZONE_BYTES);
+    VEC_EACH (mapping, direct)
+        VEC_PUSH(mappings, (struct placed_block){mapping->start, mapping->end - mapping->start,
+                                                 mapping->stack});
+    int pid = fork();
+    session->list_errno = pid < 0 ? errno : 0;
+    if (!pid) {
+        prctl(PR_SET_NAME, "mtrace-list");
+        struct channel channel = {dup2(session->channel.fd, STDIN_FILENO), 0, INT64_MAX};
+        file_close_from(STDIN_FILENO + 1);
+        VEC_EACH (zone, zones) {
+            heap_list_blocks(&model->heap, *zone, &blocks);
+            if (blocks.count && !send_list(&channel, CHANNEL_BLOCKS, &blocks, capture))
+                _exit(0);
+        }
+        blocks.count = 0;
+        _exit(!send_list(&channel, CHANNEL_BLOCKS, &blocks, capture) ||
+              !send_list(&channel, CHANNEL_MAPPINGS, &mappings, capture));
+    }
+    session->channel.deadline_ms =
+        RESULT_PATIENCE_MS + now_ms() + capture->now->facts[FACT_RSS_BYTES] / RSS_BYTES_PER_MS;
+    VEC_FREE(zones);
+    VEC_FREE(direct);
+    VEC_FREE(blocks);
+    VEC_FREE(mappings);
+}
+
+bool scan_session_exchange(struct scan_session *session, struct buffer *snap, struct error *err) {
+    const struct channel *channel = &session->channel;
+    struct buffer ready = {0};
+    errno = session->list_errno;
+    bool ok = (!errno || error_errno(err, "the collector cannot fork to list the blocks")) &&
+              channel_receive(channel, CHANNEL_READY, &ready, err) &&
+              channel_send(channel, CHANNEL_SNAPSHOT, snap->items, snap->count, err) &&
+              channel_receive(channel, CHANNEL_SNAPSHOT, snap, err);
+    VEC_FREE(ready);
+    scan_session_end(session, session->list_errno ? err->text : NULL);
+    return ok;
+}
+
+void scan_session_end(struct scan_session *session, const char *cause) {
+    channel_close(&session->channel, cause);
+    *session->is_busy = false;
+    free(session);
+}

@@ -1,0 +1,129 @@
+#include "report/analysis/holder_rows.h"
+
+#include "base/text.h"
+
+static bool needs_holders(const struct snapshot *snapshot, struct error *err) {
+    const struct message *excuse = message_find(&snapshot->notes, NOTE_SCAN_FAILED);
+    const char *name = snapshot->texts[TEXT_NAME];
+    return snapshot_knows(snapshot, FACT_HOLDER_COUNT) ||
+           error_set(err, "%s%s holds no scan for holders: %s",
+                     name ? "snapshot " : "this snapshot", name ? name : "",
+                     excuse ? excuse->text
+                            : "use `mtracer holders PID`, or trace with MTRACE_SCAN=1");
+}
+
+static uint32_t add_size_class(struct snapshot *snapshot, unsigned class) {
+    int64_t most = histogram_bound(class), least = class ? histogram_bound(class - 1) + 1 : 0;
+    const char *name =
+        most ? arena_printf(&snapshot->arena, "%s to %s bytes", text_count(least, false).text,
+                            text_count(most, false).text)
+             : arena_printf(&snapshot->arena, "%s bytes or more", text_count(least, false).text);
+    return holder_add(snapshot, (struct holder){0, LEAF_SIZE, name, .line = class});
+}
+
+static struct stack held_part(const struct stack *whole, const struct holding *holding,
+                              uint32_t holder) {
+    return (struct stack){whole->frames, whole->depth, .allocator = whole->allocator,
+                          .figures = {holding->bytes, holding->blocks}, .holder = holder};
+}
+
+bool holder_rows_split(struct snapshot *snapshot, enum grouping grouping, struct error *err) {
+    if (!needs_holders(snapshot, err))
+        return false;
+    uint32_t size_classes[SIZE_CLASSES] = {0};
+    VEC_EACH (holding, snapshot->holdings) {
+        uint32_t holder = holding->holder, *class = &size_classes[holding->size_class];
+        if (grouping == BY_TYPE)
+            holder = holder_add(snapshot,
+                                (struct holder){0, LEAF_TYPE, holder_at(snapshot, holder)->name});
+        else if (grouping == BY_SIZE)
+            holder = *class = *class ? *class : add_size_class(snapshot, holding->size_class);
+        struct stack *whole = &snapshot->stacks.items[holding->stack];
+        whole->figures[LIVE_BYTES] -= holding->bytes;
+        whole->figures[LIVE_BLOCKS] -= holding->blocks;
+        VEC_PUSH(snapshot->stacks, held_part(whole, holding, holder));
+    }
+    snapshot->holdings.count = 0;
+    return true;
+}
+
+uint32_t holder_rows_cut(const struct snapshot *snapshot, uint32_t holder, uint32_t depth) {
+    while (holder_at(snapshot, holder)->depth > depth)
+        holder = holder_at(snapshot, holder)->parent;
+    return holder;
+}
+
+struct snapshot *holder_rows_of_cycles(const struct snapshot *snapshot, const uint32_t *stack_map) {
+    struct snapshot *cycles = snapshot_like(snapshot);
+    uint32_t *holders = must_calloc(snapshot->holders.count + 1, sizeof *holders),
+             *frames = must_calloc(snapshot->frames.count, sizeof *frames);
+    VEC_EACH (holding, snapshot->holdings) {
+        const struct stack *whole = &snapshot->stacks.items[holding->stack];
+        if (holder_at(snapshot, holder_rows_cut(snapshot, holding->holder, 1))->kind !=
+                ROOT_CYCLE ||
+            (whole->figures[UNREACHABLE_BLOCKS] && stack_map[holding->stack] == UINT32_MAX))
+            continue;
+        struct stack part =
+            held_part(whole, holding, holder_import(cycles, snapshot, holding->holder, holders));
+        part.allocator = snapshot_intern(cycles, part.allocator);
+        part.frames = ARENA_NEW(&cycles->arena, uint32_t, part.depth);
+        snapshot_import_path(cycles, snapshot, whole, frames, part.frames);
+        VEC_PUSH(cycles->stacks, part);
+    }
+    free(holders);
+    free(frames);
+    cycles->has_figures = LIVE_FIGURES;
+    snapshot_sum(cycles);
+    if (cycles->stacks.count)
+        return cycles;
+    snapshot_free(cycles);
+    return NULL;
+}
+
+static const char *root_label(struct arena *home, const struct holder *root, const char *field) {
+    const char *place = root->file
+                            ? arena_printf(home, "%s:%u", text_basename(root->file), root->line)
+                        : root->module && !text_starts(root->name, root->module) ? root->module
+                                                                                 : NULL;
+    if (root->kind == ROOT_TLS)
+        place = arena_printf(home, "thread-local%s%s", place ? ", " : "", place ? place : "");
+    return arena_printf(home, place ? "%s%s%s (%s)" : "%s%s%s",
+                        root->kind == ROOT_CYCLE ? "lost cycle " : "", root->name, field, place);
+}
+
+const char *holder_rows_label(struct arena *home, const struct snapshot *snapshot,
+                              const struct holder *holder) {
+    if (holder_is_root(holder))
+        return root_label(home, holder, "");
+    if (holder->kind != LEAF_TYPE)
+        return holder->name;
+    if (!holder->parent)
+        return *holder->name ? holder->name : "(type not known)";
+    return *holder->name && holder->name != holder_at(snapshot, holder->parent)->name ? holder->name
+                                                                                      : NULL;
+}
+
+size_t holder_rows_labels(struct arena *home, const struct snapshot *snapshot, uint32_t holder,
+                          const char *labels[HOLDER_DEPTH_LIMIT]) {
+    const struct holder *chain[HOLDER_DEPTH_LIMIT];
+    size_t depth = holder_chain(snapshot, holder, chain), count = 0;
+    bool is_joined = depth > 1 && chain[0]->kind <= ROOT_TLS && chain[1]->kind == STEP_FIELD &&
+                     strchr(".+[", *chain[1]->name);
+    if (is_joined)
+        labels[count++] = root_label(home, chain[0], chain[1]->name);
+    for (size_t level = is_joined ? 2 : 0; level < depth; level++) {
+        labels[count] = holder_rows_label(home, snapshot, chain[level]);
+        count += labels[count] != NULL;
+    }
+    return count;
+}
+
+const char *holder_rows_others(struct arena *home, const struct snapshot *snapshot,
+                               uint32_t holder) {
+    struct buffer lines = {0};
+    for (; holder; holder = holder_at(snapshot, holder)->parent)
+        holder_join_others(&lines, holder_at(snapshot, holder)->others);
+    const char *others = lines.count ? arena_strdup(home, buffer_text(&lines)) : NULL;
+    VEC_FREE(lines);
+    return others;
+}

@@ -1,0 +1,24 @@
+/* holder_rows.h: turns what a scan found into stacks, so that differences, trends, filters and
+ * exports work on holders as they do on call paths. */
+#pragma once
+#include "report/analysis/view.h"
+
+/* Moves each stack's live figures to new stacks with the same frames, one for each holder, type or
+ * size class. The totals stay as they are. False if the snapshot has no holders. */
+bool holder_rows_split(struct snapshot *snapshot, enum grouping grouping, struct error *err);
+/* The same for the lost cycles alone, in a new snapshot; NULL if there are none. `stack_map` is
+ * that of a view of its leaks: what that hid is left out. */
+struct snapshot *holder_rows_of_cycles(const struct snapshot *snapshot, const uint32_t *stack_map);
+
+/* The holder's ancestor that is `depth` steps long, or itself. */
+uint32_t holder_rows_cut(const struct snapshot *snapshot, uint32_t holder, uint32_t depth);
+/* What people read for one holder of a path; NULL if it adds nothing. It lives in `home`. */
+const char *holder_rows_label(struct arena *home, const struct snapshot *snapshot,
+                              const struct holder *holder);
+/* The labels of a whole path, root first. A variable's first field is joined to it, as in
+ * "bus.listeners (bus.cc:21)". Returns their count. */
+size_t holder_rows_labels(struct arena *home, const struct snapshot *snapshot, uint32_t holder,
+                          const char *labels[HOLDER_DEPTH_LIMIT]);
+/* Who else holds blocks on that path, one a line, or NULL. It lives in `home`. */
+const char *holder_rows_others(struct arena *home, const struct snapshot *snapshot,
+                               uint32_t holder);

@@ -1,0 +1,61 @@
+#include "scan/analysis.h"
+
+#include "base/text.h"
+#include "inspect/reach.h"
+#include "scan/holder_tree.h"
+
+struct stacks_and_images {
+    const struct snapshot *snapshot;
+    const struct images *images;
+};
+
+static bool is_allocated_by(void *context, uint32_t number, uint64_t address) {
+    const struct stacks_and_images *known = context;
+    const struct stack *stack = &known->snapshot->stacks.items[number];
+    const struct image *image = images_find(known->images, address);
+    return image && stack->depth &&
+           image == images_find_module(
+                        known->images,
+                        frame_module(known->snapshot, stack_frame(known->snapshot, stack, 0)));
+}
+
+static void add_notes(struct snapshot *snapshot, const struct pointer_map *pointers,
+                      const struct best_paths *paths) {
+    if (snapshot->totals[UNREACHABLE_BLOCKS] && pointers->partly_read_bytes)
+        snapshot_add_message(snapshot, NOTE_OTHER,
+                             "of %s of shared memory only the resident pages were scanned; a block "
+                             "whose only pointer is in the rest counts as lost",
+                             text_bytes((int64_t)pointers->partly_read_bytes, false).text);
+    if (paths->weakly_held_bytes)
+        snapshot_add_message(
+            snapshot, NOTE_OTHER,
+            "%s in lost cycles is not counted as unreachable, since a weak or stale "
+            "pointer still leads there",
+            text_bytes(paths->weakly_held_bytes, false).text);
+}
+
+bool analysis_run(struct graph *graph, struct stopped_process *process,
+                  const struct block_list *mappings, struct images *images,
+                  struct snapshot *snapshot, struct error *err) {
+    struct namer namer = {graph, process, mappings, images, shapes_new(images->types)};
+    namer.types = block_types_new(images, namer.shapes, graph, snapshot);
+    roots_find(
+        graph, process,
+        (struct allocator_test){is_allocated_by, &(struct stacks_and_images){snapshot, images}});
+    struct named_root *roots = root_names_find(&namer);
+    bool ok = graph_add_edges(graph, &process->pointers, &process->layout) ||
+              error_set(err, "it has more than the limit of 4 billion pointers");
+    graph_drop_addresses(graph);
+    if (ok) {
+        uint8_t *reaches = reach_count(graph, snapshot);
+        struct best_paths paths = best_paths_find(&namer, roots, reaches);
+        free(reaches);
+        holder_tree_build(&namer, roots, &paths, snapshot);
+        add_notes(snapshot, &process->pointers, &paths);
+        best_paths_release(&paths);
+    }
+    free(roots);
+    block_types_free(namer.types);
+    shapes_free(namer.shapes);
+    return ok;
+}

@@ -1,0 +1,19 @@
+/* block_types.h: what a block itself says of its type, by its vtable and by the stack that made it.
+ */
+#pragma once
+#include "scan/images.h"
+#include "scan/shapes.h"
+
+struct block_types;
+
+/* Borrows all. */
+struct block_types *block_types_new(struct images *images, struct shapes *shapes,
+                                    const struct graph *graph, const struct snapshot *snapshot);
+void block_types_free(struct block_types *types);
+
+/* The block's best shape. `suggested` is what a pointer to it says, or 0. */
+uint32_t block_types_shape(struct block_types *types, uint32_t block, uint32_t suggested);
+/* The text for the program's function that made that stack's blocks, such as "make_session()". */
+uint32_t block_types_maker(struct block_types *types, uint32_t stack);
+/* As shapes_looks, with the maker as the step of a block whose type is not known. */
+struct looks block_types_looks(struct block_types *types, uint32_t block, uint32_t shape);

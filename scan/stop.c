@@ -1,0 +1,60 @@
+#include "scan/stop.h"
+
+#include "base/files.h"
+#include "base/now.h"
+#include "base/text.h"
+#include "inspect/headroom.h"
+#include "scan/analysis.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+bool stop_is_long(const struct remote *remote, char *text, size_t size) {
+    int64_t rss_bytes = 0, virtual_bytes;
+    remote_read_sizes(remote, &rss_bytes, &virtual_bytes);
+    int64_t ms = pointer_map_expected_ms(rss_bytes);
+    snprintf(text, size, "the scan will stop process %d for about %s, to read its %s", remote->pid,
+             text_duration((double)ms).text, text_bytes(rss_bytes, false).text);
+    return ms > 1000;
+}
+
+bool stop_find_room(uint64_t block_count, uint64_t *budget_bytes, struct error *err) {
+    enum { FIXED_BYTES = 24 << 20 /* symbols, types and the first slabs */ };
+    int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    file_write_all(fd, "1000", 4);
+    close(fd);
+    if (block_count > GRAPH_BLOCK_LIMIT)
+        return error_set(err, "it has more than the limit of %s blocks",
+                         text_count(GRAPH_BLOCK_LIMIT, false).text);
+    struct headroom room = headroom_read("");
+    int64_t need = FIXED_BYTES + (int64_t)block_count * SCAN_BYTES_PER_BLOCK;
+    int64_t spare = room.bytes - room.bytes / 8 - need; /* the program grows meanwhile */
+    *budget_bytes = FIXED_BYTES / 2 + (uint64_t)(spare / SCAN_BYTES_PER_POINTER * 8);
+    return spare > 0 ||
+           error_set(err, "a scan needs about %s, and only %s is left %s",
+                     text_bytes(need + need / 7, false).text, text_bytes(room.bytes, false).text,
+                     room.is_of_cgroup
+                         ? "under the memory limit; run `mtracer holders` as root from "
+                           "outside the service's cgroup, or raise the limit"
+                         : "of the machine's memory");
+}
+
+bool stop_and_copy(struct stopper *stopper, struct stopped_process *process, struct error *err) {
+    struct freeze freeze;
+    int64_t start_us = now_us();
+    if (!freeze_begin(&freeze, stopper->remote, err))
+        return false;
+    process->pid = stopper->remote->pid;
+    process->threads = freeze.threads;
+    freeze.threads = (struct frozen_threads){0};
+    bool ok = stopper->describe(stopper->context, process, err) &&
+              pointer_map_copy(&process->pointers, stopper->remote, process->threads.items[0].tid,
+                               &process->layout, stopper->budget_bytes, err);
+    freeze_end(&freeze);
+    stopper->pause_us = now_us() - start_us;
+    VEC_EACH (thread, process->threads) /* one that has ended by now stays nameless */
+        remote_read_thread_name(stopper->remote, (uint32_t)thread->tid, thread->name,
+                                sizeof thread->name);
+    return ok;
+}

@@ -1,0 +1,80 @@
+#include "snapshot/holders.h"
+
+#include "base/text.h"
+#include "snapshot/snapshot.h"
+
+const struct holder *holder_at(const struct snapshot *snapshot, uint32_t holder) {
+    return &snapshot->holders.items[holder - 1];
+}
+
+void holder_join_others(struct buffer *lines, const char *more) {
+    for (size_t length; more && *more; more += length + (more[length] == '\n')) {
+        length = strcspn(more, "\n");
+        size_t count = 0;
+        bool is_known = false;
+        for (const char *at = buffer_text(lines); *at; count++) {
+            size_t known = strcspn(at, "\n");
+            is_known |= known == length && !memcmp(at, more, length);
+            at += known + (at[known] == '\n');
+        }
+        if (count >= OTHER_HOLDER_LIMIT)
+            return;
+        if (!is_known) {
+            buffer_add_text(lines, count ? "\n" : "");
+            buffer_add(lines, more, length);
+        }
+    }
+}
+
+static void add_to_known(struct snapshot *snapshot, struct holder *known,
+                         const struct holder *more) {
+    if (known->module && !text_same(known->module, more->module) && !snapshot->is_difference)
+        known->module = NULL; /* it stands for variables of several */
+    if (!more->others)
+        return;
+    struct buffer lines = {0};
+    holder_join_others(&lines, known->others);
+    holder_join_others(&lines, more->others);
+    known->others = snapshot_intern(snapshot, buffer_text(&lines));
+    VEC_FREE(lines);
+}
+
+uint32_t holder_add(struct snapshot *snapshot, struct holder holder) {
+    holder.name = snapshot_intern(snapshot, holder.name);
+    const char *file = holder.file ? text_basename(holder.file) : NULL;
+    uint64_t hash = hash_mix(hash_mix((uintptr_t)holder.name, holder.parent), hash_text(file));
+    INDEX_EACH (id, &snapshot->holder_index, hash) {
+        struct holder *known = &snapshot->holders.items[id];
+        if (known->name == holder.name && known->parent == holder.parent &&
+            known->kind == holder.kind &&
+            text_same(known->file ? text_basename(known->file) : NULL, file)) {
+            add_to_known(snapshot, known, &holder);
+            return id + 1;
+        }
+    }
+    holder.module = snapshot_intern(snapshot, holder.module);
+    holder.file = snapshot_intern(snapshot, holder.file);
+    holder.others = snapshot_intern(snapshot, holder.others);
+    holder.depth = holder.parent ? holder_at(snapshot, holder.parent)->depth + 1 : 1;
+    index_add(&snapshot->holder_index, hash, (uint32_t)snapshot->holders.count);
+    VEC_PUSH(snapshot->holders, holder);
+    return (uint32_t)snapshot->holders.count;
+}
+
+uint32_t holder_import(struct snapshot *snapshot, const struct snapshot *from, uint32_t holder,
+                       uint32_t *known) {
+    if (holder && !known[holder]) {
+        struct holder copy = *holder_at(from, holder);
+        copy.parent = holder_import(snapshot, from, copy.parent, known);
+        known[holder] = holder_add(snapshot, copy);
+    }
+    return holder ? known[holder] : 0;
+}
+
+size_t holder_chain(const struct snapshot *snapshot, uint32_t holder,
+                    const struct holder *chain[HOLDER_DEPTH_LIMIT]) {
+    size_t count = holder_at(snapshot, holder)->depth;
+    for (size_t level = count; level--; holder = chain[level]->parent)
+        chain[level] = holder_at(snapshot, holder);
+    return count;
+}
