@@ -4,6 +4,12 @@
 
 enum { GAP_LIMIT = (1 << 9) - 1, BATCH = 32 /* of lookups, so that their cache misses overlap */ };
 
+void graph_reserve(struct graph *graph, size_t block_count) {
+    graph->addresses.items = must_calloc_huge(block_count, sizeof *graph->addresses.items);
+    graph->blocks.items = must_calloc_huge(block_count, sizeof *graph->blocks.items);
+    graph->addresses.capacity = graph->blocks.capacity = block_count;
+}
+
 bool graph_add_block(struct graph *graph, struct placed_block block) {
     size_t count = graph->blocks.count;
     uint64_t last = count ? graph->addresses.items[count - 1] : 0;
@@ -151,8 +157,9 @@ static size_t find_batch(const struct graph *graph, struct pointer_cursor *curso
 
 bool graph_add_edges(struct graph *graph, struct pointer_map *map, const struct layout *layout) {
     struct edge_maker maker = {graph, layout};
-    graph->first_edges = must_calloc(graph->blocks.count + 1, sizeof *graph->first_edges);
-    VEC_RESERVE(maker.edges, map->count + 1); /* what stays untouched costs nothing */
+    graph->first_edges = must_calloc_huge(graph->blocks.count + 1, sizeof *graph->first_edges);
+    maker.edges.capacity = map->count + 1; /* what stays untouched costs nothing */
+    maker.edges.items = must_calloc_huge(maker.edges.capacity, sizeof *maker.edges.items);
     struct pointer_cursor cursor = pointer_map_seek(map, 0);
     struct window *done = map->windows.items;
     struct found_word batch[BATCH];

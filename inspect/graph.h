@@ -54,6 +54,8 @@ struct graph {
     groups;
 };
 
+/* For speed, before the first block: about so many are to come. */
+void graph_reserve(struct graph *graph, size_t block_count);
 /* In rising order of address; then graph_end_blocks. False if it is out of order, or one too many.
  */
 bool graph_add_block(struct graph *graph, struct placed_block block);
@@ -78,4 +80,14 @@ void graph_release(struct graph *graph);
 
 static inline bool edge_has_block(const struct edge *edge) {
     return edge->to < NO_BLOCK;
+}
+
+/* For prefetching in a pass over all edges: the block of the one that is `distance` further on, or
+ * 0. */
+static inline uint32_t graph_block_ahead(const struct graph *graph, const struct edge *edge,
+                                         size_t distance) {
+    size_t at = (size_t)(edge - graph->edges) + distance;
+    return at < graph->first_edges[graph->blocks.count] && edge_has_block(&graph->edges[at])
+               ? graph->edges[at].to
+               : 0;
 }

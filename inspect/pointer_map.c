@@ -44,12 +44,14 @@ struct task {
 struct plan {
     const struct remote *remote;
     int tid;
+    struct slab **spare_slabs;
+    size_t spare_count;
     VEC(struct task) tasks;
     uint64_t window_count, budget_bytes;
     uint64_t lowest, range;   /* of the mapped addresses */
     bool is_mapped[GRANULES]; /* by the middle bits of an address */
     /* Relaxed: joining the threads orders all else. */
-    _Atomic uint64_t next_window, slab_bytes;
+    _Atomic uint64_t next_window, slab_count;
     _Atomic bool is_over_budget;
 };
 
@@ -82,14 +84,25 @@ static struct slab *new_slab(bool is_one_of_many) {
     return slab;
 }
 
+void pointer_map_prepare(struct pointer_map *map, uint64_t count) {
+    for (struct slab *slab;
+         map->spare_slabs.count < count * 8 / SLAB_BYTES && (slab = new_slab(true));) {
+        for (size_t at = 0; at < SLAB_BYTES / 8 - 2; at += 4096 / 8)
+            ((volatile uint64_t *)slab->words)[at] = 0;
+        VEC_PUSH(map->spare_slabs, slab);
+    }
+}
+
 static bool make_room(struct copier *copier) {
     struct plan *plan = copier->plan;
     if (copier->slab && (copier->slab->used_words + 2 * WINDOW_WORDS) * 8 < SLAB_BYTES)
         return true;
     bool is_first = !copier->slab;
     leave_slab(copier->slab);
-    copier->slab =
-        (plan->slab_bytes += SLAB_BYTES) <= plan->budget_bytes ? new_slab(!is_first) : NULL;
+    uint64_t number = plan->slab_count++;
+    copier->slab = number < plan->spare_count                 ? plan->spare_slabs[number]
+                   : number < plan->budget_bytes / SLAB_BYTES ? new_slab(!is_first)
+                                                              : NULL;
     if (!copier->slab)
         plan->is_over_budget = true;
     return copier->slab;
@@ -223,7 +236,8 @@ static bool run_copiers(struct plan *plan, struct pointer_map *map) {
 bool pointer_map_copy(struct pointer_map *map, const struct remote *remote, int tid,
                       const struct layout *layout, uint64_t budget_bytes, struct error *err) {
     struct plan *plan = must_calloc(1, sizeof *plan);
-    *plan = (struct plan){remote, tid, .budget_bytes = budget_bytes};
+    *plan = (struct plan){remote, tid, map->spare_slabs.items, map->spare_slabs.count,
+                          .budget_bytes = budget_bytes};
     uint64_t shared_bytes = 0;
     VEC_EACH (area, *layout) {
         plan->lowest = layout->items[0].start;
@@ -237,6 +251,9 @@ bool pointer_map_copy(struct pointer_map *map, const struct remote *remote, int 
         ok = error_set(err, "its pointers need more memory than is left under the limit");
         err->kind = ERROR_NO_ROOM;
     }
+    for (size_t i = plan->slab_count; i < plan->spare_count; i++)
+        leave_slab(plan->spare_slabs[i]);
+    VEC_FREE(map->spare_slabs);
     VEC_FREE(plan->tasks);
     free(plan);
     return ok;
@@ -269,6 +286,9 @@ void pointer_map_release(struct pointer_map *map) {
     VEC_EACH (window, map->windows)
         pointer_map_drop(window);
     VEC_FREE(map->windows);
+    VEC_EACH (slab, map->spare_slabs)
+        leave_slab(*slab);
+    VEC_FREE(map->spare_slabs);
 }
 
 struct pointer_cursor pointer_map_seek(const struct pointer_map *map, uint64_t address) {

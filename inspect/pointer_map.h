@@ -15,10 +15,13 @@ struct window {
 
 struct pointer_map {
     VEC(struct window) windows; /* in order */
+    VEC(struct slab *) spare_slabs;
     uint64_t count;
     uint64_t partly_read_bytes; /* of shared memory, of which only the resident pages were read */
 };
 
+/* Has the kernel bring in memory for about so many pointers now, rather than during the pause. */
+void pointer_map_prepare(struct pointer_map *map, uint64_t count);
 /* Reads a stopped process on every core. `tid` is any of its threads. It fails rather than take
  * more than `budget_bytes`. Release the map even after a failure. */
 bool pointer_map_copy(struct pointer_map *map, const struct remote *remote, int tid,

@@ -92,6 +92,12 @@ static void settle(struct search *search, uint32_t block, unsigned cost) {
     uint32_t *shape = &search->paths.shapes[block];
     search->phases[block] = search->phase;
     search->paths.order[search->settled++] = block;
+    GRAPH_EACH_EDGE (edge, search->namer->graph, block) {
+        uint32_t to = edge_has_block(edge) ? edge->to : block;
+        __builtin_prefetch(&search->namer->graph->blocks.items[to]);
+        __builtin_prefetch(&search->phases[to]);
+        __builtin_prefetch(&search->costs[to]);
+    }
     *shape = block_types_shape(search->namer->types, block, *shape);
     for (struct link_walk walk = links_of(&search->linker, block, *shape); links_next(&walk);) {
         struct edge *edge = walk.edge;
@@ -276,12 +282,12 @@ struct best_paths best_paths_find(const struct namer *namer, const struct named_
     struct search *search = must_calloc(1, sizeof *search);
     search->namer = namer;
     search->linker = (struct linker){namer->graph, namer->shapes, namer->types};
-    search->phases = must_calloc(count, sizeof *search->phases);
-    search->costs = must_calloc(count, sizeof *search->costs);
+    search->phases = must_calloc_huge(count, sizeof *search->phases);
+    search->costs = must_calloc_huge(count, sizeof *search->costs);
     struct best_paths *paths = &search->paths;
     uint32_t **arrays[] = {&paths->parents, &paths->labels, &paths->shapes, &paths->order};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
-        *arrays[i] = must_calloc(count, sizeof(uint32_t));
+        *arrays[i] = must_calloc_huge(count, sizeof(uint32_t));
 
     start_from_roots(search, roots);
     if (search->settled < count) {

@@ -51,6 +51,10 @@ static void pass_over_edges(struct solver *solver) {
     for (uint32_t block = 0; block < solver->graph->blocks.count; block++) {
         uint32_t from = solver->numbers[block];
         GRAPH_EACH_EDGE (edge, solver->graph, block) {
+            uint32_t soon = solver->numbers[graph_block_ahead(solver->graph, edge, 16)];
+            __builtin_prefetch(&solver->numbers[graph_block_ahead(solver->graph, edge, 32)]);
+            __builtin_prefetch(&solver->parents[soon]);
+            __builtin_prefetch(&solver->ends[soon]);
             uint32_t to = from && is_firm(edge) ? solver->numbers[edge->to] : from;
             if (to == from || solver->parents[to] == from)
                 continue;
@@ -69,7 +73,7 @@ static void list_sources(struct solver *solver) {
         solver->ends[vertex] = total;
         total += own;
     }
-    solver->sources = must_calloc(total, sizeof *solver->sources);
+    solver->sources = must_calloc_huge(total, sizeof *solver->sources);
     pass_over_edges(solver);
 }
 
@@ -132,7 +136,7 @@ uint32_t *dominators_find(const struct graph *graph, const uint32_t *entries, si
     uint32_t **arrays[] = {&solver.numbers, &solver.parents,   &solver.semis,
                            &solver.lowest,  &solver.ancestors, &solver.ends};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
-        *arrays[i] = must_calloc(graph->blocks.count + 1, sizeof(uint32_t));
+        *arrays[i] = must_calloc_huge(graph->blocks.count + 1, sizeof(uint32_t));
     for (size_t i = 0; i < entry_count; i++)
         if (!solver.numbers[entries[i]])
             number_from(&solver, entries[i]);

@@ -202,8 +202,9 @@ static void note_others(struct builder *builder, const struct named_root *roots)
     const uint32_t *parents = builder->paths->parents;
     for (uint32_t block = 0; block < graph->blocks.count; block++)
         GRAPH_EACH_EDGE (edge, graph, block)
-            if (edge_has_block(edge) && edge->grip == GRIP_FIRM && parents[edge->to] != block &&
-                builder->dominators[edge->to] != parents[edge->to])
+            if (edge_has_block(edge) && edge->grip == GRIP_FIRM &&
+                builder->holders[edge->to] != builder->holders[block] &&
+                parents[edge->to] != block && builder->dominators[edge->to] != parents[edge->to])
                 note_other(builder, builder->holders[edge->to], builder->holders[block]);
     for (size_t i = 0; i < graph->roots.count; i++)
         if (root_counts(&graph->roots.items[i], &roots[i]))

@@ -39,7 +39,11 @@ static bool accept_offer(struct scanner *scanner, uint64_t *budget_bytes) {
         memcpy(&offer, scanner->message.items, sizeof offer);
     if (offer.version != CHANNEL_VERSION)
         return error_set(scanner->err, "use the mtracer that came with its libmtrace.so");
-    return stop_find_room(offer.block_count, budget_bytes, scanner->err);
+    if (!stop_find_room(offer.block_count, budget_bytes, scanner->err))
+        return false;
+    pointer_map_prepare(&scanner->process.pointers, offer.block_count * 3 / 2);
+    graph_reserve(&scanner->graph, offer.block_count + offer.block_count / 16);
+    return true;
 }
 
 static bool ask_for_state(void *context, struct stopped_process *process, struct error *err) {

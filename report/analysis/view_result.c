@@ -29,7 +29,7 @@ struct applier {
     struct buffer text;
     uint8_t *holder_kinds;     /* of the patterns that each matches */
     uint32_t *new_holders;     /* both by original holder */
-    VEC(int64_t) weights;      /* by new stack: of the original that lends it its frames */
+    VEC(int64_t) weights;      /* by new stack: of the largest original in it, or -1 */
     VEC(uint32_t) holder_rows; /* by new holder: its stack, from 1 */
 };
 
@@ -216,20 +216,28 @@ static void spell_holder(struct applier *applier, uint32_t holder) {
     }
 }
 
-/* A holder has one row, which shows the path that made the most of its blocks. */
+/* A holder has one row. It shows the frames that all its stacks start with; or, if there are none,
+ * the largest stack. */
 static void lend_path(struct applier *applier, const struct stack *stack, uint32_t id) {
     struct snapshot *to = applier->viewed.snapshot;
     struct stack *row = &to->stacks.items[id];
-    int64_t weight = llabs(stack->figures[applier->view->metric]);
-    bool is_whole = build_path(applier, stack);
-    row->has_other_paths |= weight && applier->weights.items[id] > 0 && row->depth &&
-                            applier->path.count && row->frames[0] != applier->path.items[0];
-    if (weight <= applier->weights.items[id])
-        return;
-    applier->weights.items[id] = weight;
-    row->depth = (uint32_t)applier->path.count;
-    row->frames = arena_copy(&to->arena, applier->path.items, row->depth * sizeof *row->frames);
-    row->is_shortened = !is_whole;
+    int64_t weight = llabs(stack->figures[applier->view->metric]),
+            *most = &applier->weights.items[id];
+    bool is_whole = build_path(applier, stack), is_largest = weight > *most;
+    uint32_t common = 0;
+    while (common < row->depth && common < applier->path.count &&
+           row->frames[common] == applier->path.items[common])
+        common++;
+    row->has_other_paths |= *most >= 0 && !common && row->depth + applier->path.count;
+    if (*most < 0 || (row->has_other_paths && is_largest)) {
+        row->depth = (uint32_t)applier->path.count;
+        row->frames = arena_copy(&to->arena, applier->path.items, row->depth * sizeof *row->frames);
+        row->is_shortened = !is_whole;
+    } else if (!row->has_other_paths) {
+        row->is_shortened |= common < row->depth || common < applier->path.count;
+        row->depth = common;
+    }
+    *most = is_largest ? weight : *most;
 }
 
 static uint32_t find_holder_row(struct applier *applier, const struct stack *stack) {

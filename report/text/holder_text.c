@@ -43,7 +43,7 @@ static void add_maker(struct buffer *text, size_t room, const struct snapshot *s
     struct stack shown = *stack;
     do {
         text->count = 0;
-        buffer_add_text(text, stack->has_other_paths ? "most made in " : "made in ");
+        buffer_add_text(text, stack->has_other_paths ? "made, among others, in " : "made in ");
         terminal_add_path(text, snapshot, &shown);
         shown.is_shortened = true;
     } while (text_width(buffer_text(text)) > room && shown.depth-- > 1);

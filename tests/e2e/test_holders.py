@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (PROGRAMS, WORKLOADS, check_massif, children_of, functions, is_alive, line_of, needs_root, sh,
+from harness import (FIXTURES, PROGRAMS, WORKLOADS, check_massif, children_of, functions, is_alive, line_of, needs_root, sh,
                      skip_without, until)
 
 pytestmark = pytest.mark.xdist_group("holders")  # so that each program is compiled once
@@ -302,3 +302,8 @@ def test_names_from_the_program_stay_text(tracer):
     for options in ((), ("--tree",)):
         text = tracer.mtracer("holders", process.pid, "--top", "0", *options).stdout
         assert "\x1b" not in text and r"a\x1b[2Jb" in text
+
+
+def test_a_saved_scan_of_format_1_still_opens(tracer):
+    first = holders(tracer, FIXTURES / "format-1-holders.snap")["holders"][0]
+    assert (path_of(first), first["live_bytes"], first["type"]) == ("store .tree entry .text", 1023 * 100, "char[]")

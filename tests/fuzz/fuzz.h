@@ -42,7 +42,8 @@ static inline void use_snapshot(const struct snapshot *snapshot) {
 
 static inline void use_as_page(const char *path, size_t copies) {
     struct error err;
-    struct snapshot_series runs[2] = {0};
+    static const struct filter none;
+    struct snapshot_series runs[2] = {{&none}, {&none}};
     struct buffer page = {0};
     if (series_read(&runs[0], path, &err) && (copies < 2 || series_read(&runs[1], path, &err)))
         html_write(&page, runs, copies, (struct view){.folds = true});

@@ -23,7 +23,7 @@ static inline const char *splice_into(const char *fixture, const struct chunks_f
         if (!chunk_read_head(model.items + at, &head, &err) ||
             !chunk_unpack(model.items + at, &head, &part, &err))
             abort();
-        if (number == data[0] % 10U) {
+        if (number == data[0] % 12U) {
             size_t place = part.count * data[1] / 256, old_size = data[2] % 2 ? part.count : 0;
             part.count = place;
             buffer_add(&part, data + 3, size - 3);
