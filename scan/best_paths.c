@@ -1,7 +1,8 @@
-/* Dijkstra's algorithm, with a bucket for each cost. A path costs its root's rank, and then more
- * for each link the less it looks like ownership. A link between blocks of one kind costs nothing,
- * so a list or a tree is taken whole. A block's shape is settled with its path, and gives its own
- * links their meaning, so types spread from the roots as the search does.
+/* Dijkstra's algorithm, with a bucket for each cost. A path costs first by its worst link, then by
+ * its root's rank, and then more for each link the less it looks like ownership. A link between
+ * blocks of one kind costs nothing, so a list or a tree is taken whole. A block's shape is settled
+ * with its path, and gives its own links their meaning, so types spread from the roots as the
+ * search does.
  *
  * It runs in phases, each on the blocks that are left:
  *
@@ -16,7 +17,14 @@
 #include "scan/cycles.h"
 #include "scan/links.h"
 
-enum { RANK_COST = 1024, COST_LIMIT = ROOT_RANKS * RANK_COST, CYCLE_STEP_LIMIT = 6 };
+/* What a path's worst link is. */
+enum tier { TIER_OWNING, TIER_PLAIN, TIER_DOUBTFUL, TIERS };
+enum {
+    RANK_COST = 1024,
+    TIER_COST = ROOT_RANKS * RANK_COST,
+    COST_LIMIT = TIERS * TIER_COST,
+    CYCLE_STEP_LIMIT = 6
+};
 enum phase { UNSETTLED, FROM_ROOTS, FROM_CYCLES, FROM_WEAK, FROM_LOST };
 
 struct offer {
@@ -62,9 +70,10 @@ static unsigned cost_of(struct link link, enum grip grip, uint64_t into, bool is
     return into ? 8 : link.kind == LINK_PLAIN ? 3 : 4;
 }
 
-/* `offer` lacks only its shape. `cost` is that of the path to its parent. */
-static void follow(struct search *search, struct offer offer, struct link link, enum grip grip,
-                   uint64_t into, unsigned cost) {
+/* `offer` lacks only its shape. `cost` is that of the path to its parent. Returns the link's grip,
+ * now that its target is known. */
+static enum grip follow(struct search *search, struct offer offer, struct link link, enum grip grip,
+                        uint64_t into, unsigned cost) {
     const struct graph_block *blocks = search->namer->graph->blocks.items;
     struct shapes *shapes = search->namer->shapes;
     offer.shape = link.shape ? shapes_fit(shapes, link, blocks[offer.to].size, into) : 0;
@@ -77,15 +86,23 @@ static void follow(struct search *search, struct offer offer, struct link link, 
             VEC_FREE(label);
         }
         VEC_PUSH(search->passed_over, offer);
-        return;
+        return grip;
     }
     uint32_t from = offer.parent;
     bool is_of_same_kind =
-        !(from & PARENT_IS_ROOT) && (offer.shape ? offer.shape == search->paths.shapes[from]
-                                                 : blocks[from].stack == blocks[offer.to].stack);
+        !(from & PARENT_IS_ROOT) && (blocks[from].stack == blocks[offer.to].stack ||
+                                     (offer.shape && offer.shape == search->paths.shapes[from]));
+    bool is_contradicted =
+        link.shape && !into && block_types_contradict(search->namer->types, offer.to, link.shape);
+    offer.shape = is_contradicted ? 0 : offer.shape;
+    enum tier tier = is_contradicted || link.kind == LINK_DATA || link.is_spare ? TIER_DOUBTFUL
+                     : link.kind <= LINK_NODE && grip == GRIP_FIRM              ? TIER_OWNING
+                                                                                : TIER_PLAIN;
+    cost += tier > cost / TIER_COST ? (tier - cost / TIER_COST) * TIER_COST : 0;
     unsigned most = cost / RANK_COST * RANK_COST + RANK_COST - 1;
     cost += cost_of(link, grip, into, is_of_same_kind);
     make_offer(search, offer, cost < most ? cost : most);
+    return is_contradicted ? GRIP_FAINT : grip;
 }
 
 static void settle(struct search *search, uint32_t block, unsigned cost) {
@@ -106,8 +123,8 @@ static void settle(struct search *search, uint32_t block, unsigned cost) {
         bool is_repeat =
             edge->grip == GRIP_NONE && walk.link.kind != LINK_WEAK && search->costs[edge->to];
         if (!search->phases[edge->to] && !is_repeat)
-            follow(search, (struct offer){block, edge->to, links_label(&walk)}, walk.link,
-                   edge->grip, edge->into, cost);
+            edge->grip = follow(search, (struct offer){block, edge->to, links_label(&walk)},
+                                walk.link, edge->grip, edge->into, cost);
         else if (search->phases[edge->to] && search->phases[edge->to] != search->phase)
             edge->grip = GRIP_NONE;
     }
@@ -130,12 +147,13 @@ static void start_from_roots(struct search *search, const struct named_root *nam
     const struct graph *graph = search->namer->graph;
     search->phase = FROM_ROOTS;
     VEC_EACH (root, graph->roots) {
-        if (named->link.starts_vector && root + 1 < graph->roots.items + graph->roots.count &&
-            root[1].place == root->place + 8 && root[1].to == root->to)
-            links_note_extent(&search->linker, root->to, root[1].into);
+        if (root + 1 < graph->roots.items + graph->roots.count &&
+            root[1].place == root->place + 8 && root[1].to == root->to &&
+            named->rank != RANK_ANONYMOUS)
+            links_note_pair(&search->linker, named->link, root->to, root->into, root[1].into);
         follow(search, (struct offer){PARENT_IS_ROOT + named->holder, root->to, named->link.label},
                named->link, links_grip(named->link, root->into), root->into,
-               named->rank * RANK_COST);
+               named->rank * RANK_COST + named->distance);
         named++;
     }
     spread(search);
@@ -223,8 +241,15 @@ static uint32_t name_cycle(struct search *search, uint32_t leader, uint32_t firs
     }
     struct buffer name = {0};
     buffer_add_text(&name, is_cut ? SKIPPED_STEPS " -> " : "");
-    while (count--)
-        buffer_printf(&name, "%s%s -> ", steps[count].step, steps[count].label);
+    size_t start = 0; /* among steps of the leader's kind, the same one must always come first */
+    for (size_t i = 1; i < count && !is_cut; i++)
+        if (steps[count - 1 - i].step == steps[count - 1].step &&
+            strcmp(steps[count - 1 - i].label, steps[count - 1 - start].label) < 0)
+            start = i;
+    for (size_t i = 0; i < count; i++) {
+        size_t at = count - 1 - (start + i) % count;
+        buffer_printf(&name, "%s%s -> ", steps[at].step, steps[at].label);
+    }
     const char *last = step_of(search, leader);
     buffer_add_text(&name, *last ? last : "the library's blocks");
     uint32_t holder = holder_add(search->namer->images->names,

@@ -275,6 +275,16 @@ static uint32_t shape_by_vtable(struct block_types *types, uint32_t block) {
     return types->tables[first->into] - 1;
 }
 
+bool block_types_contradict(struct block_types *types, uint32_t block, uint32_t suggested) {
+    const struct graph_block *known = &types->graph->blocks.items[block];
+    const struct type *pointed = shapes_at(types->shapes, suggested)->element;
+    if (!pointed || pointed->kind != TYPE_SCALAR || pointed->size != 1)
+        return false;
+    const struct type *made =
+        shapes_at(types->shapes, facts_of_stack(types, known->stack)->shape)->element;
+    return made && made->kind != TYPE_SCALAR;
+}
+
 uint32_t block_types_shape(struct block_types *types, uint32_t block, uint32_t suggested) {
     uint64_t size = types->graph->blocks.items[block].size;
     uint32_t by_vtable = shape_by_vtable(types, block);
@@ -291,9 +301,14 @@ uint32_t block_types_shape(struct block_types *types, uint32_t block, uint32_t s
         return by_vtable;
     if (made_bytes && !(size % made_bytes) && (!suggested || made->element->kind != TYPE_SCALAR))
         return facts->shape;
-    uint32_t guessed = pointed_bytes != size && (!suggested || pointed_bytes > 1)
+    struct shape member = *pointed;
+    bool is_embedded = shapes_is_embedded(types->shapes, suggested, size);
+    uint32_t guessed = is_embedded || (pointed_bytes != size && (!suggested || pointed_bytes > 1))
                            ? guess(types, facts->guesser, size)
                            : 0;
+    if (is_embedded && !guessed)
+        return shapes_add(types->shapes,
+                          (struct shape){member.element, member.start, .form = FORM_ONE, true});
     return guessed ? guessed : suggested ? suggested : made->name ? facts->shape : 0;
 }
 

@@ -13,6 +13,8 @@ void block_types_free(struct block_types *types);
 
 /* The block's best shape. `suggested` is what a pointer to it says, or 0. */
 uint32_t block_types_shape(struct block_types *types, uint32_t block, uint32_t suggested);
+/* Whether a pointer that suggests that shape cannot really be to the block, and so is stale. */
+bool block_types_contradict(struct block_types *types, uint32_t block, uint32_t suggested);
 /* The text for the program's function that made that stack's blocks, such as "make_session()". */
 uint32_t block_types_maker(struct block_types *types, uint32_t stack);
 /* As shapes_looks, with the maker as the step of a block whose type is not known. */

@@ -168,8 +168,11 @@ static void add_other_name(struct buffer *out, const struct snapshot *names, uin
                            uint32_t other) {
     const struct holder *chain[HOLDER_DEPTH_LIMIT];
     size_t count = holder_chain(names, other, chain);
+    bool is_of_other_root = ancestor_at(names, holder, 1) != ancestor_at(names, other, 1);
+    if (is_of_other_root && count > 1 && holder_is_local(chain[0], chain[1]))
+        buffer_printf(out, "%s in ", chain[1]->name);
     buffer_add_text(out, chain[0]->name);
-    if (ancestor_at(names, holder, 1) != ancestor_at(names, other, 1))
+    if (is_of_other_root)
         return;
     size_t first = count > SHOWN_OTHER_STEPS ? count - SHOWN_OTHER_STEPS + 1 : 1;
     buffer_add_text(out, first > 1 ? " > " SKIPPED_STEPS : "");

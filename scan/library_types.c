@@ -6,7 +6,7 @@ static const struct library_rule rules[] = {
     /* Both C++ libraries. */
     {"vector<", OWNS_VECTOR},
     {"deque<", OWNS_QUEUE},
-    {"basic_string<", OWNS},
+    {"basic_string<", OWNS_TEXT},
     {"unique_ptr<", OWNS},
     {"function<", OWNS},
     {"shared_ptr<", OWNS_COUNTED},

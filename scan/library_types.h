@@ -5,6 +5,7 @@
 
 enum library_role {
     OWNS,         /* what its pointers point to */
+    OWNS_TEXT,    /* the same, and its other bytes are no pointers */
     OWNS_QUEUE,   /* the same, but the slots that it has let go of keep their pointers */
     OWNS_COUNTED, /* shared_ptr, whose object may be inside its control block */
     OWNS_VECTOR,  /* its first pointer is the start of its array, and the second the end */

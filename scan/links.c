@@ -7,14 +7,16 @@ enum grip links_grip(struct link link, uint64_t into) {
         return GRIP_NONE;
     if (link.kind == LINK_NODE) /* a list's last node points into the container itself */
         return into ? GRIP_NONE : GRIP_FIRM;
-    if (link.kind == LINK_DATA)
+    if (link.kind == LINK_DATA || link.is_spare)
         return GRIP_FAINT;
     return into && (link.kind == LINK_UNTYPED || link.kind == LINK_OWNING) ? GRIP_FAINT : GRIP_FIRM;
 }
 
-void links_note_extent(struct linker *linker, uint32_t block, uint64_t bytes) {
+void links_note_pair(struct linker *linker, struct link link, uint32_t block, uint64_t first,
+                     uint64_t bytes) {
     const uint32_t *first_edges = linker->graph->first_edges;
-    if (bytes == INTO_FAR || first_edges[block] == first_edges[block + 1])
+    if (!(link.starts_vector || (link.kind == LINK_UNTYPED && !first && bytes)) ||
+        bytes == INTO_FAR || first_edges[block] == first_edges[block + 1])
         return;
     index_add(&linker->extent_index, hash_mix(0, block), (uint32_t)linker->extents.count);
     VEC_PUSH(linker->extents, (struct extent){block, (uint32_t)bytes});
@@ -46,7 +48,7 @@ struct link_walk links_of(struct linker *linker, uint32_t block, uint32_t shape)
                              graph->edges + graph->first_edges[block + 1],
                              .extent = UINT64_MAX};
     const struct shape *known = shapes_at(linker->shapes, shape);
-    if (known->form == FORM_ARRAY)
+    if (known->form == FORM_ARRAY || !known->element)
         INDEX_EACH (id, &linker->extent_index, hash_mix(0, block))
             if (linker->extents.items[id].block == block)
                 walk.extent = linker->extents.items[id].bytes;
@@ -67,10 +69,13 @@ bool links_next(struct link_walk *walk) {
                                                graph->blocks.items[edge->to].size)
                                  : (struct link){.kind = LINK_UNTYPED};
         if (walk->offset >= walk->extent)
-            walk->link.kind = LINK_IDLE;
-        else if (walk->link.starts_vector && walk->next < walk->end && walk->next->gap == 1 &&
-                 walk->next->to == edge->to)
-            links_note_extent(walk->linker, edge->to, walk->next->into);
+            /* With no type, it only looks like a vector. */
+            walk->link.kind = walk->link.kind == LINK_UNTYPED &&
+                                      !shapes_at(walk->linker->shapes, walk->shape)->element
+                                  ? LINK_DATA
+                                  : LINK_IDLE;
+        else if (walk->next < walk->end && walk->next->gap == 1 && walk->next->to == edge->to)
+            links_note_pair(walk->linker, walk->link, edge->to, edge->into, walk->next->into);
         /* A short string points into its own block. Only a count makes that a cycle. */
         edge->grip = edge->to == walk->block && walk->link.kind != LINK_COUNTED
                          ? GRIP_NONE

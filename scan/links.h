@@ -30,6 +30,8 @@ bool links_next(struct link_walk *walk);
 uint32_t links_label(const struct link_walk *walk);
 
 enum grip links_grip(struct link link, uint64_t into);
-/* A vector's array ends `bytes` into that block. */
-void links_note_extent(struct linker *linker, uint32_t block, uint64_t bytes);
+/* Two words in a row point that far into one block, the first by `link`. If they are a vector's
+ * start and end, what lies beyond in the block is stale. */
+void links_note_pair(struct linker *linker, struct link link, uint32_t block, uint64_t first,
+                     uint64_t second);
 void linker_release(struct linker *linker);

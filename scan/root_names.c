@@ -92,14 +92,12 @@ static struct place find_mapping(struct root_namer *names, uint64_t at) {
     return (struct place){at, area->end, holder_add(namer->images->names, root), RANK_ANONYMOUS};
 }
 
-/* Neighbours with no symbol whose blocks have one maker are taken for one array. */
+/* Neighbours with no symbol whose blocks have one stack are taken for one array. */
 static bool continues_array(const struct root_namer *names, const struct root *root) {
     const struct graph *graph = names->namer->graph;
-    struct block_types *types = names->namer->types;
     return names->last.rank == RANK_UNNAMED_GLOBAL && root > graph->roots.items &&
            root->place - root[-1].place <= LARGEST_STRUCT_BYTES / 8 &&
-           block_types_maker(types, graph->blocks.items[root->to].stack) ==
-               block_types_maker(types, graph->blocks.items[root[-1].to].stack);
+           graph->blocks.items[root->to].stack == graph->blocks.items[root[-1].to].stack;
 }
 
 static struct place find_place(struct root_namer *names, const struct root *root) {
@@ -127,7 +125,7 @@ static struct named_root name_root(struct root_namer *names, const struct root *
     struct place place = find_place(names, root);
     uint64_t offset =
         place.offset + (root->place & PLACE_IN_REGISTERS ? 0 : root->place - place.start);
-    struct named_root named = {place.holder, place.rank, {.kind = LINK_UNTYPED}};
+    struct named_root named = {place.holder, place.rank, {.kind = LINK_UNTYPED}, place.distance};
     struct type *type = place.type;
     while (type && type->kind == TYPE_ARRAY &&
            (type = type_target(names->namer->images->types, type)) && type->size &&

@@ -10,6 +10,7 @@ struct named_root {
     uint32_t holder;
     enum root_rank rank;
     struct link link;
+    uint32_t distance; /* of a local variable from its thread's outermost frame */
 };
 
 /* What naming draws on. It adds the holders to `images->names`. */

@@ -182,6 +182,19 @@ static bool is_array(const struct known_shape *known, uint64_t size) {
            (shape->form == FORM_PLAIN && each && !known->has_tail && room > each && !(room % each));
 }
 
+bool shapes_is_embedded(struct shapes *shapes, uint32_t number, uint64_t size) {
+    struct type *element = shapes_at(shapes, number)->element;
+    if (!element || element->is_library || element->size == size || !has_members(element))
+        return false;
+    struct members members = type_members(shapes->types, element);
+    size_t links = 0;
+    for (size_t i = 0; i < members.count; i++)
+        links += members.items[i].type->kind == TYPE_POINTER &&
+                 type_target(shapes->types, members.items[i].type) == element;
+    return links && links + 1 >= members.count && element->size <= 3 * sizeof(void *) &&
+           !describe(shapes, number)->has_tail;
+}
+
 struct looks shapes_looks(struct shapes *shapes, uint32_t shape, uint64_t size) {
     const struct known_shape *known = describe(shapes, shape);
     return known->looks[is_array(known, size)];
@@ -223,6 +236,9 @@ static struct link link_of_pointer(struct shapes *shapes, const struct descent *
                                                                                    : FORM_NODE,
                             .is_guess = to.is_guess};
         break;
+    case OWNS_TEXT:
+        link.kind = LINK_OWNING;
+        break;
     case OWNS_QUEUE:
         link = (struct link){.kind = LINK_OWNING, .leads_to_stale = true};
         break;
@@ -244,6 +260,8 @@ static struct link link_of_pointer(struct shapes *shapes, const struct descent *
 
 static void add_link(struct shapes *shapes, struct link link) {
     link.label = shapes_add_text(shapes, buffer_text(&shapes->label));
+    link.is_spare =
+        strcasestr(shapes->label.items, "free_list") || strcasestr(shapes->label.items, "freelist");
     VEC_PUSH(shapes->links, link);
 }
 
@@ -267,14 +285,16 @@ static void descend_members(struct shapes *shapes, struct descent descent, struc
         descent.ruled = type;
         descent.offset_in_ruled = offset;
     } else if (!type->is_library && *type->own_name) {
-        if (descent.payload && descent.payload != type && type->size > 1)
+        if (descent.payload && descent.payload != type && type->size > 1 && !shapes->label.count)
             type_name_add_short(&shapes->label, type->own_name);
         descent.rule = NULL;
         descent.payload = NULL;
     }
     struct members members = type_members(shapes->types, type);
     if (!type->size) /* only declared, as clang leaves std::string */
-        add_link(shapes, (struct link){.kind = rule ? LINK_OWNING : LINK_UNTYPED});
+        add_link(shapes, (struct link){.kind = !rule                               ? LINK_UNTYPED
+                                               : rule->role == OWNS_TEXT && offset ? LINK_DATA
+                                                                                   : LINK_OWNING});
     size_t length = shapes->label.count;
     for (size_t i = 0; i < members.count; i++) {
         const struct member *member = &members.items[i];
@@ -303,9 +323,10 @@ static void descend(struct shapes *shapes, struct descent descent, struct type *
     } else if (type->kind == TYPE_POINTER && !offset) {
         add_link(shapes, link_of_pointer(shapes, &descent, type));
     } else {
-        add_link(shapes,
-                 (struct link){.kind = type->size == sizeof(void *) || descent.rule ? LINK_UNTYPED
-                                                                                    : LINK_DATA});
+        /* A library's raw bytes may hold anything, but for a short string's. */
+        bool may_point =
+            descent.rule ? descent.rule->role != OWNS_TEXT : type->size == sizeof(void *);
+        add_link(shapes, (struct link){.kind = may_point ? LINK_UNTYPED : LINK_DATA});
     }
 }
 

@@ -40,6 +40,7 @@ struct link {
     uint32_t shape; /* of what it points to */
     enum link_kind kind;
     bool starts_vector;
+    bool is_spare; /* by its name it is in a free list, whose unused slots keep their pointers */
     bool leads_to_stale; /* pointers, so any other holder is the better one */
 };
 
@@ -65,4 +66,6 @@ struct link shapes_link(struct shapes *shapes, uint32_t shape, uint64_t size, ui
                         uint64_t target_size);
 /* The link's shape as it lies in a block of that size, `into` which it points; 0 if it cannot. */
 uint32_t shapes_fit(struct shapes *shapes, struct link link, uint64_t size, uint64_t into);
+/* Whether the shape's element only links the block into a list or a tree, as a list_head does. */
+bool shapes_is_embedded(struct shapes *shapes, uint32_t shape, uint64_t size);
 struct looks shapes_looks(struct shapes *shapes, uint32_t shape, uint64_t size);

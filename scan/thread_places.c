@@ -80,7 +80,9 @@ static bool is_own(const struct snapshot *names, const struct frame *frame) {
 
 /* Returns the holder for the frame's other slots; 0 if none of its functions is the program's own.
  */
-static uint32_t add_frame(const struct lister *lister, const struct call_frame *frame) {
+static uint32_t add_frame(const struct lister *lister, const struct call_frame *frame,
+                          size_t distance) {
+    enum { DISTANCE_LIMIT = 256 };
     struct images *images = lister->namer->images;
     struct image *image = images_find(images, frame->pc);
     uint64_t pc = frame->pc - image->module.bias;
@@ -98,7 +100,10 @@ static uint32_t add_frame(const struct lister *lister, const struct call_frame *
             &images->names->frames.items[functions.items[functions.count - 1 - level]];
         if (!is_own(images->names, function))
             continue;
-        struct place place = {.holder = add_holder(lister, function), .rank = RANK_LOCAL};
+        struct place place = {.holder = add_holder(lister, function),
+                              .rank = RANK_LOCAL,
+                              .distance =
+                                  distance < DISTANCE_LIMIT ? (uint32_t)distance : DISTANCE_LIMIT};
         outermost = outermost ? outermost : place.holder;
         if (level >= count || !levels[level].die.addr)
             continue;
@@ -116,7 +121,7 @@ static uint32_t add_frame(const struct lister *lister, const struct call_frame *
 static void add_frames(const struct lister *lister) {
     struct call_frames frames = call_frames_of(lister->namer->images, &lister->thread->registers);
     for (size_t i = frames.count; i--;) {
-        uint32_t holder = add_frame(lister, &frames.items[i]);
+        uint32_t holder = add_frame(lister, &frames.items[i], frames.count - i);
         lister->own->holder = holder ? holder : lister->own->holder;
         add_place(lister->places, &lister->places->frames,
                   (struct place){frames.items[i].start, frames.items[i].end, lister->own->holder,

@@ -12,6 +12,7 @@ struct place {
     struct type *type;       /* or NULL */
     uint64_t offset;         /* of `start` in the variable */
     size_t thread;           /* of a frame */
+    uint32_t distance;       /* of a variable from the outermost frame */
     bool has_offsets;        /* they are worth showing, where there is no type */
     struct image *tls_image; /* if it is a module's TLS block, whose variables name it instead */
 };

@@ -7,6 +7,11 @@ const struct holder *holder_at(const struct snapshot *snapshot, uint32_t holder)
     return &snapshot->holders.items[holder - 1];
 }
 
+bool holder_is_local(const struct holder *root, const struct holder *step) {
+    return root->kind == ROOT_STACK && step->kind == STEP_FIELD && !strchr(".+(", *step->name) &&
+           strcmp(step->name, SKIPPED_STEPS) != 0;
+}
+
 void holder_join_others(struct buffer *lines, const char *more) {
     for (size_t length; more && *more; more += length + (more[length] == '\n')) {
         length = strcspn(more, "\n");

@@ -16,7 +16,7 @@ enum holder_kind {
     STEP_FIELD, /* the way out of a block or a root: a member, an offset or a local variable */
     STEP_BLOCK, /* blocks on the way, by their type, or else by the function that made them */
     LEAF_TYPE,  /* its name is empty if the type is not known */
-    LEAF_SIZE,  /* a view makes these; they have no parent */
+    LEAF_SIZE,  /* a view makes these. The line is the size class */
     HOLDER_KINDS,
 };
 
@@ -58,6 +58,9 @@ size_t holder_chain(const struct snapshot *snapshot, uint32_t holder,
                     const struct holder *chain[HOLDER_DEPTH_LIMIT]);
 /* Appends the lines of `more` that `lines` lacks, up to OTHER_HOLDER_LIMIT in all. */
 void holder_join_others(struct buffer *lines, const char *more);
+
+/* Whether `step`, a child of `root`, is a local variable. */
+bool holder_is_local(const struct holder *root, const struct holder *step);
 
 static inline bool holder_is_root(const struct holder *holder) {
     return holder->kind <= ROOT_CYCLE;

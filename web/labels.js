@@ -33,8 +33,12 @@ export function holderLabel(model, path) {
   const frames = model.framesOf(model.examples[path]), [root, ...steps] = Array.from(frames, (frame) => model.name(frame));
   const field = /^[.+[]/.test(steps[0] ?? '') ? steps.shift() : '', place = model.place(frames[0]);
   const tip = () => [html('span', {}, root, field, ' ', faint(place)), ...steps.map((step) => `› ${step}`)];
+  // The last field tells the rows of one holder apart, so the steps before it give way first.
+  const texts = steps.map((step) => /^[.+]/.test(step) ? step : ` › ${step}`);
+  const last = texts.map((text) => !text.startsWith(' ')).lastIndexOf(true);
   return html('span', {class: 'clip label', ...tipped(tip)}, html('span', {class: 'function'}, root, field),
-    html('span', {class: 'callers faint'}, steps.map((step) => ` › ${step}`).join('')));
+    html('span', {class: 'file faint'}, texts.slice(0, last < 0 ? undefined : last).join('')),
+    last >= 0 && html('span', {class: 'line faint'}, texts[last]));
 }
 
 /** @param {string | undefined} verdict */

@@ -133,29 +133,26 @@ unsigned filter_kinds_matching(const struct filter *filter, const struct snapsho
     return kinds;
 }
 
-static bool matches_a_frame(struct pattern *pattern, const struct snapshot *snapshot) {
-    const struct filter alone = {.patterns = {&pattern, 1}};
-    VEC_EACH (frame, snapshot->frames)
-        if (filter_kinds_matching(&alone, snapshot, frame))
-            return true;
-    return false;
+/* A function stands for what it allocated, not for what those blocks or its frame hold. */
+static bool is_named_by_function(const struct holder *holder) {
+    return holder->kind == ROOT_STACK || holder->kind == LEAF_SIZE || strstr(holder->name, "()");
 }
 
 uint8_t *filter_kinds_of_holders(const struct filter *filter, const struct snapshot *snapshot) {
     uint8_t *kinds = must_calloc(snapshot->holders.count + 1, 1);
     struct buffer joined = {0}; /* as in bus.listeners */
     VEC_EACH (pattern, filter->patterns) {
-        if (!snapshot->holders.count || (*pattern)->kind == PATTERN_ALLOCATOR ||
-            matches_a_frame(*pattern, snapshot))
+        if ((*pattern)->kind == PATTERN_ALLOCATOR)
             continue;
         for (uint32_t id = 1; id <= snapshot->holders.count; id++) {
             const struct holder *holder = holder_at(snapshot, id);
             joined.count = 0;
-            if (holder->kind == STEP_FIELD)
+            if (holder->kind == STEP_FIELD &&
+                !is_named_by_function(holder_at(snapshot, holder->parent)))
                 buffer_printf(&joined, "%s%s", holder_at(snapshot, holder->parent)->name,
                               holder->name);
             kinds[id] |= kinds[holder->parent];
-            if (pattern_matches(*pattern, holder->name) ||
+            if ((!is_named_by_function(holder) && pattern_matches(*pattern, holder->name)) ||
                 (joined.count && pattern_matches(*pattern, buffer_text(&joined))))
                 kinds[id] |= 1U << (*pattern)->kind;
         }

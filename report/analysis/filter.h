@@ -28,6 +28,5 @@ void filter_release(struct filter *filter);
 /* A bit for each kind that has a pattern matching the frame. */
 unsigned filter_kinds_matching(const struct filter *filter, const struct snapshot *snapshot,
                                const struct frame *frame);
-/* The same by holder, for the patterns that match none of the snapshot's frames: those are matched
- * against the steps of each path. The caller frees it. */
+/* The same by holder, for the variables, fields and types on its path. The caller frees it. */
 uint8_t *filter_kinds_of_holders(const struct filter *filter, const struct snapshot *snapshot);

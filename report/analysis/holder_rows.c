@@ -12,13 +12,12 @@ static bool needs_holders(const struct snapshot *snapshot, struct error *err) {
                             : "use `mtracer holders PID`, or trace with MTRACE_SCAN=1");
 }
 
-static uint32_t add_size_class(struct snapshot *snapshot, unsigned class) {
-    int64_t most = histogram_bound(class), least = class ? histogram_bound(class - 1) + 1 : 0;
-    const char *name =
-        most ? arena_printf(&snapshot->arena, "%s to %s bytes", text_count(least, false).text,
-                            text_count(most, false).text)
-             : arena_printf(&snapshot->arena, "%s bytes or more", text_count(least, false).text);
-    return holder_add(snapshot, (struct holder){0, LEAF_SIZE, name, .line = class});
+static const char *size_class_name(struct arena *home, unsigned size_class) {
+    int64_t most = histogram_bound(size_class),
+            least = size_class ? histogram_bound(size_class - 1) + 1 : 0;
+    return most ? arena_printf(home, "%s to %s bytes", text_count(least, false).text,
+                               text_count(most, false).text)
+                : arena_printf(home, "%s bytes or more", text_count(least, false).text);
 }
 
 static struct stack held_part(const struct stack *whole, const struct holding *holding,
@@ -30,14 +29,15 @@ static struct stack held_part(const struct stack *whole, const struct holding *h
 bool holder_rows_split(struct snapshot *snapshot, enum grouping grouping, struct error *err) {
     if (!needs_holders(snapshot, err))
         return false;
-    uint32_t size_classes[SIZE_CLASSES] = {0};
+    const char *names[SIZE_CLASSES];
+    for (unsigned i = 0; i < SIZE_CLASSES; i++)
+        names[i] = size_class_name(&snapshot->arena, i);
     VEC_EACH (holding, snapshot->holdings) {
-        uint32_t holder = holding->holder, *class = &size_classes[holding->size_class];
-        if (grouping == BY_TYPE)
-            holder = holder_add(snapshot,
-                                (struct holder){0, LEAF_TYPE, holder_at(snapshot, holder)->name});
-        else if (grouping == BY_SIZE)
-            holder = *class = *class ? *class : add_size_class(snapshot, holding->size_class);
+        uint32_t holder = holding->holder;
+        if (grouping == BY_SIZE)
+            holder =
+                holder_add(snapshot, (struct holder){holder, LEAF_SIZE, names[holding->size_class],
+                                                     .line = holding->size_class});
         struct stack *whole = &snapshot->stacks.items[holding->stack];
         whole->figures[LIVE_BYTES] -= holding->bytes;
         whole->figures[LIVE_BLOCKS] -= holding->blocks;
@@ -51,6 +51,18 @@ uint32_t holder_rows_cut(const struct snapshot *snapshot, uint32_t holder, uint3
     while (holder_at(snapshot, holder)->depth > depth)
         holder = holder_at(snapshot, holder)->parent;
     return holder;
+}
+
+uint32_t holder_rows_import(struct snapshot *to, const struct snapshot *from, uint32_t holder,
+                            const struct view *view, uint32_t *known) {
+    if (view->grouping != BY_SIZE && holder_at(from, holder)->kind == LEAF_SIZE)
+        holder = holder_at(from, holder)->parent;
+    if (view->grouping == BY_HOLDER)
+        return holder_import(
+            to, from, holder_rows_cut(from, holder, view->depth ? view->depth : UINT32_MAX), known);
+    struct holder alone = *holder_at(from, holder);
+    alone.parent = 0;
+    return known[holder] = known[holder] ? known[holder] : holder_add(to, alone);
 }
 
 struct snapshot *holder_rows_of_cycles(const struct snapshot *snapshot, const uint32_t *stack_map) {
@@ -81,10 +93,11 @@ struct snapshot *holder_rows_of_cycles(const struct snapshot *snapshot, const ui
 }
 
 static const char *root_label(struct arena *home, const struct holder *root, const char *field) {
-    const char *place = root->file
-                            ? arena_printf(home, "%s:%u", text_basename(root->file), root->line)
-                        : root->module && !text_starts(root->name, root->module) ? root->module
-                                                                                 : NULL;
+    const char *place =
+        root->file ? arena_printf(home, "%s:%u", text_basename(root->file), root->line)
+        : root->module && root->kind != ROOT_STACK && !text_starts(root->name, root->module)
+            ? root->module
+            : NULL;
     if (root->kind == ROOT_TLS)
         place = arena_printf(home, "thread-local%s%s", place ? ", " : "", place ? place : "");
     return arena_printf(home, place ? "%s%s%s (%s)" : "%s%s%s",
@@ -111,7 +124,11 @@ size_t holder_rows_labels(struct arena *home, const struct snapshot *snapshot, u
                      strchr(".+[", *chain[1]->name);
     if (is_joined)
         labels[count++] = root_label(home, chain[0], chain[1]->name);
-    for (size_t level = is_joined ? 2 : 0; level < depth; level++) {
+    else if (depth > 1 && holder_is_local(chain[0], chain[1]))
+        labels[count++] = arena_printf(home, "%s (local in %s)", chain[1]->name, chain[0]->name);
+    else if (depth > 1 && chain[0]->kind == ROOT_CYCLE && chain[1]->kind == STEP_BLOCK)
+        labels[count++] = root_label(home, chain[0], ""); /* it ends with that step */
+    for (size_t level = count ? 2 : 0; level < depth; level++) {
         labels[count] = holder_rows_label(home, snapshot, chain[level]);
         count += labels[count] != NULL;
     }

@@ -3,13 +3,17 @@
 #pragma once
 #include "report/analysis/view.h"
 
-/* Moves each stack's live figures to new stacks with the same frames, one for each holder, type or
- * size class. The totals stay as they are. False if the snapshot has no holders. */
+/* Moves each stack's live figures to new stacks with the same frames, one for each holder; by size,
+ * for each size class. The totals stay as they are. False if the snapshot has no holders. */
 bool holder_rows_split(struct snapshot *snapshot, enum grouping grouping, struct error *err);
 /* The same for the lost cycles alone, in a new snapshot; NULL if there are none. `stack_map` is
  * that of a view of its leaks: what that hid is left out. */
 struct snapshot *holder_rows_of_cycles(const struct snapshot *snapshot, const uint32_t *stack_map);
 
+/* The holder of `to` whose row, in that view, has the blocks of a split stack of `from`. `known` is
+ * as for holder_import. */
+uint32_t holder_rows_import(struct snapshot *to, const struct snapshot *from, uint32_t holder,
+                            const struct view *view, uint32_t *known);
 /* The holder's ancestor that is `depth` steps long, or itself. */
 uint32_t holder_rows_cut(const struct snapshot *snapshot, uint32_t holder, uint32_t depth);
 /* What people read for one holder of a path; NULL if it adds nothing. It lives in `home`. */

@@ -27,6 +27,7 @@ struct applier {
     VEC(uint32_t) path;
     struct stack_index index;
     struct buffer text;
+    bool *modules_with_lines;
     uint8_t *holder_kinds;     /* of the patterns that each matches */
     uint32_t *new_holders;     /* both by original holder */
     VEC(int64_t) weights;      /* by new stack: of the largest original in it, or -1 */
@@ -76,7 +77,8 @@ static void note_missing_names(struct applier *applier, const struct frame *fram
     if (!module || !(frame->flags & FRAME_HAS_OFFSET))
         return;
     applier->viewed.has_unnamed_frames |= !frame->function;
-    if (frame->function && !frame->file && !is_of_the_system(module))
+    if (frame->function && !frame->file && !is_of_the_system(module) &&
+        !applier->modules_with_lines[frame->module])
         applier->viewed.module_without_lines =
             snapshot_intern(applier->viewed.snapshot, text_basename(module->path));
 }
@@ -243,10 +245,8 @@ static void lend_path(struct applier *applier, const struct stack *stack, uint32
 static uint32_t find_holder_row(struct applier *applier, const struct stack *stack) {
     const struct view *view = applier->view;
     struct snapshot *to = applier->viewed.snapshot;
-    uint32_t holder = holder_import(
-        to, applier->from,
-        holder_rows_cut(applier->from, stack->holder, view->depth ? view->depth : UINT32_MAX),
-        applier->new_holders);
+    uint32_t holder =
+        holder_rows_import(to, applier->from, stack->holder, view, applier->new_holders);
     if (view->grouping == BY_HOLDER && !view->merges_addresses && !view->draws_holders)
         return find_path(applier, stack, holder);
     while (applier->holder_rows.count <= holder)
@@ -339,6 +339,11 @@ struct view_result view_apply(const struct snapshot *snapshot, const struct view
             snapshot),
         .new_holders = must_calloc(snapshot->holders.count + 1, sizeof(uint32_t)),
     };
+    applier.modules_with_lines = must_calloc(snapshot->modules.count + 1, sizeof(bool));
+    VEC_EACH (frame,
+              snapshot->frames) /* Rust's library has lines even where the program has none */
+        applier.modules_with_lines[frame->module] |=
+            frame->file && !text_starts(frame->file, "/rustc/");
     for (size_t i = 0; i < snapshot->stacks.count; i++) {
         const struct stack *stack = &snapshot->stacks.items[i];
         applier.viewed.stack_map[i] = UINT32_MAX;
@@ -362,6 +367,7 @@ struct view_result view_apply(const struct snapshot *snapshot, const struct view
                              "--focus matches no function, file or module here");
     suppressor_free(applier.suppressor);
     free(applier.treatments);
+    free(applier.modules_with_lines);
     free(applier.holder_kinds);
     free(applier.new_holders);
     VEC_FREE(applier.weights);

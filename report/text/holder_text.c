@@ -63,6 +63,11 @@ size_t holder_text_row(const struct screen *screen, size_t used, const struct sn
     put_remark(screen, used, &text);
     char *others = (char *)holder_rows_others(&arena, snapshot, stack->holder);
     for (const char *other; (other = strsep(&others, "\n"));) {
+        if (text.count && text_width(buffer_text(&text)) + strlen(other) + 5 >
+                              terminal_room_beside(screen, used)) {
+            buffer_add_text(&text, ", …");
+            break;
+        }
         buffer_add_text(&text, text.count ? ", " : "some also held by ");
         text_add_safe(&text, other);
     }

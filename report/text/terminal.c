@@ -230,6 +230,10 @@ void terminal_notes(const struct screen *screen, const struct view_result *viewe
             "note: frames like module+0x1234 are in stripped files; find their debug symbols, "
             "then run `mtracer symbolize`; for a distribution's files, its --debuginfod fetches "
             "them");
+    if (viewed->has_unnamed_frames && view->grouping == BY_HOLDER)
+        terminal_say(screen, INK_FAINT,
+                     "note: holders get their names from the debug files that are installed when "
+                     "the scan is made");
     if (viewed->module_without_lines)
         terminal_say(screen, INK_FAINT,
                      "note: %s has no line numbers; build it with -g, or give its debug file to "

@@ -69,12 +69,13 @@ static size_t put_head(const struct screen *screen, const struct history *histor
     VEC_EACH (row, trend->rows)
         growing += row->verdict == VERDICT_GROWING;
     size_t lines = terminal_say(
-        screen, INK_BOLD, "%s %s to %s over %zu snapshots%s%s; %s path%s still growing",
+        screen, INK_BOLD, "%s %s to %s over %zu snapshots%s%s; %s %s%s still growing",
         history->latest->live_title ? history->latest->live_title : "live heap",
         text_bytes(first->live_bytes, false).text, text_bytes(last->live_bytes, false).text,
         history->moments.count, trend->rate_is_per_snapshot ? "" : " and ",
         trend->rate_is_per_snapshot ? "" : text_duration(last->time - first->time).text,
-        growing ? text_count((int64_t)growing, false).text : "no", growing > 1 ? "s are" : " is");
+        growing ? text_count((int64_t)growing, false).text : "no",
+        history->latest->holders.count ? "row" : "path", growing > 1 ? "s are" : " is");
     return lines + terminal_warnings(screen, trend->viewed.snapshot);
 }
 

@@ -343,7 +343,7 @@ def test_a_card_names_what_holds_the_growth_and_leads_to_the_views_by_holder(tra
     directory = tracer.directory(process.finish())
     page.open(tracer, directory)
     assert page.answer_needs_no_scrolling()
-    assert page.text("#holders li") == "+409.6 kBboard.watchers › Job › .payload › char[]"
+    assert page.text("#holders li") == "+409.6 kBboard.watchers › Job.payload"
     page.one("#holders .figure").click()
     assert page.text("#caption").startswith("live heap by holder +4") and page.all("#flame")
     page.press("2")

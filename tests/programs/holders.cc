@@ -1,6 +1,7 @@
 /* holders MODE: every job passes through several containers, and one in ten stays in the one that
  * MODE names. It says "ready" after each thousand, and goes on at a line. */
 #include <cstdio>
+#include <cstring>
 #include <deque>
 #include <functional>
 #include <list>
@@ -75,11 +76,29 @@ __attribute__((noinline)) void handle(long id, const std::string &kept_in) {
         job->lease->job.reset();
 }
 
+/* The spare bytes of its short name still point to a job, as a reused block's may. */
+struct Request {
+    std::string path;
+};
+std::vector<std::unique_ptr<Request>> requests;
+std::map<long, Job *> lookup;
+
+__attribute__((noinline)) void keep_in_local(std::vector<std::unique_ptr<Job>> &owned, long id) {
+    owned.push_back(std::make_unique<Job>());
+    Job *job = lookup[id] = owned.back().get();
+    job->payload.resize(4096);
+    requests.push_back(std::make_unique<Request>());
+    memcpy(&requests.back()->path[0] + 8, &job, sizeof(void *));
+}
+
 int main(int argc, char **argv) {
+    std::vector<std::unique_ptr<Job>> owned;
     long id = 0;
     do {
         for (int i = 0; i < 1000; i++, id++)
             handle(id, id % 10 || argc < 2 ? "" : argv[1]);
+        for (int i = 0; i < 100 && argc > 1 && !strcmp(argv[1], "local"); i++)
+            keep_in_local(owned, id + i);
         puts("ready");
         fflush(stdout);
     } while (getchar() == '\n');

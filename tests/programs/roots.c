@@ -22,6 +22,26 @@ struct store {
     struct link *list;
 } store;
 
+struct hook {
+    struct hook *next, *previous;
+};
+
+struct timer {
+    long due[4];
+    struct hook hook;
+};
+
+struct {
+    long count;
+    struct hook timers;
+} wheel = {0, {&wheel.timers, &wheel.timers}};
+
+__attribute__((noinline)) static void add_timer(void) {
+    struct timer *timer = calloc(1, sizeof *timer);
+    timer->hook = (struct hook){wheel.timers.next, &wheel.timers};
+    wheel.timers.next = timer->hook.next->previous = &timer->hook;
+}
+
 __thread char *scratch;
 static sem_t is_started;
 
@@ -77,6 +97,8 @@ static void *work(void *unused) {
 int main(int argc, char **argv) {
     store.tree = make_tree(10);
     store.list = make_list(argc > 1 ? atoi(argv[1]) : 100000, NULL);
+    for (int i = 0; i < 50; i++)
+        add_timer();
     fill_mapping();
     lose_ring();
     wipe_stack();
