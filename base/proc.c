@@ -1,6 +1,7 @@
 #include "base/proc.h"
 
 #include "base/files.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -54,6 +55,30 @@ struct proc_name proc_name(int pid) {
         snprintf(name.text, sizeof name.text, "%.*s", (int)line.count - 1, line.items);
     VEC_FREE(line);
     return name;
+}
+
+char *proc_read_command(int proc_fd, char *name, size_t name_size) {
+    struct buffer text = {0};
+    file_read(proc_fd, "cmdline", &text);
+    text_make_file_name(text_basename(buffer_text(&text)), name, name_size);
+    for (size_t i = 0; i + 1 < text.count; i++)
+        if (!text.items[i])
+            text.items[i] = ' ';
+    return buffer_text(&text);
+}
+
+int64_t proc_started_ms(int pid) {
+    enum { FIELDS_FROM_NAME = 20 };
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    struct buffer line = {0};
+    file_read(AT_FDCWD, path, &line);
+    const char *at = strrchr(buffer_text(&line), ')');
+    for (int i = 0; at && i < FIELDS_FROM_NAME; i++)
+        at = strchr(at + 1, ' ');
+    int64_t ticks = at ? strtoll(at, NULL, 10) : 0;
+    VEC_FREE(line);
+    return ticks * 1000 / sysconf(_SC_CLK_TCK);
 }
 
 char proc_state(int pid) {

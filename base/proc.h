@@ -14,6 +14,11 @@ struct proc_name {
 };
 /* As ps shows it; empty if it is gone. */
 struct proc_name proc_name(int pid);
+/* The command line of the process whose folder in /proc that is; the caller frees it. `name` gets
+ * the program's, as text_make_file_name leaves it. */
+char *proc_read_command(int proc_fd, char *name, size_t name_size);
+/* When it started, on CLOCK_BOOTTIME. */
+int64_t proc_started_ms(int pid);
 /* The letter that ps shows, such as R, T or Z; 0 if it is gone. */
 char proc_state(int pid);
 bool proc_is_gone(int tid);

@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -62,6 +63,13 @@ bool text_ends(const char *text, const char *suffix) {
 
 bool text_same(const char *a, const char *b) {
     return a == b || (a && b && !strcmp(a, b));
+}
+
+void text_make_file_name(const char *text, char *name, size_t size) {
+    snprintf(name, size, "%s", *text ? text : "unnamed");
+    for (char *at = name; *at; at++)
+        if (*at & 0x80 || (!isalnum((unsigned char)*at) && !strchr("._+-", *at)))
+            *at = '_';
 }
 
 const char *text_basename(const char *path) {

@@ -25,6 +25,8 @@ bool text_ends(const char *text, const char *suffix);
 /* Either may be NULL. */
 bool text_same(const char *a, const char *b);
 const char *text_basename(const char *path);
+/* A copy that is not empty, and is safe as a part of a file's name. */
+void text_make_file_name(const char *text, char *name, size_t size);
 static inline const char *text_plural(int64_t count) {
     return count == 1 || count == -1 ? "" : "s";
 }

@@ -57,6 +57,7 @@ bool client_find(const char *pid_text, struct traced *traced, struct error *err)
     error_format(err,
                  "process %d is not traced: use `mtracer attach`, or start it under `mtracer run`",
                  traced->pid);
+    err->kind = ERROR_NOT_TRACED;
     for (size_t i = list.count; i-- && !traced->collector_pid;)
         if (list.items[i].pid == traced->pid &&
             client_ask(list.items[i], (struct control_request){.op = CONTROL_STATUS}, &reply, err))

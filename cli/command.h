@@ -30,6 +30,7 @@ enum option {
     OPTION_ALLOW_INCOMPLETE,
     OPTION_FAMILY,
     OPTION_LABEL,
+    OPTION_DIR,
     OPTION_DEBUG_DIR,
     OPTION_SYSROOT,
     OPTION_GLIBC,
@@ -128,6 +129,7 @@ int top_main(struct arguments *arguments, struct error *err);
 int events_main(struct arguments *arguments, struct error *err);
 int leaks_main(struct arguments *arguments, struct error *err);
 int holders_main(struct arguments *arguments, struct error *err);
+int inspect_main(struct arguments *arguments, struct error *err);
 int list_main(struct arguments *arguments, struct error *err);
 int print_main(struct arguments *arguments, struct error *err);
 int diff_main(struct arguments *arguments, struct error *err);

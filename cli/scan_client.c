@@ -14,7 +14,7 @@ void scan_client_announce(const struct remote *remote) {
 }
 
 /* The kernel makes the same test for this file as for ptrace. */
-static bool may_read(const struct remote *remote) {
+bool scan_client_may_read(const struct remote *remote) {
     int fd = openat(remote->proc_fd, "mem", O_RDONLY | O_CLOEXEC);
     return fd >= 0 && !close(fd);
 }
@@ -35,7 +35,7 @@ bool scan_client_ask(struct traced traced, const char *label, struct control_rep
         return false;
     struct remote remote = remote_open(traced.pid);
     scan_client_announce(&remote);
-    int fd = may_read(&remote) ? client_send(traced, request, err) : -1;
+    int fd = scan_client_may_read(&remote) ? client_send(traced, request, err) : -1;
     int channel_fd = fd < 0 ? -1 : await_channel(traced, fd);
     request.op = CONTROL_LEAKS;
     bool ok = channel_fd < 0

@@ -3,6 +3,7 @@
 #include "cli/client.h"
 #include "inspect/remote.h"
 
+bool scan_client_may_read(const struct remote *remote);
 /* Says on stderr beforehand if the pause will be long. */
 void scan_client_announce(const struct remote *remote);
 /* mtracer is the scanner if it may read the process; else the collector starts one. The reply's

@@ -5,9 +5,10 @@
 #include "base/proc.h"
 #include "base/thread.h"
 
+#include <signal.h>
 #include <sys/ptrace.h>
 
-enum { PATIENCE_MS = 2000, SEIZE_ATTEMPTS = 20, STACK_BYTES = 256 << 10 };
+enum { PATIENCE_MS = 2000, NUDGE_LIMIT = 1000, SEIZE_ATTEMPTS = 20, STACK_BYTES = 256 << 10 };
 
 static bool seize(struct freeze *freeze, int tid) {
     /* The holder of the last freeze may still be on its way out. */
@@ -39,6 +40,32 @@ static bool await_stop(struct freeze *freeze, struct frozen_thread *thread, int6
     return true;
 }
 
+/* Lets the thread run for a moment. Single steps would be surer, but if we were killed during one,
+ * the trap would kill the program. A stop for a signal is left as it is, or the signal would be
+ * lost. */
+static bool nudge(struct frozen_thread *thread) {
+    siginfo_t stop;
+    if (ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &stop) ||
+        stop.si_code != (SIGTRAP | PTRACE_EVENT_STOP << 8) ||
+        ptrace(PTRACE_CONT, thread->tid, NULL, NULL))
+        return false;
+    thread->has_stopped = false;
+    nanosleep(&(struct timespec){.tv_nsec = 10000}, NULL);
+    ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL);
+    return true;
+}
+
+static bool leave_avoided_code(struct freeze *freeze, struct frozen_thread *thread) {
+    const struct registers *registers = &thread->registers;
+    bool ok = true;
+    for (int left = NUDGE_LIMIT; ok && left && thread->has_stopped && !registers->is_in_call &&
+                                 registers->pc >= freeze->avoided.start &&
+                                 registers->pc < freeze->avoided.end && nudge(thread);
+         left--)
+        ok = await_stop(freeze, thread, now_ms() + PATIENCE_MS);
+    return ok;
+}
+
 /* A thread that is not stopped yet may start another, so this goes on until a pass finds none. */
 static bool stop_all(struct freeze *freeze) {
     struct index seen = {0};
@@ -57,7 +84,8 @@ static bool stop_all(struct freeze *freeze) {
         }
         VEC_FREE(tids);
         for (int64_t end_ms = now_ms() + PATIENCE_MS; awaited < freeze->threads.count; awaited++)
-            ok &= await_stop(freeze, &freeze->threads.items[awaited], end_ms);
+            ok &= await_stop(freeze, &freeze->threads.items[awaited], end_ms) &&
+                  leave_avoided_code(freeze, &freeze->threads.items[awaited]);
     }
     index_release(&seen);
     size_t kept = 0;
@@ -82,8 +110,9 @@ static void *hold(void *argument) {
     return NULL;
 }
 
-bool freeze_begin(struct freeze *freeze, const struct remote *remote, struct error *err) {
-    *freeze = (struct freeze){.remote = remote, .err = err};
+bool freeze_begin(struct freeze *freeze, const struct remote *remote, struct known_range avoided,
+                  struct error *err) {
+    *freeze = (struct freeze){.remote = remote, .avoided = avoided, .err = err};
     if (!remote_has_memory(remote)) /* its pid may be another process's by now */
         return error_set(err, "its memory cannot be read: it has ended, or made itself undumpable");
     sem_init(&freeze->is_done, 0, 0);

@@ -4,8 +4,8 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "inspect/awake.h"
+#include "inspect/layout.h"
 #include "inspect/registers.h"
-#include "inspect/remote.h"
 
 #include <pthread.h>
 #include <semaphore.h>
@@ -26,11 +26,14 @@ struct freeze {
     pthread_t holder;              /* from here on, this module's own */
     const struct remote *remote;
     sem_t is_done, may_end;
+    struct known_range avoided;
     struct awake awake;
     struct error *err;
     bool ok;
 };
 
-/* After a failure the process runs on, and there is nothing to end. */
-bool freeze_begin(struct freeze *freeze, const struct remote *remote, struct error *err);
+/* A thread that is caught in the `avoided` code, which may be empty, runs on until it has left.
+ * After a failure the process runs on, and there is nothing to end. */
+bool freeze_begin(struct freeze *freeze, const struct remote *remote, struct known_range avoided,
+                  struct error *err);
 void freeze_end(struct freeze *freeze);

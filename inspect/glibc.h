@@ -1,14 +1,11 @@
-/* glibc.h: all that inspection knows of how glibc lays out its memory, and so all that depends on
- * its version. */
+/* glibc.h: how glibc lays out its threads and modules. The files that start with glibc_ have its
+ * heap. Together they are all of inspection that depends on its version. */
 #pragma once
 #include "base/block_list.h"
+#include "inspect/glibc_chunks.h"
 #include "inspect/pointer_map.h"
 
 enum {
-    GLIBC_CHUNK_HEADER_BYTES = 16,
-    /* Each heap of an arena other than the main one is aligned to this size. The part that is not
-     * yet in use is mapped with no access. */
-    GLIBC_HEAP_BYTES = 64 << 20,
     /* Before 2.42, a thread's stack stands on a mapping with no access, of at most this size. */
     GLIBC_LARGEST_GUARD_BYTES = 128 << 10,
     /* As much of a thread's descriptor as has the values of pthread_setspecific. */

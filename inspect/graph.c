@@ -108,10 +108,8 @@ static uint32_t table_number(struct edge_maker *maker, uint64_t address) {
 }
 
 static bool may_be_table(const struct edge_maker *maker, uint64_t value) {
-    const struct area *area = layout_area_after(maker->layout, value);
-    return !(value % 8) && area < maker->layout->items + maker->layout->count &&
-           area_holds(area, value) && area->use == USE_FILE &&
-           maker->graph->tables.count < INTO_FAR;
+    const struct area *area = layout_find(maker->layout, value);
+    return !(value % 8) && area && area->use == USE_FILE && maker->graph->tables.count < INTO_FAR;
 }
 
 static void begin_blocks(struct edge_maker *maker, size_t last) {

@@ -23,11 +23,14 @@ static struct area area_of(const struct mapping *mapping, uint64_t tracer_inode)
                         .is_writable = mapping->is_writable,
                         .is_shared_memory = is_shared_memory(mapping),
                         .is_main_stack = !strcmp(mapping->path, "[stack]")};
-    area.use = mapping->is_shared && mapping->inode == tracer_inode ? USE_TRACER
-               : !strcmp(mapping->path, "[heap]")                   ? USE_ALLOCATOR
-               : area.is_main_stack                                 ? USE_STACK
-               : *mapping->path == '/'                              ? USE_FILE
-                                                                    : USE_OTHER;
+    /* Only a collector knows the inode. */
+    bool is_tracers = tracer_inode ? mapping->is_shared && mapping->inode == tracer_inode
+                                   : !strcmp(mapping->path, "/memfd:mtrace");
+    area.use = is_tracers                         ? USE_TRACER
+               : !strcmp(mapping->path, "[heap]") ? USE_ALLOCATOR
+               : area.is_main_stack               ? USE_STACK
+               : *mapping->path == '/'            ? USE_FILE
+                                                  : USE_OTHER;
     return area;
 }
 
@@ -96,7 +99,8 @@ const struct area *layout_area_after(const struct layout *layout, uint64_t addre
 
 struct layout layout_read(const struct remote *remote, const struct layout_knowledge *knowledge) {
     struct layout whole = read_maps(remote, knowledge->tracer_inode),
-                  layout = {.has_second_libc = whole.has_second_libc};
+                  layout = {.allocator_is_libc = knowledge->assumes_libc,
+                            .has_second_libc = whole.has_second_libc};
     VEC_EACH (range, knowledge->owned)
         layout.allocator_is_libc |= range->owner == OWNER_LIBC_MODULE;
     recognise_glibcs(&whole, layout.allocator_is_libc);
@@ -124,4 +128,28 @@ struct layout layout_read(const struct remote *remote, const struct layout_knowl
     VEC_FREE(stacks);
     VEC_FREE(whole);
     return layout;
+}
+
+void layout_set_heaps(struct layout *layout, const struct known_ranges *heaps) {
+    struct layout old = *layout;
+    layout->items = NULL;
+    layout->count = layout->capacity = 0;
+    size_t next = 0;
+    VEC_EACH (rest, old) {
+        while (rest->start < rest->end) {
+            struct area area = *rest;
+            if (clip_to(&area, heaps, &next))
+                area.use = USE_ALLOCATOR;
+            else if (area.use == USE_ALLOCATOR)
+                area.use = USE_OTHER;
+            VEC_PUSH(*layout, area);
+            rest->start = area.end;
+        }
+    }
+    VEC_FREE(old);
+}
+
+int known_range_order(const void *left, const void *right) {
+    return ORDER(((const struct known_range *)left)->start,
+                 ((const struct known_range *)right)->start);
 }

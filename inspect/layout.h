@@ -33,6 +33,7 @@ struct known_ranges {
 struct layout_knowledge {
     struct known_ranges owned, direct;
     uint64_t tracer_inode; /* of the tracer's shared memory */
+    bool assumes_libc;     /* is the allocator, though no range says so */
 };
 
 /* A line of the maps file, or the part of one that has a single use and owner. */
@@ -54,9 +55,21 @@ struct layout {
 
 /* Empty if the maps file cannot be read. The caller frees it. */
 struct layout layout_read(const struct remote *remote, const struct layout_knowledge *knowledge);
+/* Makes `heaps`, which are in order, the allocator's memory, in place of what was taken for that.
+ */
+void layout_set_heaps(struct layout *layout, const struct known_ranges *heaps);
 /* The first area that ends after `address`, or the end of the array, which must not be empty. */
 const struct area *layout_area_after(const struct layout *layout, uint64_t address);
 
 static inline bool area_holds(const struct area *area, uint64_t address) {
     return address - area->start < area->end - area->start;
 }
+
+/* The area that holds `address`, or NULL. */
+static inline const struct area *layout_find(const struct layout *layout, uint64_t address) {
+    const struct area *area = layout->count ? layout_area_after(layout, address) : NULL;
+    return area && area < layout->items + layout->count && area_holds(area, address) ? area : NULL;
+}
+
+/* For sorting known ranges. */
+int known_range_order(const void *left, const void *right);

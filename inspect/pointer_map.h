@@ -16,6 +16,7 @@ struct window {
 struct pointer_map {
     VEC(struct window) windows; /* in order */
     VEC(struct slab *) spare_slabs;
+    bool keeps_chunks; /* the caller sets this to keep the words that glibc_heap.h needs as well */
     uint64_t count;
     uint64_t partly_read_bytes; /* of shared memory, of which only the resident pages were read */
 };

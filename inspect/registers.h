@@ -9,17 +9,22 @@ enum { REGISTER_WORD_LIMIT = 512, GENERAL_REGISTER_LIMIT = 32 };
 extern const struct processor {
     unsigned stack_pointer;            /* its DWARF number */
     int dtv_offset, descriptor_offset; /* of these two of glibc's, from the thread pointer */
+    bool has_tls_below;                /* the thread pointer */
 } processor;
 
 struct registers {
     uint64_t live_stack; /* the lowest address of the stack that may be in use */
     uint64_t thread_pointer;
     uint64_t pc, general[GENERAL_REGISTER_LIMIT]; /* by their DWARF numbers, for unwinding */
+    bool is_in_call;                              /* it waits in a system call */
     size_t count;
     uint64_t words[REGISTER_WORD_LIMIT]; /* every register that may hold a live value */
 };
 
 /* False unless the thread has stopped. */
 bool registers_read(int tid, struct registers *registers);
+/* The same from a core file's NT_PRSTATUS. False if cores of that ELF machine cannot be read here.
+ */
+bool registers_decode(unsigned machine, const void *general, struct registers *registers);
 /* A stop makes epoll_wait and a few other calls fail with EINTR. This makes them go on instead. */
 void registers_resume_wait(int tid);

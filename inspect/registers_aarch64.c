@@ -19,6 +19,8 @@ bool registers_read(int tid, struct registers *registers) {
     registers->live_stack = general.sp;
     read_set(tid, NT_ARM_TLS, &registers->thread_pointer, sizeof registers->thread_pointer);
     registers->pc = general.pc;
+    int call = -1;
+    registers->is_in_call = read_set(tid, NT_ARM_SYSTEM_CALL, &call, sizeof call) && call >= 0;
     memcpy(registers->general, general.regs, sizeof general.regs);
     registers->general[processor.stack_pointer] = general.sp;
     memcpy(registers->words, &general, sizeof general);
@@ -27,6 +29,11 @@ bool registers_read(int tid, struct registers *registers) {
                  sizeof(struct user_fpsimd_struct)))
         registers->count += sizeof(struct user_fpsimd_struct) / 8;
     return true;
+}
+
+bool registers_decode(unsigned machine, const void *general, struct registers *registers) {
+    (void)machine, (void)general, (void)registers;
+    return false;
 }
 
 /* The result has replaced the call's first argument, so it cannot be made again. */

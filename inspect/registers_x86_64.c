@@ -10,14 +10,12 @@
 
 enum { RED_ZONE_BYTES = 128, RESTART_UNLESS_HANDLED = 514 /* the kernel's ERESTARTNOHAND */ };
 
-const struct processor processor = {.stack_pointer = 7, .dtv_offset = 8};
+const struct processor processor = {.stack_pointer = 7, .dtv_offset = 8, .has_tls_below = true};
 
-bool registers_read(int tid, struct registers *registers) {
+bool registers_decode(unsigned machine, const void *stored, struct registers *registers) {
     struct user_regs_struct general;
-    if (ptrace(PTRACE_GETREGS, tid, NULL, &general))
-        return false;
-    /* A thread in a system call keeps nothing in vector registers. */
-    bool is_in_call = (long)general.orig_rax >= 0;
+    memcpy(&general, stored, sizeof general);
+    registers->is_in_call = (long)general.orig_rax >= 0;
     registers->live_stack = general.rsp - RED_ZONE_BYTES;
     registers->thread_pointer = general.fs_base;
     registers->pc = general.rip;
@@ -28,10 +26,19 @@ bool registers_read(int tid, struct registers *registers) {
     memcpy(registers->general, in_order, sizeof in_order);
     memcpy(registers->words, &general, sizeof general);
     registers->count = sizeof general / 8;
+    return machine == EM_X86_64;
+}
+
+bool registers_read(int tid, struct registers *registers) {
+    struct user_regs_struct general;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &general))
+        return false;
+    registers_decode(EM_X86_64, &general, registers);
+    /* A thread in a system call keeps nothing in vector registers. */
     struct iovec vectors = {registers->words + registers->count,
                             sizeof registers->words - sizeof general};
-    if (!is_in_call && (!ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &vectors) ||
-                        !ptrace(PTRACE_GETREGSET, tid, NT_PRFPREG, &vectors)))
+    if (!registers->is_in_call && (!ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &vectors) ||
+                                   !ptrace(PTRACE_GETREGSET, tid, NT_PRFPREG, &vectors)))
         registers->count += vectors.iov_len / 8;
     return true;
 }

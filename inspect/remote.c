@@ -42,6 +42,11 @@ static bool read_sizes_at(int dir_fd, const char *path, int64_t *rss_bytes,
 }
 
 bool remote_read_sizes(const struct remote *remote, int64_t *rss_bytes, int64_t *virtual_bytes) {
+    if (remote->dump) {
+        *rss_bytes = remote->dump->data_bytes;
+        *virtual_bytes = remote->dump->virtual_bytes;
+        return true;
+    }
     if (read_sizes_at(remote->proc_fd, "statm", rss_bytes, virtual_bytes))
         return true;
     /* After main calls pthread_exit, only the other threads show the memory. */
@@ -60,9 +65,16 @@ bool remote_read_sizes(const struct remote *remote, int64_t *rss_bytes, int64_t 
 
 bool remote_read_pagemap(const struct remote *remote, uint64_t address, uint64_t *entries,
                          size_t count) {
-    size_t bytes = count * sizeof *entries;
-    return pread(remote->pagemap_fd, entries, bytes,
-                 (off_t)(address / (uint64_t)getpagesize() * sizeof *entries)) == (ssize_t)bytes;
+    size_t bytes = count * sizeof *entries, page = (size_t)getpagesize();
+    for (size_t i = 0; remote->dump && i < count; i++)
+        entries[i] = dump_page_has_data(remote->dump, address + i * page) ? PAGE_PRESENT : 0;
+    return remote->dump || pread(remote->pagemap_fd, entries, bytes,
+                                 (off_t)(address / page * sizeof *entries)) == (ssize_t)bytes;
+}
+
+uint64_t remote_end_of_data(const struct remote *remote, uint64_t start, uint64_t end) {
+    uint64_t stored = remote->dump ? dump_end_of_stored(remote->dump, start) : end;
+    return stored < end ? stored : end;
 }
 
 bool remote_read_thread_name(const struct remote *remote, uint32_t tid, char *name, size_t size) {

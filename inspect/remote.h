@@ -1,5 +1,8 @@
-/* remote.h: another process, held by descriptors so that a reused pid cannot take its place. */
+/* remote.h: another process, held by descriptors so that a reused pid cannot take its place. A core
+ * file can stand in for one: it then has a maps file that was made up for it, and no folder. */
 #pragma once
+#include "inspect/dump.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -9,6 +12,7 @@ struct remote {
     int pid;
     int proc_fd, maps_fd, pagemap_fd; /* -1 where it was gone too soon, or may not be read */
     _Atomic uint32_t *progress;       /* if not NULL, long jobs count it up as a sign of life */
+    const struct dump *dump;          /* NULL for a real process */
 };
 
 /* Takes over its folder in /proc and its maps file; either may be -1. */
@@ -25,12 +29,18 @@ static inline void remote_note_progress(const struct remote *remote) {
 bool remote_has_memory(const struct remote *remote);
 bool remote_read_sizes(const struct remote *remote, int64_t *rss_bytes, int64_t *virtual_bytes);
 
+/* A larger one is a sanitizer's shadow or the like, and too slow to go through page by page. */
+#define LARGEST_AREA_BYTES (1ULL << 38)
+
 /* Entries of /proc/PID/pagemap for `count` pages from `address`. */
 #define PAGE_PRESENT (1ULL << 63)
 #define PAGE_SWAPPED (1ULL << 62)
 #define PAGE_OF_FILE (1ULL << 61)
 bool remote_read_pagemap(const struct remote *remote, uint64_t address, uint64_t *entries,
                          size_t count);
+
+/* How far a mapping from `start` to `end` may have anything but zeros. */
+uint64_t remote_end_of_data(const struct remote *remote, uint64_t start, uint64_t end);
 
 /* False if there is no such thread. */
 bool remote_read_thread_name(const struct remote *remote, uint32_t tid, char *name, size_t size);

@@ -1,6 +1,6 @@
 #include "inspect/remote_memory.h"
 
-#include "base/alloc.h"
+#include "base/proc.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,6 +12,11 @@
 enum { SMALLEST_PAGE_BYTES = 4096 };
 
 struct remote_memory remote_memory_open(const struct remote *remote, int tid) {
+    if (!tid && !remote->dump) { /* the newest, as the first may have ended */
+        struct tid_list tids = proc_threads(remote->pid);
+        tid = tids.count ? tids.items[tids.count - 1] : remote->pid;
+        VEC_FREE(tids);
+    }
     char path[32];
     snprintf(path, sizeof path, "task/%d/mem", tid);
     return (struct remote_memory){remote, tid, openat(remote->proc_fd, path, O_RDONLY | O_CLOEXEC),
@@ -23,16 +28,25 @@ void remote_memory_close(struct remote_memory *memory) {
     free(memory->words);
 }
 
+bool remote_memory_read(const struct remote_memory *memory, uint64_t address, void *to,
+                        size_t size) {
+    return memory->remote->dump ? dump_read(memory->remote->dump, address, to, size)
+                                : pread(memory->mem_fd, to, size, (off_t)address) == (ssize_t)size;
+}
+
 static void copy(struct remote_memory *memory, uint64_t offset, uint64_t end, uint64_t page) {
     char *to = (char *)memory->words;
+    if (memory->remote->dump) {
+        remote_memory_read(memory, memory->start + offset, to + offset, end - offset);
+        return;
+    }
     ssize_t got =
         process_vm_readv(memory->tid, &(struct iovec){to + offset, end - offset}, 1,
                          &(struct iovec){(void *)(memory->start + offset), end - offset}, 1, 0);
     memory->has_failed |= got < 0 && errno != EFAULT && memory->mem_fd < 0;
     /* The slower way also reads what the program has made unreadable. */
     for (offset += got > 0 ? (uint64_t)got : 0; offset < end; offset += page)
-        if (pread(memory->mem_fd, to + offset, page, (off_t)(memory->start + offset)) !=
-            (ssize_t)page)
+        if (!remote_memory_read(memory, memory->start + offset, to + offset, page))
             memset(to + offset, 0, page);
 }
 

@@ -14,9 +14,12 @@ struct remote_memory {
     uint64_t *words;
 };
 
-/* `tid` is any of its threads. */
+/* `tid` is any of its threads, or 0 to have one chosen. */
 struct remote_memory remote_memory_open(const struct remote *remote, int tid);
 void remote_memory_close(struct remote_memory *memory);
+/* A few bytes, past the window. This does bring their page in, and the process may be running. */
+bool remote_memory_read(const struct remote_memory *memory, uint64_t address, void *to,
+                        size_t size);
 /* Which pages are read; the others count as zeros. */
 enum pages { PAGES_WRITTEN, PAGES_RESIDENT, PAGES_ALL };
 /* Moves the window to `address`, and no further than `limit`. */

@@ -1,6 +1,7 @@
 #include "inspect/residency.h"
 
 #include "base/now.h"
+#include "inspect/free_pages.h"
 
 #include <unistd.h>
 
@@ -8,8 +9,6 @@ enum {
     BATCH_PAGES = 512,
     LEAST_PINNED_BYTES = 1 << 20, /* a stack that pins less is not worth naming */
 };
-/* A larger one is a sanitizer's shadow or the like, and too slow to go through. */
-#define LARGEST_AREA_BYTES (1ULL << 38)
 
 struct residency {
     const struct remote *remote;
@@ -22,7 +21,8 @@ struct residency {
     uint64_t zone, covered_until; /* the end of the last block passed */
     int64_t free_run;             /* slack since the last page that a block starts in */
     int64_t by_use[USE_COUNT], heap_bytes, rss_bytes, virtual_bytes;
-    VEC(int64_t) pinned; /* by stack */
+    VEC(int64_t) pinned;           /* by stack */
+    struct free_pages *free_pages; /* or NULL */
     bool has_failed;
 };
 
@@ -32,6 +32,7 @@ struct residency *residency_begin(const struct remote *remote, struct layout lay
     *residency = (struct residency){.remote = remote, .source = source, .layout = layout};
     residency->page_bytes = (uint64_t)getpagesize();
     residency->has_failed = !residency->layout.count;
+    residency->free_pages = source.has_only_samples ? NULL : free_pages_new(remote, &layout);
     return residency;
 }
 
@@ -39,6 +40,7 @@ void residency_free(struct residency *residency) {
     VEC_FREE(residency->layout);
     VEC_FREE(residency->blocks);
     VEC_FREE(residency->pinned);
+    free_pages_free(residency->free_pages);
     free(residency);
 }
 
@@ -79,9 +81,13 @@ static void count_page(struct residency *residency, enum use use, uint64_t page,
     int64_t size = (int64_t)residency->page_bytes, live = 0;
     size_t first = residency->next_block;
     if (use == USE_ALLOCATOR || use == USE_OTHER || use == USE_STACK) {
-        bool was_covered = residency->covered_until > page;
+        uint64_t covered_until = residency->covered_until;
         live = (int64_t)pass_blocks(residency, page, &first);
-        use = was_covered || first < residency->next_block ? USE_ALLOCATOR : use;
+        if (use == USE_ALLOCATOR && residency->free_pages)
+            free_pages_add(residency->free_pages,
+                           (struct heap_page){page, is_resident, covered_until, live,
+                                              (int64_t)(residency->next_block - first)});
+        use = covered_until > page || first < residency->next_block ? USE_ALLOCATOR : use;
     }
     residency->by_use[use] += is_resident ? size : 0;
     if (use != USE_ALLOCATOR)
@@ -113,8 +119,8 @@ bool residency_step(struct residency *residency, int64_t budget_us) {
     for (int64_t end_us = now_us() + budget_us;
          residency->area < residency->layout.count && !residency->has_failed;) {
         const struct area *area = &residency->layout.items[residency->area];
-        if (residency->address >= area->end || !area->is_accessible ||
-            area->end - area->start > LARGEST_AREA_BYTES) {
+        if (residency->address >= remote_end_of_data(residency->remote, area->start, area->end) ||
+            !area->is_accessible || area->end - area->start > LARGEST_AREA_BYTES) {
             residency->area++;
             residency->free_run = 0;
         } else if (now_us() < end_us) {
@@ -168,6 +174,8 @@ void residency_fill(const struct residency *residency, enum coverage coverage,
     make_parts_add_up(snapshot);
     if (coverage == COVERS_ALL)
         snapshot->has_figures |= 1U << PINNED_BYTES;
+    if (coverage == COVERS_ALL && residency->free_pages)
+        free_pages_fill(residency->free_pages, snapshot);
 }
 
 void residency_list_pinned(const struct residency *residency,

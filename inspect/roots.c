@@ -89,9 +89,8 @@ static void add_moving_block(struct finder *finder, const struct moving_block *m
         VEC_PUSH(places, at.value);
     VEC_PUSH(places, moving->address);
     VEC_EACH (place, places) {
-        const struct area *area = layout_area_after(&process->layout, *place);
-        if (area == process->layout.items + process->layout.count || !area_holds(area, *place) ||
-            area->use != USE_ALLOCATOR ||
+        const struct area *area = layout_find(&process->layout, *place);
+        if (!area || area->use != USE_ALLOCATOR ||
             *place + GLIBC_CHUNK_HEADER_BYTES < end_of_block_before(finder->graph, *place))
             continue;
         for (struct pointer_cursor at = pointer_map_seek(&process->pointers, *place);

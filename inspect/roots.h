@@ -26,6 +26,8 @@ struct stopped_process {
     VEC(struct moving_block) moving;
     VEC(struct exiting_thread) exiting;
     struct pointer_map pointers;
+    bool is_partly_recorded; /* or not at all, so its blocks must be taken from its allocator */
+    bool lacks_memory;       /* it is of a core that was cut, so no block can be called lost */
 };
 
 struct allocator_test {

@@ -7,18 +7,15 @@
 #include "base/block_list.h"
 #include "base/proc.h"
 #include "inspect/glibc.h"
+#include "inspect/remote_memory.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 struct prober {
-    const struct remote *remote;
+    struct remote_memory memory;
     const struct layout *layout;
-    int mem_fd;
     size_t page_bytes;
-    uint64_t *page;
 };
 
 static bool may_hold_stacks(const struct area *area) {
@@ -28,35 +25,25 @@ static bool may_hold_stacks(const struct area *area) {
 
 /* The start of the stack that ends at `end`, or 0. A page that was never written stays so. */
 static uint64_t probe(const struct prober *prober, uint64_t end) {
-    const struct layout *layout = prober->layout;
     uint64_t top = end - prober->page_bytes, entry = 0;
-    const struct area *area = layout_area_after(layout, top);
-    bool is_read = area < layout->items + layout->count && area_holds(area, top) &&
-                   may_hold_stacks(area) && remote_read_pagemap(prober->remote, top, &entry, 1) &&
-                   entry & (PAGE_PRESENT | PAGE_SWAPPED) &&
-                   pread(prober->mem_fd, prober->page, prober->page_bytes, (off_t)top) ==
-                       (ssize_t)prober->page_bytes;
-    return is_read ? glibc_stack_start(prober->page, prober->page_bytes, end) : 0;
+    const struct area *area = layout_find(prober->layout, top);
+    bool is_read =
+        area && may_hold_stacks(area) &&
+        remote_read_pagemap(prober->memory.remote, top, &entry, 1) &&
+        entry & (PAGE_PRESENT | PAGE_SWAPPED) &&
+        remote_memory_read(&prober->memory, top, prober->memory.words, prober->page_bytes);
+    return is_read ? glibc_stack_start(prober->memory.words, prober->page_bytes, end) : 0;
 }
 
 static int highest_first(const void *left, const void *right) {
     return ORDER(*(const uint64_t *)right, *(const uint64_t *)left);
 }
 
-static int by_start(const void *left, const void *right) {
-    return ORDER(((const struct known_range *)left)->start,
-                 ((const struct known_range *)right)->start);
-}
-
 struct known_ranges thread_stacks_find(const struct remote *remote, const struct layout *layout) {
     struct known_ranges stacks = {0};
-    struct tid_list tids = proc_threads(remote->pid);
-    char path[32]; /* of the newest thread, as the first may have ended */
-    snprintf(path, sizeof path, "task/%d/mem",
-             tids.count ? tids.items[tids.count - 1] : remote->pid);
+    struct tid_list tids = remote->dump ? (struct tid_list){0} : proc_threads(remote->pid);
     size_t page = (size_t)getpagesize();
-    struct prober prober = {remote, layout, openat(remote->proc_fd, path, O_RDONLY | O_CLOEXEC),
-                            page, must_calloc(page, 1)};
+    struct prober prober = {remote_memory_open(remote, 0), layout, page};
 
     struct address_list ends = {0};
     VEC_EACH (area, *layout)
@@ -71,17 +58,15 @@ struct known_ranges thread_stacks_find(const struct remote *remote, const struct
 
     uint64_t lowest = UINT64_MAX;
     VEC_EACH (first, ends) {
-        for (uint64_t end = *first, start;
-             prober.mem_fd >= 0 && layout->count && end <= lowest && (start = probe(&prober, end));
+        for (uint64_t end = *first, start; end <= lowest && (start = probe(&prober, end));
              end = start) {
             VEC_PUSH(stacks, (struct known_range){start, end});
             lowest = start;
         }
     }
-    VEC_SORT(stacks, by_start);
+    VEC_SORT(stacks, known_range_order);
     VEC_FREE(ends);
     VEC_FREE(tids);
-    free(prober.page);
-    close(prober.mem_fd);
+    remote_memory_close(&prober.memory);
     return stacks;
 }

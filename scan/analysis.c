@@ -1,6 +1,7 @@
 #include "scan/analysis.h"
 
 #include "base/text.h"
+#include "base/thread.h"
 #include "inspect/reach.h"
 #include "scan/holder_tree.h"
 
@@ -34,10 +35,18 @@ static void add_notes(struct snapshot *snapshot, const struct pointer_map *point
             text_bytes(paths->weakly_held_bytes, false).text);
 }
 
-bool analysis_run(struct graph *graph, struct stopped_process *process,
-                  const struct block_list *mappings, struct images *images,
-                  struct snapshot *snapshot, struct error *err) {
-    struct namer namer = {graph, process, mappings, images, shapes_new(images->types)};
+void scan_release(struct scan *scan) {
+    graph_release(&scan->graph);
+    images_close(scan->images);
+    stopped_process_release(&scan->process);
+    VEC_FREE(scan->mappings);
+}
+
+bool analysis_run(struct scan *scan, struct snapshot *snapshot, struct error *err) {
+    struct graph *graph = &scan->graph;
+    struct stopped_process *process = &scan->process;
+    struct images *images = scan->images;
+    struct namer namer = {graph, process, &scan->mappings, images, shapes_new(images->types)};
     namer.types = block_types_new(images, namer.shapes, graph, snapshot);
     roots_find(
         graph, process,
@@ -58,4 +67,27 @@ bool analysis_run(struct graph *graph, struct stopped_process *process,
     block_types_free(namer.types);
     shapes_free(namer.shapes);
     return ok;
+}
+
+struct call {
+    bool (*job)(void *context, struct error *err);
+    void *context;
+    struct error *err;
+    bool ok;
+};
+
+static void *make_call(void *argument) {
+    struct call *call = argument;
+    call->ok = call->job(call->context, call->err);
+    return NULL;
+}
+
+bool analysis_on_large_stack(bool (*job)(void *context, struct error *err), void *context,
+                             struct error *err) {
+    struct call call = {job, context, err};
+    pthread_t thread;
+    if (!thread_start(&thread, RESOLVER_STACK_BYTES, make_call, &call))
+        return error_set(err, "the scan cannot start a thread");
+    pthread_join(thread, NULL);
+    return call.ok;
 }

@@ -6,8 +6,19 @@
 /* About the most that a scan takes, for each block and for each pointer. */
 enum { SCAN_BYTES_PER_BLOCK = 56, SCAN_BYTES_PER_POINTER = 12 };
 
-/* Adds the lost blocks and the holders to the snapshot whose stacks `graph` and `mappings` refer
- * to. `graph` has the blocks alone. It needs a stack of RESOLVER_STACK_BYTES. */
-bool analysis_run(struct graph *graph, struct stopped_process *process,
-                  const struct block_list *mappings, struct images *images,
-                  struct snapshot *snapshot, struct error *err);
+/* What a scan works on. Empty when zeroed, but for the first field. */
+struct scan {
+    const struct remote *remote;
+    struct stopped_process process;
+    struct images *images;
+    struct graph graph;         /* at first the blocks alone */
+    struct block_list mappings; /* the direct ones */
+};
+void scan_release(struct scan *scan);
+
+/* Adds the lost blocks and the holders to the snapshot whose stacks the blocks and mappings refer
+ * to. It needs a stack of RESOLVER_STACK_BYTES. */
+bool analysis_run(struct scan *scan, struct snapshot *snapshot, struct error *err);
+/* Calls `job` on a thread that has such a stack, and waits for it. */
+bool analysis_on_large_stack(bool (*job)(void *context, struct error *err), void *context,
+                             struct error *err);

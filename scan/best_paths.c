@@ -70,6 +70,15 @@ static unsigned cost_of(struct link link, enum grip grip, uint64_t into, bool is
     return into ? 8 : link.kind == LINK_PLAIN ? 3 : 4;
 }
 
+/* An unrolled loop gives the nodes of one list several stacks. */
+static bool are_made_alike(const struct search *search, uint32_t first, uint32_t second) {
+    const struct graph_block *a = &search->namer->graph->blocks.items[first],
+                             *b = &search->namer->graph->blocks.items[second];
+    return a->stack == b->stack ||
+           (a->size == b->size && block_types_maker(search->namer->types, a->stack) ==
+                                      block_types_maker(search->namer->types, b->stack));
+}
+
 /* `offer` lacks only its shape. `cost` is that of the path to its parent. Returns the link's grip,
  * now that its target is known. */
 static enum grip follow(struct search *search, struct offer offer, struct link link, enum grip grip,
@@ -90,7 +99,7 @@ static enum grip follow(struct search *search, struct offer offer, struct link l
     }
     uint32_t from = offer.parent;
     bool is_of_same_kind =
-        !(from & PARENT_IS_ROOT) && (blocks[from].stack == blocks[offer.to].stack ||
+        !(from & PARENT_IS_ROOT) && (are_made_alike(search, from, offer.to) ||
                                      (offer.shape && offer.shape == search->paths.shapes[from]));
     bool is_contradicted =
         link.shape && !into && block_types_contradict(search->namer->types, offer.to, link.shape);
@@ -291,8 +300,10 @@ static void take_passed_over(struct search *search) {
 }
 
 static void start_from_lost(struct search *search, const uint8_t *reaches) {
-    uint32_t lost = PARENT_IS_ROOT + holder_add(search->namer->images->names,
-                                                (struct holder){.kind = ROOT_LOST, .name = "lost"});
+    struct holder root = search->namer->process->lacks_memory
+                             ? (struct holder){.kind = ROOT_MAPPING, .name = "not known"}
+                             : (struct holder){.kind = ROOT_LOST, .name = "lost"};
+    uint32_t lost = PARENT_IS_ROOT + holder_add(search->namer->images->names, root);
     search->phase = FROM_LOST;
     for (uint32_t block = 0; block < search->namer->graph->blocks.count; block++)
         if (reaches[block] == REACH_LOST_DIRECTLY)
@@ -316,7 +327,8 @@ struct best_paths best_paths_find(const struct namer *namer, const struct named_
 
     start_from_roots(search, roots);
     if (search->settled < count) {
-        start_from_cycles(search, reaches);
+        if (!namer->process->lacks_memory)
+            start_from_cycles(search, reaches);
         search->phase = FROM_WEAK;
         take_passed_over(search);
         start_from_lost(search, reaches);

@@ -3,9 +3,10 @@
 #include "base/text.h"
 #include "scan/library_types.h"
 #include "scan/type_names.h"
-#include "snapshot/demangle.h"
 #include "snapshot/function_names.h"
 #include "symbols/scopes.h"
+
+#include <stdio.h>
 
 enum { SLOT_LIMIT = 12, LEVEL_LIMIT = 32, GUESS_LIMIT = 32 };
 
@@ -20,6 +21,7 @@ struct frame_facts {
 struct stack_facts {
     bool is_known;
     uint32_t maker, shape;
+    uint32_t size_step; /* of blocks that were not recorded, whose stacks go by size */
     const struct frame_facts *guesser; /* or NULL */
 };
 
@@ -54,32 +56,6 @@ void block_types_free(struct block_types *types) {
     free(types);
 }
 
-/* The demangled name of the class whose vtable that is, or NULL. The caller frees it. */
-static char *class_name_of(const struct images *images, uint64_t table) {
-    static const char *const prefixes[] = {"vtable for ", "typeinfo name for "};
-    struct image *image = images_find(images, table);
-    if (!image || images_read_word(images, table - 16)) /* the offset of a second base */
-        return NULL;
-    const char *symbol = symbol_table_find(resolver_variables(image_resolver(image)),
-                                           table - 8 - image->module.bias);
-    /* A stripped file still has the name, for dynamic_cast. */
-    uint64_t info = symbol ? 0 : images_read_word(images, table - 8);
-    const char *stored = info && images_find(images, images_read_word(images, info))
-                             ? images_read_text(images, images_read_word(images, info + 8))
-                             : NULL;
-    struct buffer mangled = {0};
-    if (stored && strchr("123456789NSZ*", *stored))
-        buffer_printf(&mangled, "_ZTS%s", stored + (*stored == '*'));
-    char *name = demangle_on_large_stack(symbol ? symbol : buffer_text(&mangled));
-    VEC_FREE(mangled);
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (text_starts(name, prefixes[i]))
-            return memmove(name, name + strlen(prefixes[i]),
-                           strlen(name + strlen(prefixes[i])) + 1);
-    free(name);
-    return NULL;
-}
-
 /* DWARF spells names in its own way, so the class is found through one of its virtual functions.
  * Some are inherited, or share their code with another class's. */
 static struct type *class_of_table(const struct images *images, uint64_t table, const char *name) {
@@ -98,7 +74,7 @@ static struct type *class_of_table(const struct images *images, uint64_t table, 
 }
 
 static uint32_t shape_of_table(struct block_types *types, uint64_t table) {
-    char *name = class_name_of(types->images, table);
+    char *name = images_class_name(types->images, table);
     if (!name)
         return 0;
     struct shape shape = {class_of_table(types->images, table, name), .form = FORM_ONE};
@@ -285,8 +261,25 @@ bool block_types_contradict(struct block_types *types, uint32_t block, uint32_t 
     return made && made->kind != TYPE_SCALAR;
 }
 
+static bool is_recorded(const struct block_types *types, uint32_t block) {
+    return !snapshot_knows(types->snapshot, FACT_UNRECORDED_BYTES) ||
+           types->snapshot->stacks.items[types->graph->blocks.items[block].stack].depth;
+}
+
+uint64_t block_types_size(const struct block_types *types, uint32_t block, uint32_t number) {
+    enum { ROUNDING_BYTES = 32 }; /* to 16, and a rest of 16 is too small to split off */
+    uint64_t size = types->graph->blocks.items[block].size, least = bytes_of(types, number);
+    const struct shape *shape = shapes_at(types->shapes, number);
+    if (is_recorded(types, block) || least <= shape->start + 1 || least > size)
+        return size;
+    uint64_t rest = (size - least) % shape->element->size;
+    return size - least < ROUNDING_BYTES && shape->form != FORM_ARRAY ? least
+           : rest < ROUNDING_BYTES                                    ? size - rest
+                                                                      : size;
+}
+
 uint32_t block_types_shape(struct block_types *types, uint32_t block, uint32_t suggested) {
-    uint64_t size = types->graph->blocks.items[block].size;
+    uint64_t size = block_types_size(types, block, suggested);
     uint32_t by_vtable = shape_by_vtable(types, block);
     const struct stack_facts *facts =
         facts_of_stack(types, types->graph->blocks.items[block].stack);
@@ -296,8 +289,9 @@ uint32_t block_types_shape(struct block_types *types, uint32_t block, uint32_t s
     if (pointed->form >= FORM_ARRAY)
         return suggested;
     uint64_t pointed_bytes = bytes_of(types, suggested), made_bytes = bytes_of(types, facts->shape);
-    if (by_vtable && bytes_of(types, by_vtable) <= size &&
-        (bytes_of(types, by_vtable) == size || pointed_bytes != size))
+    uint64_t room = block_types_size(types, block, by_vtable);
+    if (by_vtable && bytes_of(types, by_vtable) <= room &&
+        ((bytes_of(types, by_vtable) == room && room >= size) || pointed_bytes != size))
         return by_vtable;
     if (made_bytes && !(size % made_bytes) && (!suggested || made->element->kind != TYPE_SCALAR))
         return facts->shape;
@@ -314,6 +308,18 @@ uint32_t block_types_shape(struct block_types *types, uint32_t block, uint32_t s
 
 struct looks block_types_looks(struct block_types *types, uint32_t block, uint32_t shape) {
     const struct graph_block *known = &types->graph->blocks.items[block];
-    return shape ? shapes_looks(types->shapes, shape, known->size)
-                 : (struct looks){.step = block_types_maker(types, known->stack)};
+    if (shape)
+        return shapes_looks(types->shapes, shape, block_types_size(types, block, shape));
+    if (is_recorded(types, block))
+        return (struct looks){.step = block_types_maker(types, known->stack)};
+    const uint32_t *first_edge = &types->graph->first_edges[block];
+    if (known->size > LARGEST_STRUCT_BYTES || first_edge[0] == first_edge[1])
+        return (struct looks){0};
+    uint32_t *step = &types->stacks[known->stack].size_step;
+    if (!*step) {
+        char text[32];
+        snprintf(text, sizeof text, "(%u B)", (unsigned)known->size);
+        *step = shapes_add_text(types->shapes, text);
+    }
+    return (struct looks){.step = *step};
 }

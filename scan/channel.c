@@ -91,6 +91,7 @@ static void add_values(struct buffer *out, const uint64_t *values, size_t count)
 bool channel_send_state(const struct channel *channel, const struct stopped_process *process,
                         struct error *err) {
     struct buffer out = {0};
+    buffer_add_varint(&out, process->is_partly_recorded);
     buffer_add_varint(&out, process->layout.allocator_is_libc);
     buffer_add_varint(&out, process->layout.count);
     VEC_EACH (area, process->layout) {
@@ -131,6 +132,7 @@ static struct area read_area(struct cursor *in, uint64_t lowest) {
 bool channel_decode_state(const void *data, size_t size, struct stopped_process *process) {
     struct cursor in = cursor_over(data, size);
     struct layout *layout = &process->layout;
+    process->is_partly_recorded = cursor_varint(&in);
     layout->allocator_is_libc = cursor_varint(&in);
     for (size_t left = cursor_count(&in); left && !in.failed; left--)
         VEC_PUSH(*layout, read_area(&in, layout->count ? layout->items[layout->count - 1].end : 0));

@@ -39,7 +39,7 @@ bool channel_is_ready(const struct channel *channel);
 /* Also for the copies that forked processes have. `cause` may be NULL. */
 void channel_close(struct channel *channel, const char *cause);
 
-/* The state is the layout, the moving blocks and the exiting threads. */
+/* The state is all of the process but its threads and its pointers. */
 bool channel_send_state(const struct channel *channel, const struct stopped_process *process,
                         struct error *err);
 bool channel_receive_state(const struct channel *channel, struct stopped_process *process,

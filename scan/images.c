@@ -1,9 +1,13 @@
 #include "scan/images.h"
 
 #include "base/text.h"
+#include "inspect/remote_memory.h"
+#include "snapshot/demangle.h"
 
 #include <fcntl.h>
 #include <gelf.h>
+#include <limits.h>
+#include <stdio.h>
 #include <unistd.h>
 
 enum { HEAD_BYTES = 4096 };
@@ -22,14 +26,28 @@ static void read_segments(struct image *image, Elf *head) {
     }
 }
 
+/* One with no build-id is known by its first page, which has the sizes of all its parts. */
+static void find_file_of_core(struct image *image, const char head[HEAD_BYTES]) {
+    const char *const roots[] = {image->search->sysroot, ""};
+    debug_search_module(image->search, &image->module, &image->file);
+    for (size_t i = !*roots; i < COUNT_OF(roots) && !image->module.build_id && !image->file.image;
+         i++) {
+        char path[2 * PATH_MAX];
+        snprintf(path, sizeof path, "%s%s", roots[i], image->module.path);
+        if (elf_file_open(&image->file, AT_FDCWD, path) &&
+            (image->file.size < HEAD_BYTES || memcmp(image->file.image, head, HEAD_BYTES) != 0))
+            elf_file_close(&image->file);
+    }
+}
+
 /* Its headers are taken from memory, since the file at its path may be another build by now. */
-static void add_image(struct images *images, const struct remote *remote, int mem_fd,
-                      const struct mapping *first) {
+static void add_image(struct images *images, const struct remote_memory *memory,
+                      const struct debug_search *search, const struct mapping *first) {
     _Alignas(8) char bytes[HEAD_BYTES];
-    if (pread(mem_fd, bytes, sizeof bytes, (off_t)first->start) != sizeof bytes)
+    if (!remote_memory_read(memory, first->start, bytes, sizeof bytes))
         return;
     struct elf_file head = {bytes, sizeof bytes};
-    struct image image = {.start = first->start};
+    struct image image = {.start = first->start, .search = search};
     Elf *elf = elf_file_parse(&head);
     read_segments(&image, elf);
     elf_end(elf);
@@ -39,7 +57,10 @@ static void add_image(struct images *images, const struct remote *remote, int me
     elf_file_build_id(&head, build_id);
     image.module.path = snapshot_intern(images->names, first->path);
     image.module.build_id = *build_id ? snapshot_intern(images->names, build_id) : NULL;
-    elf_file_open_mapped(&image.file, remote->proc_fd, first, build_id);
+    if (memory->remote->dump)
+        find_file_of_core(&image, bytes);
+    else
+        elf_file_open_mapped(&image.file, memory->remote->proc_fd, first, build_id);
     VEC_PUSH(images->list, image);
 }
 
@@ -50,10 +71,12 @@ static bool next_dwarf(void *context, size_t number, struct dwarf_index **dwarf)
     return number < images->list.count;
 }
 
-struct images *images_open(const struct remote *remote, const struct pointer_map *memory) {
+struct images *images_open(const struct remote *remote, const struct pointer_map *memory,
+                           const struct debug_search *search) {
+    static const struct debug_search usual_places = {.skips_glibc_lines = true};
     struct images *images = must_calloc(1, sizeof *images);
     *images = (struct images){.memory = memory, types_new(next_dwarf, images), snapshot_new()};
-    int mem_fd = openat(remote->proc_fd, "mem", O_RDONLY | O_CLOEXEC);
+    struct remote_memory heads = remote_memory_open(remote, 0);
     struct maps maps = maps_open(remote->maps_fd);
     struct mapping first = {0};
     for (struct mapping mapping; maps_next(&maps, &mapping);) {
@@ -65,10 +88,10 @@ struct images *images_open(const struct remote *remote, const struct pointer_map
             first = mapping;
         first.path = mapping.path;
         if (mapping.is_executable && mapping.inode == first.inode)
-            add_image(images, remote, mem_fd, &first);
+            add_image(images, &heads, search ? search : &usual_places, &first);
     }
     maps_close(&maps);
-    close(mem_fd);
+    remote_memory_close(&heads);
     return images;
 }
 
@@ -102,9 +125,8 @@ struct image *images_find_module(const struct images *images, const struct modul
 }
 
 struct resolver *image_resolver(struct image *image) {
-    static const struct debug_search usual_places = {.skips_glibc_lines = true};
     if (!image->resolver)
-        image->resolver = resolver_new(&image->module, &image->file, &usual_places);
+        image->resolver = resolver_new(&image->module, &image->file, image->search);
     return image->resolver;
 }
 
@@ -144,8 +166,34 @@ uint64_t images_read_word(const struct images *images, uint64_t address) {
     return word;
 }
 
-const char *images_read_text(const struct images *images, uint64_t address) {
+/* A string in a module's file, or NULL. */
+static const char *images_read_text(const struct images *images, uint64_t address) {
     size_t left;
     const char *text = find_in_file(images, address, &left);
     return text && memchr(text, 0, left) ? text : NULL;
+}
+
+char *images_class_name(const struct images *images, uint64_t table) {
+    static const char *const prefixes[] = {"vtable for ", "typeinfo name for "};
+    struct image *image = images_find(images, table);
+    if (!image || images_read_word(images, table - 16)) /* the offset of a second base */
+        return NULL;
+    const char *symbol = symbol_table_find(resolver_variables(image_resolver(image)),
+                                           table - 8 - image->module.bias);
+    /* A stripped file still has the name, for dynamic_cast. */
+    uint64_t info = symbol ? 0 : images_read_word(images, table - 8);
+    const char *stored = info && images_find(images, images_read_word(images, info))
+                             ? images_read_text(images, images_read_word(images, info + 8))
+                             : NULL;
+    struct buffer mangled = {0};
+    if (stored && strchr("123456789NSZ*", *stored))
+        buffer_printf(&mangled, "_ZTS%s", stored + (*stored == '*'));
+    char *name = demangle_on_large_stack(symbol ? symbol : buffer_text(&mangled));
+    VEC_FREE(mangled);
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (text_starts(name, prefixes[i]))
+            return memmove(name, name + strlen(prefixes[i]),
+                           strlen(name + strlen(prefixes[i])) + 1);
+    free(name);
+    return NULL;
 }

@@ -9,7 +9,8 @@ struct image {
     uint64_t start, end;
     uint64_t dynamic, tls_bytes; /* the address of its dynamic section; the size of its TLS block */
     struct elf_file file;        /* may be empty */
-    struct resolver *resolver;   /* these two are made on first use */
+    const struct debug_search *search;
+    struct resolver *resolver; /* these two are made on first use */
     Dwarf_CFI *unwind_table;
 };
 
@@ -20,8 +21,10 @@ struct images {
     struct snapshot *names; /* holds frames and strings */
 };
 
-/* It holds the files, so the process may then end. `memory` may be filled in later. */
-struct images *images_open(const struct remote *remote, const struct pointer_map *memory);
+/* It holds the files, so the process may then end. `memory` may be filled in later. It borrows
+ * `search`, which is NULL for the usual places. */
+struct images *images_open(const struct remote *remote, const struct pointer_map *memory,
+                           const struct debug_search *search);
 void images_close(struct images *images);
 
 /* These give NULL if there is none. */
@@ -33,5 +36,5 @@ struct resolver *image_resolver(struct image *image);
 
 /* A module's word as the process has it, if that is a pointer, and else as its file has it. */
 uint64_t images_read_word(const struct images *images, uint64_t address);
-/* A string in a module's file, or NULL. */
-const char *images_read_text(const struct images *images, uint64_t address);
+/* The demangled name of the class whose vtable that is, or NULL. The caller frees it. */
+char *images_class_name(const struct images *images, uint64_t table);

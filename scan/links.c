@@ -46,6 +46,7 @@ struct link_walk links_of(struct linker *linker, uint32_t block, uint32_t shape)
                              shape,
                              graph->edges + graph->first_edges[block],
                              graph->edges + graph->first_edges[block + 1],
+                             block_types_size(linker->types, block, shape),
                              .extent = UINT64_MAX};
     const struct shape *known = shapes_at(linker->shapes, shape);
     if (known->form == FORM_ARRAY || !known->element)
@@ -64,9 +65,8 @@ bool links_next(struct link_walk *walk) {
         walk->offset += (uint64_t)edge->gap * 8;
         if (!edge_has_block(edge))
             continue;
-        walk->link = walk->shape ? shapes_link(walk->linker->shapes, walk->shape,
-                                               graph->blocks.items[walk->block].size, walk->offset,
-                                               graph->blocks.items[edge->to].size)
+        walk->link = walk->shape ? shapes_link(walk->linker->shapes, walk->shape, walk->size,
+                                               walk->offset, graph->blocks.items[edge->to].size)
                                  : (struct link){.kind = LINK_UNTYPED};
         if (walk->offset >= walk->extent)
             /* With no type, it only looks like a vector. */

@@ -20,7 +20,7 @@ struct link_walk {
     struct linker *linker;
     uint32_t block, shape;
     struct edge *next, *end;
-    uint64_t offset, extent;
+    uint64_t size, offset, extent;
     bool has_offsets;
 };
 

@@ -1,8 +1,8 @@
 #include "scan/scanner.h"
 
 #include "base/now.h"
-#include "base/thread.h"
-#include "scan/analysis.h"
+#include "base/text.h"
+#include "scan/completion.h"
 #include "scan/stop.h"
 #include "snapshot/snap.h"
 
@@ -12,14 +12,9 @@ enum { STOPPED_PATIENCE_MS = 5000 };
 
 struct scanner {
     struct channel channel;
-    const struct remote *remote;
+    struct scan scan;
     struct error *err;
-    bool ok;
     struct buffer message;
-    struct stopped_process process;
-    struct images *images;
-    struct graph graph;
-    struct block_list mappings;
     struct snapshot *snapshot;
 };
 
@@ -41,8 +36,8 @@ static bool accept_offer(struct scanner *scanner, uint64_t *budget_bytes) {
         return error_set(scanner->err, "use the mtracer that came with its libmtrace.so");
     if (!stop_find_room(offer.block_count, budget_bytes, scanner->err))
         return false;
-    pointer_map_prepare(&scanner->process.pointers, offer.block_count * 3 / 2);
-    graph_reserve(&scanner->graph, offer.block_count + offer.block_count / 16);
+    pointer_map_prepare(&scanner->scan.process.pointers, offer.block_count * 3 / 2);
+    graph_reserve(&scanner->scan.graph, offer.block_count + offer.block_count / 16);
     return true;
 }
 
@@ -66,17 +61,17 @@ static bool receive_blocks(struct scanner *scanner, uint32_t *highest_stack) {
         struct block_list blocks = received_blocks(scanner);
         VEC_EACH (block, blocks) {
             *highest_stack = block->origin > *highest_stack ? block->origin : *highest_stack;
-            if (!graph_add_block(&scanner->graph, *block))
+            if (!graph_add_block(&scanner->scan.graph, *block))
                 return is_invalid(scanner);
         }
     } while (scanner->message.count);
-    graph_end_blocks(&scanner->graph);
+    graph_end_blocks(&scanner->scan.graph);
     if (!receive(scanner, CHANNEL_MAPPINGS))
         return false;
     struct block_list mappings = received_blocks(scanner);
     VEC_EACH (mapping, mappings) {
         *highest_stack = mapping->origin > *highest_stack ? mapping->origin : *highest_stack;
-        VEC_PUSH(scanner->mappings, *mapping);
+        VEC_PUSH(scanner->scan.mappings, *mapping);
     }
     return true;
 }
@@ -89,47 +84,59 @@ static bool receive_model(struct scanner *scanner) {
         return false;
     scanner->snapshot =
         snap_decode(scanner->message.items, scanner->message.count, false, scanner->err);
-    VEC_FREE(scanner->message);
+    if (!scanner->scan.process.is_partly_recorded)
+        VEC_FREE(scanner->message);
     return scanner->snapshot &&
            (highest_stack < scanner->snapshot->stacks.count ||
-            !(scanner->graph.blocks.count + scanner->mappings.count) || is_invalid(scanner));
+            !(scanner->scan.graph.blocks.count + scanner->scan.mappings.count) ||
+            is_invalid(scanner));
 }
 
-static bool scan(struct scanner *scanner) {
-    struct error *err = scanner->err;
-    struct stopper stopper = {scanner->remote, .describe = ask_for_state, scanner};
+/* Of a partial trace: the snapshot that was scanned goes inside a second copy of the collector's.
+ */
+static bool wrap_as_completion(struct scanner *scanner) {
+    struct snapshot *whole = scanner->snapshot,
+                    *recorded = snap_decode(scanner->message.items, scanner->message.count, false,
+                                            scanner->err);
+    if (!recorded)
+        return false;
+    snap_encode(whole, &recorded->completion);
+    snapshot_set(recorded, FACT_COMPLETED_BYTES, whole->totals[LIVE_BYTES]);
+    snapshot_add_message(
+        recorded, NOTE_COMPLETED,
+        "with the blocks that were not recorded, a scan found a heap of %s; --by holder shows it",
+        text_bytes(whole->totals[LIVE_BYTES], false).text);
+    snapshot_free(whole);
+    scanner->snapshot = recorded;
+    return true;
+}
+
+static bool converse(void *context, struct error *err) {
+    struct scanner *scanner = context;
+    struct scan *scan = &scanner->scan;
+    struct stopper stopper = {scan->remote, .describe = ask_for_state, scanner};
     if (!accept_offer(scanner, &stopper.budget_bytes))
         return false;
-    scanner->images = images_open(scanner->remote, &scanner->process.pointers);
-    if (!stop_and_copy(&stopper, &scanner->process, err) || !receive_model(scanner) ||
-        !analysis_run(&scanner->graph, &scanner->process, &scanner->mappings, scanner->images,
-                      scanner->snapshot, err))
+    stopper.images = scan->images = images_open(scan->remote, &scan->process.pointers, NULL);
+    if (!stop_and_copy(&stopper, &scan->process, err) || !receive_model(scanner))
         return false;
     snapshot_set(scanner->snapshot, FACT_SCAN_PAUSE_US, stopper.pause_us);
+    if (!(scan->process.is_partly_recorded
+              ? completion_run(scan, scanner->snapshot, err) && wrap_as_completion(scanner)
+              : analysis_run(scan, scanner->snapshot, err)))
+        return false;
+    scanner->message.count = 0;
     snap_encode(scanner->snapshot, &scanner->message);
     return channel_send(&scanner->channel, CHANNEL_SNAPSHOT, scanner->message.items,
                         scanner->message.count, err);
 }
 
-static void *run(void *argument) {
-    struct scanner *scanner = argument;
-    scanner->ok = scan(scanner);
-    return NULL;
-}
-
 bool scanner_run(struct channel channel, const struct remote *remote, struct error *err) {
-    struct scanner scanner = {channel, remote, err};
-    pthread_t thread;
-    if (thread_start(&thread, RESOLVER_STACK_BYTES, run, &scanner))
-        pthread_join(thread, NULL);
-    else
-        error_format(err, "the scan cannot start a thread");
-    channel_close(&scanner.channel, scanner.ok ? NULL : err->text);
+    struct scanner scanner = {channel, {remote}, err};
+    bool ok = analysis_on_large_stack(converse, &scanner, err);
+    channel_close(&scanner.channel, ok ? NULL : err->text);
     snapshot_free(scanner.snapshot);
-    graph_release(&scanner.graph);
-    images_close(scanner.images);
-    stopped_process_release(&scanner.process);
-    VEC_FREE(scanner.mappings);
+    scan_release(&scanner.scan);
     VEC_FREE(scanner.message);
-    return scanner.ok;
+    return ok;
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "inspect/headroom.h"
 #include "scan/analysis.h"
+#include "symbols/allocators.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -40,17 +41,32 @@ bool stop_find_room(uint64_t block_count, uint64_t *budget_bytes, struct error *
                          : "of the machine's memory");
 }
 
+/* A thread that stops there may leave the heap in mid-change. */
+static struct known_range code_of_malloc(const struct images *images) {
+    VEC_EACH (image, images->list) {
+        Elf *elf = module_is_glibc(&image->module) ? elf_file_parse(&image->file) : NULL;
+        struct code_range code = allocators_find_glibcs(elf);
+        elf_end(elf);
+        if (code.end)
+            return (struct known_range){image->module.bias + code.start,
+                                        image->module.bias + code.end};
+    }
+    return (struct known_range){0};
+}
+
 bool stop_and_copy(struct stopper *stopper, struct stopped_process *process, struct error *err) {
     struct freeze freeze;
+    struct known_range avoided = code_of_malloc(stopper->images);
     int64_t start_us = now_us();
-    if (!freeze_begin(&freeze, stopper->remote, err))
+    if (!freeze_begin(&freeze, stopper->remote, avoided, err))
         return false;
     process->pid = stopper->remote->pid;
     process->threads = freeze.threads;
     freeze.threads = (struct frozen_threads){0};
-    bool ok = stopper->describe(stopper->context, process, err) &&
-              pointer_map_copy(&process->pointers, stopper->remote, process->threads.items[0].tid,
-                               &process->layout, stopper->budget_bytes, err);
+    bool ok = stopper->describe(stopper->context, process, err);
+    process->pointers.keeps_chunks = process->is_partly_recorded;
+    ok = ok && pointer_map_copy(&process->pointers, stopper->remote, process->threads.items[0].tid,
+                                &process->layout, stopper->budget_bytes, err);
     freeze_end(&freeze);
     stopper->pause_us = now_us() - start_us;
     VEC_EACH (thread, process->threads) /* one that has ended by now stays nameless */

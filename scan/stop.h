@@ -1,6 +1,7 @@
 /* stop.h: the part of a scan during which the process stands still, and the checks before it. */
 #pragma once
 #include "inspect/roots.h"
+#include "scan/images.h"
 
 #include <stdint.h>
 
@@ -13,6 +14,7 @@ bool stop_find_room(uint64_t block_count, uint64_t *budget_bytes, struct error *
 
 struct stopper {
     const struct remote *remote;
+    const struct images *images;
     uint64_t budget_bytes;
     /* Called once the process stands still, to fill in the layout at least. */
     bool (*describe)(void *context, struct stopped_process *process, struct error *err);

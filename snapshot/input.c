@@ -120,6 +120,12 @@ const char *input_peek(struct input *input, size_t wanted, size_t *size) {
     return input->text.items + input->used;
 }
 
+const char *input_take(struct input *input, size_t *size) {
+    const char *bytes = input_peek(input, 1, size);
+    input->used = input->searched = input->text.count;
+    return bytes;
+}
+
 void input_expect_text(struct input *input) {
     size_t size;
     const char *start = input_peek(input, READ_BYTES / 2, &size);

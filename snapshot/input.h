@@ -18,6 +18,8 @@ void input_close(struct input *input);
 
 /* The first bytes, unpacked, without consuming them; fewer only if that is all there is. */
 const char *input_peek(struct input *input, size_t wanted, size_t *size);
+/* The next bytes, however many are at hand; none at the end. They last until the next call. */
+const char *input_take(struct input *input, size_t *size);
 /* All that is left, up to `limit` bytes. */
 const char *input_rest(struct input *input, size_t limit, size_t *size);
 

@@ -10,7 +10,7 @@ const char *const snapshot_kind_names[SNAPSHOT_KINDS] = {
 const char *const trigger_names[TRIGGERS] = {
     [TRIGGER_SIGNAL] = "signal", [TRIGGER_REQUEST] = "request",       [TRIGGER_API] = "api",
     [TRIGGER_LEAKS] = "leaks",   [TRIGGER_GROWTH] = "growth",         [TRIGGER_TIMER] = "timer",
-    [TRIGGER_EXIT] = "exit",     [TRIGGER_CHECKPOINT] = "checkpoint",
+    [TRIGGER_EXIT] = "exit",     [TRIGGER_CHECKPOINT] = "checkpoint", [TRIGGER_INSPECT] = "inspect",
 };
 
 const char *const ending_words[ENDINGS] = {

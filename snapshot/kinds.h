@@ -32,6 +32,7 @@ enum trigger {
     TRIGGER_TIMER,
     TRIGGER_CHECKPOINT,
     TRIGGER_EXIT,
+    TRIGGER_INSPECT, /* of a process that is not traced, or of a core file */
     TRIGGERS,
 };
 extern const char *const trigger_names[TRIGGERS];

@@ -21,6 +21,9 @@ static const struct {
     [WARNING_UNSEEN_FREES] = {"unseen_frees", "* blocks were freed by a route that is not hooked*"},
     [WARNING_SECOND_LIBC] = {"second_libc", "incomplete: dlmopen loaded a second libc*"},
     [WARNING_GLIB_SLICES] = {"glib_slices", "incomplete: GLib's slice allocator*"},
+    [WARNING_UNREAD_HEAP] = {"unread_heap"},
+    [WARNING_CUT_CORE] = {"cut_core"},
+    [WARNING_REPLACED] = {"replaced"},
     [WARNING_NO_EXIT] = {"no_exit"},
     [WARNING_LOG_UNFINISHED] = {"log_unfinished"},
     [WARNING_CONTRADICTION] = {"contradiction", "the file contradicts itself*"},
@@ -29,6 +32,8 @@ static const struct {
     [WARNING_THRESHOLD_IN_TREND] = {"threshold_in_trend"},
     [NOTE_NO_SCAN] = {"no_scan", "there was no scan for leaks: *"},
     [NOTE_FOLDED] = {"folded"},
+    [NOTE_COMPLETED] = {"completed"},
+    [NOTE_PINNED] = {"pinned"},
     [NOTE_SCAN_FAILED] = {"scan_failed"},
     [NOTE_MISSING_NAMES] = {"missing_names", "* has *debug *"},
 };
@@ -39,6 +44,7 @@ const struct message *message_find_incomplete(const struct message_list *warning
         case WARNING_SAMPLED:
         case WARNING_LATE_START:
         case WARNING_PAUSED:
+        case WARNING_REPLACED:
         case WARNING_UNSEEN_FREES: /* these hide nothing from a total */
         case WARNING_CONTRADICTION:
         case WARNING_THRESHOLD_IN_PAIR:

@@ -20,7 +20,11 @@ enum message_kind {
     WARNING_UNSEEN_FREES,
     WARNING_SECOND_LIBC,
     WARNING_GLIB_SLICES,
+    /* Those of a scan that takes its blocks from the allocator. */
+    WARNING_UNREAD_HEAP,
+    WARNING_CUT_CORE,
     /* Those that readers add. */
+    WARNING_REPLACED,
     WARNING_NO_EXIT,
     WARNING_LOG_UNFINISHED,
     WARNING_CONTRADICTION,
@@ -32,7 +36,9 @@ enum message_kind {
     NOTE_NO_SCAN, /* as the process did not call exit */
     NOTE_SCAN_FAILED,
     NOTE_MISSING_NAMES,
-    NOTE_FOLDED,
+    NOTE_FOLDED, /* from here on, a later snapshot's note replaces an earlier one's */
+    NOTE_COMPLETED,
+    NOTE_PINNED,
     MESSAGE_KINDS,
 };
 

@@ -24,5 +24,8 @@ void snap_writer_add(struct snap_writer *writer, const struct stack *stack);
 /* Frees the writer. */
 void snap_writer_finish(struct snap_writer *writer);
 
+/* Frees a snapshot that has a completion, and gives that in its place; NULL if it is corrupt. Any
+ * other comes back as it is. */
+struct snapshot *snap_take_completion(struct snapshot *snapshot, struct error *err);
 /* With `head_only`, checks the whole file but gives only totals, facts, texts and notes. */
 struct snapshot *snap_decode(const void *data, size_t size, bool head_only, struct error *err);

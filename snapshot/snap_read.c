@@ -329,6 +329,23 @@ static void read_holders(struct reader *reader) {
     VEC_FREE(ids);
 }
 
+static void read_sightings(struct reader *reader) {
+    int64_t budget = FIGURE_LIMIT;
+    for (size_t count = 0; has_more(reader); count++) {
+        struct sighting sighting = {(enum sighting_kind)cursor_below(&reader->in, SIGHTING_KINDS)};
+        sighting.name = take_text(reader);
+        sighting.amount = take_part_of(reader, &budget);
+        snapshot_add_sighting(reader->snapshot, sighting);
+        if (count == SIGHTING_LIMIT)
+            cursor_fail(&reader->in);
+    }
+}
+
+static void read_completion(struct reader *reader) {
+    buffer_add(&reader->snapshot->completion, reader->in.at,
+               (size_t)(reader->in.end - reader->in.at));
+}
+
 /* In the order that a file has them. */
 static const struct part {
     const char *tag;
@@ -340,7 +357,8 @@ static const struct part {
     {"AGES", read_cohorts, false},    {"TIME", read_timeline, false},
     {"HIST", read_histograms, false}, {"HEAP", read_heaps, false},
     {"SYMS", read_symbols, false},    {"LOST", read_lost_groups, false},
-    {"HOLD", read_holders, false},    {"END ", NULL, true},
+    {"HOLD", read_holders, false},    {"SEEN", read_sightings, false},
+    {"FULL", read_completion, false}, {"END ", NULL, true},
 };
 
 static bool read_chunk(struct reader *reader, const uint8_t *chunk, const struct chunk_head *head,
@@ -409,8 +427,19 @@ struct snapshot *snap_decode(const void *data, size_t size, bool head_only, stru
     if (!head_only)
         snapshot_sum(reader.snapshot);
     if (!head_only && !reader.has_holders)
-        reader.snapshot->has_facts &= ~(1U << FACT_HOLDER_COUNT);
+        reader.snapshot->has_facts &= ~(1ULL << FACT_HOLDER_COUNT);
     else if (!head_only) /* version 0.1's `symbolize` keeps the chunk, but not the fact */
         snapshot_set(reader.snapshot, FACT_HOLDER_COUNT, (int64_t)reader.snapshot->holders.count);
     return reader.snapshot;
+}
+
+struct snapshot *snap_take_completion(struct snapshot *snapshot, struct error *err) {
+    if (!snapshot->completion.count)
+        return snapshot;
+    struct snapshot *whole =
+        snap_decode(snapshot->completion.items, snapshot->completion.count, false, err);
+    if (!whole)
+        error_prefix(err, "the scan inside the snapshot cannot be read");
+    snapshot_free(snapshot);
+    return whole;
 }

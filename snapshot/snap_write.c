@@ -260,6 +260,15 @@ static void write_holders(struct snap_writer *writer) {
     finish_part(writer, "HOLD");
 }
 
+static void write_sightings(struct snap_writer *writer) {
+    VEC_EACH (sighting, writer->snapshot->sightings) {
+        buffer_add_varint(&writer->part, sighting->kind);
+        add_text(&writer->part, sighting->name);
+        buffer_add_varint(&writer->part, (uint64_t)sighting->amount);
+    }
+    write_chunk(writer, "SEEN", &writer->part, writer->part.count);
+}
+
 struct snap_writer *snap_writer_new(const struct snapshot *snapshot, size_t more_stacks,
                                     struct buffer *out) {
     struct snap_writer *writer = must_calloc(1, sizeof *writer);
@@ -288,6 +297,9 @@ void snap_writer_finish(struct snap_writer *writer) {
     write_lost_groups(writer);
     if (snapshot_knows(snapshot, FACT_HOLDER_COUNT))
         write_holders(writer);
+    write_sightings(writer);
+    if (snapshot->completion.count)
+        chunks_add(writer->out, "FULL", snapshot->completion.items, snapshot->completion.count, 1);
     VEC_EACH (part, snapshot->unknown_parts)
         chunks_add(writer->out, part->tag, part->data, part->size, 1);
     finish_part(writer, "END ");

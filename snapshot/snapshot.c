@@ -45,6 +45,13 @@ const char *const fact_names[FACT_COUNT] = {
     [FACT_PAUSED_MS] = "paused_ms",
     [FACT_RUNNER_PID] = "runner_pid",
     [FACT_HOLDER_COUNT] = "holder_count",
+    [FACT_UNRECORDED_BYTES] = "unrecorded_bytes",
+    [FACT_COMPLETED_BYTES] = "completed_live_bytes",
+    [FACT_ARENAS] = "arenas",
+    [FACT_TRIMMABLE_BYTES] = "trimmable_bytes",
+    [FACT_FREE_BYTES] = "free_bytes",
+    [FACT_FREE_RESIDENT_BYTES] = "free_resident_bytes",
+    [FACT_FREE_IN_ONE_ARENA_BYTES] = "free_in_one_arena_bytes",
     [FACT_SCAN_PAUSE_US] = "scan_pause_us",
     [FACT_HEAP_RESIDENT_BYTES] = "heap_resident_bytes",
     [FACT_SLACK_BYTES] = "allocator_slack_bytes",
@@ -77,6 +84,8 @@ void snapshot_free(struct snapshot *snapshot) {
     index_release(&snapshot->holder_index);
     VEC_FREE(snapshot->threads);
     VEC_FREE(snapshot->timeline);
+    VEC_FREE(snapshot->sightings);
+    VEC_FREE(snapshot->completion);
     VEC_FREE(snapshot->unknown_parts);
     names_release(&snapshot->strings);
     index_release(&snapshot->frame_index);
@@ -86,7 +95,9 @@ void snapshot_free(struct snapshot *snapshot) {
 }
 
 void snapshot_take_head(struct snapshot *copy, const struct snapshot *from) {
-    copy->warnings.count = copy->notes.count = 0;
+    copy->warnings.count = copy->notes.count = copy->sightings.count = 0;
+    VEC_EACH (sighting, from->sightings)
+        snapshot_add_sighting(copy, *sighting);
     copy->has_figures = from->has_figures;
     copy->has_facts = from->has_facts;
     copy->has_tree = from->has_tree;
@@ -138,9 +149,14 @@ uint32_t snapshot_add_module(struct snapshot *snapshot, struct module module) {
     return (uint32_t)snapshot->modules.count;
 }
 
+bool snapshot_is_inspection(const struct snapshot *snapshot) {
+    return text_same(snapshot->texts[TEXT_TRIGGER], trigger_names[TRIGGER_INSPECT]);
+}
+
 bool module_is_glibc(const struct module *module) {
     const char *name = text_basename(module->path);
-    return !strcmp(name, "libc.so.6") || text_starts(name, "ld-linux");
+    return !strcmp(name, "libc.so.6") || text_starts(name, "ld-linux") ||
+           text_starts(name, "libc-2.") || text_starts(name, "ld-2."); /* before 2.34 */
 }
 
 static bool same_frame(const struct frame *a, const struct frame *b) {
@@ -214,6 +230,17 @@ void snapshot_add_message(struct snapshot *snapshot, enum message_kind kind, con
             return;
     if (list->count < MESSAGE_LIMIT)
         VEC_PUSH(*list, (struct message){kind, snapshot_intern(snapshot, text)});
+}
+
+void snapshot_add_sighting(struct snapshot *snapshot, struct sighting sighting) {
+    sighting.name = snapshot_intern(snapshot, sighting.name);
+    VEC_EACH (known, snapshot->sightings) {
+        if (known->kind == sighting.kind && known->name == sighting.name) {
+            known->amount += sighting.amount;
+            return;
+        }
+    }
+    VEC_PUSH(snapshot->sightings, sighting);
 }
 
 void snapshot_sum(struct snapshot *snapshot) {

@@ -57,11 +57,18 @@ enum fact {
     FACT_SCAN_PAUSE_US,
     FACT_PAUSED_MS,
     FACT_RUNNER_PID,
-    FACT_HOLDER_COUNT, /* only if a scan named the holders */
-    FACT_RSS_BYTES,    /* from here on, facts about memory */
+    FACT_HOLDER_COUNT,     /* only if a scan named the holders */
+    FACT_UNRECORDED_BYTES, /* only if a scan took blocks from the allocator. They have no frames */
+    FACT_COMPLETED_BYTES,  /* only if it has a `completion`: the live bytes of that */
+    FACT_RSS_BYTES,        /* from here on, facts about memory */
     FACT_VIRTUAL_BYTES,
     FACT_HEAP_EXTRA_BYTES,
-    FACT_HEAP_RESIDENT_BYTES, /* from here on, the parts of RSS */
+    FACT_ARENAS, /* from here on, facts that need the whole heap; first those of glibc's malloc */
+    FACT_TRIMMABLE_BYTES,
+    FACT_FREE_BYTES,
+    FACT_FREE_RESIDENT_BYTES,
+    FACT_FREE_IN_ONE_ARENA_BYTES, /* the most of those that any arena has */
+    FACT_HEAP_RESIDENT_BYTES,     /* from here on, the parts of RSS */
     FACT_SLACK_BYTES,
     FACT_MAPPED_RESIDENT_BYTES,
     FACT_FILE_BYTES,
@@ -161,6 +168,15 @@ struct point {
     struct share *shares;
 };
 
+/* What a scan can still say of memory whose blocks it cannot read. */
+enum sighting_kind { SEEN_MAPPING, SEEN_VTABLE, SIGHTING_KINDS };
+struct sighting {
+    enum sighting_kind kind;
+    const char *name;
+    int64_t amount; /* the mapping's resident bytes; the number of pointers to the vtable */
+};
+enum { SIGHTING_LIMIT = 256 };
+
 /* A part of a .snap file that a later version added. */
 struct unknown_part {
     char tag[4];
@@ -187,7 +203,8 @@ enum {
 
 struct snapshot {
     struct arena arena;
-    uint32_t has_figures, has_facts; /* bit sets */
+    uint32_t has_figures; /* these two are bit sets */
+    uint64_t has_facts;
     bool has_tree, has_cohorts, is_difference;
     enum snapshot_kind kind; /* follows from its name, */
     enum ending ending;      /* and this from its text: see snapshot_set_text */
@@ -207,6 +224,10 @@ struct snapshot {
     VEC(struct holder) holders;
     VEC(struct thread) threads;
     VEC(struct point) timeline;
+    VEC(struct sighting) sightings;
+    /* The bytes of another .snap: this moment of a partial trace with all its blocks, and their
+     * scan. It is kept apart so that this one can still be compared with the others of its run. */
+    struct buffer completion;
     VEC(struct unknown_part) unknown_parts;
     struct names strings;
     struct index frame_index, module_index, holder_index;
@@ -214,7 +235,7 @@ struct snapshot {
 
 struct snapshot *snapshot_new(void);
 void snapshot_free(struct snapshot *snapshot);
-/* Replaces the totals, facts, texts and notes with those of `from`. */
+/* Replaces the totals, facts, texts, notes and sightings with those of `from`. */
 void snapshot_take_head(struct snapshot *copy, const struct snapshot *from);
 /* A snapshot with the totals, facts, texts and notes of `from`, and no stacks. */
 struct snapshot *snapshot_like(const struct snapshot *from);
@@ -238,6 +259,8 @@ struct stack *snapshot_add_stack(struct snapshot *snapshot, const uint32_t *fram
 /* Adds a warning or a note, as its kind says. One that is there already is not repeated. */
 __attribute__((format(printf, 3, 4))) void
 snapshot_add_message(struct snapshot *snapshot, enum message_kind kind, const char *format, ...);
+/* Copies its name. One that is there already gains the amount. */
+void snapshot_add_sighting(struct snapshot *snapshot, struct sighting sighting);
 /* Sets the totals to the sums over the stacks. */
 void snapshot_sum(struct snapshot *snapshot);
 
@@ -251,8 +274,16 @@ static inline bool snapshot_knows(const struct snapshot *snapshot, enum fact fac
 
 static inline void snapshot_set(struct snapshot *snapshot, enum fact fact, int64_t value) {
     snapshot->facts[fact] = value;
-    snapshot->has_facts |= 1U << fact;
+    snapshot->has_facts |= 1ULL << fact;
 }
+
+static inline void snapshot_forget(struct snapshot *snapshot, enum fact fact) {
+    snapshot->facts[fact] = 0;
+    snapshot->has_facts &= ~(1ULL << fact);
+}
+
+/* Whether it is of a process that was not traced, and so has no frames at all. */
+bool snapshot_is_inspection(const struct snapshot *snapshot);
 
 /* Whether it is libc or the loader. */
 bool module_is_glibc(const struct module *module);

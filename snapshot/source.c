@@ -1,7 +1,9 @@
 #include "snapshot/source_kinds.h"
 
 #include "base/text.h"
+#include "snapshot/snap.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -29,7 +31,37 @@ bool source_exists(const char *path) {
     return find_path(path, found, &status);
 }
 
+static bool file_is_inspection(const char *folder, const char *name) {
+    const char *suffix = strrchr(name, '.');
+    if (!text_same(suffix, ".snap") && !text_same(suffix, ".massif"))
+        return false;
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%.*s.snap", folder, (int)(suffix - name), name);
+    struct snapshot *head = directory_load(path, true, &(struct error){0});
+    bool is_one = head && snapshot_is_inspection(head);
+    snapshot_free(head);
+    return is_one;
+}
+
+bool source_is_inspection(const char *path) {
+    char found[PATH_MAX];
+    struct stat status;
+    if (!find_path(path, found, &status))
+        return false;
+    DIR *folder = opendir(found);
+    if (!folder)
+        return S_ISREG(status.st_mode) && file_is_inspection(*found == '/' ? "" : ".", found);
+    const struct dirent *file = NULL;
+    if (faccessat(dirfd(folder), "log", F_OK, 0)) /* a collector's has one */
+        while ((file = readdir(folder)) && !text_ends(file->d_name, ".snap"))
+            continue;
+    bool is_one = file && file_is_inspection(found, file->d_name);
+    closedir(folder);
+    return is_one;
+}
+
 struct entry source_entry_for(struct source *source, const struct snapshot *snapshot) {
+    bool is_completed = snapshot_knows(snapshot, FACT_COMPLETED_BYTES);
     const char *name = snapshot->texts[TEXT_NAME];
     return (struct entry){
         .name = arena_strdup(&source->arena, name ? name : "0"),
@@ -40,8 +72,8 @@ struct entry source_entry_for(struct source *source, const struct snapshot *snap
         .rss_bytes =
             snapshot_knows(snapshot, FACT_RSS_BYTES) ? snapshot->facts[FACT_RSS_BYTES] : -1,
         .has_tree = snapshot->has_tree,
-        .has_scan = snapshot_has(snapshot, UNREACHABLE_BYTES),
-        .has_holders = snapshot_knows(snapshot, FACT_HOLDER_COUNT),
+        .has_scan = is_completed || snapshot_has(snapshot, UNREACHABLE_BYTES),
+        .has_holders = is_completed || snapshot_knows(snapshot, FACT_HOLDER_COUNT),
         .is_peak = snapshot->kind == SNAPSHOT_PEAK,
     };
 }
@@ -88,6 +120,7 @@ struct source *source_open(const char *path, const struct source_needs *needs, s
     source->path = arena_strdup(&source->arena, found);
     source->time_unit = "ms";
     source->wants_holders = needs->wants_holders;
+    source->wants_scan = needs->wants_scan;
     source->common = snapshot_new();
     bool ok =
         S_ISDIR(status.st_mode) ? directory_list(source, err) : stream_read(source, needs, err);
@@ -225,6 +258,8 @@ struct snapshot *source_load(struct source *source, const struct entry *entry, s
     if (!snapshot)
         snapshot =
             entry->file ? directory_load_entry(source, entry, err) : stream_load(source, entry);
+    if (snapshot && source->wants_scan && !(snapshot = snap_take_completion(snapshot, err)))
+        error_prefix(err, "cannot read %s", entry->file ? entry->file : source->path);
     if (!snapshot)
         return NULL;
     VEC_EACH (note, source->common->notes)

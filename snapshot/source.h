@@ -21,6 +21,7 @@ struct source_needs {
     const char *selectors[2];
     unsigned last_count; /* the last so many that have trees */
     bool wants_holders;  /* so those without count only when they are named */
+    bool wants_scan;     /* so a snapshot's completion is loaded in its place */
     /* If set, is given each snapshot of the series that has a tree, and frees it. */
     void (*visit)(void *context, const struct entry *entry, struct snapshot *snapshot);
     void *context;
@@ -44,7 +45,7 @@ struct source {
     const char *beside;          /* the .snap file that was read in place of a .massif */
     const char *damage;          /* why one of a directory's snapshots cannot be read */
     int64_t described_ms;        /* the time of the snapshot that `common` is from */
-    bool wants_holders;
+    bool wants_holders, wants_scan;
     bool lacks_exit;            /* a directory whose collector is gone, and left no exit snapshot */
     struct held_file newest[2]; /* of a directory's numbered snapshots */
     struct arena arena;
@@ -52,6 +53,9 @@ struct source {
 
 /* Whether source_open would find something at `path`. "-" is standard input. */
 bool source_exists(const char *path);
+/* Whether it has our snapshots of a process that was not traced. It never reads another tool's
+ * file. */
+bool source_is_inspection(const char *path);
 struct source *source_open(const char *path, const struct source_needs *needs, struct error *err);
 void source_close(struct source *source);
 

@@ -14,7 +14,7 @@ need_library(cmocka cmocka.h libcmocka-dev)
 sources_of(base base_files)
 sources_of(collector/model model_files)
 set(ring_files collector/ingest/merge.c collector/ingest/ring_reader.c collector/process/process.c
-    collector/process/module_files.c inspect/remote.c protocol/pool.c snapshot/event_codec.c
+    collector/process/module_files.c inspect/dump.c inspect/remote.c protocol/pool.c snapshot/event_codec.c
     snapshot/histogram.c symbols/elf_file.c preload/shim.c preload/record/owned_ranges.c
     preload/record/recorder.c preload/record/recorders.c preload/record/sampler.c
     preload/record/stack_ids.c preload/unwind/stack_cache.c)

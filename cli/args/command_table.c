@@ -60,6 +60,7 @@ const struct option_row option_table[OPTION_COUNT] = {
     [OPTION_GLIBC] = {"glibc", NULL, "also find lines inside glibc, which tracing leaves out", 0},
     [OPTION_DEBUGINFOD] = {"debuginfod", NULL,
                            "also ask the servers in DEBUGINFOD_URLS for debug files", 0},
+    [OPTION_DIR] = {"dir", "DIR", "where the snapshot of a process that is not traced goes", 0},
     [OPTION_DEBUG_DIR] = {"debug-dir", "DIR", "look for debug files anywhere under DIR", 0},
     [OPTION_SYSROOT] = {"sysroot", "DIR", "look for the program's files under DIR, as if it were /",
                         0},
@@ -70,6 +71,7 @@ const struct option_row option_table[OPTION_COUNT] = {
      ACCEPTS(DEPTH) | ACCEPTS(FULL))
 #define RANKING (FILTERS | ACCEPTS(JSON) | ACCEPTS(BY) | ACCEPTS(THRESHOLD) | ACCEPTS(TOP))
 #define GATE (ACCEPTS(FAIL_OVER) | ACCEPTS(ALLOW_INCOMPLETE))
+#define SCANS (RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | GATE | ACCEPTS(LABEL) | ACCEPTS(DIR))
 #define VIEWS                                                                                      \
     (RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | ACCEPTS(METRIC) | GATE | ACCEPTS(HEAP) |        \
      ACCEPTS(HISTOGRAMS))
@@ -157,7 +159,7 @@ const struct command command_table[] = {
      .examples = "mtracer leaks 4100\n"
                  "mtracer leaks 4100 --suppressions known.supp --fail-over 0\n"
                  "mtracer leaks mtrace.app.4100 exit   # a scan made earlier\n",
-     .options = RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | GATE | ACCEPTS(LABEL),
+     .options = SCANS,
      .fewest_operands = 1,
      .most_operands = 2,
      .run = leaks_main},
@@ -170,10 +172,21 @@ const struct command command_table[] = {
                  "mtracer holders 4100 --focus make_session   # who holds what that made\n"
                  "mtracer holders mtrace.app.4100 --tree      # the last scan again\n"
                  "mtracer diff mtrace.app.4100 --by holder    # between the last two scans\n",
-     .options = RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | GATE | ACCEPTS(LABEL),
+     .options = SCANS,
      .fewest_operands = 1,
      .most_operands = 2,
      .run = holders_main},
+    {.name = "inspect",
+     .usage = "PID | CORE | SOURCE [SNAPSHOT]",
+     .takes_snapshots = true,
+     .summary = "Say what the memory of any process is, or of a core file",
+     .examples = "mtracer inspect 4100                     # loads nothing into it\n"
+                 "mtracer inspect core.4100.zst --sysroot /srv/image\n"
+                 "mtracer diff mtrace.app.4100             # between the last two inspections\n",
+     .options = SCANS | ACCEPTS(DEBUG_DIR) | ACCEPTS(SYSROOT) | ACCEPTS(DEBUGINFOD),
+     .fewest_operands = 1,
+     .most_operands = 2,
+     .run = inspect_main},
     {.name = "list",
      .usage = "SOURCE",
      .summary = "List a source's snapshots, under a chart of the heap",

@@ -29,6 +29,8 @@ const char *gate_flaw_of_filters(const struct arguments *arguments, const struct
     if (!arguments_value(arguments, OPTION_FOCUS) && !arguments_value(arguments, OPTION_IGNORE) &&
         !arguments_value(arguments, OPTION_SUPPRESSIONS))
         return NULL;
+    if (snapshot_knows(snapshot, FACT_UNRECORDED_BYTES) && arguments_value(arguments, OPTION_FOCUS))
+        return "--focus cannot see the call paths of blocks that were not recorded";
     VEC_EACH (stack, snapshot->stacks)
         if (stack_is_folded(snapshot, stack) &&
             (stack->figures[metric] || (stack->before && stack->before[metric])))

@@ -15,10 +15,25 @@ bool operands_is_selector(const char *path, const char *word) {
     return looks_like_one || !strpbrk(word, "/.");
 }
 
+void operands_choose_default_view(struct arguments *arguments) {
+    if (!arguments_value(arguments, OPTION_BY) && !arguments_value(arguments, OPTION_METRIC) &&
+        source_is_inspection(arguments->operands.items[0]))
+        VEC_PUSH(arguments->options[OPTION_BY], "holder");
+}
+
+static struct source *open_for(const char *path, struct source_needs needs, const struct view *view,
+                               struct error *err) {
+    needs.wants_holders = grouping_needs_scan(view->grouping);
+    needs.wants_scan = view_needs_scan_figures(view);
+    return source_open(path, &needs, err);
+}
+
 static struct snapshot *load(struct source *source, const struct entry *entry, bool is_latest,
-                             enum grouping grouping, struct error *err) {
+                             const struct view *view, struct error *err) {
     struct snapshot *snapshot = source_load(source, entry, err);
-    if (snapshot && grouping_needs_scan(grouping) && !holder_rows_split(snapshot, grouping, err)) {
+    if (snapshot && grouping_needs_scan(view->grouping) &&
+        !holder_rows_split(snapshot, view->layout == LAYOUT_OVERVIEW ? BY_SIZE : view->grouping,
+                           err)) {
         snapshot_free(snapshot);
         return NULL;
     }
@@ -31,25 +46,32 @@ static bool selects_latest(const char *selector) {
     return !selector || !strcmp(selector, "last");
 }
 
-struct snapshot *operands_load_one(const char *path, const char *selector, enum grouping grouping,
+/* A gate must not pass on an old scan. */
+static const struct entry *latest_scan(const struct source *source, const struct entry *last,
+                                       const struct view *view) {
+    const struct entry *found = last;
+    VEC_EACH (entry, source->entries)
+        if (source->wants_scan && !view->is_gated && !last->has_scan && entry->has_scan)
+            found = entry;
+    return found;
+}
+
+struct snapshot *operands_load_one(const char *path, const char *selector, const struct view *view,
                                    struct error *err) {
-    struct source *source = source_open(
-        path, &(struct source_needs){{selector}, !selector, grouping_needs_scan(grouping)}, err);
+    struct source *source = open_for(path, (struct source_needs){{selector}, !selector}, view, err);
     const struct entry *entry = source ? source_select(source, selector, err) : NULL;
+    entry = entry && !selector ? latest_scan(source, entry, view) : entry;
     struct snapshot *snapshot =
-        entry ? load(source, entry, selects_latest(selector), grouping, err) : NULL;
+        entry ? load(source, entry, selects_latest(selector), view, err) : NULL;
     source_close(source);
     return snapshot;
 }
 
 static bool load_from_one_source(const char *path, const char *const selectors[2],
-                                 enum grouping grouping, struct snapshot *pair[2],
+                                 const struct view *view, struct snapshot *pair[2],
                                  struct error *err) {
-    struct source *source = source_open(path,
-                                        &(struct source_needs){{selectors[0], selectors[1]},
-                                                               selectors[1] ? 0 : 2,
-                                                               grouping_needs_scan(grouping)},
-                                        err);
+    struct source *source = open_for(
+        path, (struct source_needs){{selectors[0], selectors[1]}, selectors[1] ? 0 : 2}, view, err);
     if (!source)
         return false;
     const struct entry *entries[2];
@@ -58,8 +80,8 @@ static bool load_from_one_source(const char *path, const char *const selectors[2
             ? (entries[0] = source_select(source, selectors[0], err)) &&
                   (entries[1] = source_select(source, selectors[1] ? selectors[1] : "last", err))
             : source_select_pair(source, entries, err);
-    ok = ok && (pair[0] = load(source, entries[0], false, grouping, err)) &&
-         (pair[1] = load(source, entries[1], selects_latest(selectors[1]), grouping, err));
+    ok = ok && (pair[0] = load(source, entries[0], false, view, err)) &&
+         (pair[1] = load(source, entries[1], selects_latest(selectors[1]), view, err));
     source_close(source);
     return ok;
 }
@@ -71,7 +93,7 @@ static bool needs_tree(const struct snapshot *snapshot, const char *path, struct
                                            path);
 }
 
-bool operands_load_pair(const struct text_list *operands, enum grouping grouping,
+bool operands_load_pair(const struct text_list *operands, const struct view *view,
                         struct snapshot *pair[2], struct error *err) {
     struct {
         const char *path, *selectors[2];
@@ -91,11 +113,9 @@ bool operands_load_pair(const struct text_list *operands, enum grouping grouping
         else
             sources[++last].path = word;
     }
-    bool ok =
-        last || load_from_one_source(sources[0].path, sources[0].selectors, grouping, pair, err);
+    bool ok = last || load_from_one_source(sources[0].path, sources[0].selectors, view, pair, err);
     for (size_t i = 0; last && ok && i < 2; i++)
-        ok = (pair[i] =
-                  operands_load_one(sources[i].path, sources[i].selectors[0], grouping, err)) &&
+        ok = (pair[i] = operands_load_one(sources[i].path, sources[i].selectors[0], view, err)) &&
              needs_tree(pair[i], sources[i].path, err);
     if (!ok) {
         snapshot_free(pair[0]);
@@ -104,10 +124,10 @@ bool operands_load_pair(const struct text_list *operands, enum grouping grouping
     return ok;
 }
 
-struct snapshot *operands_load_difference(const struct text_list *operands, enum grouping grouping,
+struct snapshot *operands_load_difference(const struct text_list *operands, const struct view *view,
                                           struct error *err) {
     struct snapshot *pair[2];
-    if (!operands_load_pair(operands, grouping, pair, err))
+    if (!operands_load_pair(operands, view, pair, err))
         return NULL;
     struct snapshot *difference = compare_snapshots(pair[0], pair[1], NULL);
     snapshot_free(pair[0]);

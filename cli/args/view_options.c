@@ -81,6 +81,7 @@ bool view_from_arguments(struct view *view, const struct arguments *arguments, s
         !arguments_size(arguments, OPTION_FAIL_OVER, &limit, err))
         return false;
     view->grouping = (enum grouping)grouping;
+    view->is_gated = arguments_value(arguments, OPTION_FAIL_OVER);
     if (view->grouping != BY_STACK && view->grouping != BY_HOLDER && view->layout != LAYOUT_RANKED)
         return error_set(err, "--by gives a flat list, so it cannot go with --tree or --top-down");
     if (threshold && !settings_parse_size(threshold, (uint64_t *)&view->threshold) &&
@@ -111,8 +112,9 @@ int view_show(FILE *out, const struct view *view, const struct arguments *argume
     if (arguments_value(arguments, OPTION_JSON))
         total = report_json(out, snapshot, view);
     else
-        total =
-            (view->layout == LAYOUT_RANKED ? report_ranked : report_tree)(&screen, snapshot, *view);
+        total = (view->layout == LAYOUT_RANKED     ? report_ranked
+                 : view->layout == LAYOUT_OVERVIEW ? report_overview
+                                                   : report_tree)(&screen, snapshot, *view);
     return gate_judge(arguments, snapshot, view->metric, total);
 }
 
@@ -128,6 +130,8 @@ bool view_write(const struct arguments *arguments, const struct buffer *contents
 bool view_needs_scan(const struct snapshot *snapshot, struct error *err) {
     const struct message *excuse = message_find(&snapshot->notes, NOTE_NO_SCAN);
     excuse = excuse ? excuse : message_find(&snapshot->notes, NOTE_SCAN_FAILED);
+    if (!excuse && !snapshot_has(snapshot, UNREACHABLE_BYTES))
+        excuse = message_find(&snapshot->warnings, WARNING_CUT_CORE);
     if (excuse)
         return error_set(err, "%s", excuse->text);
     return snapshot_has(snapshot, UNREACHABLE_BYTES) ||

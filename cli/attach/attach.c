@@ -120,9 +120,6 @@ static bool choose_settings(struct arguments *arguments, int pid, struct setting
                             struct error *err) {
     if (!program_apply_settings(arguments, settings, err))
         return false;
-    if (settings->leaks)
-        return error_set(err, "--leaks needs every block, and those from before an attach are "
-                              "unknown; start it under `mtracer run`");
     const char *dir = program_pin_dir(&arguments->arena, settings);
     if (!dir)
         return error_errno(err, "cannot find the working directory");

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "protocol/attach.h"
+#include "symbols/allocators.h"
 #include "symbols/elf_file.h"
 
 #include <elfutils/libdwfl.h>
@@ -9,7 +10,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-enum { FRAME_LIMIT = 4096, MALLOC_HELPER_BYTES = 32 << 10 };
+enum { FRAME_LIMIT = 4096 };
 
 /* In a container, the same path may be another file than ours. */
 static int find_elf(Dwfl_Module *module, void **pid, const char *name, Dwarf_Addr base, char **path,
@@ -32,18 +33,10 @@ static bool is_among(const char *name, const char *const *names) {
     return *names;
 }
 
-static void note_libc_symbol(struct target *target, const char *name, struct address_range range,
-                             struct address_range *allocator) {
-    static const char *const allocating[] = {
-        "malloc",      "free",        "calloc",       "realloc",   "memalign", "posix_memalign",
-        "malloc_trim", "malloc_info", "malloc_stats", "mallinfo2", "mallopt",  NULL};
+static void note_libc_symbol(struct target *target, const char *name, struct address_range range) {
     static const char *const locking[] = {
         "fork",  "exit",   "dl_iterate_phdr",     "dlopen",         "dlmopen", "dlclose",
         "dlsym", "dlvsym", "_dl_catch_exception", "pthread_create", NULL};
-    if (is_among(name, allocating)) {
-        allocator->start = range.start < allocator->start ? range.start : allocator->start;
-        allocator->end = range.end > allocator->end ? range.end : allocator->end;
-    }
     if (is_among(name, locking))
         VEC_PUSH(target->unsafe, range);
     if (!strcmp(name, "dlopen"))
@@ -56,7 +49,7 @@ static void note_libc_symbol(struct target *target, const char *name, struct add
 static int note_module(Dwfl_Module *module, void **data, const char *path, Dwarf_Addr start,
                        void *argument) {
     struct target *target = argument;
-    struct address_range whole = {start, 0}, allocator = {UINT64_MAX, 0};
+    struct address_range whole = {start, 0};
     (void)data;
     dwfl_module_info(module, NULL, NULL, &whole.end, NULL, NULL, NULL, NULL);
     bool is_libc = text_starts(text_basename(path), "libc.so.6"),
@@ -72,7 +65,7 @@ static int note_module(Dwfl_Module *module, void **data, const char *path, Dwarf
             continue;
         if (is_libc)
             note_libc_symbol(target, name,
-                             (struct address_range){address, address + symbol.st_size}, &allocator);
+                             (struct address_range){address, address + symbol.st_size});
         has_malloc |= !is_libc && !strcmp(name, "malloc");
         if (!strcmp(name, ATTACH_ENTRY))
             target->entry = address;
@@ -80,11 +73,13 @@ static int note_module(Dwfl_Module *module, void **data, const char *path, Dwarf
     target->has_own_malloc |= has_malloc && has_main;
     if (is_unsafe || (has_malloc && !has_main))
         VEC_PUSH(target->unsafe, whole);
-    if (is_libc && allocator.end && !target->libc.end) {
+    GElf_Addr bias = 0;
+    struct code_range allocator =
+        allocators_find_glibcs(is_libc ? dwfl_module_getelf(module, &bias) : NULL);
+    if (allocator.end && !target->libc.end) {
         target->libc = whole;
-        /* malloc's unnamed helpers come before it. */
         VEC_PUSH(target->unsafe,
-                 (struct address_range){allocator.start - MALLOC_HELPER_BYTES, allocator.end});
+                 (struct address_range){bias + allocator.start, bias + allocator.end});
     }
     return DWARF_CB_OK;
 }

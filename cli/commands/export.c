@@ -20,16 +20,16 @@ static const struct export_format *choose_format(const struct arguments *argumen
 }
 
 static struct snapshot *load(const struct text_list *operands, const struct export_format *format,
-                             enum grouping grouping, struct error *err) {
-    if (grouping != BY_STACK && !grouping_needs_scan(grouping)) {
+                             const struct view *view, struct error *err) {
+    if (view->grouping != BY_STACK && !grouping_needs_scan(view->grouping)) {
         error_format(err, "--by: an export goes by holder, type or size");
         return NULL;
     }
     const char *const *words = operands->items;
     if (operands->count == 1 || (operands->count == 2 && operands_is_selector(words[0], words[1])))
-        return operands_load_one(words[0], operands->count == 2 ? words[1] : NULL, grouping, err);
+        return operands_load_one(words[0], operands->count == 2 ? words[1] : NULL, view, err);
     if (format->takes_difference)
-        return operands_load_difference(operands, grouping, err);
+        return operands_load_difference(operands, view, err);
     error_format(
         err,
         "%s cannot hold a difference, as it has no negative figures: use pprof, folded, dot or csv",
@@ -59,10 +59,10 @@ static bool write_export(const struct arguments *arguments, const struct export_
 
 int export_main(struct arguments *arguments, struct error *err) {
     struct view view;
+    operands_choose_default_view(arguments);
     const struct export_format *format =
         view_from_arguments(&view, arguments, err) ? choose_format(arguments, err) : NULL;
-    struct snapshot *snapshot =
-        format ? load(&arguments->operands, format, view.grouping, err) : NULL;
+    struct snapshot *snapshot = format ? load(&arguments->operands, format, &view, err) : NULL;
     view.folds &= format && format->is_for_reading;
     bool ok = snapshot && view_fits(&view, snapshot, err) &&
               write_export(arguments, format, snapshot, &view, err);

@@ -39,8 +39,10 @@ static void release(struct outcome *outcome) {
     source_close(outcome->source);
 }
 
-static void load(const char *path, struct outcome *outcome, struct error *err) {
-    if ((outcome->source = source_open(path, &(struct source_needs){0}, err)))
+static void load(const struct run *run, const char *path, struct outcome *outcome,
+                 struct error *err) {
+    if ((outcome->source =
+             source_open(path, &(struct source_needs){.wants_scan = run->settings->leaks}, err)))
         outcome->last =
             source_load(outcome->source, source_select(outcome->source, NULL, err), err);
 }
@@ -60,13 +62,13 @@ static void consider(const struct run *run, const char *path, bool wants_all,
     if (outcome.made_ns < nanoseconds(run->started.tv_sec, run->started.tv_nsec))
         return;
     struct error err;
-    load(path, &outcome, &err);
+    load(run, path, &outcome, &err);
     if (!outcome.last && wants_all && !outcomes->unreadable && !source_is_being_written(path)) {
         sleep_ms(
             SETTLING_MS); /* another run's collector may have been just starting, or just ending */
         bool is_abandoned = !source_is_being_written(path);
         source_close(outcome.source);
-        load(path, &outcome, &err);
+        load(run, path, &outcome, &err);
         if (!outcome.last && is_abandoned)
             outcomes->unreadable = arena_strdup(&run->arguments->arena, path);
     }

@@ -1,7 +1,6 @@
-/* The commands that show snapshots: list, print, diff, leaks, holders and trend. */
+/* The commands that show snapshots: list, print, diff and trend. */
 #include "cli/args/operands.h"
 #include "cli/args/view_options.h"
-#include "cli/scan_client.h"
 #include "report/analysis/compare.h"
 #include "report/analysis/holder_rows.h"
 #include "report/analysis/replay.h"
@@ -65,8 +64,7 @@ static struct snapshot *load_moment(const struct arguments *arguments, const str
     int64_t time_ms = INT64_MAX;
     if (!at)
         return operands_load_one(operands->items[0],
-                                 operands->count > 1 ? operands->items[1] : NULL, view->grouping,
-                                 err);
+                                 operands->count > 1 ? operands->items[1] : NULL, view, err);
     bool ok = operands->count == 1 || error_set(err, "give either a snapshot or --at, not both");
     return ok && (text_same(at, "exit") || arguments_time(arguments, OPTION_AT, &time_ms, err))
                ? replay_until(operands->items[0], time_ms, err)
@@ -90,7 +88,7 @@ static struct snapshot *load_for_print(const struct arguments *arguments, const 
 static struct snapshot *load_for_diff(const struct arguments *arguments, const struct view *view,
                                       struct error *err) {
     struct snapshot *pair[2];
-    if (!operands_load_pair(&arguments->operands, view->grouping, pair, err))
+    if (!operands_load_pair(&arguments->operands, view, pair, err))
         return NULL;
     bool ok = choose_heap(arguments, pair, 2, err) &&
               (!arguments_value(arguments, OPTION_NEW) || select_new(pair[0], pair[1], err) ||
@@ -102,70 +100,18 @@ static struct snapshot *load_for_diff(const struct arguments *arguments, const s
     return difference;
 }
 
-/* A new scan of a process, or a saved one. */
-static struct snapshot *load_scan(const struct arguments *arguments, const struct view *view,
-                                  struct error *err) {
-    const struct text_list *operands = &arguments->operands;
-    const char *path = operands->items[0];
-    struct control_reply reply;
-    struct traced traced;
-    if (!path[strspn(path, "0123456789")] && operands->count == 1) {
-        if (!client_find(path, &traced, err) ||
-            !scan_client_ask(traced, arguments_value(arguments, OPTION_LABEL), &reply, err))
-            return NULL;
-        path = reply.text;
-    }
-    struct snapshot *snapshot = operands_load_one(
-        path, operands->count > 1 ? operands->items[1] : NULL, view->grouping, err);
-    if (!snapshot || !view_needs_scan(snapshot, err)) {
-        snapshot_free(snapshot);
-        return NULL;
-    }
-    if (path == reply.text)
-        snapshot_add_message(snapshot, NOTE_OTHER, "saved as %s", path);
-    return snapshot;
-}
-
-static struct snapshot *load_for_leaks(const struct arguments *arguments, const struct view *view,
-                                       struct error *err) {
-    if (view->grouping < BY_THREAD)
-        return load_scan(arguments, view, err);
-    error_format(err, "--by %s goes only with live bytes and blocks%s",
-                 arguments_value(arguments, OPTION_BY),
-                 view->grouping == BY_THREAD ? "" : "; `mtracer holders` shows lost blocks too");
-    return NULL;
-}
-
-static struct snapshot *load_for_holders(const struct arguments *arguments, const struct view *view,
-                                         struct error *err) {
-    if (grouping_needs_scan(view->grouping))
-        return load_scan(arguments, view, err);
-    error_format(err, "--by: holders goes by holder, type or size; `mtracer print` has the others");
-    return NULL;
-}
-
-static int show(const struct arguments *arguments,
+static int show(struct arguments *arguments,
                 struct snapshot *(*load)(const struct arguments *, const struct view *,
                                          struct error *),
                 struct error *err) {
     struct view view;
+    operands_choose_default_view(arguments);
     struct snapshot *snapshot =
         view_from_arguments(&view, arguments, err) ? load(arguments, &view, err) : NULL;
-    view.metric = load == load_for_leaks ? UNREACHABLE_BYTES : view.metric;
     int status = snapshot ? view_show(stdout, &view, arguments, snapshot, err) : -1;
     snapshot_free(snapshot);
     filter_release(&view.filter);
     return status;
-}
-
-int leaks_main(struct arguments *arguments, struct error *err) {
-    return show(arguments, load_for_leaks, err);
-}
-
-int holders_main(struct arguments *arguments, struct error *err) {
-    if (!arguments_value(arguments, OPTION_BY))
-        VEC_PUSH(arguments->options[OPTION_BY], "holder");
-    return show(arguments, load_for_holders, err);
 }
 
 int print_main(struct arguments *arguments, struct error *err) {
@@ -179,10 +125,13 @@ int diff_main(struct arguments *arguments, struct error *err) {
 struct gatherer {
     struct history *history;
     enum grouping grouping;
+    bool lacks_times; /* as core files do */
 };
 
 static void add_moment(void *context, const struct entry *entry, struct snapshot *snapshot) {
-    const struct gatherer *gatherer = context;
+    struct gatherer *gatherer = context;
+    gatherer->lacks_times |=
+        !snapshot_knows(snapshot, FACT_TIME_MS) && snapshot_is_inspection(snapshot);
     struct error has_no_scan;
     if (grouping_needs_scan(gatherer->grouping) &&
         !holder_rows_split(snapshot, gatherer->grouping, &has_no_scan))
@@ -194,12 +143,15 @@ static void add_moment(void *context, const struct entry *entry, struct snapshot
 static bool gather_from_source(struct history *history, const char *path, enum grouping grouping,
                                bool *has_clock, struct error *err) {
     struct gatherer gatherer = {history, grouping};
-    struct source *source =
-        source_open(path, &(struct source_needs){.visit = add_moment, .context = &gatherer}, err);
+    struct source *source = source_open(
+        path,
+        &(struct source_needs){
+            .wants_scan = grouping_needs_scan(grouping), .visit = add_moment, .context = &gatherer},
+        err);
     if (!source)
         return false;
     bool in_seconds = text_same(source->time_unit, "s");
-    *has_clock = in_seconds || text_same(source->time_unit, "ms");
+    *has_clock = !gatherer.lacks_times && (in_seconds || text_same(source->time_unit, "ms"));
     VEC_EACH (moment, history->moments)
         moment->time *= in_seconds ? 1000 : 1;
     source_close(source);
@@ -218,7 +170,8 @@ static bool gather_from_files(struct history *history, const struct text_list *p
             err, "a trend needs one source or at least three files; for two, use `mtracer diff`");
     *has_clock = true;
     VEC_EACH (path, *paths) {
-        struct snapshot *snapshot = operands_load_one(*path, NULL, grouping, err);
+        struct snapshot *snapshot =
+            operands_load_one(*path, NULL, &(struct view){.grouping = grouping}, err);
         if (snapshot && !snapshot->has_tree)
             error_format(err, "%s has no snapshot with a tree", *path);
         if (!snapshot || !snapshot->has_tree) {
@@ -239,6 +192,7 @@ int trend_main(struct arguments *arguments, struct error *err) {
     struct history history = {.heap = arguments_value(arguments, OPTION_HEAP)};
     bool has_clock = false;
     const struct text_list *paths = &arguments->operands;
+    operands_choose_default_view(arguments);
     bool ok =
         view_from_arguments(&view, arguments, err) &&
         (view.grouping != BY_THREAD || error_set(err, "--by thread goes with print and diff")) &&

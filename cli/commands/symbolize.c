@@ -2,7 +2,7 @@
  * never loses what it has, and each file is replaced whole or not at all. */
 #include "base/files.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/args/search_options.h"
 #include "snapshot/massif_write.h"
 #include "snapshot/snap.h"
 #include "snapshot/source.h"
@@ -97,6 +97,18 @@ static bool rename_frames(struct symbolizer *symbolizer, struct snapshot *snapsh
     return changed;
 }
 
+static void rename_completion(struct symbolizer *symbolizer, struct buffer *snap) {
+    struct snapshot *whole =
+        snap->count ? snap_decode(snap->items, snap->count, false, &(struct error){0}) : NULL;
+    if (whole)
+        message_remove(&whole->notes, NOTE_MISSING_NAMES);
+    if (whole && rename_frames(symbolizer, whole)) {
+        snap->count = 0;
+        snap_encode(whole, snap);
+    }
+    snapshot_free(whole);
+}
+
 static bool replace(const char *path, struct buffer *contents, struct error *err) {
     bool ok = file_write_path(path, contents, err);
     VEC_FREE(*contents);
@@ -162,6 +174,8 @@ static bool symbolize_source(struct symbolizer *symbolizer, struct source *sourc
             message_remove(&snapshot->notes, NOTE_MISSING_NAMES);
         bool has_changed = snapshot && rename_frames(symbolizer, snapshot) && version >= 0 &&
                            version == version_of(path);
+        if (has_changed)
+            rename_completion(symbolizer, &snapshot->completion);
         ok = snapshot && (!has_changed || rewrite(symbolizer->home, snapshot, path, err));
         *changed += has_changed;
         struct snapshot **kept = entry->is_peak ? &peak : &latest;
@@ -182,13 +196,6 @@ static bool symbolize_source(struct symbolizer *symbolizer, struct source *sourc
     return ok;
 }
 
-static bool is_folder(const char *path, struct error *err) {
-    struct stat status;
-    if (stat(path, &status))
-        return error_errno(err, "cannot search %s", path);
-    return S_ISDIR(status.st_mode) || error_set(err, "cannot search %s: it is not a folder", path);
-}
-
 static void report_module(const struct found_module *found) {
     struct buffer line = {0};
     text_add_safe(&line, found->module.path);
@@ -206,17 +213,8 @@ static void report_module(const struct found_module *found) {
 }
 
 int symbolize_main(struct arguments *arguments, struct error *err) {
-    struct symbolizer symbolizer = {.search.sysroot = arguments_value(arguments, OPTION_SYSROOT),
-                                    .search.skips_glibc_lines =
-                                        !arguments_value(arguments, OPTION_GLIBC),
-                                    .home = &arguments->arena};
-    bool ok = !symbolizer.search.sysroot || is_folder(symbolizer.search.sysroot, err);
-    VEC_EACH (dir, arguments->options[OPTION_DEBUG_DIR]) {
-        ok = ok && is_folder(*dir, err);
-        VEC_PUSH(symbolizer.search.dirs, *dir);
-    }
-    if (ok && arguments_value(arguments, OPTION_DEBUGINFOD))
-        ok = (symbolizer.search.servers = debuginfod_open(err)) || error_wrap(err, "--debuginfod");
+    struct symbolizer symbolizer = {.home = &arguments->arena};
+    bool ok = search_from_arguments(&symbolizer.search, arguments, err);
     struct source *source =
         ok ? source_open(arguments->operands.items[0], &(struct source_needs){0}, err) : NULL;
     size_t changed = 0;
@@ -234,12 +232,8 @@ int symbolize_main(struct arguments *arguments, struct error *err) {
     }
     if (may_be_on_servers && !symbolizer.search.servers)
         puts("for a distribution's files, --debuginfod asks the servers in DEBUGINFOD_URLS");
-    if (debuginfod_failure(symbolizer.search.servers))
-        complain("warning: a server in DEBUGINFOD_URLS failed: %s",
-                 debuginfod_failure(symbolizer.search.servers));
-    debuginfod_close(symbolizer.search.servers);
+    search_release(&symbolizer.search);
     VEC_FREE(symbolizer.modules);
-    VEC_FREE(symbolizer.search.dirs);
     source_close(source);
     return ok ? STATUS_DONE : -1;
 }

@@ -30,8 +30,9 @@ static struct snapshot *load_exit(const struct watch *watch) {
     if (proc_state(watch->traced.collector_pid) != 'T')
         client_ask(watch->traced, (struct control_request){.op = CONTROL_AWAIT_END}, &reply,
                    &ignored);
-    return *watch->status.text ? operands_load_one(watch->status.text, "exit", BY_STACK, &ignored)
-                               : NULL;
+    return *watch->status.text
+               ? operands_load_one(watch->status.text, "exit", &(struct view){0}, &ignored)
+               : NULL;
 }
 
 bool watch_update(struct watch *watch, struct error *err) {

@@ -1,10 +1,5 @@
 #include "collector/control/process_layout.h"
 
-static int by_start(const void *left, const void *right) {
-    return ORDER(((const struct known_range *)left)->start,
-                 ((const struct known_range *)right)->start);
-}
-
 /* Volatile: the program may change it, so each field is read once. */
 static void add_owned(struct known_ranges *ranges, const volatile struct owned_range *shared) {
     static const enum owner owners[] = {[RANGE_OF_TRACER] = OWNER_TRACER,
@@ -28,7 +23,7 @@ struct layout process_layout_read(const struct merge *merge) {
     VEC_EACH (reader, merge->readers)
         for (size_t i = 0; i < COUNT_OF((*reader)->ring->owned_ranges); i++)
             add_owned(&knowledge.owned, &(*reader)->ring->owned_ranges[i]);
-    VEC_SORT(knowledge.owned, by_start);
+    VEC_SORT(knowledge.owned, known_range_order);
     struct mapping_list direct = mappings_list(&merge->model->mappings);
     VEC_EACH (mapping, direct)
         VEC_PUSH(knowledge.direct, (struct known_range){mapping->start, mapping->end});

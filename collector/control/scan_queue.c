@@ -13,8 +13,16 @@ void scan_queue_add(struct scan_queue *queue, struct snapshot_order order, scan_
     VEC_PUSH(queue->orders, queued);
 }
 
-static bool is_sound(const struct merge *merge, struct error *err) {
+/* These leave the recorded blocks right, so glibc's heap can supply the others. */
+#define CHOSEN_GAPS                                                                                \
+    (BLIND_SPOT(WARNING_SAMPLED) | BLIND_SPOT(WARNING_LATE_START) | BLIND_SPOT(WARNING_PAUSED))
+
+/* Sets whether the process is partly recorded. It must have its layout. */
+static bool is_sound(const struct merge *merge, struct stopped_process *process,
+                     struct error *err) {
     uint32_t blind = blind_spots_hiding_blocks(merge->process, merge->model);
+    process->is_partly_recorded = blind;
+    blind &= process->layout.allocator_is_libc ? ~CHOSEN_GAPS : ALL_BLIND_SPOTS;
     return !blind ||
            error_set(err,
                      "a block that was not recorded may hold the only pointer to one that was: %s",
@@ -24,7 +32,10 @@ static bool is_sound(const struct merge *merge, struct error *err) {
 static bool begin(struct scan_queue *queue, struct error *err) {
     const struct queued_scan *first = queue->orders.items;
     const struct remote *remote = &queue->merge->process->remote;
-    if (!is_sound(queue->merge, err))
+    struct stopped_process process = {.layout = process_layout_read(queue->merge)};
+    bool may_scan = is_sound(queue->merge, &process, err);
+    stopped_process_release(&process);
+    if (!may_scan)
         return false;
     char notice[160];
     if (stop_is_long(remote, notice, sizeof notice))
@@ -54,7 +65,8 @@ static bool send_state(const struct scan_queue *queue, struct error *err) {
             VEC_PUSH(process.exiting, exiting);
     }
     /* The last events, or the layout, may show that it is not sound after all. */
-    bool ok = is_sound(merge, err) && channel_send_state(&queue->session->channel, &process, err);
+    bool ok = is_sound(merge, &process, err) &&
+              channel_send_state(&queue->session->channel, &process, err);
     stopped_process_release(&process);
     return ok;
 }

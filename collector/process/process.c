@@ -2,9 +2,9 @@
 #include "base/files.h"
 #include "base/maps.h"
 #include "base/now.h"
+#include "base/proc.h"
 #include "base/text.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 /* `collector_tid` is a robust futex, which the kernel marks when we die. The list that names it is
@@ -51,24 +51,10 @@ static bool has_variable(const struct process *process, const char *start) {
     return found;
 }
 
-static void read_command(struct program *program, int proc_fd) {
-    struct buffer text = {0};
-    file_read(proc_fd, "cmdline", &text);
-    snprintf(program->name, sizeof program->name, "%s", text_basename(buffer_text(&text)));
-    for (char *at = program->name; *at; at++)
-        if (!isalnum((unsigned char)*at) && !strchr("._+-", *at))
-            *at = '_';
-    if (!*program->name)
-        strcpy(program->name, "unnamed");
-    for (size_t i = 0; i + 1 < text.count; i++)
-        if (!text.items[i])
-            text.items[i] = ' ';
-    program->command = buffer_text(&text);
-}
-
 void process_read_identity(struct process *process) {
     struct program *program = &process->program;
-    read_command(program, process->remote.proc_fd);
+    program->command =
+        proc_read_command(process->remote.proc_fd, program->name, sizeof program->name);
     struct maps maps = maps_open(process->remote.maps_fd);
     bool is_python = false;
     for (struct mapping mapping; maps_next(&maps, &mapping);) {

@@ -267,13 +267,13 @@ static int64_t lone_slack(const struct snapshot *side, const struct snapshot *ot
 static void subtract_facts(struct snapshot *result, const struct snapshot *before,
                            const struct snapshot *after) {
     for (enum fact fact = FACT_TIME_MS; fact < FACT_COUNT; fact++) {
-        bool is_amount = fact >= FACT_RSS_BYTES || fact == FACT_PEAK_BYTES ||
-                         fact == FACT_UNKNOWN_FREES ||
+        bool is_amount = (fact >= FACT_UNRECORDED_BYTES && fact != FACT_ARENAS) ||
+                         fact == FACT_PEAK_BYTES || fact == FACT_UNKNOWN_FREES ||
                          (fact == FACT_TIME_MS && compare_is_one_run(before, after));
         if (is_amount && snapshot_knows(before, fact))
             result->facts[fact] -= before->facts[fact];
         else if (is_amount || fact == FACT_TIME_MS)
-            result->has_facts &= ~(1U << fact);
+            result->has_facts &= ~(1ULL << fact);
     }
     result->facts[FACT_OTHER_BYTES] += lone_slack(after, before) - lone_slack(before, after);
     if (before->facts[FACT_LOST_EVENTS] > after->facts[FACT_LOST_EVENTS])
@@ -282,9 +282,9 @@ static void subtract_facts(struct snapshot *result, const struct snapshot *befor
         snapshot_set(result, FACT_SAMPLE_BYTES, before->facts[FACT_SAMPLE_BYTES]);
     result->has_figures = (after->has_figures & before->has_figures) |
                           ((after->has_figures | before->has_figures) & NAMED_FIGURES);
-    result->has_facts &= ~(1U << FACT_SCAN_PAUSE_US);
+    result->has_facts &= ~(1ULL << FACT_SCAN_PAUSE_US);
     if (!snapshot_knows(before, FACT_HOLDER_COUNT))
-        result->has_facts &= ~(1U << FACT_HOLDER_COUNT);
+        result->has_facts &= ~(1ULL << FACT_HOLDER_COUNT);
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         result->totals[figure] =
             snapshot_has(result, figure) ? after->totals[figure] - before->totals[figure] : 0;
@@ -294,8 +294,32 @@ static void subtract_facts(struct snapshot *result, const struct snapshot *befor
         if (!is_told || warning->kind != WARNING_PAUSED)
             snapshot_add_message(result, warning->kind, "%s", warning->text);
     VEC_EACH (note, before->notes)
-        if (note->kind != NOTE_FOLDED || !message_find(&after->notes, NOTE_FOLDED))
+        if (note->kind < NOTE_FOLDED || !message_find(&after->notes, note->kind))
             snapshot_add_message(result, note->kind, "%s", note->text);
+    VEC_EACH (sighting, before->sightings)
+        snapshot_add_sighting(result,
+                              (struct sighting){sighting->kind, sighting->name, -sighting->amount});
+    if (!before->sightings.count || !after->sightings.count)
+        result->sightings.count = 0;
+}
+
+/* A new block that takes the place of an unknown one adds to the figures, and its forerunner's free
+ * takes nothing from them. */
+static void warn_of_replacement(struct snapshot *result) {
+    int64_t frees = result->facts[FACT_UNKNOWN_FREES];
+    if (!snapshot_knows(result, FACT_UNKNOWN_FREES) || frees <= 0 ||
+        (!message_find(&result->warnings, WARNING_LATE_START) &&
+         !message_find(&result->warnings, WARNING_PAUSED)))
+        return;
+    snapshot_add_message(result, WARNING_REPLACED,
+                         "%s older block%s that had not been recorded %s freed meanwhile, so what "
+                         "looks like growth may only replace %s; "
+                         "%s--by holder counts them too",
+                         text_count(frees, false).text, text_plural(frees),
+                         frees == 1 ? "was" : "were", frees == 1 ? "it" : "them",
+                         snapshot_knows(result, FACT_COMPLETED_BYTES)
+                             ? ""
+                             : "between two runs of `mtracer holders`, ");
 }
 
 static bool has_histograms(const struct snapshot *snapshot) {
@@ -315,6 +339,8 @@ struct snapshot *compare_snapshots(const struct snapshot *before, const struct s
     result->before_name = snapshot_intern(result, before->texts[TEXT_NAME]);
     result->before_label = snapshot_intern(result, before->texts[TEXT_LABEL]);
     subtract_facts(result, before, after);
+    if (compare_is_one_run(before, after))
+        warn_of_replacement(result);
     comparer.keys = frame_keys_for(&comparer.arena, comparer.sides);
     result->matched_by = comparer.keys.matching;
     for (int side = BEFORE; side <= AFTER; side++)

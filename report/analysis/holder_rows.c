@@ -1,6 +1,7 @@
 #include "report/analysis/holder_rows.h"
 
 #include "base/text.h"
+#include "report/analysis/view_result.h"
 
 static bool needs_holders(const struct snapshot *snapshot, struct error *err) {
     const struct message *excuse = message_find(&snapshot->notes, NOTE_SCAN_FAILED);
@@ -65,14 +66,38 @@ uint32_t holder_rows_import(struct snapshot *to, const struct snapshot *from, ui
     return known[holder] = known[holder] ? known[holder] : holder_add(to, alone);
 }
 
-struct snapshot *holder_rows_of_cycles(const struct snapshot *snapshot, const uint32_t *stack_map) {
+bool holder_rows_is_lost(const struct snapshot *snapshot, uint32_t holder) {
+    enum holder_kind root = holder_at(snapshot, holder_rows_cut(snapshot, holder, 1))->kind;
+    return root == ROOT_LOST || root == ROOT_CYCLE;
+}
+
+struct snapshot *holder_rows_as_stacks(const struct snapshot *snapshot,
+                                       const struct filter *filter) {
+    struct view_result viewed = view_apply(
+        snapshot, &(struct view){.grouping = BY_HOLDER, .filter = *filter, .draws_holders = true},
+        true);
+    struct snapshot *drawn = viewed.snapshot;
+    drawn->has_figures &= LIVE_FIGURES | 1U << UNREACHABLE_BYTES | 1U << UNREACHABLE_BLOCKS;
+    VEC_EACH (stack, drawn->stacks) {
+        if (holder_rows_is_lost(drawn, stack->holder)) {
+            stack->figures[UNREACHABLE_BYTES] = stack->figures[LIVE_BYTES];
+            stack->figures[UNREACHABLE_BLOCKS] = stack->figures[LIVE_BLOCKS];
+        }
+        stack->holder = 0;
+    }
+    free(viewed.stack_map);
+    return drawn;
+}
+
+struct snapshot *holder_rows_of_lost(const struct snapshot *snapshot, enum holder_kind root,
+                                     const uint32_t *stack_map) {
     struct snapshot *cycles = snapshot_like(snapshot);
     uint32_t *holders = must_calloc(snapshot->holders.count + 1, sizeof *holders),
              *frames = must_calloc(snapshot->frames.count, sizeof *frames);
     VEC_EACH (holding, snapshot->holdings) {
         const struct stack *whole = &snapshot->stacks.items[holding->stack];
-        if (holder_at(snapshot, holder_rows_cut(snapshot, holding->holder, 1))->kind !=
-                ROOT_CYCLE ||
+        if (holder_at(snapshot, holder_rows_cut(snapshot, holding->holder, 1))->kind != root ||
+            (root == ROOT_LOST && whole->depth) ||
             (whole->figures[UNREACHABLE_BLOCKS] && stack_map[holding->stack] == UINT32_MAX))
             continue;
         struct stack part =

@@ -66,3 +66,50 @@ const char *memory_verdict(struct arena *home, const struct snapshot *snapshot) 
                                                                   : " (freed, but still resident)");
     return text;
 }
+
+static const char *arenas_text(struct arena *home, const struct snapshot *snapshot) {
+    int64_t count = snapshot->facts[FACT_ARENAS];
+    return arena_printf(home, "%s arena%s", text_count(count, false).text, text_plural(count));
+}
+
+const char *memory_of_malloc(struct arena *home, const struct snapshot *snapshot) {
+    const int64_t *facts = snapshot->facts;
+    if (!snapshot_knows(snapshot, FACT_TRIMMABLE_BYTES))
+        return NULL;
+    return arena_printf(
+        home, "malloc has %s in use and %s free, in %s; a trim would give back %s",
+        text_bytes(snapshot->totals[LIVE_BYTES], false).text,
+        text_bytes(facts[snapshot_knows(snapshot, FACT_FREE_BYTES) ? FACT_FREE_BYTES
+                                                                   : FACT_FREE_RESIDENT_BYTES],
+                   false)
+            .text,
+        arenas_text(home, snapshot), text_bytes(facts[FACT_TRIMMABLE_BYTES], false).text);
+}
+
+/* With one arena, the threads would have reused each other's free memory. */
+const char *memory_remedy(struct arena *home, const struct snapshot *snapshot) {
+    const int64_t *facts = snapshot->facts;
+    int64_t idle = facts[FACT_FREE_RESIDENT_BYTES], trimmable = facts[FACT_TRIMMABLE_BYTES];
+    if (!snapshot_knows(snapshot, FACT_TRIMMABLE_BYTES) || idle < 4 * NOTABLE_BYTES ||
+        idle < facts[FACT_RSS_BYTES] / 5)
+        return NULL;
+    const char *start =
+        arena_printf(home, "%s%s is free but resident, in %s", text_bytes(idle, false).text,
+                     snapshot->is_difference ? " more" : "", arenas_text(home, snapshot));
+    struct short_text back = text_bytes(trimmable < 0      ? 0
+                                        : trimmable < idle ? trimmable
+                                                           : idle,
+                                        false);
+    if (trimmable >= idle / 2)
+        return arena_printf(home, "%s: call malloc_trim(0), which would give back %s", start,
+                            back.text);
+    if (facts[FACT_ARENAS] > 1 && facts[FACT_FREE_IN_ONE_ARENA_BYTES] <= idle / 2)
+        return arena_printf(home,
+                            "%s: run it with MALLOC_ARENA_MAX=1 or 2, so that its threads reuse "
+                            "that; a trim would give back only %s",
+                            start, back.text);
+    return arena_printf(home,
+                        "%s: keep the long-lived blocks that pin it apart from the short-lived, as "
+                        "in a pool; a trim would give back only %s",
+                        start, back.text);
+}

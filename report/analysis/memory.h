@@ -15,3 +15,8 @@ size_t memory_parts(const struct snapshot *snapshot, struct memory_part parts[ME
 const char *memory_sum(struct arena *home, const struct snapshot *snapshot);
 /* Of a difference: that the heap does not explain the growth of RSS, and what does; or NULL. */
 const char *memory_verdict(struct arena *home, const struct snapshot *snapshot);
+/* What glibc's malloc has in use and free; or NULL. */
+const char *memory_of_malloc(struct arena *home, const struct snapshot *snapshot);
+/* If much of RSS, or of its growth, is free memory in glibc's heap: what would cure that. Else
+ * NULL. */
+const char *memory_remedy(struct arena *home, const struct snapshot *snapshot);

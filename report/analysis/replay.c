@@ -59,7 +59,7 @@ static void finish(const struct replay *replay, const struct event_log *log, int
     } else {
         time_ms = is_all && !log->has_ended ? replay->time_ms : time_ms;
         snapshot_set_text(snapshot, TEXT_ENDING, NULL);
-        snapshot->has_facts &= ~(1U << FACT_EXIT_STATUS | 1U << FACT_EXIT_SIGNAL);
+        snapshot->has_facts &= ~(1ULL << FACT_EXIT_STATUS | 1ULL << FACT_EXIT_SIGNAL);
     }
     snapshot_set_text(snapshot, TEXT_NAME, snapshot_kind_names[SNAPSHOT_REPLAYED]);
     snapshot->has_figures |= replay->has_named_heaps ? NAMED_FIGURES : 0;

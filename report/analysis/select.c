@@ -13,8 +13,8 @@ static bool needs_cohorts(const struct snapshot *snapshot, struct error *err) {
 static void keep_live_figures_only(struct snapshot *snapshot) {
     snapshot->has_figures = LIVE_FIGURES;
     snapshot->lost_groups.count = snapshot->holdings.count = snapshot->holders.count = 0;
-    snapshot->has_facts &= ~(1U << FACT_HOLDER_COUNT);
-    snapshot->has_facts &= ~(1U << FACT_PEAK_BYTES) & ((1U << FACT_HEAP_RESIDENT_BYTES) - 1);
+    snapshot->has_facts &= ~(1ULL << FACT_HOLDER_COUNT);
+    snapshot->has_facts &= ~(1ULL << FACT_PEAK_BYTES) & ((1ULL << FACT_ARENAS) - 1);
     VEC_EACH (stack, snapshot->stacks) {
         memset(stack->figures + LIVE_BLOCKS + 1, 0,
                sizeof stack->figures - (LIVE_BLOCKS + 1) * sizeof *stack->figures);

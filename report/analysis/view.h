@@ -19,14 +19,20 @@ static inline bool grouping_needs_scan(enum grouping grouping) {
     return grouping >= BY_HOLDER;
 }
 
-enum view_layout { LAYOUT_RANKED, LAYOUT_TREE, LAYOUT_TOP_DOWN };
+/* An overview is of a snapshot that holder_rows_split has prepared by size. */
+enum view_layout { LAYOUT_RANKED, LAYOUT_TREE, LAYOUT_TOP_DOWN, LAYOUT_OVERVIEW };
+
+/* Which blocks a view by holder shows. */
+enum held { HELD_OR_LOST, ONLY_HELD, ONLY_LOST };
 
 /* Zeroed, it hides nothing and changes nothing. */
 struct view {
     enum figure metric;
     enum view_layout layout;
     enum grouping grouping;
+    enum held held;
     struct filter filter;
+    bool is_gated;         /* by --fail-over */
     bool folds;            /* drop wrappers and standard libraries, and shorten names */
     bool merges_addresses; /* frames that read the same are the same */
     bool merges_caller_lines;
@@ -37,6 +43,10 @@ struct view {
     double threshold_percent;
     size_t path_columns; /* cut a path to what fits in this many; 0 is no limit */
 };
+
+static inline bool view_needs_scan_figures(const struct view *view) {
+    return grouping_needs_scan(view->grouping) || LEAK_FIGURES >> view->metric & 1;
+}
 
 /* Where text goes. A zero means that there is no limit. */
 struct screen {

@@ -219,12 +219,13 @@ static void spell_holder(struct applier *applier, uint32_t holder) {
 }
 
 /* A holder has one row. It shows the frames that all its stacks start with; or, if there are none,
- * the largest stack. */
+ * the largest stack. Blocks that were not recorded only say that there may be others. */
 static void lend_path(struct applier *applier, const struct stack *stack, uint32_t id) {
     struct snapshot *to = applier->viewed.snapshot;
     struct stack *row = &to->stacks.items[id];
     int64_t weight = llabs(stack->figures[applier->view->metric]),
             *most = &applier->weights.items[id];
+    weight = stack->depth ? weight + 1 : 0;
     bool is_whole = build_path(applier, stack), is_largest = weight > *most;
     uint32_t common = 0;
     while (common < row->depth && common < applier->path.count &&
@@ -347,7 +348,9 @@ struct view_result view_apply(const struct snapshot *snapshot, const struct view
     for (size_t i = 0; i < snapshot->stacks.count; i++) {
         const struct stack *stack = &snapshot->stacks.items[i];
         applier.viewed.stack_map[i] = UINT32_MAX;
-        if (grouping_needs_scan(view->grouping) && !stack->holder)
+        if (grouping_needs_scan(view->grouping) &&
+            (!stack->holder || (view->held && holder_rows_is_lost(snapshot, stack->holder) !=
+                                                  (view->held == ONLY_LOST))))
             continue;
         bool counts = has_metric(stack, view->metric);
         if (metric_only && !counts &&

@@ -136,7 +136,8 @@ static void add_messages(struct buffer *out, const char *name, const struct mess
     buffer_add_byte(out, ']');
 }
 
-static void add_head(struct buffer *out, const struct snapshot *head) {
+static void add_head(struct buffer *out, const struct packed_snapshot *packed) {
+    const struct snapshot *head = packed->head;
     add_text_member(out, "label", head->texts[TEXT_LABEL]);
     add_text_member(out, "ending", head->texts[TEXT_ENDING]);
     add_messages(out, "warnings", &head->warnings);
@@ -147,7 +148,7 @@ static void add_head(struct buffer *out, const struct snapshot *head) {
             json_add_number(out, figure_table[figure].name, head->totals[figure]);
     for (size_t i = 0; snapshot_knows(head, FACT_HOLDER_COUNT) && i < COUNT_OF(html_held_figures);
          i++)
-        json_add_number(out, html_held_figures[i].name, head->totals[LIVE_BYTES + i]);
+        json_add_number(out, html_held_figures[i].name, packed->held[i]);
     buffer_add_text(out, "},\"facts\":{");
     for (enum fact fact = 0; fact < FACT_COUNT; fact++)
         if (snapshot_knows(head, fact))
@@ -172,7 +173,7 @@ static void add_moment(struct writer *writer, const struct packed_snapshot *pack
                   is_in_series ? "true" : "false");
     json_add_number(out, "hidden_bytes", packed->hidden_bytes);
     add_text_member(out, "name", entry->name);
-    add_head(out, packed->head);
+    add_head(out, packed);
     buffer_add_text(out, ",\"columns\":{");
     fill_columns(writer, packed);
     for (unsigned key = 0; key < COLUMN_COUNT; key++)

@@ -5,9 +5,10 @@
 #include "report/analysis/compare.h"
 #include "report/analysis/holder_rows.h"
 #include "report/analysis/suppressor.h"
-#include "report/analysis/view_result.h"
+#include "snapshot/snap.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Snapshots times stacks: what a browser opens in about a second. */
 enum { CELL_BUDGET = 2000000, FEWEST_SNAPSHOTS = 8, MOST_SNAPSHOTS = 200 };
@@ -66,39 +67,10 @@ static void copy_timeline(struct snapshot *catalogue, const struct snapshot *fro
     }
 }
 
-static void add_holders(struct snapshot_series *series, struct packed_snapshot *packed,
-                        uint32_t *last_stack, struct snapshot *snapshot) {
-    struct error has_no_scan;
-    if (!holder_rows_split(snapshot, BY_HOLDER, &has_no_scan))
-        return;
-    struct view view = {.grouping = BY_HOLDER, .filter = *series->filter, .draws_holders = true};
-    struct view_result viewed = view_apply(snapshot, &view, true);
-    VEC_EACH (stack, viewed.snapshot->stacks) {
-        for (uint32_t *low = stack->frames, *high = low + stack->depth - 1; low < high;
-             low++, high--) {
-            uint32_t frame = *low;
-            *low = *high;
-            *high = frame;
-        }
-    }
-    uint32_t *ids = enter_all(series, viewed.snapshot);
-    for (size_t i = 0; i < viewed.snapshot->stacks.count; i++)
-        for (uint32_t figure = LIVE_BYTES; figure <= LIVE_BLOCKS; figure++)
-            add_cell(packed, last_stack,
-                     (struct cell){ids[i], CELL_HELD_BYTES + figure,
-                                   viewed.snapshot->stacks.items[i].figures[figure]});
-    free(ids);
-    view_result_release(&viewed);
-}
-
-/* Frees `snapshot`. The first one that is added lends its timeline. */
-static void add_packed(struct snapshot_series *series, size_t entry, struct snapshot *snapshot) {
-    if (!series->catalogue)
-        series->catalogue = snapshot_like(snapshot);
-    uint32_t *ids = enter_all(series, snapshot), last = 0;
-    struct packed_snapshot packed = {.entry = entry,
-                                     .head = snapshot_like(snapshot),
-                                     .hidden_bytes = compare_hidden_bytes(snapshot)};
+/* `figures` is a set of them. */
+static void add_figures(struct snapshot_series *series, struct packed_snapshot *packed,
+                        uint32_t *last, const struct snapshot *snapshot, uint32_t figures) {
+    uint32_t *ids = enter_all(series, snapshot);
     struct suppressor *suppressor = snapshot_has(snapshot, UNREACHABLE_BYTES)
                                         ? suppressor_new(&series->filter->suppressions, snapshot)
                                         : NULL;
@@ -107,23 +79,74 @@ static void add_packed(struct snapshot_series *series, size_t entry, struct snap
         struct suppressed_part part =
             suppressor_lost_part(suppressor, (size_t)(stack - snapshot->stacks.items));
         for (uint32_t figure = 0; figure < FIGURE_COUNT; figure++)
-            add_cell(&packed, &last,
-                     (struct cell){id, figure, stack->figures[figure] - part.figures[figure]});
+            if (figures >> figure & 1)
+                add_cell(packed, last,
+                         (struct cell){id, figure, stack->figures[figure] - part.figures[figure]});
         add_cell(
-            &packed, &last,
+            packed, last,
             (struct cell){id, CELL_VARIANCE, (int64_t)fmin(stack->variance, (double)FIGURE_LIMIT)});
         const int64_t *count = stack->histogram.counts;
         for (uint64_t left = stack->histogram.classes; left; left &= left - 1)
-            add_cell(&packed, &last,
+            add_cell(packed, last,
                      (struct cell){id, CELL_HISTOGRAM + (uint32_t)__builtin_ctzll(left), *count++});
-        packed.has_histograms |= stack->histogram.classes != 0;
+        packed->has_histograms |= stack->histogram.classes != 0;
     }
     suppressor_free(suppressor);
     if (!series->snapshots.count)
         copy_timeline(series->catalogue, snapshot, ids);
-    add_holders(series, &packed, &last, snapshot);
-    VEC_PUSH(series->snapshots, packed);
     free(ids);
+}
+
+/* `drawn` is as holder_rows_as_stacks gives it. */
+static void add_holders(struct snapshot_series *series, struct packed_snapshot *packed,
+                        uint32_t *last_stack, struct snapshot *drawn) {
+    VEC_EACH (stack, drawn->stacks) {
+        for (uint32_t *low = stack->frames, *high = low + stack->depth - 1; low < high;
+             low++, high--) {
+            uint32_t frame = *low;
+            *low = *high;
+            *high = frame;
+        }
+    }
+    uint32_t *ids = enter_all(series, drawn);
+    for (size_t i = 0; i < drawn->stacks.count; i++)
+        for (uint32_t figure = LIVE_BYTES; figure <= LIVE_BLOCKS; figure++)
+            add_cell(packed, last_stack,
+                     (struct cell){ids[i], CELL_HELD_BYTES + figure,
+                                   drawn->stacks.items[i].figures[figure]});
+    snapshot_set(packed->head, FACT_HOLDER_COUNT, (int64_t)drawn->holders.count);
+    memcpy(packed->held, drawn->totals + LIVE_BYTES, sizeof packed->held);
+    free(ids);
+}
+
+/* Frees `snapshot`. The first one that is added lends its timeline. An inspection has no call
+ * paths, so its holders are drawn in their place. */
+static void add_packed(struct snapshot_series *series, size_t entry, struct snapshot *snapshot) {
+    if (!series->catalogue)
+        series->catalogue = snapshot_like(snapshot);
+    struct packed_snapshot packed = {.entry = entry,
+                                     .head = snapshot_like(snapshot),
+                                     .hidden_bytes = compare_hidden_bytes(snapshot)};
+    uint32_t last = 0;
+    struct error has_no_scan;
+    bool is_inspection = snapshot_is_inspection(snapshot);
+    if (!is_inspection)
+        add_figures(series, &packed, &last, snapshot, UINT32_MAX);
+    if (snapshot->completion.count && (snapshot = snap_take_completion(snapshot, &has_no_scan))) {
+        add_figures(series, &packed, &last, snapshot, LEAK_FIGURES);
+        packed.head->has_figures |= snapshot->has_figures & LEAK_FIGURES;
+        for (enum figure figure = UNREACHABLE_BYTES; figure <= INDIRECT_BLOCKS; figure++)
+            packed.head->totals[figure] = snapshot->totals[figure];
+    }
+    if (snapshot && holder_rows_split(snapshot, BY_HOLDER, &has_no_scan)) {
+        struct snapshot *drawn = holder_rows_as_stacks(snapshot, series->filter);
+        if (is_inspection)
+            add_figures(series, &packed, &last, drawn,
+                        packed.head->has_figures = drawn->has_figures);
+        add_holders(series, &packed, &last, drawn);
+        snapshot_free(drawn);
+    }
+    VEC_PUSH(series->snapshots, packed);
     snapshot_free(snapshot);
 }
 

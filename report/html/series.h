@@ -19,6 +19,7 @@ struct packed_snapshot {
     size_t entry;          /* in the source */
     struct snapshot *head; /* has no stacks */
     int64_t hidden_bytes;  /* under massif's threshold */
+    int64_t held[2];       /* the bytes and blocks of its scan, which may know more than it does */
     bool has_histograms;
     struct buffer cells; /* read with series_next_cell */
 };

@@ -56,11 +56,14 @@ size_t holder_text_row(const struct screen *screen, size_t used, const struct sn
     size_t count = holder_rows_labels(&arena, snapshot, stack->holder, labels);
     for (size_t i = 0; i < count; i++)
         labels[i] = safe_text(&arena, labels[i]);
-    size_t lines = put_labels(screen, used, labels, count) + 1;
+    size_t lines = put_labels(screen, used, labels, count);
     struct buffer text = {0};
-    add_maker(&text, screen->columns ? terminal_room_beside(screen, used) : WIDEST_MAKER, snapshot,
-              stack);
-    put_remark(screen, used, &text);
+    if (stack->depth) {
+        add_maker(&text, screen->columns ? terminal_room_beside(screen, used) : WIDEST_MAKER,
+                  snapshot, stack);
+        put_remark(screen, used, &text);
+        lines++;
+    }
     char *others = (char *)holder_rows_others(&arena, snapshot, stack->holder);
     for (const char *other; (other = strsep(&others, "\n"));) {
         if (text.count && text_width(buffer_text(&text)) + strlen(other) + 5 >

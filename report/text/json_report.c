@@ -5,15 +5,30 @@
 
 static void add_cycles(struct buffer *out, const struct snapshot *snapshot,
                        const struct view_result *leaks, const struct view *view) {
-    struct snapshot *cycles = holder_rows_of_cycles(snapshot, leaks->stack_map);
+    struct snapshot *cycles = holder_rows_of_lost(snapshot, ROOT_CYCLE, leaks->stack_map);
     if (cycles)
         holder_json_add_list(out, "cycles", cycles,
                              &(struct view){.grouping = BY_HOLDER, .filter = view->filter});
     snapshot_free(cycles);
 }
 
+static void add_sightings(struct buffer *out, const struct snapshot *snapshot,
+                          enum sighting_kind kind, const char *list, const char *amount) {
+    bool has_any = false;
+    VEC_EACH (sighting, snapshot->sightings) {
+        if (sighting->kind != kind || !sighting->amount)
+            continue;
+        buffer_printf(out, has_any ? ",\n  {" : ",\n \"%s\": [\n  {", list);
+        json_add_text(out, "name", sighting->name);
+        json_add_number(out, amount, sighting->amount);
+        buffer_add_text(out, "}");
+        has_any = true;
+    }
+    buffer_add_text(out, has_any ? "]" : "");
+}
+
 int64_t report_json(FILE *out, const struct snapshot *snapshot, const struct view *view) {
-    bool is_of_leaks = view->metric >= UNREACHABLE_BYTES && view->metric <= INDIRECT_BLOCKS;
+    bool is_of_leaks = LEAK_FIGURES >> view->metric & 1;
     struct view of_stacks = *view;
     of_stacks.grouping = grouping_needs_scan(view->grouping) ? BY_STACK : view->grouping;
     struct view_result viewed = view_apply(snapshot, &of_stacks, is_of_leaks);
@@ -22,8 +37,14 @@ int64_t report_json(FILE *out, const struct snapshot *snapshot, const struct vie
     struct json_frames frames = {0};
     json_begin(&text, snapshot, &viewed.snapshot->notes);
     json_add_hidden(&text, &viewed);
-    if (grouping_needs_scan(view->grouping))
-        holder_json_add_list(&text, holder_json_list_name(view->grouping), snapshot, view);
+    for (struct view each = *view, *of = &each;
+         grouping_needs_scan(of->grouping) && of->grouping <= BY_SIZE; of->grouping++) {
+        of->metric = is_of_leaks ? LIVE_BYTES : view->metric;
+        if (of->grouping == view->grouping || view->layout == LAYOUT_OVERVIEW)
+            holder_json_add_list(&text, holder_json_list_name(of->grouping), snapshot, of);
+    }
+    add_sightings(&text, snapshot, SEEN_MAPPING, "mappings", "resident_bytes");
+    add_sightings(&text, snapshot, SEEN_VTABLE, "vtables", "count");
     if (is_of_leaks)
         add_cycles(&text, snapshot, &viewed, view);
     buffer_add_text(&text, ",\n \"stacks\": [");

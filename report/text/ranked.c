@@ -161,6 +161,8 @@ static size_t put_asides(const struct screen *screen, const struct snapshot *sna
                   {MAPPED_BYTES, NOTABLE_BYTES, "direct mappings"},
                   {NAMED_BYTES, 1, "named heaps"}};
     size_t lines = 0;
+    if (snapshot_is_inspection(snapshot)) /* it has no paths to show */
+        return 0;
     for (size_t i = 0; i < COUNT_OF(asides) && view->metric <= LIVE_BLOCKS; i++) {
         int64_t total = snapshot->totals[asides[i].figure];
         /* Any heap has some slack; it is worth naming only where it is much of RSS. */
@@ -174,30 +176,41 @@ static size_t put_asides(const struct screen *screen, const struct snapshot *sna
     return lines;
 }
 
-/* Returns the lines taken. */
-static size_t put_cycles(const struct screen *screen, const struct snapshot *snapshot,
-                         const struct view_result *leaks, const struct view *of_leaks) {
-    struct snapshot *cycles = terminal_is_of_leaks(of_leaks->metric)
-                                  ? holder_rows_of_cycles(snapshot, leaks->stack_map)
-                                  : NULL;
-    if (!cycles)
-        return 0;
-    struct view view = {
-        .grouping = BY_HOLDER, .filter = of_leaks->filter, .folds = of_leaks->folds, .depth = 1};
-    struct columns columns = columns_for(cycles, LIVE_BYTES);
-    struct view_result viewed = apply_view_for(screen, cycles, &view, &columns);
-    struct ranking ranking = view_result_rank(&viewed, &view, ASIDE_ROWS, false);
-    size_t lines =
-        !ranking.count
-            ? 0
-            : terminal_say(screen, INK_BOLD,
-                           "blocks that keep each other alive, and what they hold%s",
-                           viewed.hidden[HIDDEN_SMALL].stacks ? "; `mtracer holders` has all" : "");
+size_t report_rows(const struct screen *screen, const struct snapshot *snapshot, struct view view,
+                   size_t top, const char *heading) {
+    struct columns columns = columns_for(snapshot, view.metric);
+    struct view_result viewed = apply_view_for(screen, snapshot, &view, &columns);
+    struct ranking ranking = view_result_rank(&viewed, &view, top, false);
+    size_t lines = heading && ranking.count;
+    if (lines)
+        put_headings(screen, &columns, heading);
     VEC_EACH (row, ranking)
         lines += put_row(screen, viewed.snapshot, &view, &columns, *row);
     VEC_FREE(ranking);
     view_result_release(&viewed);
-    snapshot_free(cycles);
+    return lines;
+}
+
+/* The lost blocks of which a scan knows more than their stacks. Returns the lines taken. */
+static size_t put_lost_holders(const struct screen *screen, const struct snapshot *snapshot,
+                               const struct view_result *leaks, const struct view *of_leaks) {
+    size_t lines = 0;
+    for (enum holder_kind root = ROOT_LOST;
+         root <= ROOT_CYCLE && terminal_is_of_leaks(of_leaks->metric); root++) {
+        struct snapshot *lost = holder_rows_of_lost(snapshot, root, leaks->stack_map);
+        struct view view = {.grouping = BY_HOLDER,
+                            .filter = of_leaks->filter,
+                            .folds = of_leaks->folds,
+                            .depth = root == ROOT_CYCLE};
+        if (lost && report_rows(&(struct screen){0}, lost, view, 1, NULL)) {
+            lines += terminal_say(screen, INK_BOLD, "%s; `mtracer holders` has all",
+                                  root == ROOT_CYCLE
+                                      ? "blocks that keep each other alive, and what they hold"
+                                      : "the largest that were not recorded, by type");
+            lines += report_rows(screen, lost, view, ASIDE_ROWS, NULL);
+        }
+        snapshot_free(lost);
+    }
     return lines;
 }
 
@@ -211,7 +224,8 @@ static void point_to_holders(const struct screen *screen, const struct snapshot 
         !snapshot->is_difference)
         terminal_say(screen, INK_PLAIN,
                      "if memory grows all the same, `mtracer holders` shows what keeps it alive");
-    else if (has_grown && snapshot_knows(snapshot, FACT_HOLDER_COUNT))
+    else if (has_grown && (snapshot_knows(snapshot, FACT_HOLDER_COUNT) ||
+                           snapshot_knows(snapshot, FACT_COMPLETED_BYTES)))
         terminal_say(screen, INK_FAINT, "next: --by holder shows what keeps these blocks alive");
     else if (has_grown && snapshot->ending == ENDING_NONE)
         terminal_say(screen, INK_FAINT,
@@ -232,7 +246,9 @@ static void say_nothing_found(const struct screen *screen, const struct view_res
                      estimate_applies(snapshot) ? "no path changed by more than the sampling error"
                                                 : "no path changed");
     else if (terminal_is_of_leaks(view->metric) && !snapshot->totals[UNREACHABLE_BLOCKS])
-        terminal_say(screen, INK_PLAIN, "every block can be reached");
+        terminal_say(screen, INK_PLAIN, "every block %scan be reached",
+                     message_find(&snapshot->warnings, WARNING_UNREAD_HEAP) ? "that could be read "
+                                                                            : "");
 }
 
 int64_t report_ranked(const struct screen *screen, const struct snapshot *snapshot,
@@ -246,7 +262,8 @@ int64_t report_ranked(const struct screen *screen, const struct snapshot *snapsh
         lines += holder_text_roots(screen, viewed.snapshot);
     const struct screen dry = {.columns = screen->columns};
     if (screen->rows)
-        lines += put_asides(&dry, snapshot, &view) + put_cycles(&dry, snapshot, &viewed, &view);
+        lines +=
+            put_asides(&dry, snapshot, &view) + put_lost_holders(&dry, snapshot, &viewed, &view);
     bool has_own_limit = view.top || view.threshold || view.threshold_percent;
     struct ranking ranking = view_result_rank(
         &viewed, &view,
@@ -260,7 +277,7 @@ int64_t report_ranked(const struct screen *screen, const struct snapshot *snapsh
         put_row(screen, viewed.snapshot, &view, &columns, *row);
     terminal_hidden(screen, &viewed, &view,
                     view.grouping == BY_STACK ? "smaller path" : "smaller row");
-    put_cycles(screen, snapshot, &viewed, &view);
+    put_lost_holders(screen, snapshot, &viewed, &view);
     put_asides(screen, snapshot, &view);
     point_to_holders(screen, snapshot, &view);
     terminal_notes(screen, &viewed, &view);

@@ -7,6 +7,12 @@
 
 int64_t report_ranked(const struct screen *screen, const struct snapshot *snapshot,
                       struct view view);
+/* All that a scan found, on one screen. */
+int64_t report_overview(const struct screen *screen, const struct snapshot *snapshot,
+                        struct view view);
+/* For that: only the headings and the first rows of a ranked view. Returns the lines taken. */
+size_t report_rows(const struct screen *screen, const struct snapshot *snapshot, struct view view,
+                   size_t top, const char *heading);
 int64_t report_tree(const struct screen *screen, const struct snapshot *snapshot, struct view view);
 int64_t report_json(FILE *out, const struct snapshot *snapshot, const struct view *view);
 

@@ -169,6 +169,11 @@ size_t terminal_head(const struct screen *screen, const struct snapshot *snapsho
     const char *verdict = view->metric <= LIVE_BLOCKS ? memory_verdict(&arena, snapshot) : NULL;
     if (verdict)
         lines += terminal_say(screen, INK_WARNING, "%s", verdict);
+    const char *remedy = view->metric <= LIVE_BLOCKS || view->metric == PINNED_BYTES
+                             ? memory_remedy(&arena, snapshot)
+                             : NULL;
+    if (remedy)
+        lines += terminal_say(screen, INK_WARNING, "%s", remedy);
     if (terminal_is_of_leaks(view->metric) && snapshot->totals[UNREACHABLE_BLOCKS]) {
         int64_t direct[FIGURE_COUNT] = {[INDIRECT_BYTES] = snapshot->totals[UNREACHABLE_BYTES] -
                                                            snapshot->totals[INDIRECT_BYTES],
@@ -202,44 +207,86 @@ void terminal_hidden(const struct screen *screen, const struct view_result *view
     arena_release(&arena);
 }
 
-void terminal_notes(const struct screen *screen, const struct view_result *viewed,
-                    const struct view *view) {
+static int largest_first(const void *left, const void *right) {
+    const struct sighting *a = left, *b = right;
+    return a->amount != b->amount ? ORDER(llabs(b->amount), llabs(a->amount))
+                                  : strcmp(a->name, b->name);
+}
+
+static size_t say_sightings(const struct screen *screen, const struct snapshot *snapshot,
+                            enum sighting_kind kind) {
+    enum { SHOWN = 5 };
+    VEC(struct sighting) list = {0};
+    VEC_EACH (sighting, snapshot->sightings)
+        if (sighting->kind == kind && sighting->amount)
+            VEC_PUSH(list, *sighting);
+    VEC_SORT(list, largest_first);
+    size_t lines =
+        !list.count ? 0
+                    : terminal_say(screen, INK_BOLD, "%s",
+                                   kind == SEEN_MAPPING ? "RSS by mapping"
+                                                        : "objects outside the heap that was read, "
+                                                          "by their vtables; freed ones may count");
+    for (size_t i = 0; i < list.count && i < SHOWN; i++)
+        lines += terminal_say(screen, INK_PLAIN, "%10s  %s",
+                              (kind == SEEN_MAPPING ? text_bytes : text_count)(
+                                  list.items[i].amount, snapshot->is_difference)
+                                  .text,
+                              list.items[i].name);
+    VEC_FREE(list);
+    return lines;
+}
+
+size_t terminal_notes(const struct screen *screen, const struct view_result *viewed,
+                      const struct view *view) {
     const struct snapshot *snapshot = viewed->snapshot;
     struct arena arena = {0};
-    const char *sum = view->metric <= LIVE_BLOCKS ? memory_sum(&arena, snapshot) : NULL;
+    const char *sum = view->metric <= LIVE_BLOCKS && view->layout != LAYOUT_OVERVIEW
+                          ? memory_sum(&arena, snapshot)
+                          : NULL;
+    size_t lines = say_sightings(screen, snapshot, SEEN_MAPPING);
+    lines += say_sightings(screen, snapshot, SEEN_VTABLE);
     if (sum)
-        terminal_say(screen, INK_PLAIN, "%s", sum);
-    say_which(screen, snapshot);
+        lines += terminal_say(screen, INK_PLAIN, "%s", sum);
+    lines += say_which(screen, snapshot);
     if (snapshot_knows(snapshot, FACT_SCAN_PAUSE_US) &&
         (terminal_is_of_leaks(view->metric) || grouping_needs_scan(view->grouping)))
-        terminal_say(screen, INK_FAINT, "note: the scan stopped the program for %.1f ms",
-                     (double)snapshot->facts[FACT_SCAN_PAUSE_US] / 1000);
+        lines += terminal_say(screen, INK_FAINT, "note: the scan stopped the program for %.1f ms",
+                              (double)snapshot->facts[FACT_SCAN_PAUSE_US] / 1000);
     if (snapshot->facts[FACT_UNKNOWN_FREES] > 0 && snapshot_knows(snapshot, FACT_UNKNOWN_FREES))
-        terminal_say(screen, INK_FAINT,
-                     "note: frees of blocks that were never seen are not counted: %s",
-                     text_count(snapshot->facts[FACT_UNKNOWN_FREES], false).text);
+        lines += terminal_say(screen, INK_FAINT,
+                              "note: frees of blocks that were never seen are not counted: %s",
+                              text_count(snapshot->facts[FACT_UNKNOWN_FREES], false).text);
     if (snapshot_knows(snapshot, FACT_VERIFIED_STACKS))
-        terminal_say(screen, INK_FAINT, "note: %s disagreements with libunwind in %s stacks",
-                     text_count(snapshot->facts[FACT_UNWIND_DISAGREEMENTS], false).text,
-                     text_count(snapshot->facts[FACT_VERIFIED_STACKS], false).text);
+        lines +=
+            terminal_say(screen, INK_FAINT, "note: %s disagreements with libunwind in %s stacks",
+                         text_count(snapshot->facts[FACT_UNWIND_DISAGREEMENTS], false).text,
+                         text_count(snapshot->facts[FACT_VERIFIED_STACKS], false).text);
     VEC_EACH (note, snapshot->notes)
-        terminal_say(screen, INK_FAINT, "note: %s", note->text);
+        lines += terminal_say(screen, INK_FAINT, "note: %s", note->text);
     if (viewed->has_unnamed_frames)
-        terminal_say(
+        lines += terminal_say(
             screen, INK_FAINT,
             "note: frames like module+0x1234 are in stripped files; find their debug symbols, "
             "then run `mtracer symbolize`; for a distribution's files, its --debuginfod fetches "
             "them");
     if (viewed->has_unnamed_frames && view->grouping == BY_HOLDER)
-        terminal_say(screen, INK_FAINT,
-                     "note: holders get their names from the debug files that are installed when "
-                     "the scan is made");
+        lines += terminal_say(
+            screen, INK_FAINT,
+            "note: holders get their names from the debug files that are installed when "
+            "the scan is made");
     if (viewed->module_without_lines)
-        terminal_say(screen, INK_FAINT,
-                     "note: %s has no line numbers; build it with -g, or give its debug file to "
-                     "`mtracer symbolize`",
-                     viewed->module_without_lines);
+        lines += terminal_say(
+            screen, INK_FAINT,
+            "note: %s has no line numbers; build it with -g, or give its debug file to "
+            "`mtracer symbolize`",
+            viewed->module_without_lines);
     arena_release(&arena);
+    return lines;
+}
+
+static const char *no_path(const struct snapshot *snapshot) {
+    return snapshot_knows(snapshot, FACT_UNRECORDED_BYTES) ? "(not recorded)" : "(no stack)";
 }
 
 static size_t lines_for_path(size_t room) {
@@ -257,7 +304,7 @@ size_t terminal_path(const struct screen *screen, size_t used, const struct snap
     size_t room = terminal_room_beside(screen, used), column = 0, lines = 1;
     struct buffer text = {0};
     if (!stack->depth)
-        terminal_put(screen, INK_PLAIN, 0, "(no stack)");
+        terminal_put(screen, INK_PLAIN, 0, no_path(snapshot));
     for (uint32_t level = 0; level < stack->depth + stack->is_shortened; level++) {
         text.count = 0;
         if (level < stack->depth)
@@ -294,5 +341,5 @@ void terminal_add_path(struct buffer *out, const struct snapshot *snapshot,
         buffer_add_text(out, level ? " < " : "");
         frame_add_text(out, snapshot, stack_frame(snapshot, stack, level));
     }
-    buffer_add_text(out, !stack->depth ? "(no stack)" : stack->is_shortened ? " < …" : "");
+    buffer_add_text(out, !stack->depth ? no_path(snapshot) : stack->is_shortened ? " < …" : "");
 }

@@ -40,9 +40,9 @@ size_t terminal_warnings(const struct screen *screen, const struct snapshot *sna
 /* What was left out. `small_things` names what HIDDEN_SMALL counts. */
 void terminal_hidden(const struct screen *screen, const struct view_result *viewed,
                      const struct view *view, const char *small_things);
-/* How RSS divides, which snapshot it is, and notes. */
-void terminal_notes(const struct screen *screen, const struct view_result *viewed,
-                    const struct view *view);
+/* How RSS divides, which snapshot it is, and notes. Returns the lines taken. */
+size_t terminal_notes(const struct screen *screen, const struct view_result *viewed,
+                      const struct view *view);
 
 /* How many columns a path may take beside `used` others, over the lines that terminal_path uses. */
 size_t terminal_path_columns(const struct screen *screen, size_t used);

@@ -1,0 +1,132 @@
+#include "scan/inspection.h"
+
+#include "base/proc.h"
+#include "base/text.h"
+#include "inspect/core.h"
+#include "scan/completion.h"
+#include "scan/stop.h"
+
+struct inspector {
+    struct scan scan;
+    const struct debug_search *search;
+    struct core *core; /* or NULL */
+    struct snapshot *snapshot;
+};
+
+static bool read_layout(void *context, struct stopped_process *process, struct error *err) {
+    const struct inspector *inspector = context;
+    process->is_partly_recorded = true;
+    process->layout =
+        layout_read(inspector->scan.remote, &(struct layout_knowledge){.assumes_libc = true});
+    return process->layout.count || error_set(err, "the list of its mappings cannot be read");
+}
+
+static bool copy_process(struct inspector *inspector, uint64_t budget_bytes, struct error *err) {
+    enum { USUAL_BYTES_PER_KEPT_WORD = 48 };
+    struct scan *scan = &inspector->scan;
+    int64_t rss_bytes = 0, virtual_bytes;
+    remote_read_sizes(scan->remote, &rss_bytes, &virtual_bytes);
+    uint64_t words = (uint64_t)rss_bytes / USUAL_BYTES_PER_KEPT_WORD;
+    pointer_map_prepare(&scan->process.pointers,
+                        words < budget_bytes / 16 ? words : budget_bytes / 16);
+    struct stopper stopper = {scan->remote, scan->images, budget_bytes, read_layout, inspector};
+    bool ok = stop_and_copy(&stopper, &scan->process, err);
+    snapshot_set(inspector->snapshot, FACT_SCAN_PAUSE_US, stopper.pause_us);
+    return ok;
+}
+
+static bool copy_core(struct inspector *inspector, uint64_t budget_bytes, struct error *err) {
+    struct stopped_process *process = &inspector->scan.process;
+    struct core *core = inspector->core;
+    process->pid = core->remote.pid;
+    process->threads = core->threads;
+    core->threads = (struct frozen_threads){0};
+    process->lacks_memory = core->missing_bytes;
+    process->pointers.keeps_chunks = true;
+    return read_layout(inspector, process, err) &&
+           pointer_map_copy(&process->pointers, &core->remote, 0, &process->layout, budget_bytes,
+                            err);
+}
+
+static void note_missing_files(const struct images *images, struct snapshot *snapshot) {
+    const struct image *first = NULL;
+    int64_t count = 0;
+    VEC_EACH (image, images->list) {
+        count += !image->file.image;
+        first = first || image->file.image ? first : image;
+    }
+    if (first)
+        snapshot_add_message(snapshot, NOTE_OTHER,
+                             "names are missing, as %s%s of that build was not found; --sysroot "
+                             "names a copy of the root that it ran in",
+                             first->module.path, count > 1 ? ", among other files," : "");
+}
+
+static bool inspect(void *context, struct error *err) {
+    struct inspector *inspector = context;
+    struct scan *scan = &inspector->scan;
+    uint64_t budget_bytes;
+    if (!stop_find_room(0, &budget_bytes, err))
+        return false;
+    scan->images = images_open(scan->remote, &scan->process.pointers, inspector->search);
+    if (inspector->core)
+        note_missing_files(scan->images, inspector->snapshot);
+    return (inspector->core ? copy_core : copy_process)(inspector, budget_bytes, err) &&
+           completion_run(scan, inspector->snapshot, err);
+}
+
+/* `birthmark` is the same whenever one process is inspected. */
+static struct snapshot *start_snapshot(int pid, const char *command, uint64_t birthmark) {
+    struct snapshot *snapshot = snapshot_new();
+    snapshot->has_tree = true;
+    snapshot_set_text(snapshot, TEXT_COMMAND, command);
+    snapshot_set_text(snapshot, TEXT_TRIGGER, trigger_names[TRIGGER_INSPECT]);
+    snapshot_set(snapshot, FACT_PID, pid);
+    snapshot_set(snapshot, FACT_RUN_ID,
+                 (int64_t)(hash_mix(hash_mix(0, birthmark), (uint64_t)pid) >> 12 | 1));
+    return snapshot;
+}
+
+static struct snapshot *finish(struct inspector *inspector, struct error *err) {
+    bool ok = analysis_on_large_stack(inspect, inspector, err);
+    scan_release(&inspector->scan);
+    if (!ok)
+        snapshot_free(inspector->snapshot);
+    return ok ? inspector->snapshot : NULL;
+}
+
+struct snapshot *inspection_of_process(const struct remote *remote,
+                                       const struct debug_search *search, char *name,
+                                       struct error *err) {
+    char *command = proc_read_command(remote->proc_fd, name, PROGRAM_NAME_BYTES);
+    int64_t started_ms = proc_started_ms(remote->pid);
+    struct snapshot *snapshot = start_snapshot(remote->pid, command, (uint64_t)started_ms);
+    free(command);
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    int64_t age_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000 - started_ms;
+    snapshot_set(snapshot, FACT_TIME_MS, age_ms > 0 ? age_ms : 0);
+    return finish(&(struct inspector){{remote}, search, NULL, snapshot}, err);
+}
+
+struct snapshot *inspection_of_core(const char *path, const struct debug_search *search, char *name,
+                                    struct error *err) {
+    struct core core;
+    struct snapshot *snapshot = NULL;
+    if (core_open(&core, path, err)) {
+        snapshot = start_snapshot(core.remote.pid, core.command, core.random_address);
+        text_make_file_name(core.name, name, PROGRAM_NAME_BYTES);
+        if (core.missing_bytes)
+            snapshot_add_message(snapshot, WARNING_CUT_CORE,
+                                 "incomplete: the core file is cut short, and lacks %s of memory; "
+                                 "what is lost cannot be told. "
+                                 "See `ulimit -c`, and ProcessSizeMax in coredump.conf",
+                                 text_bytes(core.missing_bytes, false).text);
+        snapshot_add_message(
+            snapshot, NOTE_OTHER,
+            "a core does not record RSS, so its pages that are not all zeros stand for that");
+        snapshot = finish(&(struct inspector){{&core.remote}, search, &core, snapshot}, err);
+    }
+    core_close(&core);
+    return snapshot;
+}
