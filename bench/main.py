@@ -23,6 +23,7 @@ SUITES: dict[str, Callable[[int, bool], None]] = {
     "light": overhead.run_light,
     "events": overhead.run_events,
     "leaks": scale.run_leaks,
+    "inspect": scale.run_inspect,
     "page": page.run_page,
     "soak": families.run_soak,
 }

@@ -112,17 +112,17 @@ class ScanCost:
     peak_bytes: float  # of the scanner
 
 
-def scan_cost(arguments: list[int], rounds: int) -> ScanCost:
+def scan_cost(arguments: list[int], rounds: int, is_traced: bool = True) -> ScanCost:
     """The medians for `leaks` on the holder."""
     peaks = []
 
     def scan(process: Process) -> None:
-        scanner = subprocess.Popen([MTRACER, "leaks", str(process.pid), "--fail-over", "0"], stdout=subprocess.DEVNULL)
+        scanner = subprocess.Popen([MTRACER, "leaks", str(process.pid), "--fail-over", "0", "--dir", OUTPUT], stdout=subprocess.DEVNULL)
         _, scanner.returncode, usage = os.wait4(scanner.pid, 0)
         assert not scanner.returncode
         peaks.append(usage.ru_maxrss * 1024)
 
-    runs = with_holder(arguments, lambda process: [while_running(process, "w", lambda: scan(process)) for _ in range(rounds)])
+    runs = with_holder(arguments, lambda process: [while_running(process, "w", lambda: scan(process)) for _ in range(rounds)], is_traced)
     return ScanCost(statistics.median(run[0] for run in runs), statistics.median(run[1] for run in runs), statistics.median(peaks))
 
 
@@ -139,6 +139,12 @@ def run_leaks(rounds: int, _peers: bool) -> None:
         target(f"{what} for {factor} times the heap", getattr(large, figure) / getattr(small, figure), factor * 1.2, "x")
     full = scan_cost([blocks, 3, 68, 1], 1)
     print(f"1 GB full of pointers: {full.seconds:.1f} s, a pause of {full.pause_ms:.0f} ms, {full.peak_bytes / MB:.0f} MB")
+
+
+def run_inspect(rounds: int, _peers: bool) -> None:
+    cost = scan_cost([10_000_000, 3, 68], rounds, is_traced=False)
+    target("an inspection of 1 GB in 10 million blocks", cost.seconds, 8, " s")
+    print(f"the program's pause in it: {cost.pause_ms:.0f} ms; mtracer's peak: {cost.peak_bytes / MB:.0f} MB")
 
 
 def run_pause_against(build: Path, rounds: int) -> None:

@@ -210,7 +210,10 @@ static void note_others(struct builder *builder, const struct named_root *roots)
                 parents[edge->to] != block && builder->dominators[edge->to] != parents[edge->to])
                 note_other(builder, builder->holders[edge->to], builder->holders[block]);
     for (size_t i = 0; i < graph->roots.count; i++)
-        if (root_counts(&graph->roots.items[i], &roots[i]))
+        if (root_counts(&graph->roots.items[i], &roots[i]) &&
+            /* Other offsets in the same variable, as in a FILE, tell nothing. */
+            (parents[graph->roots.items[i].to] != PARENT_IS_ROOT + roots[i].holder ||
+             *shapes_text(builder->namer->shapes, roots[i].link.label) != '+'))
             note_other(builder, builder->holders[graph->roots.items[i].to],
                        step_from(builder, roots[i].holder, roots[i].link.label, 0));
 }

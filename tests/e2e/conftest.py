@@ -28,6 +28,20 @@ def compile_program(tmp_path_factory):
     return build
 
 
+@pytest.fixture(scope="session")
+def conda(tmp_path_factory):
+    """Installs packages of conda-forge's, and gives their prefix."""
+    @functools.cache
+    def install(*packages):
+        if not shutil.which("micromamba"):
+            pytest.skip("needs micromamba, for conda-forge's packages")
+        prefix = tmp_path_factory.mktemp("conda") / "prefix"
+        sh("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *packages, timeout=600)
+        return prefix
+
+    return install
+
+
 @pytest.fixture
 def tracer(request, tmp_path, compile_program):
     tracer = Tracer(PLAIN_BUILD if request.node.get_closest_marker("plain") else SANITIZED_BUILD,

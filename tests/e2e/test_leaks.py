@@ -115,7 +115,7 @@ def test_the_program_goes_on_if_the_scan_is_killed(tracer, victim):
 
 
 def test_a_scan_that_would_be_unsound_says_why(tracer):
-    process = tracer.case("leaks", "kinds", sample="4K").ready()
+    process = tracer.case("leaks", "kinds", sample="4K", LD_PRELOAD=f"{tracer.build}/libmtrace.so libjemalloc.so.2").ready()
     assert "without MTRACE_SAMPLE" in tracer.mtracer("leaks", process.pid, status=2).stderr
     tracer.snap(process)
     assert "holds no scan" in tracer.mtracer("leaks", tracer.directory(process), status=2).stderr
@@ -137,8 +137,6 @@ def test_the_gate_sees_through_wrappers_and_never_passes_unmeasured(tracer):
     tracer.mtracer(*gate, "--only", "leaks", "--ignore", "lose_", "timeout", 60, program, "kinds", input="\n")
     assert "matched --only" in tracer.mtracer(*gate, "--only", "typo", program, "kinds", input="\n", status=125).stderr
     assert "name the program with --only" in tracer.mtracer(*gate, "sh", "-c", "/bin/true; :", status=125).stderr
-    waiting = tracer.start(program, "kinds", LD_PRELOAD="").ready()
-    assert "--leaks needs every block" in tracer.mtracer("attach", "--leaks", waiting.pid, status=2).stderr
 
 
 def test_frees_at_the_very_end_cost_neither_the_scan_nor_a_second_exit(tracer):

@@ -1,0 +1,127 @@
+/* Heaps whose contents are known, for `inspect`. It also builds against glibc 2.17. */
+#include "cases.h"
+
+struct item {
+    struct item *next;
+    char text[32];
+};
+
+struct item *items, *of_threads[4];
+void *large[3], *aligned, *filler[100000];
+static pthread_barrier_t barrier;
+
+static void add_items(struct item **list, int count) {
+    while (count--) {
+        struct item *item = calloc(1, sizeof *item);
+        item->next = *list;
+        *list = item;
+    }
+}
+
+/* These stay in the thread's cache, in the fast bins and in the other bins. */
+OWN_FRAME static void leave_freed_chunks(void) {
+    void *volatile blocks[300];
+    for (int i = 0; i < 300; i++)
+        blocks[i] = malloc(i % 3 ? 88 : 600);
+    for (int i = 0; i < 300; i++) {
+        free(blocks[i]);
+        blocks[i] = NULL;
+    }
+}
+
+OWN_FRAME static void lose_blocks(void) {
+    for (int i = 0; i < 50; i++)
+        memset(keep(malloc(200)), 0, 200);
+}
+
+OWN_FRAME static void wipe_stack(void) {
+    char room[1 << 16];
+    memset(keep(room), 0, sizeof room);
+}
+
+static void *fill_arena(void *list) {
+    add_items(list, 1000);
+    for (int i = 0; list == of_threads && i < 100000; i++) /* more than one heap holds */
+        filler[i] = malloc(1000);
+    leave_freed_chunks();
+    pthread_barrier_wait(&barrier);
+    for (;;)
+        pause();
+    return NULL;
+}
+
+CASE(known) {
+    pthread_barrier_init(&barrier, NULL, 5);
+    for (int i = 0; i < 4; i++)
+        start_thread(fill_arena, &of_threads[i]);
+    pthread_barrier_wait(&barrier);
+    lose_blocks();
+    add_items(&items, 5000);
+    for (int i = 0; i < 3; i++)
+        large[i] = malloc(1000000);
+    CHECK(!posix_memalign(&aligned, 1 << 16, 3000000));
+    leave_freed_chunks();
+    for (int round = 0; round < 3; round++) {
+        wipe_stack();
+        await_test();
+        add_items(&items, 1000);
+    }
+}
+
+CASE(overflows) {
+    add_items(&items, 10000);
+    struct item *middle = items;
+    for (int i = 0; i < 5000; i++)
+        middle = middle->next;
+    memset((char *)keep(middle) + sizeof *middle, 'A', 8);
+    await_test();
+}
+
+static void *trade_blocks(void *number) {
+    void *slots[64] = {0};
+    for (uint64_t seed = (uintptr_t)number;;) {
+        uint32_t at = next_random(&seed) % 64;
+        free(slots[at]);
+        slots[at] = keep(malloc(next_random(&seed) % 5000));
+    }
+    return NULL;
+}
+
+CASE(busy) {
+    add_items(&items, 5000);
+    for (long i = 0; i < 3; i++)
+        start_thread(trade_blocks, (void *)i);
+    await_test();
+}
+
+static int is_pinning;
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+static void *leave_slack(void *unused) {
+    static void *chunks[10000];
+    pthread_mutex_lock(&turn);
+    for (int i = 0; i < 10000; i++) {
+        chunks[i] = memset(malloc(1000), 1, 1000);
+        add_items(&items, i == 9999 || (is_pinning && i % 6 == 0));
+    }
+    for (int i = 0; i < 10000; i++)
+        free(chunks[i]);
+    pthread_mutex_unlock(&turn);
+    pthread_barrier_wait(&barrier);
+    return unused;
+}
+
+/* Takes "trim" or "pin", and the number of threads. */
+CASE(fragments) {
+    int threads = atoi(arguments[1]);
+    is_pinning = !strcmp(arguments[0], "pin");
+    pthread_barrier_init(&barrier, NULL, (unsigned)threads);
+    add_items(&items, 1);
+    await_test();
+    for (int i = 1; i < threads; i++)
+        start_thread(leave_slack, NULL);
+    leave_slack(NULL);
+    await_test();
+    malloc_trim(0);
+    await_test();
+}
