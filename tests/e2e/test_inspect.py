@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import FIXTURES, PYTHON, WORKLOADS, check_massif, functions, needs_root, sh, status_kb, until
+from harness import FIXTURES, PYTHON, ROOT, WORKLOADS, check_massif, functions, needs_root, sh, status_kb, until
 
 pytestmark = pytest.mark.xdist_group("inspect")  # so that each program is compiled once
 
@@ -61,8 +61,8 @@ def test_the_walk_agrees_with_known_contents(tracer, conda, glibc):
 REAL_PROGRAMS = {
     "python": (PYTHON, "-c", "import json, ssl, sys; a = [json.dumps(list(range(n))) for n in range(2000)]; del a[::2]; sys.stdin.read()"),
     "sqlite": ("sqlite3", "-cmd", f".read {WORKLOADS / 'index.sql'}", ":memory:"),
-    "clang": ("clang++", "-fintegrated-cc1", "-O1", "-S", WORKLOADS / "unit.cc", "-o", "unit.s", "-MD", "-MF", "pipe"),
-    "service": ("holders.cc",),
+    "clang": ("clang", "-fintegrated-cc1", "-O1", "-S", "-I", ROOT / "include", ROOT / "tests/programs/plugin.c", "-o", "unit.s", "-MD", "-MF", "pipe"),
+    "service": ("grown.cc", "a", "b", "c", "d"),
 }
 
 
@@ -74,9 +74,10 @@ def test_the_walk_finds_the_blocks_of_the_live_table_address_for_address(tracer,
     process = tracer.start(tracer.compile(program) if name == "service" else program, *arguments)
     waits = ("wait_for_partner", "pipe_read", "fifo_open")
     until(lambda: any(wait in Path(f"/proc/{process.pid}/wchan").read_text() for wait in waits))
-    recorded = tracer.json("holders", process.pid)
+    until(lambda: all(") S " in path.read_text() for path in Path(f"/proc/{process.pid}/task").glob("*/stat")))
+    recorded = tracer.json("holders", process.pid, "--top", 1)
     tracer.mtracer("pause", process.pid)  # from now on a scan takes its blocks from the allocator
-    walked = tracer.json("holders", process.pid)
+    walked = tracer.json("holders", process.pid, "--top", 1)
     assert walked["exact"] and walked["unrecorded_bytes"] == 0 and "unrecorded_bytes" not in recorded
     assert recorded["totals"]["live_blocks"] > 100
     assert all(walked["totals"][figure] == recorded["totals"][figure] for figure in ("live_bytes", "live_blocks"))

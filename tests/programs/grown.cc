@@ -4,6 +4,8 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <thread>
+#include <unistd.h>
 #include <vector>
 
 struct Base {
@@ -32,7 +34,20 @@ __attribute__((noinline)) static void lose_cycles() {
     }
 }
 
-int main() {
+static void serve() {
+    std::map<int, std::string> sessions;
+    for (int i = 0; i < 3000; i++) {
+        sessions[i * 7 % 2000] = std::string(i % 700, 's');
+        sessions.erase(i * 13 % 2000);
+    }
+    for (;;)
+        pause();
+}
+
+// It starts a thread for each argument.
+int main(int argc, char **) {
+    while (--argc)
+        std::thread(serve).detach();
     lose_cycles();
     journal.reserve(1000);
     for (long i = 0; i < 5000; i++)
