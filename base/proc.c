@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -60,7 +61,14 @@ struct proc_name proc_name(int pid) {
 char *proc_read_command(int proc_fd, char *name, size_t name_size) {
     struct buffer text = {0};
     file_read(proc_fd, "cmdline", &text);
-    text_make_file_name(text_basename(buffer_text(&text)), name, name_size);
+    /* A program that rewrites its title, as in "redis-server /run/r.sock", starts with its name. */
+    struct buffer own = {0};
+    file_read(proc_fd, "comm", &own);
+    char *word = strndupa(buffer_text(&text), strcspn(text.items, " :") % PATH_MAX);
+    bool is_title = strchr(text.items, ' ') && own.count > 1 &&
+                    !strncmp(text_basename(word), own.items, own.count - 1);
+    VEC_FREE(own);
+    text_make_file_name(text_basename(is_title ? word : text.items), name, name_size);
     for (size_t i = 0; i + 1 < text.count; i++)
         if (!text.items[i])
             text.items[i] = ' ';

@@ -116,14 +116,19 @@ static void add_flaw(struct reader *reader, const char *what, uint64_t address, 
         buffer_printf(flaws, " hides %s", text_bytes((int64_t)bytes, false).text);
 }
 
+/* A block with a guard page in it looks like a thread's stack. */
+static bool may_be_of_malloc(const struct area *area) {
+    return !area->is_shared && !area->is_main_stack &&
+           (area->use == USE_OTHER || area->use == USE_ALLOCATOR || area->use == USE_STACK);
+}
+
 /* Where the private, anonymous memory that starts at `address` ends. The program may have split it
  * by mprotect or madvise. */
 static uint64_t end_of_anonymous(const struct layout *layout, uint64_t address, uint64_t enough) {
     enum { SPLIT_LIMIT = 4096 };
     const struct area *area = layout_find(layout, address), *end = layout->items + layout->count;
-    for (int left = SPLIT_LIMIT;
-         left && area && area < end && area->start <= address && address < enough &&
-         !area->is_shared && (area->use == USE_OTHER || area->use == USE_ALLOCATOR);
+    for (int left = SPLIT_LIMIT; left && area && area < end && area->start <= address &&
+                                 address < enough && may_be_of_malloc(area);
          area++, left--)
         address = area->end;
     return address;
@@ -218,7 +223,7 @@ static uint64_t find_mapped_chunks(struct reader *reader) {
     struct glibc_heap *heap = &reader->heap;
     uint64_t start = 0, end = 0, total = 0;
     VEC_EACH (area, process->layout) {
-        if (area->use != USE_OTHER || area->is_shared || !area->is_writable)
+        if (!may_be_of_malloc(area) || area->use == USE_ALLOCATOR || !area->is_writable)
             continue;
         uint64_t lead = 0, lead_at = 0;
         for (struct pointer_cursor at = pointer_map_seek(&process->pointers, area->start);
@@ -245,16 +250,24 @@ static uint64_t find_mapped_chunks(struct reader *reader) {
 }
 
 /* malloc keeps that total somewhere beside its main arena, at a place that moves between versions.
- */
+ * Two words before it are their number and the limit on that, which hardly anyone changes. */
 static bool malloc_agrees(const struct reader *reader, uint64_t mapped_bytes) {
+    enum { USUAL_LIMIT = 65536 };
+    const struct pointer_map *memory = &reader->process->pointers;
     const struct area *area =
         layout_find(&reader->process->layout, reader->heap.arenas.items[0].bins);
-    for (struct pointer_cursor at =
-             pointer_map_seek(&reader->process->pointers, area ? area->start : 0);
-         area && pointer_cursor_next(&at) && at.address < area->end;)
+    bool counts_some = false;
+    for (struct pointer_cursor at = pointer_map_seek(memory, area ? area->start : 0);
+         area && pointer_cursor_next(&at) && at.address < area->end;) {
         if (at.value == mapped_bytes)
             return true;
-    return !mapped_bytes;
+        uint64_t total = at.value >> 32 == USUAL_LIMIT && (uint32_t)at.value
+                             ? pointer_map_read(memory, at.address + 16)
+                             : 0;
+        counts_some |=
+            total && !(total % PAGE_BYTES) && total <= pointer_map_read(memory, at.address + 24);
+    }
+    return !mapped_bytes && !counts_some;
 }
 
 struct glibc_heap glibc_heap_read(struct stopped_process *process) {

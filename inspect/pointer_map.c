@@ -200,14 +200,14 @@ static bool is_vast_reserve(const struct area *area) {
 }
 
 static enum extras extras_for(const struct plan *plan, const struct area *area) {
-    if (!area->is_writable || area->is_shared || area->use == USE_STACK)
+    if (!area->is_writable || area->is_shared || area->is_main_stack)
         return EXTRAS_NONE;
     if (area->use == USE_FILE)
         return area->end - area->start <= LARGEST_DATA_BYTES ? EXTRAS_ALL_WORDS : EXTRAS_NONE;
     /* A core does not say which of its areas is the brk heap. */
-    return area->use == USE_ALLOCATOR || plan->remote->dump ? EXTRAS_ALL_CHUNKS
-           : area->use == USE_OTHER                         ? EXTRAS_MAPPED_CHUNKS
-                                                            : EXTRAS_NONE;
+    return area->use == USE_ALLOCATOR || plan->remote->dump   ? EXTRAS_ALL_CHUNKS
+           : area->use == USE_OTHER || area->use == USE_STACK ? EXTRAS_MAPPED_CHUNKS
+                                                              : EXTRAS_NONE;
 }
 
 static void plan_area(struct plan *plan, struct pointer_map *map, const struct area *area,

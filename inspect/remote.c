@@ -1,5 +1,6 @@
 #include "inspect/remote.h"
 #include "base/files.h"
+#include "base/proc.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -12,8 +13,14 @@ struct remote remote_adopt(int pid, int proc_fd, int maps_fd) {
 }
 
 struct remote remote_open(int pid) {
+    /* After main calls pthread_exit, only the other threads show the memory. */
+    struct tid_list tids = proc_state(pid) == 'Z' ? proc_threads(pid) : (struct tid_list){0};
+    int alive = pid;
+    VEC_EACH (tid, tids)
+        alive = alive == pid ? *tid : alive;
+    VEC_FREE(tids);
     char path[32];
-    snprintf(path, sizeof path, "/proc/%d", pid);
+    snprintf(path, sizeof path, "/proc/%d", alive);
     int proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return remote_adopt(pid, proc_fd, openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC));
 }

@@ -2,6 +2,7 @@
 
 #include "base/now.h"
 #include "inspect/free_pages.h"
+#include "inspect/glibc.h"
 
 #include <unistd.h>
 
@@ -83,7 +84,8 @@ static void count_page(struct residency *residency, enum use use, uint64_t page,
     if (use == USE_ALLOCATOR || use == USE_OTHER || use == USE_STACK) {
         uint64_t covered_until = residency->covered_until;
         live = (int64_t)pass_blocks(residency, page, &first);
-        if (use == USE_ALLOCATOR && residency->free_pages)
+        if (use == USE_ALLOCATOR && residency->free_pages &&
+            residency->layout.items[residency->area].owner != OWNER_ALLOCATOR)
             free_pages_add(residency->free_pages,
                            (struct heap_page){page, is_resident, covered_until, live,
                                               (int64_t)(residency->next_block - first)});
@@ -115,12 +117,17 @@ static void count_batch(struct residency *residency, const struct area *area) {
     residency->address = start + count * residency->page_bytes;
 }
 
+/* A block may start in a guard page. */
+static bool is_reserve(const struct area *area) {
+    return !area->is_accessible && area->end - area->start > GLIBC_LARGEST_GUARD_BYTES;
+}
+
 bool residency_step(struct residency *residency, int64_t budget_us) {
     for (int64_t end_us = now_us() + budget_us;
          residency->area < residency->layout.count && !residency->has_failed;) {
         const struct area *area = &residency->layout.items[residency->area];
         if (residency->address >= remote_end_of_data(residency->remote, area->start, area->end) ||
-            !area->is_accessible || area->end - area->start > LARGEST_AREA_BYTES) {
+            is_reserve(area) || area->end - area->start > LARGEST_AREA_BYTES) {
             residency->area++;
             residency->free_run = 0;
         } else if (now_us() < end_us) {

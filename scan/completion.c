@@ -149,10 +149,11 @@ static bool say_what_is_unread(const struct scan *scan, struct glibc_heap *heap,
     int64_t other_bytes =
         snapshot->facts[FACT_OTHER_BYTES] + snapshot->facts[FACT_MAPPED_RESIDENT_BYTES];
     if (heap->flaws.count)
-        snapshot_add_message(snapshot, WARNING_UNREAD_HEAP,
-                             "incomplete: part of the heap cannot be read, as it is corrupt or was "
-                             "caught in mid-change: %s",
-                             buffer_text(&heap->flaws));
+        snapshot_add_message(
+            snapshot, WARNING_UNREAD_HEAP,
+            "incomplete: part of the heap cannot be read, as it is corrupt, was caught in "
+            "mid-change, is missing from a core, or is laid out in an unusual way: %s",
+            buffer_text(&heap->flaws));
     bool has_other = (!heap->arenas.count || other_bytes >= NOTABLE_BYTES) &&
                      warn_of_other_allocator(scan->images, snapshot);
     if (!has_other && !heap->arenas.count && !scan->process.lacks_memory)

@@ -1,5 +1,6 @@
 #include "scan/inspection.h"
 
+#include "base/files.h"
 #include "base/proc.h"
 #include "base/text.h"
 #include "inspect/core.h"
@@ -115,6 +116,9 @@ struct snapshot *inspection_of_core(const char *path, const struct debug_search 
     struct snapshot *snapshot = NULL;
     if (core_open(&core, path, err)) {
         snapshot = start_snapshot(core.remote.pid, core.command, core.random_address);
+        struct stat status;
+        if (!stat(path, &status))
+            snapshot_set(snapshot, FACT_DUMPED_UNIX_MS, file_modified_ns(&status) / 1000000);
         text_make_file_name(core.name, name, PROGRAM_NAME_BYTES);
         if (core.missing_bytes)
             snapshot_add_message(snapshot, WARNING_CUT_CORE,

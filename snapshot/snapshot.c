@@ -31,6 +31,7 @@ const char *const fact_names[FACT_COUNT] = {
     [FACT_RUN_ID] = "run_id",
     [FACT_TIME_MS] = "time_ms",
     [FACT_STARTED_UNIX_MS] = "started_unix_ms",
+    [FACT_DUMPED_UNIX_MS] = "dumped_unix_ms",
     [FACT_PEAK_BYTES] = "peak_bytes",
     [FACT_LOST_EVENTS] = "lost_events",
     [FACT_UNKNOWN_FREES] = "unknown_frees",

@@ -46,6 +46,7 @@ enum fact {
     FACT_RUN_ID, /* the same in all snapshots of one process */
     FACT_TIME_MS,
     FACT_STARTED_UNIX_MS,
+    FACT_DUMPED_UNIX_MS, /* the date of a core file, which has no other time */
     FACT_PEAK_BYTES,
     FACT_LOST_EVENTS,
     FACT_UNKNOWN_FREES,

@@ -67,7 +67,8 @@ struct entry source_entry_for(struct source *source, const struct snapshot *snap
         .name = arena_strdup(&source->arena, name ? name : "0"),
         .kind = name ? snapshot->kind : SNAPSHOT_NUMBERED,
         .label = arena_strdup(&source->arena, snapshot->texts[TEXT_LABEL]),
-        .time = (double)snapshot->facts[FACT_TIME_MS],
+        .time = (double)(snapshot->facts[FACT_TIME_MS] + snapshot->facts[FACT_DUMPED_UNIX_MS]),
+        .is_of_core = snapshot_knows(snapshot, FACT_DUMPED_UNIX_MS),
         .live_bytes = snapshot->totals[LIVE_BYTES],
         .rss_bytes =
             snapshot_knows(snapshot, FACT_RSS_BYTES) ? snapshot->facts[FACT_RSS_BYTES] : -1,
@@ -124,6 +125,9 @@ struct source *source_open(const char *path, const struct source_needs *needs, s
     source->common = snapshot_new();
     bool ok =
         S_ISDIR(status.st_mode) ? directory_list(source, err) : stream_read(source, needs, err);
+    for (size_t i = source->entries.count; ok && i--;) /* cores count from the first of them */
+        source->entries.items[i].time -=
+            source->entries.items[i].is_of_core ? source->entries.items[0].time : 0;
     if (ok && needs->visit && source->kind != SOURCE_STREAM)
         ok = visit_series(source, needs, err);
     if (ok)

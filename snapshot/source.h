@@ -10,7 +10,7 @@ struct entry {
     double time;
     int64_t live_bytes, rss_bytes; /* the latter is -1 if unknown */
     size_t position;               /* in the source's entries */
-    bool has_tree, has_scan, has_holders;
+    bool has_tree, has_scan, has_holders, is_of_core;
     bool is_peak;          /* in a massif file, the peak is one of the numbered snapshots */
     const char *file;      /* in a directory */
     struct raw_tree *tree; /* in a stream, if it was needed */

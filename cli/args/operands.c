@@ -16,8 +16,13 @@ bool operands_is_selector(const char *path, const char *word) {
 }
 
 void operands_choose_default_view(struct arguments *arguments) {
-    if (!arguments_value(arguments, OPTION_BY) && !arguments_value(arguments, OPTION_METRIC) &&
-        source_is_inspection(arguments->operands.items[0]))
+    static const enum option others[] = {OPTION_BY,         OPTION_METRIC, OPTION_NEW,
+                                         OPTION_OLDER_THAN, OPTION_HEAP,   OPTION_AT,
+                                         OPTION_HISTOGRAMS};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (arguments_value(arguments, others[i]))
+            return;
+    if (source_is_inspection(arguments->operands.items[0]))
         VEC_PUSH(arguments->options[OPTION_BY], "holder");
 }
 

@@ -125,13 +125,10 @@ int diff_main(struct arguments *arguments, struct error *err) {
 struct gatherer {
     struct history *history;
     enum grouping grouping;
-    bool lacks_times; /* as core files do */
 };
 
 static void add_moment(void *context, const struct entry *entry, struct snapshot *snapshot) {
-    struct gatherer *gatherer = context;
-    gatherer->lacks_times |=
-        !snapshot_knows(snapshot, FACT_TIME_MS) && snapshot_is_inspection(snapshot);
+    const struct gatherer *gatherer = context;
     struct error has_no_scan;
     if (grouping_needs_scan(gatherer->grouping) &&
         !holder_rows_split(snapshot, gatherer->grouping, &has_no_scan))
@@ -151,7 +148,7 @@ static bool gather_from_source(struct history *history, const char *path, enum g
     if (!source)
         return false;
     bool in_seconds = text_same(source->time_unit, "s");
-    *has_clock = !gatherer.lacks_times && (in_seconds || text_same(source->time_unit, "ms"));
+    *has_clock = in_seconds || text_same(source->time_unit, "ms");
     VEC_EACH (moment, history->moments)
         moment->time *= in_seconds ? 1000 : 1;
     source_close(source);

@@ -41,8 +41,9 @@ void history_add(struct history *history, const char *name, double time,
         history->has_heap |= select_heap(snapshot, history->heap);
     size_t moment = history->moments.count,
            old_count = history->latest ? history->latest->stacks.count : 0;
-    VEC_PUSH(history->moments, (struct moment){arena_strdup(&history->arena, name), time,
-                                               snapshot->totals[LIVE_BYTES]});
+    VEC_PUSH(history->moments,
+             (struct moment){arena_strdup(&history->arena, name), time,
+                             snapshot->totals[LIVE_BYTES], snapshot->facts[FACT_RSS_BYTES]});
     drop_empty_stacks(snapshot);
     struct snapshot *earlier = history->latest ? history->latest : snapshot_like(snapshot);
     struct stack_map map;

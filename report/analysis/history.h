@@ -6,7 +6,7 @@
 struct moment {
     const char *name;
     double time;
-    int64_t live_bytes;
+    int64_t live_bytes, rss_bytes; /* the latter is 0 if it is not known */
 };
 
 /* Empty when zeroed. */

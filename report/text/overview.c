@@ -18,9 +18,11 @@ static size_t put_lost(const struct screen *screen, const struct snapshot *snaps
             : terminal_say(screen, INK_PLAIN, "every block %scan be reached",
                            snapshot->warnings.count ? "that could be read " : "");
     arena_release(&arena);
+    enum figure asked = view.metric;
     view.metric = LIVE_BYTES;
     view.held = ONLY_LOST;
-    return lines + report_rows(screen, snapshot, view, top, NULL);
+    return lines +
+           report_rows(screen, snapshot, view, top, terminal_is_of_leaks(asked) ? "lost" : NULL);
 }
 
 static size_t put_tables(const struct screen *screen, const struct snapshot *snapshot,

@@ -147,6 +147,9 @@ size_t terminal_head(const struct screen *screen, const struct snapshot *snapsho
                       ? snapshot->live_title
                       : figure_table[view->metric].title,
                   terminal_amount(&arena, snapshot, view->metric, snapshot->totals));
+    if (message_find(&snapshot->warnings, WARNING_UNREAD_HEAP) ||
+        message_find(&snapshot->warnings, WARNING_CUT_CORE))
+        buffer_add_text(&line, " in what could be read");
     if (estimate_applies(snapshot))
         buffer_printf(
             &line, ", estimated to ±%s",

@@ -76,6 +76,15 @@ static size_t put_head(const struct screen *screen, const struct history *histor
         trend->rate_is_per_snapshot ? "" : text_duration(last->time - first->time).text,
         growing ? text_count((int64_t)growing, false).text : "no",
         history->latest->holders.count ? "row" : "path", growing > 1 ? "s are" : " is");
+    enum { NOTABLE_BYTES = 1 << 20 };
+    int64_t rss_gain = first->rss_bytes && last->rss_bytes ? last->rss_bytes - first->rss_bytes : 0;
+    if (rss_gain >= NOTABLE_BYTES && rss_gain / 2 > last->live_bytes - first->live_bytes &&
+        !history->heap)
+        lines += terminal_say(screen, INK_WARNING,
+                              "the heap does not explain the growth of RSS, from %s to %s; "
+                              "`mtracer diff` divides that",
+                              text_bytes(first->rss_bytes, false).text,
+                              text_bytes(last->rss_bytes, false).text);
     return lines + terminal_warnings(screen, trend->viewed.snapshot);
 }
 

@@ -129,10 +129,10 @@ def test_a_core_from_gcore_packed_or_not_and_on_another_machine(tracer):
     assert "not a core file" in tracer.mtracer("inspect", "/bin/true", status=2).stderr
 
 
-def kernel_core(tracer, limit=resource.RLIM_INFINITY, dump_filter="0x33"):
+def kernel_core(tracer, case="known", limit=resource.RLIM_INFINITY, dump_filter="0x33"):
     if Path("/proc/sys/kernel/core_pattern").read_text().strip() != "core" or resource.getrlimit(resource.RLIMIT_CORE)[1] >= 0:
         pytest.skip("the kernel does not write cores to the working directory here")
-    process = untraced(tracer, tracer.compile("untraced.c"), "known",
+    process = untraced(tracer, tracer.compile("untraced.c"), case,
                        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (limit, limit)))
     Path(f"/proc/{process.pid}/coredump_filter").write_text(dump_filter)
     process.send_signal(signal.SIGABRT)
@@ -163,6 +163,32 @@ def test_a_corrupt_heap_is_read_as_far_as_it_makes_sense(tracer):
     assert report["totals"]["live_blocks"] == 4999 and report["totals"]["unreachable_bytes"] == 0
     assert any(row["name"] == "[heap]" and row["resident_bytes"] > 480000 for row in report["mappings"])
     assert "incomplete" in tracer.mtracer("leaks", process.pid, "--fail-over", "0", status=2).stderr
+
+
+@pytest.mark.parametrize("size", [100000, 1000000])
+def test_blocks_with_guard_pages_are_neither_stacks_nor_free(tracer, size):
+    report = tracer.json("inspect", untraced(tracer, tracer.compile("untraced.c"), "guarded", size).pid)
+    assert report["exact"] and held(report, "filler")[1] == 50 and held(report, "filler")[0] >= 50 * size
+    assert report["memory"]["trimmable_bytes"] < 500000 and report["memory"]["stack_bytes"] < 500000
+
+
+def test_a_large_block_that_a_core_leaves_out_is_missed_aloud(tracer):
+    report = tracer.json("inspect", kernel_core(tracer, "undumped"))
+    assert not report["exact"] and "malloc's own total" in report["warnings"][0]
+
+
+def test_a_process_whose_main_thread_has_ended(tracer):
+    process = untraced(tracer, tracer.compile("untraced.c"), "main_ends")
+    until(lambda: ") Z " in Path(f"/proc/{process.pid}/stat").read_text())
+    assert held(tracer.json("inspect", process.pid), "items") == (5000 * 40, 5000)
+
+
+def test_cores_are_compared_in_the_order_of_their_dates(tracer):
+    process = untraced(tracer, tracer.compile("grown.cc"))
+    core_of(tracer, process).rename(tracer.folder / "first")
+    for core in (core_of(tracer, process.go().ready()), "first"):
+        tracer.mtracer("inspect", core)
+    assert held(tracer.json("diff", tracer.directory(process)), "journal")[1] == 100
 
 
 def test_under_another_allocator_it_still_gives_mappings_and_vtables(tracer):

@@ -77,6 +77,37 @@ CASE(overflows) {
     await_test();
 }
 
+/* Takes their size. */
+CASE(guarded) {
+    for (int i = 0; i < 50; i++) {
+        CHECK(!posix_memalign(&filler[i], 4096, (size_t)atoi(arguments[0])));
+        memset(filler[i], 1, (size_t)atoi(arguments[0]));
+        CHECK(!mprotect(filler[i], 4096, PROT_NONE));
+    }
+    await_test();
+}
+
+CASE(undumped) {
+    char *block = large[0] = memset(malloc(1000000), 1, 1000000);
+    add_items(&items, 1);
+    CHECK(!madvise(block - 16, 1000016, MADV_DONTDUMP));
+    await_test();
+}
+
+static void *outlive_main(void *main_thread) {
+    pthread_join(*(pthread_t *)main_thread, NULL);
+    await_test();
+    return NULL;
+}
+
+CASE(main_ends) {
+    static pthread_t self;
+    self = pthread_self();
+    add_items(&items, 5000);
+    start_thread(outlive_main, &self);
+    pthread_exit(NULL);
+}
+
 static void *trade_blocks(void *number) {
     void *slots[64] = {0};
     for (uint64_t seed = (uintptr_t)number;;) {
