@@ -61,7 +61,7 @@ endfunction()
 
 # The shim links libc alone, and never takes a sanitizer: it runs inside other people's programs.
 sources_of(preload shim_sources)
-add_library(mtrace SHARED ${shim_sources} protocol/pool.c protocol/settings.c)
+add_library(mtrace SHARED ${shim_sources} protocol/allocator_api.c protocol/pool.c protocol/settings.c)
 set_target_properties(mtrace PROPERTIES C_VISIBILITY_PRESET hidden)
 target_compile_definitions(mtrace PRIVATE PROCESSOR_NAME="${CMAKE_SYSTEM_PROCESSOR}")
 target_compile_options(mtrace PRIVATE -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free
@@ -96,8 +96,9 @@ add_folder(symbols snapshot ${dw} ${elf} ${CMAKE_DL_LIBS})
 add_folder(report snapshot)
 add_folder(inspect snapshot ${elf} Threads::Threads)
 add_folder(scan inspect symbols)
-add_folder(collector scan protocol)
-add_folder(cli report scan protocol ${ncursesw} $<$<BOOL:${tinfo}>:${tinfo}>)
+add_folder(patch symbols protocol ${capstone})
+add_folder(collector scan patch)
+add_folder(cli report scan patch ${ncursesw} $<$<BOOL:${tinfo}>:${tinfo}>)
 
 set(page ${PROJECT_BINARY_DIR}/page.html)
 file(GLOB web_files CONFIGURE_DEPENDS web/*.js web/page.*)

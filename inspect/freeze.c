@@ -55,12 +55,18 @@ static bool nudge(struct frozen_thread *thread) {
     return true;
 }
 
+bool freeze_rules_avoid(const struct freeze_rules *rules, uint64_t pc) {
+    for (size_t i = 0; i < rules->avoided_count; i++)
+        if (pc >= rules->avoided[i].start && pc < rules->avoided[i].end)
+            return true;
+    return false;
+}
+
 static bool leave_avoided_code(struct freeze *freeze, struct frozen_thread *thread) {
     const struct registers *registers = &thread->registers;
     bool ok = true;
     for (int left = NUDGE_LIMIT; ok && left && thread->has_stopped && !registers->is_in_call &&
-                                 registers->pc >= freeze->avoided.start &&
-                                 registers->pc < freeze->avoided.end && nudge(thread);
+                                 freeze_rules_avoid(&freeze->rules, registers->pc) && nudge(thread);
          left--)
         ok = await_stop(freeze, thread, now_ms() + PATIENCE_MS);
     return ok;
@@ -74,7 +80,7 @@ static bool stop_all(struct freeze *freeze) {
         known = seen.count;
         struct tid_list tids = proc_threads(freeze->remote->pid);
         VEC_EACH (tid, tids) {
-            bool is_new = true;
+            bool is_new = *tid != freeze->rules.exempt_tid;
             INDEX_EACH (id, &seen, *tid)
                 is_new = false;
             if (is_new && ok) {
@@ -93,7 +99,7 @@ static bool stop_all(struct freeze *freeze) {
         if (thread->has_stopped)
             freeze->threads.items[kept++] = *thread;
     freeze->threads.count = kept;
-    return ok && (kept || error_set(freeze->err, "it has just ended"));
+    return ok && (kept || freeze->rules.exempt_tid || error_set(freeze->err, "it has just ended"));
 }
 
 static void await(sem_t *semaphore) {
@@ -110,9 +116,9 @@ static void *hold(void *argument) {
     return NULL;
 }
 
-bool freeze_begin(struct freeze *freeze, const struct remote *remote, struct known_range avoided,
+bool freeze_begin(struct freeze *freeze, const struct remote *remote, struct freeze_rules rules,
                   struct error *err) {
-    *freeze = (struct freeze){.remote = remote, .avoided = avoided, .err = err};
+    *freeze = (struct freeze){.remote = remote, .rules = rules, .err = err};
     if (!remote_has_memory(remote)) /* its pid may be another process's by now */
         return error_set(err, "its memory cannot be read: it has ended, or made itself undumpable");
     sem_init(&freeze->is_done, 0, 0);

@@ -21,19 +21,26 @@ struct frozen_threads {
     size_t count, capacity;
 };
 
+struct freeze_rules {
+    /* A thread that is caught in that code runs on until it has left, or for a while. */
+    const struct known_range *avoided;
+    size_t avoided_count;
+    int exempt_tid; /* one that the caller holds already, or 0 */
+};
+
 struct freeze {
     struct frozen_threads threads; /* the caller may take them over */
     pthread_t holder;              /* from here on, this module's own */
     const struct remote *remote;
     sem_t is_done, may_end;
-    struct known_range avoided;
+    struct freeze_rules rules;
     struct awake awake;
     struct error *err;
     bool ok;
 };
 
-/* A thread that is caught in the `avoided` code, which may be empty, runs on until it has left.
- * After a failure the process runs on, and there is nothing to end. */
-bool freeze_begin(struct freeze *freeze, const struct remote *remote, struct known_range avoided,
+/* After a failure the process runs on, and there is nothing to end. */
+bool freeze_begin(struct freeze *freeze, const struct remote *remote, struct freeze_rules rules,
                   struct error *err);
+bool freeze_rules_avoid(const struct freeze_rules *rules, uint64_t pc);
 void freeze_end(struct freeze *freeze);

@@ -261,7 +261,8 @@ static bool malloc_agrees(const struct reader *reader, uint64_t mapped_bytes) {
          area && pointer_cursor_next(&at) && at.address < area->end;) {
         if (at.value == mapped_bytes)
             return true;
-        uint64_t total = at.value >> 32 == USUAL_LIMIT && (uint32_t)at.value
+        uint32_t low = (uint32_t)at.value, high = (uint32_t)(at.value >> 32);
+        uint64_t total = (low == USUAL_LIMIT && high) || (high == USUAL_LIMIT && low)
                              ? pointer_map_read(memory, at.address + 16)
                              : 0;
         counts_some |=

@@ -51,6 +51,8 @@ struct this_thread {
     struct recorder *ready; /* `recorder`, or NULL to send the next call down the slow path */
     struct recorder *recorder;
     struct reentry_guard guard;
+    struct reentry_guard in_allocator; /* see hooks/any_api.c */
+    size_t new_bytes;     /* 1 more than that call asks for, if it is an operator new */
     size_t bytes_to_skip; /* before the next sample */
     bool has_drawn;
 };

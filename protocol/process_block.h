@@ -3,6 +3,7 @@
 #pragma once
 #include "protocol/futex.h"
 #include "protocol/owned_range.h"
+#include "protocol/patch_plan.h"
 
 enum { RING_LIMIT = 8192, SIGNAL_SLOTS = 32, OWNED_RANGE_LIMIT = 2048, NEWBORN_SLOTS = 256 };
 
@@ -20,6 +21,13 @@ enum birth { BIRTH_PENDING, BIRTH_DONE, BIRTH_FAILED };
 
 /* Why the shim records no more. */
 enum stop { STOP_NONE, STOP_COLLECTOR_SILENT, STOP_BY_COLLECTOR, STOP_DETACHED };
+
+/* What the shim knows of the allocators that it reaches by other means than by their names. */
+struct allocator_state {
+    uint32_t
+        hooked; /* a bit for each plan that is in force, by the number that the collector gave it */
+    uint32_t has_own_malloc_hooked, has_destroyed_heap;
+};
 
 struct process_block {
     /* Read at every event, so alone on their line. See order.h. */
@@ -62,11 +70,13 @@ struct process_block {
     _Atomic uint32_t fork_position_count;
     _Atomic uint32_t ring_count;
     _Atomic uint32_t owned_range_count;
+    volatile struct allocator_state allocators;
     /* Read with no lock: a half-written entry can only put some pages under the wrong use. */
     struct owned_range owned_ranges[OWNED_RANGE_LIMIT];
     _Atomic uint16_t ring_units[RING_LIMIT];
     _Atomic uint64_t
         fork_positions[RING_LIMIT]; /* how far each of the parent's rings was at the fork */
+    struct patch_plan plan;         /* the answer to the latest module that may have an allocator */
 };
 
 static inline void process_block_ring_doorbell(struct process_block *block) {

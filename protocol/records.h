@@ -58,7 +58,13 @@ enum { STACK_WHOLE, STACK_CUT, STACK_BROKEN, STACK_FOLDED, STACK_FIRST_ID };
 #define RECORD_SIZE_LIMIT (1ULL << (64 - RECORD_SIZE_SHIFT))
 _Static_assert(ENTRY_POINTS <= 1 << ENTRY_POINT_BITS, "an entry point fits its bits");
 
-enum module_role { MODULE_ORDINARY, MODULE_SHIM };
+/* The last two ask for a patch plan, and are answered with its number from 1, or with 0. */
+enum module_role {
+    MODULE_ORDINARY,
+    MODULE_SHIM,
+    MODULE_PROGRAM,
+    MODULE_MAY_ALLOCATE, /* it imports what every allocator needs */
+};
 
 struct module_record {
     uint64_t head; /* the value is the module's first address */

@@ -201,6 +201,10 @@ static bool parse_scan(struct settings *settings, const char *text) {
     return parse_switch(text, &settings->scan);
 }
 
+static bool parse_patch(struct settings *settings, const char *text) {
+    return parse_switch(text, &settings->patch);
+}
+
 static bool parse_paused(struct settings *settings, const char *text) {
     return parse_switch(text, &settings->paused);
 }
@@ -239,6 +243,8 @@ const struct setting setting_table[] = {
      parse_leaks},
     {"MTRACE_SCAN", "scan", NULL, "in every numbered snapshot, find what holds each block",
      "0 or 1", parse_scan},
+    {"MTRACE_PATCH", "patch", "0|1", "hook allocators that are linked in (default 1)", "0 or 1",
+     parse_patch},
     {"MTRACE_UNWIND", "unwind", "HOW", "fast, libunwind, or verify (both, compared)",
      "fast, libunwind or verify", parse_unwind},
     {"MTRACE_QUIET", "quiet", NULL, "print nothing but errors", "0 or 1", parse_quiet},
@@ -271,8 +277,8 @@ static struct family parse_family(const char *text) {
 
 const struct setting *settings_load(struct settings *settings, char *const *environment,
                                     const char **bad_value) {
-    *settings =
-        (struct settings){.signal = SIGUSR1, .depth = 128, .keep = 100, .memory_bytes = 256 << 20};
+    *settings = (struct settings){
+        .signal = SIGUSR1, .depth = 128, .keep = 100, .memory_bytes = 256 << 20, .patch = true};
     settings->family = parse_family(lookup(environment, FAMILY_VARIABLE));
     const char *runner = lookup(environment, RUNNER_VARIABLE);
     if (runner)

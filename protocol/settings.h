@@ -18,7 +18,7 @@ struct settings {
     double growth_percent;
     enum children children;
     enum unwinder unwinder;
-    bool quiet, leaks, scan, paused, events;
+    bool quiet, leaks, scan, paused, events, patch;
     struct family family; /* zeroed in the first traced process */
 };
 

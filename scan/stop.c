@@ -58,7 +58,7 @@ bool stop_and_copy(struct stopper *stopper, struct stopped_process *process, str
     struct freeze freeze;
     struct known_range avoided = code_of_malloc(stopper->images);
     int64_t start_us = now_us();
-    if (!freeze_begin(&freeze, stopper->remote, avoided, err))
+    if (!freeze_begin(&freeze, stopper->remote, (struct freeze_rules){&avoided, 1}, err))
         return false;
     process->pid = stopper->remote->pid;
     process->threads = freeze.threads;

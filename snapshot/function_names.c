@@ -173,6 +173,16 @@ static bool is_library_file(const char *file, bool is_inlined) {
     return matches_any(file, headers) || (is_inlined && matches_any(file, usual_in_libraries));
 }
 
+/* An allocator's entry points and slow paths, where it is linked in. */
+static bool is_allocator_name(const char *name) {
+    static const char *const patterns[] = {"je_*",           "_rjem_*",     "mi_*alloc*",
+                                           "mi_new*",        "_mi_*",       "tc_*alloc*",
+                                           "tc_new*",        "tcmalloc::*", "malloc_default*",
+                                           "*hook_invoke_*", "do_rallocx*", "imalloc*",
+                                           "[mrx]allocx",    NULL};
+    return strchr("j_mthdirx", *name) && matches_any(name, patterns);
+}
+
 /* Names that are wrappers wherever they appear. A program's own take --alloc-fn. */
 static bool is_wrapper_name(const char *name) {
     static const char *const patterns[] = {"malloc",
@@ -258,10 +268,10 @@ enum frame_role frame_role(const struct snapshot *snapshot, const struct frame *
     bool is_blanket_impl = trait &&
                            !memchr(frame->function, ':', (size_t)(trait - frame->function)) &&
                            is_library_name(trait + 4);
-    enum frame_role role = is_library_name(name) || is_blanket_impl ? ROLE_LIBRARY
-                           : is_wrapper_name(name)                  ? ROLE_WRAPPER
-                           : matches_any(name, startup)             ? ROLE_STARTUP
-                                                                    : ROLE_OWN;
+    enum frame_role role = is_library_name(name) || is_blanket_impl           ? ROLE_LIBRARY
+                           : is_wrapper_name(name) || is_allocator_name(name) ? ROLE_WRAPPER
+                           : matches_any(name, startup)                       ? ROLE_STARTUP
+                                                                              : ROLE_OWN;
     VEC_FREE(text);
     return role;
 }

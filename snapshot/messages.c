@@ -14,6 +14,8 @@ static const struct {
     [WARNING_NO_RING] = {"no_ring", "incomplete: * events are missing, from threads*"},
     [WARNING_LOST_TO_HANDLER] = {"lost_to_handler", "incomplete: * events may be missing*"},
     [WARNING_OWN_ALLOCATOR] = {"own_allocator", "incomplete: the program has a malloc*"},
+    [WARNING_LINKED_ALLOCATOR] = {"linked_allocator"},
+    [WARNING_DESTROYED_HEAP] = {"destroyed_heap"},
     [WARNING_LATE_START] = {"late_start", "tracing began after the process did*"},
     [WARNING_UNFOLLOWED_FORK] = {"unfollowed_fork", "incomplete: it was made by a raw clone*"},
     [WARNING_PAUSED] = {"paused", "recording was paused*"},

@@ -4,8 +4,6 @@
 #include "symbols/elf_file.h"
 #include "symbols/symbol_table.h"
 
-#include <stdio.h>
-
 struct code_range allocators_find_glibcs(Elf *elf) {
     enum { HELPER_BYTES = 40 << 10 }; /* they come first, and have no symbols */
     static const char *const names[] = {"__libc_malloc",  "__libc_free", "__libc_calloc",
@@ -27,21 +25,27 @@ struct code_range allocators_find_glibcs(Elf *elf) {
     return range;
 }
 
-/* `rest` is the text from its second character on, so that our own programs do not contain it. */
-static bool has_text(const Elf_Data *data, volatile char first, const char *rest) {
-    char text[64];
-    size_t length = (size_t)snprintf(text, sizeof text, "%c%s", first, rest);
-    return data && data->d_buf && memmem(data->d_buf, data->d_size, text, length);
-}
-
+/* One pass, since a compiler has tens of megabytes of texts. They are in two parts so that our own
+ * programs do not contain them. */
 const char *allocators_find_built_in(Elf *elf) {
+    static const struct {
+        const char *name, *before, *after; /* round "malloc" */
+    } marks[] = {{"jemalloc", "<je", ">: "},
+                 {"tcmalloc", "tc", ".pageheap_unmapped_bytes"},
+                 {"mimalloc", "mi", ": error: "}};
     const Elf_Data *texts = elf_rawdata(elf_section_named(elf, ".rodata"), NULL);
-    if (has_text(texts, '<', "jemalloc>: "))
-        return "jemalloc";
-    if (has_text(texts, 'T', "CMALLOC_RELEASE_RATE") ||
-        has_text(texts, 't', "cmalloc.page_algorithm"))
-        return "tcmalloc";
-    return has_text(texts, 'm', "imalloc: error: ") && !has_text(texts, 'P', "YTHONMALLOC")
-               ? "mimalloc"
-               : NULL;
+    const char *start = texts ? texts->d_buf : NULL, *end = start ? start + texts->d_size : NULL;
+    for (const char *at = start; at && (at = memmem(at, (size_t)(end - at), "malloc", 6)); at++) {
+        for (size_t i = 0; i < COUNT_OF(marks); i++) {
+            size_t before = strlen(marks[i].before), after = strlen(marks[i].after);
+            if ((size_t)(at - start) >= before && (size_t)(end - at) >= 6 + after &&
+                !memcmp(at - before, marks[i].before, before) &&
+                !memcmp(at + 6, marks[i].after, after))
+                return memmem(start, texts->d_size, "PYTHONMALLOC", 12) &&
+                               text_same(marks[i].name, "mimalloc")
+                           ? NULL
+                           : marks[i].name;
+        }
+    }
+    return NULL;
 }

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/attach/remote_call.h"
+#include "cli/attach/standstill.h"
 #include "cli/client.h"
 #include "cli/command.h"
 #include "cli/program.h"
@@ -39,6 +40,22 @@ static bool load_shim(struct remote_thread *thread, struct target *target, const
                       shim));
 }
 
+/* If this fails, the program is unharmed: its allocator is unseen, or its hooks stay idle. */
+static void rewrite_code(struct remote_thread *thread, const struct target *target, bool detaches) {
+    struct standstill standstill;
+    struct error err;
+    bool ok = (detaches || target->patched.count || error_set(&err, "its file cannot be read")) &&
+              standstill_begin(&standstill, target, remote_thread_id(thread), &err);
+    if (ok) {
+        ok = (remote_thread_write(thread, &(uint32_t){STEP_REWRITE_CODE}, sizeof(uint32_t)) ||
+              error_errno(&err, "cannot write to its memory")) &&
+             remote_thread_call(thread, target->entry, remote_thread_scratch(thread), 0, &err);
+        standstill_end(&standstill);
+    }
+    if (!ok)
+        complain("warning: the code of its allocator was left as it is: %s", err.text);
+}
+
 static bool deliver(struct target *target, struct parcel *parcel, struct error *err) {
     struct awake awake = awake_begin();
     struct remote_thread *thread = remote_thread_take(target, sizeof *parcel, err);
@@ -49,10 +66,12 @@ static bool deliver(struct target *target, struct parcel *parcel, struct error *
               remote_thread_call(thread, target->entry, remote_thread_scratch(thread), 0, err) &&
               (remote_thread_read(thread, parcel, sizeof *parcel) ||
                error_errno(err, "cannot read its memory"));
+    if (ok && parcel->request.outcome == ATTACH_MUST_REWRITE_CODE)
+        rewrite_code(thread, target, parcel->request.step == STEP_DETACH);
     if (thread)
         remote_thread_release(thread);
     awake_end(&awake);
-    return ok && (parcel->request.succeeded ||
+    return ok && (parcel->request.outcome != ATTACH_FAILED ||
                   error_set(err, "%.1023s",
                             *parcel->request.complaint ? parcel->request.complaint
                                                        : "it is out of memory"));
@@ -157,9 +176,11 @@ static bool attach(struct arguments *arguments, int pid, struct target *target, 
         return false;
     if (!target->dlopen || !target->has_find_object)
         return error_set(err, "it does not use glibc 2.35 or later, or is still starting");
-    if (target->has_own_malloc)
-        return error_set(err, "it has a malloc of its own, whose calls cannot be redirected; link "
-                              "the allocator as a shared library");
+    if (target->own_malloc_obstacle)
+        return error_set(err,
+                         "it has a malloc of its own, which cannot be hooked, as %s; link "
+                         "the allocator as a shared library",
+                         target->own_malloc_obstacle);
     if (!target->entry && !may_access(pid, shim, R_OK))
         return error_set(
             err, "it cannot read %s; install mtrace where its user, and its container, can", shim);
@@ -220,7 +241,7 @@ int detach_main(struct arguments *arguments, struct error *err) {
             : -1;
     ok = ok && target_open(&target, pid, err) &&
          (target.entry || error_set(err, "it is not traced")) &&
-         deliver(&target, &(struct parcel){.request.detaches = true}, err);
+         deliver(&target, &(struct parcel){.request.step = STEP_DETACH}, err);
     target_close(&target);
     if (!ok) {
         error_prefix(err, "cannot detach from process %d", pid);

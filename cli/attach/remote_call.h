@@ -13,6 +13,7 @@ struct remote_thread;
 struct remote_thread *remote_thread_take(struct target *target, size_t scratch, struct error *err);
 void remote_thread_release(struct remote_thread *thread);
 
+int remote_thread_id(const struct remote_thread *thread);
 /* The address of the scratch bytes, which the next two write and read. */
 uint64_t remote_thread_scratch(const struct remote_thread *thread);
 bool remote_thread_write(const struct remote_thread *thread, const void *data, size_t size);

@@ -12,6 +12,11 @@ void remote_thread_release(struct remote_thread *thread) {
     (void)thread;
 }
 
+int remote_thread_id(const struct remote_thread *thread) {
+    (void)thread;
+    return 0;
+}
+
 uint64_t remote_thread_scratch(const struct remote_thread *thread) {
     (void)thread;
     return 0;

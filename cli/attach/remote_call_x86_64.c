@@ -283,6 +283,10 @@ struct remote_thread *remote_thread_take(struct target *target, size_t scratch, 
     return NULL;
 }
 
+int remote_thread_id(const struct remote_thread *thread) {
+    return thread->tid;
+}
+
 uint64_t remote_thread_scratch(const struct remote_thread *thread) {
     return thread->scratch;
 }

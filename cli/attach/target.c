@@ -1,6 +1,7 @@
 #include "cli/attach/target.h"
 
 #include "base/text.h"
+#include "patch/planner.h"
 #include "protocol/attach.h"
 #include "symbols/allocators.h"
 #include "symbols/elf_file.h"
@@ -46,6 +47,29 @@ static void note_libc_symbol(struct target *target, const char *name, struct add
     target->has_find_object |= !strcmp(name, "_dl_find_object");
 }
 
+/* The collector comes to the same plan. Returns why there is none, or NULL. */
+static const char *note_linked_allocator(struct target *target, Dwfl_Module *module,
+                                         const char *path) {
+    GElf_Addr bias;
+    struct elf_file file = {0};
+    file.image = elf_rawfile(dwfl_module_getelf(module, &bias), &file.size);
+    char build_id[BUILD_ID_TEXT_BYTES];
+    elf_file_build_id(&file, build_id);
+    struct patch_plan *plan = must_calloc(1, sizeof *plan);
+    struct linked_allocator found =
+        planner_run(&(struct module){path, *build_id ? build_id : NULL}, &file, plan);
+    for (uint32_t i = 0; i < plan->range_count; i++)
+        VEC_PUSH(target->unsafe,
+                 (struct address_range){bias + plan->ranges[i].start, bias + plan->ranges[i].end});
+    for (uint32_t i = 0; i < plan->patch_count; i++) {
+        uint64_t start = bias + plan->patches[i].address;
+        VEC_PUSH(target->patched, (struct known_range){start + 1, start + PATCH_JUMP_BYTES});
+    }
+    free(plan);
+    return found.name ? found.obstacle
+                      : "it is not jemalloc, tcmalloc or mimalloc, or its symbols are stripped";
+}
+
 static int note_module(Dwfl_Module *module, void **data, const char *path, Dwarf_Addr start,
                        void *argument) {
     struct target *target = argument;
@@ -54,12 +78,13 @@ static int note_module(Dwfl_Module *module, void **data, const char *path, Dwarf
     dwfl_module_info(module, NULL, NULL, &whole.end, NULL, NULL, NULL, NULL);
     bool is_libc = text_starts(text_basename(path), "libc.so.6"),
          is_unsafe = text_starts(text_basename(path), "ld-linux");
-    bool has_malloc = false, has_main = false;
+    bool has_malloc = false, has_main = false, advises = false;
     for (int i = *path == '/' ? dwfl_module_getsymtab(module) : 0; i-- > 0;) {
         GElf_Sym symbol;
         GElf_Addr address;
         const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
         has_main |= name && symbol.st_shndx == SHN_UNDEF && text_starts(name, "__libc_start_main");
+        advises |= name && symbol.st_shndx == SHN_UNDEF && text_starts(name, "madvise");
         if (!name || symbol.st_shndx == SHN_UNDEF || GELF_ST_BIND(symbol.st_info) == STB_LOCAL ||
             address - start >= whole.end - start)
             continue;
@@ -70,7 +95,9 @@ static int note_module(Dwfl_Module *module, void **data, const char *path, Dwarf
         if (!strcmp(name, ATTACH_ENTRY))
             target->entry = address;
     }
-    target->has_own_malloc |= has_malloc && has_main;
+    const char *obstacle = has_main || advises ? note_linked_allocator(target, module, path) : NULL;
+    if (has_malloc && has_main)
+        target->own_malloc_obstacle = obstacle;
     if (is_unsafe || (has_malloc && !has_main))
         VEC_PUSH(target->unsafe, whole);
     GElf_Addr bias = 0;
@@ -119,6 +146,7 @@ bool target_open(struct target *target, int pid, struct error *err) {
 void target_close(struct target *target) {
     dwfl_end(target->dwfl);
     VEC_FREE(target->unsafe);
+    VEC_FREE(target->patched);
     *target = (struct target){0};
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 #include "base/alloc.h"
 #include "base/error.h"
+#include "inspect/layout.h"
 
 struct address_range {
     uint64_t start, end;
@@ -12,7 +13,9 @@ struct target {
     int pid;
     uint64_t dlopen, entry; /* the latter is 0 unless the shim is loaded */
     struct address_range libc, start_main;
-    bool has_find_object, has_own_malloc, is_go;
+    bool has_find_object, is_go;
+    const char *own_malloc_obstacle;  /* if the program has a malloc that cannot be hooked */
+    struct known_ranges patched;      /* inside the jumps that hook its linked allocators */
     VEC(struct address_range) unsafe; /* code that may hold a lock that we need */
     struct Dwfl *dwfl;
 };

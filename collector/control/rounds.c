@@ -2,6 +2,7 @@
 #include "collector/control/exit.h"
 #include "collector/control/pauses.h"
 #include "collector/control/snapshots.h"
+#include "collector/process/linked_allocators.h"
 
 static void act_on(struct collector *collector, const struct notice *notice, struct round *round) {
     switch (notice->kind) {
@@ -10,6 +11,10 @@ static void act_on(struct collector *collector, const struct notice *notice, str
         break;
     case NOTICE_FORK:
         *round = (struct round){.ends_at_fork = true, .child_unit = notice->child_unit};
+        break;
+    case NOTICE_MODULE:
+        linked_allocators_examine(&collector->process, notice->module.file, notice->module.role,
+                                  notice->reader->ring);
         break;
     case NOTICE_SNAPSHOT:
         snapshots_take(collector, (struct snapshot_order){

@@ -22,7 +22,9 @@ static bool is_sound(const struct merge *merge, struct stopped_process *process,
                      struct error *err) {
     uint32_t blind = blind_spots_hiding_blocks(merge->process, merge->model);
     process->is_partly_recorded = blind;
-    blind &= process->layout.allocator_is_libc ? ~CHOSEN_GAPS : ALL_BLIND_SPOTS;
+    blind &= process->layout.allocator_is_libc && !merge->process->program.linked_allocator_count
+                 ? ~CHOSEN_GAPS
+                 : ALL_BLIND_SPOTS;
     return !blind ||
            error_set(err,
                      "a block that was not recorded may hold the only pointer to one that was: %s",

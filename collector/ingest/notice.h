@@ -9,6 +9,7 @@ enum notice_kind {
     NOTICE_SIGNAL, /* the snapshot signal came */
     NOTICE_FORK,
     /* In these, the thread waits for an answer in its ring. */
+    NOTICE_MODULE, /* that may have an allocator in it */
     NOTICE_SNAPSHOT,
     NOTICE_PAUSE,
     NOTICE_EXIT,
@@ -22,6 +23,10 @@ struct notice {
         int sender;          /* as in process_block.h; the program can make it up */
         uint32_t child_unit; /* not checked yet; 0 if the child got no process block */
         char label[LABEL_BYTES];
+        struct {
+            uint32_t file;
+            enum module_role role;
+        } module;
         bool pauses;
         int exit_status;
     };

@@ -149,7 +149,8 @@ static enum outcome map(struct ring_reader *reader, uint64_t address, uint64_t b
     return APPLIED;
 }
 
-static void load_module(struct ring_reader *reader, const struct module_record *record) {
+static enum outcome load_module(struct ring_reader *reader, const struct module_record *record,
+                                struct notice *notice) {
     struct process *process = reader->process;
     struct loaded_module module = {record_value(record->head), record->end, record->bias,
                                    .is_shim = record->role == MODULE_SHIM};
@@ -157,7 +158,12 @@ static void load_module(struct ring_reader *reader, const struct module_record *
         module.file = module_files_identify(process->program.files, &process->remote, record);
         modules_add(&reader->model->modules, module);
     }
+    if (module.file && (record->role == MODULE_PROGRAM || record->role == MODULE_MAY_ALLOCATE)) {
+        *notice = (struct notice){NOTICE_MODULE, reader, .module = {module.file, record->role}};
+        return NOTICED;
+    }
     ring_answer(reader->ring, 0);
+    return APPLIED;
 }
 
 /* With no name, it is a block of malloc's that is too large for RECORD_ALLOC. */
@@ -243,8 +249,7 @@ static NOINLINE enum outcome apply_rare(struct ring_reader *reader, uint64_t hea
         reader->unmapped.count = 0;
         return APPLIED;
     case RECORD_MODULE:
-        load_module(reader, &record.module);
-        return APPLIED;
+        return load_module(reader, &record.module, notice);
     case RECORD_LIVE_BYTES:
         ring_answer(reader->ring, model->heap.live_bytes);
         return APPLIED;

@@ -1,5 +1,6 @@
 #include "collector/process/blind_spots.h"
 #include "base/text.h"
+#include "collector/process/linked_allocators.h"
 
 #include <assert.h>
 
@@ -34,6 +35,13 @@ static const struct blind_spot {
      "incomplete: the program has a malloc of its own, ahead of the tracer's, whose blocks cannot "
      "be seen; link the allocator as a shared library",
      "the program has a malloc of its own; link the allocator as a shared library"},
+    {WARNING_LINKED_ALLOCATOR, 6,
+     "incomplete: %s. Its blocks cannot be seen; --metric mapped_bytes shows who made it take "
+     "memory",
+     "an allocator that is linked in is not hooked; a snapshot says why"},
+    {WARNING_DESTROYED_HEAP, 0,
+     "incomplete: the program destroyed a heap of mimalloc's, whose blocks still count as live",
+     "the program destroyed a heap of mimalloc's, so some recorded blocks are gone"},
     {WARNING_LATE_START, 3, "tracing began after the process did: earlier blocks are unknown",
      "tracing began after the process did; start it under `mtracer run`"},
     {WARNING_UNFOLLOWED_FORK, 0,
@@ -91,7 +99,12 @@ static bool holds(enum message_kind kind, const struct process *process, const s
     case WARNING_LOST_TO_HANDLER:
         return lost.all && add_count(detail, lost.to_handlers);
     case WARNING_OWN_ALLOCATOR:
-        return program->flags & LAUNCH_OWN_ALLOCATOR;
+        return program->flags & LAUNCH_OWN_ALLOCATOR &&
+               !process->block->allocators.has_own_malloc_hooked;
+    case WARNING_LINKED_ALLOCATOR:
+        return linked_allocators_describe_unhooked(process, detail);
+    case WARNING_DESTROYED_HEAP:
+        return !process->corruption && process->block->allocators.has_destroyed_heap;
     case WARNING_LATE_START:
         return program->flags & LAUNCH_LATE;
     case WARNING_UNFOLLOWED_FORK:

@@ -21,6 +21,11 @@ struct program {
     bool pools_python_objects; /* it is a Python that keeps small objects out of malloc */
     bool had_second_libc;      /* from dlmopen; its allocator is out of the hooks' reach */
     bool fork_was_inexact;
+    struct known_allocator {
+        uint32_t file;
+        const char *name, *obstacle; /* the latter is NULL if the shim was given a plan */
+    } linked_allocators[LINKED_ALLOCATOR_LIMIT];
+    uint32_t linked_allocator_count;
     /* It is in another pid namespace, so the pids that it reports mean other processes to us. */
     bool is_nested;
 };

@@ -65,9 +65,7 @@ size_t xallocx(void *block, size_t size, size_t extra, int flags) {
         return malloc_usable_size(block);
     struct recorder *recorder = track_resize_begin(block);
     size_t usable = next.xallocx(block, size, extra, flags);
-    size_t granted = usable >= size && usable - size > extra ? size + extra : usable;
-    track_resize_end(recorder, block, usable >= size ? block : NULL, granted, ENTRY_XALLOCX,
-                     HOOK_FRAME);
+    track_xallocx_end(recorder, block, size, extra, usable, HOOK_FRAME);
     return usable;
 }
 

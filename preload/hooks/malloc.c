@@ -1,4 +1,5 @@
 /* The malloc family. */
+#include "preload/hooks/allocators.h"
 #include "preload/hooks/track.h"
 #include "preload/loader/glibc.h"
 
@@ -44,11 +45,16 @@ NOINLINE void track_and_free(void *block) {
     real.free(block);
 }
 
-static COLD NOINLINE void free_for_loader(void *block) {
+void track_loader_free(void *block) {
     if (block)
         modules_note_loader_free(block);
     if (glibc_has_second_namespace() && shim.phase == SHIM_TRACING && *shim.generation)
         shim.block->has_second_namespace = true;
+    allocators_note_loader_free(block);
+}
+
+static COLD NOINLINE void free_for_loader(void *block) {
+    track_loader_free(block);
     track_and_free(block);
 }
 

@@ -1,5 +1,7 @@
 /* mmap and its kin. glibc's malloc never comes through these; another allocator's calls become
  * owned ranges, so that its memory is not counted twice. */
+#include "preload/hooks/allocators.h"
+#include "preload/hooks/any_api.h"
 #include "preload/hooks/track.h"
 #include "preload/record/owned_ranges.h"
 
@@ -42,8 +44,14 @@ static bool is_allocators_call(const void *caller) {
     }
     if (!real_facts.allocator_is_libc && code_range_holds(real_facts.allocator, caller))
         return true;
+    if (hooks_are_in_allocator() || allocators_hold(caller))
+        return true;
     if (!real_facts.overriding_module)
         shim_start();
+    else if (shim.phase != SHIM_TRACING) /* the program's own malloc may start before we do */
+        return code_range_holds(real_range_of(real_facts.overriding_malloc), caller);
+    if (real_facts.needs_redirect && !reentry_is_nested_call())
+        allocators_report_late_module(caller);
     return false;
 }
 

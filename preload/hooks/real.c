@@ -65,11 +65,17 @@ bool real_comes_first(void) {
            code_range_holds(real_range_of(glibc_address()), dlsym(RTLD_DEFAULT, "execle"));
 }
 
+/* The program comes first even for a preloaded shim, so one that is attached treats it alike. */
+static bool is_in_program(const void *address) {
+    struct loaded_object module;
+    return glibc_find_object(address, &module) && !module.map->l_prev;
+}
+
 static void *first_definition(const char *name) {
     void *found = dlsym(RTLD_DEFAULT, name);
     if (!found || !glibc_is_supported() || code_range_holds(real_range_of(&real), found))
         return NULL;
-    if (glibc_definer_of(found))
+    if (glibc_definer_of(found) && !is_in_program(found))
         return found;
     struct loaded_object program;
     /* One of the libraries that it started with has it, and those are never unloaded. */
@@ -95,8 +101,13 @@ void *real_lookup(const char *name) {
 }
 
 const char *real_overrider_of(const char *name) {
-    void *first = real_facts.needs_redirect ? NULL : dlsym(RTLD_DEFAULT, name);
-    return !first || code_range_holds(real_facts.own, first) ? NULL : glibc_definer_of(first);
+    void *first = dlsym(RTLD_DEFAULT, name);
+    if (!first && dlerror()) /* as in real_lookup */
+        dlerror();
+    return !first || (real_facts.needs_redirect && !is_in_program(first)) ||
+                   code_range_holds(real_facts.own, first)
+               ? NULL
+               : glibc_definer_of(first);
 }
 
 void real_locate_allocator(void) {
@@ -104,6 +115,8 @@ void real_locate_allocator(void) {
     real_facts.allocator = real_range_of(real_lookup("malloc"));
     real_facts.allocator_is_libc = code_range_holds(real_facts.allocator, glibc_address());
     real_facts.overriding_module = real_overrider_of("malloc");
+    if (real_facts.overriding_module)
+        real_facts.overriding_malloc = dlsym(RTLD_DEFAULT, "malloc");
 }
 
 static bool is_libcs(void *function) {

@@ -32,6 +32,7 @@ struct real_facts {
     bool all_are_libcs;            /* and so is the rest of `struct allocator` */
     bool needs_redirect;           /* we were loaded late, so no call reaches us by itself */
     const char *overriding_module; /* has a malloc that comes before ours */
+    const void *overriding_malloc;
     void *(*overriding_realloc)(void *, size_t);
 };
 extern HIDDEN struct real_facts real_facts;

@@ -71,6 +71,9 @@ static INLINE void track_free(void *block) {
     }
 }
 
+/* Before a free whose caller is the loader. */
+COLD void track_loader_free(void *block);
+
 /* Records the free, and makes it. */
 void track_and_free(void *block);
 
@@ -96,4 +99,12 @@ static INLINE void *track_resize_end(struct recorder *recorder, void *old, void 
         track_send(recorder, RECORD_REALLOC_END, block, size, entry, hook_frame);
     recorder_leave(recorder);
     return block;
+}
+
+/* jemalloc's xallocx resizes in place, to `size` and as much of `extra` as it can. */
+static INLINE void track_xallocx_end(struct recorder *recorder, void *block, size_t size,
+                                     size_t extra, size_t usable, const uintptr_t *hook_frame) {
+    size_t granted = usable >= size && usable - size > extra ? size + extra : usable;
+    track_resize_end(recorder, block, usable >= size ? block : NULL, granted, ENTRY_XALLOCX,
+                     hook_frame);
 }

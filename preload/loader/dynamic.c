@@ -55,11 +55,29 @@ size_t dynamic_symbol_count(const struct dynamic_tables *tables) {
 }
 
 /* No strcmp: a sanitizer's would start it up, and it would call hooks that are not resolved yet. */
-static bool defines(const struct dynamic_tables *tables, size_t symbol, const char *name) {
+static bool is_named(const struct dynamic_tables *tables, size_t symbol, const char *name) {
     const char *own = tables->names + tables->symbols[symbol].st_name;
     for (; *own && *own == *name; own++)
         name++;
-    return *own == *name && tables->symbols[symbol].st_shndx != SHN_UNDEF;
+    return *own == *name;
+}
+
+static bool defines(const struct dynamic_tables *tables, size_t symbol, const char *name) {
+    return is_named(tables, symbol, name) && tables->symbols[symbol].st_shndx != SHN_UNDEF;
+}
+
+bool dynamic_module_may_be_allocator(const void *address) {
+    struct dynamic_tables tables;
+    if (!dynamic_tables_at(address, &tables))
+        return false;
+    struct gnu_hash table = gnu_hash_of(&tables); /* imports come before its symbols */
+    bool advises = false, has_keys = false;
+    for (size_t symbol = table.bucket_count ? table.first : dynamic_symbol_count(&tables);
+         symbol--;) {
+        advises |= is_named(&tables, symbol, "madvise");
+        has_keys |= is_named(&tables, symbol, "pthread_key_create");
+    }
+    return advises && has_keys;
 }
 
 /* The symbol's number; 0 if there is none. */

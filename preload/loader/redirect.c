@@ -1,5 +1,6 @@
 #include "preload/loader/redirect.h"
 
+#include "preload/hooks/any_api.h"
 #include "preload/hooks/libc_malloc.h"
 #include "preload/hooks/real.h"
 #include "preload/hooks/reentry.h"
@@ -9,16 +10,17 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-enum { HOOK_LIMIT = 128 };
+enum { HOOK_LIMIT = 384 };
 
 static struct hook {
     const char *name;
     uintptr_t addresses[2]; /* the real function's, and ours */
+    bool is_further;        /* see redirect_further_functions */
 } hooks[HOOK_LIMIT];
 static size_t hook_count;
 
 struct pass {
-    bool to_hooks, ok;
+    bool to_hooks, ok, is_only_further;
 };
 
 static const ElfW(Phdr) *
@@ -72,8 +74,11 @@ static void swap(struct pass *pass, const struct dl_phdr_info *module, void *wor
 static void swap_named(struct pass *pass, const struct dl_phdr_info *module, void *word,
                        const char *name, uintptr_t bias) {
     for (const struct hook *hook = hooks; hook < hooks + hook_count; hook++)
-        if (*hook->name == *name && !strcmp(hook->name, name))
-            swap(pass, module, word, hook, bias);
+        if (*hook->name == *name && (hook->is_further || !pass->is_only_further) &&
+            !strcmp(hook->name, name))
+            if (bias || !hook->is_further ||
+                !segment_at(module, PT_LOAD, (void *)hook->addresses[0]))
+                swap(pass, module, word, hook, bias);
 }
 
 static void add_hook(const char *name, void *function, void *hook) {
@@ -93,6 +98,50 @@ static void list_hooks(bool (*wants)(const char *name, void **function)) {
             wants(name, &function))
             add_hook(name, function, (void *)(own.bias + symbol->st_value));
     }
+}
+
+/* The allocator's calls of its own functions are part of the outer call. Those that it has not
+ * bound yet would go to the hooks, so they are bound now. */
+static void bind_own_calls(const struct dl_phdr_info *module, const struct dynamic_tables *tables) {
+    const ElfW(Rela) *relocation = (const ElfW(Rela) *)dynamic_value(tables, DT_JMPREL);
+    for (size_t left = dynamic_value(tables, DT_PLTRELSZ) / sizeof *relocation; left;
+         left--, relocation++) {
+        uintptr_t *slot = (uintptr_t *)(tables->bias + relocation->r_offset);
+        const char *name = tables->names + tables->symbols[ELF64_R_SYM(relocation->r_info)].st_name;
+        for (const struct hook *hook = hooks; hook < hooks + hook_count; hook++)
+            if (hook->is_further && hook->name == name && protection_at(module, slot) & PROT_WRITE)
+                *slot = hook->addresses[0];
+    }
+}
+
+static int list_further_functions(struct dl_phdr_info *module, size_t size, void *own) {
+    (void)size;
+    struct dynamic_tables tables;
+    if (!find_tables(module, &tables) || !*module->dlpi_name ||
+        !dynamic_function(&tables, "malloc") ||
+        segment_at(module, PT_LOAD,
+                   real_facts.overriding_malloc ? real_facts.overriding_malloc : hooks) ||
+        !dynamic_module_may_be_allocator(tables.dynamic))
+        return 0;
+    for (size_t i = dynamic_symbol_count(&tables); i--;) {
+        const char *name = tables.names + tables.symbols[i].st_name;
+        void *function = dynamic_function(&tables, name), *hook;
+        struct api api = api_of(name);
+        if (function && api.kind && !dynamic_function(own, name) && hook_count < HOOK_LIMIT &&
+            (hook = hooks_for_api(api, function)))
+            hooks[hook_count++] = (struct hook){name, {(uintptr_t)function, (uintptr_t)hook}, true};
+    }
+    bind_own_calls(module, &tables);
+    return 0;
+}
+
+/* False if there are none. */
+static bool list_further_hooks(void) {
+    struct dynamic_tables own;
+    size_t count = hook_count;
+    if (dynamic_tables_at(hooks, &own))
+        dl_iterate_phdr(list_further_functions, &own);
+    return hook_count > count;
 }
 
 static bool is_of_a_library_or_the_api(const char *name, void **function) {
@@ -158,13 +207,13 @@ static int swap_bindings(struct dl_phdr_info *module, size_t size, void *pass) {
     uintptr_t *words = (uintptr_t *)((module->dlpi_addr + relro->p_vaddr) & -sizeof *words);
     for (size_t i = 0; i < relro->p_memsz / sizeof *words; i++)
         for (const struct hook *hook = hooks; words[i] && hook < hooks + hook_count; hook++)
-            if (words[i] == hook->addresses[0] || words[i] == hook->addresses[1])
+            if (!hook->is_further && !((struct pass *)pass)->is_only_further &&
+                (words[i] == hook->addresses[0] || words[i] == hook->addresses[1]))
                 swap(pass, module, words + i, hook, 0);
     return 0;
 }
 
-static bool swap_all(bool to_hooks) {
-    struct pass pass = {to_hooks, true};
+static bool swap_all(struct pass pass) {
     dl_iterate_phdr(swap_definitions, &pass);
     Dl_info unused;
     dladdr(hooks, &unused); /* takes the loader's lock: a load that read the old tables is over */
@@ -176,8 +225,16 @@ bool redirect_calls(void) {
     if (!hook_count) {
         list_hooks(is_of_a_library_or_the_api);
         hooks_libc_list(add_hook);
+        list_further_hooks();
     }
-    return swap_all(true);
+    return swap_all((struct pass){true, true});
+}
+
+void redirect_further_functions(void) {
+    size_t count = hook_count;
+    if (list_further_hooks())
+        swap_all((struct pass){true, true, .is_only_further = true});
+    hook_count = count;
 }
 
 void redirect_prepare_lookups(void) {
@@ -196,5 +253,5 @@ void redirect_lookups(void) {
 }
 
 void redirect_undo(void) {
-    swap_all(false);
+    swap_all((struct pass){false, true});
 }

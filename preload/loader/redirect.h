@@ -13,6 +13,9 @@ void redirect_undo(void);
  * prctl, name our hooks. A plugin loaded with RTLD_DEEPBIND, or a dlsym on a library's handle,
  * looks there first. It is never undone. */
 void redirect_lookups(void);
+/* Under preload: redirects what a shared allocator has beyond the functions that we export, such as
+ * mi_malloc and free_sized. redirect_calls does that too. */
+void redirect_further_functions(void);
 /* Call it before any block is recorded: later, its dlsym calls would free, unseen, the dlerror text
  * of a constructor that ran before ours. */
 void redirect_prepare_lookups(void);

@@ -4,6 +4,7 @@
  * Any of those may be descheduled inside a hook for a whole detach and the next attach. So a hook
  * uses only what its recorder holds, and a detach blanks that memory rather than unmap it. */
 #include "protocol/attach.h"
+#include "preload/hooks/allocators.h"
 #include "preload/hooks/real.h"
 #include "preload/hooks/reentry.h"
 #include "preload/loader/redirect.h"
@@ -21,6 +22,7 @@ static void end_tracing(void) {
     bool block_is_ours = *shim.generation; /* else a fork is yet to be noticed */
     shim_stop(SHIM_OFF);
     signals_stop();
+    allocators_stop();
     if (real_facts.needs_redirect)
         redirect_undo();
     if (block_is_ours) {
@@ -77,6 +79,7 @@ static bool attach(struct attach_request *request) {
     /* Calls are redirected before any is recorded, so that no known block is freed unseen. */
     if (is_configured && redirect() && shim_begin(LAUNCH_LATE)) {
         redirect(); /* again, for a lazy binding that was under way */
+        allocators_hook_all(false);
         return true;
     }
     if (real_facts.needs_redirect)
@@ -93,13 +96,19 @@ void mtrace_attach_1(struct attach_request *request) {
     }
     int saved = errno;
     shim.complaint = request->complaint;
-    if (request->detaches) {
-        request->succeeded = detach();
+    bool ok = true;
+    if (request->step == STEP_REWRITE_CODE) {
+        allocators_rewrite();
+    } else if (request->step == STEP_DETACH) {
+        ok = detach();
     } else {
         struct reentry_guard outer = reentry_guard_begin();
-        request->succeeded = attach(request);
+        ok = attach(request);
         reentry_guard_end(outer);
     }
+    request->outcome = !ok                         ? ATTACH_FAILED
+                       : allocators_must_rewrite() ? ATTACH_MUST_REWRITE_CODE
+                                                   : ATTACH_DONE;
     shim.complaint = NULL;
     busy_pid = 0;
     errno = saved;

@@ -3,6 +3,7 @@
  * child fills that block in, drops the rings that it inherited, and records into new ones. */
 #include "preload/process/fork.h"
 
+#include "preload/hooks/allocators.h"
 #include "preload/hooks/real.h"
 #include "preload/hooks/reentry.h"
 #include "preload/loader/glibc.h"
@@ -139,12 +140,14 @@ static void set_up_child(void) {
     shim.pid = getpid();
     sampler_after_fork();
     owned_ranges_after_fork();
+    allocators_after_fork();
     recorders_drop_inherited(block);
     if (block) {
         /* A handler that forked may return into a hook that holds the old pointer. */
         shim.block = block = pool_replace(&shim.pool, shim.block, block, sizeof *block);
-        owned_ranges_publish();
         shim_new_generation();
+        owned_ranges_publish();
+        allocators_publish();
         block->pid = (uint32_t)shim.pid;
         block->birth = BIRTH_DONE; /* seq_cst, with the collector's load: publishes the rest */
         futex_wake(&block->birth);
@@ -199,6 +202,7 @@ void fork_noticed_late(void) {
     uint64_t mask = shim_block_signals();
     lock = 0;
     owned_ranges_after_fork();
+    allocators_after_fork();
     recorders_drop_inherited(NULL);
     modules_forget_all();
     shim.phase = SHIM_OFF;

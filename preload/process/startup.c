@@ -1,5 +1,6 @@
 /* The shim's start, and the handshake at exit. Nothing is ever torn down: other threads and later
  * exit handlers go on allocating. */
+#include "preload/hooks/allocators.h"
 #include "preload/hooks/real.h"
 #include "preload/hooks/reentry.h"
 #include "preload/loader/dynamic.h"
@@ -61,6 +62,7 @@ bool shim_connect(unsigned flags) {
     shim.block = block;
     shim_new_generation();
     owned_ranges_publish();
+    allocators_publish();
     shim.phase = SHIM_TRACING;
     return true;
 }
@@ -68,9 +70,10 @@ bool shim_connect(unsigned flags) {
 static void publish_modules(void) {
     struct code_range own = real_facts.own, allocator = real_facts.allocator;
     owned_ranges_add(RANGE_OF_TRACER, own.start, own.bytes);
-    owned_ranges_add(real_facts.allocator_is_libc ? RANGE_OF_LIBC_MODULE
-                                                  : RANGE_OF_ALLOCATOR_MODULE,
-                     allocator.start, allocator.bytes);
+    if (!real_facts.overriding_module)
+        owned_ranges_add(real_facts.allocator_is_libc ? RANGE_OF_LIBC_MODULE
+                                                      : RANGE_OF_ALLOCATOR_MODULE,
+                         allocator.start, allocator.bytes);
 }
 
 void shim_resolve(void) {
@@ -125,11 +128,6 @@ static void begin_preloaded(void) {
     bool skipped = settings->only && fnmatch(settings->only, environment_program_name(), 0) != 0;
     if (skipped || (!is_first_process && settings->children == CHILDREN_NONE))
         return;
-    if (real_facts.overriding_module)
-        shim_complain(*real_facts.overriding_module ? real_facts.overriding_module : "the program",
-                      " has a malloc of its own, ahead of libmtrace.so: its blocks cannot be seen. "
-                      "Link the allocator as a shared library, and preload libmtrace.so first",
-                      NULL);
     redirect_prepare_lookups();
     shim_begin(is_first_process ? 0 : LAUNCH_DESCENDANT);
 }
@@ -192,13 +190,41 @@ EXPORT int __cxa_atexit(void (*handler)(void *), void *argument, void *module) {
     return next_cxa_atexit(handler, argument, module);
 }
 
-__attribute__((constructor)) static void on_load(void) {
+/* Returns whether it has run before. It must do so before any constructor that may allocate. */
+static bool start_and_hook_allocators(void) {
+    static bool is_done;
+    if (is_done)
+        return true;
+    is_done = true;
     if (shim.phase == SHIM_NEW && real_comes_first()) {
         real_facts.needs_redirect = true;
         shim.phase = SHIM_OFF; /* until an attach */
     }
     shim_start();
+    if (shim.phase != SHIM_TRACING)
+        return false;
+    redirect_further_functions();
+    allocators_hook_all(true);
+    if (real_facts.overriding_module && !allocators_have_own_malloc_hooked())
+        shim_complain(*real_facts.overriding_module ? real_facts.overriding_module : "the program",
+                      " has a malloc of its own, ahead of libmtrace.so: its blocks cannot be seen. "
+                      "Link the allocator as a shared library, and preload libmtrace.so first",
+                      NULL);
+    return false;
+}
+
+/* Each module calls this, if anything defines it, just before its constructors run. */
+EXPORT void __gmon_start__(void); /* NOLINT(bugprone-reserved-identifier): gprof's name */
+void __gmon_start__(void) {       /* NOLINT(bugprone-reserved-identifier) */
     int saved = errno;
+    if (start_and_hook_allocators())
+        allocators_hook_module(__builtin_return_address(0));
+    errno = saved;
+}
+
+__attribute__((constructor)) static void on_load(void) {
+    int saved = errno;
+    start_and_hook_allocators();
     if (shim.phase == SHIM_TRACING) {
         struct recorder *recorder = recorder_enter(); /* before a sandbox can forbid it */
         if (recorder)

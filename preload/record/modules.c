@@ -74,26 +74,36 @@ static void find_build_id(struct module_record *record, const struct loaded_obje
     errno = saved;
 }
 
+static int64_t announce(struct recorder *recorder, const struct loaded_object *module,
+                        enum module_role role) {
+    union {
+        struct module_record record;
+        uint64_t words[sizeof(struct module_record) / 8];
+    } message = {.record = {.head = record_head(RECORD_MODULE, module->start),
+                            .end = module->end,
+                            .bias = module->map->l_addr,
+                            .role = role}};
+    find_build_id(&message.record, module);
+    int64_t answer = recorder_ask(recorder, message.words, sizeof message / 8);
+    if (!recorder->is_disconnected)
+        remember(module->map);
+    return answer;
+}
+
 struct code_range modules_announce(struct recorder *recorder, uintptr_t address) {
     struct loaded_object found;
     if (!glibc_find_object((void *)address, &found))
         return (struct code_range){0};
     struct code_range range = {found.start, found.end - found.start};
-    if (LIKELY(find(found.map)))
-        return range;
-    bool is_shim = code_range_holds(range, &shim);
-    union {
-        struct module_record record;
-        uint64_t words[sizeof(struct module_record) / 8];
-    } message = {.record = {.head = record_head(RECORD_MODULE, found.start),
-                            .end = found.end,
-                            .bias = found.map->l_addr,
-                            .role = is_shim ? MODULE_SHIM : MODULE_ORDINARY}};
-    find_build_id(&message.record, &found);
-    recorder_ask(recorder, message.words, sizeof message / 8);
-    if (!recorder->is_disconnected)
-        remember(found.map);
+    if (UNLIKELY(!find(found.map)))
+        announce(recorder, &found, code_range_holds(range, &shim) ? MODULE_SHIM : MODULE_ORDINARY);
     return range;
+}
+
+int64_t modules_ask_for_plan(struct recorder *recorder, const void *address,
+                             enum module_role role) {
+    struct loaded_object found;
+    return glibc_find_object(address, &found) ? announce(recorder, &found, role) : 0;
 }
 
 void modules_note_loader_free(void *block) {

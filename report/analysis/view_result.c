@@ -9,6 +9,8 @@
 
 #include <string.h>
 
+enum { ALLOCATOR_DEPTH_LIMIT = 64 };
+
 /* What the view makes of one original frame. */
 struct treatment {
     bool is_known;
@@ -153,6 +155,14 @@ static bool build_path(struct applier *applier, const struct stack *stack) {
          level++)
         if (treat(applier, stack->frames[level])->kinds & 1U << PATTERN_ALLOCATOR)
             start = level + 1;
+    /* An allocator gets its mappings from deep inside itself, and reports its calls from there. */
+    const char *first = end ? stack_frame(applier->from, stack, 0)->function : NULL;
+    bool is_inside =
+        view->folds && (view->metric == MAPPED_BYTES || (first && strstr(first, "hook_invoke_")));
+    for (uint32_t level = start; is_inside && level + 1 < end && level < ALLOCATOR_DEPTH_LIMIT;
+         level++)
+        if (treat(applier, stack->frames[level])->role == ROLE_WRAPPER)
+            start = level;
     uint32_t own = start;
     for (uint32_t level = start; view->folds && level < end; level++) {
         enum frame_role role = treat(applier, stack->frames[level])->role;

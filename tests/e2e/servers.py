@@ -6,9 +6,9 @@ from harness import sh, until
 
 
 class Redis:
-    def __init__(self, tracer, **settings):
+    def __init__(self, tracer, program="redis-server", **settings):
         self.socket = tracer.folder / "redis.sock"
-        self.process = tracer.start("redis-server", "--port", 0, "--unixsocket", "redis.sock", "--save", "",
+        self.process = tracer.start(program, "--port", 0, "--unixsocket", "redis.sock", "--save", "",
                                     "--logfile", "redis.log", **settings)
         self.folder = tracer.folder
         until(lambda: self.socket.exists() and self.ask("ping", check=False) == "PONG")

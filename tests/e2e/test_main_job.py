@@ -145,7 +145,7 @@ def test_the_shim_exports_only_hooks_and_needs_only_libc():
 
     shim = PLAIN_BUILD / "libmtrace.so"
     libraries = [sh("gcc", f"-print-file-name={name}").stdout.strip() for name in ("libc.so.6", "libstdc++.so", "libjemalloc.so")]
-    assert {name for name in exports(shim) - set().union(*map(exports, libraries)) if not name.startswith("mtrace_")} == set()
+    assert {name for name in exports(shim) - set().union(*map(exports, libraries)) if not name.startswith("mtrace_")} == {"__gmon_start__"}
     assert re.findall(r"NEEDED +(\S+)", sh("objdump", "-p", shim).stdout) == ["libc.so.6"]
 
 

@@ -1,0 +1,150 @@
+/* Whole instructions are copied until they cover the jump that replaces them. Those that depend on
+ * their own address are rewritten with 32-bit distances, which the shim can then adjust:
+ *
+ *     je +9            ->   je (32 bits)
+ *     call f           ->   lea r11, [the next instruction]; push r11; jmp f
+ *
+ * Invariant: no return address ever points into the copy, so stacks unwind and exceptions pass as
+ * they did; and no branch leads into the middle of the jump. */
+#include "patch/instructions.h"
+
+#include <capstone/capstone.h>
+#include <string.h>
+
+enum {
+    CALL = 0xe8,
+    JUMP = 0xe9,
+    SHORT_JUMP = 0xeb,
+    ESCAPE = 0x0f,
+    LONG_IF = 0x80,
+    SHORT_IF = 0x70
+};
+
+bool instructions_next_branch(struct branch_walk *walk) {
+    for (const uint8_t *code = walk->code; walk->at + 5 <= walk->size;) {
+        size_t at = walk->at++;
+        if ((code[at] | 1) != JUMP &&
+            ((code[at] & 0xf0) != LONG_IF || !at || code[at - 1] != ESCAPE))
+            continue;
+        int32_t distance;
+        memcpy(&distance, code + at + 1, sizeof distance);
+        walk->target = walk->start + at + 5 + (uint64_t)(int64_t)distance;
+        return true;
+    }
+    return false;
+}
+
+struct mover {
+    struct patch *patch;
+    size_t used;
+    bool has_left; /* the copy never goes on in the function */
+};
+
+static void put(struct mover *mover, const void *bytes, size_t count) {
+    memcpy(mover->patch->code + mover->used, bytes, count);
+    mover->used += count;
+}
+
+/* Makes the distance at `at`, in the instruction that was just put, lead to `target`. */
+static void aim(struct mover *mover, size_t at, uint64_t target) {
+    int32_t distance = (int32_t)(target - mover->patch->address - mover->used);
+    memcpy(mover->patch->code + at, &distance, sizeof distance);
+    mover->patch->relative |= 1ULL << at;
+}
+
+static void put_aimed(struct mover *mover, const void *opcode, size_t count, uint64_t target) {
+    put(mover, opcode, count);
+    mover->used += 4;
+    aim(mover, mover->used - 4, target);
+}
+
+static bool is_relative_branch(csh decoder, const cs_insn *instruction) {
+    const cs_x86 *parts = &instruction->detail->x86;
+    return parts->op_count == 1 && parts->operands[0].type == X86_OP_IMM &&
+           (cs_insn_group(decoder, instruction, CS_GRP_JUMP) ||
+            cs_insn_group(decoder, instruction, CS_GRP_CALL) ||
+            cs_insn_group(decoder, instruction, CS_GRP_BRANCH_RELATIVE));
+}
+
+static bool move_branch(struct mover *mover, const cs_insn *instruction) {
+    const cs_x86 *parts = &instruction->detail->x86;
+    uint64_t target = (uint64_t)parts->operands[0].imm;
+    uint8_t first = parts->opcode[0];
+    if (first == CALL) { /* r11 is free at any call */
+        put_aimed(mover, "\x4c\x8d\x1d", 3, instruction->address + instruction->size);
+        put(mover, "\x41\x53", 2);
+    }
+    mover->has_left = first == CALL || first == JUMP || first == SHORT_JUMP;
+    if (mover->has_left)
+        put_aimed(mover, &(uint8_t){JUMP}, 1, target);
+    else if ((first & 0xf0) == SHORT_IF || first == ESCAPE)
+        put_aimed(mover, (uint8_t[]){ESCAPE, LONG_IF | (parts->opcode[first == ESCAPE] & 15)}, 2,
+                  target);
+    else
+        return false; /* loop and jrcxz have no long form */
+    return true;
+}
+
+static bool move_one(struct mover *mover, csh decoder, const cs_insn *instruction) {
+    const cs_x86 *parts = &instruction->detail->x86;
+    if (is_relative_branch(decoder, instruction))
+        return move_branch(mover, instruction);
+    if (cs_insn_group(decoder, instruction, CS_GRP_CALL) ||
+        cs_insn_group(decoder, instruction, CS_GRP_INT))
+        return false;
+    size_t start = mover->used;
+    put(mover, instruction->bytes, instruction->size);
+    mover->has_left = instruction->id == X86_INS_JMP || instruction->id == X86_INS_RET;
+    for (const cs_x86_op *operand = parts->operands; operand < parts->operands + parts->op_count;
+         operand++) {
+        if (operand->type != X86_OP_MEM || operand->mem.base != X86_REG_RIP)
+            continue;
+        size_t at = parts->encoding.modrm_offset + 1U;
+        if (at + 4 > instruction->size ||
+            memcmp(instruction->bytes + at, &(int32_t){(int32_t)operand->mem.disp}, 4) != 0)
+            return false;
+        aim(mover, start + at,
+            instruction->address + instruction->size + (uint64_t)operand->mem.disp);
+    }
+    return true;
+}
+
+/* A short jump reaches only this far, and long ones are the caller's to find. */
+static bool is_free_of_short_jumps(csh decoder, cs_insn *instruction, const uint8_t *code,
+                                   size_t size, uint64_t start) {
+    enum { REACH_BYTES = 136 };
+    for (uint64_t address = start; size && address - start < REACH_BYTES;)
+        if (!cs_disasm_iter(decoder, &code, &size, &address, instruction) ||
+            (is_relative_branch(decoder, instruction) &&
+             (uint64_t)instruction->detail->x86.operands[0].imm - start < PATCH_JUMP_BYTES))
+            return false;
+    return true;
+}
+
+bool instructions_move(const uint8_t *code, size_t size, size_t room, uint64_t address,
+                       struct patch *patch) {
+    static const uint8_t landing_pad[] = {0xf3, 0x0f, 0x1e,
+                                          0xfa}; /* endbr64, which must stay first */
+    size_t kept = size > sizeof landing_pad && !memcmp(code, landing_pad, sizeof landing_pad)
+                      ? sizeof landing_pad
+                      : 0;
+    csh decoder;
+    if (size > room || room < kept + PATCH_JUMP_BYTES || cs_open(CS_ARCH_X86, CS_MODE_64, &decoder))
+        return false;
+    code += kept, size -= kept, address += kept;
+    *patch = (struct patch){address};
+    memcpy(patch->original, code, sizeof patch->original);
+    cs_option(decoder, CS_OPT_DETAIL, CS_OPT_ON);
+    cs_insn *instruction = cs_malloc(decoder);
+    struct mover mover = {patch};
+    bool ok = is_free_of_short_jumps(decoder, instruction, code, size, address);
+    while (ok && !mover.has_left && address < patch->address + PATCH_JUMP_BYTES)
+        ok = cs_disasm_iter(decoder, &code, &size, &address, instruction) &&
+             move_one(&mover, decoder, instruction);
+    if (ok && !mover.has_left)
+        put_aimed(&mover, &(uint8_t){JUMP}, 1, address);
+    cs_free(instruction, 1);
+    cs_close(&decoder);
+    /* What follows an early return may be reached through a table of jumps. */
+    return ok && (!size || address >= patch->address + PATCH_JUMP_BYTES);
+}

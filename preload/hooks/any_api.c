@@ -1,0 +1,196 @@
+/* Every function of an allocator's API takes at most six integers or pointers, so one type passes
+ * any call on. A hook is a thunk that adds its own number to those, as a floating-point argument:
+ * that has a register of its own, so the thunk can leave by a jump.
+ *
+ * A patched allocator also reaches its hooks when it calls itself, as realloc calls malloc. The
+ * outer call notes its frame, and the inner ones are not recorded. As in reentry.h, a signal
+ * handler's calls are; but the stack is unwound to find that out only if there is room for a signal
+ * frame. */
+#include "preload/hooks/any_api.h"
+
+#include "preload/hooks/allocators.h"
+#include "preload/hooks/track.h"
+#include "preload/loader/glibc.h"
+#include "preload/unwind/walker.h"
+
+#include <unwind.h>
+#include <wchar.h>
+
+#define PARAMETERS uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f
+#define ARGUMENTS a, b, c, d, e, f
+typedef uintptr_t api_function(PARAMETERS);
+typedef uintptr_t handler(PARAMETERS, double number);
+
+enum { HOOK_LIMIT = 256 };
+static struct hook {
+    handler *handle;
+    api_function *original;
+    struct api api;
+} hooks[HOOK_LIMIT];
+
+static COLD NOINLINE bool stack_shows_nesting(void) {
+    if (shim.phase != SHIM_TRACING)
+        return true;
+    enum origin origin = walker_find_origin(__builtin_frame_address(0), this_thread.in_allocator);
+    if (origin == ORIGIN_THREAD) /* a longjmp left the allocator */
+        this_thread.in_allocator.frame = 0;
+    return origin == ORIGIN_GUARD || origin == ORIGIN_UNKNOWN;
+}
+
+/* Under an operator new, a call for another size is a new-handler's, or for an exception. `size` is
+ * SIZE_MAX for a free. */
+static INLINE bool is_nested(size_t size) {
+    enum { ROUNDING_BYTES = 1 << 16 };
+    uintptr_t outer = this_thread.in_allocator.frame;
+    return UNLIKELY(outer) &&
+           (!this_thread.new_bytes ||
+            (size != SIZE_MAX && size + 1 - this_thread.new_bytes < ROUNDING_BYTES)) &&
+           (outer - (uintptr_t)__builtin_dwarf_cfa() < processor.smallest_signal_frame ||
+            stack_shows_nesting());
+}
+
+static INLINE uintptr_t call(const struct hook *hook, PARAMETERS) {
+    struct reentry_guard outer = this_thread.in_allocator;
+    this_thread.in_allocator = (struct reentry_guard){(uintptr_t)__builtin_dwarf_cfa(),
+                                                      (uintptr_t)__builtin_return_address(0)};
+    uintptr_t result = hook->original(ARGUMENTS);
+    this_thread.in_allocator = outer;
+    return result;
+}
+
+/* These two are the commonest, and have their size or their block first. */
+static uintptr_t handle_malloc(PARAMETERS, double number) {
+    const struct hook *hook = &hooks[(int)number];
+    if (is_nested(a))
+        return hook->original(ARGUMENTS);
+    void *block = (void *)call(hook, ARGUMENTS);
+    return (uintptr_t)(sampler_skips(a) ? block
+                                        : track_alloc(block, a, hook->api.entry_point, HOOK_FRAME));
+}
+
+static uintptr_t handle_free(PARAMETERS, double number) {
+    (void)d, (void)e, (void)f;
+    const struct hook *hook = &hooks[(int)number];
+    if (is_nested(SIZE_MAX))
+        return hook->original(a, b, c, 0, 0, 0);
+    if (UNLIKELY(code_range_holds(real_facts.loader, __builtin_return_address(0))))
+        track_loader_free((void *)a);
+    track_free((void *)a);
+    return call(hook, a, b, c, 0, 0, 0);
+}
+
+/* SIZE_MAX if it overflows. */
+static size_t size_asked(struct api api, const uintptr_t *arguments) {
+    size_t size = arguments[api.size];
+    return api.count && __builtin_mul_overflow(size, arguments[api.count], &size) ? SIZE_MAX : size;
+}
+
+/* The unwinder calls this as an exception leaves handle_new. */
+__attribute__((used)) static _Unwind_Reason_Code leave_by_exception(int version,
+                                                                    _Unwind_Action actions) {
+    (void)version;
+    if (actions & _UA_CLEANUP_PHASE)
+        this_thread.in_allocator.frame = this_thread.new_bytes = 0;
+    return _URC_CONTINUE_UNWIND;
+}
+
+static uintptr_t handle_new(PARAMETERS, double number) {
+    __asm__(".cfi_personality 0x1b, leave_by_exception"); /* a cleanup would need libgcc */
+    const struct hook *hook = &hooks[(int)number];
+    size_t size =
+               LIKELY(hook->api.size == 1) ? a : size_asked(hook->api, (uintptr_t[]){0, ARGUMENTS}),
+           outer_bytes = this_thread.new_bytes;
+    if (is_nested(size))
+        return hook->original(ARGUMENTS);
+    this_thread.new_bytes = size + 1;
+    void *block = (void *)call(hook, ARGUMENTS);
+    this_thread.new_bytes = outer_bytes;
+    return (uintptr_t)(sampler_skips(size)
+                           ? block
+                           : track_alloc(block, size, hook->api.entry_point, HOOK_FRAME));
+}
+
+static uintptr_t handle_resize(PARAMETERS, double number) {
+    const struct hook *hook = &hooks[(int)number];
+    const uintptr_t arguments[] = {0, ARGUMENTS};
+    struct api api = hook->api;
+    size_t size = size_asked(api, arguments);
+    void **out = api.kind == API_RESIZE_OUT ? (void **)arguments[api.block] : NULL;
+    void *old = out ? *out : (void *)arguments[api.block];
+    if (is_nested(size))
+        return hook->original(ARGUMENTS);
+    struct recorder *recorder = track_resize_begin(old);
+    uintptr_t result = call(hook, ARGUMENTS);
+    void *block = api.kind != API_RESIZE_OUT ? (void *)result : out && !(int)result ? *out : NULL;
+    if (api.kind == API_XALLOCX)
+        track_xallocx_end(recorder, old, size, c, result, HOOK_FRAME);
+    else
+        track_resize_end(recorder, old, block, !block && api.kind == API_RESIZE_OR_FREE ? 0 : size,
+                         !old && api.entry_point == ENTRY_REALLOC ? ENTRY_FIRST_REALLOC
+                                                                  : api.entry_point,
+                         HOOK_FRAME);
+    return result;
+}
+
+static uintptr_t handle_other(PARAMETERS, double number) {
+    const struct hook *hook = &hooks[(int)number];
+    const uintptr_t arguments[] = {0, ARGUMENTS};
+    struct api api = hook->api;
+    size_t size = size_asked(api, arguments);
+    if (api.kind == API_DESTROY)
+        allocators_note_destroyed_heap();
+    if (api.kind == API_DESTROY || is_nested(size))
+        return hook->original(ARGUMENTS);
+    uintptr_t result = call(hook, ARGUMENTS), given = arguments[api.block];
+    void *block = api.kind == API_ALLOC_OUT || api.kind == API_TEXT_OUT
+                      ? (given && !(int)result ? *(void **)given : NULL)
+                  : given ? NULL
+                          : (void *)result;
+    if (block && !api.size)
+        size =
+            api.kind == API_WIDE_TEXT ? (wcslen(block) + 1) * sizeof(wchar_t) : strlen(block) + 1;
+    track_alloc(block, size, api.entry_point, HOOK_FRAME);
+    return result;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): digits are pasted */
+#define TIMES_16(X, high)                                                                          \
+    X(high##0)                                                                                     \
+    X(high##1) X(high##2) X(high##3) X(high##4) X(high##5) X(high##6) X(high##7) X(high##8)        \
+        X(high##9) X(high##a) X(high##b) X(high##c) X(high##d) X(high##e) X(high##f)
+#define EACH_NUMBER(X)                                                                             \
+    TIMES_16(X, 0x0)                                                                               \
+    TIMES_16(X, 0x1) TIMES_16(X, 0x2) TIMES_16(X, 0x3) TIMES_16(X, 0x4) TIMES_16(X, 0x5)           \
+        TIMES_16(X, 0x6) TIMES_16(X, 0x7) TIMES_16(X, 0x8) TIMES_16(X, 0x9) TIMES_16(X, 0xa)       \
+            TIMES_16(X, 0xb) TIMES_16(X, 0xc) TIMES_16(X, 0xd) TIMES_16(X, 0xe) TIMES_16(X, 0xf)
+#define DEFINE_THUNK(number)                                                                       \
+    static uintptr_t thunk_##number(PARAMETERS) {                                                  \
+        return hooks[number].handle(ARGUMENTS, number);                                            \
+    }
+#define RETURN_THUNK(number)                                                                       \
+    case number:                                                                                   \
+        return thunk_##number;
+/* NOLINTEND(bugprone-macro-parentheses) */
+EACH_NUMBER(DEFINE_THUNK)
+
+/* A table of them would have to be relocated as every program starts. */
+static api_function *thunk_for(unsigned number) {
+    switch (number) {
+        EACH_NUMBER(RETURN_THUNK)
+    default:
+        return NULL;
+    }
+}
+
+void *hooks_for_api(struct api api, void *original) {
+    static unsigned count;
+    if (count == HOOK_LIMIT)
+        return NULL;
+    hooks[count] = (struct hook){api.kind == API_ALLOC && api.size == 1              ? handle_malloc
+                                 : api.kind == API_FREE                              ? handle_free
+                                 : api.kind == API_NEW                               ? handle_new
+                                 : api.kind >= API_RESIZE && api.kind <= API_XALLOCX ? handle_resize
+                                                                                     : handle_other,
+                                 original, api};
+    return thunk_for(count++);
+}

@@ -1,0 +1,33 @@
+/* patch_plan.h: how the shim is to hook an allocator that is linked into one module. The collector
+ * works it out. Addresses are without the module's load bias. */
+#pragma once
+#include "protocol/allocator_api.h"
+
+enum {
+    PATCH_LIMIT = 160,
+    PATCH_JUMP_BYTES = 5,
+    PATCH_CODE_BYTES = 48,
+    PATCH_RANGE_LIMIT = 512,
+    LINKED_ALLOCATOR_LIMIT = 16, /* in one process */
+};
+
+/* A jump to a hook replaces the first bytes of a function. */
+struct patch {
+    uint64_t address;
+    struct api api;
+    uint8_t original[PATCH_JUMP_BYTES];
+    /* This does what those instructions did, and goes on in the function. It is written as if it
+     * stood at `address`; `relative` has a bit for each byte at which a 32-bit distance starts. */
+    uint8_t code[PATCH_CODE_BYTES];
+    uint64_t relative;
+};
+
+struct patch_plan {
+    /* If not 0, there are no patches: this jemalloc is asked to report its calls instead. */
+    uint64_t mallctl;
+    uint32_t patch_count, range_count;
+    struct patch patches[PATCH_LIMIT];
+    struct patch_range {
+        uint64_t start, end;
+    } ranges[PATCH_RANGE_LIMIT]; /* of the allocator's code */
+};
