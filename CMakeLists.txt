@@ -97,6 +97,7 @@ add_folder(report snapshot)
 add_folder(inspect snapshot ${elf} Threads::Threads)
 add_folder(scan inspect symbols)
 add_folder(patch symbols protocol ${capstone})
+target_link_options(patch INTERFACE ${other_processors})
 add_folder(collector scan patch)
 add_folder(cli report scan patch ${ncursesw} $<$<BOOL:${tinfo}>:${tinfo}>)
 

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
+import allocators
 import families
 import overhead
 import page
@@ -24,6 +25,7 @@ SUITES: dict[str, Callable[[int, bool], None]] = {
     "events": overhead.run_events,
     "leaks": scale.run_leaks,
     "inspect": scale.run_inspect,
+    "allocators": allocators.run_allocators,
     "page": page.run_page,
     "soak": families.run_soak,
 }

@@ -139,3 +139,6 @@ def run_against(baseline: Path, rounds: int) -> None:
         print(f"{name:12}{median(costs['other']):12.2f}{walls[-1]:8.2f}{cpus[-1]:8.2f}", flush=True)
     target("wall time over the baseline's, geomean", geometric_mean(walls), 1, "x")
     target("CPU over the baseline's, geomean", geometric_mean(cpus), 1, "x")
+    start = Job(["/bin/true"])
+    costs = interleave({"this": traced(start), "other": replace(start, environment={"LD_PRELOAD": str(baseline.resolve() / "libmtrace.so")})}, 40 * rounds)
+    target("the start and end of a program that does nothing, over the baseline's", ratio(costs["this"], costs["other"]), 1, "x")

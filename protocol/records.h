@@ -58,12 +58,14 @@ enum { STACK_WHOLE, STACK_CUT, STACK_BROKEN, STACK_FOLDED, STACK_FIRST_ID };
 #define RECORD_SIZE_LIMIT (1ULL << (64 - RECORD_SIZE_SHIFT))
 _Static_assert(ENTRY_POINTS <= 1 << ENTRY_POINT_BITS, "an entry point fits its bits");
 
-/* The last two ask for a patch plan, and are answered with its number from 1, or with 0. */
+/* In the last three, the collector looks for an allocator that is linked in. */
 enum module_role {
     MODULE_ORDINARY,
     MODULE_SHIM,
-    MODULE_PROGRAM,
-    MODULE_MAY_ALLOCATE, /* it imports what every allocator needs */
+    MODULE_MAY_ALLOCATE, /* it imports what allocators need. The answer is a plan's number from 1,
+                            or 0 */
+    MODULE_PROGRAM,      /* which does not. This and the next get no answer */
+    MODULE_TAKES_MEMORY, /* it may allocate, and is worth the slower search for a stripped one */
 };
 
 struct module_record {

@@ -158,7 +158,7 @@ static enum outcome load_module(struct ring_reader *reader, const struct module_
         module.file = module_files_identify(process->program.files, &process->remote, record);
         modules_add(&reader->model->modules, module);
     }
-    if (module.file && (record->role == MODULE_PROGRAM || record->role == MODULE_MAY_ALLOCATE)) {
+    if (module.file && record->role >= MODULE_MAY_ALLOCATE) {
         *notice = (struct notice){NOTICE_MODULE, reader, .module = {module.file, record->role}};
         return NOTICED;
     }

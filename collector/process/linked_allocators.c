@@ -23,18 +23,22 @@ void linked_allocators_examine(struct process *process, uint32_t file, enum modu
                                struct ring *asker) {
     struct program *program = &process->program;
     const struct module_file *module = module_files_at(program->files, file);
+    for (uint32_t i = 0; role == MODULE_TAKES_MEMORY && i < program->linked_allocator_count; i++)
+        if (program->linked_allocators[i].file == file)
+            return;
     struct patch_plan *plan =
         must_calloc(1, sizeof *plan); /* the program could change the shared one */
     struct linked_allocator found = planner_run(&module->module, &module->file, plan);
+    if (!found.name && role == MODULE_TAKES_MEMORY)
+        found = planner_find_stripped(&module->file);
     uint32_t number = found.name ? add(program, file, found) : 0;
-    bool has_plan = number && !program->linked_allocators[number - 1].obstacle;
-    if (has_plan)
-        process->block->plan = *plan;
+    if (role == MODULE_MAY_ALLOCATE) {
+        bool has_plan = number && !program->linked_allocators[number - 1].obstacle;
+        if (has_plan)
+            process->block->plan = *plan;
+        ring_answer(asker, has_plan ? number : 0);
+    }
     free(plan);
-    ring_answer(asker, has_plan ? number : 0);
-    if (!number && role == MODULE_MAY_ALLOCATE &&
-        (found = planner_find_stripped(&module->file)).name)
-        add(program, file, found);
 }
 
 bool linked_allocators_describe_unhooked(const struct process *process, struct buffer *out) {

@@ -8,8 +8,6 @@
 #include "preload/record/owned_ranges.h"
 #include "protocol/pages.h"
 
-#include <sys/auxv.h>
-
 enum { EXAMINED_LIMIT = 256 };
 
 struct linked {
@@ -26,10 +24,13 @@ struct linked {
 
 /* Changed only under the lock, and never freed, since hooks read them without it. */
 static struct linked *_Atomic all[LINKED_ALLOCATOR_LIMIT];
-static const struct link_map *examined[EXAMINED_LIMIT]; /* of those that may have one */
+static struct examined {
+    const struct link_map *map;
+    bool awaits_mapping; /* which would make it worth the search for a stripped allocator */
+} examined[EXAMINED_LIMIT];
 static size_t examined_count;
 static _Atomic uint32_t lock;
-static bool has_destroyed_heap;
+static bool has_examined_all, has_destroyed_heap;
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `each` */
 #define EACH_LINKED(each)                                                                          \
@@ -113,52 +114,75 @@ static int64_t ask_about(const void *address, enum module_role role) {
     return number;
 }
 
-static bool is_new(const struct link_map *map) {
+static struct examined *find_examined(const struct link_map *map) {
     for (size_t i = 0; i < examined_count; i++)
-        if (examined[i] == map)
-            return false;
-    if (examined_count < EXAMINED_LIMIT)
-        examined[examined_count++] = map;
-    return true;
+        if (examined[i].map == map)
+            return &examined[i];
+    return NULL;
 }
 
-enum moment { BEFORE_IT_RUNS, WHILE_IT_RUNS, TOO_LATE };
+static void remember(const struct link_map *map, bool awaits_mapping) {
+    if (examined_count < EXAMINED_LIMIT)
+        examined[examined_count++] = (struct examined){map, awaits_mapping};
+}
 
-/* `may_be_shared`: if it has a malloc, that is behind our own hooks already. */
-static void examine(const void *address, bool may_be_shared, enum moment moment) {
-    struct loaded_object module, program;
-    if (shim.phase != SHIM_TRACING || !glibc_find_object(address, &module) ||
-        !glibc_find_object((void *)getauxval(AT_PHDR), &program))
-        return;
-    bool may_allocate = dynamic_module_may_be_allocator(address);
-    if ((!may_allocate && module.map != program.map) ||
-        !shim_lock_within(&lock, moment == TOO_LATE ? 0 : SHIM_FOR_EVER))
-        return;
-    bool is_shared = may_be_shared && module.map != program.map &&
-                     dynamic_module_defines(address, "malloc") &&
-                     !code_range_holds(real_range_of(address), real_facts.overriding_malloc);
-    int64_t number = is_new(module.map) && !is_shared
-                         ? ask_about(address, may_allocate ? MODULE_MAY_ALLOCATE : MODULE_PROGRAM)
-                         : 0;
-    struct linked *linked =
-        number > 0 && moment != TOO_LATE ? find_or_add(module.map, &shim.block->plan) : NULL;
+/* False if the collector has no plan for it. */
+static bool hook(const void *address, const struct link_map *map, bool may_write) {
+    int64_t number = ask_about(address, MODULE_MAY_ALLOCATE);
+    struct linked *linked = number > 0 ? find_or_add(map, &shim.block->plan) : NULL;
     if (linked) {
         linked->number = (uint32_t)number;
         if (linked->mallctl)
             linked->reports = jemalloc_reports_start(linked->mallctl);
-        else if (moment == BEFORE_IT_RUNS)
+        else if (may_write)
             linked->is_written = code_patches_write(&linked->patches, true);
         allocators_publish();
     }
+    return number > 0;
+}
+
+/* `may_be_shared`: if it has a malloc, that is behind our own hooks already. */
+static void examine(const void *address, bool may_be_shared, bool may_write) {
+    struct loaded_object module;
+    if (shim.phase != SHIM_TRACING || !glibc_find_object(address, &module) ||
+        find_examined(module.map))
+        return;
+    bool is_program = !module.map->l_prev, may_allocate = dynamic_module_may_be_allocator(address),
+         overrides = code_range_holds(real_range_of(address), real_facts.overriding_malloc);
+    if (!may_allocate && !is_program)
+        return;
+    shim_lock(&lock);
+    bool is_shared = may_be_shared && !is_program && !overrides &&
+                     dynamic_module_defines(address, "malloc"),
+         is_unknown = may_allocate && !is_shared && !hook(address, module.map, may_write);
+    /* These have taken memory already, or will without passing our hooks, as tcmalloc does. */
+    bool takes_memory =
+        is_unknown && (!may_write || overrides || dynamic_module_imports(address, "__sbrk"));
+    if (takes_memory || !may_allocate)
+        ask_about(address, takes_memory ? MODULE_TAKES_MEMORY : MODULE_PROGRAM);
+    remember(module.map, is_unknown && !takes_memory);
     shim_unlock(&lock);
 }
 
 void allocators_hook_module(const void *address) {
-    examine(address, false, BEFORE_IT_RUNS);
+    examine(address, false, true);
 }
 
-void allocators_report_late_module(const void *address) {
-    examine(address, false, TOO_LATE);
+void allocators_note_mapping(const void *caller) {
+    struct loaded_object module;
+    if (shim.phase != SHIM_TRACING || !has_examined_all || this_thread.guard.frame ||
+        !glibc_find_object(caller, &module))
+        return;
+    struct examined *known = find_examined(module.map);
+    if ((known && !known->awaits_mapping) || !shim_lock_within(&lock, 0))
+        return;
+    if (known || dynamic_module_may_be_allocator(caller))
+        ask_about(caller, MODULE_TAKES_MEMORY);
+    if (known)
+        known->awaits_mapping = false;
+    else
+        remember(module.map, false);
+    shim_unlock(&lock);
 }
 
 static int examine_loaded(struct dl_phdr_info *module, size_t size, void *may_write) {
@@ -166,14 +190,15 @@ static int examine_loaded(struct dl_phdr_info *module, size_t size, void *may_wr
     for (size_t i = 0; i < module->dlpi_phnum; i++)
         if (module->dlpi_phdr[i].p_type == PT_DYNAMIC)
             examine((void *)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr), true,
-                    *(bool *)may_write ? BEFORE_IT_RUNS : WHILE_IT_RUNS);
+                    *(bool *)may_write);
     return 0;
 }
 
 void allocators_hook_all(bool may_write) {
+    has_examined_all = has_destroyed_heap = false;
     examined_count = 0;
-    has_destroyed_heap = false;
     dl_iterate_phdr(examine_loaded, &may_write);
+    has_examined_all = true;
 }
 
 void allocators_stop(void) {
@@ -205,9 +230,9 @@ void allocators_rewrite(void) {
 }
 
 void allocators_note_loader_free(const void *block) {
-    for (size_t i = 0; block && i < examined_count; i++)
-        if (examined[i] == block)
-            examined[i] = examined[--examined_count];
+    struct examined *known = block ? find_examined(block) : NULL;
+    if (known)
+        *known = examined[--examined_count];
     EACH_LINKED(linked)
     if (linked->map == block)
         linked->map = NULL;

@@ -9,8 +9,9 @@ void allocators_hook_all(bool may_write);
 /* The same for the one module that holds `address`, unless it has been examined. None of its code
  * may have run yet. */
 void allocators_hook_module(const void *address);
-/* After an attach that finds a new module too late to patch it: has the collector say so. */
-void allocators_report_late_module(const void *address);
+/* That code has taken memory from the kernel. If its module has an allocator that is stripped, or
+ * was loaded after an attach, the collector will say so. */
+void allocators_note_mapping(const void *caller);
 /* At a detach. Patches stay until the next function is called. */
 void allocators_stop(void);
 /* Whether some code differs from what it should now be; and the call that mends that, while all

@@ -132,6 +132,12 @@ static uintptr_t handle_resize(PARAMETERS, double number) {
     return result;
 }
 
+/* Older versions of mi_wcsdup take 16-bit characters, so a wide zero may never come. */
+static size_t wide_text_bytes(const wchar_t *text) {
+    size_t rest_of_page = 4096 - (uintptr_t)text % 4096;
+    return (wcsnlen(text, rest_of_page / sizeof *text - 1) + 1) * sizeof *text;
+}
+
 static uintptr_t handle_other(PARAMETERS, double number) {
     const struct hook *hook = &hooks[(int)number];
     const uintptr_t arguments[] = {0, ARGUMENTS};
@@ -147,8 +153,7 @@ static uintptr_t handle_other(PARAMETERS, double number) {
                   : given ? NULL
                           : (void *)result;
     if (block && !api.size)
-        size =
-            api.kind == API_WIDE_TEXT ? (wcslen(block) + 1) * sizeof(wchar_t) : strlen(block) + 1;
+        size = api.kind == API_WIDE_TEXT ? wide_text_bytes(block) : strlen(block) + 1;
     track_alloc(block, size, api.entry_point, HOOK_FRAME);
     return result;
 }
@@ -156,13 +161,15 @@ static uintptr_t handle_other(PARAMETERS, double number) {
 /* NOLINTBEGIN(bugprone-macro-parentheses): digits are pasted */
 #define TIMES_16(X, high)                                                                          \
     X(high##0)                                                                                     \
-    X(high##1) X(high##2) X(high##3) X(high##4) X(high##5) X(high##6) X(high##7) X(high##8)        \
-        X(high##9) X(high##a) X(high##b) X(high##c) X(high##d) X(high##e) X(high##f)
+    X(high##1)                                                                                     \
+    X(high##2) X(high##3) X(high##4) X(high##5) X(high##6) X(high##7) X(high##8) X(high##9)        \
+        X(high##a) X(high##b) X(high##c) X(high##d) X(high##e) X(high##f)
 #define EACH_NUMBER(X)                                                                             \
     TIMES_16(X, 0x0)                                                                               \
-    TIMES_16(X, 0x1) TIMES_16(X, 0x2) TIMES_16(X, 0x3) TIMES_16(X, 0x4) TIMES_16(X, 0x5)           \
-        TIMES_16(X, 0x6) TIMES_16(X, 0x7) TIMES_16(X, 0x8) TIMES_16(X, 0x9) TIMES_16(X, 0xa)       \
-            TIMES_16(X, 0xb) TIMES_16(X, 0xc) TIMES_16(X, 0xd) TIMES_16(X, 0xe) TIMES_16(X, 0xf)
+    TIMES_16(X, 0x1)                                                                               \
+    TIMES_16(X, 0x2) TIMES_16(X, 0x3) TIMES_16(X, 0x4) TIMES_16(X, 0x5) TIMES_16(X, 0x6)           \
+        TIMES_16(X, 0x7) TIMES_16(X, 0x8) TIMES_16(X, 0x9) TIMES_16(X, 0xa) TIMES_16(X, 0xb)       \
+            TIMES_16(X, 0xc) TIMES_16(X, 0xd) TIMES_16(X, 0xe) TIMES_16(X, 0xf)
 #define DEFINE_THUNK(number)                                                                       \
     static uintptr_t thunk_##number(PARAMETERS) {                                                  \
         return hooks[number].handle(ARGUMENTS, number);                                            \

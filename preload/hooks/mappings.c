@@ -50,8 +50,6 @@ static bool is_allocators_call(const void *caller) {
         shim_start();
     else if (shim.phase != SHIM_TRACING) /* the program's own malloc may start before we do */
         return code_range_holds(real_range_of(real_facts.overriding_malloc), caller);
-    if (real_facts.needs_redirect && !reentry_is_nested_call())
-        allocators_report_late_module(caller);
     return false;
 }
 
@@ -97,6 +95,8 @@ static void note_map(bool by_allocator, void *start, size_t bytes, const uintptr
 
 EXPORT void *mmap(void *at, size_t bytes, int protection, int flags, int fd, off_t offset) {
     bool by_allocator = is_allocators_call(__builtin_return_address(0));
+    if (!by_allocator && flags & MAP_ANONYMOUS)
+        allocators_note_mapping(__builtin_return_address(0));
     void *start = next.mmap(at, bytes, protection, flags, fd, offset);
     if (start != MAP_FAILED)
         note_map(by_allocator, start, in_whole_pages(bytes), HOOK_FRAME);

@@ -66,18 +66,25 @@ static bool defines(const struct dynamic_tables *tables, size_t symbol, const ch
     return is_named(tables, symbol, name) && tables->symbols[symbol].st_shndx != SHN_UNDEF;
 }
 
-bool dynamic_module_may_be_allocator(const void *address) {
+bool dynamic_module_imports(const void *address, const char *name) {
     struct dynamic_tables tables;
     if (!dynamic_tables_at(address, &tables))
         return false;
-    struct gnu_hash table = gnu_hash_of(&tables); /* imports come before its symbols */
-    bool advises = false, has_keys = false;
-    for (size_t symbol = table.bucket_count ? table.first : dynamic_symbol_count(&tables);
-         symbol--;) {
-        advises |= is_named(&tables, symbol, "madvise");
-        has_keys |= is_named(&tables, symbol, "pthread_key_create");
-    }
-    return advises && has_keys;
+    /* A library's imports come before the symbols of its hash table. A program's may be among them.
+     */
+    struct gnu_hash table = gnu_hash_of(&tables);
+    for (size_t symbol = table.bucket_count && map_at(address)->l_prev
+                             ? table.first
+                             : dynamic_symbol_count(&tables);
+         symbol--;)
+        if (tables.symbols[symbol].st_shndx == SHN_UNDEF && is_named(&tables, symbol, name))
+            return true;
+    return false;
+}
+
+bool dynamic_module_may_be_allocator(const void *address) {
+    return dynamic_module_imports(address, "madvise") &&
+           dynamic_module_imports(address, "pthread_key_create");
 }
 
 /* The symbol's number; 0 if there is none. */

@@ -19,6 +19,7 @@ size_t dynamic_symbol_count(const struct dynamic_tables *tables);
 /* NULL if it has no plain function of that name. Unlike dlsym, it leaves dlerror's text alone. */
 void *dynamic_function(const struct dynamic_tables *tables, const char *name);
 bool dynamic_module_defines(const void *address, const char *name);
+bool dynamic_module_imports(const void *address, const char *name);
 /* Whether it imports what jemalloc, tcmalloc and mimalloc all need. Few modules do. */
 bool dynamic_module_may_be_allocator(const void *address);
 /* False only if no module after ours defines `name`. It takes no lock, so only for start-up. */

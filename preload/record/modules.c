@@ -84,6 +84,10 @@ static int64_t announce(struct recorder *recorder, const struct loaded_object *m
                             .bias = module->map->l_addr,
                             .role = role}};
     find_build_id(&message.record, module);
+    if (role >= MODULE_PROGRAM) {
+        recorder_send(recorder, message.words, sizeof message / 8);
+        return 0;
+    }
     int64_t answer = recorder_ask(recorder, message.words, sizeof message / 8);
     if (!recorder->is_disconnected)
         remember(module->map);

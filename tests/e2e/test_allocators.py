@@ -126,12 +126,12 @@ def declared_functions(header, library):
     exported = set(re.findall(r" [TW] (\w+)", sh("nm", "-D", sh("gcc", f"-print-file-name={library}").stdout.strip()).stdout))
     text = sh("g++", "-std=c++17", "-E", "-x", "c++", "-include", header, "/dev/null").stdout
     letters = [(r"heap_t", "h"), (r"\*\s*\*|ptrp|void\* p\)$", "o"), (r"nothrow|offset|flags|size_t\s*\*", "0"), (r"void\s*\*", "p"), ("wchar", "w"),
-               (r"char\s*\* name", "v"), ("char", "t"), (r"align", "a"), (r"count|nmemb", "n"), ("size_t", "s")]
+               (r"char\s*\* name", "v"), ("char", "t"), (r"align", "a"), (r"count|nmemb", "n"), ("", "s")]
     found = {}
-    for result, name, parameters in re.findall(r"(\w+[ *]+)((?:mi|tc)_\w+) *\(([^()]*)\)", text):
+    for result, name, parameters in re.findall(r"(\w+[ *]+)((?:mi|tc)_\w+) *\(([^()]*)\)", text[:text.find("template<class T> struct _mi")]):
         is_about_blocks = re.search(r"alloc|new|dup|memalign|free|delete|expand", name) and not re.search(
             r"size$|heap_(new(_.*)?|delete)$|_(subproc|register|set|query|pprof|manage|reserve)_|wdupenv|nallocx|stats|local", name.replace("free_size", "free_sized"))
-        if name in exported and is_about_blocks:
+        if name in exported and is_about_blocks and "short" not in parameters:
             each = "".join(next(letter for pattern, letter in letters if re.search(pattern, parameter)) for parameter in parameters.split(","))
             found[name] = ("one" if name == "mi_reallocarr" else each).replace("ns", "ne")
     return found | {name: each for name, each in {"free_sized": "ps", "free_aligned_sized": "pas", "strdup": "t", "strndup": "ts", "reallocf": "ps"}.items() if name in exported}
