@@ -97,7 +97,8 @@ static const char *save(struct arguments *arguments, const char *folder, const c
 /* Before the process is stopped for nothing. "" is the working directory. */
 static const char *prepare_folder(const struct arguments *arguments, struct error *err) {
     const char *folder = arguments_value(arguments, OPTION_DIR);
-    folder = folder ? folder : getenv("MTRACE_DIR") ? getenv("MTRACE_DIR") : "";
+    folder = folder ? folder : getenv("MTRACE_DIR");
+    folder = folder ? folder : "";
     return (!*folder || file_make_folders(folder, err)) &&
                    (!access(*folder ? folder : ".", W_OK) ||
                     error_errno(err, "cannot save a snapshot in %s (--dir names another folder)",

@@ -1,6 +1,7 @@
 /* shim.h: the state of libmtrace.so. It is a guest: it keeps errno, takes memory only from mmap,
  * holds no descriptor, and lets the program run whatever goes wrong. */
 #pragma once
+#include "preload/code_range.h"
 #include "protocol/compiler.h"
 #include "protocol/pool.h"
 #include "protocol/process_block.h"
@@ -19,12 +20,15 @@ enum shim_phase {
     SHIM_OFF,
 };
 
+struct recorder;
+
 struct shim {
     /* Changes whenever every thread must take the slow path once: see recorder_enter. It lives on a
      * page that the kernel zeroes in a forked child, so 0 means that this is a child which our fork
      * handler has not set up, and that `block` is still its parent's. */
     _Atomic uint64_t *generation;
     struct process_block *block;
+    bool skips_stack_cache; /* its answer alone will not do: for verify, or for Python's frames */
     bool cpu_clock;
     bool may_be_sandboxed; /* so that we do without prctl, which such filters often forbid */
     _Atomic(enum shim_phase) phase;
@@ -32,6 +36,10 @@ struct shim {
     int collector_pid; /* the one that was started for us, or for the ancestor we forked from */
     struct pool pool;
     struct settings settings;
+    /* These two are set once a CPython is followed. The second is its function that runs frames,
+     * and the part of that which the compiler set apart as cold. */
+    uint32_t (*add_python_frames)(struct recorder *, const uintptr_t *hook_frame, uint32_t native);
+    struct code_range evaluator[2];
     char **environment;          /* the MTRACE_ variables as they were at load */
     const char *spare_collector; /* a path that an attach gave, or NULL */
     char *complaint;             /* if set, complaints go here and not to stderr; 1024 bytes */

@@ -29,10 +29,15 @@ struct allocator_state {
     uint32_t has_own_malloc_hooked, has_destroyed_heap;
 };
 
+struct python_state {
+    uint32_t is_present, is_followed, has_objects;
+};
+
 struct process_block {
     /* Read at every event, so alone on their line. See order.h. */
     _Alignas(128) _Atomic uint32_t turn;
     _Atomic uint32_t pause;
+    volatile struct python_state python;
     _Alignas(128) _Atomic uint64_t counter; /* the clock, where the processor has none */
 
     _Alignas(128) _Atomic uint32_t doorbell; /* futex: changes to wake the collector */

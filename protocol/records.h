@@ -13,23 +13,24 @@ enum record_kind {
     RECORD_REALLOC_BEGIN,  /* address: others may be given it from now on */
     RECORD_REALLOC_END,    /* new address, or 0 if only freed; then as RECORD_ALLOC */
     RECORD_REALLOC_FAILED, /* the old block lives on */
-    RECORD_FRAME, /* return address; caller's stack id | FRAME_NO_MODULE. Defines the next stack id
-                   */
-    RECORD_FORGET_STACKS, /* ids start again */
-    RECORD_THREAD,        /* tid of the thread that now has this ring */
-    RECORD_MODULE,        /* struct module_record */
-    RECORD_FORK,          /* the unit of the child's process block */
-    RECORD_EXIT,          /* struct exit_record; answered when the files are whole */
-    RECORD_HEAP_ALLOC,    /* address; size; entry point and stack id; the heap's name, if any */
-    RECORD_HEAP_FREE,     /* address; the heap's name */
-    RECORD_MAP,           /* address; bytes; stack id */
-    RECORD_UNMAP,         /* address; bytes */
-    RECORD_UNMAP_FAILED,  /* what the last one named is still there */
-    RECORD_THREAD_NAME,   /* tid, and NAME_IS_INHERITED; two words of text */
-    RECORD_SNAPSHOT,      /* a label follows; answered with the snapshot's number */
-    RECORD_PAUSE,         /* 1 or 0; answered */
-    RECORD_LIVE_BYTES,    /* answered with them */
-    RECORD_DETACH,        /* value: DETACH_PROOF; answered when the files are whole */
+    RECORD_FRAME,          /* return address; caller's stack id and flags. Defines the next id */
+    RECORD_FORGET_STACKS,  /* ids start again */
+    RECORD_THREAD,         /* tid of the thread that now has this ring */
+    RECORD_MODULE,         /* struct module_record */
+    RECORD_FORK,           /* the unit of the child's process block */
+    RECORD_EXIT,           /* struct exit_record; answered when the files are whole */
+    RECORD_HEAP_ALLOC,     /* address; size; entry point and stack id; the heap's name, if any */
+    RECORD_HEAP_FREE,      /* address; the heap's name */
+    RECORD_MAP,            /* address; bytes; stack id */
+    RECORD_UNMAP,          /* address; bytes */
+    RECORD_UNMAP_FAILED,   /* what the last one named is still there */
+    RECORD_THREAD_NAME,    /* tid, and NAME_IS_INHERITED; two words of text */
+    RECORD_SNAPSHOT,       /* a label follows; answered with the snapshot's number */
+    RECORD_PAUSE,          /* 1 or 0; answered */
+    RECORD_LIVE_BYTES,     /* answered with them */
+    RECORD_DETACH,         /* value: DETACH_PROOF; answered when the files are whole */
+    RECORD_TEXT,           /* where this piece goes in the text of the next record; the piece */
+    RECORD_PYTHON_LINE,    /* its key; its number. The text has the function and the file */
 };
 
 /* A detach ends the collector, so garbage must not pass for one. */
@@ -45,6 +46,8 @@ enum {
     BUILD_ID_MAX_BYTES = 32,
     THREAD_NAME_BYTES = 16,
     HEAP_NAME_BYTES = 32,
+    TEXT_PIECE_BYTES = 32,
+    LINE_TEXT_BYTES = 768,
     LABEL_BYTES = (RECORD_MAX_WORDS - 1) * 8,
 };
 
@@ -53,7 +56,12 @@ enum {
 enum { STACK_WHOLE, STACK_CUT, STACK_BROKEN, STACK_FOLDED, STACK_FIRST_ID };
 
 #define FRAME_NO_MODULE (1ULL << 32)
-#define NAME_IS_INHERITED (1ULL << 32) /* so it yields to one that was set meanwhile */
+#define FRAME_OF_EVALUATOR (1ULL << 33) /* the function that runs Python frames */
+/* In place of a return address. See preload/python/stack.c. */
+#define FRAME_PYTHON_JOIN (1ULL << 54)       /* with the id of a Python stack */
+#define FRAME_PYTHON_LINE (1ULL << 55)       /* with a hash of the line, which makes its key */
+#define FRAME_PYTHON_ENTRY FRAME_PYTHON_LINE /* with none: an entry into the evaluator */
+#define NAME_IS_INHERITED (1ULL << 32)       /* so it yields to one that was set meanwhile */
 #define RECORD_VALUE_MASK ((1ULL << RECORD_VALUE_BITS) - 1)
 #define RECORD_SIZE_LIMIT (1ULL << (64 - RECORD_SIZE_SHIFT))
 _Static_assert(ENTRY_POINTS <= 1 << ENTRY_POINT_BITS, "an entry point fits its bits");
@@ -117,7 +125,10 @@ static inline unsigned record_words(unsigned kind) {
     case RECORD_REALLOC_END:
     case RECORD_FRAME:
     case RECORD_UNMAP:
+    case RECORD_PYTHON_LINE:
         return 2;
+    case RECORD_TEXT:
+        return 1 + TEXT_PIECE_BYTES / 8;
     case RECORD_MAP:
     case RECORD_THREAD_NAME:
         return 3;

@@ -19,7 +19,7 @@ struct ring { /* Invariant: written - drained <= ring_words. Both only grow. */
     _Atomic uint32_t waiting;               /* futex: 1 while the thread sleeps */
     _Atomic uint32_t answers;               /* how many of its questions have been answered */
     _Atomic int64_t answer;                 /* the latest answer */
-    struct owned_range owned_ranges[2];     /* the writer's private memory */
+    struct owned_range owned_ranges[3];     /* the writer's private memory */
     _Alignas(128) uint64_t words[RING_WORDS];
 };
 

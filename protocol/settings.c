@@ -170,6 +170,12 @@ static bool parse_only(struct settings *settings, const char *text) {
     return true;
 }
 
+static bool parse_python(struct settings *settings, const char *text) {
+    int word = word_number(text, (const char *[]){"frames", "objects", "off", NULL});
+    settings->python = (enum python_mode)word;
+    return word >= 0;
+}
+
 static bool parse_unwind(struct settings *settings, const char *text) {
     int word = word_number(text, (const char *[]){"fast", "libunwind", "verify", NULL});
     settings->unwinder = (enum unwinder)word;
@@ -243,6 +249,8 @@ const struct setting setting_table[] = {
      parse_leaks},
     {"MTRACE_SCAN", "scan", NULL, "in every numbered snapshot, find what holds each block",
      "0 or 1", parse_scan},
+    {"MTRACE_PYTHON", "python", "WHAT", "frames, objects (each one, too), or off",
+     "frames, objects or off", parse_python},
     {"MTRACE_PATCH", "patch", "0|1", "hook allocators that are linked in (default 1)", "0 or 1",
      parse_patch},
     {"MTRACE_UNWIND", "unwind", "HOW", "fast, libunwind, or verify (both, compared)",

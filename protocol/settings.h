@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 enum children { CHILDREN_AUTO, CHILDREN_ALL, CHILDREN_NONE };
+enum python_mode { PYTHON_FRAMES, PYTHON_OBJECTS, PYTHON_OFF };
 enum unwinder { UNWIND_FAST, UNWIND_LIBUNWIND, UNWIND_VERIFY };
 
 /* The strings point into the text that was parsed. A zero turns a feature off. */
@@ -18,6 +19,7 @@ struct settings {
     double growth_percent;
     enum children children;
     enum unwinder unwinder;
+    enum python_mode python;
     bool quiet, leaks, scan, paused, events, patch;
     struct family family; /* zeroed in the first traced process */
 };

@@ -46,7 +46,7 @@ static uint32_t *memo_at(struct memo *memo, uint32_t a, uint32_t b, uint32_t c) 
         return &memo->entries.items[memo->last].value;
     uint64_t hash = hash_mix(hash_mix(a, b), c);
     INDEX_EACH (id, &memo->index, hash)
-        if (!memcmp(memo->entries.items[id].key, key, sizeof key))
+        if (memo->entries.count && !memcmp(memo->entries.items[id].key, key, sizeof key))
             return &memo->entries.items[memo->last = id].value;
     index_add(&memo->index, hash, memo->last = (uint32_t)memo->entries.count);
     VEC_PUSH(memo->entries, (struct memo_entry){{a, b, c}});

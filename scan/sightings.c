@@ -22,7 +22,7 @@ struct counts {
 
 static void add_to(struct counts *counts, uint64_t key, int64_t amount) {
     INDEX_EACH (id, &counts->index, hash_mix(0, key)) {
-        if (counts->list.items[id].key == key) {
+        if (id < counts->list.count && counts->list.items[id].key == key) {
             counts->list.items[id].amount += amount;
             return;
         }

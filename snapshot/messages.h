@@ -41,6 +41,7 @@ enum message_kind {
     NOTE_FOLDED, /* from here on, a later snapshot's note replaces an earlier one's */
     NOTE_COMPLETED,
     NOTE_PINNED,
+    NOTE_RUNTIME, /* what it would take to see more of an interpreter or a JIT */
     MESSAGE_KINDS,
 };
 

@@ -38,7 +38,8 @@ const char *other_format_of(const char *start, size_t size) {
         return "it is a DHAT profile: open it in Valgrind's dh_view.html, or record with `valgrind "
                "--tool=massif`";
     if (starts(start, size, "\177ELF"))
-        return "it is a program or a core file: `mtracer inspect` makes a snapshot of a core";
+        return "it is not an mtrace snapshot, but a program or a core; `mtracer inspect` reads "
+               "cores";
     if (starts(start, size, "heap_v2/"))
         return "it is a jemalloc heap profile: read it with `jeprof PROGRAM FILE`";
     if (starts(start, size, "heap profile:"))

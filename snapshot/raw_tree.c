@@ -158,7 +158,7 @@ static bool is_inlined(const struct raw_tree *tree, size_t node) {
     while (label[same] == next[same] && label[same] && label[same] != ':')
         same++;
     return label[same] == ':' && next[same] == ':' && text_starts(label, "0x") &&
-           strcmp(label, next) != 0;
+           !text_starts(label, "0x0:") && strcmp(label, next) != 0;
 }
 
 /* The paths of one tree are distinct, so those of a snapshot's first tree need no lookup. */

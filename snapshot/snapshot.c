@@ -171,8 +171,8 @@ uint32_t snapshot_add_frame(struct snapshot *snapshot, struct frame frame) {
     frame.file = snapshot_intern(snapshot, frame.file);
     frame.symbols = snapshot_intern(snapshot, frame.symbols);
     frame.shared_with = snapshot_intern(snapshot, frame.shared_with);
-    frame.flags =
-        (frame.flags & FRAME_STORED_FLAGS) | (text_same(frame.function, "main") ? FRAME_MAIN : 0);
+    bool is_main = !(frame.flags & FRAME_LANGUAGE) && text_same(frame.function, "main");
+    frame.flags = (frame.flags & FRAME_STORED_FLAGS) | (is_main ? FRAME_MAIN : 0);
     uint64_t hash = hash_mix(hash_mix((uintptr_t)frame.function, (uintptr_t)frame.file),
                              (uint64_t)frame.line << 32 | frame.module);
     hash = hash_mix(hash_mix(hash, frame.address), frame.offset);

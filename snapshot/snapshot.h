@@ -102,7 +102,12 @@ enum frame_flag {
     FRAME_MAIN = 64, /* derived from the name */
     FRAME_FOLDED =
         128, /* with FRAME_CUT: it stands for all the callers of stacks that were folded */
-    FRAME_STORED_FLAGS = 63 | FRAME_FOLDED,
+    FRAME_PYTHON = 1 << 8, /* these four are the values of one field */
+    FRAME_JAVASCRIPT = 2 << 8,
+    FRAME_JAVA = 3 << 8,
+    FRAME_JIT = 4 << 8, /* generated code of no known language */
+    FRAME_LANGUAGE = 7 << 8,
+    FRAME_STORED_FLAGS = 63 | FRAME_FOLDED | FRAME_LANGUAGE,
 };
 
 /* Strings are NULL when unknown. Within a snapshot, equal strings are the same pointer. */

@@ -6,7 +6,8 @@
 static size_t limit_of_model(const struct collector *collector) {
     size_t whole = collector->process.program.settings.memory_bytes, of_readers = 0;
     VEC_EACH (reader, collector->merge.readers)
-        of_readers += (*reader)->stacks.count * sizeof *(*reader)->stacks.items;
+        of_readers += (*reader)->stacks.count * sizeof *(*reader)->stacks.items +
+                      (*reader)->python.steps.count * sizeof(struct python_step);
     return whole - (of_readers < whole / 2 ? of_readers : whole / 2);
 }
 

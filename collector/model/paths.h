@@ -8,10 +8,20 @@
 #include "collector/model/modules.h"
 #include "protocol/records.h"
 
-/* A return address, in a form that outlasts the unloading of its module. */
+struct source_line {
+    const char *function, *file;
+    uint32_t number;
+};
+
+/* A return address, in a form that outlasts the unloading of its module; or a line of Python. */
 struct location {
-    uint64_t offset; /* the address itself, outside any module */
-    uint32_t file;   /* of its module, from 1; 0 is none */
+    union {
+        uint64_t offset; /* the address itself, outside any module */
+        const struct source_line *line;
+    };
+    uint32_t file; /* of its module, from 1; 0 is none */
+    bool is_line;
+    bool is_in_evaluator; /* the function that runs Python frames. Main thread only */
 };
 
 enum { FOLD_DEPTH_LIMIT = 8 };
@@ -24,12 +34,23 @@ struct path {
 struct paths {
     struct stable_array list, locations;
     struct index by_caller, location_index;
+    VEC(uint32_t) scratch;
+    VEC(uint32_t) interleaved; /* the paths that led to the last such result, outermost first */
 };
 
 /* The path that `caller` makes with one more return address, which is in `module` unless that is
  * NULL. The shim's frames are left out. */
 uint32_t paths_extend(struct paths *paths, uint32_t caller, uint64_t address,
                       const struct loaded_module *module);
+/* Marks the location of the path's innermost frame. */
+void paths_mark_evaluator(struct paths *paths, uint32_t path);
+/* Returns its location. `line` is borrowed. */
+uint32_t paths_add_line(struct paths *paths, const struct source_line *line);
+/* The path that has the Python frames among the native ones. `lines` has their locations, innermost
+ * first, and PYTHON_ENTRY wherever the evaluator was entered. */
+#define PYTHON_ENTRY UINT32_MAX
+uint32_t paths_interleave(struct paths *paths, uint32_t native, const uint32_t *lines, size_t count,
+                          bool is_cut);
 /* The path of the innermost `depth` return addresses, marked as folded; or `path` if it has no
  * more. */
 uint32_t paths_fold(struct paths *paths, uint32_t path, uint32_t depth);

@@ -14,10 +14,8 @@ static void add_notes(struct snapshot *snapshot, const struct process *process) 
             snapshot, NOTE_OTHER,
             "frames in ??? have no names: the process was forked undumpable, so only "
             "a collector that runs as root can see what it loads");
-    if (process->program.pools_python_objects)
-        snapshot_add_message(snapshot, NOTE_OTHER,
-                             "Python keeps small objects in direct mappings of its own; set "
-                             "PYTHONMALLOC=malloc to see them as blocks");
+    runtimes_add_python_note(&process->program.runtimes, process->block->python,
+                             process->program.settings.python, snapshot);
 }
 
 static struct snapshot *start_snapshot(const struct process *process, const struct model *model,

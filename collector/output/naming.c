@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include "collector/output/jit_names.h"
 #include "collector/process/blind_spots.h"
 #include "snapshot/snap.h"
 #include "symbols/resolver.h"
@@ -17,6 +18,7 @@ struct naming {
     struct frame_list frames;
     VEC(uint32_t) ends; /* by location: where its frames end */
     uint32_t marks[STACK_FIRST_ID];
+    struct jit_names jit;
 };
 
 struct naming *naming_new(const struct program *program, const struct paths *paths) {
@@ -47,9 +49,15 @@ static struct resolver *resolver_for(struct naming *naming, uint32_t module) {
 
 static void resolve_next(struct naming *naming) {
     const struct location *location = paths_location(naming->paths, (uint32_t)naming->ends.count);
-    struct frame frame = {.address = location->offset};
+    struct frame frame = {.address = location->offset, .flags = FRAME_JIT};
     struct resolver *resolver = NULL;
-    if (location->file) {
+    if (location->is_line) {
+        const struct source_line *line = location->line;
+        frame =
+            (struct frame){line->function, line->file, .line = line->number, .flags = FRAME_PYTHON};
+    } else if (!location->file) {
+        jit_names_ask(&naming->jit, frame.address, (uint32_t)naming->frames.count);
+    } else {
         const struct module *module = &module_files_at(naming->files, location->file)->module;
         frame = (struct frame){.address = module->bias + location->offset,
                                .offset = location->offset,
@@ -154,8 +162,10 @@ static void fill(const struct naming *naming, const struct capture *capture,
     blind_spots_add_named(snapshot);
 }
 
-void naming_fill(struct naming *naming, struct capture *capture) {
+void naming_fill(struct naming *naming, const struct process *process, struct capture *capture) {
+    bool has_perf_map = jit_names_update(&naming->jit, process, naming->names, &naming->frames);
     fill(naming, capture, capture->now, &capture->now_stacks);
+    runtimes_add_jit_note(&process->program.runtimes, has_perf_map, capture->now);
     if (capture->peak)
         fill(naming, capture, capture->peak, &capture->peak_stacks);
 }

@@ -11,7 +11,7 @@ struct naming *naming_new(const struct program *program, const struct paths *pat
 void naming_resolve(struct naming *naming, uint32_t location_count);
 /* The capture's locations must have been resolved. Gives frames to the stacks that are spelled out,
  * and sums up. Its snapshots then borrow strings from `naming`. */
-void naming_fill(struct naming *naming, struct capture *capture);
+void naming_fill(struct naming *naming, const struct process *process, struct capture *capture);
 
 /* One snapshot of a capture that has been filled. The next two only read, so a helper thread may
  * call them while the writer thread waits or does the same. */

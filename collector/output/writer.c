@@ -142,7 +142,7 @@ static void add_to_event_log(struct writer *writer, struct job *job) {
 
 static void run(struct writer *writer, struct job *job) {
     if (job->capture.now)
-        naming_fill(writer->naming, &job->capture);
+        naming_fill(writer->naming, writer->process, &job->capture);
     if (job->kind == JOB_SNAPSHOT)
         write_snapshot(writer, job);
     else if (job->kind == JOB_LIVE_VIEW)

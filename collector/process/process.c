@@ -43,14 +43,6 @@ void process_recycle_block(struct process *process) {
                  sizeof *process->block);
 }
 
-static bool has_variable(const struct process *process, const char *start) {
-    struct buffer text = {0};
-    file_read(process->remote.proc_fd, "environ", &text);
-    bool found = text.count && memmem(text.items, text.count, start, strlen(start));
-    VEC_FREE(text);
-    return found;
-}
-
 void process_read_identity(struct process *process) {
     struct program *program = &process->program;
     program->command =
@@ -66,7 +58,7 @@ void process_read_identity(struct process *process) {
                      (text_starts(file, "python") || text_starts(file, "libpython"));
     }
     maps_close(&maps);
-    program->pools_python_objects = is_python && !has_variable(process, "PYTHONMALLOC=malloc");
+    program->runtimes = runtimes_read(&process->remote, is_python);
 }
 
 int64_t process_now_ms(const struct process *process) {

@@ -2,6 +2,7 @@
  * with us. */
 #pragma once
 #include "collector/process/module_files.h"
+#include "collector/process/runtimes.h"
 #include "inspect/remote.h"
 #include "protocol/pool.h"
 #include "protocol/process_block.h"
@@ -17,9 +18,9 @@ struct program {
     struct module_files *files;
     char *command, name[64];
     int64_t started_unix_ms;
-    int64_t origin_ms;         /* the same moment on the monotonic clock */
-    bool pools_python_objects; /* it is a Python that keeps small objects out of malloc */
-    bool had_second_libc;      /* from dlmopen; its allocator is out of the hooks' reach */
+    int64_t origin_ms; /* the same moment on the monotonic clock */
+    struct runtimes runtimes;
+    bool had_second_libc; /* from dlmopen; its allocator is out of the hooks' reach */
     bool fork_was_inexact;
     struct known_allocator {
         uint32_t file;

@@ -32,10 +32,11 @@ static size_t examined_count;
 static _Atomic uint32_t lock;
 static bool has_examined_all, has_destroyed_heap;
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `each` */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `each` */
 #define EACH_LINKED(each)                                                                          \
     for (struct linked *_Atomic *at = all, *each;                                                  \
          at < all + LINKED_ALLOCATOR_LIMIT && (each = *at); at++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static bool is_hooked(const struct linked *linked) {
     return linked->number && (linked->is_written || linked->reports || !linked->map);
@@ -50,26 +51,26 @@ static bool holds(const struct linked *linked, const void *code) {
 }
 
 bool allocators_hold(const void *code) {
-    EACH_LINKED(linked)
-    if (linked->number && holds(linked, code))
-        return true;
+    EACH_LINKED (linked)
+        if (linked->number && holds(linked, code))
+            return true;
     return false;
 }
 
 bool allocators_have_own_malloc_hooked(void) {
     struct loaded_object owner;
     bool is_known = glibc_find_object(real_facts.overriding_malloc, &owner);
-    EACH_LINKED(
+    EACH_LINKED (
         linked) /* if malloc only passes the call on, its blocks are seen where that arrives */
-    if (is_known && is_hooked(linked) && linked->map == owner.map)
-        return true;
+        if (is_known && is_hooked(linked) && linked->map == owner.map)
+            return true;
     return false;
 }
 
 void allocators_publish(void) {
     struct allocator_state state = {0, allocators_have_own_malloc_hooked(), has_destroyed_heap};
-    EACH_LINKED(linked)
-    state.hooked |= is_hooked(linked) ? 1U << (linked->number - 1) : 0;
+    EACH_LINKED (linked)
+        state.hooked |= is_hooked(linked) ? 1U << (linked->number - 1) : 0;
     if (shim.generation && *shim.generation) /* else the block may be a parent's */
         shim.block->allocators = state;
 }
@@ -98,7 +99,8 @@ static struct linked *find_or_add(const struct link_map *map, const struct patch
     linked->mallctl = plan->mallctl ? (mallctl_function *)(map->l_addr + plan->mallctl) : NULL;
     linked->range_count = plan->range_count;
     memcpy(linked->ranges, plan->ranges, sizeof linked->ranges);
-    return all[at] = linked;
+    all[at] = linked;
+    return linked;
 }
 
 /* The collector's answer: the number of a plan, or 0 or less. */
@@ -202,7 +204,7 @@ void allocators_hook_all(bool may_write) {
 }
 
 void allocators_stop(void) {
-    EACH_LINKED(linked) {
+    EACH_LINKED (linked) {
         if (linked->reports && linked->map)
             jemalloc_reports_stop(linked->mallctl, linked->reports);
         linked->reports = NULL;
@@ -215,16 +217,16 @@ static bool must_rewrite(const struct linked *linked) {
 }
 
 bool allocators_must_rewrite(void) {
-    EACH_LINKED(linked)
-    if (must_rewrite(linked))
-        return true;
+    EACH_LINKED (linked)
+        if (must_rewrite(linked))
+            return true;
     return false;
 }
 
 void allocators_rewrite(void) {
-    EACH_LINKED(linked)
-    if (must_rewrite(linked) && code_patches_write(&linked->patches, linked->number))
-        linked->is_written = linked->number;
+    EACH_LINKED (linked)
+        if (must_rewrite(linked) && code_patches_write(&linked->patches, linked->number))
+            linked->is_written = linked->number;
     if (shim.phase == SHIM_TRACING)
         allocators_publish();
 }
@@ -233,9 +235,9 @@ void allocators_note_loader_free(const void *block) {
     struct examined *known = block ? find_examined(block) : NULL;
     if (known)
         *known = examined[--examined_count];
-    EACH_LINKED(linked)
-    if (linked->map == block)
-        linked->map = NULL;
+    EACH_LINKED (linked)
+        if (linked->map == block)
+            linked->map = NULL;
 }
 
 void allocators_after_fork(void) {

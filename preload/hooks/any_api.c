@@ -159,17 +159,16 @@ static uintptr_t handle_other(PARAMETERS, double number) {
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): digits are pasted */
+/* clang-format off */
 #define TIMES_16(X, high)                                                                          \
-    X(high##0)                                                                                     \
-    X(high##1)                                                                                     \
-    X(high##2) X(high##3) X(high##4) X(high##5) X(high##6) X(high##7) X(high##8) X(high##9)        \
-        X(high##a) X(high##b) X(high##c) X(high##d) X(high##e) X(high##f)
+    X(high##0) X(high##1) X(high##2) X(high##3) X(high##4) X(high##5) X(high##6) X(high##7)        \
+    X(high##8) X(high##9) X(high##a) X(high##b) X(high##c) X(high##d) X(high##e) X(high##f)
 #define EACH_NUMBER(X)                                                                             \
-    TIMES_16(X, 0x0)                                                                               \
-    TIMES_16(X, 0x1)                                                                               \
-    TIMES_16(X, 0x2) TIMES_16(X, 0x3) TIMES_16(X, 0x4) TIMES_16(X, 0x5) TIMES_16(X, 0x6)           \
-        TIMES_16(X, 0x7) TIMES_16(X, 0x8) TIMES_16(X, 0x9) TIMES_16(X, 0xa) TIMES_16(X, 0xb)       \
-            TIMES_16(X, 0xc) TIMES_16(X, 0xd) TIMES_16(X, 0xe) TIMES_16(X, 0xf)
+    TIMES_16(X, 0x0) TIMES_16(X, 0x1) TIMES_16(X, 0x2) TIMES_16(X, 0x3) TIMES_16(X, 0x4)           \
+    TIMES_16(X, 0x5) TIMES_16(X, 0x6) TIMES_16(X, 0x7) TIMES_16(X, 0x8) TIMES_16(X, 0x9)           \
+    TIMES_16(X, 0xa) TIMES_16(X, 0xb) TIMES_16(X, 0xc) TIMES_16(X, 0xd) TIMES_16(X, 0xe)           \
+    TIMES_16(X, 0xf)
+/* clang-format on */
 #define DEFINE_THUNK(number)                                                                       \
     static uintptr_t thunk_##number(PARAMETERS) {                                                  \
         return hooks[number].handle(ARGUMENTS, number);                                            \

@@ -1,5 +1,6 @@
 /* real.h: the functions that the hooks stand in front of. */
 #pragma once
+#include "preload/code_range.h"
 #include "protocol/compiler.h"
 
 #include <signal.h>
@@ -22,10 +23,6 @@ struct allocator {
 /* Callable at any time: the first call starts the shim. */
 extern HIDDEN struct allocator real;
 
-struct code_range {
-    uintptr_t start, bytes;
-};
-
 struct real_facts {
     struct code_range own, loader, allocator;
     bool allocator_is_libc;        /* malloc is */
@@ -36,10 +33,6 @@ struct real_facts {
     void *(*overriding_realloc)(void *, size_t);
 };
 extern HIDDEN struct real_facts real_facts;
-
-static inline bool code_range_holds(struct code_range range, const void *address) {
-    return (uintptr_t)address - range.start < range.bytes;
-}
 
 /* Whether libc comes before us in the search order. */
 bool real_comes_first(void);

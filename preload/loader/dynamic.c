@@ -108,10 +108,33 @@ static size_t find_definition(const struct dynamic_tables *tables, const char *n
     return 0;
 }
 
-void *dynamic_function(const struct dynamic_tables *tables, const char *name) {
+struct code_range dynamic_function_range(const struct dynamic_tables *tables, const char *name) {
     const ElfW(Sym) *symbol = tables->symbols + find_definition(tables, name);
-    return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC ? (void *)(tables->bias + symbol->st_value)
-                                                      : NULL;
+    return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC
+               ? (struct code_range){tables->bias + symbol->st_value, symbol->st_size}
+               : (struct code_range){0};
+}
+
+void *dynamic_function(const struct dynamic_tables *tables, const char *name) {
+    return (void *)dynamic_function_range(tables, name).start;
+}
+
+static void *variable_in(const struct dynamic_tables *tables, const char *name) {
+    const ElfW(Sym) *symbol = tables->symbols + find_definition(tables, name);
+    return ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT ? (void *)(tables->bias + symbol->st_value)
+                                                        : NULL;
+}
+
+void *dynamic_variable(const struct dynamic_tables *tables, const char *name) {
+    const struct link_map *first = map_at(tables->dynamic);
+    while (first && first->l_prev)
+        first = first->l_prev;
+    struct dynamic_tables program;
+    void *own = variable_in(tables, name),
+         *copy = own && first && dynamic_tables_at(first->l_ld, &program)
+                     ? variable_in(&program, name)
+                     : NULL;
+    return copy ? copy : own;
 }
 
 static bool may_define(const struct link_map *map, const char *name) {

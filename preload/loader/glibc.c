@@ -2,6 +2,7 @@
 
 #include <gnu/libc-version.h>
 #include <malloc.h>
+#include <stdatomic.h>
 
 #pragma weak _dl_find_object /* since 2.35 */
 #pragma weak strerrordesc_np /* since 2.32 */
@@ -53,6 +54,30 @@ char **glibc_initial_arguments(void) {
 
 char **glibc_initial_environment(void) {
     return glibc_initial_arguments() + *(long *)__libc_stack_end + 1;
+}
+
+/* pthread_getattr_np would allocate and lock. A thread's descriptor lies at the top of its stack,
+ * and has that stack's start and size side by side. */
+uintptr_t glibc_stack_top(uintptr_t address) {
+    enum { MAIN_STACK_ROOM = 64 << 20, DESCRIPTOR_WORDS = 288, ABOVE_DESCRIPTOR = 16 << 10 };
+    static _Atomic size_t known_field; /* relaxed: only a hint */
+    /* The kernel maps nothing else so near to the first thread's stack. */
+    if ((uintptr_t)__libc_stack_end - address < MAIN_STACK_ROOM)
+        return (uintptr_t)__libc_stack_end;
+    const uintptr_t self = pthread_self(), *words = (const uintptr_t *)self;
+    for (size_t at = atomic_load_explicit(&known_field, memory_order_relaxed);
+         address < self && at + 1 < DESCRIPTOR_WORDS; at++) {
+        uintptr_t start = words[at], size = words[at + 1];
+        if (start && start < address && size && size < self &&
+            start + size - self - 1 < ABOVE_DESCRIPTOR) {
+            if (!known_field)
+                known_field = at;
+            return self;
+        }
+        if (known_field)
+            break;
+    }
+    return 0;
 }
 
 bool glibc_heap_is_in_use(void *measure) {

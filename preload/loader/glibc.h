@@ -43,6 +43,9 @@ const char *glibc_error_text(int error);
 char **glibc_initial_arguments(void);
 char **glibc_initial_environment(void);
 
+/* The top of the calling thread's own stack, if `address` is in that stack; otherwise 0. */
+uintptr_t glibc_stack_top(uintptr_t address);
+
 /* Whether glibc's own malloc has taken any memory. `measure` is libc's function of this name. */
 #define GLIBC_HEAP_STATISTICS "mallinfo2"
 bool glibc_heap_is_in_use(void *measure);

@@ -9,6 +9,7 @@
 #include "preload/hooks/reentry.h"
 #include "preload/loader/redirect.h"
 #include "preload/process/signals.h"
+#include "preload/python/runtime.h"
 #include "preload/record/modules.h"
 #include "preload/record/recorders.h"
 #include "protocol/pages.h"
@@ -23,6 +24,7 @@ static void end_tracing(void) {
     shim_stop(SHIM_OFF);
     signals_stop();
     allocators_stop();
+    python_stop();
     if (real_facts.needs_redirect)
         redirect_undo();
     if (block_is_ours) {
@@ -80,6 +82,7 @@ static bool attach(struct attach_request *request) {
     if (is_configured && redirect() && shim_begin(LAUNCH_LATE)) {
         redirect(); /* again, for a lazy binding that was under way */
         allocators_hook_all(false);
+        python_examine_all();
         return true;
     }
     if (real_facts.needs_redirect)

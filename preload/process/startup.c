@@ -11,6 +11,7 @@
 #include "preload/process/launch.h"
 #include "preload/process/signals.h"
 #include "preload/process/wait.h"
+#include "preload/python/runtime.h"
 #include "preload/record/owned_ranges.h"
 #include "preload/record/recorder.h"
 #include "preload/record/sampler.h"
@@ -205,6 +206,7 @@ static bool start_and_hook_allocators(void) {
         return false;
     redirect_further_functions();
     allocators_hook_all(true);
+    python_examine_all();
     if (real_facts.overriding_module && !allocators_have_own_malloc_hooked())
         shim_complain(*real_facts.overriding_module ? real_facts.overriding_module : "the program",
                       " has a malloc of its own, ahead of libmtrace.so: its blocks cannot be seen. "
@@ -217,8 +219,10 @@ static bool start_and_hook_allocators(void) {
 EXPORT void __gmon_start__(void); /* NOLINT(bugprone-reserved-identifier): gprof's name */
 void __gmon_start__(void) {       /* NOLINT(bugprone-reserved-identifier) */
     int saved = errno;
-    if (start_and_hook_allocators())
+    if (start_and_hook_allocators()) {
         allocators_hook_module(__builtin_return_address(0));
+        python_examine_module(__builtin_return_address(0));
+    }
     errno = saved;
 }
 

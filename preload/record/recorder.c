@@ -62,6 +62,11 @@ struct recorder *recorder_enter_slowly(void) {
     return recorder;
 }
 
+NOINLINE uint32_t recorder_stack_slowly(struct recorder *recorder, const uintptr_t *hook_frame,
+                                        uint32_t cached) {
+    return recorder_stack_by(unwind_stack, recorder, hook_frame, cached);
+}
+
 void recorder_stamp(struct recorder *recorder) {
     uint64_t stamp = recorder->stamps++ % STAMPS_BEFORE_TURN
                          ? order_stamp(recorder->block, shim.cpu_clock)
@@ -82,6 +87,9 @@ void recorder_publish_memory(struct recorder *recorder) {
         (struct owned_range){(uintptr_t)recorder, recorder->bytes, RANGE_OF_TRACER};
     recorder->ring->owned_ranges[1] =
         (struct owned_range){(uintptr_t)ids->slots, stack_ids_bytes(ids), RANGE_OF_TRACER};
+    recorder->ring->owned_ranges[2] =
+        (struct owned_range){(uintptr_t)recorder->python, recorder->python_bytes,
+                             recorder->python ? RANGE_OF_TRACER : RANGE_OF_NOBODY};
 }
 
 /* The coarse clock needs no system call, which a seccomp filter might forbid. */

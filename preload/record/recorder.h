@@ -37,8 +37,9 @@ struct recorder {
     struct pool pool; /* the one that the ring came from */
     _Atomic bool
         is_disconnected; /* its ring stayed with the parent in a fork, or went in a detach */
-    size_t bytes;
-    pthread_mutex_t owner; /* robust: shows the thread's death, after its very last free */
+    size_t bytes, python_bytes;
+    struct python_cache *python; /* NULL until the thread runs Python */
+    pthread_mutex_t owner;       /* robust: shows the thread's death, after its very last free */
     struct stack_cache stack_cache;
 };
 
@@ -62,12 +63,30 @@ static INLINE void recorder_leave(struct recorder *recorder) {
     recorder->state = recorder->generation;
 }
 
+/* As recorder_stack, by that unwinder. `cached` is what the stack cache said. */
+static INLINE uint32_t recorder_stack_by(uint32_t (*unwind)(struct recorder *, const uintptr_t *),
+                                         struct recorder *recorder, const uintptr_t *hook_frame,
+                                         uint32_t cached) {
+    if (LIKELY(!shim.add_python_frames))
+        return unwind(recorder, hook_frame);
+    if (UNLIKELY(recorder->ids.next >= recorder->ids.roomy_below)) {
+        stack_ids_make_room(recorder); /* now, so that all ids are of one numbering */
+        cached = CACHE_MISS;
+    }
+    if (cached == CACHE_MISS || shim.settings.unwinder == UNWIND_VERIFY)
+        cached = unwind(recorder, hook_frame);
+    return shim.add_python_frames(recorder, hook_frame, cached);
+}
+
+uint32_t recorder_stack_slowly(struct recorder *recorder, const uintptr_t *hook_frame,
+                               uint32_t cached);
+
 /* The id of the stack that starts at the hook's caller. */
 static INLINE uint32_t recorder_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
     uint32_t id = stack_cache_find(&recorder->stack_cache, hook_frame);
-    return LIKELY(id != CACHE_MISS && shim.settings.unwinder != UNWIND_VERIFY)
+    return LIKELY(id != CACHE_MISS && !shim.skips_stack_cache)
                ? id
-               : unwind_stack(recorder, hook_frame);
+               : recorder_stack_slowly(recorder, hook_frame, id);
 }
 
 /* After this many stamps a thread tries the turn: it may be the only one at work by now. */

@@ -25,6 +25,7 @@ static void release_parts(struct recorder *recorder) {
     if (recorder->ring)
         pool_unmap(&recorder->pool, recorder->ring, sizeof *recorder->ring);
     stack_ids_release(&recorder->ids);
+    pages_free(recorder->python, recorder->python_bytes);
 }
 
 static void release(struct recorder *recorder) {

@@ -16,23 +16,32 @@ static uint32_t id_capacity(const struct stack_ids *ids) {
     return ids->mask < ID_LIMIT / IDS_PER_SLOT ? (ids->mask + 1) * IDS_PER_SLOT : ID_LIMIT;
 }
 
+/* A native stack, a Python one and their join. */
+static uint32_t ids_per_event(const struct stack_ids *ids) {
+    return 2 * ids->depth + 2;
+}
+
 size_t stack_ids_bytes(const struct stack_ids *ids) {
-    return ((size_t)ids->mask + 1) * sizeof *ids->slots + id_capacity(ids) * sizeof *ids->chain;
+    return ((size_t)ids->mask + 1) * sizeof *ids->slots +
+           id_capacity(ids) * (sizeof *ids->chain + sizeof *ids->may_run_python);
 }
 
 static bool allocate(struct stack_ids *ids, uint32_t slots) {
     ids->mask = slots - 1;
-    ids->roomy_below = id_capacity(ids) - ids->depth;
+    ids->roomy_below = id_capacity(ids) - ids_per_event(ids);
     ids->slots = pages_new(stack_ids_bytes(ids));
-    ids->chain = ids->slots ? (uintptr_t *)(ids->slots + slots) : NULL;
-    return ids->slots;
+    if (!ids->slots)
+        return false;
+    ids->chain = (uintptr_t *)(ids->slots + slots);
+    ids->may_run_python = (bool *)(ids->chain + id_capacity(ids));
+    return true;
 }
 
 bool stack_ids_init(struct stack_ids *ids) {
     ids->next = STACK_FIRST_ID;
     ids->depth = unwind_depth();
     uint32_t slots = FIRST_SLOTS;
-    while (slots * IDS_PER_SLOT < 2 * ids->depth)
+    while (slots * IDS_PER_SLOT < ids->depth + ids_per_event(ids) + STACK_FIRST_ID)
         slots *= 2;
     return allocate(ids, slots);
 }
@@ -76,7 +85,8 @@ void stack_ids_forget(struct recorder *recorder) {
     ids->used_slots = 0;
     ids->first_position = recorder->position;
     ids->module_bytes = 0;
-    ids->roomy_below = id_capacity(ids) - ids->depth;
+    ids->numbering++;
+    ids->roomy_below = id_capacity(ids) - ids_per_event(ids);
     unwind_state_forget(&recorder->unwind);
     stack_cache_forget(&recorder->stack_cache);
     uint64_t head = record_head(RECORD_FORGET_STACKS, 0);
@@ -85,7 +95,7 @@ void stack_ids_forget(struct recorder *recorder) {
 
 void stack_ids_make_room(struct recorder *recorder) {
     int saved = errno;
-    bool may_grow = recorder->ids.next < ID_LIMIT - recorder->ids.depth &&
+    bool may_grow = recorder->ids.next < ID_LIMIT - ids_per_event(&recorder->ids) &&
                     stack_ids_take_allowance(recorder, stack_ids_bytes(&recorder->ids));
     struct stack_ids old = recorder->ids, larger = old;
     if (!may_grow || !allocate(&larger, (old.mask + 1) * 2)) {
@@ -95,6 +105,8 @@ void stack_ids_make_room(struct recorder *recorder) {
             if (old.slots[i].pc)
                 *find(&larger, old.slots[i].caller, old.slots[i].pc) = old.slots[i];
         memcpy(larger.chain, old.chain, old.next * sizeof *old.chain);
+        if (shim.add_python_frames)
+            memcpy(larger.may_run_python, old.may_run_python, old.next);
         /* A fork may copy this at any point, and the child then unmaps what it says. */
         recorder->ids.slots = larger.slots;
         atomic_signal_fence(memory_order_seq_cst);
@@ -105,15 +117,25 @@ void stack_ids_make_room(struct recorder *recorder) {
     errno = saved;
 }
 
+static uint64_t mark_evaluator(struct stack_ids *ids, uint32_t caller, uintptr_t pc) {
+    bool is_evaluator = code_range_holds(shim.evaluator[0], (void *)(pc - 1)) ||
+                        code_range_holds(shim.evaluator[1], (void *)(pc - 1));
+    ids->may_run_python[ids->next] = is_evaluator || ids->may_run_python[caller] ||
+                                     (caller == STACK_BROKEN && shim.evaluator[0].bytes);
+    return is_evaluator ? FRAME_OF_EVALUATOR : 0;
+}
+
 static NOINLINE uint32_t define(struct recorder *recorder, uint32_t caller, uintptr_t pc) {
     struct stack_ids *ids = &recorder->ids;
-    if (pc - 1 - ids->module_start >= ids->module_bytes) {
+    if (pc - 1 - ids->module_start >= ids->module_bytes && pc < FRAME_PYTHON_JOIN) {
         struct code_range module = modules_announce(recorder, pc - 1);
         ids->module_start = module.start;
         ids->module_bytes = module.bytes;
     }
     uint64_t words[] = {record_head(RECORD_FRAME, pc),
                         caller | (ids->module_bytes ? 0 : FRAME_NO_MODULE)};
+    if (UNLIKELY(shim.add_python_frames))
+        words[1] |= mark_evaluator(ids, caller, pc);
     recorder_send_unordered(recorder, words, 2);
     return ids->next++;
 }
@@ -127,7 +149,7 @@ uint32_t stack_ids_branch(struct recorder *recorder, uint32_t caller, uintptr_t 
     struct stack_id_slot *slot = find(ids, caller, pc);
     if (UNLIKELY(!slot->pc)) {
         *slot = (struct stack_id_slot){pc, caller, define(recorder, caller, pc)};
-        if (++ids->used_slots > ids->mask / 8 * 5) /* a stack takes at most one */
+        if (++ids->used_slots > ids->mask / 8 * 5) /* an event takes at most three */
             ids->roomy_below = 0;
     }
     return slot->id;

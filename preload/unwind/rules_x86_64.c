@@ -1,6 +1,6 @@
 #include "preload/unwind/rules_x86_64.h"
 
-#include "preload/loader/glibc.h"
+#include "preload/loader/dynamic.h"
 #include "preload/unwind/cfi.h"
 
 enum { COLUMN_BP = 6, COLUMN_SP = 7, COLUMN_RETURN = 16 };
@@ -84,6 +84,13 @@ static rule_t rule_in(const struct loaded_object *module, uintptr_t pc) {
 rule_t rule_read(uintptr_t pc) {
     struct loaded_object found;
     return glibc_find_object((void *)(pc - 1), &found) ? rule_in(&found, pc) : RULE_UNKNOWN;
+}
+
+/* V8 makes its built-in functions when it is compiled, and they have no unwind tables either. */
+bool rule_is_for_jit(uintptr_t pc) {
+    struct loaded_object found;
+    return !glibc_find_object((void *)(pc - 1), &found) ||
+           dynamic_module_defines((void *)(pc - 1), "_ZN2v82V810GetVersionEv");
 }
 
 rule_t rule_find_slowly(uintptr_t pc) {

@@ -4,6 +4,7 @@
 #include "protocol/compiler.h"
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The CFA is the caller's stack pointer; the return address is just below it. */
@@ -56,6 +57,8 @@ static INLINE unsigned rule_set_of(uintptr_t pc) {
 void rules_start(void);
 void rules_forget(void);
 rule_t rule_find_slowly(uintptr_t pc);
+/* Whether code for which there is no rule was made by a JIT, and so may keep frame pointers. */
+bool rule_is_for_jit(uintptr_t pc);
 /* Leaves the cache alone. */
 rule_t rule_read(uintptr_t pc);
 

@@ -40,11 +40,14 @@ static uint32_t verified_stack(struct recorder *recorder, const uintptr_t *hook_
 
 uint32_t unwind_stack_of_mapping(struct recorder *recorder, const uintptr_t *hook_frame) {
     uint32_t id = stack_cache_find(&recorder->stack_cache, hook_frame);
-    return id != CACHE_MISS ? id : walker_stack(recorder, hook_frame);
+    return id != CACHE_MISS && !shim.add_python_frames
+               ? id
+               : recorder_stack_by(walker_stack, recorder, hook_frame, id);
 }
 
 bool unwind_start(void) {
     enum unwinder chosen = shim.settings.unwinder;
+    shim.skips_stack_cache = chosen == UNWIND_VERIFY;
     unwind_stack = chosen == UNWIND_FAST     ? walker_stack
                    : chosen == UNWIND_VERIFY ? verified_stack
                                              : libunwind_stack;

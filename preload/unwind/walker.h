@@ -39,6 +39,10 @@ enum origin {
 /* Needs no recorder. `frame` is the caller's own. */
 enum origin walker_find_origin(const uintptr_t *frame, struct reentry_guard guard);
 
+/* The code that the compiler moved out of a large function as seldom run; empty if none is found.
+ */
+struct code_range walker_find_cold_part(struct code_range function);
+
 /* The state of whoever called `function`, which is among this thread's innermost frames. False,
  * with nothing changed, if it is not found. */
 bool walker_find_caller_of(const void *function, struct caller_state *caller);

@@ -54,3 +54,8 @@ bool walker_find_caller_of(const void *function, struct caller_state *caller) {
     (void)function, (void)caller;
     return false;
 }
+
+struct code_range walker_find_cold_part(struct code_range function) {
+    (void)function; /* gcc splits no function for aarch64 unless it is asked to */
+    return (struct code_range){0};
+}

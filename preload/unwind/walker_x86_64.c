@@ -15,6 +15,7 @@
 #include "preload/unwind/walker.h"
 
 #include "preload/hooks/real.h"
+#include "preload/loader/glibc.h"
 #include "preload/record/recorder.h"
 #include "preload/unwind/rules_x86_64.h"
 
@@ -166,9 +167,34 @@ static INLINE uint32_t remember(struct recorder *recorder, struct walker *walker
     return id;
 }
 
-static INLINE uint32_t walk(struct recorder *recorder, const uintptr_t *hook_frame) {
-    if (UNLIKELY(recorder->ids.next >= recorder->ids.roomy_below))
-        stack_ids_make_room(recorder);
+/* Whether a step reads only below `top`, and ends at something that may be a return address. */
+static bool stays_in_stack(struct registers at, rule_t rule, uintptr_t top) {
+    enum { ADDRESS_BITS = 47 };
+    enum rule_kind kind = rule_kind(rule);
+    uintptr_t base = kind == RULE_BP || kind == RULE_REALIGNED ? at.bp : at.sp, sp = at.sp;
+    uintptr_t reach = kind == RULE_SIGNAL      ? sizeof(mcontext_t) + sizeof(stack_t) + 16
+                      : kind == RULE_REALIGNED ? 8
+                                               : rule_offset(rule);
+    if (base < at.sp || base % 8 || base > top || top - base < reach ||
+        (kind == RULE_REALIGNED &&
+         (base - at.sp < rule_offset(rule) || load(base - rule_offset(rule)) > top)))
+        return false;
+    return !step(&at, rule) || (at.sp > sp && at.sp <= top && !(at.pc >> ADDRESS_BITS));
+}
+
+/* A JIT's code has no unwind table, so its frame pointer is followed. That is a guess, and from the
+ * first one on `*top` is set, and no step may leave the thread's own stack. */
+static rule_t rule_with_guesses(struct registers at, rule_t rule, uintptr_t *top) {
+    if (rule == RULE_UNKNOWN && rule_is_for_jit(at.pc) && (*top || (*top = glibc_stack_top(at.sp))))
+        rule = rule_make(RULE_BP, 2, 16);
+    return !*top || stays_in_stack(at, rule, *top) ? rule : RULE_UNKNOWN;
+}
+
+static uint32_t walk_with_guesses(struct recorder *recorder, const uintptr_t *hook_frame);
+
+static INLINE uint32_t walk(struct recorder *recorder, const uintptr_t *hook_frame,
+                            bool may_guess) {
+    uintptr_t top = 0;
     struct walker *walker = recorder->unwind.walker;
     struct registers at = {hook_frame[1], (uintptr_t)(hook_frame + 2), hook_frame[0]};
     struct frame *last = walker->last, *old = last + walker->count, *walked = walker->walked;
@@ -193,8 +219,11 @@ static INLINE uint32_t walk(struct recorder *recorder, const uintptr_t *hook_fra
             ending = !at.pc ? STACK_WHOLE : at.pc < LOWEST_CODE ? STACK_BROKEN : STACK_CUT;
             break;
         }
-        rule_t rule = walked[count++].id = rule_find(at.pc);
+        rule_t rule = walked[count++].id =
+            may_guess ? rule_with_guesses(at, rule_find(at.pc), &top) : rule_find(at.pc);
         if (UNLIKELY(!step(&at, rule))) {
+            if (!may_guess && rule == RULE_UNKNOWN && rule_is_for_jit(at.pc))
+                return walk_with_guesses(recorder, hook_frame);
             walked[count].at.sp = 0;
             ending = rule == RULE_END ? STACK_WHOLE : STACK_BROKEN;
             break;
@@ -204,8 +233,14 @@ static INLINE uint32_t walk(struct recorder *recorder, const uintptr_t *hook_fra
     return remember(recorder, walker, last, count);
 }
 
+static NOINLINE uint32_t walk_with_guesses(struct recorder *recorder, const uintptr_t *hook_frame) {
+    return walk(recorder, hook_frame, true);
+}
+
 uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
-    uint32_t id = walk(recorder, hook_frame);
+    if (UNLIKELY(recorder->ids.next >= recorder->ids.roomy_below))
+        stack_ids_make_room(recorder);
+    uint32_t id = walk(recorder, hook_frame, false);
     struct walker *walker = recorder->unwind.walker;
     const struct frame *innermost = walker->last + walker->count;
     size_t count = innermost->checks;
@@ -225,12 +260,12 @@ uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
 
 static bool agrees(const struct walker *walker, void *const *pcs, size_t count) {
     const struct frame *frame = walker->last + walker->count;
-    if (count < walker->count)
-        return false;
     for (size_t i = 0; i < walker->count; i++, frame--) {
         bool interrupted = i && rule_kind(rule_find(frame[1].at.pc)) == RULE_SIGNAL;
-        if (frame->at.pc != (uintptr_t)pcs[i] + interrupted)
+        if (i == count || frame->at.pc != (uintptr_t)pcs[i] + interrupted)
             return false;
+        if (rule_find(frame->at.pc) == RULE_UNKNOWN) /* each guesses in its own way */
+            return true;
     }
     if (frame->id == STACK_BROKEN) /* libunwind guesses on from here */
         return true;

@@ -112,7 +112,8 @@ static bool look_like_one_run(struct matcher *matcher) {
     size_t shared = 0;
     for (int side = 0; side < 2; side++) {
         VEC_EACH (frame, matcher->sides[side]->frames) {
-            if (!frame->function || frame->flags & (FRAME_MARKS | FRAME_INLINED))
+            if (!frame->function || frame->flags & (FRAME_MARKS | FRAME_INLINED) ||
+                frame->address <= 1) /* a line of Python has none */
                 continue;
             buffer_printf(&matcher->text, "address %" PRIx64, frame->address);
             bool has_address = mark(matcher, side ? -1 : 0);
@@ -188,6 +189,22 @@ static void add_name_key(struct matcher *matcher, int side, const struct frame *
         buffer_printf(&matcher->text, " %" PRIx64, has_offset ? frame->offset : frame->address);
 }
 
+/* A script may have been edited between two runs of one interpreter, and a JIT's addresses differ
+ * in each. Within a run, a JIT's frame may have got its name only after the first snapshot. */
+static void add_language_key(struct matcher *matcher, enum matching matching,
+                             const struct frame *frame) {
+    const struct snapshot *const *sides = matcher->sides;
+    bool is_one_run = matching != MATCH_BY_NAME && sides[0]->facts[FACT_STARTED_UNIX_MS] ==
+                                                       sides[1]->facts[FACT_STARTED_UNIX_MS];
+    const char *file = frame->file ? frame->file : "";
+    if (!is_one_run)
+        buffer_printf(&matcher->text, "%s in %s", frame->function, text_basename(file));
+    else if (frame->address)
+        buffer_printf(&matcher->text, " %" PRIx64, frame->address);
+    else
+        buffer_printf(&matcher->text, "%s in %s:%u", frame->function, file, frame->line);
+}
+
 static uint32_t key_of(struct matcher *matcher, struct names *keys, enum matching matching,
                        int side, const struct frame *frame) {
     const struct module *module = frame_module(matcher->sides[side], frame);
@@ -195,11 +212,13 @@ static uint32_t key_of(struct matcher *matcher, struct names *keys, enum matchin
         return KEY_HIDDEN;
     if (frame->flags & FRAME_MARKS) {
         buffer_add_text(&matcher->text, frame->function);
+    } else if (frame->flags & FRAME_LANGUAGE && frame->function) {
+        add_language_key(matcher, matching, frame);
     } else if (matching == MATCH_BY_NAME) {
         add_name_key(matcher, side, frame);
     } else if (matching == MATCH_BY_ADDRESS) {
-        buffer_printf(&matcher->text, "%" PRIx64 " %s", frame->address,
-                      frame->function ? frame->function : "");
+        buffer_printf(&matcher->text, "%" PRIx64 " %s %u", frame->address,
+                      frame->function ? frame->function : "", frame->address > 1 ? 0 : frame->line);
     } else if (frame->flags & FRAME_INLINED) { /* only one side may have been given names */
         return KEY_NONE;
     } else {

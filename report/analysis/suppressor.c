@@ -162,12 +162,15 @@ static bool advance(struct suppressor *suppressor, const struct rule *rule, bool
                     struct place place) {
     const struct step *steps = suppressor->suppressions->steps.items + rule->first_step;
     bool may_skip = lacks_inlined_frames(suppressor->snapshot, place);
+    /* Rules that were written for other tools know nothing of Python's frames. */
+    bool is_optional = !place.symbol && (suppressor->snapshot->frames.items[place.frame].flags &
+                                         FRAME_LANGUAGE) == FRAME_PYTHON;
     bool is_alive = false, moves_on = false, was_skipped_to = false;
     for (size_t i = 0; i < rule->step_count; i++) {
         bool was_active = active[i], is_star = steps[i].kind == STEP_ANY_FRAMES;
         bool is_name = steps[i].kind == STEP_FUNCTION && steps[i].is_literal;
         bool is_tried = was_active || (was_skipped_to && is_name);
-        active[i] = moves_on || (was_active && is_star);
+        active[i] = moves_on || (was_active && (is_star || is_optional));
         is_alive |= active[i];
         moves_on =
             is_star ? active[i] : is_tried && step_matches(suppressor, rule->first_step + i, place);

@@ -5,6 +5,7 @@
 #include "report/analysis/holder_rows.h"
 #include "report/analysis/suppressor.h"
 #include "snapshot/function_names.h"
+#include "snapshot/languages.h"
 #include "snapshot/stack_index.h"
 
 #include <string.h>
@@ -14,8 +15,8 @@ enum { ALLOCATOR_DEPTH_LIMIT = 64 };
 /* What the view makes of one original frame. */
 struct treatment {
     bool is_known;
-    bool is_inlined;
-    uint8_t role, kinds;
+    bool is_inlined, is_of_language;
+    uint8_t role, kinds, author;
     uint32_t as_first, as_caller; /* new frames, from 1; 0 until needed */
     uint32_t first_columns, caller_columns;
 };
@@ -30,6 +31,7 @@ struct applier {
     struct stack_index index;
     struct buffer text;
     bool *modules_with_lines;
+    bool folds_languages;      /* the view folds, and some frame is of a language */
     uint8_t *holder_kinds;     /* of the patterns that each matches */
     uint32_t *new_holders;     /* both by original holder */
     VEC(int64_t) weights;      /* by new stack: of the largest original in it, or -1 */
@@ -48,6 +50,10 @@ static inline struct treatment *treat(struct applier *applier, uint32_t id) {
         treatment->is_known = true;
         treatment->is_inlined = frame->flags & FRAME_INLINED;
         treatment->role = applier->view->folds ? frame_role(applier->from, frame) : ROLE_OWN;
+        treatment->is_of_language = frame_is_of_language(frame);
+        treatment->author = applier->folds_languages && treatment->role == ROLE_OWN
+                                ? frame_author(applier->from, frame)
+                                : AUTHOR_RUNTIME;
         treatment->kinds =
             (uint8_t)filter_kinds_matching(&applier->view->filter, applier->from, frame);
     }
@@ -92,19 +98,22 @@ static uint32_t convert(struct applier *applier, uint32_t id, bool is_first, uin
     applier->text.count = 0;
     if (is_first)
         note_missing_names(applier, &frame);
-    if (view->folds && frame.function && !is_mark) {
+    uint32_t language = frame.flags & FRAME_LANGUAGE;
+    if (view->folds && frame.function && !is_mark && !language) {
         name_add_short(&applier->text, frame.function);
         frame.function = buffer_text(&applier->text);
     }
     if (is_flat(view) && !is_mark) {
         frame = group_of(applier, frame);
     } else if (view->merges_addresses && frame.function && !is_mark) {
-        bool has_place = is_first || !view->merges_caller_lines;
+        /* In Python the line that keeps an object is often in a caller, as in a traceback. */
+        bool has_place = is_first || !view->merges_caller_lines || language == FRAME_PYTHON;
         frame = (struct frame){.function = frame.function,
                                .shared_with = frame.shared_with,
                                .file = has_place ? frame.file : NULL,
                                .line = has_place ? frame.line : 0,
-                               .module = has_place && !frame.file ? frame.module : 0};
+                               .module = has_place && !frame.file ? frame.module : 0,
+                               .flags = language};
     }
     struct snapshot *to = applier->viewed.snapshot;
     uint32_t converted = snapshot_import_frame(to, applier->from, frame);
@@ -143,6 +152,18 @@ static bool is_second_half(const struct applier *applier, const struct stack *st
                stack_frame(applier->from, stack, level)->function;
 }
 
+/* Whose frames the path shows; AUTHOR_RUNTIME, and so all, if none is of a language. */
+static enum frame_author author_shown(struct applier *applier, const struct stack *stack,
+                                      uint32_t start, uint32_t end) {
+    enum frame_author highest = AUTHOR_RUNTIME;
+    for (uint32_t level = start; applier->folds_languages && level < end; level++) {
+        const struct treatment *treatment = treat(applier, stack->frames[level]);
+        if (treatment->is_of_language && treatment->author > highest)
+            highest = treatment->author;
+    }
+    return highest;
+}
+
 /* False if the path was cut. */
 static bool build_path(struct applier *applier, const struct stack *stack) {
     const struct view *view = applier->view;
@@ -163,8 +184,11 @@ static bool build_path(struct applier *applier, const struct stack *stack) {
          level++)
         if (treat(applier, stack->frames[level])->role == ROLE_WRAPPER)
             start = level;
+    enum frame_author author = author_shown(applier, stack, start, end);
     uint32_t own = start;
-    for (uint32_t level = start; view->folds && level < end; level++) {
+    while (author && treat(applier, stack->frames[own])->author < author)
+        own++;
+    for (uint32_t level = start; !author && view->folds && level < end; level++) {
         enum frame_role role = treat(applier, stack->frames[level])->role;
         /* A stripped library's wrapper may reach malloc through a helper with no name. */
         if (role == ROLE_WRAPPER || (role == ROLE_LIBRARY && level == own))
@@ -182,7 +206,9 @@ static bool build_path(struct applier *applier, const struct stack *stack) {
     for (uint32_t level = own; level < end; level++) {
         if (level > own && view->folds &&
             (treat(applier, stack->frames[level])->role == ROLE_LIBRARY ||
-             is_second_half(applier, stack, level)))
+             is_second_half(applier, stack, level) ||
+             (treat(applier, stack->frames[level])->author < author &&
+              !is_mark(applier, stack, level))))
             continue;
         if (applier->path.count == depth || !add_frame(applier, stack->frames[level], &room))
             return is_flat(view);
@@ -355,6 +381,8 @@ struct view_result view_apply(const struct snapshot *snapshot, const struct view
               snapshot->frames) /* Rust's library has lines even where the program has none */
         applier.modules_with_lines[frame->module] |=
             frame->file && !text_starts(frame->file, "/rustc/");
+    VEC_EACH (frame, snapshot->frames)
+        applier.folds_languages |= view->folds && frame_is_of_language(frame);
     for (size_t i = 0; i < snapshot->stacks.count; i++) {
         const struct stack *stack = &snapshot->stacks.items[i];
         applier.viewed.stack_map[i] = UINT32_MAX;

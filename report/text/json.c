@@ -1,4 +1,5 @@
 #include "report/text/json.h"
+#include "snapshot/languages.h"
 
 #include "report/analysis/estimate.h"
 
@@ -148,6 +149,7 @@ static const char *frame_text(struct json_frames *frames, const struct snapshot 
     json_add_text(&text, "file", frame->file);
     if (frame->line)
         json_add_number(&text, "line", frame->line);
+    json_add_text(&text, "language", frame_language(frame));
     json_add_text(&text, "shared_with", frame->shared_with);
     add_true(&text, "inlined", frame->flags & FRAME_INLINED);
     add_true(&text, "below_threshold", frame->flags & FRAME_HIDDEN);

@@ -15,7 +15,7 @@ def test_a_pause_takes_no_stacks_but_counts_frees(tracer):
     report = tracer.snap(process.go().ready())
     assert (report["totals"]["live_bytes"], report["totals"]["freed_bytes"], report["unknown_frees"]) == (3, 100, 1)
     assert not report["exact"] and re.search("paused from .* to ", report["warnings"][0])
-    assert "has been paused" in tracer.mtracer("leaks", process.pid, status=2).stderr
+    assert "paused" in tracer.mtracer("leaks", process.pid).stdout  # the scan takes the other blocks from the allocator
 
 
 def test_starting_paused(tracer):

@@ -1,0 +1,31 @@
+/* A stripped module has no name for a function's cold part. But that has an unwind entry of its
+ * own, and is where the function's conditional jumps lead when they leave it. */
+#include "preload/loader/glibc.h"
+#include "preload/unwind/cfi.h"
+#include "preload/unwind/walker.h"
+
+struct code_range walker_find_cold_part(struct code_range function) {
+    /* Bytes may only look like a jump, so several in a row must agree. */
+    enum { JUMP_BYTES = 6, VOTES = 4, COLUMN_BP = 6, COLUMN_RETURN = 16 };
+    struct loaded_object module;
+    struct code_range part = {0};
+    const uint8_t *at = (const uint8_t *)function.start, *last = at + function.bytes - JUMP_BYTES;
+    unsigned votes = 0;
+    if (!glibc_find_object(at, &module))
+        return part;
+    for (; at <= last && votes < VOTES; at++) {
+        if (at[0] != 0x0f || at[1] >> 4 != 8)
+            continue;
+        int32_t distance;
+        memcpy(&distance, at + 2, sizeof distance);
+        uintptr_t target = (uintptr_t)at + JUMP_BYTES + (uintptr_t)(intptr_t)distance;
+        struct cfi_frame found;
+        if (target - function.start < function.bytes ||
+            !cfi_find(module.eh_frame_hdr, target, (struct cfi_columns){COLUMN_BP, COLUMN_RETURN},
+                      &found))
+            continue;
+        votes = found.function_start == part.start ? votes + 1 : 1;
+        part = (struct code_range){found.function_start, found.function_bytes};
+    }
+    return votes == VOTES ? part : (struct code_range){0};
+}

@@ -1,0 +1,94 @@
+#include "symbols/perf_map.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+enum { LINE_BYTES = 4096, LARGEST_CODE = 16 << 20 };
+
+static size_t first_above(const struct perf_query *queries, size_t count, uint64_t address) {
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = (low + count) / 2;
+        if (queries[middle].address > address)
+            count = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static void take_line(char *line, struct perf_query *queries, size_t count) {
+    char *at, *name;
+    uint64_t start = strtoull(line, &at, 16), size = strtoull(at, &name, 16);
+    if (at == line || name == at || !strspn(name, " \t") || size > LARGEST_CODE)
+        return;
+    name += strspn(name, " \t");
+    name[strcspn(name, "\r\n")] = 0;
+    for (size_t i = first_above(queries, count, start);
+         *name && i < count && queries[i].address - start <= size; i++) {
+        free(queries[i].name);
+        queries[i].name = must_strdup(name);
+    }
+}
+
+void perf_map_read(FILE *file, struct perf_query *queries, size_t count) {
+    char line[LINE_BYTES];
+    for (bool is_start = true; fgets(line, sizeof line, file);) {
+        bool is_whole = strchr(line, '\n');
+        if (is_start && (is_whole || !feof(file)))
+            take_line(line, queries, count);
+        is_start = is_whole;
+    }
+}
+
+/* Cuts ":123" off the end. */
+static uint32_t take_number(char *text) {
+    char *colon = strrchr(text, ':');
+    if (!colon || !colon[1] || colon[1 + strspn(colon + 1, "0123456789")])
+        return 0;
+    *colon = 0;
+    return (uint32_t)strtoul(colon + 1, NULL, 10);
+}
+
+/* "~name file:line:column", where the first character tells how far it is optimised. Both the name
+ * and the file may have spaces. */
+static struct frame of_javascript(char *text) {
+    static const char *const file_starts[] = {" file://", " node:", " /", " "};
+    struct frame frame = {.flags = FRAME_JAVASCRIPT};
+    text += strspn(text, "~^+*'");
+    char *space = NULL;
+    for (size_t i = 0; !space && i < COUNT_OF(file_starts); i++)
+        space = strstr(text, file_starts[i]);
+    if (space) {
+        *space++ = 0;
+        uint32_t last = take_number(space), first = take_number(space);
+        frame.line = first ? first : last;
+        frame.file = !*space ? NULL : space + (text_starts(space, "file://") ? 7 : 0);
+    }
+    frame.function = *text ? text : "(anonymous)";
+    return frame;
+}
+
+static struct frame parse(char *name) {
+    static const char *const of_v8[] = {
+        "JS:", "LazyCompile:", "Function:", "Script:", "Eval:", "InterpretedFunction:"};
+    for (size_t i = 0; i < COUNT_OF(of_v8); i++)
+        if (text_starts(name, of_v8[i]))
+            return of_javascript(name + strlen(of_v8[i]));
+    /* "void a.b.Class.method(int, long)" */
+    char *space = strchr(name, ' '), *parameters = space ? strchr(space, '(') : NULL;
+    if (parameters && name[strlen(name) - 1] == ')' &&
+        memchr(space, '.', (size_t)(parameters - space)) &&
+        !memchr(space + 1, ' ', (size_t)(parameters - space - 1))) {
+        *parameters = 0;
+        return (struct frame){.function = space + 1, .flags = FRAME_JAVA};
+    }
+    return (struct frame){.function = name, .flags = FRAME_JIT};
+}
+
+struct frame perf_map_frame(char *name, uint64_t address) {
+    struct frame frame = parse(name);
+    frame.address = address;
+    return frame;
+}
