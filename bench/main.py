@@ -8,6 +8,7 @@ import allocators
 import families
 import overhead
 import page
+import python
 import readers
 import scale
 import stacks
@@ -26,6 +27,7 @@ SUITES: dict[str, Callable[[int, bool], None]] = {
     "leaks": scale.run_leaks,
     "inspect": scale.run_inspect,
     "allocators": allocators.run_allocators,
+    "python": python.run_python,
     "page": page.run_page,
     "soak": families.run_soak,
 }

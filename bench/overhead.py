@@ -19,7 +19,7 @@ def load_redis(_server: "subprocess.Popen[str]") -> None:
 
 
 CORE = {
-    "python": Job(["/usr/bin/python3", f"{WORKLOADS}/records.py"], {"PYTHONMALLOC": "malloc"}),
+    "python": Job(["/usr/bin/python3", f"{WORKLOADS}/records.py"], {"PYTHONMALLOC": "malloc", "MTRACE_PYTHON": "off"}),
     "sqlite": Job(["sqlite3", ":memory:", "-init", f"{WORKLOADS}/index.sql", ".quit"]),
     "perl": Job(["perl", f"{WORKLOADS}/words.pl"]),
     "lua": Job(["lua5.4", f"{WORKLOADS}/trees.lua"]),

@@ -50,9 +50,11 @@ bool pointer_cursor_refill(struct pointer_cursor *cursor);
 static inline bool pointer_cursor_next(struct pointer_cursor *cursor) {
     if (!cursor->left && !pointer_cursor_refill(cursor))
         return false;
+    /* NOLINTBEGIN(clang-analyzer-core.NullDereference): bits are left only in a window */
     cursor->address =
         cursor->window->start + (cursor->group * 64 + (size_t)__builtin_ctzll(cursor->left)) * 8;
     cursor->value = *cursor->next++;
+    /* NOLINTEND(clang-analyzer-core.NullDereference) */
     cursor->left &= cursor->left - 1;
     return true;
 }

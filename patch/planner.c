@@ -148,7 +148,7 @@ static void list_entries(struct planner *planner) {
             if (function && text_same(own, "mallctl"))
                 planner->plan->mallctl = function->start;
             /* This spares most C++ names the slower test. */
-            if (!function ||
+            if (!function || !alias->name ||
                 (*alias->name == '_' && alias->name[1] == 'Z' && !strchr("nd", alias->name[2])))
                 continue;
             struct api api = api_of(own ? own : alias->name);

@@ -56,13 +56,17 @@ char **glibc_initial_environment(void) {
     return glibc_initial_arguments() + *(long *)__libc_stack_end + 1;
 }
 
+bool glibc_is_in_first_stack(uintptr_t address) {
+    enum { ROOM = 64 << 20 }; /* the kernel maps nothing else so near to the first thread's stack */
+    return (uintptr_t)__libc_stack_end - address < ROOM;
+}
+
 /* pthread_getattr_np would allocate and lock. A thread's descriptor lies at the top of its stack,
  * and has that stack's start and size side by side. */
 uintptr_t glibc_stack_top(uintptr_t address) {
-    enum { MAIN_STACK_ROOM = 64 << 20, DESCRIPTOR_WORDS = 288, ABOVE_DESCRIPTOR = 16 << 10 };
-    static _Atomic size_t known_field; /* relaxed: only a hint */
-    /* The kernel maps nothing else so near to the first thread's stack. */
-    if ((uintptr_t)__libc_stack_end - address < MAIN_STACK_ROOM)
+    enum { DESCRIPTOR_WORDS = 288, ABOVE_DESCRIPTOR = 16 << 10 };
+    static _Atomic size_t known_field; /* relaxed: every thread finds the same */
+    if (glibc_is_in_first_stack(address))
         return (uintptr_t)__libc_stack_end;
     const uintptr_t self = pthread_self(), *words = (const uintptr_t *)self;
     for (size_t at = atomic_load_explicit(&known_field, memory_order_relaxed);

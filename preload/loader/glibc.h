@@ -43,6 +43,7 @@ const char *glibc_error_text(int error);
 char **glibc_initial_arguments(void);
 char **glibc_initial_environment(void);
 
+bool glibc_is_in_first_stack(uintptr_t address);
 /* The top of the calling thread's own stack, if `address` is in that stack; otherwise 0. */
 uintptr_t glibc_stack_top(uintptr_t address);
 

@@ -12,6 +12,7 @@
 #include "preload/python/stack.h"
 
 #include "preload/hooks/real.h"
+#include "preload/loader/glibc.h"
 #include "preload/python/lines.h"
 #include "preload/python/runtime.h"
 #include "protocol/pages.h"
@@ -37,10 +38,12 @@ struct python_cache {
     struct step steps[]; /* the last stack, outermost first; then this one, innermost first */
 };
 
-/* Shutdown frees other threads' states while they run on. It says so first. */
+/* Shutdown frees other threads' states while they run on. It says so first. The thread that shuts
+ * down is then the one with the GIL or, while that is given up, the process's first. */
 static INLINE bool is_intact(const void *thread) {
     atomic_thread_fence(memory_order_acquire); /* with the store that begins the shutdown */
-    return LIKELY(!python.is_finalizing()) || python.attached_thread_state() == thread;
+    return LIKELY(!python.is_finalizing()) || python.attached_thread_state() == thread ||
+           glibc_is_in_first_stack((uintptr_t)__builtin_frame_address(0));
 }
 
 static INLINE const void *innermost_frame(const uintptr_t *hook_frame) {
