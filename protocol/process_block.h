@@ -30,7 +30,7 @@ struct allocator_state {
 };
 
 struct python_state {
-    uint32_t is_present, is_followed, has_objects;
+    uint32_t is_present, is_followed, is_free_threaded, has_objects;
 };
 
 struct process_block {

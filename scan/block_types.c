@@ -4,6 +4,7 @@
 #include "scan/library_types.h"
 #include "scan/type_names.h"
 #include "snapshot/function_names.h"
+#include "snapshot/languages.h"
 #include "symbols/scopes.h"
 
 #include <stdio.h>
@@ -16,6 +17,7 @@ struct frame_facts {
     uint32_t name;      /* a text */
     uint32_t shapes[2]; /* if it is further out, and if it called the allocator itself */
     uint32_t first_guess, guess_count;
+    enum frame_author author; /* if it is of a language */
 };
 
 struct stack_facts {
@@ -151,7 +153,7 @@ static const struct frame_facts *facts_of_frame(struct block_types *types,
         return facts;
     const struct frame *frame = stack_frame(types->snapshot, stack, level);
     struct buffer name = {0};
-    if (frame->function)
+    if (frame->function && !(frame->flags & FRAME_LANGUAGE))
         name_add_short(&name, frame->function);
     else
         frame_add_name(&name, types->snapshot, frame);
@@ -160,6 +162,8 @@ static const struct frame_facts *facts_of_frame(struct block_types *types,
                                   role == ROLE_OWN && !strcasestr(buffer_text(&name), "malloc") &&
                                       !strcasestr(name.items, "calloc") &&
                                       !strcasestr(name.items, "realloc")};
+    if (frame_is_of_language(frame))
+        facts->author = frame_author(types->snapshot, frame);
     buffer_add_text(&name, frame->flags & FRAME_MARKS ? "" : "()");
     facts->name = shapes_add_text(types->shapes, buffer_text(&name));
     VEC_FREE(name);
@@ -196,10 +200,28 @@ static uint32_t name_by_caller(struct block_types *types, const struct stack *st
     return otherwise;
 }
 
+/* An interpreter's own functions say nothing of a block. */
+static uint32_t name_by_language(struct block_types *types, const struct stack *stack,
+                                 uint32_t otherwise) {
+    enum frame_author highest = AUTHOR_RUNTIME;
+    for (uint32_t level = 0; level < stack->depth && highest != AUTHOR_USER; level++) {
+        if (!frame_is_of_language(stack_frame(types->snapshot, stack, level)))
+            continue;
+        const struct frame_facts *frame = facts_of_frame(types, stack, level);
+        if (frame->author > highest) {
+            highest = frame->author;
+            otherwise = frame->name;
+        }
+    }
+    return otherwise;
+}
+
 static const struct stack_facts *facts_of_stack(struct block_types *types, uint32_t number) {
     struct stack_facts *facts = &types->stacks[number];
     const struct stack *stack = &types->snapshot->stacks.items[number];
     bool has_library = false;
+    if (facts->is_known)
+        return facts;
     for (uint32_t level = 0; !facts->is_known && level < stack->depth && level < LEVEL_LIMIT;
          level++) {
         const struct frame_facts *frame = facts_of_frame(types, stack, level);
@@ -211,6 +233,7 @@ static const struct stack_facts *facts_of_stack(struct block_types *types, uint3
         facts->is_known = frame->is_own;
         has_library |= frame->is_library;
     }
+    facts->maker = name_by_language(types, stack, facts->maker);
     facts->is_known = true;
     return facts;
 }

@@ -35,6 +35,7 @@ static const struct {
     [NOTE_NO_SCAN] = {"no_scan", "there was no scan for leaks: *"},
     [NOTE_FOLDED] = {"folded"},
     [NOTE_COMPLETED] = {"completed"},
+    [NOTE_CANNOT_SCAN] = {"cannot_scan"},
     [NOTE_RUNTIME] = {"runtime"},
     [NOTE_PINNED] = {"pinned"},
     [NOTE_SCAN_FAILED] = {"scan_failed"},

@@ -38,6 +38,7 @@ enum message_kind {
     NOTE_NO_SCAN, /* as the process did not call exit */
     NOTE_SCAN_FAILED,
     NOTE_MISSING_NAMES,
+    NOTE_CANNOT_SCAN,
     NOTE_FOLDED, /* from here on, a later snapshot's note replaces an earlier one's */
     NOTE_COMPLETED,
     NOTE_PINNED,

@@ -42,6 +42,9 @@ static const char *python_note(const struct runtimes *runtimes, struct python_st
     if (mode == PYTHON_OBJECTS)
         return "Python's small objects are not recorded, as its allocator has other hooks, such as "
                "tracemalloc's or those of -X dev; its arenas are direct mappings";
+    if (state.is_free_threaded)
+        return "a free-threaded Python keeps objects of all sizes in mappings that it has reserved "
+               "beforehand, so no line shows their growth; MTRACE_PYTHON=objects records each one";
     return "Python's small objects show only as the direct mappings that hold them; "
            "MTRACE_PYTHON=objects records each one, as PYTHONMALLOC=malloc does more slowly";
 }

@@ -86,6 +86,8 @@ void python_examine_module(const void *address) {
     followed = is_known ? module.map : NULL;
     shim.block->python.is_followed = is_known;
     shim.block->python.is_present = true;
+    /* Such a build's objects start with more than a count. */
+    shim.block->python.is_free_threaded = is_known && python.layout.object_type > sizeof(long);
 }
 
 static int examine_loaded(struct dl_phdr_info *module, size_t size, void *unused) {

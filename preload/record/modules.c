@@ -58,19 +58,32 @@ static void find_build_id_by(struct module_record *record, const ElfW(Phdr) * se
                               note->p_align == 8 ? 8 : 4);
 }
 
-/* If the program's segments have gaps between them, `module` is only one of them, with no header.
- */
-static void find_build_id(struct module_record *record, const struct loaded_object *module) {
+static void cover_segments(struct module_record *record, const ElfW(Phdr) * segments,
+                           size_t count) {
+    for (const ElfW(Phdr) *load = segments; load < segments + count; load++) {
+        uint64_t start = record->bias + load->p_vaddr, end = start + load->p_memsz;
+        if (load->p_type == PT_LOAD && start < record_value(record->head))
+            record->head = record_head(RECORD_MODULE, start);
+        if (load->p_type == PT_LOAD && end > record->end)
+            record->end = end;
+    }
+}
+
+/* Adds its build-id and its whole range. If the program's segments have gaps between them, `module`
+ * is only one of them, with no header. */
+static void read_headers(struct module_record *record, const struct loaded_object *module) {
     const ElfW(Ehdr) *header = (const void *)module->start;
     int saved = errno;
     const void *of_program = (const void *)getauxval(AT_PHDR);
     struct loaded_object program;
-    if (glibc_find_object(of_program, &program) && program.map == module->map)
+    if (glibc_find_object(of_program, &program) && program.map == module->map) {
         find_build_id_by(record, of_program, getauxval(AT_PHNUM));
-    else if (!memcmp(header->e_ident, ELFMAG, SELFMAG) &&
-             header->e_phoff + header->e_phnum * sizeof(ElfW(Phdr)) <= 4096)
+        cover_segments(record, of_program, getauxval(AT_PHNUM));
+    } else if (!memcmp(header->e_ident, ELFMAG, SELFMAG) &&
+               header->e_phoff + header->e_phnum * sizeof(ElfW(Phdr)) <= 4096) {
         find_build_id_by(record, (const void *)((const char *)header + header->e_phoff),
                          header->e_phnum);
+    }
     errno = saved;
 }
 
@@ -83,7 +96,7 @@ static int64_t announce(struct recorder *recorder, const struct loaded_object *m
                             .end = module->end,
                             .bias = module->map->l_addr,
                             .role = role}};
-    find_build_id(&message.record, module);
+    read_headers(&message.record, module);
     if (role >= MODULE_PROGRAM) {
         recorder_send(recorder, message.words, sizeof message / 8);
         return 0;

@@ -294,7 +294,8 @@ static void subtract_facts(struct snapshot *result, const struct snapshot *befor
         if (!is_told || warning->kind != WARNING_PAUSED)
             snapshot_add_message(result, warning->kind, "%s", warning->text);
     VEC_EACH (note, before->notes)
-        if (note->kind < NOTE_FOLDED || !message_find(&after->notes, note->kind))
+        if (note->kind < NOTE_FOLDED ||
+            (note->kind != NOTE_RUNTIME && !message_find(&after->notes, note->kind)))
             snapshot_add_message(result, note->kind, "%s", note->text);
     VEC_EACH (sighting, before->sightings)
         snapshot_add_sighting(result,

@@ -70,8 +70,9 @@ static struct frame group_of(const struct applier *applier, struct frame frame) 
         return (struct frame){.function = frame.file, .file = frame.file};
     if (applier->view->grouping == BY_FILE)
         return (struct frame){.module = frame.module};
-    return (struct frame){.function =
-                              module ? text_basename(module->path) : "(module not recorded)",
+    const char *otherwise =
+        frame_language(&frame) ? frame_language(&frame) : "(module not recorded)";
+    return (struct frame){.function = module ? text_basename(module->path) : otherwise,
                           .module = frame.module};
 }
 
@@ -184,7 +185,9 @@ static bool build_path(struct applier *applier, const struct stack *stack) {
          level++)
         if (treat(applier, stack->frames[level])->role == ROLE_WRAPPER)
             start = level;
-    enum frame_author author = author_shown(applier, stack, start, end);
+    /* By module, it is the native library that is asked for. */
+    enum frame_author author =
+        view->grouping == BY_MODULE ? AUTHOR_RUNTIME : author_shown(applier, stack, start, end);
     uint32_t own = start;
     while (author && treat(applier, stack->frames[own])->author < author)
         own++;

@@ -4,6 +4,7 @@
 #include "report/text/holder_text.h"
 #include "report/text/reports.h"
 #include "report/text/terminal.h"
+#include "snapshot/languages.h"
 
 enum {
     USUAL_TOP = 20,
@@ -214,12 +215,21 @@ static size_t put_lost_holders(const struct screen *screen, const struct snapsho
     return lines;
 }
 
+/* A scan knows no variable of Python's, and cannot complete a late trace of another allocator. */
+static bool holders_may_help(const struct snapshot *snapshot) {
+    VEC_EACH (frame, snapshot->frames)
+        if (frame_is_of_language(frame))
+            return false;
+    return !message_find(&snapshot->notes, NOTE_CANNOT_SCAN);
+}
+
 /* The line that allocates is often a factory, and the fault a container elsewhere. */
 static void point_to_holders(const struct screen *screen, const struct snapshot *snapshot,
                              const struct view *view) {
     bool has_grown = snapshot->is_difference && view->metric <= LIVE_BLOCKS &&
                      snapshot->totals[LIVE_BYTES] > 0 && !grouping_needs_scan(view->grouping) &&
-                     snapshot->facts[FACT_RUN_ID] > 0 && !estimate_applies(snapshot);
+                     snapshot->facts[FACT_RUN_ID] > 0 && !estimate_applies(snapshot) &&
+                     holders_may_help(snapshot);
     if (terminal_is_of_leaks(view->metric) && !snapshot->totals[UNREACHABLE_BLOCKS] &&
         !snapshot->is_difference)
         terminal_say(screen, INK_PLAIN,

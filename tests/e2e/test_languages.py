@@ -67,13 +67,14 @@ def check_order(stack):
 @pytest.mark.plain
 @each_version
 @pytest.mark.parametrize("mode", ["frames", "objects"])
-def test_stacks_are_the_interpreters_own_tracebacks(tracer, python, mode):
+def test_stacks_are_the_interpreters_own_tracebacks(tracer, version, python, mode):
     process = tracer.start(python, "-W", "ignore", SOURCES / "tracebacks.py", "expected", python=mode, depth=512, children="all").ready().go().finish()
     pids = [int(path.suffix[1:]) for path in tracer.folder.glob("expected.*")]
     assert len(pids) == 2 and process.errors == ""
     for pid in pids:
         report = check_tracebacks(tracer, pid)
         assert report["exact"] and ("MTRACE_PYTHON=objects" in str(report.get("notes"))) == (mode == "frames")
+        assert ("free-threaded" in str(report.get("notes"))) == (mode == "frames" and version.endswith("t"))
 
 
 @pytest.mark.plain
@@ -121,11 +122,13 @@ def test_every_view_has_the_users_line(tracer):
     for rule in ("leak:deepcopy", "{\nx\nMemcheck:Leak\n...\nfun:deepcopy\nfun:main\n}"):
         (tracer.folder / "rules").write_text(rule + "\n")
         assert not under(tracer.json("diff", directory, "--suppressions", "rules"), "deepcopy")
+    assert re.match(r"python3\.\d+$", re.search(r"module\n.*  (\S+)", tracer.mtracer("diff", directory, 1, 2, "--by", "module").stdout)[1])
     check_massif(directory / "0002.massif")
     assert "main (service.py:3)" in sh("ms_print", directory / "0002.massif").stdout
     tracer.mtracer("export", directory, "--format", "pprof", "-o", "heap.pb")
     assert re.search(r"main \S*service.py:3", sh("go", "tool", "pprof", "-top", "-lines", "-cum", tracer.folder / "heap.pb").stdout)
     assert "<module>;main" in tracer.mtracer("export", directory, "--format", "folded").stdout
+    assert re.search(r"9\.0 MB .*> main\(\)", tracer.mtracer("holders", directory.suffix[1:], env={"COLUMNS": 200}).stdout)
     script.write_text("\n\n" + script.read_text().replace("9_000", "11_000"))
     later = two_snapshots(tracer, PYTHON, script)
     across = tracer.json("diff", directory / "0002.snap", later / "0002.snap")["stacks"]
@@ -197,6 +200,14 @@ def test_node(tracer, perf_maps):
         frame for frame in diff["stacks"][0]["frames"] if frame.get("file", "").endswith("buffers.js")).items()
     assert under(diff, "keepBuffer") >= 100 * 65536 and "--perf" not in str(diff.get("notes"))
     assert " ".join(flags) in str(tracer.json("diff", two_snapshots(tracer, "node", SOURCES / "buffers.js"))["notes"])
+
+
+def test_node_keeps_its_names_after_an_attach(tracer):
+    """Its executable has gaps between its segments."""
+    process = tracer.start("node", SOURCES / "buffers.js", LD_PRELOAD="").ready()
+    tracer.mtracer("attach", process.pid)
+    report = tracer.snap(process.go().ready())
+    assert re.match("(lib)?node", report["stacks"][0]["frames"][0]["module"]) and "--perf-basic-prof" in str(report["notes"])
 
 
 def test_java(tracer, perf_maps):
