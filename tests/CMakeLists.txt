@@ -14,13 +14,15 @@ need_library(cmocka cmocka.h libcmocka-dev)
 sources_of(base base_files)
 sources_of(collector/model model_files)
 set(ring_files collector/ingest/merge.c collector/ingest/ring_reader.c collector/process/process.c
+    collector/ingest/python_stacks.c collector/process/runtimes.c
     collector/process/module_files.c inspect/dump.c inspect/remote.c protocol/pool.c snapshot/event_codec.c
     snapshot/histogram.c symbols/elf_file.c preload/shim.c preload/record/owned_ranges.c
     preload/record/recorder.c preload/record/recorders.c preload/record/sampler.c
     preload/record/stack_ids.c preload/unwind/stack_cache.c)
 list(TRANSFORM ring_files PREPEND ${PROJECT_SOURCE_DIR}/)
 add_library(rings_under_tsan STATIC ${base_files} ${model_files} ${ring_files})
-target_compile_options(rings_under_tsan PUBLIC -fsanitize=thread)
+target_compile_options(rings_under_tsan PUBLIC -fsanitize=thread -ffunction-sections)
+target_link_options(rings_under_tsan PUBLIC LINKER:--gc-sections) # of what needs the other folders
 target_link_libraries(rings_under_tsan PUBLIC m ${elf} ${lzma} Threads::Threads -fsanitize=thread)
 
 file(GLOB units CONFIGURE_DEPENDS unit/*.c)
