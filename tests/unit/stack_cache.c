@@ -53,7 +53,8 @@ static int look_up_stacks(struct stack_cache *cache, uintptr_t *memory, uint64_t
     return hits;
 }
 
-static struct stack_cache cache;
+static struct stack_cache cache, small;
+static const struct stack_cache untouched; /* as a local, clang-tidy would take minutes over it */
 
 TEST(every_stack_that_was_added_is_found_again) {
     uintptr_t *memory = calloc(WORDS, sizeof *memory);
@@ -84,8 +85,6 @@ TEST(a_stack_whose_slots_do_not_fit_in_steps_is_left_out) {
 
 TEST(a_shrunk_cache_is_as_right_and_keeps_to_its_part) {
     static uintptr_t memory[WORDS];
-    static struct stack_cache small;
-    static const struct stack_cache untouched;
     stack_cache_shrink(&small);
     assert_in_range(look_up_stacks(&small, memory, 1, 5000, 4), 1, 4999);
     assert_memory_equal(small.steps + CACHE_STEPS / 16 + 1, untouched.steps,
