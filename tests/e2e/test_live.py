@@ -15,7 +15,8 @@ def test_a_pause_takes_no_stacks_but_counts_frees(tracer):
     report = tracer.snap(process.go().ready())
     assert (report["totals"]["live_bytes"], report["totals"]["freed_bytes"], report["unknown_frees"]) == (3, 100, 1)
     assert not report["exact"] and re.search("paused from .* to ", report["warnings"][0])
-    assert "paused" in tracer.mtracer("leaks", process.pid).stdout  # the scan takes the other blocks from the allocator
+    scan = tracer.mtracer("leaks", process.pid).stdout  # it takes any other blocks from the allocator
+    assert scan.startswith("unreachable 0 B (0 blocks), live heap 3 B")
 
 
 def test_starting_paused(tracer):
