@@ -54,8 +54,7 @@ static int look_up_stacks(struct stack_cache *cache, uintptr_t *memory, uint64_t
 }
 
 static struct stack_cache cache, small;
-static const struct stack_cache untouched; /* as a local, clang-tidy would take minutes over it */
-
+static const struct stack_cache untouched;
 TEST(every_stack_that_was_added_is_found_again) {
     uintptr_t *memory = calloc(WORDS, sizeof *memory);
     for (uint64_t seed = 0; seed < 10; seed++) {
@@ -75,7 +74,9 @@ TEST(a_full_cache_starts_again_and_never_gives_a_wrong_id) {
 
 TEST(a_stack_whose_slots_do_not_fit_in_steps_is_left_out) {
     enum { FAR = 1 << 16 };
-    static uintptr_t memory[FAR + 1] = {[1] = OUTERMOST, [2] = 1ULL << 47, [FAR] = OUTERMOST};
+    static uintptr_t memory[FAR + 1]; /* clang-tidy would take ten minutes over an initialiser */
+    memory[1] = memory[FAR] = OUTERMOST;
+    memory[2] = 1ULL << 47;
     stack_cache_forget(&cache);
     stack_cache_add(&cache, memory, &(struct check){memory + FAR, memory[FAR]}, 1, 7);
     stack_cache_add(&cache, memory, &(struct check){memory + 2, memory[2]}, 1, 8);
