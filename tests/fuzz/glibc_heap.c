@@ -11,7 +11,7 @@ enum {
     ALL_WORDS = DATA_WORDS + 3 * HEAP_WORDS,
     BINS_AT = 112
 };
-static const uint64_t starts[] = {0x10000, 0x200000, GLIBC_HEAP_BYTES, 2ULL * GLIBC_HEAP_BYTES};
+static const uint64_t starts[] = {0x110000, 0x200000, GLIBC_HEAP_BYTES, 2ULL * GLIBC_HEAP_BYTES};
 static uint64_t words[ALL_WORDS];
 
 static size_t first_word(size_t part) {
