@@ -30,7 +30,8 @@ struct shim {
     struct process_block *block;
     bool skips_stack_cache; /* its answer alone will not do: for verify, or for Python's frames */
     bool cpu_clock;
-    bool may_be_sandboxed; /* so that we do without prctl, which such filters often forbid */
+    bool forked_from_threads; /* so a lock that one of them had may never be released */
+    bool may_be_sandboxed;    /* so that we do without prctl, which such filters often forbid */
     _Atomic(enum shim_phase) phase;
     int pid;
     int collector_pid; /* the one that was started for us, or for the ancestor we forked from */

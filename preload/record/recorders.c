@@ -147,6 +147,7 @@ void recorders_drop_inherited(struct process_block *block) {
         if (block && mine->is_disconnected)
             process_block_lose_to_handler(block);
     }
+    shim.forked_from_threads |= retired || count > (this_thread.recorder != NULL);
     for (uint32_t i = 0; i < count; i++) {
         struct recorder *recorder = all[i];
         if (block)

@@ -13,9 +13,10 @@ uint32_t unwind_depth(void) {
 }
 
 /* A signal handler that allocates may have interrupted libunwind itself. And libunwind allocates,
- * which an allocator that is not hooked could not bear under its own lock. */
+ * which an allocator that is not hooked could not bear under its own lock. It takes the loader's
+ * lock too, which another thread may have had at a fork. */
 static bool may_call_libunwind(void) {
-    return !this_thread.guard.frame && !real_facts.overriding_module;
+    return !this_thread.guard.frame && !real_facts.overriding_module && !shim.forked_from_threads;
 }
 
 static uint32_t libunwind_stack(struct recorder *recorder, const uintptr_t *hook_frame) {

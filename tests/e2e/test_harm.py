@@ -125,3 +125,10 @@ func main() { print("ready\\n"); for { C.free(C.malloc(1)) } }
     process = tracer.start("./app", LD_PRELOAD="")
     assert process.stderr.readline() == "ready\n"
     assert "it is a Go program" in tracer.mtracer("attach", process.pid, status=2).stderr and process.poll() is None
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("unwinder", ["libunwind", "verify"])
+def test_a_child_never_waits_for_a_lock_that_another_thread_had_at_the_fork(tracer, unwinder):
+    process = tracer.case("hazards", "fork_under_loaders_lock", unwind=unwinder, children="all").finish()
+    assert [under(report, "after") for report in tracer.descendants(process)] == [1]

@@ -1,6 +1,7 @@
 /* Situations in which a tracer could stall or crash the program. */
 #include "cases.h"
 
+#include <link.h>
 #include <time.h>
 
 static double seconds(void) {
@@ -68,6 +69,33 @@ static void *allocate_and_fork(void *forks) {
         }
     }
     return NULL;
+}
+
+static volatile sig_atomic_t has_loaders_lock;
+
+static int wait_in_loader(struct dl_phdr_info *module, size_t size, void *unused) {
+    (void)module, (void)size, (void)unused;
+    for (has_loaders_lock = 1; !is_stopping;)
+        usleep(1000);
+    return 1;
+}
+
+static void *hold_loaders_lock(void *unused) {
+    free(before(1));
+    dl_iterate_phdr(wait_in_loader, NULL);
+    return unused;
+}
+
+CASE(fork_under_loaders_lock) {
+    pthread_t thread = start_thread(hold_loaders_lock, NULL);
+    while (!has_loaders_lock)
+        usleep(1000);
+    pid_t child = fork();
+    if (!child)
+        _exit(!after(1));
+    is_stopping = 1;
+    await_success(child);
+    pthread_join(thread, NULL);
 }
 
 CASE(five_threads) {
