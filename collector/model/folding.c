@@ -27,9 +27,12 @@ size_t folding_bytes(const struct model *model) {
 }
 
 /* What the last fold could not free must not make the next one come at once. */
-bool folding_is_due(const struct model *model, size_t limit_bytes) {
+bool folding_is_due(struct model *model, size_t limit_bytes) {
     size_t bytes = folding_bytes(model);
-    return bytes > limit_bytes && bytes > model->folding.bytes_after + limit_bytes / 8;
+    if (bytes <= limit_bytes || bytes <= model->folding.bytes_after + limit_bytes / 8)
+        return false;
+    sites_sweep(&model->heap.sites);
+    return folding_bytes(model) > limit_bytes - limit_bytes / 4;
 }
 
 /* By stack, how late it should go. The caller frees them. */
@@ -69,7 +72,6 @@ uint32_t *folding_begin(struct model *model) {
     struct heap *heap = &model->heap;
     struct folding *folding = &model->folding;
     folding->depth = folding->depth ? folding->depth : FOLD_DEPTH_LIMIT;
-    sites_sweep(&heap->sites);
     size_t count = heap->stacks.count, in_use = stack_table_in_use(&heap->stacks), stayed = 0;
     uint8_t *ranks = rank_stacks(model);
     unsigned last_rank = choose_rank(ranks, count, in_use);

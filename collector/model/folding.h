@@ -13,7 +13,8 @@
 
 /* What the stacks take now, with what a snapshot of them takes while it is written. */
 size_t folding_bytes(const struct model *model);
-bool folding_is_due(const struct model *model, size_t limit_bytes);
+/* It first tries whether a sweep of the sites is enough, which loses nothing. */
+bool folding_is_due(struct model *model, size_t limit_bytes);
 uint32_t *folding_begin(struct model *model);
 struct stable_array folding_finish(struct model *model, size_t limit_bytes, uint32_t *numbers);
 

@@ -8,6 +8,7 @@
 #include "preload/process/environment.h"
 #include "preload/process/exec.h"
 #include "preload/process/fork.h"
+#include "preload/process/late_faults.h"
 #include "preload/process/launch.h"
 #include "preload/process/signals.h"
 #include "preload/process/wait.h"
@@ -156,7 +157,9 @@ static NOINLINE void report_exit(int status) {
     } message = {.record = {record_head(RECORD_EXIT, (uint64_t)status & 0xff),
                             {(uintptr_t)__builtin_frame_address(0)}}};
     walker_find_caller_of(libc_exit, &message.record.caller);
+    late_faults_hold();
     recorder_ask(recorder, message.words, sizeof message / 8);
+    late_faults_let_go();
     recorder_leave(recorder);
 }
 

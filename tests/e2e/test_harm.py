@@ -132,3 +132,16 @@ func main() { print("ready\\n"); for { C.free(C.malloc(1)) } }
 def test_a_child_never_waits_for_a_lock_that_another_thread_had_at_the_fork(tracer, unwinder):
     process = tracer.case("hazards", "fork_under_loaders_lock", unwind=unwinder, children="all").finish()
     assert [under(report, "after") for report in tracer.descendants(process)] == [1]
+
+
+@pytest.mark.parametrize("crash", ["fault", "abort"])
+def test_a_thread_that_crashes_while_the_exit_waits_for_its_files_is_held(tracer, crash):
+    process = tracer.case("hazards", "late_crash", crash).ready()
+    collector = tracer.listed(process)["collector_pid"]
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        process.go().ready()
+        time.sleep(0.1)
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    process.finish()

@@ -109,3 +109,23 @@ CASE(five_threads) {
     for (int i = 0; i < 5; i++)
         pthread_join(threads[i], NULL);
 }
+
+static pthread_barrier_t may_exit;
+
+static void *crash_soon(void *null) {
+    free(during(1));
+    await_test();
+    pthread_barrier_wait(&may_exit);
+    usleep(200000);
+    say("ready\n");
+    if (!strcmp(arguments[0], "abort"))
+        abort();
+    return *(void *volatile *)null;
+}
+
+/* Untraced, it has ended long before its thread can crash. */
+CASE(late_crash) {
+    pthread_barrier_init(&may_exit, NULL, 2);
+    start_thread(crash_soon, NULL);
+    pthread_barrier_wait(&may_exit);
+}
