@@ -113,10 +113,16 @@ static void write_frames(struct snap_writer *writer) {
 
 static void add_frames(struct snap_writer *writer, const struct stack *stack) {
     const uint32_t *previous = writer->previous.items;
+    enum { STRIDE = 8 };
     uint32_t shared = 0;
-    for (size_t left = writer->previous.count;
-         left && shared < stack->depth &&
-         previous[left - 1] == stack->frames[stack->depth - 1 - shared];
+    size_t left = writer->previous.count;
+    for (; left >= STRIDE && shared + STRIDE <= stack->depth &&
+           !memcmp(previous + left - STRIDE, stack->frames + stack->depth - shared - STRIDE,
+                   STRIDE * sizeof *previous);
+         left -= STRIDE)
+        shared += STRIDE;
+    for (; left && shared < stack->depth &&
+           previous[left - 1] == stack->frames[stack->depth - 1 - shared];
          left--)
         shared++;
     buffer_add_varint(&writer->stacks, shared);

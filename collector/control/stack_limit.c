@@ -29,9 +29,11 @@ void stack_limit_enforce(struct collector *collector) {
         VEC_EACH (stack, (*reader)->stacks)
             numbers[stack->path] = 1;
     struct stable_array old_paths = folding_finish(model, limit, numbers);
-    VEC_EACH (reader, collector->merge.readers)
+    VEC_EACH (reader, collector->merge.readers) {
+        python_stacks_forget_last(&(*reader)->python);
         VEC_EACH (stack, (*reader)->stacks)
             stack->path = numbers[stack->path];
+    }
     free(numbers);
     writer_retire_paths(collector->writer, old_paths);
 }

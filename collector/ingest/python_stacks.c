@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-enum { LONGEST_STACK = 1 << 13 }; /* more than any depth that can be set */
+enum { LONGEST_STACK = 1 << 14 }; /* more than any depth that can be set */
+#define PYTHON_ENTRY UINT32_MAX   /* in place of a location: the evaluator was entered here */
 
 bool python_stacks_take_text(struct python_stacks *stacks, const uint64_t *words) {
     uint64_t place = record_value(words[0]);
@@ -34,21 +35,63 @@ bool python_stacks_define(struct python_stacks *stacks, const struct model *mode
     return true;
 }
 
-bool python_stacks_join(struct python_stacks *stacks, struct model *model, uint64_t id,
-                        uint32_t *path) {
-    stacks->lines.count = 0;
-    for (; id >= STACK_FIRST_ID; id = stacks->steps.items[id].caller) {
-        if (id >= stacks->steps.count || stacks->lines.count == LONGEST_STACK)
-            return false;
-        VEC_PUSH(stacks->lines, stacks->steps.items[id].location);
+/* Moves both outward by one frame, and returns its location. Each frame of the evaluator takes the
+ * lines up to the next entry. Those left over, as when the native stack is broken, go outermost. */
+static uint32_t step_out(const struct python_stacks *stacks, const struct paths *paths,
+                         uint32_t *native, uint32_t *id) {
+    const struct path *frame = *native < STACK_FIRST_ID ? NULL : paths_at(paths, *native);
+    if (!frame || paths_location(paths, frame->location)->is_in_evaluator) {
+        struct python_step step = stacks->steps.items[*id];
+        *id = step.caller;
+        if (!frame || step.location != PYTHON_ENTRY)
+            return step.location;
     }
-    if (stacks->lines.count)
-        *path = paths_interleave(&model->paths, *path, stacks->lines.items, stacks->lines.count,
-                                 id == STACK_CUT);
+    *native = frame->caller;
+    return frame->location;
+}
+
+/* A caller has a lower number than its callee, so places fall on the way out. That finds where the
+ * way meets the last join's, whose result holds from there on. */
+bool python_stacks_join(struct python_stacks *stacks, struct model *model, uint64_t python,
+                        uint32_t *path) {
+    if (python >= STACK_FIRST_ID && python >= stacks->steps.count)
+        return false;
+    uint32_t native = *path, id = (uint32_t)python;
+    size_t kept = stacks->last.count;
+    for (stacks->fresh.count = 0;;) {
+        uint64_t place = (uint64_t)native << 32 | id;
+        while (kept && stacks->last.items[kept - 1].place > place)
+            kept--;
+        if (id < STACK_FIRST_ID) {
+            *path = id == STACK_CUT ? STACK_CUT : native;
+            kept = 0;
+            break;
+        }
+        if (kept && stacks->last.items[kept - 1].place == place) {
+            *path = stacks->last.items[kept - 1].path;
+            break;
+        }
+        if (stacks->fresh.count == LONGEST_STACK)
+            return false;
+        VEC_PUSH(stacks->fresh,
+                 (struct joint){place, step_out(stacks, &model->paths, &native, &id)});
+    }
+    for (stacks->last.count = kept; stacks->fresh.count;) {
+        struct joint joint = stacks->fresh.items[--stacks->fresh.count];
+        if (joint.location != PYTHON_ENTRY)
+            *path = paths_find_or_add(&model->paths, (struct path){*path, joint.location});
+        joint.path = *path;
+        VEC_PUSH(stacks->last, joint);
+    }
     return true;
+}
+
+void python_stacks_forget_last(struct python_stacks *stacks) {
+    stacks->last.count = 0;
 }
 
 void python_stacks_release(struct python_stacks *stacks) {
     VEC_FREE(stacks->steps);
-    VEC_FREE(stacks->lines);
+    VEC_FREE(stacks->last);
+    VEC_FREE(stacks->fresh);
 }

@@ -3,9 +3,16 @@
 #pragma once
 #include "collector/model/model.h"
 
+/* A place on the way out through a native path and a Python stack together. */
+struct joint {
+    uint64_t place;    /* the path's number, above the stack's id */
+    uint32_t location; /* of the frame that comes next */
+    uint32_t path;     /* with both kinds of frame, from here outward */
+};
+
 struct python_stacks {
     VEC(struct python_step { uint32_t caller, location; }) steps; /* by the ring's stack ids */
-    VEC(uint32_t) lines;
+    VEC(struct joint) last, fresh; /* of the last join, outermost first; and scratch */
     char text[LINE_TEXT_BYTES];
 };
 
@@ -19,4 +26,6 @@ bool python_stacks_define(struct python_stacks *stacks, const struct model *mode
 /* Puts the frames of that Python stack into `*path`. */
 bool python_stacks_join(struct python_stacks *stacks, struct model *model, uint64_t id,
                         uint32_t *path);
+/* After paths, or the ring's stacks, have got new numbers. */
+void python_stacks_forget_last(struct python_stacks *stacks);
 void python_stacks_release(struct python_stacks *stacks);

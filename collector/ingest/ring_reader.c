@@ -9,6 +9,7 @@ enum { SERIAL_STEP = 1 << ENTRY_POINT_BITS };
 
 static void forget_stacks(struct ring_reader *reader) {
     reader->stacks.count = reader->python.steps.count = 0;
+    python_stacks_forget_last(&reader->python);
     for (uint32_t id = 0; id < STACK_FIRST_ID; id++)
         VEC_PUSH(reader->stacks, (struct known_stack){.path = id});
 }

@@ -20,7 +20,7 @@ static bool is_path(const struct paths *paths, uint32_t id, struct path path) {
            paths_at(paths, id)->location == path.location;
 }
 
-static uint32_t find_or_add(struct paths *paths, struct path path) {
+uint32_t paths_find_or_add(struct paths *paths, struct path path) {
     uint32_t caller = path.caller;
     /* Most paths are added straight after their caller, and those need no entry in the index. */
     uint32_t next = paths->list.count + STACK_FIRST_ID;
@@ -43,7 +43,7 @@ uint32_t paths_extend(struct paths *paths, uint32_t caller, uint64_t address,
         return caller;
     struct location location = module ? (struct location){{address - module->bias}, module->file}
                                       : (struct location){{address}, 0};
-    return find_or_add(paths, (struct path){caller, location_id(paths, location)});
+    return paths_find_or_add(paths, (struct path){caller, location_id(paths, location)});
 }
 
 void paths_mark_evaluator(struct paths *paths, uint32_t path) {
@@ -58,34 +58,6 @@ uint32_t paths_add_line(struct paths *paths, const struct source_line *line) {
     return paths->locations.count - 1;
 }
 
-/* From the inside out, each frame of the evaluator takes the lines up to the next entry. Lines that
- * are left over, as when the native stack is broken, go outermost. */
-uint32_t paths_interleave(struct paths *paths, uint32_t native, const uint32_t *lines, size_t count,
-                          bool is_cut) {
-    const uint32_t *end = lines + count;
-    paths->scratch.count = 0;
-    for (; native >= STACK_FIRST_ID && (lines < end || !is_cut);
-         native = paths_at(paths, native)->caller) {
-        uint32_t location = paths_at(paths, native)->location;
-        if (paths_location(paths, location)->is_in_evaluator)
-            while (lines < end && *lines++ != PYTHON_ENTRY)
-                VEC_PUSH(paths->scratch, lines[-1]);
-        VEC_PUSH(paths->scratch, location);
-    }
-    for (; lines < end; lines++)
-        if (*lines != PYTHON_ENTRY)
-            VEC_PUSH(paths->scratch, *lines);
-    uint32_t path = is_cut ? STACK_CUT : native;
-    for (size_t level = 0, left = paths->scratch.count; left; level++) {
-        struct path step = {path, paths->scratch.items[--left]};
-        if (level == paths->interleaved.count)
-            VEC_PUSH(paths->interleaved, STACK_WHOLE);
-        uint32_t *last = &paths->interleaved.items[level];
-        path = *last = is_path(paths, *last, step) ? *last : find_or_add(paths, step);
-    }
-    return path;
-}
-
 uint32_t paths_fold(struct paths *paths, uint32_t path, uint32_t depth) {
     uint32_t locations[FOLD_DEPTH_LIMIT], count = 0, rest = path;
     for (; count < depth && count < FOLD_DEPTH_LIMIT && rest >= STACK_FIRST_ID;
@@ -95,7 +67,7 @@ uint32_t paths_fold(struct paths *paths, uint32_t path, uint32_t depth) {
         return path;
     uint32_t folded = STACK_FOLDED;
     while (count)
-        folded = find_or_add(paths, (struct path){folded, locations[--count]});
+        folded = paths_find_or_add(paths, (struct path){folded, locations[--count]});
     return folded;
 }
 
@@ -107,13 +79,13 @@ struct stable_array paths_keep_only(struct paths *paths, uint32_t *numbers) {
             numbers[paths_at(paths, path)->caller] = 1;
     struct stable_array old = paths->list;
     paths->list = (struct stable_array){0};
-    paths->interleaved.count = 0;
     index_release(&paths->by_caller);
     for (uint32_t path = 0; path < end; path++) {
         const struct path *kept =
             path >= STACK_FIRST_ID && numbers[path] ? paths_in(&old, path) : NULL;
         numbers[path] =
-            kept ? find_or_add(paths, (struct path){numbers[kept->caller], kept->location}) : path;
+            kept ? paths_find_or_add(paths, (struct path){numbers[kept->caller], kept->location})
+                 : path;
     }
     return old;
 }
@@ -127,6 +99,4 @@ void paths_release(struct paths *paths) {
     stable_array_release(&paths->locations);
     index_release(&paths->by_caller);
     index_release(&paths->location_index);
-    VEC_FREE(paths->scratch);
-    VEC_FREE(paths->interleaved);
 }

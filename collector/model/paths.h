@@ -34,8 +34,6 @@ struct path {
 struct paths {
     struct stable_array list, locations;
     struct index by_caller, location_index;
-    VEC(uint32_t) scratch;
-    VEC(uint32_t) interleaved; /* the paths that led to the last such result, outermost first */
 };
 
 /* The path that `caller` makes with one more return address, which is in `module` unless that is
@@ -46,11 +44,7 @@ uint32_t paths_extend(struct paths *paths, uint32_t caller, uint64_t address,
 void paths_mark_evaluator(struct paths *paths, uint32_t path);
 /* Returns its location. `line` is borrowed. */
 uint32_t paths_add_line(struct paths *paths, const struct source_line *line);
-/* The path that has the Python frames among the native ones. `lines` has their locations, innermost
- * first, and PYTHON_ENTRY wherever the evaluator was entered. */
-#define PYTHON_ENTRY UINT32_MAX
-uint32_t paths_interleave(struct paths *paths, uint32_t native, const uint32_t *lines, size_t count,
-                          bool is_cut);
+uint32_t paths_find_or_add(struct paths *paths, struct path path);
 /* The path of the innermost `depth` return addresses, marked as folded; or `path` if it has no
  * more. */
 uint32_t paths_fold(struct paths *paths, uint32_t path, uint32_t depth);

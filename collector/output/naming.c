@@ -126,30 +126,81 @@ static struct walk start_walk(const struct named_snapshot *named, uint32_t path,
     return walk;
 }
 
-/* The stack's frames are then those in `list`. */
-static void spell(const struct named_snapshot *named, uint32_t path, struct stack *stack,
-                  struct frame_list *list) {
-    struct walk walk = start_walk(named, path, &stack->allocator);
-    list->count = 0;
-    for (uint32_t frame; next_frame(named, &walk, &frame);) {
-        VEC_PUSH(*list, frame);
-        if (UNLIKELY(list->count == STACK_DEPTH_LIMIT / 2))
-            walk.steps_left = 0;
+/* Stacks come in the order in which they appeared, so each shares most of its callers with the one
+ * before. Only the rest is looked up. Empty when zeroed. */
+struct speller {
+    VEC(struct level { uint32_t path, end; }) levels; /* the last path's callers, outermost first */
+    struct frame_list outermost_first; /* their frames, each level's up to its `end` */
+    VEC(uint32_t) fresh;
+    struct frame_list result;
+};
+
+static void move_to(struct speller *speller, const struct named_snapshot *named, uint32_t path) {
+    const struct naming *naming = named->naming;
+    size_t kept = speller->levels.count;
+    for (;; path = paths_in(named->paths, path)->caller) { /* a caller has the lower number */
+        while (kept && speller->levels.items[kept - 1].path > path)
+            kept--;
+        if (kept && speller->levels.items[kept - 1].path == path)
+            break;
+        if (path < STACK_FIRST_ID) { /* the first level is how the path ends */
+            VEC_RESERVE(speller->levels, 1);
+            speller->levels.items[0] = (struct level){path, 0};
+            kept = 1;
+            break;
+        }
+        VEC_PUSH(speller->fresh, path);
     }
-    stack->frames = list->items;
-    stack->depth = (uint32_t)list->count;
+    speller->levels.count = kept;
+    struct frame_list *frames = &speller->outermost_first;
+    for (frames->count = speller->levels.items[kept - 1].end; speller->fresh.count;) {
+        path = speller->fresh.items[--speller->fresh.count];
+        uint32_t location = paths_in(named->paths, path)->location,
+                 first = location ? naming->ends.items[location - 1] : 0;
+        for (uint32_t at = naming->ends.items[location]; at > first;)
+            VEC_PUSH(*frames, naming->frames.items[--at]);
+        VEC_PUSH(speller->levels, (struct level){path, (uint32_t)frames->count});
+    }
+}
+
+/* The stack's frames last until the next call. */
+static void spell(struct speller *speller, const struct named_snapshot *named, uint32_t path,
+                  struct stack *stack) {
+    struct walk walk = start_walk(named, path, &stack->allocator);
+    move_to(speller, named, walk.path);
+    size_t steps = speller->levels.count - 1,
+           beyond_depth = steps > walk.steps_left ? steps - walk.steps_left : 0,
+           end = speller->outermost_first.count - walk.frames_passed,
+           count = end - speller->levels.items[beyond_depth].end;
+    uint32_t ending =
+        beyond_depth || count > STACK_DEPTH_LIMIT / 2 ? STACK_CUT : speller->levels.items[0].path;
+    count = count < STACK_DEPTH_LIMIT / 2 ? count : STACK_DEPTH_LIMIT / 2;
+    VEC_RESERVE(speller->result, count + 1);
+    uint32_t *restrict frames = stack->frames = speller->result.items;
+    for (size_t i = 0; i < count; i++)
+        frames[i] = speller->outermost_first.items[end - 1 - i];
+    frames[count] = named->naming->marks[ending];
+    stack->depth = (uint32_t)count + (ending != STACK_WHOLE);
+}
+
+static void speller_release(struct speller *speller) {
+    VEC_FREE(speller->levels);
+    VEC_FREE(speller->outermost_first);
+    VEC_FREE(speller->fresh);
+    VEC_FREE(speller->result);
 }
 
 static void fill(const struct naming *naming, const struct capture *capture,
                  struct snapshot *snapshot, const struct stack_set *stacks) {
     const struct named_snapshot named = {naming, &capture->paths, snapshot, stacks};
-    struct frame_list list = {0};
+    struct speller speller = {0};
     for (size_t i = 0; i < snapshot->stacks.count; i++) {
         struct stack *stack = &snapshot->stacks.items[i];
-        spell(&named, stacks->paths.items[i], stack, &list);
-        stack->frames = arena_copy(&snapshot->arena, list.items, list.count * sizeof *list.items);
+        spell(&speller, &named, stacks->paths.items[i], stack);
+        stack->frames =
+            arena_copy(&snapshot->arena, stack->frames, stack->depth * sizeof *stack->frames);
     }
-    VEC_FREE(list);
+    speller_release(&speller);
     VEC_EACH (module, naming->names->modules)
         VEC_PUSH(snapshot->modules, *module);
     VEC_EACH (frame, naming->names->frames)
@@ -173,14 +224,14 @@ void naming_fill(struct naming *naming, const struct process *process, struct ca
 void naming_encode(const struct named_snapshot *named, struct buffer *out) {
     struct snap_writer *writer = snap_writer_new(named->snapshot, named->stacks->packed_count, out);
     struct stack_set_reader reader = stack_set_open(named->stacks);
-    struct frame_list list = {0};
+    struct speller speller = {0};
     while (stack_set_next(&reader)) {
-        spell(named, reader.entry.path, &reader.entry.stack, &list);
+        spell(&speller, named, reader.entry.path, &reader.entry.stack);
         snap_writer_add(writer, &reader.entry.stack);
     }
     snap_writer_finish(writer);
     VEC_FREE(reader.entry.cohorts);
-    VEC_FREE(list);
+    speller_release(&speller);
 }
 
 /* As stack_depth_to_main, it leaves out the few frames that call main. */
