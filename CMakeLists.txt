@@ -38,7 +38,7 @@ foreach(path ${protocol_files})
     string(SHA1 protocol_hash "${protocol_hash}${text}")
 endforeach()
 string(SUBSTRING ${protocol_hash} 0 8 protocol_hash)
-set_source_files_properties(preload/process/launch.c collector/main.c PROPERTIES
+set_source_files_properties(preload/process/launch.c collector/main.c cli/attach/outside.c PROPERTIES
     COMPILE_DEFINITIONS PROTOCOL_ID="protocol-${protocol_hash}")
 
 # The C files of a folder and its subfolders. NAME_PROCESSOR.c is built for that processor alone,
@@ -59,13 +59,16 @@ function(sources_of folder result)
     set(${result} ${files} PARENT_SCOPE)
 endfunction()
 
-# The shim links libc alone, and never takes a sanitizer: it runs inside other people's programs.
+# The shim links glibc alone, and never takes a sanitizer: it runs inside other people's programs.
 sources_of(preload shim_sources)
 add_library(mtrace SHARED ${shim_sources} protocol/allocator_api.c protocol/pool.c protocol/settings.c)
 set_target_properties(mtrace PROPERTIES C_VISIBILITY_PRESET hidden)
 target_compile_definitions(mtrace PRIVATE PROCESSOR_NAME="${CMAKE_SYSTEM_PROCESSOR}")
 target_compile_options(mtrace PRIVATE -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free
-    -fno-plt -fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE)
+    -fno-plt -fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE
+    -include ${PROJECT_SOURCE_DIR}/preload/loader/glibc_versions.h)
+# These two are empty from glibc 2.34 on, and before that hold functions that the shim needs.
+target_link_libraries(mtrace PRIVATE -Wl,--push-state,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -Wl,--pop-state)
 target_link_options(mtrace PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs)
 
 include(cmake/Libraries.cmake)
@@ -84,7 +87,7 @@ endif()
 
 function(add_folder name)
     sources_of(${name} files)
-    list(FILTER files EXCLUDE REGEX "/main\\.c$")
+    list(FILTER files EXCLUDE REGEX "(/main|_static)\\.c$")
     add_library(${name} STATIC ${files})
     target_link_libraries(${name} PUBLIC tool_options ${ARGN})
 endfunction()
@@ -117,6 +120,7 @@ endif()
 add_executable(mtracer cli/main.c)
 target_link_libraries(mtracer cli)
 
+include(cmake/Static.cmake)
 include(cmake/Install.cmake)
 
 if(MTRACE_TESTS OR MTRACE_FUZZ)

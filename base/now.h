@@ -16,3 +16,9 @@ static inline int64_t now_ms(void) {
 static inline void sleep_ms(int64_t ms) {
     nanosleep(&(struct timespec){ms / 1000, ms % 1000 * 1000000}, NULL);
 }
+
+static inline int64_t now_ms_on(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}

@@ -4,11 +4,14 @@
 #include "base/text.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -45,6 +48,54 @@ int proc_inner_pid(int pid) {
     }
     VEC_FREE(status);
     return inner;
+}
+
+bool proc_differs_in(int proc_fd, const char *link) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/%s", link);
+    struct stat own, theirs;
+    return !fstatat(proc_fd, link, &theirs, 0) && !stat(path, &own) &&
+           (own.st_dev != theirs.st_dev || own.st_ino != theirs.st_ino);
+}
+
+bool proc_share_pids(int pid, int other) {
+    struct stat spaces[2];
+    for (int i = 0; i < 2; i++) {
+        char path[32];
+        snprintf(path, sizeof path, "/proc/%d/ns/pid", i ? other : pid);
+        if (stat(path, &spaces[i]))
+            return false;
+    }
+    return spaces[0].st_ino == spaces[1].st_ino;
+}
+
+int proc_open_descriptor(int pid, int descriptor, int mode) {
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, descriptor);
+    int held = open(path, O_PATH | O_CLOEXEC), fd = -1;
+    struct stat status;
+    struct statfs system;
+    if (held < 0)
+        return -1;
+    errno = EBADF;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", held);
+    if (!fstat(held, &status) && !fstatfs(held, &system) &&
+        (system.f_type == PIPEFS_MAGIC ||
+         (system.f_type == TMPFS_MAGIC && S_ISREG(status.st_mode) && !status.st_nlink)))
+        fd = open(path, mode | O_NONBLOCK | O_CLOEXEC);
+    close(held);
+    return fd;
+}
+
+int proc_pid_behind(int pid, int descriptor) {
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/fdinfo/%d", pid, descriptor);
+    struct buffer text = {0};
+    file_read(AT_FDCWD, path, &text);
+    const char *field = strstr(buffer_text(&text), "\nPid:\t");
+    long found = field ? strtol(field + strlen("\nPid:\t"), NULL, 10) : 0;
+    VEC_FREE(text);
+    return found > 0 ? (int)found : 0;
 }
 
 struct proc_name proc_name(int pid) {
@@ -101,18 +152,26 @@ static int by_number(const void *left, const void *right) {
     return ORDER(*(const int *)left, *(const int *)right);
 }
 
+static struct tid_list numbers_in(const char *path) {
+    struct tid_list numbers = {0};
+    DIR *folder = opendir(path);
+    for (struct dirent *entry; folder && (entry = readdir(folder));)
+        if (*entry->d_name >= '1' && *entry->d_name <= '9')
+            VEC_PUSH(numbers, (int)strtol(entry->d_name, NULL, 10));
+    if (folder)
+        closedir(folder);
+    VEC_SORT(numbers, by_number);
+    return numbers;
+}
+
+struct tid_list proc_everyone(void) {
+    return numbers_in("/proc");
+}
+
 struct tid_list proc_threads(int pid) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/task", pid);
-    struct tid_list tids = {0};
-    DIR *tasks = opendir(path);
-    for (struct dirent *task; tasks && (task = readdir(tasks));)
-        if (*task->d_name != '.')
-            VEC_PUSH(tids, (int)strtol(task->d_name, NULL, 10));
-    if (tasks)
-        closedir(tasks);
-    VEC_SORT(tids, by_number);
-    return tids;
+    return numbers_in(path);
 }
 
 bool proc_explain_ptrace_refusal(int tid, struct error *err) {

@@ -9,6 +9,16 @@
 int64_t proc_status_number(int pid, const char *key, int base);
 /* The number that it knows itself by, in its own pid namespace; -1 if it is gone. */
 int proc_inner_pid(int pid);
+/* Whether a link in that folder of /proc, such as "root" or "ns/pid", is seen to lead elsewhere
+ * than our own does. */
+bool proc_differs_in(int proc_fd, const char *link);
+/* Whether the two are seen to be in one pid namespace. */
+bool proc_share_pids(int pid, int other);
+/* Opens what a descriptor of that process refers to, if that is a pipe or a memfd: it may be
+ * hostile, and we may be root. The result does not block. -1 with errno set. */
+int proc_open_descriptor(int pid, int descriptor, int mode);
+/* The process of a pidfd that `pid` holds, as we see it; 0 if that cannot be told. */
+int proc_pid_behind(int pid, int descriptor);
 struct proc_name {
     char text[16];
 };
@@ -32,7 +42,8 @@ struct tid_list {
     int *items;
     size_t count, capacity;
 };
-/* In rising order. */
+/* These two are in rising order. */
+struct tid_list proc_everyone(void);
 struct tid_list proc_threads(int pid);
 /* Says why ptrace refused that thread, and what would cure it. Gives false. */
 bool proc_explain_ptrace_refusal(int tid, struct error *err);

@@ -1,6 +1,11 @@
 #include "cli/client.h"
 
 #include "base/files.h"
+#include "base/maps.h"
+#include "base/mounts.h"
+#include "base/text.h"
+#include "cli/client_pipes.h"
+#include "protocol/pool.h"
 #include "protocol/settings.h"
 
 #include <errno.h>
@@ -21,12 +26,13 @@ struct traced_list client_list(void) {
     struct traced_list list = {0};
     struct buffer sockets = {0};
     file_read(AT_FDCWD, "/proc/net/unix", &sockets);
-    struct traced traced;
+    struct traced traced = {0};
     for (char *rest = buffer_text(&sockets), *line; (line = strsep(&rest, "\n"));)
         if (strstr(line, " 00010000 ") &&
             control_parse_name(line, &traced.pid, &traced.collector_pid)) /* listening */
             VEC_PUSH(list, traced);
     VEC_FREE(sockets);
+    client_pipes_list(&list);
     VEC_SORT(list, by_pid);
     return list;
 }
@@ -47,6 +53,35 @@ static int program_run_by(int pid, const struct traced_list *list) {
     return pid;
 }
 
+/* Its collector may be hidden from us, so only its own mappings can show that it is not traced. */
+static void explain_absence(int pid, struct error *err) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/maps", pid);
+    struct maps maps = maps_open(open(path, O_RDONLY | O_CLOEXEC));
+    bool is_denied = maps.fd < 0 && errno == EACCES, has_rings = false;
+    for (struct mapping mapping; !has_rings && maps_next(&maps, &mapping);)
+        has_rings = text_same(mapping.path, "/memfd:mtrace") && mapping.offset > POOL_UNIT_BYTES;
+    close(maps.fd);
+    maps_close(&maps);
+    if (is_denied)
+        error_format(err,
+                     "permission denied: no collector of process %d can be seen, but it cannot be "
+                     "looked into; "
+                     "run as its user, or as root with CAP_SYS_PTRACE",
+                     pid);
+    else if (has_rings)
+        error_format(
+            err,
+            "process %d has the tracer in it, but its collector has ended or is out of reach; "
+            "if it was attached to from outside this container, run mtracer there",
+            pid);
+    else
+        error_format(
+            err, "process %d is not traced: use `mtracer attach`, or start it under `mtracer run`",
+            pid);
+    err->kind = ERROR_NOT_TRACED;
+}
+
 bool client_find(const char *pid_text, struct traced *traced, struct error *err) {
     *traced = (struct traced){0};
     if (!client_parse_pid(pid_text, &traced->pid, err))
@@ -54,10 +89,7 @@ bool client_find(const char *pid_text, struct traced *traced, struct error *err)
     struct traced_list list = client_list();
     traced->pid = program_run_by(traced->pid, &list);
     struct control_reply reply;
-    error_format(err,
-                 "process %d is not traced: use `mtracer attach`, or start it under `mtracer run`",
-                 traced->pid);
-    err->kind = ERROR_NOT_TRACED;
+    explain_absence(traced->pid, err);
     for (size_t i = list.count; i-- && !traced->collector_pid;)
         if (list.items[i].pid == traced->pid &&
             client_ask(list.items[i], (struct control_request){.op = CONTROL_STATUS}, &reply, err))
@@ -66,11 +98,14 @@ bool client_find(const char *pid_text, struct traced *traced, struct error *err)
     return traced->collector_pid;
 }
 
-/* Anyone can bind any abstract name, so the one who did must be who the name says. */
+/* Anyone can bind any abstract name, or call a process as ours are called. */
 static bool is_genuine(int fd, struct traced traced) {
-    struct ucred peer;
+    struct ucred peer = {traced.collector_pid};
     socklen_t size = sizeof peer;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) || peer.pid != traced.collector_pid)
+    if (traced.uses_pipes)
+        peer.uid = (uid_t)proc_status_number(traced.collector_pid, "Uid", 10);
+    else if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) ||
+             peer.pid != traced.collector_pid)
         return false;
     return !peer.uid || peer.uid == geteuid() ||
            peer.uid == proc_status_number(traced.pid, "Uid", 10);
@@ -85,7 +120,9 @@ bool client_set_label(struct control_request *request, const char *label, struct
 }
 
 int client_send(struct traced traced, struct control_request request, struct error *err) {
-    int fd = control_connect(traced.pid, traced.collector_pid);
+    request.version = CONTROL_VERSION;
+    int fd = traced.uses_pipes ? client_pipes_send(traced.collector_pid, &request)
+                               : control_connect(traced.pid, traced.collector_pid);
     if (fd < 0) {
         error_format_errno(err, "cannot reach the collector of process %d", traced.pid);
         return -1;
@@ -95,19 +132,33 @@ int client_send(struct traced traced, struct control_request request, struct err
         close(fd);
         return -1;
     }
-    request.version = CONTROL_VERSION;
-    send(fd, &request, sizeof request, MSG_NOSIGNAL); /* a refusal may have come already */
+    if (!traced.uses_pipes)
+        send(fd, &request, sizeof request, MSG_NOSIGNAL); /* a refusal may have come already */
     return fd;
 }
 
-bool client_receive(struct traced traced, int fd, struct control_reply *reply, int *passed_fd,
-                    struct error *err) {
+static void take_passed(struct traced traced, struct control_passed got,
+                        struct control_passed *wanted) {
+    if (wanted && traced.uses_pipes)
+        *wanted =
+            (struct control_passed){proc_open_descriptor(traced.collector_pid, got.in, O_RDONLY),
+                                    proc_open_descriptor(traced.collector_pid, got.out, O_WRONLY)};
+    else if (wanted)
+        *wanted = got;
+    else if (!traced.uses_pipes && got.in >= 0)
+        close(got.in);
+}
+
+bool client_receive(struct traced traced, int fd, struct control_reply *reply,
+                    struct control_passed *passed, struct error *err) {
     bool stopped = false;
     while (!stopped && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 1000) <= 0)
         stopped = proc_state(traced.collector_pid) == 'T';
-    ssize_t got = control_receive_reply(fd, reply, passed_fd);
+    struct control_passed carried;
+    ssize_t got = control_receive_reply(fd, reply, &carried);
     if (got < 0 && errno == ECONNRESET) /* a refusal leaves our request unread */
-        got = control_receive_reply(fd, reply, passed_fd);
+        got = control_receive_reply(fd, reply, &carried);
+    take_passed(traced, carried, passed);
     close(fd);
     if (got != sizeof *reply || reply->version != CONTROL_VERSION)
         return error_set(err, "the collector of process %d (pid %d) %s", traced.pid,
@@ -116,6 +167,8 @@ bool client_receive(struct traced traced, int fd, struct control_reply *reply, i
                          : got > 0 ? "is of another version"
                                    : "ended without answering");
     reply->text[sizeof reply->text - 1] = reply->command[sizeof reply->command - 1] = 0;
+    if (!reply->failed)
+        mounts_translate(traced.collector_pid, reply->text);
     return !reply->failed || error_set(err, "process %d: %.1900s", traced.pid, reply->text);
 }
 

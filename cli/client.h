@@ -5,8 +5,10 @@
 #include "base/proc.h"
 #include "protocol/control.h"
 
+/* The pids are as we see them. Those in a reply are as its collector does. */
 struct traced {
     int pid, collector_pid;
+    bool uses_pipes;
 };
 
 struct traced_list {
@@ -24,8 +26,9 @@ bool client_parse_pid(const char *text, int *pid, struct error *err);
 bool client_set_label(struct control_request *request, const char *label, struct error *err);
 /* Returns the connection on which the reply will come, or -1. */
 int client_send(struct traced traced, struct control_request request, struct error *err);
-/* Closes `fd`. Waits for as long as the collector is not stopped. `passed_fd` may be NULL. */
-bool client_receive(struct traced traced, int fd, struct control_reply *reply, int *passed_fd,
-                    struct error *err);
+/* Closes `fd`. Waits for as long as the collector is not stopped. A path in the reply is one of
+ * ours. `passed` may be NULL. */
+bool client_receive(struct traced traced, int fd, struct control_reply *reply,
+                    struct control_passed *passed, struct error *err);
 bool client_ask(struct traced traced, struct control_request request, struct control_reply *reply,
                 struct error *err);

@@ -1,6 +1,6 @@
 #include "cli/program.h"
 
-#include "base/text.h"
+#include "base/glibc_files.h"
 #include "symbols/elf_file.h"
 
 #include <fcntl.h>
@@ -63,10 +63,9 @@ static struct linkage linkage_of(const char *path) {
     struct elf_file file;
     Elf *elf = elf_file_open(&file, AT_FDCWD, path) ? elf_file_parse(&file) : NULL;
     GElf_Ehdr header;
+    char real[PATH_MAX];
     if (gelf_getehdr(elf, &header))
-        linkage = (struct linkage){true,
-                                   text_starts(text_basename(path), "ld-linux") ||
-                                       text_same(text_basename(path), "ld.so"),
+        linkage = (struct linkage){true, realpath(path, real) && glibc_file_is_loader(real),
                                    header.e_machine << 8 | header.e_ident[EI_CLASS], ""};
     GElf_Phdr segment;
     for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
@@ -88,7 +87,7 @@ bool program_can_load_shim(const char *path, struct error *err) {
         return error_set(
             err,
             "it is statically linked, so no library can be loaded into it; link it dynamically");
-    if (!strstr(linkage.interpreter, "ld-linux"))
+    if (!glibc_file_is_loader(linkage.interpreter))
         return error_set(
             err, "it uses another C library (%s), and mtrace needs glibc; build it against glibc",
             linkage.interpreter);

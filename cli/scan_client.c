@@ -5,6 +5,7 @@
 #include "scan/stop.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <unistd.h>
 
 void scan_client_announce(const struct remote *remote) {
@@ -19,13 +20,20 @@ bool scan_client_may_read(const struct remote *remote) {
     return fd >= 0 && !close(fd);
 }
 
-/* The channel's end, or -1 if the collector refuses; as one of version 0.1 does. */
-static int await_channel(struct traced traced, int fd) {
+/* Its `fd` is -1 if the collector refuses; as one of version 0.1 does. */
+static struct channel await_channel(struct traced traced, int fd) {
     struct control_reply reply;
     struct error ignored;
-    int channel_fd = -1;
-    client_receive(traced, dup(fd), &reply, &channel_fd, &ignored);
-    return channel_fd;
+    struct control_passed ends;
+    client_receive(traced, dup(fd), &reply, &ends, &ignored);
+    return (struct channel){ends.in, traced.collector_pid, INT64_MAX, ends.out < 0 ? 0 : ends.out};
+}
+
+static bool scan(struct channel channel, const struct remote *remote, struct error *err) {
+    sighandler_t before = signal(SIGPIPE, SIG_IGN);
+    bool ok = scanner_run(channel, remote, err);
+    signal(SIGPIPE, before);
+    return ok || error_wrap(err, "process %d: cannot scan it", remote->pid);
 }
 
 bool scan_client_ask(struct traced traced, const char *label, struct control_reply *reply,
@@ -36,14 +44,11 @@ bool scan_client_ask(struct traced traced, const char *label, struct control_rep
     struct remote remote = remote_open(traced.pid);
     scan_client_announce(&remote);
     int fd = scan_client_may_read(&remote) ? client_send(traced, request, err) : -1;
-    int channel_fd = fd < 0 ? -1 : await_channel(traced, fd);
+    struct channel channel = fd < 0 ? (struct channel){-1} : await_channel(traced, fd);
     request.op = CONTROL_LEAKS;
-    bool ok = channel_fd < 0
-                  ? client_ask(traced, request, reply, err)
-                  : (scanner_run((struct channel){channel_fd, traced.collector_pid, INT64_MAX},
-                                 &remote, err) ||
-                     error_wrap(err, "process %d: cannot scan it", traced.pid)) &&
-                        client_receive(traced, dup(fd), reply, NULL, err);
+    bool ok = channel.fd < 0 ? client_ask(traced, request, reply, err)
+                             : scan(channel, &remote, err) &&
+                                   client_receive(traced, dup(fd), reply, NULL, err);
     if (fd >= 0)
         close(fd);
     remote_close(&remote);

@@ -57,6 +57,8 @@ set(CPACK_PACKAGE_DESCRIPTION "Records every allocation of a running program at 
 call paths that grew. It also reads the files of Valgrind's massif.")
 set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
 set(CPACK_STRIP_FILES ON)
+set(CPACK_MTRACE_BUILD ${PROJECT_BINARY_DIR})
+set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_SOURCE_DIR}/cmake/PackStatic.cmake)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS libunwind8) # opened at run time, where no tool can see it

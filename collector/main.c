@@ -6,6 +6,7 @@
 #include "collector/control/exit.h"
 #include "collector/control/main_loop.h"
 #include "collector/control/requests.h"
+#include "collector/process/service.h"
 #include "scan/scanner.h"
 
 #include <fcntl.h>
@@ -58,9 +59,7 @@ static bool read_arguments(char **argv, int pid, struct program *program, struct
     program->first_pid = is_first ? pid : program->settings.family.first_pid;
     program->first_collector_pid =
         is_first ? getpid() : program->settings.family.first_collector_pid;
-    struct timespec wall;
-    clock_gettime(CLOCK_REALTIME, &wall);
-    program->started_unix_ms = wall.tv_sec * 1000 + wall.tv_nsec / 1000000;
+    program->started_unix_ms = now_ms_on(CLOCK_REALTIME);
     program->origin_ms = now_ms();
     return true;
 }
@@ -99,11 +98,18 @@ static bool start(char **argv, struct collector **collector, struct error *err) 
     struct process_block *block = map_first_block(argv, &program.pool);
     if (!block)
         return error_errno(err, "cannot map the shared memory");
+    struct stat pool;
+    program.pool_inode = fstat(LAUNCH_FD_POOL, &pool) || !S_ISREG(pool.st_mode) ? 0 : pool.st_ino;
     close(LAUNCH_FD_POOL);
+    program.may_hide_main_pid = program.flags & LAUNCH_FORKING_SERVICE && !service_step_aside();
+    program.is_nested = proc_differs_in(LAUNCH_FD_PROC, "ns/pid");
     program.files = module_files_new();
     struct remote remote =
         remote_adopt(pid, LAUNCH_FD_PROC, openat(LAUNCH_FD_PROC, "maps", O_RDONLY | O_CLOEXEC));
     *collector = collector_new(&program, remote, block, POOL_FIRST_PROCESS_UNIT, NULL);
+    if ((*collector)->process.pid_fd < 0)
+        return error_errno(err,
+                           "it needs Linux 5.3 or later, and no sandbox that forbids pidfd_open");
     process_read_identity(&(*collector)->process);
     leave_the_programs_files(*collector);
     collector_start(*collector);
@@ -166,6 +172,10 @@ int main(int argc, char **argv) {
     collector = main_loop_run(collector);
     if (collector->process.ending == ENDING_EXEC && has_descendants())
         dismiss_keeper();
+    if (collector->process.program.may_hide_main_pid && has_descendants())
+        log_line(collector->log, LOG_ONLY,
+                 "if this is a service of Type=forking, systemd cannot guess its main process now; "
+                 "give it PIDFile= or Delegate=yes");
     exit_finish(collector); /* still listening, so that whoever waits for the files can find us */
     requests_finish(collector);
     collector_close(collector);

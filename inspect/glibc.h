@@ -12,8 +12,6 @@ enum {
     GLIBC_DESCRIPTOR_BYTES = 0x700,
 };
 
-#define GLIBC_FILE_NAME "libc.so.6"
-
 /* Where the thread control block starts, in a thread's stack that ends at `end`; 0 if not found. */
 uint64_t glibc_find_control_block(const struct pointer_map *memory, uint64_t end);
 /* If `top_page`, which ends at `end`, is the top of a thread's stack: where that starts. Else 0. */

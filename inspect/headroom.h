@@ -1,13 +1,15 @@
-/* headroom.h: how much more memory our own process may take before something is killed for it. */
+/* headroom.h: how much more memory a process may take before something is killed for it. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
 
 struct headroom {
     int64_t bytes;
-    bool is_of_cgroup; /* and not of the whole machine */
+    int64_t limit_bytes; /* of the cgroup that has the least left; 0 if that is the whole machine */
 };
 
-/* The least that is left under the limits of its cgroups, and of the machine's memory. The page
- * cache counts as free. `root` is "" but in tests: it goes before /proc and /sys. */
+/* The least that is left to us under the limits of our cgroups, and of the machine's memory. The
+ * page cache counts as free. `root` is "" but in tests: it goes before /proc and /sys. */
 struct headroom headroom_read(const char *root);
+/* The same for the process of that folder in /proc, under its cgroups' hard limits alone. */
+struct headroom headroom_before_kill(int proc_fd);

@@ -1,7 +1,7 @@
 #include "inspect/layout.h"
 
+#include "base/glibc_files.h"
 #include "base/maps.h"
-#include "base/text.h"
 #include "inspect/glibc.h"
 #include "inspect/thread_stacks.h"
 
@@ -74,16 +74,19 @@ static const struct known_range *clip_to(struct area *area, const struct known_r
 static struct layout read_maps(const struct remote *remote, uint64_t tracer_inode) {
     struct layout whole = {0};
     struct maps maps = maps_open(remote->maps_fd);
-    uint64_t libc_code_offset = 0;
+    unsigned libc_count = 0;
+    bool has_libc_start = false;
     for (struct mapping mapping; maps_next(&maps, &mapping);) {
         /* The vsyscall page is left out, and so is a line that a change in mid-read repeats. */
         if (!(mapping.start >> 56) &&
             (!whole.count || mapping.start >= whole.items[whole.count - 1].end))
             VEC_PUSH(whole, area_of(&mapping, tracer_inode));
-        if (mapping.is_executable && mapping.offset &&
-            text_ends(mapping.path, "/" GLIBC_FILE_NAME)) {
-            whole.has_second_libc |= mapping.offset == libc_code_offset;
-            libc_code_offset = libc_code_offset ? libc_code_offset : mapping.offset;
+        /* Each copy has its own start. Its code may be in pieces, where we have rewritten it. */
+        if (!mapping.offset && !mapping.is_shared && glibc_file_is_libc(mapping.path))
+            has_libc_start = true;
+        if (mapping.is_executable && has_libc_start && glibc_file_is_libc(mapping.path)) {
+            whole.has_second_libc = ++libc_count > 1;
+            has_libc_start = false;
         }
     }
     maps_close(&maps);

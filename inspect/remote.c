@@ -9,7 +9,13 @@
 #include <unistd.h>
 
 struct remote remote_adopt(int pid, int proc_fd, int maps_fd) {
-    return (struct remote){pid, proc_fd, maps_fd, openat(proc_fd, "pagemap", O_RDONLY | O_CLOEXEC)};
+    struct remote remote = {pid, proc_fd, maps_fd,
+                            openat(proc_fd, "pagemap", O_RDONLY | O_CLOEXEC)};
+    if (proc_differs_in(proc_fd, "root") || proc_differs_in(proc_fd, "ns/mnt")) {
+        remote.root_fd = openat(proc_fd, "root", O_PATH | O_CLOEXEC);
+        snprintf(remote.root, sizeof remote.root, "/proc/self/fd/%d", remote.root_fd);
+    }
+    return remote;
 }
 
 struct remote remote_open(int pid) {
@@ -26,7 +32,8 @@ struct remote remote_open(int pid) {
 }
 
 void remote_close(struct remote *remote) {
-    const int fds[] = {remote->proc_fd, remote->maps_fd, remote->pagemap_fd};
+    const int fds[] = {remote->proc_fd, remote->maps_fd, remote->pagemap_fd,
+                       *remote->root ? remote->root_fd : -1};
     for (size_t i = 0; i < COUNT_OF(fds); i++)
         if (fds[i] >= 0)
             close(fds[i]);

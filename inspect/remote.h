@@ -13,6 +13,9 @@ struct remote {
     int proc_fd, maps_fd, pagemap_fd; /* -1 where it was gone too soon, or may not be read */
     _Atomic uint32_t *progress;       /* if not NULL, long jobs count it up as a sign of life */
     const struct dump *dump;          /* NULL for a real process */
+    /* Only if it has other files than we do, as in a container: its root, which outlasts it. */
+    int root_fd;
+    char root[32]; /* a path that leads there; else empty */
 };
 
 /* Takes over its folder in /proc and its maps file; either may be -1. */
@@ -42,5 +45,5 @@ bool remote_read_pagemap(const struct remote *remote, uint64_t address, uint64_t
 /* How far a mapping from `start` to `end` may have anything but zeros. */
 uint64_t remote_end_of_data(const struct remote *remote, uint64_t start, uint64_t end);
 
-/* False if there is no such thread. */
+/* `tid` is as we see it. False if there is no such thread. */
 bool remote_read_thread_name(const struct remote *remote, uint32_t tid, char *name, size_t size);

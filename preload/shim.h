@@ -34,16 +34,19 @@ struct shim {
     bool may_be_sandboxed;    /* so that we do without prctl, which such filters often forbid */
     _Atomic(enum shim_phase) phase;
     int pid;
-    int collector_pid; /* the one that was started for us, or for the ancestor we forked from */
+    /* The one that was started for us, or for the ancestor we forked from; 0 if mtracer did that.
+     */
+    int collector_pid;
     struct pool pool;
     struct settings settings;
     /* These two are set once a CPython is followed. The second is its function that runs frames,
      * and the part of that which the compiler set apart as cold. */
     uint32_t (*add_python_frames)(struct recorder *, const uintptr_t *hook_frame, uint32_t native);
     struct code_range evaluator[2];
-    char **environment;          /* the MTRACE_ variables as they were at load */
-    const char *spare_collector; /* a path that an attach gave, or NULL */
-    char *complaint;             /* if set, complaints go here and not to stderr; 1024 bytes */
+    char **environment;                    /* the MTRACE_ variables as they were at load */
+    const char *spare_collector;           /* a path that an attach gave, or NULL */
+    struct outside_launch *outside_launch; /* during an attach that brings its own collector */
+    char *complaint; /* if set, complaints go here and not to stderr; 1024 bytes */
 };
 extern HIDDEN struct shim shim;
 /* Stands in where there is no process block, so that hooks need not test for one. */

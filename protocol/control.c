@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -46,7 +47,18 @@ union passing {
     char space[CMSG_SPACE(sizeof(int))];
 };
 
-void control_send_reply(int fd, const struct control_reply *reply, int passed_fd) {
+bool control_is_pipe(int fd) {
+    struct stat status;
+    return !fstat(fd, &status) && S_ISFIFO(status.st_mode);
+}
+
+void control_send_reply(int fd, const struct control_reply *reply, struct control_passed passed) {
+    if (control_is_pipe(fd)) {
+        (void)!writev(
+            fd, (struct iovec[]){{&passed, sizeof passed}, {(void *)reply, sizeof *reply}}, 2);
+        return;
+    }
+    int passed_fd = passed.in;
     union passing passing = {.head = {CMSG_LEN(sizeof passed_fd), SOL_SOCKET, SCM_RIGHTS}};
     memcpy(CMSG_DATA(&passing.head), &passed_fd, sizeof passed_fd);
     struct msghdr message = {.msg_iov = &(struct iovec){(void *)reply, sizeof *reply},
@@ -56,15 +68,20 @@ void control_send_reply(int fd, const struct control_reply *reply, int passed_fd
     sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-long control_receive_reply(int fd, struct control_reply *reply, int *passed_fd) {
+long control_receive_reply(int fd, struct control_reply *reply, struct control_passed *passed) {
+    *passed = CONTROL_NOTHING_PASSED;
+    if (control_is_pipe(fd)) {
+        long got = readv(fd, (struct iovec[]){{passed, sizeof *passed}, {reply, sizeof *reply}}, 2);
+        return got > 0 ? got - (long)sizeof *passed : got;
+    }
     union passing passing = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){reply, sizeof *reply},
                              .msg_iovlen = 1,
                              .msg_control = &passing,
-                             .msg_controllen = passed_fd ? sizeof passing : 0};
+                             .msg_controllen = sizeof passing};
     long got = recvmsg(fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    if (passed_fd && got >= 0 && message.msg_controllen && passing.head.cmsg_type == SCM_RIGHTS)
-        memcpy(passed_fd, CMSG_DATA(&passing.head), sizeof *passed_fd);
+    if (got >= 0 && message.msg_controllen && passing.head.cmsg_type == SCM_RIGHTS)
+        memcpy(&passed->in, CMSG_DATA(&passing.head), sizeof passed->in);
     return got;
 }
 

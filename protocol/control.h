@@ -1,5 +1,12 @@
-/* control.h: requests to a collector, one to a connection, over an abstract SOCK_SEQPACKET socket
- * named "mtrace/PID_NAMESPACE/PID/COLLECTOR_PID". It admits its own user and root. */
+/* control.h: requests to a collector, one to a connection. It admits its own user and root, by two
+ * ways.
+ *
+ * - An abstract SOCK_SEQPACKET socket named "mtrace/PID_NAMESPACE/PID/COLLECTOR_PID". That belongs
+ * to a network namespace, and a sandbox may forbid it.
+ * - Two pipes, which a client opens through /proc/COLLECTOR_PID/fd, where the kernel checks its
+ *   right. The client takes the reply pipe for itself with flock, and writes its request into the
+ *   other. The collector puts a new reply pipe in place, and only then reads that request. So while
+ *   no request is waiting, the reply pipe that is in place has not been spoken for. */
 #pragma once
 #include "protocol/records.h"
 
@@ -8,6 +15,11 @@
 #include <stdint.h>
 
 enum { CONTROL_VERSION = 1 };
+
+/* A collector's descriptors. The first is a pidfd, which tells anyone the pid that they know its
+ * process by. */
+enum { CONTROL_FD_PROCESS = 29, CONTROL_FD_REQUESTS, CONTROL_FD_REPLY };
+#define COLLECTOR_NAME "mtrace-collecto" /* as the kernel cuts it */
 
 enum control_op {
     CONTROL_STATUS,
@@ -42,8 +54,16 @@ struct control_reply {
 /* These return a descriptor, or -1 with errno set. */
 int control_listen(int pid, int collector_pid);
 int control_connect(int pid, int collector_pid);
-/* Neither waits. A descriptor of -1 is none; one that is not asked for is dropped. */
-void control_send_reply(int fd, const struct control_reply *reply, int passed_fd);
-long control_receive_reply(int fd, struct control_reply *reply, int *passed_fd);
+/* What a reply hands over; -1 for none. A socket carries `in` alone. A pipe can carry only the
+ * numbers, so the collector must keep those descriptors until the client has opened them. */
+struct control_passed {
+    int32_t in, out; /* as the client uses them */
+};
+#define CONTROL_NOTHING_PASSED ((struct control_passed){-1, -1})
+
+bool control_is_pipe(int fd);
+/* Neither waits. */
+void control_send_reply(int fd, const struct control_reply *reply, struct control_passed passed);
+long control_receive_reply(int fd, struct control_reply *reply, struct control_passed *passed);
 /* Reads the two pids out of a line of /proc/net/unix, if it shows a collector's socket. */
 bool control_parse_name(const char *line, int *pid, int *collector_pid);

@@ -24,7 +24,7 @@ static int new_memfd(size_t bytes) {
     /* Growing a file past this limit would kill the program with SIGXFSZ. */
     if (limit_on(RLIMIT_FSIZE) < bytes)
         return -1;
-    int fd = memfd_create("mtrace", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = (int)syscall(SYS_memfd_create, "mtrace", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return -1;
     /* Sealed, or whoever shrank it could fault the collector. */

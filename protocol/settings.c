@@ -4,8 +4,6 @@
 #include <signal.h>
 #include <string.h>
 
-#pragma weak sigabbrev_np /* the shim must load under any libc */
-
 /* These run inside the first malloc, maybe before libc has set up its locale tables. */
 static bool same_word(const char *a, const char *b) {
     for (; *a && *b; a++, b++)
@@ -109,13 +107,19 @@ static bool parse_dir(struct settings *settings, const char *text) {
 }
 
 static int signal_number(const char *text) {
+    static const char *const names[32] = {
+    /* sigabbrev_np is of glibc 2.32 */
+#define NAME(name) [SIG##name] = #name
+        NAME(HUP),  NAME(INT),    NAME(QUIT),   NAME(USR1), NAME(USR2),  NAME(PIPE), NAME(ALRM),
+        NAME(TERM), NAME(STKFLT), NAME(CONT),   NAME(TSTP), NAME(TTIN),  NAME(TTOU), NAME(URG),
+        NAME(XCPU), NAME(XFSZ),   NAME(VTALRM), NAME(PROF), NAME(WINCH), NAME(POLL), NAME(PWR)};
     uint32_t number = 0;
     if (settings_parse_count(text, 1, (uint32_t)SIGRTMAX, &number))
         return (int)number;
     if (!strncmp(text, "SIG", 3) || !strncmp(text, "sig", 3))
         text += 3;
     for (int signal = 1; signal < 32; signal++)
-        if (sigabbrev_np(signal) && same_word(text, sigabbrev_np(signal)))
+        if (names[signal] && same_word(text, names[signal]))
             return signal;
     bool from_min = !strncmp(text, "RTMIN", 5);
     if (!from_min && strncmp(text, "RTMAX", 5) != 0)
@@ -211,6 +215,10 @@ static bool parse_patch(struct settings *settings, const char *text) {
     return parse_switch(text, &settings->patch);
 }
 
+static bool parse_visitors(struct settings *settings, const char *text) {
+    return parse_switch(text, &settings->visitors);
+}
+
 static bool parse_paused(struct settings *settings, const char *text) {
     return parse_switch(text, &settings->paused);
 }
@@ -238,6 +246,8 @@ const struct setting setting_table[] = {
     {"MTRACE_CHILDREN", "children", "WHICH", "descendants that leave files: auto, all or none",
      "auto, all or none", parse_children},
     {"MTRACE_ONLY", "only", "GLOB", "trace only programs whose name matches", "a glob", parse_only},
+    {"MTRACE_VISITORS", "visitors", "0|1",
+     "trace what `docker exec` and its like start (default 1)", "0 or 1", parse_visitors},
     {"MTRACE_SAMPLE", "sample", "SIZE", "estimate from one sample in this many bytes, such as 512K",
      "a size up to 4G, such as 512K", parse_sample},
     {"MTRACE_SEED", "seed", "N", "make the choice of samples repeatable",
@@ -285,8 +295,12 @@ static struct family parse_family(const char *text) {
 
 const struct setting *settings_load(struct settings *settings, char *const *environment,
                                     const char **bad_value) {
-    *settings = (struct settings){
-        .signal = SIGUSR1, .depth = 128, .keep = 100, .memory_bytes = 256 << 20, .patch = true};
+    *settings = (struct settings){.signal = SIGUSR1,
+                                  .depth = 128,
+                                  .keep = 100,
+                                  .memory_bytes = 256 << 20,
+                                  .patch = true,
+                                  .visitors = true};
     settings->family = parse_family(lookup(environment, FAMILY_VARIABLE));
     const char *runner = lookup(environment, RUNNER_VARIABLE);
     if (runner)

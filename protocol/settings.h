@@ -20,7 +20,7 @@ struct settings {
     enum children children;
     enum unwinder unwinder;
     enum python_mode python;
-    bool quiet, leaks, scan, paused, events, patch;
+    bool quiet, leaks, scan, paused, events, patch, visitors;
     struct family family; /* zeroed in the first traced process */
 };
 

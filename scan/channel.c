@@ -16,7 +16,8 @@ struct head {
 };
 
 static bool await(const struct channel *channel, short event, struct error *err) {
-    for (int stopped = 0; poll(&(struct pollfd){channel->fd, event}, 1, SLICE_MS) <= 0;) {
+    int fd = event == POLLOUT && channel->out_fd ? channel->out_fd : channel->fd;
+    for (int stopped = 0; poll(&(struct pollfd){fd, event}, 1, SLICE_MS) <= 0;) {
         stopped = channel->peer_pid && proc_state(channel->peer_pid) == 'T' ? stopped + 1 : 0;
         if (stopped == STOPPED_SLICES)
             return error_set(err, "process %d, which takes part in the scan, is stopped",
@@ -30,8 +31,11 @@ static bool await(const struct channel *channel, short event, struct error *err)
 static bool transfer(const struct channel *channel, short event, char *data, size_t size,
                      struct error *err) {
     while (size) {
-        ssize_t done = event == POLLIN ? recv(channel->fd, data, size, MSG_DONTWAIT)
-                                       : send(channel->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+        ssize_t done = channel->out_fd ? event == POLLIN ? read(channel->fd, data, size)
+                                                         : write(channel->out_fd, data, size)
+                       : event == POLLIN
+                           ? recv(channel->fd, data, size, MSG_DONTWAIT)
+                           : send(channel->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (done > 0) {
             data += done;
             size -= (size_t)done;
@@ -76,11 +80,13 @@ bool channel_is_ready(const struct channel *channel) {
 void channel_close(struct channel *channel, const char *cause) {
     struct error ignored;
     if (cause)
-        channel_send(&(struct channel){channel->fd}, CHANNEL_FAILED, cause, strlen(cause),
-                     &ignored);
+        channel_send(&(struct channel){channel->fd, .out_fd = channel->out_fd}, CHANNEL_FAILED,
+                     cause, strlen(cause), &ignored);
     shutdown(channel->fd, SHUT_RDWR);
     close(channel->fd);
-    channel->fd = -1;
+    if (channel->out_fd)
+        close(channel->out_fd);
+    *channel = (struct channel){-1};
 }
 
 static void add_values(struct buffer *out, const uint64_t *values, size_t count) {

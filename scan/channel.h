@@ -1,6 +1,6 @@
 /* channel.h: the conversation between a collector, which knows the blocks, and a scanner, which is
- * another process and does the work. It runs over a stream socket, in the order of the kinds below.
- * Neither end waits for ever, nor trusts what it reads. */
+ * another process and does the work. It runs over a stream socket or two pipes, in the order of the
+ * kinds below. Neither end waits for ever, nor trusts what it reads. */
 #pragma once
 #include "base/buffer.h"
 #include "inspect/roots.h"
@@ -26,6 +26,7 @@ struct channel {
     int fd;
     int peer_pid;        /* if not 0, a wait also ends when that process has been stopped a while */
     int64_t deadline_ms; /* on the monotonic clock */
+    int out_fd; /* 0 for a socket. Else a pipe, as `fd` then is; the caller ignores SIGPIPE */
 };
 
 /* With no peer_pid, this allocates nothing. */

@@ -73,9 +73,11 @@ static bool next_dwarf(void *context, size_t number, struct dwarf_index **dwarf)
 
 struct images *images_open(const struct remote *remote, const struct pointer_map *memory,
                            const struct debug_search *search) {
-    static const struct debug_search usual_places = {.skips_glibc_lines = true};
     struct images *images = must_calloc(1, sizeof *images);
     *images = (struct images){.memory = memory, types_new(next_dwarf, images), snapshot_new()};
+    images->search = search ? *search : (struct debug_search){.skips_glibc_lines = true};
+    if (*remote->root && !images->search.sysroot)
+        images->search.sysroot = remote->root;
     struct remote_memory heads = remote_memory_open(remote, 0);
     struct maps maps = maps_open(remote->maps_fd);
     struct mapping first = {0};
@@ -88,7 +90,7 @@ struct images *images_open(const struct remote *remote, const struct pointer_map
             first = mapping;
         first.path = mapping.path;
         if (mapping.is_executable && mapping.inode == first.inode)
-            add_image(images, &heads, search ? search : &usual_places, &first);
+            add_image(images, &heads, &images->search, &first);
     }
     maps_close(&maps);
     remote_memory_close(&heads);

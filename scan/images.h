@@ -19,6 +19,7 @@ struct images {
     const struct pointer_map *memory;
     struct types *types;
     struct snapshot *names; /* holds frames and strings */
+    struct debug_search search;
 };
 
 /* It holds the files, so the process may then end. `memory` may be filled in later. It borrows

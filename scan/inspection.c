@@ -1,6 +1,7 @@
 #include "scan/inspection.h"
 
 #include "base/files.h"
+#include "base/now.h"
 #include "base/proc.h"
 #include "base/text.h"
 #include "inspect/core.h"
@@ -103,9 +104,7 @@ struct snapshot *inspection_of_process(const struct remote *remote,
     int64_t started_ms = proc_started_ms(remote->pid);
     struct snapshot *snapshot = start_snapshot(remote->pid, command, (uint64_t)started_ms);
     free(command);
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    int64_t age_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000 - started_ms;
+    int64_t age_ms = now_ms_on(CLOCK_BOOTTIME) - started_ms;
     snapshot_set(snapshot, FACT_TIME_MS, age_ms > 0 ? age_ms : 0);
     return finish(&(struct inspector){{remote}, search, NULL, snapshot}, err);
 }

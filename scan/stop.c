@@ -35,7 +35,7 @@ bool stop_find_room(uint64_t block_count, uint64_t *budget_bytes, struct error *
     return spare > 0 ||
            error_set(err, "a scan needs about %s, and only %s is left %s",
                      text_bytes(need + need / 7, false).text, text_bytes(room.bytes, false).text,
-                     room.is_of_cgroup
+                     room.limit_bytes
                          ? "under the memory limit; run `mtracer holders` as root from "
                            "outside the service's cgroup, or raise the limit"
                          : "of the machine's memory");

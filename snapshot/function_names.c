@@ -1,6 +1,6 @@
 #include "snapshot/function_names.h"
 
-#include "base/text.h"
+#include "base/glibc_files.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -261,7 +261,10 @@ enum frame_role frame_role(const struct snapshot *snapshot, const struct frame *
                                                          !(frame->flags & FRAME_HAS_OFFSET))))
         return ROLE_LIBRARY;
     if (!frame->function)
-        return text_starts(library, "libc.so") ? ROLE_STARTUP : ROLE_OWN;
+        return text_starts(library, "libc.so") || glibc_file_is_libc(library) ||
+                       glibc_file_is_libpthread(library)
+                   ? ROLE_STARTUP
+                   : ROLE_OWN;
     struct buffer text = {0};
     name_add_short(&text, frame->function);
     const char *name = buffer_text(&text),

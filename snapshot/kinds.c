@@ -11,6 +11,7 @@ const char *const trigger_names[TRIGGERS] = {
     [TRIGGER_SIGNAL] = "signal", [TRIGGER_REQUEST] = "request",       [TRIGGER_API] = "api",
     [TRIGGER_LEAKS] = "leaks",   [TRIGGER_GROWTH] = "growth",         [TRIGGER_TIMER] = "timer",
     [TRIGGER_EXIT] = "exit",     [TRIGGER_CHECKPOINT] = "checkpoint", [TRIGGER_INSPECT] = "inspect",
+    [TRIGGER_LIMIT] = "limit",
 };
 
 const char *const ending_words[ENDINGS] = {

@@ -30,6 +30,7 @@ enum trigger {
     TRIGGER_LEAKS,
     TRIGGER_GROWTH,
     TRIGGER_TIMER,
+    TRIGGER_LIMIT, /* its control group is close to its limit on memory */
     TRIGGER_CHECKPOINT,
     TRIGGER_EXIT,
     TRIGGER_INSPECT, /* of a process that is not traced, or of a core file */

@@ -1,6 +1,6 @@
 #include "snapshot/snapshot.h"
 
-#include "base/text.h"
+#include "base/glibc_files.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -155,9 +155,9 @@ bool snapshot_is_inspection(const struct snapshot *snapshot) {
 }
 
 bool module_is_glibc(const struct module *module) {
-    const char *name = text_basename(module->path);
-    return !strcmp(name, "libc.so.6") || text_starts(name, "ld-linux") ||
-           text_starts(name, "libc-2.") || text_starts(name, "ld-2."); /* before 2.34 */
+    const char *path = module->path;
+    return glibc_file_is_libc(path) || glibc_file_is_loader(path) ||
+           glibc_file_is_libpthread(path) || glibc_file_is_libdl(path);
 }
 
 static bool same_frame(const struct frame *a, const struct frame *b) {

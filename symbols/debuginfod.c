@@ -17,8 +17,7 @@ struct debuginfod {
 struct debuginfod *debuginfod_open(struct error *err) {
     const char *urls = getenv("DEBUGINFOD_URLS");
     if (!urls || !*urls) {
-        error_format(err, "DEBUGINFOD_URLS names no server; set it to your distribution's, such as "
-                          "https://debuginfod.debian.net");
+        error_format(err, DEBUGINFOD_NO_SERVER);
         return NULL;
     }
     void *library = dlopen("libdebuginfod.so.1", RTLD_NOW | RTLD_LOCAL);

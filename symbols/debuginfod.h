@@ -3,6 +3,10 @@
 #pragma once
 #include "base/error.h"
 
+#define DEBUGINFOD_NO_SERVER                                                                       \
+    "DEBUGINFOD_URLS names no server; set it to your distribution's, such as "                     \
+    "https://debuginfod.debian.net"
+
 struct debuginfod;
 
 /* NULL if the library is not installed, or no server is named. */

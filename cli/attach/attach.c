@@ -2,7 +2,8 @@
 #include "protocol/attach.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "cli/attach/remote_call.h"
+#include "cli/attach/outside.h"
+#include "cli/attach/seccomp.h"
 #include "cli/attach/standstill.h"
 #include "cli/client.h"
 #include "cli/command.h"
@@ -26,10 +27,11 @@ struct parcel {
 
 static bool load_shim(struct remote_thread *thread, struct target *target, const char *shim,
                       struct error *err) {
+    enum { AS_DLOPEN = INT32_MIN }; /* tells libc's private function that it serves the program */
     int pid = target->pid;
-    if (!remote_thread_call(thread, target->dlopen,
-                            remote_thread_scratch(thread) + offsetof(struct parcel, shim),
-                            RTLD_NOW | RTLD_LOCAL, err))
+    if (!remote_thread_call(
+            thread, target->dlopen, remote_thread_scratch(thread) + offsetof(struct parcel, shim),
+            (uint32_t)(RTLD_NOW | RTLD_LOCAL | (target->has_separate_libdl ? AS_DLOPEN : 0)), err))
         return false;
     target_close(target);
     return target_open(target, pid, err) &&
@@ -56,10 +58,16 @@ static void rewrite_code(struct remote_thread *thread, const struct target *targ
         complain("warning: the code of its allocator was left as it is: %s", err.text);
 }
 
-static bool deliver(struct target *target, struct parcel *parcel, struct error *err) {
+/* `outside` is NULL unless the attach is from there. */
+static bool deliver(struct target *target, struct parcel *parcel, struct outside *outside,
+                    bool is_forced, struct error *err) {
     struct awake awake = awake_begin();
     struct remote_thread *thread = remote_thread_take(target, sizeof *parcel, err);
+    if (thread && outside)
+        outside_serve(outside, thread);
     bool ok = thread &&
+              (!outside || is_forced ||
+               seccomp_allows_attach_from_outside(remote_thread_id(thread), err)) &&
               (remote_thread_write(thread, parcel, sizeof *parcel) ||
                error_errno(err, "cannot write to its memory")) &&
               (target->entry || load_shim(thread, target, parcel->shim, err)) &&
@@ -71,6 +79,8 @@ static bool deliver(struct target *target, struct parcel *parcel, struct error *
     if (thread)
         remote_thread_release(thread);
     awake_end(&awake);
+    if (outside && outside->has_failed)
+        return error_set(err, "%s", outside->failure.text);
     return ok && (parcel->request.outcome != ATTACH_FAILED ||
                   error_set(err, "%.1023s",
                             *parcel->request.complaint ? parcel->request.complaint
@@ -94,7 +104,7 @@ static bool claim(int pid, struct error *err) {
            proc_explain_ptrace_refusal(pid, err);
 }
 
-static bool is_suitable(const struct arguments *arguments, int pid, struct error *err) {
+static bool is_suitable(int pid, struct error *err) {
     char path[32];
     struct buffer status = {0};
     snprintf(path, sizeof path, "/proc/%d/status", pid);
@@ -104,15 +114,6 @@ static bool is_suitable(const struct arguments *arguments, int pid, struct error
     if (has_shadow_stack)
         return error_set(err, "it has a shadow stack, which forbids the calls that we would make; "
                               "start it under `mtracer run`");
-    /* A filter that we are under ourselves is a container's, and lets us do all that we need. */
-    if (proc_status_number(pid, "Seccomp", 10) > 0 && !arguments_value(arguments, OPTION_FORCE) &&
-        (proc_status_number(getpid(), "Seccomp", 10) <= 0 ||
-         proc_status_number(pid, "Seccomp_filters", 10) >
-             proc_status_number(getpid(), "Seccomp_filters", 10)))
-        return error_set(
-            err,
-            "it has a seccomp filter, which may kill it for starting the collector; start it under "
-            "`mtracer run`, or give --force if the filter allows clone, execve and memfd_create");
     snprintf(path, sizeof path, "/proc/%d/exe", pid);
     return program_can_load_shim(path, err);
 }
@@ -135,6 +136,7 @@ static bool may_access(int pid, const char *path, int mode) {
     _exit(access(name, mode) != 0);
 }
 
+/* `pid` is of the process that will start the collector. */
 static bool choose_settings(struct arguments *arguments, int pid, struct settings *settings,
                             struct error *err) {
     if (!program_apply_settings(arguments, settings, err))
@@ -143,7 +145,8 @@ static bool choose_settings(struct arguments *arguments, int pid, struct setting
     if (!dir)
         return error_errno(err, "cannot find the working directory");
     return may_access(pid, dir, W_OK | X_OK) ||
-           error_set(err, "its user cannot write to %s; choose another folder with --dir", dir);
+           error_set(err, "%s cannot write to %s; choose another folder with --dir",
+                     pid == getpid() ? "you" : "its user", dir);
 }
 
 static bool pack_variables(struct attach_request *request, const char *collector,
@@ -170,23 +173,26 @@ static bool attach(struct arguments *arguments, int pid, struct target *target, 
     struct settings settings;
     const char *shim = program_find_shim(&arguments->arena, err),
                *collector = shim ? program_find_collector(&arguments->arena, shim, err) : NULL;
-    if (!collector || !is_suitable(arguments, pid, err) ||
-        !choose_settings(arguments, pid, &settings, err) ||
+    bool is_outside = outside_is_needed(pid), is_forced = arguments_value(arguments, OPTION_FORCE);
+    if (!collector || !is_suitable(pid, err) ||
+        (!is_outside && !is_forced && !seccomp_allows_attach(pid, err)) ||
+        !choose_settings(arguments, is_outside ? getpid() : pid, &settings, err) ||
         !pack_variables(&parcel.request, collector, err) || !target_open(target, pid, err))
         return false;
-    if (!target->dlopen || !target->has_find_object)
-        return error_set(err, "it does not use glibc 2.35 or later, or is still starting");
+    if (!target->dlopen)
+        return error_set(err, "no glibc is found in it; it may be still starting");
     if (target->own_malloc_obstacle)
         return error_set(err,
                          "it has a malloc of its own, which cannot be hooked, as %s; link "
                          "the allocator as a shared library",
                          target->own_malloc_obstacle);
-    if (!target->entry && !may_access(pid, shim, R_OK))
-        return error_set(
-            err, "it cannot read %s; install mtrace where its user, and its container, can", shim);
-    snprintf(parcel.shim, sizeof parcel.shim, "%s", shim);
+    if (!target->entry && !is_outside && !may_access(pid, shim, R_OK))
+        return error_set(err, "it cannot read %s; install mtrace where its user can", shim);
+    snprintf(parcel.shim, sizeof parcel.shim, "%s", is_outside ? OUTSIDE_SHIM_PATH : shim);
+    parcel.request.step = is_outside ? STEP_ATTACH_FROM_OUTSIDE : STEP_ATTACH;
+    struct outside outside = {target, shim, collector, &parcel.request};
     bool handles_signal = settings.signal && proc_catches_signal(pid, settings.signal);
-    if (!deliver(target, &parcel, err))
+    if (!deliver(target, &parcel, is_outside ? &outside : NULL, is_forced, err))
         return false;
     const char *abbreviation = sigabbrev_np(settings.signal),
                *signal_name = abbreviation ? arena_printf(&arguments->arena, "SIG%s", abbreviation)
@@ -221,8 +227,7 @@ int attach_main(struct arguments *arguments, struct error *err) {
         client_ask(traced, (struct control_request){.op = CONTROL_STATUS}, &status, err))
         say("attached to process %d; its files go to %s", pid, status.text);
     else
-        say("attached to process %d, whose collector can be reached only from its own namespaces",
-            pid);
+        say("attached to process %d, but %s", pid, err->text);
     return STATUS_DONE;
 }
 
@@ -236,18 +241,23 @@ int detach_main(struct arguments *arguments, struct error *err) {
         return -1;
     bool ok = claim(pid, err);
     int end_fd =
-        ok && client_find(arguments->operands.items[0], &traced, &ignored)
+        ok && client_find(arguments->operands.items[0], &traced, &ignored) &&
+                client_ask(traced, (struct control_request){.op = CONTROL_STATUS}, &status,
+                           &ignored)
             ? client_send(traced, (struct control_request){.op = CONTROL_AWAIT_END}, &ignored)
             : -1;
     ok = ok && target_open(&target, pid, err) &&
          (target.entry || error_set(err, "it is not traced")) &&
-         deliver(&target, &(struct parcel){.request.step = STEP_DETACH}, err);
+         deliver(&target, &(struct parcel){.request.step = STEP_DETACH}, NULL, false, err);
     target_close(&target);
     if (!ok) {
         error_prefix(err, "cannot detach from process %d", pid);
         return -1;
     }
-    if (end_fd >= 0 && client_receive(traced, end_fd, &status, NULL, &ignored) && *status.text)
+    struct control_reply last; /* its path cannot be translated, as the collector ends at once */
+    if (end_fd >= 0 && client_receive(traced, end_fd, &last, NULL, &ignored) && !*status.text)
+        status = last;
+    if (end_fd >= 0 && *status.text)
         say("detached from process %d; its files are in %s", pid, status.text);
     else
         say("detached from process %d", pid);

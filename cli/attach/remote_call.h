@@ -19,5 +19,22 @@ uint64_t remote_thread_scratch(const struct remote_thread *thread);
 bool remote_thread_write(const struct remote_thread *thread, const void *data, size_t size);
 bool remote_thread_read(const struct remote_thread *thread, void *data, size_t size);
 
+bool remote_thread_peek(const struct remote_thread *thread, uint64_t address, void *data,
+                        size_t size);
+
+struct remote_syscall {
+    long number;
+    uint64_t arguments[2];
+    long result; /* once it is over */
+};
+/* `before` may change the call; the thread gets its own arguments back. */
+struct remote_watcher {
+    void (*before)(void *context, struct remote_thread *thread, struct remote_syscall *call);
+    void (*after)(void *context, const struct remote_syscall *call);
+    void *context;
+};
+/* Has it see the system calls that the thread makes in the calls to come. */
+void remote_thread_watch(struct remote_thread *thread, struct remote_watcher watcher);
+
 bool remote_thread_call(struct remote_thread *thread, uint64_t function, uint64_t first,
                         uint64_t second, struct error *err);

@@ -37,3 +37,13 @@ bool remote_thread_call(struct remote_thread *thread, uint64_t function, uint64_
     (void)thread, (void)function, (void)first, (void)second, (void)err;
     return false;
 }
+
+bool remote_thread_peek(const struct remote_thread *thread, uint64_t address, void *data,
+                        size_t size) {
+    (void)thread, (void)address, (void)data, (void)size;
+    return false;
+}
+
+void remote_thread_watch(struct remote_thread *thread, struct remote_watcher watcher) {
+    (void)thread, (void)watcher;
+}

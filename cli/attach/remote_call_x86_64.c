@@ -37,6 +37,9 @@ struct remote_thread {
     struct user_regs_struct saved;
     uint64_t mask, restorer, frame, scratch;
     bool has_called, is_running;
+    struct remote_watcher watcher;
+    bool is_in_syscall;
+    struct remote_syscall made, asked; /* the latest, and that as it was before the watcher */
     size_t xsave_bytes;
     char xsave[XSAVE_LIMIT];
 };
@@ -296,7 +299,37 @@ bool remote_thread_write(const struct remote_thread *thread, const void *data, s
 }
 
 bool remote_thread_read(const struct remote_thread *thread, void *data, size_t size) {
-    return pread(thread->mem_fd, data, size, (off_t)thread->scratch) == (ssize_t)size;
+    return remote_thread_peek(thread, thread->scratch, data, size);
+}
+
+bool remote_thread_peek(const struct remote_thread *thread, uint64_t address, void *data,
+                        size_t size) {
+    return pread(thread->mem_fd, data, size, (off_t)address) == (ssize_t)size;
+}
+
+void remote_thread_watch(struct remote_thread *thread, struct remote_watcher watcher) {
+    thread->watcher = watcher;
+}
+
+/* The thread stops both before and after each system call. */
+static bool show_syscall(struct remote_thread *thread, struct user_regs_struct registers) {
+    const struct remote_watcher *watcher = &thread->watcher;
+    thread->is_in_syscall = !thread->is_in_syscall;
+    if (thread->is_in_syscall) {
+        thread->made = thread->asked =
+            (struct remote_syscall){(long)registers.orig_rax, {registers.rdi, registers.rsi}};
+        watcher->before(watcher->context, thread, &thread->made);
+    } else {
+        thread->made.result = (long)registers.rax;
+        watcher->after(watcher->context, &thread->made);
+    }
+    if (thread->made.number == thread->asked.number)
+        return true;
+    const struct remote_syscall *call = thread->is_in_syscall ? &thread->made : &thread->asked;
+    registers.orig_rax = (uint64_t)call->number;
+    registers.rdi = call->arguments[0];
+    registers.rsi = call->arguments[1];
+    return !ptrace(PTRACE_SETREGS, thread->tid, NULL, &registers);
 }
 
 /* Runs the thread up to the system call that would restore it, and stops it short of that. */
@@ -308,8 +341,10 @@ static bool await_return(struct remote_thread *thread) {
                                               registers.rsp != thread->frame + 8;)
         if (ptrace(PTRACE_SYSCALL, thread->tid, NULL, signal_of(status)) ||
             (status = await_stop(thread->tid, end_ms)) < 0 ||
-            ptrace(PTRACE_GETREGS, thread->tid, NULL, &registers))
+            ptrace(PTRACE_GETREGS, thread->tid, NULL, &registers) ||
+            (status == SYSCALL_STOP && thread->watcher.before && !show_syscall(thread, registers)))
             return false;
+    thread->is_in_syscall = false;
     /* rt_sigreturn would make the kernel forget how much of an interrupted sleep is left. So it
      * becomes a harmless call, and remote_thread_release restores the registers. */
     registers.orig_rax = SYS_getpid;

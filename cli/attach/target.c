@@ -1,6 +1,7 @@
 #include "cli/attach/target.h"
 
-#include "base/text.h"
+#include "base/glibc_files.h"
+#include "base/maps.h"
 #include "patch/planner.h"
 #include "protocol/attach.h"
 #include "symbols/allocators.h"
@@ -10,16 +11,34 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum { FRAME_LIMIT = 4096 };
 
-/* In a container, the same path may be another file than ours. */
+static bool is_mapped_at(int pid, uint64_t address, const char *path) {
+    char name[32];
+    snprintf(name, sizeof name, "/proc/%d/maps", pid);
+    struct maps maps = maps_open(open(name, O_RDONLY | O_CLOEXEC));
+    struct mapping mapping = {0};
+    while (maps_next(&maps, &mapping) && mapping.end <= address)
+        continue;
+    close(maps.fd);
+    maps_close(&maps);
+    struct stat status;
+    return !stat(path, &status) && status.st_ino == mapping.inode;
+}
+
+/* In a container, the same path may be another file than ours. Under a plain chroot it is ours. */
 static int find_elf(Dwfl_Module *module, void **pid, const char *name, Dwarf_Addr base, char **path,
                     Elf **elf) {
     char rooted[PATH_MAX + 32];
     snprintf(rooted, sizeof rooted, "/proc/%d/root%s", *(int *)*pid, name);
-    bool is_on_disk = *name == '/' && !text_ends(name, " (deleted)");
-    return dwfl_linux_proc_find_elf(module, pid, is_on_disk ? rooted : name, base, path, elf);
+    struct stat own, theirs;
+    bool is_theirs = *name == '/' && !text_ends(name, " (deleted)") && !stat(rooted, &theirs) &&
+                     (stat(name, &own) || own.st_ino == theirs.st_ino ||
+                      !is_mapped_at(*(int *)*pid, base, name));
+    return dwfl_linux_proc_find_elf(module, pid, is_theirs ? rooted : name, base, path, elf);
 }
 
 static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
@@ -35,16 +54,27 @@ static bool is_among(const char *name, const char *const *names) {
 }
 
 static void note_libc_symbol(struct target *target, const char *name, struct address_range range) {
-    static const char *const locking[] = {
-        "fork",  "exit",   "dl_iterate_phdr",     "dlopen",         "dlmopen", "dlclose",
-        "dlsym", "dlvsym", "_dl_catch_exception", "pthread_create", NULL};
+    static const char *const locking[] = {"fork",
+                                          "exit",
+                                          "dl_iterate_phdr",
+                                          "dlopen",
+                                          "dlmopen",
+                                          "dlclose",
+                                          "dlsym",
+                                          "dlvsym",
+                                          "_dl_catch_exception",
+                                          "pthread_create",
+                                          "__libc_dlopen_mode",
+                                          "__libc_dlclose",
+                                          "_dl_catch_error",
+                                          NULL};
     if (is_among(name, locking))
         VEC_PUSH(target->unsafe, range);
-    if (!strcmp(name, "dlopen"))
+    target->has_separate_libdl |= !strcmp(name, "__libc_dlopen_mode");
+    if (!strcmp(name, "dlopen") || !strcmp(name, "__libc_dlopen_mode"))
         target->dlopen = range.start;
     if (!strcmp(name, "__libc_start_main"))
         target->start_main = range;
-    target->has_find_object |= !strcmp(name, "_dl_find_object");
 }
 
 /* The collector comes to the same plan. Returns why there is none, or NULL. */
@@ -76,8 +106,10 @@ static int note_module(Dwfl_Module *module, void **data, const char *path, Dwarf
     struct address_range whole = {start, 0};
     (void)data;
     dwfl_module_info(module, NULL, NULL, &whole.end, NULL, NULL, NULL, NULL);
-    bool is_libc = text_starts(text_basename(path), "libc.so.6"),
-         is_unsafe = text_starts(text_basename(path), "ld-linux");
+    bool is_libc = glibc_file_is_libc(path), is_libpthread = glibc_file_is_libpthread(path),
+         is_unsafe = glibc_file_is_loader(path) || glibc_file_is_libdl(path);
+    if (is_libpthread)
+        target->libpthread = whole;
     bool has_malloc = false, has_main = false, advises = false;
     for (int i = *path == '/' ? dwfl_module_getsymtab(module) : 0; i-- > 0;) {
         GElf_Sym symbol;
@@ -88,8 +120,8 @@ static int note_module(Dwfl_Module *module, void **data, const char *path, Dwarf
         if (!name || symbol.st_shndx == SHN_UNDEF || GELF_ST_BIND(symbol.st_info) == STB_LOCAL ||
             address - start >= whole.end - start)
             continue;
-        if (is_libc)
-            note_libc_symbol(target, name,
+        if (is_libc || is_libpthread) /* a full symbol table has the versions in the names */
+            note_libc_symbol(target, strndupa(name, strcspn(name, "@") % NAME_MAX),
                              (struct address_range){address, address + symbol.st_size});
         has_malloc |= !is_libc && !strcmp(name, "malloc");
         if (!strcmp(name, ATTACH_ENTRY))
@@ -169,7 +201,7 @@ static int judge_frame(Dwfl_Frame *frame, void *argument) {
     pc -= !was_interrupted;
     VEC_EACH (range, walk->target->unsafe)
         walk->is_unsafe |= holds(*range, pc);
-    bool is_in_libc = holds(walk->target->libc, pc);
+    bool is_in_libc = holds(walk->target->libc, pc) || holds(walk->target->libpthread, pc);
     walk->is_unsafe |= is_in_libc && !walk->depth && !walk->is_waiting;
     walk->libc_run = is_in_libc ? walk->libc_run + 1 : 0;
     walk->has_reached_main = holds(walk->target->start_main, pc);

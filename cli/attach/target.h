@@ -12,8 +12,9 @@ struct address_range {
 struct target {
     int pid;
     uint64_t dlopen, entry; /* the latter is 0 unless the shim is loaded */
-    struct address_range libc, start_main;
-    bool has_find_object, is_go;
+    struct address_range libc, libpthread, start_main;
+    bool has_separate_libdl; /* as before glibc 2.34; `dlopen` is then libc's private one */
+    bool is_go;
     const char *own_malloc_obstacle;  /* if the program has a malloc that cannot be hooked */
     struct known_ranges patched;      /* inside the jumps that hook its linked allocators */
     VEC(struct address_range) unsafe; /* code that may hold a lock that we need */

@@ -42,36 +42,38 @@ static bool signal_is_kept_from_us(int pid, int signal) {
     return all_block || one_waits;
 }
 
-static const char *advice_for(const struct control_reply *status) {
+static const char *advice_for(int pid, const struct control_reply *status) {
     if (status->is_paused)
         return "paused: use `mtracer resume`";
     if (status->signal <= 0 || status->signal > 64)
         return "has no snapshot signal: use `mtracer snap`";
-    return signal_is_kept_from_us(status->pid, status->signal)
+    return signal_is_kept_from_us(pid, status->signal)
                ? "blocks the snapshot signal: use `mtracer snap`"
                : NULL;
 }
 
-static void add_json(struct buffer *out, const struct control_reply *status, bool is_first) {
+static void add_json(struct buffer *out, struct traced traced, const struct control_reply *status,
+                     bool is_first) {
     buffer_add_text(out, is_first ? "\n  {" : ",\n  {");
-    json_add_number(out, "pid", status->pid);
-    json_add_number(out, "collector_pid", status->collector_pid);
+    json_add_number(out, "pid", traced.pid);
+    json_add_number(out, "collector_pid", traced.collector_pid);
     json_add_text(out, "command", status->command);
     json_add_text(out, "directory", status->text);
     json_add_number(out, "live_bytes", status->live_bytes);
     buffer_printf(out, ", \"paused\": %s", status->is_paused ? "true" : "false");
-    json_add_text(out, "note", advice_for(status));
+    json_add_text(out, "note", advice_for(traced.pid, status));
     buffer_add_text(out, "}");
 }
 
-static void add_row(struct buffer *out, const struct control_reply *status, bool is_first) {
+static void add_row(struct buffer *out, struct traced traced, const struct control_reply *status,
+                    bool is_first) {
     if (is_first)
         buffer_printf(out, "%8s %10s  %s\n", "pid", "live heap", "command, and where its files go");
-    buffer_printf(out, "%8d %10s  ", status->pid, text_bytes(status->live_bytes, false).text);
+    buffer_printf(out, "%8d %10s  ", traced.pid, text_bytes(status->live_bytes, false).text);
     text_add_safe(out, status->command);
     buffer_printf(out, "\n%21s", "");
     text_add_safe(out, *status->text ? status->text : "(no files yet)");
-    const char *advice = advice_for(status);
+    const char *advice = advice_for(traced.pid, status);
     if (advice)
         buffer_printf(out, "\n%21s%s", "", advice);
     buffer_add_text(out, "\n");
@@ -88,7 +90,7 @@ int ps_main(struct arguments *arguments, struct error *err) {
     VEC_EACH (traced, list) {
         bool is_replaced = traced + 1 < list.items + list.count && traced[1].pid == traced->pid;
         if (!is_replaced && ask_status_briefly(*traced, &status))
-            (as_json ? add_json : add_row)(&out, &status, !shown++);
+            (as_json ? add_json : add_row)(&out, *traced, &status, !shown++);
     }
     buffer_add_text(&out, as_json ? "]}\n"
                           : shown ? ""
@@ -107,7 +109,11 @@ static bool descends_from(struct traced traced, int ancestor) {
     int64_t pid = traced.pid;
     for (int left = GENERATION_LIMIT; left && pid > 0 && pid != ancestor; left--)
         pid = proc_status_number((int)pid, "PPid", 10);
-    return pid == ancestor || status.first_pid == ancestor;
+    /* A collector in a container has other numbers for them both. */
+    return pid == ancestor ||
+           (status.pid == traced.pid ? status.first_pid == ancestor
+                                     : status.first_pid == proc_inner_pid(ancestor) &&
+                                           proc_share_pids(traced.collector_pid, ancestor));
 }
 
 static bool choose_targets(const struct arguments *arguments, struct traced_list *targets,

@@ -12,9 +12,11 @@
 static struct snapshot *fetch_live_view(struct traced traced, struct error *err) {
     struct control_reply reply;
     struct stat status;
-    int fd = client_send(traced, (struct control_request){.op = CONTROL_LIVE_VIEW}, err), file = -1;
-    if (fd < 0 || !client_receive(traced, fd, &reply, &file, err))
+    int fd = client_send(traced, (struct control_request){.op = CONTROL_LIVE_VIEW}, err);
+    struct control_passed passed;
+    if (fd < 0 || !client_receive(traced, fd, &reply, &passed, err))
         return NULL;
+    int file = passed.in;
     size_t size = fstat(file, &status) ? 0 : (size_t)status.st_size;
     char *data = must_calloc(size, 1);
     ssize_t got = pread(file, data, size, 0);

@@ -2,6 +2,7 @@
  * forked collector builds a new one of these, and takes over only the model, the program and the
  * names. */
 #pragma once
+#include "collector/control/memory_limit.h"
 #include "collector/control/residency_queue.h"
 #include "collector/control/retention.h"
 #include "collector/control/scan_queue.h"
@@ -51,6 +52,7 @@ struct collector {
 
     struct server *server;
     struct triggers triggers;
+    struct memory_limit memory_limit;
     struct retention retention;
     struct residency_queue residency;
     struct scan_queue scans;

@@ -71,7 +71,10 @@ static void serve(struct collector *collector, const struct client *client) {
     } else if (op == CONTROL_LEAKS || op == CONTROL_SCAN) {
         scan_queue_add(&collector->scans,
                        (struct snapshot_order){TRIGGER_LEAKS, {client->fd}, client->request.label},
-                       answer_scan, op == CONTROL_SCAN ? client->pid : 0);
+                       answer_scan,
+                       op != CONTROL_SCAN ? 0
+                       : client->pid      ? client->pid
+                                          : SCANNER_PID_UNKNOWN);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "collector/output/reply.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -23,10 +24,21 @@ struct server {
     pthread_t thread;
     bool is_running;
     int listener, stopper;
+    int requests; /* the pipe's other end; -1 if there are no pipes */
 };
 
-/* Returns why it is refused, or NULL. */
-static const char *read_request(struct client *client) {
+/* These two return why it is refused, or NULL. */
+static const char *check_request(struct control_request *request, ssize_t size) {
+    request->label[sizeof request->label - 1] = 0;
+    return size == sizeof *request && request->version == CONTROL_VERSION &&
+                   request->op < CONTROL_OP_COUNT
+               ? NULL
+               : "its collector does not understand the request: use the mtracer that came with "
+                 "its "
+                 "libmtrace.so";
+}
+
+static const char *read_from_socket(struct client *client) {
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (getsockopt(client->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) ||
@@ -34,20 +46,40 @@ static const char *read_request(struct client *client) {
         return "permission denied: only the user who started it, and root, may control its tracing";
     client->pid = peer.pid;
     poll(&(struct pollfd){.fd = client->fd, .events = POLLIN}, 1, REQUEST_WAIT_MS);
-    struct control_request *request = &client->request;
-    if (recv(client->fd, request, sizeof *request, MSG_DONTWAIT) != sizeof *request ||
-        request->version != CONTROL_VERSION || request->op >= CONTROL_OP_COUNT)
-        return "its collector does not understand the request: use the mtracer that came with its "
-               "libmtrace.so";
-    request->label[sizeof request->label - 1] = 0;
-    return NULL;
+    return check_request(&client->request,
+                         recv(client->fd, &client->request, sizeof client->request, MSG_DONTWAIT));
 }
 
-static bool admit(struct server *server) {
-    struct client client = {.fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC)};
-    if (client.fd < 0)
-        return false;
-    const char *refusal = read_request(&client);
+/* Puts a pipe's writing end at that number, and returns its other end. It is small because all of a
+ * user's pipes share one allowance. */
+static int install_pipe(int number, int bytes) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK))
+        return -1;
+    fcntl(ends[1], F_SETPIPE_SZ, bytes);
+    bool ok = dup3(ends[1], number, O_CLOEXEC) >= 0;
+    close(ends[1]);
+    if (!ok)
+        close(ends[0]);
+    return ok ? ends[0] : -1;
+}
+
+static bool install_reply_pipe(void) {
+    int other_end = install_pipe(CONTROL_FD_REPLY, 2 * sizeof(struct control_reply));
+    return other_end >= 0 && !close(other_end);
+}
+
+static int open_pipes(const struct process *process) {
+    for (int fd = CONTROL_FD_PROCESS; fd <= CONTROL_FD_REPLY; fd++)
+        if (fcntl(fd, F_GETFD) >= 0)
+            return -1;
+    int requests = install_pipe(CONTROL_FD_REQUESTS, sizeof(struct control_request));
+    if (requests >= 0 && install_reply_pipe())
+        dup3(process->pid_fd, CONTROL_FD_PROCESS, O_CLOEXEC); /* last: clients go by it */
+    return requests;
+}
+
+static bool take(struct server *server, struct client client, const char *refusal) {
     if (refusal) {
         reply_refuse(client.fd, refusal);
         return true;
@@ -66,6 +98,26 @@ static bool admit(struct server *server) {
     return true;
 }
 
+/* These two are false if there is no client, or no descriptor for it. */
+static bool admit_from_socket(struct server *server) {
+    struct client client = {.fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC)};
+    const char *refusal = client.fd < 0 ? NULL : read_from_socket(&client);
+    return client.fd >= 0 && take(server, client, refusal);
+}
+
+static bool admit_from_pipe(struct server *server) {
+    if (poll(&(struct pollfd){server->requests, POLLIN}, 1, 0) <= 0)
+        return false;
+    struct client client = {.fd = fcntl(CONTROL_FD_REPLY, F_DUPFD_CLOEXEC, 0)};
+    if (client.fd < 0 || !install_reply_pipe()) {
+        close(client.fd);
+        return false;
+    }
+    const char *refusal = check_request(
+        &client.request, read(server->requests, &client.request, sizeof client.request));
+    return take(server, client, refusal);
+}
+
 /* Not process_block_ring_doorbell: the program may have cleared the flag that it goes by. */
 static void wake_main_thread(struct process_block *block) {
     block->doorbell++;
@@ -76,9 +128,11 @@ static void *serve(void *argument) {
     struct server *server = argument;
     struct pollfd watched[] = {{.fd = server->stopper, .events = POLLIN},
                                {.fd = server->listener, .events = POLLIN},
-                               {.fd = server->process->pid_fd, .events = POLLIN}};
+                               {.fd = server->process->pid_fd, .events = POLLIN},
+                               {.fd = server->requests, .events = POLLIN}};
     while (poll(watched, COUNT_OF(watched), -1) < 0 || !watched[0].revents) {
-        if (watched[1].revents && !admit(server))
+        if ((watched[1].revents && !admit_from_socket(server)) ||
+            (watched[3].revents && !admit_from_pipe(server)))
             sleep_ms(10); /* out of descriptors */
         if (watched[2].revents) {
             watched[2].fd = -1;
@@ -86,8 +140,9 @@ static void *serve(void *argument) {
         }
         wake_main_thread(server->process->block);
     }
-    for (int left = SOMAXCONN; left && admit(server); left--)
+    for (int left = SOMAXCONN; left && admit_from_socket(server); left--)
         continue;
+    admit_from_pipe(server);
     return NULL;
 }
 
@@ -96,11 +151,11 @@ struct server *server_start(struct process *process, struct log *log) {
     *server = (struct server){process, PTHREAD_MUTEX_INITIALIZER,
                               .listener = control_listen(process->remote.pid, getpid()),
                               .stopper = eventfd(0, EFD_CLOEXEC)};
+    server->requests = open_pipes(process);
     server->is_running =
         server->stopper >= 0 && thread_start(&server->thread, STACK_BYTES, serve, server);
-    if (server->listener < 0 || !server->is_running)
-        log_line(log, LOG_ONLY,
-                 "cannot open the control socket: mtracer will not find this process");
+    if ((server->listener < 0 && server->requests < 0) || !server->is_running)
+        log_line(log, LOG_ONLY, "cannot take requests: mtracer will not find this process");
     return server;
 }
 
@@ -108,6 +163,8 @@ void server_stop(struct server *server) {
     if (server->is_running && !eventfd_write(server->stopper, 1))
         pthread_join(server->thread, NULL);
     close(server->listener);
+    for (int fd = CONTROL_FD_PROCESS; fd <= CONTROL_FD_REPLY && server->requests >= 0; fd++)
+        close(fd);
 }
 
 size_t server_take(struct server *server, struct client *clients, size_t limit) {

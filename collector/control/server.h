@@ -1,11 +1,11 @@
-/* server.h: the thread that takes requests from the control socket, and watches for the process's
+/* server.h: the thread that takes requests from clients, and watches for the process's
  * death. For both it rings the doorbell, as the main thread can wait only on a futex. */
 #pragma once
 #include "collector/output/log.h"
 #include "protocol/control.h"
 
 struct client {
-    int fd, pid;
+    int fd, pid; /* the pid is 0 if it is not known */
     struct control_request request;
 };
 

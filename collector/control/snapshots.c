@@ -10,11 +10,20 @@
 /* No hook sees a thread end, nor every way of naming one. */
 static void refresh_threads(struct collector *collector) {
     const struct process *process = &collector->process;
-    VEC_EACH (thread, collector->model->heap.sites.threads)
-        if (thread->tid && ending_keeps_memory(process->ending) &&
-            !remote_read_thread_name(&process->remote, thread->tid, thread->name,
-                                     sizeof thread->name))
+    struct sites *sites = &collector->model->heap.sites;
+    if (!ending_keeps_memory(process->ending))
+        return;
+    VEC(uint32_t) tids = {0};
+    VEC_EACH (thread, sites->threads)
+        VEC_PUSH(tids, thread->tid);
+    process_translate_tids(process, tids.items, tids.count);
+    for (size_t i = 0; i < tids.count; i++) {
+        struct model_thread *thread = &sites->threads.items[i];
+        if (thread->tid && !remote_read_thread_name(&process->remote, tids.items[i], thread->name,
+                                                    sizeof thread->name))
             thread->tid = 0;
+    }
+    VEC_FREE(tids);
 }
 
 /* The peak's files are written again only if they would differ, or may not have been written. */
@@ -106,6 +115,11 @@ int64_t snapshots_take_due(struct collector *collector) {
         20 * writer_last_job_ms(collector->writer) + collector->model->paths.list.count / 20;
     struct due_snapshot due =
         triggers_next(&collector->triggers, (struct writer_load){backlog(collector), cost_ms});
+    if (due.trigger == TRIGGER_NONE && collector->has_directory && backlog(collector) <= 1) {
+        struct due_snapshot near =
+            memory_limit_next(&collector->memory_limit, &collector->process, collector->model);
+        due = near.wait_ms < due.wait_ms ? near : due;
+    }
     if (due.trigger != TRIGGER_NONE)
         snapshots_take(collector, (struct snapshot_order){due.trigger, NO_WAITER,
                                                           .is_automatic = due.is_automatic});

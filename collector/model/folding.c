@@ -18,12 +18,16 @@ enum {
     RANK_KEPT,
 };
 
+size_t folding_snapshot_bytes(const struct model *model) {
+    return stack_table_in_use(&model->heap.stacks) * SNAPSHOT_BYTES_PER_STACK +
+           model->heap.sites.kept_by_sweep * SNAPSHOT_BYTES_PER_SITE;
+}
+
 size_t folding_bytes(const struct model *model) {
     const struct heap *heap = &model->heap;
     return stack_table_bytes(&heap->stacks) + paths_bytes(&model->paths) +
-           stack_table_in_use(&heap->stacks) * SNAPSHOT_BYTES_PER_STACK +
            sites_in_use(&heap->sites) * (sizeof(struct site) + SITE_INDEX_BYTES) +
-           heap->sites.kept_by_sweep * SNAPSHOT_BYTES_PER_SITE;
+           folding_snapshot_bytes(model);
 }
 
 /* What the last fold could not free must not make the next one come at once. */

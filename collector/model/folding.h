@@ -11,7 +11,9 @@
 #pragma once
 #include "collector/model/model.h"
 
-/* What the stacks take now, with what a snapshot of them takes while it is written. */
+/* What a snapshot of the stacks takes while it is written. */
+size_t folding_snapshot_bytes(const struct model *model);
+/* That, and what the stacks take now. */
 size_t folding_bytes(const struct model *model);
 /* It first tries whether a sweep of the sites is enough, which loses nothing. */
 bool folding_is_due(struct model *model, size_t limit_bytes);

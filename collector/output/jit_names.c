@@ -44,8 +44,8 @@ static void take_answers(struct jit_names *jit, struct snapshot *names, struct f
 
 bool jit_names_update(struct jit_names *jit, const struct process *process, struct snapshot *names,
                       struct frame_list *frames) {
-    char path[32];
-    snprintf(path, sizeof path, "/tmp/perf-%d.map", process->remote.pid);
+    char path[64];
+    snprintf(path, sizeof path, "%s/tmp/perf-%d.map", process->remote.root, process->inner_pid);
     int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     struct stat status;
     FILE *file =

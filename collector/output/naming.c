@@ -19,6 +19,7 @@ struct naming {
     VEC(uint32_t) ends; /* by location: where its frames end */
     uint32_t marks[STACK_FIRST_ID];
     struct jit_names jit;
+    struct debug_search search;
 };
 
 struct naming *naming_new(const struct program *program, const struct paths *paths) {
@@ -30,8 +31,12 @@ struct naming *naming_new(const struct program *program, const struct paths *pat
     return naming;
 }
 
+void naming_set_root(struct naming *naming, const struct remote *remote) {
+    naming->search =
+        (struct debug_search){.skips_glibc_lines = true, *remote->root ? remote->root : NULL};
+}
+
 static struct resolver *resolver_for(struct naming *naming, uint32_t module) {
-    static const struct debug_search usual_places = {.skips_glibc_lines = true};
     static const struct elf_file none;
     while (naming->resolvers.count <= module)
         VEC_PUSH(naming->resolvers, NULL);
@@ -43,7 +48,7 @@ static struct resolver *resolver_for(struct naming *naming, uint32_t module) {
         return NULL;
     if (!naming->resolvers.items[module])
         naming->resolvers.items[module] =
-            resolver_new(&known->module, is_intact ? &known->file : &none, &usual_places);
+            resolver_new(&known->module, is_intact ? &known->file : &none, &naming->search);
     return naming->resolvers.items[module];
 }
 

@@ -7,6 +7,8 @@
 struct naming;
 
 struct naming *naming_new(const struct program *program, const struct paths *paths);
+/* Debug files are also looked for under the process's own root. It borrows `remote`. */
+void naming_set_root(struct naming *naming, const struct remote *remote);
 /* Resolves those of the first `location_count` locations that are new. */
 void naming_resolve(struct naming *naming, uint32_t location_count);
 /* The capture's locations must have been resolved. Gives frames to the stacks that are spelled out,

@@ -37,23 +37,52 @@ static bool spawn_scanner(const struct remote *remote, int fd, int *pid, struct 
     return ok;
 }
 
+static bool open_channel(struct scan_session *session, bool uses_pipes) {
+    int ours[2], theirs[2];
+    if (!uses_pipes) {
+        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ours))
+            return false;
+        session->channel.fd = ours[0];
+        session->far_ends.in = ours[1];
+        return true;
+    }
+    if (pipe2(ours, O_CLOEXEC | O_NONBLOCK))
+        return false;
+    session->channel.fd = ours[0];
+    session->far_ends.out = ours[1];
+    if (pipe2(theirs, O_CLOEXEC | O_NONBLOCK))
+        return false;
+    session->far_ends.in = theirs[0];
+    session->channel.out_fd = theirs[1];
+    return true;
+}
+
+static void close_far_ends(struct scan_session *session) {
+    close(session->far_ends.in);
+    close(session->far_ends.out);
+    session->far_ends = CONTROL_NOTHING_PASSED;
+}
+
 struct scan_session *scan_session_begin(const struct remote *remote, int client_fd, int client_pid,
                                         uint64_t block_count, _Atomic bool *is_busy,
                                         struct error *err) {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) {
-        error_format_errno(err, "the collector cannot open a socket for the scan");
-        return NULL;
-    }
     struct scan_session *session = must_calloc(1, sizeof *session);
-    *session = (struct scan_session){{ends[0], client_pid, now_ms() + STOP_PATIENCE_MS}, is_busy};
+    *session =
+        (struct scan_session){{-1, client_pid > 0 ? client_pid : 0, now_ms() + STOP_PATIENCE_MS},
+                              is_busy,
+                              .far_ends = CONTROL_NOTHING_PASSED};
     *is_busy = true;
     struct channel_offer offer = {CHANNEL_VERSION, block_count};
-    bool ok = channel_send(&session->channel, CHANNEL_OFFER, &offer, sizeof offer, err) &&
-              (client_pid || spawn_scanner(remote, ends[1], &session->channel.peer_pid, err));
+    bool uses_pipes = client_pid && control_is_pipe(client_fd);
+    bool ok = (open_channel(session, uses_pipes) ||
+               error_errno(err, "the collector cannot open a channel for the scan")) &&
+              channel_send(&session->channel, CHANNEL_OFFER, &offer, sizeof offer, err) &&
+              (client_pid ||
+               spawn_scanner(remote, session->far_ends.in, &session->channel.peer_pid, err));
     if (ok && client_pid)
-        control_send_reply(client_fd, &(struct control_reply){CONTROL_VERSION}, ends[1]);
-    close(ends[1]);
+        control_send_reply(client_fd, &(struct control_reply){CONTROL_VERSION}, session->far_ends);
+    if (!uses_pipes)
+        close_far_ends(session);
     if (!ok)
         scan_session_end(session, NULL);
     return ok ? session : NULL;
@@ -63,6 +92,7 @@ bool scan_session_await_stop(struct scan_session *session, struct error *err) {
     struct buffer message = {0};
     bool ok = channel_receive(&session->channel, CHANNEL_STOPPED, &message, err);
     VEC_FREE(message);
+    close_far_ends(session);
     session->channel.deadline_ms = now_ms() + 2000; /* for the state: the main thread sends it */
     return ok;
 }
@@ -90,8 +120,10 @@ void scan_session_send_blocks(struct scan_session *session, const struct model *
     session->list_errno = pid < 0 ? errno : 0;
     if (!pid) {
         prctl(PR_SET_NAME, "mtrace-list");
-        struct channel channel = {dup2(session->channel.fd, STDIN_FILENO), 0, INT64_MAX};
-        file_close_from(STDIN_FILENO + 1);
+        struct channel channel = {
+            dup2(session->channel.fd, STDIN_FILENO), 0, INT64_MAX,
+            session->channel.out_fd ? dup2(session->channel.out_fd, STDOUT_FILENO) : 0};
+        file_close_from(channel.out_fd + 1);
         VEC_EACH (zone, zones) {
             heap_list_blocks(&model->heap, *zone, &blocks);
             if (blocks.count && !send_list(&channel, CHANNEL_BLOCKS, &blocks, capture))
@@ -124,6 +156,7 @@ bool scan_session_exchange(struct scan_session *session, struct buffer *snap, st
 
 void scan_session_end(struct scan_session *session, const char *cause) {
     channel_close(&session->channel, cause);
+    close_far_ends(session);
     *session->is_busy = false;
     free(session);
 }

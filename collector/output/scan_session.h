@@ -2,16 +2,21 @@
  * snapshot is captured, and the writer thread from then on. */
 #pragma once
 #include "collector/output/capture.h"
+#include "protocol/control.h"
 #include "scan/channel.h"
 
 /* How the collector starts itself as a scanner: this, then the process's pid. */
 #define SCANNER_FLAG "--scan"
 enum { SCANNER_FD_CHANNEL = 3, SCANNER_FD_PROC };
+enum {
+    SCANNER_PID_UNKNOWN = -1
+}; /* of a client that is outside our pid namespace, or uses pipes */
 
 struct scan_session {
     struct channel channel;
-    _Atomic bool *is_busy; /* true while the session lasts */
-    int list_errno;        /* if the blocks could not be sent */
+    _Atomic bool *is_busy;          /* true while the session lasts */
+    int list_errno;                 /* if the blocks could not be sent */
+    struct control_passed far_ends; /* until the scanner has them */
 };
 
 /* Hands the other end to the client with that pid; or, if that is 0, to a new child. NULL on

@@ -168,6 +168,7 @@ static void *serve(void *argument) {
 
         if (!writer->naming)
             writer->naming = naming_new(&writer->process->program, writer->paths);
+        naming_set_root(writer->naming, &writer->process->remote);
         naming_resolve(writer->naming, location_count);
         if (has_job)
             run(writer, &job);

@@ -78,6 +78,7 @@ bool ending_has_come(struct process *process) {
  * child has gone, which a thread that itself awaits our answer does not. */
 bool ending_is_of_vfork_child(const struct process *process, uint32_t tid) {
     enum { LOOKS = 200, LOOKS_ASLEEP = 5 }; /* a page fault looks the same, for a moment */
+    process_translate_tids(process, &tid, 1);
     char path[32];
     snprintf(path, sizeof path, "task/%u/children", tid);
     struct buffer children = {0};

@@ -55,11 +55,10 @@ static void list_children(int parent, struct buffer *pids) {
 }
 
 static void list_everyone(struct buffer *pids) {
-    glob_t folders = {0};
-    glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &folders);
-    for (size_t i = 0; i < folders.gl_pathc; i++)
-        buffer_printf(pids, "%s ", folders.gl_pathv[i] + strlen("/proc/"));
-    globfree(&folders);
+    struct tid_list everyone = proc_everyone();
+    VEC_EACH (pid, everyone)
+        buffer_printf(pids, "%d ", *pid);
+    VEC_FREE(everyone);
 }
 
 /* In another pid namespace, the child knows itself by another number than we do. */

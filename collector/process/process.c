@@ -28,6 +28,7 @@ void process_init(struct process *process, const struct program *program, struct
         .remote = remote,
         /* With no folder it is gone already, and whatever has that pid now is another process. */
         .pid_fd = remote.proc_fd < 0 ? -1 : (int)syscall(SYS_pidfd_open, remote.pid, 0),
+        .inner_pid = program->is_nested ? proc_inner_pid(remote.pid) : remote.pid,
         .block = block,
         .block_unit = unit,
         .run_id = (int64_t)(unique >> 12), /* so that JavaScript's numbers hold it */
@@ -50,8 +51,7 @@ void process_read_identity(struct process *process) {
     struct maps maps = maps_open(process->remote.maps_fd);
     bool is_python = false;
     for (struct mapping mapping; maps_next(&maps, &mapping);) {
-        if (mapping.is_shared && (text_starts(mapping.path, "/memfd:mtrace") ||
-                                  (text_starts(mapping.path, "/SYSV") && !program->pool_inode)))
+        if (mapping.is_shared && text_starts(mapping.path, "/SYSV") && !program->pool_inode)
             program->pool_inode = mapping.inode;
         const char *file = text_basename(mapping.path);
         is_python |= mapping.is_executable &&
@@ -59,6 +59,22 @@ void process_read_identity(struct process *process) {
     }
     maps_close(&maps);
     program->runtimes = runtimes_read(&process->remote, is_python);
+}
+
+void process_translate_tids(const struct process *process, uint32_t *tids, size_t count) {
+    if (!process->program.is_nested)
+        return;
+    uint32_t *ours = must_calloc(count, sizeof *ours);
+    struct tid_list threads = proc_threads(process->remote.pid);
+    VEC_EACH (tid, threads) {
+        uint32_t inner = (uint32_t)proc_inner_pid(*tid);
+        for (size_t i = 0; i < count; i++)
+            ours[i] = tids[i] == inner ? (uint32_t)*tid : ours[i];
+    }
+    for (size_t i = 0; i < count; i++)
+        tids[i] = ours[i];
+    VEC_FREE(threads);
+    free(ours);
 }
 
 int64_t process_now_ms(const struct process *process) {

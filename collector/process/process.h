@@ -22,6 +22,7 @@ struct program {
     struct runtimes runtimes;
     bool had_second_libc; /* from dlmopen; its allocator is out of the hooks' reach */
     bool fork_was_inexact;
+    bool may_hide_main_pid; /* from systemd: see service.h */
     struct known_allocator {
         uint32_t file;
         const char *name, *obstacle; /* the latter is NULL if the shim was given a plan */
@@ -34,7 +35,8 @@ struct program {
 struct process {
     struct program program;
     struct remote remote;
-    int pid_fd; /* -1 if it was gone too soon */
+    int pid_fd;    /* -1 if it was gone too soon */
+    int inner_pid; /* that it knows itself by */
     struct process_block *block;
     uint32_t block_unit;
     int64_t run_id;
@@ -52,6 +54,10 @@ void process_init(struct process *process, const struct program *program, struct
 void process_read_identity(struct process *process);
 /* Once the process is gone, gives its block back to the pool. */
 void process_recycle_block(struct process *process);
+
+/* The threads' ids as we see them, in place of those that they know themselves by. One that has
+ * ended may become 0. */
+void process_translate_tids(const struct process *process, uint32_t *tids, size_t count);
 
 /* Since the program's origin. */
 int64_t process_now_ms(const struct process *process);

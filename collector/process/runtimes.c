@@ -1,17 +1,11 @@
 #include "collector/process/runtimes.h"
 
 #include "base/files.h"
+#include "base/now.h"
 #include "base/proc.h"
 #include "base/text.h"
 
 #include <string.h>
-#include <time.h>
-
-static int64_t clock_ms(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 static bool has(const struct buffer *text, const char *part) {
     return text->count && memmem(text->items, text->count, part, strlen(part));
@@ -25,7 +19,7 @@ struct runtimes runtimes_read(const struct remote *remote, bool has_python) {
         has_python, has(&text, "PYTHONMALLOC=malloc"),
         has(&text, "frames-native-stack") || has(&text, "frames_native_stack"),
         has(&text, "+PreserveFramePointer"),
-        clock_ms(CLOCK_REALTIME) - clock_ms(CLOCK_BOOTTIME) + proc_started_ms(remote->pid)};
+        now_ms_on(CLOCK_REALTIME) - now_ms_on(CLOCK_BOOTTIME) + proc_started_ms(remote->pid)};
     VEC_FREE(text);
     return runtimes;
 }

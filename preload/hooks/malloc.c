@@ -47,6 +47,7 @@ NOINLINE void track_and_free(void *block) {
 }
 
 void track_loader_free(void *block) {
+    glibc_note_loader_free();
     if (block)
         modules_note_loader_free(block);
     if (glibc_has_second_namespace() && shim.phase == SHIM_TRACING && *shim.generation)

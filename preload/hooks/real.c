@@ -18,8 +18,8 @@ static struct allocator next;
     X(void *, valloc, (size_t size), (size))                                                       \
     X(void *, pvalloc, (size_t size), (size))
 
-/* first_*: starts the shim. A lookup that succeeds allocates nothing, so by the time that
- * shim_start can come back here, `real` is filled in.
+/* first_*: starts the shim. A lookup that succeeds allocates nothing but through calloc (see
+ * below), so by the time that shim_start can come back here, `real` is filled in.
  * guarded_*: another allocator may build calloc on the public malloc; that is still one call. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): types and lists */
 #define DEFINE_WRAPPERS(result, name, parameters, arguments)                                       \
@@ -45,6 +45,12 @@ static void guarded_free(void *block) {
 static void first_free(void *block) {
     shim_start();
     real.free(block);
+}
+
+/* Before glibc 2.34, dlsym wants a block for its messages, and does without if it gets none. */
+static void *calloc_while_resolving(size_t count, size_t size) {
+    (void)count, (void)size;
+    return NULL;
 }
 
 #define AS_FIRST(result, name, ...) .name = first_##name,
@@ -125,10 +131,18 @@ static bool is_libcs(void *function) {
 
 #define IS_LIBCS(result, name, ...) is_libcs(next.name) &&
 
+void real_begin_resolving(void) {
+    real.calloc = calloc_while_resolving;
+}
+
 void real_resolve(void) {
-    real = next = (struct allocator){EACH_ALLOCATING(AS_NEXT).free = real_lookup("free")};
+    struct allocator early = next =
+        (struct allocator){EACH_ALLOCATING(AS_NEXT).free = real_lookup("free")};
+    early.calloc = calloc_while_resolving;
+    real = early;
     real_locate_allocator();
-    hooks_mappings_resolve(); /* before a failed lookup makes the allocator map memory */
+    hooks_mappings_resolve(); /* before a lookup makes the allocator map memory */
+    real.calloc = next.calloc;
     hooks_threads_resolve();
     real_facts.loader = real_range_of(real_lookup("__tls_get_addr"));
     if (real_overrider_of("realloc"))

@@ -38,6 +38,8 @@ extern HIDDEN struct real_facts real_facts;
 bool real_comes_first(void);
 /* Fills in the facts about the allocator, without allocating. */
 void real_locate_allocator(void);
+/* Must come before the first lookup, and real_resolve after it. */
+void real_begin_resolving(void);
 void real_resolve(void);
 /* Otherwise malloc and free are taken to call no hook, which saves time. */
 void real_guard_every_call(void);

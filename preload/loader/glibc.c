@@ -1,11 +1,29 @@
 #include "preload/loader/glibc.h"
 
+#include "preload/loader/glibc_link_maps.h"
+
 #include <gnu/libc-version.h>
 #include <malloc.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-#pragma weak _dl_find_object /* since 2.35 */
-#pragma weak strerrordesc_np /* since 2.32 */
+#if !__GLIBC_PREREQ(2, 35)
+struct dl_find_object {
+    unsigned long long dlfo_flags;
+    void *dlfo_map_start, *dlfo_map_end;
+    struct link_map *dlfo_link_map;
+    void *dlfo_eh_frame;
+    unsigned long long reserved[7];
+};
+int _dl_find_object(void *address, struct dl_find_object *result);
+#endif
+#if !__GLIBC_PREREQ(2, 32)
+const char *strerrordesc_np(int error);
+#endif
+
+#pragma weak _dl_find_object
+#pragma weak strerrordesc_np
 #pragma weak _r_debug
 #pragma weak dladdr1
 #pragma weak gnu_get_libc_version
@@ -14,16 +32,23 @@
 extern void *__libc_stack_end __attribute__((weak)); /* points at argc */
 
 bool glibc_is_supported(void) {
-    return _dl_find_object;
+    return _dl_find_object || (gnu_get_libc_version && glibc_link_maps_are_readable());
 }
 
 bool glibc_find_object(const void *address, struct loaded_object *object) {
     struct dl_find_object found;
-    if (!_dl_find_object || _dl_find_object((void *)address, &found))
+    if (!_dl_find_object)
+        return glibc_link_maps_find(address, object);
+    if (_dl_find_object((void *)address, &found))
         return false;
     *object = (struct loaded_object){(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end,
                                      found.dlfo_link_map, found.dlfo_eh_frame};
     return true;
+}
+
+void glibc_note_loader_free(void) {
+    if (!_dl_find_object)
+        glibc_link_maps_await_readers();
 }
 
 bool glibc_has_second_namespace(void) {
@@ -45,7 +70,11 @@ const char *glibc_definer_of(void *address) {
 }
 
 const char *glibc_error_text(int error) {
-    return strerrordesc_np(error);
+    return strerrordesc_np ? strerrordesc_np(error) : strerror(error);
+}
+
+int glibc_getpid(void) {
+    return (int)syscall(SYS_getpid);
 }
 
 char **glibc_initial_arguments(void) {
@@ -85,6 +114,6 @@ uintptr_t glibc_stack_top(uintptr_t address) {
 }
 
 bool glibc_heap_is_in_use(void *measure) {
-    struct mallinfo2 heap = ((struct mallinfo2(*)(void))measure)();
+    struct mallinfo heap = ((struct mallinfo(*)(void))measure)();
     return heap.arena || heap.hblkhd;
 }

@@ -18,7 +18,7 @@
 #pragma weak __pthread_unregister_cancel
 #pragma weak __pthread_unwind_next
 
-#define GLIBC_OLDEST_SUPPORTED "2.35"
+#define GLIBC_OLDEST_SUPPORTED "2.17"
 
 struct loaded_object {
     uintptr_t start, end;
@@ -29,6 +29,8 @@ struct loaded_object {
 bool glibc_is_supported(void);
 /* The module that holds `address`. It takes no lock and allocates nothing, so hooks may call it. */
 bool glibc_find_object(const void *address, struct loaded_object *object);
+/* Call it before the loader's block is freed. */
+void glibc_note_loader_free(void);
 /* Whether dlmopen or an audit library has ever made one. */
 bool glibc_has_second_namespace(void);
 /* Some address inside libc's own image. */
@@ -43,10 +45,15 @@ const char *glibc_error_text(int error);
 char **glibc_initial_arguments(void);
 char **glibc_initial_environment(void);
 
+/* Before 2.25, libc keeps a copy of the pid and the thread's id. Its getpid is then wrong after a
+ * raw clone, and its clone overwrites the parent's copy when the two share memory. */
+int glibc_getpid(void);
+int glibc_clone(int (*function)(void *), void *stack_top, int flags, void *argument);
+
 bool glibc_is_in_first_stack(uintptr_t address);
 /* The top of the calling thread's own stack, if `address` is in that stack; otherwise 0. */
 uintptr_t glibc_stack_top(uintptr_t address);
 
 /* Whether glibc's own malloc has taken any memory. `measure` is libc's function of this name. */
-#define GLIBC_HEAP_STATISTICS "mallinfo2"
+#define GLIBC_HEAP_STATISTICS "mallinfo"
 bool glibc_heap_is_in_use(void *measure);

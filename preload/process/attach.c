@@ -106,7 +106,9 @@ void mtrace_attach_1(struct attach_request *request) {
         ok = detach();
     } else {
         struct reentry_guard outer = reentry_guard_begin();
+        shim.outside_launch = request->step == STEP_ATTACH_FROM_OUTSIDE ? &request->launch : NULL;
         ok = attach(request);
+        shim.outside_launch = NULL;
         reentry_guard_end(outer);
     }
     request->outcome = !ok                         ? ATTACH_FAILED

@@ -56,6 +56,19 @@ char **environment_of_process(void) {
     return environ ? environ : glibc_initial_environment();
 }
 
+static bool has_variable(const char *name) {
+    for (char **entry = environment_of_process(); *entry; entry++)
+        if (settings_value_in(*entry, name))
+            return true;
+    return false;
+}
+
+/* systemd sets the first for every service, and the others where it need not guess. */
+bool environment_may_be_forking_service(void) {
+    return has_variable("INVOCATION_ID") && !has_variable("PIDFILE") &&
+           !has_variable("NOTIFY_SOCKET");
+}
+
 bool environment_load(char **entries) {
     shim.environment = copy_variables(entries);
     if (!shim.environment) {

@@ -11,3 +11,5 @@ char **environment_of_process(void);
 const char *environment_program_name(void);
 /* Tells descendants that this is the first traced process, and where files go. */
 void environment_announce_family(void);
+/* Whether systemd may be going to guess which of this service's processes is its main one. */
+bool environment_may_be_forking_service(void);

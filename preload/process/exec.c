@@ -3,6 +3,7 @@
 #include "preload/hooks/real.h"
 #include "preload/process/signals.h"
 #include "preload/process/system.h"
+#include "preload/process/wait.h"
 #include "preload/shim.h"
 
 #include <alloca.h>
@@ -50,6 +51,8 @@ static void note_exec(enum start start, bool under_way) {
     static result(*next_##name) parameters;                                                        \
     EXPORT result name parameters {                                                                \
         shim_start();                                                                              \
+        if (start == STARTS_CHILD)                                                                 \
+            wait_reap_collectors();                                                                \
         signals_before_exec();                                                                     \
         note_exec(start, true);                                                                    \
         result value = next_##name arguments;                                                      \
@@ -60,9 +63,16 @@ static void note_exec(enum start start, bool under_way) {
 /* NOLINTEND(bugprone-macro-parentheses) */
 EACH_STARTER(DEFINE_HOOK)
 
+/* Before glibc 2.34 only dlsym finds our execveat, and libc has none. */
+static int raw_execveat(int fd, const char *path, char *const argv[], char *const envp[],
+                        int flags) {
+    return (int)syscall(SYS_execveat, fd, path, argv, envp, flags);
+}
+
 void exec_resolve(void) {
 #define RESOLVE(start, result, name, ...) next_##name = real_lookup(#name);
     EACH_STARTER(RESOLVE)
+    next_execveat = next_execveat ? next_execveat : raw_execveat;
     system_resolve();
 }
 

@@ -151,7 +151,7 @@ static void set_up_child(void) {
         block->pid = (uint32_t)shim.pid;
         block->birth = BIRTH_DONE; /* seq_cst, with the collector's load: publishes the rest */
         futex_wake(&block->birth);
-        if (!shim.may_be_sandboxed)
+        if (!shim.may_be_sandboxed && shim.collector_pid)
             prctl(PR_SET_PTRACER, shim.collector_pid); /* ours descends from it */
         struct recorder *recorder = recorder_enter();  /* while system calls are still allowed */
         if (recorder)
@@ -244,8 +244,11 @@ static pid_t fork_with_our_handlers(void) {
     return pid;
 }
 
+EXPORT pid_t _Fork(void);  /* NOLINT(bugprone-reserved-identifier): libc's name */
 EXPORT pid_t _Fork(void) { /* NOLINT(bugprone-reserved-identifier): libc's name */
     shim_start();
+    if (!next_fork_without_handlers) /* before glibc 2.34, only dlsym finds this */
+        return fork();
     return shim.phase == SHIM_OFF ? next_fork_without_handlers()
                                   : fork_and_settle(fork_with_our_handlers);
 }

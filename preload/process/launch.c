@@ -6,6 +6,7 @@
 #include "preload/loader/glibc.h"
 #include "preload/process/wait.h"
 #include "preload/shim.h"
+#include "protocol/attach.h"
 #include "protocol/pages.h"
 
 #include <fcntl.h>
@@ -18,7 +19,7 @@
 enum { STACK_BYTES = 32768, READY_TIMEOUT_MS = 20000 };
 
 struct launch {
-    char stacks[2][STACK_BYTES];
+    _Alignas(16) char stacks[2][STACK_BYTES];
     char numbers[4][24];
     char *arguments[7];
     int fds[LAUNCH_FD_END];
@@ -47,10 +48,10 @@ static const char *find_collector(void) {
 }
 
 static int spawn(int (*function)(void *), char *stack, int flags, struct launch *launch) {
-    int pid = clone(function, stack + STACK_BYTES, flags, launch);
+    int pid = glibc_clone(function, stack + STACK_BYTES, flags, launch);
     /* Emulators insist on the usual exit signal. */
     return pid < 0 && errno == EINVAL
-               ? clone(function, stack + STACK_BYTES, flags | SIGCHLD, launch)
+               ? glibc_clone(function, stack + STACK_BYTES, flags | SIGCHLD, launch)
                : pid;
 }
 
@@ -107,21 +108,38 @@ static int run_and_await(struct launch *launch, int ready[2]) {
     return answer;
 }
 
+static bool look_at(const char *path, struct stat *status, int flags) {
+    return !syscall(SYS_newfstatat, AT_FDCWD, path, status, flags); /* `stat` is of glibc 2.33 */
+}
+
 /* After unshare or setns. A first child there would be its init, and end it by exiting. */
 static bool children_get_another_pid_namespace(void) {
     struct stat own, childrens;
     const char *path = "/proc/self/ns/pid_for_children";
-    return !stat("/proc/self/ns/pid", &own) &&
-           (stat(path, &childrens) ? errno == ENOENT && !lstat(path, &childrens)
-                                   : own.st_ino != childrens.st_ino);
+    return look_at("/proc/self/ns/pid", &own, 0) &&
+           (look_at(path, &childrens, 0)
+                ? own.st_ino != childrens.st_ino
+                : errno == ENOENT && look_at(path, &childrens, AT_SYMLINK_NOFOLLOW));
 }
 
-int launch_collector(const struct pool_handle *pool, unsigned flags) {
+static bool leave_to_mtracer(struct outside_launch *order, const struct pool_handle *pool,
+                             unsigned flags) {
+    *order = (struct outside_launch){pool->fd, pool->unit_count, flags};
+    syscall(OUTSIDE_LAUNCH_SYSCALL, order);
+    if (!order->is_done)
+        shim_complain("no collector was started for it", NULL);
+    return order->is_done;
+}
+
+bool launch_collector(const struct pool_handle *pool, unsigned flags) {
+    shim.collector_pid = 0;
+    if (shim.outside_launch)
+        return leave_to_mtracer(shim.outside_launch, pool, flags);
     if (children_get_another_pid_namespace()) {
         shim_complain("cannot start a collector, as this process's children go into another pid "
                       "namespace; it runs untraced",
                       NULL);
-        return 0;
+        return false;
     }
     struct launch *launch = pages_new(sizeof *launch);
     const char *path = find_collector();
@@ -150,5 +168,6 @@ int launch_collector(const struct pool_handle *pool, unsigned flags) {
                       "; the program runs untraced", NULL);
     else if (!answer)
         shim_complain("the collector did not start; the program runs untraced", NULL);
-    return answer > 0 ? answer : 0;
+    shim.collector_pid = answer > 0 ? answer : 0;
+    return answer > 0;
 }

@@ -3,5 +3,5 @@
 #pragma once
 #include "protocol/pool.h"
 
-/* Returns the collector's pid once it is ready; or says why not, and returns 0. */
-int launch_collector(const struct pool_handle *pool, unsigned flags);
+/* Returns once the collector is ready, with shim.collector_pid set; or says why not. */
+bool launch_collector(const struct pool_handle *pool, unsigned flags);

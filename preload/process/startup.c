@@ -10,6 +10,7 @@
 #include "preload/process/fork.h"
 #include "preload/process/late_faults.h"
 #include "preload/process/launch.h"
+#include "preload/process/relatives.h"
 #include "preload/process/signals.h"
 #include "preload/process/wait.h"
 #include "preload/python/runtime.h"
@@ -43,7 +44,7 @@ static bool cpu_clock_is_sound(void) {
 
 bool shim_connect(unsigned flags) {
     struct pool_handle handle;
-    shim.pid = getpid();
+    shim.pid = glibc_getpid();
     if (!pool_create(&shim.pool, &handle)) {
         shim_complain("cannot create shared memory: ", glibc_error_text(errno),
                       "; the program runs untraced", NULL);
@@ -53,14 +54,15 @@ bool shim_connect(unsigned flags) {
     flags |= shim.cpu_clock ? LAUNCH_CPU_CLOCK : 0;
     flags |= real_facts.overriding_module ? LAUNCH_OWN_ALLOCATOR : 0;
     struct process_block *block = pool_map(&shim.pool, POOL_FIRST_PROCESS_UNIT, sizeof *block);
-    shim.collector_pid = block ? launch_collector(&handle, flags) : 0;
+    bool has_collector = block && launch_collector(&handle, flags);
     if (handle.fd >= 0)
         syscall(SYS_close, handle.fd);
-    if (!shim.collector_pid) {
+    if (!has_collector) {
         pool_close(&shim.pool);
         return false;
     }
-    prctl(PR_SET_PTRACER, shim.collector_pid);
+    if (shim.collector_pid)
+        prctl(PR_SET_PTRACER, shim.collector_pid);
     shim.block = block;
     shim_new_generation();
     owned_ranges_publish();
@@ -79,6 +81,7 @@ static void publish_modules(void) {
 }
 
 void shim_resolve(void) {
+    real_begin_resolving();
     next_cxa_atexit = real_lookup("__cxa_atexit"); /* an allocator may need it as it starts */
     real_resolve();
     struct dynamic_tables libc;
@@ -128,10 +131,12 @@ static void begin_preloaded(void) {
     const struct settings *settings = &shim.settings;
     is_first_process = !settings->family.first_pid || settings->family.first_pid == getpid();
     bool skipped = settings->only && fnmatch(settings->only, environment_program_name(), 0) != 0;
-    if (skipped || (!is_first_process && settings->children == CHILDREN_NONE))
+    if (skipped || (!is_first_process && settings->children == CHILDREN_NONE) ||
+        (!settings->visitors && !settings->family.first_pid && relatives_is_visitor()))
         return;
     redirect_prepare_lookups();
-    shim_begin(is_first_process ? 0 : LAUNCH_DESCENDANT);
+    shim_begin((is_first_process ? 0 : LAUNCH_DESCENDANT) |
+               (environment_may_be_forking_service() ? LAUNCH_FORKING_SERVICE : 0));
 }
 
 /* No lock: creating a second thread allocates, so this has run before there is one. */
@@ -200,6 +205,8 @@ static bool start_and_hook_allocators(void) {
     if (is_done)
         return true;
     is_done = true;
+    if (shim.phase == SHIM_NEW)
+        real_begin_resolving();
     if (shim.phase == SHIM_NEW && real_comes_first()) {
         real_facts.needs_redirect = true;
         shim.phase = SHIM_OFF; /* until an attach */

@@ -7,6 +7,7 @@
 #include "preload/hooks/real.h"
 #include "preload/loader/glibc.h"
 #include "preload/process/signals.h"
+#include "preload/process/wait.h"
 #include "preload/shim.h"
 
 #include <spawn.h>
@@ -85,6 +86,6 @@ static int run(const char *command) {
 }
 
 EXPORT int system(const char *command) {
-    shim_start();
+    wait_reap_collectors();
     return command && signals_is_ignored() ? run(command) : next_system(command);
 }

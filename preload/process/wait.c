@@ -1,9 +1,9 @@
 #include "preload/process/wait.h"
 
 #include "preload/hooks/real.h"
+#include "preload/process/relatives.h"
 #include "preload/shim.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -44,60 +44,18 @@ void wait_note_keeper(pid_t pid) {
     keeper = pid;
 }
 
-/* A sandbox may forbid the system calls that filtering takes. */
-static bool must_filter(bool waits_for_any) {
-    shim_start();
-    return waits_for_any && !shim.may_be_sandboxed && (adopter || shim.pid == 1) &&
-           (getpid() == adopter || getpid() == 1);
-}
-
-struct proc_text {
-    char text[256];
-};
-
-/* The start of /proc/PID`file`; empty if it cannot be read. */
-static struct proc_text read_proc(pid_t pid, const char *file) {
-    struct proc_text self = {0}, found = {0};
-    char path[64];
-    syscall(SYS_readlinkat, AT_FDCWD, "/proc/self", self.text, sizeof self.text - 1);
-    shim_put_number(path, getpid());
-    if (strcmp(self.text, path) != 0) /* it numbers another namespace's processes */
-        return found;
-    stpcpy(shim_put_number(stpcpy(path, "/proc/"), pid), file);
-    long fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) {
-        syscall(SYS_read, fd, found.text, sizeof found.text - 1);
-        syscall(SYS_close, fd);
-    }
-    return found;
-}
-
 static bool is_ours(pid_t pid) {
-    struct proc_text name = read_proc(pid, "/comm");
+    struct proc_text name = relatives_read(pid, "/comm");
     return !strcmp(name.text, "mtrace-collecto\n") || !strcmp(name.text, "mtrace-wait\n") ||
            !strcmp(name.text, KEEPER_NAME "\n");
-}
-
-static struct proc_text read_own_thread(pid_t tid, const char *name) {
-    char file[32];
-    stpcpy(shim_put_number(stpcpy(file, "/task/"), tid), name);
-    return read_proc(getpid(), file);
-}
-
-/* The next number in the text, or 0. From glibc 2.38, strtol has a name that musl cannot bind. */
-static pid_t take_pid(const char **at) {
-    pid_t pid = 0;
-    for (*at += strcspn(*at, "0123456789"); **at >= '0' && **at <= '9'; ++*at)
-        pid = pid * 10 + (**at - '0');
-    return pid;
 }
 
 /* As by `strace -f`: then its stops are ours to resume, and its end is expected. */
 static bool is_being_debugged_by_us(pid_t pid) {
     static const char field[] = "\nTracerPid:";
-    struct proc_text status = read_proc(pid, "/status");
+    struct proc_text status = relatives_read(pid, "/status");
     const char *at = strstr(status.text, field);
-    return at && *read_own_thread(take_pid(&at), "/comm").text;
+    return at && *relatives_read_thread(relatives_take_pid(&at), "/comm").text;
 }
 
 static bool reap_soon(pid_t pid) {
@@ -112,10 +70,10 @@ static bool reap_soon(pid_t pid) {
 void wait_reap_old_keeper(void) {
     if (!adopter)
         return;
-    struct proc_text children = read_own_thread(getpid(), "/children");
+    struct proc_text children = relatives_read_thread(getpid(), "/children");
     const char *at = children.text;
-    for (pid_t pid; (pid = take_pid(&at)) && *at;)
-        if (!strcmp(read_proc(pid, "/comm").text, KEEPER_NAME "\n") && !reap_soon(pid) &&
+    for (pid_t pid; (pid = relatives_take_pid(&at)) && *at;)
+        if (!strcmp(relatives_read(pid, "/comm").text, KEEPER_NAME "\n") && !reap_soon(pid) &&
             !kill(pid, SIGKILL))
             reap_soon(pid); /* its collector goes on, as an adopted one */
 }
@@ -128,7 +86,7 @@ static bool only_keeper_is_left(int options) {
         return false;
     char list[16];
     stpcpy(shim_put_number(list, keeper), " ");
-    return !strcmp(read_own_thread(getpid(), "/children").text, list);
+    return !strcmp(relatives_read_thread(getpid(), "/children").text, list);
 }
 
 /* Where the kernel reaps for the program, no end of a child wakes a wait that the keeper holds up.
@@ -139,10 +97,10 @@ static int without_keeper(int options) {
     if (!keeper || !(options & __WALL) || options & WNOHANG || sigaction(SIGCHLD, NULL, &action) ||
         (action.sa_handler != SIG_IGN && !(action.sa_flags & SA_NOCLDWAIT)))
         return options;
-    struct proc_text children = read_own_thread(getpid(), "/children");
+    struct proc_text children = relatives_read_thread(getpid(), "/children");
     const char *at = children.text;
     siginfo_t unused;
-    for (pid_t pid; (pid = take_pid(&at)) && *at;)
+    for (pid_t pid; (pid = relatives_take_pid(&at)) && *at;)
         if (pid != keeper &&
             !next_waitid(P_PID, (id_t)pid, &unused, __WCLONE | WEXITED | WNOHANG | WNOWAIT))
             return options | WNOHANG;
@@ -170,6 +128,34 @@ static bool hears_of_endings(void) {
     sigset_t blocked;
     return sigaction(SIGCHLD, NULL, &action) || action.sa_handler != SIG_DFL ||
            sigprocmask(SIG_BLOCK, NULL, &blocked) || sigismember(&blocked, SIGCHLD);
+}
+
+/* A sandbox may forbid the system calls that hiding collectors takes. */
+static bool has_collectors_to_hide(void) {
+    shim_start();
+    return !shim.may_be_sandboxed && (adopter || shim.pid == 1) &&
+           (getpid() == adopter || getpid() == 1);
+}
+
+void wait_reap_collectors(void) {
+    int saved = errno;
+    struct proc_text children = has_collectors_to_hide() && !hears_of_endings()
+                                    ? relatives_read_thread(getpid(), "/children")
+                                    : (struct proc_text){0};
+    const char *at = children.text;
+    for (pid_t pid; (pid = relatives_take_pid(&at)) && *at;) {
+        siginfo_t info = {0};
+        if (!next_waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) && info.si_pid &&
+            is_ours(pid) && !is_being_debugged_by_us(pid))
+            next_waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG);
+    }
+    errno = saved;
+}
+
+static bool must_filter(bool waits_for_any) {
+    if (!waits_for_any)
+        wait_reap_collectors();
+    return waits_for_any && has_collectors_to_hide();
 }
 
 /* Waits as `options` say, but consumes only collectors. Returns what the next wait would: a pid,

@@ -12,3 +12,5 @@ void wait_note_keeper(pid_t pid);
 /* After an exec, the former program's keeper would raise SIGCHLD as it ends, and then stay a zombie
  * that no plain wait finds. This ends and reaps it, in a bounded time. */
 void wait_reap_old_keeper(void);
+/* Reaps the adopted collectors that have ended, for a program that never waits for strangers. */
+void wait_reap_collectors(void);

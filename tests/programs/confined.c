@@ -34,15 +34,34 @@ CASE(sandboxed) {
     use_many_stacks();
 }
 
-static void forbid(unsigned call) {
+static void answer_with(unsigned call, unsigned action) {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
     CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
     CHECK(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0,
                    &(struct sock_fprog){sizeof filter / sizeof *filter, filter}));
+}
+
+static void forbid(unsigned call) {
+    answer_with(call, SECCOMP_RET_KILL_PROCESS);
+}
+
+/* Executes its other arguments under a filter. The first names what that does. */
+CASE(filtered) {
+    static const struct {
+        const char *name;
+        unsigned call, action;
+    } filters[] = {{"old_kernel", SYS_pidfd_open, SECCOMP_RET_ERRNO | ENOSYS},
+                   {"no_sockets", SYS_socket, SECCOMP_RET_ERRNO | EAFNOSUPPORT},
+                   {"no_ptrace", SYS_ptrace, SECCOMP_RET_KILL_PROCESS},
+                   {"no_memfd", SYS_memfd_create, SECCOMP_RET_KILL_PROCESS}};
+    for (size_t i = 0; i < sizeof filters / sizeof *filters; i++)
+        if (strstr(arguments[0], filters[i].name))
+            answer_with(filters[i].call, filters[i].action);
+    CHECK(!execvp(arguments[1], arguments + 1));
 }
 
 /* libc makes this call in a child before any fork handler runs. */

@@ -38,7 +38,7 @@ TEST(with_no_limit_it_is_what_the_machine_has_available) {
     struct headroom room = headroom_with((const char *[]){
         MACHINE, "proc/self/cgroup", "0::/a\n", "sys/fs/cgroup/a/memory.max", "max\n", NULL});
     assert_int_equal(room.bytes, 4000 * 1024);
-    assert_false(room.is_of_cgroup);
+    assert_false(room.limit_bytes);
 }
 
 TEST(the_tightest_ancestor_counts_and_the_page_cache_is_free) {
@@ -47,7 +47,7 @@ TEST(the_tightest_ancestor_counts_and_the_page_cache_is_free) {
         "sys/fs/cgroup/a/memory.high", "500000\n", "sys/fs/cgroup/a/memory.current", "450000\n",
         "sys/fs/cgroup/a/memory.stat", "anon 1\ninactive_file 20000\nactive_file 3000\n", NULL});
     assert_int_equal(room.bytes, 500000 - 450000 + 20000 + 3000);
-    assert_true(room.is_of_cgroup);
+    assert_true(room.limit_bytes);
 }
 
 TEST(a_container_under_version_1_finds_its_limit_at_the_top_of_the_mount) {

@@ -1,0 +1,73 @@
+#include "base/mounts.h"
+
+#include "base/files.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+struct mount {
+    const char *device, *root, *point; /* it shows the device's folder `root` at `point` */
+};
+
+/* Undoes the kernel's octal escapes. The top folder becomes empty, so that paths can be joined. */
+static const char *unescape(char *path) {
+    char *out = path;
+    for (const char *at = path; *at; at++) {
+        bool is_escape = *at == '\\' && strspn(at + 1, "01234567") >= 3;
+        *out++ = (char)(is_escape ? (at[1] - '0') << 6 | (at[2] - '0') << 3 | (at[3] - '0') : *at);
+        at += is_escape ? 3 : 0;
+    }
+    *out = 0;
+    return strcmp(path, "/") ? path : "";
+}
+
+static bool next_mount(char **rest, struct mount *mount) {
+    char *line = strsep(rest, "\n"), *fields[5] = {0};
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        fields[i] = strsep(&line, " ");
+    if (fields[4])
+        *mount = (struct mount){fields[2], unescape(fields[3]), unescape(fields[4])};
+    return fields[4];
+}
+
+/* What follows `folder` in the path, or NULL. */
+static const char *below(const char *path, const char *folder) {
+    const char *rest = text_starts(path, folder) ? path + strlen(folder) : NULL;
+    return rest && (!*rest || *rest == '/') ? rest : NULL;
+}
+
+static bool leads_to(const char *path, const struct stat *file) {
+    struct stat status;
+    return !stat(path, &status) && status.st_dev == file->st_dev && status.st_ino == file->st_ino;
+}
+
+static bool find_in_own_mounts(int pid, const char *path, const struct stat *file, char *found) {
+    struct buffer theirs = {0}, ours = {0};
+    char inside[2 * PATH_MAX];
+    snprintf(inside, sizeof inside, "/proc/%d/mountinfo", pid);
+    file_read(AT_FDCWD, inside, &theirs);
+    file_read(AT_FDCWD, "/proc/self/mountinfo", &ours);
+    struct mount mount, nearest = {"", "", ""};
+    for (char *rest = buffer_text(&theirs); next_mount(&rest, &mount);)
+        if (below(path, mount.point) && strlen(mount.point) >= strlen(nearest.point))
+            nearest = mount;
+    snprintf(inside, sizeof inside, "%s%s", nearest.root, below(path, nearest.point));
+    bool is_found = false;
+    for (char *rest = buffer_text(&ours); !is_found && next_mount(&rest, &mount);)
+        is_found =
+            !strcmp(mount.device, nearest.device) && below(inside, mount.root) &&
+            snprintf(found, PATH_MAX, "%s%s", mount.point, below(inside, mount.root)) < PATH_MAX &&
+            leads_to(found, file);
+    VEC_FREE(theirs);
+    VEC_FREE(ours);
+    return is_found;
+}
+
+void mounts_translate(int pid, char path[PATH_MAX]) {
+    char rooted[PATH_MAX], found[PATH_MAX];
+    struct stat file;
+    if (*path == '/' && snprintf(rooted, sizeof rooted, "/proc/%d/root%s", pid, path) < PATH_MAX &&
+        !stat(rooted, &file) && !leads_to(path, &file))
+        memcpy(path, find_in_own_mounts(pid, path, &file, found) ? found : rooted, PATH_MAX);
+}
