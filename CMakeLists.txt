@@ -102,7 +102,7 @@ add_folder(scan inspect symbols)
 add_folder(patch symbols protocol ${capstone})
 target_link_options(patch INTERFACE ${other_processors})
 add_folder(collector scan patch)
-add_folder(cli report scan patch ${ncursesw} $<$<BOOL:${tinfo}>:${tinfo}>)
+add_folder(cli report scan patch ${event} ${ncursesw} $<$<BOOL:${tinfo}>:${tinfo}>)
 
 set(page ${PROJECT_BINARY_DIR}/page.html)
 file(GLOB web_files CONFIGURE_DEPENDS web/*.js web/page.*)

@@ -3,7 +3,13 @@
 #include <stdbool.h>
 
 /* Only failures that some caller acts on need a kind of their own. */
-enum error_kind { ERROR_OTHER, ERROR_MISSING_VALUE, ERROR_NO_ROOM, ERROR_NOT_TRACED };
+enum error_kind {
+    ERROR_OTHER,
+    ERROR_MISSING_VALUE,
+    ERROR_NO_ROOM,
+    ERROR_NOT_TRACED,
+    ERROR_NO_ANSWER
+};
 
 struct error {
     enum error_kind kind; /* error_format resets it, and error_prefix keeps it */

@@ -80,6 +80,10 @@ bool file_write_path(const char *path, const struct buffer *contents, struct err
     return ok;
 }
 
+void file_make_empty(int dir_fd, const char *name) {
+    close(openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
+}
+
 int64_t file_modified_ns(const struct stat *status) {
     return status->st_mtim.tv_sec * 1000000000 + status->st_mtim.tv_nsec;
 }

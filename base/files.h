@@ -14,6 +14,9 @@ bool file_replace(int dir_fd, const char *name, const struct buffer *contents, s
 /* The same by path; but what is not a regular file, such as a pipe or a link, is written into. */
 bool file_write_path(const char *path, const struct buffer *contents, struct error *err);
 
+/* Unless something has that name. */
+void file_make_empty(int dir_fd, const char *name);
+
 int64_t file_modified_ns(const struct stat *status);
 bool file_is_folder(const char *path);
 /* Like mkdir -p. */

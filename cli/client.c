@@ -155,12 +155,14 @@ bool client_receive(struct traced traced, int fd, struct control_reply *reply,
     while (!stopped && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 1000) <= 0)
         stopped = proc_state(traced.collector_pid) == 'T';
     struct control_passed carried;
+    *reply = (struct control_reply){0};
     ssize_t got = control_receive_reply(fd, reply, &carried);
     if (got < 0 && errno == ECONNRESET) /* a refusal leaves our request unread */
         got = control_receive_reply(fd, reply, &carried);
     take_passed(traced, carried, passed);
     close(fd);
-    if (got != sizeof *reply || reply->version != CONTROL_VERSION)
+    if (got < (ssize_t)offsetof(struct control_reply, growth_bytes) ||
+        reply->version != CONTROL_VERSION)
         return error_set(err, "the collector of process %d (pid %d) %s", traced.pid,
                          traced.collector_pid,
                          stopped   ? "is stopped"
@@ -176,4 +178,43 @@ bool client_ask(struct traced traced, struct control_request request, struct con
                 struct error *err) {
     int fd = client_send(traced, request, err);
     return fd >= 0 && client_receive(traced, fd, reply, NULL, err);
+}
+
+bool client_ask_briefly(struct traced traced, enum control_op op, struct control_reply *reply,
+                        struct control_passed *passed, struct error *err) {
+    enum { PATIENCE_MS = 5000 };
+    bool is_stopped = proc_state(traced.collector_pid) == 'T';
+    int fd = is_stopped ? -1 : client_send(traced, (struct control_request){.op = op}, err);
+    if (fd < 0 && !is_stopped)
+        return false;
+    if (!is_stopped && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, PATIENCE_MS))
+        return client_receive(traced, fd, reply, passed, err);
+    close(fd);
+    error_format(err, "its collector (pid %d) %s", traced.collector_pid,
+                 is_stopped ? "is stopped" : "does not answer");
+    err->kind = ERROR_NO_ANSWER;
+    return false;
+}
+
+struct buffer client_read_passed(struct control_passed passed) {
+    struct stat status;
+    struct buffer data = {0};
+    VEC_RESERVE(data, fstat(passed.in, &status) ? 0 : (size_t)status.st_size);
+    ssize_t got = pread(passed.in, data.items, data.capacity, 0);
+    data.count = got > 0 ? (size_t)got : 0;
+    close(passed.in);
+    return data;
+}
+
+/* A daemon has left its parent, but its collector still knows the first traced process. */
+bool client_descends_from(struct traced traced, const struct control_reply *status, int ancestor) {
+    enum { GENERATION_LIMIT = 1000 };
+    int64_t pid = traced.pid;
+    for (int left = GENERATION_LIMIT; left && pid > 0 && pid != ancestor; left--)
+        pid = proc_status_number((int)pid, "PPid", 10);
+    /* A collector in a container has other numbers for them both. */
+    return pid == ancestor ||
+           (status->pid == traced.pid ? status->first_pid == ancestor
+                                      : status->first_pid == proc_inner_pid(ancestor) &&
+                                            proc_share_pids(traced.collector_pid, ancestor));
 }

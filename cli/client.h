@@ -5,6 +5,8 @@
 #include "base/proc.h"
 #include "protocol/control.h"
 
+#include "base/buffer.h"
+
 /* The pids are as we see them. Those in a reply are as its collector does. */
 struct traced {
     int pid, collector_pid;
@@ -18,6 +20,9 @@ struct traced_list {
 
 /* By pid. After an exec a pid may appear twice for a moment, the newer collector last. */
 struct traced_list client_list(void);
+static inline bool client_is_replaced(const struct traced_list *list, const struct traced *traced) {
+    return traced + 1 < list->items + list->count && traced[1].pid == traced->pid;
+}
 /* Parses a pid and finds its collector; or says why it has none. */
 bool client_find(const char *pid_text, struct traced *traced, struct error *err);
 bool client_parse_pid(const char *text, int *pid, struct error *err);
@@ -32,3 +37,11 @@ bool client_receive(struct traced traced, int fd, struct control_reply *reply,
                     struct control_passed *passed, struct error *err);
 bool client_ask(struct traced traced, struct control_request request, struct control_reply *reply,
                 struct error *err);
+/* Gives up after some seconds with ERROR_NO_ANSWER, so that one collector that is stuck does not
+ * hide all the others. */
+bool client_ask_briefly(struct traced traced, enum control_op op, struct control_reply *reply,
+                        struct control_passed *passed, struct error *err);
+/* Reads the file that a reply has handed over, and closes it. */
+struct buffer client_read_passed(struct control_passed passed);
+/* `status` is that process's. */
+bool client_descends_from(struct traced traced, const struct control_reply *status, int ancestor);

@@ -48,6 +48,7 @@ enum option {
     OPTION_FUNCTION,
     OPTION_UNFREED,
     OPTION_FOLLOW,
+    OPTION_LISTEN,
     OPTION_COUNT,
 };
 #define ACCEPTS(name) (1ULL << OPTION_##name)
@@ -71,7 +72,10 @@ struct arguments {
     struct arena arena;
 };
 
+enum command_group { GROUP_TRACE, GROUP_LOOK_INSIDE, GROUP_READ, GROUP_SHARE, GROUP_COUNT };
+
 struct command {
+    enum command_group group; /* the heading that --help lists it under */
     const char *name, *usage, *summary;
     const char *examples;
     uint64_t options;
@@ -136,4 +140,5 @@ int diff_main(struct arguments *arguments, struct error *err);
 int trend_main(struct arguments *arguments, struct error *err);
 int html_main(struct arguments *arguments, struct error *err);
 int export_main(struct arguments *arguments, struct error *err);
+int serve_main(struct arguments *arguments, struct error *err);
 int symbolize_main(struct arguments *arguments, struct error *err);

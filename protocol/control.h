@@ -32,6 +32,7 @@ enum control_op {
     CONTROL_LIVE_VIEW,     /* the reply carries a descriptor of a .snap that is in no folder */
     CONTROL_COUNT_ADOPTED, /* as COUNT_HELPER, from a collector that the process has adopted */
     CONTROL_SCAN, /* as LEAKS, but the client scans: a first reply carries its end of the channel */
+    CONTROL_PRESENT, /* as LIVE_VIEW, with the blocks' ages and the parts of RSS */
     CONTROL_OP_COUNT,
 };
 
@@ -49,6 +50,8 @@ struct control_reply {
     int64_t live_bytes;
     char text[PATH_MAX]; /* for a status, the process's directory; empty if it has none yet */
     char command[1024];
+    /* Version 0.1 ends its replies here. */
+    int64_t growth_bytes, growth_ms; /* how the live heap has changed of late, and in what time */
 };
 
 /* These return a descriptor, or -1 with errno set. */

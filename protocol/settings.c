@@ -195,6 +195,11 @@ static bool parse_memory(struct settings *settings, const char *text) {
     return settings_parse_size(text, &settings->memory_bytes) && settings->memory_bytes >= 1 << 20;
 }
 
+static bool parse_disk(struct settings *settings, const char *text) {
+    return is_off(text) ||
+           (settings_parse_size(text, &settings->disk_bytes) && settings->disk_bytes >= 64 << 10);
+}
+
 static bool parse_seed(struct settings *settings, const char *text) {
     return settings_parse_count(text, 1, UINT32_MAX, &settings->seed);
 }
@@ -243,6 +248,8 @@ const struct setting setting_table[] = {
      "a size or a percentage, such as 100M or 20%", parse_growth},
     {"MTRACE_KEEP", "keep", "N", "automatic snapshots kept (default 100)",
      "a number from 1 to 1000000", parse_keep},
+    {"MTRACE_DISK", "disk", "SIZE", "what the whole family may keep on disk, such as 1G",
+     "a size of 64K or more, such as 1G", parse_disk},
     {"MTRACE_CHILDREN", "children", "WHICH", "descendants that leave files: auto, all or none",
      "auto, all or none", parse_children},
     {"MTRACE_ONLY", "only", "GLOB", "trace only programs whose name matches", "a glob", parse_only},

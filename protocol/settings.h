@@ -15,7 +15,7 @@ struct settings {
     const char *dir, *only;
     int signal;
     uint32_t depth, keep, seed, runner_pid;
-    uint64_t every_ms, growth_bytes, sample_bytes, memory_bytes;
+    uint64_t every_ms, growth_bytes, sample_bytes, memory_bytes, disk_bytes;
     double growth_percent;
     enum children children;
     enum unwinder unwinder;

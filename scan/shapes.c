@@ -297,7 +297,7 @@ static void descend_members(struct shapes *shapes, struct descent descent, struc
                                                                                    : LINK_OWNING});
     size_t length = shapes->label.count;
     for (size_t i = 0; i < members.count; i++) {
-        const struct member *member = &members.items[i];
+        const struct type_member *member = &members.items[i];
         bool is_last = i + 1 == members.count, is_open = member->type->size
                                                              ? is_last && ends_in_tail(shapes, type)
                                                              : is_last || member[1].offset > offset;
@@ -397,7 +397,7 @@ static struct link choose(struct shapes *shapes, const struct link *links, size_
  */
 static uint64_t fold_tail(struct shapes *shapes, struct type *type, uint64_t offset) {
     struct members members = type_members(shapes->types, type);
-    const struct member *tail = &members.items[members.count - 1];
+    const struct type_member *tail = &members.items[members.count - 1];
     uint64_t each = type_target(shapes->types, tail->type)->size;
     return each && offset > tail->offset ? tail->offset + (offset - tail->offset) % each : offset;
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-struct member {
+struct placed_stack {
     union {
         const uint32_t *frames;
         uint64_t position; /* in a tree of walks: at the level of the node that it is in */
@@ -16,12 +16,12 @@ struct call_tree {
     unsigned options;
     struct frame_walker walker;
     struct call_node root;
-    struct member *members, *spare;
+    struct placed_stack *members, *spare;
     uint32_t *slot_of_frame; /* while a node is being opened: its child's number, from 1 */
     struct call_node *slots;
 };
 
-static void count_in(struct call_node *node, const struct member *member) {
+static void count_in(struct call_node *node, const struct placed_stack *member) {
     node->value += member->value;
     node->before += member->before;
     node->weight += llabs(member->value);
@@ -34,8 +34,8 @@ struct call_tree *call_tree_of_walks(struct arena *home, const struct snapshot *
     *tree = (struct call_tree){
         .home = home,
         .walker = walker,
-        .members = ARENA_NEW(home, struct member, most),
-        .spare = ARENA_NEW(home, struct member, most),
+        .members = ARENA_NEW(home, struct placed_stack, most),
+        .spare = ARENA_NEW(home, struct placed_stack, most),
         .slot_of_frame = ARENA_NEW(home, uint32_t, snapshot->frames.count),
         .slots = ARENA_NEW(home, struct call_node, snapshot->frames.count + 1),
     };
@@ -43,8 +43,8 @@ struct call_tree *call_tree_of_walks(struct arena *home, const struct snapshot *
 }
 
 void call_tree_add(struct call_tree *tree, uint64_t position, int64_t value) {
-    struct member *member = &tree->members[tree->root.count];
-    *member = (struct member){.position = position, .value = value};
+    struct placed_stack *member = &tree->members[tree->root.count];
+    *member = (struct placed_stack){.position = position, .value = value};
     count_in(&tree->root, member);
 }
 
@@ -54,9 +54,9 @@ struct call_tree *call_tree_new(struct arena *home, const struct snapshot *snaps
         call_tree_of_walks(home, snapshot, snapshot->stacks.count, (struct frame_walker){0});
     tree->options = options;
     VEC_EACH (stack, snapshot->stacks) {
-        struct member member = {.frames = stack->frames,
-                                .value = stack->figures[figure],
-                                .before = stack->before ? stack->before[figure] : 0};
+        struct placed_stack member = {.frames = stack->frames,
+                                      .value = stack->figures[figure],
+                                      .before = stack->before ? stack->before[figure] : 0};
         if (!member.value && !member.before)
             continue;
         member.depth =
@@ -77,7 +77,7 @@ static int heaviest_first(const void *left, const void *right) {
 }
 
 /* Each member is asked once at each level. False if it ends there. */
-static bool frame_at(const struct call_tree *tree, struct member *member, uint32_t level,
+static bool frame_at(const struct call_tree *tree, struct placed_stack *member, uint32_t level,
                      uint32_t *frame) {
     if (tree->walker.next)
         return tree->walker.next(tree->walker.context, &member->position, frame);
@@ -90,7 +90,7 @@ static bool frame_at(const struct call_tree *tree, struct member *member, uint32
 static uint32_t deal_into_slots(struct call_tree *tree, const struct call_node *node) {
     uint32_t last = 0;
     tree->slots[0] = (struct call_node){0};
-    for (struct member *member = tree->members + node->first, *end = member + node->count;
+    for (struct placed_stack *member = tree->members + node->first, *end = member + node->count;
          member < end; member++) {
         member->slot = 0;
         uint32_t frame = 0;

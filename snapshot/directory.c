@@ -134,22 +134,16 @@ static void sort_entries(struct source *source) {
         entry->position = (size_t)(entry - source->entries.items);
 }
 
-enum collector_state { COLLECTOR_UNKNOWN, COLLECTOR_AT_WORK, COLLECTOR_GONE };
-
 /* The collector holds a lock on its log for as long as it lives. */
-static enum collector_state collector_of(const char *directory) {
+enum collector_state source_collector_of(int dir_fd, const char *directory) {
     char path[PATH_MAX + 8];
     snprintf(path, sizeof path, "%s/log", directory);
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return COLLECTOR_UNKNOWN;
     bool is_gone = !flock(fd, LOCK_SH | LOCK_NB);
     close(fd);
     return is_gone ? COLLECTOR_GONE : COLLECTOR_AT_WORK;
-}
-
-bool source_is_being_written(const char *path) {
-    return collector_of(path) == COLLECTOR_AT_WORK;
 }
 
 static void mention_newer(struct source *source) {
@@ -177,20 +171,44 @@ static void mention_newer(struct source *source) {
                              "there is a newer directory for this name and pid: %s", newest);
 }
 
+static int by_version(const void *left, const void *right) {
+    return strverscmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+struct path_list directory_list_inner(struct arena *home, const char *path) {
+    struct path_list inner = {0};
+    DIR *folder = opendir(path);
+    for (struct dirent *file; folder && (file = readdir(folder));) {
+        const char *name = file->d_name, *suffix = strchrnul(name, '.');
+        if ((!strcmp(suffix, ".snap") || !strcmp(suffix, ".massif")) &&
+            snapshot_kind_is_saved(
+                snapshot_kind_of(arena_strndup(home, name, (size_t)(suffix - name))))) {
+            inner.count = 0;
+            break;
+        }
+        const char *found =
+            text_starts(name, "mtrace.")
+                ? arena_printf(home, "%s%s%s", path, text_ends(path, "/") ? "" : "/", name)
+                : NULL;
+        if (found && file_is_folder(found))
+            VEC_PUSH(inner, found);
+    }
+    if (folder)
+        closedir(folder);
+    VEC_SORT(inner, by_version);
+    return inner;
+}
+
 bool directory_list(struct source *source, struct error *err) {
     source->kind = SOURCE_DIRECTORY;
     for (size_t length = strlen(source->path); length > 1 && source->path[length - 1] == '/';)
         source->path = arena_strndup(&source->arena, source->path, --length);
-    bool is_abandoned = collector_of(source->path) == COLLECTOR_GONE;
+    bool is_abandoned = source_collector_of(AT_FDCWD, source->path) == COLLECTOR_GONE;
     DIR *directory = opendir(source->path);
     if (!directory)
         return error_errno(err, "cannot read %s", source->path);
-    const char *inner = NULL;
-    for (struct dirent *file; (file = readdir(directory));) {
+    for (struct dirent *file; (file = readdir(directory));)
         add_entry(source, file->d_name);
-        if (text_starts(file->d_name, "mtrace."))
-            inner = arena_strdup(&source->arena, file->d_name);
-    }
     closedir(directory);
     sort_entries(source);
     mention_newer(source);
@@ -206,10 +224,6 @@ bool directory_list(struct source *source, struct error *err) {
             source->path);
     if (source->entries.count)
         return true;
-    if (inner)
-        return error_set(err,
-                         "%s holds no snapshots: name a process's directory in it, such as %s/%s",
-                         source->path, source->path, inner);
     if (is_abandoned)
         return error_set(
             err, "%s holds no snapshots: its collector was killed or could not write (see its log)",

@@ -27,6 +27,7 @@ static const struct {
     [WARNING_CUT_CORE] = {"cut_core"},
     [WARNING_REPLACED] = {"replaced"},
     [WARNING_NO_EXIT] = {"no_exit"},
+    [WARNING_MISSING_MEMBER] = {"missing_member"},
     [WARNING_LOG_UNFINISHED] = {"log_unfinished"},
     [WARNING_CONTRADICTION] = {"contradiction", "the file contradicts itself*"},
     [WARNING_UNSURE_AGES] = {"unsure_ages"},

@@ -28,6 +28,7 @@ enum message_kind {
     /* Those that readers add. */
     WARNING_REPLACED,
     WARNING_NO_EXIT,
+    WARNING_MISSING_MEMBER,
     WARNING_LOG_UNFINISHED,
     WARNING_CONTRADICTION,
     WARNING_UNSURE_AGES,

@@ -341,6 +341,19 @@ static void read_sightings(struct reader *reader) {
     }
 }
 
+static void read_forks(struct reader *reader) {
+    struct snapshot *snapshot = reader->snapshot;
+    for (size_t left = cursor_below(&reader->in, ANCESTOR_LIMIT + 1); left; left--) {
+        int64_t run_id = take_amount(reader);
+        VEC_PUSH(snapshot->ancestors, (struct ancestor){run_id, take_amount(reader)});
+    }
+    int64_t budgets[2] = {FIGURE_LIMIT, FIGURE_LIMIT};
+    VEC_EACH (stack, snapshot->stacks) {
+        stack->bytes_at_fork = take_part_of(reader, &budgets[0]);
+        stack->blocks_at_fork = take_part_of(reader, &budgets[1]);
+    }
+}
+
 static void read_completion(struct reader *reader) {
     buffer_add(&reader->snapshot->completion, reader->in.at,
                (size_t)(reader->in.end - reader->in.at));
@@ -352,13 +365,21 @@ static const struct part {
     void (*read)(struct reader *);
     bool required;
 } parts[] = {
-    {"HEAD", read_head, true},        {"FRAM", read_frames, true},
-    {"STAK", read_stacks, true},      {"FIGS", read_figures, true},
-    {"AGES", read_cohorts, false},    {"TIME", read_timeline, false},
-    {"HIST", read_histograms, false}, {"HEAP", read_heaps, false},
-    {"SYMS", read_symbols, false},    {"LOST", read_lost_groups, false},
-    {"HOLD", read_holders, false},    {"SEEN", read_sightings, false},
-    {"FULL", read_completion, false}, {"END ", NULL, true},
+    {"HEAD", read_head, true},
+    {"FRAM", read_frames, true},
+    {"STAK", read_stacks, true},
+    {"FIGS", read_figures, true},
+    {"AGES", read_cohorts, false},
+    {"TIME", read_timeline, false},
+    {"HIST", read_histograms, false},
+    {"HEAP", read_heaps, false},
+    {"SYMS", read_symbols, false},
+    {"LOST", read_lost_groups, false},
+    {"HOLD", read_holders, false},
+    {"SEEN", read_sightings, false},
+    {"FORK", read_forks, false},
+    {"FULL", read_completion, false},
+    {"END ", NULL, true},
 };
 
 static bool read_chunk(struct reader *reader, const uint8_t *chunk, const struct chunk_head *head,

@@ -10,7 +10,8 @@ const struct chunks_format snap_format = {"\x89MTS\r\n\x1a\n", 1, "snapshot"};
 struct snap_writer {
     const struct snapshot *snapshot;
     struct buffer *out, part;
-    struct buffer stacks, figures[FIGURE_COUNT], deviations, cohorts, histograms, heaps, symbols;
+    struct buffer stacks, figures[FIGURE_COUNT], deviations, cohorts, histograms, heaps, symbols,
+        forks;
     bool has_histograms, has_symbols;
     uint64_t stack_count;
     VEC(uint32_t) previous; /* the last stack's frames */
@@ -171,6 +172,10 @@ void snap_writer_add(struct snap_writer *writer, const struct stack *stack) {
         buffer_add_varint(&writer->heaps, writer->stack_count);
         add_text(&writer->heaps, stack->heap);
     }
+    if (snapshot->ancestors.count) {
+        buffer_add_varint(&writer->forks, (uint64_t)stack->bytes_at_fork);
+        buffer_add_varint(&writer->forks, (uint64_t)stack->blocks_at_fork);
+    }
     add_shared_text(writer, &writer->symbols, stack->allocator);
     writer->has_symbols |= stack->allocator != NULL;
     writer->stack_count++;
@@ -285,6 +290,11 @@ struct snap_writer *snap_writer_new(const struct snapshot *snapshot, size_t more
     buffer_add_varint(&writer->stacks, snapshot->stacks.count + more_stacks);
     start_cohorts(writer);
     start_symbols(writer);
+    buffer_add_varint(&writer->forks, snapshot->ancestors.count);
+    VEC_EACH (ancestor, snapshot->ancestors) {
+        buffer_add_varint(&writer->forks, (uint64_t)ancestor->run_id);
+        buffer_add_varint(&writer->forks, (uint64_t)ancestor->until_ms);
+    }
     VEC_EACH (stack, snapshot->stacks)
         snap_writer_add(writer, stack);
     return writer;
@@ -304,6 +314,7 @@ void snap_writer_finish(struct snap_writer *writer) {
     if (snapshot_knows(snapshot, FACT_HOLDER_COUNT))
         write_holders(writer);
     write_sightings(writer);
+    write_chunk(writer, "FORK", &writer->forks, snapshot->ancestors.count);
     if (snapshot->completion.count)
         chunks_add(writer->out, "FULL", snapshot->completion.items, snapshot->completion.count, 1);
     VEC_EACH (part, snapshot->unknown_parts)

@@ -45,6 +45,7 @@ const char *const fact_names[FACT_COUNT] = {
     [FACT_HEAP_EXTRA_BYTES] = "heap_extra_bytes",
     [FACT_PAUSED_MS] = "paused_ms",
     [FACT_RUNNER_PID] = "runner_pid",
+    [FACT_BORN_MS] = "born_ms",
     [FACT_HOLDER_COUNT] = "holder_count",
     [FACT_UNRECORDED_BYTES] = "unrecorded_bytes",
     [FACT_COMPLETED_BYTES] = "completed_live_bytes",
@@ -81,6 +82,9 @@ void snapshot_free(struct snapshot *snapshot) {
     VEC_FREE(snapshot->stacks);
     VEC_FREE(snapshot->lost_groups);
     VEC_FREE(snapshot->holdings);
+    VEC_FREE(snapshot->member_shares);
+    VEC_FREE(snapshot->members);
+    VEC_FREE(snapshot->ancestors);
     VEC_FREE(snapshot->holders);
     index_release(&snapshot->holder_index);
     VEC_FREE(snapshot->threads);
@@ -96,7 +100,9 @@ void snapshot_free(struct snapshot *snapshot) {
 }
 
 void snapshot_take_head(struct snapshot *copy, const struct snapshot *from) {
-    copy->warnings.count = copy->notes.count = copy->sightings.count = 0;
+    copy->warnings.count = copy->notes.count = copy->sightings.count = copy->members.count = 0;
+    VEC_EACH (member, from->members)
+        snapshot_add_member(copy, *member);
     VEC_EACH (sighting, from->sightings)
         snapshot_add_sighting(copy, *sighting);
     copy->has_figures = from->has_figures;
@@ -242,6 +248,12 @@ void snapshot_add_sighting(struct snapshot *snapshot, struct sighting sighting) 
         }
     }
     VEC_PUSH(snapshot->sightings, sighting);
+}
+
+void snapshot_add_member(struct snapshot *snapshot, struct member member) {
+    member.command = snapshot_intern(snapshot, member.command);
+    member.directory = arena_strdup(&snapshot->arena, member.directory);
+    VEC_PUSH(snapshot->members, member);
 }
 
 void snapshot_sum(struct snapshot *snapshot) {

@@ -58,6 +58,7 @@ enum fact {
     FACT_SCAN_PAUSE_US,
     FACT_PAUSED_MS,
     FACT_RUNNER_PID,
+    FACT_BORN_MS, /* when it was forked, on its ancestor's clock, which it goes on with; else 0 */
     FACT_HOLDER_COUNT,     /* only if a scan named the holders */
     FACT_UNRECORDED_BYTES, /* only if a scan took blocks from the allocator. They have no frames */
     FACT_COMPLETED_BYTES,  /* only if it has a `completion`: the live bytes of that */
@@ -146,7 +147,10 @@ struct stack {
     const char *allocator;
     struct histogram histogram;
     int64_t figures[FIGURE_COUNT];
-    double variance;      /* of its live bytes, if they are an estimate */
+    double variance; /* of its live bytes, if they are an estimate */
+    /* What it had when its process was forked: of the allocated figures, or else of the mapped or
+     * named ones. */
+    int64_t bytes_at_fork, blocks_at_fork;
     int64_t *before;      /* in a difference, the figures that it starts from; else NULL */
     uint32_t holder;      /* once a view has split the stacks by it: a leaf; else 0 */
     bool has_other_paths; /* a view has added other functions' blocks of that holder to it */
@@ -164,6 +168,30 @@ struct lost_group {
 struct share {
     uint32_t stack;
     int64_t bytes;
+};
+
+/* A process that this one was forked from. Its blocks are those born up to `until_ms`, and after
+ * those of the ancestor before it. */
+struct ancestor {
+    int64_t run_id, until_ms;
+};
+enum { ANCESTOR_LIMIT = 16 };
+
+/* A process of a family. Its own blocks are those that it did not inherit. */
+struct member {
+    const char *command, *directory;
+    int64_t pid, run_id, born_ms, time_ms; /* on the family's clock */
+    int64_t live_bytes, own_bytes;
+    int64_t live_blocks, allocated_bytes, rss_bytes, slack_bytes; /* -1 if unknown */
+    bool has_ended;
+    const char *verdict; /* these two only in a trend */
+    double bytes_per_ms;
+};
+
+/* A member's own live blocks of one stack. */
+struct member_share {
+    uint32_t member, stack;
+    int64_t bytes, blocks;
 };
 
 /* A moment of the run. Its shares, if it has any, are the largest stacks of that moment. */
@@ -225,8 +253,11 @@ struct snapshot {
     VEC(struct module) modules;
     VEC(struct frame) frames;
     VEC(struct stack) stacks;
-    VEC(struct lost_group) lost_groups; /* whoever renumbers the stacks must drop these */
-    VEC(struct holding) holdings;       /* and these */
+    VEC(struct lost_group) lost_groups;     /* whoever renumbers the stacks must drop these */
+    VEC(struct holding) holdings;           /* and these */
+    VEC(struct member_share) member_shares; /* and these, which are in order of member */
+    VEC(struct member) members;             /* only of a family's sum */
+    VEC(struct ancestor) ancestors;         /* the first one first */
     VEC(struct holder) holders;
     VEC(struct thread) threads;
     VEC(struct point) timeline;
@@ -241,7 +272,7 @@ struct snapshot {
 
 struct snapshot *snapshot_new(void);
 void snapshot_free(struct snapshot *snapshot);
-/* Replaces the totals, facts, texts, notes and sightings with those of `from`. */
+/* Replaces the totals, facts, texts, notes, members and sightings with those of `from`. */
 void snapshot_take_head(struct snapshot *copy, const struct snapshot *from);
 /* A snapshot with the totals, facts, texts and notes of `from`, and no stacks. */
 struct snapshot *snapshot_like(const struct snapshot *from);
@@ -267,6 +298,8 @@ __attribute__((format(printf, 3, 4))) void
 snapshot_add_message(struct snapshot *snapshot, enum message_kind kind, const char *format, ...);
 /* Copies its name. One that is there already gains the amount. */
 void snapshot_add_sighting(struct snapshot *snapshot, struct sighting sighting);
+/* Copies its strings. */
+void snapshot_add_member(struct snapshot *snapshot, struct member member);
 /* Sets the totals to the sums over the stacks. */
 void snapshot_sum(struct snapshot *snapshot);
 

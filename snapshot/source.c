@@ -1,6 +1,7 @@
 #include "snapshot/source_kinds.h"
 
 #include "base/text.h"
+#include "snapshot/family_sum.h"
 #include "snapshot/snap.h"
 
 #include <dirent.h>
@@ -72,6 +73,7 @@ struct entry source_entry_for(struct source *source, const struct snapshot *snap
         .live_bytes = snapshot->totals[LIVE_BYTES],
         .rss_bytes =
             snapshot_knows(snapshot, FACT_RSS_BYTES) ? snapshot->facts[FACT_RSS_BYTES] : -1,
+        .trigger = arena_strdup(&source->arena, snapshot->texts[TEXT_TRIGGER]),
         .has_tree = snapshot->has_tree,
         .has_scan = is_completed || snapshot_has(snapshot, UNREACHABLE_BYTES),
         .has_holders = is_completed || snapshot_knows(snapshot, FACT_HOLDER_COUNT),
@@ -84,6 +86,9 @@ void source_describe_by(struct source *source, const struct snapshot *snapshot) 
     if (snapshot->facts[FACT_TIME_MS] < source->described_ms)
         return;
     source->described_ms = snapshot->facts[FACT_TIME_MS];
+    source->process.run_id = snapshot->facts[FACT_RUN_ID];
+    source->process.started_unix_ms = snapshot->facts[FACT_STARTED_UNIX_MS];
+    source->process.born_ms = snapshot->facts[FACT_BORN_MS];
     source->common->warnings.count = 0;
     source->common->texts[TEXT_COMMAND] =
         snapshot_intern(source->common, snapshot->texts[TEXT_COMMAND]);
@@ -99,7 +104,7 @@ bool source_entry_is_gone(const struct entry *entry) {
 static bool visit_series(struct source *source, const struct source_needs *needs,
                          struct error *err) {
     VEC_EACH (entry, source->entries) {
-        if (entry->kind != SNAPSHOT_NUMBERED && source->kind == SOURCE_DIRECTORY)
+        if (entry->kind != SNAPSHOT_NUMBERED && source->kind != SOURCE_SNAP)
             continue;
         struct snapshot *snapshot = source_load(source, entry, err);
         if (!snapshot && !source_entry_is_gone(entry))
@@ -110,6 +115,53 @@ static bool visit_series(struct source *source, const struct source_needs *needs
     return true;
 }
 
+static struct source *source_new(const char *path) {
+    struct source *source = must_calloc(1, sizeof *source);
+    source->path = arena_strdup(&source->arena, path);
+    source->time_unit = "ms";
+    source->common = snapshot_new();
+    return source;
+}
+
+struct source *source_open_directory(const char *path, struct error *err) {
+    struct source *source = source_new(path);
+    if (directory_list(source, err))
+        return source;
+    source_close(source);
+    return NULL;
+}
+
+static void add_directories(struct source *source, const char *path, struct path_list *all) {
+    struct path_list inner = directory_list_inner(&source->arena, path);
+    VEC_EACH (directory, inner)
+        VEC_PUSH(*all, *directory);
+    if (!inner.count)
+        VEC_PUSH(*all, path);
+    else if (!access(arena_printf(&source->arena, "%s/" PRUNED_MARK, path), F_OK))
+        snapshot_add_message(
+            source->common, NOTE_OTHER,
+            "MTRACE_DISK has removed some ended processes, which are in no figure");
+    VEC_FREE(inner);
+}
+
+static bool list_folder(struct source *source, const struct source_needs *needs,
+                        struct error *err) {
+    struct path_list all = {0};
+    add_directories(source, source->path, &all);
+    for (size_t i = 0; i < needs->other_count; i++)
+        add_directories(source, needs->others[i], &all);
+    bool ok;
+    if (all.count > 1) {
+        ok = family_list(source, all.items, all.count, err);
+    } else {
+        source->is_family_of_one = all.items[0] != source->path;
+        source->path = all.items[0];
+        ok = directory_list(source, err);
+    }
+    VEC_FREE(all);
+    return ok;
+}
+
 struct source *source_open(const char *path, const struct source_needs *needs, struct error *err) {
     char found[PATH_MAX];
     struct stat status;
@@ -117,14 +169,11 @@ struct source *source_open(const char *path, const struct source_needs *needs, s
         error_format_errno(err, "cannot read %s", path);
         return NULL;
     }
-    struct source *source = must_calloc(1, sizeof *source);
-    source->path = arena_strdup(&source->arena, found);
-    source->time_unit = "ms";
+    struct source *source = source_new(found);
     source->wants_holders = needs->wants_holders;
     source->wants_scan = needs->wants_scan;
-    source->common = snapshot_new();
     bool ok =
-        S_ISDIR(status.st_mode) ? directory_list(source, err) : stream_read(source, needs, err);
+        S_ISDIR(status.st_mode) ? list_folder(source, needs, err) : stream_read(source, needs, err);
     for (size_t i = source->entries.count; ok && i--;) /* cores count from the first of them */
         source->entries.items[i].time -=
             source->entries.items[i].is_of_core ? source->entries.items[0].time : 0;
@@ -141,11 +190,51 @@ void source_close(struct source *source) {
         return;
     stream_release(source);
     directory_release(source);
+    family_release(source);
+    snapshot_free(source->present);
     VEC_FREE(source->entries);
     snapshot_free(source->common);
     snapshot_free(source->only);
     arena_release(&source->arena);
     free(source);
+}
+
+void source_measure(struct source *source) {
+    VEC_EACH (entry, source->entries) {
+        struct snapshot *sum = source->kind == SOURCE_FAMILY && entry->kind != SNAPSHOT_LIVE
+                                   ? family_load(source, entry)
+                                   : NULL;
+        if (sum) {
+            entry->live_bytes = sum->totals[LIVE_BYTES];
+            source->common->texts[TEXT_COMMAND] =
+                snapshot_intern(source->common, sum->texts[TEXT_COMMAND]);
+            VEC_EACH (warning, sum->warnings)
+                if (!message_find(&source->common->warnings, warning->kind))
+                    snapshot_add_message(source->common, warning->kind, "%s", warning->text);
+        }
+        snapshot_free(sum);
+    }
+}
+
+struct source *source_add_present(struct source *source, const char *name,
+                                  struct snapshot *snapshot) {
+    source = source ? source : source_new(name);
+    if (source->kind == SOURCE_FAMILY) {
+        source->entries.count--; /* each process's latest */
+        int64_t shift_ms = snapshot->facts[FACT_STARTED_UNIX_MS] - family_origin_unix_ms(source);
+        snapshot->facts[FACT_TIME_MS] += shift_ms;
+        VEC_EACH (member, snapshot->members) {
+            member->born_ms += shift_ms;
+            member->time_ms += shift_ms;
+        }
+    }
+    struct entry entry = source_entry_for(source, snapshot);
+    entry.position = source->entries.count;
+    VEC_PUSH(source->entries, entry);
+    source->common->texts[TEXT_COMMAND] =
+        snapshot_intern(source->common, snapshot->texts[TEXT_COMMAND]);
+    source->present = snapshot;
+    return source;
 }
 
 bool source_name_matches(const char *name, const char *selector) {
@@ -253,19 +342,24 @@ void source_warn_of_lost_end(const struct source *source, struct snapshot *snaps
 }
 
 struct snapshot *source_load(struct source *source, const struct entry *entry, struct error *err) {
-    struct snapshot *snapshot = source->only;
-    source->only = NULL;
+    struct snapshot **held = entry->kind == SNAPSHOT_LIVE && source->present ? &source->present
+                                                                             : &source->only,
+                    *snapshot = *held;
+    *held = NULL;
     if (!snapshot && source->kind == SOURCE_SNAP) {
         error_format(err, "%s holds only one snapshot", source->path);
         return NULL;
     }
     if (!snapshot)
-        snapshot =
-            entry->file ? directory_load_entry(source, entry, err) : stream_load(source, entry);
+        snapshot = source->roster ? family_load(source, entry)
+                   : entry->file  ? directory_load_entry(source, entry, err)
+                                  : stream_load(source, entry);
     if (snapshot && source->wants_scan && !(snapshot = snap_take_completion(snapshot, err)))
         error_prefix(err, "cannot read %s", entry->file ? entry->file : source->path);
     if (!snapshot)
         return NULL;
+    if (source->is_family_of_one && !snapshot->members.count)
+        family_of_one(snapshot, source->path);
     VEC_EACH (note, source->common->notes)
         snapshot_add_message(snapshot, note->kind, "%s", note->text);
     if (entry->kind != SNAPSHOT_NUMBERED)

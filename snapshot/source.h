@@ -1,8 +1,11 @@
-/* source.h: whatever holds snapshots: a process's directory, one of its files, or another tool's
- * file. The kind is told by content. */
+/* source.h: whatever holds snapshots: a process's directory, one of its files, a family of such
+ * directories, or another tool's file. The kind is told by content. */
 #pragma once
 #include "base/error.h"
 #include "snapshot/snapshot.h"
+
+/* An empty file in a family's folder: MTRACE_DISK has removed ended processes from it. */
+#define PRUNED_MARK ".mtrace-pruned"
 
 struct entry {
     const char *name, *label;
@@ -11,8 +14,9 @@ struct entry {
     int64_t live_bytes, rss_bytes; /* the latter is -1 if unknown */
     size_t position;               /* in the source's entries */
     bool has_tree, has_scan, has_holders, is_of_core;
-    bool is_peak;          /* in a massif file, the peak is one of the numbered snapshots */
-    const char *file;      /* in a directory */
+    bool is_peak;     /* in a massif file, the peak is one of the numbered snapshots */
+    const char *file; /* in a directory */
+    const char *trigger;
     struct raw_tree *tree; /* in a stream, if it was needed */
 };
 
@@ -22,12 +26,15 @@ struct source_needs {
     unsigned last_count; /* the last so many that have trees */
     bool wants_holders;  /* so those without count only when they are named */
     bool wants_scan;     /* so a snapshot's completion is loaded in its place */
+    /* With these directories, the one that is opened makes a family. */
+    const char *const *others;
+    size_t other_count;
     /* If set, is given each snapshot of the series that has a tree, and frees it. */
     void (*visit)(void *context, const struct entry *entry, struct snapshot *snapshot);
     void *context;
 };
 
-enum source_kind { SOURCE_DIRECTORY, SOURCE_SNAP, SOURCE_STREAM };
+enum source_kind { SOURCE_DIRECTORY, SOURCE_SNAP, SOURCE_STREAM, SOURCE_FAMILY };
 
 struct held_file {
     const char *file; /* an entry's; or NULL, and then the rest means nothing */
@@ -48,6 +55,12 @@ struct source {
     bool wants_holders, wants_scan;
     bool lacks_exit;            /* a directory whose collector is gone, and left no exit snapshot */
     struct held_file newest[2]; /* of a directory's numbered snapshots */
+    struct {
+        int64_t run_id, started_unix_ms, born_ms;
+    } process;                /* of a directory */
+    struct roster *roster;    /* of a family */
+    bool is_family_of_one;    /* a directory that was named by its folder */
+    struct snapshot *present; /* see source_add_present; until it is loaded */
     struct arena arena;
 };
 
@@ -58,6 +71,12 @@ bool source_exists(const char *path);
 bool source_is_inspection(const char *path);
 struct source *source_open(const char *path, const struct source_needs *needs, struct error *err);
 void source_close(struct source *source);
+/* Gives a family's entries their live bytes, which takes loading them all. */
+void source_measure(struct source *source);
+/* Adds a snapshot that is in no file as the last of the series, and takes it over. With a NULL
+ * source, it makes one of that name. */
+struct source *source_add_present(struct source *source, const char *name,
+                                  struct snapshot *snapshot);
 
 /* With no selector, the last that has a tree. */
 const struct entry *source_select(const struct source *source, const char *selector,
@@ -65,8 +84,9 @@ const struct entry *source_select(const struct source *source, const char *selec
 /* The last two of the series, or else the last two there are. */
 bool source_select_pair(const struct source *source, const struct entry *pair[2],
                         struct error *err);
-/* Whether the collector of that directory is still at work. */
-bool source_is_being_written(const char *path);
+enum collector_state { COLLECTOR_UNKNOWN, COLLECTOR_AT_WORK, COLLECTOR_GONE };
+/* Of a process's directory, which is found as by openat. */
+enum collector_state source_collector_of(int dir_fd, const char *directory);
 /* For a snapshot that was taken as the latest: warns if later ones were lost. */
 void source_warn_of_lost_end(const struct source *source, struct snapshot *snapshot);
 /* Whether a running collector has thinned it out since the source was opened. */

@@ -227,7 +227,7 @@ struct type *types_class_of(struct types *types, struct dwarf_index *dwarf, Dwar
 }
 
 struct member_list {
-    struct member *items;
+    struct type_member *items;
     size_t count, capacity;
 };
 
@@ -239,7 +239,7 @@ static void add_members(struct types *types, const struct type *type, Dwarf_Die 
         int tag = dwarf_tag(&die);
         if (tag == (nesting ? DW_TAG_variant : DW_TAG_variant_part) && nesting < 2)
             add_members(types, type, &die, list, nesting + 1);
-        struct member member = {nesting ? NULL : dwarf_diename(&die)};
+        struct type_member member = {nesting ? NULL : dwarf_diename(&die)};
         /* A virtual base has an expression for its place, and a static member has none. */
         bool has_place = number_in(&die, DW_AT_data_member_location, &member.offset) ||
                          (!dwarf_hasattr(&die, DW_AT_data_member_location) &&

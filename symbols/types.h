@@ -8,13 +8,13 @@
 
 enum type_kind { TYPE_SCALAR, TYPE_POINTER, TYPE_ARRAY, TYPE_STRUCT, TYPE_UNION };
 
-struct member {
+struct type_member {
     const char *name; /* NULL for a base class, an anonymous member and a variant of a Rust enum */
     uint64_t offset;
     struct type *type;
 };
 struct members {
-    const struct member *items;
+    const struct type_member *items;
     size_t count;
 };
 

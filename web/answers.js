@@ -140,6 +140,19 @@ function namedHeapCards(app, run) {
   return [card('named', 'Named heaps', headline(app, shown), `at ${titleOf(most)}`, leaderList(app, shown))];
 }
 
+/** @param {Run} run */
+function processCards({processes = []}) {
+  if (processes.length < 2) return [];
+  const growing = processes.filter(({verdict}) => verdict === 'growing').length, ended = processes.filter((each) => each.ended).length;
+  const node = card('processes', 'Processes', html('div', {class: 'figure clip'}, count(processes.length), ' ',
+    html('small', {}, `${growing || 'none'} growing${ended ? `, ${ended} ended` : ''}`)), 'by their own blocks, lately',
+  html('ul', {}, ...processes.slice(0, ROWS).map((each) => html('li', {},
+    html('span', {class: `amount ${ink(each.bytes_per_second)}`}, `${bytes(Math.round(each.bytes_per_second), true)}/s`),
+    html('span', {class: 'clip', title: `${each.command}: ${bytes(each.own_bytes)} of its own`}, `${each.pid} `,
+      faint(`${each.ended ? '(ended) ' : ''}${each.command}`)), verdictLabel(each.verdict)))));
+  return [node];
+}
+
 /** @param {Moment} peak */
 function undividedCard({facts}) {
   const known = [['allocator overhead', facts.heap_extra_bytes], ['stacks', facts.stack_bytes]]
@@ -203,6 +216,6 @@ function comparisonCards(app, before, after) {
 export function drawAnswers(app) {
   const [first, second] = app.model.runs;
   const leading = second ? comparisonCards(app, first, second) : [peakCard(app, first), growthCard(app, first)];
-  byId('answers').replaceChildren(...leading, ...holderCards(app), ...namedHeapCards(app, second ?? first), leakCard(app), memoryCard(app));
+  byId('answers').replaceChildren(...leading, ...processCards(second ?? first), ...holderCards(app), ...namedHeapCards(app, second ?? first), leakCard(app), memoryCard(app));
   return () => byId('memory').replaceWith(memoryCard(app));
 }

@@ -5,6 +5,7 @@ import {drawCaption, drawNotes, drawTitle} from './captions.js';
 import {byId, hideTip} from './dom.js';
 import {drawFlame} from './flame.js';
 import {drawGraph} from './graph.js';
+import {keepCurrent} from './live.js';
 import {Model} from './model.js';
 import {Timeline} from './timeline.js';
 import {currentView, drawToolbar} from './toolbar.js';
@@ -36,4 +37,10 @@ drawTitle(app.model);
 draw();
 addEventListener('resize', draw);
 prefersDark.addEventListener('change', draw);
+if (app.model.data.is_served) {
+  keepCurrent(app, () => timeline.anchor !== undefined, () => {
+    timeline.bands = timeline.chooseBands();
+    drawAnswers(app);
+  });
+}
 performance.mark('drawn');

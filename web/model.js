@@ -29,6 +29,7 @@ import {basename, time} from './format.js';
  * @property {Run} run
  * @property {string} id in the URL
  */
+/** @typedef {{pid: number, command: string, own_bytes: number, ended: boolean, verdict: string, bytes_per_second: number}} Process */
 /**
  * @typedef {object} Run
  * @property {string} source
@@ -41,10 +42,12 @@ import {basename, time} from './format.js';
  * @property {Point[]} points
  * @property {Moment[]} moments
  * @property {string} verdicts a digit for each path
+ * @property {Process[]} [processes] of a family, the fastest growing first
  * @property {string} role "before" or "after", if there are two
  */
 /**
  * @typedef {object} Data
+ * @property {boolean} is_served
  * @property {string} version
  * @property {string} matched_by
  * @property {number} path_count

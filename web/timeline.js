@@ -27,9 +27,7 @@ export class Timeline {
   constructor(app) {
     this.app = app;
     this.host = byId('chart');
-    const {model} = app;
-    this.bands = model.runs.length > 1 ? [] : bandsOf(model, trackOf(model.runs[0], isByTime(model.runs, '')));
-    this.bands.forEach(({path}, index) => app.colours.set(path, `var(--band${index})`));
+    this.bands = this.chooseBands();
     this.plot = this.draw();
     /** Where a drag began. @type {number | undefined} */
     this.anchor = undefined;
@@ -48,6 +46,15 @@ export class Timeline {
         hideTip();
       });
     }
+  }
+
+  /** For the app's model, which also gets their colours. */
+  chooseBands() {
+    const {model, colours} = this.app;
+    const bands = model.runs.length > 1 ? [] : bandsOf(model, trackOf(model.runs[0], isByTime(model.runs, '')));
+    colours.clear();
+    bands.forEach(({path}, index) => colours.set(path, `var(--band${index})`));
+    return bands;
   }
 
   /** @returns {Plot} */

@@ -57,8 +57,7 @@ function press(app, event) {
 
 /** Returns what brings the controls up to date. @param {App} app */
 export function drawToolbar(app) {
-  const {moments} = app.model;
-  const named = (/** @type {HTMLSelectElement} */ select) => moments.find(({id}) => id === select.value);
+  const named = (/** @type {HTMLSelectElement} */ select) => app.model.moments.find(({id}) => id === select.value);
   const pick = () => app.pick(named(from), named(to) ?? app.selection.to);
   const from = html('select', {id: 'from', 'aria-label': 'Compare with', change: pick});
   const to = html('select', {id: 'to', 'aria-label': 'Snapshot', change: pick});
@@ -74,8 +73,8 @@ export function drawToolbar(app) {
   byId('theme').addEventListener('click', () => toggleTheme(app));
   byId('keys').addEventListener('click', showHelp);
   addEventListener('keydown', (event) => press(app, event));
-  const snapshots = moments.map((moment) => [moment.id, `${titleOf(moment)}, ${bytes(moment.totals.live_bytes ?? 0)}`]);
   return () => {
+    const snapshots = app.model.moments.map((moment) => [moment.id, `${titleOf(moment)}, ${bytes(moment.totals.live_bytes ?? 0)}`]);
     const {selection, state} = app;
     for (const tab of tabs) tab.setAttribute('aria-selected', String(tab.id === `tab-${currentView(app)}`));
     fill(from, [['', 'no comparison'], ...snapshots], selection.from?.id ?? '');

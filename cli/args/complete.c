@@ -16,7 +16,7 @@ static void offer(const char *begun, const char *prefix, const char *word) {
 
 static void offer_values(const char *begun, const char *option) {
     static const char *const choices[][9] = {
-        {"--by", "function", "file", "module", "thread", "holder", "type", "size"},
+        {"--by", "function", "file", "module", "thread", "process", "holder", "type", "size"},
         {"--children", "auto", "all", "none"},
         {"--unwind", "fast", "libunwind", "verify"},
         {"--signal", "USR1", "USR2", "none"},

@@ -7,8 +7,12 @@
 enum { HELP_COLUMN = 24, LINE_COLUMNS = 80 };
 
 const char help_operands[] =
-    "A SOURCE is a process's directory, one snapshot, or a file from massif, ms_print\n"
-    "or heaptrack. A SNAPSHOT is a number, a label, peak, checkpoint or exit.\n";
+    "A SOURCE is a process's directory, a family (the folder that holds several), one\n"
+    "snapshot, or a file from massif, ms_print or heaptrack. A SNAPSHOT is a number,\n"
+    "a label, peak, checkpoint or exit.\n";
+
+static const char *const group_titles[GROUP_COUNT] = {"Trace a program", "Look into a process now",
+                                                      "Read snapshots", "Share the results"};
 
 static void put_indented(FILE *out, const char *lines) {
     for (size_t length; *lines; lines += length + 1)
@@ -39,10 +43,13 @@ void help_print_overview(FILE *out) {
     put_indented(out, "LD_PRELOAD=libmtrace.so ./app &           # or: mtracer run ./app\n"
                       "kill -USR1 $!; sleep 60; kill -USR1 $!    # or: mtracer snap PID\n"
                       "mtracer diff mtrace.app.4100              # which call paths grew?\n");
-    fputs("\nmtracer traces the heap of running programs, and reads heap snapshots.\n\nCommands:\n",
-          out);
-    for (size_t i = 0; i < command_count; i++)
-        fprintf(out, "  %-11s%s\n", command_table[i].name, command_table[i].summary);
+    fputs("\nmtracer traces the heap of running programs, and reads heap snapshots.\n", out);
+    for (enum command_group group = 0; group < GROUP_COUNT; group++) {
+        fprintf(out, "\n%s:\n", group_titles[group]);
+        for (size_t i = 0; i < command_count; i++)
+            if (command_table[i].group == group)
+                fprintf(out, "  %-11s%s\n", command_table[i].name, command_table[i].summary);
+    }
     fprintf(out, "\n%s", help_operands);
     fputs("Exit status: 0 done, 1 a --fail-over gate tripped, 2 an error.\n"
           "See `mtracer COMMAND --help` for more.\n",

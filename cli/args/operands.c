@@ -139,3 +139,19 @@ struct snapshot *operands_load_difference(const struct text_list *operands, cons
     snapshot_free(pair[1]);
     return difference;
 }
+
+struct source_needs operands_as_family(const struct text_list *operands) {
+    VEC_EACH (path, *operands)
+        if (!file_is_folder(*path))
+            return (struct source_needs){0};
+    return (struct source_needs){.others = operands->items + 1, .other_count = operands->count - 1};
+}
+
+struct snapshot *operands_load_family(const struct text_list *operands, const struct view *view,
+                                      struct error *err) {
+    struct source *source = open_for(operands->items[0], operands_as_family(operands), view, err);
+    struct snapshot *snapshot =
+        source ? load(source, source_select(source, NULL, err), true, view, err) : NULL;
+    source_close(source);
+    return snapshot;
+}

@@ -1,6 +1,7 @@
 /* operands.h: from "SOURCE [SNAPSHOT]..." to snapshots, which the caller frees. */
 #pragma once
 #include "cli/command.h"
+#include "snapshot/source.h"
 
 /* The given snapshot, or the source's last. For a view that needs a scan, these choose among the
  * snapshots that have one, and split their stacks as its grouping needs. */
@@ -16,3 +17,10 @@ struct snapshot *operands_load_difference(const struct text_list *operands, cons
 void operands_choose_default_view(struct arguments *arguments);
 /* Whether `word`, coming after the source at `path`, selects from it or is another source. */
 bool operands_is_selector(const char *path, const char *word);
+
+/* If there are several operands and all are directories, they are one family: the first, with the
+ * others that the result has. Else it has none. */
+struct source_needs operands_as_family(const struct text_list *operands);
+/* The latest of such a family. */
+struct snapshot *operands_load_family(const struct text_list *operands, const struct view *view,
+                                      struct error *err);

@@ -74,7 +74,7 @@ bool view_from_arguments(struct view *view, const struct arguments *arguments, s
     int64_t limit;
     if (!arguments_choice(arguments, OPTION_BY,
                           (const char *[]){"stack", "function", "file", "module", "thread",
-                                           "holder", "type", "size", NULL},
+                                           "process", "holder", "type", "size", NULL},
                           &grouping, err) ||
         !arguments_count(arguments, OPTION_DEPTH, &view->depth, err) ||
         !arguments_count(arguments, OPTION_TOP, &view->top, err) ||
@@ -97,10 +97,12 @@ bool view_from_arguments(struct view *view, const struct arguments *arguments, s
 }
 
 bool view_fits(const struct view *view, const struct snapshot *snapshot, struct error *err) {
-    if (view->grouping == BY_THREAD && view->metric > LIVE_BLOCKS)
-        return error_set(err, "--by thread goes only with live bytes and blocks");
+    if ((view->grouping == BY_THREAD || view->grouping == BY_PROCESS) && view->metric > LIVE_BLOCKS)
+        return error_set(err, "--by %s goes only with live bytes and blocks",
+                         view->grouping == BY_THREAD ? "thread" : "process");
     return snapshot_has(snapshot, view->metric) ||
-           error_set(err, "this source does not record %s", figure_table[view->metric].name);
+           error_set(err, "this source does not record %s%s", figure_table[view->metric].name,
+                     snapshot->members.count > 1 ? "; name one process's directory" : "");
 }
 
 int view_show(FILE *out, const struct view *view, const struct arguments *arguments,

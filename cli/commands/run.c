@@ -31,8 +31,12 @@ static bool prepare_environment(struct arguments *arguments, struct settings *se
     if (settings->only) /* the programs that match may each start somewhere else */
         program_pin_dir(&arguments->arena, settings);
     /* A gate must see the short-lived too: the program may be behind a wrapper. */
-    if (arguments_value(arguments, OPTION_FAIL_OVER))
+    if (arguments_value(arguments, OPTION_FAIL_OVER)) {
+        if (settings->disk_bytes)
+            return error_set(
+                err, "--fail-over cannot go with MTRACE_DISK, which may remove what it must judge");
         setenv("MTRACE_CHILDREN", "all", 0);
+    }
     if (strpbrk(shim, " :")) { /* LD_PRELOAD would split the path there */
         const char *path = getenv("LD_LIBRARY_PATH"), *name = text_basename(shim);
         if (strchr(shim, ':'))

@@ -63,10 +63,11 @@ static void consider(const struct run *run, const char *path, bool wants_all,
         return;
     struct error err;
     load(run, path, &outcome, &err);
-    if (!outcome.last && wants_all && !outcomes->unreadable && !source_is_being_written(path)) {
+    if (!outcome.last && wants_all && !outcomes->unreadable &&
+        source_collector_of(AT_FDCWD, path) != COLLECTOR_AT_WORK) {
         sleep_ms(
             SETTLING_MS); /* another run's collector may have been just starting, or just ending */
-        bool is_abandoned = !source_is_being_written(path);
+        bool is_abandoned = source_collector_of(AT_FDCWD, path) != COLLECTOR_AT_WORK;
         source_close(outcome.source);
         load(run, path, &outcome, &err);
         if (!outcome.last && is_abandoned)

@@ -51,8 +51,9 @@ static bool fit_view(struct view *view, const struct arguments *arguments, enum 
     view->metric = UNREACHABLE_BYTES;
     return view->grouping < BY_THREAD ||
            error_set(err, "--by %s goes only with live bytes and blocks%s", by,
-                     view->grouping == BY_THREAD ? ""
-                                                 : "; `mtracer holders` shows lost blocks too");
+                     !grouping_needs_scan(view->grouping)
+                         ? ""
+                         : "; `mtracer holders` shows lost blocks too");
 }
 
 static int show_scan(struct arguments *arguments, enum question question, struct error *err) {

@@ -8,20 +8,24 @@
 #include "report/text/reports.h"
 
 int list_main(struct arguments *arguments, struct error *err) {
-    struct source *source =
-        source_open(arguments->operands.items[0], &(struct source_needs){0}, err);
+    struct source_needs needs = operands_as_family(&arguments->operands);
+    if (arguments->operands.count > 1 && !needs.other_count) {
+        error_format(err, "list takes one source, or several processes' directories");
+        return -1;
+    }
+    struct source *source = source_open(arguments->operands.items[0], &needs, err);
     if (!source)
         return -1;
-    if (arguments_value(arguments, OPTION_JSON)) {
-        report_list_json(stdout, source);
-    } else {
-        struct snapshot *latest = source->kind == SOURCE_STREAM
-                                      ? NULL
-                                      : source_load(source, source_select(source, NULL, err), err);
-        struct screen screen = screen_for(stdout);
+    source_measure(source);
+    struct snapshot *latest = source->kind == SOURCE_STREAM
+                                  ? NULL
+                                  : source_load(source, source_select(source, NULL, err), err);
+    struct screen screen = screen_for(stdout);
+    if (arguments_value(arguments, OPTION_JSON))
+        report_list_json(stdout, source, latest);
+    else
         report_list(&screen, source, latest);
-        snapshot_free(latest);
-    }
+    snapshot_free(latest);
     bool has_damage = source->damage;
     if (has_damage)
         error_format(err, "%s", source->damage);
@@ -42,15 +46,18 @@ static bool choose_heap(const struct arguments *arguments, struct snapshot **sid
     return is_found || lacks_heap(name, err);
 }
 
-/* Replaces the first `count` snapshots with their figures by thread, if the view is by thread. */
-static bool group_by_thread(const struct view *view, struct snapshot **sides, size_t count,
-                            struct error *err) {
+/* Replaces the first `count` snapshots with their figures by thread or process, if the view asks.
+ */
+static bool regroup(const struct view *view, struct snapshot **sides, size_t count,
+                    struct error *err) {
     const struct snapshot *later =
         count == 1 || compare_is_one_run(sides[0], sides[1]) ? sides[count - 1] : NULL;
-    for (size_t i = 0; i < count && view->grouping == BY_THREAD; i++) {
-        struct snapshot *grouped = select_threads(sides[i], later, view, err);
+    bool is_by_thread = view->grouping == BY_THREAD;
+    for (size_t i = 0; i < count && (is_by_thread || view->grouping == BY_PROCESS); i++) {
+        struct snapshot *grouped = is_by_thread ? select_threads(sides[i], later, view, err)
+                                                : select_processes(sides[i], view, err);
         if (!grouped)
-            return error_wrap(err, "--by thread");
+            return error_wrap(err, "--by %s", is_by_thread ? "thread" : "process");
         snapshot_free(sides[i]);
         sides[i] = grouped;
     }
@@ -62,6 +69,13 @@ static struct snapshot *load_moment(const struct arguments *arguments, const str
     const struct text_list *operands = &arguments->operands;
     const char *at = arguments_value(arguments, OPTION_AT);
     int64_t time_ms = INT64_MAX;
+    if (!at && operands_as_family(operands).other_count)
+        return operands_load_family(operands, view, err);
+    if (operands->count > 2) {
+        error_format(err,
+                     "print takes one source and one snapshot, or several processes' directories");
+        return NULL;
+    }
     if (!at)
         return operands_load_one(operands->items[0],
                                  operands->count > 1 ? operands->items[1] : NULL, view, err);
@@ -79,7 +93,7 @@ static struct snapshot *load_for_print(const struct arguments *arguments, const 
     struct snapshot *snapshot = load_moment(arguments, view, err);
     if (snapshot && choose_heap(arguments, &snapshot, 1, err) &&
         (age_ms < 0 || select_older(snapshot, age_ms, err) || error_wrap(err, "--older-than")) &&
-        group_by_thread(view, &snapshot, 1, err))
+        regroup(view, &snapshot, 1, err))
         return snapshot;
     snapshot_free(snapshot);
     return NULL;
@@ -93,7 +107,7 @@ static struct snapshot *load_for_diff(const struct arguments *arguments, const s
     bool ok = choose_heap(arguments, pair, 2, err) &&
               (!arguments_value(arguments, OPTION_NEW) || select_new(pair[0], pair[1], err) ||
                error_wrap(err, "--new")) &&
-              group_by_thread(view, pair, 2, err);
+              regroup(view, pair, 2, err);
     struct snapshot *difference = ok ? compare_snapshots(pair[0], pair[1], NULL) : NULL;
     snapshot_free(pair[0]);
     snapshot_free(pair[1]);
@@ -137,14 +151,15 @@ static void add_moment(void *context, const struct entry *entry, struct snapshot
         history_add(gatherer->history, entry->name, entry->time, snapshot);
 }
 
-static bool gather_from_source(struct history *history, const char *path, enum grouping grouping,
-                               bool *has_clock, struct error *err) {
+static bool gather_from_source(struct history *history, const struct text_list *paths,
+                               enum grouping grouping, bool *has_clock, struct error *err) {
     struct gatherer gatherer = {history, grouping};
-    struct source *source = source_open(
-        path,
-        &(struct source_needs){
-            .wants_scan = grouping_needs_scan(grouping), .visit = add_moment, .context = &gatherer},
-        err);
+    const char *path = paths->items[0];
+    struct source_needs needs = operands_as_family(paths);
+    needs.wants_scan = grouping_needs_scan(grouping);
+    needs.visit = add_moment;
+    needs.context = &gatherer;
+    struct source *source = source_open(path, &needs, err);
     if (!source)
         return false;
     bool in_seconds = text_same(source->time_unit, "s");
@@ -193,10 +208,13 @@ int trend_main(struct arguments *arguments, struct error *err) {
     bool ok =
         view_from_arguments(&view, arguments, err) &&
         (view.grouping != BY_THREAD || error_set(err, "--by thread goes with print and diff")) &&
-        (paths->count == 1
-             ? gather_from_source(&history, paths->items[0], view.grouping, &has_clock, err)
+        (paths->count == 1 || operands_as_family(paths).other_count
+             ? gather_from_source(&history, paths, view.grouping, &has_clock, err)
              : gather_from_files(&history, paths, view.grouping, &has_clock, err)) &&
-        (!history.heap || history.has_heap || lacks_heap(history.heap, err));
+        (!history.heap || history.has_heap || lacks_heap(history.heap, err)) &&
+        (view.grouping != BY_PROCESS || history.course ||
+         error_set(
+             err, "--by process needs a family: the folder that holds the processes' directories"));
     struct screen screen = screen_for(stdout);
     if (ok && arguments_value(arguments, OPTION_JSON))
         report_trend_json(stdout, &history, &view, has_clock);

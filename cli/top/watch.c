@@ -6,23 +6,15 @@
 #include "snapshot/function_names.h"
 #include "snapshot/snap.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 static struct snapshot *fetch_live_view(struct traced traced, struct error *err) {
     struct control_reply reply;
-    struct stat status;
     int fd = client_send(traced, (struct control_request){.op = CONTROL_LIVE_VIEW}, err);
     struct control_passed passed;
     if (fd < 0 || !client_receive(traced, fd, &reply, &passed, err))
         return NULL;
-    int file = passed.in;
-    size_t size = fstat(file, &status) ? 0 : (size_t)status.st_size;
-    char *data = must_calloc(size, 1);
-    ssize_t got = pread(file, data, size, 0);
-    struct snapshot *snapshot = snap_decode(data, got > 0 ? (size_t)got : 0, false, err);
-    free(data);
-    close(file);
+    struct buffer data = client_read_passed(passed);
+    struct snapshot *snapshot = snap_decode(data.items, data.count, false, err);
+    VEC_FREE(data);
     return snapshot;
 }
 

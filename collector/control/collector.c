@@ -22,7 +22,11 @@ struct collector *collector_new(const struct program *program, struct remote rem
     process_init(process, program, remote, block, unit);
     struct model *model = collector->model =
         parent ? take_model_from(parent) : model_new(program->settings.sample_bytes);
-    process->born_ms = model->heap.clock.now_ms;
+    if (parent) {
+        process_add_parent(process, parent->process.run_id, model->heap.clock.now_ms);
+        age_clock_pass_snapshot(&model->heap.clock,
+                                true); /* so no bin has both its and its parent's */
+    }
     process->inherited_bytes = model->heap.live_bytes;
     collector->merge = merge_of(process, model);
     collector->log = log_new(process);
@@ -57,7 +61,7 @@ void collector_give_directory(struct collector *collector) {
         log_line(collector->log, LOG_ERROR, "%s", err.text);
     log_line(collector->log, LOG_ONLY, "tracing pid %d: %s", process->remote.pid,
              process->program.command);
-    if (!process->born_ms) /* a forked child has its parent's */
+    if (!process->program.ancestor_count) /* a forked child has its parent's */
         module_files_hold_all(process->program.files, &process->remote);
 }
 

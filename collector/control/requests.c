@@ -35,6 +35,10 @@ static void send_status(struct collector *collector, int fd) {
                                   .runner_pid = (int32_t)program->settings.runner_pid,
                                   .is_paused = collector->model->pauses.is_paused,
                                   .live_bytes = collector->model->heap.live_bytes};
+    const struct heap *heap = &collector->model->heap;
+    const struct point *earlier = timeline_recent_point(&collector->model->timeline, heap);
+    reply.growth_bytes = heap->live_bytes - earlier->live_bytes;
+    reply.growth_ms = heap->clock.now_ms - earlier->time_ms;
     snprintf(reply.command, sizeof reply.command, "%s", program->command);
     char directory[PATH_MAX];
     output_dir_path(collector->dir, directory);
@@ -68,6 +72,8 @@ static void serve(struct collector *collector, const struct client *client) {
         reply_send(client->fd, &reply, "", -1);
     } else if (op == CONTROL_LIVE_VIEW) {
         snapshots_send_live_view(collector, client->fd);
+    } else if (op == CONTROL_PRESENT) {
+        snapshots_send_present(collector, client->fd);
     } else if (op == CONTROL_LEAKS || op == CONTROL_SCAN) {
         scan_queue_add(&collector->scans,
                        (struct snapshot_order){TRIGGER_LEAKS, {client->fd}, client->request.label},

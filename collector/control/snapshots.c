@@ -1,5 +1,5 @@
 #include "collector/control/snapshots.h"
-#include "collector/output/snapshot_files.h"
+#include "collector/output/file_names.h"
 
 #include <assert.h>
 
@@ -87,7 +87,8 @@ void snapshots_take(struct collector *collector, struct snapshot_order order) {
                       .scan = order.scan ? order.scan->session : NULL};
     char number[SNAPSHOT_NAME_BYTES];
     if (kind == SNAPSHOT_NUMBERED)
-        snapshot_files_name(job.number = ++collector->snapshots.last_number, number);
+        file_names_of_number(job.number = ++collector->snapshots.last_number, number);
+    job.is_requested = job.number && !order.is_automatic;
     if (order.is_automatic)
         job.obsolete = make_way(collector, job.number);
     job.capture = capture_for(collector, &order, job.number ? number : snapshot_kind_names[kind]);
@@ -130,4 +131,10 @@ void snapshots_send_live_view(struct collector *collector, int client_fd) {
     struct capture capture = capture_present(&collector->process, collector->model,
                                              snapshot_kind_names[SNAPSHOT_LIVE], 0);
     writer_submit(collector->writer, (struct job){JOB_LIVE_VIEW, capture, {client_fd}});
+}
+
+void snapshots_send_present(struct collector *collector, int client_fd) {
+    struct capture capture = capture_present(&collector->process, collector->model,
+                                             snapshot_kind_names[SNAPSHOT_LIVE], CAPTURE_AGES);
+    residency_queue_add(&collector->residency, (struct job){JOB_LIVE_VIEW, capture, {client_fd}});
 }

@@ -14,6 +14,29 @@ void heap_restart_peak(struct heap *heap) {
     heap->peak_serial++;
 }
 
+void heap_enter_child(struct heap *heap) {
+    heap_restart_peak(heap);
+    heap->fork_serial = heap->peak_serial;
+    VEC_FREE(heap->at_fork);
+    heap->at_fork.count = heap->at_fork.capacity = heap->stacks.count;
+    /* Only the pages of the stacks that change cost memory. */
+    heap->at_fork.items = must_calloc(heap->at_fork.count, sizeof *heap->at_fork.items);
+}
+
+struct at_fork heap_stack_at_fork(const struct heap *heap, uint32_t stack) {
+    const struct heap_stack *from = &heap->stacks.items[stack];
+    if (from->peak_serial < heap->fork_serial)
+        return (struct at_fork){from->now.allocated_bytes, from->now.allocated_blocks};
+    return stack < heap->at_fork.count ? heap->at_fork.items[stack] : (struct at_fork){0};
+}
+
+static COLD NOINLINE void set_at_fork(struct heap *heap, uint32_t stack, struct at_fork figures) {
+    while (heap->at_fork.count <= stack && figures.bytes + figures.blocks)
+        VEC_PUSH(heap->at_fork, (struct at_fork){0});
+    if (stack < heap->at_fork.count)
+        heap->at_fork.items[stack] = figures;
+}
+
 uint32_t heap_stack_at(struct heap *heap, uint32_t path, enum entry_point entry,
                        uint16_t named_heap) {
     bool is_new;
@@ -37,6 +60,9 @@ NOINLINE uint32_t heap_site(struct heap *heap, uint32_t thread, uint32_t path,
 
 static INLINE struct counters *counters_to_change(struct heap *heap, struct heap_stack *stack) {
     if (stack->peak_serial != heap->peak_serial) {
+        if (UNLIKELY(stack->peak_serial < heap->fork_serial))
+            set_at_fork(heap, (uint32_t)(stack - heap->stacks.items),
+                        (struct at_fork){stack->now.allocated_bytes, stack->now.allocated_blocks});
         stack->peak_serial = heap->peak_serial;
         if (LIKELY(stack->saved))
             heap->stacks.saved.items[stack->saved - 1] = stack->now;
@@ -69,6 +95,9 @@ void heap_merge_stack(struct heap *heap, uint32_t from, uint32_t to) {
     struct counters at_peak = *heap_stack_at_peak(heap, stack);
     add_counters(heap, counters_to_change(heap, sum), &stack->now);
     add_counters(heap, stack_table_saved(&heap->stacks, sum), &at_peak);
+    struct at_fork added = heap_stack_at_fork(heap, from), own = heap_stack_at_fork(heap, to);
+    set_at_fork(heap, to, (struct at_fork){own.bytes + added.bytes, own.blocks + added.blocks});
+    set_at_fork(heap, from, (struct at_fork){0});
     stack_table_remove(&heap->stacks, from);
 }
 
@@ -256,6 +285,7 @@ bool heap_is_valid(const struct heap *heap) {
 }
 
 void heap_release(struct heap *heap) {
+    VEC_FREE(heap->at_fork);
     VEC_FREE(heap->clock.boundaries);
     live_table_release(&heap->live);
     stack_table_release(&heap->stacks);

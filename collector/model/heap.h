@@ -19,6 +19,9 @@ struct heap {
     int64_t live_bytes, allocated_bytes, allocated_blocks;
     int64_t peak_bytes, peak_ms;
     uint64_t peak_serial; /* changes with each new peak */
+    uint64_t fork_serial; /* the peak's serial when this process was forked; else 0 */
+    /* By stack, for those that have changed since then: their allocated or non-malloc figures. */
+    VEC(struct at_fork { int64_t bytes, blocks; }) at_fork;
     struct age_clock clock;
     struct sampling sampling;
     struct heap_log *log;    /* if not NULL, every event goes into it too */
@@ -37,6 +40,10 @@ bool heap_is_valid(const struct heap *heap);
 
 /* Makes the present the peak. */
 void heap_restart_peak(struct heap *heap);
+
+/* In a forked child: makes the present the peak, and the point from which its own calls count. */
+void heap_enter_child(struct heap *heap);
+struct at_fork heap_stack_at_fork(const struct heap *heap, uint32_t stack);
 
 uint32_t heap_stack_at(struct heap *heap, uint32_t path, enum entry_point entry,
                        uint16_t named_heap);

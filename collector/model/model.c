@@ -19,5 +19,5 @@ void model_free(struct model *model) {
 void model_enter_child(struct model *model) {
     sites_end_all_threads(&model->heap.sites);
     model->heap.clock.boundaries.count = 0; /* its parent's snapshots are not its own */
-    heap_restart_peak(&model->heap);
+    heap_enter_child(&model->heap);
 }

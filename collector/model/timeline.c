@@ -82,6 +82,17 @@ void timeline_add_point(struct timeline *timeline, const struct heap *heap, int6
     timeline->count++;
 }
 
+const struct point *timeline_recent_point(const struct timeline *timeline,
+                                          const struct heap *heap) {
+    enum { LONGEST_MS = 10 * 60 * 1000 };
+    const struct kept_point *first = timeline->points, *found = first + timeline->count - 1;
+    int64_t now_ms = heap->clock.now_ms, half_ms = (now_ms - first->point.time_ms) / 2;
+    while (found > first &&
+           now_ms - found->point.time_ms < (half_ms < LONGEST_MS ? half_ms : LONGEST_MS))
+        found--;
+    return &found->point;
+}
+
 static void copy_point(struct snapshot *snapshot, const struct kept_point *kept) {
     struct point point = kept->point;
     point.shares =

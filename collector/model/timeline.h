@@ -20,6 +20,9 @@ struct timeline {
 void timeline_restart(struct timeline *timeline, const struct heap *heap, int64_t rss_bytes);
 bool timeline_is_due(const struct timeline *timeline, const struct heap *heap);
 void timeline_add_point(struct timeline *timeline, const struct heap *heap, int64_t rss_bytes);
+/* A point to measure recent growth from: half its life ago, or ten minutes if that is less, or else
+ * the nearest before. */
+const struct point *timeline_recent_point(const struct timeline *timeline, const struct heap *heap);
 /* Copies the points into `snapshot`, with the peak among them and the present last. */
 void timeline_copy_to(const struct timeline *timeline, const struct heap *heap, int64_t rss_bytes,
                       struct snapshot *snapshot);

@@ -37,6 +37,7 @@ static struct snapshot *start_snapshot(const struct process *process, const stru
         snapshot_set(snapshot, FACT_RUNNER_PID, program->settings.runner_pid);
     snapshot_set(snapshot, FACT_RUN_ID, process->run_id);
     snapshot_set(snapshot, FACT_TIME_MS, time_ms);
+    snapshot_set(snapshot, FACT_BORN_MS, process->born_ms);
     snapshot_set(snapshot, FACT_STARTED_UNIX_MS, program->started_unix_ms);
     snapshot_set(snapshot, FACT_PEAK_BYTES, model->heap.peak_bytes);
     blind_spots_add_facts(process, model, snapshot);
@@ -86,6 +87,9 @@ static void describe_present(struct stack_entry *entry, struct snapshot *snapsho
                              const struct model *model, uint32_t id) {
     const struct stack_table *table = &model->heap.stacks;
     describe(entry, snapshot, model, id, &table->items[id].now);
+    struct at_fork at_fork = heap_stack_at_fork(&model->heap, id);
+    entry->stack.bytes_at_fork = at_fork.bytes;
+    entry->stack.blocks_at_fork = at_fork.blocks;
     int64_t counts[HISTOGRAM_CLASSES], *to = entry->counts;
     entry->stack.histogram =
         (struct histogram){stack_table_read_histogram(table, &table->items[id], counts), to};
@@ -284,6 +288,9 @@ struct capture capture_present(const struct process *process, const struct model
     struct capture capture = start_capture(process, model, name);
     struct snapshot *now = capture.now;
     add_process_facts(now, process, &model->heap);
+    for (uint32_t i = 0; i < process->program.ancestor_count; i++)
+        VEC_PUSH(now->ancestors, process->program.ancestors[i]);
+    capture.now_stacks.is_forked = now->ancestors.count;
     timeline_copy_to(&model->timeline, &model->heap,
                      snapshot_knows(now, FACT_RSS_BYTES) ? now->facts[FACT_RSS_BYTES] : -1, now);
     capture.numbers.count = capture.numbers.capacity = model->heap.stacks.count;

@@ -25,12 +25,14 @@ static bool create(struct event_file *file, struct output_dir *dir, const struct
 
 void event_file_append(struct event_file *file, struct output_dir *dir, struct log *log,
                        const struct buffer *chunks) {
-    if (file->has_failed || (file->fd < 0 ? create(file, dir, chunks)
-                                          : file_write_all(file->fd, chunks->items, chunks->count)))
-        return;
+    if (!(file->fd < 0 ? create(file, dir, chunks)
+                       : file_write_all(file->fd, chunks->items, chunks->count)))
+        event_file_give_up(file, log, strerror(errno));
+}
+
+void event_file_give_up(struct event_file *file, struct log *log, const char *cause) {
     file->has_failed = true;
-    log_line(log, LOG_ERROR, "cannot write " EVENT_LOG_FILE ": %s; the event log ends here",
-             strerror(errno));
+    log_line(log, LOG_ERROR, "cannot write " EVENT_LOG_FILE ": %s; the event log ends here", cause);
     event_file_close(file);
 }
 

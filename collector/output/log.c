@@ -64,10 +64,17 @@ void log_close(void) {
     point_at_nothing(TERMINAL_FD);
 }
 
+/* Every worker has a log, so each may take only a sliver of MTRACE_DISK. */
+static off_t limit_of(const struct log *log) {
+    uint64_t disk_bytes = log->process->program.settings.disk_bytes,
+             share = disk_bytes / 1024 + 3072;
+    return disk_bytes && share < LIMIT_BYTES ? (off_t)share : LIMIT_BYTES;
+}
+
 static void append(struct log *log, const struct buffer *line) {
     pthread_mutex_lock(&log->lock);
     if (log->is_open) {
-        if (lseek(STDERR_FILENO, 0, SEEK_END) > LIMIT_BYTES && !ftruncate(STDERR_FILENO, 0))
+        if (lseek(STDERR_FILENO, 0, SEEK_END) > limit_of(log) && !ftruncate(STDERR_FILENO, 0))
             dprintf(STDERR_FILENO, "earlier lines were dropped\n");
         file_write_all(STDERR_FILENO, line->items, line->count);
     } else if (log->early.count < EARLY_BYTES) {

@@ -1,6 +1,7 @@
 #include "collector/output/output_dir.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "collector/output/file_names.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -44,6 +45,8 @@ static bool create(struct output_dir *dir, struct error *err) {
     if (!realpath(path, dir->path))
         memcpy(dir->path, path, sizeof path);
     log_open(dir->log, fd);
+    if (program->settings.disk_bytes) /* after the log, whose lock shows that we are at work */
+        file_make_empty(fd, BOUNDED_MARK);
     return true;
 }
 
@@ -77,12 +80,4 @@ bool output_dir_write(struct output_dir *dir, const char *stem, const char *suff
     close(fd);
     output_dir_path(dir, path);
     return ok || error_wrap(err, "%s", path);
-}
-
-void output_dir_remove(struct output_dir *dir, const char *stem, const char *suffix) {
-    char name[NAME_MAX];
-    snprintf(name, sizeof name, "%s.%s", stem, suffix);
-    int fd = output_dir_descriptor(dir);
-    unlinkat(fd, name, 0);
-    close(fd);
 }

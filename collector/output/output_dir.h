@@ -21,4 +21,3 @@ int output_dir_descriptor(struct output_dir *dir);
 /* Writes STEM.SUFFIX whole, or not at all. */
 bool output_dir_write(struct output_dir *dir, const char *stem, const char *suffix,
                       const struct buffer *contents, struct error *err);
-void output_dir_remove(struct output_dir *dir, const char *stem, const char *suffix);

@@ -1,17 +1,12 @@
 #include "collector/output/snapshot_files.h"
 
 #include <pthread.h>
-#include <stdio.h>
 
 struct pair {
     struct named_snapshot named; /* its snapshot may be NULL */
     struct massif_tree tree;
     struct buffer snap, massif;
 };
-
-void snapshot_files_name(uint32_t number, char name[SNAPSHOT_NAME_BYTES]) {
-    snprintf(name, SNAPSHOT_NAME_BYTES, "%04u", number);
-}
 
 static void encode_massif(struct pair *pair) {
     struct arena arena = {0};
@@ -42,10 +37,20 @@ static bool write_pair(struct output_dir *dir, struct pair *pair, struct error *
     return ok;
 }
 
+static struct disk_use room_for(const struct pair pairs[2], const struct buffer *timeline) {
+    struct disk_use use = {
+        2 * disk_bytes_for(1) +
+        disk_bytes_for((int64_t)timeline->count)}; /* with the directory and its log */
+    for (int i = 0; i < 2; i++)
+        use.bytes += disk_bytes_for((int64_t)pairs[i].snap.count) +
+                     disk_bytes_for((int64_t)pairs[i].massif.count);
+    return use;
+}
+
 /* The snapshot itself goes last, so that whoever sees it finds the others as fresh. */
-bool snapshot_files_write(struct output_dir *dir, const struct naming *naming,
-                          const struct capture *capture, struct buffer *snap,
-                          struct massif_tree *peak_tree, struct error *err) {
+bool snapshot_files_write(struct output_dir *dir, struct disk_limit *limit,
+                          const struct naming *naming, const struct capture *capture,
+                          struct buffer *snap, struct massif_tree *peak_tree, struct error *err) {
     enum { STACKS_WORTH_A_THREAD = 2000 };
     if (!output_dir_open(dir, err))
         return false;
@@ -70,15 +75,11 @@ bool snapshot_files_write(struct output_dir *dir, const struct naming *naming,
     }
     struct buffer timeline = {0};
     massif_write_timeline(capture->now, peak_tree, capture->is_short_lived, &timeline);
+    disk_limit_begin(limit, room_for(pairs, &timeline));
     bool others_ok =
         write_pair(dir, peak, err) && output_dir_write(dir, "timeline", "massif", &timeline, err);
     VEC_FREE(timeline);
-    return write_pair(dir, now, err) && others_ok;
-}
-
-void snapshot_files_remove(struct output_dir *dir, uint32_t number) {
-    char name[SNAPSHOT_NAME_BYTES];
-    snapshot_files_name(number, name);
-    output_dir_remove(dir, name, "massif");
-    output_dir_remove(dir, name, "snap");
+    bool ok = write_pair(dir, now, err) && others_ok;
+    disk_limit_end(limit);
+    return ok;
 }

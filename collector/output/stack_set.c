@@ -16,6 +16,10 @@ void stack_set_pack(struct stack_set *set, const struct stack_entry *entry) {
         buffer_add_varint(out, (uint64_t)stack->figures[packed_figures[i]]);
     if (set->is_sampled)
         buffer_add(out, &stack->variance, sizeof stack->variance);
+    if (set->is_forked) {
+        buffer_add_varint(out, (uint64_t)stack->bytes_at_fork);
+        buffer_add_varint(out, (uint64_t)stack->blocks_at_fork);
+    }
     const int64_t *count = stack->histogram.counts;
     buffer_add_varint(out, (uint64_t)__builtin_popcountll(stack->histogram.classes));
     for (uint64_t left = stack->histogram.classes; left; left &= left - 1) {
@@ -93,6 +97,10 @@ bool stack_set_next(struct stack_set_reader *reader) {
     if (set->is_sampled) {
         memcpy(&stack->variance, in->at, sizeof stack->variance);
         in->at += sizeof stack->variance;
+    }
+    if (set->is_forked) {
+        stack->bytes_at_fork = (int64_t)cursor_varint(in);
+        stack->blocks_at_fork = (int64_t)cursor_varint(in);
     }
     stack->histogram = (struct histogram){0, entry->counts};
     for (uint64_t i = 0, count = cursor_varint(in); i < count; i++) {

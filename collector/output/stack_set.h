@@ -12,7 +12,7 @@ struct stack_set {
     size_t packed_count;
     int64_t packed_totals[FIGURE_COUNT];
     uint32_t last_id;
-    bool is_sampled;
+    bool is_sampled, is_forked;
     VEC(struct pinned {
         uint32_t id;
         int64_t bytes;

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "collector/output/event_file.h"
+#include "collector/output/file_names.h"
 #include "collector/output/naming.h"
 #include "collector/output/reply.h"
 #include "collector/output/snapshot_files.h"
@@ -30,6 +31,7 @@ struct writer {
     struct naming *naming;        /* this group is the thread's own */
     struct massif_tree peak_tree; /* for the timeline */
     struct event_file event_file;
+    struct disk_limit disk_limit;
 
     _Atomic bool has_failed;
     _Atomic int64_t last_job_ms;
@@ -38,13 +40,15 @@ struct writer {
 struct writer *writer_new(const struct process *process, const struct paths *paths,
                           struct output_dir *dir, struct log *log, const struct writer *parent) {
     struct writer *writer = must_calloc(1, sizeof *writer);
-    *writer = (struct writer){process,
-                              paths,
-                              dir,
-                              log,
-                              PTHREAD_MUTEX_INITIALIZER,
-                              PTHREAD_COND_INITIALIZER,
-                              .event_file.fd = -1};
+    *writer =
+        (struct writer){process,
+                        paths,
+                        dir,
+                        log,
+                        PTHREAD_MUTEX_INITIALIZER,
+                        PTHREAD_COND_INITIALIZER,
+                        .event_file.fd = -1,
+                        .disk_limit = {(int64_t)process->program.settings.disk_bytes, dir, log}};
     if (parent) {
         /* If its thread was at work, the fork caught the names in mid-change. */
         writer->naming = parent->is_busy ? NULL : parent->naming;
@@ -109,13 +113,17 @@ static void write_snapshot(struct writer *writer, struct job *job) {
     struct buffer snap = finish_scan(writer, job);
     int64_t start_ms = now_ms();
     struct error err;
-    bool ok = snapshot_files_write(writer->dir, writer->naming, &job->capture, &snap,
-                                   &writer->peak_tree, &err);
+    bool ok = snapshot_files_write(writer->dir, &writer->disk_limit, writer->naming, &job->capture,
+                                   &snap, &writer->peak_tree, &err);
     VEC_FREE(snap);
     if (!ok)
         writer->has_failed = true;
+    int dir_fd = output_dir_descriptor(writer->dir);
+    if (ok && job->is_requested && writer->disk_limit.bytes)
+        file_names_mark_requested(dir_fd, job->number);
     if (job->obsolete)
-        snapshot_files_remove(writer->dir, job->obsolete);
+        file_names_remove_snapshot(dir_fd, job->obsolete);
+    close(dir_fd);
     writer->last_job_ms = now_ms() - start_ms;
     report(writer, job, ok ? NULL : err.text);
 }
@@ -135,7 +143,13 @@ static void send_live_view(const struct writer *writer, const struct job *job) {
 static void add_to_event_log(struct writer *writer, struct job *job) {
     struct buffer chunks = {0};
     event_log_add(&chunks, job->capture.now, &job->events, job->kind == JOB_EVENTS_END);
-    event_file_append(&writer->event_file, writer->dir, writer->log, &chunks);
+    struct event_file *file = &writer->event_file;
+    int64_t size = (int64_t)chunks.count;
+    if (!file->has_failed && disk_limit_begin(&writer->disk_limit, (struct disk_use){size, size}))
+        event_file_append(file, writer->dir, writer->log, &chunks);
+    else if (!file->has_failed)
+        event_file_give_up(file, writer->log, "event logs may take only half of MTRACE_DISK");
+    disk_limit_end(&writer->disk_limit);
     VEC_FREE(chunks);
     VEC_FREE(job->events);
 }

@@ -22,6 +22,7 @@ struct job {
     struct waiter waiter;
     struct buffer events;      /* for the event log */
     uint32_t number;           /* of a numbered snapshot; else 0 */
+    bool is_requested;         /* it is numbered, and not automatic */
     uint32_t obsolete;         /* the number of a snapshot to remove afterwards, or 0 */
     struct scan_session *scan; /* that adds to the snapshot, or NULL */
 };

@@ -30,6 +30,9 @@ struct program {
     uint32_t linked_allocator_count;
     /* It is in another pid namespace, so the pids that it reports mean other processes to us. */
     bool is_nested;
+    /* The first, and the latest of the others. Forks before a missing one count as the next's. */
+    struct ancestor ancestors[ANCESTOR_LIMIT];
+    uint32_t ancestor_count;
 };
 
 struct process {
@@ -50,6 +53,8 @@ struct process {
 /* Takes over a process's block, and from then on the kernel tells the process of our death. */
 void process_init(struct process *process, const struct program *program, struct remote remote,
                   struct process_block *block, uint32_t unit);
+/* In a forked child, whose parent's blocks are those born up to `born_ms`. */
+void process_add_parent(struct process *process, int64_t run_id, int64_t born_ms);
 /* Reads what programs overwrite: call it while the process waits for us. */
 void process_read_identity(struct process *process);
 /* Once the process is gone, gives its block back to the pool. */

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "report/analysis/frame_keys.h"
+#include "snapshot/family_sum.h"
 
 #include <string.h>
 
@@ -340,6 +341,7 @@ struct snapshot *compare_snapshots(const struct snapshot *before, const struct s
     result->before_name = snapshot_intern(result, before->texts[TEXT_NAME]);
     result->before_label = snapshot_intern(result, before->texts[TEXT_LABEL]);
     subtract_facts(result, before, after);
+    family_subtract_members(result, before);
     if (compare_is_one_run(before, after))
         warn_of_replacement(result);
     comparer.keys = frame_keys_for(&comparer.arena, comparer.sides);

@@ -8,10 +8,15 @@
 #include <string.h>
 
 static void drop_empty_stacks(struct snapshot *snapshot) {
-    size_t kept = 0;
-    VEC_EACH (stack, snapshot->stacks)
+    uint32_t kept = 0, *numbers = must_calloc(snapshot->stacks.count, sizeof *numbers);
+    VEC_EACH (stack, snapshot->stacks) {
+        numbers[stack - snapshot->stacks.items] = kept;
         if (stack->figures[LIVE_BYTES] || stack->figures[LIVE_BLOCKS])
             snapshot->stacks.items[kept++] = *stack;
+    }
+    VEC_EACH (share, snapshot->member_shares) /* their stacks are not empty */
+        share->stack = numbers[share->stack];
+    free(numbers);
     snapshot->stacks.count = kept;
     snapshot->lost_groups.count = snapshot->holdings.count = 0;
 }
@@ -46,11 +51,19 @@ void history_add(struct history *history, const char *name, double time,
                              snapshot->totals[LIVE_BYTES], snapshot->facts[FACT_RSS_BYTES]});
     drop_empty_stacks(snapshot);
     struct snapshot *earlier = history->latest ? history->latest : snapshot_like(snapshot);
+    earlier->members.count = 0; /* so the later side's stay as they are */
     struct stack_map map;
     struct snapshot *joined = compare_snapshots(earlier, snapshot, &map);
     undo_subtraction(joined, snapshot);
     for (size_t id = 0; id < snapshot->stacks.count; id++)
         joined->stacks.items[map.from_after[id]].variance += snapshot->stacks.items[id].variance;
+    if (snapshot->members.count && !history->course)
+        history->course = ARENA_NEW(&history->arena, struct family_course, 1);
+    if (history->course) {
+        VEC_EACH (stack, history->course->stacks)
+            *stack = map.from_before[*stack];
+        family_course_add(history->course, snapshot, map.from_after);
+    }
     int64_t **series = must_calloc(joined->stacks.count, sizeof *series);
     for (size_t old = 0; old < old_count; old++) {
         int64_t **to = &series[map.from_before[old]];
@@ -83,6 +96,8 @@ void history_release(struct history *history) {
     free(history->series);
     snapshot_free(history->latest);
     VEC_FREE(history->moments);
+    if (history->course)
+        family_course_release(history->course);
     arena_release(&history->arena);
 }
 
@@ -95,9 +110,22 @@ static int most_worrying_first(const void *left, const void *right) {
     return a->highest != b->highest ? ORDER(b->highest, a->highest) : ORDER(a->stack, b->stack);
 }
 
+static void judge_by_processes(const struct history *history, struct trend *trend) {
+    struct path_verdict *verdicts =
+        ARENA_NEW(&trend->arena, struct path_verdict, trend->rows.count);
+    for (size_t i = 0; i < trend->rows.count; i++)
+        verdicts[i] =
+            (struct path_verdict){trend->rows.items[i].verdict, trend->rows.items[i].rate};
+    family_course_judge(history->course, trend->viewed.stack_map, verdicts, trend->rows.count,
+                        trend->viewed.snapshot);
+    for (size_t i = 0; i < trend->rows.count; i++) {
+        trend->rows.items[i].verdict = verdicts[i].verdict;
+        trend->rows.items[i].rate = verdicts[i].bytes_per_ms;
+    }
+}
+
 struct trend history_trend(const struct history *history, const struct view *view, bool has_clock) {
-    size_t count = history->moments.count,
-           from = count < 3 ? 0 : count - 1 - (count < 6 ? 2 : count / 3);
+    size_t count = history->moments.count, from = verdict_rate_start(count);
     double span = history->moments.items[count - 1].time - history->moments.items[from].time;
     struct trend trend = {.viewed = view_apply(history->latest, view, false),
                           .rate_is_per_snapshot = !has_clock || span <= 0};
@@ -128,6 +156,8 @@ struct trend history_trend(const struct history *history, const struct view *vie
                 "a path marked ? was under massif's threshold in some snapshots, so its series is "
                 "too low there and its verdict may be wrong (record with --threshold=0)");
     }
+    if (history->course && !trend.rate_is_per_snapshot)
+        judge_by_processes(history, &trend);
     VEC_SORT(trend.rows, most_worrying_first);
     return trend;
 }

@@ -1,6 +1,6 @@
 /* history.h: every stack that was ever live in a series of snapshots, with its size in each. */
 #pragma once
-#include "report/analysis/verdict.h"
+#include "report/analysis/family_course.h"
 #include "report/analysis/view_result.h"
 
 struct moment {
@@ -14,8 +14,9 @@ struct history {
     const char *heap; /* a named heap to follow in place of malloc's, or NULL */
     bool has_heap;    /* some snapshot had it */
     VEC(struct moment) moments;
-    struct snapshot *latest; /* has all the stacks, with the last moment's figures */
-    int64_t **series;        /* by stack: its live bytes at each moment */
+    struct snapshot *latest;      /* has all the stacks, with the last moment's figures */
+    int64_t **series;             /* by stack: its live bytes at each moment */
+    struct family_course *course; /* if the snapshots are a family's */
     struct arena arena;
 };
 

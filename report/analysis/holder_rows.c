@@ -28,6 +28,7 @@ static struct stack held_part(const struct stack *whole, const struct holding *h
 }
 
 bool holder_rows_split(struct snapshot *snapshot, enum grouping grouping, struct error *err) {
+    snapshot->member_shares.count = snapshot->members.count = 0; /* of a family of one */
     if (!needs_holders(snapshot, err))
         return false;
     const char *names[SIZE_CLASSES];

@@ -7,7 +7,7 @@
 static bool needs_cohorts(const struct snapshot *snapshot, struct error *err) {
     return snapshot->has_cohorts ||
            error_set(err, "this snapshot does not record the age and thread of its blocks: only "
-                          "mtrace's own do, and not for the peak, --at or --heap");
+                          "mtrace's own do, and not for a family, the peak, --at or --heap");
 }
 
 static void keep_live_figures_only(struct snapshot *snapshot) {
@@ -102,11 +102,17 @@ bool select_heap(struct snapshot *snapshot, const char *name) {
                            .figures = {stack->figures[NAMED_BYTES], stack->figures[NAMED_BLOCKS]}};
     }
     snapshot->stacks.count = kept;
-    snapshot->timeline.count = 0;
+    snapshot->timeline.count = snapshot->member_shares.count = snapshot->members.count = 0;
     snapshot->has_cohorts = false;
     snapshot->live_title = arena_printf(&snapshot->arena, "heap \"%s\"", name);
     keep_live_figures_only(snapshot);
     return kept;
+}
+
+static void add_labelled(struct snapshot *result, const char *label) {
+    uint32_t frame =
+        snapshot_add_frame(result, (struct frame){.function = label, .flags = FRAME_LABEL});
+    snapshot_add_stack(result, &frame, 1);
 }
 
 static const char *label_of(struct arena *home, const struct thread *thread,
@@ -124,12 +130,8 @@ struct snapshot *select_threads(const struct snapshot *snapshot, const struct sn
     if (!needs_cohorts(snapshot, err))
         return NULL;
     struct snapshot *result = snapshot_like(snapshot);
-    VEC_EACH (thread, snapshot->threads) {
-        uint32_t frame = snapshot_add_frame(
-            result, (struct frame){.function = label_of(&result->arena, thread, later),
-                                   .flags = FRAME_LABEL});
-        snapshot_add_stack(result, &frame, 1);
-    }
+    VEC_EACH (thread, snapshot->threads)
+        add_labelled(result, label_of(&result->arena, thread, later));
     struct view_result viewed =
         view_apply(snapshot, &(struct view){.filter = view->filter, .depth = 1}, false);
     for (size_t i = 0; i < snapshot->stacks.count; i++) {
@@ -143,6 +145,37 @@ struct snapshot *select_threads(const struct snapshot *snapshot, const struct sn
                                                  (double)stack->figures[LIVE_BYTES]
                                            : 0;
         }
+    }
+    view_result_release(&viewed);
+    keep_live_figures_only(result);
+    say_left_out(result, snapshot->totals[LIVE_BYTES], 0, "filtered");
+    return result;
+}
+
+struct snapshot *select_processes(const struct snapshot *snapshot, const struct view *view,
+                                  struct error *err) {
+    if (!snapshot->members.count) {
+        error_format(err, "it needs a family: the folder that holds the processes' directories");
+        return NULL;
+    }
+    struct snapshot *result = snapshot_like(snapshot);
+    VEC_EACH (member, snapshot->members)
+        add_labelled(result, text_basename(member->directory));
+    add_labelled(result, "(inherited, and no longer its allocating process's)");
+    struct view_result viewed =
+        view_apply(snapshot, &(struct view){.filter = view->filter, .depth = 1}, false);
+    int64_t *rest = result->stacks.items[snapshot->members.count].figures;
+    rest[LIVE_BYTES] = view_result_total(&viewed, LIVE_BYTES);
+    rest[LIVE_BLOCKS] = view_result_total(&viewed, LIVE_BLOCKS);
+    VEC_EACH (share, snapshot->member_shares) {
+        struct stack *row = &result->stacks.items[share->member];
+        if (viewed.stack_map[share->stack] == UINT32_MAX)
+            continue;
+        row->figures[LIVE_BYTES] += share->bytes;
+        row->figures[LIVE_BLOCKS] += share->blocks;
+        row->variance += (double)share->bytes * (double)snapshot->facts[FACT_SAMPLE_BYTES];
+        rest[LIVE_BYTES] -= share->bytes;
+        rest[LIVE_BLOCKS] -= share->blocks;
     }
     view_result_release(&viewed);
     keep_live_figures_only(result);

@@ -19,6 +19,11 @@ extern const char *const verdict_names[VERDICT_COUNT];
 /* Changes within `noise` count as none. */
 enum verdict verdict_of(const int64_t *series, size_t count, double noise);
 
+/* The first moment of those over which a series' present rate is taken: about its last third. */
+static inline size_t verdict_rate_start(size_t count) {
+    return count < 3 ? 0 : count - 1 - (count < 6 ? 2 : count / 3);
+}
+
 /* A snapshot on the heels of another, as a leak scan often is, would pass for a plateau. This
  * marks the earlier of each such pair, given their times, and verdict_without skips those. Without
  * a clock all the times are 0. */

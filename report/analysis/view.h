@@ -10,6 +10,7 @@ enum grouping {
     BY_FILE,
     BY_MODULE,
     BY_THREAD,
+    BY_PROCESS,
     BY_HOLDER, /* from here on, of a snapshot that holder_rows_split has prepared */
     BY_TYPE,
     BY_SIZE

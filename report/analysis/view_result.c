@@ -77,7 +77,7 @@ static struct frame group_of(const struct applier *applier, struct frame frame) 
 }
 
 static bool is_of_the_system(const struct module *module) {
-    return text_starts(module->path, "/lib") ||
+    return module_is_glibc(module) || text_starts(module->path, "/lib") ||
            (text_starts(module->path, "/usr/") && !text_starts(module->path, "/usr/local/"));
 }
 
@@ -354,7 +354,7 @@ static bool take_suppressed(struct applier *applier, size_t number, struct stack
 
 static bool focus_matches_nothing(struct applier *applier) {
     if (!(applier->view->filter.kinds & 1U << PATTERN_FOCUS) ||
-        applier->view->grouping == BY_THREAD)
+        applier->view->grouping == BY_THREAD || applier->view->grouping == BY_PROCESS)
         return false;
     for (uint32_t id = 0; id < applier->from->frames.count; id++)
         if (treat(applier, id)->kinds & 1U << PATTERN_FOCUS)

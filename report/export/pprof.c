@@ -16,7 +16,8 @@ enum {
     PROFILE_TIME = 9,
     PROFILE_PERIOD_TYPE = 11,
     PROFILE_PERIOD,
-    PROFILE_COMMENT
+    PROFILE_COMMENT,
+    PROFILE_DEFAULT_TYPE
 };
 enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES };
 enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
@@ -142,7 +143,6 @@ static void add_gzipped(struct buffer *out, const struct buffer *data) {
 }
 
 void export_pprof(struct buffer *out, const struct snapshot *snapshot, const struct view *view) {
-    (void)view;
     struct writer writer = {.snapshot = snapshot};
     struct buffer *profile = &writer.profile;
     writer.frame_names = export_frame_names(&writer.arena, snapshot);
@@ -169,6 +169,9 @@ void export_pprof(struct buffer *out, const struct snapshot *snapshot, const str
     add_message(&writer, profile, PROFILE_PERIOD_TYPE,
                 (uint64_t[]){string(&writer, "space"), string(&writer, "bytes")}, 2);
     add_number(profile, PROFILE_PERIOD, 1);
+    for (size_t i = 0; i < COUNT_OF(sample_types); i++)
+        if (sample_types[i].figure == view->metric && snapshot_has(snapshot, view->metric))
+            add_number(profile, PROFILE_DEFAULT_TYPE, string(&writer, sample_types[i].type));
     VEC_EACH (warning, snapshot->warnings)
         add_number(profile, PROFILE_COMMENT, string(&writer, warning->text));
     VEC_EACH (text, writer.strings.list) {

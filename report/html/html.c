@@ -9,6 +9,7 @@
 #include <inttypes.h>
 
 #define DATA_MARK "@DATA@"
+#define POLICY_END "img-src data:"
 
 /* cmake/BundlePage.cmake makes this file from web/. */
 __asm__(".pushsection .rodata\n"
@@ -137,7 +138,7 @@ static void add_data(struct buffer *out, const struct snapshot_series *runs, siz
     struct view_result paths = view_apply(stacks.snapshot, &path_view, false);
     struct html_numbers numbers = {stacks.stack_map, paths.stack_map, stacks.snapshot->stacks.count,
                                    paths.snapshot->stacks.count};
-    buffer_add_text(out, "{\"version\":\"" MTRACE_VERSION "\"");
+    buffer_add_text(out, "\"version\":\"" MTRACE_VERSION "\"");
     json_add_text(out, "matched_by", joined ? matching_names[joined->matched_by] : "");
     json_add_number(out, "path_count", (int64_t)numbers.path_count);
     add_vocabulary(out);
@@ -162,9 +163,13 @@ static void add_data(struct buffer *out, const struct snapshot_series *runs, siz
 }
 
 void html_write(struct buffer *out, const struct snapshot_series *runs, size_t count,
-                struct view view) {
-    const char *mark = strstr(html_template, DATA_MARK);
-    buffer_add(out, html_template, (size_t)(mark - html_template));
+                struct view view, bool is_served) {
+    const char *policy = strstr(html_template, POLICY_END),
+               *mark = strstr(html_template, DATA_MARK);
+    buffer_add(out, html_template, (size_t)(policy - html_template));
+    buffer_add_text(out, is_served ? "connect-src 'self'; " : "");
+    buffer_add(out, policy, (size_t)(mark - policy));
+    buffer_printf(out, "{\"is_served\":%s,", is_served ? "true" : "false");
     add_data(out, runs, count, view);
     buffer_add_text(out, mark + strlen(DATA_MARK));
 }

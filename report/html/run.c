@@ -4,6 +4,7 @@
 #include "report/analysis/memory.h"
 #include "report/analysis/verdict.h"
 #include "report/text/json.h"
+#include "report/text/members.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -167,7 +168,7 @@ static double finite_time(const struct entry *entry) {
 static void add_moment(struct writer *writer, const struct packed_snapshot *packed) {
     struct buffer *out = writer->out;
     const struct entry *entry = &writer->series->source->entries.items[packed->entry];
-    bool is_in_series = entry->kind == SNAPSHOT_NUMBERED && has_column(packed, LIVE_BYTES);
+    bool is_in_series = series_follows(entry) && has_column(packed, LIVE_BYTES);
     separate(out);
     buffer_printf(out, "{\"time\":%.17g,\"in_series\":%s", finite_time(entry),
                   is_in_series ? "true" : "false");
@@ -184,20 +185,39 @@ static void add_moment(struct writer *writer, const struct packed_snapshot *pack
         add_to_trend(writer, packed);
 }
 
+static void judge_by_processes(struct writer *writer, struct path_verdict *verdicts) {
+    const struct snapshot_series *series = writer->series;
+    uint32_t *path_of = ARENA_NEW(&writer->arena, uint32_t, series->catalogue->stacks.count);
+    for (size_t id = 0; id < series->catalogue->stacks.count; id++) {
+        uint32_t stack = writer->numbers.stack_of[id];
+        path_of[id] = stack == UINT32_MAX ? stack : writer->numbers.path_of[stack];
+    }
+    struct snapshot *head = snapshot_new();
+    family_course_judge(series->course, path_of, verdicts, writer->numbers.path_count, head);
+    members_add_json(writer->out, head);
+    snapshot_free(head);
+}
+
 /* One digit a path; none at all without the three snapshots that a trend needs. */
 static void add_verdicts(struct writer *writer) {
-    size_t length = writer->trend_length;
+    size_t length = writer->trend_length, count = length >= 3 ? writer->numbers.path_count : 0;
     bool *is_hasty = ARENA_NEW(&writer->arena, bool, length);
+    struct path_verdict *verdicts =
+        ARENA_NEW(&writer->arena, struct path_verdict, writer->numbers.path_count);
     verdict_mark_hasty(writer->trend_times, length, is_hasty);
-    buffer_add_text(writer->out, ",\"verdicts\":\"");
-    for (size_t path = 0; length >= 3 && path < writer->numbers.path_count; path++) {
+    for (size_t path = 0; path < count; path++) {
         const int64_t *sizes = writer->sizes + path * writer->series->snapshots.count;
         struct stack last = {.figures[LIVE_BYTES] = sizes[length - 1],
                              .variance = writer->variances[path]};
         double noise = estimate_series_noise(writer->trend_head, &last, sizes, length);
-        buffer_add_byte(writer->out, '0' + (int)verdict_without(is_hasty, writer->trend_times,
-                                                                sizes, length, noise));
+        verdicts[path].verdict =
+            verdict_without(is_hasty, writer->trend_times, sizes, length, noise);
     }
+    if (writer->series->course)
+        judge_by_processes(writer, verdicts);
+    buffer_add_text(writer->out, ",\"verdicts\":\"");
+    for (size_t path = 0; path < count; path++)
+        buffer_add_byte(writer->out, '0' + (int)verdicts[path].verdict);
     buffer_add_byte(writer->out, '"');
 }
 
@@ -257,7 +277,9 @@ void html_add_run(struct buffer *out, const struct snapshot_series *series,
     writer.variances = ARENA_NEW(&writer.arena, double, numbers.path_count);
     const struct source *source = series->source;
     buffer_printf(out, "{\"peak\":%zu,\"tree_count\":%zu,\"is_directory\":%s", series->peak,
-                  series->tree_count, source->kind == SOURCE_DIRECTORY ? "true" : "false");
+                  series->tree_count,
+                  source->kind == SOURCE_DIRECTORY || source->kind == SOURCE_FAMILY ? "true"
+                                                                                    : "false");
     bool is_massifs = source->kind == SOURCE_STREAM &&
                       source->entries.items[series->snapshots.items[series->peak].entry].is_peak;
     buffer_printf(out, ",\"has_marked_peak\":%s", is_massifs ? "true" : "false");

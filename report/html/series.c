@@ -92,6 +92,9 @@ static void add_figures(struct snapshot_series *series, struct packed_snapshot *
         packed->has_histograms |= stack->histogram.classes != 0;
     }
     suppressor_free(suppressor);
+    if (series->course && figures == UINT32_MAX &&
+        series_follows(&series->source->entries.items[packed->entry]))
+        family_course_add(series->course, snapshot, ids);
     if (!series->snapshots.count)
         copy_timeline(series->catalogue, snapshot, ids);
     free(ids);
@@ -127,6 +130,7 @@ static void add_packed(struct snapshot_series *series, size_t entry, struct snap
     struct packed_snapshot packed = {.entry = entry,
                                      .head = snapshot_like(snapshot),
                                      .hidden_bytes = compare_hidden_bytes(snapshot)};
+    packed.head->members.count = 0;
     uint32_t last = 0;
     struct error has_no_scan;
     bool is_inspection = snapshot_is_inspection(snapshot);
@@ -230,12 +234,24 @@ static int by_entry(const void *left, const void *right) {
                  ((const struct packed_snapshot *)right)->entry);
 }
 
-bool series_read(struct snapshot_series *series, const char *path, struct error *err) {
-    bool is_directory = file_is_folder(path);
-    struct source_needs needs = {
-        .selectors = {"peak"}, .visit = is_directory ? NULL : visit, .context = series};
-    if (!(series->source = source_open(path, &needs, err)))
-        return false;
+bool series_read(struct snapshot_series *series, const char *path, struct source_needs needs,
+                 struct error *err) {
+    needs.selectors[0] = "peak";
+    needs.visit = file_is_folder(path) ? NULL : visit;
+    needs.context = series;
+    struct source *source = source_open(path, &needs, err);
+    /* A family's last entry has its ended processes too, so it is no moment of a chart. */
+    if (source && source->kind == SOURCE_FAMILY && source->entries.count > 2)
+        source->entries.count--;
+    return source && series_take(series, source, err);
+}
+
+bool series_take(struct snapshot_series *series, struct source *source, struct error *err) {
+    bool is_directory = source->kind == SOURCE_DIRECTORY || source->kind == SOURCE_FAMILY;
+    series->source = source;
+    source_measure(source);
+    if (source->kind == SOURCE_FAMILY)
+        series->course = must_calloc(1, sizeof *series->course);
     VEC_EACH (entry, series->source->entries)
         series->tree_count += entry->has_tree;
     const struct entry *peak = peak_of(series->source);
@@ -254,4 +270,7 @@ void series_release(struct snapshot_series *series) {
     snapshot_free(series->catalogue);
     source_close(series->source);
     stack_index_release(&series->index);
+    if (series->course)
+        family_course_release(series->course);
+    free(series->course);
 }

@@ -2,6 +2,7 @@
  * HTML page holds. Each snapshot is packed into cells: the figures of its stacks that are not 0. */
 #pragma once
 #include "base/buffer.h"
+#include "report/analysis/family_course.h"
 #include "report/analysis/view.h"
 #include "snapshot/source.h"
 #include "snapshot/stack_index.h"
@@ -33,11 +34,20 @@ struct snapshot_series {
     size_t peak;                           /* of those */
     size_t tree_count;                     /* before thinning */
     struct stack_index index;
+    struct family_course *course; /* of a family, by the catalogue's stacks; else NULL */
 };
 
 /* The catalogue gets the run's timeline, if it has one. Release the series even after a failure. */
-bool series_read(struct snapshot_series *series, const char *path, struct error *err);
+bool series_read(struct snapshot_series *series, const char *path, struct source_needs needs,
+                 struct error *err);
+/* The same for a directory or a family that is open. It takes that over. */
+bool series_take(struct snapshot_series *series, struct source *source, struct error *err);
 void series_release(struct snapshot_series *series);
+
+/* Whether that entry is one of those that verdicts and growth go by. */
+static inline bool series_follows(const struct entry *entry) {
+    return entry->kind == SNAPSHOT_NUMBERED || entry->kind == SNAPSHOT_LIVE;
+}
 
 /* Gives the cells that are not 0. `cell` starts zeroed. */
 bool series_next_cell(struct cursor *cells, struct cell *cell);

@@ -2,6 +2,7 @@
 #include "snapshot/languages.h"
 
 #include "report/analysis/estimate.h"
+#include "report/text/members.h"
 
 static void add_name(struct buffer *out, const char *name) {
     buffer_add_text(out, out->count && out->items[out->count - 1] == '{' ? "\"" : ", \"");
@@ -73,7 +74,7 @@ static void add_facts(struct buffer *out, const struct snapshot *snapshot, enum 
                       enum fact end) {
     for (enum fact fact = first; fact < end; fact++)
         if (snapshot_knows(snapshot, fact) && fact != FACT_RUN_ID && fact != FACT_RUNNER_PID &&
-            fact != FACT_HOLDER_COUNT)
+            fact != FACT_HOLDER_COUNT && (fact != FACT_BORN_MS || snapshot->facts[fact]))
             json_add_number(out, fact_names[fact], snapshot->facts[fact]);
 }
 
@@ -114,6 +115,7 @@ void json_begin(struct buffer *out, const struct snapshot *snapshot,
         add_memory_figures(out, snapshot, snapshot->totals);
         buffer_add_text(out, "}");
     }
+    members_add_json(out, snapshot);
 }
 
 void json_add_hidden(struct buffer *out, const struct view_result *viewed) {

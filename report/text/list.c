@@ -1,12 +1,19 @@
 /* A source's snapshots, under a chart of its heap over time. */
 #include "report/text/chart.h"
 #include "report/text/json.h"
+#include "report/text/members.h"
 #include "report/text/reports.h"
 #include "report/text/terminal.h"
 
 #include <string.h>
 
-enum { CHART_ROWS = 8, AXIS_COLUMNS = 11, USUAL_COLUMNS = 80, WIDEST_CHART = 110 };
+enum {
+    CHART_ROWS = 8,
+    AXIS_COLUMNS = 11,
+    USUAL_COLUMNS = 80,
+    WIDEST_CHART = 110,
+    PROCESS_ROWS = 20
+};
 
 struct short_text report_time(double time, const char *unit) {
     if (!strcmp(unit, "ms") || !strcmp(unit, "s"))
@@ -60,6 +67,8 @@ static void put_entry(const struct screen *screen, const struct source *source,
     text.count = 0;
     if (source->kind == SOURCE_STREAM && entry->has_tree)
         buffer_add_text(&text, entry->is_peak ? "  tree, peak" : "  tree");
+    if (text_same(entry->trigger, trigger_names[TRIGGER_LIMIT]))
+        buffer_add_text(&text, "  near its limit on memory");
     if (entry->label) {
         buffer_add_text(&text, "  ");
         text_add_safe(&text, entry->label);
@@ -76,7 +85,9 @@ void report_list(const struct screen *screen, const struct source *source,
     VEC_EACH (entry, source->entries) {
         highest = entry->live_bytes > highest ? entry->live_bytes : highest;
         has_rss |= entry->rss_bytes >= 0;
-        if (!has_timeline)
+        /* A family's last entry has its ended processes too, so it is no moment. */
+        if (!has_timeline &&
+            (source->kind != SOURCE_FAMILY || entry->position + 1 < source->entries.count))
             VEC_PUSH(samples, (struct sample){entry->time, (double)entry->live_bytes});
     }
     for (size_t i = 0; has_timeline && i < latest->timeline.count; i++)
@@ -93,17 +104,21 @@ void report_list(const struct screen *screen, const struct source *source,
                  has_rss ? "        RSS" : "");
     VEC_EACH (entry, source->entries)
         put_entry(screen, source, entry, has_rss);
+    if (latest)
+        members_put_largest(screen, latest, PROCESS_ROWS);
     VEC_EACH (note, source->common->notes)
         terminal_say(screen, INK_FAINT, "note: %s", note->text);
     VEC_FREE(samples);
 }
 
-void report_list_json(FILE *out, const struct source *source) {
+void report_list_json(FILE *out, const struct source *source, const struct snapshot *latest) {
     struct buffer text = {0};
     buffer_add_text(&text, "{\"format\": 1");
     json_add_text(&text, "command", source->common->texts[TEXT_COMMAND]);
     json_add_text(&text, "time_unit", source->time_unit);
     json_add_notes(&text, source->common);
+    if (latest)
+        members_add_json(&text, latest);
     buffer_add_text(&text, ", \"snapshots\": [");
     VEC_EACH (entry, source->entries) {
         buffer_add_text(&text, entry == source->entries.items ? "\n  {" : ",\n  {");
@@ -114,6 +129,7 @@ void report_list_json(FILE *out, const struct source *source) {
         if (entry->rss_bytes >= 0)
             json_add_number(&text, "rss_bytes", entry->rss_bytes);
         json_add_text(&text, "label", entry->label);
+        json_add_text(&text, "trigger", entry->trigger);
         buffer_printf(&text, ", \"has_tree\": %s, \"peak\": %s}",
                       entry->has_tree ? "true" : "false", entry->is_peak ? "true" : "false");
         json_flush(&text, out, false);

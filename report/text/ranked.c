@@ -2,6 +2,7 @@
 #include "report/analysis/estimate.h"
 #include "report/analysis/holder_rows.h"
 #include "report/text/holder_text.h"
+#include "report/text/members.h"
 #include "report/text/reports.h"
 #include "report/text/terminal.h"
 #include "snapshot/languages.h"
@@ -164,6 +165,8 @@ static size_t put_asides(const struct screen *screen, const struct snapshot *sna
     size_t lines = 0;
     if (snapshot_is_inspection(snapshot)) /* it has no paths to show */
         return 0;
+    if (view->metric <= LIVE_BLOCKS && view->grouping != BY_PROCESS)
+        lines += members_put_largest(screen, snapshot, ASIDE_ROWS);
     for (size_t i = 0; i < COUNT_OF(asides) && view->metric <= LIVE_BLOCKS; i++) {
         int64_t total = snapshot->totals[asides[i].figure];
         /* Any heap has some slack; it is worth naming only where it is much of RSS. */
@@ -237,7 +240,7 @@ static void point_to_holders(const struct screen *screen, const struct snapshot 
     else if (has_grown && (snapshot_knows(snapshot, FACT_HOLDER_COUNT) ||
                            snapshot_knows(snapshot, FACT_COMPLETED_BYTES)))
         terminal_say(screen, INK_FAINT, "next: --by holder shows what keeps these blocks alive");
-    else if (has_grown && snapshot->ending == ENDING_NONE)
+    else if (has_grown && snapshot->ending == ENDING_NONE && snapshot_knows(snapshot, FACT_PID))
         terminal_say(screen, INK_FAINT,
                      "next: `mtracer holders %lld` shows what keeps these blocks alive",
                      (long long)snapshot->facts[FACT_PID]);
@@ -263,8 +266,9 @@ static void say_nothing_found(const struct screen *screen, const struct view_res
 
 int64_t report_ranked(const struct screen *screen, const struct snapshot *snapshot,
                       struct view view) {
-    static const char *const headings[] = {"where",  "function", "file", "module",
-                                           "thread", "held by",  "type", "size"};
+    static const char *const headings[] = {"where",   "function", "file",
+                                           "module",  "thread",   "process, by its own blocks",
+                                           "held by", "type",     "size"};
     struct columns columns = columns_for(snapshot, view.metric);
     struct view_result viewed = apply_view_for(screen, snapshot, &view, &columns);
     size_t lines = terminal_head(screen, snapshot, &view);

@@ -25,6 +25,6 @@ void report_trend_json(FILE *out, const struct history *history, const struct vi
 /* `latest` may be NULL; its timeline gives a finer chart. */
 void report_list(const struct screen *screen, const struct source *source,
                  const struct snapshot *latest);
-void report_list_json(FILE *out, const struct source *source);
+void report_list_json(FILE *out, const struct source *source, const struct snapshot *latest);
 /* A time in one of massif's units, or in heaptrack's "s". */
 struct short_text report_time(double time, const char *unit);

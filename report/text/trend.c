@@ -1,6 +1,7 @@
 /* Each path across a series of snapshots, as text or JSON. */
 #include "report/text/chart.h"
 #include "report/text/holder_text.h"
+#include "report/text/members.h"
 #include "report/text/reports.h"
 #include "report/text/terminal.h"
 
@@ -9,6 +10,7 @@
 
 enum {
     USUAL_TOP = 20,
+    PROCESS_ROWS = 3,
     SPARK_LIMIT = 12,
     VERDICT_WIDTH = 12,
     NOW_WIDTH = 9,
@@ -88,6 +90,35 @@ static size_t put_head(const struct screen *screen, const struct history *histor
     return lines + terminal_warnings(screen, trend->viewed.snapshot);
 }
 
+/* Returns the lines taken. */
+static size_t put_processes(const struct screen *screen, const struct history *history,
+                            struct trend *trend, size_t top) {
+    const struct snapshot *snapshot = trend->viewed.snapshot;
+    size_t count = snapshot->members.count, growing = 0,
+           width = VERDICT_WIDTH + spark_width(history);
+    VEC_EACH (member, snapshot->members)
+        growing += member->verdict == verdict_names[VERDICT_GROWING];
+    size_t lines = terminal_say(screen, INK_BOLD, "%s; %s growing%s",
+                                members_count_text(&trend->arena, snapshot),
+                                growing ? text_count((int64_t)growing, false).text : "none",
+                                count <= top ? "" : "; for more, --by process or --top");
+    lines += terminal_say(screen, INK_FAINT, "%-*s %*s%*s  process", (int)width, "verdict",
+                          NOW_WIDTH, "its own", RATE_WIDTH, "lately");
+    for (size_t i = 0; i < count && i < top; i++, lines++) {
+        const struct member *member = &snapshot->members.items[i];
+        terminal_put(screen, i < growing ? INK_GREW : INK_PLAIN, -(int)width, member->verdict);
+        terminal_put(screen, INK_PLAIN, NOW_WIDTH + 1, text_bytes(member->own_bytes, false).text);
+        terminal_put(screen, INK_PLAIN, RATE_WIDTH,
+                     rate_text(&trend->arena, trend, history, member->bytes_per_ms));
+        members_end_line(screen, width + NOW_WIDTH + 1 + RATE_WIDTH, member);
+    }
+    return lines;
+}
+
+static bool has_judged_processes(const struct trend *trend) {
+    return trend->viewed.snapshot->members.count && trend->viewed.snapshot->members.items->verdict;
+}
+
 void report_trend(const struct screen *screen, const struct history *history, struct view view,
                   bool has_clock) {
     size_t width = spark_width(history),
@@ -98,8 +129,19 @@ void report_trend(const struct screen *screen, const struct history *history, st
     view.path_columns = view.depth || !view.folds || !screen->columns
                             ? 0
                             : screen->columns - (is_narrow ? 2 : used);
+    bool is_by_process = view.grouping == BY_PROCESS;
+    view.grouping = is_by_process ? BY_STACK : view.grouping;
     struct trend trend = history_trend(history, &view, has_clock);
     size_t lines = put_head(screen, history, &trend) + FOOT_LINES;
+    if (has_judged_processes(&trend) && (is_by_process || trend.viewed.snapshot->members.count > 1))
+        lines += put_processes(screen, history, &trend,
+                               !is_by_process ? PROCESS_ROWS
+                               : view.top     ? view.top
+                                              : USUAL_TOP);
+    if (is_by_process) {
+        trend_release(&trend);
+        return;
+    }
     size_t row_lines = (grouping_needs_scan(view.grouping) ? 3U : 1U) + is_narrow;
     size_t fitting = screen->rows > lines + 3 * row_lines ? (screen->rows - lines) / row_lines
                      : screen->rows                       ? 3
@@ -164,8 +206,9 @@ static struct trend trend_for_json(const struct history *history, struct view vi
 void report_trend_json(FILE *out, const struct history *history, const struct view *view,
                        bool has_clock) {
     bool has_holders = grouping_needs_scan(view->grouping);
-    struct trend trend =
-        trend_for_json(history, *view, has_holders ? BY_STACK : view->grouping, has_clock);
+    struct trend trend = trend_for_json(
+        history, *view, has_holders || view->grouping == BY_PROCESS ? BY_STACK : view->grouping,
+        has_clock);
     struct buffer text = {0};
     json_begin(&text, trend.viewed.snapshot, &trend.viewed.snapshot->notes);
     json_add_hidden(&text, &trend.viewed);

@@ -1,6 +1,9 @@
-"""Real servers, on unix sockets."""
+"""Real servers, on unix sockets or loopback."""
 
+import http.client
+import re
 import socket
+from urllib.parse import urlsplit
 
 from harness import sh, until
 
@@ -46,3 +49,36 @@ def http_connection(path):
     connection.sendall(b"GET / HTTP/1.1\r\nHost: test\r\n\r\n")
     assert connection.recv(4096).endswith(b"hello")
     return connection
+
+
+class Served:
+    """`mtracer serve`."""
+
+    def __init__(self, tracer, *arguments):
+        self.process = tracer.start(tracer.build / "mtracer", "serve", *arguments, LD_PRELOAD="")
+        self.url = self.process.stdout.readline().strip()
+        assert self.url.startswith("http://"), self.process.stderr.read()
+        self.address = urlsplit(self.url).hostname, urlsplit(self.url).port
+
+    def get(self, path, status=200, method="GET", **headers):
+        connection = http.client.HTTPConnection(*self.address, timeout=60)
+        connection.request(method, path, headers=headers)
+        response = connection.getresponse()
+        body = response.read()
+        connection.close()
+        assert response.status == status, body
+        return body
+
+    def metrics(self):
+        """By name without its prefix, and pid."""
+        rows = re.findall(r'^mtrace_(\w+)\{pid="(\d+)",command=".*"\} (\d+)$', self.get("/metrics").decode(), re.M)
+        return {(name, int(pid)): int(value) for name, pid, value in rows}
+
+    def profile_total(self, path, folder):
+        """Its default sample type, and the sum of that, as pprof reads them."""
+        text = sh("env", f"PPROF_TMPDIR={folder}", "go", "tool", "pprof", "-top", "-unit=B", self.url + path).stdout
+        return re.search(r"Type: (\w+)", text)[1], int(re.search(r"of (\d+)B? total", text)[1])
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.finish().errors

@@ -5,10 +5,10 @@ import re
 import pytest
 from browser import WIDTH, Browser
 from firefox import Firefox
-from harness import FIXTURES, ROOT, SAMPLES
+from harness import FIXTURES, ROOT, SAMPLES, children_of, until
 from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
-from servers import Redis
+from servers import Redis, Served
 
 pytestmark = pytest.mark.xdist_group("browser")
 VIEWS = "1234"
@@ -351,3 +351,36 @@ def test_a_card_names_what_holds_the_growth_and_leads_to_the_views_by_holder(tra
     assert page.table()[3][1:3] == ["+409.6 kB", "+100"]
     page.open(tracer, directory, "--focus", "make_job")
     assert "+409.6 kB" in page.text("#holders li") and "shared_ptr" not in page.text("#holders")
+
+
+@pytest.mark.plain
+def test_a_familys_page_names_the_worker_that_grows(tracer, page):
+    master = tracer.case("family", "prefork", dir="heap").ready()
+    for _ in range(4):
+        tracer.mtracer("snap", "--tree", master.go().ready().pid)
+    page.open(tracer, "heap")
+    card, = (card.text for card in page.all(".card") if "processes" in card.text)
+    assert re.search(r"\d{2,}(?= family)", card)[0] == str(children_of(master.pid)[2]) and page.answer_needs_no_scrolling()
+
+
+@pytest.mark.plain
+def test_a_served_page_keeps_itself_current_and_keeps_the_view(tracer, page):
+    master = tracer.case("family", "prefork").ready()
+    served = Served(tracer, "--tree", master.pid)
+    page.url = served.url
+    page.driver.get("about:blank")
+    page.driver.get_log("performance")
+    page.driver.get(served.url)
+    page.press("2")
+    page.driver.execute_script("window.isSamePage = true")
+    state = page.state()
+    assert state and "tenant_load" not in page.text("body > :not(script)") + page.text("#view")
+    master.go().ready()
+    until(lambda: "work" in page.text("#view"))
+    assert page.state() == state and page.driver.execute_script("return window.isSamePage") and page.text("#status") == "live"
+    page.check()
+    served.stop()
+    until(lambda: page.text("#status") == "not current: the server does not answer")
+    page.driver.get("about:blank")
+    page.driver.get_log("browser")
+    page.driver.get_log("performance")

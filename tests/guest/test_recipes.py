@@ -46,7 +46,7 @@ def test_the_guest_is_what_services_run_on(guest):
 
 
 @pytest.mark.parametrize("sandbox", [
-    "User=app", "User=app, PrivateNetwork=yes", "User=app, RestrictAddressFamilies=AF_INET", "User=app, PrivatePIDs=yes",
+    "User=app", "User=app, PrivateNetwork=yes", "User=app, RestrictAddressFamilies=AF_INET", "User=app, PrivatePIDs=yes, TimeoutStopSec=1",
     "User=app, SystemCallFilter=@system-service",
     "DynamicUser=yes, PrivateNetwork=yes, ProtectProc=invisible, MemoryDenyWriteExecute=yes, SystemCallFilter=@system-service, "
     "SystemCallFilter=~@privileged @resources, RestrictAddressFamilies=AF_INET"])

@@ -1,0 +1,161 @@
+/* mtracer ps. */
+#include "cli/client.h"
+#include "cli/command.h"
+#include "report/text/json.h"
+#include "report/text/terminal.h"
+
+#include <unistd.h>
+
+struct row {
+    struct traced traced;
+    int parent_pid;
+    const char *command, *directory, *advice;
+    int64_t live_bytes, rss_bytes, growth_bytes, growth_ms;
+    bool is_paused;
+    struct row *first_child, *next_sibling;
+};
+
+struct table {
+    VEC(struct row) rows; /* by pid */
+    struct arena arena;
+};
+
+/* The handler runs only in a thread that does not block the signal. A thread inside sigwait shows
+ * it as unblocked, so one of those that waits for signals counts as blocking. */
+static bool signal_is_kept_from_us(int pid, int signal) {
+    struct tid_list tids = proc_threads(pid);
+    bool all_block = tids.count, one_waits = false;
+    VEC_EACH (tid, tids) {
+        bool waits = proc_waits_for_signal(*tid, signal);
+        one_waits |= waits;
+        all_block &= waits || (uint64_t)proc_status_number(*tid, "SigBlk", 16) >> (signal - 1) & 1;
+    }
+    VEC_FREE(tids);
+    return all_block || one_waits;
+}
+
+static const char *advice_for(int pid, const struct control_reply *status) {
+    if (status->is_paused)
+        return "paused: use `mtracer resume`";
+    if (status->signal <= 0 || status->signal > 64)
+        return "has no snapshot signal: use `mtracer snap`";
+    return signal_is_kept_from_us(pid, status->signal)
+               ? "blocks the snapshot signal: use `mtracer snap`"
+               : NULL;
+}
+
+static int parent_of(int pid) {
+    return (int)proc_status_number(pid, "PPid", 10);
+}
+
+static void add_row(struct table *table, struct traced traced) {
+    struct control_reply status;
+    struct error err;
+    if (client_ask_briefly(traced, CONTROL_STATUS, &status, NULL, &err))
+        VEC_PUSH(
+            table->rows,
+            (struct row){traced, parent_of(traced.pid), arena_strdup(&table->arena, status.command),
+                         arena_strdup(&table->arena, status.text), advice_for(traced.pid, &status),
+                         status.live_bytes, proc_status_number(traced.pid, "VmRSS", 10) * 1024,
+                         status.growth_bytes, status.growth_ms, status.is_paused});
+    else if (err.kind == ERROR_NO_ANSWER) /* any other is someone else's, or has just ended */
+        complain("process %d is not listed: %s", traced.pid, err.text);
+}
+
+static void put_json(const struct table *table) {
+    struct buffer out = {0};
+    buffer_add_text(&out, "{\"format\": 1, \"processes\": [");
+    VEC_EACH (row, table->rows) {
+        buffer_add_text(&out, row == table->rows.items ? "\n  {" : ",\n  {");
+        json_add_number(&out, "pid", row->traced.pid);
+        json_add_number(&out, "parent_pid", row->parent_pid);
+        json_add_number(&out, "collector_pid", row->traced.collector_pid);
+        json_add_text(&out, "command", row->command);
+        json_add_text(&out, "directory", row->directory);
+        json_add_number(&out, "live_bytes", row->live_bytes);
+        if (row->rss_bytes >= 0)
+            json_add_number(&out, "rss_bytes", row->rss_bytes);
+        if (row->growth_ms) {
+            json_add_number(&out, "growth_bytes", row->growth_bytes);
+            json_add_number(&out, "growth_ms", row->growth_ms);
+        }
+        buffer_printf(&out, ", \"paused\": %s", row->is_paused ? "true" : "false");
+        json_add_text(&out, "note", row->advice);
+        buffer_add_text(&out, "}");
+    }
+    buffer_add_text(&out, "]}\n");
+    json_flush(&out, stdout, true);
+}
+
+static int by_pid(const void *left, const void *right) {
+    return ORDER(((const struct row *)left)->traced.pid, ((const struct row *)right)->traced.pid);
+}
+
+/* Puts each under its nearest traced ancestor, and returns the first of those that have none. */
+static struct row *make_tree(const struct table *table) {
+    enum { GENERATION_LIMIT = 1000 };
+    struct row *top = NULL;
+    for (size_t i = table->rows.count; i--;) {
+        struct row *row = &table->rows.items[i], *above = NULL,
+                   key = {.traced.pid = row->parent_pid};
+        for (int left = GENERATION_LIMIT; left && key.traced.pid > 0 && !above;
+             left--, key.traced.pid = parent_of(key.traced.pid))
+            above = bsearch(&key, table->rows.items, table->rows.count, sizeof key, by_pid);
+        struct row **first = above ? &above->first_child : &top;
+        row->next_sibling = *first;
+        *first = row;
+    }
+    return top;
+}
+
+#define FIGURES "%8s %10s %10s %10s %-10s "
+
+/* Each text is cut to the screen but a path, which is of use only whole. */
+static void put_rows(const struct screen *screen, struct arena *scratch, const struct row *row,
+                     const struct row *parent, const char *indent) {
+    for (; row; row = row->next_sibling) {
+        struct buffer text = {0};
+        int used = printf(FIGURES, arena_printf(scratch, "%d", row->traced.pid),
+                          text_bytes(row->live_bytes, false).text,
+                          row->rss_bytes < 0 ? "-" : text_bytes(row->rss_bytes, false).text,
+                          row->growth_ms ? text_bytes(row->growth_bytes, true).text : "-",
+                          row->growth_ms ? arena_printf(scratch, "in %s",
+                                                        text_duration((double)row->growth_ms).text)
+                                         : "");
+        buffer_printf(&text, "%s%s", indent, !parent ? "" : row->next_sibling ? "├ " : "└ ");
+        text_add_safe(&text, row->command);
+        terminal_end_line(screen, INK_PLAIN, (size_t)used, buffer_text(&text));
+        VEC_FREE(text);
+        size_t folder_length = (size_t)(text_basename(row->directory) - row->directory);
+        if (!parent ||
+            (*row->directory && strncmp(row->directory, parent->directory, folder_length) != 0))
+            say("%9s%s", "", *row->directory ? row->directory : "(no files yet)");
+        if (row->advice && (!parent || row->advice != parent->advice))
+            say("%9s%s", "", row->advice);
+        put_rows(screen, scratch, row->first_child, row,
+                 !parent ? ""
+                         : arena_printf(scratch, "%s%s", indent, row->next_sibling ? "│ " : "  "));
+    }
+}
+
+int ps_main(struct arguments *arguments, struct error *err) {
+    (void)err;
+    struct traced_list list = client_list();
+    struct table table = {0};
+    VEC_EACH (traced, list)
+        if (!client_is_replaced(&list, traced))
+            add_row(&table, *traced);
+    struct screen screen = screen_for(stdout);
+    if (arguments_value(arguments, OPTION_JSON)) {
+        put_json(&table);
+    } else if (table.rows.count) {
+        printf(FIGURES "command\n", "pid", "live heap", "RSS", "growth", "");
+        put_rows(&screen, &table.arena, make_tree(&table), NULL, "");
+    } else {
+        puts("no traced process of yours is running");
+    }
+    VEC_FREE(list);
+    VEC_FREE(table.rows);
+    arena_release(&table.arena);
+    return STATUS_DONE;
+}

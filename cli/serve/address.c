@@ -1,0 +1,58 @@
+#include "cli/serve/address.h"
+
+#include "protocol/settings.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <strings.h>
+
+/* Returns the port's text, which is empty if there is none; or NULL if it is no address. */
+static const char *parse_host(const char *text, union address *address) {
+    bool is_v6 = *text == '[';
+    size_t length = strcspn(text, is_v6 ? "]" : ":");
+    char host[INET6_ADDRSTRLEN + 1];
+    if (length >= sizeof host || (is_v6 && !text[length]))
+        return NULL;
+    snprintf(host, sizeof host, "%.*s", (int)length, text);
+    *address = (union address){.v6.sin6_family = is_v6 ? AF_INET6 : AF_INET};
+    bool is_valid =
+        is_v6 ? inet_pton(AF_INET6, host + 1, &address->v6.sin6_addr) == 1
+              : !length || inet_pton(AF_INET, strcasecmp(host, "localhost") ? host : "127.0.0.1",
+                                     &address->v4.sin_addr) == 1;
+    const char *rest = text + length + is_v6;
+    return is_valid && (!*rest || *rest++ == ':') && !rest[strspn(rest, "0123456789")] ? rest
+                                                                                       : NULL;
+}
+
+bool address_parse(const char *text, union address *address, struct error *err) {
+    const char *rest = parse_host(text, address);
+    uint32_t port;
+    if (!rest || !settings_parse_count(rest, 0, UINT16_MAX, &port))
+        return error_set(
+            err, "\"%s\" is not a numeric address and a port, such as 127.0.0.1:9400 or [::1]:0",
+            text);
+    address->v4.sin_port = htons((uint16_t)port); /* the same place in both kinds */
+    return true;
+}
+
+bool address_is_loopback(const union address *address) {
+    const struct in6_addr *v6 = &address->v6.sin6_addr;
+    if (address->any.sa_family == AF_INET)
+        return ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    return IN6_IS_ADDR_LOOPBACK(v6) ||
+           (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+}
+
+void address_add(struct buffer *out, const union address *address) {
+    char host[INET6_ADDRSTRLEN];
+    bool is_v6 = address->any.sa_family == AF_INET6;
+    inet_ntop(address->any.sa_family,
+              is_v6 ? (const void *)&address->v6.sin6_addr : &address->v4.sin_addr, host,
+              sizeof host);
+    buffer_printf(out, is_v6 ? "[%s]:%u" : "%s:%u", host, ntohs(address->v4.sin_port));
+}
+
+bool address_host_is_loopback(const char *host) {
+    union address address;
+    return parse_host(host, &address) && address_is_loopback(&address);
+}

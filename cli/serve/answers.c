@@ -1,0 +1,123 @@
+#include "cli/serve/answers.h"
+
+#include "base/files.h"
+#include "base/now.h"
+#include "base/text.h"
+#include "cli/serve/metrics.h"
+#include "report/export/export.h"
+#include "report/html/html.h"
+
+#include <event2/http.h>
+
+const char *const route_paths[ROUTES] = {"/", "/debug/pprof/heap", "/debug/pprof/allocs",
+                                         "/metrics"};
+static const char *const content_types[ROUTES] = {
+    "text/html; charset=utf-8", "application/octet-stream", "application/octet-stream",
+    "text/plain; version=0.0.4; charset=utf-8"};
+
+static const char waiting_page[] =
+    "<!doctype html><meta charset=utf-8><meta http-equiv=refresh content=3><link rel=icon "
+    "href=data:,>"
+    "<title>mtrace</title><p>No traced process is running. This page shows them when they come.\n";
+
+enum { KEPT_LIMIT = 16, LEAST_REST_MS = 100 };
+
+/* So the work takes at most a tenth of the time, however often it is asked for. */
+static int64_t end_of_rest(int64_t start_ms) {
+    return start_ms + 10 * (now_ms() - start_ms) + LEAST_REST_MS;
+}
+
+void answers_update(struct answers *answers) {
+    const char *source = answers->present.subject.source;
+    answers->read_ms = now_ms();
+    answers->has_failed = !present_update(&answers->present, &answers->failure);
+    answers->next_read_ms =
+        source && !file_is_folder(source) ? INT64_MAX : end_of_rest(answers->read_ms);
+}
+
+static bool write_page(struct buffer *out, struct answers *answers, int pid, struct error *err) {
+    struct snapshot_series series = {.filter = &answers->view.filter};
+    bool ok = present_read_series(&answers->present, pid, &series, err);
+    if (ok)
+        html_write(out, &series, 1, answers->view, true);
+    else if (err->kind == ERROR_NOT_TRACED)
+        buffer_add_text(out, waiting_page);
+    series_release(&series);
+    return out->count;
+}
+
+static bool write_profile(struct buffer *out, const struct answers *answers, enum route route,
+                          int pid, struct error *err) {
+    struct snapshot *snapshot = present_load(&answers->present, pid, err);
+    if (!snapshot)
+        return false;
+    struct view view = answers->view;
+    view.folds = false;
+    view.metric = route == ROUTE_ALLOCS ? ALLOCATED_BYTES : LIVE_BYTES;
+    export_snapshot(out, &(struct export_format){.write = export_pprof}, snapshot, &view);
+    snapshot_free(snapshot);
+    return true;
+}
+
+static void free_body(const void *data, size_t size, void *block) {
+    (void)data, (void)size;
+    free(block);
+}
+
+static struct answer make(struct answers *answers, enum route route, int pid) {
+    int64_t start_ms = now_ms();
+    struct buffer text = {0};
+    struct error err = answers->failure;
+    bool ok = !answers->has_failed;
+    if (ok && route == ROUTE_METRICS)
+        metrics_write(&text, &answers->present, pid);
+    else if (ok)
+        ok = route == ROUTE_PAGE ? write_page(&text, answers, pid, &err)
+                                 : write_profile(&text, answers, route, pid, &err);
+    if (!ok) {
+        text_add_safe(&text, err.text);
+        buffer_add_byte(&text, '\n');
+    }
+    struct answer answer = {route,
+                            pid,
+                            ok ? HTTP_OK : HTTP_SERVUNAVAIL,
+                            ok ? content_types[route] : "text/plain; charset=utf-8",
+                            evbuffer_new(),
+                            ++answers->made,
+                            answers->read_ms};
+    if (!answer.body ||
+        evbuffer_add_reference(answer.body, text.items, text.count, free_body, text.items))
+        out_of_memory();
+    /* A page takes reading all the saved snapshots, so it has a rest of its own. */
+    answer.kept_until_ms = route == ROUTE_PAGE ? end_of_rest(start_ms) : 0;
+    return answer;
+}
+
+static void drop(struct answers *answers, size_t at) {
+    evbuffer_free(answers->kept.items[at].body); /* replies that are under way keep their share */
+    VEC_REMOVE(answers->kept, at);
+}
+
+const struct answer *answers_get(struct answers *answers, enum route route, int pid) {
+    if (!answers->has_failed && !present_has(&answers->present, pid))
+        return NULL;
+    for (size_t i = answers->kept.count; i--;) {
+        const struct answer *kept = &answers->kept.items[i];
+        if (kept->of_ms != answers->read_ms && now_ms() >= kept->kept_until_ms)
+            drop(answers, i);
+        else if (kept->route == route && kept->pid == pid)
+            return kept;
+    }
+    if (answers->kept.count == KEPT_LIMIT)
+        drop(answers, 0);
+    VEC_PUSH(answers->kept, make(answers, route, pid));
+    return &answers->kept.items[answers->kept.count - 1];
+}
+
+void answers_release(struct answers *answers) {
+    while (answers->kept.count)
+        drop(answers, 0);
+    VEC_FREE(answers->kept);
+    present_release(&answers->present);
+    filter_release(&answers->view.filter);
+}

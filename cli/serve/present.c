@@ -1,0 +1,237 @@
+#include "cli/serve/present.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "cli/args/operands.h"
+#include "snapshot/family_sum.h"
+#include "snapshot/snap.h"
+
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+/* `status` is NULL if its collector does not answer. */
+static bool is_wanted(struct present *present, struct traced traced,
+                      const struct control_reply *status) {
+    const struct subject *subject = &present->subject;
+    if (subject->source && status)
+        return *status->text && (is_same_file(status->text, subject->source) ||
+                                 is_same_file(arena_printf(&present->arena, "%s/..", status->text),
+                                              subject->source));
+    if (subject->source) { /* then only its directory's name can tell */
+        VEC_EACH (directory, present->last_directories)
+            if (strstr(text_basename(*directory), arena_printf(&present->arena, ".%d", traced.pid)))
+                return true;
+        return false;
+    }
+    VEC_EACH (pid, subject->pids)
+        if (*pid == traced.pid ||
+            (subject->takes_descendants &&
+             client_descends_from(traced, status ? status : &(struct control_reply){0}, *pid)))
+            return true;
+    return !subject->pids.count;
+}
+
+static bool fetch(struct traced traced, struct reading *reading, struct error *err) {
+    struct control_reply reply;
+    struct control_passed passed;
+    if (!client_ask_briefly(traced, CONTROL_PRESENT, &reply, &passed, err))
+        return false;
+    reading->snap = client_read_passed(passed);
+    struct snapshot *head = snap_decode(reading->snap.items, reading->snap.count, true, err);
+    if (!head) {
+        VEC_FREE(reading->snap);
+        return false;
+    }
+    struct member named = reading->member;
+    reading->member = family_member_of(head, named.directory);
+    reading->member.pid = named.pid;
+    reading->member.command = named.command;
+    reading->born_unix_ms = head->facts[FACT_STARTED_UNIX_MS] + head->facts[FACT_BORN_MS];
+    reading->has_figures = true;
+    reading->is_exact = !head->warnings.count;
+    snapshot_free(head);
+    return true;
+}
+
+static void add_reading(struct present *present, struct traced traced) {
+    const struct subject *subject = &present->subject;
+    if (subject->pids.count && !subject->takes_descendants && !is_wanted(present, traced, NULL))
+        return;
+    struct control_reply status = {0};
+    struct error err;
+    bool answers = client_ask_briefly(traced, CONTROL_STATUS, &status, NULL, &err);
+    if ((!answers && err.kind != ERROR_NO_ANSWER) ||
+        !is_wanted(present, traced, answers ? &status : NULL))
+        return;
+    struct reading reading = {
+        {arena_strdup(&present->arena, answers ? status.command : proc_name(traced.pid).text),
+         arena_strdup(&present->arena, status.text), traced.pid}};
+    if ((answers && fetch(traced, &reading, &err)) || !proc_is_gone(traced.pid))
+        VEC_PUSH(present->readings, reading);
+}
+
+static int youngest_first(const void *left, const void *right) {
+    const struct reading *a = left, *b = right;
+    return a->born_unix_ms != b->born_unix_ms ? ORDER(b->born_unix_ms, a->born_unix_ms)
+                                              : ORDER(b->member.pid, a->member.pid);
+}
+
+static void forget_directories(struct present *present) {
+    VEC_EACH (directory, present->last_directories)
+        free(*directory);
+    VEC_FREE(present->last_directories);
+}
+
+static void read_running(struct present *present) {
+    struct traced_list list = client_list();
+    VEC_EACH (traced, list)
+        if (!client_is_replaced(&list, traced))
+            add_reading(present, *traced);
+    VEC_FREE(list);
+    VEC_SORT(present->readings, youngest_first);
+    bool all_answer = present->readings.count;
+    VEC_EACH (reading, present->readings)
+        all_answer &= reading->has_figures;
+    if (!all_answer)
+        return;
+    forget_directories(present);
+    VEC_EACH (reading, present->readings)
+        if (*reading->member.directory)
+            VEC_PUSH(present->last_directories, must_strdup(reading->member.directory));
+}
+
+static bool read_files(struct present *present, struct error *err) {
+    struct snapshot *saved = present->saved =
+        operands_load_one(present->subject.source, NULL, &(struct view){0}, err);
+    if (!saved)
+        return false;
+    if (!saved->members.count)
+        family_of_one(saved, present->subject.source);
+    VEC_EACH (member, saved->members)
+        VEC_PUSH(present->readings, (struct reading){*member, true, !saved->warnings.count});
+    return true;
+}
+
+static void clear(struct present *present) {
+    VEC_EACH (reading, present->readings)
+        VEC_FREE(reading->snap);
+    VEC_FREE(present->readings);
+    snapshot_free(present->saved);
+    present->saved = NULL;
+    arena_release(&present->arena);
+}
+
+bool present_update(struct present *present, struct error *err) {
+    const char *source = present->subject.source;
+    clear(present);
+    if (!source || file_is_folder(source))
+        read_running(present);
+    return !source || present->readings.count || read_files(present, err);
+}
+
+void present_release(struct present *present) {
+    clear(present);
+    forget_directories(present);
+    VEC_FREE(present->subject.pids);
+}
+
+static const struct reading *find(const struct present *present, int pid) {
+    VEC_EACH (reading, present->readings)
+        if (reading->member.pid == pid || (!pid && present->readings.count == 1))
+            return reading;
+    return NULL;
+}
+
+bool present_has(const struct present *present, int pid) {
+    return !pid || find(present, pid);
+}
+
+static struct snapshot *decode(const struct reading *reading, struct error *err) {
+    if (!reading->has_figures) {
+        error_format(err, "the collector of process %lld does not answer",
+                     (long long)reading->member.pid);
+        return NULL;
+    }
+    struct snapshot *snapshot = snap_decode(reading->snap.items, reading->snap.count, false, err);
+    if (snapshot)
+        snapshot_set(snapshot, FACT_PID, reading->member.pid);
+    return snapshot;
+}
+
+static struct snapshot *sum_up(const struct present *present) {
+    int64_t origin_unix_ms = 0;
+    VEC_EACH (reading, present->readings)
+        origin_unix_ms = reading->has_figures ? reading->born_unix_ms : origin_unix_ms;
+    struct family_sum *sum = family_sum_new(origin_unix_ms);
+    struct error cause;
+    bool lacks_one = false;
+    VEC_EACH (reading, present->readings) {
+        struct snapshot *part = decode(reading, &cause);
+        if (part)
+            family_sum_add(sum, part, reading->member.directory, part->facts[FACT_STARTED_UNIX_MS]);
+        lacks_one |= !part;
+        snapshot_free(part);
+    }
+    struct snapshot *snapshot = family_sum_finish(sum);
+    snapshot_set_text(snapshot, TEXT_NAME, snapshot_kind_names[SNAPSHOT_LIVE]);
+    if (lacks_one)
+        snapshot_add_message(snapshot, WARNING_MISSING_MEMBER, "incomplete: %s", cause.text);
+    if (!present->readings.count)
+        snapshot_add_message(snapshot, WARNING_MISSING_MEMBER, "no traced process is running");
+    return snapshot;
+}
+
+struct snapshot *present_load(const struct present *present, int pid, struct error *err) {
+    const struct reading *one = find(present, pid);
+    if (present->saved)
+        return operands_load_one(one ? one->member.directory : present->subject.source, NULL,
+                                 &(struct view){0}, err);
+    return one ? decode(one, err) : sum_up(present);
+}
+
+/* NULL if nothing has been saved yet. */
+static struct source *open_history(const struct present *present, int pid) {
+    const char *const *paths = (const char *const *)present->last_directories.items;
+    size_t count = present->last_directories.count;
+    if (pid || present->subject.source) {
+        paths = pid ? &find(present, pid)->member.directory : &present->subject.source;
+        count = 1;
+    }
+    return count
+               ? source_open(*paths,
+                             &(struct source_needs){.others = paths + 1, .other_count = count - 1},
+                             &(struct error){0})
+               : NULL;
+}
+
+bool present_read_series(const struct present *present, int pid, struct snapshot_series *series,
+                         struct error *err) {
+    const struct reading *one = find(present, pid);
+    if (present->saved)
+        return series_read(series, pid ? one->member.directory : present->subject.source,
+                           (struct source_needs){0}, err);
+    if (!present->readings.count && present->last_directories.count) {
+        const char *const *paths = (const char *const *)present->last_directories.items;
+        return series_read(
+            series, *paths,
+            (struct source_needs){.others = paths + 1,
+                                  .other_count = present->last_directories.count - 1},
+            err);
+    }
+    if (!present->readings.count) {
+        error_format(err, "no traced process is running");
+        err->kind = ERROR_NOT_TRACED;
+        return false;
+    }
+    struct source *source = open_history(present, pid);
+    bool is_family = source && source->kind == SOURCE_FAMILY;
+    struct snapshot *now = one && !is_family ? decode(one, err) : sum_up(present);
+    if (!now || (!one && !is_family)) { /* one process's past is not the past of their sum */
+        source_close(source);
+        source = NULL;
+    }
+    return now && series_take(series, source_add_present(source, "now", now), err);
+}

@@ -1,0 +1,42 @@
+/* present.h: the heaps that `serve` shows, as they were when it last looked. */
+#pragma once
+#include "cli/client.h"
+#include "report/html/series.h"
+
+/* With neither pids nor a source, it is every process that we may see. */
+struct subject {
+    struct tid_list pids;
+    bool takes_descendants;
+    const char *source;
+};
+
+struct reading {
+    struct member member; /* its pid is as we see it */
+    bool has_figures, is_exact;
+    int64_t born_unix_ms;
+    struct buffer snap; /* empty unless its collector has answered */
+};
+
+/* Zeroed but for the subject. */
+struct present {
+    struct subject subject;
+    VEC(struct reading) readings; /* the youngest first */
+    struct snapshot
+        *saved; /* of a source that has no running process: what the readings are from */
+    VEC(char *) last_directories; /* of the processes that were running last */
+    struct arena arena;
+};
+
+/* Asks each collector in turn, and changes nothing in any process. Fails if a source cannot be
+ * read. */
+bool present_update(struct present *present, struct error *err);
+void present_release(struct present *present);
+
+/* For these, a pid of 0 stands for all. */
+bool present_has(const struct present *present, int pid);
+/* The caller frees it. */
+struct snapshot *present_load(const struct present *present, int pid, struct error *err);
+/* Reads the saved snapshots too, and ends with the present. Fails with ERROR_NOT_TRACED if there is
+ * nothing to show yet. */
+bool present_read_series(const struct present *present, int pid, struct snapshot_series *series,
+                         struct error *err);

@@ -1,0 +1,43 @@
+#include "collector/output/file_names.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "snapshot/event_codec.h"
+#include "snapshot/kinds.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define NUMBER "%04u"
+
+void file_names_of_number(uint32_t number, char name[SNAPSHOT_NAME_BYTES]) {
+    snprintf(name, SNAPSHOT_NAME_BYTES, NUMBER, number);
+}
+
+bool file_names_is_ours(const char *name) {
+    const char *suffix = strrchr(name, '.');
+    if (*name == '.')
+        return !strcmp(name, BOUNDED_MARK) || text_same(suffix, REQUESTED_SUFFIX) ||
+               text_same(suffix, ".tmp");
+    if (text_same(suffix, ".snap") || text_same(suffix, ".massif"))
+        return !strcmp(name, "timeline.massif") ||
+               snapshot_kind_is_saved(snapshot_kind_of(strndupa(name, (size_t)(suffix - name))));
+    return !strcmp(name, "log") || !strcmp(name, EVENT_LOG_FILE);
+}
+
+void file_names_mark_requested(int dir_fd, uint32_t number) {
+    char name[NAME_MAX];
+    snprintf(name, sizeof name, "." NUMBER REQUESTED_SUFFIX, number);
+    file_make_empty(dir_fd, name);
+}
+
+void file_names_remove_snapshot(int dir_fd, uint32_t number) {
+    static const char *const formats[] = {NUMBER ".massif", NUMBER ".snap",
+                                          "." NUMBER REQUESTED_SUFFIX};
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        char name[NAME_MAX];
+        snprintf(name, sizeof name, formats[i], number);
+        unlinkat(dir_fd, name, 0);
+    }
+}

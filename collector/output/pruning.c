@@ -1,0 +1,249 @@
+/* What goes, in order, until enough has gone:
+ *
+ * 1. Automatic snapshots, and the directories of ended processes that have no requested snapshot.
+ *    The kind that takes more room gives more, so neither crowds the other out. Snapshots are
+ * thinned evenly over time, and directories go by age.
+ * 2. The automatic snapshots that thinning spares: each process's first, and its last but one.
+ * 3. By age: requested snapshots, and the other ended directories.
+ *
+ * A running process always keeps its latest numbered snapshot, and the files that it rewrites. */
+#include "collector/output/pruning.h"
+
+#include "base/arena.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "collector/output/file_names.h"
+#include "snapshot/event_codec.h"
+#include "snapshot/source.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+struct numbered {
+    uint32_t number;
+    int64_t bytes, time_ms; /* the first is 0 once it is removed */
+    bool is_requested;
+};
+
+struct directory {
+    const char *name;
+    int64_t bytes, time_ms; /* likewise */
+    bool has_ended, has_requested;
+    VEC(struct numbered) snapshots;
+};
+
+struct survey {
+    int fd;
+    struct disk_use use;
+    VEC(struct directory) directories; /* the oldest first */
+    struct arena arena;
+};
+
+static DIR *open_if_bounded(int folder_fd, const char *name) {
+    int fd = openat(folder_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+    DIR *files = fd >= 0 && !fstat(fd, &status) && status.st_uid == geteuid() &&
+                         !fstatat(fd, BOUNDED_MARK, &status, 0)
+                     ? fdopendir(fd)
+                     : NULL;
+    if (!files)
+        close(fd);
+    return files;
+}
+
+static int by_number(const void *left, const void *right) {
+    return ORDER(((const struct numbered *)left)->number, ((const struct numbered *)right)->number);
+}
+
+/* Makes one item of each snapshot's files. */
+static void join_files(struct directory *directory) {
+    VEC_SORT(directory->snapshots, by_number);
+    size_t count = 0;
+    VEC_EACH (file, directory->snapshots) {
+        struct numbered *joined = directory->snapshots.items + count;
+        if (count && (--joined)->number == file->number) {
+            joined->bytes += file->bytes;
+            joined->is_requested |= file->is_requested;
+        } else {
+            directory->snapshots.items[count++] = *file;
+        }
+        directory->has_requested |= file->is_requested;
+    }
+    directory->snapshots.count = count;
+}
+
+static void add_directory(struct survey *survey, const char *name) {
+    DIR *files = open_if_bounded(survey->fd, name);
+    if (!files)
+        return;
+    struct directory directory = {arena_strdup(&survey->arena, name), disk_bytes_for(1),
+                                  .has_ended =
+                                      source_collector_of(dirfd(files), ".") != COLLECTOR_AT_WORK};
+    struct stat status;
+    for (const struct dirent *file; (file = readdir(files));) {
+        if (!file_names_is_ours(file->d_name) ||
+            fstatat(dirfd(files), file->d_name, &status, AT_SYMLINK_NOFOLLOW))
+            continue;
+        struct numbered found = {(uint32_t)strtoul(file->d_name + (*file->d_name == '.'), NULL, 10),
+                                 disk_bytes_for(status.st_size),
+                                 file_modified_ns(&status) / 1000000,
+                                 text_ends(file->d_name, REQUESTED_SUFFIX)};
+        directory.bytes += found.bytes;
+        directory.time_ms = found.time_ms > directory.time_ms ? found.time_ms : directory.time_ms;
+        if (!directory.has_ended && !strcmp(file->d_name, EVENT_LOG_FILE))
+            survey->use.event_bytes += found.bytes;
+        if (found.number && !text_ends(file->d_name, ".tmp"))
+            VEC_PUSH(directory.snapshots, found);
+    }
+    closedir(files);
+    join_files(&directory);
+    survey->use.bytes += directory.bytes;
+    VEC_PUSH(survey->directories, directory);
+}
+
+static void remove_snapshot(struct survey *survey, struct directory *directory,
+                            struct numbered *snapshot) {
+    DIR *files = open_if_bounded(survey->fd, directory->name);
+    if (files) {
+        file_names_remove_snapshot(dirfd(files), snapshot->number);
+        closedir(files);
+    }
+    survey->use.bytes -= snapshot->bytes;
+    directory->bytes -= snapshot->bytes;
+    snapshot->bytes = 0;
+}
+
+static void remove_directory(struct survey *survey, struct directory *directory) {
+    DIR *files = open_if_bounded(survey->fd, directory->name);
+    if (files) {
+        file_make_empty(survey->fd, PRUNED_MARK);
+        for (const struct dirent *file; (file = readdir(files));)
+            if (file_names_is_ours(file->d_name))
+                unlinkat(dirfd(files), file->d_name, 0);
+        closedir(files);
+        unlinkat(survey->fd, directory->name, AT_REMOVEDIR);
+    }
+    survey->use.bytes -= directory->bytes;
+    directory->bytes = 0;
+    directory->snapshots.count = 0;
+}
+
+static bool can_be_thinned(const struct directory *directory, size_t at) {
+    return at && at + 2 < directory->snapshots.count &&
+           !directory->snapshots.items[at].is_requested;
+}
+
+/* Removes those that leave a gap of at most `gap_ms`. False if no other could go with a longer one.
+ */
+static bool thin(struct survey *survey, struct directory *directory, int64_t gap_ms,
+                 int64_t target_bytes) {
+    struct numbered *all = directory->snapshots.items;
+    bool has_more = false;
+    for (size_t at = 1, before = 0, after = 0;
+         at + 1 < directory->snapshots.count && survey->use.bytes > target_bytes; at++) {
+        if (!all[at].bytes)
+            continue;
+        for (after = at + 1; after + 1 < directory->snapshots.count && !all[after].bytes;)
+            after++;
+        if (can_be_thinned(directory, at) && all[after].time_ms - all[before].time_ms <= gap_ms) {
+            remove_snapshot(survey, directory, &all[at]);
+        } else {
+            has_more |= can_be_thinned(directory, at);
+            before = at;
+        }
+    }
+    return has_more;
+}
+
+static void thin_all(struct survey *survey, int64_t target_bytes) {
+    bool has_more = true;
+    for (int64_t gap_ms = 1; has_more && gap_ms < INT64_MAX / 2; gap_ms += gap_ms / 2 + 1) {
+        has_more = false;
+        VEC_EACH (directory, survey->directories)
+            has_more |= thin(survey, directory, gap_ms, target_bytes);
+    }
+}
+
+static bool goes_early(const struct directory *directory) {
+    return directory->has_ended && !directory->has_requested;
+}
+
+static void remove_automatic_and_ended(struct survey *survey, int64_t target_bytes) {
+    int64_t automatic_bytes = 0, ended_bytes = 0;
+    VEC_EACH (directory, survey->directories) {
+        int64_t bytes = 0;
+        for (size_t at = 0; at < directory->snapshots.count; at++)
+            bytes += can_be_thinned(directory, at) ? directory->snapshots.items[at].bytes : 0;
+        automatic_bytes += bytes;
+        ended_bytes += goes_early(directory) ? directory->bytes - bytes : 0;
+    }
+    int64_t excess = survey->use.bytes - target_bytes,
+            share = (excess + automatic_bytes - ended_bytes) / 2;
+    thin_all(survey, survey->use.bytes - (share < excess ? share : excess));
+    VEC_EACH (directory, survey->directories)
+        if (goes_early(directory) && survey->use.bytes > target_bytes)
+            remove_directory(survey, directory);
+    thin_all(survey, target_bytes);
+}
+
+struct remainder {
+    bool is_requested;
+    int64_t time_ms;
+    struct directory *directory;
+    struct numbered *snapshot; /* NULL for the whole directory */
+};
+
+static int least_wanted_first(const void *left, const void *right) {
+    const struct remainder *a = left, *b = right;
+    return a->is_requested != b->is_requested ? ORDER(a->is_requested, b->is_requested)
+           : a->time_ms != b->time_ms         ? ORDER(a->time_ms, b->time_ms)
+                                              : ORDER(!a->snapshot, !b->snapshot);
+}
+
+static void remove_the_rest(struct survey *survey, int64_t target_bytes) {
+    VEC(struct remainder) all = {0};
+    VEC_EACH (directory, survey->directories) {
+        if (directory->has_ended && directory->bytes)
+            VEC_PUSH(all, (struct remainder){true, directory->time_ms, directory});
+        for (size_t at = 0; at + 1 < directory->snapshots.count; at++) {
+            struct numbered *snapshot = &directory->snapshots.items[at];
+            if (snapshot->bytes)
+                VEC_PUSH(all, (struct remainder){snapshot->is_requested, snapshot->time_ms,
+                                                 directory, snapshot});
+        }
+    }
+    VEC_SORT(all, least_wanted_first); /* so a directory comes after its snapshots */
+    for (size_t i = 0; i < all.count && survey->use.bytes > target_bytes; i++) {
+        if (all.items[i].snapshot)
+            remove_snapshot(survey, all.items[i].directory, all.items[i].snapshot);
+        else
+            remove_directory(survey, all.items[i].directory);
+    }
+    VEC_FREE(all);
+}
+
+static int oldest_first(const void *left, const void *right) {
+    return ORDER(((const struct directory *)left)->time_ms,
+                 ((const struct directory *)right)->time_ms);
+}
+
+struct disk_use pruning_reduce_to(int folder_fd, int64_t target_bytes, int64_t limit_bytes) {
+    struct survey survey = {folder_fd};
+    int fd = openat(folder_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    for (const struct dirent *file; folder && (file = readdir(folder));)
+        if (text_starts(file->d_name, "mtrace."))
+            add_directory(&survey, file->d_name);
+    if (folder)
+        closedir(folder);
+    VEC_SORT(survey.directories, oldest_first);
+    remove_automatic_and_ended(&survey, target_bytes);
+    remove_the_rest(&survey, limit_bytes);
+    VEC_EACH (directory, survey.directories)
+        VEC_FREE(directory->snapshots);
+    VEC_FREE(survey.directories);
+    arena_release(&survey.arena);
+    return survey.use;
+}

@@ -1,0 +1,277 @@
+/* The sum over a family is a poor guide once workers are replaced: it falls when one ends, and
+ * rises while its successor fills its caches. So each path is judged in each process, by that
+ * process's own blocks, and the family's verdict comes from those.
+ *
+ * A young process is only warming at a path while it has no more there than an older one came to
+ * rest at. That is not counted as growth. */
+#include "report/analysis/family_course.h"
+
+#include "report/analysis/estimate.h"
+
+#include <math.h>
+
+struct cell {
+    uint32_t slot;
+    int64_t bytes;
+};
+
+struct visit {
+    double time_ms;
+    struct cell *cells;
+    size_t cell_count;
+};
+
+struct life {
+    struct member latest;
+    int64_t last_seen_ms; /* the time of the last of the family's snapshots that it counts in */
+    VEC(struct visit) visits;
+};
+
+static struct life *life_of(struct family_course *course, const struct member *member) {
+    uint64_t hash = hash_mix(0, (uint64_t)member->run_id);
+    INDEX_EACH (id, &course->by_run, hash)
+        if (course->lives.items[id].latest.run_id == member->run_id)
+            return &course->lives.items[id];
+    index_add(&course->by_run, hash, (uint32_t)course->lives.count);
+    struct life life = {*member};
+    life.latest.command = arena_strdup(&course->arena, member->command);
+    life.latest.directory = arena_strdup(&course->arena, member->directory);
+    VEC_PUSH(course->lives, life);
+    return &course->lives.items[course->lives.count - 1];
+}
+
+void family_course_add(struct family_course *course, const struct snapshot *snapshot,
+                       const uint32_t *numbers) {
+    if (!snapshot->members.count)
+        return;
+    uint32_t first_slot = (uint32_t)course->stacks.count;
+    for (uint32_t id = 0; id < snapshot->stacks.count; id++)
+        VEC_PUSH(course->stacks, numbers ? numbers[id] : id);
+    int64_t now_ms = snapshot->facts[FACT_TIME_MS];
+    course->last_ms = now_ms > course->last_ms ? now_ms : course->last_ms;
+    course->sample_bytes = snapshot->facts[FACT_SAMPLE_BYTES];
+    const struct member_share *shares = snapshot->member_shares.items;
+    size_t end = 0;
+    for (uint32_t number = 0; number < snapshot->members.count; number++) {
+        struct member member = snapshot->members.items[number];
+        struct life *life = life_of(course, &member);
+        size_t start = end;
+        while (end < snapshot->member_shares.count && shares[end].member == number)
+            end++;
+        life->last_seen_ms = now_ms > life->last_seen_ms ? now_ms : life->last_seen_ms;
+        member.command = life->latest.command;
+        member.directory = life->latest.directory;
+        life->latest = member.time_ms > life->latest.time_ms ? member : life->latest;
+        bool is_repeat = false;
+        VEC_EACH (visit, life->visits)
+            is_repeat |= visit->time_ms == (double)member.time_ms;
+        if (is_repeat)
+            continue;
+        struct visit visit = {(double)member.time_ms,
+                              ARENA_NEW(&course->arena, struct cell, end - start), end - start};
+        for (size_t i = start; i < end; i++)
+            visit.cells[i - start] = (struct cell){first_slot + shares[i].stack, shares[i].bytes};
+        VEC_PUSH(life->visits, visit);
+    }
+}
+
+void family_course_release(struct family_course *course) {
+    VEC_EACH (life, course->lives)
+        VEC_FREE(life->visits);
+    VEC_FREE(course->lives);
+    VEC_FREE(course->stacks);
+    index_release(&course->by_run);
+    arena_release(&course->arena);
+}
+
+enum { FEWEST_VISITS = 3, WHOLE_PROCESS = UINT32_MAX };
+#define UNJUDGED VERDICT_COUNT
+
+/* One path in one process; or the sum of them. */
+struct finding {
+    uint32_t life, path;
+    enum verdict verdict;
+    double rate;
+    int64_t bytes;
+};
+
+struct tally {
+    double resting_age_ms; /* these two: the most of the processes in which it has come to rest */
+    int64_t resting_bytes;
+    double growers_rate, running_growers_rate, running_rate;
+    size_t growers, running, running_unjudged, ended, levelled;
+};
+
+struct judge {
+    const struct family_course *course;
+    const uint32_t *path_of;
+    uint32_t *row_of; /* by path, from 1, for the process in hand */
+    VEC(struct finding) findings;
+    struct tally *tallies;
+};
+
+static int by_time(const void *left, const void *right) {
+    return ORDER(((const struct visit *)left)->time_ms, ((const struct visit *)right)->time_ms);
+}
+
+static double age_of(const struct life *life) {
+    return (double)(life->latest.time_ms - life->latest.born_ms);
+}
+
+static void judge_series(const struct judge *judge, struct finding *finding, const int64_t *series,
+                         const double *times, const bool *is_hasty, size_t count) {
+    size_t from = verdict_rate_start(count);
+    struct snapshot head = {0};
+    if (judge->course->sample_bytes)
+        snapshot_set(&head, FACT_SAMPLE_BYTES, judge->course->sample_bytes);
+    struct stack last = {.figures[LIVE_BYTES] = finding->bytes = series[count - 1]};
+    last.variance = (double)finding->bytes * (double)judge->course->sample_bytes;
+    finding->rate =
+        count > 1 ? (double)(finding->bytes - series[from]) / (times[count - 1] - times[from]) : 0;
+    finding->verdict = count < FEWEST_VISITS
+                           ? UNJUDGED
+                           : verdict_without(is_hasty, times, series, count,
+                                             estimate_series_noise(&head, &last, series, count));
+}
+
+/* Its first finding is of the whole process. */
+static void judge_life(struct judge *judge, uint32_t number) {
+    const struct life *life = &judge->course->lives.items[number];
+    size_t count = life->visits.count, first = judge->findings.count;
+    VEC_PUSH(judge->findings, (struct finding){number, WHOLE_PROCESS});
+    VEC(int64_t) series = {0};
+    double *times = must_calloc(count, sizeof *times);
+    bool *is_hasty = must_calloc(count, sizeof *is_hasty);
+    for (size_t at = 0; at < count; at++)
+        VEC_PUSH(series, 0);
+    for (size_t at = 0; at < count; at++) {
+        const struct visit *visit = &life->visits.items[at];
+        times[at] = visit->time_ms;
+        for (const struct cell *cell = visit->cells; cell < visit->cells + visit->cell_count;
+             cell++) {
+            uint32_t path = judge->path_of[judge->course->stacks.items[cell->slot]];
+            if (path == UINT32_MAX)
+                continue;
+            if (!judge->row_of[path]) {
+                judge->row_of[path] = (uint32_t)(judge->findings.count - first);
+                VEC_PUSH(judge->findings, (struct finding){number, path});
+                for (size_t i = 0; i < count; i++)
+                    VEC_PUSH(series, 0);
+            }
+            series.items[judge->row_of[path] * count + at] += cell->bytes;
+            series.items[at] += cell->bytes;
+        }
+    }
+    verdict_mark_hasty(times, count, is_hasty);
+    for (size_t row = 0; first + row < judge->findings.count; row++) {
+        struct finding *finding = &judge->findings.items[first + row];
+        judge_series(judge, finding, series.items + row * count, times, is_hasty, count);
+        if (!row)
+            continue;
+        judge->row_of[finding->path] = 0;
+        struct tally *tally = &judge->tallies[finding->path];
+        if (finding->bytes &&
+            (finding->verdict == VERDICT_LEVELLED || finding->verdict == VERDICT_STEADY)) {
+            tally->resting_age_ms = fmax(tally->resting_age_ms, age_of(life));
+            tally->resting_bytes =
+                finding->bytes > tally->resting_bytes ? finding->bytes : tally->resting_bytes;
+        }
+    }
+    VEC_FREE(series);
+    free(times);
+    free(is_hasty);
+}
+
+static bool is_warming(const struct life *life, const struct finding *finding,
+                       const struct tally *tally) {
+    return (finding->verdict == VERDICT_GROWING || finding->verdict == UNJUDGED) &&
+           age_of(life) < 0.9 * tally->resting_age_ms &&
+           finding->bytes <= tally->resting_bytes + tally->resting_bytes / 10;
+}
+
+static void add_to_tally(struct tally *tally, const struct finding *finding, bool is_running) {
+    bool grows = finding->verdict == VERDICT_GROWING;
+    tally->growers += grows;
+    tally->levelled += finding->verdict == VERDICT_LEVELLED;
+    tally->growers_rate += grows ? finding->rate : 0;
+    tally->ended += !is_running;
+    if (!is_running)
+        return;
+    tally->running++;
+    tally->running_unjudged += finding->verdict == UNJUDGED;
+    tally->running_growers_rate += grows ? finding->rate : 0;
+    tally->running_rate +=
+        finding->verdict == UNJUDGED || finding->verdict == VERDICT_LEVELLED ? 0 : finding->rate;
+}
+
+/* A process that is too young to be judged is taken to grow as the others did. Growth in a few that
+ * the others offset is none. Without any, the sum can still grow by the number of processes. */
+static void correct(struct path_verdict *path, const struct tally *tally) {
+    double of_the_young = tally->growers ? tally->growers_rate / (double)tally->growers *
+                                               (double)tally->running_unjudged
+                                         : 0,
+           rate = tally->running_rate + of_the_young,
+           of_growers = tally->running_growers_rate + of_the_young;
+    if (of_growers > 0 && rate > of_growers / 2)
+        *path = (struct path_verdict){VERDICT_GROWING, rate};
+    else if (tally->levelled && (path->verdict == VERDICT_FLUCTUATING ||
+                                 (path->verdict == VERDICT_GROWING && tally->ended)))
+        *path = (struct path_verdict){VERDICT_LEVELLED, tally->running_rate};
+}
+
+static int fastest_first(const void *left, const void *right) {
+    const struct member *a = left, *b = right;
+    bool grows[] = {a->verdict == verdict_names[VERDICT_GROWING],
+                    b->verdict == verdict_names[VERDICT_GROWING]};
+    return grows[0] != grows[1]                 ? ORDER(grows[1], grows[0])
+           : a->bytes_per_ms != b->bytes_per_ms ? ORDER(b->bytes_per_ms, a->bytes_per_ms)
+                                                : ORDER(a->born_ms, b->born_ms);
+}
+
+/* Returns the first finding of the next process. */
+static struct finding *sum_up_life(struct judge *judge, struct finding *whole,
+                                   struct snapshot *head) {
+    const struct life *life = &judge->course->lives.items[whole->life];
+    bool is_running = life->last_seen_ms == judge->course->last_ms;
+    double of_growers = 0, of_others = 0;
+    bool has_levelled = false;
+    struct finding *finding = whole + 1;
+    for (; finding < judge->findings.items + judge->findings.count && finding->life == whole->life;
+         finding++) {
+        struct tally *tally = &judge->tallies[finding->path];
+        if (is_warming(life, finding, tally))
+            finding->verdict = VERDICT_LEVELLED;
+        add_to_tally(tally, finding, is_running);
+        has_levelled |= finding->verdict == VERDICT_LEVELLED;
+        if (finding->verdict != VERDICT_LEVELLED)
+            *(finding->verdict == VERDICT_GROWING ? &of_growers : &of_others) += finding->rate;
+    }
+    enum verdict verdict = of_growers > 0 && of_growers + 2 * of_others > 0    ? VERDICT_GROWING
+                           : whole->verdict == VERDICT_GROWING && has_levelled ? VERDICT_LEVELLED
+                                                                               : whole->verdict;
+    struct member member = life->latest;
+    member.has_ended |= !is_running;
+    member.verdict = verdict == UNJUDGED ? "unknown" : verdict_names[verdict];
+    member.bytes_per_ms = of_growers + of_others;
+    snapshot_add_member(head, member);
+    return finding;
+}
+
+void family_course_judge(struct family_course *course, const uint32_t *path_of,
+                         struct path_verdict *paths, size_t path_count, struct snapshot *head) {
+    struct judge judge = {course, path_of, must_calloc(path_count, sizeof(uint32_t)),
+                          .tallies = must_calloc(path_count, sizeof(struct tally))};
+    for (uint32_t number = 0; number < course->lives.count; number++) {
+        VEC_SORT(course->lives.items[number].visits, by_time);
+        judge_life(&judge, number);
+    }
+    head->members.count = 0;
+    for (size_t at = 0; at < judge.findings.count;)
+        at = (size_t)(sum_up_life(&judge, &judge.findings.items[at], head) - judge.findings.items);
+    VEC_SORT(head->members, fastest_first);
+    for (size_t path = 0; path < path_count; path++)
+        correct(&paths[path], &judge.tallies[path]);
+    VEC_FREE(judge.findings);
+    free(judge.row_of);
+    free(judge.tallies);
+}

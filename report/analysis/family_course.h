@@ -1,0 +1,31 @@
+/* family_course.h: follows each process of a family through the family's snapshots, and judges the
+ * paths and the processes by that. Empty when zeroed. */
+#pragma once
+#include "report/analysis/verdict.h"
+#include "snapshot/snapshot.h"
+
+struct family_course {
+    VEC(struct life) lives;
+    struct index by_run;
+    VEC(uint32_t)
+    stacks; /* by slot, which is one stack of one snapshot: the caller's number for it */
+    int64_t last_ms, sample_bytes;
+    struct arena arena;
+};
+
+/* The snapshots may come in any order. `numbers` has the caller's number for each stack, or is NULL
+ * if that is its place. */
+void family_course_add(struct family_course *course, const struct snapshot *snapshot,
+                       const uint32_t *numbers);
+void family_course_release(struct family_course *course);
+
+struct path_verdict {
+    enum verdict verdict;
+    double bytes_per_ms;
+};
+
+/* `path_of` gives a path for each of the caller's numbers, or UINT32_MAX. `paths` comes with the
+ * verdicts on the family's sums, and is corrected. The members of `head` are replaced by all the
+ * processes, the fastest growing first. */
+void family_course_judge(struct family_course *course, const uint32_t *path_of,
+                         struct path_verdict *paths, size_t path_count, struct snapshot *head);

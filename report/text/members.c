@@ -1,0 +1,90 @@
+#include "report/text/members.h"
+
+#include "report/text/json.h"
+#include "report/text/terminal.h"
+
+enum { WIDTH = 10 };
+
+const char *members_count_text(struct arena *home, const struct snapshot *snapshot) {
+    size_t count = snapshot->members.count, ended = 0;
+    VEC_EACH (member, snapshot->members)
+        ended += member->has_ended;
+    return arena_printf(home, "%s process%s%s", text_count((int64_t)count, false).text,
+                        count == 1 ? "" : "es",
+                        !ended           ? ""
+                        : ended == count ? ", ended"
+                                         : arena_printf(home, ", %zu of them ended", ended));
+}
+
+void members_end_line(const struct screen *screen, size_t used, const struct member *member) {
+    struct buffer text = {0};
+    buffer_printf(&text, "  %lld%s ", (long long)member->pid, member->has_ended ? " (ended)" : "");
+    text_add_safe(&text, member->command);
+    terminal_end_line(screen, INK_PLAIN, used, buffer_text(&text));
+    VEC_FREE(text);
+}
+
+static int most_first(const void *left, const void *right) {
+    const struct member *a = left, *b = right;
+    return a->own_bytes != b->own_bytes ? ORDER(b->own_bytes, a->own_bytes) : ORDER(a->pid, b->pid);
+}
+
+/* The caller frees it. A trend has put its own in order. */
+static struct member *in_order(const struct snapshot *snapshot) {
+    struct member *list = must_calloc(snapshot->members.count, sizeof *list);
+    memcpy(list, snapshot->members.items, snapshot->members.count * sizeof *list);
+    if (!list->verdict)
+        sort(list, snapshot->members.count, sizeof *list, most_first);
+    return list;
+}
+
+size_t members_put_largest(const struct screen *screen, const struct snapshot *snapshot,
+                           size_t top) {
+    size_t count = snapshot->members.count;
+    if (count < 2)
+        return 0;
+    struct arena arena = {0};
+    bool is_change = snapshot->is_difference;
+    size_t lines = terminal_say(screen, INK_BOLD, "%s%s", members_count_text(&arena, snapshot),
+                                count > top ? "; for all of them, --by process" : "");
+    lines += terminal_say(screen, INK_FAINT, "%*s%*s%*s  process", WIDTH, "its own", WIDTH,
+                          "live heap", is_change ? 0 : WIDTH, is_change ? "" : "RSS");
+    struct member *list = in_order(snapshot);
+    for (const struct member *member = list; member < list + count && member < list + top;
+         member++, lines++) {
+        terminal_put(screen, terminal_ink_for(snapshot, member->own_bytes), WIDTH,
+                     text_bytes(member->own_bytes, is_change).text);
+        terminal_put(screen, INK_PLAIN, WIDTH, text_bytes(member->live_bytes, is_change).text);
+        if (!is_change)
+            terminal_put(screen, INK_PLAIN, WIDTH,
+                         member->rss_bytes < 0 ? "-" : text_bytes(member->rss_bytes, false).text);
+        members_end_line(screen, (size_t)WIDTH * (is_change ? 2 : 3), member);
+    }
+    free(list);
+    arena_release(&arena);
+    return lines;
+}
+
+void members_add_json(struct buffer *out, const struct snapshot *snapshot) {
+    if (!snapshot->members.count)
+        return;
+    struct member *list = in_order(snapshot);
+    buffer_add_text(out, ",\n \"processes\": [");
+    for (const struct member *member = list; member < list + snapshot->members.count; member++) {
+        buffer_add_text(out, member == list ? "\n  {" : ",\n  {");
+        json_add_number(out, "pid", member->pid);
+        json_add_text(out, "command", member->command);
+        json_add_text(out, "directory", member->directory);
+        json_add_number(out, "live_bytes", member->live_bytes);
+        json_add_number(out, "own_bytes", member->own_bytes);
+        if (member->rss_bytes >= 0)
+            json_add_number(out, "rss_bytes", member->rss_bytes);
+        buffer_printf(out, ", \"ended\": %s", member->has_ended ? "true" : "false");
+        json_add_text(out, "verdict", member->verdict);
+        if (member->verdict)
+            buffer_printf(out, ", \"bytes_per_second\": %.6g", member->bytes_per_ms * 1000);
+        buffer_add_text(out, "}");
+    }
+    buffer_add_text(out, "]");
+    free(list);
+}

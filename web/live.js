@@ -1,0 +1,59 @@
+// Keeps a served page current. Frames and paths get new numbers each time, so the view is carried over by their names.
+import {byId} from './dom.js';
+import {Model} from './model.js';
+
+/** @typedef {import('./app.js').App} App */
+
+const PERIOD_MS = 3000;
+
+/** @param {Model} model @param {number} frame */
+function frameKey(model, frame) {
+  return `${model.name(frame)}\n${model.place(frame)}`;
+}
+
+/** @param {Model} model @param {number} path */
+function pathKey(model, path) {
+  return Array.from(model.framesOf(model.examples[path]), (frame, level) => level ? model.name(frame) : frameKey(model, frame)).join('\n');
+}
+
+/** @param {Model} old @param {Model} model @param {import('./app.js').State} state */
+function carryOver(old, model, {zoom, open, path}) {
+  const frames = new Map(open ? model.data.frame_names.map((_, frame) => [frameKey(model, frame), frame]) : []);
+  const wanted = /^\d+$/.test(path) && Number(path) < old.data.path_count && pathKey(old, Number(path));
+  const found = wanted === false ? -1 : model.examples.findIndex((_, each) => pathKey(model, each) === wanted);
+  return {
+    zoom: zoom.replace(/\d+/g, (name) => String(model.data.texts.indexOf(old.data.texts[Number(name)]))),
+    open: open.replace(/(?<![_\d])\d+/g, (frame) => String(frames.get(frameKey(old, Number(frame))) ?? model.data.frame_names.length)),
+    path: found < 0 ? '' : String(found),
+  };
+}
+
+/** @param {App} app @param {() => boolean} isBusy @param {() => void} adopt redraws what follows the model alone */
+export function keepCurrent(app, isBusy, adopt) {
+  let shown = byId('data').textContent;
+  const update = async () => {
+    const response = await fetch(location.pathname + location.search);
+    if (!response.ok) throw new Error(await response.text());
+    const text = new DOMParser().parseFromString(await response.text(), 'text/html').getElementById('data')?.textContent;
+    if (!text || text === shown || isBusy()) return;
+    const model = new Model(JSON.parse(shown = text)), carried = carryOver(app.model, model, app.state);
+    app.model = model;
+    app.state = {...app.state, ...carried};
+    app.selection = app.select();
+    app.found = app.find();
+    adopt();
+    app.go({}, false);
+  };
+  const status = byId('status'), tick = async () => {
+    try {
+      if (!document.hidden) await update();
+      status.textContent = 'live';
+    } catch (error) {
+      status.textContent = `not current: ${error instanceof TypeError ? 'the server does not answer' : /** @type {Error} */ (error).message}`;
+    }
+    status.className = status.textContent === 'live' ? 'faint' : 'caution';
+    setTimeout(tick, PERIOD_MS);
+  };
+  status.textContent = 'live';
+  setTimeout(tick, PERIOD_MS);
+}
