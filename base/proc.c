@@ -16,6 +16,12 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+int proc_open(int pid, const char *name, int flags) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return open(path, flags | O_CLOEXEC);
+}
+
 static const char *status_field(int pid, const char *key, struct buffer *status) {
     char path[32], label[32];
     snprintf(path, sizeof path, "/proc/%d/status", pid);

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Opens /proc/PID/NAME, as `open` does. */
+int proc_open(int pid, const char *name, int flags);
 /* The number after "KEY:" in /proc/PID/status, in that base; -1 if there is none. */
 int64_t proc_status_number(int pid, const char *key, int base);
 /* The number that it knows itself by, in its own pid namespace; -1 if it is gone. */

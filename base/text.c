@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -70,6 +71,13 @@ void text_make_file_name(const char *text, char *name, size_t size) {
     for (char *at = name; *at; at++)
         if (*at & 0x80 || (!isalnum((unsigned char)*at) && !strchr("._+-", *at)))
             *at = '_';
+}
+
+bool text_matches_any(const char *text, const char *const *globs) {
+    for (; *globs; globs++)
+        if ((**globs == *text || strchr("*?[", **globs)) && !fnmatch(*globs, text, 0))
+            return true;
+    return false;
 }
 
 const char *text_basename(const char *path) {

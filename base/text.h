@@ -24,6 +24,8 @@ static inline bool text_starts(const char *text, const char *prefix) {
 bool text_ends(const char *text, const char *suffix);
 /* Either may be NULL. */
 bool text_same(const char *a, const char *b);
+/* `globs` ends with NULL. */
+bool text_matches_any(const char *text, const char *const *globs);
 const char *text_basename(const char *path);
 /* A copy that is not empty, and is safe as a part of a file's name. */
 void text_make_file_name(const char *text, char *name, size_t size);

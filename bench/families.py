@@ -1,4 +1,4 @@
-"""What helpers and forks cost, and a long soak."""
+"""What helpers and forks cost, how fast a large family is read, and a long soak."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from measure import MB, ROOT, Job, collector_of, compiled, converse, directory_of, interleave, measure, median, mtracer_json, status_bytes, target, traced
+from measure import MB, MTRACER, OUTPUT, ROOT, Job, collector_of, compiled, converse, directory_of, interleave, measure, median, mtracer_json, status_bytes, target, traced
 
 ARENA_ALIGNMENT = 64 << 20
 
@@ -24,6 +24,14 @@ def run_families(rounds: int, _peers: bool) -> None:
         measure(job)
     print(f"a server with 1,000,000 blocks that forks 100 times a second: its longest turn is {results[0][1]} ms untraced, {results[1][1]} ms traced")
     target("forks a second that it keeps up", float(results[1][0]), 99, at_least=True)
+
+
+def run_workers(rounds: int, _peers: bool) -> None:
+    measure(traced(Job([compiled(ROOT / "bench/programs/workers.c")])))
+    print(f"{len(list(OUTPUT.glob('*/0*.snap'))):,} snapshots in {len(list(OUTPUT.iterdir())):,} directories")
+    for command in (["list"], ["print"], ["diff"], ["trend"], ["html", "-o", "page.html"], ["export", "-f", "pprof"]):
+        costs = [measure(Job([MTRACER, *command, "."]), keep_output=True) for _ in range(rounds)]
+        target(f"{command[0]} of that family", median(costs), 5, " s")
 
 
 def bytes_outside_arenas(pid: int) -> int:

@@ -19,6 +19,7 @@ SUITES: dict[str, Callable[[int, bool], None]] = {
     "churn": overhead.run_churn,
     "stacks": stacks.run_stacks,
     "families": families.run_families,
+    "workers": families.run_workers,
     "unattended": unattended.run_unattended,
     "readers": readers.run_readers,
     "scale": scale.run_scale,

@@ -55,9 +55,7 @@ static int program_run_by(int pid, const struct traced_list *list) {
 
 /* Its collector may be hidden from us, so only its own mappings can show that it is not traced. */
 static void explain_absence(int pid, struct error *err) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/maps", pid);
-    struct maps maps = maps_open(open(path, O_RDONLY | O_CLOEXEC));
+    struct maps maps = maps_open(proc_open(pid, "maps", O_RDONLY));
     bool is_denied = maps.fd < 0 && errno == EACCES, has_rings = false;
     for (struct mapping mapping; !has_rings && maps_next(&maps, &mapping);)
         has_rings = text_same(mapping.path, "/memfd:mtrace") && mapping.offset > POOL_UNIT_BYTES;

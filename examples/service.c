@@ -7,11 +7,13 @@ enum { CACHE_SLOTS = 256, BATCH = 20000 };
 
 struct session {
     char user[40];
-    long expires;
+    struct session *next;
 };
 
 static char *cache[CACHE_SLOTS];
-struct session *current_session;
+struct server {
+    struct session *sessions; /* nothing ever takes one out */
+} server;
 
 static void cache_put(int key, const char *reply) {
     free(cache[key % CACHE_SLOTS]);
@@ -19,8 +21,10 @@ static void cache_put(int key, const char *reply) {
 }
 
 static void open_session(int user) {
-    current_session = calloc(1, sizeof *current_session); /* the leak: the last one is dropped */
-    snprintf(current_session->user, sizeof current_session->user, "user-%d", user);
+    struct session *session = calloc(1, sizeof *session); /* the leak */
+    snprintf(session->user, sizeof session->user, "user-%d", user);
+    session->next = server.sessions;
+    server.sessions = session;
 }
 
 static void handle_request(int number) {

@@ -281,7 +281,9 @@ static void add_head(struct family_sum *sum, const struct snapshot *snapshot,
     if (!snapshot_knows(snapshot,
                         FACT_BORN_MS)) /* it may have its parent's calls too, and not say */
         result->has_figures &= LIVE_FIGURES;
-    snapshot_set_text(result, TEXT_COMMAND, member->command); /* the oldest's stays */
+    if (snapshot->ending != ENDING_EXEC ||
+        !result->members.count) /* the oldest's stays, but not a wrapper's */
+        snapshot_set_text(result, TEXT_COMMAND, member->command);
     if (member->time_ms >= result->facts[FACT_TIME_MS])
         snapshot_set(result, FACT_TIME_MS, member->time_ms);
     if (snapshot->facts[FACT_SAMPLE_BYTES] > result->facts[FACT_SAMPLE_BYTES])

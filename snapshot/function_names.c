@@ -3,7 +3,6 @@
 #include "base/glibc_files.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -12,13 +11,6 @@
 static bool starts_with_any(const char *text, const char *const *prefixes) {
     for (; *prefixes; prefixes++)
         if (text_starts(text, *prefixes))
-            return true;
-    return false;
-}
-
-static bool matches_any(const char *text, const char *const *patterns) {
-    for (; *patterns; patterns++)
-        if ((**patterns == *text || strchr("*[", **patterns)) && !fnmatch(*patterns, text, 0))
             return true;
     return false;
 }
@@ -170,7 +162,8 @@ static bool is_library_file(const char *file, bool is_inlined) {
                text_starts(file, "/rust/deps/") || strstr(file, "/rustlib/src/") ||
                text_starts(file, "library/core/") || text_starts(file, "library/alloc/") ||
                text_starts(file, "library/std/");
-    return matches_any(file, headers) || (is_inlined && matches_any(file, usual_in_libraries));
+    return text_matches_any(file, headers) ||
+           (is_inlined && text_matches_any(file, usual_in_libraries));
 }
 
 /* An allocator's entry points and slow paths, where it is linked in. */
@@ -180,7 +173,7 @@ static bool is_allocator_name(const char *name) {
                                            "tc_new*",        "tcmalloc::*", "malloc_default*",
                                            "*hook_invoke_*", "do_rallocx*", "imalloc*",
                                            "[mrx]allocx",    NULL};
-    return strchr("j_mthdirx", *name) && matches_any(name, patterns);
+    return strchr("j_mthdirx", *name) && text_matches_any(name, patterns);
 }
 
 /* Names that are wrappers wherever they appear. A program's own take --alloc-fn. */
@@ -245,7 +238,7 @@ static bool is_wrapper_name(const char *name) {
                                            NULL};
     return (strstr(name, "alloc") || strstr(name, "dup") || strstr(name, "new") ||
             strstr(name, "memalign")) &&
-           matches_any(name, patterns);
+           text_matches_any(name, patterns);
 }
 
 enum frame_role frame_role(const struct snapshot *snapshot, const struct frame *frame) {
@@ -274,7 +267,7 @@ enum frame_role frame_role(const struct snapshot *snapshot, const struct frame *
                            is_library_name(trait + 4);
     enum frame_role role = is_library_name(name) || is_blanket_impl           ? ROLE_LIBRARY
                            : is_wrapper_name(name) || is_allocator_name(name) ? ROLE_WRAPPER
-                           : matches_any(name, startup)                       ? ROLE_STARTUP
+                           : text_matches_any(name, startup)                  ? ROLE_STARTUP
                                                                               : ROLE_OWN;
     VEC_FREE(text);
     return role;

@@ -2,19 +2,12 @@
 
 #include "base/text.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 const char *frame_language(const struct frame *frame) {
     static const char *const names[] = {NULL, "python", "javascript", "java", "jit"};
     size_t number = (frame->flags & FRAME_LANGUAGE) / FRAME_PYTHON;
     return number < COUNT_OF(names) ? names[number] : "jit";
-}
-
-static bool matches(const char *text, const char *const *globs) {
-    while (*globs && fnmatch(*globs, text, 0))
-        globs++;
-    return *globs;
 }
 
 static bool is_in_package(const char *path) {
@@ -28,8 +21,8 @@ static enum frame_author of_python(const char *file) {
         return AUTHOR_PACKAGE;
     /* A script in a bin folder only starts a package. Code from "<string>" is mostly generated. */
     bool is_launcher = !strchr(name, '.') && name - file >= 4 && text_starts(name - 4, "bin/");
-    if (is_launcher || matches(file, (const char *[]){"<frozen *", "*/lib/python3*/*",
-                                                      "*/lib64/python3*/*", NULL}))
+    if (is_launcher || text_matches_any(file, (const char *[]){"<frozen *", "*/lib/python3*/*",
+                                                               "*/lib64/python3*/*", NULL}))
         return AUTHOR_STANDARD_LIBRARY;
     return strcmp(file, "<string>") != 0 ? AUTHOR_USER : AUTHOR_PACKAGE;
 }
@@ -40,8 +33,8 @@ static enum frame_author of_native(const struct module *module, const struct fra
                                            "libnode*", "libjvm.so",  "libjli*", NULL};
     static const char *const installed[] = {"/lib/*",  "/lib64/*",        "/usr/lib*", "/usr/bin/*",
                                             "*/jvm/*", "*/lib-dynload/*", NULL};
-    if (!module || matches(text_basename(module->path), runtimes) || is_in_package(module->path) ||
-        matches(module->path, installed))
+    if (!module || text_matches_any(text_basename(module->path), runtimes) ||
+        is_in_package(module->path) || text_matches_any(module->path, installed))
         return AUTHOR_RUNTIME;
     return !frame->file && strstr(module->path, "/lib/") ? AUTHOR_RUNTIME : AUTHOR_USER;
 }
@@ -57,8 +50,9 @@ enum frame_author frame_author(const struct snapshot *snapshot, const struct fra
                : !*file || text_starts(file, "node:") ? AUTHOR_STANDARD_LIBRARY
                                                       : AUTHOR_USER;
     case FRAME_JAVA:
-        return !frame->function || matches(frame->function, of_java) ? AUTHOR_STANDARD_LIBRARY
-                                                                     : AUTHOR_USER;
+        return !frame->function || text_matches_any(frame->function, of_java)
+                   ? AUTHOR_STANDARD_LIBRARY
+                   : AUTHOR_USER;
     default:
         return of_native(frame_module(snapshot, frame), frame);
     }

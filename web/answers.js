@@ -140,15 +140,16 @@ function namedHeapCards(app, run) {
   return [card('named', 'Named heaps', headline(app, shown), `at ${titleOf(most)}`, leaderList(app, shown))];
 }
 
-/** @param {Run} run */
-function processCards({processes = []}) {
+/** @param {Run} run @param {boolean} isServed so each running process has a page of its own */
+function processCards({processes = []}, isServed) {
   if (processes.length < 2) return [];
   const growing = processes.filter(({verdict}) => verdict === 'growing').length, ended = processes.filter((each) => each.ended).length;
   const node = card('processes', 'Processes', html('div', {class: 'figure clip'}, count(processes.length), ' ',
     html('small', {}, `${growing || 'none'} growing${ended ? `, ${ended} ended` : ''}`)), 'by their own blocks, lately',
   html('ul', {}, ...processes.slice(0, ROWS).map((each) => html('li', {},
     html('span', {class: `amount ${ink(each.bytes_per_second)}`}, `${bytes(Math.round(each.bytes_per_second), true)}/s`),
-    html('span', {class: 'clip', title: `${each.command}: ${bytes(each.own_bytes)} of its own`}, `${each.pid} `,
+    html('span', {class: 'clip', title: `${each.command}: ${bytes(each.own_bytes)} of its own`},
+      isServed && !each.ended ? html('a', {href: `?pid=${each.pid}`}, String(each.pid)) : String(each.pid), ' ',
       faint(`${each.ended ? '(ended) ' : ''}${each.command}`)), verdictLabel(each.verdict)))));
   return [node];
 }
@@ -216,6 +217,9 @@ function comparisonCards(app, before, after) {
 export function drawAnswers(app) {
   const [first, second] = app.model.runs;
   const leading = second ? comparisonCards(app, first, second) : [peakCard(app, first), growthCard(app, first)];
-  byId('answers').replaceChildren(...leading, ...processCards(second ?? first), ...holderCards(app), ...namedHeapCards(app, second ?? first), leakCard(app), memoryCard(app));
-  return () => byId('memory').replaceWith(memoryCard(app));
+  const processes = processCards(second ?? first, app.model.data.is_served);
+  // A family's sum has no scan, and its processes share their pages.
+  byId('answers').replaceChildren(...leading, ...processes, ...holderCards(app), ...namedHeapCards(app, second ?? first),
+    ...processes.length ? [] : [leakCard(app), memoryCard(app)]);
+  return () => document.getElementById('memory')?.replaceWith(memoryCard(app));
 }

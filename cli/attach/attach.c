@@ -90,9 +90,8 @@ static bool deliver(struct target *target, struct parcel *parcel, struct outside
 /* Until we end, no other mtracer attaches to the process or detaches from it. The lock is on its
  * maps file, which only those who may trace it can open. */
 static bool claim(int pid, struct error *err) {
-    char path[32], state = proc_state(pid);
-    snprintf(path, sizeof path, "/proc/%d/maps", pid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char state = proc_state(pid);
+    int fd = proc_open(pid, "maps", O_RDONLY);
     if (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
         return error_set(err, "another mtracer is attaching to it or detaching from it; try again");
     if (proc_status_number(pid, "Tgid", 10) != pid)

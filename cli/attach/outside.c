@@ -16,14 +16,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static int open_in_proc(int pid) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d", pid);
-    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
-
 bool outside_is_needed(int pid) {
-    int fd = open_in_proc(pid);
+    int fd = proc_open(pid, ".", O_RDONLY);
     bool differs = proc_differs_in(fd, "root") || proc_differs_in(fd, "ns/mnt");
     close(fd);
     return differs;
@@ -122,7 +116,8 @@ static bool start_collector(const struct outside *outside, const struct outside_
     int pool = open_pool(pid, order, err);
     bool ok =
         pool >= 0 &&
-        spawn_collector(outside, order, (int[]){errors[1], pool, open_in_proc(pid), ready[1]}, err);
+        spawn_collector(outside, order,
+                        (int[]){errors[1], pool, proc_open(pid, ".", O_RDONLY), ready[1]}, err);
     if (ok && TEMP_FAILURE_RETRY(read(ready[0], &answer, sizeof answer)) <= 0) {
         char words[512] = "";
         (void)!read(errors[0], words, sizeof words - 1);

@@ -106,12 +106,6 @@ static bool is_waiting(const struct user_regs_struct *registers) {
     return false;
 }
 
-static int open_in_proc(int tid, const char *name, int flags) {
-    char path[48];
-    snprintf(path, sizeof path, "/proc/%d/%s", tid, name);
-    return open(path, flags | O_CLOEXEC);
-}
-
 /* libc's way back from a signal handler. */
 static uint64_t find_restorer(const struct remote_thread *thread, const struct mapping *code) {
     static const char instructions[] = "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"; /* rt_sigreturn */
@@ -127,7 +121,7 @@ static uint64_t find_restorer(const struct remote_thread *thread, const struct m
 
 static bool look_at_memory(struct remote_thread *thread, const struct target *target) {
     bool has_stack = false;
-    struct maps maps = maps_open(open_in_proc(thread->tid, "maps", O_RDONLY));
+    struct maps maps = maps_open(proc_open(thread->tid, "maps", O_RDONLY));
     for (struct mapping mapping; maps_next(&maps, &mapping);) {
         uint64_t below = thread->saved.rsp - mapping.start;
         if (below < mapping.end - mapping.start)
@@ -237,7 +231,7 @@ static enum attempt try_thread(struct remote_thread *thread, const struct target
         return NOT_NOW;
     registers_resume_wait(tid);
     if (thread->mem_fd < 0)
-        thread->mem_fd = open_in_proc(tid, "mem", O_RDWR);
+        thread->mem_fd = proc_open(tid, "mem", O_RDWR);
     if (status == (PTRACE_EVENT_STOP << 8 | SIGTRAP) &&
         !ptrace(PTRACE_GETREGS, tid, NULL, &thread->saved) &&
         target_is_safe_point(target, tid, is_waiting(&thread->saved)) &&

@@ -17,9 +17,7 @@
 enum { FRAME_LIMIT = 4096 };
 
 static bool is_mapped_at(int pid, uint64_t address, const char *path) {
-    char name[32];
-    snprintf(name, sizeof name, "/proc/%d/maps", pid);
-    struct maps maps = maps_open(open(name, O_RDONLY | O_CLOEXEC));
+    struct maps maps = maps_open(proc_open(pid, "maps", O_RDONLY));
     struct mapping mapping = {0};
     while (maps_next(&maps, &mapping) && mapping.end <= address)
         continue;

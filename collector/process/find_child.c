@@ -30,9 +30,7 @@ static bool shows_unit(const struct search *search, int maps_fd) {
 static bool try_pid(struct search *search, int pid, bool trusts_undumpable) {
     if (pid == getpid()) /* we have the block too, and may have been given a dead child's pid */
         return false;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d", pid);
-    int proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+    int proc_fd = proc_open(pid, ".", O_RDONLY),
         maps_fd = openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC);
     /* A child that made itself undumpable cannot be checked, nor looked into. */
     if (maps_fd < 0 ? errno == EACCES && trusts_undumpable : shows_unit(search, maps_fd)) {

@@ -2,9 +2,10 @@
  * so this asks the unwind table about each of them in turn. */
 #include "preload/loader/glibc.h"
 #include "preload/unwind/cfi.h"
+#include "preload/unwind/columns_x86_64.h"
 #include "preload/unwind/walker.h"
 
-enum { COLUMN_BP = 6, COLUMN_SP = 7, COLUMN_RETURN = 16, FRAME_LIMIT = 8 };
+enum { FRAME_LIMIT = 8 };
 static const uint8_t kept_columns[KEPT_REGISTER_LIMIT] = {COLUMN_BP, 3, 12, 13, 14, 15};
 
 /* Moves to the caller, and gives the start of the function that it left; or 0. */

@@ -2,11 +2,12 @@
  * own, and is where the function's conditional jumps lead when they leave it. */
 #include "preload/loader/glibc.h"
 #include "preload/unwind/cfi.h"
+#include "preload/unwind/columns_x86_64.h"
 #include "preload/unwind/walker.h"
 
 struct code_range walker_find_cold_part(struct code_range function) {
     /* Bytes may only look like a jump, so several in a row must agree. */
-    enum { JUMP_BYTES = 6, VOTES = 4, COLUMN_BP = 6, COLUMN_RETURN = 16 };
+    enum { JUMP_BYTES = 6, VOTES = 4 };
     struct loaded_object module;
     struct code_range part = {0};
     const uint8_t *at = (const uint8_t *)function.start, *last = at + function.bytes - JUMP_BYTES;

@@ -2,8 +2,7 @@
 
 #include "preload/loader/dynamic.h"
 #include "preload/unwind/cfi.h"
-
-enum { COLUMN_BP = 6, COLUMN_SP = 7, COLUMN_RETURN = 16 };
+#include "preload/unwind/columns_x86_64.h"
 
 _Atomic uint64_t rule_cache[RULE_WAYS][RULE_SETS];
 static uintptr_t context_trampoline;

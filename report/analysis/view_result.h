@@ -37,6 +37,10 @@ int64_t view_result_total(const struct view_result *viewed, enum figure figure);
 int64_t view_result_threshold(const struct view_result *viewed, const struct view *view);
 void hidden_add(struct hidden *hidden, const struct stack *stack);
 
+static inline bool stack_has_metric(const struct stack *stack, enum figure metric) {
+    return stack->figures[metric] || stack->figures[figure_table[metric].partner];
+}
+
 struct ranking {
     const struct stack **items;
     size_t count, capacity;

@@ -101,6 +101,15 @@ def test_a_family_that_the_first_release_wrote(tracer):
     assert live(report, "load_config") == (CONFIG, 1) and live(report, "during") == (300, 3) and len(report["processes"]) == 4
 
 
+def test_a_stored_forked_snapshot_still_tells_what_was_inherited_after_symbolize(tracer):
+    for name in ("mtrace.a.1", "mtrace.a.2"):
+        (tracer.folder / name).mkdir()
+        shutil.copy(FIXTURES / "format-1-forked.snap", tracer.folder / name / "exit.snap")
+    sh(tracer.build / "mtracer", "symbolize", tracer.folder / "mtrace.a.1", check=False)
+    report = tracer.json("print", ".")
+    assert report["totals"]["live_bytes"] == CONFIG + 200 and [each["own_bytes"] for each in report["processes"]] == [100, 100]
+
+
 def test_a_diff_that_misses_a_worker_is_no_all_clear(tracer):
     master = tracer.case("family", "prefork", dir="heap").ready()
     tracer.mtracer("snap", "--tree", master.pid)

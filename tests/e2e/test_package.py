@@ -79,7 +79,17 @@ def leak_is_first(text):
 @pytest.mark.xdist_group("package")
 class TestPackage:
     def test_the_demo_prints_what_the_readme_shows(self, shop):
-        shown = re.search(r"blocks  where\n(.*\n)", (ROOT / "README.md").read_text())[1]
+        shown = re.findall(r"blocks  (?:where|held by)\n(.*\n)", (ROOT / "README.md").read_text())
+        assert len(shown) == 2 and all(row in (shop / "demo.txt").read_text() for row in shown)
+
+    def test_the_tarball_needs_no_library_but_the_programs_own_libc(self, shop):
+        needs = {path.name: set(re.findall(r"NEEDED +(\S+)", sh("objdump", "-p", path).stdout))
+                 for folder in ("bin", "lib", "libexec/mtrace") for path in (shop / "tarball" / folder).glob("*") if path.is_file()}
+        assert needs["mtracer"] == needs["mtrace-collector"] == set()
+        assert needs["libmtrace.so"] <= {"libc.so.6", "libdl.so.2", "libpthread.so.0", "ld-linux-x86-64.so.2"}
+        assert as_user(f"{shop}/tarball/bin/mtracer run ../service </dev/null; mkfifo url; {shop}/tarball/bin/mtracer serve . >url & read line <url; "
+                       "port=${line##*:}; exec 3<>/dev/tcp/127.0.0.1/${port%/}; printf 'GET /metrics HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3; kill $!",
+                       work_folder(shop)).stdout.count("mtrace_live_bytes{") == 1)[1]
         assert shown in (shop / "demo.txt").read_text()
 
     @pytest.mark.parametrize("prefix", ["installed", "tarball", "deb/usr"])

@@ -45,8 +45,10 @@ static inline void use_as_page(const char *path, size_t copies) {
     static const struct filter none;
     struct snapshot_series runs[2] = {{&none}, {&none}};
     struct buffer page = {0};
-    if (series_read(&runs[0], path, &err) && (copies < 2 || series_read(&runs[1], path, &err)))
-        html_write(&page, runs, copies, (struct view){.folds = true});
+    const struct source_needs alone = {0};
+    if (series_read(&runs[0], path, alone, &err) &&
+        (copies < 2 || series_read(&runs[1], path, alone, &err)))
+        html_write(&page, runs, copies, (struct view){.folds = true}, false);
     VEC_FREE(page);
     series_release(&runs[0]);
     series_release(&runs[1]);

@@ -1,0 +1,75 @@
+/* Puts the stacks of a viewed snapshot in order, and hides the small ones. */
+#include "report/analysis/view_result.h"
+
+#include "report/analysis/estimate.h"
+
+int64_t view_result_threshold(const struct view_result *viewed, const struct view *view) {
+    double movement = 0;
+    if (!view->threshold_percent)
+        return view->threshold;
+    VEC_EACH (stack, viewed->snapshot->stacks)
+        movement += (double)llabs(stack->figures[view->metric]);
+    double least = movement * view->threshold_percent / 100;
+    return (int64_t)least + ((double)(int64_t)least < least);
+}
+
+static int in_rank_order(const void *left, const void *right, void *metric) {
+    const struct stack *a = *(const struct stack *const *)left,
+                       *b = *(const struct stack *const *)right;
+    enum figure figure = *(const enum figure *)metric;
+    int64_t x = a->figures[figure], y = b->figures[figure];
+    if (x == y) {
+        x = a->figures[figure_table[figure].partner];
+        y = b->figures[figure_table[figure].partner];
+    }
+    return x == y ? ORDER(a, b) : x < 0 && y < 0 ? ORDER(x, y) : ORDER(y, x);
+}
+
+static bool has_any_figure(const struct stack *stack) {
+    for (int figure = 0; figure < FIGURE_COUNT; figure++)
+        if (stack->figures[figure] && figure != PINNED_BYTES)
+            return true;
+    return false;
+}
+
+struct ranking view_result_rank(struct view_result *viewed, const struct view *view, size_t top,
+                                bool keeps_zeros) {
+    struct ranking ranking = {0};
+    enum figure metric = view->metric;
+    int64_t threshold = view_result_threshold(viewed, view);
+    size_t rising = 0;
+    VEC_EACH (stack, viewed->snapshot->stacks) {
+        if (keeps_zeros ? !has_any_figure(stack) : !stack_has_metric(stack, metric))
+            continue;
+        if (!keeps_zeros && estimate_is_noise(viewed->snapshot, stack, metric)) {
+            hidden_add(&viewed->hidden[HIDDEN_NOISE], stack);
+        } else if (llabs(stack->figures[metric]) < threshold) {
+            hidden_add(&viewed->hidden[HIDDEN_SMALL], stack);
+        } else {
+            VEC_PUSH(ranking, stack);
+            rising += stack->figures[metric] >= 0;
+        }
+    }
+    if (ranking.count > 1)
+        qsort_r(ranking.items, ranking.count, sizeof(struct stack *), in_rank_order, &metric);
+    if (!top || ranking.count <= top)
+        return ranking;
+    /* The places go to the largest changes of either sign. */
+    size_t up = 0, down = rising, kept = 0;
+    for (size_t place = 0; place < top; place++) {
+        if (down == ranking.count ||
+            (up < rising &&
+             (!up || ranking.items[up]->figures[metric] >= -ranking.items[down]->figures[metric])))
+            up++;
+        else
+            down++;
+    }
+    for (size_t i = 0; i < ranking.count; i++) {
+        if (i < up || (i >= rising && i < down))
+            ranking.items[kept++] = ranking.items[i];
+        else
+            hidden_add(&viewed->hidden[HIDDEN_SMALL], ranking.items[i]);
+    }
+    ranking.count = kept;
+    return ranking;
+}

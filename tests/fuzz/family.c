@@ -1,0 +1,26 @@
+/* A forked process's snapshot of any contents, summed with itself and with a sound one. */
+#include "snapshot/family_sum.h"
+#include "snapshot/snap.h"
+#include "snapshot/source_kinds.h"
+#include "tests/fuzz/splice.h"
+
+#define FIXTURE "tests/fixtures/format-1-forked.snap"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    struct error err;
+    struct snapshot *odd =
+        directory_load(splice_into(FIXTURE, &snap_format, data, size), false, &err);
+    if (!odd)
+        return 0;
+    struct snapshot *sound = directory_load(FIXTURE, false, &err);
+    struct family_sum *sum = family_sum_new(sound->facts[FACT_STARTED_UNIX_MS]);
+    const struct snapshot *parts[] = {odd, sound, odd};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        family_sum_add(sum, parts[i], "directory", parts[i]->facts[FACT_STARTED_UNIX_MS]);
+    struct snapshot *whole = family_sum_finish(sum);
+    use_snapshot(whole);
+    snapshot_free(whole);
+    snapshot_free(sound);
+    snapshot_free(odd);
+    return 0;
+}
