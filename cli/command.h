@@ -75,10 +75,10 @@ struct arguments {
 enum command_group { GROUP_TRACE, GROUP_LOOK_INSIDE, GROUP_READ, GROUP_SHARE, GROUP_COUNT };
 
 struct command {
-    enum command_group group; /* the heading that --help lists it under */
     const char *name, *usage, *summary;
     const char *examples;
     uint64_t options;
+    enum command_group group; /* the heading that --help lists it under */
     bool takes_settings;
     bool takes_traced_pid, takes_snapshots; /* as operands, which the shells then complete */
     bool runs_program; /* its first operand ends the options, and its own errors give 125 */

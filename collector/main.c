@@ -107,6 +107,8 @@ static bool start(char **argv, struct collector **collector, struct error *err) 
     struct remote remote =
         remote_adopt(pid, LAUNCH_FD_PROC, openat(LAUNCH_FD_PROC, "maps", O_RDONLY | O_CLOEXEC));
     *collector = collector_new(&program, remote, block, POOL_FIRST_PROCESS_UNIT, NULL);
+    if ((*collector)->process.pid_fd < 0 && errno == ESRCH) /* it was killed as it started */
+        _exit(0);
     if ((*collector)->process.pid_fd < 0)
         return error_errno(err,
                            "it needs Linux 5.3 or later, and no sandbox that forbids pidfd_open");

@@ -151,7 +151,7 @@ static bool list_folder(struct source *source, const struct source_needs *needs,
     for (size_t i = 0; i < needs->other_count; i++)
         add_directories(source, needs->others[i], &all);
     bool ok;
-    if (all.count > 1) {
+    if (all.count != 1) {
         ok = family_list(source, all.items, all.count, err);
     } else {
         source->is_family_of_one = all.items[0] != source->path;

@@ -2,6 +2,7 @@
 
 #include "base/glibc_files.h"
 #include "base/maps.h"
+#include "base/proc.h"
 #include "patch/planner.h"
 #include "protocol/attach.h"
 #include "symbols/allocators.h"

@@ -140,6 +140,7 @@ static void judge_life(struct judge *judge, uint32_t number) {
     size_t count = life->visits.count, first = judge->findings.count;
     VEC_PUSH(judge->findings, (struct finding){number, WHOLE_PROCESS});
     VEC(int64_t) series = {0};
+    VEC_RESERVE(series, count);
     double *times = must_calloc(count, sizeof *times);
     bool *is_hasty = must_calloc(count, sizeof *is_hasty);
     for (size_t at = 0; at < count; at++)

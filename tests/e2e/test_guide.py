@@ -14,7 +14,7 @@ LINE = f"remember (growing.c:{line_of(PROGRAMS / 'growing.c', 'the leak')})"
 # A pause lasts until the program is traced, and has had time for a few snapshots.
 PRELUDE = """
 sleep() { until mtracer ps | grep -q "$PWD"; do command sleep 0.05; done; command sleep $((1 + $1 / 200)); }
-trap 'kill $(jobs -p) 2>/dev/null; wait' EXIT
+trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT
 """
 
 pytestmark = pytest.mark.plain

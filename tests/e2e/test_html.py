@@ -359,8 +359,7 @@ def test_a_familys_page_names_the_worker_that_grows(tracer, page):
     for _ in range(4):
         tracer.mtracer("snap", "--tree", master.go().ready().pid)
     page.open(tracer, "heap")
-    card, = (card.text for card in page.all(".card") if "processes" in card.text)
-    assert re.search(r"\d{2,}(?= family)", card)[0] == str(children_of(master.pid)[2]) and page.answer_needs_no_scrolling()
+    assert page.text("#processes li .clip").split()[0] == str(children_of(master.pid)[2]) and page.answer_needs_no_scrolling()
 
 
 @pytest.mark.plain
