@@ -73,8 +73,12 @@ bool chunk_unpack(const void *data, const struct chunk_head *head, struct buffer
         return true;
     VEC_RESERVE(*out, head->size + 1);
     out->count = head->size;
-    if (head->size && ZSTD_decompress(out->items, head->size, chunk + CHUNK_HEAD_BYTES,
-                                      head->packed_size) != head->size)
+    /* Making one asks the processor for its features, which is slow in a virtual machine. */
+    static _Thread_local ZSTD_DCtx *context;
+    if (!context && !(context = ZSTD_createDCtx()))
+        out_of_memory();
+    if (head->size && ZSTD_decompressDCtx(context, out->items, head->size, chunk + CHUNK_HEAD_BYTES,
+                                          head->packed_size) != head->size)
         return error_set(err, "it is corrupt: it does not unpack to %" PRIu64 " bytes", head->size);
     return true;
 }

@@ -16,7 +16,7 @@
 #include "base/text.h"
 #include "snapshot/family_sum.h"
 
-enum { ROUND_LIMIT = 100 };
+enum { ROUND_LIMIT = 100, ASIDES = 8 };
 
 struct shot {
     const char *file, *label;
@@ -265,6 +265,23 @@ static struct snapshot *load_shot(const struct relative *relative, const struct 
                      err);
 }
 
+/* A short life may fall between the rounds that are kept. So a few snapshots from all over it come
+ * with the next such round. */
+static void add_asides(struct family_sum *sum, const struct relative *relative,
+                       const struct round *round, const struct shot *counted) {
+    size_t count = relative->shots.count, wanted = count < ASIDES ? count : ASIDES;
+    for (size_t i = 0; i < wanted; i++) {
+        const struct shot *shot = &relative->shots.items[i ? i * (count - 1) / (wanted - 1) : 0];
+        struct snapshot *part = shot != counted && shot->unix_ms > round[-1].last_unix_ms &&
+                                        shot->unix_ms <= round->last_unix_ms
+                                    ? directory_load(shot->file, false, &(struct error){0})
+                                    : NULL;
+        if (part)
+            family_sum_add_aside(sum, part, relative->directory, relative->started_unix_ms);
+        snapshot_free(part);
+    }
+}
+
 struct snapshot *family_load(struct source *source, const struct entry *entry) {
     const struct roster *roster = source->roster;
     const struct round *round =
@@ -278,6 +295,9 @@ struct snapshot *family_load(struct source *source, const struct entry *entry) {
         struct snapshot *part = shot ? load_shot(relative, shot, &err) : NULL;
         if (part)
             family_sum_add(sum, part, relative->directory, relative->started_unix_ms);
+        if (source->wants_asides && round && entry->position &&
+            round->number > round[-1].number + 1)
+            add_asides(sum, relative, round, shot);
         absent += shot && !is_in_it;
         unreadable += shot && !part;
         snapshot_free(part);

@@ -165,34 +165,38 @@ static struct lineage lineage_of(const struct snapshot *snapshot) {
     return lineage;
 }
 
-/* Returns the process's own. */
-static struct amount add_live(struct family_sum *sum, const struct lineage *lineage,
-                              const struct stack *stack, uint32_t id) {
+static struct amount own_part(const struct lineage *lineage, const struct stack *stack) {
     struct amount own = {stack->figures[LIVE_BYTES], stack->figures[LIVE_BLOCKS]};
+    for (uint32_t i = 0; lineage->forks && i < stack->cohort_count; i++) {
+        if (stack->cohorts[i].first_ms <= lineage->owners[lineage->forks - 1].until_ms) {
+            own.bytes -= stack->cohorts[i].bytes;
+            own.blocks -= stack->cohorts[i].blocks;
+        }
+    }
+    return own;
+}
+
+static void add_live(struct family_sum *sum, const struct lineage *lineage,
+                     const struct stack *stack, uint32_t id) {
     for (size_t level = 0; level <= lineage->forks && stack->cohort_count; level++) {
         const struct ancestor *owner = &lineage->owners[level];
         bool is_own = level == lineage->forks;
         sum->scratch.count = 0;
         for (const struct cohort *cohort = stack->cohorts;
-             cohort < stack->cohorts + stack->cohort_count; cohort++) {
-            if (cohort->first_ms > owner->until_ms ||
-                (level && cohort->first_ms <= owner[-1].until_ms))
-                continue;
-            VEC_PUSH(
-                sum->scratch,
-                (struct span){cohort->first_ms, cohort->last_ms, {cohort->bytes, cohort->blocks}});
-            own.bytes -= is_own ? 0 : cohort->bytes;
-            own.blocks -= is_own ? 0 : cohort->blocks;
-        }
+             cohort < stack->cohorts + stack->cohort_count; cohort++)
+            if (cohort->first_ms <= owner->until_ms &&
+                (!level || cohort->first_ms > owner[-1].until_ms))
+                VEC_PUSH(sum->scratch, (struct span){cohort->first_ms,
+                                                     cohort->last_ms,
+                                                     {cohort->bytes, cohort->blocks}});
         struct legacy *legacy =
             sum->scratch.count ? find_legacy(sum, owner->run_id, id, !is_own) : NULL;
         if (legacy)
             add_spans(legacy, &sum->scratch);
         if (legacy && is_own)
-            return own;
+            return;
     }
-    count(sum->result, id, LIVE_BYTES, own);
-    return own;
+    count(sum->result, id, LIVE_BYTES, own_part(lineage, stack));
 }
 
 static int64_t smaller(int64_t a, int64_t b) {
@@ -310,17 +314,22 @@ static uint32_t import_frame(struct snapshot *result, const struct snapshot *fro
     return snapshot_add_frame(result, frame);
 }
 
-void family_sum_add(struct family_sum *sum, const struct snapshot *snapshot, const char *directory,
-                    int64_t started_unix_ms) {
+static void add_member(struct family_sum *sum, const struct snapshot *snapshot,
+                       const char *directory, int64_t started_unix_ms, bool is_aside) {
     struct snapshot *result = sum->result;
     struct member member = family_member_of(snapshot, directory);
     member.born_ms += started_unix_ms - result->facts[FACT_STARTED_UNIX_MS];
     member.time_ms += started_unix_ms - result->facts[FACT_STARTED_UNIX_MS];
     struct lineage lineage = lineage_of(snapshot);
-    add_head(sum, snapshot, &member);
+    member.is_aside = is_aside;
+    if (!is_aside)
+        add_head(sum, snapshot, &member);
     uint32_t *imported = must_calloc(snapshot->frames.count, sizeof *imported); /* from 1 */
     VEC(uint32_t) frames = {0};
     VEC_EACH (stack, snapshot->stacks) {
+        struct amount own = own_part(&lineage, stack);
+        if (is_aside && !own.bytes)
+            continue;
         VEC_RESERVE(frames, (size_t)stack->depth + 1);
         for (uint32_t level = 0; level < stack->depth; level++) {
             uint32_t *number = &imported[stack->frames[level]];
@@ -331,8 +340,10 @@ void family_sum_add(struct family_sum *sum, const struct snapshot *snapshot, con
         uint32_t id =
             stack_index_find_or_add(&sum->stacks, result, frames.items, stack->depth, stack->heap);
         stack_add_allocator(result, &result->stacks.items[id], stack->allocator);
-        struct amount own = add_live(sum, &lineage, stack, id);
         add_share(result, &member, id, own);
+        if (is_aside)
+            continue;
+        add_live(sum, &lineage, stack, id);
         add_calls(sum, &lineage, stack, id);
         result->stacks.items[id].variance += stack->variance;
     }
@@ -340,6 +351,16 @@ void family_sum_add(struct family_sum *sum, const struct snapshot *snapshot, con
     snapshot_add_member(result, member);
     VEC_FREE(frames);
     free(imported);
+}
+
+void family_sum_add(struct family_sum *sum, const struct snapshot *snapshot, const char *directory,
+                    int64_t started_unix_ms) {
+    add_member(sum, snapshot, directory, started_unix_ms, false);
+}
+
+void family_sum_add_aside(struct family_sum *sum, const struct snapshot *snapshot,
+                          const char *directory, int64_t started_unix_ms) {
+    add_member(sum, snapshot, directory, started_unix_ms, true);
 }
 
 struct snapshot *family_sum_finish(struct family_sum *sum) {

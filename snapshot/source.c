@@ -172,6 +172,7 @@ struct source *source_open(const char *path, const struct source_needs *needs, s
     struct source *source = source_new(found);
     source->wants_holders = needs->wants_holders;
     source->wants_scan = needs->wants_scan;
+    source->wants_asides = needs->visit;
     bool ok =
         S_ISDIR(status.st_mode) ? list_folder(source, needs, err) : stream_read(source, needs, err);
     for (size_t i = source->entries.count; ok && i--;) /* cores count from the first of them */

@@ -59,6 +59,7 @@ struct source {
         int64_t run_id, started_unix_ms, born_ms;
     } process;                /* of a directory */
     struct roster *roster;    /* of a family */
+    bool wants_asides;        /* with a family's snapshots: enough of each process to judge it by */
     bool is_family_of_one;    /* a directory that was named by its folder */
     struct snapshot *present; /* see source_add_present; until it is loaded */
     struct arena arena;

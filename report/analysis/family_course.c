@@ -58,7 +58,8 @@ void family_course_add(struct family_course *course, const struct snapshot *snap
         size_t start = end;
         while (end < snapshot->member_shares.count && shares[end].member == number)
             end++;
-        life->last_seen_ms = now_ms > life->last_seen_ms ? now_ms : life->last_seen_ms;
+        if (!member.is_aside && now_ms > life->last_seen_ms)
+            life->last_seen_ms = now_ms;
         member.command = life->latest.command;
         member.directory = life->latest.directory;
         life->latest = member.time_ms > life->latest.time_ms ? member : life->latest;

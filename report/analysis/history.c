@@ -9,12 +9,15 @@
 
 static void drop_empty_stacks(struct snapshot *snapshot) {
     uint32_t kept = 0, *numbers = must_calloc(snapshot->stacks.count, sizeof *numbers);
+    VEC_EACH (share, snapshot->member_shares)
+        numbers[share->stack] = true;
     VEC_EACH (stack, snapshot->stacks) {
+        bool has_share = numbers[stack - snapshot->stacks.items];
         numbers[stack - snapshot->stacks.items] = kept;
-        if (stack->figures[LIVE_BYTES] || stack->figures[LIVE_BLOCKS])
+        if (has_share || stack->figures[LIVE_BYTES] || stack->figures[LIVE_BLOCKS])
             snapshot->stacks.items[kept++] = *stack;
     }
-    VEC_EACH (share, snapshot->member_shares) /* their stacks are not empty */
+    VEC_EACH (share, snapshot->member_shares)
         share->stack = numbers[share->stack];
     free(numbers);
     snapshot->stacks.count = kept;

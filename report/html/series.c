@@ -250,6 +250,7 @@ bool series_take(struct snapshot_series *series, struct source *source, struct e
     bool is_directory = source->kind == SOURCE_DIRECTORY || source->kind == SOURCE_FAMILY;
     series->source = source;
     source_measure(source);
+    source->wants_asides = true;
     if (source->kind == SOURCE_FAMILY)
         series->course = must_calloc(1, sizeof *series->course);
     VEC_EACH (entry, series->source->entries)

@@ -82,6 +82,13 @@ def test_print_sums_ended_workers_too_and_inherited_blocks_once(tracer):
     assert "1 of its processes is left out" in tracer.mtracer("print", "heap", "--fail-over", "1G", status=2).stdout
 
 
+def test_every_one_of_many_short_lives_is_judged(tracer):
+    master = tracer.case("family", "relay", dir="heap").finish()
+    trend = tracer.json("trend", settle(tracer.folder / "heap"))
+    assert len(trend["snapshots"]) < 110 and len(trend["processes"]) == 101
+    assert [(each["pid"], each["verdict"]) for each in trend["processes"] if each["verdict"] != "steady" and each["pid"] != master.pid] == [(int(master.output), "growing")]
+
+
 def test_each_config_of_a_master_that_reloads_counts_once(tracer):
     master, _ = run_prefork(tracer, "reload")
     master.finish()

@@ -1,6 +1,7 @@
 /* A master and its workers, which take one step for each line that the test sends. */
 #include "cases.h"
 
+#include <mtrace.h>
 #include <sys/socket.h>
 
 enum { WORKERS = 4, GROWER = 2, REPLACED = 3, STEPS_PER_LIFE = 4, CACHE_SLOTS = 3 };
@@ -94,6 +95,27 @@ CASE(short_lives) {
         await_success(child);
     }
     await_test();
+}
+
+/* One worker after another, of which the 20th leaks. */
+CASE(relay) {
+    for (int i = 0; i < 100; i++) {
+        pid_t child = fork();
+        if (child) {
+            await_success(child);
+            continue;
+        }
+        cache_put(100000);
+        for (int step = 0; step < 5; step++) {
+            if (i == 20)
+                tenant_load(15000);
+            usleep(i == 20 ? 20000 : 1000);
+            mtrace_snapshot(NULL);
+        }
+        if (i == 20)
+            dprintf(STDOUT_FILENO, "%d", getpid());
+        exit(0);
+    }
 }
 
 CASE(endless_events) {
