@@ -8,6 +8,7 @@ enum error_kind {
     ERROR_MISSING_VALUE,
     ERROR_NO_ROOM,
     ERROR_NOT_TRACED,
+    ERROR_OUT_OF_REACH,
     ERROR_NO_ANSWER
 };
 

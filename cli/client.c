@@ -77,7 +77,7 @@ static void explain_absence(int pid, struct error *err) {
         error_format(
             err, "process %d is not traced: use `mtracer attach`, or start it under `mtracer run`",
             pid);
-    err->kind = ERROR_NOT_TRACED;
+    err->kind = has_rings ? ERROR_OUT_OF_REACH : ERROR_NOT_TRACED;
 }
 
 bool client_find(const char *pid_text, struct traced *traced, struct error *err) {

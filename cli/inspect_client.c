@@ -110,16 +110,16 @@ static const char *prepare_folder(const struct arguments *arguments, struct erro
 const char *inspect_client_process(struct arguments *arguments, int pid, struct error *err) {
     struct debug_search search;
     struct remote remote = remote_open(pid);
-    const char *folder =
-        search_from_arguments(&search, arguments, err) ? prepare_folder(arguments, err) : NULL;
+    bool may_read = search_from_arguments(&search, arguments, err) &&
+                    (scan_client_may_read(&remote) || proc_is_gone(pid) ||
+                     proc_explain_ptrace_refusal(pid, err) ||
+                     error_wrap(err, "cannot inspect process %d", pid));
+    const char *folder = may_read ? prepare_folder(arguments, err) : NULL;
     char program[PROGRAM_NAME_BYTES];
     struct snapshot *snapshot = NULL;
     if (folder) {
-        bool may_read = scan_client_may_read(&remote) || proc_is_gone(pid) ||
-                        proc_explain_ptrace_refusal(pid, err);
-        if (may_read)
-            scan_client_announce(&remote);
-        if (!may_read || !(snapshot = inspection_of_process(&remote, &search, program, err)))
+        scan_client_announce(&remote);
+        if (!(snapshot = inspection_of_process(&remote, &search, program, err)))
             error_prefix(err, "cannot inspect process %d", pid);
     }
     remote_close(&remote);

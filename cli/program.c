@@ -14,8 +14,11 @@
 const char *program_find_shim(struct arena *home, struct error *err) {
     static const char *const places[] = {".", LIBDIR_FROM_BINDIR};
     char self[PATH_MAX] = "", found[PATH_MAX];
-    if (realpath("/proc/self/exe", self))
-        *strrchr(self, '/') = 0;
+    if (!realpath("/proc/self/exe", self)) {
+        error_format_errno(err, "/proc must be mounted; cannot read /proc/self/exe");
+        return NULL;
+    }
+    *strrchr(self, '/') = 0;
     for (size_t i = 0; i < COUNT_OF(places); i++)
         if (realpath(arena_printf(home, "%s/%s/libmtrace.so", self, places[i]), found))
             return arena_strdup(home, found);
@@ -81,7 +84,8 @@ bool program_can_load_shim(const char *path, struct error *err) {
     struct linkage linkage = linkage_of(path);
     if (!linkage.is_elf || linkage.is_loader)
         return true;
-    if (linkage.machine != linkage_of("/proc/self/exe").machine)
+    struct linkage own = linkage_of("/proc/self/exe");
+    if (own.is_elf && linkage.machine != own.machine)
         return error_set(err, "it is built for another processor or word size than this mtrace");
     if (!*linkage.interpreter)
         return error_set(

@@ -133,6 +133,11 @@ struct layout layout_read(const struct remote *remote, const struct layout_knowl
     return layout;
 }
 
+void layout_knowledge_release(struct layout_knowledge *knowledge) {
+    VEC_FREE(knowledge->owned);
+    VEC_FREE(knowledge->direct);
+}
+
 void layout_set_heaps(struct layout *layout, const struct known_ranges *heaps) {
     struct layout old = *layout;
     layout->items = NULL;

@@ -53,6 +53,8 @@ struct layout {
     bool has_second_libc; /* from dlmopen */
 };
 
+void layout_knowledge_release(struct layout_knowledge *knowledge);
+
 /* Empty if the maps file cannot be read. The caller frees it. */
 struct layout layout_read(const struct remote *remote, const struct layout_knowledge *knowledge);
 /* Makes `heaps`, which are in order, the allocator's memory, in place of what was taken for that.

@@ -147,6 +147,7 @@ void roots_find(struct graph *graph, struct stopped_process *process, struct all
 
 void stopped_process_release(struct stopped_process *process) {
     VEC_FREE(process->layout);
+    layout_knowledge_release(&process->knowledge);
     VEC_FREE(process->threads);
     VEC_FREE(process->moving);
     VEC_FREE(process->exiting);

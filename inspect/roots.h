@@ -22,6 +22,7 @@ struct exiting_thread {
 struct stopped_process {
     int pid;
     struct layout layout;
+    struct layout_knowledge knowledge; /* from a collector that cannot read the layout itself */
     struct frozen_threads threads;
     VEC(struct moving_block) moving;
     VEC(struct exiting_thread) exiting;

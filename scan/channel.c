@@ -94,6 +94,21 @@ static void add_values(struct buffer *out, const uint64_t *values, size_t count)
         buffer_add_varint(out, values[i]);
 }
 
+static void add_ranges(struct buffer *out, const struct known_ranges *ranges) {
+    buffer_add_varint(out, ranges->count);
+    VEC_EACH (range, *ranges)
+        add_values(out, (uint64_t[]){range->start, range->end, range->owner}, 3);
+}
+
+static void read_ranges(struct cursor *in, struct known_ranges *ranges) {
+    for (size_t left = cursor_count(in); left && !in->failed; left--) {
+        struct known_range range = {cursor_varint(in)};
+        range.end = cursor_varint(in);
+        range.owner = (enum owner)cursor_below(in, OWNER_LIBC_MODULE + 1);
+        VEC_PUSH(*ranges, range);
+    }
+}
+
 bool channel_send_state(const struct channel *channel, const struct stopped_process *process,
                         struct error *err) {
     struct buffer out = {0};
@@ -114,6 +129,9 @@ bool channel_send_state(const struct channel *channel, const struct stopped_proc
         buffer_add_varint(&out, exiting->stack_pointer);
         add_values(&out, exiting->registers, EXIT_REGISTER_LIMIT);
     }
+    add_ranges(&out, &process->knowledge.owned);
+    add_ranges(&out, &process->knowledge.direct);
+    buffer_add_varint(&out, process->knowledge.tracer_inode);
     bool ok = channel_send(channel, CHANNEL_STATE, out.items, out.count, err);
     VEC_FREE(out);
     return ok;
@@ -154,7 +172,10 @@ bool channel_decode_state(const void *data, size_t size, struct stopped_process 
             exiting.registers[i] = cursor_varint(&in);
         VEC_PUSH(process->exiting, exiting);
     }
-    return !in.failed && layout->count;
+    read_ranges(&in, &process->knowledge.owned);
+    read_ranges(&in, &process->knowledge.direct);
+    process->knowledge.tracer_inode = cursor_varint(&in);
+    return !in.failed;
 }
 
 bool channel_receive_state(const struct channel *channel, struct stopped_process *process,
@@ -162,7 +183,7 @@ bool channel_receive_state(const struct channel *channel, struct stopped_process
     struct buffer message = {0};
     bool ok = channel_receive(channel, CHANNEL_STATE, &message, err) &&
               (channel_decode_state(message.items, message.count, process) ||
-               error_set(err, "the list of its mappings cannot be read"));
+               error_set(err, "the collector's account of the process is not valid"));
     VEC_FREE(message);
     return ok;
 }

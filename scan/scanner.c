@@ -42,10 +42,17 @@ static bool accept_offer(struct scanner *scanner, uint64_t *budget_bytes) {
 }
 
 static bool ask_for_state(void *context, struct stopped_process *process, struct error *err) {
-    struct channel hurried = ((struct scanner *)context)->channel;
+    const struct scanner *scanner = context;
+    struct channel hurried = scanner->channel;
     hurried.deadline_ms = now_ms() + STOPPED_PATIENCE_MS;
-    return channel_send(&hurried, CHANNEL_STOPPED, NULL, 0, err) &&
-           channel_receive_state(&hurried, process, err);
+    if (!channel_send(&hurried, CHANNEL_STOPPED, NULL, 0, err) ||
+        !channel_receive_state(&hurried, process, err))
+        return false;
+    if (!process->layout.count)
+        process->layout = layout_read(scanner->scan.remote, &process->knowledge);
+    return (process->layout.count || error_set(err, "the list of its mappings cannot be read")) &&
+           (!process->layout.has_second_libc ||
+            error_set(err, "it has a second libc, whose blocks were not recorded"));
 }
 
 /* Borrows the latest message. */

@@ -21,6 +21,8 @@ static const char *scan_process(struct arguments *arguments, enum question quest
         if (question != ASKS_FOR_ALL)
             return NULL;
         complain("%s; it is read as if it were not traced", err->text);
+    } else if (err->kind == ERROR_OUT_OF_REACH) {
+        complain("%s; it is read as if it were not traced", err->text);
     } else if (err->kind != ERROR_NOT_TRACED) {
         return NULL;
     }

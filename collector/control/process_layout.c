@@ -15,7 +15,7 @@ static void add_owned(struct known_ranges *ranges, const volatile struct owned_r
                                                owners[range.owner]});
 }
 
-struct layout process_layout_read(const struct merge *merge) {
+struct layout_knowledge process_layout_knowledge(const struct merge *merge) {
     struct process *process = merge->process;
     struct layout_knowledge knowledge = {.tracer_inode = process->program.pool_inode};
     for (uint32_t i = 0; i < process->block->owned_range_count && i < OWNED_RANGE_LIMIT; i++)
@@ -28,10 +28,14 @@ struct layout process_layout_read(const struct merge *merge) {
     VEC_EACH (mapping, direct)
         VEC_PUSH(knowledge.direct, (struct known_range){mapping->start, mapping->end});
 
-    struct layout layout = layout_read(&process->remote, &knowledge);
-    process->program.had_second_libc |= layout.has_second_libc;
     VEC_FREE(direct);
-    VEC_FREE(knowledge.owned);
-    VEC_FREE(knowledge.direct);
+    return knowledge;
+}
+
+struct layout process_layout_read(const struct merge *merge) {
+    struct layout_knowledge knowledge = process_layout_knowledge(merge);
+    struct layout layout = layout_read(&merge->process->remote, &knowledge);
+    merge->process->program.had_second_libc |= layout.has_second_libc;
+    layout_knowledge_release(&knowledge);
     return layout;
 }

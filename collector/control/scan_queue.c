@@ -22,13 +22,15 @@ static bool is_sound(const struct merge *merge, struct stopped_process *process,
                      struct error *err) {
     uint32_t blind = blind_spots_hiding_blocks(merge->process, merge->model);
     process->is_partly_recorded = blind;
-    blind &= process->layout.allocator_is_libc && !merge->process->program.linked_allocator_count
-                 ? ~CHOSEN_GAPS
-                 : ALL_BLIND_SPOTS;
+    if (process->layout.allocator_is_libc && !merge->process->program.linked_allocator_count)
+        blind &= ~CHOSEN_GAPS;
     return !blind ||
-           error_set(err,
-                     "a block that was not recorded may hold the only pointer to one that was: %s",
-                     blind_spots_advice(blind));
+           error_set(
+               err, "a block that was not recorded may hold the only pointer to one that was%s: %s",
+               blind & ~CHOSEN_GAPS
+                   ? ""
+                   : ", and its allocator is not glibc's, whose heap could be read",
+               blind_spots_advice(blind));
 }
 
 static bool begin(struct scan_queue *queue, struct error *err) {
@@ -54,6 +56,9 @@ static bool send_state(const struct scan_queue *queue, struct error *err) {
     _Static_assert((int)KEPT_REGISTER_LIMIT <= EXIT_REGISTER_LIMIT, "they must all fit");
     const struct merge *merge = queue->merge;
     struct stopped_process process = {.layout = process_layout_read(merge)};
+    if (!process.layout
+             .count) /* as of a worker that changed its user, while we lack CAP_SYS_PTRACE */
+        process.knowledge = process_layout_knowledge(merge);
     VEC_EACH (each, merge->readers) {
         const struct ring_reader *reader = *each;
         if (reader->resizing.address)

@@ -53,6 +53,18 @@ static void *calloc_while_resolving(size_t count, size_t size) {
     return NULL;
 }
 
+/* That block would not be recorded, so the program's messages, which it points to later, would seem
+ * lost. */
+static void *look_up(void *handle, const char *name) {
+    __typeof__(real.calloc) usual = real.calloc;
+    if (real_facts.is_starting)
+        real.calloc = calloc_while_resolving;
+    void *found = dlsym(handle, name); /* never a tail call: RTLD_NEXT goes by the caller */
+    if (real_facts.is_starting)
+        real.calloc = usual;
+    return found;
+}
+
 #define AS_FIRST(result, name, ...) .name = first_##name,
 #define AS_GUARDED(result, name, ...) .name = guarded_##name,
 #define AS_NEXT(result, name, ...) .name = real_lookup(#name),
@@ -99,7 +111,7 @@ void *real_lookup(const char *name) {
     /* A failed dlsym allocates, and a wrapper whose own dlsym is still to come recurses on that. */
     if (!real_facts.needs_redirect && !dynamic_later_module_may_define(name))
         return NULL;
-    void *found = real_facts.needs_redirect ? first_definition(name) : dlsym(RTLD_NEXT, name);
+    void *found = real_facts.needs_redirect ? first_definition(name) : look_up(RTLD_NEXT, name);
     /* The first call takes the message that the program would otherwise get; the next frees it. */
     if (!found && dlerror())
         dlerror();
@@ -107,7 +119,7 @@ void *real_lookup(const char *name) {
 }
 
 const char *real_overrider_of(const char *name) {
-    void *first = dlsym(RTLD_DEFAULT, name);
+    void *first = look_up(RTLD_DEFAULT, name);
     if (!first && dlerror()) /* as in real_lookup */
         dlerror();
     return !first || (real_facts.needs_redirect && !is_in_program(first)) ||

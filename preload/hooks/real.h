@@ -27,6 +27,7 @@ struct real_facts {
     struct code_range own, loader, allocator;
     bool allocator_is_libc;        /* malloc is */
     bool all_are_libcs;            /* and so is the rest of `struct allocator` */
+    bool is_starting;              /* preloaded, and the program has no second thread yet */
     bool needs_redirect;           /* we were loaded late, so no call reaches us by itself */
     const char *overriding_module; /* has a malloc that comes before ours */
     const void *overriding_malloc;

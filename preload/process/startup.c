@@ -146,8 +146,10 @@ void shim_start(void) {
     shim.phase = SHIM_OFF;
     int saved = errno;
     struct reentry_guard outer = reentry_guard_begin();
+    real_facts.is_starting = true;
     shim_resolve();
     begin_preloaded();
+    real_facts.is_starting = false;
     reentry_guard_end(outer);
     errno = saved;
 }
@@ -247,6 +249,7 @@ __attribute__((constructor)) static void on_load(void) {
         redirect_lookups();
         if (is_first_process)
             environment_announce_family();
+        wait_reap_collectors(); /* of the helpers that a script ran before it executed us */
     }
     errno = saved;
 }

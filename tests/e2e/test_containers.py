@@ -105,6 +105,13 @@ def test_a_sandboxed_service_is_controlled_by_its_owner_and_root_alone(public_tr
     assert refusal.returncode == 2 and "permission denied" in refusal.stderr and "not traced" not in refusal.stderr
 
 
+def test_root_can_scan_a_worker_that_its_own_collector_cannot_look_into(public_tracer):
+    tracer = public_tracer
+    process = tracer.start(*NOBODY, tracer.compile("portable.c"), "undumpable_service", only="portable").ready().go().ready()
+    report = tracer.json("leaks", children_of(process.pid)[0])
+    assert report["totals"]["unreachable_bytes"] == under(report, "lost", "unreachable_bytes") == 600
+
+
 def test_clients_that_use_the_pipes_at_once_each_get_their_own_reply(tracer):
     skip_without("unshare", "-n", "true")
     process, labels = tracer.start("unshare", "-n", tracer.compile("portable.c"), "service", only="portable").ready(), {}

@@ -51,6 +51,12 @@ def test_the_main_job_a_fork_and_leaks(tracer, build, sysroot):
 
 
 @each_glibc
+def test_the_message_of_a_failed_dlopen_is_not_lost(tracer, build):
+    report = tracer.exact_exit(tracer.start(build("portable.c"), "probes_for_plugin", leaks=1))
+    assert under(report, "probes_for_plugin") > 0 and report["totals"]["unreachable_bytes"] == 0
+
+
+@each_glibc
 def test_plugins_that_are_unloaded_keep_their_names(tracer, build):
     plugins = [build("plugin.c", "-shared", "-fPIC", f"-DNAME={name}", f"-DSIZE={size}") for name, size in (("first", 1000), ("other", 3000))]
     report = tracer.exact_exit(tracer.start(build("portable.c"), "plugins", *plugins))

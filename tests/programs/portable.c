@@ -2,6 +2,7 @@
 #include "cases.h"
 
 #include <dlfcn.h>
+#include <sys/prctl.h>
 
 ALLOCATOR(lost)
 ALLOCATOR(in_child)
@@ -75,6 +76,22 @@ CASE(runs_helpers) {
         usleep(50000);
     }
     await_test();
+}
+
+CASE(probes_for_plugin) {
+    CHECK(!dlopen("/no/such/plugin.so", RTLD_NOW));
+    wipe_stack();
+}
+
+/* Only root can look into such a child. */
+CASE(undumpable_service) {
+    free(before(1)); /* so that our module is known */
+    prctl(PR_SET_DUMPABLE, 0);
+    pid_t child = fork();
+    if (child)
+        await_success(child);
+    else
+        service();
 }
 
 CASE(grows) {
