@@ -52,6 +52,7 @@ struct control_reply {
     char command[1024];
     /* Version 0.1 ends its replies here. */
     int64_t growth_bytes, growth_ms; /* how the live heap has changed of late, and in what time */
+    uint64_t is_inexact;
 };
 
 /* These return a descriptor, or -1 with errno set. */

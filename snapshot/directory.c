@@ -228,8 +228,10 @@ bool directory_list(struct source *source, struct error *err) {
         return error_set(
             err, "%s holds no snapshots: its collector was killed or could not write (see its log)",
             source->path);
-    return error_set(err, "%s holds no snapshots%s", source->path,
-                     exists_in(source, "log", "")
-                         ? " yet: send the process SIGUSR1, or run `mtracer snap PID`"
-                         : "");
+    error_format(err, "%s holds no snapshots%s", source->path,
+                 exists_in(source, "log", "")
+                     ? " yet: send the process SIGUSR1, or run `mtracer snap PID`"
+                     : "");
+    err->kind = ERROR_NOTHING_YET;
+    return false;
 }

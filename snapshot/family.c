@@ -21,7 +21,8 @@ enum { ROUND_LIMIT = 100, ASIDES = 8 };
 struct shot {
     const char *file, *label;
     int64_t unix_ms;
-    uint32_t relative;
+    uint32_t number, relative;
+    bool is_by_timer;
 };
 
 struct relative {
@@ -38,6 +39,7 @@ struct round {
     size_t size;
     const char *label;
     uint32_t number;
+    bool is_by_timers;
 };
 
 struct roster {
@@ -69,9 +71,11 @@ static void add_relative(struct source *source, const struct source *own) {
         last->kind == SNAPSHOT_EXIT || own->lacks_exit ? relative.last.unix_ms : INT64_MAX;
     VEC_EACH (entry, own->entries)
         if (entry->kind == SNAPSHOT_NUMBERED)
-            VEC_PUSH(relative.shots, (struct shot){arena_strdup(home, entry->file),
-                                                   arena_strdup(home, entry->label),
-                                                   started + (int64_t)entry->time});
+            VEC_PUSH(relative.shots,
+                     (struct shot){
+                         arena_strdup(home, entry->file), arena_strdup(home, entry->label),
+                         started + (int64_t)entry->time, (uint32_t)strtoul(entry->name, NULL, 10),
+                         .is_by_timer = text_same(entry->trigger, trigger_names[TRIGGER_TIMER])});
     VEC_PUSH(source->roster->relatives, relative);
     source->lacks_exit |= own->lacks_exit;
     if (own->damage && !source->damage)
@@ -120,8 +124,10 @@ static int by_time(const void *left, const void *right) {
 static void add_round(struct roster *roster, const struct shot *first, const struct shot *end) {
     struct round round = {first->unix_ms, end[-1].unix_ms, (size_t)(end - first),
                           .number = (uint32_t)roster->rounds.count + 1};
-    for (; first < end; first++)
+    for (round.is_by_timers = true; first < end; first++) {
         round.label = first->label ? first->label : round.label;
+        round.is_by_timers &= first->is_by_timer;
+    }
     VEC_PUSH(roster->rounds, round);
 }
 
@@ -129,10 +135,12 @@ static void add_round(struct roster *roster, const struct shot *first, const str
  * process that was born after one of its own had ended. */
 static void cut_into_rounds(struct roster *roster) {
     VEC(struct shot) all = {0};
-    VEC_EACH (relative, roster->relatives)
-        VEC_EACH (shot, relative->shots)
-            VEC_PUSH(all, (struct shot){NULL, shot->label, shot->unix_ms,
-                                        (uint32_t)(relative - roster->relatives.items)});
+    VEC_EACH (relative, roster->relatives) {
+        VEC_EACH (shot, relative->shots) {
+            shot->relative = (uint32_t)(relative - roster->relatives.items);
+            VEC_PUSH(all, *shot);
+        }
+    }
     VEC_SORT(all, by_time);
     size_t *seen_at = must_calloc(roster->relatives.count, sizeof *seen_at), start = 0; /* from 1 */
     int64_t first_end_ms = INT64_MAX;
@@ -185,8 +193,11 @@ static const struct shot *shot_in(const struct relative *relative, const struct 
                                   bool *is_in_it) {
     const struct shot *found =
         relative->shots.count && round ? relative->shots.items : &relative->last;
-    VEC_EACH (shot, relative->shots)
-        found = round && shot->unix_ms <= round->last_unix_ms ? shot : found;
+    for (size_t after = round ? relative->shots.count : 0, at = 0; at + 1 < after;) {
+        size_t middle = (at + after) / 2;
+        *(relative->shots.items[middle].unix_ms <= round->last_unix_ms ? &at : &after) = middle;
+        found = &relative->shots.items[at];
+    }
     *is_in_it =
         !round || (found->unix_ms >= round->first_unix_ms && found->unix_ms <= round->last_unix_ms);
     return *is_in_it || (relative->born_unix_ms <= round->first_unix_ms &&
@@ -195,16 +206,46 @@ static const struct shot *shot_in(const struct relative *relative, const struct 
                : NULL;
 }
 
-/* Whether some of those in the round before are yet to take their snapshots. */
-static bool last_round_is_under_way(const struct roster *roster) {
+/* Whether it ran through the round, and its snapshots of that time have been removed. */
+static bool is_thinned_at(const struct relative *relative, const struct shot *counted,
+                          const struct round *round) {
+    if (counted == &relative->last)
+        return false;
+    return counted->unix_ms > round->last_unix_ms
+               ? counted->number > 1
+               : counted + 1 < relative->shots.items + relative->shots.count &&
+                     counted[1].number > counted->number + 1;
+}
+
+/* Each process thins its own snapshots. Where many have, their stand-ins would show a fall that
+ * never was. */
+static void drop_hollow_rounds(struct roster *roster) {
+    size_t kept = 0;
+    VEC_EACH (round, roster->rounds) {
+        size_t thinned = 0;
+        VEC_EACH (relative, roster->relatives) {
+            bool is_in_it;
+            const struct shot *counted = shot_in(relative, round, &is_in_it);
+            thinned += counted && !is_in_it && is_thinned_at(relative, counted, round);
+        }
+        if (3 * thinned <= round->size || round->label)
+            roster->rounds.items[kept++] = *round;
+    }
+    roster->rounds.count = kept;
+}
+
+/* Of the timers' last round: some of those in the round before are yet to come, or the service was
+ * stopping. */
+static bool last_round_is_partial(const struct roster *roster) {
     const struct round *last = &roster->rounds.items[roster->rounds.count - 1];
+    bool is_awaited = false, has_stopped = true;
     VEC_EACH (relative, roster->relatives) {
         bool is_in_last, is_in_earlier;
-        if (shot_in(relative, last, &is_in_last) && !is_in_last &&
-            shot_in(relative, last - 1, &is_in_earlier) && is_in_earlier)
-            return true;
+        is_awaited |= shot_in(relative, last, &is_in_last) && !is_in_last &&
+                      shot_in(relative, last - 1, &is_in_earlier) && is_in_earlier;
+        has_stopped &= relative->ended_unix_ms != INT64_MAX;
     }
-    return false;
+    return last->is_by_timers && (is_awaited || (has_stopped && last->size < last[-1].size));
 }
 
 static void add_entries(struct source *source) {
@@ -214,7 +255,7 @@ static void add_entries(struct source *source) {
                  (struct entry){arena_printf(&source->arena, "%04u", round->number), round->label,
                                 SNAPSHOT_NUMBERED,
                                 (double)(round->last_unix_ms - roster->origin_unix_ms)});
-    if (roster->rounds.count > 3 && last_round_is_under_way(roster))
+    if (roster->rounds.count > 3 && last_round_is_partial(roster))
         source->entries.items[source->entries.count - 1].kind = SNAPSHOT_OTHER;
     struct entry last = {"exit", .kind = SNAPSHOT_EXIT};
     VEC_EACH (relative, roster->relatives) {
@@ -246,6 +287,7 @@ bool family_list(struct source *source, const char *const *directories, size_t c
     VEC_SORT(roster->relatives, youngest_first);
     roster->origin_unix_ms = roster->relatives.items[roster->relatives.count - 1].born_unix_ms;
     cut_into_rounds(roster);
+    drop_hollow_rounds(roster);
     thin_rounds(roster);
     add_entries(source);
     return true;

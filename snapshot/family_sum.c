@@ -20,6 +20,8 @@
 #include "base/text.h"
 #include "snapshot/stack_index.h"
 
+#include <math.h>
+
 struct amount {
     int64_t bytes, blocks;
 };
@@ -408,6 +410,7 @@ void family_subtract_members(struct snapshot *difference, const struct snapshot 
                                                 earlier->run_id, .time_ms = -1, .has_ended = true});
         struct member *member = &difference->members.items[found];
         unseen += member->time_ms == earlier->time_ms && !member->has_ended;
+        member->is_on_both_sides = found < later_count;
         member->live_bytes -= earlier->live_bytes;
         member->live_blocks -= earlier->live_blocks;
         member->own_bytes -= earlier->own_bytes;
@@ -421,4 +424,24 @@ void family_subtract_members(struct snapshot *difference, const struct snapshot 
                              "`mtracer snap --tree` takes them all",
                              unseen);
     index_release(&index);
+}
+
+int64_t family_ended_bytes(const struct snapshot *snapshot) {
+    double bytes = 0;
+    bool has_running = false;
+    VEC_EACH (member, snapshot->members) {
+        bytes += member->has_ended ? (double)member->own_bytes : 0;
+        has_running |= !member->has_ended;
+    }
+    return has_running && fabs(bytes) < (double)FIGURE_LIMIT ? (int64_t)bytes : 0;
+}
+
+int64_t family_survivors_growth(const struct snapshot *difference) {
+    double bytes = 0;
+    bool has_gone = false;
+    VEC_EACH (member, difference->members) {
+        bytes += member->is_on_both_sides ? (double)member->own_bytes : 0;
+        has_gone |= member->has_ended && !member->is_on_both_sides;
+    }
+    return has_gone ? (int64_t)fmax(0, fmin(bytes, (double)FIGURE_LIMIT)) : 0;
 }

@@ -23,3 +23,8 @@ struct member family_member_of(const struct snapshot *snapshot, const char *dire
 void family_of_one(struct snapshot *snapshot, const char *directory);
 /* Replaces the figures of each member of a difference by their changes since `before`. */
 void family_subtract_members(struct snapshot *difference, const struct snapshot *before);
+/* The own bytes of the members that have ended, or in a difference their change; 0 if none runs. */
+int64_t family_ended_bytes(const struct snapshot *snapshot);
+/* Of a difference in which some have ended: the growth of the own bytes of those that ran at both
+ * its ends. Else 0. */
+int64_t family_survivors_growth(const struct snapshot *difference);

@@ -184,8 +184,9 @@ struct member {
     int64_t live_bytes, own_bytes;
     int64_t live_blocks, allocated_bytes, rss_bytes, slack_bytes; /* -1 if unknown */
     bool has_ended;
-    bool is_aside;       /* a look at it between the family's snapshots, which is in no total */
-    const char *verdict; /* these two only in a trend */
+    bool is_on_both_sides; /* of a difference */
+    bool is_aside;         /* a look at it between the family's snapshots, which is in no total */
+    const char *verdict;   /* these two only in a trend */
     double bytes_per_ms;
 };
 

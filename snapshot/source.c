@@ -138,10 +138,42 @@ static void add_directories(struct source *source, const char *path, struct path
     if (!inner.count)
         VEC_PUSH(*all, path);
     else if (!access(arena_printf(&source->arena, "%s/" PRUNED_MARK, path), F_OK))
-        snapshot_add_message(
-            source->common, NOTE_OTHER,
-            "MTRACE_DISK has removed some ended processes, which are in no figure");
+        source->was_pruned = true;
     VEC_FREE(inner);
+}
+
+/* Globs may overlap. */
+static void drop_repeats(struct path_list *all) {
+    struct arena scratch = {0};
+    struct names seen = {0};
+    size_t kept = 0;
+    VEC_EACH (path, *all) {
+        char real[PATH_MAX];
+        if (names_id(&seen, &scratch, realpath(*path, real) ? real : *path) == kept)
+            all->items[kept++] = *path;
+    }
+    all->count = kept;
+    names_release(&seen);
+    arena_release(&scratch);
+}
+
+/* A scan is of one process. If only one has any, that one is meant. */
+static void keep_the_scanned(struct path_list *all) {
+    const char *found = NULL;
+    VEC_EACH (path, *all) {
+        struct source *own = source_open_directory(*path, &(struct error){0});
+        bool has_scan = false;
+        for (size_t i = 0; own && i < own->entries.count; i++)
+            has_scan |= own->entries.items[i].has_scan;
+        source_close(own);
+        if (has_scan && found)
+            return;
+        found = has_scan ? *path : found;
+    }
+    if (found) {
+        all->items[0] = found;
+        all->count = 1;
+    }
 }
 
 static bool list_folder(struct source *source, const struct source_needs *needs,
@@ -150,6 +182,12 @@ static bool list_folder(struct source *source, const struct source_needs *needs,
     add_directories(source, source->path, &all);
     for (size_t i = 0; i < needs->other_count; i++)
         add_directories(source, needs->others[i], &all);
+    drop_repeats(&all);
+    size_t whole_count = all.count;
+    if (all.count > 1 && (needs->wants_scan || needs->wants_holders))
+        keep_the_scanned(&all);
+    if (all.count < whole_count)
+        source->only_scanned = true;
     bool ok;
     if (all.count != 1) {
         ok = family_list(source, all.items, all.count, err);
@@ -192,7 +230,8 @@ void source_close(struct source *source) {
     stream_release(source);
     directory_release(source);
     family_release(source);
-    snapshot_free(source->present);
+    VEC_EACH (entry, source->entries)
+        snapshot_free(entry->unsaved);
     VEC_FREE(source->entries);
     snapshot_free(source->common);
     snapshot_free(source->only);
@@ -221,7 +260,8 @@ struct source *source_add_present(struct source *source, const char *name,
                                   struct snapshot *snapshot) {
     source = source ? source : source_new(name);
     if (source->kind == SOURCE_FAMILY) {
-        source->entries.count--; /* each process's latest */
+        source->entries.count -= source->entries.items[source->entries.count - 1].kind !=
+                                 SNAPSHOT_LIVE; /* each process's latest */
         int64_t shift_ms = snapshot->facts[FACT_STARTED_UNIX_MS] - family_origin_unix_ms(source);
         snapshot->facts[FACT_TIME_MS] += shift_ms;
         VEC_EACH (member, snapshot->members) {
@@ -231,10 +271,11 @@ struct source *source_add_present(struct source *source, const char *name,
     }
     struct entry entry = source_entry_for(source, snapshot);
     entry.position = source->entries.count;
+    entry.name = arena_strdup(&source->arena, name);
+    entry.unsaved = snapshot;
     VEC_PUSH(source->entries, entry);
     source->common->texts[TEXT_COMMAND] =
         snapshot_intern(source->common, snapshot->texts[TEXT_COMMAND]);
-    source->present = snapshot;
     return source;
 }
 
@@ -343,8 +384,8 @@ void source_warn_of_lost_end(const struct source *source, struct snapshot *snaps
 }
 
 struct snapshot *source_load(struct source *source, const struct entry *entry, struct error *err) {
-    struct snapshot **held = entry->kind == SNAPSHOT_LIVE && source->present ? &source->present
-                                                                             : &source->only,
+    struct snapshot **held = entry->unsaved ? &source->entries.items[entry->position].unsaved
+                                            : &source->only,
                     *snapshot = *held;
     *held = NULL;
     if (!snapshot && source->kind == SOURCE_SNAP) {
@@ -361,6 +402,17 @@ struct snapshot *source_load(struct source *source, const struct entry *entry, s
         return NULL;
     if (source->is_family_of_one && !snapshot->members.count)
         family_of_one(snapshot, source->path);
+    if (source->only_scanned)
+        snapshot_add_message(snapshot, WARNING_MISSING_MEMBER,
+                             "incomplete: this is only %s, as no other process has a scan",
+                             source->path);
+    if (source->was_pruned) /* of the figures at the end, only the sum over all lives lacks them */
+        snapshot_add_message(
+            snapshot,
+            entry->kind == SNAPSHOT_NUMBERED || entry->kind == SNAPSHOT_LIVE
+                ? NOTE_OTHER
+                : WARNING_MISSING_MEMBER,
+            "MTRACE_DISK has removed some ended processes, which are in no figure");
     VEC_EACH (note, source->common->notes)
         snapshot_add_message(snapshot, note->kind, "%s", note->text);
     if (entry->kind != SNAPSHOT_NUMBERED)

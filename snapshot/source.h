@@ -17,7 +17,8 @@ struct entry {
     bool is_peak;     /* in a massif file, the peak is one of the numbered snapshots */
     const char *file; /* in a directory */
     const char *trigger;
-    struct raw_tree *tree; /* in a stream, if it was needed */
+    struct snapshot *unsaved; /* see source_add_present; until it is loaded */
+    struct raw_tree *tree;    /* in a stream, if it was needed */
 };
 
 /* A stream is read once, so it must be known beforehand which trees will be wanted. */
@@ -57,11 +58,12 @@ struct source {
     struct held_file newest[2]; /* of a directory's numbered snapshots */
     struct {
         int64_t run_id, started_unix_ms, born_ms;
-    } process;                /* of a directory */
-    struct roster *roster;    /* of a family */
-    bool wants_asides;        /* with a family's snapshots: enough of each process to judge it by */
-    bool is_family_of_one;    /* a directory that was named by its folder */
-    struct snapshot *present; /* see source_add_present; until it is loaded */
+    } process;             /* of a directory */
+    struct roster *roster; /* of a family */
+    bool wants_asides;     /* with a family's snapshots: enough of each process to judge it by */
+    bool was_pruned;       /* its folder has the PRUNED_MARK */
+    bool only_scanned;     /* it is the one process of a family that has a scan */
+    bool is_family_of_one; /* a directory that was named by its folder */
     struct arena arena;
 };
 
@@ -74,8 +76,8 @@ struct source *source_open(const char *path, const struct source_needs *needs, s
 void source_close(struct source *source);
 /* Gives a family's entries their live bytes, which takes loading them all. */
 void source_measure(struct source *source);
-/* Adds a snapshot that is in no file as the last of the series, and takes it over. With a NULL
- * source, it makes one of that name. */
+/* Adds a snapshot that is in no file as the last of the series, by that name, and takes it over.
+ * With a NULL source, it makes one. */
 struct source *source_add_present(struct source *source, const char *name,
                                   struct snapshot *snapshot);
 

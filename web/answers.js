@@ -143,10 +143,11 @@ function namedHeapCards(app, run) {
 /** @param {Run} run @param {boolean} isServed so each running process has a page of its own */
 function processCards({processes = []}, isServed) {
   if (processes.length < 2) return [];
-  const growing = processes.filter(({verdict}) => verdict === 'growing').length, ended = processes.filter((each) => each.ended).length;
+  const running = processes.filter((each) => !each.ended), current = running.length ? running : processes;
+  const growing = current.filter(({verdict}) => verdict === 'growing').length, ended = processes.filter((each) => each.ended).length;
   const node = card('processes', 'Processes', html('div', {class: 'figure clip'}, count(processes.length), ' ',
-    html('small', {}, `${growing || 'none'} growing${ended ? `, ${ended} ended` : ''}`)), 'by their own blocks, lately',
-  html('ul', {}, ...processes.slice(0, ROWS).map((each) => html('li', {},
+    html('small', {}, [growing && `${growing} growing`, ended && `${ended} ended`].filter(Boolean).join(', '))), 'by their own blocks, lately',
+  html('ul', {}, ...[processes[0], ...current.filter((each) => each !== processes[0])].slice(0, ROWS).map((each) => html('li', {},
     html('span', {class: `amount ${ink(each.bytes_per_second)}`}, `${bytes(Math.round(each.bytes_per_second), true)}/s`),
     html('span', {class: 'clip', title: `${each.command}: ${bytes(each.own_bytes)} of its own`},
       isServed && !each.ended ? html('a', {href: `?pid=${each.pid}`}, String(each.pid)) : String(each.pid), ' ',

@@ -30,10 +30,11 @@ function carryOver(old, model, {zoom, open, path}) {
 
 /** @param {App} app @param {() => boolean} isBusy @param {() => void} adopt redraws what follows the model alone */
 export function keepCurrent(app, isBusy, adopt) {
-  let shown = byId('data').textContent;
+  let shown = byId('data').textContent, age = 0;
   const update = async () => {
     const response = await fetch(location.pathname + location.search);
     if (!response.ok) throw new Error(await response.text());
+    age = Number(response.headers.get('Age'));
     const text = new DOMParser().parseFromString(await response.text(), 'text/html').getElementById('data')?.textContent;
     if (!text || text === shown || isBusy()) return;
     const model = new Model(JSON.parse(shown = text)), carried = carryOver(app.model, model, app.state);
@@ -47,11 +48,11 @@ export function keepCurrent(app, isBusy, adopt) {
   const status = byId('status'), tick = async () => {
     try {
       if (!document.hidden) await update();
-      status.textContent = 'live';
+      status.textContent = age < 5 ? 'live' : `live, as of ${age} s ago`;
     } catch (error) {
       status.textContent = `not current: ${error instanceof TypeError ? 'the server does not answer' : /** @type {Error} */ (error).message}`;
     }
-    status.className = status.textContent === 'live' ? 'faint' : 'caution';
+    status.className = status.textContent.startsWith('live') ? 'faint' : 'caution';
     setTimeout(tick, PERIOD_MS);
   };
   status.textContent = 'live';

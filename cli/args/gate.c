@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "report/analysis/estimate.h"
+#include "snapshot/family_sum.h"
 
 #include <string.h>
 
@@ -62,6 +63,9 @@ int gate_judge(const struct arguments *arguments, const struct snapshot *snapsho
     if (!warning && total - error + snapshot->unsure_bytes > limit)
         warning = message_find(&snapshot->warnings, WARNING_UNSURE_AGES);
     const char *flaw = warning ? warning->text : gate_flaw_of_filters(arguments, snapshot, metric);
+    if (!flaw && metric == LIVE_BYTES && family_survivors_growth(snapshot) - error > limit)
+        flaw = "processes that ended meanwhile offset the growth of the others, which is over the "
+               "limit; see --by process";
     if (flaw)
         return gate_refuse_incomplete(arguments, NULL, flaw);
     if (snapshot->kind == SNAPSHOT_CHECKPOINT && !asks_for_checkpoint(arguments))

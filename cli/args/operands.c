@@ -72,11 +72,13 @@ struct snapshot *operands_load_one(const char *path, const char *selector, const
     return snapshot;
 }
 
-static bool load_from_one_source(const char *path, const char *const selectors[2],
+/* `needs` has the selectors, if any. */
+static bool load_from_one_source(const char *path, struct source_needs needs,
                                  const struct view *view, struct snapshot *pair[2],
                                  struct error *err) {
-    struct source *source = open_for(
-        path, (struct source_needs){{selectors[0], selectors[1]}, selectors[1] ? 0 : 2}, view, err);
+    const char *const *selectors = needs.selectors;
+    needs.last_count = selectors[1] ? 0 : 2;
+    struct source *source = open_for(path, needs, view, err);
     if (!source)
         return false;
     const struct entry *entries[2];
@@ -105,7 +107,8 @@ bool operands_load_pair(const struct text_list *operands, const struct view *vie
     } sources[2] = {{.path = operands->items[0]}};
     size_t last = 0;
     pair[0] = pair[1] = NULL;
-    for (size_t i = 1; i < operands->count; i++) {
+    bool is_family = operands_as_family(operands).other_count > 1;
+    for (size_t i = 1; i < operands->count && !is_family; i++) {
         const char *word = operands->items[i], **selectors = sources[last].selectors;
         bool is_selector = operands_is_selector(sources[last].path, word);
         if (selectors[1] || (last && (!is_selector || selectors[0])))
@@ -118,7 +121,12 @@ bool operands_load_pair(const struct text_list *operands, const struct view *vie
         else
             sources[++last].path = word;
     }
-    bool ok = last || load_from_one_source(sources[0].path, sources[0].selectors, view, pair, err);
+    bool ok =
+        last || load_from_one_source(sources[0].path,
+                                     is_family ? operands_as_family(operands)
+                                               : (struct source_needs){{sources[0].selectors[0],
+                                                                        sources[0].selectors[1]}},
+                                     view, pair, err);
     for (size_t i = 0; last && ok && i < 2; i++)
         ok = (pair[i] = operands_load_one(sources[i].path, sources[i].selectors[0], view, err)) &&
              needs_tree(pair[i], sources[i].path, err);

@@ -28,6 +28,8 @@ static struct snapshot *load(const struct text_list *operands, const struct expo
     const char *const *words = operands->items;
     if (operands->count == 1 || (operands->count == 2 && operands_is_selector(words[0], words[1])))
         return operands_load_one(words[0], operands->count == 2 ? words[1] : NULL, view, err);
+    if (operands_as_family(operands).other_count > 1)
+        return operands_load_family(operands, view, err);
     if (format->takes_difference)
         return operands_load_difference(operands, view, err);
     error_format(

@@ -4,6 +4,7 @@
 #include "report/text/json.h"
 #include "report/text/terminal.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 struct row {
@@ -11,7 +12,7 @@ struct row {
     int parent_pid;
     const char *command, *directory, *advice;
     int64_t live_bytes, rss_bytes, growth_bytes, growth_ms;
-    bool is_paused;
+    bool is_paused, is_inexact;
     struct row *first_child, *next_sibling;
 };
 
@@ -52,12 +53,12 @@ static void add_row(struct table *table, struct traced traced) {
     struct control_reply status;
     struct error err;
     if (client_ask_briefly(traced, CONTROL_STATUS, &status, NULL, &err))
-        VEC_PUSH(
-            table->rows,
-            (struct row){traced, parent_of(traced.pid), arena_strdup(&table->arena, status.command),
-                         arena_strdup(&table->arena, status.text), advice_for(traced.pid, &status),
-                         status.live_bytes, proc_status_number(traced.pid, "VmRSS", 10) * 1024,
-                         status.growth_bytes, status.growth_ms, status.is_paused});
+        VEC_PUSH(table->rows,
+                 (struct row){
+                     traced, parent_of(traced.pid), arena_strdup(&table->arena, status.command),
+                     arena_strdup(&table->arena, status.text), advice_for(traced.pid, &status),
+                     status.live_bytes, proc_status_number(traced.pid, "VmRSS", 10) * 1024,
+                     status.growth_bytes, status.growth_ms, status.is_paused, status.is_inexact});
     else if (err.kind == ERROR_NO_ANSWER) /* any other is someone else's, or has just ended */
         complain("process %d is not listed: %s", traced.pid, err.text);
 }
@@ -80,6 +81,7 @@ static void put_json(const struct table *table) {
             json_add_number(&out, "growth_ms", row->growth_ms);
         }
         buffer_printf(&out, ", \"paused\": %s", row->is_paused ? "true" : "false");
+        buffer_add_text(&out, row->is_inexact ? ", \"exact\": false" : "");
         json_add_text(&out, "note", row->advice);
         buffer_add_text(&out, "}");
     }
@@ -108,6 +110,17 @@ static struct row *make_tree(const struct table *table) {
     return top;
 }
 
+/* As it is now, since servers tell their workers apart by rewriting it. */
+static void add_title(struct buffer *out, const struct row *row) {
+    int proc_fd = proc_open(row->traced.pid, ".", O_RDONLY);
+    char name[8], *title = proc_read_command(proc_fd, name, sizeof name);
+    text_add_safe(out, *title ? title : row->command);
+    while (out->count && out->items[out->count - 1] == ' ')
+        out->count--;
+    free(title);
+    close(proc_fd);
+}
+
 #define FIGURES "%8s %10s %10s %10s %-10s "
 
 /* Each text is cut to the screen but a path, which is of use only whole. */
@@ -116,14 +129,15 @@ static void put_rows(const struct screen *screen, struct arena *scratch, const s
     for (; row; row = row->next_sibling) {
         struct buffer text = {0};
         int used = printf(FIGURES, arena_printf(scratch, "%d", row->traced.pid),
-                          text_bytes(row->live_bytes, false).text,
+                          arena_printf(scratch, "%s%s", row->is_inexact ? "~" : "",
+                                       text_bytes(row->live_bytes, false).text),
                           row->rss_bytes < 0 ? "-" : text_bytes(row->rss_bytes, false).text,
                           row->growth_ms ? text_bytes(row->growth_bytes, true).text : "-",
                           row->growth_ms ? arena_printf(scratch, "in %s",
                                                         text_duration((double)row->growth_ms).text)
                                          : "");
         buffer_printf(&text, "%s%s", indent, !parent ? "" : row->next_sibling ? "├ " : "└ ");
-        text_add_safe(&text, row->command);
+        add_title(&text, row);
         terminal_end_line(screen, INK_PLAIN, (size_t)used, buffer_text(&text));
         VEC_FREE(text);
         size_t folder_length = (size_t)(text_basename(row->directory) - row->directory);
@@ -151,6 +165,11 @@ int ps_main(struct arguments *arguments, struct error *err) {
     } else if (table.rows.count) {
         printf(FIGURES "command\n", "pid", "live heap", "RSS", "growth", "");
         put_rows(&screen, &table.arena, make_tree(&table), NULL, "");
+        bool has_inexact = false;
+        VEC_EACH (row, table.rows)
+            has_inexact |= row->is_inexact;
+        if (has_inexact)
+            puts("~ sampled, or not all of its blocks are recorded");
     } else {
         puts("no traced process of yours is running");
     }

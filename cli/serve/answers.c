@@ -40,7 +40,7 @@ static bool write_page(struct buffer *out, struct answers *answers, int pid, str
     bool ok = present_read_series(&answers->present, pid, &series, err);
     if (ok)
         html_write(out, &series, 1, answers->view, true);
-    else if (err->kind == ERROR_NOT_TRACED)
+    else if (err->kind == ERROR_NOTHING_YET)
         buffer_add_text(out, waiting_page);
     series_release(&series);
     return out->count;

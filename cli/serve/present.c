@@ -17,12 +17,14 @@ static bool is_wanted(struct present *present, struct traced traced,
                       const struct control_reply *status) {
     const struct subject *subject = &present->subject;
     if (subject->source && status)
-        return *status->text && (is_same_file(status->text, subject->source) ||
-                                 is_same_file(arena_printf(&present->arena, "%s/..", status->text),
-                                              subject->source));
+        return *status->text &&
+               (is_same_file(status->text, subject->source) ||
+                is_same_file(arena_printf(&present->readings.arena, "%s/..", status->text),
+                             subject->source));
     if (subject->source) { /* then only its directory's name can tell */
         VEC_EACH (directory, present->last_directories)
-            if (strstr(text_basename(*directory), arena_printf(&present->arena, ".%d", traced.pid)))
+            if (strstr(text_basename(*directory),
+                       arena_printf(&present->readings.arena, ".%d", traced.pid)))
                 return true;
         return false;
     }
@@ -66,9 +68,9 @@ static void add_reading(struct present *present, struct traced traced) {
     if ((!answers && err.kind != ERROR_NO_ANSWER) ||
         !is_wanted(present, traced, answers ? &status : NULL))
         return;
-    struct reading reading = {
-        {arena_strdup(&present->arena, answers ? status.command : proc_name(traced.pid).text),
-         arena_strdup(&present->arena, status.text), traced.pid}};
+    struct reading reading = {{arena_strdup(&present->readings.arena,
+                                            answers ? status.command : proc_name(traced.pid).text),
+                               arena_strdup(&present->readings.arena, status.text), traced.pid}};
     if ((answers && fetch(traced, &reading, &err)) || !proc_is_gone(traced.pid))
         VEC_PUSH(present->readings, reading);
 }
@@ -107,7 +109,7 @@ static bool read_files(struct present *present, struct error *err) {
     struct snapshot *saved = present->saved =
         operands_load_one(present->subject.source, NULL, &(struct view){0}, err);
     if (!saved)
-        return false;
+        return err->kind == ERROR_NOTHING_YET;
     if (!saved->members.count)
         family_of_one(saved, present->subject.source);
     VEC_EACH (member, saved->members)
@@ -115,13 +117,33 @@ static bool read_files(struct present *present, struct error *err) {
     return true;
 }
 
-static void clear(struct present *present) {
-    VEC_EACH (reading, present->readings)
+static void release_readings(struct readings *readings) {
+    VEC_EACH (reading, *readings)
         VEC_FREE(reading->snap);
-    VEC_FREE(present->readings);
+    VEC_FREE(*readings);
+    arena_release(&readings->arena);
+}
+
+static const struct reading *find_run(const struct readings *readings,
+                                      const struct reading *wanted) {
+    VEC_EACH (reading, *readings)
+        if (reading->has_figures && reading->member.run_id == wanted->member.run_id)
+            return reading;
+    return NULL;
+}
+
+/* The first look stands for as long as its oldest process runs. */
+static void clear(struct present *present) {
+    struct readings *first = &present->first, *last = &present->readings;
+    if (present->saved || (first->count && find_run(last, &first->items[first->count - 1]))) {
+        release_readings(last);
+    } else {
+        release_readings(first);
+        *first = *last;
+    }
+    *last = (struct readings){0};
     snapshot_free(present->saved);
     present->saved = NULL;
-    arena_release(&present->arena);
 }
 
 bool present_update(struct present *present, struct error *err) {
@@ -134,6 +156,7 @@ bool present_update(struct present *present, struct error *err) {
 
 void present_release(struct present *present) {
     clear(present);
+    release_readings(&present->first);
     forget_directories(present);
     VEC_FREE(present->subject.pids);
 }
@@ -161,14 +184,14 @@ static struct snapshot *decode(const struct reading *reading, struct error *err)
     return snapshot;
 }
 
-static struct snapshot *sum_up(const struct present *present) {
+static struct snapshot *sum_up(const struct readings *readings) {
     int64_t origin_unix_ms = 0;
-    VEC_EACH (reading, present->readings)
+    VEC_EACH (reading, *readings)
         origin_unix_ms = reading->has_figures ? reading->born_unix_ms : origin_unix_ms;
     struct family_sum *sum = family_sum_new(origin_unix_ms);
     struct error cause;
     bool lacks_one = false;
-    VEC_EACH (reading, present->readings) {
+    VEC_EACH (reading, *readings) {
         struct snapshot *part = decode(reading, &cause);
         if (part)
             family_sum_add(sum, part, reading->member.directory, part->facts[FACT_STARTED_UNIX_MS]);
@@ -179,7 +202,7 @@ static struct snapshot *sum_up(const struct present *present) {
     snapshot_set_text(snapshot, TEXT_NAME, snapshot_kind_names[SNAPSHOT_LIVE]);
     if (lacks_one)
         snapshot_add_message(snapshot, WARNING_MISSING_MEMBER, "incomplete: %s", cause.text);
-    if (!present->readings.count)
+    if (!readings->count)
         snapshot_add_message(snapshot, WARNING_MISSING_MEMBER, "no traced process is running");
     return snapshot;
 }
@@ -189,7 +212,7 @@ struct snapshot *present_load(const struct present *present, int pid, struct err
     if (present->saved)
         return operands_load_one(one ? one->member.directory : present->subject.source, NULL,
                                  &(struct view){0}, err);
-    return one ? decode(one, err) : sum_up(present);
+    return one ? decode(one, err) : sum_up(&present->readings);
 }
 
 /* NULL if nothing has been saved yet. */
@@ -205,6 +228,23 @@ static struct source *open_history(const struct present *present, int pid) {
                              &(struct source_needs){.others = paths + 1, .other_count = count - 1},
                              &(struct error){0})
                : NULL;
+}
+
+/* `one` is NULL for the sum. */
+static struct source *add_first_look(const struct present *present, const struct reading *one,
+                                     struct source *source) {
+    for (size_t i = 0; source && i < source->entries.count; i++)
+        if (source->entries.items[i].kind == SNAPSHOT_NUMBERED)
+            return source;
+    const struct reading *then = find_run(
+        &present->first, one ? one : &present->readings.items[present->readings.count - 1]);
+    struct snapshot *first = !then ? NULL
+                             : one ? decode(then, &(struct error){0})
+                                   : sum_up(&present->first);
+    if (!first)
+        return source;
+    source_close(source); /* its peak and its checkpoint may be of later moments */
+    return source_add_present(NULL, "first look", first);
 }
 
 bool present_read_series(const struct present *present, int pid, struct snapshot_series *series,
@@ -223,15 +263,18 @@ bool present_read_series(const struct present *present, int pid, struct snapshot
     }
     if (!present->readings.count) {
         error_format(err, "no traced process is running");
-        err->kind = ERROR_NOT_TRACED;
+        err->kind = ERROR_NOTHING_YET;
         return false;
     }
     struct source *source = open_history(present, pid);
     bool is_family = source && source->kind == SOURCE_FAMILY;
-    struct snapshot *now = one && !is_family ? decode(one, err) : sum_up(present);
+    struct snapshot *now = one && !is_family ? decode(one, err) : sum_up(&present->readings);
     if (!now || (!one && !is_family)) { /* one process's past is not the past of their sum */
         source_close(source);
         source = NULL;
     }
-    return now && series_take(series, source_add_present(source, "now", now), err);
+    if (!now)
+        return false;
+    source = add_first_look(present, is_family ? NULL : one, source);
+    return series_take(series, source_add_present(source, "now", now), err);
 }

@@ -17,14 +17,20 @@ struct reading {
     struct buffer snap; /* empty unless its collector has answered */
 };
 
+struct readings {
+    struct reading *items; /* the youngest first */
+    size_t count, capacity;
+    struct arena arena;
+};
+
 /* Zeroed but for the subject. */
 struct present {
     struct subject subject;
-    VEC(struct reading) readings; /* the youngest first */
+    struct readings readings;
+    struct readings first; /* an earlier look, to show growth by while no snapshot has been saved */
     struct snapshot
         *saved; /* of a source that has no running process: what the readings are from */
     VEC(char *) last_directories; /* of the processes that were running last */
-    struct arena arena;
 };
 
 /* Asks each collector in turn, and changes nothing in any process. Fails if a source cannot be
@@ -36,7 +42,7 @@ void present_release(struct present *present);
 bool present_has(const struct present *present, int pid);
 /* The caller frees it. */
 struct snapshot *present_load(const struct present *present, int pid, struct error *err);
-/* Reads the saved snapshots too, and ends with the present. Fails with ERROR_NOT_TRACED if there is
- * nothing to show yet. */
+/* Reads the saved snapshots too, and ends with the present. Fails with ERROR_NOTHING_YET if there
+ * is nothing to show yet. */
 bool present_read_series(const struct present *present, int pid, struct snapshot_series *series,
                          struct error *err);

@@ -3,7 +3,6 @@
  * Collectors are asked only when a request comes, and after each asking they rest. Requests wait
  * for the end of that rest, and then share one asking; so each gets the heap of a moment after it
  * came, and their number makes no difference to the traced programs. */
-#include "base/files.h"
 #include "base/now.h"
 #include "cli/args/view_options.h"
 #include "cli/serve/address.h"
@@ -218,7 +217,7 @@ int serve_main(struct arguments *arguments, struct error *err) {
     if (ok && source) {
         answers_update(answers);
         *err = answers->failure;
-        ok = !answers->has_failed || file_is_folder(source); /* which may fill later */
+        ok = !answers->has_failed;
     }
     ok = ok && run_server(&server, address ? address : "127.0.0.1:0", err);
     answers_release(answers);

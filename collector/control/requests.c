@@ -3,6 +3,7 @@
 #include "collector/control/pauses.h"
 #include "collector/control/snapshots.h"
 #include "collector/output/reply.h"
+#include "collector/process/blind_spots.h"
 
 #include <stdio.h>
 
@@ -37,6 +38,7 @@ static void send_status(struct collector *collector, int fd) {
                                   .live_bytes = collector->model->heap.live_bytes};
     const struct heap *heap = &collector->model->heap;
     const struct point *earlier = timeline_recent_point(&collector->model->timeline, heap);
+    reply.is_inexact = blind_spots_hiding_blocks(&collector->process, collector->model) != 0;
     reply.growth_bytes = heap->live_bytes - earlier->live_bytes;
     reply.growth_ms = heap->clock.now_ms - earlier->time_ms;
     snprintf(reply.command, sizeof reply.command, "%s", program->command);

@@ -135,34 +135,43 @@ static bool can_be_thinned(const struct directory *directory, size_t at) {
            !directory->snapshots.items[at].is_requested;
 }
 
-/* Removes those that leave a gap of at most `gap_ms`. False if no other could go with a longer one.
+/* Up to `end_ms`, keeps only the first in each step. False if a coarser grid would remove no more.
  */
-static bool thin(struct survey *survey, struct directory *directory, int64_t gap_ms,
-                 int64_t target_bytes) {
+static bool thin(struct survey *survey, struct directory *directory, int64_t step_ms,
+                 int64_t end_ms) {
     struct numbered *all = directory->snapshots.items;
     bool has_more = false;
-    for (size_t at = 1, before = 0, after = 0;
-         at + 1 < directory->snapshots.count && survey->use.bytes > target_bytes; at++) {
-        if (!all[at].bytes)
+    for (size_t at = 1, kept = 0; at < directory->snapshots.count; at++) {
+        if (!all[at].bytes || !can_be_thinned(directory, at))
             continue;
-        for (after = at + 1; after + 1 < directory->snapshots.count && !all[after].bytes;)
-            after++;
-        if (can_be_thinned(directory, at) && all[after].time_ms - all[before].time_ms <= gap_ms) {
+        if (all[at].time_ms <= end_ms && all[at].time_ms / step_ms == all[kept].time_ms / step_ms) {
             remove_snapshot(survey, directory, &all[at]);
         } else {
-            has_more |= can_be_thinned(directory, at);
-            before = at;
+            has_more = true;
+            kept = at;
         }
     }
     return has_more;
 }
 
+/* Each grid is applied a stretch at a time, from the oldest on, so that little more goes than must.
+ */
 static void thin_all(struct survey *survey, int64_t target_bytes) {
-    bool has_more = true;
-    for (int64_t gap_ms = 1; has_more && gap_ms < INT64_MAX / 2; gap_ms += gap_ms / 2 + 1) {
+    enum { STRETCHES = 8 };
+    int64_t first_ms = INT64_MAX, last_ms = 0;
+    VEC_EACH (directory, survey->directories) {
+        VEC_EACH (snapshot, directory->snapshots) {
+            first_ms = snapshot->time_ms < first_ms ? snapshot->time_ms : first_ms;
+            last_ms = snapshot->time_ms > last_ms ? snapshot->time_ms : last_ms;
+        }
+    }
+    bool has_more = first_ms <= last_ms;
+    for (int64_t step_ms = 1; has_more && step_ms < INT64_MAX / 2; step_ms *= 2) {
         has_more = false;
-        VEC_EACH (directory, survey->directories)
-            has_more |= thin(survey, directory, gap_ms, target_bytes);
+        for (int64_t left = STRETCHES; left-- && survey->use.bytes > target_bytes;)
+            VEC_EACH (directory, survey->directories)
+                has_more |= thin(survey, directory, step_ms,
+                                 last_ms - (last_ms - first_ms) / STRETCHES * left);
     }
 }
 

@@ -74,7 +74,8 @@ bool snapshot_files_write(struct output_dir *dir, struct disk_limit *limit,
         *peak_tree = peak->tree;
     }
     struct buffer timeline = {0};
-    massif_write_timeline(capture->now, peak_tree, capture->is_short_lived, &timeline);
+    massif_write_timeline(capture->now, peak_tree, capture->is_short_lived || limit->bytes,
+                          &timeline);
     disk_limit_begin(limit, room_for(pairs, &timeline));
     bool others_ok =
         write_pair(dir, peak, err) && output_dir_write(dir, "timeline", "massif", &timeline, err);

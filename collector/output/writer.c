@@ -110,6 +110,10 @@ static struct buffer finish_scan(const struct writer *writer, struct job *job) {
 }
 
 static void write_snapshot(struct writer *writer, struct job *job) {
+    if (writer->disk_limit.has_complained)
+        snapshot_add_message(job->capture.now, NOTE_OTHER,
+                             "MTRACE_DISK has been too low for the latest files of the running "
+                             "processes, which are kept; older snapshots are gone");
     struct buffer snap = finish_scan(writer, job);
     int64_t start_ms = now_ms();
     struct error err;

@@ -48,6 +48,8 @@ void family_course_add(struct family_course *course, const struct snapshot *snap
     for (uint32_t id = 0; id < snapshot->stacks.count; id++)
         VEC_PUSH(course->stacks, numbers ? numbers[id] : id);
     int64_t now_ms = snapshot->facts[FACT_TIME_MS];
+    course->first_ms =
+        !course->lives.count || now_ms < course->first_ms ? now_ms : course->first_ms;
     course->last_ms = now_ms > course->last_ms ? now_ms : course->last_ms;
     course->sample_bytes = snapshot->facts[FACT_SAMPLE_BYTES];
     const struct member_share *shares = snapshot->member_shares.items;
@@ -100,6 +102,7 @@ struct tally {
     double resting_age_ms; /* these two: the most of the processes in which it has come to rest */
     int64_t resting_bytes;
     double growers_rate, running_growers_rate, running_rate;
+    bool has_late_grower; /* one that ran into the last half of the family's time */
     size_t growers, running, running_unjudged, ended, levelled;
 };
 
@@ -207,7 +210,8 @@ static void add_to_tally(struct tally *tally, const struct finding *finding, boo
 }
 
 /* A process that is too young to be judged is taken to grow as the others did. Growth in a few that
- * the others offset is none. Without any, the sum can still grow by the number of processes. */
+ * the others offset is none. Without any, the sum can still grow by the number of processes. A leak
+ * does not end with its process, as at an OOM kill, even if no successor has it yet. */
 static void correct(struct path_verdict *path, const struct tally *tally) {
     double of_the_young = tally->growers ? tally->growers_rate / (double)tally->growers *
                                                (double)tally->running_unjudged
@@ -216,6 +220,10 @@ static void correct(struct path_verdict *path, const struct tally *tally) {
            of_growers = tally->running_growers_rate + of_the_young;
     if (of_growers > 0 && rate > of_growers / 2)
         *path = (struct path_verdict){VERDICT_GROWING, rate};
+    else if (tally->has_late_grower && tally->running_growers_rate == 0 &&
+             2 * tally->growers > tally->levelled)
+        *path =
+            (struct path_verdict){VERDICT_GROWING, tally->growers_rate / (double)tally->growers};
     else if (tally->levelled && (path->verdict == VERDICT_FLUCTUATING ||
                                  (path->verdict == VERDICT_GROWING && tally->ended)))
         *path = (struct path_verdict){VERDICT_LEVELLED, tally->running_rate};
@@ -244,6 +252,9 @@ static struct finding *sum_up_life(struct judge *judge, struct finding *whole,
         if (is_warming(life, finding, tally))
             finding->verdict = VERDICT_LEVELLED;
         add_to_tally(tally, finding, is_running);
+        tally->has_late_grower |=
+            finding->verdict == VERDICT_GROWING &&
+            2 * life->latest.time_ms >= judge->course->first_ms + judge->course->last_ms;
         has_levelled |= finding->verdict == VERDICT_LEVELLED;
         if (finding->verdict != VERDICT_LEVELLED)
             *(finding->verdict == VERDICT_GROWING ? &of_growers : &of_others) += finding->rate;

@@ -9,7 +9,7 @@ struct family_course {
     struct index by_run;
     VEC(uint32_t)
     stacks; /* by slot, which is one stack of one snapshot: the caller's number for it */
-    int64_t last_ms, sample_bytes;
+    int64_t first_ms, last_ms, sample_bytes;
     struct arena arena;
 };
 

@@ -251,7 +251,8 @@ bool series_take(struct snapshot_series *series, struct source *source, struct e
     series->source = source;
     source_measure(source);
     source->wants_asides = true;
-    if (source->kind == SOURCE_FAMILY)
+    const struct snapshot *unsaved = source->entries.items[source->entries.count - 1].unsaved;
+    if (source->kind == SOURCE_FAMILY || (unsaved && unsaved->members.count > 1))
         series->course = must_calloc(1, sizeof *series->course);
     VEC_EACH (entry, series->source->entries)
         series->tree_count += entry->has_tree;

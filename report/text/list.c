@@ -54,6 +54,11 @@ static void put_chart(const struct screen *screen, const struct sample *samples,
     VEC_FREE(text);
 }
 
+/* A family's last entry has its ended processes too, so it is no moment. */
+static bool is_sum_of_lives(const struct source *source, const struct entry *entry) {
+    return source->kind == SOURCE_FAMILY && entry->position + 1 == source->entries.count;
+}
+
 static void put_entry(const struct screen *screen, const struct source *source,
                       const struct entry *entry, bool has_rss) {
     struct buffer text = {0};
@@ -69,6 +74,8 @@ static void put_entry(const struct screen *screen, const struct source *source,
         buffer_add_text(&text, entry->is_peak ? "  tree, peak" : "  tree");
     if (text_same(entry->trigger, trigger_names[TRIGGER_LIMIT]))
         buffer_add_text(&text, "  near its limit on memory");
+    if (is_sum_of_lives(source, entry))
+        buffer_add_text(&text, "  each one's latest, ended or not");
     if (entry->label) {
         buffer_add_text(&text, "  ");
         text_add_safe(&text, entry->label);
@@ -83,11 +90,10 @@ void report_list(const struct screen *screen, const struct source *source,
     int64_t highest = 0;
     bool has_rss = false, has_timeline = latest && latest->timeline.count;
     VEC_EACH (entry, source->entries) {
-        highest = entry->live_bytes > highest ? entry->live_bytes : highest;
+        if (!is_sum_of_lives(source, entry) || !entry->position)
+            highest = entry->live_bytes > highest ? entry->live_bytes : highest;
         has_rss |= entry->rss_bytes >= 0;
-        /* A family's last entry has its ended processes too, so it is no moment. */
-        if (!has_timeline &&
-            (source->kind != SOURCE_FAMILY || entry->position + 1 < source->entries.count))
+        if (!has_timeline && !is_sum_of_lives(source, entry))
             VEC_PUSH(samples, (struct sample){entry->time, (double)entry->live_bytes});
     }
     for (size_t i = 0; has_timeline && i < latest->timeline.count; i++)

@@ -2,6 +2,7 @@
 
 #include "report/analysis/estimate.h"
 #include "report/analysis/memory.h"
+#include "snapshot/family_sum.h"
 #include "snapshot/function_names.h"
 
 #include <stdarg.h>
@@ -150,6 +151,10 @@ size_t terminal_head(const struct screen *screen, const struct snapshot *snapsho
     if (message_find(&snapshot->warnings, WARNING_UNREAD_HEAP) ||
         message_find(&snapshot->warnings, WARNING_CUT_CORE))
         buffer_add_text(&line, " in what could be read");
+    int64_t ended_bytes = family_ended_bytes(snapshot);
+    if (ended_bytes && view->metric <= LIVE_BLOCKS)
+        buffer_printf(&line, ", %s of it in processes that have ended",
+                      text_bytes(ended_bytes, snapshot->is_difference).text);
     if (estimate_applies(snapshot))
         buffer_printf(
             &line, ", estimated to ±%s",

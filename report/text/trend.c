@@ -104,8 +104,16 @@ static size_t put_processes(const struct screen *screen, const struct history *h
                                 count <= top ? "" : "; for more, --by process or --top");
     lines += terminal_say(screen, INK_FAINT, "%-*s %*s%*s  process", (int)width, "verdict",
                           NOW_WIDTH, "its own", RATE_WIDTH, "lately");
-    for (size_t i = 0; i < count && i < top; i++, lines++) {
+    size_t running_left = 0; /* growers, which come before ended ones but for the fastest of all */
+    for (size_t i = 0; i < growing; i++)
+        running_left += !snapshot->members.items[i].has_ended;
+    for (size_t i = 0, shown = 0; i < count && shown < top; i++) {
         const struct member *member = &snapshot->members.items[i];
+        if (i && member->has_ended && running_left >= top - shown)
+            continue;
+        running_left -= i < growing && !member->has_ended;
+        shown++;
+        lines++;
         terminal_put(screen, i < growing ? INK_GREW : INK_PLAIN, -(int)width, member->verdict);
         terminal_put(screen, INK_PLAIN, NOW_WIDTH + 1, text_bytes(member->own_bytes, false).text);
         terminal_put(screen, INK_PLAIN, RATE_WIDTH,

@@ -124,6 +124,50 @@ def test_a_diff_that_misses_a_worker_is_no_all_clear(tracer):
     assert "4 of its processes took no snapshot" in tracer.mtracer("diff", "heap", "--fail-over", "1K", status=2).stdout
 
 
+def test_one_workers_requested_snapshot_is_the_familys_last(tracer):
+    master, workers = run_prefork(tracer)
+    master.go().ready()
+    tracer.mtracer("snap", workers[2])
+    assert f"grew by {LOG + TENANT:,}" in tracer.mtracer("diff", "heap", "--fail-over", "1K", status=1).stderr
+
+
+def test_a_worker_that_has_just_died_hides_no_growth(tracer):
+    master, workers = run_prefork(tracer)
+    master.go().ready()
+    os.kill(workers[2], signal.SIGKILL)
+    tracer.wait_for(tracer.folder / f"heap/mtrace.family.{workers[2]}", "exit")
+    tracer.mtracer("snap", "--tree", master.pid)
+    trend = tracer.json("trend", "heap", "--by", "function")
+    assert [stack["verdict"] for stack in trend["stacks"] if functions(stack) == ["tenant_load"]] == ["growing"]
+    result = tracer.mtracer("diff", "heap", "--fail-over", "1K", status=2)
+    assert "offset the growth of the others" in result.stderr and "-510.0 kB of it in processes that have ended" in result.stdout
+
+
+def test_rounds_whose_snapshots_were_thinned_show_no_fall(tracer):
+    master, workers = run_prefork(tracer)
+    for pid in workers[:3]:
+        for path in tracer.folder.glob(f"heap/mtrace.family.{pid}/000[2-7].*"):
+            path.unlink()
+    assert [int(each["name"]) for each in tracer.json("list", "heap")["snapshots"][:-1]] == [1, 8, 9, 10]
+
+
+def test_directories_as_operands_and_the_one_process_with_scans(tracer):
+    master, workers = run_prefork(tracer)
+    directories = list(tracer.folder.glob("heap/*"))
+    for command in ("print", "diff"):
+        assert tracer.json(command, *directories, *directories[:2])["totals"] == tracer.json(command, "heap")["totals"]
+    for _ in range(2):
+        tracer.mtracer("holders", workers[0])
+        master.go().ready()
+    diff = tracer.json("diff", "heap", "--by", "holder")
+    assert diff["pid"] == workers[0] and diff["totals"]["live_bytes"] == LOG and "no other process has a scan" in diff["warnings"][0]
+
+
+def test_ps_marks_figures_that_are_not_exact(tracer):
+    process = tracer.case("family", "prefork", children="none", sample="4K").ready()
+    assert tracer.listed(process)["exact"] is False and re.search(rf"{process.pid} +~", tracer.mtracer("ps").stdout)
+
+
 def test_ps_shows_the_tree_with_rss_and_growth(tracer):
     master = tracer.case("family", "prefork").ready()
     workers = children_of(master.pid)
@@ -217,7 +261,8 @@ def test_the_disk_limit_thins_automatic_snapshots_and_keeps_requested_ones(trace
         if numbers:
             assert numbers[0] == 1 and numbers[-1] == numbers[-2] + 1 and 10 < len(numbers) < numbers[-1] / 2
             assert any(numbers[-1] / 3 < number < numbers[-1] * 2 / 3 for number in numbers)
-    assert len(tracer.json("trend", "heap")["processes"]) >= 1 + WORKERS
+    trend = tracer.json("trend", "heap")
+    assert len(trend["processes"]) >= 1 + WORKERS and len(trend["snapshots"]) > 8
 
 
 def test_the_disk_limit_removes_the_oldest_ended_workers_and_reports_say_so(tracer):
@@ -227,7 +272,8 @@ def test_the_disk_limit_removes_the_oldest_ended_workers_and_reports_say_so(trac
     master.finish()
     assert disk_use(settle(folder)) <= 512 << 10 and (folder / f"mtrace.family.{master.pid}/0001.snap").exists()
     report = tracer.json("print", "heap")
-    assert 5 < len(report["processes"]) < 30 and any("MTRACE_DISK has removed" in note for note in report["notes"])
+    assert 5 < len(report["processes"]) < 30 and any("MTRACE_DISK has removed" in warning for warning in report["warnings"])
+    tracer.mtracer("print", "heap", "--fail-over", "1G", status=2)
     assert "cannot go with MTRACE_DISK" in tracer.mtracer("run", "--disk", "1M", "--fail-over", 0, "true", status=125).stderr
 
 

@@ -373,10 +373,11 @@ def test_a_served_page_keeps_itself_current_and_keeps_the_view(tracer, page):
     page.press("2")
     page.driver.execute_script("window.isSamePage = true")
     state = page.state()
-    assert state and "tenant_load" not in page.text("body > :not(script)") + page.text("#view")
+    assert state and "work" not in page.text("#view")
     master.go().ready()
     until(lambda: "work" in page.text("#view"))
-    assert page.state() == state and page.driver.execute_script("return window.isSamePage") and page.text("#status") == "live"
+    assert page.state() == state and page.driver.execute_script("return window.isSamePage") and page.text("#status").startswith("live")
+    assert "first look to now" in page.text("#growth") and "+439.0 kB" in page.text("#growth") and len(page.all("#processes a")) == 4
     page.check()
     served.stop()
     until(lambda: page.text("#status") == "not current: the server does not answer")

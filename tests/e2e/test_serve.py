@@ -87,6 +87,15 @@ def test_a_family_is_followed_as_its_workers_come_and_go(tracer):
     assert b"tenant_load" in servers[0].get("/") and servers[1].metrics()["up", master.pid] == 0
 
 
+@pytest.mark.plain
+def test_an_empty_folder_is_served_until_it_fills(tracer):
+    (tracer.folder / "heap").mkdir()
+    served = Served(tracer, "heap")
+    assert served.metrics() == {} and b"refresh" in served.get("/") and served.profile_total("debug/pprof/heap", tracer.folder)[1] == 0
+    master = tracer.case("family", "prefork", dir="heap", children="none").ready()
+    until(lambda: served.metrics().get(("live_bytes", master.pid)) == CONFIG and b"load_config" in served.get("/"))
+
+
 def test_a_file_is_served_as_print_shows_it(tracer):
     path = FIXTURES / "format-1.snap"
     served, report = Served(tracer, path), tracer.json("print", path)
