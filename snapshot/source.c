@@ -258,7 +258,7 @@ void source_measure(struct source *source) {
 
 struct source *source_add_present(struct source *source, const char *name,
                                   struct snapshot *snapshot) {
-    source = source ? source : source_new(name);
+    source = source ? source : source_new("running");
     if (source->kind == SOURCE_FAMILY) {
         source->entries.count -= source->entries.items[source->entries.count - 1].kind !=
                                  SNAPSHOT_LIVE; /* each process's latest */

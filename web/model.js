@@ -246,7 +246,8 @@ export function lastOf(run) {
 /** @param {Moment} moment */
 export function titleOf(moment) {
   const name = /^\d/.test(moment.name) ? `#${moment.name.replace(/^0+(?=\d)/, '')}` : moment.name;
-  const isPeak = name !== 'peak' && moment.run.moments.length > 1 && peakOf(moment.run) === moment;
+  const isPeak = name !== 'peak' && moment.run.moments.length > 1 && peakOf(moment.run) === moment &&
+    !(moment.run.is_directory && moment.run.points.some((point) => point.live > moment.totals.live_bytes));
   const remarks = [isPeak && 'peak', moment.run.role].filter(Boolean).join(', ');
   return `${name}${moment.label && ` “${moment.label}”`}${remarks && ` (${remarks})`}`;
 }

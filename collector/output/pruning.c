@@ -1,8 +1,9 @@
 /* What goes, in order, until enough has gone:
  *
  * 1. Automatic snapshots, and the directories of ended processes that have no requested snapshot.
- *    The kind that takes more room gives more, so neither crowds the other out. Snapshots are
- * thinned evenly over time, and directories go by age.
+ *    The kind that takes more room gives more, so neither crowds the other out. Directories go
+ *    by age. Snapshots are thinned to one in each step of a grid of time, which is the same for all
+ *    processes, so that they keep the same moments.
  * 2. The automatic snapshots that thinning spares: each process's first, and its last but one.
  * 3. By age: requested snapshots, and the other ended directories.
  *

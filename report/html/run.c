@@ -230,7 +230,9 @@ static void add_timeline_points(struct writer *writer) {
         json_add_number(out, "rss", point->rss_bytes);
         json_add_number(out, "bytes", point->allocated_bytes);
         json_add_number(out, "blocks", point->allocated_blocks);
-        if (point->is_peak)
+        if (point->is_peak &&
+            point->live_bytes ==
+                writer->series->snapshots.items[writer->series->peak].head->totals[LIVE_BYTES])
             json_add_number(out, "moment", (int64_t)writer->series->peak);
         buffer_add_text(out, ",\"shares\":[");
         for (uint32_t i = 0; i < point->share_count; i++) {
