@@ -5,6 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Ends a walk up through parents, which reused pids could lead round in a circle. */
+enum { PROC_GENERATION_LIMIT = 1000 };
+
 /* Opens /proc/PID/NAME, as `open` does. */
 int proc_open(int pid, const char *name, int flags);
 /* The number after "KEY:" in /proc/PID/status, in that base; -1 if there is none. */

@@ -122,7 +122,9 @@ int client_send(struct traced traced, struct control_request request, struct err
     int fd = traced.uses_pipes ? client_pipes_send(traced.collector_pid, &request)
                                : control_connect(traced.pid, traced.collector_pid);
     if (fd < 0) {
+        bool is_stuck = errno == EBUSY || errno == EAGAIN; /* on earlier requests */
         error_format_errno(err, "cannot reach the collector of process %d", traced.pid);
+        err->kind = is_stuck ? ERROR_NO_ANSWER : ERROR_OTHER;
         return -1;
     }
     if (!is_genuine(fd, traced)) {
@@ -178,14 +180,14 @@ bool client_ask(struct traced traced, struct control_request request, struct con
     return fd >= 0 && client_receive(traced, fd, reply, NULL, err);
 }
 
-bool client_ask_briefly(struct traced traced, enum control_op op, struct control_reply *reply,
-                        struct control_passed *passed, struct error *err) {
-    enum { PATIENCE_MS = 5000 };
+bool client_ask_briefly(struct traced traced, enum control_op op, int patience_ms,
+                        struct control_reply *reply, struct control_passed *passed,
+                        struct error *err) {
     bool is_stopped = proc_state(traced.collector_pid) == 'T';
     int fd = is_stopped ? -1 : client_send(traced, (struct control_request){.op = op}, err);
-    if (fd < 0 && !is_stopped)
+    if (fd < 0 && !is_stopped && err->kind != ERROR_NO_ANSWER)
         return false;
-    if (!is_stopped && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, PATIENCE_MS))
+    if (fd >= 0 && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, patience_ms) > 0)
         return client_receive(traced, fd, reply, passed, err);
     close(fd);
     error_format(err, "its collector (pid %d) %s", traced.collector_pid,
@@ -206,9 +208,8 @@ struct buffer client_read_passed(struct control_passed passed) {
 
 /* A daemon has left its parent, but its collector still knows the first traced process. */
 bool client_descends_from(struct traced traced, const struct control_reply *status, int ancestor) {
-    enum { GENERATION_LIMIT = 1000 };
     int64_t pid = traced.pid;
-    for (int left = GENERATION_LIMIT; left && pid > 0 && pid != ancestor; left--)
+    for (int left = PROC_GENERATION_LIMIT; left && pid > 0 && pid != ancestor; left--)
         pid = proc_status_number((int)pid, "PPid", 10);
     /* A collector in a container has other numbers for them both. */
     return pid == ancestor ||

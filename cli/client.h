@@ -37,10 +37,11 @@ bool client_receive(struct traced traced, int fd, struct control_reply *reply,
                     struct control_passed *passed, struct error *err);
 bool client_ask(struct traced traced, struct control_request request, struct control_reply *reply,
                 struct error *err);
-/* Gives up after some seconds with ERROR_NO_ANSWER, so that one collector that is stuck does not
+/* Gives up after that time with ERROR_NO_ANSWER, so that one collector that is stuck does not
  * hide all the others. */
-bool client_ask_briefly(struct traced traced, enum control_op op, struct control_reply *reply,
-                        struct control_passed *passed, struct error *err);
+bool client_ask_briefly(struct traced traced, enum control_op op, int patience_ms,
+                        struct control_reply *reply, struct control_passed *passed,
+                        struct error *err);
 /* Reads the file that a reply has handed over, and closes it. */
 struct buffer client_read_passed(struct control_passed passed);
 /* `status` is that process's. */

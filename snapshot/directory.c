@@ -177,15 +177,12 @@ static int by_version(const void *left, const void *right) {
 
 struct path_list directory_list_inner(struct arena *home, const char *path) {
     struct path_list inner = {0};
-    DIR *folder = opendir(path);
+    DIR *folder = text_starts(text_basename(path), "mtrace.") &&
+                          source_collector_of(AT_FDCWD, path) != COLLECTOR_UNKNOWN
+                      ? NULL
+                      : opendir(path);
     for (struct dirent *file; folder && (file = readdir(folder));) {
-        const char *name = file->d_name, *suffix = strchrnul(name, '.');
-        if ((!strcmp(suffix, ".snap") || !strcmp(suffix, ".massif")) &&
-            snapshot_kind_is_saved(
-                snapshot_kind_of(arena_strndup(home, name, (size_t)(suffix - name))))) {
-            inner.count = 0;
-            break;
-        }
+        const char *name = file->d_name;
         const char *found =
             text_starts(name, "mtrace.")
                 ? arena_printf(home, "%s%s%s", path, text_ends(path, "/") ? "" : "/", name)

@@ -3,13 +3,14 @@
  * Each process takes its snapshots at its own times. They are put in one order of time, and cut
  * into rounds, in none of which a process comes twice. A round is a snapshot of the family:
  *
- *     master   1      2      3            A process that lives through a round and has no snapshot
- * in worker A  1      2 exit             it counts with its last one before, or else with its
- * first. worker B                1           One that has ended does not count. round    [-1] [-2]
- * [-3]
+ *     master     1      2       3
+ *     worker A    1      2 exit
+ *     worker B                   1
+ *     round     [ 1 ]  [ 2 ]   [ 3 ]
  *
- * The last entry is not a round, but each process's latest snapshot, whether it has ended or not.
- */
+ * A process that lives through a round and has no snapshot in it counts with its last one before,
+ * or else with its first. One that has ended does not count. The source's last entry is not a
+ * round, but each process's latest snapshot, whether it has ended or not. */
 #include "snapshot/source_kinds.h"
 
 #include "base/files.h"
@@ -142,7 +143,8 @@ static void cut_into_rounds(struct roster *roster) {
         }
     }
     VEC_SORT(all, by_time);
-    size_t *seen_at = must_calloc(roster->relatives.count, sizeof *seen_at), start = 0; /* from 1 */
+    /* By process: the index of its latest shot so far, plus 1; or 0. */
+    size_t *seen_at = must_calloc(roster->relatives.count, sizeof *seen_at), start = 0;
     int64_t first_end_ms = INT64_MAX;
     for (size_t at = 0; at < all.count; at++) {
         const struct shot *shots = all.items;
@@ -157,6 +159,9 @@ static void cut_into_rounds(struct roster *roster) {
             add_round(roster, shots + start, shots + cut);
             start = cut;
             first_end_ms = INT64_MAX;
+            for (size_t i = cut; i < at; i++)
+                if (roster->relatives.items[shots[i].relative].ended_unix_ms < first_end_ms)
+                    first_end_ms = roster->relatives.items[shots[i].relative].ended_unix_ms;
         }
         seen_at[shots[at].relative] = at + 1;
         first_end_ms =

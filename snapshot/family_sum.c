@@ -41,9 +41,11 @@ struct legacy {
     int64_t owner;
     uint32_t stack;
     struct span_list spans;
+    /* Only if the owner is the first process: the least that any heir had allocated, or mapped, at
+     * its fork. */
     bool has_calls;
-    struct amount at_fork; /* the least of those; only if the owner is the first process */
-    enum figure figure;    /* the bytes that this is of */
+    struct amount at_fork;
+    enum figure figure; /* which of those it is */
 };
 
 struct family_sum {
@@ -326,7 +328,7 @@ static void add_member(struct family_sum *sum, const struct snapshot *snapshot,
     member.is_aside = is_aside;
     if (!is_aside)
         add_head(sum, snapshot, &member);
-    uint32_t *imported = must_calloc(snapshot->frames.count, sizeof *imported); /* from 1 */
+    uint32_t *imported = must_calloc(snapshot->frames.count, sizeof *imported); /* id + 1, or 0 */
     VEC(uint32_t) frames = {0};
     VEC_EACH (stack, snapshot->stacks) {
         struct amount own = own_part(&lineage, stack);
@@ -409,7 +411,8 @@ void family_subtract_members(struct snapshot *difference, const struct snapshot 
                                 (struct member){earlier->command, earlier->directory, earlier->pid,
                                                 earlier->run_id, .time_ms = -1, .has_ended = true});
         struct member *member = &difference->members.items[found];
-        unseen += member->time_ms == earlier->time_ms && !member->has_ended;
+        unseen += member->time_ms == earlier->time_ms &&
+                  (!member->has_ended || earlier->time_ms > before->facts[FACT_TIME_MS]);
         member->is_on_both_sides = found < later_count;
         member->live_bytes -= earlier->live_bytes;
         member->live_blocks -= earlier->live_blocks;
@@ -436,12 +439,16 @@ int64_t family_ended_bytes(const struct snapshot *snapshot) {
     return has_running && fabs(bytes) < (double)FIGURE_LIMIT ? (int64_t)bytes : 0;
 }
 
+bool family_has_lost_members(const struct snapshot *difference) {
+    VEC_EACH (member, difference->members)
+        if (difference->is_difference && member->has_ended && !member->is_on_both_sides)
+            return true;
+    return false;
+}
+
 int64_t family_survivors_growth(const struct snapshot *difference) {
     double bytes = 0;
-    bool has_gone = false;
-    VEC_EACH (member, difference->members) {
+    VEC_EACH (member, difference->members)
         bytes += member->is_on_both_sides ? (double)member->own_bytes : 0;
-        has_gone |= member->has_ended && !member->is_on_both_sides;
-    }
-    return has_gone ? (int64_t)fmax(0, fmin(bytes, (double)FIGURE_LIMIT)) : 0;
+    return (int64_t)fmax(0, fmin(bytes, (double)FIGURE_LIMIT));
 }

@@ -25,6 +25,7 @@ void family_of_one(struct snapshot *snapshot, const char *directory);
 void family_subtract_members(struct snapshot *difference, const struct snapshot *before);
 /* The own bytes of the members that have ended, or in a difference their change; 0 if none runs. */
 int64_t family_ended_bytes(const struct snapshot *snapshot);
-/* Of a difference in which some have ended: the growth of the own bytes of those that ran at both
- * its ends. Else 0. */
+/* Whether it is a difference, and processes ended between its two sides. */
+bool family_has_lost_members(const struct snapshot *difference);
+/* The growth of the own bytes of the processes that are on both sides, or 0. */
 int64_t family_survivors_growth(const struct snapshot *difference);

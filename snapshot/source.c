@@ -260,8 +260,8 @@ struct source *source_add_present(struct source *source, const char *name,
                                   struct snapshot *snapshot) {
     source = source ? source : source_new("running");
     if (source->kind == SOURCE_FAMILY) {
-        source->entries.count -= source->entries.items[source->entries.count - 1].kind !=
-                                 SNAPSHOT_LIVE; /* each process's latest */
+        if (source->entries.items[source->entries.count - 1].kind != SNAPSHOT_LIVE)
+            source->entries.count--; /* the present replaces the sum of each process's latest */
         int64_t shift_ms = snapshot->facts[FACT_STARTED_UNIX_MS] - family_origin_unix_ms(source);
         snapshot->facts[FACT_TIME_MS] += shift_ms;
         VEC_EACH (member, snapshot->members) {

@@ -16,7 +16,7 @@ bool source_name_matches(const char *name, const char *selector);
 /* As source_open, for what must be one process's directory. */
 struct source *source_open_directory(const char *path, struct error *err);
 
-/* The processes' directories in a folder that has no snapshots of its own. They live in `home`. */
+/* The processes' directories in a folder that is not itself one. They live in `home`. */
 struct path_list directory_list_inner(struct arena *home, const char *path);
 bool directory_list(struct source *source, struct error *err);
 /* Reads a .snap file, or a .massif file that has none beside it. */

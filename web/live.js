@@ -4,7 +4,7 @@ import {Model} from './model.js';
 
 /** @typedef {import('./app.js').App} App */
 
-const PERIOD_MS = 3000;
+const PERIOD_MS = 3000, PATIENCE_MS = 30000;
 
 /** @param {Model} model @param {number} frame */
 function frameKey(model, frame) {
@@ -32,12 +32,14 @@ function carryOver(old, model, {zoom, open, path}) {
 export function keepCurrent(app, isBusy, adopt) {
   let shown = byId('data').textContent, age = 0;
   const update = async () => {
-    const response = await fetch(location.pathname + location.search);
+    const response = await fetch(location.pathname + location.search, {signal: AbortSignal.timeout(PATIENCE_MS)});
     if (!response.ok) throw new Error(await response.text());
     age = Number(response.headers.get('Age'));
     const text = new DOMParser().parseFromString(await response.text(), 'text/html').getElementById('data')?.textContent;
-    if (!text || text === shown || isBusy()) return;
-    const model = new Model(JSON.parse(shown = text)), carried = carryOver(app.model, model, app.state);
+    if (!text) throw new Error('no traced process is running');
+    if (text === shown || isBusy()) return;
+    const model = new Model(JSON.parse(text)), carried = carryOver(app.model, model, app.state);
+    shown = text;
     app.model = model;
     app.state = {...app.state, ...carried};
     app.selection = app.select();
@@ -50,7 +52,7 @@ export function keepCurrent(app, isBusy, adopt) {
       if (!document.hidden) await update();
       status.textContent = age < 5 ? 'live' : `live, as of ${age} s ago`;
     } catch (error) {
-      status.textContent = `not current: ${error instanceof TypeError ? 'the server does not answer' : /** @type {Error} */ (error).message}`;
+      status.textContent = `not current: ${error instanceof TypeError || error instanceof DOMException ? 'the server does not answer' : /** @type {Error} */ (error).message}`;
     }
     status.className = status.textContent.startsWith('live') ? 'faint' : 'caution';
     setTimeout(tick, PERIOD_MS);

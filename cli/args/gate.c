@@ -25,10 +25,14 @@ int gate_refuse_incomplete(const struct arguments *arguments, const char *where,
     return STATUS_ERROR;
 }
 
+static bool has_filters(const struct arguments *arguments) {
+    return arguments_value(arguments, OPTION_FOCUS) || arguments_value(arguments, OPTION_IGNORE) ||
+           arguments_value(arguments, OPTION_SUPPRESSIONS);
+}
+
 const char *gate_flaw_of_filters(const struct arguments *arguments, const struct snapshot *snapshot,
                                  enum figure metric) {
-    if (!arguments_value(arguments, OPTION_FOCUS) && !arguments_value(arguments, OPTION_IGNORE) &&
-        !arguments_value(arguments, OPTION_SUPPRESSIONS))
+    if (!has_filters(arguments))
         return NULL;
     if (snapshot_knows(snapshot, FACT_UNRECORDED_BYTES) && arguments_value(arguments, OPTION_FOCUS))
         return "--focus cannot see the call paths of blocks that were not recorded";
@@ -63,9 +67,12 @@ int gate_judge(const struct arguments *arguments, const struct snapshot *snapsho
     if (!warning && total - error + snapshot->unsure_bytes > limit)
         warning = message_find(&snapshot->warnings, WARNING_UNSURE_AGES);
     const char *flaw = warning ? warning->text : gate_flaw_of_filters(arguments, snapshot, metric);
-    if (!flaw && metric == LIVE_BYTES && family_survivors_growth(snapshot) - error > limit)
-        flaw = "processes that ended meanwhile offset the growth of the others, which is over the "
-               "limit; see --by process";
+    /* Only the members' whole live bytes are known. */
+    if (!flaw && family_has_lost_members(snapshot) &&
+        (metric != LIVE_BYTES || has_filters(arguments) ||
+         family_survivors_growth(snapshot) - error > limit))
+        flaw =
+            "processes that ended meanwhile may offset the growth of the others; see --by process";
     if (flaw)
         return gate_refuse_incomplete(arguments, NULL, flaw);
     if (snapshot->kind == SNAPSHOT_CHECKPOINT && !asks_for_checkpoint(arguments))

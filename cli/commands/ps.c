@@ -52,7 +52,8 @@ static int parent_of(int pid) {
 static void add_row(struct table *table, struct traced traced) {
     struct control_reply status;
     struct error err;
-    if (client_ask_briefly(traced, CONTROL_STATUS, &status, NULL, &err))
+    enum { PATIENCE_MS = 5000 };
+    if (client_ask_briefly(traced, CONTROL_STATUS, PATIENCE_MS, &status, NULL, &err))
         VEC_PUSH(table->rows,
                  (struct row){
                      traced, parent_of(traced.pid), arena_strdup(&table->arena, status.command),
@@ -95,12 +96,11 @@ static int by_pid(const void *left, const void *right) {
 
 /* Puts each under its nearest traced ancestor, and returns the first of those that have none. */
 static struct row *make_tree(const struct table *table) {
-    enum { GENERATION_LIMIT = 1000 };
     struct row *top = NULL;
     for (size_t i = table->rows.count; i--;) {
         struct row *row = &table->rows.items[i], *above = NULL,
                    key = {.traced.pid = row->parent_pid};
-        for (int left = GENERATION_LIMIT; left && key.traced.pid > 0 && !above;
+        for (int left = PROC_GENERATION_LIMIT; left && key.traced.pid > 0 && !above;
              left--, key.traced.pid = parent_of(key.traced.pid))
             above = bsearch(&key, table->rows.items, table->rows.count, sizeof key, by_pid);
         struct row **first = above ? &above->first_child : &top;

@@ -31,8 +31,10 @@ void answers_update(struct answers *answers) {
     const char *source = answers->present.subject.source;
     answers->read_ms = now_ms();
     answers->has_failed = !present_update(&answers->present, &answers->failure);
-    answers->next_read_ms =
-        source && !file_is_folder(source) ? INT64_MAX : end_of_rest(answers->read_ms);
+    answers->next_read_ms = source && !file_is_folder(source)
+                                ? INT64_MAX
+                                : end_of_rest(answers->read_ms + answers->present.stalled_ms) +
+                                      answers->present.stalled_ms;
 }
 
 static bool write_page(struct buffer *out, struct answers *answers, int pid, struct error *err) {

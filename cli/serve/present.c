@@ -1,10 +1,13 @@
 #include "cli/serve/present.h"
 
 #include "base/files.h"
+#include "base/now.h"
 #include "base/text.h"
 #include "cli/args/operands.h"
 #include "snapshot/family_sum.h"
 #include "snapshot/snap.h"
+
+enum { STATUS_PATIENCE_MS = 1000, PRESENT_PATIENCE_MS = 5000 };
 
 static bool is_same_file(const char *a, const char *b) {
     struct stat first, second;
@@ -22,9 +25,11 @@ static bool is_wanted(struct present *present, struct traced traced,
                 is_same_file(arena_printf(&present->readings.arena, "%s/..", status->text),
                              subject->source));
     if (subject->source) { /* then only its directory's name can tell */
+        const char *globs[] = {arena_printf(&present->readings.arena, "*.%d", traced.pid),
+                               arena_printf(&present->readings.arena, "*.%d.[0-9]", traced.pid),
+                               NULL};
         VEC_EACH (directory, present->last_directories)
-            if (strstr(text_basename(*directory),
-                       arena_printf(&present->readings.arena, ".%d", traced.pid)))
+            if (text_matches_any(*directory, globs))
                 return true;
         return false;
     }
@@ -39,7 +44,7 @@ static bool is_wanted(struct present *present, struct traced traced,
 static bool fetch(struct traced traced, struct reading *reading, struct error *err) {
     struct control_reply reply;
     struct control_passed passed;
-    if (!client_ask_briefly(traced, CONTROL_PRESENT, &reply, &passed, err))
+    if (!client_ask_briefly(traced, CONTROL_PRESENT, PRESENT_PATIENCE_MS, &reply, &passed, err))
         return false;
     reading->snap = client_read_passed(passed);
     struct snapshot *head = snap_decode(reading->snap.items, reading->snap.count, true, err);
@@ -64,7 +69,10 @@ static void add_reading(struct present *present, struct traced traced) {
         return;
     struct control_reply status = {0};
     struct error err;
-    bool answers = client_ask_briefly(traced, CONTROL_STATUS, &status, NULL, &err);
+    int64_t start_ms = now_ms();
+    bool answers =
+        client_ask_briefly(traced, CONTROL_STATUS, STATUS_PATIENCE_MS, &status, NULL, &err);
+    present->stalled_ms += answers ? 0 : now_ms() - start_ms;
     if ((!answers && err.kind != ERROR_NO_ANSWER) ||
         !is_wanted(present, traced, answers ? &status : NULL))
         return;
@@ -127,15 +135,24 @@ static void release_readings(struct readings *readings) {
 static const struct reading *find_run(const struct readings *readings,
                                       const struct reading *wanted) {
     VEC_EACH (reading, *readings)
-        if (reading->has_figures && reading->member.run_id == wanted->member.run_id)
+        if (wanted && reading->member.pid == wanted->member.pid &&
+            (!reading->has_figures || reading->member.run_id == wanted->member.run_id))
             return reading;
     return NULL;
+}
+
+/* Of those that have answered; or NULL. */
+static const struct reading *oldest_of(const struct readings *readings) {
+    const struct reading *found = NULL;
+    VEC_EACH (reading, *readings)
+        found = reading->has_figures ? reading : found;
+    return found;
 }
 
 /* The first look stands for as long as its oldest process runs. */
 static void clear(struct present *present) {
     struct readings *first = &present->first, *last = &present->readings;
-    if (present->saved || (first->count && find_run(last, &first->items[first->count - 1]))) {
+    if (present->saved || find_run(last, oldest_of(first))) {
         release_readings(last);
     } else {
         release_readings(first);
@@ -149,6 +166,7 @@ static void clear(struct present *present) {
 bool present_update(struct present *present, struct error *err) {
     const char *source = present->subject.source;
     clear(present);
+    present->stalled_ms = 0;
     if (!source || file_is_folder(source))
         read_running(present);
     return !source || present->readings.count || read_files(present, err);
@@ -185,10 +203,8 @@ static struct snapshot *decode(const struct reading *reading, struct error *err)
 }
 
 static struct snapshot *sum_up(const struct readings *readings) {
-    int64_t origin_unix_ms = 0;
-    VEC_EACH (reading, *readings)
-        origin_unix_ms = reading->has_figures ? reading->born_unix_ms : origin_unix_ms;
-    struct family_sum *sum = family_sum_new(origin_unix_ms);
+    struct family_sum *sum =
+        family_sum_new(oldest_of(readings) ? oldest_of(readings)->born_unix_ms : 0);
     struct error cause;
     bool lacks_one = false;
     VEC_EACH (reading, *readings) {
@@ -215,19 +231,24 @@ struct snapshot *present_load(const struct present *present, int pid, struct err
     return one ? decode(one, err) : sum_up(&present->readings);
 }
 
-/* NULL if nothing has been saved yet. */
-static struct source *open_history(const struct present *present, int pid) {
-    const char *const *paths = (const char *const *)present->last_directories.items;
-    size_t count = present->last_directories.count;
-    if (pid || present->subject.source) {
-        paths = pid ? &find(present, pid)->member.directory : &present->subject.source;
-        count = 1;
+struct history_place {
+    const char *path; /* NULL if nothing has been saved */
+    struct source_needs needs;
+};
+
+static struct history_place place_of_history(const struct present *present, int pid) {
+    if (pid || present->subject.source)
+        return (struct history_place){pid ? find(present, pid)->member.directory
+                                          : present->subject.source};
+    VEC_EACH (directory, present->last_directories) {
+        size_t others = (size_t)(present->last_directories.items + present->last_directories.count -
+                                 directory) -
+                        1;
+        if (file_is_folder(*directory)) /* MTRACE_DISK may have removed it */
+            return (struct history_place){
+                *directory, {.others = (const char *const *)directory + 1, .other_count = others}};
     }
-    return count
-               ? source_open(*paths,
-                             &(struct source_needs){.others = paths + 1, .other_count = count - 1},
-                             &(struct error){0})
-               : NULL;
+    return (struct history_place){0};
 }
 
 /* `one` is NULL for the sum. */
@@ -236,8 +257,8 @@ static struct source *add_first_look(const struct present *present, const struct
     for (size_t i = 0; source && i < source->entries.count; i++)
         if (source->entries.items[i].kind == SNAPSHOT_NUMBERED)
             return source;
-    const struct reading *then = find_run(
-        &present->first, one ? one : &present->readings.items[present->readings.count - 1]);
+    const struct reading *then =
+        find_run(&present->first, one ? one : oldest_of(&present->readings));
     struct snapshot *first = !then ? NULL
                              : one ? decode(then, &(struct error){0})
                                    : sum_up(&present->first);
@@ -250,23 +271,16 @@ static struct source *add_first_look(const struct present *present, const struct
 bool present_read_series(const struct present *present, int pid, struct snapshot_series *series,
                          struct error *err) {
     const struct reading *one = find(present, pid);
-    if (present->saved)
-        return series_read(series, pid ? one->member.directory : present->subject.source,
-                           (struct source_needs){0}, err);
-    if (!present->readings.count && present->last_directories.count) {
-        const char *const *paths = (const char *const *)present->last_directories.items;
-        return series_read(
-            series, *paths,
-            (struct source_needs){.others = paths + 1,
-                                  .other_count = present->last_directories.count - 1},
-            err);
-    }
+    struct history_place place = place_of_history(present, pid);
+    if (present->saved || (!present->readings.count && place.path))
+        return series_read(series, place.path, place.needs, err);
     if (!present->readings.count) {
         error_format(err, "no traced process is running");
         err->kind = ERROR_NOTHING_YET;
         return false;
     }
-    struct source *source = open_history(present, pid);
+    struct source *source =
+        place.path ? source_open(place.path, &place.needs, &(struct error){0}) : NULL;
     bool is_family = source && source->kind == SOURCE_FAMILY;
     struct snapshot *now = one && !is_family ? decode(one, err) : sum_up(&present->readings);
     if (!now || (!one && !is_family)) { /* one process's past is not the past of their sum */

@@ -31,6 +31,7 @@ struct present {
     struct snapshot
         *saved; /* of a source that has no running process: what the readings are from */
     VEC(char *) last_directories; /* of the processes that were running last */
+    int64_t stalled_ms; /* that the last update spent on collectors that did not answer at all */
 };
 
 /* Asks each collector in turn, and changes nothing in any process. Fails if a source cannot be

@@ -10,7 +10,6 @@ struct disk_limit {
     struct log *log;
     int ledger_fd;
     bool holds_ledger, has_complained;
-    struct disk_use unreported;
 };
 
 /* Makes room for that much, before it is written; disk_limit_end must follow the writing. A

@@ -5,6 +5,7 @@
 #include "snapshot/event_codec.h"
 #include "snapshot/kinds.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -17,13 +18,27 @@ void file_names_of_number(uint32_t number, char name[SNAPSHOT_NAME_BYTES]) {
 
 bool file_names_is_ours(const char *name) {
     const char *suffix = strrchr(name, '.');
+    static const char *const hidden[] = {BOUNDED_MARK "*",          ".[0-9]*" REQUESTED_SUFFIX,
+                                         ".*.snap.[0-9]*.tmp",      ".*.massif.[0-9]*.tmp",
+                                         "." EVENT_LOG_FILE ".tmp", NULL};
     if (*name == '.')
-        return !strcmp(name, BOUNDED_MARK) || text_same(suffix, REQUESTED_SUFFIX) ||
-               text_same(suffix, ".tmp");
+        return text_matches_any(name, hidden);
     if (text_same(suffix, ".snap") || text_same(suffix, ".massif"))
         return !strcmp(name, "timeline.massif") ||
                snapshot_kind_is_saved(snapshot_kind_of(strndupa(name, (size_t)(suffix - name))));
     return !strcmp(name, "log") || !strcmp(name, EVENT_LOG_FILE);
+}
+
+void file_names_mark_bounded(int dir_fd, const char *directory_name) {
+    char name[2 * NAME_MAX];
+    snprintf(name, sizeof name, BOUNDED_MARK "%s", directory_name);
+    file_make_empty(dir_fd, name);
+}
+
+bool file_names_is_bounded(int dir_fd, const char *directory_name) {
+    char name[2 * NAME_MAX];
+    snprintf(name, sizeof name, BOUNDED_MARK "%s", directory_name);
+    return !fstatat(dir_fd, name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW);
 }
 
 void file_names_mark_requested(int dir_fd, uint32_t number) {

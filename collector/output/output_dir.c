@@ -46,7 +46,7 @@ static bool create(struct output_dir *dir, struct error *err) {
         memcpy(dir->path, path, sizeof path);
     log_open(dir->log, fd);
     if (program->settings.disk_bytes) /* after the log, whose lock shows that we are at work */
-        file_make_empty(fd, BOUNDED_MARK);
+        file_names_mark_bounded(fd, text_basename(path));
     return true;
 }
 

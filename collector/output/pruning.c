@@ -24,13 +24,15 @@
 
 struct numbered {
     uint32_t number;
-    int64_t bytes, time_ms; /* the first is 0 once it is removed */
+    int64_t bytes; /* 0 once it is removed */
+    int64_t time_ms;
     bool is_requested;
 };
 
 struct directory {
     const char *name;
-    int64_t bytes, time_ms; /* likewise */
+    int64_t bytes;   /* 0 once it is removed */
+    int64_t time_ms; /* of its latest file */
     bool has_ended, has_requested;
     VEC(struct numbered) snapshots;
 };
@@ -46,7 +48,7 @@ static DIR *open_if_bounded(int folder_fd, const char *name) {
     int fd = openat(folder_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     struct stat status;
     DIR *files = fd >= 0 && !fstat(fd, &status) && status.st_uid == geteuid() &&
-                         !fstatat(fd, BOUNDED_MARK, &status, 0)
+                         file_names_is_bounded(fd, name)
                      ? fdopendir(fd)
                      : NULL;
     if (!files)
@@ -81,7 +83,7 @@ static void add_directory(struct survey *survey, const char *name) {
         return;
     struct directory directory = {arena_strdup(&survey->arena, name), disk_bytes_for(1),
                                   .has_ended =
-                                      source_collector_of(dirfd(files), ".") != COLLECTOR_AT_WORK};
+                                      source_collector_of(dirfd(files), ".") == COLLECTOR_GONE};
     struct stat status;
     for (const struct dirent *file; (file = readdir(files));) {
         if (!file_names_is_ours(file->d_name) ||

@@ -240,8 +240,10 @@ bool series_read(struct snapshot_series *series, const char *path, struct source
     needs.visit = file_is_folder(path) ? NULL : visit;
     needs.context = series;
     struct source *source = source_open(path, &needs, err);
-    /* A family's last entry has its ended processes too, so it is no moment of a chart. */
-    if (source && source->kind == SOURCE_FAMILY && source->entries.count > 2)
+    /* A family's last entry has its ended processes too, so it is no moment of a chart; nor is a
+     * partial round. */
+    while (source && source->kind == SOURCE_FAMILY && source->entries.count > 2 &&
+           source->entries.items[source->entries.count - 1].kind != SNAPSHOT_NUMBERED)
         source->entries.count--;
     return source && series_take(series, source, err);
 }

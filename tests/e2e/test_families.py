@@ -1,5 +1,6 @@
 """A master and its workers as one source, and the bound on their files."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -27,7 +28,11 @@ def run_prefork(tracer, *arguments):
 
 
 def settle(folder):
-    until(lambda: all(map(is_finished, folder.glob("mtrace.*"))))
+    def all_have_finished():
+        with contextlib.suppress(FileNotFoundError):  # pruned just now
+            return all(is_finished(log.parent) for log in folder.glob("mtrace.*/log"))
+
+    until(all_have_finished)
     return folder
 
 
@@ -124,6 +129,16 @@ def test_a_diff_that_misses_a_worker_is_no_all_clear(tracer):
     assert "4 of its processes took no snapshot" in tracer.mtracer("diff", "heap", "--fail-over", "1K", status=2).stdout
 
 
+def test_workers_that_have_only_their_exits_are_no_all_clear_either(tracer):
+    master = tracer.case("family", "prefork", dir="heap", children="all").ready()
+    for _ in range(2):
+        time.sleep(0.05)
+        tracer.mtracer("snap", master.go().ready().pid)
+    time.sleep(0.05)
+    master.finish()
+    assert "4 of its processes took no snapshot" in tracer.mtracer("diff", settle(tracer.folder / "heap"), "--fail-over", "1K", status=2).stdout
+
+
 def test_one_workers_requested_snapshot_is_the_familys_last(tracer):
     master, workers = run_prefork(tracer)
     master.go().ready()
@@ -139,6 +154,7 @@ def test_a_worker_that_has_just_died_hides_no_growth(tracer):
     tracer.mtracer("snap", "--tree", master.pid)
     trend = tracer.json("trend", "heap", "--by", "function")
     assert [stack["verdict"] for stack in trend["stacks"] if functions(stack) == ["tenant_load"]] == ["growing"]
+    tracer.mtracer("diff", "heap", "--fail-over", 0, "--metric", "blocks", status=2)
     result = tracer.mtracer("diff", "heap", "--fail-over", "1K", status=2)
     assert "offset the growth of the others" in result.stderr and "-510.0 kB of it in processes that have ended" in result.stdout
 
@@ -275,6 +291,24 @@ def test_the_disk_limit_removes_the_oldest_ended_workers_and_reports_say_so(trac
     assert 5 < len(report["processes"]) < 30 and any("MTRACE_DISK has removed" in warning for warning in report["warnings"])
     tracer.mtracer("print", "heap", "--fail-over", "1G", status=2)
     assert "cannot go with MTRACE_DISK" in tracer.mtracer("run", "--disk", "1M", "--fail-over", 0, "true", status=125).stderr
+
+
+def test_the_disk_limit_spares_copies_and_a_running_process_that_lost_its_log(tracer):
+    folder = tracer.folder / "heap"
+    running = tracer.case("family", "prefork", dir="heap", disk="512K", children="none").ready()
+    directory = Path(tracer.mtracer("snap", running.pid).stdout.strip()).parent
+    copy = shutil.copytree(directory, f"{directory}.kept")
+    (directory / "log").unlink()
+    tracer.case("family", "short_lives", dir="heap", disk="512K", children="all").ready().finish()
+    running.finish()
+    settle(folder)
+    assert (folder / ".mtrace-pruned").exists() and (directory / "0001.snap").exists() and Path(copy, "0001.snap").exists()
+
+
+def test_events_that_are_refused_cost_no_snapshot(tracer):
+    earlier = tracer.case("family", "orphans", dir="heap", disk="128K", children="none").finish()
+    tracer.case("family", "endless_events", dir="heap", disk="128K", events=1).finish()
+    assert (tracer.folder / f"heap/mtrace.family.{earlier.pid}/exit.snap").exists()
 
 
 def test_requested_snapshots_go_last_and_the_latest_never(tracer):
