@@ -2,8 +2,7 @@
  *
  *     main arena     brk heap:      | chunk | chunk | ... | top |
  *     other arenas   oldest heap:   | header | arena | chunk | ... | fence |
- *                    newest heap:   | header | chunk | ... | top |       headers link newest to
- * oldest
+ *                    newest heap:   | header | chunk | ... | top |       each links to an older
  *
  * Invariant: a run is taken as whole only if its sizes lead exactly to the top or the fence, which
  * a size that was overwritten or is in mid-change almost never does. Otherwise it ends at the last

@@ -2,7 +2,7 @@
  * ways.
  *
  * - An abstract SOCK_SEQPACKET socket named "mtrace/PID_NAMESPACE/PID/COLLECTOR_PID". That belongs
- * to a network namespace, and a sandbox may forbid it.
+ *   to a network namespace, and a sandbox may forbid it.
  * - Two pipes, which a client opens through /proc/COLLECTOR_PID/fd, where the kernel checks its
  *   right. The client takes the reply pipe for itself with flock, and writes its request into the
  *   other. The collector puts a new reply pipe in place, and only then reads that request. So while

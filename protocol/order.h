@@ -4,8 +4,7 @@
  * is then given the same address, the collector must apply A's free first:
  *
  *     thread A:  stamp 10, publish free(p), call the real free
- *     thread B:                                  the real malloc gives p, stamp 12, publish
- * alloc(p)
+ *     thread B:                     then the real malloc gives p, stamp 12, publish alloc(p)
  *
  * Invariant: whatever an event depends on is published before that event is stamped. It holds
  * because a free is published before the real call, and an allocation is stamped after it.

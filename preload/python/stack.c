@@ -3,8 +3,7 @@
  *
  *     native:  main > eval > sort > eval > malloc           id 40
  *     Python:  | <module>:9 > load:4 | key:2                id 57     | is an entry into `eval`
- *     joined:  40, then FRAME_PYTHON_JOIN | 57              id 58     the collector interleaves
- * them
+ *     joined:  40, then FRAME_PYTHON_JOIN | 57              id 58     the collector merges them
  *
  * The outer frames are mostly those of the thread's last stack, and keep their ids.
  *
