@@ -1,6 +1,7 @@
 #include "snapshot/chunks.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -74,11 +75,14 @@ bool chunk_unpack(const void *data, const struct chunk_head *head, struct buffer
     VEC_RESERVE(*out, head->size + 1);
     out->count = head->size;
     /* Making one asks the processor for its features, which is slow in a virtual machine. */
-    static _Thread_local ZSTD_DCtx *context;
+    static ZSTD_DCtx *_Atomic spare;
+    ZSTD_DCtx *context = atomic_exchange(&spare, NULL);
     if (!context && !(context = ZSTD_createDCtx()))
         out_of_memory();
-    if (head->size && ZSTD_decompressDCtx(context, out->items, head->size, chunk + CHUNK_HEAD_BYTES,
-                                          head->packed_size) != head->size)
-        return error_set(err, "it is corrupt: it does not unpack to %" PRIu64 " bytes", head->size);
-    return true;
+    size_t size = head->size ? ZSTD_decompressDCtx(context, out->items, head->size,
+                                                   chunk + CHUNK_HEAD_BYTES, head->packed_size)
+                             : 0;
+    ZSTD_freeDCtx(atomic_exchange(&spare, context));
+    return size == head->size ||
+           error_set(err, "it is corrupt: it does not unpack to %" PRIu64 " bytes", head->size);
 }

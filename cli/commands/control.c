@@ -7,6 +7,18 @@ static bool ask_status(struct traced traced, struct control_reply *reply) {
     return client_ask(traced, (struct control_request){.op = CONTROL_STATUS}, reply, &ignored);
 }
 
+/* A stranger's collector may be frozen, as in a paused container, and must not hold us up for long.
+ */
+static bool descends_from(struct traced traced, int ancestor) {
+    enum { PATIENCE_MS = 2000 };
+    struct control_reply status;
+    struct error err;
+    if (client_ask_briefly(traced, CONTROL_STATUS, PATIENCE_MS, &status, NULL, &err))
+        return client_descends_from(traced, &status, ancestor);
+    return err.kind == ERROR_NO_ANSWER &&
+           client_descends_from(traced, &(struct control_reply){0}, ancestor);
+}
+
 static bool choose_targets(const struct arguments *arguments, struct traced_list *targets,
                            struct error *err) {
     struct traced root;
@@ -15,10 +27,8 @@ static bool choose_targets(const struct arguments *arguments, struct traced_list
     struct traced_list all = root.pid && arguments_value(arguments, OPTION_FAMILY)
                                  ? client_list()
                                  : (struct traced_list){0};
-    struct control_reply status;
     VEC_EACH (traced, all)
-        if (traced->pid != root.pid && ask_status(*traced, &status) &&
-            client_descends_from(*traced, &status, root.pid))
+        if (traced->pid != root.pid && descends_from(*traced, root.pid))
             VEC_PUSH(*targets, *traced);
     VEC_FREE(all);
     return targets->count;
@@ -42,7 +52,8 @@ int snap_main(struct arguments *arguments, struct error *err) {
             struct control_reply reply;
             if (fds[i] >= 0 && client_receive(target, fds[i], &reply, NULL, err)) {
                 puts(reply.text);
-            } else if (!(first + i) || ask_status(target, &reply)) { /* descendants may just end */
+            } else if (!(first + i) || proc_state(target.collector_pid) == 'T' ||
+                       ask_status(target, &reply)) { /* descendants may just end */
                 complain("%s", err->text);
                 status = STATUS_ERROR;
             }

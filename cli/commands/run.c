@@ -1,4 +1,5 @@
 /* mtracer run: starts a program under the shim, and waits for its files. */
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/args/view_options.h"
 #include "cli/client.h"
@@ -96,12 +97,27 @@ static void await_collectors(int pid) {
     VEC_FREE(list);
 }
 
+/* Without asking it, since a stranger's collector may be frozen, as in a paused container. */
+static bool is_of_another_run(int collector_pid) {
+    char mark[48];
+    int length = snprintf(mark, sizeof mark, RUNNER_VARIABLE "=%d", getpid()),
+        proc_fd = proc_open(collector_pid, ".", O_RDONLY);
+    struct buffer variables = {0};
+    bool is_another = file_read(proc_fd, "environ", &variables) &&
+                      !memmem(variables.items, variables.count, mark, (size_t)length + 1);
+    VEC_FREE(variables);
+    close(proc_fd);
+    return is_another;
+}
+
 /* A gate judges descendants too. Those that have ended may still be getting their files written,
  * and those that run on must give a snapshot now. Returns the pids of the ones that did. */
 static struct tid_list settle_descendants(const struct settings *settings) {
     struct traced_list list = client_list();
     struct tid_list running = {0};
     VEC_EACH (traced, list) {
+        if (is_of_another_run(traced->collector_pid))
+            continue;
         struct control_reply reply = {0};
         struct error ignored;
         bool is_ours =

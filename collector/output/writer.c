@@ -258,6 +258,10 @@ void writer_close(struct writer *writer) {
 
 void writer_hold(struct writer *writer) {
     pthread_mutex_lock(&writer->lock);
+#ifdef __SANITIZE_ADDRESS__ /* unlike glibc's, its malloc may be left locked by a fork */
+    while (writer->is_busy || writer->locations_done != writer->location_count)
+        pthread_cond_wait(&writer->changed, &writer->lock);
+#endif
 }
 
 void writer_let_go(struct writer *writer) {

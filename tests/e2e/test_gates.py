@@ -60,6 +60,19 @@ def test_a_descendant_that_meets_a_full_disk(tracer):
     assert result.returncode == 125 and "cannot pass" in result.stderr
 
 
+@pytest.mark.plain
+def test_a_strangers_frozen_collector_holds_up_neither_a_gate_nor_a_familys_snapshot(public_tracer):
+    skip_without("unshare", "-Urpfn", "--mount-proc", "true")  # apart, so that it slows no other test
+    tracer = public_tracer
+    script = f"""PATH={tracer.build}:$PATH; export MTRACE_QUIET=1
+        for n in 1 2; do LD_PRELOAD={tracer.build}/libmtrace.so sleep 1000 & pids="$pids $!"; done; set -- $pids
+        until mtracer snap $1 && mtracer snap $2; do sleep 0.05; done >/dev/null 2>&1
+        collector=$(mtracer ps --json | sed -n "s/.*\\"pid\\": $1,.*collector_pid\\": \\([0-9]*\\).*/\\1/p")
+        gdb -nx -batch -p $collector -ex "shell mtracer run --fail-over 1G true && mtracer snap --tree $2" """
+    assert "0002.massif" in sh("unshare", "-Urpfn", "--mount-proc", "sh", "-ec", script, cwd=tracer.folder).stdout
+
+
+@pytest.mark.plain
 def test_descendants_that_are_killed_or_still_run(tracer):
     program, leak_gate = tracer.compile("leaks.c"), ("--leaks", "--fail-over", 0, "--only", "[lts][erl]*")
     assert "killed before it could be scanned" in run(tracer, "sleep 100 & until grep -q sleep /proc/$!/comm; do :; done; sleep 0.5; kill -9 $!; exec true", "--leaks", *GATE, status=125)
