@@ -68,11 +68,11 @@ static void explain_absence(int pid, struct error *err) {
                      "run as its user, or as root with CAP_SYS_PTRACE",
                      pid);
     else if (has_rings)
-        error_format(
-            err,
-            "process %d has the tracer in it, but its collector has ended or is out of reach; "
-            "if it was attached to from outside this container, run mtracer there",
-            pid);
+        error_format(err,
+                     "process %d has the tracer in it, but its collector is starting, has ended or "
+                     "is out of reach; "
+                     "if it was attached to from outside this container, run mtracer there",
+                     pid);
     else
         error_format(
             err, "process %d is not traced: use `mtracer attach`, or start it under `mtracer run`",
