@@ -20,9 +20,16 @@ struct code_range allocators_find_glibcs(Elf *elf) {
             }
         }
     }
+    /* From 2.34 on the code of threads comes just before, and from 2.41 on every idle thread waits
+     * in that. */
+    static const char *const of_threads[] = {"pthread_*", "sem_*", "thrd_*", "tss_*", NULL};
+    uint64_t start = range.end && range.start > HELPER_BYTES ? range.start - HELPER_BYTES : 0;
+    VEC_EACH (symbol, exported.spans)
+        if (range.end && symbol->end > start && symbol->end <= range.start &&
+            text_matches_any(symbol->item, of_threads))
+            start = symbol->end;
     symbol_table_release(&exported);
-    range.start = range.end && range.start > HELPER_BYTES ? range.start - HELPER_BYTES : 0;
-    return range;
+    return (struct code_range){start, range.end};
 }
 
 /* One pass, since a compiler has tens of megabytes of texts. They are in two parts so that our own

@@ -9,6 +9,7 @@ if(MTRACE_FUZZ)
 endif()
 
 need_library(cmocka cmocka.h libcmocka-dev)
+add_compile_options(-Wno-deprecated-declarations) # cmocka 2 has renamed assertions that cmocka 1 must still find
 
 # Both ends of the rings in one program, built again under ThreadSanitizer.
 sources_of(base base_files)

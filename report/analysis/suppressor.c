@@ -86,7 +86,7 @@ static bool function_matches(struct suppressor *suppressor, const struct step *s
                              const struct frame *frame) {
     if (frame->function && !strcmp(step->glob, "(below main)"))
         return text_starts(frame->function, "__libc_start_") || !strcmp(frame->function, "_start");
-    if (text_same(frame->function, "clone3") &&
+    if ((text_same(frame->function, "clone3") || text_same(frame->function, "__clone3")) &&
         glob_matches(step, "clone")) /* under Valgrind, libc falls back on that */
         return true;
     if (step->demangled && (!frame->symbols || frame->flags & FRAME_INLINED) &&

@@ -132,3 +132,11 @@ def test_another_users_process(public_tracer):
     theirs = tracer.start(tracer.compile("live.c"), "steps", LD_PRELOAD="", preexec_fn=lambda: os.setuid(65534)).ready()
     tracer.mtracer("attach", theirs.pid)
     assert live(tracer.snap(theirs.go().ready()), "during") == (20, 1)
+
+
+def test_a_program_whose_threads_all_wait(tracer):
+    """From glibc 2.41 on they wait in code that lies just before malloc's: see tests/run-sid."""
+    process = tracer.start(tracer.compile("portable.c"), "threaded_service", LD_PRELOAD="").ready()
+    tracer.mtracer("attach", process.pid)
+    assert under(tracer.snap(process.go().ready()), "during") == 1000
+    tracer.mtracer("detach", process.pid)

@@ -248,7 +248,9 @@ def test_gunicorns_leak_is_found_over_its_workers(tracer):
         tracer.mtracer("snap", "--tree", master.pid)
     trend = tracer.json("trend", "heap", "--top", 1)
     leak, = trend["stacks"]
-    assert "remember" in functions(leak) and leak["verdict"] == "growing" and leak["live_blocks"] == sum(served.values())
+    assert "remember" in functions(leak) and leak["verdict"] == "growing"
+    stacks = tracer.json("print", "heap", "--focus", "^remember$")["stacks"]
+    assert sum(each["live_blocks"] for each in stacks if each["live_bytes"] >= 20000 * each["live_blocks"]) == sum(served.values())
     assert {each["pid"] for each in trend["processes"]} == {master.pid, *served}
     assert trend["processes"][0]["pid"] in served and trend["processes"][0]["verdict"] == "growing"
 

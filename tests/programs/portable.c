@@ -94,6 +94,16 @@ CASE(undumpable_service) {
         service();
 }
 
+static void *idle(void *unused) {
+    pause();
+    return unused;
+}
+
+CASE(threaded_service) {
+    start_thread(idle, NULL);
+    service();
+}
+
 CASE(grows) {
     for (int megabytes = 0; megabytes < 4000; megabytes++) {
         memset(during(1 << 20), 1, 1 << 20);
