@@ -17,6 +17,8 @@ static SCREEN *terminal;
 bool top_screen_start(bool has_colour) {
     if (!setlocale(LC_CTYPE, "") || strcmp(nl_langinfo(CODESET), "UTF-8") != 0)
         setlocale(LC_CTYPE, "C.UTF-8");
+    unsetenv("LINES"); /* curses would keep to these when the terminal is resized */
+    unsetenv("COLUMNS");
     if (!(terminal = newterm(NULL, stdout, stdin)))
         return false;
     cbreak();

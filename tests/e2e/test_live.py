@@ -83,7 +83,8 @@ def test_top_in_a_terminal(tracer, tmux):
         return until(lambda: re.search(expect, tmux("capture-pane", "-p"), re.S))
 
     process = tracer.case("memory", "ages").ready()
-    command = shlex.join([str(tracer.build / "mtracer"), "top", str(process.pid), "--interval", "50ms"]) + "; echo status=$?"
+    words = [str(tracer.build / "mtracer"), "top", str(process.pid), "--interval", "50ms"]
+    command = f"LINES=24 COLUMNS=80 {shlex.join(words)}; echo status=$?"
     press(command, "Enter", expect=r"live heap 8.0 kB.*█.*heap.*RSS.*> +7.0 kB +1  before")
     press("c", expect=r"> +0 B +57  branch")
     process.go().ready()
