@@ -285,6 +285,8 @@ struct glibc_heap glibc_heap_read(struct stopped_process *process) {
     }
     if (heap->arenas.count && !malloc_agrees(&reader, find_mapped_chunks(&reader)))
         add_flaw(&reader, "large blocks that do not add up to malloc's own total", 0, 0);
+    if (!heap->runs.count && !reader.flaw_count) /* a new glibc sets its arena up before any call */
+        heap->arenas.count = 0;
     if (reader.flaw_count > SHOWN_FLAWS)
         buffer_printf(&heap->flaws, ", and %zu more", reader.flaw_count - SHOWN_FLAWS);
     VEC_SORT(heap->runs, by_start);

@@ -201,6 +201,11 @@ def test_under_another_allocator_it_still_gives_mappings_and_vtables(tracer):
     assert "RSS by mapping" in text and "8,000  Order" in text and "every block" not in text
 
 
+def test_an_unknown_allocator_gives_no_empty_heap_that_is_called_exact(tracer):
+    report = tracer.json("inspect", untraced(tracer, tracer.compile("never_mallocs.c")).pid)
+    assert not report["exact"] and "no heap of glibc's malloc was found" in report["warnings"][0]
+
+
 def test_threads_that_never_leave_malloc_for_long_are_read_whole_and_unharmed(tracer):
     process = untraced(tracer, tracer.compile("untraced.c"), "busy")
     for _ in range(8):
