@@ -49,12 +49,17 @@ static INLINE bool is_nested(size_t size) {
             stack_shows_nesting());
 }
 
-static INLINE uintptr_t call(const struct hook *hook, PARAMETERS) {
+/* `new_bytes` is 0 unless this is an operator new, even under one: what a new-handler's malloc
+ * calls is nested whatever its size. */
+static INLINE uintptr_t call(const struct hook *hook, size_t new_bytes, PARAMETERS) {
     struct reentry_guard outer = this_thread.in_allocator;
+    size_t outer_bytes = this_thread.new_bytes;
+    this_thread.new_bytes = new_bytes;
     this_thread.in_allocator = (struct reentry_guard){(uintptr_t)__builtin_dwarf_cfa(),
                                                       (uintptr_t)__builtin_return_address(0)};
     uintptr_t result = hook->original(ARGUMENTS);
     this_thread.in_allocator = outer;
+    this_thread.new_bytes = outer_bytes;
     return result;
 }
 
@@ -63,7 +68,7 @@ static uintptr_t handle_malloc(PARAMETERS, double number) {
     const struct hook *hook = &hooks[(int)number];
     if (is_nested(a))
         return hook->original(ARGUMENTS);
-    void *block = (void *)call(hook, ARGUMENTS);
+    void *block = (void *)call(hook, 0, ARGUMENTS);
     return (uintptr_t)(sampler_skips(a) ? block
                                         : track_alloc(block, a, hook->api.entry_point, HOOK_FRAME));
 }
@@ -76,7 +81,7 @@ static uintptr_t handle_free(PARAMETERS, double number) {
     if (UNLIKELY(code_range_holds(real_facts.loader, __builtin_return_address(0))))
         track_loader_free((void *)a);
     track_free((void *)a);
-    return call(hook, a, b, c, 0, 0, 0);
+    return call(hook, 0, a, b, c, 0, 0, 0);
 }
 
 /* SIZE_MAX if it overflows. */
@@ -98,13 +103,10 @@ static uintptr_t handle_new(PARAMETERS, double number) {
     __asm__(".cfi_personality 0x1b, leave_by_exception"); /* a cleanup would need libgcc */
     const struct hook *hook = &hooks[(int)number];
     size_t size =
-               LIKELY(hook->api.size == 1) ? a : size_asked(hook->api, (uintptr_t[]){0, ARGUMENTS}),
-           outer_bytes = this_thread.new_bytes;
+        LIKELY(hook->api.size == 1) ? a : size_asked(hook->api, (uintptr_t[]){0, ARGUMENTS});
     if (is_nested(size))
         return hook->original(ARGUMENTS);
-    this_thread.new_bytes = size + 1;
-    void *block = (void *)call(hook, ARGUMENTS);
-    this_thread.new_bytes = outer_bytes;
+    void *block = (void *)call(hook, size + 1, ARGUMENTS);
     return (uintptr_t)(sampler_skips(size)
                            ? block
                            : track_alloc(block, size, hook->api.entry_point, HOOK_FRAME));
@@ -120,7 +122,7 @@ static uintptr_t handle_resize(PARAMETERS, double number) {
     if (is_nested(size))
         return hook->original(ARGUMENTS);
     struct recorder *recorder = track_resize_begin(old);
-    uintptr_t result = call(hook, ARGUMENTS);
+    uintptr_t result = call(hook, 0, ARGUMENTS);
     void *block = api.kind != API_RESIZE_OUT ? (void *)result : out && !(int)result ? *out : NULL;
     if (api.kind == API_XALLOCX)
         track_xallocx_end(recorder, old, size, c, result, HOOK_FRAME);
@@ -147,7 +149,7 @@ static uintptr_t handle_other(PARAMETERS, double number) {
         allocators_note_destroyed_heap();
     if (api.kind == API_DESTROY || is_nested(size))
         return hook->original(ARGUMENTS);
-    uintptr_t result = call(hook, ARGUMENTS), given = arguments[api.block];
+    uintptr_t result = call(hook, 0, ARGUMENTS), given = arguments[api.block];
     void *block = api.kind == API_ALLOC_OUT || api.kind == API_TEXT_OUT
                       ? (given && !(int)result ? *(void **)given : NULL)
                   : given ? NULL
