@@ -12,14 +12,12 @@
 enum { HEAP_COLOUR = 1, RSS_COLOUR, GREW_COLOUR, SHRANK_COLOUR, WARNING_COLOUR };
 enum { LABEL_COLUMNS = 11, CHART_ROWS = 4, GROWTH_COLUMN = 11, GROWTH_COLUMNS = 10 };
 
-static SCREEN *terminal;
-
 bool top_screen_start(bool has_colour) {
     if (!setlocale(LC_CTYPE, "") || strcmp(nl_langinfo(CODESET), "UTF-8") != 0)
         setlocale(LC_CTYPE, "C.UTF-8");
     unsetenv("LINES"); /* curses would keep to these when the terminal is resized */
     unsetenv("COLUMNS");
-    if (!(terminal = newterm(NULL, stdout, stdin)))
+    if (!newterm(NULL, stdout, stdin))
         return false;
     cbreak();
     noecho();
@@ -35,8 +33,7 @@ bool top_screen_start(bool has_colour) {
 }
 
 void top_screen_end(void) {
-    endwin();
-    delscreen(terminal);
+    endwin(); /* the screen lasts until the exit: delscreen loses part of it in newer versions */
 }
 
 __attribute__((format(printf, 4, 5))) static void put(int row, int column, attr_t attributes,
