@@ -111,7 +111,7 @@ def test_bytes_by_line_agree_with_tracemalloc(tracer, python):
 def test_every_view_has_the_users_line(tracer):
     script = tracer.folder / "service.py"
     script.write_text("import copy, sys\ndef main():\n    return copy.deepcopy(bytearray(9_000_000))\n"
-                      "for _ in range(2):\n    print('ready', flush=True); input(); kept = main(), [str(n) for n in range(200_000)]\n")
+                      "for _ in range(2):\n    print('ready', flush=True); input(); kept = main(), [str(n) for n in range(250_000)]\n")
     directory = two_snapshots(tracer, PYTHON, script)
     assert first_row(tracer, "diff", directory) == "main (service.py:3) < <module> (service.py:5)"
     text = tracer.mtracer("diff", directory).stdout
