@@ -21,7 +21,6 @@ enum {
     END_AT = 2088,
     LONGEST_START_BYTES = 256,
     FAST_BINS = 10,
-    LARGEST_HEAP_HEADER_BYTES = 64,
     ARENA_LIMIT = 1 << 14,
     TLS_REACH_BYTES = 1 << 20, /* of libc's thread-local variables from the thread pointer */
     LIBC_TLS_BYTES = 256,
@@ -39,7 +38,7 @@ static const struct cache_layout {
 
 static bool is_in_heap_header(const struct pointer_map *memory, uint64_t arena) {
     uint64_t into = arena % GLIBC_HEAP_BYTES;
-    return into && into <= LARGEST_HEAP_HEADER_BYTES &&
+    return into && into <= GLIBC_LARGEST_HEAP_HEADER_BYTES &&
            pointer_map_read(memory, arena - into + GLIBC_HEAP_ARENA) == arena;
 }
 
@@ -161,7 +160,8 @@ static bool add_cache(struct lister *lister, uint64_t cache) {
 }
 
 static bool is_arena(const struct glibc_arenas *arenas, uint64_t value) {
-    if (value != arenas->items[0].address && value % GLIBC_HEAP_BYTES > LARGEST_HEAP_HEADER_BYTES)
+    if (value != arenas->items[0].address &&
+        value % GLIBC_HEAP_BYTES > GLIBC_LARGEST_HEAP_HEADER_BYTES)
         return false;
     VEC_EACH (arena, *arenas)
         if (arena->address == value)

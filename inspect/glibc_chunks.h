@@ -13,6 +13,7 @@ enum {
     /* Each heap of an arena other than the main one is aligned to this size. The part that is not
      * yet in use is mapped with no access. */
     GLIBC_HEAP_BYTES = 64 << 20,
+    GLIBC_LARGEST_HEAP_HEADER_BYTES = 64,
 };
 
 enum glibc_flag { GLIBC_PREVIOUS_IS_USED = 1, GLIBC_IS_MMAPPED = 2, GLIBC_OF_OTHER_ARENA = 4 };

@@ -3,6 +3,8 @@
 #include "base/glibc_files.h"
 #include "base/maps.h"
 #include "inspect/glibc.h"
+#include "inspect/glibc_chunks.h"
+#include "inspect/remote_memory.h"
 #include "inspect/thread_stacks.h"
 
 static bool is_shared_memory(const struct mapping *mapping) {
@@ -71,6 +73,44 @@ static const struct known_range *clip_to(struct area *area, const struct known_r
     return range->start <= area->start ? range : NULL;
 }
 
+/* A page that was never written stays so. */
+static bool starts_heap(const struct remote_memory *memory, uint64_t address) {
+    uint64_t entry = 0, words[GLIBC_HEAP_SIZE / 8 + 1];
+    return remote_read_pagemap(memory->remote, address, &entry, 1) &&
+           entry & (PAGE_PRESENT | PAGE_SWAPPED) &&
+           remote_memory_read(memory, address, words, sizeof words) &&
+           words[GLIBC_HEAP_ARENA / 8] % GLIBC_HEAP_BYTES - 1 < GLIBC_LARGEST_HEAP_HEADER_BYTES &&
+           words[GLIBC_HEAP_ARENA / 8] > GLIBC_HEAP_BYTES &&
+           !(words[GLIBC_HEAP_PREVIOUS / 8] % GLIBC_HEAP_BYTES) &&
+           words[GLIBC_HEAP_SIZE / 8] - 1 < GLIBC_HEAP_BYTES;
+}
+
+/* The kernel may show an arena's heap and its neighbours as one mapping, which hides its shape. */
+static void split_at_heaps(const struct remote *remote, struct layout *whole) {
+    const uint64_t largest_bytes = 1ULL << 38; /* so that a sanitizer's shadow is not searched */
+    struct remote_memory memory = remote_memory_open(remote, 0);
+    struct layout old = *whole;
+    whole->items = NULL;
+    whole->count = whole->capacity = 0;
+    VEC_EACH (rest, old) {
+        bool may_have_heaps = rest->use == USE_OTHER && rest->is_writable && !rest->is_shared &&
+                              rest->end - rest->start <= largest_bytes,
+             is_heap = false;
+        for (uint64_t at = (rest->start + GLIBC_HEAP_BYTES - 1) & -(uint64_t)GLIBC_HEAP_BYTES;
+             may_have_heaps && at < rest->end; at += GLIBC_HEAP_BYTES) {
+            bool was_heap = is_heap;
+            is_heap = starts_heap(&memory, at);
+            if (is_heap != was_heap && at > rest->start) {
+                VEC_PUSH(*whole, *rest);
+                whole->items[whole->count - 1].end = rest->start = at;
+            }
+        }
+        VEC_PUSH(*whole, *rest);
+    }
+    VEC_FREE(old);
+    remote_memory_close(&memory);
+}
+
 static struct layout read_maps(const struct remote *remote, uint64_t tracer_inode) {
     struct layout whole = {0};
     struct maps maps = maps_open(remote->maps_fd);
@@ -106,6 +146,8 @@ struct layout layout_read(const struct remote *remote, const struct layout_knowl
                             .has_second_libc = whole.has_second_libc};
     VEC_EACH (range, knowledge->owned)
         layout.allocator_is_libc |= range->owner == OWNER_LIBC_MODULE;
+    if (layout.allocator_is_libc && !remote->dump)
+        split_at_heaps(remote, &whole);
     recognise_glibcs(&whole, layout.allocator_is_libc);
 
     struct known_ranges stacks = thread_stacks_find(remote, &whole);

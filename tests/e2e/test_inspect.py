@@ -201,6 +201,14 @@ def test_under_another_allocator_it_still_gives_mappings_and_vtables(tracer):
     assert "RSS by mapping" in text and "8,000  Order" in text and "every block" not in text
 
 
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_a_heap_that_the_kernel_has_merged_with_its_neighbour(tracer, is_traced):
+    command = tracer.compile("untraced.c"), "merged"
+    process = tracer.start(*command).ready() if is_traced else untraced(tracer, *command)
+    report = tracer.json("inspect", process.pid)
+    assert report["exact"] and held(report, "items") == (1000 * 40, 1000) and report["memory"]["arenas"] == 2
+
+
 def test_an_unknown_allocator_gives_no_empty_heap_that_is_called_exact(tracer):
     report = tracer.json("inspect", untraced(tracer, tracer.compile("never_mallocs.c")).pid)
     assert not report["exact"] and "no heap of glibc's malloc was found" in report["warnings"][0]

@@ -68,6 +68,21 @@ CASE(known) {
     }
 }
 
+static void *adjoin_heap(void *list) {
+    enum { HEAP_BYTES = 64 << 20, BYTES = 1 << 16 };
+    add_items(list, 1000);
+    char *below = (char *)((uintptr_t)items & -(uintptr_t)HEAP_BYTES) - BYTES;
+    CHECK(mmap(below, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+               -1, 0) == below);
+    return NULL;
+}
+
+/* The kernel shows a thread's heap and the mapping below it as one. */
+CASE(merged) {
+    pthread_join(start_thread(adjoin_heap, &items), NULL);
+    await_test();
+}
+
 CASE(overflows) {
     add_items(&items, 10000);
     struct item *middle = items;
