@@ -177,7 +177,9 @@ class Tracer:
     def json(self, *arguments):
         return json.loads(self.mtracer(*arguments, "--json").stdout)
 
-    def directories(self, pattern="*"):
+    def directories(self, pattern="*", least=0):
+        """A child's collector may make its directory after the whole family has ended."""
+        until(lambda: len(list(self.folder.glob(f"mtrace.{pattern}"))) >= least)
         return sorted(self.folder.glob(f"mtrace.{pattern}"))
 
     def directory(self, process):
@@ -191,9 +193,9 @@ class Tracer:
     def snapshot(self, process, name="exit"):
         return self.json("print", self.wait_for(process, name), name)
 
-    def descendants(self, process):
+    def descendants(self, process, least=1):
         """The exit snapshot of every other process."""
-        return [self.snapshot(directory) for directory in self.directories() if directory != self.directory(process)]
+        return [self.snapshot(directory) for directory in self.directories(least=least + 1) if directory != self.directory(process)]
 
     def exact_exit(self, process):
         report = self.snapshot(process.finish())

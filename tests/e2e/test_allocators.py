@@ -31,7 +31,7 @@ def code_of(pid):
 @pytest.mark.parametrize("mode", ["plain", "trades", "throws", "forks"])
 def test_known_sizes_are_exact_to_the_byte(tracer, name, mode):
     process = tracer.start(linked(tracer, name), mode, children="all")
-    for report in (tracer.exact_exit(process), *tracer.descendants(process)):
+    for report in (tracer.exact_exit(process), *tracer.descendants(process, least=mode == "forks")):
         assert report["exact"] and report["unknown_frees"] == 0 and live(report, "keep_blocks") == KEPT
         assert under(report, "keep_blocks", "allocated_blocks") == 10000
         assert live(report, "trade") == ((256 * 300, 256) if mode == "trades" else (0, 0))

@@ -23,7 +23,7 @@ def test_a_known_thread_stays_exact_in_a_tight_spot(tracer, case, preexec):
 
 def test_a_sandbox_that_forbids_prctl_may_start_threads_and_fork(tracer):
     tracer.exact_exit(tracer.case("confined", "forbids_prctl", children="all"))
-    assert [under(tracer.snapshot(directory), "during") for directory in tracer.directories()] == [30, 30]
+    assert [under(tracer.snapshot(directory), "during") for directory in tracer.directories(least=2)] == [30, 30]
 
 
 def test_a_thread_that_gets_no_ring_is_counted_as_lost(tracer):

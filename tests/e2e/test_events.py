@@ -32,7 +32,8 @@ RUNS = {
 @pytest.mark.parametrize("name", RUNS)
 def test_a_replay_gives_the_exit_snapshot(tracer, name):
     RUNS[name](tracer).finish()
-    assert len(tracer.directories()) == 1 + (name == "fork")
+    count = 1 + (name == "fork")
+    assert len(tracer.directories(least=count)) == count
     for directory in tracer.directories():
         assert essence(tracer.json("print", directory, "--at", "exit")) == essence(tracer.json("print", directory, "exit"))
 

@@ -18,7 +18,7 @@ def test_earlier_handlers_may_allocate_set_errno_and_change_the_signal_mask(trac
     process = with_library(tracer, "among_handlers", children="all")
     assert under(tracer.exact_exit(process), "start") == 555
     assert [[report["exact"], *(under(report, name) for name in ("start", "in_child_handler", "before", "during"))]
-            for report in tracer.descendants(process)] == [[True, 0, 777, 10, 20]] * 10
+            for report in tracer.descendants(process, least=10)] == [[True, 0, 777, 10, 20]] * 10
 
 
 def test_threads_can_be_stopped_by_signal_in_mid_fork(tracer):

@@ -1,7 +1,7 @@
 """Signal handlers that allocate, jump or fork in the middle of a hook."""
 
 import pytest
-from harness import functions, live, under, until
+from harness import functions, live, under
 
 NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
 
@@ -39,8 +39,7 @@ def test_recording_goes_on_after_a_handler_jumps_out_of_the_allocator(tracer):
 def test_the_child_of_a_handler_returns_into_the_hook_unharmed(tracer, link):
     process = tracer.start(tracer.compile("handlers.c", *link), "fork_anywhere", 150, children="all")
     assert under(tracer.exact_exit(process), "fork_anywhere") == 0
-    until(lambda: len(tracer.directories()) > 150)  # a child's collector makes its directory after the child has ended
-    children = tracer.descendants(process)
+    children = tracer.descendants(process, least=150)
     assert len(children) >= 150
     for child in children:
         assert live(child, "fork_anywhere") == (1, 1) if child["exact"] else "signal handler forked" in child["warnings"][0]

@@ -129,7 +129,7 @@ def test_a_raw_clone_is_traced_apart_and_says_what_it_lacks(tracer):
 def test_a_child_in_a_new_pid_namespace(tracer):
     skip_without("unshare", "-Upf", "true")
     tracer.case("processes", "fork_into_pid_namespace", children="all").finish()
-    assert sorted(tracer.snapshot(d)["totals"]["live_bytes"] for d in tracer.directories()) == [10, 30]
+    assert sorted(tracer.snapshot(d)["totals"]["live_bytes"] for d in tracer.directories(least=2)) == [10, 30]
 
 
 def test_a_daemon_in_a_new_pid_namespace_is_found_after_its_parent_has_gone(tracer):
@@ -191,7 +191,7 @@ def test_a_re_exec_gets_its_own_directory_and_the_older_mentions_it(tracer):
 def test_a_script_that_runs_50_helpers(tracer, settings, expected):
     process = tracer.start("bash", "-c", "cd /; for i in {1..50}; do /bin/true; done; :", **settings).finish()
     until(lambda: is_finished(tracer.directory(process)))
-    assert len(tracer.directories("true.*")) == expected
+    assert len(tracer.directories("true.*", least=expected)) == expected
     assert ("50 short-lived descendants" in (tracer.directory(process) / "log").read_text()) == (not settings)
 
 

@@ -24,7 +24,7 @@ def test_running_as_pid_1(tracer):
 def test_a_reaper_never_sees_its_helpers_collectors(tracer, start):
     skip_without(*start, "true")
     process = tracer.start(*start, tracer.compile("reapers.c"), "reaps_helpers", children="all").finish()
-    assert under(tracer.snapshot(1 if start else process), "after") == 5 and len(tracer.directories("false.*")) == 20
+    assert under(tracer.snapshot(1 if start else process), "after") == 5 and len(tracer.directories("false.*", least=20)) == 20
 
 
 @pytest.mark.parametrize("case", ["ignores_its_childrens_ends", "waits_for_a_clone_child_that_executes"])
