@@ -156,7 +156,7 @@ static void set_up_child(void) {
         struct recorder *recorder = recorder_enter();  /* while system calls are still allowed */
         if (recorder)
             recorder_leave(recorder);
-        signals_after_fork();
+        signals_post_early();
     } else if (shim.phase != SHIM_NEW) {
         shim_stop(SHIM_OFF);
     }
@@ -211,7 +211,7 @@ void fork_noticed_late(void) {
         !shim_connect(LAUNCH_DESCENDANT | LAUNCH_LATE | LAUNCH_UNFOLLOWED_FORK))
         shim_stop(SHIM_OFF);
     else
-        signals_after_fork();
+        signals_post_early();
     reentry_guard_end(outer);
     shim_restore_signals(mask);
 }

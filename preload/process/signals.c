@@ -17,7 +17,7 @@ static int taken_signal;
 static struct sigaction wanted;       /* what the program last set */
 static _Atomic(sighandler_t) handler; /* its handler, which ours may reset */
 static bool interrupts;               /* as set by siginterrupt */
-static _Atomic bool came_early;       /* in a forked child that had no block yet */
+static _Atomic bool came_early;       /* when the process had no block yet */
 
 static bool is_function(sighandler_t disposition) {
     return disposition != SIG_DFL && disposition != SIG_IGN;
@@ -49,7 +49,7 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
     int saved = errno;
     if (shim.phase == SHIM_TRACING && *shim.generation)
         post_signal(shim.block, sender_of(info));
-    else if (shim.phase == SHIM_TRACING)
+    else
         came_early = true;
     errno = saved;
     struct sigaction action = {.sa_handler = handler};
@@ -81,12 +81,13 @@ void signals_resolve(void) {
 void signals_start(void) {
     if (!shim.settings.signal || next.sigaction(shim.settings.signal, NULL, &wanted))
         return;
+    came_early = false;
     taken_signal = shim.settings.signal;
     handler = wanted.sa_handler;
     install(&wanted);
 }
 
-void signals_after_fork(void) {
+void signals_post_early(void) {
     if (atomic_exchange(&came_early, false))
         post_signal(shim.block, SENDER_OUTSIDE);
 }

@@ -5,8 +5,8 @@
 
 void signals_resolve(void);
 void signals_start(void);
-/* Once the child is traced: takes up a signal that came before. */
-void signals_after_fork(void);
+/* Once the process, or a forked child, is traced: takes up a signal that came before. */
+void signals_post_early(void);
 /* Gives the kernel the disposition that the program last set. */
 void signals_stop(void);
 /* Whether the program believes that it ignores the snapshot signal. */

@@ -100,10 +100,12 @@ bool shim_configure(char **variables) {
 
 bool shim_begin(unsigned flags) {
     publish_modules();
-    if (!unwind_start() || !sampler_start() || !shim_connect(flags))
+    if (!unwind_start() || !sampler_start())
         return false;
-    signals_start();
-    return true;
+    signals_start(); /* first: whoever sees the collector may send the signal, which would kill */
+    bool is_connected = shim_connect(flags);
+    (is_connected ? signals_post_early : signals_stop)();
+    return is_connected;
 }
 
 static bool program_defines(const char *name) {

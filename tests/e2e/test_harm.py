@@ -145,3 +145,8 @@ def test_a_thread_that_crashes_while_the_exit_waits_for_its_files_is_held(tracer
     finally:
         os.kill(collector, signal.SIGCONT)
     process.finish()
+
+
+def test_a_signal_that_comes_as_the_collector_starts_takes_a_snapshot(tracer):
+    process = tracer.start(tracer.compile("signalled_early.c", "-rdynamic")).finish()
+    assert tracer.snapshot(process, "0001")["trigger"] == "signal"
