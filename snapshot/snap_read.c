@@ -264,17 +264,30 @@ static void read_symbols(struct reader *reader) {
         stack->allocator = take_shared_text(reader);
 }
 
+struct budget {
+    int64_t bytes, blocks;
+};
+
+/* Each stack's figure `bytes` and its blocks, for take_part_of. A corrupt file may name stack 0
+ * where there is none, so there is one spare. */
+static struct budget *budgets_by_stack(const struct snapshot *snapshot, enum figure bytes) {
+    struct budget *budgets = must_calloc(snapshot->stacks.count + 1, sizeof *budgets);
+    for (size_t i = 0; i < snapshot->stacks.count; i++) {
+        const int64_t *figures = snapshot->stacks.items[i].figures;
+        budgets[i] = (struct budget){figures[bytes], figures[bytes + 1]};
+    }
+    return budgets;
+}
+
 static void read_lost_groups(struct reader *reader) {
     struct snapshot *snapshot = reader->snapshot;
-    int64_t(*budgets)[2] = must_calloc(snapshot->stacks.count + 1, sizeof *budgets);
-    for (size_t i = 0; i < snapshot->stacks.count; i++)
-        memcpy(budgets[i], snapshot->stacks.items[i].figures + INDIRECT_BYTES, sizeof *budgets);
+    struct budget *budgets = budgets_by_stack(snapshot, INDIRECT_BYTES);
     while (has_more(reader)) {
         struct lost_group group = {.leader =
                                        (uint32_t)cursor_below(&reader->in, snapshot->stacks.count)};
         group.stack = (uint32_t)cursor_below(&reader->in, snapshot->stacks.count);
-        group.bytes = take_part_of(reader, &budgets[group.stack][0]);
-        group.blocks = take_part_of(reader, &budgets[group.stack][1]);
+        group.bytes = take_part_of(reader, &budgets[group.stack].bytes);
+        group.blocks = take_part_of(reader, &budgets[group.stack].blocks);
         VEC_PUSH(snapshot->lost_groups, group);
     }
     free(budgets);
@@ -299,21 +312,19 @@ static uint32_t read_holder(struct reader *reader, const uint32_t *ids, size_t c
 static void read_holdings(struct reader *reader, const uint32_t *ids, size_t count) {
     struct cursor *in = &reader->in;
     struct snapshot *snapshot = reader->snapshot;
-    int64_t(*budgets)[2] = must_calloc(snapshot->stacks.count + 1, sizeof *budgets);
-    for (size_t i = 0; i < snapshot->stacks.count; i++)
-        memcpy(budgets[i], snapshot->stacks.items[i].figures + LIVE_BYTES, sizeof *budgets);
+    struct budget *budgets = budgets_by_stack(snapshot, LIVE_BYTES);
     while (has_more(reader)) {
         struct holding holding = {.holder = ids[cursor_below(in, count)]};
         holding.stack = (uint32_t)cursor_below(in, snapshot->stacks.count);
         holding.size_class = (uint32_t)cursor_below(in, SIZE_CLASSES);
-        holding.bytes = take_part_of(reader, &budgets[holding.stack][0]);
-        holding.blocks = take_part_of(reader, &budgets[holding.stack][1]);
+        holding.bytes = take_part_of(reader, &budgets[holding.stack].bytes);
+        holding.blocks = take_part_of(reader, &budgets[holding.stack].blocks);
         if (!holding.holder || holder_at(snapshot, holding.holder)->kind != LEAF_TYPE)
             cursor_fail(in);
         VEC_PUSH(snapshot->holdings, holding);
     }
     for (size_t i = 0; i < snapshot->stacks.count; i++)
-        if (budgets[i][0] || budgets[i][1])
+        if (budgets[i].bytes || budgets[i].blocks)
             cursor_fail(in);
     free(budgets);
 }
