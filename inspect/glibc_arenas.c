@@ -37,9 +37,9 @@ static const struct cache_layout {
 };
 
 static bool is_in_heap_header(const struct pointer_map *memory, uint64_t arena) {
-    uint64_t into = arena % GLIBC_HEAP_BYTES;
-    return into && into <= GLIBC_LARGEST_HEAP_HEADER_BYTES &&
-           pointer_map_read(memory, arena - into + GLIBC_HEAP_ARENA) == arena;
+    uint64_t heap = arena & -(uint64_t)GLIBC_HEAP_BYTES;
+    return glibc_may_be_other_arena(arena) &&
+           pointer_map_read(memory, heap + GLIBC_HEAP_ARENA) == arena;
 }
 
 /* `start_bytes` is how far the bins are into an arena. `*budget` is the arenas that may yet be

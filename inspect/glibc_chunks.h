@@ -21,6 +21,13 @@ enum glibc_flag { GLIBC_PREVIOUS_IS_USED = 1, GLIBC_IS_MMAPPED = 2, GLIBC_OF_OTH
 /* The words at the start of such a heap, as offsets. */
 enum { GLIBC_HEAP_ARENA = 0, GLIBC_HEAP_PREVIOUS = 8, GLIBC_HEAP_SIZE = 16 };
 
+/* Whether that address is where an arena other than the main one may be: just past the header of
+ * its first heap. */
+static inline bool glibc_may_be_other_arena(uint64_t address) {
+    uint64_t into = address % GLIBC_HEAP_BYTES;
+    return into && into <= GLIBC_LARGEST_HEAP_HEADER_BYTES;
+}
+
 static inline uint64_t glibc_chunk_bytes(uint64_t size_word) {
     return size_word & -8ULL;
 }

@@ -79,7 +79,7 @@ static bool starts_heap(const struct remote_memory *memory, uint64_t address) {
     return remote_read_pagemap(memory->remote, address, &entry, 1) &&
            entry & (PAGE_PRESENT | PAGE_SWAPPED) &&
            remote_memory_read(memory, address, words, sizeof words) &&
-           words[GLIBC_HEAP_ARENA / 8] % GLIBC_HEAP_BYTES - 1 < GLIBC_LARGEST_HEAP_HEADER_BYTES &&
+           glibc_may_be_other_arena(words[GLIBC_HEAP_ARENA / 8]) &&
            words[GLIBC_HEAP_ARENA / 8] > GLIBC_HEAP_BYTES &&
            !(words[GLIBC_HEAP_PREVIOUS / 8] % GLIBC_HEAP_BYTES) &&
            words[GLIBC_HEAP_SIZE / 8] - 1 < GLIBC_HEAP_BYTES;
