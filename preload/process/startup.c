@@ -103,9 +103,12 @@ bool shim_begin(unsigned flags) {
     if (!unwind_start() || !sampler_start())
         return false;
     signals_start(); /* first: whoever sees the collector may send the signal, which would kill */
-    bool is_connected = shim_connect(flags);
-    (is_connected ? signals_post_early : signals_stop)();
-    return is_connected;
+    if (!shim_connect(flags)) {
+        signals_stop();
+        return false;
+    }
+    signals_post_early();
+    return true;
 }
 
 static bool program_defines(const char *name) {
