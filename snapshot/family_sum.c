@@ -18,9 +18,8 @@
 #include "snapshot/family_sum.h"
 
 #include "base/text.h"
+#include "snapshot/family_members.h"
 #include "snapshot/stack_index.h"
-
-#include <math.h>
 
 struct amount {
     int64_t bytes, blocks;
@@ -225,46 +224,6 @@ static void add_calls(struct family_sum *sum, const struct lineage *lineage,
     }
 }
 
-static int64_t fact_or_unknown(const struct snapshot *snapshot, enum fact fact) {
-    return snapshot_knows(snapshot, fact) ? snapshot->facts[fact] : -1;
-}
-
-struct member family_member_of(const struct snapshot *snapshot, const char *directory) {
-    return (struct member){
-        .command = snapshot->texts[TEXT_COMMAND] ? snapshot->texts[TEXT_COMMAND] : "",
-        .directory = directory,
-        .pid = snapshot->facts[FACT_PID],
-        .run_id = snapshot->facts[FACT_RUN_ID],
-        .born_ms = snapshot->facts[FACT_BORN_MS],
-        .time_ms = snapshot->facts[FACT_TIME_MS],
-        .live_bytes = snapshot->totals[LIVE_BYTES],
-        .live_blocks = snapshot_has(snapshot, LIVE_BLOCKS) ? snapshot->totals[LIVE_BLOCKS] : -1,
-        .allocated_bytes =
-            snapshot_has(snapshot, ALLOCATED_BYTES) ? snapshot->totals[ALLOCATED_BYTES] : -1,
-        .rss_bytes = fact_or_unknown(snapshot, FACT_RSS_BYTES),
-        .slack_bytes = fact_or_unknown(snapshot, FACT_SLACK_BYTES),
-        .has_ended = snapshot->ending != ENDING_NONE,
-    };
-}
-
-static void add_share(struct snapshot *result, struct member *member, uint32_t stack,
-                      struct amount own) {
-    member->own_bytes += own.bytes;
-    if (own.bytes || own.blocks)
-        VEC_PUSH(result->member_shares, (struct member_share){(uint32_t)result->members.count,
-                                                              stack, own.bytes, own.blocks});
-}
-
-void family_of_one(struct snapshot *snapshot, const char *directory) {
-    struct member member = family_member_of(snapshot, directory);
-    for (uint32_t id = 0; id < snapshot->stacks.count; id++) {
-        const int64_t *figures = snapshot->stacks.items[id].figures;
-        add_share(snapshot, &member, id,
-                  (struct amount){figures[LIVE_BYTES], figures[LIVE_BLOCKS]});
-    }
-    snapshot_add_member(snapshot, member);
-}
-
 /* One of each kind will do. */
 static void add_messages(struct family_sum *sum, const struct snapshot *snapshot,
                          const struct message_list *list) {
@@ -344,7 +303,7 @@ static void add_member(struct family_sum *sum, const struct snapshot *snapshot,
         uint32_t id =
             stack_index_find_or_add(&sum->stacks, result, frames.items, stack->depth, stack->heap);
         stack_add_allocator(result, &result->stacks.items[id], stack->allocator);
-        add_share(result, &member, id, own);
+        family_add_share(result, &member, id, own.bytes, own.blocks);
         if (is_aside)
             continue;
         add_live(sum, &lineage, stack, id);
@@ -395,60 +354,4 @@ struct snapshot *family_sum_finish(struct family_sum *sum) {
     VEC_FREE(sum->scratch);
     free(sum);
     return result;
-}
-
-void family_subtract_members(struct snapshot *difference, const struct snapshot *before) {
-    struct index index = {0};
-    size_t later_count = difference->members.count, unseen = 0;
-    for (uint32_t id = 0; id < later_count; id++)
-        index_add(&index, hash_mix(0, (uint64_t)difference->members.items[id].run_id), id);
-    VEC_EACH (earlier, before->members) {
-        size_t found = difference->members.count;
-        INDEX_EACH (id, &index, hash_mix(0, (uint64_t)earlier->run_id))
-            found = difference->members.items[id].run_id == earlier->run_id ? id : found;
-        if (found >= later_count)
-            snapshot_add_member(difference,
-                                (struct member){earlier->command, earlier->directory, earlier->pid,
-                                                earlier->run_id, .time_ms = -1, .has_ended = true});
-        struct member *member = &difference->members.items[found];
-        unseen += member->time_ms == earlier->time_ms &&
-                  (!member->has_ended || earlier->time_ms > before->facts[FACT_TIME_MS]);
-        member->is_on_both_sides = found < later_count;
-        member->live_bytes -= earlier->live_bytes;
-        member->live_blocks -= earlier->live_blocks;
-        member->own_bytes -= earlier->own_bytes;
-    }
-    VEC_EACH (member, difference->members)
-        member->rss_bytes = member->slack_bytes = -1;
-    if (unseen && later_count > 1)
-        snapshot_add_message(difference, WARNING_MISSING_MEMBER,
-                             "incomplete: %zu of its processes took no snapshot between these two, "
-                             "so any growth of theirs is missing; "
-                             "`mtracer snap --tree` takes them all",
-                             unseen);
-    index_release(&index);
-}
-
-int64_t family_ended_bytes(const struct snapshot *snapshot) {
-    double bytes = 0;
-    bool has_running = false;
-    VEC_EACH (member, snapshot->members) {
-        bytes += member->has_ended ? (double)member->own_bytes : 0;
-        has_running |= !member->has_ended;
-    }
-    return has_running && fabs(bytes) < (double)FIGURE_LIMIT ? (int64_t)bytes : 0;
-}
-
-bool family_has_lost_members(const struct snapshot *difference) {
-    VEC_EACH (member, difference->members)
-        if (difference->is_difference && member->has_ended && !member->is_on_both_sides)
-            return true;
-    return false;
-}
-
-int64_t family_survivors_growth(const struct snapshot *difference) {
-    double bytes = 0;
-    VEC_EACH (member, difference->members)
-        bytes += member->is_on_both_sides ? (double)member->own_bytes : 0;
-    return (int64_t)fmax(0, fmin(bytes, (double)FIGURE_LIMIT));
 }

@@ -16,16 +16,3 @@ void family_sum_add_aside(struct family_sum *sum, const struct snapshot *snapsho
                           const char *directory, int64_t started_unix_ms);
 /* Frees the sum. The result has no name. */
 struct snapshot *family_sum_finish(struct family_sum *sum);
-
-/* It borrows its strings, and has no own bytes yet. */
-struct member family_member_of(const struct snapshot *snapshot, const char *directory);
-/* Makes one process's snapshot a family of one, and leaves all else in it as it is. */
-void family_of_one(struct snapshot *snapshot, const char *directory);
-/* Replaces the figures of each member of a difference by their changes since `before`. */
-void family_subtract_members(struct snapshot *difference, const struct snapshot *before);
-/* The own bytes of the members that have ended, or in a difference their change; 0 if none runs. */
-int64_t family_ended_bytes(const struct snapshot *snapshot);
-/* Whether it is a difference, and processes ended between its two sides. */
-bool family_has_lost_members(const struct snapshot *difference);
-/* The growth of the own bytes of the processes that are on both sides, or 0. */
-int64_t family_survivors_growth(const struct snapshot *difference);

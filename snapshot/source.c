@@ -1,7 +1,7 @@
 #include "snapshot/source_kinds.h"
 
 #include "base/text.h"
-#include "snapshot/family_sum.h"
+#include "snapshot/family_members.h"
 #include "snapshot/snap.h"
 
 #include <dirent.h>

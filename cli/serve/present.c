@@ -4,6 +4,7 @@
 #include "base/now.h"
 #include "base/text.h"
 #include "cli/args/operands.h"
+#include "snapshot/family_members.h"
 #include "snapshot/family_sum.h"
 #include "snapshot/snap.h"
 

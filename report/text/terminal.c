@@ -2,7 +2,7 @@
 
 #include "report/analysis/estimate.h"
 #include "report/analysis/memory.h"
-#include "snapshot/family_sum.h"
+#include "snapshot/family_members.h"
 #include "snapshot/function_names.h"
 
 #include <stdarg.h>
