@@ -1,3 +1,4 @@
+import fcntl
 import functools
 import shutil
 import tempfile
@@ -12,6 +13,21 @@ from harness import PLAIN_BUILD, PROGRAMS, ROOT, SANITIZED_BUILD, Tracer, sh  # 
 def pytest_configure(config):
     config.addinivalue_line(
         "markers", "plain: uses the build without ASan, which cannot bear forks from threads or low limits")
+    config.addinivalue_line(
+        "markers", "alone: no other test runs meanwhile, since `mtracer ps` wakes every collector on the machine")
+
+
+@pytest.fixture(autouse=True)
+def turn(request, tmp_path_factory):
+    """A readers-writer lock among xdist's workers. flock is not fair, so they queue for it at another."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if hasattr(request.config, "workerinput") else folder
+    with open(folder / "running.lock", "w") as running:
+        with open(folder / "queue.lock", "w") as queue:
+            fcntl.flock(queue, fcntl.LOCK_EX)
+            fcntl.flock(running, fcntl.LOCK_EX if request.node.get_closest_marker("alone") else fcntl.LOCK_SH)
+        yield
+        fcntl.flock(running, fcntl.LOCK_UN)  # a forked child may still have the descriptor
 
 
 @pytest.fixture(scope="session")

@@ -124,6 +124,7 @@ def test_the_newest_snapshots_may_be_thinned_out_just_after_they_were_listed(tra
     assert not list(directory.glob("000*")) and expected and expected in found
 
 
+@pytest.mark.alone
 def test_an_idle_program_wakes_its_collector_about_once_a_second(tracer):
     process = tracer.case("processes", "grows_on_request", 1).ready()
     tasks = Path(f"/proc/{tracer.listed(process)['collector_pid']}/task")
