@@ -19,8 +19,9 @@ struct remote_memory remote_memory_open(const struct remote *remote, int tid) {
     }
     char path[32];
     snprintf(path, sizeof path, "task/%d/mem", tid);
+    /* Most users never fill the window, and zeroing it would fault all its pages in. */
     return (struct remote_memory){remote, tid, openat(remote->proc_fd, path, O_RDONLY | O_CLOEXEC),
-                                  .words = must_calloc(REMOTE_WINDOW_BYTES, 1)};
+                                  .words = must_realloc(NULL, REMOTE_WINDOW_BYTES, 1)};
 }
 
 void remote_memory_close(struct remote_memory *memory) {

@@ -52,9 +52,9 @@ static uint8_t *rank_stacks(const struct model *model) {
                 : (uint8_t)(64 - __builtin_clzll((uint64_t)stack->now.allocated_blocks | 1));
     }
     const struct timeline *timeline = &model->timeline;
-    for (size_t i = 0; i <= timeline->count; i++) {
+    for (size_t i = 0; i <= timeline->points.count; i++) {
         const struct kept_point *kept =
-            i < timeline->count ? &timeline->points[i] : &timeline->last_detailed;
+            i < timeline->points.count ? &timeline->points.items[i] : &timeline->last_detailed;
         for (uint32_t share = 0; share < kept->point.share_count; share++)
             ranks[kept->shares[share].stack] = RANK_KEPT;
     }

@@ -13,6 +13,7 @@ void model_free(struct model *model) {
     python_lines_release(&model->python_lines);
     mappings_release(&model->mappings);
     named_heaps_release(&model->named_heaps);
+    VEC_FREE(model->timeline.points);
     free(model);
 }
 

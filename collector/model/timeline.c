@@ -20,31 +20,34 @@ static void take_shares(struct kept_point *kept, const struct heap *heap, bool a
     kept->point.share_count = used;
 }
 
+static const struct kept_point *newest(const struct timeline *timeline) {
+    return &timeline->points.items[timeline->points.count - 1];
+}
+
 static struct point present(const struct timeline *timeline, const struct heap *heap,
                             int64_t rss_bytes) {
     if (rss_bytes < 0)
-        rss_bytes = timeline->count ? timeline->points[timeline->count - 1].point.rss_bytes : 0;
+        rss_bytes = timeline->points.count ? newest(timeline)->point.rss_bytes : 0;
     return (struct point){heap->clock.now_ms, heap->live_bytes, rss_bytes, heap->allocated_bytes,
                           heap->allocated_blocks};
 }
 
 void timeline_restart(struct timeline *timeline, const struct heap *heap, int64_t rss_bytes) {
-    timeline->count = 0;
+    timeline->points.count = 0;
     timeline->period_ms = FIRST_PERIOD_MS;
     timeline->last_shares_ms = heap->clock.now_ms;
     timeline->last_detailed.point = (struct point){0};
-    timeline->points[0].point = present(timeline, heap, rss_bytes);
-    timeline->count = 1;
+    VEC_PUSH(timeline->points, (struct kept_point){present(timeline, heap, rss_bytes)});
 }
 
 /* Keeps one point of each pair, if possible one with shares, and slows down to match. */
 static void halve(struct timeline *timeline, int64_t now_ms) {
-    struct kept_point *points = timeline->points;
-    timeline->count /= 2;
-    for (size_t i = 1; i < timeline->count; i++)
+    struct kept_point *points = timeline->points.items;
+    timeline->points.count /= 2;
+    for (size_t i = 1; i < timeline->points.count; i++)
         points[i] = points[2 * i - (points[2 * i - 1].point.share_count &&
                                     !points[2 * i].point.share_count)];
-    int64_t spacing_ms = (now_ms - points[0].point.time_ms) / (int64_t)timeline->count;
+    int64_t spacing_ms = (now_ms - points[0].point.time_ms) / (int64_t)timeline->points.count;
     timeline->period_ms =
         spacing_ms > 2 * timeline->period_ms ? spacing_ms : 2 * timeline->period_ms;
 }
@@ -63,29 +66,27 @@ static void add_shares(struct timeline *timeline, const struct heap *heap,
 }
 
 bool timeline_is_due(const struct timeline *timeline, const struct heap *heap) {
-    return heap->clock.now_ms >=
-           timeline->points[timeline->count - 1].point.time_ms + timeline->period_ms;
+    return heap->clock.now_ms >= newest(timeline)->point.time_ms + timeline->period_ms;
 }
 
 void timeline_add_point(struct timeline *timeline, const struct heap *heap, int64_t rss_bytes) {
     int64_t now_ms = heap->clock.now_ms;
-    if (timeline->count == TIMELINE_POINT_LIMIT)
+    if (timeline->points.count == TIMELINE_POINT_LIMIT)
         halve(timeline, now_ms);
-    struct kept_point *kept = &timeline->points[timeline->count];
-    kept->point = present(timeline, heap, rss_bytes);
+    struct kept_point kept = {present(timeline, heap, rss_bytes)};
     /* Shares take a pass over all stacks, so the more there are, the fewer points have them. */
     if ((now_ms - timeline->last_shares_ms) * STACKS_SCANNED_PER_MS >=
         (int64_t)heap->stacks.count) {
-        add_shares(timeline, heap, kept);
+        add_shares(timeline, heap, &kept);
         timeline->last_shares_ms = now_ms;
     }
-    timeline->count++;
+    VEC_PUSH(timeline->points, kept);
 }
 
 const struct point *timeline_recent_point(const struct timeline *timeline,
                                           const struct heap *heap) {
     enum { LONGEST_MS = 10 * 60 * 1000 };
-    const struct kept_point *first = timeline->points, *found = first + timeline->count - 1;
+    const struct kept_point *first = timeline->points.items, *found = newest(timeline);
     int64_t now_ms = heap->clock.now_ms, half_ms = (now_ms - first->point.time_ms) / 2;
     while (found > first &&
            now_ms - found->point.time_ms < (half_ms < LONGEST_MS ? half_ms : LONGEST_MS))
@@ -117,14 +118,14 @@ void timeline_copy_to(const struct timeline *timeline, const struct heap *heap, 
         peak.point.allocated_bytes += heap_stack_at_peak(heap, stack)->allocated_bytes;
         peak.point.allocated_blocks += heap_stack_at_peak(heap, stack)->allocated_blocks;
     }
-    const struct kept_point *points = timeline->points;
+    const struct kept_point *points = timeline->points.items;
     size_t at = 0;
-    for (; at < timeline->count && (!at || is_before(&points[at].point, &peak.point)); at++)
+    for (; at < timeline->points.count && (!at || is_before(&points[at].point, &peak.point)); at++)
         copy_point(snapshot, &points[at]);
     peak.point.rss_bytes =
-        (at < timeline->count ? &points[at] : &last)->point.rss_bytes; /* the nearest */
+        (at < timeline->points.count ? &points[at] : &last)->point.rss_bytes; /* the nearest */
     copy_point(snapshot, &peak);
-    for (; at < timeline->count; at++)
+    for (; at < timeline->points.count; at++)
         copy_point(snapshot, &points[at]);
     copy_point(snapshot, &last);
 }

@@ -7,13 +7,15 @@
 enum { TIMELINE_POINT_LIMIT = 256, TIMELINE_SHARE_LIMIT = 64 };
 
 /* Only this module changes it. The stacks that its shares name are never folded. */
+struct kept_point {
+    struct point point;
+    struct share shares[TIMELINE_SHARE_LIMIT];
+};
+
 struct timeline {
-    size_t count;
     int64_t period_ms, last_shares_ms;
-    struct kept_point {
-        struct point point;
-        struct share shares[TIMELINE_SHARE_LIMIT];
-    } last_detailed, points[TIMELINE_POINT_LIMIT];
+    struct kept_point last_detailed;
+    VEC(struct kept_point) points;
 };
 
 /* Leaves one point: the present. Call it before any other. */
