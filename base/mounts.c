@@ -42,23 +42,29 @@ static bool leads_to(const char *path, const struct stat *file) {
     return !stat(path, &status) && status.st_dev == file->st_dev && status.st_ino == file->st_ino;
 }
 
-static bool find_in_own_mounts(int pid, const char *path, const struct stat *file, char *found) {
-    struct buffer theirs = {0}, ours = {0};
-    char inside[2 * PATH_MAX];
-    snprintf(inside, sizeof inside, "/proc/%d/mountinfo", pid);
-    file_read(AT_FDCWD, inside, &theirs);
-    file_read(AT_FDCWD, "/proc/self/mountinfo", &ours);
+bool mounts_find(char *theirs, char *ours, const char *path, const struct stat *file,
+                 char found[PATH_MAX]) {
     struct mount mount, nearest = {"", "", ""};
-    for (char *rest = buffer_text(&theirs); next_mount(&rest, &mount);)
+    while (next_mount(&theirs, &mount))
         if (below(path, mount.point) && strlen(mount.point) >= strlen(nearest.point))
             nearest = mount;
+    char inside[2 * PATH_MAX];
     snprintf(inside, sizeof inside, "%s%s", nearest.root, below(path, nearest.point));
-    bool is_found = false;
-    for (char *rest = buffer_text(&ours); !is_found && next_mount(&rest, &mount);)
-        is_found =
-            !strcmp(mount.device, nearest.device) && below(inside, mount.root) &&
+    while (next_mount(&ours, &mount))
+        if (!strcmp(mount.device, nearest.device) && below(inside, mount.root) &&
             snprintf(found, PATH_MAX, "%s%s", mount.point, below(inside, mount.root)) < PATH_MAX &&
-            leads_to(found, file);
+            leads_to(found, file))
+            return true;
+    return false;
+}
+
+static bool find_in_own_mounts(int pid, const char *path, const struct stat *file, char *found) {
+    struct buffer theirs = {0}, ours = {0};
+    char their_file[32];
+    snprintf(their_file, sizeof their_file, "/proc/%d/mountinfo", pid);
+    file_read(AT_FDCWD, their_file, &theirs);
+    file_read(AT_FDCWD, "/proc/self/mountinfo", &ours);
+    bool is_found = mounts_find(buffer_text(&theirs), buffer_text(&ours), path, file, found);
     VEC_FREE(theirs);
     VEC_FREE(ours);
     return is_found;

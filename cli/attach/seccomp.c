@@ -4,7 +4,6 @@
 #include "base/proc.h"
 
 #include <linux/audit.h>
-#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -50,25 +49,26 @@ static bool is_true(struct sock_filter test, uint32_t value) {
                                           : value & test.k;
 }
 
-/* Runs a filter, which the kernel has checked, on a call whose arguments are 0. It knows the
- * instructions that libseccomp writes, and takes any other for fatal. */
-static bool is_survived(const struct sock_filter *at, int number) {
+bool seccomp_is_survived(const struct sock_filter *filter, size_t length, int number) {
     const struct seccomp_data call = {number, AUDIT_ARCH_X86_64};
-    for (uint32_t value = 0;; at++) {
+    uint32_t value = 0;
+    for (size_t next = 0; next < length;) {
+        const struct sock_filter *at = &filter[next++];
         uint32_t action = at->k & SECCOMP_RET_ACTION_FULL;
         if (at->code == (BPF_RET | BPF_K))
             return action != SECCOMP_RET_KILL_PROCESS && action > SECCOMP_RET_TRAP;
-        if (at->code == (BPF_LD | BPF_W | BPF_ABS))
+        if (at->code == (BPF_LD | BPF_W | BPF_ABS) && at->k <= sizeof call - sizeof value)
             memcpy(&value, (const char *)&call + at->k, sizeof value);
         else if (at->code == (BPF_ALU | BPF_AND | BPF_K))
             value &= at->k;
         else if (at->code == (BPF_JMP | BPF_JA))
-            at += at->k;
+            next += at->k;
         else if (BPF_CLASS(at->code) == BPF_JMP && BPF_SRC(at->code) == BPF_K)
-            at += is_true(*at, value) ? at->jt : at->jf;
+            next += is_true(*at, value) ? at->jt : at->jf;
         else
             return false;
     }
+    return false;
 }
 
 /* An engine gives a container one filter, which its pid 1 has too. */
@@ -85,9 +85,9 @@ bool seccomp_allows_attach_from_outside(int tid, struct error *err) {
     if (has_only_our_filters(tid))
         return true;
     long index = 0;
-    for (; ptrace(PTRACE_SECCOMP_GET_FILTER, tid, index, filter) > 0; index++)
+    for (long length; (length = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, index, filter)) > 0; index++)
         for (size_t i = 0; i < COUNT_OF(needed); i++)
-            if (!is_survived(filter, needed[i].number))
+            if (!seccomp_is_survived(filter, (size_t)length, needed[i].number))
                 return error_set(err, "its seccomp filter would kill it for calling %s; " ADVICE,
                                  needed[i].name);
     /* Reading a filter takes CAP_SYS_ADMIN. */
