@@ -79,10 +79,17 @@ void signals_resolve(void) {
 }
 
 void signals_start(void) {
-    if (!shim.settings.signal || next.sigaction(shim.settings.signal, NULL, &wanted))
+    if (taken_signal != shim.settings.signal)
+        signals_stop();
+    struct sigaction now;
+    if (!shim.settings.signal || next.sigaction(shim.settings.signal, NULL, &now))
         return;
     came_early = false;
     taken_signal = shim.settings.signal;
+    /* A forked child that was left untraced still has ours, which must not come to call itself. */
+    if (now.sa_sigaction == on_signal)
+        return;
+    wanted = now;
     handler = wanted.sa_handler;
     install(&wanted);
 }

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import is_alive, live, needs_root, status_kb, under, until
+from harness import children_of, is_alive, live, needs_root, status_kb, under, until
 from servers import Redis
 
 pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="attach needs x86-64")
@@ -41,6 +41,23 @@ def test_every_route_is_redirected_and_restored(tracer, flags):
         assert not catches_usr1(process.pid) and not tracer.listed(process)
         process.go().ready()
     assert "not traced" in tracer.mtracer("detach", process.pid, status=2).stderr
+
+
+@pytest.mark.parametrize("flags", [(), ("-l:libjemalloc_pic.a", "-lm")], ids=str)
+@pytest.mark.parametrize("name", ["USR1", "USR2"])
+def test_a_forked_child_that_was_left_untraced_still_has_our_handler(tracer, name, flags):
+    process = tracer.start(tracer.compile("live.c", *flags), "in_a_child", children="none").ready()
+    [child] = children_of(process.pid)
+    tracer.mtracer("attach", child, "--signal", name)
+    process.go().ready()
+    os.kill(child, signal.Signals[f"SIG{name}"])
+    directory = tracer.wait_for(tracer.directory(child), "0001")
+    process.go().ready()
+    tracer.mtracer("detach", child)
+    assert [path.name for path in directory.glob("0*.snap")] == ["0001.snap"] and not catches_usr1(child)
+    report = tracer.json("print", directory, 1)
+    assert (live(report, "during"), live(report, "before")) == ((200, 1), (0, 0))
+    process.go().finish()
 
 
 def test_interrupted_waits_go_on(tracer):

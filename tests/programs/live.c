@@ -65,6 +65,20 @@ static double seconds_now(void) {
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+/* The test talks to the child. */
+CASE(in_a_child) {
+    pid_t child = fork();
+    if (child) {
+        await_success(child);
+        return;
+    }
+    before(100);
+    await_test();
+    during(200);
+    await_test();
+    await_test();
+}
+
 CASE(waits) {
     say("ready\n");
     double start = seconds_now();
