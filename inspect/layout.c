@@ -7,6 +7,8 @@
 #include "inspect/remote_memory.h"
 #include "inspect/thread_stacks.h"
 
+#include <unistd.h>
+
 static bool is_shared_memory(const struct mapping *mapping) {
     static const char *const prefixes[] = {"/dev/zero", "/dev/shm/", "/memfd:", "/SYSV",
                                            "[anon_shmem:"};
@@ -74,15 +76,25 @@ static const struct known_range *clip_to(struct area *area, const struct known_r
 }
 
 /* A page that was never written stays so. */
-static bool starts_heap(const struct remote_memory *memory, uint64_t address) {
-    uint64_t entry = 0, words[GLIBC_HEAP_SIZE / 8 + 1];
+static bool read_if_written(const struct remote_memory *memory, uint64_t address, void *to,
+                            size_t size) {
+    uint64_t entry = 0;
     return remote_read_pagemap(memory->remote, address, &entry, 1) &&
-           entry & (PAGE_PRESENT | PAGE_SWAPPED) &&
-           remote_memory_read(memory, address, words, sizeof words) &&
-           glibc_may_be_other_arena(words[GLIBC_HEAP_ARENA / 8]) &&
-           words[GLIBC_HEAP_ARENA / 8] > GLIBC_HEAP_BYTES &&
+           entry & (PAGE_PRESENT | PAGE_SWAPPED) && remote_memory_read(memory, address, to, size);
+}
+
+/* A program's own data may have the look of a header, but not an arena whose first heap agrees. */
+static bool starts_heap(const struct remote_memory *memory, uint64_t address) {
+    uint64_t words[GLIBC_HEAP_SIZE / 8 + 1], confirmed;
+    if (!read_if_written(memory, address, words, sizeof words))
+        return false;
+    uint64_t arena = words[GLIBC_HEAP_ARENA / 8], first_heap = arena & -(uint64_t)GLIBC_HEAP_BYTES;
+    return glibc_may_be_other_arena(arena) &&
            !(words[GLIBC_HEAP_PREVIOUS / 8] % GLIBC_HEAP_BYTES) &&
-           words[GLIBC_HEAP_SIZE / 8] - 1 < GLIBC_HEAP_BYTES;
+           words[GLIBC_HEAP_SIZE / 8] - 1 < GLIBC_HEAP_BYTES &&
+           !(words[GLIBC_HEAP_SIZE / 8] % (uint64_t)getpagesize()) &&
+           read_if_written(memory, first_heap + GLIBC_HEAP_ARENA, &confirmed, sizeof confirmed) &&
+           confirmed == arena;
 }
 
 /* The kernel may show an arena's heap and its neighbours as one mapping, which hides its shape. */

@@ -27,6 +27,11 @@ def test_only_what_nothing_points_to_is_lost(tracer, flags):
     process.go().finish()
 
 
+def test_data_that_looks_like_an_arenas_heap_is_still_a_root(tracer):
+    result = tracer.mtracer("run", "--leaks", "--fail-over", 0, tracer.compile("heap_lookalike.c"))
+    assert "every block can be reached" in result.stderr
+
+
 def test_gates_and_suppressions(tracer):
     program = tracer.compile("leaks.c")
     (tracer.folder / "known").write_text("leak:lose_some\nleak:lose_and_end\n")
