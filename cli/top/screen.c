@@ -8,6 +8,7 @@
 #include <locale.h>
 #include <math.h>
 #include <stdarg.h>
+#include <sys/ioctl.h>
 
 enum { HEAP_COLOUR = 1, RSS_COLOUR, GREW_COLOUR, SHRANK_COLOUR, WARNING_COLOUR };
 enum { LABEL_COLUMNS = 11, CHART_ROWS = 4, GROWTH_COLUMN = 11, GROWTH_COLUMNS = 10 };
@@ -15,8 +16,11 @@ enum { LABEL_COLUMNS = 11, CHART_ROWS = 4, GROWTH_COLUMN = 11, GROWTH_COLUMNS = 
 bool top_screen_start(bool has_colour) {
     if (!setlocale(LC_CTYPE, "") || strcmp(nl_langinfo(CODESET), "UTF-8") != 0)
         setlocale(LC_CTYPE, "C.UTF-8");
-    unsetenv("LINES"); /* curses would keep to these when the terminal is resized */
-    unsetenv("COLUMNS");
+    struct winsize size;
+    if (!ioctl(fileno(stdout), TIOCGWINSZ, &size) && size.ws_row) {
+        unsetenv("LINES"); /* curses would keep to these when the terminal is resized */
+        unsetenv("COLUMNS");
+    }
     if (!newterm(NULL, stdout, stdin))
         return false;
     cbreak();

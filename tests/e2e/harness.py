@@ -62,10 +62,10 @@ def status_kb(pid, field):
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
-def on_terminal(command, environment, columns):
+def on_terminal(command, environment, columns, rows=24):
     ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-    with subprocess.Popen(command, stdout=theirs, env=environment):
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+    with subprocess.Popen(command, stdin=theirs, stdout=theirs, env=environment):
         os.close(theirs)
         data = b""
         with contextlib.suppress(OSError):

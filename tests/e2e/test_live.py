@@ -4,7 +4,7 @@ import re
 import shlex
 
 import pytest
-from harness import ROOT, functions, live, sh, until
+from harness import ROOT, functions, live, on_terminal, sh, until
 
 
 def test_a_pause_takes_no_stacks_but_counts_frees(tracer):
@@ -75,6 +75,13 @@ def tmux(tracer):
     run("new-session", "-d", "-x", 100, "-y", 24, "sh")
     yield run
     run("kill-server", check=False)
+
+
+def test_top_goes_by_the_environment_on_a_terminal_with_no_size(tracer):
+    process = tracer.case("live", "steps").ready()
+    command = [tracer.build / "mtracer", "top", str(process.pid), "--count", "1"]
+    text = on_terminal(command, tracer.environment(TERM="xterm", LINES=50, COLUMNS=132), columns=0, rows=0)
+    assert "\x1b[1;50r" in text  # the scrolling region
 
 
 def test_top_in_a_terminal(tracer, tmux):
