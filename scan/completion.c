@@ -159,7 +159,7 @@ static bool say_what_is_unread(const struct scan *scan, struct glibc_heap *heap,
     if (!has_other && !heap->arenas.count && !scan->process.lacks_memory)
         snapshot_add_message(snapshot, WARNING_UNREAD_HEAP,
                              "incomplete: no heap of glibc's malloc was found: the program has "
-                             "another allocator, or has never called malloc");
+                             "another allocator, or has no block from malloc");
     return has_other || heap->flaws.count || !heap->arenas.count ||
            (other_bytes >= NOTABLE_BYTES && other_bytes >= snapshot->facts[FACT_RSS_BYTES] / 4);
 }

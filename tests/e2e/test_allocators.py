@@ -37,6 +37,7 @@ def test_known_sizes_are_exact_to_the_byte(tracer, name, mode):
         assert live(report, "trade") == ((256 * 300, 256) if mode == "trades" else (0, 0))
         assert under(report, "trade", "allocated_blocks") == (8 * 50000 * 3 if mode == "trades" else 0)
         assert live(report, "fail_and_recover") == ((55, 1) if mode == "throws" else (0, 0))
+        assert under(report, "allocate_in_handler", "allocated_bytes") == (640 if mode == "throws" else 0)
         assert report["memory"]["mapped_bytes"] == 0
     assert len(tracer.directories()) == 1 + (mode == "forks")
 

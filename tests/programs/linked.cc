@@ -50,10 +50,17 @@ OWN_FRAME static void lose_blocks() {
     reserve = nullptr;
 }
 
+OWN_FRAME static void allocate_in_handler() {
+    void *block;
+    if (!posix_memalign(&block, 64, 640))
+        std::free(block);
+}
+
 OWN_FRAME static void fail_and_recover() {
     reserve = new char[777];
     std::set_new_handler([] {
         delete[] reserve;
+        allocate_in_handler();
         std::set_new_handler(nullptr);
     });
     try {
