@@ -129,8 +129,9 @@ func main() { print("ready\\n"); for { C.free(C.malloc(1)) } }
 
 @pytest.mark.plain
 @pytest.mark.parametrize("unwinder", ["libunwind", "verify"])
-def test_a_child_never_waits_for_a_lock_that_another_thread_had_at_the_fork(tracer, unwinder):
-    process = tracer.case("hazards", "fork_under_loaders_lock", unwind=unwinder, children="all").finish()
+@pytest.mark.parametrize("holder", ["allocates", "never_allocates"])
+def test_a_child_never_waits_for_a_lock_that_another_thread_had_at_the_fork(tracer, unwinder, holder):
+    process = tracer.case("hazards", "fork_under_loaders_lock", holder, unwind=unwinder, children="all").finish()
     assert [under(report, "after") for report in tracer.descendants(process)] == [1]
 
 

@@ -81,7 +81,8 @@ static int wait_in_loader(struct dl_phdr_info *module, size_t size, void *unused
 }
 
 static void *hold_loaders_lock(void *unused) {
-    free(before(1));
+    if (!strcmp(arguments[0], "allocates"))
+        free(before(1));
     dl_iterate_phdr(wait_in_loader, NULL);
     return unused;
 }
