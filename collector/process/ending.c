@@ -64,6 +64,9 @@ static void find_ending(struct process *process) {
 }
 
 bool ending_has_come(struct process *process) {
+    if (process->block->stop ==
+        STOP_DETACHED) /* a program that has given up on us sends no record */
+        process->ending = ENDING_DETACH;
     if (process->ending == ENDING_DETACH && process->block->stop)
         return true;
     /* A pidfd shows only death. The maps file, if we have it, also shows an exec. */

@@ -43,6 +43,22 @@ def test_every_route_is_redirected_and_restored(tracer, flags):
     assert "not traced" in tracer.mtracer("detach", process.pid, status=2).stderr
 
 
+def test_detach_ends_a_collector_that_the_program_has_given_up_on(tracer):
+    process = tracer.case("processes", "floods_on_request").ready()
+    collector = tracer.listed(process)["collector_pid"]
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        process.go().ready()
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    tracer.mtracer("detach", process.pid)
+    report = tracer.snapshot(process)
+    assert report["ending"] == "left running by detach" and not report["exact"] and report["lost_events"] > 3000000
+    until(lambda: not is_alive(collector))
+    tracer.mtracer("attach", process.pid)
+    process.go().finish()
+
+
 @pytest.mark.parametrize("flags", [(), ("-l:libjemalloc_pic.a", "-lm")], ids=str)
 @pytest.mark.parametrize("name", ["USR1", "USR2"])
 def test_a_forked_child_that_was_left_untraced_still_has_our_handler(tracer, name, flags):
