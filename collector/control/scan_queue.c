@@ -22,15 +22,19 @@ static bool is_sound(const struct merge *merge, struct stopped_process *process,
                      struct error *err) {
     uint32_t blind = blind_spots_hiding_blocks(merge->process, merge->model);
     process->is_partly_recorded = blind;
-    if (process->layout.allocator_is_libc && !merge->process->program.linked_allocator_count)
+    const struct program *program = &merge->process->program;
+    const char *obstacle =
+        !process->layout.allocator_is_libc || program->linked_allocator_count
+            ? ", and its allocator is not glibc's, whose heap could be read"
+        : runtimes_has_python_heap(&program->runtimes, merge->process->block->python)
+            ? ", and Python's objects are not in glibc's heap, which could be read"
+            : NULL;
+    if (!obstacle)
         blind &= ~CHOSEN_GAPS;
     return !blind ||
            error_set(
                err, "a block that was not recorded may hold the only pointer to one that was%s: %s",
-               blind & ~CHOSEN_GAPS
-                   ? ""
-                   : ", and its allocator is not glibc's, whose heap could be read",
-               blind_spots_advice(blind));
+               blind & ~CHOSEN_GAPS ? "" : obstacle, blind_spots_advice(blind));
 }
 
 static bool begin(struct scan_queue *queue, struct error *err) {

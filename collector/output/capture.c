@@ -18,6 +18,11 @@ static void add_notes(struct snapshot *snapshot, const struct process *process) 
         snapshot_add_message(snapshot, NOTE_CANNOT_SCAN,
                              "its allocator is linked in, so `leaks` and `holders` need it to be "
                              "traced from its start");
+    else if (process->program.flags & LAUNCH_LATE &&
+             runtimes_has_python_heap(&process->program.runtimes, process->block->python))
+        snapshot_add_message(snapshot, NOTE_CANNOT_SCAN,
+                             "with Python's objects recorded, `leaks` and `holders` need it to be "
+                             "traced from its start");
     runtimes_add_python_note(&process->program.runtimes, process->block->python,
                              process->program.settings.python, snapshot);
 }

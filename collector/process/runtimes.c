@@ -24,6 +24,10 @@ struct runtimes runtimes_read(const struct remote *remote, bool has_python) {
     return runtimes;
 }
 
+bool runtimes_has_python_heap(const struct runtimes *runtimes, struct python_state state) {
+    return state.has_objects && !runtimes->python_uses_malloc;
+}
+
 static const char *python_note(const struct runtimes *runtimes, struct python_state state,
                                enum python_mode mode) {
     if (!runtimes->has_python && !state.is_present)

@@ -15,6 +15,8 @@ struct runtimes {
 };
 
 struct runtimes runtimes_read(const struct remote *remote, bool has_python);
+/* Whether some recorded blocks are Python's own, and so none of malloc's. */
+bool runtimes_has_python_heap(const struct runtimes *runtimes, struct python_state state);
 void runtimes_add_python_note(const struct runtimes *runtimes, struct python_state state,
                               enum python_mode mode, struct snapshot *snapshot);
 /* For a snapshot that has its modules. */

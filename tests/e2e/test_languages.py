@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, PYTHON, ROOT, check_massif, functions, line_of, sh, under
+from harness import PROGRAMS, PYTHON, ROOT, check_massif, children_of, functions, line_of, sh, under
 
 SOURCES = PROGRAMS / "languages"
 VERSIONS = ["debian", *(f"3.{minor}" for minor in range(9, 16)), "3.13t", "3.14t"]
@@ -85,6 +85,41 @@ def test_an_attach_gives_the_same_stacks_after_a_detach(tracer, python):
     tracer.mtracer("detach", process.pid)
     tracer.mtracer("attach", process.pid, "--python", "objects", "--depth", 512)
     check_tracebacks(tracer, process.go().finish().pid)
+
+
+FORKS_AND_KEEPS = """import os, sys
+def keep():
+    return [bytes(167) for _ in range(1000)]
+if not os.fork():
+    for _ in range(2):
+        print("ready", flush=True)
+        sys.stdin.readline()
+        kept = keep()
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.plain
+def test_an_attach_to_a_child_that_was_left_untraced_follows_python_afresh(tracer):
+    process = tracer.start(PYTHON, "-c", FORKS_AND_KEEPS, children="none").ready()
+    [child] = children_of(process.pid)
+    tracer.mtracer("attach", child, "--python", "objects")
+    process.go().ready()
+    report = tracer.snap(child)
+    assert sum(stack["live_blocks"] for stack in report["stacks"] if ("keep", "<string>", 3) in lines(stack)
+               and stack["live_bytes"] == 200 * stack["live_blocks"]) == 1000
+    assert "native only" not in str(report.get("notes"))
+    process.go().finish()
+
+
+@pytest.mark.plain
+def test_a_leak_gate_never_passes_on_objects_that_were_only_sampled(tracer):
+    leak = "import ctypes\nfor _ in range(5000): ctypes.pythonapi.Py_IncRef(ctypes.py_object(bytes(167)))"
+    gate = ("run", "--leaks", "--fail-over", "500K", "--python", "objects")
+    tracer.mtracer(*gate, PYTHON, "-c", leak, status=1)
+    assert "Python's objects are not in glibc's heap" in tracer.mtracer(*gate, "--sample", "1K", PYTHON, "-c", leak, status=125).stderr
+    tracer.mtracer(*gate, "--sample", "1K", PYTHON, "-c", leak, status=1, env={"PYTHONMALLOC": "malloc"})
 
 
 def two_snapshots(tracer, *command, **settings):
