@@ -147,6 +147,9 @@ static _Noreturn void scan_for_parent(int pid) {
     mallopt(M_ARENA_MAX, 1);
     struct remote remote =
         remote_adopt(pid, SCANNER_FD_PROC, openat(SCANNER_FD_PROC, "maps", O_RDONLY | O_CLOEXEC));
+    /* Its main thread may have ended. While its folder has entries, the pid is still its own. */
+    if (!remote_has_memory(&remote) && !faccessat(SCANNER_FD_PROC, "task", F_OK, 0))
+        remote = remote_open(pid);
     struct error err;
     _exit(!scanner_run((struct channel){SCANNER_FD_CHANNEL, getppid(), INT64_MAX}, &remote, &err));
 }

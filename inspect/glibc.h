@@ -14,6 +14,9 @@ enum {
 
 /* Where the thread control block starts, in a thread's stack that ends at `end`; 0 if not found. */
 uint64_t glibc_find_control_block(const struct pointer_map *memory, uint64_t end);
+/* Where a thread's descriptor has the argument of its start routine; 0 if not found. */
+uint64_t glibc_find_thread_argument(const struct pointer_map *memory, const struct layout *layout,
+                                    uint64_t control_block);
 /* If `top_page`, which ends at `end`, is the top of a thread's stack: where that starts. Else 0. */
 uint64_t glibc_stack_start(const uint64_t *top_page, size_t page_bytes, uint64_t end);
 /* Whether `word`, found in libc's data, may only be malloc's pointer to the chunk after a block.

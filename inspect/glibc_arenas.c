@@ -10,6 +10,7 @@
  * is followed only so far. */
 #include "inspect/glibc_arenas.h"
 
+#include "inspect/glibc.h"
 #include "inspect/glibc_chunks.h"
 
 enum {
@@ -174,15 +175,16 @@ static uint64_t distance(uint64_t a, uint64_t b) {
 }
 
 /* libc's thread-local variables have the thread's arena and its cache side by side. Further from
- * the thread pointer is the stack, which may have stale copies of both. 0 if it has no cache. */
-static uint64_t find_cache(const struct stopped_process *process, const struct glibc_arenas *arenas,
-                           uint64_t thread_pointer) {
+ * the thread pointer is the stack, which may have stale copies of both. Returns where the pointer
+ * to its cache is, or 0 if it has none. */
+static uint64_t find_cache_slot(const struct stopped_process *process,
+                                const struct glibc_arenas *arenas, uint64_t thread_pointer) {
     const struct pointer_map *memory = &process->pointers;
     const struct area *area = layout_find(&process->layout, thread_pointer);
     if (!area)
         return 0;
     uint64_t start = thread_pointer - (processor.has_tls_below ? TLS_REACH_BYTES : 0),
-             end = start + TLS_REACH_BYTES, anchor = 0, place = 0, cache = 0;
+             end = start + TLS_REACH_BYTES, anchor = 0, place = 0;
     for (struct pointer_cursor at =
              pointer_map_seek(memory, start > area->start ? start : area->start);
          pointer_cursor_next(&at) && at.address < end;)
@@ -192,12 +194,37 @@ static uint64_t find_cache(const struct stopped_process *process, const struct g
     for (struct pointer_cursor at = pointer_map_seek(memory, anchor - LIBC_TLS_BYTES);
          anchor && pointer_cursor_next(&at) && at.address < anchor + LIBC_TLS_BYTES;) {
         if (distance(at.address, anchor) < distance(place, anchor) &&
-            layout_of_cache(memory, at.value)) {
+            layout_of_cache(memory, at.value))
             place = at.address;
-            cache = at.value;
+    }
+    return place;
+}
+
+/* A forked child still has the stacks and caches of its parent's other threads. A thread that has
+ * ended has cleared its pointer, which is as far from the thread pointer in every thread. */
+static struct address_list find_caches(const struct stopped_process *process,
+                                       const struct glibc_arenas *arenas) {
+    const struct pointer_map *memory = &process->pointers;
+    struct address_list caches = {0};
+    uint64_t offset = 0;
+    VEC_EACH (thread, process->threads) {
+        uint64_t pointer = thread->registers.thread_pointer,
+                 slot = arenas->count ? find_cache_slot(process, arenas, pointer) : 0;
+        if (slot) {
+            VEC_PUSH(caches, pointer_map_read(memory, slot));
+            offset = slot - pointer;
         }
     }
-    return cache;
+    VEC_EACH (area, process->layout) {
+        uint64_t pointer =
+            offset && area->use == USE_STACK ? glibc_find_control_block(memory, area->end) : 0;
+        uint64_t cache = pointer ? pointer_map_read(memory, pointer + offset) : 0;
+        VEC_EACH (thread, process->threads)
+            cache = thread->registers.thread_pointer == pointer ? 0 : cache;
+        if (cache && layout_of_cache(memory, cache))
+            VEC_PUSH(caches, cache);
+    }
+    return caches;
 }
 
 static bool add_all(struct lister lister, const struct glibc_arenas *arenas,
@@ -218,13 +245,7 @@ static int in_order(const void *left, const void *right) {
 bool glibc_arenas_list_cached(const struct stopped_process *process,
                               const struct glibc_arenas *arenas, struct address_list *chunks) {
     const struct pointer_map *memory = &process->pointers;
-    struct address_list caches = {0}, plain = {0};
-    VEC_EACH (thread, process->threads) {
-        uint64_t cache =
-            arenas->count ? find_cache(process, arenas, thread->registers.thread_pointer) : 0;
-        if (cache)
-            VEC_PUSH(caches, cache);
-    }
+    struct address_list caches = find_caches(process, arenas), plain = {0};
     bool ok = add_all((struct lister){memory, chunks, true, memory->count}, arenas, &caches);
     if (!ok)
         ok = add_all((struct lister){memory, &plain, false, memory->count}, arenas, &caches);

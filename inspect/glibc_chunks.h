@@ -19,7 +19,12 @@ enum {
 enum glibc_flag { GLIBC_PREVIOUS_IS_USED = 1, GLIBC_IS_MMAPPED = 2, GLIBC_OF_OTHER_ARENA = 4 };
 
 /* The words at the start of such a heap, as offsets. */
-enum { GLIBC_HEAP_ARENA = 0, GLIBC_HEAP_PREVIOUS = 8, GLIBC_HEAP_SIZE = 16 };
+enum {
+    GLIBC_HEAP_ARENA = 0,
+    GLIBC_HEAP_PREVIOUS = 8,
+    GLIBC_HEAP_SIZE = 16,
+    GLIBC_HEAP_WRITABLE = 24
+};
 
 /* Whether that address is where an arena other than the main one may be: just past the header of
  * its first heap. */

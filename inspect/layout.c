@@ -83,44 +83,64 @@ static bool read_if_written(const struct remote_memory *memory, uint64_t address
            entry & (PAGE_PRESENT | PAGE_SWAPPED) && remote_memory_read(memory, address, to, size);
 }
 
-/* A program's own data may have the look of a header, but not an arena whose first heap agrees. */
-static bool starts_heap(const struct remote_memory *memory, uint64_t address) {
-    uint64_t words[GLIBC_HEAP_SIZE / 8 + 1], confirmed;
+/* The writable bytes of the arena's heap that starts there, or 0. A program's own data may have the
+ * look of a header, but not an arena whose first heap agrees. */
+static uint64_t heap_bytes_at(const struct remote_memory *memory, uint64_t address) {
+    uint64_t words[GLIBC_HEAP_WRITABLE / 8 + 1], confirmed;
     if (!read_if_written(memory, address, words, sizeof words))
-        return false;
-    uint64_t arena = words[GLIBC_HEAP_ARENA / 8], first_heap = arena & -(uint64_t)GLIBC_HEAP_BYTES;
-    return glibc_may_be_other_arena(arena) &&
-           !(words[GLIBC_HEAP_PREVIOUS / 8] % GLIBC_HEAP_BYTES) &&
-           words[GLIBC_HEAP_SIZE / 8] - 1 < GLIBC_HEAP_BYTES &&
-           !(words[GLIBC_HEAP_SIZE / 8] % (uint64_t)getpagesize()) &&
-           read_if_written(memory, first_heap + GLIBC_HEAP_ARENA, &confirmed, sizeof confirmed) &&
-           confirmed == arena;
+        return 0;
+    uint64_t arena = words[GLIBC_HEAP_ARENA / 8], bytes = words[GLIBC_HEAP_WRITABLE / 8],
+             first_heap = arena & -(uint64_t)GLIBC_HEAP_BYTES;
+    bool is_heap =
+        glibc_may_be_other_arena(arena) && !(words[GLIBC_HEAP_PREVIOUS / 8] % GLIBC_HEAP_BYTES) &&
+        words[GLIBC_HEAP_SIZE / 8] - 1 < bytes && bytes <= GLIBC_HEAP_BYTES &&
+        !(bytes % (uint64_t)getpagesize()) &&
+        read_if_written(memory, first_heap + GLIBC_HEAP_ARENA, &confirmed, sizeof confirmed) &&
+        confirmed == arena;
+    return is_heap ? bytes : 0;
 }
 
-/* The kernel may show an arena's heap and its neighbours as one mapping, which hides its shape. */
-static void split_at_heaps(const struct remote *remote, struct layout *whole) {
+static bool may_hold_heaps(const struct area *area) {
+    return area->use == USE_OTHER && area->is_writable && !area->is_shared;
+}
+
+static struct known_ranges find_heaps(const struct remote *remote, const struct layout *whole) {
     const uint64_t largest_bytes = 1ULL << 38; /* so that a sanitizer's shadow is not searched */
     struct remote_memory memory = remote_memory_open(remote, 0);
+    struct known_ranges heaps = {0};
+    VEC_EACH (area, *whole) {
+        if (!may_hold_heaps(area) || area->end - area->start > largest_bytes)
+            continue;
+        for (uint64_t at = (area->start + GLIBC_HEAP_BYTES - 1) & -(uint64_t)GLIBC_HEAP_BYTES;
+             at < area->end; at += GLIBC_HEAP_BYTES) {
+            uint64_t bytes = heap_bytes_at(&memory, at);
+            if (bytes)
+                VEC_PUSH(heaps, (struct known_range){at, at + bytes});
+        }
+    }
+    remote_memory_close(&memory);
+    return heaps;
+}
+
+/* The maps file may hide a heap's shape. The kernel merges it with a neighbour, or shows it in
+ * pieces once it has grown after a fork or a part of it is locked. So this goes by headers. */
+static void mark_heaps(const struct remote *remote, struct layout *whole) {
+    struct known_ranges heaps = find_heaps(remote, whole);
     struct layout old = *whole;
     whole->items = NULL;
     whole->count = whole->capacity = 0;
+    size_t next = 0;
     VEC_EACH (rest, old) {
-        bool may_have_heaps = rest->use == USE_OTHER && rest->is_writable && !rest->is_shared &&
-                              rest->end - rest->start <= largest_bytes,
-             is_heap = false;
-        for (uint64_t at = (rest->start + GLIBC_HEAP_BYTES - 1) & -(uint64_t)GLIBC_HEAP_BYTES;
-             may_have_heaps && at < rest->end; at += GLIBC_HEAP_BYTES) {
-            bool was_heap = is_heap;
-            is_heap = starts_heap(&memory, at);
-            if (is_heap != was_heap && at > rest->start) {
-                VEC_PUSH(*whole, *rest);
-                whole->items[whole->count - 1].end = rest->start = at;
-            }
+        while (rest->start < rest->end) {
+            struct area area = *rest;
+            if (may_hold_heaps(&area) && clip_to(&area, &heaps, &next))
+                area.use = USE_ALLOCATOR;
+            VEC_PUSH(*whole, area);
+            rest->start = area.end;
         }
-        VEC_PUSH(*whole, *rest);
     }
     VEC_FREE(old);
-    remote_memory_close(&memory);
+    VEC_FREE(heaps);
 }
 
 static struct layout read_maps(const struct remote *remote, uint64_t tracer_inode) {
@@ -159,7 +179,7 @@ struct layout layout_read(const struct remote *remote, const struct layout_knowl
     VEC_EACH (range, knowledge->owned)
         layout.allocator_is_libc |= range->owner == OWNER_LIBC_MODULE;
     if (layout.allocator_is_libc && !remote->dump)
-        split_at_heaps(remote, &whole);
+        mark_heaps(remote, &whole);
     recognise_glibcs(&whole, layout.allocator_is_libc);
 
     struct known_ranges stacks = thread_stacks_find(remote, &whole);

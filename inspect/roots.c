@@ -63,12 +63,22 @@ static uint64_t end_of_block_before(const struct graph *graph, uint64_t address)
     return block == NO_BLOCK ? 0 : graph->addresses.items[block] + graph->blocks.items[block].size;
 }
 
+/* Where an ended thread's argument is, or 0. A thread that is being created looks the same, so it
+ * is known to be dead only when the last thread exits. */
+static uint64_t dead_argument(const struct stopped_process *process, const struct area *area,
+                              uint64_t start) {
+    return area->use == USE_STACK && process->exiting.count && process->threads.count == 1 &&
+                   start == glibc_find_control_block(&process->pointers, area->end)
+               ? glibc_find_thread_argument(&process->pointers, &process->layout, start)
+               : 0;
+}
+
 static void add_area_roots(struct finder *finder, const struct area *area) {
-    struct pointer_cursor at =
-        pointer_map_seek(&finder->process->pointers, start_of_roots(finder->process, area) + 7);
-    uint64_t block_end = 0;
+    uint64_t start = start_of_roots(finder->process, area),
+             dead = dead_argument(finder->process, area, start), block_end = 0;
+    struct pointer_cursor at = pointer_map_seek(&finder->process->pointers, start + 7);
     while (pointer_cursor_next(&at) && at.address < area->end)
-        if (at.address >= block_end &&
+        if (at.address != dead && at.address >= block_end &&
             at.address >= (block_end = end_of_block_before(finder->graph, at.address)) &&
             counts_as_root(finder, area, at.value))
             graph_add_root(finder->graph, at.address, at.value);

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import FIXTURES, PYTHON, ROOT, WORKLOADS, check_massif, functions, needs_root, sh, status_kb, until
+from harness import FIXTURES, PYTHON, ROOT, WORKLOADS, check_massif, children_of, functions, needs_root, sh, status_kb, until
 
 pytestmark = pytest.mark.xdist_group("inspect")  # so that each program is compiled once
 
@@ -207,6 +207,22 @@ def test_a_heap_that_the_kernel_has_merged_with_its_neighbour(tracer, is_traced)
     process = tracer.start(*command).ready() if is_traced else untraced(tracer, *command)
     report = tracer.json("inspect", process.pid)
     assert report["exact"] and held(report, "items") == (1000 * 40, 1000) and report["memory"]["arenas"] == 2
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_a_heap_that_has_grown_since_a_fork(tracer, is_traced):
+    command = tracer.compile("untraced.c"), "grows_after_fork"
+    process = tracer.start(*command).ready() if is_traced else untraced(tracer, *command)
+    report = tracer.json("leaks", *children_of(process.pid))
+    assert report["exact"] and (report["totals"]["unreachable_bytes"], report["totals"]["unreachable_blocks"]) == (1000 * 1000, 1000)
+
+
+def test_the_cache_of_a_thread_that_a_fork_left_behind_is_free(tracer):
+    process = untraced(tracer, tracer.compile("untraced.c"), "forks_beside_a_cache")
+    parent, child = (tracer.json("inspect", pid) for pid in (process.pid, *children_of(process.pid)))
+    assert child["exact"] and child["totals"]["unreachable_bytes"] == 0
+    assert child["totals"]["live_bytes"] == parent["totals"]["live_bytes"]
 
 
 def test_an_unknown_allocator_gives_no_empty_heap_that_is_called_exact(tracer):

@@ -32,6 +32,17 @@ def test_data_that_looks_like_an_arenas_heap_is_still_a_root(tracer):
     assert "every block can be reached" in result.stderr
 
 
+def test_the_arguments_of_ended_threads_are_lost_at_exit(tracer):
+    process = tracer.case("leaks", "thread_arguments", leaks=1).finish()
+    report = tracer.json("leaks", tracer.directory(process))
+    assert lost(report, "during") == (4000, 4) and report["totals"]["unreachable_bytes"] == 4000
+
+
+def test_the_scan_at_exit_works_after_main_has_called_pthread_exit(tracer):
+    result = tracer.mtracer("run", "--leaks", "--fail-over", 0, tracer.compile("processes.c"), "main_thread_exits", input="\n", status=1)
+    assert "unreachable 5 B (1 block)" in result.stderr
+
+
 def test_gates_and_suppressions(tracer):
     program = tracer.compile("leaks.c")
     (tracer.folder / "known").write_text("leak:lose_some\nleak:lose_and_end\n")

@@ -148,6 +148,20 @@ CASE(shared_page) {
     CHECK(!madvise(page, bytes, MADV_DONTNEED));
 }
 
+static void *ignore(void *argument) {
+    (void)argument;
+    return NULL;
+}
+
+/* glibc keeps the threads' descriptors, and their arguments in them. */
+CASE(thread_arguments) {
+    pthread_t threads[4];
+    for (size_t i = 0; i < 4; i++)
+        threads[i] = start_thread(ignore, during(1000));
+    for (size_t i = 0; i < 4; i++)
+        pthread_join(threads[i], NULL);
+}
+
 CASE(large) {
     for (int i = 0; i < 2000000; i++) {
         void **block = reachable(100);

@@ -83,6 +83,53 @@ CASE(merged) {
     await_test();
 }
 
+static void *allocate_once(void *list) {
+    add_items(list, 1);
+    return NULL;
+}
+
+static void *grow_and_drop_table(void *unused) {
+    for (size_t i = 0; i < 3; i++)
+        large[i] = calloc(1, 100000);
+    void *volatile *table = calloc(1010, sizeof *table);
+    for (size_t i = 10; i < 1010; i++)
+        table[i] = during(1000);
+    free((void *)table);
+    return unused;
+}
+
+/* The kernel shows an inherited heap and its growth as two mappings. */
+CASE(grows_after_fork) {
+    pthread_join(start_thread(allocate_once, &items), NULL);
+    pid_t child = fork();
+    if (child) {
+        await_success(child);
+        return;
+    }
+    pthread_join(start_thread(grow_and_drop_table, NULL), NULL);
+    await_test();
+}
+
+static void *fill_cache(void *unused) {
+    leave_freed_chunks();
+    pthread_barrier_wait(&barrier);
+    pause();
+    return unused;
+}
+
+/* The child has the thread's cache, but not the thread. */
+CASE(forks_beside_a_cache) {
+    pthread_barrier_init(&barrier, NULL, 2);
+    add_items(&items, 1);
+    start_thread(fill_cache, NULL);
+    pthread_barrier_wait(&barrier);
+    pid_t child = fork();
+    if (child)
+        await_success(child);
+    else
+        await_test();
+}
+
 CASE(overflows) {
     add_items(&items, 10000);
     struct item *middle = items;
