@@ -70,6 +70,9 @@ void family_subtract_members(struct snapshot *difference, const struct snapshot 
                              "so any growth of theirs is missing; "
                              "`mtracer snap --tree` takes them all",
                              unseen);
+    /* What an ended process had allocated would be taken off what the others have since. */
+    if (difference->members.count > later_count && family_has_survivors(difference))
+        difference->has_figures &= ~HEAP_FIGURES | LIVE_FIGURES;
     index_release(&index);
 }
 
@@ -90,9 +93,17 @@ bool family_has_lost_members(const struct snapshot *difference) {
     return false;
 }
 
-int64_t family_survivors_growth(const struct snapshot *difference) {
+bool family_has_survivors(const struct snapshot *difference) {
+    VEC_EACH (member, difference->members)
+        if (member->is_on_both_sides)
+            return true;
+    return false;
+}
+
+int64_t family_remaining_growth(const struct snapshot *difference) {
     double bytes = 0;
     VEC_EACH (member, difference->members)
-        bytes += member->is_on_both_sides ? (double)member->own_bytes : 0;
-    return (int64_t)fmax(0, fmin(bytes, (double)FIGURE_LIMIT));
+        bytes += member->time_ms >= 0 ? (double)member->own_bytes : 0;
+    return family_has_survivors(difference) ? (int64_t)fmax(0, fmin(bytes, (double)FIGURE_LIMIT))
+                                            : 0;
 }

@@ -15,5 +15,7 @@ void family_subtract_members(struct snapshot *difference, const struct snapshot 
 int64_t family_ended_bytes(const struct snapshot *snapshot);
 /* Whether it is a difference, and processes ended between its two sides. */
 bool family_has_lost_members(const struct snapshot *difference);
-/* The growth of the own bytes of the processes that are on both sides, or 0. */
-int64_t family_survivors_growth(const struct snapshot *difference);
+/* Whether it is a difference, and any process is on both sides: it is then of one family. */
+bool family_has_survivors(const struct snapshot *difference);
+/* The growth of the own bytes of the processes on its later side; 0 if it is of two families. */
+int64_t family_remaining_growth(const struct snapshot *difference);

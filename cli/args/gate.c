@@ -70,7 +70,7 @@ int gate_judge(const struct arguments *arguments, const struct snapshot *snapsho
     /* Only the members' whole live bytes are known. */
     if (!flaw && family_has_lost_members(snapshot) &&
         (metric != LIVE_BYTES || has_filters(arguments) ||
-         family_survivors_growth(snapshot) - error > limit))
+         family_remaining_growth(snapshot) - error > limit))
         flaw =
             "processes that ended meanwhile may offset the growth of the others; see --by process";
     if (flaw)

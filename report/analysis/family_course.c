@@ -270,6 +270,20 @@ static struct finding *sum_up_life(struct judge *judge, struct finding *whole,
     return finding;
 }
 
+/* With no verdict of growth, silence on them would read as an all-clear. */
+static void warn_of_unjudged_growth(const struct judge *judge, struct snapshot *head) {
+    size_t count = 0;
+    VEC_EACH (finding, judge->findings)
+        count +=
+            finding->path == WHOLE_PROCESS && finding->verdict == UNJUDGED && finding->rate > 0;
+    if (count)
+        snapshot_add_message(head, WARNING_OTHER,
+                             "%zu %s too few snapshots to tell a leak from warming up; "
+                             "that takes three of each process",
+                             count,
+                             count > 1 ? "processes grew, but have" : "process grew, but has");
+}
+
 void family_course_judge(struct family_course *course, const uint32_t *path_of,
                          struct path_verdict *paths, size_t path_count, struct snapshot *head) {
     struct judge judge = {course, path_of, must_calloc(path_count, sizeof(uint32_t)),
@@ -282,8 +296,13 @@ void family_course_judge(struct family_course *course, const uint32_t *path_of,
     for (size_t at = 0; at < judge.findings.count;)
         at = (size_t)(sum_up_life(&judge, &judge.findings.items[at], head) - judge.findings.items);
     VEC_SORT(head->members, fastest_first);
-    for (size_t path = 0; path < path_count; path++)
+    bool has_growth = false;
+    for (size_t path = 0; path < path_count; path++) {
         correct(&paths[path], &judge.tallies[path]);
+        has_growth |= paths[path].verdict == VERDICT_GROWING;
+    }
+    if (!has_growth)
+        warn_of_unjudged_growth(&judge, head);
     VEC_FREE(judge.findings);
     free(judge.row_of);
     free(judge.tallies);

@@ -159,6 +159,22 @@ def test_a_worker_that_has_just_died_hides_no_growth(tracer):
     assert "offset the growth of the others" in result.stderr and "-510.0 kB of it in processes that have ended" in result.stdout
 
 
+def test_workers_that_are_soon_replaced_give_no_all_clear(tracer):
+    master = tracer.case("family", "brief_workers", dir="heap", children="all")
+    for _ in range(6):
+        master.ready()
+        time.sleep(0.1)
+        tracer.mtracer("snap", "--tree", master.pid)
+        master.go()
+    master.finish()
+    settle(tracer.folder / "heap")
+    assert "offset the growth of the others" in tracer.mtracer("diff", "heap", 2, 4, "--fail-over", "1K", status=2).stderr
+    assert "does not record" in tracer.mtracer("diff", "heap", 2, 4, "--metric", "calls", status=2).stderr
+    assert "allocated_blocks" not in tracer.json("diff", "heap", 2, 4)["totals"]
+    assert tracer.json("diff", "heap", 3, 4)["totals"]["allocated_blocks"] == 1
+    assert re.search(r"path is still growing\n.*2 processes grew, but have too few snapshots", tracer.mtracer("trend", "heap").stdout)
+
+
 def test_rounds_whose_snapshots_were_thinned_show_no_fall(tracer):
     master, workers = run_prefork(tracer)
     for pid in workers[:3]:

@@ -118,6 +118,25 @@ CASE(relay) {
     }
 }
 
+/* Each worker lives for two lines of the test's. The first has a large cache, and the rest leak. */
+CASE(brief_workers) {
+    for (int i = 0; i < 3; i++) {
+        pid_t child = fork();
+        if (child) {
+            await_success(child);
+            continue;
+        }
+        for (int step = 0; step < 2; step++) {
+            if (i)
+                tenant_load(15000);
+            else if (!step)
+                cache_put(100000);
+            await_test();
+        }
+        exit(0);
+    }
+}
+
 CASE(endless_events) {
     uint64_t seed = 1;
     for (int i = 0; i < 400000; i++)
