@@ -12,10 +12,9 @@
 #include "preload/record/owned_ranges.h"
 #include "preload/record/recorders.h"
 #include "preload/record/sampler.h"
+#include "preload/unwind/reference.h"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 
 enum { HANDLERS_PATIENCE_US = 50000 };
 
@@ -27,7 +26,7 @@ static _Atomic uint32_t lock;
 static struct child {
     struct process_block *block, *parent_block;
     uint32_t fork_number;
-    bool is_from_threads; /* looked up only for libunwind's sake */
+    bool is_from_threads;
 } child;
 static int errno_before;
 
@@ -40,14 +39,6 @@ static __thread struct {
     uint8_t depth;           /* of forks under way in this thread */
     uint8_t set_up_depth;    /* the depth whose child has been set up already; else 0 */
 } forking __attribute__((tls_model("initial-exec")));
-
-/* Recorders do not show a thread that has not allocated. The folder has a link for each thread,
- * and two more. */
-static bool may_have_other_threads(void) {
-    struct stat tasks;
-    return shim.may_be_sandboxed ||
-           syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) || tasks.st_nlink != 3;
-}
 
 static void announce_child(void) {
     struct recorder *recorder =
@@ -62,7 +53,7 @@ static void announce_child(void) {
         return;
     }
     struct process_block *parent = child.parent_block = recorder->block;
-    child.is_from_threads = shim.settings.unwinder != UNWIND_FAST && may_have_other_threads();
+    child.is_from_threads = reference_may_have_threads();
     parent->unfollowed_forks++;
     uint32_t unit;
     child.block = pool_take_mapped(&recorder->pool, sizeof *child.block, &unit);

@@ -85,6 +85,12 @@ static void warm_up_on_high_descriptors(void) {
         close(held[--count]);
 }
 
+static const char *is_single_threaded; /* glibc's flag, from 2.32 on */
+
+bool reference_may_have_threads(void) {
+    return is_single_threaded ? !*is_single_threaded : real_facts.needs_redirect;
+}
+
 bool reference_load(void) {
     if (libunwind.backtrace)
         return true;
@@ -103,6 +109,8 @@ bool reference_load(void) {
                       "); the program runs untraced", NULL);
         return false;
     }
+    is_single_threaded = dlsym(RTLD_DEFAULT, "__libc_single_threaded");
+    dlerror();
     warm_up_on_high_descriptors();
     return true;
 }

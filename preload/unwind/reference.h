@@ -11,6 +11,9 @@ struct reference_trace {
 bool reference_load(void);
 /* Whether `code` is libunwind's. */
 bool reference_holds(const void *code);
+/* Whether the process may have had a second thread, which could hold a lock that libunwind needs.
+ * Recorders do not show one that has never allocated. It makes no system call. */
+bool reference_may_have_threads(void);
 /* After a module was unloaded. */
 void reference_forget_rules(void);
 /* How many return addresses a recorder needs room for; 0 unless it is loaded. */

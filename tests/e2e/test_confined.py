@@ -26,6 +26,12 @@ def test_a_sandbox_that_forbids_prctl_may_start_threads_and_fork(tracer):
     assert [under(tracer.snapshot(directory), "during") for directory in tracer.directories(least=2)] == [30, 30]
 
 
+def test_a_sandboxed_program_with_one_thread_keeps_libunwind_in_its_child(tracer):
+    process = tracer.case("confined", "forks_without_stat", children="all", unwind="verify").finish()
+    [child] = tracer.descendants(process)
+    assert under(child, "during") == 30 and child["verified_stacks"] == 1
+
+
 def test_a_thread_that_gets_no_ring_is_counted_as_lost(tracer):
     process = tracer.case("confined", "address_space_runs_out", "with_thread").finish()
     report = tracer.json("print", tracer.directory(process), "--depth", 1)

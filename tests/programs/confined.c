@@ -76,6 +76,14 @@ CASE(children_die_at_birth) {
     await_test();
 }
 
+CASE(forks_without_stat) {
+    forbid(SYS_newfstatat);
+    pid_t child = fork();
+    if (!child)
+        exit(!during(30));
+    await_success(child);
+}
+
 CASE(forbids_prctl) {
     CHECK(!prctl(PR_SET_CHILD_SUBREAPER, 1));
     forbid(SYS_prctl);
