@@ -41,6 +41,11 @@ void family_of_one(struct snapshot *snapshot, const char *directory) {
     snapshot_add_member(snapshot, member);
 }
 
+/* A difference between two runs has no time. */
+static bool is_of_one_family(const struct snapshot *difference) {
+    return snapshot_knows(difference, FACT_TIME_MS);
+}
+
 void family_subtract_members(struct snapshot *difference, const struct snapshot *before) {
     struct index index = {0};
     size_t later_count = difference->members.count, unseen = 0;
@@ -70,9 +75,6 @@ void family_subtract_members(struct snapshot *difference, const struct snapshot 
                              "so any growth of theirs is missing; "
                              "`mtracer snap --tree` takes them all",
                              unseen);
-    /* What an ended process had allocated would be taken off what the others have since. */
-    if (difference->members.count > later_count && family_has_survivors(difference))
-        difference->has_figures &= ~HEAP_FIGURES | LIVE_FIGURES;
     index_release(&index);
 }
 
@@ -93,17 +95,14 @@ bool family_has_lost_members(const struct snapshot *difference) {
     return false;
 }
 
-bool family_has_survivors(const struct snapshot *difference) {
-    VEC_EACH (member, difference->members)
-        if (member->is_on_both_sides)
-            return true;
-    return false;
+void family_hide_spoiled_figures(struct snapshot *difference) {
+    if (family_has_lost_members(difference) && is_of_one_family(difference))
+        difference->has_figures &= ~HEAP_FIGURES | LIVE_FIGURES;
 }
 
 int64_t family_remaining_growth(const struct snapshot *difference) {
     double bytes = 0;
     VEC_EACH (member, difference->members)
         bytes += member->time_ms >= 0 ? (double)member->own_bytes : 0;
-    return family_has_survivors(difference) ? (int64_t)fmax(0, fmin(bytes, (double)FIGURE_LIMIT))
-                                            : 0;
+    return is_of_one_family(difference) ? (int64_t)fmax(0, fmin(bytes, (double)FIGURE_LIMIT)) : 0;
 }

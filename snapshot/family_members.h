@@ -15,7 +15,8 @@ void family_subtract_members(struct snapshot *difference, const struct snapshot 
 int64_t family_ended_bytes(const struct snapshot *snapshot);
 /* Whether it is a difference, and processes ended between its two sides. */
 bool family_has_lost_members(const struct snapshot *difference);
-/* Whether it is a difference, and any process is on both sides: it is then of one family. */
-bool family_has_survivors(const struct snapshot *difference);
+/* In such a difference, what they had allocated and freed is taken off what the others have since.
+ * This withdraws those figures from display; its stacks keep them. */
+void family_hide_spoiled_figures(struct snapshot *difference);
 /* The growth of the own bytes of the processes on its later side; 0 if it is of two families. */
 int64_t family_remaining_growth(const struct snapshot *difference);

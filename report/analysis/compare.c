@@ -373,6 +373,7 @@ struct snapshot *compare_snapshots(const struct snapshot *before, const struct s
         prefer_the_holder(&comparer.rows.items[id]);
     lend_frames(&comparer);
     flag_possibly_hidden(&comparer);
+    family_hide_spoiled_figures(result);
     VEC_FREE(comparer.rows);
     VEC_FREE(comparer.path);
     VEC_FREE(comparer.other);

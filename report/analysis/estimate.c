@@ -11,9 +11,11 @@ int64_t estimate_error(const struct snapshot *snapshot, const struct stack *stac
            size = fabs((double)stack->figures[bytes]);
     double count = fabs((double)stack->figures[figure]), variance = stack->variance;
     bool spans_runs = stack->before && !snapshot_knows(snapshot, FACT_TIME_MS);
+    /* A family's stacks have these figures even where an ended process spoils them for display. */
+    bool knows_frees = snapshot_has(snapshot, FREED_BYTES) || snapshot->members.count;
     if (bytes != LIVE_BYTES)
         variance = mean * (size + (spans_runs ? 2 * (double)stack->before[bytes] : 0));
-    else if (stack->before && !spans_runs && snapshot_has(snapshot, FREED_BYTES))
+    else if (stack->before && !spans_runs && knows_frees)
         /* Samples that are live on both sides cancel: only those that came or went count. */
         variance = fmin(variance, mean * (fabs((double)stack->figures[ALLOCATED_BYTES]) +
                                           fabs((double)stack->figures[FREED_BYTES])));

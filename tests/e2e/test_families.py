@@ -175,6 +175,17 @@ def test_workers_that_are_soon_replaced_give_no_all_clear(tracer):
     assert re.search(r"path is still growing\n.*2 processes grew, but have too few snapshots", tracer.mtracer("trend", "heap").stdout)
 
 
+def test_a_sampled_gate_stays_sharp_when_a_worker_is_replaced(tracer):
+    master = tracer.case("family", "leaking_master", dir="heap", children="all", sample="64K", seed=1).ready()
+    tracer.mtracer("snap", "--tree", master.pid)
+    time.sleep(0.5)  # keeps the two rounds apart
+    master.go().ready()
+    time.sleep(0.5)
+    tracer.mtracer("snap", "--tree", master.pid)
+    text = tracer.mtracer("diff", "heap", 1, 2, "--fail-over", "1M", status=1).stdout
+    assert re.search(r"estimated to ±1\.\d MB", text)  # 2 * sqrt(8 MB * 64 KiB): the steady samples cancel
+
+
 def test_rounds_whose_snapshots_were_thinned_show_no_fall(tracer):
     master, workers = run_prefork(tracer)
     for pid in workers[:3]:

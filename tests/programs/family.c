@@ -137,6 +137,20 @@ CASE(brief_workers) {
     }
 }
 
+/* The master has a large, steady heap, and leaks while its worker is replaced. */
+CASE(leaking_master) {
+    start_worker(0);
+    for (int i = 0; i < 200000; i++)
+        cache_put(1000);
+    await_test();
+    end_worker(0);
+    for (int i = 0; i < 8000; i++)
+        tenant_load(1000);
+    start_worker(0);
+    await_test();
+    end_worker(0);
+}
+
 CASE(endless_events) {
     uint64_t seed = 1;
     for (int i = 0; i < 400000; i++)
