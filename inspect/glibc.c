@@ -14,19 +14,22 @@ uint64_t glibc_find_control_block(const struct pointer_map *memory, uint64_t end
     return 0;
 }
 
-/* It follows the routine, which is the last pointer into a module's read-only part there. The
- * thread's result, which may be another, comes before both. */
+static bool may_be_code(const struct layout *layout, uint64_t address) {
+    const struct area *area = layout_find(layout, address);
+    return area && area->use == USE_FILE && !area->is_writable;
+}
+
+/* After the values of its keys, a descriptor has the thread's result, a word, its routine and its
+ * argument. The result may look like code too. */
 uint64_t glibc_find_thread_argument(const struct pointer_map *memory, const struct layout *layout,
                                     uint64_t control_block) {
     enum { END_OF_KEYS = 0x600 };
-    uint64_t found = 0;
     for (struct pointer_cursor at = pointer_map_seek(memory, control_block + END_OF_KEYS);
-         pointer_cursor_next(&at) && at.address < control_block + GLIBC_DESCRIPTOR_BYTES;) {
-        const struct area *area = layout_find(layout, at.value);
-        if (area && area->use == USE_FILE && !area->is_writable)
-            found = at.address + 8;
-    }
-    return found;
+         pointer_cursor_next(&at) && at.address < control_block + GLIBC_DESCRIPTOR_BYTES;)
+        if (may_be_code(layout, at.value) &&
+            !may_be_code(layout, pointer_map_read(memory, at.address + 16)))
+            return at.address + 8;
+    return 0;
 }
 
 /* The thread's descriptor holds the start and the size of its stack in two successive words. */

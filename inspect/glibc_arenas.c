@@ -174,34 +174,42 @@ static uint64_t distance(uint64_t a, uint64_t b) {
     return a > b ? a - b : b - a;
 }
 
-/* libc's thread-local variables have the thread's arena and its cache side by side. Further from
- * the thread pointer is the stack, which may have stale copies of both. Returns where the pointer
- * to its cache is, or 0 if it has none. */
-static uint64_t find_cache_slot(const struct stopped_process *process,
+/* Where libc's thread-local variables have the thread's arena, or 0. Further from the thread
+ * pointer is the stack, which may have stale copies. */
+static uint64_t find_arena_slot(const struct stopped_process *process,
                                 const struct glibc_arenas *arenas, uint64_t thread_pointer) {
-    const struct pointer_map *memory = &process->pointers;
     const struct area *area = layout_find(&process->layout, thread_pointer);
-    if (!area)
+    if (!area || !arenas->count)
         return 0;
     uint64_t start = thread_pointer - (processor.has_tls_below ? TLS_REACH_BYTES : 0),
-             end = start + TLS_REACH_BYTES, anchor = 0, place = 0;
+             end = start + TLS_REACH_BYTES, slot = 0;
     for (struct pointer_cursor at =
-             pointer_map_seek(memory, start > area->start ? start : area->start);
+             pointer_map_seek(&process->pointers, start > area->start ? start : area->start);
          pointer_cursor_next(&at) && at.address < end;)
         if (is_arena(arenas, at.value) &&
-            distance(at.address, thread_pointer) < distance(anchor, thread_pointer))
-            anchor = at.address;
-    for (struct pointer_cursor at = pointer_map_seek(memory, anchor - LIBC_TLS_BYTES);
-         anchor && pointer_cursor_next(&at) && at.address < anchor + LIBC_TLS_BYTES;) {
-        if (distance(at.address, anchor) < distance(place, anchor) &&
-            layout_of_cache(memory, at.value))
+            distance(at.address, thread_pointer) < distance(slot, thread_pointer))
+            slot = at.address;
+    return slot;
+}
+
+/* The pointer to a thread's cache, if it has one, is beside that to its arena. */
+static void add_cache_near(const struct pointer_map *memory, uint64_t arena_slot,
+                           struct address_list *caches) {
+    uint64_t place = 0, cache = 0;
+    for (struct pointer_cursor at = pointer_map_seek(memory, arena_slot - LIBC_TLS_BYTES);
+         pointer_cursor_next(&at) && at.address < arena_slot + LIBC_TLS_BYTES;) {
+        if (distance(at.address, arena_slot) < distance(place, arena_slot) &&
+            layout_of_cache(memory, at.value)) {
             place = at.address;
+            cache = at.value;
+        }
     }
-    return place;
+    if (cache)
+        VEC_PUSH(*caches, cache);
 }
 
 /* A forked child still has the stacks and caches of its parent's other threads. A thread that has
- * ended has cleared its pointer, which is as far from the thread pointer in every thread. */
+ * ended has cleared its arena's slot, which is as far from the thread pointer in every thread. */
 static struct address_list find_caches(const struct stopped_process *process,
                                        const struct glibc_arenas *arenas) {
     const struct pointer_map *memory = &process->pointers;
@@ -209,20 +217,20 @@ static struct address_list find_caches(const struct stopped_process *process,
     uint64_t offset = 0;
     VEC_EACH (thread, process->threads) {
         uint64_t pointer = thread->registers.thread_pointer,
-                 slot = arenas->count ? find_cache_slot(process, arenas, pointer) : 0;
-        if (slot) {
-            VEC_PUSH(caches, pointer_map_read(memory, slot));
+                 slot = find_arena_slot(process, arenas, pointer);
+        if (!slot)
+            continue;
+        add_cache_near(memory, slot, &caches);
+        if (!offset || distance(slot, pointer) < distance(pointer + offset, pointer))
             offset = slot - pointer;
-        }
     }
     VEC_EACH (area, process->layout) {
         uint64_t pointer =
             offset && area->use == USE_STACK ? glibc_find_control_block(memory, area->end) : 0;
-        uint64_t cache = pointer ? pointer_map_read(memory, pointer + offset) : 0;
         VEC_EACH (thread, process->threads)
-            cache = thread->registers.thread_pointer == pointer ? 0 : cache;
-        if (cache && layout_of_cache(memory, cache))
-            VEC_PUSH(caches, cache);
+            pointer = thread->registers.thread_pointer == pointer ? 0 : pointer;
+        if (pointer && is_arena(arenas, pointer_map_read(memory, pointer + offset)))
+            add_cache_near(memory, pointer + offset, &caches);
     }
     return caches;
 }

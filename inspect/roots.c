@@ -63,11 +63,14 @@ static uint64_t end_of_block_before(const struct graph *graph, uint64_t address)
     return block == NO_BLOCK ? 0 : graph->addresses.items[block] + graph->blocks.items[block].size;
 }
 
-/* Where an ended thread's argument is, or 0. A thread that is being created looks the same, so it
- * is known to be dead only when the last thread exits. */
+/* Where an ended thread's argument is, or 0. A thread that is being created looks the same, as does
+ * one that a fork left behind. So this is only for the exit of a last thread, with no fork before.
+ */
 static uint64_t dead_argument(const struct stopped_process *process, const struct area *area,
                               uint64_t start) {
-    return area->use == USE_STACK && process->exiting.count && process->threads.count == 1 &&
+    bool have_all_ended =
+        process->exiting.count && process->threads.count == 1 && !process->is_forked;
+    return have_all_ended && area->use == USE_STACK &&
                    start == glibc_find_control_block(&process->pointers, area->end)
                ? glibc_find_thread_argument(&process->pointers, &process->layout, start)
                : 0;

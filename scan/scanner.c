@@ -127,6 +127,7 @@ static bool converse(void *context, struct error *err) {
     stopper.images = scan->images = images_open(scan->remote, &scan->process.pointers, NULL);
     if (!stop_and_copy(&stopper, &scan->process, err) || !receive_model(scanner))
         return false;
+    scan->process.is_forked = scanner->snapshot->ancestors.count;
     snapshot_set(scanner->snapshot, FACT_SCAN_PAUSE_US, stopper.pause_us);
     if (!(scan->process.is_partly_recorded
               ? completion_run(scan, scanner->snapshot, err) && wrap_as_completion(scanner)

@@ -38,6 +38,13 @@ def test_the_arguments_of_ended_threads_are_lost_at_exit(tracer):
     assert lost(report, "during") == (4000, 4) and report["totals"]["unreachable_bytes"] == 4000
 
 
+@pytest.mark.plain
+def test_the_argument_of_a_thread_that_a_fork_left_behind_is_not_lost(tracer):
+    process = tracer.case("leaks", "forks_beside_a_thread", leaks=1, children="all").finish()
+    [child] = tracer.descendants(process)
+    assert under(child, "during") == 1000 and child["totals"]["unreachable_bytes"] == 0
+
+
 def test_the_scan_at_exit_works_after_main_has_called_pthread_exit(tracer):
     result = tracer.mtracer("run", "--leaks", "--fail-over", 0, tracer.compile("processes.c"), "main_thread_exits", input="\n", status=1)
     assert "unreachable 5 B (1 block)" in result.stderr

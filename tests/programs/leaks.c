@@ -149,15 +149,31 @@ CASE(shared_page) {
 }
 
 static void *ignore(void *argument) {
+    if (*(char *)argument == 'e')
+        pthread_exit(NULL);
+    return *(char *)argument == 't' ? "text" : NULL;
+}
+
+static void *idle(void *argument) {
     (void)argument;
+    pause();
     return NULL;
+}
+
+CASE(forks_beside_a_thread) {
+    start_thread(idle, during(1000));
+    pid_t child = fork();
+    if (!child)
+        return;
+    await_success(child);
+    _exit(0);
 }
 
 /* glibc keeps the threads' descriptors, and their arguments in them. */
 CASE(thread_arguments) {
     pthread_t threads[4];
     for (size_t i = 0; i < 4; i++)
-        threads[i] = start_thread(ignore, during(1000));
+        threads[i] = start_thread(ignore, memset(during(1000), "rret"[i], 1));
     for (size_t i = 0; i < 4; i++)
         pthread_join(threads[i], NULL);
 }
