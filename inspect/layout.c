@@ -75,28 +75,21 @@ static const struct known_range *clip_to(struct area *area, const struct known_r
     return range->start <= area->start ? range : NULL;
 }
 
-/* A page that was never written stays so. */
-static bool read_if_written(const struct remote_memory *memory, uint64_t address, void *to,
-                            size_t size) {
-    uint64_t entry = 0;
-    return remote_read_pagemap(memory->remote, address, &entry, 1) &&
-           entry & (PAGE_PRESENT | PAGE_SWAPPED) && remote_memory_read(memory, address, to, size);
-}
-
 /* The writable bytes of the arena's heap that starts there, or 0. A program's own data may have the
  * look of a header, but not an arena whose first heap agrees. */
 static uint64_t heap_bytes_at(const struct remote_memory *memory, uint64_t address) {
     uint64_t words[GLIBC_HEAP_WRITABLE / 8 + 1], confirmed;
-    if (!read_if_written(memory, address, words, sizeof words))
+    if (!remote_memory_read_if_written(memory, address, words, sizeof words))
         return 0;
     uint64_t arena = words[GLIBC_HEAP_ARENA / 8], bytes = words[GLIBC_HEAP_WRITABLE / 8],
              first_heap = arena & -(uint64_t)GLIBC_HEAP_BYTES;
-    bool is_heap =
-        glibc_may_be_other_arena(arena) && !(words[GLIBC_HEAP_PREVIOUS / 8] % GLIBC_HEAP_BYTES) &&
-        words[GLIBC_HEAP_SIZE / 8] - 1 < bytes && bytes <= GLIBC_HEAP_BYTES &&
-        !(bytes % (uint64_t)getpagesize()) &&
-        read_if_written(memory, first_heap + GLIBC_HEAP_ARENA, &confirmed, sizeof confirmed) &&
-        confirmed == arena;
+    bool is_heap = glibc_may_be_other_arena(arena) &&
+                   !(words[GLIBC_HEAP_PREVIOUS / 8] % GLIBC_HEAP_BYTES) &&
+                   words[GLIBC_HEAP_SIZE / 8] - 1 < bytes && bytes <= GLIBC_HEAP_BYTES &&
+                   !(bytes % (uint64_t)getpagesize()) &&
+                   remote_memory_read_if_written(memory, first_heap + GLIBC_HEAP_ARENA, &confirmed,
+                                                 sizeof confirmed) &&
+                   confirmed == arena;
     return is_heap ? bytes : 0;
 }
 

@@ -35,6 +35,13 @@ bool remote_memory_read(const struct remote_memory *memory, uint64_t address, vo
                                 : pread(memory->mem_fd, to, size, (off_t)address) == (ssize_t)size;
 }
 
+bool remote_memory_read_if_written(const struct remote_memory *memory, uint64_t address, void *to,
+                                   size_t size) {
+    uint64_t entry = 0;
+    return remote_read_pagemap(memory->remote, address, &entry, 1) &&
+           entry & (PAGE_PRESENT | PAGE_SWAPPED) && remote_memory_read(memory, address, to, size);
+}
+
 static void copy(struct remote_memory *memory, uint64_t offset, uint64_t end, uint64_t page) {
     char *to = (char *)memory->words;
     if (memory->remote->dump) {

@@ -23,15 +23,13 @@ static bool may_hold_stacks(const struct area *area) {
            !area->is_shared && !area->is_main_stack;
 }
 
-/* The start of the stack that ends at `end`, or 0. A page that was never written stays so. */
+/* The start of the stack that ends at `end`, or 0. */
 static uint64_t probe(const struct prober *prober, uint64_t end) {
-    uint64_t top = end - prober->page_bytes, entry = 0;
+    uint64_t top = end - prober->page_bytes;
     const struct area *area = layout_find(prober->layout, top);
-    bool is_read =
-        area && may_hold_stacks(area) &&
-        remote_read_pagemap(prober->memory.remote, top, &entry, 1) &&
-        entry & (PAGE_PRESENT | PAGE_SWAPPED) &&
-        remote_memory_read(&prober->memory, top, prober->memory.words, prober->page_bytes);
+    bool is_read = area && may_hold_stacks(area) &&
+                   remote_memory_read_if_written(&prober->memory, top, prober->memory.words,
+                                                 prober->page_bytes);
     return is_read ? glibc_stack_start(prober->memory.words, prober->page_bytes, end) : 0;
 }
 
