@@ -8,16 +8,14 @@
 #include <locale.h>
 #include <math.h>
 #include <stdarg.h>
-#include <sys/ioctl.h>
 
 enum { HEAP_COLOUR = 1, RSS_COLOUR, GREW_COLOUR, SHRANK_COLOUR, WARNING_COLOUR };
 enum { LABEL_COLUMNS = 11, CHART_ROWS = 4, GROWTH_COLUMN = 11, GROWTH_COLUMNS = 10 };
 
-bool top_screen_start(bool has_colour) {
+bool top_screen_start(struct screen terminal) {
     if (!setlocale(LC_CTYPE, "") || strcmp(nl_langinfo(CODESET), "UTF-8") != 0)
         setlocale(LC_CTYPE, "C.UTF-8");
-    struct winsize size;
-    if (!ioctl(fileno(stdout), TIOCGWINSZ, &size) && size.ws_row) {
+    if (terminal.rows) {
         unsetenv("LINES"); /* curses would keep to these when the terminal is resized */
         unsetenv("COLUMNS");
     }
@@ -30,7 +28,7 @@ bool top_screen_start(bool has_colour) {
     set_escdelay(50);
     static const short colours[] = {COLOR_CYAN, COLOR_MAGENTA, COLOR_RED, COLOR_GREEN,
                                     COLOR_YELLOW};
-    if (has_colour && start_color() == OK && use_default_colors() == OK)
+    if (terminal.colour && start_color() == OK && use_default_colors() == OK)
         for (size_t i = 0; i < COUNT_OF(colours); i++)
             init_pair((short)(HEAP_COLOUR + i), colours[i], -1);
     return true;

@@ -13,6 +13,6 @@ struct top_screen {
 };
 
 /* False if the terminal is not one that ncurses knows. */
-bool top_screen_start(bool has_colour);
+bool top_screen_start(struct screen terminal);
 void top_screen_end(void);
 void top_screen_draw(struct top_screen *screen, const struct watch *watch);

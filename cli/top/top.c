@@ -182,7 +182,7 @@ int top_main(struct arguments *arguments, struct error *err) {
               client_find(arguments->operands.items[0], &top.watch.traced, err) &&
               update(&top, err);
     if (ok && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && !text_same(getenv("TERM"), "dumb") &&
-        top_screen_start(screen_for(stdout).colour)) {
+        top_screen_start(screen_for(stdout))) {
         interact(&top);
         top_screen_end();
     } else if (ok) {
