@@ -6,12 +6,12 @@
 
 enum { TIMELINE_POINT_LIMIT = 256, TIMELINE_SHARE_LIMIT = 64 };
 
-/* Only this module changes it. The stacks that its shares name are never folded. */
 struct kept_point {
     struct point point;
     struct share shares[TIMELINE_SHARE_LIMIT];
 };
 
+/* Only this module changes it. The stacks that its shares name are never folded. */
 struct timeline {
     int64_t period_ms, last_shares_ms;
     struct kept_point last_detailed;

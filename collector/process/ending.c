@@ -64,8 +64,8 @@ static void find_ending(struct process *process) {
 }
 
 bool ending_has_come(struct process *process) {
-    if (process->block->stop ==
-        STOP_DETACHED) /* a program that has given up on us sends no record */
+    /* A program that has given up on us sends no record of its detach. */
+    if (process->block->stop == STOP_DETACHED)
         process->ending = ENDING_DETACH;
     if (process->ending == ENDING_DETACH && process->block->stop)
         return true;

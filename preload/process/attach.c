@@ -64,10 +64,12 @@ static bool attach(struct attach_request *request) {
         shim_complain("it is already traced", NULL);
         return false;
     }
-    if (shim.phase != SHIM_OFF)
+    if (shim.phase != SHIM_OFF) {
         end_tracing();
-    allocators_stop(); /* a forked child that was left untraced still has these two going */
-    python_stop();
+    } else { /* a forked child that was left untraced still has these two going */
+        allocators_stop();
+        python_stop();
+    }
     char *variables[VARIABLE_LIMIT + 1] = {0}, *at = request->variables;
     for (size_t i = 0; i < VARIABLE_LIMIT && *at; i++, at += strlen(at) + 1)
         variables[i] = at;
