@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import children_of, is_alive, live, needs_root, status_kb, under, until
+from harness import children_of, is_alive, live, needs_root, status_kb, stopped, under, until
 from servers import Redis
 
 pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="attach needs x86-64")
@@ -46,11 +46,8 @@ def test_every_route_is_redirected_and_restored(tracer, flags):
 def test_detach_ends_a_collector_that_the_program_has_given_up_on(tracer):
     process = tracer.case("processes", "floods_on_request").ready()
     collector = tracer.listed(process)["collector_pid"]
-    os.kill(collector, signal.SIGSTOP)
-    try:
+    with stopped(collector):
         process.go().ready()
-    finally:
-        os.kill(collector, signal.SIGCONT)
     tracer.mtracer("detach", process.pid)
     report = tracer.snapshot(process)
     assert report["ending"] == "left running by detach" and not report["exact"] and report["lost_events"] > 3000000

@@ -1,11 +1,10 @@
 """Forks with other people's handlers, signals and threads in the middle of them."""
 
-import os
 import signal
 import time
 
 import pytest
-from harness import children_of, is_alive, under, until
+from harness import children_of, is_alive, stopped, under, until
 
 pytestmark = pytest.mark.plain
 
@@ -50,13 +49,10 @@ def test_forks_never_run_far_ahead_of_the_collector_and_never_keep_it_from_answe
         return count
 
     collector = tracer.listed(process)["collector_pid"]
-    os.kill(collector, signal.SIGSTOP)
-    try:
+    with stopped(collector):
         start = forks()
         time.sleep(0.5)
         ahead = forks() - start
-    finally:
-        os.kill(collector, signal.SIGCONT)
     assert ahead <= 128 + 8
     until(lambda: forks() > start + 500)
     report = tracer.snap(process)

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import children_of, sh, under, until
+from harness import children_of, sh, stopped, under, until
 
 on_x86_64 = pytest.mark.skipif(os.uname().machine != "x86_64", reason="attach needs x86-64")
 REFUSALS = ("its collector is starting", "another mtracer", "already traced", "not traced", "just ended", "ended without answering", "cannot reach the collector")
@@ -72,12 +72,9 @@ def test_a_collector_that_is_stopped_in_mid_scan_lets_the_program_go(tracer):
 
     while not is_held():
         assert scan.poll() is None, "the scan was over before it was seen"
-    os.kill(collector, signal.SIGSTOP)
-    try:
+    with stopped(collector):
         until(lambda: not is_held(), seconds=30)
         process.go().ready()
-    finally:
-        os.kill(collector, signal.SIGCONT)
     process.go().finish()
 
 
@@ -139,12 +136,9 @@ def test_a_child_never_waits_for_a_lock_that_another_thread_had_at_the_fork(trac
 def test_a_thread_that_crashes_while_the_exit_waits_for_its_files_is_held(tracer, crash):
     process = tracer.case("hazards", "late_crash", crash).ready()
     collector = tracer.listed(process)["collector_pid"]
-    os.kill(collector, signal.SIGSTOP)
-    try:
+    with stopped(collector):
         process.go().ready()
         time.sleep(0.1)
-    finally:
-        os.kill(collector, signal.SIGCONT)
     process.finish()
 
 

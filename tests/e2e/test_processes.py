@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import check_massif, children_of, is_alive, is_finished, live, needs_root, sh, skip_without, status_kb, under, until
+from harness import check_massif, children_of, is_alive, is_finished, live, needs_root, sh, skip_without, status_kb, stopped, under, until
 
 pytestmark = pytest.mark.plain
 
@@ -68,13 +68,10 @@ def test_files_are_whole_whenever_the_collector_is_killed(tracer):
 def test_a_stopped_collector_delays_the_program_once_and_the_loss_is_stated(tracer):
     process = tracer.case("processes", "floods_on_request").ready()
     collector = tracer.listed(process)["collector_pid"]
-    os.kill(collector, signal.SIGSTOP)
-    try:
+    with stopped(collector):
         process.go().ready()
         assert "is stopped" in tracer.mtracer("snap", process.pid, status=2).stderr
         assert f"process {process.pid} is not listed: its collector (pid {collector}) is stopped" in tracer.mtracer("ps").stderr
-    finally:
-        os.kill(collector, signal.SIGCONT)
     report = tracer.snapshot(process.finish())
     assert not report["exact"] and report["lost_events"] > 3000000 and "untraced" in report["warnings"][0]
 
@@ -136,12 +133,9 @@ def test_a_daemon_in_a_new_pid_namespace_is_found_after_its_parent_has_gone(trac
     skip_without("unshare", "-Urpf", "true")
     process = tracer.case("processes", "daemon_in_pid_namespace", children="all").ready()
     collector = tracer.listed(process)["collector_pid"]
-    os.kill(collector, signal.SIGSTOP)
-    try:
+    with stopped(collector):
         process.go()
         assert {process.stdout.readline() for _ in range(2)} == {"orphaned\n", "ready\n"}
-    finally:
-        os.kill(collector, signal.SIGCONT)
     (init,) = children_of(process.pid)
     (daemon,) = children_of(init)
     until(lambda: tracer.listed(daemon), seconds=20)

@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from harness import AS_PID_1, PYTHON, check_massif, children_of, is_alive, is_finished, needs_root, skip_without, under, until
+from harness import AS_PID_1, PYTHON, check_massif, children_of, is_alive, is_finished, needs_root, skip_without, stopped, under, until
 
 pytestmark = pytest.mark.plain
 
@@ -102,11 +102,8 @@ def test_a_collector_that_gets_its_dead_childs_pid_does_not_wait_for_itself(trac
     (init,) = children_of(process.pid)
     (keeper,) = children_of(init)
     (collector,) = children_of(keeper)
-    os.kill(collector, signal.SIGSTOP)
-    try:
+    with stopped(collector):
         answer = process.go().stdout.readline()
-    finally:
-        os.kill(collector, signal.SIGCONT)
     if answer == "not allowed\n":
         pytest.skip("this kernel does not let the next pid be chosen")
     child = until(lambda: [d for d in tracer.directories() if d != tracer.directory(1)])[0]

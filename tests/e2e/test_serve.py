@@ -10,7 +10,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from harness import FIXTURES, children_of, sh, skip_without, status_kb, until
+from harness import FIXTURES, children_of, sh, skip_without, status_kb, stopped, until
 from servers import Redis, Served
 
 CONFIG = 1000000
@@ -75,13 +75,10 @@ def test_a_family_is_followed_as_its_workers_come_and_go(tracer):
     assert rb'a\"b\\c\\n\\x1b\\xff"}' in servers[0].get("/metrics")
 
     collector = tracer.listed(first[0])["collector_pid"]
-    os.kill(collector, signal.SIGSTOP)
-    try:
+    with stopped(collector):
         until(lambda: servers[0].metrics()["up", first[0]] == 0)
         assert [name for name, pid in servers[1].metrics() if pid == first[0]] == ["up"]
         assert "does not answer" in sh("env", f"PPROF_TMPDIR={tracer.folder}", "go", "tool", "pprof", "-comments", servers[0].url + "debug/pprof/heap").stdout
-    finally:
-        os.kill(collector, signal.SIGCONT)
     master.finish()
     until(lambda: not servers[0].metrics())
     assert b"tenant_load" in servers[0].get("/") and servers[1].metrics()["up", master.pid] == 0

@@ -97,14 +97,19 @@ CASE(short_lives) {
     await_test();
 }
 
+/* True in a new worker; false in the master, once that has ended. */
+static int is_next_worker(void) {
+    pid_t child = fork();
+    if (child)
+        await_success(child);
+    return !child;
+}
+
 /* One worker after another, of which the 20th leaks. */
 CASE(relay) {
     for (int i = 0; i < 100; i++) {
-        pid_t child = fork();
-        if (child) {
-            await_success(child);
+        if (!is_next_worker())
             continue;
-        }
         cache_put(100000);
         for (int step = 0; step < 5; step++) {
             if (i == 20)
@@ -121,11 +126,8 @@ CASE(relay) {
 /* Each worker lives for two lines of the test's. The first has a large cache, and the rest leak. */
 CASE(brief_workers) {
     for (int i = 0; i < 3; i++) {
-        pid_t child = fork();
-        if (child) {
-            await_success(child);
+        if (!is_next_worker())
             continue;
-        }
         for (int step = 0; step < 2; step++) {
             if (i)
                 tenant_load(15000);
