@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(mtrace VERSION 0.1.0 LANGUAGES C DESCRIPTION "A live heap tracer for Linux")
+project(mtrace VERSION 0.2.0 LANGUAGES C DESCRIPTION "A live heap tracer for Linux")
 include(GNUInstallDirs)
 
 option(MTRACE_WERROR "Treat warnings as errors" OFF)
@@ -93,8 +93,8 @@ function(add_folder name)
 endfunction()
 
 add_folder(base m)
-add_folder(protocol)
-add_folder(snapshot base ${zstd} ${z} ${bz2} ${lzma} ${iberty})
+add_folder(protocol base)
+add_folder(snapshot base ${zstd} ${z} ${bz2} ${lzma} ${lz4} ${iberty})
 add_folder(symbols snapshot ${dw} ${elf} ${CMAKE_DL_LIBS})
 add_folder(report snapshot)
 add_folder(inspect snapshot ${elf} Threads::Threads)

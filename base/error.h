@@ -10,7 +10,8 @@ enum error_kind {
     ERROR_NOT_TRACED,
     ERROR_NOTHING_YET,
     ERROR_OUT_OF_REACH,
-    ERROR_NO_ANSWER
+    ERROR_NO_ANSWER,
+    ERROR_OTHER_VERSION
 };
 
 struct error {

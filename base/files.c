@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -39,18 +40,89 @@ bool file_read(int dir_fd, const char *path, struct buffer *out) {
     return got == 0;
 }
 
-bool file_replace(int dir_fd, const char *name, const struct buffer *contents, struct error *err) {
+int file_open_beneath(int root_fd, const char *path, int flags) {
+    int fd = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
+    for (path += strspn(path, "/"); fd >= 0;) {
+        char name[NAME_MAX + 1];
+        size_t length = strcspn(path, "/");
+        snprintf(name, sizeof name, "%.*s", (int)length, path);
+        path += length + strspn(path + length, "/");
+        int folder_fd = fd, cause = EINVAL;
+        fd = -1;
+        if (length <= NAME_MAX && strcmp(name, "..") != 0) {
+            fd = openat(folder_fd, length ? name : ".",
+                        (*path ? O_PATH | O_DIRECTORY : flags) | O_NOFOLLOW | O_CLOEXEC);
+            cause = errno;
+        }
+        close(folder_fd);
+        errno = cause;
+        if (!*path)
+            break;
+    }
+    return fd;
+}
+
+union passing {
+    struct cmsghdr head;
+    char space[CMSG_SPACE(sizeof(int))];
+};
+
+ssize_t file_send(int socket, const void *data, size_t size, int passed_fd) {
+    union passing passing = {.head = {CMSG_LEN(sizeof passed_fd), SOL_SOCKET, SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&passing.head), &passed_fd, sizeof passed_fd);
+    struct msghdr message = {.msg_iov = &(struct iovec){(void *)data, size},
+                             .msg_iovlen = 1,
+                             .msg_control = &passing,
+                             .msg_controllen = passed_fd < 0 ? 0 : sizeof passing};
+    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+ssize_t file_receive(int socket, void *data, size_t size, int flags, int *passed_fd) {
+    union passing passing = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){data, size},
+                             .msg_iovlen = 1,
+                             .msg_control = &passing,
+                             .msg_controllen = CMSG_LEN(sizeof *passed_fd)}; /* one, and no more */
+    ssize_t got = recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC);
+    *passed_fd = -1;
+    if (got >= 0 && message.msg_controllen && passing.head.cmsg_type == SCM_RIGHTS)
+        memcpy(passed_fd, CMSG_DATA(&passing.head), sizeof *passed_fd);
+    return got;
+}
+
+int file_create(int dir_fd, const char *name, int flags, mode_t mode) {
+    int fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC | flags, mode);
+    if (fd >= 0 && mode != FILE_PRIVATE)
+        fchmod(fd, mode);
+    return fd;
+}
+
+bool file_set_folder_mode(int dir_fd, mode_t mode) {
+    enum { READ_BITS = 0444, READ_TO_SEARCH = 2 };
+    struct stat status;
+    return !fstat(dir_fd, &status) && !fchmod(dir_fd, mode | (mode & READ_BITS) >> READ_TO_SEARCH |
+                                                          (status.st_mode & S_ISGID));
+}
+
+/* When root replaces another user's file, that must not lock its owner out. */
+static int create_like(int dir_fd, const char *name, const char *model) {
+    struct stat old;
+    int fd = file_create(dir_fd, name, 0, FILE_PRIVATE);
+    if (fd < 0 || fstatat(dir_fd, model, &old, AT_SYMLINK_NOFOLLOW))
+        return fd;
+    bool has_its_group = !fchown(fd, old.st_uid, old.st_gid);
+    if (S_ISREG(old.st_mode))
+        fchmod(fd, old.st_mode & (has_its_group ? 0644 : 0604));
+    return fd;
+}
+
+bool file_replace(int dir_fd, const char *name, const struct buffer *contents, mode_t mode,
+                  struct error *err) {
     char temporary[NAME_MAX + 1];
     snprintf(temporary, sizeof temporary, ".%.200s.%d.tmp", name, getpid());
     unlinkat(dir_fd, temporary, 0);
-    /* Replacing a file must not widen who may read it. */
-    struct stat old;
-    bool replacing = !fstatat(dir_fd, name, &old, AT_SYMLINK_NOFOLLOW) && S_ISREG(old.st_mode);
-    int fd = openat(dir_fd, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                    replacing ? old.st_mode & 0644 : 0644);
-    /* Nor lock its owner out, when root does it. */
-    if (fd >= 0 && replacing && old.st_uid != geteuid())
-        (void)!fchown(fd, old.st_uid, old.st_gid);
+    int fd = mode == FILE_AS_BEFORE ? create_like(dir_fd, temporary, name)
+                                    : file_create(dir_fd, temporary, 0, mode);
     bool ok = fd >= 0 && file_write_all(fd, contents->items, contents->count);
     if (fd >= 0 && close(fd))
         ok = false;
@@ -61,27 +133,37 @@ bool file_replace(int dir_fd, const char *name, const struct buffer *contents, s
     return false;
 }
 
-bool file_write_path(const char *path, const struct buffer *contents, struct error *err) {
+static bool write_into(const char *path, const struct buffer *contents, mode_t mode,
+                       struct error *err) {
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+    bool ok = fd >= 0 && file_write_all(fd, contents->items, contents->count);
+    if (!ok)
+        error_format_errno(err, "cannot write %s", path);
+    if (fd >= 0)
+        close(fd);
+    return ok;
+}
+
+bool file_write_path(const char *path, const struct buffer *contents, mode_t mode,
+                     struct error *err) {
     struct stat status;
-    bool is_special = !lstat(path, &status) && !S_ISREG(status.st_mode);
+    if (!lstat(path, &status) && !S_ISREG(status.st_mode))
+        return write_into(path, contents, mode, err);
     const char *name = text_basename(path);
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%.*s.", (int)(name - path), path);
-    int fd = is_special ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644)
-                        : open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return error_errno(err, "cannot write %s", path);
-    bool ok = is_special
-                  ? file_write_all(fd, contents->items, contents->count) ||
-                        error_errno(err, "cannot write %s", path)
-                  : file_replace(fd, name, contents, err) ||
-                        (name > path && error_wrap(err, "in %.*s", (int)(name - path), path));
+    bool ok = file_replace(fd, name, contents, mode, err);
+    if (!ok && name > path)
+        error_prefix(err, "in %.*s", (int)(name - path), path);
     close(fd);
     return ok;
 }
 
 void file_make_empty(int dir_fd, const char *name) {
-    close(openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
+    close(file_create(dir_fd, name, 0, FILE_PRIVATE));
 }
 
 int64_t file_modified_ns(const struct stat *status) {

@@ -8,11 +8,24 @@
 bool file_write_all(int fd, const void *data, size_t size);
 bool file_read(int dir_fd, const char *path, struct buffer *out);
 
-/* Writes a temporary file in the folder and renames it to `name`. Follows no link. */
-bool file_replace(int dir_fd, const char *name, const struct buffer *contents, struct error *err);
+/* Opens a path as if `root_fd` were the root. It follows no link, and no "..". */
+int file_open_beneath(int root_fd, const char *path, int flags);
 
+/* One send or receive on a unix socket, with a descriptor or -1. */
+ssize_t file_send(int socket, const void *data, size_t size, int passed_fd);
+ssize_t file_receive(int socket, void *data, size_t size, int flags, int *passed_fd);
+
+enum { FILE_PRIVATE = 0600, FILE_AS_BEFORE = 0 /* keeps the old file's mode and owner */ };
+/* A new file for writing, with that mode whatever the umask. -1 with errno set. */
+int file_create(int dir_fd, const char *name, int flags, mode_t mode);
+/* Gives a folder the mode that goes with files of that mode. */
+bool file_set_folder_mode(int dir_fd, mode_t mode);
+/* Writes a temporary file in the folder and renames it to `name`. Follows no link. */
+bool file_replace(int dir_fd, const char *name, const struct buffer *contents, mode_t mode,
+                  struct error *err);
 /* The same by path; but what is not a regular file, such as a pipe or a link, is written into. */
-bool file_write_path(const char *path, const struct buffer *contents, struct error *err);
+bool file_write_path(const char *path, const struct buffer *contents, mode_t mode,
+                     struct error *err);
 
 /* Unless something has that name. */
 void file_make_empty(int dir_fd, const char *name);

@@ -13,7 +13,6 @@
 #include <string.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 int proc_open(int pid, const char *name, int flags) {
@@ -62,6 +61,16 @@ bool proc_differs_in(int proc_fd, const char *link) {
     struct stat own, theirs;
     return !fstatat(proc_fd, link, &theirs, 0) && !stat(path, &own) &&
            (own.st_dev != theirs.st_dev || own.st_ino != theirs.st_ino);
+}
+
+bool proc_has_other_files(int proc_fd) {
+    return proc_differs_in(proc_fd, "root") || proc_differs_in(proc_fd, "ns/mnt");
+}
+
+void proc_volunteer_for_oom_kill(void) {
+    int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    file_write_all(fd, "1000", 4);
+    close(fd);
 }
 
 bool proc_share_pids(int pid, int other) {
@@ -223,8 +232,9 @@ bool proc_waits_for_signal(int tid, int signal) {
     char *at = buffer_text(&text);
     if (*at && strtol(at, &at, 10) == SYS_rt_sigtimedwait) {
         uint64_t set = UINT64_MAX;
-        process_vm_readv(tid, &(struct iovec){&set, sizeof set}, 1,
-                         &(struct iovec){(void *)strtoull(at, NULL, 16), sizeof set}, 1, 0);
+        int fd = proc_open(tid, "mem", O_RDONLY); /* which never waits for a userfaultfd */
+        (void)!pread(fd, &set, sizeof set, (off_t)strtoull(at, NULL, 16));
+        close(fd);
         waits = set >> (signal - 1) & 1;
     }
     VEC_FREE(text);

@@ -17,6 +17,10 @@ int proc_inner_pid(int pid);
 /* Whether a link in that folder of /proc, such as "root" or "ns/pid", is seen to lead elsewhere
  * than our own does. */
 bool proc_differs_in(int proc_fd, const char *link);
+/* Whether it is seen to have another root or other mounts than we do, as in a container. */
+bool proc_has_other_files(int proc_fd);
+/* Makes our own process the first that the kernel kills. */
+void proc_volunteer_for_oom_kill(void);
 /* Whether the two are seen to be in one pid namespace. */
 bool proc_share_pids(int pid, int other);
 /* Opens what a descriptor of that process refers to, if that is a pipe or a memfd: it may be

@@ -2,7 +2,6 @@
 
 #include "base/files.h"
 #include "base/maps.h"
-#include "base/mounts.h"
 #include "base/text.h"
 #include "cli/client_pipes.h"
 #include "protocol/pool.h"
@@ -10,11 +9,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 static int by_pid(const void *left, const void *right) {
@@ -86,7 +83,7 @@ bool client_find(const char *pid_text, struct traced *traced, struct error *err)
         return false;
     struct traced_list list = client_list();
     traced->pid = program_run_by(traced->pid, &list);
-    struct control_reply reply;
+    struct reply reply;
     explain_absence(traced->pid, err);
     for (size_t i = list.count; i-- && !traced->collector_pid;)
         if (list.items[i].pid == traced->pid &&
@@ -96,114 +93,12 @@ bool client_find(const char *pid_text, struct traced *traced, struct error *err)
     return traced->collector_pid;
 }
 
-/* Anyone can bind any abstract name, or call a process as ours are called. */
-static bool is_genuine(int fd, struct traced traced) {
-    struct ucred peer = {traced.collector_pid};
-    socklen_t size = sizeof peer;
-    if (traced.uses_pipes)
-        peer.uid = (uid_t)proc_status_number(traced.collector_pid, "Uid", 10);
-    else if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) ||
-             peer.pid != traced.collector_pid)
-        return false;
-    return !peer.uid || peer.uid == geteuid() ||
-           peer.uid == proc_status_number(traced.pid, "Uid", 10);
-}
-
 bool client_set_label(struct control_request *request, const char *label, struct error *err) {
     return !label ||
            (size_t)snprintf(request->label, sizeof request->label, "%s", label) <
                sizeof request->label ||
            error_set(err, "--label: it is longer than the limit of %zu bytes",
                      sizeof request->label - 1);
-}
-
-int client_send(struct traced traced, struct control_request request, struct error *err) {
-    request.version = CONTROL_VERSION;
-    int fd = traced.uses_pipes ? client_pipes_send(traced.collector_pid, &request)
-                               : control_connect(traced.pid, traced.collector_pid);
-    if (fd < 0) {
-        bool is_stuck = errno == EBUSY || errno == EAGAIN; /* on earlier requests */
-        error_format_errno(err, "cannot reach the collector of process %d", traced.pid);
-        err->kind = is_stuck ? ERROR_NO_ANSWER : ERROR_OTHER;
-        return -1;
-    }
-    if (!is_genuine(fd, traced)) {
-        error_format(err, "the socket for process %d belongs to someone else", traced.pid);
-        close(fd);
-        return -1;
-    }
-    if (!traced.uses_pipes)
-        send(fd, &request, sizeof request, MSG_NOSIGNAL); /* a refusal may have come already */
-    return fd;
-}
-
-static void take_passed(struct traced traced, struct control_passed got,
-                        struct control_passed *wanted) {
-    if (wanted && traced.uses_pipes)
-        *wanted =
-            (struct control_passed){proc_open_descriptor(traced.collector_pid, got.in, O_RDONLY),
-                                    proc_open_descriptor(traced.collector_pid, got.out, O_WRONLY)};
-    else if (wanted)
-        *wanted = got;
-    else if (!traced.uses_pipes && got.in >= 0)
-        close(got.in);
-}
-
-bool client_receive(struct traced traced, int fd, struct control_reply *reply,
-                    struct control_passed *passed, struct error *err) {
-    bool stopped = false;
-    while (!stopped && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 1000) <= 0)
-        stopped = proc_state(traced.collector_pid) == 'T';
-    struct control_passed carried;
-    *reply = (struct control_reply){0};
-    ssize_t got = control_receive_reply(fd, reply, &carried);
-    if (got < 0 && errno == ECONNRESET) /* a refusal leaves our request unread */
-        got = control_receive_reply(fd, reply, &carried);
-    take_passed(traced, carried, passed);
-    close(fd);
-    if (got < (ssize_t)offsetof(struct control_reply, growth_bytes) ||
-        reply->version != CONTROL_VERSION)
-        return error_set(err, "the collector of process %d (pid %d) %s", traced.pid,
-                         traced.collector_pid,
-                         stopped   ? "is stopped"
-                         : got > 0 ? "is of another version"
-                                   : "ended without answering");
-    reply->text[sizeof reply->text - 1] = reply->command[sizeof reply->command - 1] = 0;
-    if (!reply->failed)
-        mounts_translate(traced.collector_pid, reply->text);
-    return !reply->failed || error_set(err, "process %d: %.1900s", traced.pid, reply->text);
-}
-
-bool client_ask(struct traced traced, struct control_request request, struct control_reply *reply,
-                struct error *err) {
-    int fd = client_send(traced, request, err);
-    return fd >= 0 && client_receive(traced, fd, reply, NULL, err);
-}
-
-bool client_ask_briefly(struct traced traced, enum control_op op, int patience_ms,
-                        struct control_reply *reply, struct control_passed *passed,
-                        struct error *err) {
-    bool is_stopped = proc_state(traced.collector_pid) == 'T';
-    int fd = is_stopped ? -1 : client_send(traced, (struct control_request){.op = op}, err);
-    if (fd < 0 && !is_stopped && err->kind != ERROR_NO_ANSWER)
-        return false;
-    if (fd >= 0 && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, patience_ms) > 0)
-        return client_receive(traced, fd, reply, passed, err);
-    close(fd);
-    error_format(err, "its collector (pid %d) %s", traced.collector_pid,
-                 is_stopped ? "is stopped" : "does not answer");
-    err->kind = ERROR_NO_ANSWER;
-    return false;
-}
-
-struct buffer client_read_passed(struct control_passed passed) {
-    struct stat status;
-    struct buffer data = {0};
-    VEC_RESERVE(data, fstat(passed.in, &status) ? 0 : (size_t)status.st_size);
-    ssize_t got = pread(passed.in, data.items, data.capacity, 0);
-    data.count = got > 0 ? (size_t)got : 0;
-    close(passed.in);
-    return data;
 }
 
 /* A daemon has left its parent, but its collector still knows the first traced process. */

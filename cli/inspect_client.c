@@ -1,6 +1,7 @@
 #include "cli/inspect_client.h"
 
 #include "base/files.h"
+#include "base/now.h"
 #include "base/text.h"
 #include "cli/args/search_options.h"
 #include "cli/scan_client.h"
@@ -35,13 +36,25 @@ static unsigned long next_number(const char *directory, int64_t run_id) {
     return next;
 }
 
+/* Another user's directory is not for our files, and its lock might never be given back. */
+static bool lock_if_ours(int fd, bool is_new) {
+    enum { PATIENCE_MS = 10000 };
+    struct stat status;
+    if (!is_new && (fstat(fd, &status) || status.st_uid != geteuid()))
+        return false;
+    for (int64_t end_ms = now_ms() + PATIENCE_MS; flock(fd, LOCK_EX | LOCK_NB); sleep_ms(10))
+        if (errno != EWOULDBLOCK || now_ms() > end_ms)
+            return errno != EWOULDBLOCK;
+    return true;
+}
+
 /* Names the snapshot. The directory comes locked, so that two inspections cannot take one number.
  */
 static int open_directory(struct arena *home, const char *stem, struct snapshot *snapshot,
                           const char **path, struct error *err) {
     for (int attempt = 1;; attempt++) {
         *path = attempt > 1 ? arena_printf(home, "%s.%d", stem, attempt) : stem;
-        bool is_new = !mkdir(*path, 0755);
+        bool is_new = !mkdir(*path, 0700);
         if (!is_new && errno != EEXIST) {
             error_format_errno(err, "cannot create %s (--dir names another folder)", *path);
             return -1;
@@ -49,8 +62,9 @@ static int open_directory(struct arena *home, const char *stem, struct snapshot 
         int fd = open(*path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         if (fd < 0)
             continue;
-        flock(fd, LOCK_EX);
-        unsigned long number = is_new ? 1 : next_number(*path, snapshot->facts[FACT_RUN_ID]);
+        unsigned long number = is_new;
+        if (lock_if_ours(fd, is_new) && !is_new)
+            number = next_number(*path, snapshot->facts[FACT_RUN_ID]);
         if (number) {
             snapshot_set_text(snapshot, TEXT_NAME, arena_printf(home, "%04lu", number));
             return fd;
@@ -68,18 +82,20 @@ static bool write_files(struct arena *home, int directory_fd, struct snapshot *s
     struct snapshot *drawn = holder_rows_as_stacks(snapshot, &(struct filter){0});
     massif_write(drawn, &massif);
     snapshot_free(drawn);
-    bool ok = file_replace(directory_fd, arena_printf(home, "%s.snap", name), &snap, err) &&
-              file_replace(directory_fd, arena_printf(home, "%s.massif", name), &massif, err);
+    bool ok =
+        file_replace(directory_fd, arena_printf(home, "%s.snap", name), &snap, FILE_PRIVATE, err) &&
+        file_replace(directory_fd, arena_printf(home, "%s.massif", name), &massif, FILE_PRIVATE,
+                     err);
     VEC_FREE(snap);
     VEC_FREE(massif);
     return ok;
 }
 
 /* Frees `snapshot`, which is NULL after a failure. */
-static const char *save(struct arguments *arguments, const char *folder, const char *program,
-                        struct snapshot *snapshot, struct error *err) {
+static struct place save(struct arguments *arguments, const char *folder, const char *program,
+                         struct snapshot *snapshot, struct error *err) {
     if (!snapshot)
-        return NULL;
+        return (struct place){0};
     struct arena *home = &arguments->arena;
     const char *path, *stem = arena_printf(home, "%s%smtrace.%s.%d", folder,
                                            !*folder || text_ends(folder, "/") ? "" : "/", program,
@@ -87,11 +103,15 @@ static const char *save(struct arguments *arguments, const char *folder, const c
     snapshot_set_text(snapshot, TEXT_LABEL, arguments_value(arguments, OPTION_LABEL));
     int fd = open_directory(home, stem, snapshot, &path, err);
     bool ok = fd >= 0 && (write_files(home, fd, snapshot, err) || error_wrap(err, "%s", path));
-    path = ok ? arena_printf(home, "%s/%s.massif", path, snapshot->texts[TEXT_NAME]) : NULL;
+    struct place saved = {0};
+    struct stat directory;
+    if (ok && !fstat(fd, &directory))
+        saved = (struct place){arena_printf(home, "%s/%s.massif", path, snapshot->texts[TEXT_NAME]),
+                               pin_of(&directory, false)};
     if (fd >= 0)
         close(fd);
     snapshot_free(snapshot);
-    return path;
+    return saved;
 }
 
 /* Before the process is stopped for nothing. "" is the working directory. */
@@ -107,7 +127,7 @@ static const char *prepare_folder(const struct arguments *arguments, struct erro
                : NULL;
 }
 
-const char *inspect_client_process(struct arguments *arguments, int pid, struct error *err) {
+struct place inspect_client_process(struct arguments *arguments, int pid, struct error *err) {
     struct debug_search search;
     struct remote remote = remote_open(pid);
     bool may_read = search_from_arguments(&search, arguments, err) &&
@@ -127,7 +147,7 @@ const char *inspect_client_process(struct arguments *arguments, int pid, struct 
     return save(arguments, folder, program, snapshot, err);
 }
 
-const char *inspect_client_core(struct arguments *arguments, const char *path, struct error *err) {
+struct place inspect_client_core(struct arguments *arguments, const char *path, struct error *err) {
     struct debug_search search;
     const char *folder =
         search_from_arguments(&search, arguments, err) ? prepare_folder(arguments, err) : NULL;

@@ -8,5 +8,5 @@ bool scan_client_may_read(const struct remote *remote);
 void scan_client_announce(const struct remote *remote);
 /* mtracer is the scanner if it may read the process; else the collector starts one. The reply's
  * text is the path of the snapshot. `label` may be NULL. */
-bool scan_client_ask(struct traced traced, const char *label, struct control_reply *reply,
+bool scan_client_ask(struct traced traced, const char *label, struct reply *reply,
                      struct error *err);

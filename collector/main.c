@@ -2,6 +2,7 @@
 #include "base/files.h"
 #include "base/now.h"
 #include "base/proc.h"
+#include "base/rights.h"
 #include "base/text.h"
 #include "collector/control/exit.h"
 #include "collector/control/main_loop.h"
@@ -89,6 +90,12 @@ static void leave_the_programs_files(struct collector *collector) {
     close(program_stderr);
 }
 
+static bool give_up_rights(struct process *process, struct error *err) {
+    struct rights theirs = rights_of_process(process->remote.proc_fd);
+    return rights_keep_for_tracing(&theirs, process->program.settings.dir) ||
+           error_errno(err, "cannot give up the rights that it does not need");
+}
+
 static bool start(char **argv, struct collector **collector, struct error *err) {
     int pid = (int)strtol(argv[1], NULL, 10), self = getpid();
     struct program program = {0};
@@ -103,7 +110,7 @@ static bool start(char **argv, struct collector **collector, struct error *err) 
     close(LAUNCH_FD_POOL);
     program.may_hide_main_pid = program.flags & LAUNCH_FORKING_SERVICE && !service_step_aside();
     program.is_nested = proc_differs_in(LAUNCH_FD_PROC, "ns/pid");
-    program.files = module_files_new();
+    program.files = module_files_new(program.flags & LAUNCH_OUTSIDE);
     struct remote remote =
         remote_adopt(pid, LAUNCH_FD_PROC, openat(LAUNCH_FD_PROC, "maps", O_RDONLY | O_CLOEXEC));
     *collector = collector_new(&program, remote, block, POOL_FIRST_PROCESS_UNIT, NULL);
@@ -114,6 +121,8 @@ static bool start(char **argv, struct collector **collector, struct error *err) 
                            "it needs Linux 5.3 or later, and no sandbox that forbids pidfd_open");
     process_read_identity(&(*collector)->process);
     leave_the_programs_files(*collector);
+    if (program.flags & LAUNCH_OUTSIDE && !give_up_rights(&(*collector)->process, err))
+        return false;
     collector_start(*collector);
     return (write(LAUNCH_FD_READY, &self, sizeof self) > 0 && !close(LAUNCH_FD_READY)) ||
            error_errno(err, "cannot answer the program");
@@ -150,8 +159,10 @@ static _Noreturn void scan_for_parent(int pid) {
     /* Its main thread may have ended. While its folder has entries, the pid is still its own. */
     if (!remote_has_memory(&remote) && !faccessat(SCANNER_FD_PROC, "task", F_OK, 0))
         remote = remote_open(pid);
-    struct error err;
-    _exit(!scanner_run((struct channel){SCANNER_FD_CHANNEL, getppid(), INT64_MAX}, &remote, &err));
+    remote_hold_memory(&remote);
+    struct channel channel = {
+        .fd = SCANNER_FD_CHANNEL, .peer_pid = getppid(), .deadline_ms = INT64_MAX};
+    _exit(!scanner_run(channel, &remote, true, &(struct error){0}));
 }
 
 int main(int argc, char **argv) {

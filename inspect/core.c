@@ -54,6 +54,20 @@ bool core_may_be(const char *path) {
     return is_elf;
 }
 
+static bool store(int fd, struct input *input) {
+    for (;;) {
+        size_t size;
+        const char *bytes = input_take(input, &size);
+        if (!size)
+            return !ftruncate(fd, lseek(fd, 0, SEEK_CUR));
+        bool is_zeros = !*bytes && !memcmp(bytes, bytes + 1, size - 1);
+        if (is_zeros)
+            input_excuse(input, size);
+        if (is_zeros ? lseek(fd, (off_t)size, SEEK_CUR) < 0 : !file_write_all(fd, bytes, size))
+            return false;
+    }
+}
+
 /* Into a file with no name, which has holes for zeros. What comes before any damage is kept, and
  * then reads as a core that was cut. */
 static int unpack(int packed_fd, struct error *err) {
@@ -61,15 +75,12 @@ static int unpack(int packed_fd, struct error *err) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/mtracer-core.XXXXXX", folder);
     int fd = mkostemp(path, O_CLOEXEC);
-    bool ok = fd >= 0 && !unlink(path);
     struct input *input = input_open(packed_fd);
-    size_t size;
-    for (const char *bytes; ok && (bytes = input_take(input, &size), size);)
-        ok = *bytes || memcmp(bytes, bytes + 1, size - 1) != 0
-                 ? file_write_all(fd, bytes, size)
-                 : lseek(fd, (off_t)size, SEEK_CUR) >= 0;
-    ok = (ok && !ftruncate(fd, lseek(fd, 0, SEEK_CUR))) ||
-         error_errno(err, "cannot unpack it into %s (TMPDIR names another folder)", folder);
+    bool ok = fd >= 0 && !unlink(path) && store(fd, input);
+    if (!ok)
+        error_format_errno(err, "cannot unpack it into %s (TMPDIR names another folder)", folder);
+    else if (input_is_over_limit(input))
+        ok = error_set(err, "%s", input_failure(input));
     input_close(input);
     if (!ok && fd >= 0)
         close(fd);
@@ -121,6 +132,8 @@ static bool read_note(struct reader *reader, uint32_t type, const char *data, si
         prpsinfo_t info;
         memcpy(&info, data, size);
         core->remote.pid = info.pr_pid;
+        if (core->rights.is_as_ours) /* root keeps other users' cores, as under systemd-coredump */
+            core->rights = rights_of_user(info.pr_uid, info.pr_gid);
         memcpy(core->name, info.pr_fname, sizeof core->name - 1);
         memcpy(core->command, info.pr_psargs, sizeof core->command - 1);
         for (size_t length = strlen(core->command); length && core->command[length - 1] == ' ';)
@@ -163,15 +176,35 @@ static bool add_segment(struct reader *reader, const GElf_Phdr *segment, uint64_
     uint64_t left = segment->p_offset < reader->file_bytes ? reader->file_bytes - segment->p_offset
                                                            : 0,
              stored = (segment->p_filesz < left ? segment->p_filesz : left) & -reader->page;
-    const struct regions *before = &reader->segments;
     if (!is_plausible(reader, &region) || segment->p_filesz > segment->p_memsz ||
-        (before->count && region.start < before->items[before->count - 1].end) ||
         (*claimed_bytes += stored) > reader->file_bytes)
         return false;
     core->missing_bytes += (int64_t)((segment->p_filesz & -reader->page) - stored);
     VEC_PUSH(reader->segments, region);
     VEC_PUSH(core->dump.segments,
              (struct dump_segment){region.start, region.end, segment->p_offset, stored});
+    return true;
+}
+
+static int by_region_start(const void *left, const void *right) {
+    return ORDER(((const struct region *)left)->start, ((const struct region *)right)->start);
+}
+
+static int by_segment_start(const void *left, const void *right) {
+    return ORDER(((const struct dump_segment *)left)->start,
+                 ((const struct dump_segment *)right)->start);
+}
+
+/* Under kernel.core_sort_vma, a core has them in order of size. */
+static bool put_in_order(struct reader *reader, struct error *err) {
+    VEC_SORT(reader->segments, by_region_start);
+    VEC_SORT(reader->files, by_region_start);
+    VEC_SORT(reader->core->dump.segments, by_segment_start);
+    const struct region *segments = reader->segments.items;
+    for (size_t i = 1; i < reader->segments.count; i++)
+        if (segments[i].start < segments[i - 1].end)
+            return error_set(err, "it is corrupt: its segment at 0x%" PRIx64 " overlaps another",
+                             segments[i].start);
     return true;
 }
 
@@ -190,15 +223,18 @@ static bool read_segments(struct reader *reader, struct error *err) {
             return false;
         has_notes |= segment.p_type == PT_NOTE;
         if (segment.p_type == PT_LOAD && !add_segment(reader, &segment, &claimed_bytes))
-            return error_set(
-                err, "it is corrupt: its segment %d overlaps another, or has an impossible size",
-                i);
+            return error_set(err, "it is corrupt: its segment %d has an impossible size", i);
     }
-    return (reader->core->threads.count && reader->segments.count) ||
-           error_set(err,
-                     "it is cut short at byte %" PRIu64
-                     ", or corrupt: it lacks the notes that list its threads and files",
-                     reader->file_bytes);
+    if (!reader->core->threads.count || !reader->segments.count)
+        return error_set(err,
+                         "it is cut short at byte %" PRIu64
+                         ", or corrupt: it lacks the notes that list its threads and files",
+                         reader->file_bytes);
+    if (!reader->files.count)
+        return error_set(err,
+                         "it lacks the list of mapped files, which the kernel leaves out if that "
+                         "is over 4 MiB; raise kernel.core_file_note_size_limit, or use gcore");
+    return put_in_order(reader, err);
 }
 
 static void add_line(struct buffer *maps, const struct region *region, uint64_t random_address) {
@@ -240,9 +276,14 @@ static bool make_up_maps(const struct reader *reader, struct error *err) {
 }
 
 bool core_open(struct core *core, const char *path, struct error *err) {
-    *core = (struct core){{0, -1, -1, -1, .dump = &core->dump}, {open_unpacked(path, err)}};
+    *core = (struct core){{0, -1, -1, -1, .mem_fd = -1, .dump = &core->dump},
+                          {open_unpacked(path, err)}};
     if (core->dump.fd < 0)
         return false;
+    struct stat status;
+    if (stat(path, &status))
+        return error_errno(err, "it cannot be opened");
+    core->rights = rights_of_user(status.st_uid, status.st_gid);
     elf_version(EV_CURRENT);
     struct reader reader = {core, elf_begin(core->dump.fd, ELF_C_READ, NULL),
                             .file_bytes = (uint64_t)lseek(core->dump.fd, 0, SEEK_END),

@@ -1,12 +1,14 @@
 /* core.h: a core file, from the kernel or gcore, made to look like a process that stands still. It
  * may be packed, as systemd-coredump keeps it. Nothing in it is trusted. */
 #pragma once
+#include "base/rights.h"
 #include "inspect/freeze.h"
 
 struct core {
     struct remote remote; /* it points to `dump`, so a core must not be moved */
     struct dump dump;
     struct frozen_threads threads; /* the caller may take them over */
+    struct rights rights;          /* with which the binaries that it names are read */
     char name[17], command[81];
     uint64_t random_address; /* AT_RANDOM: it is in the main stack, and differs from run to run */
     int64_t missing_bytes;   /* of memory, if the file is cut short */

@@ -1,7 +1,13 @@
 #include "inspect/dump.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
+
+static bool is_hole(int fd, uint64_t offset, size_t bytes) {
+    off_t data = lseek(fd, (off_t)offset, SEEK_DATA);
+    return data < 0 ? errno == ENXIO : (uint64_t)data >= offset + bytes;
+}
 
 void dump_index(struct dump *dump) {
     enum { BATCH_PAGES = 64 };
@@ -16,9 +22,14 @@ void dump_index(struct dump *dump) {
     VEC_EACH (segment, dump->segments) {
         for (uint64_t at = 0; at < segment->stored_bytes; at += page) {
             uint64_t left = segment->stored_bytes - at, in_batch = at % (BATCH_PAGES * page);
+            size_t batch_bytes = left < BATCH_PAGES * page ? left : BATCH_PAGES * page;
+            if (!in_batch && is_hole(dump->fd, segment->offset + at, batch_bytes)) {
+                has_data += batch_bytes / page;
+                at += batch_bytes - page;
+                continue;
+            }
             if (!in_batch)
-                dump_read(dump, segment->start + at, bytes,
-                          left < BATCH_PAGES * page ? left : BATCH_PAGES * page);
+                dump_read(dump, segment->start + at, bytes, batch_bytes);
             *has_data = memcmp(bytes + in_batch, zeros, page) != 0;
             dump->data_bytes += *has_data++ ? (int64_t)page : 0;
         }

@@ -26,6 +26,8 @@ enum {
     TLS_REACH_BYTES = 1 << 20, /* of libc's thread-local variables from the thread pointer */
     LIBC_TLS_BYTES = 256,
     SMALL_CACHE_BINS = 64,
+    CACHE_SLOT_REACH_BYTES = 16, /* from the arena's, in every version */
+    CACHE_LEAST_BYTES = 0x200,   /* of any layout, known or not */
 };
 
 /* A thread's cache is a count for each bin, and then the bins. */
@@ -138,17 +140,25 @@ static bool add_fast_bins(struct lister *lister, const struct glibc_arena *arena
     return ok;
 }
 
+static uint64_t chunk_bytes_of(const struct pointer_map *memory, uint64_t block) {
+    uint64_t word = block % GLIBC_CHUNK_HEADER_BYTES ? 0 : pointer_map_read(memory, block - 8);
+    return glibc_may_be_size(word) ? glibc_chunk_bytes(word) : 0;
+}
+
+/* Its chunk keeps what was left of the free one that it was cut from, if that makes no chunk. */
 static const struct cache_layout *layout_of_cache(const struct pointer_map *memory,
                                                   uint64_t cache) {
-    uint64_t bytes = glibc_chunk_bytes(pointer_map_read(memory, cache - 8));
+    uint64_t bytes = chunk_bytes_of(memory, cache);
     for (size_t i = 0; i < COUNT_OF(cache_layouts); i++)
-        if (bytes == cache_layouts[i].chunk_bytes && !(cache % GLIBC_CHUNK_HEADER_BYTES))
+        if (bytes - cache_layouts[i].chunk_bytes <= GLIBC_SMALLEST_CHUNK_BYTES)
             return &cache_layouts[i];
     return NULL;
 }
 
 static bool add_cache(struct lister *lister, uint64_t cache) {
     const struct cache_layout *layout = layout_of_cache(lister->memory, cache);
+    if (!layout)
+        return false;
     VEC_PUSH(*lister->chunks, cache - GLIBC_CHUNK_HEADER_BYTES);
     bool ok = true;
     for (uint64_t i = 0; i < layout->bin_count; i++) {
@@ -192,20 +202,25 @@ static uint64_t find_arena_slot(const struct stopped_process *process,
     return slot;
 }
 
-/* The pointer to a thread's cache, if it has one, is beside that to its arena. */
+/* The pointer to a thread's cache, if it has one, is beside that to its arena. What stands just
+ * there and is as large as a cache is listed even if its layout is not known, so that this is
+ * noticed. */
 static void add_cache_near(const struct pointer_map *memory, uint64_t arena_slot,
                            struct address_list *caches) {
-    uint64_t place = 0, cache = 0;
+    uint64_t place = 0, cache = 0, stranger = 0;
     for (struct pointer_cursor at = pointer_map_seek(memory, arena_slot - LIBC_TLS_BYTES);
          pointer_cursor_next(&at) && at.address < arena_slot + LIBC_TLS_BYTES;) {
-        if (distance(at.address, arena_slot) < distance(place, arena_slot) &&
-            layout_of_cache(memory, at.value)) {
+        uint64_t reach = distance(at.address, arena_slot);
+        if (reach < distance(place, arena_slot) && layout_of_cache(memory, at.value)) {
             place = at.address;
             cache = at.value;
+        } else if (reach && reach <= CACHE_SLOT_REACH_BYTES &&
+                   chunk_bytes_of(memory, at.value) >= CACHE_LEAST_BYTES) {
+            stranger = at.value;
         }
     }
-    if (cache)
-        VEC_PUSH(*caches, cache);
+    if (cache || stranger)
+        VEC_PUSH(*caches, cache ? cache : stranger);
 }
 
 /* A forked child still has the stacks and caches of its parent's other threads. A thread that has

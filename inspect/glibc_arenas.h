@@ -22,6 +22,7 @@ uint64_t glibc_arena_first_main_chunk(const struct pointer_map *memory,
 uint64_t glibc_arena_first_chunk(const struct glibc_arena *arena);
 
 /* The chunks that look used and are not: those in fast bins and threads' caches, and the caches
- * themselves. They are in order, and the caller frees them. False if a list is broken. */
+ * themselves. They are in order, and the caller frees them. False if a list is broken, or a
+ * cache has a layout that is not known. */
 bool glibc_arenas_list_cached(const struct stopped_process *process,
                               const struct glibc_arenas *arenas, struct address_list *chunks);

@@ -215,12 +215,19 @@ static void walk_claims(struct reader *reader) {
     heap->free_bytes = walker.free_bytes;
 }
 
+/* The chunks that have mappings of their own. */
+struct mapped_chunks {
+    uint64_t count, bytes; /* of those mappings */
+    bool may_drift;        /* from 2.43 on, malloc's total loses 16 bytes at each mremap */
+};
+
 /* Such a chunk is known only by its header. memalign leaves the first header in place, and writes a
- * second one inside. Returns the bytes of all their mappings. */
-static uint64_t find_mapped_chunks(struct reader *reader) {
+ * second one inside. */
+static struct mapped_chunks find_mapped_chunks(struct reader *reader) {
     const struct stopped_process *process = reader->process;
     struct glibc_heap *heap = &reader->heap;
-    uint64_t start = 0, end = 0, total = 0;
+    uint64_t start = 0, end = 0;
+    struct mapped_chunks found = {0};
     VEC_EACH (area, process->layout) {
         if (!may_be_of_malloc(area) || area->use == USE_ALLOCATOR || !area->is_writable)
             continue;
@@ -239,18 +246,22 @@ static uint64_t find_mapped_chunks(struct reader *reader) {
             heap->runs.count -= is_second;
             heap->block_count += !is_second;
             start = chunk - lead;
-            total += is_second ? 0 : its_end - start;
+            found.count += !is_second;
+            found.bytes += is_second ? 0 : its_end - start;
+            found.may_drift |= chunk + glibc_chunk_bytes(at.value) != its_end;
             end = its_end;
             VEC_PUSH(heap->runs,
                      (struct chunk_run){chunk, chunk + glibc_chunk_bytes(at.value), true});
         }
     }
-    return total;
+    return found;
 }
 
-/* malloc keeps that total somewhere beside its main arena, at a place that moves between versions.
- * Two words before it are their number and the limit on that, which hardly anyone changes. */
-static bool malloc_agrees(const struct reader *reader, uint64_t mapped_bytes) {
+/* malloc keeps their number and their total beside its main arena, at a place that moves between
+ * versions. The number comes just before its limit, which hardly anyone changes:
+ *
+ *     int count, limit, highest_count, flag;  size_t total, highest_total; */
+static bool malloc_agrees(const struct reader *reader, struct mapped_chunks found) {
     enum { USUAL_LIMIT = 65536 };
     const struct pointer_map *memory = &reader->process->pointers;
     const struct area *area =
@@ -258,23 +269,32 @@ static bool malloc_agrees(const struct reader *reader, uint64_t mapped_bytes) {
     bool counts_some = false;
     for (struct pointer_cursor at = pointer_map_seek(memory, area ? area->start : 0);
          area && pointer_cursor_next(&at) && at.address < area->end;) {
-        if (at.value == mapped_bytes)
+        if (at.value == found.bytes)
             return true;
-        uint32_t low = (uint32_t)at.value, high = (uint32_t)(at.value >> 32);
-        uint64_t total = (low == USUAL_LIMIT && high) || (high == USUAL_LIMIT && low)
-                             ? pointer_map_read(memory, at.address + 16)
-                             : 0;
-        counts_some |=
-            total && !(total % PAGE_BYTES) && total <= pointer_map_read(memory, at.address + 24);
+        uint64_t count;
+        if (at.value >> 32 == USUAL_LIMIT)
+            count = (uint32_t)at.value;
+        else if ((uint32_t)at.value == USUAL_LIMIT && at.value >> 32)
+            count = pointer_map_read(memory, at.address - 8) >> 32;
+        else
+            continue;
+        uint64_t total = pointer_map_read(memory, at.address + 16);
+        if (!count || !total || total % GLIBC_CHUNK_HEADER_BYTES)
+            continue;
+        if (found.may_drift && count == found.count)
+            return true;
+        counts_some |= total <= pointer_map_read(memory, at.address + 24);
     }
-    return !mapped_bytes && !counts_some;
+    return !found.bytes && !counts_some;
 }
 
 struct glibc_heap glibc_heap_read(struct stopped_process *process) {
     struct reader reader = {process, {glibc_arenas_find(process)}};
     struct glibc_heap *heap = &reader.heap;
     if (!glibc_arenas_list_cached(process, &heap->arenas, &heap->cached))
-        add_flaw(&reader, "a broken list of freed chunks, some of which may count as blocks", 0, 0);
+        add_flaw(&reader,
+                 "a broken or unknown list of freed chunks, some of which may count as blocks", 0,
+                 0);
     VEC_EACH (arena, heap->arenas)
         (arena->is_main ? claim_main_heap : claim_other_heaps)(&reader, arena);
     walk_claims(&reader);

@@ -26,5 +26,6 @@ bool registers_read(int tid, struct registers *registers);
 /* The same from a core file's NT_PRSTATUS. False if cores of that ELF machine cannot be read here.
  */
 bool registers_decode(unsigned machine, const void *general, struct registers *registers);
-/* A stop makes epoll_wait and a few other calls fail with EINTR. This makes them go on instead. */
+/* A stop makes epoll_wait and a few other calls fail with EINTR. This makes them go on instead,
+ * unless that would start a timeout again: see waits.h. */
 void registers_resume_wait(int tid);

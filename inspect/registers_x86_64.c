@@ -1,10 +1,10 @@
 #include "inspect/registers.h"
+#include "inspect/waits.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 
@@ -23,6 +23,7 @@ bool registers_decode(unsigned machine, const void *stored, struct registers *re
                                  general.rsi, general.rdi, general.rbp, general.rsp,
                                  general.r8,  general.r9,  general.r10, general.r11,
                                  general.r12, general.r13, general.r14, general.r15};
+    memset(registers->general, 0, sizeof registers->general);
     memcpy(registers->general, in_order, sizeof in_order);
     memcpy(registers->words, &general, sizeof general);
     registers->count = sizeof general / 8;
@@ -44,17 +45,17 @@ bool registers_read(int tid, struct registers *registers) {
 }
 
 void registers_resume_wait(int tid) {
-    static const long waits[] = {
-        SYS_epoll_wait, SYS_epoll_pwait,  SYS_epoll_pwait2,   SYS_rt_sigtimedwait, SYS_semop,
-        SYS_semtimedop, SYS_io_getevents, SYS_io_uring_enter, SYS_accept,          SYS_accept4,
-        SYS_read,       SYS_readv,        SYS_recvfrom,       SYS_recvmsg,         SYS_recvmmsg,
-        SYS_write,      SYS_writev,       SYS_sendto,         SYS_sendmsg,         SYS_sendmmsg,
-        SYS_connect};
     struct user_regs_struct general;
-    if (ptrace(PTRACE_GETREGS, tid, NULL, &general) || (long)general.rax != -EINTR)
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &general) || (long)general.orig_rax < 0)
         return;
-    general.rax = (unsigned long)-RESTART_UNLESS_HANDLED;
-    for (size_t i = 0; i < sizeof waits / sizeof *waits; i++)
-        if ((long)general.orig_rax == waits[i])
-            ptrace(PTRACE_SETREGS, tid, NULL, &general);
+    long result = (long)general.rax;
+    if (result != -EINTR && result != -RESTART_UNLESS_HANDLED)
+        return;
+    enum wait_fate fate = wait_fate_of(
+        tid, (long)general.orig_rax,
+        (uint64_t[]){general.rdi, general.rsi, general.rdx, general.r10, general.r8, general.r9});
+    if (fate == WAIT_AS_USUAL)
+        return;
+    general.rax = (unsigned long)(fate == WAIT_RESTARTS ? -RESTART_UNLESS_HANDLED : -EINTR);
+    ptrace(PTRACE_SETREGS, tid, NULL, &general);
 }

@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 struct remote remote_adopt(int pid, int proc_fd, int maps_fd) {
-    struct remote remote = {pid, proc_fd, maps_fd,
-                            openat(proc_fd, "pagemap", O_RDONLY | O_CLOEXEC)};
-    if (proc_differs_in(proc_fd, "root") || proc_differs_in(proc_fd, "ns/mnt")) {
+    struct remote remote = {pid, proc_fd, maps_fd, openat(proc_fd, "pagemap", O_RDONLY | O_CLOEXEC),
+                            .mem_fd = -1};
+    if (proc_has_other_files(proc_fd)) {
         remote.root_fd = openat(proc_fd, "root", O_PATH | O_CLOEXEC);
         snprintf(remote.root, sizeof remote.root, "/proc/self/fd/%d", remote.root_fd);
     }
@@ -28,11 +28,44 @@ struct remote remote_open(int pid) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", alive);
     int proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return remote_adopt(pid, proc_fd, openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC));
+    struct remote remote =
+        remote_adopt(pid, proc_fd, openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC));
+    remote_hold_memory(&remote);
+    return remote;
+}
+
+/* That of a thread which has ended may still open, and then reads as empty. */
+static int open_memory_at(int dir_fd, const char *path) {
+    int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || pread(fd, &(char){0}, 1, 0))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+int remote_open_memory(const struct remote *remote) {
+    if (remote->mem_fd >= 0)
+        return fcntl(remote->mem_fd, F_DUPFD_CLOEXEC, 0);
+    int fd = open_memory_at(remote->proc_fd, "mem");
+    if (fd >= 0 || remote->proc_fd < 0)
+        return fd;
+    struct tid_list tids = proc_threads(remote->pid);
+    for (size_t i = 0; fd < 0 && i < tids.count; i++) {
+        char path[32];
+        snprintf(path, sizeof path, "task/%d/mem", tids.items[i]);
+        fd = open_memory_at(remote->proc_fd, path);
+    }
+    VEC_FREE(tids);
+    return fd;
+}
+
+void remote_hold_memory(struct remote *remote) {
+    if (remote->mem_fd < 0)
+        remote->mem_fd = remote_open_memory(remote);
 }
 
 void remote_close(struct remote *remote) {
-    const int fds[] = {remote->proc_fd, remote->maps_fd, remote->pagemap_fd,
+    const int fds[] = {remote->proc_fd, remote->maps_fd, remote->pagemap_fd, remote->mem_fd,
                        *remote->root ? remote->root_fd : -1};
     for (size_t i = 0; i < COUNT_OF(fds); i++)
         if (fds[i] >= 0)

@@ -11,6 +11,7 @@
 struct remote {
     int pid;
     int proc_fd, maps_fd, pagemap_fd; /* -1 where it was gone too soon, or may not be read */
+    int mem_fd;                       /* -1 until remote_hold_memory */
     _Atomic uint32_t *progress;       /* if not NULL, long jobs count it up as a sign of life */
     const struct dump *dump;          /* NULL for a real process */
     /* Only if it has other files than we do, as in a container: its root, which outlasts it. */
@@ -20,7 +21,12 @@ struct remote {
 
 /* Takes over its folder in /proc and its maps file; either may be -1. */
 struct remote remote_adopt(int pid, int proc_fd, int maps_fd);
+/* It holds the memory too. */
 struct remote remote_open(int pid);
+/* A new descriptor of its memory, which works whichever threads end; or -1. */
+int remote_open_memory(const struct remote *remote);
+/* Keeps one, so that the memory can be read after we have given up the right to open it. */
+void remote_hold_memory(struct remote *remote);
 void remote_close(struct remote *remote);
 
 static inline void remote_note_progress(const struct remote *remote) {

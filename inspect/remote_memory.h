@@ -14,7 +14,7 @@ struct remote_memory {
     uint64_t *words;
 };
 
-/* `tid` is any of its threads, or 0 to have one chosen. */
+/* `tid` is a thread of it that cannot end meanwhile, which makes the window quicker; or 0. */
 struct remote_memory remote_memory_open(const struct remote *remote, int tid);
 void remote_memory_close(struct remote_memory *memory);
 /* A few bytes, past the window. This does bring their page in, and the process may be running. */

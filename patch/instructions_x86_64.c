@@ -3,6 +3,7 @@
  *
  *     je +9            ->   je (32 bits)
  *     call f           ->   lea r11, [the next instruction]; push r11; jmp f
+ *     call [slot]      ->   the same, with jmp [slot]
  *
  * Invariant: no return address ever points into the copy, so stacks unwind and exceptions pass as
  * they did; and no branch leads into the middle of the jump. */
@@ -66,14 +67,30 @@ static bool is_relative_branch(csh decoder, const cs_insn *instruction) {
             cs_insn_group(decoder, instruction, CS_GRP_BRANCH_RELATIVE));
 }
 
+/* Does half of what that call does. r11 is free at any call. */
+static void push_return_address(struct mover *mover, const cs_insn *call) {
+    put_aimed(mover, "\x4c\x8d\x1d", 3, call->address + call->size);
+    put(mover, "\x41\x53", 2);
+}
+
+/* As -fno-plt makes them, through the global offset table. */
+static bool move_indirect_call(struct mover *mover, const cs_insn *call) {
+    const cs_x86_op *operand = call->detail->x86.operands;
+    if (call->id != X86_INS_CALL || operand->type != X86_OP_MEM ||
+        operand->mem.base != X86_REG_RIP || operand->mem.segment != X86_REG_INVALID)
+        return false;
+    push_return_address(mover, call);
+    put_aimed(mover, "\xff\x25", 2, call->address + call->size + (uint64_t)operand->mem.disp);
+    mover->has_left = true;
+    return true;
+}
+
 static bool move_branch(struct mover *mover, const cs_insn *instruction) {
     const cs_x86 *parts = &instruction->detail->x86;
     uint64_t target = (uint64_t)parts->operands[0].imm;
     uint8_t first = parts->opcode[0];
-    if (first == CALL) { /* r11 is free at any call */
-        put_aimed(mover, "\x4c\x8d\x1d", 3, instruction->address + instruction->size);
-        put(mover, "\x41\x53", 2);
-    }
+    if (first == CALL)
+        push_return_address(mover, instruction);
     mover->has_left = first == CALL || first == JUMP || first == SHORT_JUMP;
     if (mover->has_left)
         put_aimed(mover, &(uint8_t){JUMP}, 1, target);
@@ -89,8 +106,9 @@ static bool move_one(struct mover *mover, csh decoder, const cs_insn *instructio
     const cs_x86 *parts = &instruction->detail->x86;
     if (is_relative_branch(decoder, instruction))
         return move_branch(mover, instruction);
-    if (cs_insn_group(decoder, instruction, CS_GRP_CALL) ||
-        cs_insn_group(decoder, instruction, CS_GRP_INT))
+    if (cs_insn_group(decoder, instruction, CS_GRP_CALL))
+        return move_indirect_call(mover, instruction);
+    if (cs_insn_group(decoder, instruction, CS_GRP_INT))
         return false;
     size_t start = mover->used;
     put(mover, instruction->bytes, instruction->size);

@@ -304,6 +304,8 @@ struct linked_allocator planner_find_stripped(const struct elf_file *file) {
     Elf *elf = elf_file_parse(file);
     struct linked_allocator found = {allocators_find_built_in(elf),
                                      "its symbols are stripped; install its debug file"};
+    if (text_same(found.name, ALLOCATORS_GOOGLE_TCMALLOC))
+        found.obstacle = "Google's tcmalloc is not supported, unlike that of gperftools";
     elf_end(elf);
     return found;
 }

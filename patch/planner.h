@@ -9,6 +9,8 @@ struct linked_allocator {
     const char *obstacle; /* why it cannot be hooked; NULL if there is a plan */
 };
 
+#define PLANNER_UNKNOWN_ALLOCATOR "it is not jemalloc, gperftools' tcmalloc or mimalloc"
+
 /* It is quick where there is none. The plan has its ranges even if there is an obstacle. */
 struct linked_allocator planner_run(const struct module *module, const struct elf_file *file,
                                     struct patch_plan *plan);

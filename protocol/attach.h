@@ -31,4 +31,7 @@ struct attach_request {
     char complaint[1024];
     char variables[4096]; /* each "MTRACE_NAME=value" with its NUL, then one more NUL */
     struct outside_launch launch;
+    /* With ATTACH_MUST_REWRITE_CODE: the address of an array of the places, and its length. */
+    uint64_t rewrites, rewrite_count;
+    uint32_t handles_signal; /* after an attach: the program has a handler of its own for ours */
 };

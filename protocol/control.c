@@ -1,5 +1,7 @@
 #include "protocol/control.h"
 
+#include "base/files.h"
+
 #include <errno.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -42,11 +44,6 @@ int control_connect(int pid, int collector_pid) {
     return open_socket(pid, collector_pid, false);
 }
 
-union passing {
-    struct cmsghdr head;
-    char space[CMSG_SPACE(sizeof(int))];
-};
-
 bool control_is_pipe(int fd) {
     struct stat status;
     return !fstat(fd, &status) && S_ISFIFO(status.st_mode);
@@ -58,14 +55,7 @@ void control_send_reply(int fd, const struct control_reply *reply, struct contro
             fd, (struct iovec[]){{&passed, sizeof passed}, {(void *)reply, sizeof *reply}}, 2);
         return;
     }
-    int passed_fd = passed.in;
-    union passing passing = {.head = {CMSG_LEN(sizeof passed_fd), SOL_SOCKET, SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&passing.head), &passed_fd, sizeof passed_fd);
-    struct msghdr message = {.msg_iov = &(struct iovec){(void *)reply, sizeof *reply},
-                             .msg_iovlen = 1,
-                             .msg_control = &passing,
-                             .msg_controllen = passed_fd < 0 ? 0 : sizeof passing};
-    sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    file_send(fd, reply, sizeof *reply, passed.in);
 }
 
 long control_receive_reply(int fd, struct control_reply *reply, struct control_passed *passed) {
@@ -74,15 +64,7 @@ long control_receive_reply(int fd, struct control_reply *reply, struct control_p
         long got = readv(fd, (struct iovec[]){{passed, sizeof *passed}, {reply, sizeof *reply}}, 2);
         return got > 0 ? got - (long)sizeof *passed : got;
     }
-    union passing passing = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){reply, sizeof *reply},
-                             .msg_iovlen = 1,
-                             .msg_control = &passing,
-                             .msg_controllen = sizeof passing};
-    long got = recvmsg(fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    if (got >= 0 && message.msg_controllen && passing.head.cmsg_type == SCM_RIGHTS)
-        memcpy(&passed->in, CMSG_DATA(&passing.head), sizeof passed->in);
-    return got;
+    return file_receive(fd, reply, sizeof *reply, MSG_DONTWAIT, &passed->in);
 }
 
 bool control_parse_name(const char *line, int *pid, int *collector_pid) {

@@ -14,7 +14,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { CONTROL_VERSION = 1 };
+enum { CONTROL_VERSION = 2 };
 
 /* A collector's descriptors. The first is a pidfd, which tells anyone the pid that they know its
  * process by. */
@@ -46,11 +46,10 @@ struct control_reply {
     uint32_t failed; /* then `text` says why */
     int32_t pid, collector_pid, first_pid, signal;
     uint32_t is_paused;
-    int32_t runner_pid; /* 0 from version 0.1, which had padding here */
+    int32_t runner_pid;
     int64_t live_bytes;
     char text[PATH_MAX]; /* for a status, the process's directory; empty if it has none yet */
     char command[1024];
-    /* Version 0.1 ends its replies here. */
     int64_t growth_bytes, growth_ms; /* how the live heap has changed of late, and in what time */
     uint64_t is_inexact;
 };

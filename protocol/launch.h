@@ -20,6 +20,7 @@ enum launch_flag {
     LAUNCH_OWN_ALLOCATOR = 8,    /* its malloc does not pass through the shim */
     LAUNCH_UNFOLLOWED_FORK = 16, /* it is late because no fork handler saw it made */
     LAUNCH_FORKING_SERVICE = 32, /* it may belong to a systemd service of Type=forking */
+    LAUNCH_OUTSIDE = 64,         /* mtracer started it, outside the process's container */
 };
 
 /* Where the collector is, from the library's folder: beside it as in a build, or as installed. */

@@ -8,7 +8,7 @@ enum {
     PATCH_JUMP_BYTES = 5,
     PATCH_CODE_BYTES = 48,
     PATCH_RANGE_LIMIT = 512,
-    LINKED_ALLOCATOR_LIMIT = 16, /* in one process */
+    LINKED_ALLOCATOR_LIMIT = 16, /* in one process at one time */
 };
 
 /* A jump to a hook replaces the first bytes of a function. */

@@ -24,9 +24,10 @@ enum stop { STOP_NONE, STOP_COLLECTOR_SILENT, STOP_BY_COLLECTOR, STOP_DETACHED }
 
 /* What the shim knows of the allocators that it reaches by other means than by their names. */
 struct allocator_state {
-    uint32_t
-        hooked; /* a bit for each plan that is in force, by the number that the collector gave it */
-    uint32_t has_own_malloc_hooked, has_destroyed_heap;
+    /* These two are numbers that the collector gave plans, or 0. */
+    uint32_t failed_plan;    /* it could not be carried out, for this load or an earlier one */
+    uint32_t unwritten_plan; /* it waits for the last step of an attach */
+    uint32_t covers_own_malloc, has_destroyed_heap;
 };
 
 struct python_state {

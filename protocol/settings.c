@@ -90,6 +90,18 @@ static int word_number(const char *text, const char *const *words) {
     return -1;
 }
 
+bool settings_parse_share(const char *text, uint32_t *file_mode) {
+    static const uint32_t modes[] = {0600, 0640, 0644};
+    int word = word_number(text, (const char *[]){"none", "group", "all", NULL});
+    if (word >= 0)
+        *file_mode = modes[word];
+    return word >= 0;
+}
+
+static bool parse_share(struct settings *settings, const char *text) {
+    return settings_parse_share(text, &settings->file_mode);
+}
+
 static bool parse_switch(const char *text, bool *on) {
     int word = word_number(
         text, (const char *[]){"0", "1", "no", "yes", "off", "on", "false", "true", NULL});
@@ -235,6 +247,8 @@ static bool parse_events(struct settings *settings, const char *text) {
 const struct setting setting_table[] = {
     {"MTRACE_DIR", "dir", "DIR", "where files go (default: the starting directory)",
      "a path under 2048 bytes", parse_dir},
+    {"MTRACE_SHARE", "share", "WHO", "who else may read the files: none (default), group or all",
+     "none, group or all", parse_share},
     {"MTRACE_SIGNAL", "signal", "SIGNAL",
      "the signal that takes a snapshot, or none (default USR1)",
      "a signal that programs may catch, such as USR2 or 12, or none", parse_signal},
@@ -303,6 +317,7 @@ static struct family parse_family(const char *text) {
 const struct setting *settings_load(struct settings *settings, char *const *environment,
                                     const char **bad_value) {
     *settings = (struct settings){.signal = SIGUSR1,
+                                  .file_mode = 0600,
                                   .depth = 128,
                                   .keep = 100,
                                   .memory_bytes = 256 << 20,

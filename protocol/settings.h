@@ -17,6 +17,7 @@ struct settings {
     uint32_t depth, keep, seed, runner_pid;
     uint64_t every_ms, growth_bytes, sample_bytes, memory_bytes, disk_bytes;
     double growth_percent;
+    uint32_t file_mode; /* as MTRACE_SHARE asks */
     enum children children;
     enum unwinder unwinder;
     enum python_mode python;
@@ -44,6 +45,8 @@ const char *settings_value_in(const char *entry, const char *name);
 bool settings_parse_size(const char *text, uint64_t *bytes);
 /* "250ms", "10m"; seconds if it has no unit. */
 bool settings_parse_time(const char *text, uint64_t *ms);
+/* "none", "group" or "all", as the mode of a file. */
+bool settings_parse_share(const char *text, uint32_t *file_mode);
 /* "20%" */
 bool settings_parse_percent(const char *text, double *percent);
 bool settings_parse_count(const char *text, uint32_t least, uint32_t most, uint32_t *count);

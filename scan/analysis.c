@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "inspect/reach.h"
+#include "scan/channel.h"
 #include "scan/holder_tree.h"
 
 struct stacks_and_images {
@@ -82,10 +83,21 @@ static void *make_call(void *argument) {
     return NULL;
 }
 
-bool analysis_on_large_stack(bool (*job)(void *context, struct error *err), void *context,
-                             struct error *err) {
+struct confinement analysis_confinement(const struct remote *remote,
+                                        const struct debug_search *search, struct rights rights) {
+    int64_t rss_bytes = 0, virtual_bytes;
+    remote_read_sizes(remote, &rss_bytes, &virtual_bytes);
+    struct confinement confinement = debug_search_confinement(search, rights);
+    confinement.work_seconds = rss_bytes / SCAN_LEAST_BYTES_PER_MS / 1000;
+    return confinement;
+}
+
+bool analysis_start(bool (*job)(void *context, struct error *err), void *context,
+                    struct error *err) {
     struct call call = {job, context, err};
     pthread_t thread;
+    if (!confined_lock(err))
+        return false;
     if (!thread_start(&thread, RESOLVER_STACK_BYTES, make_call, &call))
         return error_set(err, "the scan cannot start a thread");
     pthread_join(thread, NULL);

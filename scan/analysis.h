@@ -19,6 +19,10 @@ void scan_release(struct scan *scan);
 /* Adds the lost blocks and the holders to the snapshot whose stacks the blocks and mappings refer
  * to. It needs a stack of RESOLVER_STACK_BYTES. */
 bool analysis_run(struct scan *scan, struct snapshot *snapshot, struct error *err);
-/* Calls `job` on a thread that has such a stack, and waits for it. */
-bool analysis_on_large_stack(bool (*job)(void *context, struct error *err), void *context,
-                             struct error *err);
+/* For a scan of that process in a confined child. It borrows `search`. */
+struct confinement analysis_confinement(const struct remote *remote,
+                                        const struct debug_search *search, struct rights rights);
+/* Gives up our rights if we are such a child. Then it calls `job` on a thread that has such a
+ * stack, and waits for it. */
+bool analysis_start(bool (*job)(void *context, struct error *err), void *context,
+                    struct error *err);

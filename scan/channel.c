@@ -1,7 +1,7 @@
 #include "scan/channel.h"
 
 #include "base/now.h"
-#include "base/proc.h"
+#include "base/pulse.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -9,33 +9,43 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { SLICE_MS = 250, STOPPED_SLICES = 8, PIECE_BYTES = 1 << 20 };
+enum { SILENCE_MS = 8000, PIECE_BYTES = 1 << 20 };
+#define MESSAGE_LIMIT_BYTES (1ULL << 32)
 
 struct head {
     uint64_t kind, size;
 };
 
+static int descriptor_for(const struct channel *channel, short event) {
+    return event == POLLOUT && channel->out_fd ? channel->out_fd : channel->fd;
+}
+
 static bool await(const struct channel *channel, short event, struct error *err) {
-    int fd = event == POLLOUT && channel->out_fd ? channel->out_fd : channel->fd;
-    for (int stopped = 0; poll(&(struct pollfd){fd, event}, 1, SLICE_MS) <= 0;) {
-        stopped = channel->peer_pid && proc_state(channel->peer_pid) == 'T' ? stopped + 1 : 0;
-        if (stopped == STOPPED_SLICES)
-            return error_set(err, "process %d, which takes part in the scan, is stopped",
-                             channel->peer_pid);
-        if (now_ms() > channel->deadline_ms)
-            return error_set(err, "the other process that takes part in the scan did not answer");
-    }
-    return true;
+    struct pulse pulse = {.pid = channel->peer_pid,
+                          .patience_ms = SILENCE_MS,
+                          .limit_ms = channel->deadline_ms - now_ms(),
+                          .failure = PULSE_OVERDUE};
+    if (pulse.limit_ms > 0 && pulse_await(&pulse, descriptor_for(channel, event), event))
+        return true;
+    if (pulse.failure == PULSE_OVERDUE)
+        return error_set(err, "the other process that takes part in the scan did not answer");
+    return error_set(err, "process %d, which takes part in the scan, %s", channel->peer_pid,
+                     pulse.failure == PULSE_STOPPED ? "is stopped" : "shows no sign of life");
+}
+
+/* Reads or writes as much as can be done without waiting. */
+static ssize_t move_some(const struct channel *channel, short event, char *data, size_t size) {
+    int fd = descriptor_for(channel, event);
+    bool is_pipe = channel->out_fd;
+    if (event == POLLIN)
+        return is_pipe ? read(fd, data, size) : recv(fd, data, size, MSG_DONTWAIT);
+    return is_pipe ? write(fd, data, size) : send(fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 static bool transfer(const struct channel *channel, short event, char *data, size_t size,
                      struct error *err) {
     while (size) {
-        ssize_t done = channel->out_fd ? event == POLLIN ? read(channel->fd, data, size)
-                                                         : write(channel->out_fd, data, size)
-                       : event == POLLIN
-                           ? recv(channel->fd, data, size, MSG_DONTWAIT)
-                           : send(channel->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+        ssize_t done = move_some(channel, event, data, size);
         if (done > 0) {
             data += done;
             size -= (size_t)done;
@@ -61,7 +71,7 @@ bool channel_receive(const struct channel *channel, enum channel_kind kind, stru
     struct head head;
     if (!transfer(channel, POLLIN, (char *)&head, sizeof head, err))
         return false;
-    if (head.kind != kind && head.kind != CHANNEL_FAILED)
+    if ((head.kind != kind && head.kind != CHANNEL_FAILED) || head.size > MESSAGE_LIMIT_BYTES)
         return error_set(err, "mtracer and the collector do not understand each other");
     for (message->count = 0; message->count < head.size;) { /* memory follows what really comes */
         size_t left = head.size - message->count, piece = left < PIECE_BYTES ? left : PIECE_BYTES;

@@ -6,6 +6,8 @@
 #include "inspect/roots.h"
 
 enum { CHANNEL_VERSION = 1 };
+/* A scan is given up if it is slower than this, for each byte of RSS. */
+enum { SCAN_LEAST_BYTES_PER_MS = 10000 };
 
 enum channel_kind {
     CHANNEL_OFFER,    /* collector: a struct channel_offer */
@@ -24,7 +26,7 @@ struct channel_offer {
 
 struct channel {
     int fd;
-    int peer_pid;        /* if not 0, a wait also ends when that process has been stopped a while */
+    int peer_pid;        /* if not 0, a wait also ends when that process shows no sign of life */
     int64_t deadline_ms; /* on the monotonic clock */
     int out_fd; /* 0 for a socket. Else a pipe, as `fd` then is; the caller ignores SIGPIPE */
 };

@@ -53,6 +53,9 @@ static void add_image(struct images *images, const struct remote_memory *memory,
     elf_end(elf);
     if (image.end <= image.start)
         return;
+    const struct image *outer = images_find(images, image.start);
+    if (outer)
+        image.outer = 1 + (size_t)(outer - images->list.items);
     char build_id[BUILD_ID_TEXT_BYTES];
     elf_file_build_id(&head, build_id);
     image.module.path = snapshot_intern(images->names, first->path);
@@ -71,18 +74,26 @@ static bool next_dwarf(void *context, size_t number, struct dwarf_index **dwarf)
     return number < images->list.count;
 }
 
+struct debug_search images_search_for(const struct remote *remote,
+                                      const struct debug_search *chosen) {
+    struct debug_search search =
+        chosen ? *chosen : (struct debug_search){.skips_glibc_lines = true};
+    if (*remote->root && !search.sysroot)
+        search.sysroot = remote->root;
+    return search;
+}
+
 struct images *images_open(const struct remote *remote, const struct pointer_map *memory,
                            const struct debug_search *search) {
     struct images *images = must_calloc(1, sizeof *images);
     *images = (struct images){.memory = memory, types_new(next_dwarf, images), snapshot_new()};
-    images->search = search ? *search : (struct debug_search){.skips_glibc_lines = true};
-    if (*remote->root && !images->search.sysroot)
-        images->search.sysroot = remote->root;
     struct remote_memory heads = remote_memory_open(remote, 0);
     struct maps maps = maps_open(remote->maps_fd);
     struct mapping first = {0};
     for (struct mapping mapping; maps_next(&maps, &mapping);) {
-        if (*mapping.path != '/' || images_find(images, mapping.start))
+        /* The kernel leaves the gap between the loader's segments free for other modules. */
+        const struct image *known = images_find(images, mapping.start);
+        if (*mapping.path != '/' || (known && text_same(known->module.path, mapping.path)))
             continue;
         /* A small file's first page may be mapped once for each segment. */
         if (!mapping.offset && (mapping.inode != first.inode || mapping.start != first.end ||
@@ -90,7 +101,7 @@ struct images *images_open(const struct remote *remote, const struct pointer_map
             first = mapping;
         first.path = mapping.path;
         if (mapping.is_executable && mapping.inode == first.inode)
-            add_image(images, &heads, &images->search, &first);
+            add_image(images, &heads, search, &first);
     }
     maps_close(&maps);
     remote_memory_close(&heads);
@@ -115,6 +126,8 @@ struct image *images_find(const struct images *images, uint64_t address) {
     struct image *image = images->list.items;
     for (size_t left = images->list.count; left > 1; left -= left / 2)
         image += image[left / 2].start <= address ? left / 2 : 0;
+    if (image && address >= image->end && image->outer)
+        image = &images->list.items[image->outer - 1];
     return image && image->start <= address && address < image->end ? image : NULL;
 }
 

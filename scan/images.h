@@ -7,6 +7,7 @@
 struct image {
     struct module module;
     uint64_t start, end;
+    size_t outer;                /* 1 + the index of the image in whose gap it lies, or 0 */
     uint64_t dynamic, tls_bytes; /* the address of its dynamic section; the size of its TLS block */
     struct elf_file file;        /* may be empty */
     const struct debug_search *search;
@@ -19,11 +20,14 @@ struct images {
     const struct pointer_map *memory;
     struct types *types;
     struct snapshot *names; /* holds frames and strings */
-    struct debug_search search;
 };
 
-/* It holds the files, so the process may then end. `memory` may be filled in later. It borrows
- * `search`, which is NULL for the usual places. */
+/* The search for that process's debug files: `chosen`, or the usual places if that is NULL, and the
+ * process's own root. It borrows both. */
+struct debug_search images_search_for(const struct remote *remote,
+                                      const struct debug_search *chosen);
+/* It holds the files, so the process may then end. It parses only their headers. `memory` may be
+ * filled in later. It borrows `search`. */
 struct images *images_open(const struct remote *remote, const struct pointer_map *memory,
                            const struct debug_search *search);
 void images_close(struct images *images);

@@ -16,6 +16,8 @@ struct scanner {
     struct error *err;
     struct buffer message;
     struct snapshot *snapshot;
+    struct debug_search search;
+    int64_t pause_us;
 };
 
 static bool receive(struct scanner *scanner, enum channel_kind kind) {
@@ -118,17 +120,13 @@ static bool wrap_as_completion(struct scanner *scanner) {
     return true;
 }
 
-static bool converse(void *context, struct error *err) {
+static bool analyse(void *context, struct error *err) {
     struct scanner *scanner = context;
     struct scan *scan = &scanner->scan;
-    struct stopper stopper = {scan->remote, .describe = ask_for_state, scanner};
-    if (!accept_offer(scanner, &stopper.budget_bytes))
-        return false;
-    stopper.images = scan->images = images_open(scan->remote, &scan->process.pointers, NULL);
-    if (!stop_and_copy(&stopper, &scan->process, err) || !receive_model(scanner))
+    if (!receive_model(scanner))
         return false;
     scan->process.is_forked = scanner->snapshot->ancestors.count;
-    snapshot_set(scanner->snapshot, FACT_SCAN_PAUSE_US, stopper.pause_us);
+    snapshot_set(scanner->snapshot, FACT_SCAN_PAUSE_US, scanner->pause_us);
     if (!(scan->process.is_partly_recorded
               ? completion_run(scan, scanner->snapshot, err) && wrap_as_completion(scanner)
               : analysis_run(scan, scanner->snapshot, err)))
@@ -139,12 +137,43 @@ static bool converse(void *context, struct error *err) {
                         scanner->message.count, err);
 }
 
-bool scanner_run(struct channel channel, const struct remote *remote, struct error *err) {
-    struct scanner scanner = {channel, {remote}, err};
-    bool ok = analysis_on_large_stack(converse, &scanner, err);
+static bool converse(struct scanner *scanner, struct error *err) {
+    struct scan *scan = &scanner->scan;
+    scan->images = images_open(scan->remote, &scan->process.pointers, &scanner->search);
+    struct stopper stopper = {.remote = scan->remote,
+                              .malloc_code = stop_find_malloc(scan->images),
+                              .describe = ask_for_state,
+                              .context = scanner};
+    if (!accept_offer(scanner, &stopper.budget_bytes) ||
+        !stop_and_copy(&stopper, &scan->process, err))
+        return false;
+    scanner->pause_us = stopper.pause_us;
+    return analysis_start(analyse, scanner, err);
+}
+
+static bool run(void *context, struct buffer *unused, struct error *err) {
+    (void)unused;
+    struct scanner *scanner = context;
+    scanner->err = err;
+    bool ok = converse(scanner, err);
+    channel_close(&scanner->channel, ok ? NULL : err->text);
+    snapshot_free(scanner->snapshot);
+    scan_release(&scanner->scan);
+    VEC_FREE(scanner->message);
+    return ok;
+}
+
+bool scanner_run(struct channel channel, const struct remote *remote, bool spares_a_process,
+                 struct error *err) {
+    struct scanner scanner = {
+        .channel = channel, .scan.remote = remote, .search = images_search_for(remote, NULL)};
+    struct rights rights = rights_of_process(remote->proc_fd);
+    if (spares_a_process && rights.is_as_ours)
+        return run(&scanner, NULL, err);
+    struct confinement confinement = analysis_confinement(remote, &scanner.search, rights);
+    struct buffer unused = {0};
+    bool ok = confined_run(&confinement, run, &scanner, &unused, err);
     channel_close(&scanner.channel, ok ? NULL : err->text);
-    snapshot_free(scanner.snapshot);
-    scan_release(&scanner.scan);
-    VEC_FREE(scanner.message);
+    VEC_FREE(unused);
     return ok;
 }

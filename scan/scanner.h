@@ -4,5 +4,7 @@
 #pragma once
 #include "scan/channel.h"
 
-/* Closes the channel, and tells the collector of any failure. */
-bool scanner_run(struct channel channel, const struct remote *remote, struct error *err);
+/* Closes the channel, and tells the collector of any failure. The work is done in a confined child,
+ * unless it `spares_a_process` and the process may do all that we may. */
+bool scanner_run(struct channel channel, const struct remote *remote, bool spares_a_process,
+                 struct error *err);

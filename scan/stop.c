@@ -1,15 +1,13 @@
 #include "scan/stop.h"
 
-#include "base/files.h"
 #include "base/now.h"
+#include "base/proc.h"
 #include "base/text.h"
 #include "inspect/headroom.h"
 #include "scan/analysis.h"
 #include "symbols/allocators.h"
 
-#include <fcntl.h>
 #include <stdio.h>
-#include <unistd.h>
 
 bool stop_is_long(const struct remote *remote, char *text, size_t size) {
     int64_t rss_bytes = 0, virtual_bytes;
@@ -22,9 +20,7 @@ bool stop_is_long(const struct remote *remote, char *text, size_t size) {
 
 bool stop_find_room(uint64_t block_count, uint64_t *budget_bytes, struct error *err) {
     enum { FIXED_BYTES = 24 << 20 /* symbols, types and the first slabs */ };
-    int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    file_write_all(fd, "1000", 4);
-    close(fd);
+    proc_volunteer_for_oom_kill();
     if (block_count > GRAPH_BLOCK_LIMIT)
         return error_set(err, "it has more than the limit of %s blocks",
                          text_count(GRAPH_BLOCK_LIMIT, false).text);
@@ -41,7 +37,6 @@ bool stop_find_room(uint64_t block_count, uint64_t *budget_bytes, struct error *
                          : "of the machine's memory");
 }
 
-/* A thread that stops there may leave the heap in mid-change. */
 static struct known_range code_of_malloc(const struct images *images) {
     VEC_EACH (image, images->list) {
         Elf *elf = module_is_glibc(&image->module) ? elf_file_parse(&image->file) : NULL;
@@ -54,11 +49,37 @@ static struct known_range code_of_malloc(const struct images *images) {
     return (struct known_range){0};
 }
 
+static bool send_code_of_malloc(void *images, struct buffer *result, struct error *err) {
+    confined_close_others(-1);
+    if (!confined_lock(err))
+        return false;
+    struct known_range code = code_of_malloc(images);
+    buffer_add_varint(result, code.start);
+    buffer_add_varint(result, code.end);
+    return true;
+}
+
+/* A confined scanner still has its rights at this point, so it leaves the symbols to another. */
+struct known_range stop_find_malloc(const struct images *images) {
+    if (!confined_parent())
+        return code_of_malloc(images);
+    struct buffer result = {0};
+    struct known_range code = {0};
+    if (confined_run(&(struct confinement){confined_parent()->confinement.rights},
+                     send_code_of_malloc, (void *)images, &result, &(struct error){0})) {
+        struct cursor in = cursor_over(result.items, result.count);
+        code.start = cursor_varint(&in);
+        code.end = cursor_varint(&in);
+    }
+    VEC_FREE(result);
+    return code;
+}
+
 bool stop_and_copy(struct stopper *stopper, struct stopped_process *process, struct error *err) {
     struct freeze freeze;
-    struct known_range avoided = code_of_malloc(stopper->images);
     int64_t start_us = now_us();
-    if (!freeze_begin(&freeze, stopper->remote, (struct freeze_rules){&avoided, 1}, err))
+    if (!freeze_begin(&freeze, stopper->remote, (struct freeze_rules){&stopper->malloc_code, 1},
+                      err))
         return false;
     process->pid = stopper->remote->pid;
     process->threads = freeze.threads;

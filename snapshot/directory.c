@@ -13,24 +13,32 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-static struct snapshot *load_massif(const char *file, struct error *err) {
-    struct source *source = source_open(file, &(struct source_needs){.last_count = 1}, err);
+static struct snapshot *load_massif(struct place file, struct error *err) {
+    struct source *source = source_open_found(file, &(struct source_needs){.last_count = 1}, err);
     struct snapshot *snapshot =
         source ? source_load(source, source_select(source, NULL, err), err) : NULL;
     source_close(source);
     return snapshot;
 }
 
-struct snapshot *directory_load(const char *file, bool head_only, struct error *err) {
-    if (text_ends(file, ".massif"))
-        return load_massif(file, err);
+static struct snapshot *load_snap(int fd, bool head_only, struct error *err) {
     struct buffer data = {0};
     struct snapshot *snapshot = NULL;
-    if (!file_read(AT_FDCWD, file, &data))
-        error_format_errno(err, "cannot read %s", file);
-    else if (!(snapshot = snap_decode(data.items, data.count, head_only, err)))
-        error_prefix(err, "cannot read %s", file);
+    if (place_read_whole(fd, 2 * CHUNK_SIZE_LIMIT, &data, err))
+        snapshot = snap_decode(data.items, data.count, head_only, err);
     VEC_FREE(data);
+    return snapshot;
+}
+
+struct snapshot *directory_load(struct place file, bool head_only, struct error *err) {
+    if (text_ends(file.path, ".massif"))
+        return load_massif(file, err);
+    int fd = place_open_file(file, err);
+    struct snapshot *snapshot = fd < 0 ? NULL : load_snap(fd, head_only, err);
+    if (fd >= 0)
+        close(fd);
+    if (!snapshot)
+        error_prefix(err, "cannot read %s", file.path);
     return snapshot;
 }
 
@@ -49,14 +57,11 @@ static void hold_if_newest(struct source *source, struct held_file file) {
 
 struct snapshot *directory_load_entry(const struct source *source, const struct entry *entry,
                                       struct error *err) {
-    struct snapshot *snapshot = directory_load(entry->file, false, err);
-    for (size_t i = 0; !snapshot && i < COUNT_OF(source->newest); i++) {
-        if (source->newest[i].file == entry->file && source_entry_is_gone(entry)) {
-            char path[32];
-            snprintf(path, sizeof path, "/proc/self/fd/%d", source->newest[i].fd);
-            snapshot = directory_load(path, false, &(struct error){0});
-        }
-    }
+    struct snapshot *snapshot =
+        directory_load((struct place){entry->file, source->pin}, false, err);
+    for (size_t i = 0; !snapshot && i < COUNT_OF(source->newest); i++)
+        if (source->newest[i].file == entry->file && source_entry_is_gone(entry))
+            snapshot = load_snap(source->newest[i].fd, false, &(struct error){0});
     return snapshot;
 }
 
@@ -82,10 +87,11 @@ static void add_entry(struct source *source, const char *file_name) {
         (strcmp(suffix, ".massif") != 0 || exists_in(source, stem, ".snap")))
         return;
     const char *file = arena_printf(&source->arena, "%s/%s", source->path, file_name);
-    int fd = kind == SNAPSHOT_NUMBERED ? open(file, O_PATH | O_CLOEXEC) : -1;
+    struct place place = {file, source->pin};
     struct error err;
-    struct snapshot *head = directory_load(file, true, &err);
-    if (!head && access(file, F_OK)) { /* thinned out just now */
+    int fd = kind == SNAPSHOT_NUMBERED ? place_open_file(place, &err) : -1;
+    struct snapshot *head = directory_load(place, true, &err);
+    if (!head && access(file, F_OK) && errno == ENOENT) { /* thinned out just now */
         close(fd);
         return;
     }
@@ -138,7 +144,7 @@ static void sort_entries(struct source *source) {
 enum collector_state source_collector_of(int dir_fd, const char *directory) {
     char path[PATH_MAX + 8];
     snprintf(path, sizeof path, "%s/log", directory);
-    int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY);
     if (fd < 0)
         return COLLECTOR_UNKNOWN;
     bool is_gone = !flock(fd, LOCK_SH | LOCK_NB);
@@ -172,11 +178,11 @@ static void mention_newer(struct source *source) {
 }
 
 static int by_version(const void *left, const void *right) {
-    return strverscmp(*(const char *const *)left, *(const char *const *)right);
+    return strverscmp(((const struct place *)left)->path, ((const struct place *)right)->path);
 }
 
-struct path_list directory_list_inner(struct arena *home, const char *path) {
-    struct path_list inner = {0};
+struct place_list directory_list_inner(struct arena *home, const char *path) {
+    struct place_list inner = {0};
     DIR *folder = text_starts(text_basename(path), "mtrace.") &&
                           source_collector_of(AT_FDCWD, path) != COLLECTOR_UNKNOWN
                       ? NULL
@@ -187,8 +193,9 @@ struct path_list directory_list_inner(struct arena *home, const char *path) {
             text_starts(name, "mtrace.")
                 ? arena_printf(home, "%s%s%s", path, text_ends(path, "/") ? "" : "/", name)
                 : NULL;
-        if (found && file_is_folder(found))
-            VEC_PUSH(inner, found);
+        struct place place;
+        if (found && place_find_folder(found, &place))
+            VEC_PUSH(inner, place);
     }
     if (folder)
         closedir(folder);
@@ -196,14 +203,30 @@ struct path_list directory_list_inner(struct arena *home, const char *path) {
     return inner;
 }
 
+/* From then on the source is pinned. */
+static DIR *open_listing(struct source *source, struct error *err) {
+    struct place place = {source->path, source->pin};
+    if (!place.pin.inode && !place_find_folder(source->path, &place) &&
+        file_is_folder(source->path)) {
+        error_format(err, "it is a link that another user made; name the folder that it leads to");
+        return NULL;
+    }
+    source->pin = place.pin;
+    int fd = place_open_folder(place, err);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (fd >= 0 && !listing)
+        out_of_memory();
+    return listing;
+}
+
 bool directory_list(struct source *source, struct error *err) {
     source->kind = SOURCE_DIRECTORY;
     for (size_t length = strlen(source->path); length > 1 && source->path[length - 1] == '/';)
         source->path = arena_strndup(&source->arena, source->path, --length);
     bool is_abandoned = source_collector_of(AT_FDCWD, source->path) == COLLECTOR_GONE;
-    DIR *directory = opendir(source->path);
+    DIR *directory = open_listing(source, err);
     if (!directory)
-        return error_errno(err, "cannot read %s", source->path);
+        return error_wrap(err, "cannot read %s", source->path);
     for (struct dirent *file; (file = readdir(directory));)
         add_entry(source, file->d_name);
     closedir(directory);

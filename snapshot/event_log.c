@@ -1,6 +1,7 @@
 #include "snapshot/event_log.h"
 
 #include "base/files.h"
+#include "base/place.h"
 #include "snapshot/snap.h"
 
 #include <errno.h>
@@ -51,11 +52,14 @@ struct event_log *event_log_open(const char *path, struct error *err) {
                              : arena_strdup(&log->arena, path);
     log->snapshot = snapshot_new();
     log->offset = CHUNKS_FILE_HEAD_BYTES;
-    log->fd = open(log->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    log->fd = is_directory ? place_open_file((struct place){log->path}, err)
+                           : open(log->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     char start[CHUNKS_FILE_HEAD_BYTES];
     ssize_t got = log->fd < 0 ? -1 : pread(log->fd, start, sizeof start, 0);
-    if (got < 0 && is_directory && errno == ENOENT)
+    if (got < 0 && is_directory && access(log->path, F_OK) && errno == ENOENT)
         error_format(err, "%s has no event log: record with MTRACE_EVENTS=1 or --events", path);
+    else if (log->fd < 0 && is_directory)
+        error_prefix(err, "cannot read %s", log->path);
     else if (got < 0)
         error_format_errno(err, "cannot read %s", log->path);
     else if (!chunks_check_start(start, (size_t)got, &event_log_format, err))

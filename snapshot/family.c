@@ -28,6 +28,7 @@ struct shot {
 
 struct relative {
     const char *directory;
+    struct pin pin;
     int64_t started_unix_ms, born_unix_ms, ended_unix_ms; /* the last is INT64_MAX while it runs */
     int64_t run_id;
     VEC(struct shot) shots; /* the numbered ones */
@@ -62,6 +63,7 @@ static void add_relative(struct source *source, const struct source *own) {
     int64_t started = start_of(own, last);
     struct relative relative = {
         .directory = arena_strdup(home, own->path),
+        .pin = own->pin,
         .started_unix_ms = started,
         .born_unix_ms = started + own->process.born_ms,
         .run_id = own->process.run_id,
@@ -84,19 +86,19 @@ static void add_relative(struct source *source, const struct source *own) {
 }
 
 /* An inspection has no stacks, and may be of a process that was traced as well. */
-static bool read_relatives(struct source *source, const char *const *directories, size_t count,
+static bool read_relatives(struct source *source, const struct place *directories, size_t count,
                            struct error *err) {
     size_t inspections = 0, missing = 0;
     struct error cause;
     for (size_t i = 0; i < count; i++)
-        inspections += source_is_inspection(directories[i]);
+        inspections += source_is_inspection(directories[i].path);
     for (size_t i = 0; i < count; i++) {
-        if (inspections && inspections < count && source_is_inspection(directories[i]))
+        if (inspections && inspections < count && source_is_inspection(directories[i].path))
             continue;
         struct source *own = source_open_directory(directories[i], &cause);
         if (own)
             add_relative(source, own);
-        else if (file_is_folder(directories[i]) && !missing++)
+        else if (file_is_folder(directories[i].path) && !missing++)
             *err = cause;
         source_close(own);
     }
@@ -280,13 +282,13 @@ static void add_entries(struct source *source) {
     }
 }
 
-bool family_list(struct source *source, const char *const *directories, size_t count,
+bool family_list(struct source *source, const struct place *directories, size_t count,
                  struct error *err) {
     source->kind = SOURCE_FAMILY;
     struct roster *roster = source->roster = must_calloc(1, sizeof *roster);
     if (source->wants_scan || source->wants_holders)
         return error_set(err, "a scan is of one process: name a directory, such as %s",
-                         directories[0]);
+                         directories[0].path);
     if (!read_relatives(source, directories, count, err))
         return false;
     VEC_SORT(roster->relatives, youngest_first);
@@ -301,7 +303,8 @@ bool family_list(struct source *source, const char *const *directories, size_t c
 /* A running collector may have thinned that one out since; its neighbour then stands in. */
 static struct snapshot *load_shot(const struct relative *relative, const struct shot *shot,
                                   struct error *err) {
-    struct snapshot *snapshot = directory_load(shot->file, false, err);
+    struct snapshot *snapshot =
+        directory_load((struct place){shot->file, relative->pin}, false, err);
     const struct entry entry = {.file = shot->file};
     if (snapshot || !source_entry_is_gone(&entry) || !relative->shots.count ||
         shot == relative->shots.items)
@@ -321,7 +324,8 @@ static void add_asides(struct family_sum *sum, const struct relative *relative,
         const struct shot *shot = &relative->shots.items[i ? i * (count - 1) / (wanted - 1) : 0];
         struct snapshot *part = shot != counted && shot->unix_ms > round[-1].last_unix_ms &&
                                         shot->unix_ms <= round->last_unix_ms
-                                    ? directory_load(shot->file, false, &(struct error){0})
+                                    ? directory_load((struct place){shot->file, relative->pin},
+                                                     false, &(struct error){0})
                                     : NULL;
         if (part)
             family_sum_add_aside(sum, part, relative->directory, relative->started_unix_ms);

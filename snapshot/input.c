@@ -14,12 +14,13 @@ struct input {
     struct unpacker *unpacker;
     struct unpack_window window;
     uint8_t packed[READ_BYTES];
-    uint64_t packed_total, total, line_number;
+    uint64_t packed_total, total, excused, line_number;
     struct buffer text;
     size_t used, searched; /* no line ends between these */
     char *line;
     size_t line_length;
-    bool ends_lines_with_cr, is_at_end, file_is_at_end, has_failed, repeats, is_unfinished;
+    bool ends_lines_with_cr, is_at_end, file_is_at_end, has_failed, repeats, is_unfinished,
+        is_over_limit;
     struct error failure;
 };
 
@@ -80,14 +81,16 @@ static bool fill(struct input *input) {
     text->count += got;
     input->total += got;
     input->is_at_end = !got;
+    uint64_t packed = input->packed_total - input->window.in_left;
     if (input->total > INPUT_SIZE_LIMIT)
-        input->has_failed = !error_set(&input->failure, "it is larger than the limit of 256 GiB");
-    else if (input->total >
-             FREE_GROWTH_BYTES + (input->packed_total - input->window.in_left) * INPUT_RATIO_LIMIT)
-        input->has_failed = !error_set(
+        input->is_over_limit =
+            !error_set(&input->failure, "it is larger than the limit of 256 GiB");
+    else if (input->total - input->excused > FREE_GROWTH_BYTES + packed * INPUT_RATIO_LIMIT)
+        input->is_over_limit = !error_set(
             &input->failure,
             "it unpacks to more than the limit of %d times its size; unpack it first if it is real",
             INPUT_RATIO_LIMIT);
+    input->has_failed |= input->is_over_limit;
     return got && !input->has_failed;
 }
 
@@ -198,4 +201,12 @@ bool input_line_is_unfinished(const struct input *input) {
 
 const char *input_failure(const struct input *input) {
     return input->has_failed ? input->failure.text : NULL;
+}
+
+bool input_is_over_limit(const struct input *input) {
+    return input->is_over_limit;
+}
+
+void input_excuse(struct input *input, size_t size) {
+    input->excused += size;
 }

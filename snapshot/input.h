@@ -1,4 +1,4 @@
-/* input.h: a file or standard input, unpacked if it is gzip, bzip2, xz or zstd, as lines. */
+/* input.h: a file or standard input, unpacked if it is gzip, bzip2, xz, zstd or lz4, as lines. */
 #pragma once
 #include "base/buffer.h"
 #include "base/error.h"
@@ -35,3 +35,7 @@ uint64_t input_line_number(const struct input *input);
 bool input_line_is_unfinished(const struct input *input);
 /* NULL unless reading or unpacking has failed. */
 const char *input_failure(const struct input *input);
+/* Whether that failure is for the limit on size or on growth, and not for damage. */
+bool input_is_over_limit(const struct input *input);
+/* So many of the bytes that were taken cost the caller nothing, and do not count as growth. */
+void input_excuse(struct input *input, size_t size);

@@ -1,5 +1,6 @@
 #include "snapshot/source_kinds.h"
 
+#include "base/files.h"
 #include "base/text.h"
 #include "snapshot/family_members.h"
 #include "snapshot/snap.h"
@@ -38,9 +39,22 @@ static bool file_is_inspection(const char *folder, const char *name) {
         return false;
     char path[2 * PATH_MAX];
     snprintf(path, sizeof path, "%s/%.*s.snap", folder, (int)(suffix - name), name);
-    struct snapshot *head = directory_load(path, true, &(struct error){0});
+    struct snapshot *head = directory_load((struct place){path}, true, &(struct error){0});
     bool is_one = head && snapshot_is_inspection(head);
     snapshot_free(head);
+    return is_one;
+}
+
+static bool directory_is_inspection(const char *path) {
+    DIR *folder = opendir(path);
+    if (!folder)
+        return false;
+    const struct dirent *file = NULL;
+    if (faccessat(dirfd(folder), "log", F_OK, 0)) /* a collector's has one */
+        while ((file = readdir(folder)) && !text_ends(file->d_name, ".snap"))
+            continue;
+    bool is_one = file && file_is_inspection(path, file->d_name);
+    closedir(folder);
     return is_one;
 }
 
@@ -49,16 +63,27 @@ bool source_is_inspection(const char *path) {
     struct stat status;
     if (!find_path(path, found, &status))
         return false;
-    DIR *folder = opendir(found);
-    if (!folder)
+    if (!S_ISDIR(status.st_mode))
         return S_ISREG(status.st_mode) && file_is_inspection(*found == '/' ? "" : ".", found);
-    const struct dirent *file = NULL;
-    if (faccessat(dirfd(folder), "log", F_OK, 0)) /* a collector's has one */
-        while ((file = readdir(folder)) && !text_ends(file->d_name, ".snap"))
-            continue;
-    bool is_one = file && file_is_inspection(found, file->d_name);
-    closedir(folder);
+    /* A folder with one directory stands for that directory. */
+    struct arena scratch = {0};
+    struct place_list inner = directory_list_inner(&scratch, found);
+    bool is_one =
+        inner.count <= 1 && directory_is_inspection(inner.count ? inner.items[0].path : found);
+    VEC_FREE(inner);
+    arena_release(&scratch);
     return is_one;
+}
+
+bool source_has_label(const char *path, const char *label) {
+    struct source *source = file_is_folder(path)
+                                ? source_open(path, &(struct source_needs){0}, &(struct error){0})
+                                : NULL;
+    bool has = false;
+    for (size_t i = 0; source && i < source->entries.count; i++)
+        has |= text_same(source->entries.items[i].label, label);
+    source_close(source);
+    return has;
 }
 
 struct entry source_entry_for(struct source *source, const struct snapshot *snapshot) {
@@ -115,42 +140,46 @@ static bool visit_series(struct source *source, const struct source_needs *needs
     return true;
 }
 
-static struct source *source_new(const char *path) {
+static struct source *source_new(struct place place) {
     struct source *source = must_calloc(1, sizeof *source);
-    source->path = arena_strdup(&source->arena, path);
+    source->path = arena_strdup(&source->arena, place.path);
+    source->pin = place.pin;
     source->time_unit = "ms";
     source->common = snapshot_new();
     return source;
 }
 
-struct source *source_open_directory(const char *path, struct error *err) {
-    struct source *source = source_new(path);
+struct source *source_open_directory(struct place directory, struct error *err) {
+    struct source *source = source_new(directory);
     if (directory_list(source, err))
         return source;
     source_close(source);
     return NULL;
 }
 
-static void add_directories(struct source *source, const char *path, struct path_list *all) {
-    struct path_list inner = directory_list_inner(&source->arena, path);
+/* What a collector names is its own directory, whatever it has put there. */
+static void add_directories(struct source *source, struct place folder, struct place_list *all) {
+    struct place_list inner = {0};
+    if (!folder.pin.is_peers)
+        inner = directory_list_inner(&source->arena, folder.path);
     VEC_EACH (directory, inner)
         VEC_PUSH(*all, *directory);
     if (!inner.count)
-        VEC_PUSH(*all, path);
-    else if (!access(arena_printf(&source->arena, "%s/" PRUNED_MARK, path), F_OK))
+        VEC_PUSH(*all, folder);
+    else if (!access(arena_printf(&source->arena, "%s/" PRUNED_MARK, folder.path), F_OK))
         source->was_pruned = true;
     VEC_FREE(inner);
 }
 
 /* Globs may overlap. */
-static void drop_repeats(struct path_list *all) {
+static void drop_repeats(struct place_list *all) {
     struct arena scratch = {0};
     struct names seen = {0};
     size_t kept = 0;
-    VEC_EACH (path, *all) {
+    VEC_EACH (place, *all) {
         char real[PATH_MAX];
-        if (names_id(&seen, &scratch, realpath(*path, real) ? real : *path) == kept)
-            all->items[kept++] = *path;
+        if (names_id(&seen, &scratch, realpath(place->path, real) ? real : place->path) == kept)
+            all->items[kept++] = *place;
     }
     all->count = kept;
     names_release(&seen);
@@ -158,30 +187,33 @@ static void drop_repeats(struct path_list *all) {
 }
 
 /* A scan is of one process. If only one has any, that one is meant. */
-static void keep_the_scanned(struct path_list *all) {
-    const char *found = NULL;
-    VEC_EACH (path, *all) {
-        struct source *own = source_open_directory(*path, &(struct error){0});
+static void keep_the_scanned(struct place_list *all) {
+    const struct place *found = NULL;
+    VEC_EACH (place, *all) {
+        struct source *own = source_open_directory(*place, &(struct error){0});
         bool has_scan = false;
         for (size_t i = 0; own && i < own->entries.count; i++)
             has_scan |= own->entries.items[i].has_scan;
         source_close(own);
         if (has_scan && found)
             return;
-        found = has_scan ? *path : found;
+        found = has_scan ? place : found;
     }
     if (found) {
-        all->items[0] = found;
+        all->items[0] = *found;
         all->count = 1;
     }
 }
 
 static bool list_folder(struct source *source, const struct source_needs *needs,
                         struct error *err) {
-    struct path_list all = {0};
-    add_directories(source, source->path, &all);
+    struct place_list all = {0};
+    add_directories(source, (struct place){source->path, source->pin}, &all);
     for (size_t i = 0; i < needs->other_count; i++)
-        add_directories(source, needs->others[i], &all);
+        add_directories(
+            source,
+            (struct place){needs->others[i], needs->pins ? needs->pins[i + 1] : (struct pin){0}},
+            &all);
     drop_repeats(&all);
     size_t whole_count = all.count;
     if (all.count > 1 && (needs->wants_scan || needs->wants_holders))
@@ -192,27 +224,22 @@ static bool list_folder(struct source *source, const struct source_needs *needs,
     if (all.count != 1) {
         ok = family_list(source, all.items, all.count, err);
     } else {
-        source->is_family_of_one = all.items[0] != source->path;
-        source->path = all.items[0];
+        source->is_family_of_one = all.items[0].path != source->path;
+        source->path = all.items[0].path;
+        source->pin = all.items[0].pin;
         ok = directory_list(source, err);
     }
     VEC_FREE(all);
     return ok;
 }
 
-struct source *source_open(const char *path, const struct source_needs *needs, struct error *err) {
-    char found[PATH_MAX];
-    struct stat status;
-    if (!find_path(path, found, &status)) {
-        error_format_errno(err, "cannot read %s", path);
-        return NULL;
-    }
-    struct source *source = source_new(found);
+/* Closes the source if it cannot be read. */
+static struct source *read_source(struct source *source, bool is_folder,
+                                  const struct source_needs *needs, struct error *err) {
     source->wants_holders = needs->wants_holders;
     source->wants_scan = needs->wants_scan;
     source->wants_asides = needs->visit;
-    bool ok =
-        S_ISDIR(status.st_mode) ? list_folder(source, needs, err) : stream_read(source, needs, err);
+    bool ok = is_folder ? list_folder(source, needs, err) : stream_read(source, needs, err);
     for (size_t i = source->entries.count; ok && i--;) /* cores count from the first of them */
         source->entries.items[i].time -=
             source->entries.items[i].is_of_core ? source->entries.items[0].time : 0;
@@ -222,6 +249,26 @@ struct source *source_open(const char *path, const struct source_needs *needs, s
         return source;
     source_close(source);
     return NULL;
+}
+
+struct source *source_open_found(struct place file, const struct source_needs *needs,
+                                 struct error *err) {
+    struct source *source = source_new(file);
+    source->is_found = true;
+    return read_source(source, false, needs, err);
+}
+
+struct source *source_open(const char *path, const struct source_needs *needs, struct error *err) {
+    char found[PATH_MAX];
+    struct stat status;
+    if (!find_path(path, found, &status)) {
+        error_format_errno(err, "cannot read %s", path);
+        return NULL;
+    }
+    struct source *source =
+        source_new((struct place){found, needs->pins ? *needs->pins : (struct pin){0}});
+    source->is_found = source->pin.inode || strcmp(found, path) != 0;
+    return read_source(source, S_ISDIR(status.st_mode), needs, err);
 }
 
 void source_close(struct source *source) {
@@ -258,7 +305,7 @@ void source_measure(struct source *source) {
 
 struct source *source_add_present(struct source *source, const char *name,
                                   struct snapshot *snapshot) {
-    source = source ? source : source_new("running");
+    source = source ? source : source_new((struct place){"running"});
     if (source->kind == SOURCE_FAMILY) {
         if (source->entries.items[source->entries.count - 1].kind != SNAPSHOT_LIVE)
             source->entries.count--; /* the present replaces the sum of each process's latest */

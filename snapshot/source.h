@@ -1,7 +1,7 @@
 /* source.h: whatever holds snapshots: a process's directory, one of its files, a family of such
  * directories, or another tool's file. The kind is told by content. */
 #pragma once
-#include "base/error.h"
+#include "base/place.h"
 #include "snapshot/snapshot.h"
 
 /* An empty file in a family's folder: MTRACE_DISK has removed ended processes from it. */
@@ -30,6 +30,7 @@ struct source_needs {
     /* With these directories, the one that is opened makes a family. */
     const char *const *others;
     size_t other_count;
+    const struct pin *pins; /* if a collector named them: that of the first, and of each other */
     /* If set, is given each snapshot of the series that has a tree, and frees it. */
     void (*visit)(void *context, const struct entry *entry, struct snapshot *snapshot);
     void *context;
@@ -46,9 +47,11 @@ struct held_file {
 struct source {
     enum source_kind kind;
     const char *path, *time_unit;
-    VEC(struct entry) entries;   /* in order of time */
-    struct snapshot *common;     /* the command, and notes that go for every snapshot */
-    struct snapshot *only;       /* of a file that is one snapshot, until it is loaded */
+    struct pin pin;            /* of the folder that it is, or is in */
+    bool is_found;             /* a file that our user did not name, so it must be a regular one */
+    VEC(struct entry) entries; /* in order of time */
+    struct snapshot *common;   /* the command, and notes that go for every snapshot */
+    struct snapshot *only;     /* of a file that is one snapshot, until it is loaded */
     const struct entry *largest; /* with a tree; stands in for a peak that is not marked */
     const char *beside;          /* the .snap file that was read in place of a .massif */
     const char *damage;          /* why one of a directory's snapshots cannot be read */
@@ -72,6 +75,8 @@ bool source_exists(const char *path);
 /* Whether it has our snapshots of a process that was not traced. It never reads another tool's
  * file. */
 bool source_is_inspection(const char *path);
+/* Whether it is a folder in which some snapshot has that label. */
+bool source_has_label(const char *path, const char *label);
 struct source *source_open(const char *path, const struct source_needs *needs, struct error *err);
 void source_close(struct source *source);
 /* Gives a family's entries their live bytes, which takes loading them all. */

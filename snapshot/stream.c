@@ -266,12 +266,26 @@ static bool read_input(struct source *source, struct input *input, const struct 
     return source->beside || read_text(source, input, needs, err);
 }
 
+static int open_file(const struct source *source, struct error *err) {
+    if (!source->is_found) {
+        int fd = open(source->path, O_RDONLY | O_CLOEXEC);
+        if (fd < 0)
+            error_format(err, "%m");
+        return fd;
+    }
+    int fd = place_open_file((struct place){source->path, source->pin}, err);
+    if (fd < 0 || place_has_no_holes(fd, err))
+        return fd;
+    close(fd);
+    return -1;
+}
+
 bool stream_read(struct source *source, const struct source_needs *needs, struct error *err) {
     bool is_stdin = !strcmp(source->path, "-");
-    int fd = is_stdin ? STDIN_FILENO : open(source->path, O_RDONLY | O_CLOEXEC);
+    int fd = is_stdin ? STDIN_FILENO : open_file(source, err);
     source->path = is_stdin ? "standard input" : source->path;
     if (fd < 0)
-        return error_errno(err, "cannot read %s", source->path);
+        return error_wrap(err, "cannot read %s", source->path);
     source->kind = SOURCE_STREAM;
     struct input *input = input_open(fd);
     bool ok = read_input(source, input, needs, err);
@@ -282,7 +296,8 @@ bool stream_read(struct source *source, const struct source_needs *needs, struct
         close(fd);
     if (!ok)
         return error_wrap(err, "cannot read %s", source->path);
-    if (source->beside && !(source->only = directory_load(source->beside, false, err)))
+    if (source->beside &&
+        !(source->only = directory_load((struct place){source->beside, source->pin}, false, err)))
         return false;
     if (source->only) {
         source->kind = SOURCE_SNAP;

@@ -3,12 +3,13 @@
 #include "base/alloc.h"
 
 #include <bzlib.h>
+#include <lz4frame.h>
 #include <lzma.h>
 #include <string.h>
 #include <zlib.h>
 #include <zstd.h>
 
-enum format { GZIP, BZIP2, XZ, ZSTD, FORMAT_COUNT };
+enum format { GZIP, BZIP2, XZ, ZSTD, LZ4, FORMAT_COUNT };
 enum { MEMORY_LIMIT_BITS = 30 };
 
 static const struct {
@@ -20,7 +21,8 @@ static const struct {
                             "\xfd"
                             "7zXZ",
                             6},
-                           {"zstd", "\x28\xb5\x2f\xfd", 4}};
+                           {"zstd", "\x28\xb5\x2f\xfd", 4},
+                           {"lz4", "\x04\x22\x4d\x18", 4}};
 
 struct unpacker {
     enum format format;
@@ -29,6 +31,7 @@ struct unpacker {
     bz_stream bzip2;
     lzma_stream xz;
     ZSTD_DCtx *zstd;
+    LZ4F_dctx *lz4;
 };
 
 struct unpacker *unpacker_for(const uint8_t *start, size_t size) {
@@ -55,6 +58,8 @@ static void begin_stream(struct unpacker *unpacker) {
         ok = BZ2_bzDecompressInit(&unpacker->bzip2, 0, 0) == BZ_OK;
     else if (unpacker->format == XZ)
         ok = lzma_stream_decoder(&unpacker->xz, 1U << MEMORY_LIMIT_BITS, 0) == LZMA_OK;
+    else if (unpacker->format == LZ4)
+        ok = !LZ4F_isError(LZ4F_createDecompressionContext(&unpacker->lz4, LZ4F_VERSION));
     else
         ok = (unpacker->zstd = ZSTD_createDCtx()) &&
              !ZSTD_isError(
@@ -71,6 +76,8 @@ static void end_stream(struct unpacker *unpacker) {
         BZ2_bzDecompressEnd(&unpacker->bzip2);
     else if (unpacker->format == XZ)
         lzma_end(&unpacker->xz);
+    else if (unpacker->format == LZ4)
+        LZ4F_freeDecompressionContext(unpacker->lz4);
     else
         ZSTD_freeDCtx(unpacker->zstd);
     unpacker->in_stream = false;
@@ -111,6 +118,14 @@ static enum unpack_result run(struct unpacker *unpacker, struct unpack_window *w
     if (unpacker->format == XZ) {
         RUN_OVER(unpacker->xz, window, status, lzma_code(&unpacker->xz, LZMA_RUN));
         return judge(status == LZMA_STREAM_END, status == LZMA_OK || status == LZMA_BUF_ERROR);
+    }
+    if (unpacker->format == LZ4) {
+        size_t taken = window->in_left, made = window->out_left,
+               wanted =
+                   LZ4F_decompress(unpacker->lz4, window->out, &made, window->in, &taken, NULL);
+        *window = (struct unpack_window){window->in + taken, window->out + made,
+                                         window->in_left - taken, window->out_left - made};
+        return judge(!wanted, !LZ4F_isError(wanted));
     }
     ZSTD_inBuffer in = {window->in, window->in_left, 0};
     ZSTD_outBuffer out = {window->out, window->out_left, 0};

@@ -32,27 +32,41 @@ struct code_range allocators_find_glibcs(Elf *elf) {
     return (struct code_range){start, range.end};
 }
 
-/* One pass, since a compiler has tens of megabytes of texts. They are in two parts so that our own
- * programs do not contain them. */
+/* A text that an allocator's code needs. It is in two parts, round "malloc", so that our own
+ * programs do not contain it. */
+struct mark {
+    const char *name, *before, *after;
+};
+
+static bool is_mark_at(const struct mark *mark, const char *start, const char *at,
+                       const char *end) {
+    size_t before = strlen(mark->before), after = strlen(mark->after);
+    const char *rest = at + strlen("malloc");
+    return (size_t)(at - start) >= before && (size_t)(end - rest) >= after &&
+           !memcmp(at - before, mark->before, before) && !memcmp(rest, mark->after, after);
+}
+
+/* One pass, since a compiler has tens of megabytes of texts. */
 const char *allocators_find_built_in(Elf *elf) {
-    static const struct {
-        const char *name, *before, *after; /* round "malloc" */
-    } marks[] = {{"jemalloc", "<je", ">: "},
-                 {"tcmalloc", "tc", ".pageheap_unmapped_bytes"},
-                 {"mimalloc", "mi", ": error: "}};
+    /* Google's tcmalloc has the other's mark too, so an earlier row wins. */
+    static const struct mark marks[] = {
+        {"jemalloc", "<je", ">: "},
+        {ALLOCATORS_GOOGLE_TCMALLOC, "tc", ".cpu_free"},
+        {ALLOCATORS_GOOGLE_TCMALLOC, "tc", ".per_cpu_caches_active"},
+        {"tcmalloc", "tc", ".pageheap_unmapped_bytes"},
+        {"mimalloc", "mi", ": error: "}};
     const Elf_Data *texts = elf_rawdata(elf_section_named(elf, ".rodata"), NULL);
-    const char *start = texts ? texts->d_buf : NULL, *end = start ? start + texts->d_size : NULL;
-    for (const char *at = start; at && (at = memmem(at, (size_t)(end - at), "malloc", 6)); at++) {
-        for (size_t i = 0; i < COUNT_OF(marks); i++) {
-            size_t before = strlen(marks[i].before), after = strlen(marks[i].after);
-            if ((size_t)(at - start) >= before && (size_t)(end - at) >= 6 + after &&
-                !memcmp(at - before, marks[i].before, before) &&
-                !memcmp(at + 6, marks[i].after, after))
-                return memmem(start, texts->d_size, "PYTHONMALLOC", 12) &&
-                               text_same(marks[i].name, "mimalloc")
-                           ? NULL
-                           : marks[i].name;
-        }
-    }
-    return NULL;
+    if (!texts || !texts->d_buf)
+        return NULL;
+    const char *start = texts->d_buf, *end = start + texts->d_size;
+    size_t best = COUNT_OF(marks);
+    for (const char *at = start; (at = memmem(at, (size_t)(end - at), "malloc", 6)); at++)
+        for (size_t i = 0; i < best; i++)
+            if (is_mark_at(&marks[i], start, at, end))
+                best = i;
+    if (best == COUNT_OF(marks))
+        return NULL;
+    bool is_pythons_own =
+        text_same(marks[best].name, "mimalloc") && memmem(start, texts->d_size, "PYTHONMALLOC", 12);
+    return is_pythons_own ? NULL : marks[best].name;
 }

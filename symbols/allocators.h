@@ -13,3 +13,5 @@ struct code_range allocators_find_glibcs(Elf *elf);
 /* "jemalloc", "tcmalloc" or "mimalloc", by the messages that it keeps even when stripped; or NULL.
  * A language runtime's private copy does not count. */
 const char *allocators_find_built_in(Elf *elf);
+/* One of those names. It is another design than the tcmalloc of gperftools. */
+#define ALLOCATORS_GOOGLE_TCMALLOC "per-CPU tcmalloc"

@@ -8,12 +8,17 @@
 #include <fts.h>
 #include <gelf.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
+/* With a build-id after it, this is how a confined process asks for a file from the servers. */
+#define SERVED_PREFIX "debuginfod:"
 
 struct wanted {
     const char *build_id;
@@ -68,16 +73,9 @@ static bool has_section(const struct elf_file *file, const char *name) {
     return has;
 }
 
-__attribute__((format(printf, 2, 3))) static bool try_path(const struct wanted *wanted,
-                                                           const char *format, ...) {
-    char path[PATH_MAX];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(path, sizeof path, format, args);
-    va_end(args);
+/* Closes the file that was found, unless it is the one. */
+static bool is_wanted(const struct wanted *wanted) {
     struct elf_file *file = wanted->found;
-    if (!elf_file_open(file, AT_FDCWD, path))
-        return false;
     bool same = wanted->build_id
                     ? elf_file_has_build_id(file, wanted->build_id) ||
                           (wanted->is_supplement && is_standard_supplement(file, wanted->build_id))
@@ -87,32 +85,98 @@ __attribute__((format(printf, 2, 3))) static bool try_path(const struct wanted *
     return file->image;
 }
 
+__attribute__((format(printf, 2, 3))) static bool try_path(const struct wanted *wanted,
+                                                           const char *format, ...) {
+    char path[PATH_MAX];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(path, sizeof path, format, args);
+    va_end(args);
+    return elf_file_open(wanted->found, AT_FDCWD, path) && is_wanted(wanted);
+}
+
 static bool try_build_id(const struct wanted *wanted, const char *root, const char *dir) {
     const char *id = wanted->build_id;
     return id && strlen(id) > 2 &&
            try_path(wanted, "%s%s/.build-id/%.2s/%s.debug", root, dir, id, id + 2);
 }
 
-static bool try_all_below(const struct wanted *wanted, const char *dir) {
-    FTS *walk = wanted->build_id
-                    ? fts_open((char *[]){(char *)dir, NULL},
-                               FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL)
-                    : NULL;
-    bool found = false;
-    for (FTSENT *entry; walk && !found && (entry = fts_read(walk));)
-        found = try_path(wanted, "%s", entry->fts_path);
-    if (walk)
-        fts_close(walk);
-    return found;
+void debug_search_add_dir(struct debug_search *search, struct arena *home, const char *dir) {
+    VEC_PUSH(search->dirs, dir);
+    FTS *walk = fts_open((char *[]){(char *)dir, NULL},
+                         FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+    if (!walk)
+        return;
+    for (FTSENT *entry; (entry = fts_read(walk));)
+        if (entry->fts_info != FTS_D && entry->fts_info != FTS_DP)
+            VEC_PUSH(search->files, arena_strdup(home, entry->fts_path));
+    fts_close(walk);
 }
 
+static bool try_listed_files(const struct debug_search *search, const struct wanted *wanted) {
+    VEC_EACH (path, search->files)
+        if (wanted->build_id && try_path(wanted, "%s", *path))
+            return true;
+    return false;
+}
+
+/* Only a confined process is given servers, and its parent asks them. */
 static bool try_servers(const struct debug_search *search, const struct wanted *wanted) {
-    char *path = search->servers && wanted->build_id
-                     ? debuginfod_fetch(search->servers, wanted->build_id)
-                     : NULL;
-    bool found = path && try_path(wanted, "%s", path);
+    if (!search->servers || !wanted->build_id)
+        return false;
+    char name[sizeof SERVED_PREFIX + BUILD_ID_TEXT_BYTES];
+    snprintf(name, sizeof name, SERVED_PREFIX "%s", wanted->build_id);
+    return elf_file_adopt(wanted->found, confined_open(name), name) && is_wanted(wanted);
+}
+
+static int open_served(const struct debug_search *search, const char *build_id) {
+    if (!search->servers || build_id[strspn(build_id, "0123456789abcdef")])
+        return -1;
+    char *path = debuginfod_fetch(search->servers, build_id);
+    int fd = path ? elf_file_descriptor(AT_FDCWD, path) : -1;
     free(path);
-    return found;
+    return fd;
+}
+
+/* What follows `folder` in the path, if it stays there; or NULL. */
+static const char *part_below(const char *path, const char *folder) {
+    if (!text_starts(path, folder))
+        return NULL;
+    const char *rest = path + strlen(folder) - text_ends(folder, "/");
+    return *rest == '/' && !strstr(rest, "/../") ? rest : NULL;
+}
+
+/* Its links are another user's, so none may lead out of it. */
+static int open_in_root(const char *root, const char *path) {
+    int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    int held = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof how);
+    char reopened[32];
+    snprintf(reopened, sizeof reopened, "/proc/self/fd/%d", held);
+    int fd = held < 0 ? -1 : elf_file_descriptor(AT_FDCWD, reopened);
+    close(held);
+    close(root_fd);
+    return fd;
+}
+
+static int open_for_confined(const struct confinement *confinement, const char *name) {
+    const struct debug_search *search = confinement->context;
+    if (text_starts(name, SERVED_PREFIX))
+        return open_served(search, name + strlen(SERVED_PREFIX));
+    bool is_chosen = confinement->rights.is_as_ours || part_below(name, SYSTEM_DEBUG_DIR);
+    VEC_EACH (dir, search->dirs)
+        is_chosen |= part_below(name, *dir) != NULL;
+    if (is_chosen)
+        return elf_file_descriptor(AT_FDCWD, name);
+    bool may_read_root = search->sysroot_is_chosen || confinement->rights.is_root_inside;
+    if (may_read_root && search->sysroot && text_starts(name, search->sysroot))
+        return open_in_root(search->sysroot, name + strlen(search->sysroot));
+    return -1;
+}
+
+struct confinement debug_search_confinement(const struct debug_search *search,
+                                            struct rights rights) {
+    return (struct confinement){.rights = rights, .open = open_for_confined, .context = search};
 }
 
 bool debug_search_supplement(const struct debug_search *search, const struct supplement *supplement,
@@ -133,9 +197,9 @@ bool debug_search_supplement(const struct debug_search *search, const struct sup
         try_build_id(&wanted, "", SYSTEM_DEBUG_DIR))
         return true;
     VEC_EACH (dir, search->dirs)
-        if (try_build_id(&wanted, "", *dir) || try_all_below(&wanted, *dir))
+        if (try_build_id(&wanted, "", *dir))
             return true;
-    return try_servers(search, &wanted);
+    return try_listed_files(search, &wanted) || try_servers(search, &wanted);
 }
 
 bool debug_search_module(const struct debug_search *search, const struct module *module,
@@ -171,10 +235,7 @@ bool debug_search_debug_file(const struct debug_search *search, const struct mod
         if ((search->sysroot && try_root(&wanted, search->sysroot, module->path, link)) ||
             try_root(&wanted, "", module->path, link))
             return true;
-        VEC_EACH (dir, search->dirs)
-            if (try_all_below(&wanted, *dir))
-                return true;
-        if (try_servers(search, &wanted))
+        if (try_listed_files(search, &wanted) || try_servers(search, &wanted))
             return true;
     }
     return false;

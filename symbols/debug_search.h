@@ -1,6 +1,7 @@
 /* debug_search.h: finds a module's files on this machine, and on servers only if it is given
  * some. It never takes a file of another build. */
 #pragma once
+#include "base/confined.h"
 #include "snapshot/snapshot.h"
 #include "symbols/debuginfod.h"
 #include "symbols/elf_file.h"
@@ -11,9 +12,18 @@ struct debug_search {
      */
     bool skips_glibc_lines;
     const char *sysroot;
-    VEC(const char *) dirs;     /* searched to any depth, by build-id */
+    bool sysroot_is_chosen; /* by our own user; otherwise it is the process's root */
+    VEC(const char *) dirs;
+    VEC(const char *) files;    /* all below those, to be tried by build-id */
     struct debuginfod *servers; /* or NULL */
 };
+
+/* Adds a folder to search to any depth. It borrows `dir`, and its list lives in `home`. */
+void debug_search_add_dir(struct debug_search *search, struct arena *home, const char *dir);
+/* For a job that searches with those rights. It can also read the places that our own user chose.
+ * It borrows `search`. */
+struct confinement debug_search_confinement(const struct debug_search *search,
+                                            struct rights rights);
 
 /* The module itself. It needs a build-id, as nothing else shows that it is the same file. */
 bool debug_search_module(const struct debug_search *search, const struct module *module,

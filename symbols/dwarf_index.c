@@ -340,13 +340,17 @@ const struct dwarf_level *dwarf_index_find(struct dwarf_index *index, uint64_t a
     return index->levels.items;
 }
 
+/* Not dwarf_decl_file, which aborts on a split unit, and takes file 0 for none, though clang's
+ * DWARF 5 numbers the unit's own file so. */
 const char *dwarf_index_declaring_file(Dwarf_Die die) {
     Dwarf_Attribute attribute;
     Dwarf_Word number;
     Dwarf_Die unit;
-    /* dwarf_decl_file takes 0 for none, but clang's DWARF 5 numbers the unit's own file so. */
-    if (!dwarf_formudata(dwarf_attr_integrate(&die, DW_AT_decl_file, &attribute), &number) &&
-        !number && dwarf_diecu(&die, &unit, NULL, NULL))
+    Dwarf_Files *files;
+    if (dwarf_formudata(dwarf_attr_integrate(&die, DW_AT_decl_file, &attribute), &number) ||
+        !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL))
+        return NULL;
+    if (!number)
         return dwarf_diename(&unit);
-    return dwarf_decl_file(&die);
+    return dwarf_getsrcfiles(&unit, &files, NULL) ? NULL : dwarf_filesrc(files, number, NULL, NULL);
 }

@@ -1,6 +1,9 @@
 #include "symbols/elf_file.h"
+#include "base/confined.h"
 #include "base/files.h"
+#include "base/proc.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <gelf.h>
 #include <inttypes.h>
@@ -70,14 +73,26 @@ __attribute__((constructor)) static void prepare(void) {
               NULL);
 }
 
-bool elf_file_open(struct elf_file *file, int dir_fd, const char *path) {
-    *file = (struct elf_file){0};
+enum { READ_FLAGS = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY };
+
+int elf_file_descriptor(int dir_fd, const char *path) {
     struct stat status;
-    if (fstatat(dir_fd, path, &status, 0) || !S_ISREG(status.st_mode))
-        return false;
-    int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    bool is_seen = !fstatat(dir_fd, path, &status, 0);
+    if (is_seen && !S_ISREG(status.st_mode))
+        return -1;
+    int fd = is_seen ? openat(dir_fd, path, READ_FLAGS) : -1;
+    return fd < 0 && errno == EACCES ? confined_open(path) : fd;
+}
+
+bool elf_file_open(struct elf_file *file, int dir_fd, const char *path) {
+    return elf_file_adopt(file, elf_file_descriptor(dir_fd, path), path);
+}
+
+bool elf_file_adopt(struct elf_file *file, int fd, const char *path) {
+    *file = (struct elf_file){0};
     if (fd < 0)
         return false;
+    struct stat status;
     void *image = MAP_FAILED;
     /* Writable, as libelf unpacks section headers in place. */
     if (!fstat(fd, &status) && S_ISREG(status.st_mode) &&
@@ -87,8 +102,12 @@ bool elf_file_open(struct elf_file *file, int dir_fd, const char *path) {
     close(fd);
     if (image == MAP_FAILED)
         return false;
-    *file = (struct elf_file){image, (size_t)status.st_size, status.st_ino,
-                              file_modified_ns(&status), must_strdup(path)};
+    *file = (struct elf_file){image,
+                              (size_t)status.st_size,
+                              status.st_ino,
+                              file_modified_ns(&status),
+                              path ? must_strdup(path) : NULL,
+                              status.st_uid};
     elf_image_guard(image, file->size);
     if (memcmp(image, ELFMAG, SELFMAG) != 0)
         elf_file_close(file);
@@ -100,19 +119,39 @@ bool elf_file_is_mapped(const struct elf_file *file, const struct mapping *mappi
     return *build_id ? elf_file_has_build_id(file, build_id) : file->inode == mapping->inode;
 }
 
+/* The kernel's paths have no links, so one that is met was put there to mislead us. */
+static bool open_under_root(struct elf_file *file, int dir_fd, const char *root,
+                            const struct mapping *mapping, const char *build_id) {
+    int root_fd = openat(dir_fd, root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (elf_file_adopt(file, file_open_beneath(root_fd, mapping->path, READ_FLAGS), NULL) &&
+        !elf_file_is_mapped(file, mapping, build_id))
+        elf_file_close(file);
+    if (root_fd >= 0)
+        close(root_fd);
+    return file->image;
+}
+
 bool elf_file_open_mapped(struct elf_file *file, int proc_fd, const struct mapping *mapping,
                           const char *build_id) {
-    char direct[64], rooted[PATH_MAX + 8];
-    snprintf(direct, sizeof direct, "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
-    snprintf(rooted, sizeof rooted, "root%s", mapping->path);
-    const char *const ways[] = {mapping->path, direct, rooted, "exe"};
     *file = (struct elf_file){0};
-    for (size_t i = 0; i < COUNT_OF(ways) && *mapping->path == '/'; i++) {
-        if (elf_file_open(file, proc_fd, ways[i]) && elf_file_is_mapped(file, mapping, build_id))
-            return true;
+    if (*mapping->path != '/')
+        return false;
+    char direct[64]; /* the very file, but it takes a capability */
+    snprintf(direct, sizeof direct, "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+    if (elf_file_adopt(file, elf_file_descriptor(proc_fd, direct), NULL) && *build_id &&
+        !elf_file_has_build_id(file, build_id))
         elf_file_close(file);
-    }
-    return false;
+    if (file->image || open_under_root(file, proc_fd, "root", mapping, build_id))
+        return true;
+    /* Under a plain chroot the path is ours. A build-id is only the process's word, so it must not
+     * lead to a file that the process cannot see. */
+    if (open_under_root(file, AT_FDCWD, "/", mapping,
+                        proc_differs_in(proc_fd, "ns/mnt") ? "" : build_id))
+        return true;
+    if (elf_file_adopt(file, elf_file_descriptor(proc_fd, "exe"), NULL) &&
+        !elf_file_is_mapped(file, mapping, build_id))
+        elf_file_close(file);
+    return file->image;
 }
 
 void elf_file_close(struct elf_file *file) {

@@ -13,13 +13,19 @@ struct elf_file {
     size_t size;
     uint64_t inode;
     int64_t modified_ns;
-    char *path; /* as it was opened, relative to some folder or not */
+    char *path; /* as it was opened, relative to some folder or not; may be NULL */
+    uint32_t owner;
 };
 
-/* Opens only regular files that start as ELF does, and never blocks. */
+/* A descriptor of a regular file, or -1. It never blocks. A confined process asks its parent for a
+ * file that it may not open itself. */
+int elf_file_descriptor(int dir_fd, const char *path);
+/* Opens only files that start as ELF does. */
 bool elf_file_open(struct elf_file *file, int dir_fd, const char *path);
+/* The same from a descriptor, which it closes, or -1. `path` may be NULL. */
+bool elf_file_adopt(struct elf_file *file, int fd, const char *path);
 /* The file behind a mapping of the process whose folder in /proc is `proc_fd`, even if it has been
- * deleted. It is known by `build_id`, or by its inode if that is empty. */
+ * deleted. It is known by `build_id`, or by its inode if that is empty. It gets no path. */
 bool elf_file_open_mapped(struct elf_file *file, int proc_fd, const struct mapping *mapping,
                           const char *build_id);
 bool elf_file_is_mapped(const struct elf_file *file, const struct mapping *mapping,

@@ -6,6 +6,8 @@
 
 #include <fcntl.h>
 #include <gelf.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -97,7 +99,7 @@ static bool uses_zstd(Elf *elf) {
 /* libdw looks for .dwo files in the folder that a descriptor leads it to. */
 static void reopen_for_split_files(struct resolver *resolver, const struct elf_file *file,
                                    const char *path) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    int fd = elf_file_descriptor(AT_FDCWD, path);
     struct stat status;
     size_t size;
     if (!fstat(fd, &status) && status.st_ino == file->inode &&
@@ -113,12 +115,24 @@ static void reopen_for_split_files(struct resolver *resolver, const struct elf_f
     close(fd);
 }
 
+/* A file that a process has mapped has no path of its own. It is under the process's root, or ours.
+ */
+static const char *path_of(const struct resolver *resolver, const struct elf_file *file,
+                           char rooted[PATH_MAX]) {
+    if (file->path)
+        return file->path;
+    const char *root = resolver->search->sysroot;
+    struct stat status;
+    if (!root || (!stat(resolver->path, &status) && status.st_ino == file->inode))
+        return resolver->path;
+    snprintf(rooted, PATH_MAX, "%s%s", root, resolver->path);
+    return rooted;
+}
+
 static void open_dwarf(struct resolver *resolver) {
     const struct parsed_file *holder = resolver->debug.elf ? &resolver->debug : &resolver->module;
-    /* The collector may have opened the module through /proc. */
-    const char *path = holder->file.path && (resolver->debug.elf || resolver->search->sysroot)
-                           ? holder->file.path
-                           : resolver->path;
+    char rooted[PATH_MAX];
+    const char *path = path_of(resolver, &holder->file, rooted);
     struct supplement supplement = debug_search_supplement_of(holder->elf);
     resolver->misses_supplement =
         supplement.path && has_dwarf(holder->elf) &&

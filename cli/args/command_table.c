@@ -44,6 +44,8 @@ const struct option_row option_table[OPTION_COUNT] = {
     [OPTION_FORMAT] = {"format", "FORMAT", "massif, xtree, callgrind, pprof, folded, dot or csv",
                        'f'},
     [OPTION_OUTPUT] = {"output", "FILE", "write to this file", 'o'},
+    [OPTION_SHARE] = {"share", "WHO", "who else may read the files: none (default), group or all",
+                      0},
     [OPTION_AT] = {"at", "TIME", "rebuild the heap at this time, or at exit, from the event log",
                    0},
     [OPTION_FORCE] = {"force", NULL, "even if the process has a seccomp filter", 0},
@@ -59,7 +61,9 @@ const struct option_row option_table[OPTION_COUNT] = {
                         0},
     [OPTION_FOLLOW] = {"follow", NULL, "wait for more events, until the process ends", 'f'},
     [OPTION_LISTEN] = {"listen", "ADDRESS:PORT",
-                       "where to listen (default 127.0.0.1:0, a free port)", 0},
+                       "where to listen, for anyone who can connect (default: a free port of "
+                       "127.0.0.1, under a secret path)",
+                       0},
     [OPTION_GLIBC] = {"glibc", NULL, "also find lines inside glibc, which tracing leaves out", 0},
     [OPTION_DEBUGINFOD] = {"debuginfod", NULL,
                            "also ask the servers in DEBUGINFOD_URLS for debug files", 0},
@@ -74,7 +78,9 @@ const struct option_row option_table[OPTION_COUNT] = {
      ACCEPTS(DEPTH) | ACCEPTS(FULL))
 #define RANKING (FILTERS | ACCEPTS(JSON) | ACCEPTS(BY) | ACCEPTS(THRESHOLD) | ACCEPTS(TOP))
 #define GATE (ACCEPTS(FAIL_OVER) | ACCEPTS(ALLOW_INCOMPLETE))
-#define SCANS (RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | GATE | ACCEPTS(LABEL) | ACCEPTS(DIR))
+#define SCANS                                                                                      \
+    (RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | GATE | ACCEPTS(LABEL) | ACCEPTS(DIR) |          \
+     ACCEPTS(SHARE))
 #define VIEWS                                                                                      \
     (RANKING | ACCEPTS(TREE) | ACCEPTS(TOP_DOWN) | ACCEPTS(METRIC) | GATE | ACCEPTS(HEAP) |        \
      ACCEPTS(HISTOGRAMS))
@@ -107,7 +113,7 @@ const struct command command_table[] = {
      .summary = "Take a snapshot with no signal, and print its path",
      .examples = "mtracer snap 4100\n"
                  "mtracer snap --tree --label warm 4100\n",
-     .options = ACCEPTS(FAMILY) | ACCEPTS(LABEL),
+     .options = ACCEPTS(FAMILY) | ACCEPTS(LABEL) | ACCEPTS(SHARE),
      .fewest_operands = 1,
      .most_operands = 1,
      .run = snap_main},
@@ -148,6 +154,7 @@ const struct command command_table[] = {
      .takes_traced_pid = true,
      .summary = "Write the exit snapshot, and stop tracing a process",
      .examples = "mtracer detach 4100\n",
+     .options = ACCEPTS(SHARE),
      .fewest_operands = 1,
      .most_operands = 1,
      .run = detach_main},
@@ -255,7 +262,7 @@ const struct command command_table[] = {
      .examples = "mtracer html mtrace.app.4100 -o heap.html\n"
                  "mtracer html massif.out.77 -o heap.html\n"
                  "mtracer html mtrace.app.4100 mtrace.app.5200 -o did-it-help.html\n",
-     .options = FILTERS | ACCEPTS(OUTPUT),
+     .options = FILTERS | ACCEPTS(OUTPUT) | ACCEPTS(SHARE),
      .fewest_operands = 1,
      .most_operands = SIZE_MAX,
      .run = html_main},
@@ -267,7 +274,8 @@ const struct command command_table[] = {
      .examples = "mtracer export --format pprof mtrace.app.4100 -o heap.pb.gz\n"
                  "mtracer export --format folded mtrace.app.4100 1 2 | flamegraph.pl > grew.svg\n"
                  "mtracer export --format dot mtrace.app.4100 peak | dot -Tsvg > peak.svg\n",
-     .options = FILTERS | ACCEPTS(BY) | ACCEPTS(FORMAT) | ACCEPTS(OUTPUT) | ACCEPTS(METRIC),
+     .options = FILTERS | ACCEPTS(BY) | ACCEPTS(FORMAT) | ACCEPTS(OUTPUT) | ACCEPTS(METRIC) |
+                ACCEPTS(SHARE),
      .fewest_operands = 1,
      .most_operands = SIZE_MAX,
      .run = export_main},
@@ -302,7 +310,8 @@ const struct command command_table[] = {
      .examples = "mtracer symbolize mtrace.app.4100 --debug-dir build/\n"
                  "mtracer symbolize mtrace.app.4100 --sysroot /srv/image\n"
                  "mtracer symbolize mtrace.app.4100 --debuginfod\n",
-     .options = ACCEPTS(DEBUG_DIR) | ACCEPTS(SYSROOT) | ACCEPTS(GLIBC) | ACCEPTS(DEBUGINFOD),
+     .options = ACCEPTS(DEBUG_DIR) | ACCEPTS(SYSROOT) | ACCEPTS(GLIBC) | ACCEPTS(DEBUGINFOD) |
+                ACCEPTS(SHARE),
      .fewest_operands = 1,
      .most_operands = 1,
      .run = symbolize_main},

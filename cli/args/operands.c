@@ -1,18 +1,25 @@
 #include "cli/args/operands.h"
 
 #include "base/files.h"
+#include "base/text.h"
 #include "report/analysis/compare.h"
 #include "report/analysis/holder_rows.h"
 #include "snapshot/source.h"
 
 #include <string.h>
 
+/* A label goes before a file of that name, which can still be given as ./NAME. */
+static bool is_label(const char *path, const char *word) {
+    return !strchr(word, '/') && !text_starts(word, "mtrace.") && source_has_label(path, word);
+}
+
 bool operands_is_selector(const char *path, const char *word) {
     bool looks_like_one =
         !*word || snapshot_kind_is_saved(snapshot_kind_of(word)) || !strcmp(word, "last");
-    if (source_exists(word))
-        return looks_like_one && file_is_folder(path) && !file_is_folder(word);
-    return looks_like_one || !strpbrk(word, "/.");
+    if (!source_exists(word))
+        return looks_like_one || !strpbrk(word, "/.") || is_label(path, word);
+    return (looks_like_one && file_is_folder(path) && !file_is_folder(word)) ||
+           is_label(path, word);
 }
 
 void operands_choose_default_view(struct arguments *arguments) {
@@ -63,7 +70,13 @@ static const struct entry *latest_scan(const struct source *source, const struct
 
 struct snapshot *operands_load_one(const char *path, const char *selector, const struct view *view,
                                    struct error *err) {
-    struct source *source = open_for(path, (struct source_needs){{selector}, !selector}, view, err);
+    return operands_load_at((struct place){path}, selector, view, err);
+}
+
+struct snapshot *operands_load_at(struct place place, const char *selector, const struct view *view,
+                                  struct error *err) {
+    struct source_needs needs = {{selector}, !selector, .pins = &place.pin};
+    struct source *source = open_for(place.path, needs, view, err);
     const struct entry *entry = source ? source_select(source, selector, err) : NULL;
     entry = entry && !selector ? latest_scan(source, entry, view) : entry;
     struct snapshot *snapshot =
@@ -152,6 +165,8 @@ struct source_needs operands_as_family(const struct text_list *operands) {
     VEC_EACH (path, *operands)
         if (!file_is_folder(*path))
             return (struct source_needs){0};
+    if (operands->count > 1 && is_label(operands->items[0], operands->items[1]))
+        return (struct source_needs){0};
     return (struct source_needs){.others = operands->items + 1, .other_count = operands->count - 1};
 }
 

@@ -7,6 +7,9 @@
  * snapshots that have one, and split their stacks as its grouping needs. */
 struct snapshot *operands_load_one(const char *path, const char *selector, const struct view *view,
                                    struct error *err);
+/* The same, of what a collector has named. */
+struct snapshot *operands_load_at(struct place place, const char *selector, const struct view *view,
+                                  struct error *err);
 /* Before and after, in any of the forms that `diff` takes. */
 bool operands_load_pair(const struct text_list *operands, const struct view *view,
                         struct snapshot *pair[2], struct error *err);

@@ -4,7 +4,7 @@
 #include "symbols/debug_search.h"
 
 /* Release it even after a failure. */
-bool search_from_arguments(struct debug_search *search, const struct arguments *arguments,
+bool search_from_arguments(struct debug_search *search, struct arguments *arguments,
                            struct error *err);
 /* It first warns if a server has failed. */
 void search_release(struct debug_search *search);

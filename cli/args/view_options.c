@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "cli/args/gate.h"
+#include "cli/args/share.h"
 #include "protocol/settings.h"
 #include "report/text/reports.h"
 
@@ -123,8 +124,11 @@ int view_show(FILE *out, const struct view *view, const struct arguments *argume
 bool view_write(const struct arguments *arguments, const struct buffer *contents,
                 struct error *err) {
     const char *path = arguments_value(arguments, OPTION_OUTPUT);
+    uint32_t mode;
+    if (!share_from_arguments(arguments, &mode, err))
+        return false;
     if (path && strcmp(path, "-") != 0)
-        return file_write_path(path, contents, err);
+        return file_write_path(path, contents, mode, err);
     return file_write_all(STDOUT_FILENO, contents->items, contents->count) ||
            error_errno(err, "cannot write to standard output");
 }

@@ -1,17 +1,14 @@
 /* mtracer attach and detach. */
-#include "protocol/attach.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "cli/attach/outside.h"
+#include "cli/args/share.h"
+#include "cli/attach/deliver.h"
 #include "cli/attach/seccomp.h"
-#include "cli/attach/standstill.h"
 #include "cli/client.h"
 #include "cli/command.h"
 #include "cli/program.h"
-#include "inspect/awake.h"
 #include "protocol/settings.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -20,71 +17,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct parcel {
-    struct attach_request request;
-    char shim[PATH_MAX];
-};
-
-static bool load_shim(struct remote_thread *thread, struct target *target, const char *shim,
-                      struct error *err) {
-    enum { AS_DLOPEN = INT32_MIN }; /* tells libc's private function that it serves the program */
-    int pid = target->pid;
-    if (!remote_thread_call(
-            thread, target->dlopen, remote_thread_scratch(thread) + offsetof(struct parcel, shim),
-            (uint32_t)(RTLD_NOW | RTLD_LOCAL | (target->has_separate_libdl ? AS_DLOPEN : 0)), err))
-        return false;
-    target_close(target);
-    return target_open(target, pid, err) &&
-           (target->entry ||
-            error_set(err,
-                      "its loader refused %s: it may be out of memory, descriptors or static TLS, "
-                      "or the file is on a noexec mount; start it under `mtracer run`",
-                      shim));
-}
-
-/* If this fails, the program is unharmed: its allocator is unseen, or its hooks stay idle. */
-static void rewrite_code(struct remote_thread *thread, const struct target *target, bool detaches) {
-    struct standstill standstill;
-    struct error err;
-    bool ok = (detaches || target->patched.count || error_set(&err, "its file cannot be read")) &&
-              standstill_begin(&standstill, target, remote_thread_id(thread), &err);
-    if (ok) {
-        ok = (remote_thread_write(thread, &(uint32_t){STEP_REWRITE_CODE}, sizeof(uint32_t)) ||
-              error_errno(&err, "cannot write to its memory")) &&
-             remote_thread_call(thread, target->entry, remote_thread_scratch(thread), 0, &err);
-        standstill_end(&standstill);
-    }
-    if (!ok)
-        complain("warning: the code of its allocator was left as it is: %s", err.text);
-}
-
-/* `outside` is NULL unless the attach is from there. */
-static bool deliver(struct target *target, struct parcel *parcel, struct outside *outside,
-                    bool is_forced, struct error *err) {
-    struct awake awake = awake_begin();
-    struct remote_thread *thread = remote_thread_take(target, sizeof *parcel, err);
-    if (thread && outside)
-        outside_serve(outside, thread);
-    bool ok = thread &&
-              (!outside || is_forced ||
-               seccomp_allows_attach_from_outside(remote_thread_id(thread), err)) &&
-              (remote_thread_write(thread, parcel, sizeof *parcel) ||
-               error_errno(err, "cannot write to its memory")) &&
-              (target->entry || load_shim(thread, target, parcel->shim, err)) &&
-              remote_thread_call(thread, target->entry, remote_thread_scratch(thread), 0, err) &&
-              (remote_thread_read(thread, parcel, sizeof *parcel) ||
-               error_errno(err, "cannot read its memory"));
-    if (ok && parcel->request.outcome == ATTACH_MUST_REWRITE_CODE)
-        rewrite_code(thread, target, parcel->request.step == STEP_DETACH);
-    if (thread)
-        remote_thread_release(thread);
-    awake_end(&awake);
-    if (outside && outside->has_failed)
-        return error_set(err, "%s", outside->failure.text);
-    return ok && (parcel->request.outcome != ATTACH_FAILED ||
-                  error_set(err, "%.1023s",
-                            *parcel->request.complaint ? parcel->request.complaint
-                                                       : "it is out of memory"));
+static bool deliver_and_warn(struct delivery *delivery, struct error *err) {
+    bool ok = deliver(delivery, err);
+    if (ok && *delivery->unpatched.text)
+        complain("warning: the code of its allocator was left as it is: %s",
+                 delivery->unpatched.text);
+    return ok;
 }
 
 /* Until we end, no other mtracer attaches to the process or detaches from it. The lock is on its
@@ -168,35 +106,37 @@ static bool pack_variables(struct attach_request *request, const char *collector
 }
 
 static bool attach(struct arguments *arguments, int pid, struct target *target, struct error *err) {
-    struct parcel parcel = {0};
+    struct delivery delivery = {.target = target,
+                                .is_forced = arguments_value(arguments, OPTION_FORCE)};
+    struct parcel *parcel = &delivery.parcel;
     struct settings settings;
     const char *shim = program_find_shim(&arguments->arena, err),
                *collector = shim ? program_find_collector(&arguments->arena, shim, err) : NULL;
-    bool is_outside = outside_is_needed(pid), is_forced = arguments_value(arguments, OPTION_FORCE);
+    bool is_outside = outside_is_needed(pid);
     if (!collector || !is_suitable(pid, err) ||
-        (!is_outside && !is_forced && !seccomp_allows_attach(pid, err)) ||
+        (!is_outside && !delivery.is_forced && !seccomp_allows_attach(pid, err)) ||
         !choose_settings(arguments, is_outside ? getpid() : pid, &settings, err) ||
-        !pack_variables(&parcel.request, collector, err) || !target_open(target, pid, err))
+        !pack_variables(&parcel->request, collector, err) || !target_open(target, pid, err))
         return false;
-    if (!target->dlopen)
+    if (!target->facts.dlopen)
         return error_set(err, "no glibc is found in it; it may be still starting");
-    if (target->own_malloc_obstacle)
+    if (*target->facts.own_malloc_obstacle)
         return error_set(err,
                          "it has a malloc of its own, which cannot be hooked, as %s; link "
                          "the allocator as a shared library",
-                         target->own_malloc_obstacle);
-    if (!target->entry && !is_outside && !may_access(pid, shim, R_OK))
+                         target->facts.own_malloc_obstacle);
+    if (!target->facts.entry && !is_outside && !may_access(pid, shim, R_OK))
         return error_set(err, "it cannot read %s; install mtrace where its user can", shim);
-    snprintf(parcel.shim, sizeof parcel.shim, "%s", is_outside ? OUTSIDE_SHIM_PATH : shim);
-    parcel.request.step = is_outside ? STEP_ATTACH_FROM_OUTSIDE : STEP_ATTACH;
-    struct outside outside = {target, shim, collector, &parcel.request};
-    bool handles_signal = settings.signal && proc_catches_signal(pid, settings.signal);
-    if (!deliver(target, &parcel, is_outside ? &outside : NULL, is_forced, err))
+    snprintf(parcel->shim, sizeof parcel->shim, "%s", is_outside ? OUTSIDE_SHIM_PATH : shim);
+    parcel->request.step = is_outside ? STEP_ATTACH_FROM_OUTSIDE : STEP_ATTACH;
+    struct outside outside = {target, shim, collector, &parcel->request};
+    delivery.outside = is_outside ? &outside : NULL;
+    if (!deliver_and_warn(&delivery, err))
         return false;
     const char *abbreviation = sigabbrev_np(settings.signal),
                *signal_name = abbreviation ? arena_printf(&arguments->arena, "SIG%s", abbreviation)
                                            : "the snapshot signal";
-    if (handles_signal)
+    if (delivery.answer.handles_signal)
         complain("warning: it handles %s itself, so each one that it is sent also takes a "
                  "snapshot, which changes what a plain `diff` compares; to avoid that, detach, "
                  "attach with `--signal none`, and use `mtracer snap`",
@@ -208,7 +148,7 @@ int attach_main(struct arguments *arguments, struct error *err) {
     const char *pid_text = arguments->operands.items[0];
     struct traced traced;
     struct target target = {0};
-    struct control_reply status;
+    struct reply status;
     int pid;
     if (!client_parse_pid(pid_text, &pid, err))
         return -1;
@@ -224,41 +164,59 @@ int attach_main(struct arguments *arguments, struct error *err) {
     }
     if (client_find(pid_text, &traced, err) &&
         client_ask(traced, (struct control_request){.op = CONTROL_STATUS}, &status, err))
-        say("attached to process %d; its files go to %s", pid, status.text);
+        say("attached to process %d; its files go to %s", pid, status.told.text);
     else
         say("attached to process %d, but %s", pid, err->text);
     return STATUS_DONE;
 }
 
-int detach_main(struct arguments *arguments, struct error *err) {
-    struct traced traced;
+static bool detach(int pid, struct error *err) {
     struct target target = {0};
-    struct control_reply status = {0};
-    struct error ignored; /* its collector may have been killed */
-    int pid;
-    if (!client_parse_pid(arguments->operands.items[0], &pid, err))
-        return -1;
-    bool ok = claim(pid, err);
-    int end_fd =
-        ok && client_find(arguments->operands.items[0], &traced, &ignored) &&
-                client_ask(traced, (struct control_request){.op = CONTROL_STATUS}, &status,
-                           &ignored)
-            ? client_send(traced, (struct control_request){.op = CONTROL_AWAIT_END}, &ignored)
-            : -1;
-    ok = ok && target_open(&target, pid, err) &&
-         (target.entry || error_set(err, "it is not traced")) &&
-         deliver(&target, &(struct parcel){.request.step = STEP_DETACH}, NULL, false, err);
+    struct delivery delivery = {.target = &target, .parcel.request.step = STEP_DETACH};
+    bool ok = target_open(&target, pid, err);
+    if (ok && !target.facts.entry)
+        ok = error_set(err, "it is not traced");
+    ok = ok && deliver_and_warn(&delivery, err);
     target_close(&target);
-    if (!ok) {
+    return ok;
+}
+
+/* A collector that is gone or stuck is no reason to leave the process traced. */
+int detach_main(struct arguments *arguments, struct error *err) {
+    const char *pid_text = arguments->operands.items[0];
+    int pid;
+    uint32_t mode;
+    if (!client_parse_pid(pid_text, &pid, err) || !share_from_arguments(arguments, &mode, err))
+        return -1;
+    struct traced traced;
+    struct reply status = {0}, last;
+    struct connection end;
+    struct error of_collector = {0};
+    bool is_claimed = claim(pid, err),
+         is_awaited = is_claimed && client_find(pid_text, &traced, &of_collector) &&
+                      client_ask(traced, (struct control_request){.op = CONTROL_STATUS}, &status,
+                                 &of_collector) &&
+                      client_send(&end, traced, (struct control_request){.op = CONTROL_AWAIT_END},
+                                  &of_collector);
+    if (!is_claimed || !detach(pid, err)) {
         error_prefix(err, "cannot detach from process %d", pid);
         return -1;
     }
-    struct control_reply last; /* its path cannot be translated, as the collector ends at once */
-    if (end_fd >= 0 && client_receive(traced, end_fd, &last, NULL, &ignored) && !*status.text)
-        status = last;
-    if (end_fd >= 0 && *status.text)
-        say("detached from process %d; its files are in %s", pid, status.text);
-    else
+    if (is_awaited) {
+        of_collector.kind = ERROR_OTHER;
+        if (client_receive(&end, &last, NULL, &of_collector) && !*status.told.text)
+            status = last;
+        client_hang_up(&end);
+    }
+    if (of_collector.kind == ERROR_NO_ANSWER || of_collector.kind == ERROR_OTHER_VERSION) {
+        error_format(err, "process %d is detached, but may have no exit snapshot yet: %s", pid,
+                     of_collector.text);
+        return -1;
+    }
+    if (!*status.told.text) {
         say("detached from process %d", pid);
-    return STATUS_DONE;
+        return STATUS_DONE;
+    }
+    say("detached from process %d; its files are in %s", pid, status.told.text);
+    return share_saved(reply_place(&status), mode, err) ? STATUS_DONE : -1;
 }

@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/files.h"
 #include "base/proc.h"
+#include "base/pulse.h"
 #include "base/text.h"
 #include "protocol/launch.h"
 #include "protocol/pool.h"
@@ -18,7 +19,7 @@
 
 bool outside_is_needed(int pid) {
     int fd = proc_open(pid, ".", O_RDONLY);
-    bool differs = proc_differs_in(fd, "root") || proc_differs_in(fd, "ns/mnt");
+    bool differs = proc_has_other_files(fd);
     close(fd);
     return differs;
 }
@@ -47,7 +48,7 @@ static bool fill_with_shim(struct outside *outside, long descriptor, struct erro
         return error_errno(err, "it cannot make a memfd for the library");
     if (!elf_file_open(&file, AT_FDCWD, outside->shim))
         return error_errno(err, "cannot read %s", outside->shim);
-    if (!outside->target->has_separate_libdl)
+    if (!outside->target->facts.has_separate_libdl)
         need_libc_alone(&file);
     int fd = proc_open_descriptor(outside->target->pid, (int)descriptor, O_WRONLY);
     bool ok = (fd >= 0 && file_write_all(fd, file.image, file.size)) ||
@@ -74,17 +75,19 @@ static int open_pool(int pid, const struct outside_launch *order, struct error *
 /* `fds` become the collector's descriptors from STDERR_FILENO on. This closes them. */
 static bool spawn_collector(const struct outside *outside, const struct outside_launch *order,
                             int *fds, struct error *err) {
+    enum { FLAGS_OF_SHIM = LAUNCH_CPU_CLOCK | LAUNCH_OWN_ALLOCATOR };
     struct arena arena = {0};
-    char *arguments[] = {(char *)outside->collector,
-                         arena_printf(&arena, "%d", outside->target->pid),
-                         "-1",
-                         arena_printf(&arena, "%u", order->unit_count),
-                         arena_printf(&arena, "%u", order->flags),
-                         PROTOCOL_ID,
-                         NULL};
+    char *arguments[] = {
+        (char *)outside->collector,
+        arena_printf(&arena, "%d", outside->target->pid),
+        "-1",
+        arena_printf(&arena, "%u", order->unit_count),
+        arena_printf(&arena, "%u", (order->flags & FLAGS_OF_SHIM) | LAUNCH_LATE | LAUNCH_OUTSIDE),
+        PROTOCOL_ID,
+        NULL};
     VEC(char *) variables = {0};
-    for (char *at = outside->request->variables; *at; at += strlen(at) + 1)
-        VEC_PUSH(variables, at);
+    for (const char *at = outside->request->variables; *at; at += strlen(at) + 1)
+        VEC_PUSH(variables, (char *)at);
     VEC_PUSH(variables, NULL);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -118,6 +121,9 @@ static bool start_collector(const struct outside *outside, const struct outside_
         pool >= 0 &&
         spawn_collector(outside, order,
                         (int[]){errors[1], pool, proc_open(pid, ".", O_RDONLY), ready[1]}, err);
+    enum { READY_PATIENCE_MS = 20000 };
+    if (ok && !pulse_await(&(struct pulse){.limit_ms = READY_PATIENCE_MS}, ready[0], POLLIN))
+        ok = error_set(err, "the collector did not start within 20 s");
     if (ok && TEMP_FAILURE_RETRY(read(ready[0], &answer, sizeof answer)) <= 0) {
         char words[512] = "";
         (void)!read(errors[0], words, sizeof words - 1);
@@ -144,22 +150,27 @@ static bool opens_shim(const struct remote_thread *thread, const struct remote_s
  * the process needs no /proc, and is left with nothing if we die. */
 static void before(void *context, struct remote_thread *thread, struct remote_syscall *call) {
     struct outside *outside = context;
-    struct attach_request *request = outside->request;
-    uint64_t path, order = remote_thread_scratch(thread) + offsetof(struct attach_request, launch);
-    if (opens_shim(thread, call, &path)) {
+    uint64_t path, place = remote_thread_scratch(thread) + offsetof(struct attach_request, launch);
+    outside->is_making_memfd = opens_shim(thread, call, &path);
+    if (outside->is_making_memfd) {
         *call = (struct remote_syscall){SYS_memfd_create, {path, MFD_CLOEXEC}};
-    } else if (call->number == OUTSIDE_LAUNCH_SYSCALL && call->arguments[0] == order &&
-               remote_thread_peek(thread, order, &request->launch, sizeof request->launch) &&
-               !request->launch.is_done) {
-        request->launch.is_done = start_collector(outside, &request->launch, &outside->failure);
-        outside->has_failed = !request->launch.is_done;
-        remote_thread_write(thread, request, sizeof *request);
+        return;
     }
+    if (outside->has_launched || call->number != OUTSIDE_LAUNCH_SYSCALL ||
+        call->arguments[0] != place)
+        return;
+    struct attach_request answer = *outside->request;
+    if (!remote_thread_peek(thread, place, &answer.launch, sizeof answer.launch))
+        return;
+    outside->has_launched = true;
+    answer.launch.is_done = start_collector(outside, &answer.launch, &outside->failure);
+    outside->has_failed = !answer.launch.is_done;
+    remote_thread_write(thread, &answer, sizeof answer);
 }
 
 static void after(void *context, const struct remote_syscall *call) {
     struct outside *outside = context;
-    if (call->number == SYS_memfd_create && call->arguments[1] == MFD_CLOEXEC)
+    if (outside->is_making_memfd)
         outside->has_failed = !fill_with_shim(outside, call->result, &outside->failure);
 }
 

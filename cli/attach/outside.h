@@ -11,11 +11,12 @@
 struct outside {
     const struct target *target;
     const char *shim, *collector;
-    struct attach_request *request; /* a copy of what starts the thread's scratch bytes */
-    bool has_failed;
+    const struct attach_request *request; /* as we wrote it at the start of the scratch bytes */
+    bool is_making_memfd, has_launched, has_failed;
     struct error failure;
 };
 
 bool outside_is_needed(int pid);
-/* Does its part during the thread's calls of dlopen and of the shim. It borrows `outside`. */
+/* Does its part during the thread's calls of dlopen and of the shim. The process may make
+ * any call that it likes meanwhile, and gets one collector at most. It borrows `outside`. */
 void outside_serve(struct outside *outside, struct remote_thread *thread);

@@ -33,7 +33,7 @@ struct remote_watcher {
     void (*after)(void *context, const struct remote_syscall *call);
     void *context;
 };
-/* Has it see the system calls that the thread makes in the calls to come. */
+/* Has it see the system calls that the thread makes in the calls to come; zeroed, nobody. */
 void remote_thread_watch(struct remote_thread *thread, struct remote_watcher watcher);
 
 bool remote_thread_call(struct remote_thread *thread, uint64_t function, uint64_t first,

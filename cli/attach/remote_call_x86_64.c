@@ -3,12 +3,14 @@
 #include "base/maps.h"
 #include "base/now.h"
 #include "base/proc.h"
+#include "cli/attach/thread_checks.h"
 #include "inspect/registers.h"
 
 #include <cpuid.h>
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -25,6 +27,8 @@ enum {
     REOPEN_MS = 500,
     STOP_MS = 2000,
     CALL_MS = 150000, /* a detach waits for its files */
+    INTERRUPTED_CALL_MS = 3000,
+    LIBC_CODE_LIMIT_BYTES = 64 << 20,
     STACK_NEEDED_BYTES = 96 << 10,
     RED_ZONE_BYTES = 128,
     XSAVE_LIMIT = 16384,
@@ -44,6 +48,13 @@ struct remote_thread {
     char xsave[XSAVE_LIMIT];
 };
 
+/* The caller may have blocked the signals that would end us, so that its work is left whole. */
+static bool is_asked_to_end(void) {
+    sigset_t pending;
+    sigpending(&pending);
+    return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM);
+}
+
 /* Its status; or -1 if it has ended or does not stop. WNOWAIT leaves a signal with the kernel,
  * which delivers it if we die. */
 static int await_stop(int tid, int64_t end_ms) {
@@ -55,6 +66,8 @@ static int await_stop(int tid, int64_t end_ms) {
             waitpid(tid, NULL, __WALL);
         if (info.si_pid)
             return info.si_code == CLD_TRAPPED ? info.si_status : -1;
+        if (looks > 2000 && is_asked_to_end() && end_ms > now_ms() + INTERRUPTED_CALL_MS)
+            end_ms = now_ms() + INTERRUPTED_CALL_MS;
         if (looks > 20)
             nanosleep(&(struct timespec){.tv_nsec = looks > 2000 ? 1000000 : 10000}, NULL);
     }
@@ -110,6 +123,8 @@ static bool is_waiting(const struct user_regs_struct *registers) {
 static uint64_t find_restorer(const struct remote_thread *thread, const struct mapping *code) {
     static const char instructions[] = "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"; /* rt_sigreturn */
     size_t size = code->end - code->start;
+    if (size > LIBC_CODE_LIMIT_BYTES)
+        return 0;
     char *copy = must_calloc(size, 1);
     const char *found = pread(thread->mem_fd, copy, size, (off_t)code->start) == (ssize_t)size
                             ? memmem(copy, size, instructions, sizeof instructions - 1)
@@ -119,20 +134,15 @@ static uint64_t find_restorer(const struct remote_thread *thread, const struct m
     return address;
 }
 
-static bool look_at_memory(struct remote_thread *thread, const struct target *target) {
-    bool has_stack = false;
+static bool has_restorer(struct remote_thread *thread, const struct target *target) {
     struct maps maps = maps_open(proc_open(thread->tid, "maps", O_RDONLY));
-    for (struct mapping mapping; maps_next(&maps, &mapping);) {
-        uint64_t below = thread->saved.rsp - mapping.start;
-        if (below < mapping.end - mapping.start)
-            has_stack = below >= STACK_NEEDED_BYTES || !strcmp(mapping.path, "[stack]");
-        if (!thread->restorer && mapping.is_executable && mapping.start >= target->libc.start &&
-            mapping.end <= target->libc.end)
+    for (struct mapping mapping; !thread->restorer && maps_next(&maps, &mapping);)
+        if (mapping.is_executable && mapping.start >= target->facts.libc.start &&
+            mapping.end <= target->facts.libc.end)
             thread->restorer = find_restorer(thread, &mapping);
-    }
     close(maps.fd);
     maps_close(&maps);
-    return has_stack && thread->restorer;
+    return thread->restorer;
 }
 
 static bool put(const struct remote_thread *thread, uint64_t address, const void *data,
@@ -162,9 +172,13 @@ static bool put_vectors(const struct remote_thread *thread, uint64_t address) {
 }
 
 static bool put_frame(struct remote_thread *thread, size_t scratch) {
-    enum { RESTART_FIRST = 512, RESTART_LAST = 516, BAD_STACK_FLAGS = 0x7f0, FRAME_FLAGS = 7 };
+    enum { RESTART_FIRST = 512, RESTART_WITH_TIME_LEFT = 516 }; /* the kernel's own errors */
+    enum { BAD_STACK_FLAGS = 0x7f0, FRAME_FLAGS = 7 };
     struct user_regs_struct r = thread->saved;
-    if ((long)r.orig_rax >= 0 && -r.rax >= RESTART_FIRST && -r.rax <= RESTART_LAST) {
+    if ((long)r.orig_rax >= 0 && -r.rax == RESTART_WITH_TIME_LEFT) {
+        r.rax = (unsigned long)-EINTR; /* rt_sigreturn forgets that time: see waits.h */
+    } else if ((long)r.orig_rax >= 0 && -r.rax >= RESTART_FIRST &&
+               -r.rax < RESTART_WITH_TIME_LEFT) {
         r.rax = r.orig_rax;
         r.rip -= 2; /* back onto the system call */
     }
@@ -210,6 +224,22 @@ static bool save(struct remote_thread *thread) {
     return ok;
 }
 
+/* Saves its state, if it may be made to call the loader and the allocator where it stands. */
+static bool prepare(struct remote_thread *thread, const struct target *target, size_t scratch) {
+    struct user_regs_struct *saved = &thread->saved;
+    if (ptrace(PTRACE_GETREGS, thread->tid, NULL, saved))
+        return false;
+    struct registers registers;
+    registers_decode(EM_X86_64, saved, &registers);
+    if (!target_is_safe_point(target, &registers, is_waiting(saved)))
+        return false;
+    if (!thread_has_stack_room(thread->tid, thread->mem_fd, saved->fs_base, saved->rsp,
+                               STACK_NEEDED_BYTES))
+        return false;
+    saved->rip = thread_resume_address(thread->tid, thread->mem_fd, saved->rip);
+    return saved->rip && has_restorer(thread, target) && save(thread) && put_frame(thread, scratch);
+}
+
 enum attempt { TAKEN, NOT_NOW, REFUSED };
 
 static enum attempt try_thread(struct remote_thread *thread, const struct target *target,
@@ -232,10 +262,7 @@ static enum attempt try_thread(struct remote_thread *thread, const struct target
     registers_resume_wait(tid);
     if (thread->mem_fd < 0)
         thread->mem_fd = proc_open(tid, "mem", O_RDWR);
-    if (status == (PTRACE_EVENT_STOP << 8 | SIGTRAP) &&
-        !ptrace(PTRACE_GETREGS, tid, NULL, &thread->saved) &&
-        target_is_safe_point(target, tid, is_waiting(&thread->saved)) &&
-        look_at_memory(thread, target) && save(thread) && put_frame(thread, scratch))
+    if (status == (PTRACE_EVENT_STOP << 8 | SIGTRAP) && prepare(thread, target, scratch))
         return TAKEN;
     ptrace(PTRACE_DETACH, tid, NULL, signal_of(status));
     return NOT_NOW;
@@ -246,7 +273,7 @@ struct remote_thread *remote_thread_take(struct target *target, size_t scratch, 
     thread->mem_fd = -1;
     enum attempt attempt = NOT_NOW;
     int pid = target->pid;
-    for (int64_t end_ms = now_ms() + (target->is_go ? GO_SEARCH_MS : SEARCH_MS),
+    for (int64_t end_ms = now_ms() + (target->facts.is_go ? GO_SEARCH_MS : SEARCH_MS),
                  opened_ms = now_ms();
          attempt == NOT_NOW;) {
         struct tid_list tids = proc_threads(pid);
@@ -257,7 +284,7 @@ struct remote_thread *remote_thread_take(struct target *target, size_t scratch, 
         if (attempt == NOT_NOW && (!tids.count || now_ms() > end_ms)) {
             error_format(err, "%s",
                          !tids.count ? "it has just ended"
-                         : target->is_go
+                         : target->facts.is_go
                              ? "it is a Go program, whose threads run on stacks where no C "
                                "function can be called from outside; start it under `mtracer run`"
                              : "for 10 s, no thread of it was seen outside libc, the loader "

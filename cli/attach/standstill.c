@@ -32,10 +32,10 @@ static bool is_clear(const struct standstill *standstill, bool looks_at_stacks) 
     return ok;
 }
 
-bool standstill_begin(struct standstill *standstill, const struct target *target, int exempt_tid,
-                      struct error *err) {
-    struct freeze_rules rules = {target->patched.items, target->patched.count, exempt_tid};
-    standstill->remote = remote_open(target->pid);
+bool standstill_begin(struct standstill *standstill, int pid, const struct known_ranges *replaced,
+                      int exempt_tid, struct error *err) {
+    struct freeze_rules rules = {replaced->items, replaced->count, exempt_tid};
+    standstill->remote = remote_open(pid);
     for (int left = ATTEMPTS;
          left-- && freeze_begin(&standstill->freeze, &standstill->remote, rules, err);
          sleep_ms(2)) {

@@ -1,20 +1,24 @@
 /* The commands that put one question to collectors: snap, pause and resume. */
+#include "cli/args/share.h"
 #include "cli/client.h"
 #include "cli/command.h"
 
-static bool ask_status(struct traced traced, struct control_reply *reply) {
-    struct error ignored; /* someone else's, or just ended */
-    return client_ask(traced, (struct control_request){.op = CONTROL_STATUS}, reply, &ignored);
+/* A descendant that fails is worth a word, unless it has just ended. */
+static bool is_still_there(struct traced traced, const struct error *failure) {
+    struct reply reply;
+    return failure->kind == ERROR_NO_ANSWER ||
+           client_ask(traced, (struct control_request){.op = CONTROL_STATUS}, &reply,
+                      &(struct error){0});
 }
 
 /* A stranger's collector may be frozen, as in a paused container, and must not hold us up for long.
  */
 static bool descends_from(struct traced traced, int ancestor) {
     enum { PATIENCE_MS = 2000 };
-    struct control_reply status;
+    struct reply status;
     struct error err;
-    if (client_ask_briefly(traced, CONTROL_STATUS, PATIENCE_MS, &status, NULL, &err))
-        return client_descends_from(traced, &status, ancestor);
+    if (client_ask_briefly(traced, CONTROL_STATUS, PATIENCE_MS, &status, &err))
+        return client_descends_from(traced, &status.told, ancestor);
     return err.kind == ERROR_NO_ANSWER &&
            client_descends_from(traced, &(struct control_reply){0}, ancestor);
 }
@@ -34,47 +38,62 @@ static bool choose_targets(const struct arguments *arguments, struct traced_list
     return targets->count;
 }
 
+/* All are asked before any is awaited, so that their moments are close. False if one has failed. */
+static bool snap_together(const struct traced *targets, size_t count, bool has_root,
+                          struct control_request request, uint32_t mode) {
+    struct asked {
+        struct connection connection;
+        struct error err;
+    } *asked = must_calloc(count, sizeof *asked);
+    for (size_t i = 0; i < count; i++)
+        client_send(&asked[i].connection, targets[i], request, &asked[i].err);
+    bool ok = true;
+    for (size_t i = 0; i < count; i++) {
+        struct connection *connection = &asked[i].connection;
+        struct error *err = &asked[i].err;
+        struct reply reply;
+        if (connection->fd >= 0 && client_receive(connection, &reply, NULL, err) &&
+            share_saved(reply_place(&reply), mode, err)) {
+            puts(reply.told.text);
+        } else if ((has_root && !i) || is_still_there(targets[i], err)) {
+            complain("%s", err->text);
+            ok = false;
+        }
+        client_hang_up(connection);
+    }
+    free(asked);
+    return ok;
+}
+
 int snap_main(struct arguments *arguments, struct error *err) {
+    enum { AT_ONCE = 256 }; /* each takes two descriptors */
     struct control_request request = {.op = CONTROL_SNAPSHOT};
-    if (!client_set_label(&request, arguments_value(arguments, OPTION_LABEL), err))
-        return -1;
     struct traced_list targets = {0};
-    if (!choose_targets(arguments, &targets, err))
+    uint32_t mode;
+    if (!client_set_label(&request, arguments_value(arguments, OPTION_LABEL), err) ||
+        !share_from_arguments(arguments, &mode, err) || !choose_targets(arguments, &targets, err))
         return -1;
-    enum { AT_ONCE = 256 }; /* all are asked before any is awaited, so the moments are close */
-    int status = STATUS_DONE, fds[AT_ONCE];
+    bool ok = true;
     for (size_t first = 0; first < targets.count; first += AT_ONCE) {
         size_t count = targets.count - first < AT_ONCE ? targets.count - first : AT_ONCE;
-        for (size_t i = 0; i < count; i++)
-            fds[i] = client_send(targets.items[first + i], request, err);
-        for (size_t i = 0; i < count; i++) {
-            struct traced target = targets.items[first + i];
-            struct control_reply reply;
-            if (fds[i] >= 0 && client_receive(target, fds[i], &reply, NULL, err)) {
-                puts(reply.text);
-            } else if (!(first + i) || proc_state(target.collector_pid) == 'T' ||
-                       ask_status(target, &reply)) { /* descendants may just end */
-                complain("%s", err->text);
-                status = STATUS_ERROR;
-            }
-        }
+        ok &= snap_together(targets.items + first, count, !first, request, mode);
     }
     VEC_FREE(targets);
-    return status;
+    return ok ? STATUS_DONE : STATUS_ERROR;
 }
 
 static int set_pause(const struct arguments *arguments, bool pauses, struct error *err) {
     struct traced_list targets = {0};
     bool ok = choose_targets(arguments, &targets, err);
     VEC_EACH (target, targets) {
-        struct control_reply reply;
+        struct reply reply;
         if (client_ask(*target,
                        (struct control_request){.op = pauses ? CONTROL_PAUSE : CONTROL_RESUME},
                        &reply, err))
             printf("process %d %s %s\n", target->pid,
-                   reply.is_paused == pauses ? "was already" : "is now",
+                   reply.told.is_paused == pauses ? "was already" : "is now",
                    pauses ? "paused" : "recording");
-        else if (target == targets.items || ask_status(*target, &reply))
+        else if (target == targets.items || is_still_there(*target, err))
             ok = false;
     }
     VEC_FREE(targets);

@@ -50,18 +50,28 @@ static int parent_of(int pid) {
 }
 
 static void add_row(struct table *table, struct traced traced) {
-    struct control_reply status;
-    struct error err;
     enum { PATIENCE_MS = 5000 };
-    if (client_ask_briefly(traced, CONTROL_STATUS, PATIENCE_MS, &status, NULL, &err))
-        VEC_PUSH(table->rows,
-                 (struct row){
-                     traced, parent_of(traced.pid), arena_strdup(&table->arena, status.command),
-                     arena_strdup(&table->arena, status.text), advice_for(traced.pid, &status),
-                     status.live_bytes, proc_status_number(traced.pid, "VmRSS", 10) * 1024,
-                     status.growth_bytes, status.growth_ms, status.is_paused, status.is_inexact});
-    else if (err.kind == ERROR_NO_ANSWER) /* any other is someone else's, or has just ended */
-        complain("process %d is not listed: %s", traced.pid, err.text);
+    struct reply reply;
+    struct error err;
+    if (!client_ask_briefly(traced, CONTROL_STATUS, PATIENCE_MS, &reply, &err)) {
+        /* Any other is someone else's, or has just ended. */
+        if (err.kind == ERROR_NO_ANSWER || err.kind == ERROR_OTHER_VERSION)
+            complain("process %d is not listed: %s", traced.pid, err.text);
+        return;
+    }
+    const struct control_reply *status = &reply.told;
+    VEC_PUSH(table->rows,
+             (struct row){.traced = traced,
+                          .parent_pid = parent_of(traced.pid),
+                          .command = arena_strdup(&table->arena, status->command),
+                          .directory = arena_strdup(&table->arena, status->text),
+                          .advice = advice_for(traced.pid, status),
+                          .live_bytes = status->live_bytes,
+                          .rss_bytes = proc_status_number(traced.pid, "VmRSS", 10) * 1024,
+                          .growth_bytes = status->growth_bytes,
+                          .growth_ms = status->growth_ms,
+                          .is_paused = status->is_paused,
+                          .is_inexact = status->is_inexact});
 }
 
 static void put_json(const struct table *table) {

@@ -88,7 +88,7 @@ static bool start(const char *path, char **argv, int snapshot_signal, struct err
 /* A killed program's files are written after its death. */
 static void await_collectors(int pid) {
     struct traced_list list = client_list();
-    struct control_reply reply;
+    struct reply reply;
     struct error ignored;
     VEC_EACH (traced, list)
         if (traced->pid == pid)
@@ -118,12 +118,12 @@ static struct tid_list settle_descendants(const struct settings *settings) {
     VEC_EACH (traced, list) {
         if (is_of_another_run(traced->collector_pid))
             continue;
-        struct control_reply reply = {0};
+        struct reply reply = {0};
         struct error ignored;
         bool is_ours =
             client_ask(*traced, (struct control_request){.op = CONTROL_STATUS}, &reply, &ignored) &&
-            reply.runner_pid == getpid();
-        bool has_ended = reply.failed;
+            reply.told.runner_pid == getpid();
+        bool has_ended = reply.told.failed;
         if (is_ours && client_ask(*traced,
                                   (struct control_request){
                                       .op = settings->leaks ? CONTROL_LEAKS : CONTROL_SNAPSHOT},

@@ -1,5 +1,6 @@
 /* The commands that make a scan, or show a saved one: leaks, holders and inspect. */
 #include "cli/args/operands.h"
+#include "cli/args/share.h"
 #include "cli/args/view_options.h"
 #include "cli/inspect_client.h"
 #include "cli/scan_client.h"
@@ -10,34 +11,39 @@
 
 enum question { ASKS_FOR_LEAKS, ASKS_FOR_HOLDERS, ASKS_FOR_ALL };
 
-/* Where a traced process cannot be scanned, `inspect` still says what it can from outside. */
-static const char *scan_process(struct arguments *arguments, enum question question,
-                                struct error *err) {
+/* Where a traced process cannot be scanned, `inspect` still says what it can from outside. The path
+ * is NULL after a failure. */
+static struct place scan_process(struct arguments *arguments, enum question question,
+                                 struct error *err) {
     struct traced traced;
-    struct control_reply reply;
+    struct reply reply;
     if (client_find(arguments->operands.items[0], &traced, err)) {
         if (scan_client_ask(traced, arguments_value(arguments, OPTION_LABEL), &reply, err))
-            return arena_strdup(&arguments->arena, reply.text);
+            return (struct place){arena_strdup(&arguments->arena, reply.told.text), reply.pin};
         if (question != ASKS_FOR_ALL)
-            return NULL;
+            return (struct place){0};
         complain("%s; it is read as if it were not traced", err->text);
     } else if (err->kind == ERROR_OUT_OF_REACH) {
         complain("%s; it is read as if it were not traced", err->text);
     } else if (err->kind != ERROR_NOT_TRACED) {
-        return NULL;
+        return (struct place){0};
     }
     return inspect_client_process(arguments, traced.pid, err);
 }
 
 /* The source that has the scan: the first operand, unless a new one is made. */
-static const char *find_scan(struct arguments *arguments, enum question question,
-                             struct error *err) {
+static struct place find_scan(struct arguments *arguments, enum question question,
+                              struct error *err) {
     const char *first = arguments->operands.items[0];
-    if (arguments->operands.count > 1)
-        return first;
-    return !first[strspn(first, "0123456789")] ? scan_process(arguments, question, err)
-           : core_may_be(first)                ? inspect_client_core(arguments, first, err)
-                                               : first;
+    bool is_pid = !first[strspn(first, "0123456789")];
+    if (arguments->operands.count > 1 || (!is_pid && !core_may_be(first)))
+        return (struct place){first};
+    uint32_t mode;
+    if (!share_from_arguments(arguments, &mode, err))
+        return (struct place){0};
+    struct place saved = is_pid ? scan_process(arguments, question, err)
+                                : inspect_client_core(arguments, first, err);
+    return saved.path && share_saved(saved, mode, err) ? saved : (struct place){0};
 }
 
 static bool fit_view(struct view *view, const struct arguments *arguments, enum question question,
@@ -61,17 +67,17 @@ static bool fit_view(struct view *view, const struct arguments *arguments, enum 
 static int show_scan(struct arguments *arguments, enum question question, struct error *err) {
     struct view view;
     const struct text_list *operands = &arguments->operands;
-    const char *path =
-        view_from_arguments(&view, arguments, err) && fit_view(&view, arguments, question, err)
-            ? find_scan(arguments, question, err)
-            : NULL;
+    struct place place = {0};
+    if (view_from_arguments(&view, arguments, err) && fit_view(&view, arguments, question, err))
+        place = find_scan(arguments, question, err);
+    const char *path = place.path;
     if (path && !arguments_value(arguments, OPTION_BY) && view.layout == LAYOUT_RANKED &&
         (question == ASKS_FOR_ALL || source_is_inspection(path))) {
         view.layout = LAYOUT_OVERVIEW;
         view.grouping = BY_HOLDER;
     }
     struct snapshot *snapshot =
-        path ? operands_load_one(path, operands->count > 1 ? operands->items[1] : NULL, &view, err)
+        path ? operands_load_at(place, operands->count > 1 ? operands->items[1] : NULL, &view, err)
              : NULL;
     if (snapshot && path != operands->items[0])
         snapshot_add_message(snapshot, NOTE_OTHER, "saved as %s", path);

@@ -29,9 +29,17 @@ static int64_t value_of(const struct reading *reading, size_t metric) {
     return reading->has_figures || metric + 1 == COUNT_OF(metrics) ? values[metric] : -1;
 }
 
+/* Arguments may hold secrets, and metrics travel far. A title such as "nginx: worker" ends its name
+ * with a colon. */
+static const char *program_of(struct arena *home, const char *command) {
+    size_t length = strcspn(command, " ");
+    length -= length && command[length - 1] == ':';
+    return text_basename(arena_strndup(home, command, length));
+}
+
 static const char *labels_of(struct arena *home, const struct member *member) {
     struct buffer safe = {0}, labels = {0};
-    text_add_safe(&safe, member->command);
+    text_add_safe(&safe, program_of(home, member->command));
     buffer_printf(&labels, "{pid=\"%" PRId64 "\",command=\"", member->pid);
     for (const char *at = buffer_text(&safe); *at; at++) {
         buffer_add_text(&labels, strchr("\"\\", *at) ? "\\" : "");

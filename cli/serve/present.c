@@ -43,12 +43,9 @@ static bool is_wanted(struct present *present, struct traced traced,
 }
 
 static bool fetch(struct traced traced, struct reading *reading, struct error *err) {
-    struct control_reply reply;
-    struct control_passed passed;
-    if (!client_ask_briefly(traced, CONTROL_PRESENT, PRESENT_PATIENCE_MS, &reply, &passed, err))
-        return false;
-    reading->snap = client_read_passed(passed);
-    struct snapshot *head = snap_decode(reading->snap.items, reading->snap.count, true, err);
+    struct snapshot *head = NULL;
+    if (client_fetch(traced, CONTROL_PRESENT, PRESENT_PATIENCE_MS, &reading->snap, err))
+        head = snap_decode(reading->snap.items, reading->snap.count, true, err);
     if (!head) {
         VEC_FREE(reading->snap);
         return false;
@@ -68,18 +65,22 @@ static void add_reading(struct present *present, struct traced traced) {
     const struct subject *subject = &present->subject;
     if (subject->pids.count && !subject->takes_descendants && !is_wanted(present, traced, NULL))
         return;
-    struct control_reply status = {0};
+    struct reply status = {0};
     struct error err;
     int64_t start_ms = now_ms();
-    bool answers =
-        client_ask_briefly(traced, CONTROL_STATUS, STATUS_PATIENCE_MS, &status, NULL, &err);
+    bool answers = client_ask_briefly(traced, CONTROL_STATUS, STATUS_PATIENCE_MS, &status, &err);
     present->stalled_ms += answers ? 0 : now_ms() - start_ms;
-    if ((!answers && err.kind != ERROR_NO_ANSWER) ||
-        !is_wanted(present, traced, answers ? &status : NULL))
+    if (!answers && err.kind != ERROR_NO_ANSWER && err.kind != ERROR_OTHER_VERSION)
         return;
-    struct reading reading = {{arena_strdup(&present->readings.arena,
-                                            answers ? status.command : proc_name(traced.pid).text),
-                               arena_strdup(&present->readings.arena, status.text), traced.pid}};
+    if (!is_wanted(present, traced, answers ? &status.told : NULL))
+        return;
+    struct arena *home = &present->readings.arena;
+    struct reading reading = {
+        .member = {.command = arena_strdup(home, answers ? status.told.command
+                                                         : proc_name(traced.pid).text),
+                   .directory = arena_strdup(home, status.told.text),
+                   .pid = traced.pid},
+        .pin = status.pin};
     if ((answers && fetch(traced, &reading, &err)) || !proc_is_gone(traced.pid))
         VEC_PUSH(present->readings, reading);
 }
@@ -94,6 +95,7 @@ static void forget_directories(struct present *present) {
     VEC_EACH (directory, present->last_directories)
         free(*directory);
     VEC_FREE(present->last_directories);
+    VEC_FREE(present->last_pins);
 }
 
 static void read_running(struct present *present) {
@@ -109,9 +111,12 @@ static void read_running(struct present *present) {
     if (!all_answer)
         return;
     forget_directories(present);
-    VEC_EACH (reading, present->readings)
-        if (*reading->member.directory)
+    VEC_EACH (reading, present->readings) {
+        if (*reading->member.directory) {
             VEC_PUSH(present->last_directories, must_strdup(reading->member.directory));
+            VEC_PUSH(present->last_pins, reading->pin);
+        }
+    }
 }
 
 static bool read_files(struct present *present, struct error *err) {
@@ -238,17 +243,19 @@ struct history_place {
 };
 
 static struct history_place place_of_history(const struct present *present, int pid) {
-    if (pid || present->subject.source)
-        return (struct history_place){pid ? find(present, pid)->member.directory
-                                          : present->subject.source};
-    VEC_EACH (directory, present->last_directories) {
-        size_t others = (size_t)(present->last_directories.items + present->last_directories.count -
-                                 directory) -
-                        1;
-        if (file_is_folder(*directory)) /* MTRACE_DISK may have removed it */
-            return (struct history_place){
-                *directory, {.others = (const char *const *)directory + 1, .other_count = others}};
+    if (pid) {
+        const struct reading *one = find(present, pid);
+        return (struct history_place){one->member.directory, {.pins = &one->pin}};
     }
+    if (present->subject.source)
+        return (struct history_place){present->subject.source};
+    const char *const *directories = (const char *const *)present->last_directories.items;
+    for (size_t i = 0, count = present->last_directories.count; i < count; i++)
+        if (file_is_folder(directories[i])) /* MTRACE_DISK may have removed it */
+            return (struct history_place){directories[i],
+                                          {.others = directories + i + 1,
+                                           .other_count = count - i - 1,
+                                           .pins = present->last_pins.items + i}};
     return (struct history_place){0};
 }
 

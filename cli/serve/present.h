@@ -15,6 +15,7 @@ struct reading {
     bool has_figures, is_exact;
     int64_t born_unix_ms;
     struct buffer snap; /* empty unless its collector has answered */
+    struct pin pin;     /* of its directory, if its collector named that */
 };
 
 struct readings {
@@ -31,6 +32,7 @@ struct present {
     struct snapshot
         *saved; /* of a source that has no running process: what the readings are from */
     VEC(char *) last_directories; /* of the processes that were running last */
+    VEC(struct pin) last_pins;    /* of those */
     int64_t stalled_ms; /* that the last update spent on collectors that did not answer at all */
 };
 

@@ -15,11 +15,12 @@
 #include <event2/listener.h>
 #include <signal.h>
 #include <strings.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 /* Scrapers commonly give up after 10 s. Past this wait, a request gets the last answer and its age.
  */
-enum { LONGEST_WAIT_MS = 4000, HTTP_FORBIDDEN_STATUS = 403 };
+enum { LONGEST_WAIT_MS = 4000, HTTP_FORBIDDEN_STATUS = 403, SECRET_BYTES = 16 };
 
 struct question {
     struct evhttp_request *request;
@@ -33,6 +34,7 @@ struct server {
     struct event *end_of_rest;
     VEC(struct question) waiting;
     bool checks_host;
+    char prefix[2 + 2 * SECRET_BYTES]; /* of every path: "/SECRET", or empty */
 };
 
 static void send_reply(struct evhttp_request *request, int status, const char *content_type) {
@@ -40,6 +42,7 @@ static void send_reply(struct evhttp_request *request, int status, const char *c
     struct evbuffer *body = evhttp_request_get_output_buffer(request);
     evhttp_add_header(headers, "Content-Type", content_type);
     evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+    evhttp_add_header(headers, "Referrer-Policy", "no-referrer");
     evhttp_add_header(headers, "Cache-Control", "no-store");
     evhttp_add_header(headers, "Connection", "close");
     if (evhttp_request_get_command(request) == EVHTTP_REQ_HEAD)
@@ -109,18 +112,32 @@ static bool parse_pid(const char *query, int *pid) {
     return ok;
 }
 
+/* What follows the prefix, or NULL. Its time does not tell how much of the secret was right. */
+static const char *route_in(const struct server *server, const char *path) {
+    size_t length = strlen(server->prefix);
+    if (!path || strlen(path) < length)
+        return NULL;
+    unsigned difference = 0;
+    for (size_t i = 0; i < length; i++)
+        difference |= (unsigned char)(path[i] ^ server->prefix[i]);
+    return difference ? NULL : path + length;
+}
+
 static void on_request(struct evhttp_request *request, void *context) {
     struct server *server = context;
     const struct evhttp_uri *target = evhttp_request_get_evhttp_uri(request);
     struct question question = {request};
-    while (question.route < ROUTES &&
-           !text_same(evhttp_uri_get_path(target), route_paths[question.route]))
+    const char *path = route_in(server, evhttp_uri_get_path(target));
+    while (question.route < ROUTES && !text_same(path, route_paths[question.route]))
         question.route++;
     if (server->checks_host && !names_only_loopback(request)) {
         refuse(request, HTTP_FORBIDDEN_STATUS, "the Host must be localhost or a loopback address");
     } else if (!(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD))) {
         evhttp_add_header(evhttp_request_get_output_headers(request), "Allow", "GET, HEAD");
         refuse(request, HTTP_BADMETHOD, "this server only reads");
+    } else if (!path) {
+        refuse(request, HTTP_NOTFOUND,
+               "use the URL that `mtracer serve` printed, or give it --listen");
     } else if (question.route == ROUTES) {
         refuse(request, HTTP_NOTFOUND,
                "the paths are /, /debug/pprof/heap, /debug/pprof/allocs and /metrics");
@@ -164,7 +181,7 @@ static bool listen_on(struct server *server, struct event_base *base, struct evh
     server->checks_host = address_is_loopback(&address);
     struct buffer place = {0};
     address_add(&place, &address);
-    printf("http://%s/\n", buffer_text(&place));
+    printf("http://%s%s/\n", buffer_text(&place), server->prefix);
     fflush(stdout);
     if (!server->checks_host)
         complain("warning: there is no authentication, so anyone who can reach %s can read command "
@@ -206,6 +223,17 @@ static bool run_server(struct server *server, const char *address, struct error 
     return ok;
 }
 
+/* Any user of the machine can connect to loopback. */
+static bool choose_secret(struct server *server, struct error *err) {
+    uint8_t secret[SECRET_BYTES];
+    if (getentropy(secret, sizeof secret))
+        return error_errno(err, "cannot choose a secret path");
+    server->prefix[0] = '/';
+    for (size_t i = 0; i < sizeof secret; i++)
+        snprintf(server->prefix + 1 + 2 * i, 3, "%02x", secret[i]);
+    return true;
+}
+
 int serve_main(struct arguments *arguments, struct error *err) {
     struct server server = {0};
     struct answers *answers = &server.answers;
@@ -219,6 +247,8 @@ int serve_main(struct arguments *arguments, struct error *err) {
         *err = answers->failure;
         ok = !answers->has_failed;
     }
+    if (ok && !address)
+        ok = choose_secret(&server, err);
     ok = ok && run_server(&server, address ? address : "127.0.0.1:0", err);
     answers_release(answers);
     VEC_FREE(server.waiting);

@@ -76,12 +76,12 @@ static void draw_chart(const struct snapshot *now, bool is_rss, int row, int col
 /* Returns the first row that it leaves free. */
 static int draw_head(const struct watch *watch) {
     const struct snapshot *now = watch->now;
-    const char *state = !watch->has_ended         ? (watch->status.is_paused ? "paused" : "running")
+    const char *state = !watch->has_ended ? (watch->status.told.is_paused ? "paused" : "running")
                         : now->texts[TEXT_ENDING] ? now->texts[TEXT_ENDING]
                                                   : "ended";
     put(0, 0, A_DIM, "%d, %s at %s, mark at %s: %s", watch->traced.pid, state,
         text_duration((double)now->facts[FACT_TIME_MS]).text,
-        text_duration((double)watch->mark->facts[FACT_TIME_MS]).text, watch->status.command);
+        text_duration((double)watch->mark->facts[FACT_TIME_MS]).text, watch->status.told.command);
     struct buffer summary = {0};
     watch_add_summary(&summary, watch);
     put(1, 0, A_BOLD, "%s", buffer_text(&summary));

@@ -29,13 +29,13 @@ static bool update(struct top *top, struct error *err) {
     return ok;
 }
 
-static void print_lines(struct top *top) {
+static bool print_lines(struct top *top, struct error *err) {
     struct watch *watch = &top->watch;
     struct buffer out = {0};
-    struct error ignored;
     VEC_EACH (warning, watch->now->warnings)
         say("warning: %s", warning->text);
-    for (;; update(top, &ignored)) {
+    bool ok = true;
+    for (; ok; ok = update(top, err)) {
         watch_rank(watch, &top->view, WATCH_LIVE);
         out.count = 0;
         watch_add_summary(&out, watch);
@@ -55,6 +55,7 @@ static void print_lines(struct top *top) {
         say("process %d: %s", watch->traced.pid,
             watch->now->texts[TEXT_ENDING] ? watch->now->texts[TEXT_ENDING] : "ended");
     VEC_FREE(out);
+    return ok;
 }
 
 static void rank(struct top *top) {
@@ -90,13 +91,13 @@ static void open_stack(struct top *top) {
 }
 
 static void take_snapshot(struct top *top) {
-    struct control_reply reply;
+    struct reply reply;
     struct error err;
     if (client_ask(top->watch.traced, (struct control_request){.op = CONTROL_SNAPSHOT}, &reply,
                    &err))
         buffer_printf(&top->screen.message, "saved %s",
-                      strstr(reply.text, "/mtrace.") ? strstr(reply.text, "/mtrace.") + 1
-                                                     : reply.text);
+                      strstr(reply.told.text, "/mtrace.") ? strstr(reply.told.text, "/mtrace.") + 1
+                                                          : reply.told.text);
     else
         buffer_add_text(&top->screen.message, err.text);
 }
@@ -157,8 +158,7 @@ static bool terminal_is_gone(void) {
     return poll(&input, 1, 0) > 0;
 }
 
-static void interact(struct top *top) {
-    struct error ignored;
+static bool interact(struct top *top, struct error *err) {
     for (bool is_stale = true; !terminal_is_gone();) {
         if (is_stale)
             rank(top);
@@ -168,10 +168,13 @@ static void interact(struct top *top) {
         int key = getch();
         bool is_due = !top->watch.has_ended && now_ms() >= top->due_ms;
         if ((key == 'q' && !top->screen.is_typing) || (is_due && !top->updates_left))
-            return;
+            break;
         is_stale = key != ERR && key != KEY_RESIZE && obey(top, key);
-        is_stale |= is_due && update(top, &ignored);
+        if (is_due && !update(top, err))
+            return false;
+        is_stale |= is_due;
     }
+    return true;
 }
 
 int top_main(struct arguments *arguments, struct error *err) {
@@ -183,10 +186,10 @@ int top_main(struct arguments *arguments, struct error *err) {
               update(&top, err);
     if (ok && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && !text_same(getenv("TERM"), "dumb") &&
         top_screen_start(screen_for(stdout))) {
-        interact(&top);
+        ok = interact(&top, err);
         top_screen_end();
     } else if (ok) {
-        print_lines(&top);
+        ok = print_lines(&top, err);
     }
     watch_release(&top.watch);
     VEC_FREE(top.screen.filter);

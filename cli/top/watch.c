@@ -6,38 +6,35 @@
 #include "snapshot/function_names.h"
 #include "snapshot/snap.h"
 
-static struct snapshot *fetch_live_view(struct traced traced, struct error *err) {
-    struct control_reply reply;
-    int fd = client_send(traced, (struct control_request){.op = CONTROL_LIVE_VIEW}, err);
-    struct control_passed passed;
-    if (fd < 0 || !client_receive(traced, fd, &reply, &passed, err))
+static struct snapshot *fetch_live_view(struct watch *watch, struct error *err) {
+    struct reply status;
+    if (!client_ask(watch->traced, (struct control_request){.op = CONTROL_STATUS}, &status, err))
         return NULL;
-    struct buffer data = client_read_passed(passed);
-    struct snapshot *snapshot = snap_decode(data.items, data.count, false, err);
+    watch->status = status;
+    struct buffer data = {0};
+    struct snapshot *snapshot = NULL;
+    if (client_fetch(watch->traced, CONTROL_LIVE_VIEW, 0, &data, err))
+        snapshot = snap_decode(data.items, data.count, false, err);
     VEC_FREE(data);
     return snapshot;
 }
 
 static struct snapshot *load_exit(const struct watch *watch) {
-    struct control_reply reply = watch->status;
+    struct reply reply;
     struct error ignored;
-    if (proc_state(watch->traced.collector_pid) != 'T')
-        client_ask(watch->traced, (struct control_request){.op = CONTROL_AWAIT_END}, &reply,
-                   &ignored);
-    return *watch->status.text
-               ? operands_load_one(watch->status.text, "exit", &(struct view){0}, &ignored)
-               : NULL;
+    client_ask(watch->traced, (struct control_request){.op = CONTROL_AWAIT_END}, &reply, &ignored);
+    if (!*watch->status.told.text)
+        return NULL;
+    return operands_load_at(reply_place(&watch->status), "exit", &(struct view){0}, &ignored);
 }
 
 bool watch_update(struct watch *watch, struct error *err) {
-    struct control_reply status;
-    bool answers =
-        client_ask(watch->traced, (struct control_request){.op = CONTROL_STATUS}, &status, err);
-    watch->status = answers ? status : watch->status;
-    struct snapshot *last = watch->now, *now = answers ? fetch_live_view(watch->traced, err) : NULL;
+    struct snapshot *last = watch->now, *now = fetch_live_view(watch, err);
+    if (!now && (!last || err->kind == ERROR_NO_ANSWER))
+        return false;
     watch->has_ended = !now;
-    if (!now && !(last && (now = load_exit(watch))))
-        return last;
+    if (!now && !(now = load_exit(watch)))
+        return true;
     double seconds =
         (double)(now->facts[FACT_TIME_MS] - (last ? last->facts[FACT_TIME_MS] : 0)) / 1000;
     if (seconds > 0) {

@@ -17,12 +17,13 @@ struct watch {
     struct snapshot *now, *mark; /* they may be the same */
     double bytes_a_second, calls_a_second;
     bool has_ended;
-    struct control_reply status;
+    struct reply status;
     struct view_result viewed;
     VEC(struct watch_row) rows;
 };
 
-/* Fails only if there has never been an answer. Otherwise that means the process has ended. */
+/* Fails if the collector is stuck, or has never answered. Any other failure is the process's end.
+ */
 bool watch_update(struct watch *watch, struct error *err);
 void watch_set_mark(struct watch *watch);
 void watch_rank(struct watch *watch, const struct view *view, enum watch_key key);

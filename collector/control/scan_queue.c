@@ -24,7 +24,7 @@ static bool is_sound(const struct merge *merge, struct stopped_process *process,
     process->is_partly_recorded = blind;
     const struct program *program = &merge->process->program;
     const char *obstacle =
-        !process->layout.allocator_is_libc || program->linked_allocator_count
+        !process->layout.allocator_is_libc || program->linked_allocators.count
             ? ", and its allocator is not glibc's, whose heap could be read"
         : runtimes_has_python_heap(&program->runtimes, merge->process->block->python)
             ? ", and Python's objects are not in glibc's heap, which could be read"

@@ -167,7 +167,7 @@ void merge_end_round(struct merge *merge) {
             process_note_corruption(merge->process, "a stamp from the future");
     }
     if (merge->process->corruption) /* again, as the program may have overwritten it */
-        merge->process->block->stop = STOP_BY_COLLECTOR;
+        process_note_corruption(merge->process, merge->process->corruption);
 }
 
 bool merge_has_more(const struct merge *merge) {

@@ -14,7 +14,7 @@ static void add_notes(struct snapshot *snapshot, const struct process *process) 
             snapshot, NOTE_OTHER,
             "frames in ??? have no names: the process was forked undumpable, so only "
             "a collector that runs as root can see what it loads");
-    if (process->program.flags & LAUNCH_LATE && process->program.linked_allocator_count)
+    if (process->program.flags & LAUNCH_LATE && process->program.linked_allocators.count)
         snapshot_add_message(snapshot, NOTE_CANNOT_SCAN,
                              "its allocator is linked in, so `leaks` and `holders` need it to be "
                              "traced from its start");

@@ -14,7 +14,7 @@ static bool create(struct event_file *file, struct output_dir *dir, const struct
     struct buffer start = {0};
     chunks_begin(&start, &event_log_format);
     buffer_add(&start, chunks->items, chunks->count);
-    file->fd = openat(dir_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    file->fd = file_create(dir_fd, draft, 0, output_dir_file_mode(dir));
     bool ok = file->fd >= 0 && !flock(file->fd, LOCK_EX) &&
               file_write_all(file->fd, start.items, start.count) &&
               !renameat(dir_fd, draft, dir_fd, EVENT_LOG_FILE);

@@ -46,7 +46,7 @@ struct log *log_new(const struct process *process) {
 }
 
 void log_open(struct log *log, int dir_fd) {
-    int fd = openat(dir_fd, "log", O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0644);
+    int fd = file_create(dir_fd, "log", O_APPEND, log->process->program.settings.file_mode);
     pthread_mutex_lock(&log->lock);
     log->is_open = true;
     if (fd >= 0) {

@@ -5,9 +5,17 @@
 #include "collector/output/jit_names.h"
 #include "collector/process/blind_spots.h"
 #include "snapshot/snap.h"
+#include "symbols/confined_names.h"
 #include "symbols/resolver.h"
 
 #include <string.h>
+
+/* What a confined child has found for the new locations of one module, in their order. */
+struct batch {
+    bool is_tried;
+    struct snapshot *found; /* NULL after a failure */
+    size_t used;
+};
 
 struct naming {
     const struct paths *paths;
@@ -20,6 +28,8 @@ struct naming {
     uint32_t marks[STACK_FIRST_ID];
     struct jit_names jit;
     struct debug_search search;
+    int root_fd;
+    VEC(struct batch) batches; /* by module, during one call of naming_resolve */
 };
 
 struct naming *naming_new(const struct program *program, const struct paths *paths) {
@@ -34,52 +44,116 @@ struct naming *naming_new(const struct program *program, const struct paths *pat
 void naming_set_root(struct naming *naming, const struct remote *remote) {
     naming->search =
         (struct debug_search){.skips_glibc_lines = true, *remote->root ? remote->root : NULL};
+    naming->root_fd = *remote->root ? remote->root_fd : -1;
 }
 
-static struct resolver *resolver_for(struct naming *naming, uint32_t module) {
-    static const struct elf_file none;
+/* A large file is only mapped, and may have been rewritten in place since. */
+static bool is_rewritten(const struct module_file *known) {
+    return known->file.image && known->module.build_id &&
+           !elf_file_has_build_id(&known->file, known->module.build_id);
+}
+
+static void resolve_here(struct naming *naming, uint32_t module, struct frame place) {
+    const struct module_file *known = module_files_at(naming->files, module);
     while (naming->resolvers.count <= module)
         VEC_PUSH(naming->resolvers, NULL);
-    const struct module_file *known = module_files_at(naming->files, module);
-    /* A large file is only mapped, and may have been rewritten in place since. */
-    bool is_intact =
-        !known->module.build_id || elf_file_has_build_id(&known->file, known->module.build_id);
-    if (!is_intact && known->file.image)
-        return NULL;
-    if (!naming->resolvers.items[module])
-        naming->resolvers.items[module] =
-            resolver_new(&known->module, is_intact ? &known->file : &none, &naming->search);
-    return naming->resolvers.items[module];
+    struct resolver **resolver = &naming->resolvers.items[module];
+    if (!*resolver)
+        *resolver = resolver_new(&known->module, &known->file, &naming->search);
+    resolver_add_frames(*resolver, naming->names, place, &naming->frames);
 }
 
-static void resolve_next(struct naming *naming) {
+/* For all of a module's locations from the next one on. */
+static struct snapshot *find_confined(struct naming *naming, uint32_t module,
+                                      uint32_t location_count) {
+    const struct module_file *known = module_files_at(naming->files, module);
+    struct confined_names_order order = {&known->module, &known->file, &naming->search,
+                                         known->confined_to, naming->root_fd};
+    for (uint32_t id = (uint32_t)naming->ends.count; id < location_count; id++) {
+        const struct location *location = paths_location(naming->paths, id);
+        if (!location->is_line && location->file == module)
+            VEC_PUSH(order.offsets, location->offset);
+    }
+    struct error err;
+    struct snapshot *found = confined_names_find(&order, &err);
+    VEC_FREE(order.offsets);
+    if (!found) {
+        snapshot_add_message(naming->names, NOTE_MISSING_NAMES, "%s lacks names: %s",
+                             text_basename(known->module.path), err.text);
+        return NULL;
+    }
+    VEC_EACH (note, found->notes)
+        snapshot_add_message(naming->names, NOTE_MISSING_NAMES, "%s", note->text);
+    return found;
+}
+
+static void resolve_confined(struct naming *naming, uint32_t module, struct frame place,
+                             uint32_t location_count) {
+    while (naming->batches.count <= module)
+        VEC_PUSH(naming->batches, (struct batch){0});
+    struct batch *batch = &naming->batches.items[module];
+    if (!batch->is_tried)
+        *batch = (struct batch){true, find_confined(naming, module, location_count)};
+    if (!batch->found)
+        return;
+    const struct stack *stack = &batch->found->stacks.items[batch->used++];
+    for (uint32_t level = 0; level < stack->depth; level++) {
+        struct frame frame = *stack_frame(batch->found, stack, level);
+        frame.module = place.module;
+        frame.flags = place.flags | (frame.flags & FRAME_INLINED);
+        VEC_PUSH(naming->frames, snapshot_add_frame(naming->names, frame));
+    }
+}
+
+static void resolve_in_module(struct naming *naming, const struct location *location,
+                              uint32_t location_count) {
+    const struct module_file *known = module_files_at(naming->files, location->file);
+    struct frame place = {.address = known->module.bias + location->offset,
+                          .offset = location->offset,
+                          .module = snapshot_add_module(naming->names, known->module),
+                          .flags = FRAME_HAS_OFFSET};
+    size_t count = naming->frames.count;
+    bool is_intact = !is_rewritten(known);
+    if (is_intact && known->confined_to)
+        resolve_confined(naming, location->file, place, location_count);
+    else if (is_intact)
+        resolve_here(naming, location->file, place);
+    if (naming->frames.count == count)
+        VEC_PUSH(naming->frames, snapshot_add_frame(naming->names, place));
+}
+
+static void resolve_next(struct naming *naming, uint32_t location_count) {
     const struct location *location = paths_location(naming->paths, (uint32_t)naming->ends.count);
-    struct frame frame = {.address = location->offset, .flags = FRAME_JIT};
-    struct resolver *resolver = NULL;
     if (location->is_line) {
         const struct source_line *line = location->line;
-        frame =
-            (struct frame){line->function, line->file, .line = line->number, .flags = FRAME_PYTHON};
-    } else if (!location->file) {
-        jit_names_ask(&naming->jit, frame.address, (uint32_t)naming->frames.count);
-    } else {
-        const struct module *module = &module_files_at(naming->files, location->file)->module;
-        frame = (struct frame){.address = module->bias + location->offset,
-                               .offset = location->offset,
-                               .module = snapshot_add_module(naming->names, *module),
-                               .flags = FRAME_HAS_OFFSET};
-        resolver = resolver_for(naming, location->file);
-    }
-    if (resolver)
-        resolver_add_frames(resolver, naming->names, frame, &naming->frames);
-    else
+        struct frame frame = {line->function, line->file, .line = line->number,
+                              .flags = FRAME_PYTHON};
         VEC_PUSH(naming->frames, snapshot_add_frame(naming->names, frame));
+    } else if (!location->file) {
+        struct frame frame = {.address = location->offset, .flags = FRAME_JIT};
+        jit_names_ask(&naming->jit, frame.address, (uint32_t)naming->frames.count);
+        VEC_PUSH(naming->frames, snapshot_add_frame(naming->names, frame));
+    } else {
+        resolve_in_module(naming, location, location_count);
+    }
     VEC_PUSH(naming->ends, (uint32_t)naming->frames.count);
 }
 
 void naming_resolve(struct naming *naming, uint32_t location_count) {
     while (naming->ends.count < location_count)
-        resolve_next(naming);
+        resolve_next(naming, location_count);
+    VEC_EACH (batch, naming->batches)
+        snapshot_free(batch->found);
+    naming->batches.count = 0;
+}
+
+void naming_work_ahead(struct naming *naming, uint32_t location_count) {
+    while (naming->ends.count < location_count) {
+        const struct location *next = paths_location(naming->paths, (uint32_t)naming->ends.count);
+        if (!next->is_line && next->file && module_files_at(naming->files, next->file)->confined_to)
+            return;
+        resolve_next(naming, location_count);
+    }
 }
 
 /* A stack starts at the allocator's caller. But operator new is on top of it if the program has its

@@ -21,6 +21,10 @@ struct output_dir *output_dir_new(const struct process *process, struct log *log
     return dir;
 }
 
+mode_t output_dir_file_mode(const struct output_dir *dir) {
+    return dir->process->program.settings.file_mode;
+}
+
 static bool create(struct output_dir *dir, struct error *err) {
     const struct program *program = &dir->process->program;
     if (!file_make_folders(program->settings.dir, err))
@@ -31,7 +35,7 @@ static bool create(struct output_dir *dir, struct error *err) {
                           text_ends(base, "/") ? "" : "/", program->name, dir->process->remote.pid);
     if ((size_t)length >= sizeof path - 16)
         return error_set(err, "the path of %.80s... is too long", base);
-    for (int attempt = 2; mkdir(path, 0755); attempt++) {
+    for (int attempt = 2; mkdir(path, 0700); attempt++) {
         if (errno != EEXIST)
             return error_errno(err, "cannot create %s", path);
         snprintf(path + length, 16, ".%d", attempt);
@@ -39,6 +43,8 @@ static bool create(struct output_dir *dir, struct error *err) {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return error_errno(err, "cannot open %s", path);
+    if (output_dir_file_mode(dir) != FILE_PRIVATE)
+        file_set_folder_mode(fd, output_dir_file_mode(dir));
     if (dir->fd >= 0)
         close(dir->fd);
     dir->fd = fd;
@@ -76,7 +82,7 @@ bool output_dir_write(struct output_dir *dir, const char *stem, const char *suff
     char name[NAME_MAX], path[PATH_MAX];
     snprintf(name, sizeof name, "%s.%s", stem, suffix);
     int fd = output_dir_descriptor(dir);
-    bool ok = file_replace(fd, name, contents, err);
+    bool ok = file_replace(fd, name, contents, output_dir_file_mode(dir), err);
     close(fd);
     output_dir_path(dir, path);
     return ok || error_wrap(err, "%s", path);

@@ -18,6 +18,7 @@ void output_dir_path(struct output_dir *dir, char path[PATH_MAX]);
  */
 int output_dir_descriptor(struct output_dir *dir);
 
+mode_t output_dir_file_mode(const struct output_dir *dir);
 /* Writes STEM.SUFFIX whole, or not at all. */
 bool output_dir_write(struct output_dir *dir, const char *stem, const char *suffix,
                       const struct buffer *contents, struct error *err);

@@ -1,11 +1,11 @@
 #include "collector/output/scan_session.h"
 #include "base/files.h"
 #include "base/now.h"
+#include "base/rights.h"
 #include "protocol/control.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -14,8 +14,7 @@
 
 enum {
     STOP_PATIENCE_MS = 15000,
-    RESULT_PATIENCE_MS = 120000, /* and a millisecond for each of these: */
-    RSS_BYTES_PER_MS = 10000,
+    RESULT_PATIENCE_MS = 120000, /* and more for a large process */
 };
 
 static bool spawn_scanner(const struct remote *remote, int fd, int *pid, struct error *err) {
@@ -24,14 +23,16 @@ static bool spawn_scanner(const struct remote *remote, int fd, int *pid, struct 
     /* Out of the way of the two numbers that they get. */
     int channel_fd = fcntl(fd, F_DUPFD_CLOEXEC, SCANNER_FD_PROC + 1);
     int proc_fd = fcntl(remote->proc_fd, F_DUPFD_CLOEXEC, SCANNER_FD_PROC + 1);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, channel_fd, SCANNER_FD_CHANNEL);
-    posix_spawn_file_actions_adddup2(&actions, proc_fd, SCANNER_FD_PROC);
-    errno = posix_spawn(pid, "/proc/self/exe", &actions, NULL,
-                        (char *[]){"mtrace-scan", SCANNER_FLAG, number, NULL}, environ);
-    bool ok = !errno || error_errno(err, "the collector cannot start a process for the scan");
-    posix_spawn_file_actions_destroy(&actions);
+    *pid = fork();
+    if (!*pid) {
+        dup2(channel_fd, SCANNER_FD_CHANNEL);
+        dup2(proc_fd, SCANNER_FD_PROC);
+        int program_fd = open("/proc/self/exe", O_PATH | O_CLOEXEC);
+        if (rights_prepare_exec())
+            fexecve(program_fd, (char *[]){"mtrace-scan", SCANNER_FLAG, number, NULL}, environ);
+        _exit(1);
+    }
+    bool ok = *pid > 0 || error_errno(err, "the collector cannot start a process for the scan");
     close(channel_fd);
     close(proc_fd);
     return ok;
@@ -133,8 +134,8 @@ void scan_session_send_blocks(struct scan_session *session, const struct model *
         _exit(!send_list(&channel, CHANNEL_BLOCKS, &blocks, capture) ||
               !send_list(&channel, CHANNEL_MAPPINGS, &mappings, capture));
     }
-    session->channel.deadline_ms =
-        RESULT_PATIENCE_MS + now_ms() + capture->now->facts[FACT_RSS_BYTES] / RSS_BYTES_PER_MS;
+    session->channel.deadline_ms = RESULT_PATIENCE_MS + now_ms() +
+                                   capture->now->facts[FACT_RSS_BYTES] / SCAN_LEAST_BYTES_PER_MS;
     VEC_FREE(zones);
     VEC_FREE(direct);
     VEC_FREE(blocks);

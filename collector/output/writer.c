@@ -187,9 +187,12 @@ static void *serve(void *argument) {
         if (!writer->naming)
             writer->naming = naming_new(&writer->process->program, writer->paths);
         naming_set_root(writer->naming, &writer->process->remote);
-        naming_resolve(writer->naming, location_count);
-        if (has_job)
+        if (has_job) {
+            naming_resolve(writer->naming, location_count);
             run(writer, &job);
+        } else {
+            naming_work_ahead(writer->naming, location_count);
+        }
 
         pthread_mutex_lock(&writer->lock);
         if (has_job)

@@ -100,7 +100,7 @@ static bool holds(enum message_kind kind, const struct process *process, const s
         return lost.all && add_count(detail, lost.to_handlers);
     case WARNING_OWN_ALLOCATOR:
         return program->flags & LAUNCH_OWN_ALLOCATOR &&
-               !process->block->allocators.has_own_malloc_hooked;
+               !process->block->allocators.covers_own_malloc;
     case WARNING_LINKED_ALLOCATOR:
         return linked_allocators_describe_unhooked(process, detail);
     case WARNING_DESTROYED_HEAP:

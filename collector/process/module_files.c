@@ -7,15 +7,19 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 struct module_files {
     struct stable_array list;
     struct index by_path;
     VEC(struct elf_file) held; /* not yet in the list */
+    bool is_outside;
 };
 
-struct module_files *module_files_new(void) {
-    return must_calloc(1, sizeof(struct module_files));
+struct module_files *module_files_new(bool is_outside) {
+    struct module_files *files = must_calloc(1, sizeof *files);
+    files->is_outside = is_outside;
+    return files;
 }
 
 void module_files_free(struct module_files *files) {
@@ -23,6 +27,7 @@ void module_files_free(struct module_files *files) {
         struct module_file *known = stable_array_at(&files->list, id, sizeof *known);
         free((char *)known->module.path);
         free((char *)known->module.build_id);
+        free((void *)known->confined_to);
         elf_file_close(&known->file);
     }
     VEC_EACH (file, files->held)
@@ -41,8 +46,8 @@ void module_files_hold_all(struct module_files *files, const struct remote *remo
     struct maps maps = maps_open(remote->maps_fd);
     struct elf_file file;
     for (struct mapping mapping; maps_next(&maps, &mapping);)
-        if (mapping.is_executable && !mapping.is_deleted && *mapping.path == '/' &&
-            elf_file_open(&file, AT_FDCWD, mapping.path))
+        if (mapping.is_executable && !mapping.is_deleted &&
+            elf_file_open_mapped(&file, remote->proc_fd, &mapping, ""))
             VEC_PUSH(files->held, file);
     maps_close(&maps);
 }
@@ -70,6 +75,18 @@ static bool is_unchanged(const struct elf_file *file, const struct mapping *mapp
             file_modified_ns(&status) == file->modified_ns);
 }
 
+/* The process may have changed its user since it started us. */
+static const struct rights *rights_to_parse(const struct module_files *files,
+                                            const struct remote *remote,
+                                            const struct elf_file *file) {
+    if (!files->is_outside && rights_of_user(file->owner, 0).is_as_ours)
+        return NULL;
+    struct rights theirs = rights_of_process(remote->proc_fd);
+    if (!files->is_outside && theirs.is_as_ours)
+        return NULL;
+    return memcpy(must_calloc(1, sizeof theirs), &theirs, sizeof theirs);
+}
+
 static uint32_t find_or_add(struct module_files *files, const struct remote *remote,
                             const struct mapping *mapping, const char *build_id, uint64_t bias) {
     uint64_t hash = hash_text(mapping->path);
@@ -84,6 +101,7 @@ static uint32_t find_or_add(struct module_files *files, const struct remote *rem
     added->module =
         (struct module){must_strdup(mapping->path), *build_id ? must_strdup(build_id) : NULL, bias};
     added->file = open_mapped_file(files, remote, mapping, build_id);
+    added->confined_to = rights_to_parse(files, remote, &added->file);
     if (added->file.image)
         elf_file_pin(&added->file);
     index_add(&files->by_path, hash, files->list.count);

@@ -1,6 +1,7 @@
 /* module_files.h: the process's executable files, held from when they are first seen, so that a
  * deleted or rebuilt one still has names. Paths come from the kernel, never from a ring. */
 #pragma once
+#include "base/rights.h"
 #include "inspect/remote.h"
 #include "protocol/records.h"
 #include "snapshot/snapshot.h"
@@ -10,11 +11,14 @@
 struct module_file {
     struct module module;
     struct elf_file file;
+    /* If a user with fewer rights than ours may have made it: those with which to parse it. */
+    const struct rights *confined_to;
 };
 
 struct module_files;
 
-struct module_files *module_files_new(void);
+/* If we are outside its container, no file of its is trusted. */
+struct module_files *module_files_new(bool is_outside);
 void module_files_free(struct module_files *files);
 /* The number, from 1, of the file that the process has loaded as that record says. */
 uint32_t module_files_identify(struct module_files *files, const struct remote *remote,

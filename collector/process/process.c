@@ -101,6 +101,9 @@ int64_t process_rss_bytes(const struct process *process) {
 bool process_note_corruption(struct process *process, const char *what) {
     if (!process->corruption)
         process->corruption = what;
-    process->block->stop = STOP_BY_COLLECTOR;
+    /* A detach must still end us, and this is the only way left in which it can say so. */
+    uint32_t stop = process->block->stop;
+    if (stop != STOP_DETACHED)
+        atomic_compare_exchange_strong(&process->block->stop, &stop, STOP_BY_COLLECTOR);
     return false;
 }

@@ -8,6 +8,11 @@
 #include "protocol/process_block.h"
 #include "protocol/settings.h"
 
+struct known_allocator {
+    uint32_t file;
+    const char *name, *obstacle; /* the latter is NULL if the shim was given a plan */
+};
+
 /* What holds from an exec or an attach on. A forked child has a copy of its parent's. */
 struct program {
     struct settings settings;
@@ -22,12 +27,8 @@ struct program {
     struct runtimes runtimes;
     bool had_second_libc; /* from dlmopen; its allocator is out of the hooks' reach */
     bool fork_was_inexact;
-    bool may_hide_main_pid; /* from systemd: see service.h */
-    struct known_allocator {
-        uint32_t file;
-        const char *name, *obstacle; /* the latter is NULL if the shim was given a plan */
-    } linked_allocators[LINKED_ALLOCATOR_LIMIT];
-    uint32_t linked_allocator_count;
+    bool may_hide_main_pid;                        /* from systemd: see service.h */
+    VEC(struct known_allocator) linked_allocators; /* one for each file; a plan's number less 1 */
     /* It is in another pid namespace, so the pids that it reports mean other processes to us. */
     bool is_nested;
     /* The first, and the latest of the others. Forks before a missing one count as the next's. */

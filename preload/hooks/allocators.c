@@ -1,3 +1,6 @@
+/* While we are attached, the loader's free of a link_map tells us of each unload. After a detach it
+ * does not, and the next module may get the same link_map and the same addresses. So an entry that
+ * has outlived a detach is believed only as far as the code at its places bears it out. */
 #include "preload/hooks/allocators.h"
 
 #include "preload/hooks/jemalloc_reports.h"
@@ -11,26 +14,26 @@
 enum { EXAMINED_LIMIT = 256 };
 
 struct linked {
-    const struct link_map *map; /* NULL once it is unloaded */
-    uint32_t number;            /* that the collector gave its plan; 0 after a detach */
+    const struct link_map *_Atomic map; /* NULL while the entry is free */
+    uint32_t number;                    /* that the collector gave its plan; 0 after a detach */
     bool is_written;
-    mallctl_function *mallctl;
     void *reports;
-    struct code_patches patches;
     uintptr_t bias;
-    uint32_t range_count;
-    struct patch_range ranges[PATCH_RANGE_LIMIT];
+    struct code_patches patches;
+    struct patch_plan plan;
 };
 
-/* Changed only under the lock, and never freed, since hooks read them without it. */
+/* Changed only under the lock, and reused but never freed, since hooks read them without it. */
 static struct linked *_Atomic all[LINKED_ALLOCATOR_LIMIT];
 static struct examined {
     const struct link_map *map;
+    bool is_shared;      /* its functions are hooked by their names, for good */
     bool awaits_mapping; /* which would make it worth the search for a stripped allocator */
 } examined[EXAMINED_LIMIT];
 static size_t examined_count;
 static _Atomic uint32_t lock;
 static bool has_examined_all, has_destroyed_heap;
+static uint32_t failed_plan; /* the number of one that could not be carried out, or 0 */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares `each` */
 #define EACH_LINKED(each)                                                                          \
@@ -38,14 +41,11 @@ static bool has_examined_all, has_destroyed_heap;
          at < all + LINKED_ALLOCATOR_LIMIT && (each = *at); at++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-static bool is_hooked(const struct linked *linked) {
-    return linked->number && (linked->is_written || linked->reports || !linked->map);
-}
-
 static bool holds(const struct linked *linked, const void *code) {
-    for (uint32_t i = 0; linked->map && i < linked->range_count; i++)
-        if ((uintptr_t)code - linked->bias - linked->ranges[i].start <=
-            linked->ranges[i].end - linked->ranges[i].start)
+    const struct patch_plan *plan = &linked->plan;
+    for (uint32_t i = 0; i < plan->range_count; i++)
+        if ((uintptr_t)code - linked->bias - plan->ranges[i].start <=
+            plan->ranges[i].end - plan->ranges[i].start)
             return true;
     return false;
 }
@@ -57,20 +57,28 @@ bool allocators_hold(const void *code) {
     return false;
 }
 
-bool allocators_have_own_malloc_hooked(void) {
+bool allocators_cover_own_malloc(void) {
     struct loaded_object owner;
-    bool is_known = glibc_find_object(real_facts.overriding_malloc, &owner);
-    EACH_LINKED (
-        linked) /* if malloc only passes the call on, its blocks are seen where that arrives */
-        if (is_known && is_hooked(linked) && linked->map == owner.map)
+    if (!glibc_find_object(real_facts.overriding_malloc, &owner))
+        return false;
+    /* If malloc only passes the call on, its blocks are seen where that arrives. */
+    EACH_LINKED (linked)
+        if (linked->number && linked->map == owner.map)
             return true;
     return false;
 }
 
+static bool must_rewrite(const struct linked *linked) {
+    return linked->patches.count && linked->is_written != (linked->number != 0);
+}
+
 void allocators_publish(void) {
-    struct allocator_state state = {0, allocators_have_own_malloc_hooked(), has_destroyed_heap};
+    struct allocator_state state = {.failed_plan = failed_plan,
+                                    .covers_own_malloc = allocators_cover_own_malloc(),
+                                    .has_destroyed_heap = has_destroyed_heap};
     EACH_LINKED (linked)
-        state.hooked |= is_hooked(linked) ? 1U << (linked->number - 1) : 0;
+        if (linked->number && must_rewrite(linked))
+            state.unwritten_plan = linked->number;
     if (shim.generation && *shim.generation) /* else the block may be a parent's */
         shim.block->allocators = state;
 }
@@ -82,25 +90,91 @@ void allocators_note_destroyed_heap(void) {
     }
 }
 
-/* One that an earlier attach prepared is used again. */
-static struct linked *find_or_add(const struct link_map *map, const struct patch_plan *plan) {
-    size_t at = 0;
-    for (; at < LINKED_ALLOCATOR_LIMIT && all[at]; at++)
-        if (all[at]->map == map)
-            return all[at];
-    struct linked *linked = at < LINKED_ALLOCATOR_LIMIT ? pages_new(sizeof *linked) : NULL;
-    if (!linked || (!plan->mallctl && !code_patches_prepare(&linked->patches, plan, map->l_addr))) {
-        pages_free(linked, sizeof *linked);
-        return NULL;
+static void release(struct linked *linked) {
+    linked->number = 0;
+    linked->map = NULL;
+    linked->is_written = false;
+    linked->reports = NULL;
+    code_patches_release(&linked->patches);
+}
+
+static void give_up_on(struct linked *linked) {
+    failed_plan = linked->number;
+    linked->number = 0;
+}
+
+/* Frees the entries whose modules have gone unnoticed. No module may be unloaded meanwhile. */
+static void release_stale(void) {
+    EACH_LINKED (linked) {
+        if (!linked->patches.count)
+            continue;
+        struct patch_census census = code_patches_census(&linked->patches);
+        struct loaded_object module;
+        bool is_in_place = glibc_find_object(linked->patches.items[0].at, &module) &&
+                           module.map == linked->map && module.map->l_addr == linked->bias;
+        linked->is_written = census.jumps;
+        if (!census.jumps && (census.strangers || !is_in_place) && !linked->number)
+            release(linked);
     }
-    owned_ranges_add(RANGE_OF_TRACER, (uintptr_t)linked, sizeof *linked);
-    linked->map = map;
+}
+
+static bool is_same_patch(const struct patch *a, const struct patch *b) {
+    return a->address == b->address && a->relative == b->relative &&
+           !memcmp(&a->api, &b->api, sizeof a->api) &&
+           !memcmp(a->original, b->original, sizeof a->original) &&
+           !memcmp(a->code, b->code, sizeof a->code);
+}
+
+static bool has_patches_of(const struct linked *linked, const struct patch_plan *plan) {
+    if (linked->patches.count != plan->patch_count)
+        return false;
+    for (uint32_t i = 0; i < plan->patch_count; i++)
+        if (!is_same_patch(&linked->plan.patches[i], &plan->patches[i]))
+            return false;
+    return true;
+}
+
+/* That module's entry, or else a free one; NULL if none is left. */
+static struct linked *entry_for(const struct link_map *map) {
+    struct linked *unused = NULL;
+    size_t count = 0;
+    EACH_LINKED (linked) {
+        if (linked->map == map)
+            return linked;
+        if (!linked->map)
+            unused = linked;
+        count++;
+    }
+    if (unused || count == LINKED_ALLOCATOR_LIMIT)
+        return unused;
+    unused = pages_new(sizeof *unused);
+    if (unused)
+        owned_ranges_add(RANGE_OF_TRACER, (uintptr_t)unused, sizeof *unused);
+    all[count] = unused;
+    return unused;
+}
+
+/* Patches that an earlier attach prepared are used again if they are the same, since a thread may
+ * still be in their moved code. If they are not, that was another module's. */
+static struct linked *prepare(const struct link_map *map, const struct patch_plan *plan) {
+    struct linked *linked = entry_for(map);
+    if (!linked || plan->patch_count > PATCH_LIMIT || plan->range_count > PATCH_RANGE_LIMIT)
+        return NULL;
+    if (!linked->map || !has_patches_of(linked, plan)) {
+        if (linked->is_written)
+            return NULL;
+        release(linked);
+        if (!plan->mallctl && !code_patches_prepare(&linked->patches, plan, map->l_addr))
+            return NULL;
+    }
+    linked->plan = *plan;
     linked->bias = map->l_addr;
-    linked->mallctl = plan->mallctl ? (mallctl_function *)(map->l_addr + plan->mallctl) : NULL;
-    linked->range_count = plan->range_count;
-    memcpy(linked->ranges, plan->ranges, sizeof linked->ranges);
-    all[at] = linked;
+    linked->map = map;
     return linked;
+}
+
+static mallctl_function *mallctl_of(const struct linked *linked) {
+    return (mallctl_function *)(linked->bias + linked->plan.mallctl);
 }
 
 /* The collector's answer: the number of a plan, or 0 or less. */
@@ -123,51 +197,88 @@ static struct examined *find_examined(const struct link_map *map) {
     return NULL;
 }
 
-static void remember(const struct link_map *map, bool awaits_mapping) {
+static void remember(struct examined module) {
     if (examined_count < EXAMINED_LIMIT)
-        examined[examined_count++] = (struct examined){map, awaits_mapping};
+        examined[examined_count++] = module;
 }
 
-/* False if the collector has no plan for it. */
-static bool hook(const void *address, const struct link_map *map, bool may_write) {
-    int64_t number = ask_about(address, MODULE_MAY_ALLOCATE);
-    struct linked *linked = number > 0 ? find_or_add(map, &shim.block->plan) : NULL;
-    if (linked) {
-        linked->number = (uint32_t)number;
-        if (linked->mallctl)
-            linked->reports = jemalloc_reports_start(linked->mallctl);
-        else if (may_write)
-            linked->is_written = code_patches_write(&linked->patches, true);
-        allocators_publish();
+static void write_patches(struct linked *linked) {
+    bool are_jumps = linked->number;
+    if (code_patches_write(&linked->patches, are_jumps))
+        linked->is_written = are_jumps;
+    else if (are_jumps)
+        give_up_on(linked);
+}
+
+static void carry_out(uint32_t number, const struct link_map *map, bool may_write) {
+    struct linked *linked = prepare(map, &shim.block->plan);
+    if (!linked) {
+        failed_plan = number;
+        return;
     }
-    return number > 0;
+    linked->number = number;
+    if (linked->plan.mallctl) {
+        linked->reports = jemalloc_reports_start(mallctl_of(linked));
+        if (!linked->reports)
+            give_up_on(linked);
+    } else if (may_write) {
+        write_patches(linked);
+    }
 }
 
-/* `may_be_shared`: if it has a malloc, that is behind our own hooks already. */
-static void examine(const void *address, bool may_be_shared, bool may_write) {
+/* When a module is met. */
+enum moment { AT_START, AT_ATTACH, AT_LOAD };
+
+/* Whether its functions are behind our own hooks already: see redirect.h. */
+static bool is_shared_allocator(const void *address, enum moment moment) {
+    if (moment == AT_START)
+        return dynamic_module_defines(address, "malloc");
+    return code_range_holds(real_facts.allocator, address);
+}
+
+/* Under the lock. */
+static void examine_allocator(const void *address, const struct link_map *map, enum moment moment) {
+    bool overrides = code_range_holds(real_range_of(address), real_facts.overriding_malloc);
+    if (map->l_prev && !overrides && is_shared_allocator(address, moment)) {
+        remember((struct examined){map, .is_shared = true});
+        return;
+    }
+    int64_t number = ask_about(address, MODULE_MAY_ALLOCATE);
+    if (number > 0) {
+        carry_out((uint32_t)number, map, moment != AT_ATTACH);
+        allocators_publish();
+        remember((struct examined){map});
+        return;
+    }
+    /* These have taken memory already, or will without passing our hooks, as tcmalloc does. */
+    bool takes_memory =
+        moment == AT_ATTACH || overrides || dynamic_module_imports(address, "__sbrk");
+    if (takes_memory)
+        ask_about(address, MODULE_TAKES_MEMORY);
+    remember((struct examined){map, .awaits_mapping = !takes_memory});
+}
+
+static void examine(const void *address, enum moment moment) {
     struct loaded_object module;
     if (shim.phase != SHIM_TRACING || !glibc_find_object(address, &module) ||
         find_examined(module.map))
         return;
-    bool is_program = !module.map->l_prev, may_allocate = dynamic_module_may_be_allocator(address),
-         overrides = code_range_holds(real_range_of(address), real_facts.overriding_malloc);
+    bool is_program = !module.map->l_prev, may_allocate = dynamic_module_may_be_allocator(address);
     if (!may_allocate && !is_program)
         return;
     shim_lock(&lock);
-    bool is_shared = may_be_shared && !is_program && !overrides &&
-                     dynamic_module_defines(address, "malloc"),
-         is_unknown = may_allocate && !is_shared && !hook(address, module.map, may_write);
-    /* These have taken memory already, or will without passing our hooks, as tcmalloc does. */
-    bool takes_memory =
-        is_unknown && (!may_write || overrides || dynamic_module_imports(address, "__sbrk"));
-    if (takes_memory || !may_allocate)
-        ask_about(address, takes_memory ? MODULE_TAKES_MEMORY : MODULE_PROGRAM);
-    remember(module.map, is_unknown && !takes_memory);
+    bool is_new = !find_examined(module.map); /* an attach may have met it as it was being loaded */
+    if (is_new && may_allocate) {
+        examine_allocator(address, module.map, moment);
+    } else if (is_new) {
+        ask_about(address, MODULE_PROGRAM);
+        remember((struct examined){module.map});
+    }
     shim_unlock(&lock);
 }
 
 void allocators_hook_module(const void *address) {
-    examine(address, false, true);
+    examine(address, AT_LOAD);
 }
 
 void allocators_note_mapping(const void *caller) {
@@ -183,61 +294,95 @@ void allocators_note_mapping(const void *caller) {
     if (known)
         known->awaits_mapping = false;
     else
-        remember(module.map, false);
+        remember((struct examined){module.map});
     shim_unlock(&lock);
 }
 
-static int examine_loaded(struct dl_phdr_info *module, size_t size, void *may_write) {
+static int examine_loaded(struct dl_phdr_info *module, size_t size, void *moment) {
     (void)size;
     for (size_t i = 0; i < module->dlpi_phnum; i++)
         if (module->dlpi_phdr[i].p_type == PT_DYNAMIC)
-            examine((void *)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr), true,
-                    *(bool *)may_write);
+            examine((void *)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr),
+                    *(enum moment *)moment);
     return 0;
 }
 
-void allocators_hook_all(bool may_write) {
-    has_examined_all = has_destroyed_heap = false;
-    examined_count = 0;
-    dl_iterate_phdr(examine_loaded, &may_write);
+void allocators_hook_all(bool is_late) {
+    dl_iterate_phdr(examine_loaded, &(enum moment){is_late ? AT_ATTACH : AT_START});
     has_examined_all = true;
 }
 
-void allocators_stop(void) {
+/* A callback of dl_iterate_phdr's, during which no module is unloaded. */
+static int forget_session(struct dl_phdr_info *first, size_t size, void *unused) {
+    (void)first, (void)size, (void)unused;
+    shim_lock(&lock);
     EACH_LINKED (linked) {
-        if (linked->reports && linked->map)
-            jemalloc_reports_stop(linked->mallctl, linked->reports);
-        linked->reports = NULL;
+        if (linked->reports)
+            jemalloc_reports_stop(mallctl_of(linked), linked->reports);
         linked->number = 0;
+        if (!linked->patches.count)
+            release(linked);
     }
+    release_stale();
+    size_t kept = 0;
+    for (size_t i = 0; i < examined_count; i++)
+        if (examined[i].is_shared)
+            examined[kept++] = examined[i];
+    examined_count = kept;
+    has_examined_all = has_destroyed_heap = false;
+    failed_plan = 0;
+    shim_unlock(&lock);
+    return true;
 }
 
-static bool must_rewrite(const struct linked *linked) {
-    return linked->map && !linked->mallctl && linked->is_written != (linked->number != 0);
+void allocators_stop(void) {
+    dl_iterate_phdr(forget_session, NULL);
 }
 
-bool allocators_must_rewrite(void) {
+uint32_t allocators_list_rewrites(const uint64_t **addresses) {
+    static uint64_t list[LINKED_ALLOCATOR_LIMIT * PATCH_LIMIT];
+    uint32_t count = 0;
     EACH_LINKED (linked)
-        if (must_rewrite(linked))
-            return true;
-    return false;
+        for (uint32_t i = 0; must_rewrite(linked) && i < linked->patches.count; i++)
+            list[count++] = (uintptr_t)linked->patches.items[i].at;
+    *addresses = list;
+    return count;
 }
 
 void allocators_rewrite(void) {
+    /* A thread that stands still may be in the middle of an unload, or of one of our own changes.
+     */
+    if (glibc_is_changing_modules() || !shim_lock_within(&lock, 0))
+        return;
+    release_stale();
     EACH_LINKED (linked)
-        if (must_rewrite(linked) && code_patches_write(&linked->patches, linked->number))
-            linked->is_written = linked->number;
+        if (must_rewrite(linked))
+            write_patches(linked);
     if (shim.phase == SHIM_TRACING)
         allocators_publish();
+    shim_unlock(&lock);
+}
+
+static bool is_known(const void *map) {
+    EACH_LINKED (linked)
+        if (linked->map == map)
+            return true;
+    return find_examined(map);
 }
 
 void allocators_note_loader_free(const void *block) {
-    struct examined *known = block ? find_examined(block) : NULL;
+    if (!block || !is_known(block))
+        return;
+    int saved = errno;
+    shim_lock(&lock);
+    struct examined *known = find_examined(block);
     if (known)
         *known = examined[--examined_count];
     EACH_LINKED (linked)
         if (linked->map == block)
-            linked->map = NULL;
+            release(linked);
+    shim_unlock(&lock);
+    errno = saved;
 }
 
 void allocators_after_fork(void) {

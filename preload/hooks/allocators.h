@@ -2,26 +2,29 @@
  * reaches by a name that we could take. The collector finds them, and says how. */
 #pragma once
 #include <stdbool.h>
+#include <stdint.h>
 
-/* Examines every module that is loaded. Unless `may_write`, other threads are running, so patches
- * are only prepared. */
-void allocators_hook_all(bool may_write);
+/* Examines every module that is loaded. If it `is_late`, other threads are running, so patches are
+ * only prepared. */
+void allocators_hook_all(bool is_late);
 /* The same for the one module that holds `address`, unless it has been examined. None of its code
  * may have run yet. */
 void allocators_hook_module(const void *address);
 /* That code has taken memory from the kernel. If its module has an allocator that is stripped, or
- * was loaded after an attach, the collector will say so. */
+ * was never examined, the collector will say so. */
 void allocators_note_mapping(const void *caller);
-/* At a detach. Patches stay until the next function is called. */
+/* At a detach, and before an attach. Patches stay until the code is rewritten. */
 void allocators_stop(void);
-/* Whether some code differs from what it should now be; and the call that mends that, while all
- * other threads stand still. */
-bool allocators_must_rewrite(void);
+/* The places whose code differs from what it should now be, and how many there are. */
+uint32_t allocators_list_rewrites(const uint64_t **addresses);
+/* Mends those, while all other threads stand still. It does nothing if they stand in a bad place.
+ */
 void allocators_rewrite(void);
 
 /* Whether that is the code of such an allocator, whose mappings are not the program's. */
 bool allocators_hold(const void *code);
-bool allocators_have_own_malloc_hooked(void);
+/* Whether the module of a malloc that comes before ours has such an allocator. */
+bool allocators_cover_own_malloc(void);
 void allocators_note_destroyed_heap(void);
 void allocators_note_loader_free(const void *block);
 /* After shim.block has changed. */

@@ -190,15 +190,31 @@ static api_function *thunk_for(unsigned number) {
     }
 }
 
+static handler *handler_for(struct api api) {
+    if (api.kind == API_ALLOC && api.size == 1)
+        return handle_malloc;
+    if (api.kind == API_FREE)
+        return handle_free;
+    if (api.kind == API_NEW)
+        return handle_new;
+    if (api.kind >= API_RESIZE && api.kind <= API_XALLOCX)
+        return handle_resize;
+    return handle_other;
+}
+
 void *hooks_for_api(struct api api, void *original) {
-    static unsigned count;
-    if (count == HOOK_LIMIT)
-        return NULL;
-    hooks[count] = (struct hook){api.kind == API_ALLOC && api.size == 1              ? handle_malloc
-                                 : api.kind == API_FREE                              ? handle_free
-                                 : api.kind == API_NEW                               ? handle_new
-                                 : api.kind >= API_RESIZE && api.kind <= API_XALLOCX ? handle_resize
-                                                                                     : handle_other,
-                                 original, api};
-    return thunk_for(count++);
+    for (unsigned number = 0; number < HOOK_LIMIT; number++) {
+        if (!hooks[number].original) {
+            hooks[number] =
+                (struct hook){.handle = handler_for(api), .original = original, .api = api};
+            return thunk_for(number);
+        }
+    }
+    return NULL;
+}
+
+void hooks_release(struct code_range originals) {
+    for (unsigned number = 0; number < HOOK_LIMIT; number++)
+        if (code_range_holds(originals, hooks[number].original))
+            hooks[number].original = NULL;
 }

@@ -71,7 +71,7 @@ static void send(const uint64_t *words, const uintptr_t *hook_frame) {
 
 static void note_unmap(bool by_allocator, void *start, size_t bytes) {
     if (by_allocator)
-        owned_ranges_remove((uintptr_t)start, bytes);
+        owned_ranges_remove(RANGE_OF_ALLOCATOR, (uintptr_t)start, bytes);
     else
         send((uint64_t[]){record_head(RECORD_UNMAP, (uintptr_t)start), bytes}, NULL);
 }

@@ -5,6 +5,7 @@
 #include "preload/loader/code_patches.h"
 
 #include "preload/hooks/any_api.h"
+#include "preload/loader/segments.h"
 #include "preload/record/owned_ranges.h"
 #include "protocol/pages.h"
 
@@ -45,8 +46,6 @@ static bool add_to_distance(uint8_t *at, int64_t change) {
 static bool fill(struct island *island, const struct patch *planned, struct code_patch *patch) {
     *island = (struct island){{0xff, 0x25, 2}, hooks_for_api(planned->api, island->code)};
     memcpy(island->code, planned->code, sizeof island->code);
-    memcpy(patch->bytes[0], planned->original, PATCH_JUMP_BYTES);
-    memcpy(patch->bytes[1], (uint8_t[PATCH_JUMP_BYTES]){JUMP}, PATCH_JUMP_BYTES);
     bool ok = island->hook &&
               add_to_distance(patch->bytes[1] + 1, island->jump - patch->at - PATCH_JUMP_BYTES);
     for (uint64_t left = planned->relative; left; left &= left - 1)
@@ -61,41 +60,85 @@ static bool has_shadow_stack(void) {
     return pointer;
 }
 
-bool code_patches_prepare(struct code_patches *patches, const struct patch_plan *plan,
-                          uintptr_t bias) {
-    for (uint32_t i = 0; i < plan->patch_count; i++) {
-        patches->items[i].at = (uint8_t *)(bias + plan->patches[i].address);
-        if (memcmp(patches->items[i].at, plan->patches[i].original, PATCH_JUMP_BYTES) != 0)
-            return false;
-    }
-    size_t bytes = plan->patch_count * sizeof(struct island);
-    struct island *islands =
-        has_shadow_stack() ? NULL : map_near((uintptr_t)patches->items[0].at, bytes);
-    bool ok = islands;
-    for (uint32_t i = 0; ok && i < plan->patch_count; i++)
-        ok = fill(&islands[i], &plan->patches[i], &patches->items[i]);
-    if (!ok || mprotect(islands, bytes, PROT_READ | PROT_EXEC)) {
-        pages_free(islands, bytes);
-        return false;
-    }
-    owned_ranges_add(RANGE_OF_TRACER, (uintptr_t)islands, bytes);
-    patches->count = plan->patch_count;
-    return true;
+/* What the loader gave that place; 0 unless all of it is the code of some module. */
+static int protection_of(const struct code_patch *patch) {
+    struct loaded_object module;
+    struct dl_phdr_info headers;
+    if (!glibc_find_object(patch->at, &module) || !segments_of(&module, &headers))
+        return 0;
+    int protection = segment_protection_at(&headers, patch->at) &
+                     segment_protection_at(&headers, patch->at + PATCH_JUMP_BYTES - 1);
+    return protection & PROT_EXEC ? protection : 0;
 }
 
-static bool protect(const struct code_patch *patch, int protection) {
+struct patch_census code_patches_census(const struct code_patches *patches) {
+    struct patch_census census = {0};
+    for (const struct code_patch *patch = patches->items; patch < patches->items + patches->count;
+         patch++) {
+        bool is_code = protection_of(patch);
+        if (is_code && !memcmp(patch->at, patch->bytes[1], PATCH_JUMP_BYTES))
+            census.jumps++;
+        else if (!is_code || memcmp(patch->at, patch->bytes[0], PATCH_JUMP_BYTES) != 0)
+            census.strangers++;
+    }
+    return census;
+}
+
+static bool build_islands(struct code_patches *patches, const struct patch_plan *plan) {
+    size_t bytes = plan->patch_count * sizeof(struct island);
+    struct island *islands = map_near((uintptr_t)patches->items[0].at, bytes);
+    if (!islands)
+        return false;
+    patches->islands = (struct code_range){(uintptr_t)islands, bytes};
+    owned_ranges_add(RANGE_OF_TRACER, (uintptr_t)islands, bytes);
+    for (uint32_t i = 0; i < plan->patch_count; i++)
+        if (!fill(&islands[i], &plan->patches[i], &patches->items[i]))
+            return false;
+    return !mprotect(islands, bytes, PROT_READ | PROT_EXEC);
+}
+
+bool code_patches_prepare(struct code_patches *patches, const struct patch_plan *plan,
+                          uintptr_t bias) {
+    patches->count = plan->patch_count;
+    for (uint32_t i = 0; i < plan->patch_count; i++) {
+        struct code_patch *patch = &patches->items[i];
+        *patch = (struct code_patch){.at = (uint8_t *)(bias + plan->patches[i].address),
+                                     .bytes[1] = {JUMP}};
+        memcpy(patch->bytes[0], plan->patches[i].original, PATCH_JUMP_BYTES);
+    }
+    if (patches->count && !code_patches_census(patches).strangers && !has_shadow_stack() &&
+        build_islands(patches, plan))
+        return true;
+    code_patches_release(patches);
+    return false;
+}
+
+void code_patches_release(struct code_patches *patches) {
+    struct code_range islands = patches->islands;
+    patches->islands = (struct code_range){0};
+    patches->count = 0;
+    if (!islands.bytes)
+        return;
+    hooks_release(islands);
+    owned_ranges_remove(RANGE_OF_TRACER, islands.start, islands.bytes);
+    pages_free((void *)islands.start, islands.bytes);
+}
+
+static bool protect(const struct code_patch *patch, int more) {
     uintptr_t into = (uintptr_t)patch->at % PAGE_BYTES;
-    return !mprotect(patch->at - into, into + PATCH_JUMP_BYTES, protection);
+    return !mprotect(patch->at - into, into + PATCH_JUMP_BYTES, protection_of(patch) | more);
 }
 
 bool code_patches_write(const struct code_patches *patches, bool are_jumps) {
+    if (code_patches_census(patches).strangers)
+        return false;
     const struct code_patch *first = patches->items, *end = first + patches->count,
                             *writable = first;
-    while (writable < end && protect(writable, PROT_READ | PROT_WRITE | PROT_EXEC))
+    while (writable < end && protect(writable, PROT_WRITE))
         writable++;
     for (const struct code_patch *patch = first; writable == end && patch < end; patch++)
         memcpy(patch->at, patch->bytes[are_jumps], PATCH_JUMP_BYTES);
     for (const struct code_patch *patch = first; patch < writable; patch++)
-        protect(patch, PROT_READ | PROT_EXEC);
+        protect(patch, 0);
     return writable == end;
 }

@@ -51,6 +51,10 @@ void glibc_note_loader_free(void) {
         glibc_link_maps_await_readers();
 }
 
+bool glibc_is_changing_modules(void) {
+    return &_r_debug && _r_debug.r_state != RT_CONSISTENT;
+}
+
 bool glibc_has_second_namespace(void) {
     return &_r_debug && _r_debug.r_version >= 2; /* since 2.35; it then heads a list of them */
 }
@@ -85,6 +89,13 @@ char **glibc_initial_environment(void) {
     return glibc_initial_arguments() + *(long *)__libc_stack_end + 1;
 }
 
+static uintptr_t first_thread; /* its descriptor; 0 if another thread loaded us */
+
+__attribute__((constructor)) static void note_first_thread(void) {
+    if (&__libc_stack_end && glibc_is_in_first_stack((uintptr_t)__builtin_frame_address(0)))
+        first_thread = pthread_self();
+}
+
 bool glibc_is_in_first_stack(uintptr_t address) {
     enum { ROOM = 64 << 20 }; /* the kernel maps nothing else so near to the first thread's stack */
     return (uintptr_t)__libc_stack_end - address < ROOM;
@@ -98,6 +109,8 @@ uintptr_t glibc_stack_top(uintptr_t address) {
     if (glibc_is_in_first_stack(address))
         return (uintptr_t)__libc_stack_end;
     const uintptr_t self = pthread_self(), *words = (const uintptr_t *)self;
+    if (self == first_thread) /* its descriptor has no such pair, and the search is long */
+        return 0;
     for (size_t at = atomic_load_explicit(&known_field, memory_order_relaxed);
          address < self && at + 1 < DESCRIPTOR_WORDS; at++) {
         uintptr_t start = words[at], size = words[at + 1];

@@ -31,6 +31,8 @@ bool glibc_is_supported(void);
 bool glibc_find_object(const void *address, struct loaded_object *object);
 /* Call it before the loader's block is freed. */
 void glibc_note_loader_free(void);
+/* Whether some thread is in the middle of loading or unloading one. */
+bool glibc_is_changing_modules(void);
 /* Whether dlmopen or an audit library has ever made one. */
 bool glibc_has_second_namespace(void);
 /* Some address inside libc's own image. */

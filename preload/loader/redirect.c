@@ -5,7 +5,10 @@
 #include "preload/hooks/real.h"
 #include "preload/hooks/reentry.h"
 #include "preload/loader/dynamic.h"
+#include "preload/loader/segments.h"
+#include "preload/probes.h"
 #include "preload/shim.h"
+#include "protocol/attach.h"
 
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -23,52 +26,35 @@ struct pass {
     bool to_hooks, ok, is_only_further;
 };
 
-static const ElfW(Phdr) *
-    segment_at(const struct dl_phdr_info *module, uint32_t type, const void *address) {
-    for (const ElfW(Phdr) *segment = module->dlpi_phdr;
-         segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
-        if (segment->p_type == type &&
-            (!address ||
-             (uintptr_t)address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz))
-            return segment;
-    return NULL;
-}
-
 /* False for a module that the loader has not finished with: its protections are not ours to set. */
 static bool find_tables(const struct dl_phdr_info *module, struct dynamic_tables *tables) {
     const ElfW(Phdr) *dynamic = segment_at(module, PT_DYNAMIC, NULL);
     return dynamic && dynamic_tables_at((void *)(module->dlpi_addr + dynamic->p_vaddr), tables);
 }
 
-static int protection_at(const struct dl_phdr_info *module, const void *address) {
-    const ElfW(Phdr) *load = segment_at(module, PT_LOAD, address),
-                     *relro = segment_at(module, PT_GNU_RELRO, NULL);
-    uintptr_t mask = -(uintptr_t)getpagesize(),
-              start = relro ? module->dlpi_addr + relro->p_vaddr : 0;
-    if (relro && (uintptr_t)address >= (start & mask) &&
-        (uintptr_t)address < ((start + relro->p_memsz) & mask))
-        return PROT_READ;
-    return !load ? PROT_NONE
-                 : PROT_READ | (load->p_flags & PF_W ? PROT_WRITE : 0) |
-                       (load->p_flags & PF_X ? PROT_EXEC : 0);
+/* The program may have changed the page's rights since the loader set them, so they are tested. */
+static bool exchange(const struct dl_phdr_info *module, uintptr_t *word, uintptr_t from,
+                     uintptr_t to) {
+    void *page = (void *)((uintptr_t)word & -(uintptr_t)getpagesize());
+    int protection = segment_protection_at(module, word) & ~PROT_WRITE;
+    bool is_writable = probe_is_writable((uintptr_t)word);
+    if (!is_writable && mprotect(page, 1, protection | PROT_WRITE))
+        return false;
+    atomic_compare_exchange_strong((_Atomic uintptr_t *)word, &from, to);
+    if (!is_writable)
+        mprotect(page, 1, protection);
+    return true;
 }
 
 /* Switches a word that holds one of the hook's addresses, less `bias`, to the other. */
 static void swap(struct pass *pass, const struct dl_phdr_info *module, void *word,
                  const struct hook *hook, uintptr_t bias) {
-    uintptr_t from = hook->addresses[!pass->to_hooks] - bias,
-              page = (uintptr_t)word & -(uintptr_t)getpagesize();
-    int protection = (uintptr_t)word % sizeof from ? PROT_NONE : protection_at(module, word);
-    if (protection == PROT_NONE || *(uintptr_t *)word != from)
+    uintptr_t from = hook->addresses[!pass->to_hooks] - bias;
+    if ((uintptr_t)word % sizeof from || !segment_at(module, PT_LOAD, word) ||
+        *(uintptr_t *)word != from)
         return;
-    if (!(protection & PROT_WRITE) && mprotect((void *)page, 1, protection | PROT_WRITE)) {
+    if (!exchange(module, word, from, hook->addresses[pass->to_hooks] - bias))
         pass->ok = false;
-        return;
-    }
-    atomic_compare_exchange_strong((_Atomic uintptr_t *)word, &from,
-                                   hook->addresses[pass->to_hooks] - bias);
-    if (!(protection & PROT_WRITE))
-        mprotect((void *)page, 1, protection);
 }
 
 static void swap_named(struct pass *pass, const struct dl_phdr_info *module, void *word,
@@ -100,6 +86,11 @@ static void list_hooks(bool (*wants)(const char *name, void **function)) {
     }
 }
 
+/* Until its first call, a slot leads into its own module. */
+static bool is_unbound(const struct dl_phdr_info *module, const uintptr_t *slot) {
+    return segment_at(module, PT_LOAD, slot) && *slot && segment_at(module, PT_LOAD, (void *)*slot);
+}
+
 /* The allocator's calls of its own functions are part of the outer call. Those that it has not
  * bound yet would go to the hooks, so they are bound now. */
 static void bind_own_calls(const struct dl_phdr_info *module, const struct dynamic_tables *tables) {
@@ -109,8 +100,8 @@ static void bind_own_calls(const struct dl_phdr_info *module, const struct dynam
         uintptr_t *slot = (uintptr_t *)(tables->bias + relocation->r_offset);
         const char *name = tables->names + tables->symbols[ELF64_R_SYM(relocation->r_info)].st_name;
         for (const struct hook *hook = hooks; hook < hooks + hook_count; hook++)
-            if (hook->is_further && hook->name == name && protection_at(module, slot) & PROT_WRITE)
-                *slot = hook->addresses[0];
+            if (hook->is_further && hook->name == name && is_unbound(module, slot))
+                exchange(module, slot, *slot, hook->addresses[0]);
     }
 }
 
@@ -122,6 +113,9 @@ static int list_further_functions(struct dl_phdr_info *module, size_t size, void
         segment_at(module, PT_LOAD,
                    real_facts.overriding_malloc ? real_facts.overriding_malloc : hooks) ||
         !dynamic_module_may_be_allocator(tables.dynamic))
+        return 0;
+    /* After an attach the list is kept, and any other allocator might be unloaded under it. */
+    if (real_facts.needs_redirect && !code_range_holds(real_facts.allocator, tables.dynamic))
         return 0;
     for (size_t i = dynamic_symbol_count(&tables); i--;) {
         const char *name = tables.names + tables.symbols[i].st_name;
@@ -221,11 +215,46 @@ static bool swap_all(struct pass pass) {
     return pass.ok;
 }
 
+static bool must_stay_exported(const char *name) {
+    return !strcmp(name, "__gmon_start__") || !strncmp(name, "mtrace_", strlen("mtrace_"));
+}
+
+/* The loader passes over a symbol that is local. */
+static bool hide_exports(const struct loaded_object *own) {
+    struct dl_phdr_info headers;
+    struct dynamic_tables tables;
+    if (!segments_of(own, &headers) || !dynamic_tables_at(hooks, &tables))
+        return false;
+    for (size_t i = dynamic_symbol_count(&tables); i--;) {
+        ElfW(Sym) *symbol = &tables.symbols[i], local = *symbol;
+        if (symbol->st_shndx == SHN_UNDEF || must_stay_exported(tables.names + symbol->st_name))
+            continue;
+        local.st_info = ELF64_ST_INFO(STB_LOCAL, ELF64_ST_TYPE(symbol->st_info));
+        uintptr_t *first_word = (uintptr_t *)symbol, wanted;
+        memcpy(&wanted, &local, sizeof wanted);
+        if (!exchange(&headers, first_word, *first_word, wanted))
+            return false;
+    }
+    return true;
+}
+
+/* A module calls __gmon_start__ before its constructors only if that is in the global scope. Our
+ * other functions must not get there, or a plugin would take our operator new for its own. */
+static void join_global_scope(void) {
+    struct loaded_object own;
+    bool is_there = dlsym(dlopen(NULL, RTLD_LAZY), ATTACH_ENTRY);
+    if (!is_there && glibc_find_object(hooks, &own) && hide_exports(&own))
+        dlopen(own.map->l_name, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+    if (dlerror()) /* as in real_lookup */
+        dlerror();
+}
+
 bool redirect_calls(void) {
     if (!hook_count) {
         list_hooks(is_of_a_library_or_the_api);
         hooks_libc_list(add_hook);
         list_further_hooks();
+        join_global_scope();
     }
     return swap_all((struct pass){true, true});
 }

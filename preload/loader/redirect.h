@@ -6,7 +6,8 @@
 #pragma once
 #include <stdbool.h>
 
-/* False if some memory could not be made writable; `redirect_undo` still undoes the rest. */
+/* False if some memory could not be made writable; `redirect_undo` still undoes the rest. From the
+ * first call on, each new module calls our __gmon_start__, as it does under preload. */
 bool redirect_calls(void);
 void redirect_undo(void);
 /* Under preload: makes libc's and the allocator's own entries for their memory functions, and

@@ -66,7 +66,7 @@ static bool attach(struct attach_request *request) {
     }
     if (shim.phase != SHIM_OFF) {
         end_tracing();
-    } else { /* a forked child that was left untraced still has these two going */
+    } else { /* a forked child that was left untraced still has them going */
         allocators_stop();
         python_stop();
     }
@@ -85,7 +85,7 @@ static bool attach(struct attach_request *request) {
     /* Calls are redirected before any is recorded, so that no known block is freed unseen. */
     if (is_configured && redirect() && shim_begin(LAUNCH_LATE)) {
         redirect(); /* again, for a lazy binding that was under way */
-        allocators_hook_all(false);
+        allocators_hook_all(true);
         python_examine_all();
         return true;
     }
@@ -112,12 +112,16 @@ void mtrace_attach_1(struct attach_request *request) {
         struct reentry_guard outer = reentry_guard_begin();
         shim.outside_launch = request->step == STEP_ATTACH_FROM_OUTSIDE ? &request->launch : NULL;
         ok = attach(request);
+        request->handles_signal = signals_is_handled();
         shim.outside_launch = NULL;
         reentry_guard_end(outer);
     }
-    request->outcome = !ok                         ? ATTACH_FAILED
-                       : allocators_must_rewrite() ? ATTACH_MUST_REWRITE_CODE
-                                                   : ATTACH_DONE;
+    const uint64_t *rewrites;
+    request->rewrite_count = allocators_list_rewrites(&rewrites);
+    request->rewrites = (uintptr_t)rewrites;
+    request->outcome = request->rewrite_count ? ATTACH_MUST_REWRITE_CODE : ATTACH_DONE;
+    if (!ok)
+        request->outcome = ATTACH_FAILED;
     shim.complaint = NULL;
     busy_pid = 0;
     errno = saved;

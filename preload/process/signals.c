@@ -112,6 +112,10 @@ static bool is_vfork_child(void) {
     return shim.phase != SHIM_OFF && *shim.generation && getpid() != shim.pid;
 }
 
+bool signals_is_handled(void) {
+    return taken_signal && is_function(handler);
+}
+
 bool signals_is_ignored(void) {
     return taken_signal && handler == SIG_IGN;
 }

@@ -14,3 +14,5 @@ bool signals_is_ignored(void);
 /* Round an exec: an ignored signal stays ignored in the new program, and a caught one does not. */
 void signals_before_exec(void);
 void signals_after_exec(void);
+/* Whether the program has a handler of its own for the snapshot signal. */
+bool signals_is_handled(void);

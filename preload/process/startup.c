@@ -222,9 +222,9 @@ static bool start_and_hook_allocators(void) {
     if (shim.phase != SHIM_TRACING)
         return false;
     redirect_further_functions();
-    allocators_hook_all(true);
+    allocators_hook_all(false);
     python_examine_all();
-    if (real_facts.overriding_module && !allocators_have_own_malloc_hooked())
+    if (real_facts.overriding_module && !allocators_cover_own_malloc())
         shim_complain(*real_facts.overriding_module ? real_facts.overriding_module : "the program",
                       " has a malloc of its own, ahead of libmtrace.so: its blocks cannot be seen. "
                       "Link the allocator as a shared library, and preload libmtrace.so first",

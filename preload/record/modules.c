@@ -1,8 +1,6 @@
 #include "preload/record/modules.h"
 
-#include "preload/loader/glibc.h"
-
-#include <sys/auxv.h>
+#include "preload/loader/segments.h"
 
 enum { SLOTS = 1 << 13, PROBES = 32, EMPTY = 0, UNLOADED = 1 };
 
@@ -69,22 +67,13 @@ static void cover_segments(struct module_record *record, const ElfW(Phdr) * segm
     }
 }
 
-/* Adds its build-id and its whole range. If the program's segments have gaps between them, `module`
- * is only one of them, with no header. */
+/* Adds its build-id, and its whole range, of which `module` may be only one segment. */
 static void read_headers(struct module_record *record, const struct loaded_object *module) {
-    const ElfW(Ehdr) *header = (const void *)module->start;
-    int saved = errno;
-    const void *of_program = (const void *)getauxval(AT_PHDR);
-    struct loaded_object program;
-    if (glibc_find_object(of_program, &program) && program.map == module->map) {
-        find_build_id_by(record, of_program, getauxval(AT_PHNUM));
-        cover_segments(record, of_program, getauxval(AT_PHNUM));
-    } else if (!memcmp(header->e_ident, ELFMAG, SELFMAG) &&
-               header->e_phoff + header->e_phnum * sizeof(ElfW(Phdr)) <= 4096) {
-        find_build_id_by(record, (const void *)((const char *)header + header->e_phoff),
-                         header->e_phnum);
-    }
-    errno = saved;
+    struct dl_phdr_info headers;
+    if (!segments_of(module, &headers))
+        return;
+    find_build_id_by(record, headers.dlpi_phdr, headers.dlpi_phnum);
+    cover_segments(record, headers.dlpi_phdr, headers.dlpi_phnum);
 }
 
 static int64_t announce(struct recorder *recorder, const struct loaded_object *module,

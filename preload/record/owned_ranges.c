@@ -38,16 +38,16 @@ void owned_ranges_add(enum range_owner owner, uintptr_t start, size_t bytes) {
     shim_unlock(&lock);
 }
 
-void owned_ranges_remove(uintptr_t start, size_t bytes) {
+void owned_ranges_remove(enum range_owner owner, uintptr_t start, size_t bytes) {
     uintptr_t end = start + bytes;
     shim_lock(&lock);
     for (uint32_t i = 0; i < count; i++) {
         uintptr_t old_start = owned_ranges[i].start, old_end = old_start + owned_ranges[i].bytes;
-        if (owned_ranges[i].owner != RANGE_OF_ALLOCATOR || end <= old_start || old_end <= start)
+        if (owned_ranges[i].owner != owner || end <= old_start || old_end <= start)
             continue;
-        store(i, old_start, start > old_start ? start : old_start, RANGE_OF_ALLOCATOR);
+        store(i, old_start, start > old_start ? start : old_start, owner);
         if (end < old_end)
-            add(RANGE_OF_ALLOCATOR, end, old_end);
+            add(owner, end, old_end);
     }
     shim_unlock(&lock);
 }

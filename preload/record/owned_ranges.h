@@ -7,8 +7,7 @@
 #include <stddef.h>
 
 void owned_ranges_add(enum range_owner owner, uintptr_t start, size_t bytes);
-/* Only the allocator gives memory back. */
-void owned_ranges_remove(uintptr_t start, size_t bytes);
+void owned_ranges_remove(enum range_owner owner, uintptr_t start, size_t bytes);
 /* After shim.block has changed. */
 void owned_ranges_publish(void);
 void owned_ranges_after_fork(void);

@@ -2,6 +2,7 @@
 
 #include "preload/record/modules.h"
 #include "preload/record/recorder.h"
+#include "preload/unwind/coroutines.h"
 #include "protocol/pages.h"
 
 #include <string.h>
@@ -117,11 +118,17 @@ void stack_ids_make_room(struct recorder *recorder) {
     errno = saved;
 }
 
+/* Whether the evaluator may be further out than this outermost frame. */
+static bool ends_early(uint32_t ending, uintptr_t pc) {
+    return ending == STACK_BROKEN ||
+           (ending == STACK_WHOLE && coroutines_share_stack((void *)(pc - 1)));
+}
+
 static uint64_t mark_evaluator(struct stack_ids *ids, uint32_t caller, uintptr_t pc) {
     bool is_evaluator = code_range_holds(shim.evaluator[0], (void *)(pc - 1)) ||
                         code_range_holds(shim.evaluator[1], (void *)(pc - 1));
     ids->may_run_python[ids->next] = is_evaluator || ids->may_run_python[caller] ||
-                                     (caller == STACK_BROKEN && shim.evaluator[0].bytes);
+                                     (shim.evaluator[0].bytes && ends_early(caller, pc));
     return is_evaluator ? FRAME_OF_EVALUATOR : 0;
 }
 

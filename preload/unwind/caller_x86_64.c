@@ -3,10 +3,23 @@
 #include "preload/loader/glibc.h"
 #include "preload/unwind/cfi.h"
 #include "preload/unwind/columns_x86_64.h"
+#include "preload/unwind/stack_bounds.h"
 #include "preload/unwind/walker.h"
 
 enum { FRAME_LIMIT = 8 };
 static const uint8_t kept_columns[KEPT_REGISTER_LIMIT] = {COLUMN_BP, 3, 12, 13, 14, 15};
+
+/* Reads a register that `callee` saved in its frame, which ends at the caller's stack pointer. */
+static bool load(const struct caller_state *callee, const struct caller_state *caller,
+                 struct cfi_location saved, uint64_t *value) {
+    uintptr_t sp = callee->stack_pointer, slot = caller->stack_pointer + (uint64_t)saved.offset,
+              end = stack_bounds_end(sp);
+    if (saved.how != CFI_AT_CFA_OFFSET || slot < sp ||
+        !stack_bounds_admit(&end, sp, slot, slot + 8))
+        return false;
+    *value = *(const uint64_t *)slot;
+    return true;
+}
 
 /* Moves to the caller, and gives the start of the function that it left; or 0. */
 static uintptr_t step(struct caller_state *state, uintptr_t *pc) {
@@ -20,19 +33,18 @@ static uintptr_t step(struct caller_state *state, uintptr_t *pc) {
         if (!cfi_find(module.eh_frame_hdr, *pc - 1,
                       (struct cfi_columns){kept_columns[i], COLUMN_RETURN}, &frame) ||
             frame.is_signal_frame || row->how != CFA_FROM_COLUMN ||
-            (row->column != COLUMN_SP && row->column != COLUMN_BP) ||
-            row->return_address.how != CFI_AT_CFA_OFFSET)
+            (row->column != COLUMN_SP && row->column != COLUMN_BP))
             return 0;
         state->stack_pointer =
             (row->column == COLUMN_SP ? callee.stack_pointer : callee.kept_registers[0]) +
             (uint64_t)row->offset;
-        if (row->frame_pointer.how == CFI_AT_CFA_OFFSET)
-            state->kept_registers[i] =
-                *(uint64_t *)((char *)state->stack_pointer + row->frame_pointer.offset);
-        else if (row->frame_pointer.how != CFI_SAME)
+        if (row->frame_pointer.how == CFI_SAME)
+            continue;
+        if (!load(&callee, state, row->frame_pointer, &state->kept_registers[i]))
             return 0;
     }
-    *pc = *(uintptr_t *)((char *)state->stack_pointer + frame.row.return_address.offset);
+    if (!load(&callee, state, frame.row.return_address, pc))
+        return 0;
     return frame.function_start;
 }
 

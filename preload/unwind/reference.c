@@ -61,9 +61,14 @@ uint32_t reference_stack(struct recorder *recorder, const uintptr_t *hook_frame)
     struct reference_trace trace = reference_trace(recorder, hook_frame);
     if (!trace.count)
         return stack_ids_extend(recorder, &recorder->ids, STACK_BROKEN, hook_frame[1]);
-    bool cut = trace.count > recorder->ids.depth;
-    uint32_t id = cut ? STACK_CUT : STACK_WHOLE;
-    for (size_t i = cut ? recorder->ids.depth : trace.count; i--;)
+    size_t count = 0;
+    while (count < trace.count && count < recorder->ids.depth &&
+           (uintptr_t)trace.pcs[count] < FRAME_PYTHON_JOIN) /* which no code reaches */
+        count++;
+    uint32_t id = STACK_WHOLE;
+    if (count < trace.count)
+        id = count == recorder->ids.depth ? STACK_CUT : STACK_BROKEN;
+    for (size_t i = count; i--;)
         if (trace.pcs[i])
             id = stack_ids_extend(recorder, &recorder->ids, id, (uintptr_t)trace.pcs[i]);
     return id;

@@ -1,8 +1,12 @@
 #include "preload/unwind/rules_x86_64.h"
 
 #include "preload/loader/dynamic.h"
+#include "preload/loader/segments.h"
 #include "preload/unwind/cfi.h"
 #include "preload/unwind/columns_x86_64.h"
+#include "preload/unwind/coroutines.h"
+
+#include <sys/mman.h>
 
 _Atomic uint64_t rule_cache[RULE_WAYS][RULE_SETS];
 static uintptr_t context_trampoline;
@@ -63,13 +67,20 @@ static bool ends_with_call(const uint8_t *end, size_t room) {
     return false;
 }
 
+static bool is_data(const struct loaded_object *module, const void *address) {
+    struct dl_phdr_info headers;
+    return segments_of(module, &headers) && !(segment_protection_at(&headers, address) & PROT_EXEC);
+}
+
 static rule_t rule_in(const struct loaded_object *module, uintptr_t pc) {
     if (pc == context_trampoline)
         return RULE_END;
     struct cfi_frame frame;
     if (!cfi_find(module->eh_frame_hdr, pc - 1, (struct cfi_columns){COLUMN_BP, COLUMN_RETURN},
                   &frame))
-        return RULE_UNKNOWN;
+        return is_data(module, (void *)(pc - 1)) ? RULE_WILD : RULE_UNKNOWN;
+    if (coroutines_share_stack((void *)(pc - 1)))
+        return RULE_COROUTINE;
     if (frame.is_signal_frame)
         return rule_make(RULE_SIGNAL, BP_LOST, 0);
     /* Coroutine libraries plant the start of a function as a return address, and `pc - 1` is then
@@ -107,6 +118,8 @@ rule_t rule_find_slowly(uintptr_t pc) {
     if (!glibc_find_object((void *)(pc - 1), &found))
         return RULE_UNKNOWN;
     rule_t rule = rule_in(&found, pc);
+    if (rule == RULE_WILD) /* its module is not announced, so its unload would go unnoticed */
+        return rule;
     if (!(tag >> (64 - RULE_BITS)) && !(rule >> RULE_BITS))
         atomic_store_explicit(&rule_cache[way < RULE_WAYS ? way : pc / 4 % RULE_WAYS][set],
                               tag << RULE_BITS | rule, memory_order_relaxed);

@@ -15,6 +15,8 @@ enum rule_kind {
     RULE_SIGNAL,    /* a ucontext_t at rsp holds the caller's registers */
     RULE_END,       /* the outermost frame */
     RULE_UNKNOWN,   /* no unwind table, or one that needs more than we track */
+    RULE_COROUTINE, /* the outermost frame that can be trusted: see coroutines.h */
+    RULE_WILD,      /* the address is in a module's data, so this is no frame at all */
 };
 
 /* From the low bits up: the kind, where rbp was saved, and the offset in words. */

@@ -14,13 +14,16 @@ uint32_t unwind_depth(void) {
 
 /* A signal handler that allocates may have interrupted libunwind itself. And libunwind allocates,
  * which an allocator that is not hooked could not bear under its own lock. It takes the loader's
- * lock too, which another thread may have had at a fork. */
-static bool may_call_libunwind(void) {
-    return !this_thread.guard.frame && !real_facts.overriding_module && !shim.forked_from_threads;
+ * lock too, which another thread may have had at a fork. And it believes a damaged stack. */
+static bool may_call_libunwind(const uintptr_t *hook_frame) {
+    return !this_thread.guard.frame && !real_facts.overriding_module && !shim.forked_from_threads &&
+           !walker_meets_damage(hook_frame);
 }
 
 static uint32_t libunwind_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
-    return (may_call_libunwind() ? reference_stack : walker_stack)(recorder, hook_frame);
+    if (may_call_libunwind(hook_frame))
+        return reference_stack(recorder, hook_frame);
+    return walker_stack(recorder, hook_frame);
 }
 
 static uint32_t verified_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
@@ -28,7 +31,7 @@ static uint32_t verified_stack(struct recorder *recorder, const uintptr_t *hook_
         stack_ids_make_room(recorder); /* now, so that both ids are of one numbering */
     uint32_t cached = stack_cache_find(&recorder->stack_cache, hook_frame),
              id = walker_stack(recorder, hook_frame);
-    if (!may_call_libunwind())
+    if (!may_call_libunwind(hook_frame))
         return id;
     struct reference_trace trace = reference_trace(recorder, hook_frame);
     enum comparison result = walker_compare(recorder->unwind.walker, trace.pcs, trace.count);

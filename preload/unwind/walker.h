@@ -25,6 +25,9 @@ void walker_forget(struct walker *walker);
 /* As unwind_stack. It may also enter the stack in the recorder's stack cache. */
 uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame);
 
+/* Whether the unwind tables lead off the stack, or into frames that cannot be trusted. */
+bool walker_meets_damage(const uintptr_t *hook_frame);
+
 enum comparison { STACKS_AGREE, STACKS_DISAGREE, STACKS_NOT_COMPARED };
 /* Compares the stack just taken with `pcs`, innermost first, as far as the walker got. */
 enum comparison walker_compare(const struct walker *walker, void *const *pcs, size_t count);

@@ -34,6 +34,11 @@ uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
     return stack_ids_extend(recorder, &recorder->ids, STACK_BROKEN, hook_frame[1]);
 }
 
+bool walker_meets_damage(const uintptr_t *hook_frame) {
+    (void)hook_frame;
+    return false;
+}
+
 enum comparison walker_compare(const struct walker *walker, void *const *pcs, size_t count) {
     (void)walker, (void)pcs, (void)count;
     return STACKS_NOT_COMPARED;

@@ -11,17 +11,22 @@
  * one differs, the walk goes on, and may meet a frame further out.
  *
  * Invariant: if the registers are those of last[i], and checks[0 .. last[i].checks) hold, then a
- * full walk from there gives last[i].id. The same checks make an entry in the stack cache. */
+ * full walk from there gives last[i].id. The same checks make an entry in the stack cache.
+ *
+ * The stack may be damaged, so each step checks where it reads, and each return address is checked
+ * before it becomes a frame. The first that fails ends the stack, as broken. */
 #include "preload/unwind/walker.h"
 
 #include "preload/hooks/real.h"
 #include "preload/loader/glibc.h"
 #include "preload/record/recorder.h"
 #include "preload/unwind/rules_x86_64.h"
+#include "preload/unwind/stack_bounds.h"
 
 #include <ucontext.h>
 
 enum { CHECKS_PER_FRAME = 3, LOWEST_CODE = 1 << 16, LARGEST_FRAME = 1 << 30 };
+#define CODE_END (1ULL << 47)
 
 struct registers {
     uintptr_t pc, sp, bp;
@@ -76,40 +81,69 @@ static INLINE uintptr_t load(uintptr_t address) {
 }
 
 static uintptr_t saved_register(uintptr_t sp, int name) {
-    return (uintptr_t) & ((ucontext_t *)sp)->uc_mcontext.gregs[name];
+    return sp + offsetof(ucontext_t, uc_mcontext.gregs) + (size_t)name * sizeof(greg_t);
+}
+
+static INLINE bool may_be_code(uintptr_t pc) {
+    return pc - LOWEST_CODE < CODE_END - LOWEST_CODE;
 }
 
 static INLINE bool is_in_frame(uintptr_t address, uintptr_t sp) {
-    return address - sp < LARGEST_FRAME;
+    return address - sp < LARGEST_FRAME && address % 8 == 0;
 }
 
-/* Moves to the caller. False, with nothing read, if the rule leads nowhere. */
-static INLINE bool step(struct registers *at, rule_t rule) {
-    enum rule_kind kind = rule_kind(rule);
-    if (LIKELY(kind == RULE_SP) || (kind == RULE_BP && is_in_frame(at->bp, at->sp))) {
-        uintptr_t cfa = (kind == RULE_SP ? at->sp : at->bp) + rule_offset(rule);
-        uintptr_t bp_words = rule_bp_words(rule);
-        if (UNLIKELY(bp_words == BP_LOST))
-            at->bp = 0;
-        else if (bp_words != BP_KEPT)
-            at->bp = load(cfa - 8 * bp_words);
-        at->sp = cfa;
-        at->pc = load(cfa - 8);
-    } else if (kind == RULE_REALIGNED && is_in_frame(at->bp - rule_offset(rule), at->sp)) {
-        uintptr_t cfa = load(at->bp - rule_offset(rule));
-        if (!is_in_frame(cfa, at->bp))
-            return false;
-        *at = (struct registers){load(cfa - 8), cfa, load(at->bp)};
-    } else if (kind == RULE_SIGNAL) {
-        /* Every later step looks at `pc - 1`, to land inside a call. Here the pc is that of the
-         * interrupted instruction itself, so 1 is added to make up for it. */
-        *at = (struct registers){load(saved_register(at->sp, REG_RIP)) + 1,
-                                 load(saved_register(at->sp, REG_RSP)),
-                                 load(saved_register(at->sp, REG_RBP))};
-    } else {
+/* In each of the steps, `*end` is as in stack_bounds.h. */
+static INLINE bool step_to_cfa(struct registers *at, uintptr_t cfa, uintptr_t bp_words,
+                               uintptr_t *end) {
+    bool has_saved_bp = bp_words != BP_KEPT && bp_words != BP_LOST;
+    if (UNLIKELY(!stack_bounds_admit(end, at->sp, cfa - 8 * (has_saved_bp ? bp_words : 1), cfa)))
         return false;
-    }
+    if (UNLIKELY(bp_words == BP_LOST))
+        at->bp = 0;
+    else if (bp_words != BP_KEPT)
+        at->bp = load(cfa - 8 * bp_words);
+    at->sp = cfa;
+    at->pc = load(cfa - 8);
     return true;
+}
+
+static INLINE bool step_realigned(struct registers *at, uintptr_t offset, uintptr_t *end) {
+    uintptr_t slot = at->bp - offset;
+    if (!is_in_frame(slot, at->sp) || !stack_bounds_admit(end, at->sp, slot, at->bp + 8))
+        return false;
+    uintptr_t cfa = load(slot);
+    if (!is_in_frame(cfa - 8, at->bp) || !stack_bounds_admit(end, at->sp, cfa - 8, cfa))
+        return false;
+    *at = (struct registers){.pc = load(cfa - 8), .sp = cfa, .bp = load(at->bp)};
+    return true;
+}
+
+static INLINE bool step_over_signal(struct registers *at, uintptr_t *end) {
+    if (!stack_bounds_admit(end, at->sp, at->sp, saved_register(at->sp, NGREG)))
+        return false;
+    uintptr_t sp = load(saved_register(at->sp, REG_RSP));
+    if (sp % 8 || sp >= CODE_END)
+        return false;
+    /* Every later step looks at `pc - 1`, to land inside a call. Here the pc is that of the
+     * interrupted instruction itself, so 1 is added to make up for it. */
+    *at = (struct registers){.pc = load(saved_register(at->sp, REG_RIP)) + 1,
+                             .sp = sp,
+                             .bp = load(saved_register(at->sp, REG_RBP))};
+    *end = 0; /* it may be another stack */
+    return true;
+}
+
+/* Moves to the caller. False, with `at` unchanged, if the rule leads nowhere or off the stack. */
+static INLINE bool step(struct registers *at, rule_t rule, uintptr_t *end) {
+    enum rule_kind kind = rule_kind(rule);
+    if (LIKELY(kind == RULE_SP))
+        return step_to_cfa(at, at->sp + rule_offset(rule), rule_bp_words(rule), end);
+    if (kind == RULE_BP)
+        return is_in_frame(at->bp, at->sp) &&
+               step_to_cfa(at, at->bp + rule_offset(rule), rule_bp_words(rule), end);
+    if (kind == RULE_REALIGNED)
+        return step_realigned(at, rule_offset(rule), end);
+    return kind == RULE_SIGNAL && step_over_signal(at, end);
 }
 
 static INLINE struct check *add_check(struct check *check, uintptr_t slot) {
@@ -167,36 +201,23 @@ static INLINE uint32_t remember(struct recorder *recorder, struct walker *walker
     return id;
 }
 
-/* Whether a step reads only below `top`, and ends at something that may be a return address. */
-static bool stays_in_stack(struct registers at, rule_t rule, uintptr_t top) {
-    enum { ADDRESS_BITS = 47 };
-    enum rule_kind kind = rule_kind(rule);
-    uintptr_t base = kind == RULE_BP || kind == RULE_REALIGNED ? at.bp : at.sp, sp = at.sp;
-    uintptr_t reach = kind == RULE_SIGNAL      ? sizeof(mcontext_t) + sizeof(stack_t) + 16
-                      : kind == RULE_REALIGNED ? 8
-                                               : rule_offset(rule);
-    if (base < at.sp || base % 8 || base > top || top - base < reach ||
-        (kind == RULE_REALIGNED &&
-         (base - at.sp < rule_offset(rule) || load(base - rule_offset(rule)) > top)))
-        return false;
-    return !step(&at, rule) || (at.sp > sp && at.sp <= top && !(at.pc >> ADDRESS_BITS));
+/* A JIT's code has no unwind table, so its frame pointer is followed. That is a guess, which is
+ * made only on the thread's own stack. */
+static NOINLINE rule_t guess_rule(uintptr_t pc, uintptr_t sp) {
+    enum { SAVED_WORDS = 2 }; /* the caller's rbp, and the return address */
+    if (!rule_is_for_jit(pc) || !glibc_stack_top(sp))
+        return RULE_UNKNOWN;
+    return rule_make(RULE_BP, SAVED_WORDS, 8 * SAVED_WORDS);
 }
 
-/* A JIT's code has no unwind table, so its frame pointer is followed. That is a guess, and from the
- * first one on `*top` is set, and no step may leave the thread's own stack. */
-static rule_t rule_with_guesses(struct registers at, rule_t rule, uintptr_t *top) {
-    if (rule == RULE_UNKNOWN && rule_is_for_jit(at.pc) && (*top || (*top = glibc_stack_top(at.sp))))
-        rule = rule_make(RULE_BP, 2, 16);
-    return !*top || stays_in_stack(at, rule, *top) ? rule : RULE_UNKNOWN;
+static INLINE struct registers caller_of_hook(const uintptr_t *frame) {
+    return (struct registers){.pc = frame[1], .sp = (uintptr_t)(frame + 2), .bp = frame[0]};
 }
 
-static uint32_t walk_with_guesses(struct recorder *recorder, const uintptr_t *hook_frame);
-
-static INLINE uint32_t walk(struct recorder *recorder, const uintptr_t *hook_frame,
-                            bool may_guess) {
-    uintptr_t top = 0;
+static INLINE uint32_t walk(struct recorder *recorder, const uintptr_t *hook_frame) {
     struct walker *walker = recorder->unwind.walker;
-    struct registers at = {hook_frame[1], (uintptr_t)(hook_frame + 2), hook_frame[0]};
+    struct registers at = caller_of_hook(hook_frame);
+    uintptr_t end = stack_bounds_end(at.sp);
     struct frame *last = walker->last, *old = last + walker->count, *walked = walker->walked;
     uint32_t count = 0, ending;
     for (;;) {
@@ -215,32 +236,37 @@ static INLINE uint32_t walk(struct recorder *recorder, const uintptr_t *hook_fra
                     old--;
             }
         }
-        if (UNLIKELY(at.pc < LOWEST_CODE || count == walker->depth)) {
-            ending = !at.pc ? STACK_WHOLE : at.pc < LOWEST_CODE ? STACK_BROKEN : STACK_CUT;
+        if (UNLIKELY(!may_be_code(at.pc))) {
+            ending = at.pc ? STACK_BROKEN : STACK_WHOLE;
             break;
         }
-        rule_t rule = walked[count++].id =
-            may_guess ? rule_with_guesses(at, rule_find(at.pc), &top) : rule_find(at.pc);
-        if (UNLIKELY(!step(&at, rule))) {
-            if (!may_guess && rule == RULE_UNKNOWN && rule_is_for_jit(at.pc))
-                return walk_with_guesses(recorder, hook_frame);
+        if (UNLIKELY(count == walker->depth)) {
+            ending = STACK_CUT;
+            break;
+        }
+        rule_t rule = walked[count++].id = rule_find(at.pc);
+        if (LIKELY(step(&at, rule, &end)))
+            continue;
+        if (rule == RULE_UNKNOWN) {
+            rule = walked[count - 1].id = guess_rule(at.pc, at.sp);
+            if (step(&at, rule, &end))
+                continue;
+        }
+        if (rule == RULE_WILD)
+            count--;
+        else
             walked[count].at.sp = 0;
-            ending = rule == RULE_END ? STACK_WHOLE : STACK_BROKEN;
-            break;
-        }
+        ending = rule == RULE_END || rule == RULE_COROUTINE ? STACK_WHOLE : STACK_BROKEN;
+        break;
     }
     last->id = ending;
     return remember(recorder, walker, last, count);
 }
 
-static NOINLINE uint32_t walk_with_guesses(struct recorder *recorder, const uintptr_t *hook_frame) {
-    return walk(recorder, hook_frame, true);
-}
-
 uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
     if (UNLIKELY(recorder->ids.next >= recorder->ids.roomy_below))
         stack_ids_make_room(recorder);
-    uint32_t id = walk(recorder, hook_frame, false);
+    uint32_t id = walk(recorder, hook_frame);
     struct walker *walker = recorder->unwind.walker;
     const struct frame *innermost = walker->last + walker->count;
     size_t count = innermost->checks;
@@ -276,8 +302,22 @@ enum comparison walker_compare(const struct walker *walker, void *const *pcs, si
     return agrees(walker, pcs, count) ? STACKS_AGREE : STACKS_DISAGREE;
 }
 
+bool walker_meets_damage(const uintptr_t *hook_frame) {
+    struct registers at = caller_of_hook(hook_frame);
+    uintptr_t end = stack_bounds_end(at.sp);
+    for (uint32_t left = unwind_depth(); left && at.pc; left--) {
+        if (!may_be_code(at.pc))
+            return true;
+        rule_t rule = rule_find(at.pc);
+        if (!step(&at, rule, &end))
+            return rule != RULE_END && rule != RULE_UNKNOWN;
+    }
+    return false;
+}
+
 enum origin walker_find_origin(const uintptr_t *frame, struct reentry_guard guard) {
-    struct registers at = {frame[1], (uintptr_t)(frame + 2), frame[0]};
+    struct registers at = caller_of_hook(frame);
+    uintptr_t end = stack_bounds_end(at.sp);
     while (at.sp != guard.frame || at.pc != guard.return_address) {
         /* Unloads are noticed only for modules that were announced, and none is announced here. So
          * only the rules of modules that stay loaded may go into the cache. */
@@ -286,8 +326,9 @@ enum origin walker_find_origin(const uintptr_t *frame, struct reentry_guard guar
         rule_t rule = stays ? rule_find(at.pc) : rule_read(at.pc);
         if (rule_kind(rule) == RULE_SIGNAL)
             return ORIGIN_HANDLER;
-        if (!step(&at, rule))
-            return rule == RULE_END || !at.pc ? ORIGIN_THREAD : ORIGIN_UNKNOWN;
+        if (!step(&at, rule, &end))
+            return rule == RULE_END || rule == RULE_COROUTINE || !at.pc ? ORIGIN_THREAD
+                                                                        : ORIGIN_UNKNOWN;
     }
     return ORIGIN_GUARD;
 }

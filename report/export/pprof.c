@@ -30,12 +30,22 @@ static const struct {
                     {LIVE_BLOCKS, "inuse_objects", "count"},
                     {LIVE_BYTES, "inuse_space", "bytes"}};
 
+/* Some servers tell locations apart by their addresses alone, from one profile to the next. So each
+ * module has a range that follows from its name, whatever else is in the profile. */
+enum { RANGE_BITS = 40, RANGE_COUNT = 1 << 22 };
+#define RANGE_BYTES (1ULL << RANGE_BITS)
+
+struct mapping {
+    uint64_t id, start;
+};
+
 struct writer {
     const struct snapshot *snapshot;
     struct arena arena;
     const char **frame_names;
     struct names strings, locations; /* a location's key is its frames, as text */
     struct buffer profile, part;
+    struct mapping *mappings; /* by module from 1; the first is for frames that have none */
 };
 
 static void add_number(struct buffer *out, unsigned field, uint64_t value) {
@@ -66,22 +76,61 @@ static uint64_t string(struct writer *writer, const char *text) {
     return id;
 }
 
+static uint64_t hash_with(uint64_t hash, const char *text) {
+    return hash_mix(hash, hash_text(text ? text : ""));
+}
+
+/* It is marked as named, so that pprof looks for no file. Ids count from 1, in the file's order. */
+static struct mapping add_mapping(struct writer *writer, struct index *taken,
+                                  const struct module *module) {
+    uint64_t range = hash_with(0, module->build_id ? module->build_id : module->path);
+    for (bool is_taken = true; is_taken;) {
+        range = range % (RANGE_COUNT - 1) + 1;
+        is_taken = false;
+        INDEX_EACH (other, taken, hash_mix(0, range))
+            is_taken |= other == range;
+    }
+    index_add(taken, hash_mix(0, range), (uint32_t)range);
+    struct mapping mapping = {taken->count, range << RANGE_BITS};
+    add_message(writer, &writer->profile, PROFILE_MAPPING,
+                (uint64_t[]){mapping.id, mapping.start, mapping.start + RANGE_BYTES, 0,
+                             string(writer, module->path), string(writer, module->build_id), 1, 1,
+                             1, 1},
+                10);
+    return mapping;
+}
+
 /* The first mapping must be the main program's. */
 static void add_mappings(struct writer *writer) {
     const struct snapshot *snapshot = writer->snapshot;
+    struct index taken = {0};
+    writer->mappings = ARENA_NEW(&writer->arena, struct mapping, snapshot->modules.count + 1);
     for (int wants_library = 0; wants_library < 2; wants_library++) {
-        for (uint64_t id = 1; id <= snapshot->modules.count; id++) {
-            const struct module *module = &snapshot->modules.items[id - 1];
-            /* Each gets a range of its own, and is marked as named, so that pprof looks for none.
-             */
+        for (size_t i = 0; i < snapshot->modules.count; i++) {
+            const struct module *module = &snapshot->modules.items[i];
             if (!!strstr(text_basename(module->path), ".so") == wants_library)
-                add_message(writer, &writer->profile, PROFILE_MAPPING,
-                            (uint64_t[]){id, id << 40, (id + 1) << 40, 0,
-                                         string(writer, module->path),
-                                         string(writer, module->build_id), 1, 1, 1, 1},
-                            10);
+                writer->mappings[i + 1] = add_mapping(writer, &taken, module);
         }
     }
+    bool has_homeless = false;
+    VEC_EACH (frame, snapshot->frames)
+        has_homeless |= !frame->module;
+    if (has_homeless)
+        writer->mappings[0] = add_mapping(writer, &taken, &(struct module){"[no module]"});
+    index_release(&taken);
+}
+
+/* Within its mapping. A frame with no offset, as a line of Python, gets one from its names. */
+static uint64_t offset_of(const struct writer *writer, const uint32_t *frames, size_t count) {
+    const struct frame *all = writer->snapshot->frames.items, *outer = &all[frames[count - 1]];
+    if (outer->flags & FRAME_HAS_OFFSET)
+        return (outer->offset ? outer->offset - 1 : 0) % RANGE_BYTES;
+    uint64_t hash = outer->function ? 0 : outer->address;
+    for (size_t i = 0; i < count; i++) {
+        const struct frame *frame = &all[frames[i]];
+        hash = hash_mix(hash_with(hash_with(hash, frame->function), frame->file), frame->line);
+    }
+    return hash % RANGE_BYTES;
 }
 
 static uint64_t location_for(struct writer *writer, const uint32_t *frames, size_t count) {
@@ -93,11 +142,10 @@ static uint64_t location_for(struct writer *writer, const uint32_t *frames, size
     text.count = 0;
     if (id > known) {
         const struct frame *all = writer->snapshot->frames.items, *outer = &all[frames[count - 1]];
-        uint64_t place = outer->flags & FRAME_HAS_OFFSET ? outer->offset : outer->address;
+        struct mapping mapping = writer->mappings[outer->module];
         add_number(&text, LOCATION_ID, id);
-        add_number(&text, LOCATION_MAPPING, outer->module);
-        add_number(&text, LOCATION_ADDRESS,
-                   (uint64_t)outer->module << 40 | (place ? place - 1 : 0) % (1ULL << 40));
+        add_number(&text, LOCATION_MAPPING, mapping.id);
+        add_number(&text, LOCATION_ADDRESS, mapping.start + offset_of(writer, frames, count));
         for (size_t i = 0; i < count; i++)
             add_message(writer, &text, LOCATION_LINE,
                         (uint64_t[]){frames[i] + 1, all[frames[i]].line}, 2);

@@ -25,6 +25,7 @@ WORKLOADS = ROOT / "bench/workloads"
 PLAIN_BUILD = Path(os.environ.get("TEST_BUILD", ROOT / "build")).resolve()
 SANITIZED_BUILD = Path(os.environ.get("TEST_SANITIZED_BUILD", PLAIN_BUILD)).resolve()
 PYTHON = "/usr/bin/python3"
+NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 AS_PID_1 = ("unshare", "-Urpf", "--mount-proc")
 TIMEOUT = int(os.environ.get("TEST_TIMEOUT", 120))
 

@@ -59,14 +59,15 @@ class Served:
         self.url = self.process.stdout.readline().strip()
         assert self.url.startswith("http://"), self.process.stderr.read()
         self.address = urlsplit(self.url).hostname, urlsplit(self.url).port
+        self.prefix = urlsplit(self.url).path.rstrip("/")
 
     def get(self, path, status=200, method="GET", **headers):
         connection = http.client.HTTPConnection(*self.address, timeout=60)
-        connection.request(method, path, headers=headers)
+        connection.request(method, self.prefix + path if path[0] == "/" else path, headers=headers)
         response = connection.getresponse()
         body = response.read()
         connection.close()
-        assert response.status == status, body
+        assert status in (None, response.status), body
         return body
 
     def metrics(self):

@@ -112,7 +112,8 @@ def test_an_allocator_inside_a_plugin(tracer):
     assert live(report, "start") == (1234, 1) and live(report, "work") == (5000, 1) and report["memory"]["mapped_bytes"] == 0
     late = tracer.start(*command, LD_PRELOAD="", **tls).ready()
     tracer.mtracer("attach", late.pid)
-    assert "the jemalloc in inside is not hooked" in " ".join(tracer.snapshot(late.finish())["warnings"])
+    report = tracer.snapshot(late.finish())
+    assert live(report, "start") == (1234, 1) and live(report, "work") == (5000, 1) and len(report["warnings"]) == 1
 
 
 def test_a_shared_allocator_ahead_of_the_tracer_is_hooked_too(tracer):
@@ -190,3 +191,19 @@ def test_rustc_compiles_to_the_same_output_with_its_heap_traced(tracer):
     plain = (tracer.folder / "a.o").read_bytes()
     report = tracer.json("print", tracer.wait_for(tracer.start(*command, "a.o").finish(), "exit"), "--top", 1)
     assert (tracer.folder / "a.o").read_bytes() == plain and report["exact"] and report["totals"]["allocated_blocks"] > 20000
+
+
+def test_a_function_that_starts_with_a_call_through_the_got(tracer, conda):
+    library = conda("mimalloc>=3") / "lib/libmimalloc.so"
+    report = tracer.exact_exit(tracer.start(tracer.compile("linked.cc", "-fno-allocation-dce"), "plain", LD_PRELOAD=f"{library} {tracer.build}/libmtrace.so"))
+    assert live(report, "keep_blocks") == KEPT
+
+
+def test_googles_tcmalloc_is_said_not_to_be_supported(tracer):
+    """It stands in for that one: gperftools, stripped, with one of the other's texts."""
+    (tracer.folder / "mark.cc").write_text('extern const char mark[]; const char mark[] = "tcmalloc.cpu_free";')
+    program = linked(tracer, "tcmalloc", tracer.folder / "mark.cc", "-s")
+    warnings = " ".join(tracer.snapshot(tracer.start(program, "plain").finish())["warnings"])
+    assert "Google's tcmalloc is not supported" in warnings and "debug file" not in warnings
+    process = tracer.start(program, "runs", LD_PRELOAD="").ready()
+    assert "Google's tcmalloc is not supported" in tracer.mtracer("attach", process.pid, status=2).stderr

@@ -61,7 +61,7 @@ def test_detach_ends_a_collector_that_the_program_has_given_up_on(tracer):
 def test_a_forked_child_that_was_left_untraced_still_has_our_handler(tracer, name, flags):
     process = tracer.start(tracer.compile("live.c", *flags), "in_a_child", children="none").ready()
     [child] = children_of(process.pid)
-    tracer.mtracer("attach", child, "--signal", name)
+    assert tracer.mtracer("attach", child, "--signal", name).stderr == ""
     process.go().ready()
     os.kill(child, signal.Signals[f"SIG{name}"])
     directory = tracer.wait_for(tracer.directory(child), "0001")

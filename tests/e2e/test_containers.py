@@ -8,10 +8,9 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import children_of, functions, live, needs_root, sh, skip_without, under, until
+from harness import NOBODY, children_of, functions, live, needs_root, sh, skip_without, under, until
 
 pytestmark = [needs_root, pytest.mark.skipif(os.uname().machine != "x86_64", reason="attach needs x86-64")]
-NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 
 
 def copy_with_libraries(program, root, name):

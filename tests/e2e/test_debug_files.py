@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from harness import FIXTURES, PROGRAMS, functions, sh, skip_without
+from harness import FIXTURES, PROGRAMS, functions, line_of, sh, skip_without
 from test_names import CHAIN, chain_in
 
 
@@ -147,3 +147,12 @@ def test_massifs_own_files_are_folded_and_demangled(tracer):
 def test_another_tools_file_is_named(tracer, name, script):
     shell(tracer, script.format(tracer.compile("inlines.c"), tracer.build, FIXTURES))
     assert re.search(f"it is (a )?{name}.*`", tracer.mtracer("print", "file", status=2).stderr)
+
+
+@pytest.mark.parametrize("compiler, version", [("gcc", 4), ("gcc", 5), ("clang", 4), ("clang", 5)])
+def test_a_scan_names_variables_and_types_from_split_dwarf(tracer, compiler, version):
+    program = tracer.compile("untraced.c", "-gsplit-dwarf", f"-gdwarf-{version}", compiler=compiler)
+    rows = tracer.json("holders", tracer.start(program, "known", LD_PRELOAD="").ready().pid)["holders"]
+    [row] = [row for row in rows if row["root"]["name"] == "items"]
+    assert row["type"] == "item" and row["root"]["file"].endswith("untraced.c")
+    assert row["root"]["line"] == line_of(PROGRAMS / "untraced.c", "struct item *items")

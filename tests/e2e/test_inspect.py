@@ -5,6 +5,7 @@ import re
 import resource
 import shutil
 import signal
+import struct
 from pathlib import Path
 
 import pytest
@@ -142,6 +143,59 @@ def kernel_core(tracer, case="known", limit=resource.RLIM_INFINITY, dump_filter=
 
 def test_a_core_from_the_kernel(tracer):
     check_known_contents(tracer.json("inspect", kernel_core(tracer)))
+
+
+def test_a_core_whose_segments_are_in_order_of_size(tracer):
+    core = kernel_core(tracer)
+    with open(core, "r+b") as file:
+        head = file.read(64)
+        [start], [count] = struct.unpack_from("<Q", head, 32), struct.unpack_from("<H", head, 56)
+        file.seek(start)
+        notes, *loads = [file.read(56) for _ in range(count)]
+        file.seek(start)
+        file.write(notes + b"".join(sorted(loads, key=lambda load: struct.unpack_from("<Q", load, 32))))
+    check_known_contents(tracer.json("inspect", core))
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("packer", ["zstd", "lz4"])
+def test_a_packed_core_that_is_nearly_all_zeros(tracer, packer):
+    sh(packer, "-q", kernel_core(tracer, "reserves_gigabytes"), *["-o"] * (packer == "zstd"), tracer.folder / "packed")
+    report = tracer.json("inspect", "packed")
+    assert report["exact"] and held(report, "aligned") == (1000, 1)
+
+
+def test_a_core_that_lacks_its_list_of_files_is_read_or_says_so(tracer):
+    result = sh(tracer.build / "mtracer", "inspect", kernel_core(tracer, "maps_many_files"), cwd=tracer.folder, check=False)
+    assert "core_file_note_size_limit" in result.stderr if result.returncode else "aligned" in result.stdout
+
+
+@pytest.mark.parametrize("hole_bytes", [200, 648, 664, 680, 776, 792, 808])
+def test_a_threads_cache_may_have_a_larger_chunk_than_it_needs(tracer, hole_bytes):
+    report = tracer.json("leaks", untraced(tracer, tracer.compile("untraced.c"), "cache_in_a_hole", hole_bytes).pid)
+    assert report["exact"] and report["totals"]["unreachable_bytes"] == 0
+
+
+def test_a_threads_cache_that_is_not_recognised_is_a_warning(tracer):
+    report = tracer.json("leaks", untraced(tracer, tracer.compile("untraced.c"), "cache_in_a_hole", 200, "larger").pid)
+    assert "unknown list of freed chunks" in report["warnings"][0]
+
+
+def test_large_blocks_that_have_been_remapped(tracer):
+    report = tracer.json("inspect", untraced(tracer, tracer.compile("untraced.c"), "remaps").pid)
+    assert report["exact"] and held(report, "large")[1] == 2
+
+
+def test_a_folder_with_one_directory_of_inspections_and_files_named_as_their_labels(tracer):
+    process = untraced(tracer, tracer.compile("grown.cc"))
+    for label in ("before", "after"):
+        tracer.mtracer("inspect", process.pid, "--dir", "heap", "--label", label)
+    (tracer.folder / "before").write_text("not a snapshot")
+    (tracer.folder / "after").mkdir()
+    [directory] = (tracer.folder / "heap").iterdir()
+    reports = [tracer.json("diff", *operands) for operands in ((directory,), ("heap",), (directory, "before", "after"), ("heap", "before", "after"))]
+    assert all(report["holders"] == reports[0]["holders"] for report in reports)
+    assert tracer.json("print", directory, "after")["name"] == "0002"
 
 
 def test_a_cut_core_says_so_and_calls_nothing_lost(tracer):

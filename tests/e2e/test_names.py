@@ -96,7 +96,7 @@ def test_symbolize_never_uses_another_build_or_damages_a_snapshot(tracer, stripp
 def test_symbolize_yields_to_a_file_that_is_replaced_meanwhile(tracer, stripped):
     older, newer = (tracer.directory(tracer.start(stripped).finish()) / "exit.snap" for _ in range(2))
     newest = newer.read_bytes()
-    result = tracer.interrupted_mtracer("resolver_new", f"mv {newer} {older}", "symbolize", older, "--debug-dir", "kept")
+    result = tracer.interrupted_mtracer("renamer_rename", f"mv {newer} {older}", "symbolize", older, "--debug-dir", "kept")
     assert "names found" in result.stdout and older.read_bytes() == newest
 
 

@@ -1,11 +1,12 @@
 """Views, diffs across builds, trends and exports."""
 
 import csv
+import gzip
 import io
 import re
 
 import pytest
-from harness import check_massif, on_terminal, sh
+from harness import PYTHON, check_massif, on_terminal, sh
 
 
 @pytest.fixture
@@ -136,6 +137,43 @@ def test_pprof_exports(tracer, service):
     assert f"of {tracer.json('print', service)['totals']['live_bytes']}B total" in top()
     assert re.search(r" 384B .*open_session", top()) and re.search(r" 8B? .*open_session", top(index="alloc_objects"))
     assert re.search(r" -336B .*open_session", top(8, 1))
+
+
+def locations_in(tracer, source):
+    """Their addresses, by function and line. It reads the file itself, since pprof renumbers what it reads."""
+    parts = list(protobuf_fields(gzip.decompress(export(tracer, source, "pprof").read_bytes())))
+    mappings, locations, names = ([dict(protobuf_fields(value)) for number, value in parts if number == wanted] for wanted in (3, 4, 5))
+    texts = [value for number, value in parts if number == 6]
+    for each in (mappings, locations, names):
+        assert [fields[1] for fields in each] == list(range(1, len(each) + 1))
+    found = {}
+    for location in locations:
+        mapping, line = mappings[location[2] - 1], dict(protobuf_fields(location[4]))
+        assert location[2] and mapping[2] <= location[3] < mapping[3]
+        found.setdefault((texts[names[line[1] - 1][2]].decode(), line[2]), set()).add(location[3])
+    assert len({location[3] for location in locations}) == len(locations)
+    return found
+
+
+def protobuf_fields(data):
+    stream = io.BytesIO(data)
+
+    def varint():
+        value = shift = 0
+        while (byte := stream.read(1)[0]) >= 128:
+            value, shift = value | (byte - 128) << shift, shift + 7
+        return value | byte << shift
+
+    while stream.tell() < len(data):
+        key = varint()
+        yield key >> 3, stream.read(varint()) if key & 7 == 2 else varint()
+
+
+def test_every_pprof_location_has_a_mapping_and_an_address_that_lasts(tracer, service):
+    assert locations_in(tracer, service)
+    script = "kept = []\ndef small(): kept.append(bytearray(1000))\ndef large(): kept.append(bytearray(100000))\nsmall(); large()"
+    runs = [locations_in(tracer, tracer.wait_for(tracer.start(PYTHON, *flags, "-c", script).finish(), "exit")) for flags in ((), ("-S",))]
+    assert runs[0]["small", 2] == runs[1]["small", 2] != runs[0]["large", 3]
 
 
 def test_folded_exports(tracer, service):

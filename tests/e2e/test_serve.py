@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import socket
 import threading
@@ -34,7 +35,8 @@ def test_prometheus_and_pprof_get_the_figures_of_print_from_redis_under_load(tra
     pid, port = redis.process.pid, free_port()
     served = Served(tracer, pid)
     (tracer.folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [
-        {"job_name": "heap", "scrape_interval": "500ms", "static_configs": [{"targets": ["%s:%d" % served.address]}]}]}))
+        {"job_name": "heap", "scrape_interval": "500ms", "metrics_path": served.prefix + "/metrics",
+         "static_configs": [{"targets": ["%s:%d" % served.address]}]}]}))
     tracer.start("sh", "-c", f"exec prometheus --config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address=127.0.0.1:{port} 2>prometheus.log", LD_PRELOAD="")
     load = threading.Thread(target=redis.load, args=(200000,))
     load.start()
@@ -56,7 +58,8 @@ def test_prometheus_and_pprof_get_the_figures_of_print_from_redis_under_load(tra
 
 @pytest.mark.plain
 def test_a_family_is_followed_as_its_workers_come_and_go(tracer):
-    master = tracer.case("family", "prefork", 'a"b\\c\n\x1b\udcff', dir="heap", children="all").ready()
+    program = shutil.copy(tracer.compile("family.c"), tracer.folder / 'a"b\\c\n\x1b\udcff')
+    master = tracer.start(program, "prefork", dir="heap", children="all").ready()
     servers = Served(tracer, "--tree", master.pid), Served(tracer, "heap"), Served(tracer)
     first = children_of(master.pid)
     assert servers[0].profile_total("debug/pprof/heap", tracer.folder)[1] == CONFIG
@@ -109,7 +112,7 @@ def test_only_reading_and_only_by_a_name_of_loopback(tracer):
         assert b"mtrace_live_bytes{" in served.get("/metrics", Host=host)
     for host in ("example.invalid", "localhost.example.invalid", "127.0.0.1.example.invalid:80", "10.0.0.1", "0.0.0.0", "[::2]", "[::1", "", "localhost:80@x"):
         assert b"mtrace" not in served.get("/", 403, Host=host)
-    served.get("http://example.invalid/metrics", 403, Host="localhost")
+    served.get(f"http://example.invalid{served.prefix}/metrics", 403, Host="localhost")
     assert served.get("/metrics", method="HEAD") == b"" and b"load_config" in served.get("/")
     for method in ("POST", "PUT", "DELETE"):
         served.get("/metrics", 405, method)

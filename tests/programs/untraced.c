@@ -1,6 +1,8 @@
 /* Heaps whose contents are known, for `inspect`. It also builds against glibc 2.17. */
 #include "cases.h"
 
+#include <fcntl.h>
+
 struct item {
     struct item *next;
     char text[32];
@@ -216,5 +218,76 @@ CASE(fragments) {
     leave_slack(NULL);
     await_test();
     malloc_trim(0);
+    await_test();
+}
+
+static void *volatile guards[2];
+static size_t hole_bytes;
+
+/* The next thread takes over this one's arena, and cuts its cache out of the hole. */
+static void *leave_a_hole(void *unused) {
+    void *volatile beside = malloc(2000); /* it merges with this thread's own cache at its end */
+    guards[0] = malloc(24);
+    void *volatile hole = malloc(hole_bytes);
+    guards[1] = malloc(24);
+    free(hole);
+    free(beside);
+    return unused;
+}
+
+static void *fill_the_cache(void *unused) {
+    for (size_t size = 24; size <= 1032; size += 16) {
+        void *volatile blocks[7];
+        for (int i = 0; i < 7; i++)
+            blocks[i] = malloc(size);
+        for (int i = 0; i < 7; i++) {
+            free(blocks[i]);
+            blocks[i] = NULL;
+        }
+    }
+    if (arguments[1]) { /* as if another glibc had a larger cache: it takes in the next chunk */
+        size_t **slot = (size_t **)pthread_self() - 1;
+        while (!*slot || (uintptr_t)*slot >> 26 != (uintptr_t)guards[0] >> 26 ||
+               (uintptr_t)*slot % (1 << 26) <= 64)
+            slot--;
+        size_t *size = *slot - 1;
+        for (size_t wanted = *size + 0x200; *size < wanted;)
+            *size += size[(*size & -8) / 8] & -8;
+    }
+    await_test();
+    return unused;
+}
+
+CASE(cache_in_a_hole) {
+    hole_bytes = strtoul(arguments[0], NULL, 10);
+    free(before(1));
+    pthread_join(start_thread(leave_a_hole, NULL), NULL);
+    pthread_join(start_thread(fill_the_cache, NULL), NULL);
+}
+
+CASE(remaps) {
+    large[0] = malloc(1 << 20);
+    large[1] = malloc(1 << 20);
+    for (size_t megabytes = 2; megabytes < 9; megabytes++)
+        large[0] = realloc(large[0], megabytes << 20);
+    await_test();
+}
+
+CASE(reserves_gigabytes) {
+    aligned = during(1000);
+    char *reserve = mmap(NULL, 2UL << 30, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    *reserve = 1;
+    await_test();
+}
+
+/* Together their names are longer than the kernel puts in a core. */
+CASE(maps_many_files) {
+    char name[200] = {0};
+    memset(name, 'n', sizeof name - 1);
+    int fd = open(name, O_RDWR | O_CREAT, 0600);
+    for (int i = 0; i < 24000; i++)
+        CHECK(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE, fd, 0) != MAP_FAILED);
+    aligned = during(1000);
     await_test();
 }

@@ -23,8 +23,8 @@ static struct headroom headroom_with(const char *const *files) {
         char *path = arena_printf(&arena, "%s/%s", root, *files);
         assert_true(file_make_folders(
             arena_strndup(&arena, path, (size_t)(strrchr(path, '/') - path)), &err));
-        assert_true(
-            file_write_path(path, &(struct buffer){(char *)files[1], strlen(files[1])}, &err));
+        assert_true(file_write_path(path, &(struct buffer){(char *)files[1], strlen(files[1])},
+                                    FILE_PRIVATE, &err));
     }
     struct headroom room = headroom_read(root);
     nftw(root, remove_one, 8, FTW_DEPTH);

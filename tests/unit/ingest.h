@@ -20,7 +20,7 @@ static inline struct ingest *ingest_new(uint32_t units, unsigned flags) {
         mmap(NULL, ingest->pool_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     *program = (struct program){.flags = flags,
                                 .pool = {memory, true, units, (_Atomic uint8_t *)memory},
-                                .files = module_files_new()};
+                                .files = module_files_new(false)};
     ingest->process.remote = remote_adopt(0, -1, -1);
     ingest->process.block =
         pool_map(&program->pool, POOL_FIRST_PROCESS_UNIT, sizeof(struct process_block));

@@ -2,6 +2,7 @@
  * needs a real process is replaced: the start, the unwinder and the loader. */
 #include "preload/hooks/track.h"
 #include "preload/process/fork.h"
+#include "preload/unwind/coroutines.h"
 #include "tests/unit/ingest.h"
 #include "tests/unit/unit.h"
 
@@ -44,6 +45,11 @@ void unwind_state_forget(struct unwind_state *state) {
 struct code_range modules_announce(struct recorder *recorder, uintptr_t address) {
     (void)recorder, (void)address;
     return (struct code_range){0};
+}
+
+bool coroutines_share_stack(const void *code) {
+    (void)code;
+    return false;
 }
 
 void shim_start(void) {

@@ -1,0 +1,26 @@
+#include "preload/unwind/stack_bounds.h"
+
+#include "preload/loader/glibc.h"
+#include "preload/probes.h"
+
+enum { SMALLEST_PAGE_BYTES = 4096 };
+
+static uintptr_t page_of(uintptr_t address) {
+    return address & -(uintptr_t)SMALLEST_PAGE_BYTES;
+}
+
+uintptr_t stack_bounds_end(uintptr_t sp) {
+    uintptr_t top = glibc_stack_top(sp - 1);
+    return top ? top : page_of(sp - 1) + SMALLEST_PAGE_BYTES;
+}
+
+uintptr_t stack_bounds_extend(uintptr_t sp, uintptr_t low, uintptr_t high) {
+    uintptr_t top = glibc_stack_top(sp - 1);
+    if (top && high > top)
+        return 0;
+    if (!probe_is_readable(high - 1))
+        return 0;
+    if (page_of(low) != page_of(high - 1) && !probe_is_readable(low))
+        return 0;
+    return stack_bounds_end(high);
+}
