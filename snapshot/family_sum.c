@@ -149,8 +149,8 @@ struct lineage {
     size_t forks;
 };
 
-/* Version 0.1 named no ancestors. But its processes share the first one's start, and the timeline
- * of a forked one begins with what it inherited. */
+/* The oldest files name no ancestors. But their processes share the first one's start, and the
+ * timeline of a forked one begins with what it inherited. */
 static struct lineage lineage_of(const struct snapshot *snapshot) {
     struct lineage lineage = {.forks = snapshot->ancestors.count};
     int64_t own = snapshot->facts[FACT_RUN_ID];

@@ -69,7 +69,7 @@ void message_remove(struct message_list *list, enum message_kind kind);
 /* The kind's name in a .snap file; NULL for the two that mean "other". */
 const char *message_kind_name(enum message_kind kind);
 /* These two are for readers. Each gives `other`, WARNING_OTHER or NOTE_OTHER, unless it knows a
- * kind of that sort. The second is for files that store no kinds: massif files, and the snapshots
- * of version 0.1. */
+ * kind of that sort. The second is for files that store no kinds: massif files, and the oldest
+ * snapshots. */
 enum message_kind message_kind_named(const char *name, enum message_kind other);
 enum message_kind message_kind_of_text(const char *text, enum message_kind other);

@@ -460,7 +460,7 @@ struct snapshot *snap_decode(const void *data, size_t size, bool head_only, stru
         snapshot_sum(reader.snapshot);
     if (!head_only && !reader.has_holders)
         reader.snapshot->has_facts &= ~(1ULL << FACT_HOLDER_COUNT);
-    else if (!head_only) /* version 0.1's `symbolize` keeps the chunk, but not the fact */
+    else if (!head_only) /* the first release's `symbolize` keeps the chunk, but not the fact */
         snapshot_set(reader.snapshot, FACT_HOLDER_COUNT, (int64_t)reader.snapshot->holders.count);
     return reader.snapshot;
 }

@@ -228,7 +228,7 @@ static void restart_shared_texts(struct snap_writer *writer) {
     writer->last_text = NULL;
 }
 
-/* Version 0.1's `symbolize` keeps this chunk while it changes the frames, so it starts with a
+/* The first release's `symbolize` keeps this chunk while it changes the frames, so it starts with a
  * checksum of those that it is about. */
 static void start_symbols(struct snap_writer *writer) {
     restart_shared_texts(writer);
