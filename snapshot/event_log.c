@@ -45,6 +45,14 @@ void event_log_add(struct buffer *out, const struct snapshot *news, const struct
         chunks_add(out, "END ", NULL, 0, 1);
 }
 
+static bool check_start(int fd, struct error *err) {
+    char start[CHUNKS_FILE_HEAD_BYTES];
+    ssize_t got = pread(fd, start, sizeof start, 0);
+    if (got < 0)
+        return error_set(err, "%s", strerror(errno));
+    return chunks_check_start(start, (size_t)got, &event_log_format, err);
+}
+
 struct event_log *event_log_open(const char *path, struct error *err) {
     struct event_log *log = must_calloc(1, sizeof *log);
     bool is_directory = file_is_folder(path);
@@ -54,15 +62,11 @@ struct event_log *event_log_open(const char *path, struct error *err) {
     log->offset = CHUNKS_FILE_HEAD_BYTES;
     log->fd = is_directory ? place_open_file((struct place){log->path}, err)
                            : open(log->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    char start[CHUNKS_FILE_HEAD_BYTES];
-    ssize_t got = log->fd < 0 ? -1 : pread(log->fd, start, sizeof start, 0);
-    if (got < 0 && is_directory && access(log->path, F_OK) && errno == ENOENT)
+    if (log->fd < 0 && is_directory && access(log->path, F_OK) && errno == ENOENT)
         error_format(err, "%s has no event log: record with MTRACE_EVENTS=1 or --events", path);
-    else if (log->fd < 0 && is_directory)
-        error_prefix(err, "cannot read %s", log->path);
-    else if (got < 0)
+    else if (log->fd < 0 && !is_directory)
         error_format_errno(err, "cannot read %s", log->path);
-    else if (!chunks_check_start(start, (size_t)got, &event_log_format, err))
+    else if (log->fd < 0 || !check_start(log->fd, err))
         error_prefix(err, "cannot read %s", log->path);
     else
         return log;

@@ -22,7 +22,7 @@ static bool judge(void *context, struct buffer *result, struct error *err) {
     bool goes_on = confined_send(confined_parent(), &facts, sizeof facts);
     while (goes_on && confined_receive(confined_parent(), result, err)) {
         const struct question *question = (const struct question *)result->items;
-        char is_safe = safe_points_judge(points, &question->state, question->is_waiting);
+        bool is_safe = safe_points_judge(points, &question->state, question->is_waiting);
         goes_on = confined_send(confined_parent(), &is_safe, sizeof is_safe);
     }
     return false;

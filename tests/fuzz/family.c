@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         directory_load(splice_into(FIXTURE, &snap_format, data, size), false, &err);
     if (!odd)
         return 0;
-    struct snapshot *sound = directory_load(FIXTURE, false, &err);
+    struct snapshot *sound = directory_load((struct place){FIXTURE}, false, &err);
     struct family_sum *sum = family_sum_new(sound->facts[FACT_STARTED_UNIX_MS]);
     const struct snapshot *parts[] = {odd, sound, odd};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
