@@ -4,6 +4,7 @@
 #include "base/proc.h"
 #include "base/pulse.h"
 #include "base/syscall_filter.h"
+#include "base/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,10 +14,16 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/sysinfo.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SILENCE_MS = 30000, USUAL_WORK_SECONDS = 300, PIECE_BYTES = 1 << 20 };
+enum {
+    SILENCE_MS = 30000,
+    USUAL_WORK_SECONDS = 300,
+    PIECE_BYTES = 1 << 20,
+    WATCHER_STACK_BYTES = 256 << 10
+};
 #define MESSAGE_LIMIT_BYTES (1ULL << 32)
 
 enum message_kind { MESSAGE_DATA, MESSAGE_FAILURE, MESSAGE_OPEN };
@@ -118,28 +125,55 @@ static void die_with_parent(void) {
         _exit(1);
 }
 
+/* A parent that has given up rights of its own may be unable to kill us. */
+static void *end_when_dismissed(void *unused) {
+    TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = parent.fd, .events = POLLRDHUP}, 1, -1));
+    _exit(1);
+    return unused;
+}
+
+/* A small file can unpack to a thousand times its size. */
+static void limit_memory(void) {
+    rlim_t bytes = (rlim_t)proc_status_number(getpid(), "VmData", 10) * 1024 +
+                   (rlim_t)get_phys_pages() * (rlim_t)getpagesize() / 2;
+    setrlimit(RLIMIT_DATA, &(struct rlimit){bytes, bytes});
+}
+
 bool confined_lock(struct error *err) {
     if (!parent.pid)
         return true;
+    const struct confinement *confinement = &parent.confinement;
     proc_volunteer_for_oom_kill();
-    rlim_t seconds = USUAL_WORK_SECONDS + (rlim_t)parent.confinement.work_seconds;
+    rlim_t seconds = USUAL_WORK_SECONDS + (rlim_t)confinement->work_seconds;
     setrlimit(RLIMIT_CPU, &(struct rlimit){seconds, seconds});
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-    if (!rights_confine(&parent.confinement.rights))
+    if (!confinement->rights.is_as_ours && !confinement->has_own_budget)
+        limit_memory();
+    if (!rights_confine(&confinement->rights))
         return error_errno(err, "cannot give up our rights before reading its binaries");
     die_with_parent();
-    syscall_filter_install();
+    bool is_still_root = !geteuid() && confinement->rights.uid;
+    syscall_filter_install(!is_still_root);
+    if (!confinement->rights.is_as_ours)
+        thread_start(&(pthread_t){0}, WATCHER_STACK_BYTES, end_when_dismissed, NULL);
     return true;
 }
 
-void confined_close_others(int kept) {
+void confined_close_others(const int *kept, size_t count) {
     if (!parent.pid)
         return;
-    int highest = kept > parent.fd ? kept : parent.fd;
-    for (int fd = 0; fd < highest; fd++)
-        if (fd != kept && fd != parent.fd && fd != STDERR_FILENO)
+    int highest = parent.fd > STDERR_FILENO ? parent.fd : STDERR_FILENO;
+    for (size_t i = 0; i < count; i++)
+        if (kept[i] > highest)
+            highest = kept[i];
+    for (int fd = 0; fd < highest; fd++) {
+        bool is_kept = fd == parent.fd || fd == STDERR_FILENO;
+        for (size_t i = 0; i < count; i++)
+            is_kept |= fd == kept[i];
+        if (!is_kept)
             close(fd);
-    file_close_from(highest > STDERR_FILENO ? highest + 1 : STDERR_FILENO + 1);
+    }
+    file_close_from(highest + 1);
 }
 
 static _Noreturn void be_child(confined_job *job, void *context) {

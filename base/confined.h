@@ -12,6 +12,7 @@ struct confinement {
     int (*open)(const struct confinement *confinement, const char *name);
     const void *context;  /* for `open` */
     int64_t work_seconds; /* of processor time that the job may take beyond the usual */
+    bool has_own_budget;  /* of memory; otherwise it gets half of the machine's */
 };
 
 /* It calls confined_lock before it parses anything. What it leaves in `result` is its last message.
@@ -40,8 +41,7 @@ void confined_end(struct confined *child);
 const struct confined *confined_parent(void);
 /* In a child, gives up the rights; otherwise does nothing. It must have one thread. */
 bool confined_lock(struct error *err);
-/* In a child, closes all descriptors but `kept`, which may be -1, stderr, and that to its parent.
- */
-void confined_close_others(int kept);
+/* In a child, closes all descriptors but `kept`, stderr, and that to its parent. */
+void confined_close_others(const int *kept, size_t count);
 /* In a child, asks its parent to open a file. -1 if that refuses, or if this is no child. */
 int confined_open(const char *name);

@@ -136,6 +136,10 @@ bool file_replace(int dir_fd, const char *name, const struct buffer *contents, m
 static bool write_into(const char *path, const struct buffer *contents, mode_t mode,
                        struct error *err) {
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+    struct stat status;
+    bool is_inherited = text_starts(path, "/dev/") || text_starts(path, "/proc/");
+    if (fd >= 0 && !is_inherited && !fstat(fd, &status) && S_ISREG(status.st_mode))
+        fchmod(fd, mode); /* fails for another user's file, which is theirs to protect */
     bool ok = fd >= 0 && file_write_all(fd, contents->items, contents->count);
     if (!ok)
         error_format_errno(err, "cannot write %s", path);

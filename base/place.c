@@ -69,9 +69,9 @@ static const char *objection_to(const struct stat *folder, const struct stat *en
         return "it is not a regular file";
     if (S_ISLNK(entry->st_mode) && (is_peers || !may_follow(entry, file)))
         return "it is a link that another user or process made";
-    /* Without this, a hard link would do what a symbolic one may not. */
-    if (!is_trusted(folder->st_uid) && file->st_uid != folder->st_uid && file->st_nlink > 1 &&
-        !(file->st_mode & S_IROTH))
+    /* Without this, a hard link or a peer's bind mount would do what a symbolic link may not. */
+    bool is_private_to_another = file->st_uid != folder->st_uid && !(file->st_mode & S_IROTH);
+    if (!is_trusted(folder->st_uid) && is_private_to_another && (is_peers || file->st_nlink > 1))
         return "it is a link that another user made";
     return NULL;
 }

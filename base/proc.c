@@ -38,6 +38,20 @@ int64_t proc_status_number(int pid, const char *key, int base) {
     return number;
 }
 
+static bool have_same_line(int pid, int other, const char *key) {
+    struct buffer first = {0}, second = {0};
+    const char *a = status_field(pid, key, &first), *b = status_field(other, key, &second);
+    bool is_same = a && b && !strncmp(a, b, strcspn(a, "\n") + 1);
+    VEC_FREE(first);
+    VEC_FREE(second);
+    return is_same;
+}
+
+bool proc_ranks_with(int pid, int other) {
+    return have_same_line(pid, other, "Uid") && have_same_line(pid, other, "Gid") &&
+           !(proc_status_number(pid, "CapPrm", 16) & ~proc_status_number(other, "CapPrm", 16));
+}
+
 bool proc_catches_signal(int pid, int signal) {
     int64_t caught = proc_status_number(pid, "SigCgt", 16);
     return caught != -1 && (uint64_t)caught >> (signal - 1) & 1;

@@ -12,6 +12,8 @@ enum { PROC_GENERATION_LIMIT = 1000 };
 int proc_open(int pid, const char *name, int flags);
 /* The number after "KEY:" in /proc/PID/status, in that base; -1 if there is none. */
 int64_t proc_status_number(int pid, const char *key, int base);
+/* Whether it has the user and group ids of `other`, and no capability that this lacks. */
+bool proc_ranks_with(int pid, int other);
 /* The number that it knows itself by, in its own pid namespace; -1 if it is gone. */
 int proc_inner_pid(int pid);
 /* Whether a link in that folder of /proc, such as "root" or "ns/pid", is seen to lead elsewhere

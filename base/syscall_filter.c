@@ -42,14 +42,15 @@ static const uint32_t allowed[] = {
     UNLESS_EQUAL_SKIP(number, 5), LOAD(args[argument]), BPF_STMT(BPF_ALU | BPF_AND | BPF_K, bits), \
         UNLESS_EQUAL_SKIP(value, 1), ALLOW, REFUSE
 
-void syscall_filter_install(void) {
+void syscall_filter_install(bool may_open) {
+    enum { NO_SUCH_FLAGS = -1 };
     const struct sock_filter first[] = {
         LOAD(arch),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K,
                  __ehdr_start.e_machine | __AUDIT_ARCH_64BIT | __AUDIT_ARCH_LE, 1, 0),
         REFUSE,
         LOAD(nr),
-        ALLOW_IF(SYS_openat, 2, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY),
+        ALLOW_IF(SYS_openat, 2, O_ACCMODE | O_CREAT | O_TRUNC, may_open ? O_RDONLY : NO_SUCH_FLAGS),
         ALLOW_IF(SYS_clone, 0, CLONE_THREAD, CLONE_THREAD)};
     struct sock_filter program[COUNT_OF(first) + 2 * COUNT_OF(allowed) + 1];
     unsigned short count = 0;

@@ -31,6 +31,9 @@ static bool is_genuine(struct connection *connection) {
              peer.pid != traced.collector_pid)
         return false;
     connection->uid = peer.uid;
+    int64_t process = proc_status_number(traced.pid, "Tgid", 10);
+    if (process > 0 && process != traced.pid) /* a thread's id would pass for a pid */
+        return false;
     return !peer.uid || peer.uid == geteuid() ||
            peer.uid == proc_status_number(traced.pid, "Uid", 10);
 }

@@ -2,11 +2,12 @@
 #pragma once
 #include "cli/client.h"
 #include "inspect/remote.h"
+#include "symbols/debug_search.h"
 
 bool scan_client_may_read(const struct remote *remote);
 /* Says on stderr beforehand if the pause will be long. */
 void scan_client_announce(const struct remote *remote);
 /* mtracer is the scanner if it may read the process; else the collector starts one. The reply's
- * text is the path of the snapshot. `label` may be NULL. */
-bool scan_client_ask(struct traced traced, const char *label, struct reply *reply,
-                     struct error *err);
+ * text is the path of the snapshot. `label` may be NULL. Only our own scan uses `search`. */
+bool scan_client_ask(struct traced traced, const char *label, const struct debug_search *search,
+                     struct reply *reply, struct error *err);

@@ -162,7 +162,7 @@ static _Noreturn void scan_for_parent(int pid) {
     remote_hold_memory(&remote);
     struct channel channel = {
         .fd = SCANNER_FD_CHANNEL, .peer_pid = getppid(), .deadline_ms = INT64_MAX};
-    _exit(!scanner_run(channel, &remote, true, &(struct error){0}));
+    _exit(!scanner_run(channel, &remote, NULL, true, &(struct error){0}));
 }
 
 int main(int argc, char **argv) {

@@ -89,7 +89,20 @@ struct confinement analysis_confinement(const struct remote *remote,
     remote_read_sizes(remote, &rss_bytes, &virtual_bytes);
     struct confinement confinement = debug_search_confinement(search, rights);
     confinement.work_seconds = rss_bytes / SCAN_LEAST_BYTES_PER_MS / 1000;
+    confinement.has_own_budget = true;
     return confinement;
+}
+
+void analysis_close_others(const struct remote *remote, const struct channel *channel) {
+    int kept[] = {remote->proc_fd,
+                  remote->maps_fd,
+                  remote->pagemap_fd,
+                  remote->mem_fd,
+                  *remote->root ? remote->root_fd : -1,
+                  remote->dump ? remote->dump->fd : -1,
+                  channel ? channel->fd : -1,
+                  channel && channel->out_fd ? channel->out_fd : -1};
+    confined_close_others(kept, COUNT_OF(kept));
 }
 
 bool analysis_start(bool (*job)(void *context, struct error *err), void *context,

@@ -26,3 +26,6 @@ struct confinement analysis_confinement(const struct remote *remote,
  * stack, and waits for it. */
 bool analysis_start(bool (*job)(void *context, struct error *err), void *context,
                     struct error *err);
+/* In a confined child, closes what a scan does not need. `channel` may be NULL. */
+struct channel;
+void analysis_close_others(const struct remote *remote, const struct channel *channel);

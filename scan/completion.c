@@ -134,9 +134,11 @@ static bool warn_of_other_allocator(const struct images *images, struct snapshot
         if (name) {
             snapshot_add_message(snapshot, WARNING_UNREAD_HEAP,
                                  "incomplete: the blocks of the %s in %s cannot be read, only "
-                                 "those of glibc's malloc; "
-                                 "tracing it from its start shows them",
-                                 name, text_basename(image->module.path));
+                                 "those of glibc's malloc; %s",
+                                 name, text_basename(image->module.path),
+                                 text_same(name, ALLOCATORS_GOOGLE_TCMALLOC)
+                                     ? "Google's tcmalloc cannot be traced either"
+                                     : "tracing it from its start shows them");
             return true;
         }
     }

@@ -85,6 +85,7 @@ static bool analyse(void *context, struct error *err) {
 /* In the confined child. Stopping a process takes our rights, so it comes first. */
 static bool inspect(void *context, struct buffer *snap, struct error *err) {
     struct inspector *inspector = context;
+    analysis_close_others(inspector->scan.remote, NULL);
     if (!inspector->core && !copy_process(inspector, err))
         return false;
     if (!analysis_start(analyse, inspector, err))

@@ -155,6 +155,7 @@ static bool run(void *context, struct buffer *unused, struct error *err) {
     (void)unused;
     struct scanner *scanner = context;
     scanner->err = err;
+    analysis_close_others(scanner->scan.remote, &scanner->channel);
     bool ok = converse(scanner, err);
     channel_close(&scanner->channel, ok ? NULL : err->text);
     snapshot_free(scanner->snapshot);
@@ -163,10 +164,10 @@ static bool run(void *context, struct buffer *unused, struct error *err) {
     return ok;
 }
 
-bool scanner_run(struct channel channel, const struct remote *remote, bool spares_a_process,
-                 struct error *err) {
+bool scanner_run(struct channel channel, const struct remote *remote,
+                 const struct debug_search *search, bool spares_a_process, struct error *err) {
     struct scanner scanner = {
-        .channel = channel, .scan.remote = remote, .search = images_search_for(remote, NULL)};
+        .channel = channel, .scan.remote = remote, .search = images_search_for(remote, search)};
     struct rights rights = rights_of_process(remote->proc_fd);
     if (spares_a_process && rights.is_as_ours)
         return run(&scanner, NULL, err);

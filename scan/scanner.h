@@ -3,8 +3,9 @@
  * child of the collector does it, so that its death costs only the scan. */
 #pragma once
 #include "scan/channel.h"
+#include "symbols/debug_search.h"
 
 /* Closes the channel, and tells the collector of any failure. The work is done in a confined child,
- * unless it `spares_a_process` and the process may do all that we may. */
-bool scanner_run(struct channel channel, const struct remote *remote, bool spares_a_process,
-                 struct error *err);
+ * unless it `spares_a_process` and the process may do all that we may. `search` may be NULL. */
+bool scanner_run(struct channel channel, const struct remote *remote,
+                 const struct debug_search *search, bool spares_a_process, struct error *err);

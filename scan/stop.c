@@ -50,7 +50,7 @@ static struct known_range code_of_malloc(const struct images *images) {
 }
 
 static bool send_code_of_malloc(void *images, struct buffer *result, struct error *err) {
-    confined_close_others(-1);
+    confined_close_others(NULL, 0);
     if (!confined_lock(err))
         return false;
     struct known_range code = code_of_malloc(images);

@@ -97,8 +97,9 @@ static void add_entry(struct source *source, const char *file_name) {
     }
     if (fd >= 0)
         hold_if_newest(source, (struct held_file){file, strtoull(stem, NULL, 10), fd});
-    struct entry entry = head ? source_entry_for(source, head)
-                              : (struct entry){.time = -1, .rss_bytes = -1, .has_tree = true};
+    struct entry entry =
+        head ? source_entry_for(source, head)
+             : (struct entry){.time = -1, .rss_bytes = -1, .has_tree = true, .is_unreadable = true};
     if (head)
         source_describe_by(source, head);
     else

@@ -14,8 +14,9 @@ struct entry {
     int64_t live_bytes, rss_bytes; /* the latter is -1 if unknown */
     size_t position;               /* in the source's entries */
     bool has_tree, has_scan, has_holders, is_of_core;
-    bool is_peak;     /* in a massif file, the peak is one of the numbered snapshots */
-    const char *file; /* in a directory */
+    bool is_unreadable; /* then it has no figures, and the time of the one before it */
+    bool is_peak;       /* in a massif file, the peak is one of the numbered snapshots */
+    const char *file;   /* in a directory */
     const char *trigger;
     struct snapshot *unsaved; /* see source_add_present; until it is loaded */
     struct raw_tree *tree;    /* in a stream, if it was needed */

@@ -4,7 +4,7 @@
 
 static bool find(void *context, struct buffer *snap, struct error *err) {
     const struct confined_names_order *order = context;
-    confined_close_others(order->root_fd);
+    confined_close_others(&order->root_fd, 1);
     if (!confined_lock(err))
         return false;
     struct resolver *resolver = resolver_new(order->module, order->file, order->search);

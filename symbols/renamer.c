@@ -148,7 +148,7 @@ static bool rename_snap(struct renamer *renamer, struct buffer *snap, struct err
 /* In the child, whose end frees all. An empty message asks for the report. */
 static bool serve(void *search, struct buffer *message, struct error *err) {
     struct renamer renamer = {search};
-    confined_close_others(-1);
+    confined_close_others(NULL, 0);
     if (!confined_lock(err))
         return false;
     while (confined_receive(confined_parent(), message, err)) {

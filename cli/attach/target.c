@@ -15,7 +15,7 @@ struct process_files {
 static bool judge(void *context, struct buffer *result, struct error *err) {
     struct process_files *files = context;
     struct safe_points *points = safe_points_new(&files->remote, files->images);
-    confined_close_others(files->remote.mem_fd);
+    confined_close_others(&files->remote.mem_fd, 1);
     if (!confined_lock(err))
         return false;
     struct target_facts facts = safe_points_read(points);

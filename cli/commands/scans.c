@@ -1,5 +1,6 @@
 /* The commands that make a scan, or show a saved one: leaks, holders and inspect. */
 #include "cli/args/operands.h"
+#include "cli/args/search_options.h"
 #include "cli/args/share.h"
 #include "cli/args/view_options.h"
 #include "cli/inspect_client.h"
@@ -11,6 +12,16 @@
 
 enum question { ASKS_FOR_LEAKS, ASKS_FOR_HOLDERS, ASKS_FOR_ALL };
 
+static bool scan_traced(struct arguments *arguments, struct traced traced, struct reply *reply,
+                        struct error *err) {
+    struct debug_search search;
+    bool ok =
+        search_from_arguments(&search, arguments, err) &&
+        scan_client_ask(traced, arguments_value(arguments, OPTION_LABEL), &search, reply, err);
+    search_release(&search);
+    return ok;
+}
+
 /* Where a traced process cannot be scanned, `inspect` still says what it can from outside. The path
  * is NULL after a failure. */
 static struct place scan_process(struct arguments *arguments, enum question question,
@@ -18,7 +29,7 @@ static struct place scan_process(struct arguments *arguments, enum question ques
     struct traced traced;
     struct reply reply;
     if (client_find(arguments->operands.items[0], &traced, err)) {
-        if (scan_client_ask(traced, arguments_value(arguments, OPTION_LABEL), &reply, err))
+        if (scan_traced(arguments, traced, &reply, err))
             return (struct place){arena_strdup(&arguments->arena, reply.told.text), reply.pin};
         if (question != ASKS_FOR_ALL)
             return (struct place){0};

@@ -8,7 +8,32 @@
 #include "snapshot/family_sum.h"
 #include "snapshot/snap.h"
 
-enum { STATUS_PATIENCE_MS = 1000, PRESENT_PATIENCE_MS = 5000 };
+enum { STATUS_PATIENCE_MS = 1000, PRESENT_PATIENCE_MS = 5000, USER_PATIENCE_MS = 10000 };
+#define USER_LIMIT_BYTES (1ULL << 30)
+
+/* What one user's collectors have cost in this look. Anyone can start any number of them. */
+struct account {
+    int64_t uid, waited_ms;
+    uint64_t bytes;
+};
+
+struct accounts {
+    struct account *items;
+    size_t count, capacity;
+};
+
+static struct account *account_of(struct accounts *accounts, struct traced traced) {
+    int64_t uid = proc_status_number(traced.collector_pid, "Uid", 10);
+    VEC_EACH (account, *accounts)
+        if (account->uid == uid)
+            return account;
+    VEC_PUSH(*accounts, (struct account){.uid = uid});
+    return &accounts->items[accounts->count - 1];
+}
+
+static bool is_spent(const struct account *account) {
+    return account->bytes >= USER_LIMIT_BYTES || account->waited_ms >= USER_PATIENCE_MS;
+}
 
 static bool is_same_file(const char *a, const char *b) {
     struct stat first, second;
@@ -61,14 +86,15 @@ static bool fetch(struct traced traced, struct reading *reading, struct error *e
     return true;
 }
 
-static void add_reading(struct present *present, struct traced traced) {
+static void add_reading(struct present *present, struct traced traced, struct account *account) {
     const struct subject *subject = &present->subject;
     if (subject->pids.count && !subject->takes_descendants && !is_wanted(present, traced, NULL))
         return;
     struct reply status = {0};
-    struct error err;
+    struct error err = {.kind = ERROR_NO_ANSWER};
     int64_t start_ms = now_ms();
-    bool answers = client_ask_briefly(traced, CONTROL_STATUS, STATUS_PATIENCE_MS, &status, &err);
+    bool answers = !is_spent(account) &&
+                   client_ask_briefly(traced, CONTROL_STATUS, STATUS_PATIENCE_MS, &status, &err);
     present->stalled_ms += answers ? 0 : now_ms() - start_ms;
     if (!answers && err.kind != ERROR_NO_ANSWER && err.kind != ERROR_OTHER_VERSION)
         return;
@@ -83,6 +109,7 @@ static void add_reading(struct present *present, struct traced traced) {
         .pin = status.pin};
     if ((answers && fetch(traced, &reading, &err)) || !proc_is_gone(traced.pid))
         VEC_PUSH(present->readings, reading);
+    account->bytes += reading.snap.count;
 }
 
 static int youngest_first(const void *left, const void *right) {
@@ -100,9 +127,17 @@ static void forget_directories(struct present *present) {
 
 static void read_running(struct present *present) {
     struct traced_list list = client_list();
-    VEC_EACH (traced, list)
-        if (!client_is_replaced(&list, traced))
-            add_reading(present, *traced);
+    struct accounts accounts = {0};
+    VEC_EACH (traced, list) {
+        if (client_is_replaced(&list, traced))
+            continue;
+        struct account *account = account_of(&accounts, *traced);
+        int64_t start_ms = now_ms();
+        add_reading(present, *traced, account);
+        if (now_ms() - start_ms >= STATUS_PATIENCE_MS)
+            account->waited_ms += now_ms() - start_ms;
+    }
+    VEC_FREE(accounts);
     VEC_FREE(list);
     VEC_SORT(present->readings, youngest_first);
     bool all_answer = present->readings.count;

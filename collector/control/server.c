@@ -43,7 +43,7 @@ static const char *read_from_socket(struct client *client) {
     socklen_t size = sizeof peer;
     if (getsockopt(client->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) ||
         (peer.uid && peer.uid != geteuid()))
-        return "permission denied: only the user who started its tracing, and root, may control "
+        return "permission denied: only the user as whom its collector runs, and root, may control "
                "that";
     client->pid = peer.pid;
     poll(&(struct pollfd){.fd = client->fd, .events = POLLIN}, 1, REQUEST_WAIT_MS);

@@ -45,8 +45,10 @@ static void take_answers(struct jit_names *jit, struct snapshot *names, struct f
 bool jit_names_update(struct jit_names *jit, const struct process *process, struct snapshot *names,
                       struct frame_list *frames) {
     char path[64];
-    snprintf(path, sizeof path, "%s/tmp/perf-%d.map", process->remote.root, process->inner_pid);
-    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", process->inner_pid);
+    int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+    int fd = *process->remote.root ? file_open_beneath(process->remote.root_fd, path, flags)
+                                   : open(path, flags);
     struct stat status;
     FILE *file =
         fd >= 0 && !fstat(fd, &status) && is_trusted(&status, process) ? fdopen(fd, "r") : NULL;

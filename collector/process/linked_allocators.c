@@ -27,7 +27,7 @@ struct finding {
 static bool find_allocator(void *context, struct buffer *result, struct error *err) {
     const struct search *search = context;
     const struct module_file *module = search->module;
-    confined_close_others(-1);
+    confined_close_others(NULL, 0);
     if (!confined_lock(err))
         return false;
     struct finding *finding = must_calloc(1, sizeof *finding);

@@ -165,6 +165,7 @@ bool launch_collector(const struct pool_handle *pool, unsigned flags) {
     pages_free(launch, sizeof *launch);
     if (answer < 0)
         shim_complain("cannot start ", path, ": ", glibc_error_text(-answer),
+                      answer == -EAGAIN ? " (see its RLIMIT_NPROC and pids.max)" : "",
                       "; the program runs untraced", NULL);
     else if (!answer)
         shim_complain("the collector did not start; the program runs untraced", NULL);

@@ -24,3 +24,7 @@ uintptr_t stack_bounds_extend(uintptr_t sp, uintptr_t low, uintptr_t high) {
         return 0;
     return stack_bounds_end(high);
 }
+
+uintptr_t stack_bounds_pages_between(uintptr_t inner_sp, uintptr_t outer_sp) {
+    return (page_of(outer_sp - 1) - page_of(inner_sp - 1)) / SMALLEST_PAGE_BYTES;
+}

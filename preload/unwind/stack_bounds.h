@@ -15,6 +15,9 @@ uintptr_t stack_bounds_end(uintptr_t sp);
  * pages. 0 if they are off its stack. */
 COLD uintptr_t stack_bounds_extend(uintptr_t sp, uintptr_t low, uintptr_t high);
 
+/* How many pages lie between the words below two stack pointers: 0 if they share one. */
+uintptr_t stack_bounds_pages_between(uintptr_t inner_sp, uintptr_t outer_sp);
+
 /* Whether that frame may read those bytes. `*end` may be 0 if nothing is known. */
 static INLINE bool stack_bounds_admit(uintptr_t *end, uintptr_t sp, uintptr_t low, uintptr_t high) {
     if (UNLIKELY(high > *end))

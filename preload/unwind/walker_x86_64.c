@@ -14,7 +14,8 @@
  * full walk from there gives last[i].id. The same checks make an entry in the stack cache.
  *
  * The stack may be damaged, so each step checks where it reads, and each return address is checked
- * before it becomes a frame. The first that fails ends the stack, as broken. */
+ * before it becomes a frame. The first that fails ends the stack, as broken. Checks are read
+ * again with no such care, so a walk that may have strayed into other memory is not used again. */
 #include "preload/unwind/walker.h"
 
 #include "preload/hooks/real.h"
@@ -44,6 +45,8 @@ struct walker {
     struct check *checks; /* outermost first */
     struct frame *walked; /* innermost first */
     uint32_t count, depth, last_cut_id;
+    uint32_t reusable_count; /* `count`, or 0 if the last walk may have strayed */
+    uintptr_t first_end;     /* of what the last walk could read without asking */
 };
 
 const struct processor processor = {1, 1024};
@@ -73,7 +76,7 @@ struct walker *walker_init(void *memory) {
 }
 
 void walker_forget(struct walker *walker) {
-    walker->count = 0;
+    walker->count = walker->reusable_count = 0;
 }
 
 static INLINE uintptr_t load(uintptr_t address) {
@@ -181,10 +184,29 @@ static INLINE size_t first_failure(const struct check *checks, size_t count) {
     return count;
 }
 
+/* Whether a step of the walk entered a page that may be no part of its stack, and so may be gone
+ * next time. A step proves its page by finding a known return address there, unless it followed rbp
+ * far away. `end_is_known` says that walked[count] is a real frame. */
+static COLD NOINLINE bool may_have_strayed(const struct frame *walked, uint32_t count,
+                                           bool end_is_known) {
+    for (uint32_t i = 0; i < count; i++) {
+        uintptr_t from = walked[i].at.sp, to = walked[i + 1].at.sp;
+        if (!to || glibc_stack_top(to - 1) || !stack_bounds_pages_between(from, to))
+            continue;
+        enum rule_kind kind = rule_kind(walked[i].id);
+        if ((kind == RULE_BP || kind == RULE_REALIGNED) && stack_bounds_pages_between(from, to) > 1)
+            return true;
+        if (i + 1 == count ? !end_is_known : walked[i + 1].id == RULE_UNKNOWN)
+            return true;
+    }
+    return false;
+}
+
 /* Puts the `count` frames just walked on top of `outer`. walked[count] is where the walk stopped,
  * with an sp of 0 if the last step failed. */
 static INLINE uint32_t remember(struct recorder *recorder, struct walker *walker,
-                                struct frame *outer, uint32_t count) {
+                                struct frame *outer, uint32_t count, uintptr_t end) {
+    bool end_is_known = outer != walker->last || outer->id == STACK_CUT;
     struct check *check = walker->checks + outer->checks;
     uint32_t id = outer->id;
     bool needs_bp = outer->needs_bp;
@@ -197,7 +219,9 @@ static INLINE uint32_t remember(struct recorder *recorder, struct walker *walker
         id = stack_ids_extend(recorder, &recorder->ids, id, frame->at.pc);
         *++outer = (struct frame){frame->at, id, (uint16_t)(check - walker->checks), needs_bp};
     }
-    walker->count = (uint32_t)(outer - walker->last);
+    walker->count = walker->reusable_count = (uint32_t)(outer - walker->last);
+    if (UNLIKELY(end != walker->first_end) && may_have_strayed(walker->walked, count, end_is_known))
+        walker->reusable_count = 0;
     return id;
 }
 
@@ -217,8 +241,9 @@ static INLINE struct registers caller_of_hook(const uintptr_t *frame) {
 static INLINE uint32_t walk(struct recorder *recorder, const uintptr_t *hook_frame) {
     struct walker *walker = recorder->unwind.walker;
     struct registers at = caller_of_hook(hook_frame);
-    uintptr_t end = stack_bounds_end(at.sp);
-    struct frame *last = walker->last, *old = last + walker->count, *walked = walker->walked;
+    uintptr_t end = walker->first_end = stack_bounds_end(at.sp);
+    struct frame *last = walker->last, *old = last + walker->reusable_count,
+                 *walked = walker->walked;
     uint32_t count = 0, ending;
     for (;;) {
         walked[count].at = at;
@@ -231,7 +256,7 @@ static INLINE uint32_t walk(struct recorder *recorder, const uintptr_t *hook_fra
             if (LIKELY(last->id == STACK_CUT ? total == walker->depth : total <= walker->depth)) {
                 size_t failure = first_failure(walker->checks, old->checks);
                 if (LIKELY(!failure))
-                    return remember(recorder, walker, old, count);
+                    return remember(recorder, walker, old, count, end);
                 while (old->checks >= failure)
                     old--;
             }
@@ -260,7 +285,7 @@ static INLINE uint32_t walk(struct recorder *recorder, const uintptr_t *hook_fra
         break;
     }
     last->id = ending;
-    return remember(recorder, walker, last, count);
+    return remember(recorder, walker, last, count, end);
 }
 
 uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
@@ -268,6 +293,8 @@ uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
         stack_ids_make_room(recorder);
     uint32_t id = walk(recorder, hook_frame);
     struct walker *walker = recorder->unwind.walker;
+    if (UNLIKELY(walker->reusable_count != walker->count))
+        return id;
     const struct frame *innermost = walker->last + walker->count;
     size_t count = innermost->checks;
     if (innermost->needs_bp)

@@ -64,6 +64,11 @@ static void put_entry(const struct screen *screen, const struct source *source,
     struct buffer text = {0};
     text_add_safe(&text, entry->name);
     terminal_put(screen, INK_BOLD, -11, buffer_text(&text));
+    if (entry->is_unreadable) {
+        fprintf(screen->out, "%27s\n", "cannot be read");
+        VEC_FREE(text);
+        return;
+    }
     fprintf(screen->out, "%16s %10s", report_time(entry->time, source->time_unit).text,
             text_bytes(entry->live_bytes, false).text);
     if (has_rss)
@@ -93,7 +98,7 @@ void report_list(const struct screen *screen, const struct source *source,
         if (!is_sum_of_lives(source, entry) || !entry->position)
             highest = entry->live_bytes > highest ? entry->live_bytes : highest;
         has_rss |= entry->rss_bytes >= 0;
-        if (!has_timeline && !is_sum_of_lives(source, entry))
+        if (!has_timeline && !is_sum_of_lives(source, entry) && !entry->is_unreadable)
             VEC_PUSH(samples, (struct sample){entry->time, (double)entry->live_bytes});
     }
     for (size_t i = 0; has_timeline && i < latest->timeline.count; i++)
@@ -131,7 +136,8 @@ void report_list_json(FILE *out, const struct source *source, const struct snaps
         json_add_text(&text, "name", entry->name);
         buffer_printf(&text, entry->time < 1e15 ? ", \"time\": %.15g" : ", \"time\": %.0f",
                       entry->time);
-        json_add_number(&text, "live_bytes", entry->live_bytes);
+        if (!entry->is_unreadable)
+            json_add_number(&text, "live_bytes", entry->live_bytes);
         if (entry->rss_bytes >= 0)
             json_add_number(&text, "rss_bytes", entry->rss_bytes);
         json_add_text(&text, "label", entry->label);

@@ -19,6 +19,11 @@ def test_garbage_in_callers_frames_costs_only_those_frames(tracer, case, flag, u
     assert not any("stale" in functions(stack) for stack in report["stacks"])
 
 
+def test_memory_that_a_walk_strayed_into_is_not_read_again(tracer):
+    report = tracer.exact_exit(tracer.start(tracer.compile("damage.c", "-fno-omit-frame-pointer"), "beside_memory_that_goes"))
+    assert live(report, "during") == (20, 2)
+
+
 def python_frames(stack):
     return [frame["function"] for frame in stack["frames"] if frame.get("language") == "python"]
 

@@ -6,7 +6,7 @@ import re
 import stat
 
 import pytest
-from harness import NOBODY, needs_root, sh
+from harness import FIXTURES, NOBODY, needs_root, sh
 from servers import Served
 
 MODES = {None: (0o700, 0o600), "none": (0o700, 0o600), "group": (0o750, 0o640), "all": (0o755, 0o644)}
@@ -94,3 +94,12 @@ def test_serve_answers_only_under_its_secret_unless_told_where_to_listen(tracer)
         assert response.status == 404 and served.prefix[1:9].encode() not in response.read()
     for server in (served, told):
         assert set(re.findall(r'command="(.*)"', server.get("/metrics").decode())) == {"calls"}
+
+
+def test_a_page_that_is_written_through_a_link_is_private(tracer):
+    page = tracer.folder / "page.html"
+    page.touch()
+    page.chmod(0o644)
+    (tracer.folder / "link.html").symlink_to(page)
+    tracer.mtracer("html", FIXTURES / "format-1.snap", "-o", "link.html")
+    assert page.stat().st_size and page.stat().st_mode & 0o777 == 0o600

@@ -1,6 +1,7 @@
 """A program, its collector and its files are input, and may be another user's."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -54,6 +55,18 @@ def test_a_collectors_word_gives_no_more_than_it_could_read(public_tracer, trick
 
 @needs_root
 @pytest.mark.alone
+def test_a_file_that_a_collector_mounted_is_not_its_own(public_tracer):
+    tracer = public_tracer
+    skip_without(*NOBODY, "unshare", "-Urm", "true")
+    secret = shutil.copy(secret_trace(tracer) / "0001.snap", tracer.folder)
+    hidden = own_directory(tracer)
+    script = f'mount -t tmpfs none {hidden} && touch {hidden}/0001.snap && mount --bind {secret} {hidden}/0001.snap && exec "$@"'
+    served = Served(tracer, mock(tracer, hidden, user=(*NOBODY, "unshare", "-Urm", "sh", "-c", script, "sh")).pid)
+    assert b"wait_then_allocate" not in served.get("/", status=None)
+
+
+@needs_root
+@pytest.mark.alone
 def test_a_collector_that_is_root_in_a_container_names_none_of_our_folders(public_tracer):
     tracer = public_tracer
     skip_without("unshare", "-m", "true")
@@ -97,6 +110,7 @@ def test_what_only_has_the_name_of_a_snapshot_is_an_error(tracer, make, cause, n
     for arguments in (("print", directory), ("diff", directory), ("print", directory / "0002"), ("print", tracer.folder, 2)):
         assert cause in tracer.mtracer(*arguments, status=2).stderr
     tracer.mtracer("events", directory, status=2)
+    assert re.search(r"^0002 +cannot be read$", tracer.mtracer("list", directory, status=2).stdout, re.M)
     assert tracer.json("print", directory, 1)["totals"] == tracer.json("print", FIXTURES / "format-1.snap")["totals"]
 
 
@@ -165,9 +179,10 @@ def stripped(public_tracer):
 
 
 @needs_root
-def test_a_scan_reads_only_their_debug_files_and_those_that_our_user_chose(public_tracer, stripped):
+@pytest.mark.parametrize("settings", [{"LD_PRELOAD": ""}, {"only": "stops"}], ids=["untraced", "traced"])
+def test_a_scan_reads_only_their_debug_files_and_those_that_our_user_chose(public_tracer, stripped, settings):
     tracer = public_tracer
-    process = tracer.start(*NOBODY, stripped, "has_short_threads", LD_PRELOAD="").ready()
+    process = tracer.start(*NOBODY, stripped, "has_short_threads", **settings).ready()
     assert "kept_by_a_global" not in tracer.mtracer("inspect", process.pid).stdout
     assert "kept_by_a_global (stops.c" in tracer.mtracer("inspect", process.pid, "--debug-dir", "private").stdout
     (tracer.folder / "private").chmod(0o755)

@@ -9,7 +9,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct error err;
     struct snapshot *odd =
-        directory_load(splice_into(FIXTURE, &snap_format, data, size), false, &err);
+        directory_load((struct place){splice_into(FIXTURE, &snap_format, data, size)}, false, &err);
     if (!odd)
         return 0;
     struct snapshot *sound = directory_load((struct place){FIXTURE}, false, &err);

@@ -101,3 +101,34 @@ CASE(on_a_coroutines_stack) {
     makecontext(&inner, run_as_coroutine, 0);
     CHECK(!swapcontext(&outer, &inner));
 }
+
+static char *neighbour;
+
+OWN_FRAME static void allocate_with_a_wild_frame_pointer(void) {
+    void *volatile *slots = __builtin_frame_address(0), *saved = slots[0];
+    slots[0] = neighbour;
+    during(10);
+    slots[0] = saved;
+}
+
+static void outlive_the_neighbour(void) {
+    keep(__builtin_frame_address(0));
+    for (volatile int i = 0; i < 2; i++) {
+        allocate_with_a_wild_frame_pointer();
+        munmap(neighbour, 4096);
+    }
+}
+
+/* The first walk strays into a page that is gone by the second. */
+CASE(beside_memory_that_goes) {
+    enum { STACK_BYTES = 64 << 10 };
+    static ucontext_t outer, inner;
+    char *stack =
+        mmap(NULL, STACK_BYTES + 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    neighbour = stack + STACK_BYTES + 4096;
+    CHECK(!getcontext(&inner));
+    inner.uc_stack = (stack_t){.ss_sp = stack, .ss_size = STACK_BYTES};
+    inner.uc_link = &outer;
+    makecontext(&inner, outlive_the_neighbour, 0);
+    CHECK(!swapcontext(&outer, &inner));
+}
