@@ -58,9 +58,9 @@ def test_a_collectors_word_gives_no_more_than_it_could_read(public_tracer, trick
 def test_a_file_that_a_collector_mounted_is_not_its_own(public_tracer):
     tracer = public_tracer
     skip_without(*NOBODY, "unshare", "-Urm", "true")
-    secret = shutil.copy(secret_trace(tracer) / "0001.snap", tracer.folder)
-    hidden = own_directory(tracer)
-    script = f'mount -t tmpfs none {hidden} && touch {hidden}/0001.snap && mount --bind {secret} {hidden}/0001.snap && exec "$@"'
+    secret = shutil.copy(secret_trace(tracer) / "exit.snap", tracer.folder)
+    hidden = own_directory(tracer) / "mtrace.mock.2"
+    script = f'mount -t tmpfs none {hidden.parent} && mkdir {hidden} && touch {hidden}/0001.snap && mount --bind {secret} {hidden}/0001.snap && exec "$@"'
     served = Served(tracer, mock(tracer, hidden, user=(*NOBODY, "unshare", "-Urm", "sh", "-c", script, "sh")).pid)
     assert b"wait_then_allocate" not in served.get("/", status=None)
 
