@@ -21,7 +21,7 @@ set(collector_dir ${CMAKE_INSTALL_LIBEXECDIR}/mtrace)
 file(RELATIVE_PATH collector_from_libdir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/mtrace)
 file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 
-include_directories(${PROJECT_SOURCE_DIR})
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/lib)
 add_compile_definitions(_GNU_SOURCE MTRACE_VERSION="${PROJECT_VERSION}"
     COLLECTOR_FROM_LIBDIR="${collector_from_libdir}" LIBDIR_FROM_BINDIR="${libdir_from_bindir}")
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wno-format-nonliteral
@@ -31,14 +31,14 @@ add_link_options(LINKER:--as-needed LINKER:--build-id)
 add_compile_options($<IF:$<OR:$<BOOL:${MTRACE_TESTS}>,$<BOOL:${MTRACE_FUZZ}>>,-UNDEBUG,-DNDEBUG>)
 
 # A library and a collector that disagree on the shared memory would hang the program.
-file(GLOB protocol_files CONFIGURE_DEPENDS protocol/*.[ch])
+file(GLOB protocol_files CONFIGURE_DEPENDS lib/protocol/*.[ch])
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${protocol_files})
 foreach(path ${protocol_files})
     file(READ ${path} text)
     string(SHA1 protocol_hash "${protocol_hash}${text}")
 endforeach()
 string(SUBSTRING ${protocol_hash} 0 8 protocol_hash)
-set_source_files_properties(preload/process/launch.c collector/main.c cli/attach/outside.c PROPERTIES
+set_source_files_properties(preload/process/launch.c collector/main.c lib/client/attach/outside.c PROPERTIES
     COMPILE_DEFINITIONS PROTOCOL_ID="protocol-${protocol_hash}")
 
 # The C files of a folder and its subfolders. NAME_PROCESSOR.c is built for that processor alone,
@@ -61,7 +61,7 @@ endfunction()
 
 # The shim links glibc alone, and never takes a sanitizer: it runs inside other people's programs.
 sources_of(preload shim_sources)
-add_library(mtrace SHARED ${shim_sources} protocol/allocator_api.c protocol/pool.c protocol/settings.c)
+add_library(mtrace SHARED ${shim_sources} lib/protocol/allocator_api.c lib/protocol/pool.c lib/protocol/settings.c)
 set_target_properties(mtrace PROPERTIES C_VISIBILITY_PRESET hidden)
 target_compile_definitions(mtrace PRIVATE PROCESSOR_NAME="${CMAKE_SYSTEM_PROCESSOR}")
 target_compile_options(mtrace PRIVATE -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free
@@ -85,29 +85,35 @@ if(MTRACE_SANITIZE OR MTRACE_FUZZ)
     target_link_options(tool_options INTERFACE ${sanitizers})
 endif()
 
-function(add_folder name)
-    sources_of(${name} files)
+# A folder's library has the last part of its path for a name.
+function(add_folder path)
+    get_filename_component(name ${path} NAME)
+    sources_of(${path} files)
     list(FILTER files EXCLUDE REGEX "(/main|_static)\\.c$")
     add_library(${name} STATIC ${files})
     target_link_libraries(${name} PUBLIC tool_options ${ARGN})
 endfunction()
 
-add_folder(base m)
-add_folder(protocol base)
-add_folder(snapshot base ${zstd} ${z} ${bz2} ${lzma} ${lz4} ${iberty})
-add_folder(symbols snapshot ${dw} ${elf} ${CMAKE_DL_LIBS})
-add_folder(report snapshot)
-add_folder(inspect snapshot ${elf} Threads::Threads)
-add_folder(scan inspect symbols)
-add_folder(patch symbols protocol ${capstone})
+add_folder(lib/base m Threads::Threads)
+add_folder(lib/protocol base)
+add_folder(lib/snapshot base ${iberty})
+add_folder(lib/formats snapshot ${zstd} ${z} ${bz2} ${lzma} ${lz4})
+add_folder(lib/sources formats)
+add_folder(lib/symbols formats ${dw} ${elf} ${CMAKE_DL_LIBS})
+add_folder(lib/patch symbols protocol ${capstone})
 target_link_options(patch INTERFACE ${other_processors})
-add_folder(collector scan patch)
-add_folder(cli report scan patch ${event} ${ncursesw} $<$<BOOL:${tinfo}>:${tinfo}>)
+add_folder(lib/remote formats ${elf})
+add_folder(lib/heaps remote symbols)
+add_folder(lib/scan heaps)
+add_folder(lib/client scan patch sources)
+add_folder(report sources)
+add_folder(collector scan patch sources)
+add_folder(cli report client ${event} ${ncursesw} $<$<BOOL:${tinfo}>:${tinfo}>)
 
 set(page ${PROJECT_BINARY_DIR}/page.html)
-file(GLOB web_files CONFIGURE_DEPENDS web/*.js web/page.*)
+file(GLOB web_files CONFIGURE_DEPENDS report/web/*.js report/web/page.*)
 add_custom_command(OUTPUT ${page} DEPENDS ${web_files} cmake/BundlePage.cmake VERBATIM
-    COMMAND ${CMAKE_COMMAND} -DWEB=${PROJECT_SOURCE_DIR}/web -DOUTPUT=${page}
+    COMMAND ${CMAKE_COMMAND} -DWEB=${PROJECT_SOURCE_DIR}/report/web -DOUTPUT=${page}
         -P ${PROJECT_SOURCE_DIR}/cmake/BundlePage.cmake)
 set_source_files_properties(report/html/html.c PROPERTIES OBJECT_DEPENDS ${page}
     COMPILE_DEFINITIONS HTML_TEMPLATE_FILE="${page}")

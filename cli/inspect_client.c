@@ -5,11 +5,11 @@
 #include "base/text.h"
 #include "cli/args/search_options.h"
 #include "cli/scan_client.h"
+#include "formats/massif_write.h"
+#include "formats/snap.h"
 #include "report/analysis/holder_rows.h"
 #include "scan/inspection.h"
-#include "snapshot/massif_write.h"
-#include "snapshot/snap.h"
-#include "snapshot/source.h"
+#include "sources/source.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* scan_client.h: has a traced process scanned. */
 #pragma once
-#include "cli/client.h"
-#include "inspect/remote.h"
+#include "client/collectors.h"
+#include "remote/remote.h"
 #include "symbols/debug_search.h"
 
 bool scan_client_may_read(const struct remote *remote);

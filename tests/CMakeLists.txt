@@ -12,12 +12,12 @@ need_library(cmocka cmocka.h libcmocka-dev)
 add_compile_options(-Wno-deprecated-declarations) # cmocka 2 has renamed assertions that cmocka 1 must still find
 
 # Both ends of the rings in one program, built again under ThreadSanitizer.
-sources_of(base base_files)
+sources_of(lib/base base_files)
 sources_of(collector/model model_files)
 set(ring_files collector/ingest/merge.c collector/ingest/ring_reader.c collector/process/process.c
     collector/ingest/python_stacks.c collector/process/runtimes.c
-    collector/process/module_files.c inspect/dump.c inspect/remote.c protocol/pool.c snapshot/event_codec.c
-    snapshot/histogram.c symbols/elf_file.c preload/shim.c preload/record/owned_ranges.c
+    collector/process/module_files.c lib/remote/dump.c lib/remote/remote.c lib/protocol/pool.c
+    lib/formats/event_codec.c lib/snapshot/histogram.c lib/symbols/elf_file.c preload/shim.c preload/record/owned_ranges.c
     preload/record/recorder.c preload/record/recorders.c preload/record/sampler.c
     preload/record/stack_ids.c preload/unwind/stack_cache.c)
 list(TRANSFORM ring_files PREPEND ${PROJECT_SOURCE_DIR}/)

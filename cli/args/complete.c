@@ -1,11 +1,11 @@
 /* mtracer --complete WORDS...: what the last word could become, for the shells' scripts. */
 #include "base/files.h"
 #include "base/text.h"
-#include "cli/client.h"
 #include "cli/command.h"
+#include "client/collectors.h"
 #include "protocol/settings.h"
 #include "report/export/export.h"
-#include "snapshot/source.h"
+#include "sources/source.h"
 
 static void offer(const char *begun, const char *prefix, const char *word) {
     char whole[256];

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "report/analysis/estimate.h"
-#include "snapshot/family_members.h"
+#include "sources/family_members.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "report/analysis/compare.h"
 #include "report/analysis/holder_rows.h"
-#include "snapshot/source.h"
+#include "sources/source.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* operands.h: from "SOURCE [SNAPSHOT]..." to snapshots, which the caller frees. */
 #pragma once
 #include "cli/command.h"
-#include "snapshot/source.h"
+#include "sources/source.h"
 
 /* The given snapshot, or the source's last. For a view that needs a scan, these choose among the
  * snapshots that have one, and split their stacks as its grouping needs. */

@@ -62,8 +62,8 @@ static bool goes_with_scan(const struct view *view, const struct arguments *argu
 }
 
 bool view_from_arguments(struct view *view, const struct arguments *arguments, struct error *err) {
-    *view = (struct view){.folds = !arguments_value(arguments, OPTION_FULL) &&
-                                   !arguments_value(arguments, OPTION_JSON)};
+    *view = (struct view){.simplifies = !arguments_value(arguments, OPTION_FULL) &&
+                                        !arguments_value(arguments, OPTION_JSON)};
     view->has_histograms =
         arguments_value(arguments, OPTION_HISTOGRAMS) || arguments_value(arguments, OPTION_JSON);
     view->layout = arguments_value(arguments, OPTION_TOP_DOWN) ? LAYOUT_TOP_DOWN

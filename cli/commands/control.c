@@ -1,7 +1,7 @@
 /* The commands that put one question to collectors: snap, pause and resume. */
 #include "cli/args/share.h"
-#include "cli/client.h"
 #include "cli/command.h"
+#include "client/collectors.h"
 
 /* A descendant that fails is worth a word, unless it has just ended. */
 static bool is_still_there(struct traced traced, const struct error *failure) {

@@ -1,9 +1,9 @@
 /* mtracer events. */
 #include "base/now.h"
 #include "cli/args/view_options.h"
+#include "formats/event_log.h"
 #include "report/text/event_lines.h"
 #include "report/text/json.h"
-#include "snapshot/event_log.h"
 
 #include <search.h>
 
@@ -89,7 +89,7 @@ static void list_events(struct listing *listing, struct event_log *log, struct e
     bool is_past = false;
     for (bool is_live = true; is_live && !is_past && !log->has_failed && !ferror(stdout);) {
         is_live =
-            listing->follows && event_log_is_live(log); /* first, so that no chunk is missed */
+            listing->follows && event_log_is_live(log); /* first, so that no packet is missed */
         for (struct event event; !is_past && event_log_next(log, &event, err);) {
             if (listing->only_unfreed)
                 track(listing, &event);
@@ -130,7 +130,7 @@ int events_main(struct arguments *arguments, struct error *err) {
               arguments_time(arguments, OPTION_TO, &listing.to_ms, err) &&
               arguments_size(arguments, OPTION_MIN_SIZE, &listing.min_size, err) &&
               arguments_size(arguments, OPTION_MAX_SIZE, &listing.max_size, err);
-    if (view.folds && !arguments_value(arguments, OPTION_DEPTH))
+    if (view.simplifies && !arguments_value(arguments, OPTION_DEPTH))
         view.depth = USUAL_DEPTH;
     struct event_log *log = ok ? event_log_open(arguments->operands.items[0], err) : NULL;
     if ((ok = log)) {

@@ -65,7 +65,7 @@ int export_main(struct arguments *arguments, struct error *err) {
     const struct export_format *format =
         view_from_arguments(&view, arguments, err) ? choose_format(arguments, err) : NULL;
     struct snapshot *snapshot = format ? load(&arguments->operands, format, &view, err) : NULL;
-    view.folds &= format && format->is_for_reading;
+    view.simplifies &= format && format->is_for_reading;
     bool ok = snapshot && view_fits(&view, snapshot, err) &&
               write_export(arguments, format, snapshot, &view, err);
     snapshot_free(snapshot);

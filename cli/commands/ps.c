@@ -1,6 +1,6 @@
 /* mtracer ps. */
-#include "cli/client.h"
 #include "cli/command.h"
+#include "client/collectors.h"
 #include "report/text/json.h"
 #include "report/text/terminal.h"
 

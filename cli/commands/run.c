@@ -2,9 +2,9 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/args/view_options.h"
-#include "cli/client.h"
 #include "cli/commands/run_summary.h"
 #include "cli/program.h"
+#include "client/collectors.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,8 +5,8 @@
 #include "cli/args/view_options.h"
 #include "cli/inspect_client.h"
 #include "cli/scan_client.h"
-#include "inspect/core.h"
-#include "snapshot/source.h"
+#include "remote/core.h"
+#include "sources/source.h"
 
 #include <string.h>
 

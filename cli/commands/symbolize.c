@@ -4,9 +4,9 @@
 #include "base/text.h"
 #include "cli/args/search_options.h"
 #include "cli/args/share.h"
-#include "snapshot/massif_write.h"
-#include "snapshot/snap.h"
-#include "snapshot/source.h"
+#include "formats/massif_write.h"
+#include "formats/snap.h"
+#include "sources/source.h"
 #include "symbols/renamer.h"
 
 #include <fcntl.h>

@@ -54,7 +54,7 @@ static bool write_profile(struct buffer *out, const struct answers *answers, enu
     if (!snapshot)
         return false;
     struct view view = answers->view;
-    view.folds = false;
+    view.simplifies = false;
     view.metric = route == ROUTE_ALLOCS ? ALLOCATED_BYTES : LIVE_BYTES;
     export_snapshot(out, &(struct export_format){.write = export_pprof}, snapshot, &view);
     snapshot_free(snapshot);

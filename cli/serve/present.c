@@ -4,9 +4,9 @@
 #include "base/now.h"
 #include "base/text.h"
 #include "cli/args/operands.h"
-#include "snapshot/family_members.h"
-#include "snapshot/family_sum.h"
-#include "snapshot/snap.h"
+#include "formats/snap.h"
+#include "sources/family_members.h"
+#include "sources/family_sum.h"
 
 enum { STATUS_PATIENCE_MS = 1000, PRESENT_PATIENCE_MS = 5000, USER_PATIENCE_MS = 10000 };
 #define USER_LIMIT_BYTES (1ULL << 30)
@@ -79,7 +79,7 @@ static bool fetch(struct traced traced, struct reading *reading, struct error *e
     reading->member = family_member_of(head, named.directory);
     reading->member.pid = named.pid;
     reading->member.command = named.command;
-    reading->born_unix_ms = head->facts[FACT_STARTED_UNIX_MS] + head->facts[FACT_BORN_MS];
+    reading->began_unix_ms = head->facts[FACT_STARTED_UNIX_MS] + head->facts[FACT_FORKED_MS];
     reading->has_figures = true;
     reading->is_exact = !head->warnings.count;
     snapshot_free(head);
@@ -114,8 +114,8 @@ static void add_reading(struct present *present, struct traced traced, struct ac
 
 static int youngest_first(const void *left, const void *right) {
     const struct reading *a = left, *b = right;
-    return a->born_unix_ms != b->born_unix_ms ? ORDER(b->born_unix_ms, a->born_unix_ms)
-                                              : ORDER(b->member.pid, a->member.pid);
+    return a->began_unix_ms != b->began_unix_ms ? ORDER(b->began_unix_ms, a->began_unix_ms)
+                                                : ORDER(b->member.pid, a->member.pid);
 }
 
 static void forget_directories(struct present *present) {
@@ -245,7 +245,7 @@ static struct snapshot *decode(const struct reading *reading, struct error *err)
 
 static struct snapshot *sum_up(const struct readings *readings) {
     struct family_sum *sum =
-        family_sum_new(oldest_of(readings) ? oldest_of(readings)->born_unix_ms : 0);
+        family_sum_new(oldest_of(readings) ? oldest_of(readings)->began_unix_ms : 0);
     struct error cause;
     bool lacks_one = false;
     VEC_EACH (reading, *readings) {

@@ -1,6 +1,6 @@
 /* present.h: the heaps that `serve` shows, as they were when it last looked. */
 #pragma once
-#include "cli/client.h"
+#include "client/collectors.h"
 #include "report/html/series.h"
 
 /* With neither pids nor a source, it is every process that we may see. */
@@ -13,7 +13,7 @@ struct subject {
 struct reading {
     struct member member; /* its pid is as we see it */
     bool has_figures, is_exact;
-    int64_t born_unix_ms;
+    int64_t began_unix_ms;
     struct buffer snap; /* empty unless its collector has answered */
     struct pin pin;     /* of its directory, if its collector named that */
 };

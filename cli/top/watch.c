@@ -1,10 +1,10 @@
 #include "cli/top/watch.h"
 
 #include "cli/args/operands.h"
+#include "formats/snap.h"
 #include "report/analysis/compare.h"
 #include "report/text/terminal.h"
 #include "snapshot/function_names.h"
-#include "snapshot/snap.h"
 
 static struct snapshot *fetch_live_view(struct watch *watch, struct error *err) {
     struct reply status;

@@ -1,7 +1,7 @@
 /* watch.h: what `top` knows of a running process: its latest heap, and how that has changed. */
 #pragma once
 #include "base/buffer.h"
-#include "cli/client.h"
+#include "client/collectors.h"
 #include "report/analysis/view_result.h"
 
 enum watch_key { WATCH_LIVE, WATCH_GROWTH, WATCH_CALLS, WATCH_KEYS };

@@ -7,7 +7,7 @@
 /* The thread of that reader waits for its answer. */
 void exit_on_call(struct collector *collector, struct ring_reader *caller, int status);
 void exit_on_detach(struct collector *collector, struct ring_reader *caller);
-/* After each round. */
+/* After each sweep. */
 void exit_tick(struct collector *collector);
 /* The process is gone: returns when its files are whole. */
 void exit_finish(struct collector *collector);

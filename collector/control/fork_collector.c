@@ -13,7 +13,7 @@
  * missing. */
 #include "collector/control/fork_collector.h"
 #include "base/files.h"
-#include "collector/control/rounds.h"
+#include "collector/control/sweeps.h"
 #include "collector/ingest/forks.h"
 #include "collector/process/find_child.h"
 
@@ -42,8 +42,8 @@ struct collector *fork_collector(struct collector *parent, uint32_t child_unit) 
                  "a forked child runs untraced: there was no shared memory left for it");
     if (!child_block)
         return NULL;
-    bool is_exact = forks_begin_round_until_fork(&parent->merge, child_block);
-    if (rounds_finish(parent).ends_at_fork)
+    bool is_exact = forks_begin_sweep_until_fork(&parent->merge, child_block);
+    if (sweeps_finish(parent).ends_at_fork)
         process_note_corruption(process, "a fork inside a fork");
 
     /* The child's heap lacks these too. After the fork, the parent's block may be someone else's.

@@ -2,9 +2,9 @@
 #include "collector/control/exit.h"
 #include "collector/control/fork_collector.h"
 #include "collector/control/requests.h"
-#include "collector/control/rounds.h"
 #include "collector/control/snapshots.h"
 #include "collector/control/stack_limit.h"
+#include "collector/control/sweeps.h"
 #include "collector/process/ending.h"
 
 enum { BUSY_NAP_US = 5000, FIRST_IDLE_NAP_US = 1000, IDLE_NAP_US = 1000000 };
@@ -60,11 +60,11 @@ struct collector *main_loop_run(struct collector *collector) {
     for (int64_t idle_nap_us = FIRST_IDLE_NAP_US;;) {
         uint32_t doorbell = collector->process.block->doorbell;
         bool had_requests = is_catching_up(collector) || requests_take(collector);
-        struct round round = rounds_run(collector);
-        if (round.ends_at_fork) {
-            struct collector *child = fork_collector(collector, round.child_unit);
+        struct sweep sweep = sweeps_run(collector);
+        if (sweep.ends_at_fork) {
+            struct collector *child = fork_collector(collector, sweep.child_unit);
             collector = child ? child : collector;
-            if (child || is_catching_up(collector) || requests_need_another_round(collector))
+            if (child || is_catching_up(collector) || requests_need_another_sweep(collector))
                 continue;
         }
         if (collector->has_ended)
@@ -76,10 +76,10 @@ struct collector *main_loop_run(struct collector *collector) {
         int64_t due_ms = tick(collector);
 
         /* Looking for the end takes system calls, so a busy collector leaves it to the server. */
-        if ((!round.words && due_ms) || server_saw_death(collector->server))
+        if ((!sweep.words && due_ms) || server_saw_death(collector->server))
             collector->has_ended = ending_has_come(&collector->process);
-        if (!collector->has_ended && !had_requests && due_ms && !round.ends_at_fork &&
-            round.words < RING_WORDS / 4)
-            nap(collector, doorbell, !round.words, due_ms, &idle_nap_us);
+        if (!collector->has_ended && !had_requests && due_ms && !sweep.ends_at_fork &&
+            sweep.words < RING_WORDS / 4)
+            nap(collector, doorbell, !sweep.words, due_ms, &idle_nap_us);
     }
 }

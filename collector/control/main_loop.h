@@ -1,4 +1,4 @@
-/* main_loop.h: follows a process to its end: a round, then requests, then what is due, then a nap.
+/* main_loop.h: follows a process to its end: a sweep, then requests, then what is due, then a nap.
  */
 #pragma once
 #include "collector/control/collector.h"

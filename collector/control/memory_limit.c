@@ -5,7 +5,7 @@
 #include "collector/control/memory_limit.h"
 
 #include "collector/model/folding.h"
-#include "inspect/headroom.h"
+#include "remote/headroom.h"
 
 enum {
     FIRST_PART = 5, /* these are parts of the limit, as 1/N */

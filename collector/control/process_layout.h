@@ -1,7 +1,7 @@
 /* process_layout.h: reads the process's layout, with what the shim and the model know of it. */
 #pragma once
 #include "collector/ingest/merge.h"
-#include "inspect/layout.h"
+#include "remote/layout.h"
 
 /* As layout_read. Notes in the process whether it has a second libc. */
 struct layout process_layout_read(const struct merge *merge);

@@ -19,7 +19,7 @@ bool requests_take(struct collector *collector) {
 
 /* Once those forks are followed, the next must have been made after the requests. Without this
  * bound, a program that never stops forking would keep them waiting for ever. */
-bool requests_need_another_round(struct collector *collector) {
+bool requests_need_another_sweep(struct collector *collector) {
     struct requests_in_hand *requests = &collector->requests;
     if (!requests->count || requests->forks_before <= 0)
         return false;

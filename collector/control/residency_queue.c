@@ -1,7 +1,7 @@
 #include "collector/control/residency_queue.h"
 #include "collector/control/process_layout.h"
 #include "collector/process/blind_spots.h"
-#include "inspect/residency.h"
+#include "heaps/residency.h"
 
 #include <string.h>
 

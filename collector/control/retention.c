@@ -9,7 +9,7 @@ bool retention_wants_files_from_start(const struct process *process) {
 }
 
 bool retention_wants_files_by_now(const struct process *process, const struct heap *heap) {
-    return process_now_ms(process) - process->born_ms >= WORTH_FILES_MS ||
+    return process_now_ms(process) - process->forked_ms >= WORTH_FILES_MS ||
            heap->peak_bytes - process->inherited_bytes >= WORTH_FILES_BYTES;
 }
 

@@ -28,7 +28,7 @@ struct scan_queue {
 /* `scanner_pid` is that of the waiting client if it scans for itself, and else 0. */
 void scan_queue_add(struct scan_queue *queue, struct snapshot_order order, scan_handler *handler,
                     int scanner_pid);
-/* After each round. False if the process has just been stopped: the main loop must then apply all
+/* After each sweep. False if the process has just been stopped: the main loop must then apply all
  * that is in the rings, and call again. */
 bool scan_queue_step(struct scan_queue *queue, struct collector *collector);
 /* The milliseconds until it should be called again. */

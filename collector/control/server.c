@@ -86,7 +86,7 @@ static bool take(struct server *server, struct client client, const char *refusa
         return true;
     }
     bool is_adopted = client.request.op == CONTROL_COUNT_ADOPTED;
-    /* These can come faster than rounds, so they are counted here. */
+    /* These can come faster than sweeps, so they are counted here. */
     if (is_adopted || client.request.op == CONTROL_COUNT_HELPER) {
         server->process->adopts_collectors |= is_adopted;
         server->helpers++;

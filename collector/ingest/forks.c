@@ -2,8 +2,8 @@
 #include "base/proc.h"
 
 enum {
-    BIRTH_WAIT_MS = 1000,       /* the parent's rings wait for this */
-    LATE_BIRTH_WAIT_MS = 30000, /* only the child's own collector does */
+    CHILD_WAIT_MS = 1000,       /* the parent's rings wait for this */
+    LATE_CHILD_WAIT_MS = 30000, /* only the child's own collector does */
     ORPHAN_WAIT_MS = 2000,      /* a parent that died in mid-fork may have made no child */
     SLICE_US = 2000,            /* nothing wakes us if the child is killed */
     LATE_SLICE_US = 50000,
@@ -12,10 +12,10 @@ enum {
 /* Whether the parent's fork has returned a pid, and that process is dead already. */
 static bool has_died(const struct process *parent, const struct process_block *child) {
     uint32_t number = child->fork_number;
-    uint64_t newborn = parent->block->newborns[number % NEWBORN_SLOTS];
-    if (!newborn || newborn >> 32 != number || parent->program.is_nested)
+    uint64_t recent_child = parent->block->recent_children[number % RECENT_CHILD_SLOTS];
+    if (!recent_child || recent_child >> 32 != number || parent->program.is_nested)
         return false;
-    int fd = (int)syscall(SYS_pidfd_open, (int32_t)newborn, 0);
+    int fd = (int)syscall(SYS_pidfd_open, (int32_t)recent_child, 0);
     if (fd < 0)
         return errno == ESRCH;
     bool is_dead = proc_await_death(fd, 0);
@@ -23,12 +23,14 @@ static bool has_died(const struct process *parent, const struct process_block *c
     return is_dead;
 }
 
-static void await_birth(const struct process *parent, struct process_block *child) {
-    for (int64_t end_ms = process_now_ms(parent) + BIRTH_WAIT_MS;
-         child->birth == BIRTH_PENDING && process_now_ms(parent) < end_ms; process_beat(parent)) {
+static void await_start(const struct process *parent, struct process_block *child) {
+    for (int64_t end_ms = process_now_ms(parent) + CHILD_WAIT_MS;
+         child->child_state == CHILD_PENDING && process_now_ms(parent) < end_ms;
+         process_beat(parent)) {
         if (has_died(parent, child))
-            atomic_compare_exchange_strong(&child->birth, &(uint32_t){BIRTH_PENDING}, BIRTH_FAILED);
-        futex_wait(&child->birth, BIRTH_PENDING, SLICE_US);
+            atomic_compare_exchange_strong(&child->child_state, &(uint32_t){CHILD_PENDING},
+                                           CHILD_FAILED);
+        futex_wait(&child->child_state, CHILD_PENDING, SLICE_US);
     }
 }
 
@@ -47,37 +49,37 @@ struct process_block *forks_await_child(struct merge *merge, uint32_t unit) {
         return NULL;
     }
     child->collector_tid = (uint32_t)getpid(); /* so that no record can name it twice */
-    await_birth(parent, child);
-    if (child->birth != BIRTH_FAILED)
+    await_start(parent, child);
+    if (child->child_state != CHILD_FAILED)
         return child;
     pool_recycle(pool, unit, child, sizeof *child);
     return NULL;
 }
 
-bool forks_begin_round_until_fork(struct merge *merge, const struct process_block *child) {
-    uint32_t count = child->birth == BIRTH_DONE ? child->fork_position_count : 0;
-    merge_begin_round_until(merge, child->fork_positions, count);
+bool forks_begin_sweep_until_fork(struct merge *merge, const struct process_block *child) {
+    uint32_t count = child->child_state == CHILD_STARTED ? child->fork_position_count : 0;
+    merge_begin_sweep_until(merge, child->fork_positions, count);
     return count || merge->readers.count <= 1;
 }
 
-/* Waits while the birth is pending, and the process of `pid_fd`, unless that is -1, lives. */
+/* Waits while the child has not started, and the process of `pid_fd`, unless that is -1, lives. */
 static void await_while_alive(const struct process *parent, struct process_block *child,
                               int64_t limit_ms, int pid_fd) {
-    for (int64_t end_ms = process_now_ms(parent) + limit_ms; child->birth == BIRTH_PENDING &&
+    for (int64_t end_ms = process_now_ms(parent) + limit_ms; child->child_state == CHILD_PENDING &&
                                                              process_now_ms(parent) < end_ms &&
                                                              !proc_await_death(pid_fd, 0);) {
-        futex_wait(&child->birth, BIRTH_PENDING, LATE_SLICE_US);
+        futex_wait(&child->child_state, CHILD_PENDING, LATE_SLICE_US);
         child->heartbeat++;
     }
 }
 
 bool forks_await_late_child(const struct process *parent, struct process_block *child) {
-    if (child->birth == BIRTH_PENDING) {
+    if (child->child_state == CHILD_PENDING) {
         int pid_fd = (int)syscall(SYS_pidfd_open, parent->remote.pid, 0);
         if (pid_fd >= 0 || errno != ESRCH)
-            await_while_alive(parent, child, LATE_BIRTH_WAIT_MS, pid_fd);
+            await_while_alive(parent, child, LATE_CHILD_WAIT_MS, pid_fd);
         close(pid_fd);
         await_while_alive(parent, child, ORPHAN_WAIT_MS, -1);
     }
-    return child->birth == BIRTH_DONE;
+    return child->child_state == CHILD_STARTED;
 }

@@ -41,7 +41,7 @@ static uint64_t find_end(struct ring_reader *reader) {
 }
 
 /* Reads the clock, and then how far each ring is. The holder of the turn comes first: its events
- * have no stamps to hold them back for a later round, so all that they depend on must be in what is
+ * have no stamps to hold them back for a later sweep, so all that they depend on must be in what is
  * read after them. That includes rings which are new by then. */
 static uint64_t find_horizon_and_ends(struct merge *merge) {
     uint32_t turn;
@@ -80,14 +80,14 @@ static void collect_signals(struct merge *merge) {
     VEC_SORT(merge->signals, latest_first);
 }
 
-uint64_t merge_begin_round(struct merge *merge) {
+uint64_t merge_begin_sweep(struct merge *merge) {
     uint64_t most = find_horizon_and_ends(merge);
     collect_signals(merge);
     merge->takes_signals = true;
     return most;
 }
 
-void merge_begin_round_until(struct merge *merge, const _Atomic uint64_t *positions,
+void merge_begin_sweep_until(struct merge *merge, const _Atomic uint64_t *positions,
                              uint32_t count) {
     find_horizon_and_ends(merge);
     merge->takes_signals = false;
@@ -154,7 +154,7 @@ bool merge_next(struct merge *merge, struct notice *notice) {
     return true;
 }
 
-void merge_end_round(struct merge *merge) {
+void merge_end_sweep(struct merge *merge) {
     enum { CLOCK_SLACK = 1 << 28 };
     uint32_t turn;
     uint64_t now = read_clock(merge, &turn);

@@ -1,12 +1,12 @@
-/* merge.h: applies the records of all the process's rings in one order, in rounds. protocol/order.h
+/* merge.h: applies the records of all the process's rings in one order, in sweeps. protocol/order.h
  * says why that order is right.
  *
- *     merge_begin_round(merge);
+ *     merge_begin_sweep(merge);
  *     for (struct notice notice; merge_next(merge, &notice);)
  *         act on it;
- *     merge_end_round(merge);
+ *     merge_end_sweep(merge);
  *
- * A round applies every event that finished before it began, unless the caller leaves it early. */
+ * A sweep applies every event that finished before it began, unless the caller leaves it early. */
 #pragma once
 #include "collector/ingest/ring_reader.h"
 
@@ -15,7 +15,7 @@ struct merge {
     struct model *model;
     VEC(struct ring_reader *) readers; /* by ring number */
     VEC(struct ring_reader *) waiting; /* from here on, this module's own */
-    uint64_t horizon;                  /* the round applies what is stamped before this */
+    uint64_t horizon;                  /* the sweep applies what is stamped before this */
     bool takes_signals;
     VEC(struct posted_signal {
         uint64_t stamp;
@@ -34,15 +34,15 @@ void merge_release(struct merge *merge);
 void merge_recycle_rings(struct merge *merge);
 
 /* Returns how full the fullest ring is, out of RING_WORDS. */
-uint64_t merge_begin_round(struct merge *merge);
-/* A round that reads the first `count` rings up to those positions, and the others not at all. It
+uint64_t merge_begin_sweep(struct merge *merge);
+/* A sweep that reads the first `count` rings up to those positions, and the others not at all. It
  * leaves signals for a later one. */
-void merge_begin_round_until(struct merge *merge, const _Atomic uint64_t *positions,
+void merge_begin_sweep_until(struct merge *merge, const _Atomic uint64_t *positions,
                              uint32_t count);
-/* Goes on until the next notice. False when the round is over. */
+/* Goes on until the next notice. False when the sweep is over. */
 bool merge_next(struct merge *merge, struct notice *notice);
 /* Hands the room back to the recorders. */
-void merge_end_round(struct merge *merge);
+void merge_end_sweep(struct merge *merge);
 
-/* Whether there are records or signals that no round has applied. */
+/* Whether there are records or signals that no sweep has applied. */
 bool merge_has_more(const struct merge *merge);

@@ -11,7 +11,7 @@ struct ring_reader {
     uint16_t mask; /* the ring's words, less 1 */
     struct model *model;
     struct process *process;
-    uint64_t position, end; /* `end` is how far this round may read */
+    uint64_t position, end; /* `end` is how far this sweep may read */
     uint64_t stamp;         /* of the record at `position` */
     VEC(struct known_stack {
         uint32_t path;

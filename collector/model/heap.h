@@ -5,7 +5,7 @@
 #include "collector/model/samples.h"
 #include "collector/model/sites.h"
 #include "collector/model/stack_table.h"
-#include "snapshot/event_codec.h"
+#include "formats/event_codec.h"
 
 /* The event log numbers stacks as they appear, and never takes a number back. */
 struct heap_log {

@@ -42,7 +42,7 @@ static struct snapshot *start_snapshot(const struct process *process, const stru
         snapshot_set(snapshot, FACT_RUNNER_PID, program->settings.runner_pid);
     snapshot_set(snapshot, FACT_RUN_ID, process->run_id);
     snapshot_set(snapshot, FACT_TIME_MS, time_ms);
-    snapshot_set(snapshot, FACT_BORN_MS, process->born_ms);
+    snapshot_set(snapshot, FACT_FORKED_MS, process->forked_ms);
     snapshot_set(snapshot, FACT_STARTED_UNIX_MS, program->started_unix_ms);
     snapshot_set(snapshot, FACT_PEAK_BYTES, model->heap.peak_bytes);
     blind_spots_add_facts(process, model, snapshot);
@@ -256,7 +256,7 @@ static struct capture start_capture(const struct process *process, const struct 
                             .paths = model->paths.list,
                             .is_short_lived =
                                 process->program.flags & LAUNCH_DESCENDANT &&
-                                model->heap.clock.now_ms - process->born_ms < SHORT_LIFE_MS};
+                                model->heap.clock.now_ms - process->forked_ms < SHORT_LIFE_MS};
 }
 
 /* On entry `numbers` is not 0 for the stacks that must be spelled out. */

@@ -1,19 +1,19 @@
 #include "collector/output/event_file.h"
 #include "base/files.h"
-#include "snapshot/event_codec.h"
+#include "formats/event_codec.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 
-/* The file appears with its lock held and its first chunks whole. */
-static bool create(struct event_file *file, struct output_dir *dir, const struct buffer *chunks) {
+/* The file appears with its lock held and its first packets whole. */
+static bool create(struct event_file *file, struct output_dir *dir, const struct buffer *packets) {
     static const char draft[] = "." EVENT_LOG_FILE ".tmp";
     int dir_fd = output_dir_descriptor(dir);
     struct buffer start = {0};
-    chunks_begin(&start, &event_log_format);
-    buffer_add(&start, chunks->items, chunks->count);
+    packets_begin(&start, &event_log_format);
+    buffer_add(&start, packets->items, packets->count);
     file->fd = file_create(dir_fd, draft, 0, output_dir_file_mode(dir));
     bool ok = file->fd >= 0 && !flock(file->fd, LOCK_EX) &&
               file_write_all(file->fd, start.items, start.count) &&
@@ -24,9 +24,9 @@ static bool create(struct event_file *file, struct output_dir *dir, const struct
 }
 
 void event_file_append(struct event_file *file, struct output_dir *dir, struct log *log,
-                       const struct buffer *chunks) {
-    if (!(file->fd < 0 ? create(file, dir, chunks)
-                       : file_write_all(file->fd, chunks->items, chunks->count)))
+                       const struct buffer *packets) {
+    if (!(file->fd < 0 ? create(file, dir, packets)
+                       : file_write_all(file->fd, packets->items, packets->count)))
         event_file_give_up(file, log, strerror(errno));
 }
 

@@ -1,7 +1,7 @@
 #include "collector/output/events.h"
 #include "base/now.h"
 
-enum { CHUNK_EVENTS = 1 << 18, CHUNK_MS = 500, LONGEST_BACKLOG = 16 };
+enum { PACKET_EVENTS = 1 << 18, PACKET_MS = 500, LONGEST_BACKLOG = 16 };
 
 static uint64_t hash_warnings(const struct snapshot *snapshot) {
     uint64_t hash = 0;
@@ -68,9 +68,9 @@ int64_t events_tick(struct events *events) {
     const struct event_encoder *encoder = &events->log.encoder;
     /* What other threads do after the exit snapshot is no part of it, nor of the log. */
     int64_t due_ms = events->process->ending == ENDING_NONE && encoder->count
-                         ? encoder->first_ms + CHUNK_MS - events->model->heap.clock.now_ms
+                         ? encoder->first_ms + PACKET_MS - events->model->heap.clock.now_ms
                          : INT64_MAX;
-    if (encoder->count < CHUNK_EVENTS && due_ms > 0)
+    if (encoder->count < PACKET_EVENTS && due_ms > 0)
         return due_ms;
     flush(events, false);
     return INT64_MAX;

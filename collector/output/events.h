@@ -1,5 +1,5 @@
-/* events.h: cuts the events that the model logs into chunks, and hands those to the writer. Without
- * MTRACE_EVENTS it does nothing. Main thread only. */
+/* events.h: cuts the events that the model logs into packets, and hands those to the writer.
+ * Without MTRACE_EVENTS it does nothing. Main thread only. */
 #pragma once
 #include "collector/output/writer.h"
 
@@ -19,7 +19,7 @@ void events_start(struct events *events, const struct process *process, struct m
                   struct writer *writer);
 /* In a forked collector: drops what the parent's has yet to write. */
 void events_release(struct events *events);
-/* After each round of a process that keeps files. Returns the milliseconds until it is next due. */
+/* After each sweep of a process that keeps files. Returns the milliseconds until it is next due. */
 int64_t events_tick(struct events *events);
 /* Sends all that is pending to the writer. */
 void events_flush(struct events *events);

@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "snapshot/event_codec.h"
+#include "formats/event_codec.h"
 #include "snapshot/kinds.h"
 
 #include <fcntl.h>

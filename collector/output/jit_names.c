@@ -20,7 +20,7 @@ static bool is_trusted(const struct stat *map, const struct process *process) {
     return is_own && S_ISREG(map->st_mode) && map->st_nlink == 1 &&
            map->st_size <= LARGEST_MAP_BYTES &&
            file_modified_ns(map) / 1000000 + CLOCK_SLACK_MS >=
-               process->program.runtimes.born_unix_ms;
+               process->program.runtimes.began_unix_ms;
 }
 
 static int by_address(const void *left, const void *right) {

@@ -4,7 +4,7 @@
 
 #include "collector/output/jit_names.h"
 #include "collector/process/blind_spots.h"
-#include "snapshot/snap.h"
+#include "formats/snap.h"
 #include "symbols/confined_names.h"
 #include "symbols/resolver.h"
 

@@ -14,8 +14,8 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "collector/output/file_names.h"
-#include "snapshot/event_codec.h"
-#include "snapshot/source.h"
+#include "formats/event_codec.h"
+#include "sources/source.h"
 
 #include <dirent.h>
 #include <fcntl.h>

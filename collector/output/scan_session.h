@@ -2,8 +2,8 @@
  * snapshot is captured, and the writer thread from then on. */
 #pragma once
 #include "collector/output/capture.h"
+#include "heaps/recorded/channel.h"
 #include "protocol/control.h"
-#include "scan/channel.h"
 
 /* How the collector starts itself as a scanner: this, then the process's pid. */
 #define SCANNER_FLAG "--scan"

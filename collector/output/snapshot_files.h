@@ -3,7 +3,7 @@
 #pragma once
 #include "collector/output/disk_limit.h"
 #include "collector/output/naming.h"
-#include "snapshot/massif_write.h"
+#include "formats/massif_write.h"
 
 /* Writes a capture that `naming` has filled, and the timeline. `peak_tree` is kept between calls:
  * it is replaced if the capture has a peak. Unless `snap` is empty, it is taken for the .snap. */

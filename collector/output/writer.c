@@ -8,7 +8,7 @@
 #include "collector/output/naming.h"
 #include "collector/output/reply.h"
 #include "collector/output/snapshot_files.h"
-#include "snapshot/event_log.h"
+#include "formats/event_log.h"
 
 #include "symbols/resolver.h"
 
@@ -145,16 +145,16 @@ static void send_live_view(const struct writer *writer, const struct job *job) {
 }
 
 static void add_to_event_log(struct writer *writer, struct job *job) {
-    struct buffer chunks = {0};
-    event_log_add(&chunks, job->capture.now, &job->events, job->kind == JOB_EVENTS_END);
+    struct buffer packets = {0};
+    event_log_add(&packets, job->capture.now, &job->events, job->kind == JOB_EVENTS_END);
     struct event_file *file = &writer->event_file;
-    int64_t size = (int64_t)chunks.count;
+    int64_t size = (int64_t)packets.count;
     if (!file->has_failed && disk_limit_begin(&writer->disk_limit, (struct disk_use){size, size}))
-        event_file_append(file, writer->dir, writer->log, &chunks);
+        event_file_append(file, writer->dir, writer->log, &packets);
     else if (!file->has_failed)
         event_file_give_up(file, writer->log, "event logs may take only half of MTRACE_DISK");
     disk_limit_end(&writer->disk_limit);
-    VEC_FREE(chunks);
+    VEC_FREE(packets);
     VEC_FREE(job->events);
 }
 

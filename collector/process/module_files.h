@@ -2,8 +2,8 @@
  * deleted or rebuilt one still has names. Paths come from the kernel, never from a ring. */
 #pragma once
 #include "base/rights.h"
-#include "inspect/remote.h"
 #include "protocol/records.h"
+#include "remote/remote.h"
 #include "snapshot/snapshot.h"
 #include "symbols/elf_file.h"
 

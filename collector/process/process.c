@@ -37,13 +37,13 @@ void process_init(struct process *process, const struct program *program, struct
     have_kernel_mark_our_death(block);
 }
 
-void process_add_parent(struct process *process, int64_t run_id, int64_t born_ms) {
+void process_add_parent(struct process *process, int64_t run_id, int64_t forked_ms) {
     struct program *program = &process->program;
     if (program->ancestor_count == ANCESTOR_LIMIT)
         memmove(program->ancestors + 1, program->ancestors + 2,
                 (--program->ancestor_count - 1) * sizeof *program->ancestors);
-    program->ancestors[program->ancestor_count++] = (struct ancestor){run_id, born_ms};
-    process->born_ms = born_ms;
+    program->ancestors[program->ancestor_count++] = (struct ancestor){run_id, forked_ms};
+    process->forked_ms = forked_ms;
 }
 
 void process_recycle_block(struct process *process) {

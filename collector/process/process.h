@@ -3,10 +3,10 @@
 #pragma once
 #include "collector/process/module_files.h"
 #include "collector/process/runtimes.h"
-#include "inspect/remote.h"
 #include "protocol/pool.h"
 #include "protocol/process_block.h"
 #include "protocol/settings.h"
+#include "remote/remote.h"
 
 struct known_allocator {
     uint32_t file;
@@ -44,8 +44,8 @@ struct process {
     struct process_block *block;
     uint32_t block_unit;
     int64_t run_id;
-    int64_t born_ms, inherited_bytes; /* since the origin; both 0 unless it was forked */
-    const char *corruption;           /* the first impossible thing seen in shared memory */
+    int64_t forked_ms, inherited_bytes; /* since the origin; both 0 unless it was forked */
+    const char *corruption;             /* the first impossible thing seen in shared memory */
     enum ending ending;
     int ending_code;                /* the exit status or the signal */
     _Atomic bool adopts_collectors; /* as pid 1 or a subreaper; the server thread sets it */
@@ -54,8 +54,8 @@ struct process {
 /* Takes over a process's block, and from then on the kernel tells the process of our death. */
 void process_init(struct process *process, const struct program *program, struct remote remote,
                   struct process_block *block, uint32_t unit);
-/* In a forked child, whose parent's blocks are those born up to `born_ms`. */
-void process_add_parent(struct process *process, int64_t run_id, int64_t born_ms);
+/* In a forked child, whose parent's blocks are those born up to `forked_ms`. */
+void process_add_parent(struct process *process, int64_t run_id, int64_t forked_ms);
 /* Reads what programs overwrite: call it while the process waits for us. */
 void process_read_identity(struct process *process);
 /* Once the process is gone, gives its block back to the pool. */

@@ -1,9 +1,9 @@
 /* runtimes.h: whether the process has an interpreter or a JIT, and what its user must do to see
  * that language's frames. */
 #pragma once
-#include "inspect/remote.h"
 #include "protocol/process_block.h"
 #include "protocol/settings.h"
+#include "remote/remote.h"
 #include "snapshot/snapshot.h"
 
 /* What it was started with. */
@@ -11,7 +11,7 @@ struct runtimes {
     bool has_python;
     bool python_uses_malloc;
     bool node_names_all_functions, java_keeps_frame_pointers;
-    int64_t born_unix_ms; /* of the process; a perf map that is older is another's */
+    int64_t began_unix_ms; /* of the process; a perf map that is older is another's */
 };
 
 struct runtimes runtimes_read(const struct remote *remote, bool has_python);

@@ -101,13 +101,13 @@ static void finish(int cause) {
 /* `pid` is negative if the fork failed, and 0 if it is not known. */
 static void settle(struct child made, pid_t pid) {
     int saved = errno;
-    uint32_t pending = BIRTH_PENDING;
+    uint32_t pending = CHILD_PENDING;
     struct process_block *block = made.block;
     if (block) {
-        if (pid < 0 && atomic_compare_exchange_strong(&block->birth, &pending, BIRTH_FAILED))
-            futex_wake(&block->birth);
+        if (pid < 0 && atomic_compare_exchange_strong(&block->child_state, &pending, CHILD_FAILED))
+            futex_wake(&block->child_state);
         if (pid > 0)
-            shim.block->newborns[made.fork_number % NEWBORN_SLOTS] =
+            shim.block->recent_children[made.fork_number % RECENT_CHILD_SLOTS] =
                 (uint64_t)made.fork_number << 32 | (uint32_t)pid;
         pool_unmap(&shim.pool, block, sizeof *block);
         process_block_ring_doorbell(shim.block);
@@ -153,8 +153,9 @@ static void set_up_child(void) {
         owned_ranges_publish();
         allocators_publish();
         block->pid = (uint32_t)shim.pid;
-        block->birth = BIRTH_DONE; /* seq_cst, with the collector's load: publishes the rest */
-        futex_wake(&block->birth);
+        block->child_state =
+            CHILD_STARTED; /* seq_cst, with the collector's load: publishes the rest */
+        futex_wake(&block->child_state);
         if (!shim.may_be_sandboxed && shim.collector_pid)
             prctl(PR_SET_PTRACER, shim.collector_pid); /* ours descends from it */
         struct recorder *recorder = recorder_enter();  /* while system calls are still allowed */

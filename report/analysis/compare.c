@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "report/analysis/frame_keys.h"
-#include "snapshot/family_members.h"
+#include "sources/family_members.h"
 
 #include <string.h>
 
@@ -298,11 +298,12 @@ static void subtract_facts(struct snapshot *result, const struct snapshot *befor
         if (note->kind < NOTE_FOLDED ||
             (note->kind != NOTE_RUNTIME && !message_find(&after->notes, note->kind)))
             snapshot_add_message(result, note->kind, "%s", note->text);
-    VEC_EACH (sighting, before->sightings)
-        snapshot_add_sighting(result,
-                              (struct sighting){sighting->kind, sighting->name, -sighting->amount});
-    if (!before->sightings.count || !after->sightings.count)
-        result->sightings.count = 0;
+    VEC_EACH (unread_count, before->unread_counts)
+        snapshot_add_unread_count(
+            result,
+            (struct unread_count){unread_count->kind, unread_count->name, -unread_count->amount});
+    if (!before->unread_counts.count || !after->unread_counts.count)
+        result->unread_counts.count = 0;
 }
 
 /* A new block that takes the place of an unknown one adds to the figures, and its forerunner's free
@@ -319,7 +320,7 @@ static void warn_of_replacement(struct snapshot *result) {
                          "%s--by holder counts them too",
                          text_count(frees, false).text, text_plural(frees),
                          frees == 1 ? "was" : "were", frees == 1 ? "it" : "them",
-                         snapshot_knows(result, FACT_COMPLETED_BYTES)
+                         snapshot_knows(result, FACT_WHOLE_HEAP_BYTES)
                              ? ""
                              : "between two runs of `mtracer holders`, ");
 }

@@ -119,7 +119,7 @@ static int by_time(const void *left, const void *right) {
 }
 
 static double age_of(const struct life *life) {
-    return (double)(life->latest.time_ms - life->latest.born_ms);
+    return (double)(life->latest.time_ms - life->latest.forked_ms);
 }
 
 static void judge_series(const struct judge *judge, struct finding *finding, const int64_t *series,
@@ -235,7 +235,7 @@ static int fastest_first(const void *left, const void *right) {
                     b->verdict == verdict_names[VERDICT_GROWING]};
     return grows[0] != grows[1]                 ? ORDER(grows[1], grows[0])
            : a->bytes_per_ms != b->bytes_per_ms ? ORDER(b->bytes_per_ms, a->bytes_per_ms)
-                                                : ORDER(a->born_ms, b->born_ms);
+                                                : ORDER(a->forked_ms, b->forked_ms);
 }
 
 /* Returns the first finding of the next process. */

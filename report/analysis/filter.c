@@ -1,8 +1,8 @@
 #include "report/analysis/filter.h"
 
 #include "base/text.h"
+#include "formats/input.h"
 #include "snapshot/function_names.h"
-#include "snapshot/input.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>

@@ -40,7 +40,7 @@ static void undo_subtraction(struct snapshot *joined, const struct snapshot *lat
     memcpy(joined->totals, later->totals, sizeof joined->totals);
     message_remove(&joined->warnings, WARNING_THRESHOLD_IN_PAIR);
     message_remove(&joined->warnings, WARNING_REPLACED);
-    joined->sightings.count = 0;
+    joined->unread_counts.count = 0;
 }
 
 void history_add(struct history *history, const char *name, double time,

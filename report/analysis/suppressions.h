@@ -2,7 +2,7 @@
  * that they have in those tools. */
 #pragma once
 #include "base/error.h"
-#include "snapshot/input.h"
+#include "formats/input.h"
 #include "snapshot/snapshot.h"
 
 enum { SUPPRESSION_STEP_LIMIT = 512 };

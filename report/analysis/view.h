@@ -34,7 +34,7 @@ struct view {
     enum held held;
     struct filter filter;
     bool is_gated;         /* by --fail-over */
-    bool folds;            /* drop wrappers and standard libraries, and shorten names */
+    bool simplifies;       /* drop wrappers and standard libraries, and shorten names */
     bool merges_addresses; /* frames that read the same are the same */
     bool merges_caller_lines;
     bool has_histograms;

@@ -31,7 +31,7 @@ struct applier {
     struct stack_index index;
     struct buffer text;
     bool *modules_with_lines;
-    bool folds_languages;      /* the view folds, and some frame is of a language */
+    bool simplifies_languages; /* the view simplifies, and some frame is of a language */
     uint8_t *holder_kinds;     /* of the patterns that each matches */
     uint32_t *new_holders;     /* both by original holder */
     VEC(int64_t) weights;      /* by new stack: of the largest original in it, or -1 */
@@ -49,9 +49,9 @@ static inline struct treatment *treat(struct applier *applier, uint32_t id) {
         const struct frame *frame = &applier->from->frames.items[id];
         treatment->is_known = true;
         treatment->is_inlined = frame->flags & FRAME_INLINED;
-        treatment->role = applier->view->folds ? frame_role(applier->from, frame) : ROLE_OWN;
+        treatment->role = applier->view->simplifies ? frame_role(applier->from, frame) : ROLE_OWN;
         treatment->is_of_language = frame_is_of_language(frame);
-        treatment->author = applier->folds_languages && treatment->role == ROLE_OWN
+        treatment->author = applier->simplifies_languages && treatment->role == ROLE_OWN
                                 ? frame_author(applier->from, frame)
                                 : AUTHOR_RUNTIME;
         treatment->kinds =
@@ -100,7 +100,7 @@ static uint32_t convert(struct applier *applier, uint32_t id, bool is_first, uin
     if (is_first)
         note_missing_names(applier, &frame);
     uint32_t language = frame.flags & FRAME_LANGUAGE;
-    if (view->folds && frame.function && !is_mark && !language) {
+    if (view->simplifies && frame.function && !is_mark && !language) {
         name_add_short(&applier->text, frame.function);
         frame.function = buffer_text(&applier->text);
     }
@@ -157,7 +157,7 @@ static bool is_second_half(const struct applier *applier, const struct stack *st
 static enum frame_author author_shown(struct applier *applier, const struct stack *stack,
                                       uint32_t start, uint32_t end) {
     enum frame_author highest = AUTHOR_RUNTIME;
-    for (uint32_t level = start; applier->folds_languages && level < end; level++) {
+    for (uint32_t level = start; applier->simplifies_languages && level < end; level++) {
         const struct treatment *treatment = treat(applier, stack->frames[level]);
         if (treatment->is_of_language && treatment->author > highest)
             highest = treatment->author;
@@ -169,8 +169,9 @@ static enum frame_author author_shown(struct applier *applier, const struct stac
 static bool build_path(struct applier *applier, const struct stack *stack) {
     const struct view *view = applier->view;
     uint32_t start = 0,
-             end = view->folds ? stack_depth_to_main(applier->from, stack) : stack->depth;
-    while (view->folds && end > 1 && treat(applier, stack->frames[end - 1])->role == ROLE_STARTUP)
+             end = view->simplifies ? stack_depth_to_main(applier->from, stack) : stack->depth;
+    while (view->simplifies && end > 1 &&
+           treat(applier, stack->frames[end - 1])->role == ROLE_STARTUP)
         end--;
     /* Whatever a named allocator calls is part of it. */
     for (uint32_t level = 0; view->filter.kinds & 1U << PATTERN_ALLOCATOR && level + 1 < end;
@@ -179,8 +180,8 @@ static bool build_path(struct applier *applier, const struct stack *stack) {
             start = level + 1;
     /* An allocator gets its mappings from deep inside itself, and reports its calls from there. */
     const char *first = end ? stack_frame(applier->from, stack, 0)->function : NULL;
-    bool is_inside =
-        view->folds && (view->metric == MAPPED_BYTES || (first && strstr(first, "hook_invoke_")));
+    bool is_inside = view->simplifies &&
+                     (view->metric == MAPPED_BYTES || (first && strstr(first, "hook_invoke_")));
     for (uint32_t level = start; is_inside && level + 1 < end && level < ALLOCATOR_DEPTH_LIMIT;
          level++)
         if (treat(applier, stack->frames[level])->role == ROLE_WRAPPER)
@@ -191,7 +192,7 @@ static bool build_path(struct applier *applier, const struct stack *stack) {
     uint32_t own = start;
     while (author && treat(applier, stack->frames[own])->author < author)
         own++;
-    for (uint32_t level = start; !author && view->folds && level < end; level++) {
+    for (uint32_t level = start; !author && view->simplifies && level < end; level++) {
         enum frame_role role = treat(applier, stack->frames[level])->role;
         /* A stripped library's wrapper may reach malloc through a helper with no name. */
         if (role == ROLE_WRAPPER || (role == ROLE_LIBRARY && level == own))
@@ -207,7 +208,7 @@ static bool build_path(struct applier *applier, const struct stack *stack) {
            room = view->path_columns ? view->path_columns : SIZE_MAX;
     applier->path.count = 0;
     for (uint32_t level = own; level < end; level++) {
-        if (level > own && view->folds &&
+        if (level > own && view->simplifies &&
             (treat(applier, stack->frames[level])->role == ROLE_LIBRARY ||
              is_second_half(applier, stack, level) ||
              (treat(applier, stack->frames[level])->author < author &&
@@ -381,7 +382,7 @@ struct view_result view_apply(const struct snapshot *snapshot, const struct view
         applier.modules_with_lines[frame->module] |=
             frame->file && !text_starts(frame->file, "/rustc/");
     VEC_EACH (frame, snapshot->frames)
-        applier.folds_languages |= view->folds && frame_is_of_language(frame);
+        applier.simplifies_languages |= view->simplifies && frame_is_of_language(frame);
     for (size_t i = 0; i < snapshot->stacks.count; i++) {
         const struct stack *stack = &snapshot->stacks.items[i];
         applier.viewed.stack_map[i] = UINT32_MAX;

@@ -1,5 +1,5 @@
-/* view_result.h: applies a view to a snapshot: filters its stacks, folds and cuts their paths, and
- * merges those that then coincide. */
+/* view_result.h: applies a view to a snapshot: filters its stacks, simplifies and cuts their paths,
+ * and merges those that then coincide. */
 #pragma once
 #include "report/analysis/view.h"
 

@@ -1,9 +1,9 @@
 #include "report/export/export.h"
 
 #include "base/text.h"
+#include "formats/massif_write.h"
 #include "report/analysis/view_result.h"
 #include "snapshot/function_names.h"
-#include "snapshot/massif_write.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -34,7 +34,7 @@ static void export_xtree(struct buffer *out, const struct snapshot *snapshot,
     massif_write_xtree(snapshot, out);
 }
 
-static void add_folded_path(struct buffer *line, const struct stack *stack, const char **names) {
+static void add_collapsed_path(struct buffer *line, const struct stack *stack, const char **names) {
     line->count = 0;
     buffer_add_text(line, stack->depth ? "" : "(no stack)");
     for (uint32_t level = stack->depth; level--;) {
@@ -49,8 +49,8 @@ static void add_folded_path(struct buffer *line, const struct stack *stack, cons
 }
 
 /* Repeats are merged, as a differential flame graph counts only one of their changes. */
-static void export_folded(struct buffer *out, const struct snapshot *snapshot,
-                          const struct view *view) {
+static void export_collapsed(struct buffer *out, const struct snapshot *snapshot,
+                             const struct view *view) {
     struct arena arena = {0};
     const char **names = export_frame_names(&arena, snapshot);
     struct names paths = {0};
@@ -66,7 +66,7 @@ static void export_folded(struct buffer *out, const struct snapshot *snapshot,
                 after = before + stack->figures[view->metric];
         if (!before && !after)
             continue;
-        add_folded_path(&line, stack, names);
+        add_collapsed_path(&line, stack, names);
         uint32_t id = names_add(&paths, &arena, line.items, line.count);
         if (id == sums.count)
             VEC_PUSH(sums, (struct sum){0, 0});
@@ -139,7 +139,7 @@ const struct export_format export_formats[] = {
     {.name = "xtree", .write = export_xtree},
     {.name = "callgrind", .write = export_callgrind},
     {.name = "pprof", .takes_difference = true, .is_binary = true, .write = export_pprof},
-    {.name = "folded", .takes_difference = true, .write = export_folded},
+    {.name = "folded", .takes_difference = true, .write = export_collapsed},
     {.name = "dot", .takes_difference = true, .is_for_reading = true, .write = export_dot},
     {.name = "csv", .takes_difference = true, .write = export_csv},
     {.name = NULL},

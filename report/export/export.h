@@ -6,7 +6,7 @@
 struct export_format {
     const char *name;
     bool takes_difference, is_binary;
-    bool is_for_reading; /* by people, so names are folded unless --full */
+    bool is_for_reading; /* by people, so names are shortened unless --full */
     void (*write)(struct buffer *out, const struct snapshot *snapshot, const struct view *view);
 };
 extern const struct export_format export_formats[]; /* ends with a NULL name */

@@ -1,8 +1,8 @@
 /* The exports that are call graphs: callgrind and Graphviz. */
 #include "report/export/export.h"
 
+#include "formats/massif_write.h"
 #include "report/text/terminal.h"
-#include "snapshot/massif_write.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -11,7 +11,7 @@
 #define DATA_MARK "@DATA@"
 #define POLICY_END "img-src data:"
 
-/* cmake/BundlePage.cmake makes this file from web/. */
+/* cmake/BundlePage.cmake makes this file from report/web/. */
 __asm__(".pushsection .rodata\n"
         "html_template: .incbin \"" HTML_TEMPLATE_FILE "\"\n"
         ".byte 0\n"

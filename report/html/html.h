@@ -1,4 +1,5 @@
-/* html.h: one or two runs as an HTML page that needs nothing else. web/model.js reads its data. */
+/* html.h: one or two runs as an HTML page that needs nothing else. report/web/model.js reads its
+ * data. */
 #pragma once
 #include "report/analysis/view.h"
 #include "report/html/series.h"

@@ -2,10 +2,10 @@
 
 #include "base/files.h"
 #include "base/thinning.h"
+#include "formats/snap.h"
 #include "report/analysis/compare.h"
 #include "report/analysis/holder_rows.h"
 #include "report/analysis/suppressor.h"
-#include "snapshot/snap.h"
 
 #include <math.h>
 #include <string.h>
@@ -136,7 +136,7 @@ static void add_packed(struct snapshot_series *series, size_t entry, struct snap
     bool is_inspection = snapshot_is_inspection(snapshot);
     if (!is_inspection)
         add_figures(series, &packed, &last, snapshot, UINT32_MAX);
-    if (snapshot->completion.count && (snapshot = snap_take_completion(snapshot, &has_no_scan))) {
+    if (snapshot->whole_heap.count && (snapshot = snap_take_whole_heap(snapshot, &has_no_scan))) {
         add_figures(series, &packed, &last, snapshot, LEAK_FIGURES);
         packed.head->has_figures |= snapshot->has_figures & LEAK_FIGURES;
         for (enum figure figure = UNREACHABLE_BYTES; figure <= INDIRECT_BLOCKS; figure++)

@@ -4,8 +4,8 @@
 #include "base/buffer.h"
 #include "report/analysis/family_course.h"
 #include "report/analysis/view.h"
-#include "snapshot/source.h"
 #include "snapshot/stack_index.h"
+#include "sources/source.h"
 
 /* A cell's key is a figure, or one of these. A histogram class is added to the last. The first two
  * are of holders' paths, which are stacks of labels with the root innermost. */

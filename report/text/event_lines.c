@@ -11,7 +11,7 @@ static void add_paths(struct event_lines *lines) {
     news.stacks.items += lines->paths.count;
     news.stacks.count -= lines->paths.count;
     struct view view = *lines->view;
-    view.merges_addresses = view.merges_caller_lines = view.folds;
+    view.merges_addresses = view.merges_caller_lines = view.simplifies;
     struct view_result viewed = view_apply(&news, &view, false);
     struct json_frames frames = {0};
     struct buffer text = {0};

@@ -1,7 +1,7 @@
 /* event_lines.h: events as lines of text or JSON. */
 #pragma once
+#include "formats/event_codec.h"
 #include "report/analysis/view.h"
-#include "snapshot/event_codec.h"
 
 /* Zeroed but for the first three fields. */
 struct event_lines {

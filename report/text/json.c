@@ -74,7 +74,7 @@ static void add_facts(struct buffer *out, const struct snapshot *snapshot, enum 
                       enum fact end) {
     for (enum fact fact = first; fact < end; fact++)
         if (snapshot_knows(snapshot, fact) && fact != FACT_RUN_ID && fact != FACT_RUNNER_PID &&
-            fact != FACT_HOLDER_COUNT && (fact != FACT_BORN_MS || snapshot->facts[fact]))
+            fact != FACT_HOLDER_COUNT && (fact != FACT_FORKED_MS || snapshot->facts[fact]))
             json_add_number(out, fact_names[fact], snapshot->facts[fact]);
 }
 

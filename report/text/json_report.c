@@ -12,15 +12,15 @@ static void add_cycles(struct buffer *out, const struct snapshot *snapshot,
     snapshot_free(cycles);
 }
 
-static void add_sightings(struct buffer *out, const struct snapshot *snapshot,
-                          enum sighting_kind kind, const char *list, const char *amount) {
+static void add_unread_counts(struct buffer *out, const struct snapshot *snapshot,
+                              enum unread_kind kind, const char *list, const char *amount) {
     bool has_any = false;
-    VEC_EACH (sighting, snapshot->sightings) {
-        if (sighting->kind != kind || !sighting->amount)
+    VEC_EACH (unread_count, snapshot->unread_counts) {
+        if (unread_count->kind != kind || !unread_count->amount)
             continue;
         buffer_printf(out, has_any ? ",\n  {" : ",\n \"%s\": [\n  {", list);
-        json_add_text(out, "name", sighting->name);
-        json_add_number(out, amount, sighting->amount);
+        json_add_text(out, "name", unread_count->name);
+        json_add_number(out, amount, unread_count->amount);
         buffer_add_text(out, "}");
         has_any = true;
     }
@@ -43,8 +43,8 @@ int64_t report_json(FILE *out, const struct snapshot *snapshot, const struct vie
         if (of->grouping == view->grouping || view->layout == LAYOUT_OVERVIEW)
             holder_json_add_list(&text, holder_json_list_name(of->grouping), snapshot, of);
     }
-    add_sightings(&text, snapshot, SEEN_MAPPING, "mappings", "resident_bytes");
-    add_sightings(&text, snapshot, SEEN_VTABLE, "vtables", "count");
+    add_unread_counts(&text, snapshot, UNREAD_MAPPING, "mappings", "resident_bytes");
+    add_unread_counts(&text, snapshot, UNREAD_VTABLE, "vtables", "count");
     if (is_of_leaks)
         add_cycles(&text, snapshot, &viewed, view);
     buffer_add_text(&text, ",\n \"stacks\": [");

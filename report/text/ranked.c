@@ -112,8 +112,8 @@ static struct view_result apply_view_for(const struct screen *screen,
                                          const struct snapshot *snapshot, struct view *view,
                                          const struct columns *columns) {
     view->merges_addresses = true;
-    view->merges_caller_lines = view->folds;
-    view->path_columns = (view->depth && !grouping_needs_scan(view->grouping)) || !view->folds
+    view->merges_caller_lines = view->simplifies;
+    view->path_columns = (view->depth && !grouping_needs_scan(view->grouping)) || !view->simplifies
                              ? 0
                              : terminal_path_columns(screen, columns->used);
     return view_apply(snapshot, view, true);
@@ -204,7 +204,7 @@ static size_t put_lost_holders(const struct screen *screen, const struct snapsho
         struct snapshot *lost = holder_rows_of_lost(snapshot, root, leaks->stack_map);
         struct view view = {.grouping = BY_HOLDER,
                             .filter = of_leaks->filter,
-                            .folds = of_leaks->folds,
+                            .simplifies = of_leaks->simplifies,
                             .depth = root == ROOT_CYCLE};
         if (lost && report_rows(&(struct screen){0}, lost, view, 1, NULL)) {
             lines += terminal_say(screen, INK_BOLD, "%s; `mtracer holders` has all",
@@ -238,7 +238,7 @@ static void point_to_holders(const struct screen *screen, const struct snapshot 
         terminal_say(screen, INK_PLAIN,
                      "if memory grows all the same, `mtracer holders` shows what keeps it alive");
     else if (has_grown && (snapshot_knows(snapshot, FACT_HOLDER_COUNT) ||
-                           snapshot_knows(snapshot, FACT_COMPLETED_BYTES)))
+                           snapshot_knows(snapshot, FACT_WHOLE_HEAP_BYTES)))
         terminal_say(screen, INK_FAINT, "next: --by holder shows what keeps these blocks alive");
     else if (has_grown && snapshot->ending == ENDING_NONE && snapshot_knows(snapshot, FACT_PID))
         terminal_say(screen, INK_FAINT,

@@ -3,7 +3,7 @@
 #pragma once
 #include "base/text.h"
 #include "report/analysis/history.h"
-#include "snapshot/source.h"
+#include "sources/source.h"
 
 int64_t report_ranked(const struct screen *screen, const struct snapshot *snapshot,
                       struct view view);

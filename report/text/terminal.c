@@ -2,8 +2,8 @@
 
 #include "report/analysis/estimate.h"
 #include "report/analysis/memory.h"
-#include "snapshot/family_members.h"
 #include "snapshot/function_names.h"
+#include "sources/family_members.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -216,28 +216,28 @@ void terminal_hidden(const struct screen *screen, const struct view_result *view
 }
 
 static int largest_first(const void *left, const void *right) {
-    const struct sighting *a = left, *b = right;
+    const struct unread_count *a = left, *b = right;
     return a->amount != b->amount ? ORDER(llabs(b->amount), llabs(a->amount))
                                   : strcmp(a->name, b->name);
 }
 
-static size_t say_sightings(const struct screen *screen, const struct snapshot *snapshot,
-                            enum sighting_kind kind) {
+static size_t say_unread_counts(const struct screen *screen, const struct snapshot *snapshot,
+                                enum unread_kind kind) {
     enum { SHOWN = 5 };
-    VEC(struct sighting) list = {0};
-    VEC_EACH (sighting, snapshot->sightings)
-        if (sighting->kind == kind && sighting->amount)
-            VEC_PUSH(list, *sighting);
+    VEC(struct unread_count) list = {0};
+    VEC_EACH (unread_count, snapshot->unread_counts)
+        if (unread_count->kind == kind && unread_count->amount)
+            VEC_PUSH(list, *unread_count);
     VEC_SORT(list, largest_first);
-    size_t lines =
-        !list.count ? 0
-                    : terminal_say(screen, INK_BOLD, "%s",
-                                   kind == SEEN_MAPPING ? "RSS by mapping"
-                                                        : "objects outside the heap that was read, "
-                                                          "by their vtables; freed ones may count");
+    size_t lines = !list.count ? 0
+                               : terminal_say(screen, INK_BOLD, "%s",
+                                              kind == UNREAD_MAPPING
+                                                  ? "RSS by mapping"
+                                                  : "objects outside the heap that was read, "
+                                                    "by their vtables; freed ones may count");
     for (size_t i = 0; i < list.count && i < SHOWN; i++)
         lines += terminal_say(screen, INK_PLAIN, "%10s  %s",
-                              (kind == SEEN_MAPPING ? text_bytes : text_count)(
+                              (kind == UNREAD_MAPPING ? text_bytes : text_count)(
                                   list.items[i].amount, snapshot->is_difference)
                                   .text,
                               list.items[i].name);
@@ -252,8 +252,8 @@ size_t terminal_notes(const struct screen *screen, const struct view_result *vie
     const char *sum = view->metric <= LIVE_BLOCKS && view->layout != LAYOUT_OVERVIEW
                           ? memory_sum(&arena, snapshot)
                           : NULL;
-    size_t lines = say_sightings(screen, snapshot, SEEN_MAPPING);
-    lines += say_sightings(screen, snapshot, SEEN_VTABLE);
+    size_t lines = say_unread_counts(screen, snapshot, UNREAD_MAPPING);
+    lines += say_unread_counts(screen, snapshot, UNREAD_VTABLE);
     if (sum)
         lines += terminal_say(screen, INK_PLAIN, "%s", sum);
     lines += say_which(screen, snapshot);

@@ -123,7 +123,7 @@ static void put_nodes(const struct printer *printer) {
     VEC_PUSH(pending, (struct line){.node = call_tree_root(printer->tree)});
     while (pending.count) {
         struct line line = pending.items[--pending.count];
-        if (line.run == RUN_SHOWN && printer->view->folds && !printer->view->depth)
+        if (line.run == RUN_SHOWN && printer->view->simplifies && !printer->view->depth)
             for (; runs_on(printer, line.node); line.skipped++)
                 line.node = line.node->children;
         struct call_node *node = line.node;

@@ -133,8 +133,8 @@ void report_trend(const struct screen *screen, const struct history *history, st
            used = VERDICT_WIDTH + width + NOW_WIDTH + 1 + RATE_WIDTH + 2;
     bool is_narrow = screen->columns && screen->columns < used + 50; /* then paths go underneath */
     view.merges_addresses = true;
-    view.merges_caller_lines = view.folds;
-    view.path_columns = view.depth || !view.folds || !screen->columns
+    view.merges_caller_lines = view.simplifies;
+    view.path_columns = view.depth || !view.simplifies || !screen->columns
                             ? 0
                             : screen->columns - (is_narrow ? 2 : used);
     bool is_by_process = view.grouping == BY_PROCESS;

@@ -151,7 +151,7 @@ def test_a_terminal_gets_one_line_for_each_snapshot(tracer, quiet):
 
 
 def forge(tracer, *case):
-    return tracer.start(tracer.compile("forged.c", "-I", ROOT), *case)
+    return tracer.start(tracer.compile("forged.c", "-I", ROOT / "lib"), *case)
 
 
 @pytest.mark.parametrize("seed", range(24))

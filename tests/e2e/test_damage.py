@@ -56,7 +56,7 @@ def test_a_gevent_server_under_load(tracer, round_number):
 
 @pytest.mark.parametrize("round_number", range(4))
 def test_detach_and_attach_work_after_garbage_has_stopped_the_trace(tracer, round_number):
-    process = tracer.start(tracer.compile("forged.c", "-I", ROOT), "detach").ready()
+    process = tracer.start(tracer.compile("forged.c", "-I", ROOT / "lib"), "detach").ready()
     collector = tracer.listed(process)["collector_pid"]
     assert not tracer.snap(process)["exact"]
     assert "its files are in" in tracer.mtracer("detach", process.pid).stdout

@@ -208,7 +208,7 @@ def test_symbolize_reads_only_their_debug_files_and_follows_none_of_their_links(
 def test_a_collector_outside_keeps_few_rights_and_is_started_once(public_tracer, stripped, user):
     tracer = public_tracer
     skip_without("unshare", "-m", "true")
-    repeater = tracer.compile("repeats_launch.c", "-shared", "-fPIC", "-I", ROOT, name="repeater.so")
+    repeater = tracer.compile("repeats_launch.c", "-shared", "-fPIC", "-I", ROOT / "lib", name="repeater.so")
     hidden = ("unshare", "-m", "sh", "-c", 'mount -t tmpfs none private && exec "$@"', "sh")
     process = tracer.start(*hidden, *user, "env", f"LD_PRELOAD={repeater}", stripped, "allocates_on_request", LD_PRELOAD="").ready()
     tracer.mtracer("attach", process.pid, "--scan")

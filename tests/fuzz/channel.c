@@ -1,4 +1,4 @@
-#include "scan/channel.h"
+#include "heaps/recorded/channel.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct stopped_process process = {0};

@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct event_log *log = event_log_open(path, &err);
     if (!log)
         return 0;
-    struct event_lines lines = {log->snapshot, &(struct view){.folds = true}, size % 2};
+    struct event_lines lines = {log->snapshot, &(struct view){.simplifies = true}, size % 2};
     struct buffer out = {0};
     for (struct event event; event_log_next(log, &event, &err); out.count = 0)
         event_lines_add(&out, &lines, &event);

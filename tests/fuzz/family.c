@@ -1,7 +1,7 @@
 /* A forked process's snapshot of any contents, summed with itself and with a sound one. */
-#include "snapshot/family_sum.h"
-#include "snapshot/snap.h"
-#include "snapshot/source_kinds.h"
+#include "formats/snap.h"
+#include "sources/family_sum.h"
+#include "sources/source_kinds.h"
 #include "tests/fuzz/splice.h"
 
 #define FIXTURE "tests/fixtures/format-1-forked.snap"

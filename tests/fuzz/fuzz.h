@@ -30,7 +30,7 @@ static inline const struct screen *nowhere(void) {
 }
 
 static inline void use_snapshot(const struct snapshot *snapshot) {
-    report_ranked(nowhere(), snapshot, (struct view){.folds = true});
+    report_ranked(nowhere(), snapshot, (struct view){.simplifies = true});
     report_tree(nowhere(), snapshot, (struct view){.layout = LAYOUT_TREE});
     report_json(nowhere()->out, snapshot, &(struct view){0});
     struct buffer out = {0};
@@ -48,7 +48,7 @@ static inline void use_as_page(const char *path, size_t copies) {
     const struct source_needs alone = {0};
     if (series_read(&runs[0], path, alone, &err) &&
         (copies < 2 || series_read(&runs[1], path, alone, &err)))
-        html_write(&page, runs, copies, (struct view){.folds = true}, false);
+        html_write(&page, runs, copies, (struct view){.simplifies = true}, false);
     VEC_FREE(page);
     series_release(&runs[0]);
     series_release(&runs[1]);

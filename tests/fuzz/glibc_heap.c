@@ -1,6 +1,6 @@
 /* The input is a list of changes to a sound heap, since no fuzzer would find an arena by chance. */
-#include "inspect/glibc_heap.h"
-#include "inspect/glibc_chunks.h"
+#include "heaps/glibc/chunks.h"
+#include "heaps/glibc/walk.h"
 
 #include <assert.h>
 #include <string.h>

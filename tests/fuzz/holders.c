@@ -1,5 +1,5 @@
+#include "formats/snap.h"
 #include "report/analysis/holder_rows.h"
-#include "snapshot/snap.h"
 #include "tests/fuzz/splice.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return 0;
     if (snapshot_has(snapshot, UNREACHABLE_BYTES))
         report_ranked(nowhere(), snapshot, (struct view){UNREACHABLE_BYTES});
-    struct view view = {.grouping = (enum grouping)(BY_HOLDER + size % 3), .folds = true};
+    struct view view = {.grouping = (enum grouping)(BY_HOLDER + size % 3), .simplifies = true};
     if (holder_rows_split(snapshot, view.grouping, &err)) {
         struct snapshot *difference = compare_snapshots(snapshot, snapshot, NULL);
         report_ranked(nowhere(), snapshot, view);

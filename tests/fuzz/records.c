@@ -6,14 +6,14 @@
 
 enum { RINGS = 3, KINDS = 32 };
 
-static void run_round(struct ingest *ingest, int64_t elapsed_ms) {
+static void run_sweep(struct ingest *ingest, int64_t elapsed_ms) {
     struct age_clock *clock = &ingest->model->heap.clock;
     age_clock_set(clock, clock->now_ms + elapsed_ms);
-    merge_begin_round(&ingest->merge);
+    merge_begin_sweep(&ingest->merge);
     for (struct notice notice; merge_next(&ingest->merge, &notice);)
         if (notice.kind == NOTICE_SNAPSHOT)
             age_clock_pass_snapshot(clock, true);
-    merge_end_round(&ingest->merge);
+    merge_end_sweep(&ingest->merge);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -37,9 +37,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             ring_put(ring, position++, cursor_varint(&in));
         ring_publish(ring, position);
         if (choice >= 64)
-            run_round(ingest, (int64_t)(choice % 1000));
+            run_sweep(ingest, (int64_t)(choice % 1000));
     }
-    run_round(ingest, 0);
+    run_sweep(ingest, 0);
     if (!heap_is_valid(&model->heap) || !live_table_is_valid(&model->named_heaps.table))
         abort();
 

@@ -1,4 +1,4 @@
-#include "cli/attach/seccomp.h"
+#include "client/attach/seccomp.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/syscall.h>

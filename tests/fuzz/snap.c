@@ -1,4 +1,4 @@
-#include "snapshot/snap.h"
+#include "formats/snap.h"
 #include "tests/fuzz/splice.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,6 +1,6 @@
 /* Dominators and cycles, against their definitions on seeded random graphs. */
-#include "scan/dominators.h"
-#include "scan/cycles.h"
+#include "scan/graph/dominators.h"
+#include "scan/graph/cycles.h"
 #include "tests/unit/random_graph.h"
 
 static void visit(const struct random_graph *random, size_t from, size_t barred, bool *is_reached) {

@@ -1,4 +1,4 @@
-#include "snapshot/event_codec.h"
+#include "formats/event_codec.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>

@@ -1,10 +1,10 @@
 /* Seeded round trips through each format that is both written and read. */
 #include "base/files.h"
 #include "base/text.h"
+#include "formats/massif_write.h"
+#include "formats/snap.h"
 #include "report/analysis/compare.h"
-#include "snapshot/massif_write.h"
-#include "snapshot/snap.h"
-#include "snapshot/source.h"
+#include "sources/source.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>
@@ -115,7 +115,7 @@ TEST(any_cut_or_flipped_byte_of_a_snap_file_is_refused_with_its_place) {
     snapshot_free(original);
 }
 
-TEST(a_chunk_from_a_later_version_is_kept_through_a_rewrite) {
+TEST(a_packet_from_a_later_version_is_kept_through_a_rewrite) {
     struct snapshot *snapshot = random_snapshot(4, 3);
     VEC_PUSH(snapshot->unknown_parts, (struct unknown_part){{'N', 'E', 'W', '!'}, "later", 5});
     for (int round = 0; round < 2; round++) {
@@ -134,4 +134,4 @@ RUN_TESTS(cmocka_unit_test(a_snap_file_keeps_every_figure),
           cmocka_unit_test(an_xtree_file_keeps_six_figures),
           cmocka_unit_test(a_huge_tree_is_pruned_to_the_limit_and_keeps_its_total),
           cmocka_unit_test(any_cut_or_flipped_byte_of_a_snap_file_is_refused_with_its_place),
-          cmocka_unit_test(a_chunk_from_a_later_version_is_kept_through_a_rewrite))
+          cmocka_unit_test(a_packet_from_a_later_version_is_kept_through_a_rewrite))

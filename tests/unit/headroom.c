@@ -1,5 +1,5 @@
 /* The memory that is left, from copies of the kernel's files. */
-#include "inspect/headroom.h"
+#include "remote/headroom.h"
 #include "base/arena.h"
 #include "base/files.h"
 #include "tests/unit/unit.h"

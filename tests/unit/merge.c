@@ -4,7 +4,7 @@
 #include "tests/unit/ingest.h"
 #include "tests/unit/unit.h"
 
-enum { RINGS = 5, PLACES = 40, ROUNDS = 300 };
+enum { RINGS = 5, PLACES = 40, SWEEPS = 300 };
 
 struct program_model {
     struct ingest *ingest;
@@ -50,20 +50,20 @@ static struct program_model start_program(void) {
     return program;
 }
 
-static void run_round(struct merge *merge) {
-    merge_begin_round(merge);
+static void run_sweep(struct merge *merge) {
+    merge_begin_sweep(merge);
     assert_false(merge_next(merge, &(struct notice){0}));
-    merge_end_round(merge);
+    merge_end_sweep(merge);
 }
 
 TEST(events_of_many_rings_apply_in_the_order_that_they_happened) {
     struct program_model program = start_program();
     const struct heap *heap = &program.ingest->model->heap;
     uint64_t seed = 1;
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int sweep = 0; sweep < SWEEPS; sweep++) {
         for (uint64_t left = random_below(&seed, 2000); left; left--)
             make_event(&program, &seed);
-        run_round(&program.ingest->merge);
+        run_sweep(&program.ingest->merge);
         assert_int_equal(heap->live_bytes, program.live_bytes);
         assert_int_equal(heap->peak_bytes, program.peak_bytes);
         assert_false(merge_has_more(&program.ingest->merge));
@@ -78,7 +78,7 @@ TEST(a_notice_finds_the_heap_as_it_was_at_its_place_among_the_events) {
     struct process_block *block = program.ingest->process.block;
     struct merge *merge = &program.ingest->merge;
     uint64_t seed = 2;
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int sweep = 0; sweep < SWEEPS; sweep++) {
         int64_t expected[4];
         bool is_signal[COUNT_OF(expected)];
         for (size_t i = 0; i < COUNT_OF(expected); i++) {
@@ -94,7 +94,7 @@ TEST(a_notice_finds_the_heap_as_it_was_at_its_place_among_the_events) {
             }
         }
         make_event(&program, &seed);
-        merge_begin_round(merge);
+        merge_begin_sweep(merge);
         struct notice notice;
         for (size_t i = 0; i < COUNT_OF(expected); i++) {
             assert_true(merge_next(merge, &notice));
@@ -102,25 +102,25 @@ TEST(a_notice_finds_the_heap_as_it_was_at_its_place_among_the_events) {
             assert_int_equal(merge->model->heap.live_bytes, expected[i]);
         }
         assert_false(merge_next(merge, &notice));
-        merge_end_round(merge);
+        merge_end_sweep(merge);
     }
     ingest_free(program.ingest);
 }
 
-TEST(an_event_that_is_stamped_after_a_round_began_waits_for_the_next) {
+TEST(an_event_that_is_stamped_after_a_sweep_began_waits_for_the_next) {
     struct program_model program = start_program();
     struct merge *merge = &program.ingest->merge;
     append(program.rings[0], record_head(RECORD_STAMP, 100), 0);
     append(program.rings[0], record_head(RECORD_ALLOC, 4096), 7 << RECORD_SIZE_SHIFT);
-    run_round(merge);
+    run_sweep(merge);
     assert_true(merge->model->heap.live_bytes == 0 && merge_has_more(merge));
     program.ingest->process.block->counter = 100;
-    run_round(merge);
+    run_sweep(merge);
     assert_int_equal(merge->model->heap.live_bytes, 7);
     ingest_free(program.ingest);
 }
 
-TEST(a_round_until_a_fork_applies_what_the_child_has_and_no_more) {
+TEST(a_sweep_until_a_fork_applies_what_the_child_has_and_no_more) {
     struct program_model program = start_program();
     struct merge *merge = &program.ingest->merge;
     uint64_t seed = 3;
@@ -132,10 +132,10 @@ TEST(a_round_until_a_fork_applies_what_the_child_has_and_no_more) {
     int64_t at_fork = program.live_bytes;
     for (int i = 0; i < 500; i++)
         make_event(&program, &seed);
-    merge_begin_round_until(merge, positions, RINGS);
+    merge_begin_sweep_until(merge, positions, RINGS);
     assert_false(merge_next(merge, &(struct notice){0}));
     assert_int_equal(merge->model->heap.live_bytes, at_fork);
-    run_round(merge);
+    run_sweep(merge);
     assert_int_equal(merge->model->heap.live_bytes, program.live_bytes);
     ingest_free(program.ingest);
 }
@@ -143,7 +143,7 @@ TEST(a_round_until_a_fork_applies_what_the_child_has_and_no_more) {
 TEST(a_record_that_names_an_unknown_stack_stops_the_tracing) {
     struct program_model program = start_program();
     append_stamped(&program, program.rings[1], record_head(RECORD_ALLOC, 4096), STACK_FIRST_ID);
-    run_round(&program.ingest->merge);
+    run_sweep(&program.ingest->merge);
     assert_string_equal(program.ingest->process.corruption, "an impossible allocation");
     assert_int_equal(program.ingest->process.block->stop, STOP_BY_COLLECTOR);
     ingest_free(program.ingest);
@@ -151,6 +151,6 @@ TEST(a_record_that_names_an_unknown_stack_stops_the_tracing) {
 
 RUN_TESTS(cmocka_unit_test(events_of_many_rings_apply_in_the_order_that_they_happened),
           cmocka_unit_test(a_notice_finds_the_heap_as_it_was_at_its_place_among_the_events),
-          cmocka_unit_test(an_event_that_is_stamped_after_a_round_began_waits_for_the_next),
-          cmocka_unit_test(a_round_until_a_fork_applies_what_the_child_has_and_no_more),
+          cmocka_unit_test(an_event_that_is_stamped_after_a_sweep_began_waits_for_the_next),
+          cmocka_unit_test(a_sweep_until_a_fork_applies_what_the_child_has_and_no_more),
           cmocka_unit_test(a_record_that_names_an_unknown_stack_stops_the_tracing))

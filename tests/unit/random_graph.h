@@ -1,7 +1,7 @@
 /* random_graph.h: seeded heaps of a few blocks, built from their memory as a scan builds them,
  * beside a matrix of their edges. */
 #pragma once
-#include "inspect/graph.h"
+#include "scan/graph/graph.h"
 #include "tests/unit/unit.h"
 
 enum { BLOCKS = 60, ROOT = BLOCKS };

@@ -1,6 +1,6 @@
 /* Reachability, against the transitive closure of seeded random graphs. Each block has a stack of
  * its own, so the snapshot's figures say what became of it. */
-#include "inspect/reach.h"
+#include "scan/graph/reach.h"
 #include "tests/unit/random_graph.h"
 
 TEST(blocks_that_no_root_leads_to_are_lost_and_the_direct_ones_lead_to_the_rest) {

@@ -83,11 +83,11 @@ static int start_tracing(void **state) {
     return 0;
 }
 
-static void run_round(void) {
+static void run_sweep(void) {
     process_beat(&ingest->process);
-    merge_begin_round(&ingest->merge);
+    merge_begin_sweep(&ingest->merge);
     assert_false(merge_next(&ingest->merge, &(struct notice){0}));
-    merge_end_round(&ingest->merge);
+    merge_end_sweep(&ingest->merge);
 }
 
 static _Atomic int working;
@@ -102,10 +102,10 @@ static void run_threads(void *(*work)(void *), uint64_t *seeds, int count, bool 
         VEC_EACH (reader, ingest->merge.readers)
             is_full |= (*reader)->ring->waiting;
     while (working)
-        run_round();
+        run_sweep();
     for (int i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
-    run_round();
+    run_sweep();
 }
 
 /* An allocator of a few addresses. As in a real one, its lock is all that orders the threads. */

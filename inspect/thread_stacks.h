@@ -1,8 +1,0 @@
-/* thread_stacks.h: finds the stacks of a process's threads, and those that glibc keeps from ended
- * ones, by the descriptor at the top of each. The maps file does not show them apart: with guard
- * pages made by madvise, or none, neighbours merge into one line. The process may be running. */
-#pragma once
-#include "inspect/layout.h"
-
-/* In order of address; empty if its memory may not be read. The caller frees it. */
-struct known_ranges thread_stacks_find(const struct remote *remote, const struct layout *layout);

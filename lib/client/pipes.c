@@ -1,0 +1,73 @@
+#include "client/pipes.h"
+
+#include "base/now.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { TURN_PATIENCE_MS = 5000 };
+
+static int by_collector(const void *left, const void *right) {
+    return ORDER(((const struct traced *)left)->collector_pid,
+                 ((const struct traced *)right)->collector_pid);
+}
+
+static int process_followed_by(int pid) {
+    return strcmp(proc_name(pid).text, COLLECTOR_NAME) ? 0
+                                                       : proc_pid_behind(pid, CONTROL_FD_PROCESS);
+}
+
+void client_pipes_list(struct traced_list *list) {
+    VEC_SORT(*list, by_collector);
+    size_t known = list->count;
+    struct tid_list everyone = proc_everyone();
+    VEC_EACH (pid, everyone) {
+        struct traced found = {0, *pid, .uses_pipes = true};
+        if (known && bsearch(&found, list->items, known, sizeof found, by_collector))
+            continue;
+        /* One that has just been forked still has its parent's descriptors. */
+        if ((found.pid = process_followed_by(*pid)) &&
+            process_followed_by((int)proc_status_number(*pid, "PPid", 10)) != found.pid)
+            VEC_PUSH(*list, found);
+    }
+    VEC_FREE(everyone);
+}
+
+static bool is_unspoken_for(int collector_pid, int requests, int reply) {
+    int waiting = 1;
+    if (flock(reply, LOCK_EX | LOCK_NB) || ioctl(requests, FIONREAD, &waiting) || waiting)
+        return false;
+    int in_place = proc_open_descriptor(collector_pid, CONTROL_FD_REPLY, O_RDONLY);
+    struct stat ours, theirs;
+    bool is_same =
+        !fstat(reply, &ours) && !fstat(in_place, &theirs) && ours.st_ino == theirs.st_ino;
+    close(in_place);
+    return is_same;
+}
+
+int client_pipes_send(int collector_pid, const struct control_request *request) {
+    /* With an end for reading too, so that the collector's death raises no SIGPIPE. */
+    int requests = proc_open_descriptor(collector_pid, CONTROL_FD_REQUESTS, O_RDWR), reply = -1;
+    for (int64_t end_ms = now_ms() + TURN_PATIENCE_MS; requests >= 0; sleep_ms(1)) {
+        reply = proc_open_descriptor(collector_pid, CONTROL_FD_REPLY, O_RDONLY);
+        if (reply < 0 ||
+            (control_is_pipe(requests) && is_unspoken_for(collector_pid, requests, reply) &&
+             write(requests, request, sizeof *request) > 0))
+            break;
+        close(reply);
+        reply = -1;
+        if (now_ms() > end_ms || proc_state(collector_pid) == 'T') {
+            errno = EBUSY;
+            break;
+        }
+    }
+    int cause = errno;
+    close(requests);
+    errno = cause;
+    return reply;
+}

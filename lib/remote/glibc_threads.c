@@ -1,0 +1,67 @@
+#include "remote/glibc_threads.h"
+#include "remote/registers.h"
+
+#include <link.h>
+#include <unistd.h>
+
+/* On x86-64 it is in the top page, aligned to 64 bytes, and two of its words point to itself. */
+uint64_t glibc_find_control_block(const struct pointer_map *memory, uint64_t end) {
+    for (struct pointer_cursor at = pointer_map_seek(memory, end - (uint64_t)getpagesize());
+         pointer_cursor_next(&at) && at.address < end;)
+        if (at.value == at.address && !(at.address % 64) &&
+            pointer_map_read(memory, at.address + 16) == at.address)
+            return at.address;
+    return 0;
+}
+
+static bool may_be_code(const struct layout *layout, uint64_t address) {
+    const struct area *area = layout_find(layout, address);
+    return area && area->use == USE_FILE && !area->is_writable;
+}
+
+/* After the values of its keys, a descriptor has the thread's result, a word, its routine and its
+ * argument. The result may look like code too. */
+uint64_t glibc_find_thread_argument(const struct pointer_map *memory, const struct layout *layout,
+                                    uint64_t control_block) {
+    enum { END_OF_KEYS = 0x600 };
+    for (struct pointer_cursor at = pointer_map_seek(memory, control_block + END_OF_KEYS);
+         pointer_cursor_next(&at) && at.address < control_block + GLIBC_DESCRIPTOR_BYTES;)
+        if (may_be_code(layout, at.value) &&
+            !may_be_code(layout, pointer_map_read(memory, at.address + 16)))
+            return at.address + 8;
+    return 0;
+}
+
+/* The thread's descriptor holds the start and the size of its stack in two successive words. */
+uint64_t glibc_stack_start(const uint64_t *top_page, size_t page_bytes, uint64_t end) {
+    enum { SMALLEST_STACK_BYTES = 16 << 10 };
+    for (size_t i = 1; i < page_bytes / sizeof *top_page; i++) {
+        uint64_t start = top_page[i - 1], bytes = top_page[i];
+        if (start && start < end && bytes == end - start && !(start % page_bytes) &&
+            bytes >= SMALLEST_STACK_BYTES)
+            return start;
+    }
+    return 0;
+}
+
+bool glibc_points_at_next_chunk(uint64_t word, uint64_t block_address, uint64_t block_size) {
+    return word % GLIBC_CHUNK_HEADER_BYTES == 0 && word != block_address &&
+           word + 8 >= block_address + block_size;
+}
+
+struct address_list glibc_list_modules(const struct pointer_map *memory, uint64_t debug) {
+    enum { MODULE_LIMIT = 1 << 14 };
+    struct address_list sections = {0};
+    for (uint64_t map = pointer_map_read(memory, debug + offsetof(struct r_debug, r_map));
+         map && sections.count < MODULE_LIMIT;
+         map = pointer_map_read(memory, map + offsetof(struct link_map, l_next)))
+        VEC_PUSH(sections, pointer_map_read(memory, map + offsetof(struct link_map, l_ld)));
+    return sections;
+}
+
+/* The control block points to a table, the DTV, with two words for each module. */
+uint64_t glibc_find_tls_block(const struct pointer_map *memory, uint64_t thread_pointer,
+                              size_t number) {
+    uint64_t table = pointer_map_read(memory, thread_pointer + (uint64_t)processor.dtv_offset);
+    return table ? pointer_map_read(memory, table + 16 * number) : 0;
+}

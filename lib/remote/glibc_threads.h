@@ -1,0 +1,33 @@
+/* glibc_threads.h: how glibc lays out its threads and modules. The files that start with glibc_
+ * have its heap. Together they are all of inspection that depends on its version. */
+#pragma once
+#include "base/block_list.h"
+#include "heaps/glibc/chunks.h"
+#include "remote/pointer_map.h"
+
+enum {
+    /* Before 2.42, a thread's stack stands on a mapping with no access, of at most this size. */
+    GLIBC_LARGEST_GUARD_BYTES = 128 << 10,
+    /* As much of a thread's descriptor as has the values of pthread_setspecific. */
+    GLIBC_DESCRIPTOR_BYTES = 0x700,
+};
+
+/* Where the thread control block starts, in a thread's stack that ends at `end`; 0 if not found. */
+uint64_t glibc_find_control_block(const struct pointer_map *memory, uint64_t end);
+/* Where a thread's descriptor has the argument of its start routine; 0 if not found. */
+uint64_t glibc_find_thread_argument(const struct pointer_map *memory, const struct layout *layout,
+                                    uint64_t control_block);
+/* If `top_page`, which ends at `end`, is the top of a thread's stack: where that starts. Else 0. */
+uint64_t glibc_stack_start(const uint64_t *top_page, size_t page_bytes, uint64_t end);
+/* Whether `word`, found in libc's data, may only be malloc's pointer to the chunk after a block.
+ * That chunk's header overlaps the block's last 8 bytes. */
+bool glibc_points_at_next_chunk(uint64_t word, uint64_t block_address, uint64_t block_size);
+
+/* The addresses of the dynamic sections of the loaded modules, in the loader's order. `debug` is
+ * the address of its _r_debug. The caller frees them. */
+struct address_list glibc_list_modules(const struct pointer_map *memory, uint64_t debug);
+/* Where a thread has the variables of the module that was the `number`th to bring any, from 1; or
+ * 0.
+ */
+uint64_t glibc_find_tls_block(const struct pointer_map *memory, uint64_t thread_pointer,
+                              size_t number);

@@ -1,0 +1,106 @@
+#include "remote/headroom.h"
+
+#include "base/arena.h"
+#include "base/files.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+
+struct cgroup_version {
+    const char *marker; /* in its line of /proc/self/cgroup */
+    const char *mount, *limits[2], *usage, *cache[2];
+};
+
+static const struct cgroup_version versions[] = {
+    {"0::",
+     "/sys/fs/cgroup",
+     {"memory.max", "memory.high"},
+     "memory.current",
+     {"\ninactive_file ", "\nactive_file "}},
+    {":memory:",
+     "/sys/fs/cgroup/memory",
+     {"memory.limit_in_bytes", "memory.limit_in_bytes"},
+     "memory.usage_in_bytes",
+     {"\ntotal_inactive_file ", "\ntotal_active_file "}},
+};
+
+static char *read_text(struct arena *home, const char *folder, const char *name) {
+    struct buffer text = {0};
+    file_read(AT_FDCWD, arena_printf(home, "%s/%s", folder, name), &text);
+    char *copy = arena_strdup(home, buffer_text(&text));
+    VEC_FREE(text);
+    return copy;
+}
+
+static int64_t number_after(const char *text, const char *key) {
+    const char *at = strstr(text, key);
+    return at ? strtoll(at + strlen(key), NULL, 10) : 0;
+}
+
+static int64_t bytes_in_use(struct arena *home, const struct cgroup_version *version,
+                            const char *folder) {
+    const char *stat = read_text(home, folder, "memory.stat");
+    int64_t used = number_after(read_text(home, folder, version->usage), "") -
+                   number_after(stat, version->cache[0]) - number_after(stat, version->cache[1]);
+    return used > 0 ? used : 0;
+}
+
+struct question {
+    struct arena arena;
+    const char *root;
+    size_t limit_count; /* of each version's limits, of which the first is the hard one */
+    struct headroom room;
+};
+
+static void apply_cgroup(struct question *question, const struct cgroup_version *version,
+                         const char *path) {
+    const int64_t unlimited = 1LL << 62; /* version 1 has no word for it */
+    struct arena *home = &question->arena;
+    const char *folder = arena_printf(home, "%s%s%s", question->root, version->mount, path);
+    for (size_t i = 0; i < question->limit_count; i++) {
+        const char *text = read_text(home, folder, version->limits[i]);
+        int64_t limit = isdigit((unsigned char)*text) ? number_after(text, "") : unlimited,
+                left = limit < unlimited ? limit - bytes_in_use(home, version, folder) : INT64_MAX;
+        if (left < question->room.bytes)
+            question->room = (struct headroom){left > 0 ? left : 0, limit ? limit : 1};
+    }
+}
+
+/* `cgroups` is the text of a process's file of that name. This uses the question up. */
+static struct headroom answer(struct question *question, const char *cgroups) {
+    for (const struct cgroup_version *version = versions; version < versions + COUNT_OF(versions);
+         version++) {
+        char *path = strstr(arena_strdup(&question->arena, cgroups), version->marker);
+        if (!path)
+            continue;
+        path += strlen(version->marker);
+        path[strcspn(path, "\n")] = 0;
+        /* In a container, the mount starts further down than the path does, so its top counts too.
+         * But not for a group outside our cgroup namespace. */
+        for (char *end = path + strlen(path); end && !text_starts(path, "/..");
+             end = strrchr(path, '/')) {
+            *end = 0;
+            apply_cgroup(question, version, path);
+        }
+    }
+    arena_release(&question->arena);
+    return question->room;
+}
+
+struct headroom headroom_read(const char *root) {
+    struct question question = {.root = root, COUNT_OF(versions->limits)};
+    int64_t available =
+        number_after(read_text(&question.arena, root, "proc/meminfo"), "MemAvailable:");
+    question.room.bytes = available ? available * 1024 : INT64_MAX;
+    return answer(&question, read_text(&question.arena, root, "proc/self/cgroup"));
+}
+
+struct headroom headroom_before_kill(int proc_fd) {
+    struct buffer cgroups = {0};
+    file_read(proc_fd, "cgroup", &cgroups);
+    struct headroom room =
+        answer(&(struct question){.root = "", 1, {INT64_MAX}}, buffer_text(&cgroups));
+    VEC_FREE(cgroups);
+    return room;
+}

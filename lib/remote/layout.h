@@ -1,0 +1,77 @@
+/* layout.h: what each part of a process's address space is for. */
+#pragma once
+#include "remote/remote.h"
+
+enum use {
+    USE_OTHER, /* may yet hold blocks: glibc maps large ones one by one */
+    USE_ALLOCATOR,
+    USE_DIRECT, /* the program mapped it for itself */
+    USE_FILE,
+    USE_STACK,
+    USE_TRACER,
+    USE_COUNT,
+};
+
+enum owner {
+    OWNER_PROGRAM,
+    OWNER_TRACER,
+    OWNER_ALLOCATOR,        /* memory that an allocator other than glibc's mapped */
+    OWNER_ALLOCATOR_MODULE, /* that allocator's code and data */
+    OWNER_LIBC_MODULE,      /* libc's code and data, if libc is the allocator */
+};
+
+struct known_range {
+    uint64_t start, end;
+    enum owner owner;
+};
+struct known_ranges {
+    struct known_range *items;
+    size_t count, capacity;
+};
+
+/* What the caller knows, and the maps file does not show. Both lists are in order of address. */
+struct layout_knowledge {
+    struct known_ranges owned, direct;
+    uint64_t tracer_inode; /* of the tracer's shared memory */
+    bool assumes_libc;     /* is the allocator, though no range says so */
+};
+
+/* A line of the maps file, or the part of one that has a single use and owner. */
+struct area {
+    uint64_t start, end;
+    enum use use;
+    enum owner owner;
+    bool is_accessible, is_shared, is_writable;
+    bool is_main_stack;
+    bool is_shared_memory; /* writable, shared, and neither a device nor a file on disk */
+};
+
+struct layout {
+    struct area *items; /* in order */
+    size_t count, capacity;
+    bool allocator_is_libc;
+    bool has_second_libc; /* from dlmopen */
+};
+
+void layout_knowledge_release(struct layout_knowledge *knowledge);
+
+/* Empty if the maps file cannot be read. The caller frees it. */
+struct layout layout_read(const struct remote *remote, const struct layout_knowledge *knowledge);
+/* Makes `heaps`, which are in order, the allocator's memory, in place of what was taken for that.
+ */
+void layout_set_heaps(struct layout *layout, const struct known_ranges *heaps);
+/* The first area that ends after `address`, or the end of the array, which must not be empty. */
+const struct area *layout_area_after(const struct layout *layout, uint64_t address);
+
+static inline bool area_holds(const struct area *area, uint64_t address) {
+    return address - area->start < area->end - area->start;
+}
+
+/* The area that holds `address`, or NULL. */
+static inline const struct area *layout_find(const struct layout *layout, uint64_t address) {
+    const struct area *area = layout->count ? layout_area_after(layout, address) : NULL;
+    return area && area < layout->items + layout->count && area_holds(area, address) ? area : NULL;
+}
+
+/* For sorting known ranges. */
+int known_range_order(const void *left, const void *right);

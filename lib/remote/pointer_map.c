@@ -1,0 +1,373 @@
+/* Copying the whole heap would double it, and finding the block of each word would keep the process
+ * stopped for seconds. So memory is read in windows, and of each only this is kept:
+ *
+ *     words:   0  0x55e0  17  0x7f30  0        bits: 0 1 0 1 0        values: 0x55e0 0x7f30
+ *
+ * Invariant: a word whose value is an address that the process has mapped is kept. A few others are
+ * too. Nothing here knows of blocks, so they can be listed after the process runs again. */
+#include "remote/pointer_map.h"
+
+#include "base/thread.h"
+#include "heaps/glibc/chunks.h"
+#include "remote/remote_memory.h"
+
+#include <sched.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    WINDOW_WORDS = REMOTE_WINDOW_BYTES / 8,
+    SLAB_BYTES = 4 << 20,
+    GRANULE_BITS = 22,
+    GRANULES = 1 << 15,
+    COPIER_LIMIT = 16,
+    BYTES_WORTH_A_COPIER = 16 << 20,
+    COPIER_STACK_BYTES = 256 << 10,
+    COPIED_BYTES_PER_MS = 2 << 20, /* by one core, of a heap with a pointer in every block */
+    /* Shared memory keeps its contents where it is not resident. Reading it makes it resident,
+     * holes and all, so only this much of it is read that way. */
+    SHARED_MEMORY_BUDGET = 16 << 20,
+    LARGEST_DATA_BYTES = 16 << 20, /* of a module in which malloc's state is looked for */
+};
+
+/* What is kept besides pointers. */
+enum extras { EXTRAS_NONE, EXTRAS_MAPPED_CHUNKS, EXTRAS_ALL_CHUNKS, EXTRAS_ALL_WORDS };
+
+/* Windows are freed as the graph is built, and free would not give their memory back. */
+struct slab {
+    size_t users, used_words;
+    uint64_t words[];
+};
+
+/* An area, and the number of its first window among all that are to be read. */
+struct task {
+    const struct area *area;
+    enum pages pages;
+    uint64_t first_window;
+    enum extras extras;
+};
+
+struct plan {
+    const struct remote *remote;
+    int tid;
+    struct slab **spare_slabs;
+    size_t spare_count;
+    VEC(struct task) tasks;
+    uint64_t window_count, budget_bytes;
+    uint64_t lowest, range;   /* of the mapped addresses */
+    bool is_mapped[GRANULES]; /* by the middle bits of an address */
+    /* Relaxed: joining the threads orders all else. */
+    _Atomic uint64_t next_window, slab_count;
+    _Atomic bool is_over_budget;
+};
+
+struct copier {
+    struct plan *plan;
+    pthread_t thread;
+    struct pointer_map map;
+    struct slab *slab;
+    bool has_failed;
+};
+
+static size_t groups_in(const struct window *window) {
+    return ((window->end - window->start) / 8 + 63) / 64;
+}
+
+static void leave_slab(struct slab *slab) {
+    if (slab && !--slab->users)
+        munmap(slab, SLAB_BYTES);
+}
+
+/* With one user: whoever fills it. */
+static struct slab *new_slab(bool is_one_of_many) {
+    struct slab *slab =
+        mmap(NULL, SLAB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (slab == MAP_FAILED)
+        return NULL;
+    if (is_one_of_many) /* page faults would be a third of the pause */
+        madvise(slab, SLAB_BYTES, MADV_HUGEPAGE);
+    slab->users = 1;
+    return slab;
+}
+
+void pointer_map_prepare(struct pointer_map *map, uint64_t count) {
+    for (struct slab *slab;
+         map->spare_slabs.count < count * 8 / SLAB_BYTES && (slab = new_slab(true));) {
+        for (size_t at = 0; at < SLAB_BYTES / 8 - 2; at += 4096 / 8)
+            ((volatile uint64_t *)slab->words)[at] = 0;
+        VEC_PUSH(map->spare_slabs, slab);
+    }
+}
+
+static bool make_room(struct copier *copier) {
+    struct plan *plan = copier->plan;
+    if (copier->slab && (copier->slab->used_words + 2 * WINDOW_WORDS) * 8 < SLAB_BYTES)
+        return true;
+    bool is_first = !copier->slab;
+    leave_slab(copier->slab);
+    uint64_t number = plan->slab_count++;
+    copier->slab = number < plan->spare_count                 ? plan->spare_slabs[number]
+                   : number < plan->budget_bytes / SLAB_BYTES ? new_slab(!is_first)
+                                                              : NULL;
+    if (!copier->slab)
+        plan->is_over_budget = true;
+    return copier->slab;
+}
+
+/* It has no branch, as any share of the words may be pointers. */
+static inline uint64_t bits_in_range(const uint64_t *words, uint64_t lowest, uint64_t range) {
+    uint64_t bits = 0;
+#pragma GCC unroll 64
+    for (int i = 63; i >= 0; i--)
+        bits += bits + (words[i] - lowest < range);
+    return bits;
+}
+
+static inline bool is_mapped(const struct plan *plan, uint64_t word) {
+    return plan->is_mapped[(word >> GRANULE_BITS) % GRANULES];
+}
+
+/* Of the 64 words at `address`. */
+static uint64_t extra_bits(const struct plan *plan, enum extras extras, uint64_t address,
+                           const uint64_t *words) {
+    if (extras == EXTRAS_ALL_WORDS || !(address % GLIBC_HEAP_BYTES))
+        return bits_in_range(words, 1, UINT64_MAX);
+    uint64_t bits = 0;
+    for (size_t i = 0; i < 64; i += 2)
+        if (__builtin_expect((words[i + 1] & 15) == GLIBC_IS_MMAPPED, 0) &&
+            glibc_mapped_chunk_end(address + i * 8, words[i], words[i + 1]))
+            bits |= 3ULL << i;
+    for (size_t i = 0; extras == EXTRAS_ALL_CHUNKS && i < 64; i += 2) {
+        uint64_t link = glibc_unmask(address, words[i]);
+        bool is_link = (link == 0) | ((link - plan->lowest < plan->range) & is_mapped(plan, link));
+        bits |= (uint64_t)(is_link | glibc_may_be_size(words[i + 1]) << 1) << i;
+    }
+    return bits;
+}
+
+/* `words` has a multiple of 64. */
+static void sift(struct pointer_map *map, struct slab *slab, const struct plan *plan,
+                 enum extras extras, struct window window, const uint64_t *words) {
+    size_t groups = groups_in(&window);
+    uint64_t *bits = slab->words + slab->used_words, *values = bits + groups, *to = values;
+    for (size_t group = 0; group < groups; group++, words += 64) {
+        uint64_t extra =
+                     extras ? extra_bits(plan, extras, window.start + group * 64 * 8, words) : 0,
+                 kept = bits_in_range(words, plan->lowest, plan->range) | extra;
+        for (uint64_t left = kept; left; left &= left - 1) {
+            uint64_t word = *to = words[__builtin_ctzll(left)], bit = left & -left;
+            bool is_kept = is_mapped(plan, word) | ((extra & bit) != 0);
+            to += is_kept;
+            kept ^= is_kept ? 0 : bit;
+        }
+        bits[group] = kept;
+    }
+    if (to == values)
+        return;
+    window.bits = bits;
+    window.slab = slab;
+    slab->users++;
+    slab->used_words += (size_t)(to - bits);
+    map->count += (uint64_t)(to - values);
+    VEC_PUSH(map->windows, window);
+}
+
+static void *copy_windows(void *argument) {
+    struct copier *copier = argument;
+    struct plan *plan = copier->plan;
+    struct remote_memory memory = remote_memory_open(plan->remote, plan->tid);
+    const struct task *task = plan->tasks.items, *last = task + plan->tasks.count - 1;
+    for (uint64_t number; !plan->is_over_budget && !memory.has_failed &&
+                          (number = plan->next_window++) < plan->window_count;) {
+        while (task < last && task[1].first_window <= number)
+            task++;
+        remote_memory_move(&memory,
+                           task->area->start + (number - task->first_window) * REMOTE_WINDOW_BYTES,
+                           task->area->end, task->pages);
+        if (!memory.is_blank && make_room(copier))
+            sift(&copier->map, copier->slab, plan, task->extras,
+                 (struct window){memory.start, memory.end,
+                                 .is_of_file = task->area->use == USE_FILE},
+                 memory.words);
+    }
+    copier->has_failed = memory.has_failed;
+    remote_memory_close(&memory);
+    return NULL;
+}
+
+static bool is_vast_reserve(const struct area *area) {
+    return !area->is_accessible && area->end - area->start > 1U << 30;
+}
+
+static enum extras extras_for(const struct plan *plan, const struct area *area) {
+    if (!area->is_writable || area->is_shared || area->is_main_stack)
+        return EXTRAS_NONE;
+    if (area->use == USE_FILE)
+        return area->end - area->start <= LARGEST_DATA_BYTES ? EXTRAS_ALL_WORDS : EXTRAS_NONE;
+    /* A core does not say which of its areas is the brk heap. */
+    return area->use == USE_ALLOCATOR || plan->remote->dump   ? EXTRAS_ALL_CHUNKS
+           : area->use == USE_OTHER || area->use == USE_STACK ? EXTRAS_MAPPED_CHUNKS
+                                                              : EXTRAS_NONE;
+}
+
+static void plan_area(struct plan *plan, struct pointer_map *map, const struct area *area,
+                      uint64_t *shared_bytes) {
+    uint64_t bytes = remote_end_of_data(plan->remote, area->start, area->end) - area->start,
+             first = area->start >> GRANULE_BITS;
+    for (uint64_t at = first; at <= area->end >> GRANULE_BITS && at - first < GRANULES; at++)
+        plan->is_mapped[at % GRANULES] = true;
+    if (area->use == USE_TRACER || !bytes)
+        return;
+    enum pages pages = area->is_shared && area->is_writable ? PAGES_RESIDENT : PAGES_WRITTEN;
+    if (area->is_shared_memory && *shared_bytes + bytes <= SHARED_MEMORY_BUDGET) {
+        *shared_bytes += bytes;
+        pages = PAGES_ALL;
+    } else if (area->is_shared_memory) {
+        map->partly_read_bytes += bytes;
+    }
+    VEC_PUSH(plan->tasks, (struct task){area, pages, plan->window_count,
+                                        map->keeps_chunks ? extras_for(plan, area) : EXTRAS_NONE});
+    plan->window_count += (bytes + REMOTE_WINDOW_BYTES - 1) / REMOTE_WINDOW_BYTES;
+}
+
+static int core_count(void) {
+    cpu_set_t cores;
+    int count = sched_getaffinity(0, sizeof cores, &cores) ? COPIER_LIMIT : CPU_COUNT(&cores);
+    return count < COPIER_LIMIT ? count : COPIER_LIMIT;
+}
+
+int64_t pointer_map_expected_ms(int64_t rss_bytes) {
+    enum { CORES_THAT_FILL_THE_BUS = 4 };
+    int cores = core_count();
+    return rss_bytes / COPIED_BYTES_PER_MS /
+           (cores < CORES_THAT_FILL_THE_BUS ? cores : CORES_THAT_FILL_THE_BUS);
+}
+
+static int by_start(const void *left, const void *right) {
+    return ORDER(((const struct window *)left)->start, ((const struct window *)right)->start);
+}
+
+/* False if the memory could not be read. */
+static bool run_copiers(struct plan *plan, struct pointer_map *map) {
+    struct copier copiers[COPIER_LIMIT] = {{plan}};
+    int64_t rss_bytes = 0, virtual_bytes;
+    remote_read_sizes(plan->remote, &rss_bytes, &virtual_bytes);
+    int count = 1;
+    for (int cores = core_count(); count < cores && count <= rss_bytes / BYTES_WORTH_A_COPIER;
+         count++) {
+        copiers[count].plan = plan;
+        if (!thread_start(&copiers[count].thread, COPIER_STACK_BYTES, copy_windows,
+                          &copiers[count]))
+            break;
+    }
+    copy_windows(copiers);
+    bool ok = true;
+    for (struct copier *copier = copiers; copier < copiers + count; copier++) {
+        if (copier != copiers)
+            pthread_join(copier->thread, NULL);
+        ok &= !copier->has_failed;
+        leave_slab(copier->slab);
+        map->count += copier->map.count;
+        VEC_EACH (window, copier->map.windows)
+            VEC_PUSH(map->windows, *window);
+        VEC_FREE(copier->map.windows);
+    }
+    VEC_SORT(map->windows, by_start);
+    return ok;
+}
+
+bool pointer_map_copy(struct pointer_map *map, const struct remote *remote, int tid,
+                      const struct layout *layout, uint64_t budget_bytes, struct error *err) {
+    struct plan *plan = must_calloc(1, sizeof *plan);
+    *plan = (struct plan){remote, tid, map->spare_slabs.items, map->spare_slabs.count,
+                          .budget_bytes = budget_bytes};
+    uint64_t shared_bytes = 0;
+    VEC_EACH (area, *layout) {
+        plan->lowest = layout->items[0].start;
+        plan->range = area->end - plan->lowest;
+        if (!is_vast_reserve(area))
+            plan_area(plan, map, area, &shared_bytes);
+    }
+    bool ok = (plan->tasks.count && run_copiers(plan, map)) ||
+              error_set(err, "its memory cannot be read: it has ended, or a sandbox forbids it");
+    if (ok && plan->is_over_budget) {
+        ok = error_set(err, "its pointers need more memory than is left under the limit");
+        err->kind = ERROR_NO_ROOM;
+    }
+    for (size_t i = plan->slab_count; i < plan->spare_count; i++)
+        leave_slab(plan->spare_slabs[i]);
+    VEC_FREE(map->spare_slabs);
+    VEC_FREE(plan->tasks);
+    free(plan);
+    return ok;
+}
+
+void pointer_map_add(struct pointer_map *map, uint64_t start, const uint64_t *words, size_t count) {
+    struct plan *plan = must_calloc(1, sizeof *plan);
+    *plan = (struct plan){.budget_bytes = UINT64_MAX, .lowest = 1, .range = UINT64_MAX};
+    memset(plan->is_mapped, true, sizeof plan->is_mapped);
+    struct copier copier = {plan};
+    uint64_t *padded = must_calloc(WINDOW_WORDS, sizeof *padded);
+    for (size_t at = 0; at < count && make_room(&copier); at += WINDOW_WORDS) {
+        size_t part = count - at < WINDOW_WORDS ? count - at : WINDOW_WORDS;
+        memset(mempcpy(padded, words + at, part * 8), 0, (WINDOW_WORDS - part) * 8);
+        sift(map, copier.slab, plan, EXTRAS_NONE,
+             (struct window){start + at * 8, start + (at + part) * 8}, padded);
+    }
+    leave_slab(copier.slab);
+    free(padded);
+    free(plan);
+}
+
+void pointer_map_drop(struct window *window) {
+    leave_slab(window->slab);
+    window->slab = NULL;
+    window->start = window->end;
+}
+
+void pointer_map_release(struct pointer_map *map) {
+    VEC_EACH (window, map->windows)
+        pointer_map_drop(window);
+    VEC_FREE(map->windows);
+    VEC_EACH (slab, map->spare_slabs)
+        leave_slab(*slab);
+    VEC_FREE(map->spare_slabs);
+}
+
+struct pointer_cursor pointer_map_seek(const struct pointer_map *map, uint64_t address) {
+    if (!map->windows.count)
+        return (struct pointer_cursor){0};
+    const struct window *window = map->windows.items, *end = window + map->windows.count;
+    for (size_t left = map->windows.count; left > 1; left -= left / 2)
+        window += window[left / 2 - 1].end <= address ? left / 2 : 0;
+    while (window < end && (window->end <= address || window->start == window->end))
+        window++;
+    struct pointer_cursor cursor = {.window = window, .end = end};
+    if (window == end)
+        return cursor;
+    size_t word = address > window->start ? (address - window->start) / 8 : 0;
+    cursor.next = window->bits + groups_in(window);
+    for (; cursor.group < word / 64; cursor.group++)
+        cursor.next += __builtin_popcountll(window->bits[cursor.group]);
+    cursor.left = window->bits[cursor.group] & -(1ULL << word % 64);
+    cursor.next += __builtin_popcountll(window->bits[cursor.group] ^ cursor.left);
+    return cursor;
+}
+
+bool pointer_cursor_refill(struct pointer_cursor *cursor) {
+    while (!cursor->left && cursor->window != cursor->end) {
+        if (++cursor->group >= groups_in(cursor->window)) {
+            cursor->group = 0;
+            if (++cursor->window == cursor->end || !groups_in(cursor->window))
+                continue;
+            cursor->next = cursor->window->bits + groups_in(cursor->window);
+        }
+        cursor->left = cursor->window->bits[cursor->group];
+    }
+    return cursor->left;
+}
+
+uint64_t pointer_map_read(const struct pointer_map *map, uint64_t address) {
+    struct pointer_cursor cursor = pointer_map_seek(map, address);
+    return pointer_cursor_next(&cursor) && cursor.address == address ? cursor.value : 0;
+}

@@ -1,0 +1,118 @@
+#include "scan/analysis.h"
+
+#include "base/text.h"
+#include "base/thread.h"
+#include "heaps/recorded/channel.h"
+#include "scan/graph/reach.h"
+#include "scan/naming/holder_tree.h"
+
+struct stacks_and_images {
+    const struct snapshot *snapshot;
+    const struct images *images;
+};
+
+static bool is_allocated_by(void *context, uint32_t number, uint64_t address) {
+    const struct stacks_and_images *known = context;
+    const struct stack *stack = &known->snapshot->stacks.items[number];
+    const struct image *image = images_find(known->images, address);
+    return image && stack->depth &&
+           image == images_find_module(
+                        known->images,
+                        frame_module(known->snapshot, stack_frame(known->snapshot, stack, 0)));
+}
+
+static void add_notes(struct snapshot *snapshot, const struct pointer_map *pointers,
+                      const struct best_paths *paths) {
+    if (snapshot->totals[UNREACHABLE_BLOCKS] && pointers->partly_read_bytes)
+        snapshot_add_message(snapshot, NOTE_OTHER,
+                             "of %s of shared memory only the resident pages were scanned; a block "
+                             "whose only pointer is in the rest counts as lost",
+                             text_bytes((int64_t)pointers->partly_read_bytes, false).text);
+    if (paths->weakly_held_bytes)
+        snapshot_add_message(
+            snapshot, NOTE_OTHER,
+            "%s in lost cycles is not counted as unreachable, since a weak or stale "
+            "pointer still leads there",
+            text_bytes(paths->weakly_held_bytes, false).text);
+}
+
+void scan_release(struct scan *scan) {
+    graph_release(&scan->graph);
+    images_close(scan->images);
+    stopped_process_release(&scan->process);
+    VEC_FREE(scan->mappings);
+}
+
+bool analysis_run(struct scan *scan, struct snapshot *snapshot, struct error *err) {
+    struct graph *graph = &scan->graph;
+    struct stopped_process *process = &scan->process;
+    struct images *images = scan->images;
+    struct namer namer = {graph, process, &scan->mappings, images, shapes_new(images->types)};
+    namer.types = block_types_new(images, namer.shapes, graph, snapshot);
+    roots_find(
+        graph, process,
+        (struct allocator_test){is_allocated_by, &(struct stacks_and_images){snapshot, images}});
+    struct named_root *roots = root_names_find(&namer);
+    bool ok = graph_add_edges(graph, &process->pointers, &process->layout) ||
+              error_set(err, "it has more than the limit of 4 billion pointers");
+    graph_drop_addresses(graph);
+    if (ok) {
+        uint8_t *reaches = reach_count(graph, snapshot);
+        struct best_paths paths = best_paths_find(&namer, roots, reaches);
+        free(reaches);
+        holder_tree_build(&namer, roots, &paths, snapshot);
+        add_notes(snapshot, &process->pointers, &paths);
+        best_paths_release(&paths);
+    }
+    free(roots);
+    block_types_free(namer.types);
+    shapes_free(namer.shapes);
+    return ok;
+}
+
+struct call {
+    bool (*job)(void *context, struct error *err);
+    void *context;
+    struct error *err;
+    bool ok;
+};
+
+static void *make_call(void *argument) {
+    struct call *call = argument;
+    call->ok = call->job(call->context, call->err);
+    return NULL;
+}
+
+struct confinement analysis_confinement(const struct remote *remote,
+                                        const struct debug_search *search, struct rights rights) {
+    int64_t rss_bytes = 0, virtual_bytes;
+    remote_read_sizes(remote, &rss_bytes, &virtual_bytes);
+    struct confinement confinement = debug_search_confinement(search, rights);
+    confinement.work_seconds = rss_bytes / SCAN_LEAST_BYTES_PER_MS / 1000;
+    confinement.has_own_budget = true;
+    return confinement;
+}
+
+void analysis_close_others(const struct remote *remote, const struct channel *channel) {
+    int kept[] = {remote->proc_fd,
+                  remote->maps_fd,
+                  remote->pagemap_fd,
+                  remote->mem_fd,
+                  *remote->root ? remote->root_fd : -1,
+                  remote->dump ? remote->dump->fd : -1,
+                  channel ? channel->fd : -1,
+                  channel && channel->out_fd ? channel->out_fd : -1};
+    confined_close_others(kept, COUNT_OF(kept));
+}
+
+bool analysis_start(bool (*job)(void *context, struct error *err), void *context,
+                    struct error *err) {
+    struct call call = {job, context, err};
+    pthread_t thread;
+    if (!confined_lock(err))
+        return false;
+    if (!thread_start(&thread, RESOLVER_STACK_BYTES, make_call, &call))
+        return error_set(err, "the scan cannot start a thread");
+    pthread_join(thread, NULL);
+    return call.ok;
+}

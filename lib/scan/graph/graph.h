@@ -1,0 +1,93 @@
+/* graph.h: the live blocks of one moment, what points to each from another block, and what does
+ * from outside them. Empty when zeroed. */
+#pragma once
+#include "base/block_list.h"
+#include "remote/pointer_map.h"
+
+enum {
+    GRAPH_BLOCK_LIMIT = (1 << 28) - 2,
+    /* In place of a block: an edge that only bridges a long gap, */
+    NO_BLOCK = GRAPH_BLOCK_LIMIT,
+    /* and a block's first word where that points into a module, as one to a vtable does. */
+    TO_MODULE,
+    INTO_FAR = (1 << 25) - 1,
+};
+
+struct graph_block {
+    uint64_t size : 38;
+    uint64_t stack : 26; /* in the snapshot of the same moment */
+};
+
+/* What an edge says of who holds its target. Only types can tell; until then all are firm. */
+enum ownership {
+    OWNS_SURELY,
+    OWNS_PERHAPS, /* it may be chance, or a stale word */
+    OWNS_NOT,     /* a weak pointer, or one in a vector's spare room */
+};
+
+struct edge {
+    uint64_t to : 28;
+    uint64_t into : 25; /* the offset in the target, up to INTO_FAR; for TO_MODULE, see `tables` */
+    uint64_t gap : 9;   /* in words, from the block's last edge or its start */
+    uint64_t ownership : 2;
+};
+
+/* A root's place is its address, or this plus its thread's number among the frozen ones. */
+#define PLACE_IN_REGISTERS (1ULL << 63)
+
+struct root {
+    uint64_t place;
+    uint32_t to, into;
+};
+
+struct graph {
+    struct address_list addresses; /* of the blocks, in order */
+    VEC(struct graph_block) blocks;
+    VEC(struct root) roots; /* in order of place */
+    uint32_t *first_edges;  /* by block, and one more: its edges run to the next block's first */
+    struct edge *edges;
+    struct address_list tables; /* what edges TO_MODULE point to, by their `into` */
+    VEC(struct block_group {
+        uint64_t address;
+        size_t first;
+    })
+    groups;
+};
+
+/* For speed, before the first block: about so many are to come. */
+void graph_reserve(struct graph *graph, size_t block_count);
+/* In rising order of address; then graph_end_blocks. False if it is out of order, or one too many.
+ */
+bool graph_add_block(struct graph *graph, struct placed_block block);
+void graph_end_blocks(struct graph *graph);
+
+/* These two need the addresses. The last block that starts at or before `address`, or NO_BLOCK; */
+uint32_t graph_block_before(const struct graph *graph, uint64_t address);
+/* and a root, if `value` points into a block. */
+void graph_add_root(struct graph *graph, uint64_t place, uint64_t value);
+
+/* Drops all the windows of `map` but the modules'. False if there are more than 4 billion. */
+bool graph_add_edges(struct graph *graph, struct pointer_map *map, const struct layout *layout);
+void graph_drop_addresses(struct graph *graph);
+void graph_release(struct graph *graph);
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `edge` */
+#define GRAPH_EACH_EDGE(name, graph, block)                                                        \
+    for (struct edge *name = (graph)->edges + (graph)->first_edges[block],                         \
+                     *name##_end = (graph)->edges + (graph)->first_edges[(block) + 1];             \
+         name < name##_end; name++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline bool edge_has_block(const struct edge *edge) {
+    return edge->to < NO_BLOCK;
+}
+
+/* For prefetching in a pass over all edges: the block of the one that is `distance` further on, or
+ * 0. */
+static inline uint32_t graph_block_ahead(const struct graph *graph, const struct edge *edge,
+                                         size_t distance) {
+    size_t at = (size_t)(edge - graph->edges) + distance;
+    return at < graph->first_edges[graph->blocks.count] && edge_has_block(&graph->edges[at])
+               ? graph->edges[at].to
+               : 0;
+}

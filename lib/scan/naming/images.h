@@ -1,0 +1,45 @@
+/* images.h: the modules that a process has loaded, with their files, symbols and types. */
+#pragma once
+#include "remote/pointer_map.h"
+#include "symbols/resolver.h"
+#include "symbols/types.h"
+
+struct image {
+    struct module module;
+    uint64_t start, end;
+    size_t outer;                /* 1 + the index of the image in whose gap it lies, or 0 */
+    uint64_t dynamic, tls_bytes; /* the address of its dynamic section; the size of its TLS block */
+    struct elf_file file;        /* may be empty */
+    const struct debug_search *search;
+    struct resolver *resolver; /* these two are made on first use */
+    Dwarf_CFI *unwind_table;
+};
+
+struct images {
+    VEC(struct image) list; /* by address */
+    const struct pointer_map *memory;
+    struct types *types;
+    struct snapshot *names; /* holds frames and strings */
+};
+
+/* The search for that process's debug files: `chosen`, or the usual places if that is NULL, and the
+ * process's own root. It borrows both. */
+struct debug_search images_search_for(const struct remote *remote,
+                                      const struct debug_search *chosen);
+/* It holds the files, so the process may then end. It parses only their headers. `memory` may be
+ * filled in later. It borrows `search`. */
+struct images *images_open(const struct remote *remote, const struct pointer_map *memory,
+                           const struct debug_search *search);
+void images_close(struct images *images);
+
+/* These give NULL if there is none. */
+struct image *images_find(const struct images *images, uint64_t address);
+struct image *images_find_module(const struct images *images, const struct module *module);
+struct dwarf_index *image_dwarf(struct image *image);
+Dwarf_CFI *image_unwind_table(struct image *image);
+struct resolver *image_resolver(struct image *image);
+
+/* A module's word as the process has it, if that is a pointer, and else as its file has it. */
+uint64_t images_read_word(const struct images *images, uint64_t address);
+/* The demangled name of the class whose vtable that is, or NULL. The caller frees it. */
+char *images_class_name(const struct images *images, uint64_t table);

@@ -1,0 +1,158 @@
+#include "scan/naming/root_names.h"
+
+#include "base/text.h"
+#include "scan/naming/thread_places.h"
+#include "snapshot/demangle.h"
+#include "snapshot/function_names.h"
+#include "symbols/catalogue.h"
+
+#include <dwarf.h>
+#include <inttypes.h>
+
+struct root_namer {
+    const struct namer *namer;
+    struct thread_places threads;
+    struct place last; /* of the last root, which may serve the next */
+    struct buffer text;
+};
+
+/* Rust's thread_local! hides its variable in closures and constants of its own. */
+static void add_variable_name(struct buffer *out, const char *symbol) {
+    char *name = demangle_on_large_stack(symbol), *hidden = strstr(name, "::{");
+    if (hidden && (strstr(name, "::__") || text_ends(name, "VAL") || strstr(name, "VAL::h")))
+        *hidden = 0;
+    hidden = strstr(name, "::__getit");
+    if (hidden)
+        *hidden = 0;
+    name_add_short(out, name);
+    free(name);
+}
+
+static void add_type_and_line(struct root_namer *names, struct image *image, uint64_t address,
+                              struct holder *root, struct place *place) {
+    struct types *types = names->namer->images->types;
+    struct dwarf_index *dwarf = image_dwarf(image);
+    const struct static_variable *found =
+        dwarf ? catalogue_variable_before(types_catalogue(types, dwarf), address) : NULL;
+    struct type *type = found ? types_of(types, dwarf, found->die) : NULL;
+    if (!type ||
+        address - found->piece.value >= (found->piece.size ? found->piece.size : type->size))
+        return;
+    Dwarf_Die die = found->die;
+    int line = 0;
+    dwarf_decl_line(&die, &line);
+    root->file = line ? dwarf_index_declaring_file(die) : NULL;
+    root->line = (uint32_t)line;
+    place->type = type;
+    place->offset = found->piece.start + address - found->piece.value;
+}
+
+/* The variable at `address` of a module, whose root is at `place.start`. */
+static struct place find_variable(struct root_namer *names, struct image *image, uint64_t address,
+                                  uint64_t at) {
+    const struct symbol_table *symbols = resolver_variables(image_resolver(image));
+    const struct span *symbol = spans_find(&symbols->spans, address, NULL);
+    struct holder root = {.kind = address >= THREAD_LOCAL_BASE ? ROOT_TLS : ROOT_GLOBAL,
+                          .module = text_basename(image->module.path)};
+    struct place place = {at, at + 8, .rank = symbol ? RANK_GLOBAL : RANK_UNNAMED_GLOBAL};
+    names->text.count = 0;
+    if (symbol) {
+        add_variable_name(&names->text, symbol_table_find(symbols, address));
+        place.end = at + symbol->end - address;
+        place.offset = address - symbol->start;
+        place.has_offsets =
+            symbol->end - symbol->start > 8 && symbol->end - symbol->start <= LARGEST_STRUCT_BYTES;
+        add_type_and_line(names, image, address, &root, &place);
+    } else {
+        buffer_printf(&names->text, "%s+0x%" PRIx64, root.module,
+                      (uint64_t)(address % THREAD_LOCAL_BASE));
+    }
+    root.name = buffer_text(&names->text);
+    place.holder = holder_add(names->namer->images->names, root);
+    return place;
+}
+
+static struct place find_mapping(struct root_namer *names, uint64_t at) {
+    const struct namer *namer = names->namer;
+    const struct area *area = layout_area_after(&namer->process->layout, at);
+    const struct placed_block *direct = namer->mappings->items;
+    for (size_t left = namer->mappings->count; left > 1; left -= left / 2)
+        direct += direct[left / 2].address <= at ? left / 2 : 0;
+    struct holder root = {.kind = ROOT_MAPPING, .name = "an anonymous mapping"};
+    if (direct && at - direct->address < direct->size) {
+        names->text.count = 0;
+        buffer_printf(&names->text, "mapped by %s",
+                      shapes_text(namer->shapes, block_types_maker(namer->types, direct->origin)));
+        root.name = buffer_text(&names->text);
+    } else if (area->use == USE_STACK) {
+        root = (struct holder){.kind = ROOT_STACK, .name = "a thread's stack"};
+    } else if (area->use == USE_FILE) {
+        root.name = "a mapped file";
+    }
+    return (struct place){at, area->end, holder_add(namer->images->names, root), RANK_ANONYMOUS};
+}
+
+/* Neighbours with no symbol whose blocks have one stack are taken for one array. */
+static bool continues_array(const struct root_namer *names, const struct root *root) {
+    const struct graph *graph = names->namer->graph;
+    return names->last.rank == RANK_UNNAMED_GLOBAL && root > graph->roots.items &&
+           root->place - root[-1].place <= LARGEST_STRUCT_BYTES / 8 &&
+           graph->blocks.items[root->to].stack == graph->blocks.items[root[-1].to].stack;
+}
+
+static struct place find_place(struct root_namer *names, const struct root *root) {
+    const struct graph *graph = names->namer->graph;
+    uint64_t at = root->place;
+    struct place place;
+    if (thread_places_find(&names->threads, at, graph->addresses.items[root->to] + root->into,
+                           &place))
+        return place.tls_image
+                   ? find_variable(names, place.tls_image, THREAD_LOCAL_BASE + at - place.start, at)
+                   : place;
+    if (at - names->last.start < names->last.end - names->last.start)
+        return names->last;
+    struct image *image = images_find(names->namer->images, at);
+    if (image && continues_array(names, root) &&
+        !spans_find(&resolver_variables(image_resolver(image))->spans, at - image->module.bias,
+                    NULL))
+        return names->last;
+    return names->last = image ? find_variable(names, image, at - image->module.bias, at)
+                               : find_mapping(names, at);
+}
+
+static struct named_root name_root(struct root_namer *names, const struct root *root) {
+    struct shapes *shapes = names->namer->shapes;
+    struct place place = find_place(names, root);
+    uint64_t offset =
+        place.offset + (root->place & PLACE_IN_REGISTERS ? 0 : root->place - place.start);
+    struct named_root named = {place.holder, place.rank, {.kind = LINK_UNTYPED}, place.distance};
+    struct type *type = place.type;
+    while (type && type->kind == TYPE_ARRAY &&
+           (type = type_target(names->namer->images->types, type)) && type->size &&
+           type->size < place.type->size)
+        offset %= type->size;
+    if (type && type->size)
+        named.link =
+            shapes_link(shapes, shapes_add(shapes, (struct shape){type, .form = FORM_ONE}),
+                        type->size, offset, names->namer->graph->blocks.items[root->to].size);
+    if (!place.variable && !(place.has_offsets && !type))
+        return named;
+    names->text.count = 0;
+    if (place.variable)
+        buffer_printf(&names->text, "%s%s", place.variable, shapes_text(shapes, named.link.label));
+    else
+        buffer_printf(&names->text, "+0x%" PRIx64, offset);
+    named.link.label = shapes_add_text(shapes, buffer_text(&names->text));
+    return named;
+}
+
+struct named_root *root_names_find(const struct namer *namer) {
+    struct root_namer names = {namer};
+    thread_places_list(&names.threads, namer);
+    struct named_root *named = must_calloc(namer->graph->roots.count, sizeof *named);
+    for (size_t i = 0; i < namer->graph->roots.count; i++)
+        named[i] = name_root(&names, &namer->graph->roots.items[i]);
+    thread_places_release(&names.threads);
+    VEC_FREE(names.text);
+    return named;
+}

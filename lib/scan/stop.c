@@ -1,0 +1,97 @@
+#include "scan/stop.h"
+
+#include "base/now.h"
+#include "base/proc.h"
+#include "base/text.h"
+#include "remote/headroom.h"
+#include "scan/analysis.h"
+#include "symbols/allocators.h"
+
+#include <stdio.h>
+
+bool stop_is_long(const struct remote *remote, char *text, size_t size) {
+    int64_t rss_bytes = 0, virtual_bytes;
+    remote_read_sizes(remote, &rss_bytes, &virtual_bytes);
+    int64_t ms = pointer_map_expected_ms(rss_bytes);
+    snprintf(text, size, "the scan will stop process %d for about %s, to read its %s", remote->pid,
+             text_duration((double)ms).text, text_bytes(rss_bytes, false).text);
+    return ms > 1000;
+}
+
+bool stop_find_room(uint64_t block_count, uint64_t *budget_bytes, struct error *err) {
+    enum { FIXED_BYTES = 24 << 20 /* symbols, types and the first slabs */ };
+    proc_volunteer_for_oom_kill();
+    if (block_count > GRAPH_BLOCK_LIMIT)
+        return error_set(err, "it has more than the limit of %s blocks",
+                         text_count(GRAPH_BLOCK_LIMIT, false).text);
+    struct headroom room = headroom_read("");
+    int64_t need = FIXED_BYTES + (int64_t)block_count * SCAN_BYTES_PER_BLOCK;
+    int64_t spare = room.bytes - room.bytes / 8 - need; /* the program grows meanwhile */
+    *budget_bytes = FIXED_BYTES / 2 + (uint64_t)(spare / SCAN_BYTES_PER_POINTER * 8);
+    return spare > 0 ||
+           error_set(err, "a scan needs about %s, and only %s is left %s",
+                     text_bytes(need + need / 7, false).text, text_bytes(room.bytes, false).text,
+                     room.limit_bytes
+                         ? "under the memory limit; run `mtracer holders` as root from "
+                           "outside the service's cgroup, or raise the limit"
+                         : "of the machine's memory");
+}
+
+static struct known_range code_of_malloc(const struct images *images) {
+    VEC_EACH (image, images->list) {
+        Elf *elf = module_is_glibc(&image->module) ? elf_file_parse(&image->file) : NULL;
+        struct code_range code = allocators_find_glibcs(elf);
+        elf_end(elf);
+        if (code.end)
+            return (struct known_range){image->module.bias + code.start,
+                                        image->module.bias + code.end};
+    }
+    return (struct known_range){0};
+}
+
+static bool send_code_of_malloc(void *images, struct buffer *result, struct error *err) {
+    confined_close_others(NULL, 0);
+    if (!confined_lock(err))
+        return false;
+    struct known_range code = code_of_malloc(images);
+    buffer_add_varint(result, code.start);
+    buffer_add_varint(result, code.end);
+    return true;
+}
+
+/* A confined scanner still has its rights at this point, so it leaves the symbols to another. */
+struct known_range stop_find_malloc(const struct images *images) {
+    if (!confined_parent())
+        return code_of_malloc(images);
+    struct buffer result = {0};
+    struct known_range code = {0};
+    if (confined_run(&(struct confinement){confined_parent()->confinement.rights},
+                     send_code_of_malloc, (void *)images, &result, &(struct error){0})) {
+        struct cursor in = cursor_over(result.items, result.count);
+        code.start = cursor_varint(&in);
+        code.end = cursor_varint(&in);
+    }
+    VEC_FREE(result);
+    return code;
+}
+
+bool stop_and_copy(struct stopper *stopper, struct stopped_process *process, struct error *err) {
+    struct freeze freeze;
+    int64_t start_us = now_us();
+    if (!freeze_begin(&freeze, stopper->remote, (struct freeze_rules){&stopper->malloc_code, 1},
+                      err))
+        return false;
+    process->pid = stopper->remote->pid;
+    process->threads = freeze.threads;
+    freeze.threads = (struct frozen_threads){0};
+    bool ok = stopper->describe(stopper->context, process, err);
+    process->pointers.keeps_chunks = process->is_partly_recorded;
+    ok = ok && pointer_map_copy(&process->pointers, stopper->remote, process->threads.items[0].tid,
+                                &process->layout, stopper->budget_bytes, err);
+    freeze_end(&freeze);
+    stopper->pause_us = now_us() - start_us;
+    VEC_EACH (thread, process->threads) /* one that has ended by now stays nameless */
+        remote_read_thread_name(stopper->remote, (uint32_t)thread->tid, thread->name,
+                                sizeof thread->name);
+    return ok;
+}

@@ -1,0 +1,216 @@
+/* The blocks that were not recorded get stacks with no frames, one for each size. To the rest of
+ * the scan, blocks of one size are then of one kind, as those of one stack otherwise are. */
+#include "scan/whole_heap.h"
+
+#include "base/text.h"
+#include "heaps/glibc/walk.h"
+#include "heaps/residency.h"
+#include "scan/naming/shapes.h"
+#include "scan/stop.h"
+#include "scan/unread_counts.h"
+#include "symbols/allocators.h"
+
+enum { EXACT_SIZES = LARGEST_STRUCT_BYTES / 8 + 1, NOTABLE_BYTES = 1 << 20 };
+
+struct merger {
+    const struct graph *recorded;
+    size_t next, matched; /* of the recorded blocks */
+    struct graph graph;
+    struct snapshot *snapshot;
+    uint32_t stacks[EXACT_SIZES + SIZE_CLASSES]; /* by size, from 1 */
+};
+
+static uint32_t stack_for_size(struct merger *merger, uint64_t size) {
+    uint32_t *number =
+        &merger
+             ->stacks[size / 8 < EXACT_SIZES ? size / 8 : EXACT_SIZES + histogram_size_class(size)];
+    if (!*number) {
+        snapshot_add_stack(merger->snapshot, NULL, 0);
+        *number = (uint32_t)merger->snapshot->stacks.count;
+    }
+    return *number - 1;
+}
+
+static void add_block(void *context, uint64_t address, uint64_t usable_size) {
+    struct merger *merger = context;
+    const struct graph *recorded = merger->recorded;
+    while (merger->next < recorded->blocks.count &&
+           recorded->addresses.items[merger->next] < address)
+        merger->next++;
+    const struct graph_block *known =
+        merger->next < recorded->blocks.count && recorded->addresses.items[merger->next] == address
+            ? &recorded->blocks.items[merger->next]
+            : NULL;
+    bool is_recorded = known && known->size <= usable_size;
+    struct placed_block block = {address, is_recorded ? known->size : usable_size,
+                                 is_recorded ? known->stack : stack_for_size(merger, usable_size)};
+    if (block.size >> 38 || !graph_add_block(&merger->graph, block))
+        return;
+    merger->matched += is_recorded;
+    merger->snapshot->facts[FACT_UNRECORDED_BYTES] += is_recorded ? 0 : (int64_t)block.size;
+    int64_t *figures = merger->snapshot->stacks.items[block.origin].figures;
+    figures[LIVE_BYTES] += (int64_t)block.size;
+    figures[LIVE_BLOCKS]++;
+}
+
+static void forget_the_record(struct snapshot *snapshot) {
+    static const enum message_kind cured[] = {WARNING_SAMPLED, WARNING_LATE_START, WARNING_PAUSED};
+    static const enum fact partial[] = {FACT_PEAK_BYTES, FACT_UNKNOWN_FREES, FACT_SAMPLE_BYTES,
+                                        FACT_PAUSED_MS};
+    for (size_t i = 0; i < COUNT_OF(cured); i++)
+        message_remove(&snapshot->warnings, cured[i]);
+    for (size_t i = 0; i < COUNT_OF(partial); i++)
+        snapshot_forget(snapshot, partial[i]);
+    for (enum fact fact = FACT_ARENAS; fact < FACT_COUNT; fact++)
+        snapshot_forget(snapshot, fact);
+    VEC_EACH (stack, snapshot->stacks)
+        *stack = (struct stack){stack->frames, stack->depth, .allocator = stack->allocator};
+    snapshot->has_figures = LIVE_FIGURES;
+    snapshot->has_cohorts = false;
+    snapshot->timeline.count = 0;
+}
+
+static void take_blocks(struct scan *scan, const struct glibc_heap *heap,
+                        struct snapshot *snapshot) {
+    struct merger merger = {&scan->graph, .snapshot = snapshot};
+    forget_the_record(snapshot);
+    snapshot_set(snapshot, FACT_UNRECORDED_BYTES, 0);
+    graph_reserve(&merger.graph, heap->block_count + 1);
+    glibc_heap_list(heap, &scan->process.pointers, add_block, &merger);
+    graph_end_blocks(&merger.graph);
+    snapshot_sum(snapshot);
+    if (merger.matched < scan->graph.blocks.count)
+        snapshot_add_message(
+            snapshot, NOTE_OTHER,
+            "%s recorded blocks are left out, as malloc does not have them in use",
+            text_count((int64_t)(scan->graph.blocks.count - merger.matched), false).text);
+    if (snapshot->facts[FACT_UNRECORDED_BYTES])
+        snapshot_add_message(
+            snapshot, NOTE_OTHER,
+            "blocks that were not recorded have no call paths, and count with their usable sizes");
+    graph_release(&scan->graph);
+    scan->graph = merger.graph;
+}
+
+static void list_zone(const void *context, uint64_t zone_start, struct block_list *blocks) {
+    const struct graph *graph = context;
+    uint32_t before = zone_start ? graph_block_before(graph, zone_start - 1) : NO_BLOCK;
+    blocks->count = 0;
+    for (size_t i = before == NO_BLOCK ? 0 : before + 1;
+         i < graph->blocks.count && graph->addresses.items[i] - zone_start < ZONE_BYTES; i++)
+        VEC_PUSH(*blocks,
+                 (struct placed_block){graph->addresses.items[i], graph->blocks.items[i].size,
+                                       graph->blocks.items[i].stack});
+}
+
+static void add_pinned(void *snapshot, uint32_t stack, int64_t bytes) {
+    ((struct snapshot *)snapshot)->stacks.items[stack].figures[PINNED_BYTES] = bytes;
+}
+
+static void divide_rss(const struct scan *scan, const struct glibc_heap *heap,
+                       struct snapshot *snapshot) {
+    struct layout layout = {.allocator_is_libc = heap->arenas.count};
+    VEC_EACH (area, scan->process.layout)
+        VEC_PUSH(layout, *area);
+    struct residency *residency =
+        residency_begin(scan->remote, layout, (struct block_source){list_zone, &scan->graph});
+    while (!residency_step(residency, INT32_MAX))
+        continue;
+    residency_fill(residency, heap->arenas.count ? COVERS_ALL : COVERS_PART, 0, snapshot);
+    if (snapshot_has(snapshot, PINNED_BYTES))
+        residency_list_pinned(residency, add_pinned, snapshot);
+    residency_free(residency);
+    if (heap->arenas.count) {
+        snapshot_set(snapshot, FACT_ARENAS, (int64_t)heap->arenas.count);
+        snapshot_set(snapshot, FACT_FREE_BYTES, (int64_t)heap->free_bytes);
+    }
+}
+
+static bool warn_of_other_allocator(const struct images *images, struct snapshot *snapshot) {
+    VEC_EACH (image, images->list) {
+        Elf *elf = elf_file_parse(&image->file);
+        const char *name = allocators_find_built_in(elf);
+        elf_end(elf);
+        if (name) {
+            snapshot_add_message(snapshot, WARNING_UNREAD_HEAP,
+                                 "incomplete: the blocks of the %s in %s cannot be read, only "
+                                 "those of glibc's malloc; %s",
+                                 name, text_basename(image->module.path),
+                                 text_same(name, ALLOCATORS_GOOGLE_TCMALLOC)
+                                     ? "Google's tcmalloc cannot be traced either"
+                                     : "tracing it from its start shows them");
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Returns whether much of its memory is left unexplained. */
+static bool say_what_is_unread(const struct scan *scan, struct glibc_heap *heap,
+                               struct snapshot *snapshot) {
+    int64_t other_bytes =
+        snapshot->facts[FACT_OTHER_BYTES] + snapshot->facts[FACT_MAPPED_RESIDENT_BYTES];
+    if (heap->flaws.count)
+        snapshot_add_message(
+            snapshot, WARNING_UNREAD_HEAP,
+            "incomplete: part of the heap cannot be read, as it is corrupt, was caught in "
+            "mid-change, is missing from a core, or is laid out in an unusual way: %s",
+            buffer_text(&heap->flaws));
+    bool has_other = (!heap->arenas.count || other_bytes >= NOTABLE_BYTES) &&
+                     warn_of_other_allocator(scan->images, snapshot);
+    if (!has_other && !heap->arenas.count && !scan->process.lacks_memory)
+        snapshot_add_message(snapshot, WARNING_UNREAD_HEAP,
+                             "incomplete: no heap of glibc's malloc was found: the program has "
+                             "another allocator, or has no block from malloc");
+    return has_other || heap->flaws.count || !heap->arenas.count ||
+           (other_bytes >= NOTABLE_BYTES && other_bytes >= snapshot->facts[FACT_RSS_BYTES] / 4);
+}
+
+/* A stack with no frames names nobody, but the holder of most of its blocks does. */
+static void name_pinning_blocks(struct snapshot *snapshot) {
+    const struct holding *best = NULL;
+    int64_t most = snapshot->facts[FACT_RSS_BYTES] / 10;
+    VEC_EACH (holding, snapshot->holdings) {
+        const struct stack *stack = &snapshot->stacks.items[holding->stack];
+        int64_t pinned = stack->depth ? 0 : stack->figures[PINNED_BYTES];
+        if (pinned > most ||
+            (best && holding->stack == best->stack && holding->blocks > best->blocks)) {
+            best = holding;
+            most = pinned;
+        }
+    }
+    const struct holder *chain[HOLDER_DEPTH_LIMIT];
+    if (best && holder_chain(snapshot, best->holder, chain))
+        snapshot_add_message(
+            snapshot, NOTE_PINNED,
+            "%s of slack is pinned by blocks of about %s, most of which are held by %s",
+            text_bytes(most, false).text, text_bytes(best->bytes / best->blocks, false).text,
+            chain[0]->name);
+}
+
+static void forget_leaks(struct snapshot *snapshot) {
+    snapshot->has_figures &= ~LEAK_FIGURES;
+    snapshot->lost_groups.count = 0;
+    VEC_EACH (stack, snapshot->stacks)
+        for (enum figure figure = UNREACHABLE_BYTES; figure <= INDIRECT_BLOCKS; figure++)
+            stack->figures[figure] = 0;
+    snapshot_sum(snapshot);
+}
+
+bool whole_heap_run(struct scan *scan, struct snapshot *snapshot, struct error *err) {
+    struct glibc_heap heap = glibc_heap_read(&scan->process);
+    bool ok = stop_find_room(heap.block_count, &(uint64_t){0}, err);
+    if (ok) {
+        take_blocks(scan, &heap, snapshot);
+        divide_rss(scan, &heap, snapshot);
+        if (say_what_is_unread(scan, &heap, snapshot))
+            unread_counts_add(scan, snapshot);
+    }
+    glibc_heap_release(&heap);
+    if (!ok || !analysis_run(scan, snapshot, err))
+        return false;
+    if (scan->process.lacks_memory)
+        forget_leaks(snapshot);
+    name_pinning_blocks(snapshot);
+    return true;
+}

@@ -1,0 +1,351 @@
+/* snapshot.h: the one model of a heap at a moment, whoever recorded it. Also holds a difference
+ * between two. Everything that a snapshot points to lives in its arena. */
+#pragma once
+#include "base/alloc.h"
+#include "base/arena.h"
+#include "base/names.h"
+#include "snapshot/histogram.h"
+#include "snapshot/holders.h"
+#include "snapshot/kinds.h"
+#include "snapshot/messages.h"
+
+enum figure {
+    LIVE_BYTES,
+    LIVE_BLOCKS,
+    ALLOCATED_BYTES,
+    ALLOCATED_BLOCKS,
+    FREED_BYTES,
+    FREED_BLOCKS,
+    TEMPORARY_BLOCKS,
+    MAPPED_BYTES,
+    PINNED_BYTES, /* allocator slack that its live blocks keep resident */
+    UNREACHABLE_BYTES,
+    UNREACHABLE_BLOCKS,
+    INDIRECT_BYTES, /* the part of those that other unreachable blocks point to */
+    INDIRECT_BLOCKS,
+    NAMED_BYTES, /* live in the stack's named heap */
+    NAMED_BLOCKS,
+    FIGURE_COUNT,
+};
+#define LIVE_FIGURES (1U << LIVE_BYTES | 1U << LIVE_BLOCKS)
+#define LEAK_FIGURES (0xfU << UNREACHABLE_BYTES)
+#define NAMED_FIGURES (1U << NAMED_BYTES | 1U << NAMED_BLOCKS)
+#define HEAP_FIGURES ((1U << (TEMPORARY_BLOCKS + 1)) - 1)
+
+struct figure_info {
+    const char *name;  /* in JSON, .snap files and --metric */
+    const char *title; /* leads a report */
+    bool is_bytes;
+    enum figure partner; /* the blocks for these bytes, and the reverse; else itself */
+};
+extern const struct figure_info figure_table[FIGURE_COUNT];
+
+/* Numbers about the whole process. Any may be absent. */
+enum fact {
+    FACT_PID,
+    FACT_RUN_ID, /* the same in all snapshots of one process */
+    FACT_TIME_MS,
+    FACT_STARTED_UNIX_MS,
+    FACT_DUMPED_UNIX_MS, /* the date of a core file, which has no other time */
+    FACT_PEAK_BYTES,
+    FACT_LOST_EVENTS,
+    FACT_UNKNOWN_FREES,
+    FACT_SAMPLE_BYTES,
+    FACT_VERIFIED_STACKS,
+    FACT_UNWIND_DISAGREEMENTS,
+    FACT_EXIT_STATUS,
+    FACT_EXIT_SIGNAL,
+    FACT_SCAN_PAUSE_US,
+    FACT_PAUSED_MS,
+    FACT_RUNNER_PID,
+    FACT_FORKED_MS, /* when it was forked, on its ancestor's clock, which it goes on with; else 0 */
+    FACT_HOLDER_COUNT,     /* only if a scan named the holders */
+    FACT_UNRECORDED_BYTES, /* only if a scan took blocks from the allocator. They have no frames */
+    FACT_WHOLE_HEAP_BYTES, /* only if it has a `whole_heap`: the live bytes of that */
+    FACT_RSS_BYTES,        /* from here on, facts about memory */
+    FACT_VIRTUAL_BYTES,
+    FACT_HEAP_EXTRA_BYTES,
+    FACT_ARENAS, /* from here on, facts that need the whole heap; first those of glibc's malloc */
+    FACT_TRIMMABLE_BYTES,
+    FACT_FREE_BYTES,
+    FACT_FREE_RESIDENT_BYTES,
+    FACT_FREE_IN_ONE_ARENA_BYTES, /* the most of those that any arena has */
+    FACT_HEAP_RESIDENT_BYTES,     /* from here on, the parts of RSS */
+    FACT_SLACK_BYTES,
+    FACT_MAPPED_RESIDENT_BYTES,
+    FACT_FILE_BYTES,
+    FACT_STACK_BYTES,
+    FACT_TRACER_BYTES,
+    FACT_OTHER_BYTES,
+    FACT_COUNT,
+};
+extern const char *const fact_names[FACT_COUNT];
+/* Another tool's runs have ids below 0. A lone snapshot of one, as vgdb writes it, has this. */
+enum { RUN_ID_UNKNOWN = 0 };
+
+enum text_field { TEXT_COMMAND, TEXT_NAME, TEXT_LABEL, TEXT_TRIGGER, TEXT_ENDING, TEXT_COUNT };
+extern const char *const text_field_names[TEXT_COUNT];
+
+struct module {
+    const char *path;
+    const char *build_id; /* in hex, or NULL */
+    uint64_t bias;
+};
+
+enum frame_flag {
+    FRAME_INLINED = 1, /* into the frame after it, which has the same address */
+    FRAME_HAS_OFFSET = 2,
+    FRAME_CUT = 4,     /* a mark: the stack went on beyond the depth limit */
+    FRAME_BROKEN = 8,  /* a mark: no unwind table led further */
+    FRAME_HIDDEN = 16, /* a mark: stands for callers under another tool's threshold */
+    FRAME_LABEL = 32,  /* a mark: names a group of blocks, such as a thread's */
+    FRAME_MARKS = FRAME_CUT | FRAME_BROKEN | FRAME_HIDDEN | FRAME_LABEL,
+    FRAME_MAIN = 64, /* derived from the name */
+    FRAME_FOLDED =
+        128, /* with FRAME_CUT: it stands for all the callers of stacks that were folded */
+    FRAME_PYTHON = 1 << 8, /* these four are the values of one field */
+    FRAME_JAVASCRIPT = 2 << 8,
+    FRAME_JAVA = 3 << 8,
+    FRAME_JIT = 4 << 8, /* generated code of no known language */
+    FRAME_LANGUAGE = 7 << 8,
+    FRAME_STORED_FLAGS = 63 | FRAME_FOLDED | FRAME_LANGUAGE,
+};
+
+/* Strings are NULL when unknown. Within a snapshot, equal strings are the same pointer. */
+struct frame {
+    const char *function, *file;
+    uint64_t address; /* the return address in the process; 0 if unknown */
+    uint64_t offset;  /* that, minus the module's load bias */
+    uint32_t line;
+    uint32_t module; /* counts from 1; 0 is none */
+    uint32_t flags;
+    /* Its names as Valgrind sees them, one a line, unless `function` is the only one: the linker's
+     * names, or for an inlined frame the name in the source. */
+    const char *symbols;
+    const char *shared_with; /* the other functions that have this same code, one a line */
+};
+
+struct thread {
+    const char *name;
+    uint32_t tid; /* 0 stands for all ended threads of that name */
+};
+
+/* The live blocks that one thread allocated at one stack in one span of time. */
+struct cohort {
+    int64_t first_ms, last_ms, bytes, blocks;
+    uint32_t thread;
+};
+
+struct stack {
+    uint32_t *frames; /* innermost first */
+    uint32_t depth;
+    uint32_t cohort_count;
+    struct cohort *cohorts;
+    const char *heap; /* a named heap; NULL for malloc's */
+    /* The linker's name of the function that was called; NULL if unknown; "" if there were several.
+     */
+    const char *allocator;
+    struct histogram histogram;
+    int64_t figures[FIGURE_COUNT];
+    double variance; /* of its live bytes, if they are an estimate */
+    /* What it had when its process was forked: of the allocated figures, or else of the mapped or
+     * named ones. */
+    int64_t bytes_at_fork, blocks_at_fork;
+    int64_t *before;      /* in a difference, the figures that it starts from; else NULL */
+    uint32_t holder;      /* once a view has split the stacks by it: a leaf; else 0 */
+    bool has_other_paths; /* a view has added other functions' blocks of that holder to it */
+    bool is_shortened;    /* a view has left out outer frames */
+    bool may_be_hidden;   /* in a difference: one side may have it under another tool's threshold */
+};
+
+/* The indirectly lost blocks of one stack that directly lost blocks of another lead to. In a
+ * difference, those of the earlier side are negative. */
+struct lost_group {
+    uint32_t leader, stack;
+    int64_t bytes, blocks;
+};
+
+struct share {
+    uint32_t stack;
+    int64_t bytes;
+};
+
+/* A process that this one was forked from. Its blocks are those born up to `until_ms`, and after
+ * those of the ancestor before it. */
+struct ancestor {
+    int64_t run_id, until_ms;
+};
+enum { ANCESTOR_LIMIT = 16 };
+
+/* A process of a family. Its own blocks are those that it did not inherit. */
+struct member {
+    const char *command, *directory;
+    int64_t pid, run_id, forked_ms, time_ms; /* on the family's clock */
+    int64_t live_bytes, own_bytes;
+    int64_t live_blocks, allocated_bytes, rss_bytes, slack_bytes; /* -1 if unknown */
+    bool has_ended;
+    bool is_on_both_sides; /* of a difference */
+    bool is_aside;         /* a look at it between the family's snapshots, which is in no total */
+    const char *verdict;   /* these two only in a trend */
+    double bytes_per_ms;
+};
+
+/* A member's own live blocks of one stack. */
+struct member_share {
+    uint32_t member, stack;
+    int64_t bytes, blocks;
+};
+
+/* A moment of the run. Its shares, if it has any, are the largest stacks of that moment. */
+struct point {
+    int64_t time_ms, live_bytes, rss_bytes, allocated_bytes, allocated_blocks;
+    bool is_peak;
+    uint32_t share_count;
+    struct share *shares;
+};
+
+/* What a scan can still say of memory whose blocks it cannot read. */
+enum unread_kind { UNREAD_MAPPING, UNREAD_VTABLE, UNREAD_KINDS };
+struct unread_count {
+    enum unread_kind kind;
+    const char *name;
+    int64_t amount; /* the mapping's resident bytes; the number of pointers to the vtable */
+};
+enum { UNREAD_COUNT_LIMIT = 256 };
+
+/* A part of a .snap file that a later version added. */
+struct unknown_part {
+    char tag[4];
+    const void *data;
+    size_t size;
+};
+
+/* How the frames of a difference's two sides were paired. */
+enum matching {
+    MATCH_NONE,       /* it is no difference */
+    MATCH_BY_OFFSET,  /* one build of ours */
+    MATCH_BY_ADDRESS, /* one run of another tool's */
+    MATCH_BY_NAME,
+    MATCHINGS,
+};
+extern const char *const matching_names[MATCHINGS];
+
+enum {
+    STARTUP_FRAME_LIMIT = 6 /* main and its callers */,
+    STACK_DEPTH_LIMIT = 1 << 16,
+    SNAPSHOT_FRAME_LIMIT = 1 << 29
+};
+#define FIGURE_LIMIT (INT64_C(1) << 61) /* so that sums and differences cannot overflow */
+
+struct snapshot {
+    struct arena arena;
+    uint32_t has_figures; /* these two are bit sets */
+    uint64_t has_facts;
+    bool has_tree, has_cohorts, is_difference;
+    enum snapshot_kind kind; /* follows from its name, */
+    enum ending ending;      /* and this from its text: see snapshot_set_text */
+    enum matching matched_by;
+    const char *before_name, *before_label; /* of a difference */
+    const char *live_title;                 /* what the live figures are, if not the whole heap */
+    int64_t unsure_bytes; /* left out of a choice by age, though they may belong */
+    int64_t totals[FIGURE_COUNT];
+    int64_t facts[FACT_COUNT];
+    const char *texts[TEXT_COUNT];
+    struct message_list warnings, notes;
+    VEC(struct module) modules;
+    VEC(struct frame) frames;
+    VEC(struct stack) stacks;
+    VEC(struct lost_group) lost_groups;     /* whoever renumbers the stacks must drop these */
+    VEC(struct holding) holdings;           /* and these */
+    VEC(struct member_share) member_shares; /* and these, which are in order of member */
+    VEC(struct member) members;             /* only of a family's sum */
+    VEC(struct ancestor) ancestors;         /* the first one first */
+    VEC(struct holder) holders;
+    VEC(struct thread) threads;
+    VEC(struct point) timeline;
+    VEC(struct unread_count) unread_counts;
+    /* The bytes of another .snap: this moment of a partial trace with all its blocks, and their
+     * scan. It is kept apart so that this one can still be compared with the others of its run. */
+    struct buffer whole_heap;
+    VEC(struct unknown_part) unknown_parts;
+    struct names strings;
+    struct index frame_index, module_index, holder_index;
+};
+
+struct snapshot *snapshot_new(void);
+void snapshot_free(struct snapshot *snapshot);
+/* Replaces the totals, facts, texts, notes, members and unread_counts with those of `from`. */
+void snapshot_take_head(struct snapshot *copy, const struct snapshot *from);
+/* A snapshot with the totals, facts, texts and notes of `from`, and no stacks. */
+struct snapshot *snapshot_like(const struct snapshot *from);
+
+const char *snapshot_intern(struct snapshot *snapshot, const char *text);
+/* Copies `text`, which may be NULL, and sets the kind that it stands for. */
+void snapshot_set_text(struct snapshot *snapshot, enum text_field field, const char *text);
+/* These copy their strings, and give an equal one that is already there its old number. */
+uint32_t snapshot_add_module(struct snapshot *snapshot, struct module module);
+uint32_t snapshot_add_frame(struct snapshot *snapshot, struct frame frame);
+uint32_t snapshot_add_mark(struct snapshot *snapshot, enum frame_flag mark);
+/* Adds another snapshot's frame, with its module. */
+uint32_t snapshot_import_frame(struct snapshot *snapshot, const struct snapshot *from,
+                               struct frame frame);
+/* Writes the stack's frames to `out` as `snapshot` numbers them, and imports each one only once.
+ * `known` has a place for every frame of `from`; it starts zeroed and is kept between calls. */
+void snapshot_import_path(struct snapshot *snapshot, const struct snapshot *from,
+                          const struct stack *stack, uint32_t *known, uint32_t *out);
+/* Copies `frames`. The result is valid until the next call. */
+struct stack *snapshot_add_stack(struct snapshot *snapshot, const uint32_t *frames, size_t depth);
+/* Adds a warning or a note, as its kind says. One that is there already is not repeated. */
+__attribute__((format(printf, 3, 4))) void
+snapshot_add_message(struct snapshot *snapshot, enum message_kind kind, const char *format, ...);
+/* Copies its name. One that is there already gains the amount. */
+void snapshot_add_unread_count(struct snapshot *snapshot, struct unread_count unread_count);
+/* Copies its strings. */
+void snapshot_add_member(struct snapshot *snapshot, struct member member);
+/* Sets the totals to the sums over the stacks. */
+void snapshot_sum(struct snapshot *snapshot);
+
+static inline bool snapshot_has(const struct snapshot *snapshot, enum figure figure) {
+    return snapshot->has_figures >> figure & 1;
+}
+
+static inline bool snapshot_knows(const struct snapshot *snapshot, enum fact fact) {
+    return snapshot->has_facts >> fact & 1;
+}
+
+static inline void snapshot_set(struct snapshot *snapshot, enum fact fact, int64_t value) {
+    snapshot->facts[fact] = value;
+    snapshot->has_facts |= 1ULL << fact;
+}
+
+static inline void snapshot_forget(struct snapshot *snapshot, enum fact fact) {
+    snapshot->facts[fact] = 0;
+    snapshot->has_facts &= ~(1ULL << fact);
+}
+
+/* Whether it is of a process that was not traced, and so has no frames at all. */
+bool snapshot_is_inspection(const struct snapshot *snapshot);
+
+/* Whether it is libc or the loader. */
+bool module_is_glibc(const struct module *module);
+
+static inline const struct module *frame_module(const struct snapshot *snapshot,
+                                                const struct frame *frame) {
+    return frame->module ? &snapshot->modules.items[frame->module - 1] : NULL;
+}
+
+static inline const struct frame *stack_frame(const struct snapshot *snapshot,
+                                              const struct stack *stack, size_t level) {
+    return &snapshot->frames.items[stack->frames[level]];
+}
+
+static inline bool stack_is_folded(const struct snapshot *snapshot, const struct stack *stack) {
+    return stack->depth && stack_frame(snapshot, stack, stack->depth - 1)->flags & FRAME_FOLDED;
+}
+
+/* Adds the figures of `more` to those of `sum`. */
+void stack_add(struct stack *sum, const struct stack *more);
+/* Notes that a stack of `snapshot` also stands for blocks from `allocator`, which may be NULL. */
+void stack_add_allocator(struct snapshot *snapshot, struct stack *stack, const char *allocator);
+/* The stack's depth without the start-up frames below `main`. */
+uint32_t stack_depth_to_main(const struct snapshot *snapshot, const struct stack *stack);

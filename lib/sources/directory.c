@@ -1,0 +1,258 @@
+/* A process's directory as a source. */
+#include "sources/source_kinds.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "formats/snap.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+static struct snapshot *load_massif(struct place file, struct error *err) {
+    struct source *source = source_open_found(file, &(struct source_needs){.last_count = 1}, err);
+    struct snapshot *snapshot =
+        source ? source_load(source, source_select(source, NULL, err), err) : NULL;
+    source_close(source);
+    return snapshot;
+}
+
+static struct snapshot *load_snap(int fd, bool head_only, struct error *err) {
+    struct buffer data = {0};
+    struct snapshot *snapshot = NULL;
+    if (place_read_whole(fd, 2 * PACKET_SIZE_LIMIT, &data, err))
+        snapshot = snap_decode(data.items, data.count, head_only, err);
+    VEC_FREE(data);
+    return snapshot;
+}
+
+struct snapshot *directory_load(struct place file, bool head_only, struct error *err) {
+    if (text_ends(file.path, ".massif"))
+        return load_massif(file, err);
+    int fd = place_open_file(file, err);
+    struct snapshot *snapshot = fd < 0 ? NULL : load_snap(fd, head_only, err);
+    if (fd >= 0)
+        close(fd);
+    if (!snapshot)
+        error_prefix(err, "cannot read %s", file.path);
+    return snapshot;
+}
+
+/* MTRACE_KEEP often removes the newest, which are the ones that commands want.  */
+static void hold_if_newest(struct source *source, struct held_file file) {
+    for (size_t i = 0; i < COUNT_OF(source->newest); i++) {
+        struct held_file *slot = &source->newest[i], older = *slot;
+        if (!slot->file || file.number > slot->number) {
+            *slot = file;
+            if (!(file = older).file)
+                return;
+        }
+    }
+    close(file.fd);
+}
+
+struct snapshot *directory_load_entry(const struct source *source, const struct entry *entry,
+                                      struct error *err) {
+    struct snapshot *snapshot =
+        directory_load((struct place){entry->file, source->pin}, false, err);
+    for (size_t i = 0; !snapshot && i < COUNT_OF(source->newest); i++)
+        if (source->newest[i].file == entry->file && source_entry_is_gone(entry))
+            snapshot = load_snap(source->newest[i].fd, false, &(struct error){0});
+    return snapshot;
+}
+
+void directory_release(struct source *source) {
+    for (size_t i = 0; i < COUNT_OF(source->newest); i++)
+        if (source->newest[i].file)
+            close(source->newest[i].fd);
+}
+
+static bool exists_in(struct source *source, const char *stem, const char *suffix) {
+    return !access(arena_printf(&source->arena, "%s/%s%s", source->path, stem, suffix), F_OK);
+}
+
+/* A damaged snapshot is still listed, so that choosing it gives its error, and others still work.
+ */
+static void add_entry(struct source *source, const char *file_name) {
+    const char *stem = arena_strndup(&source->arena, file_name, strcspn(file_name, ".")),
+               *suffix = file_name + strlen(stem);
+    enum snapshot_kind kind = snapshot_kind_of(stem);
+    if (!snapshot_kind_is_saved(kind))
+        return;
+    if (strcmp(suffix, ".snap") != 0 &&
+        (strcmp(suffix, ".massif") != 0 || exists_in(source, stem, ".snap")))
+        return;
+    const char *file = arena_printf(&source->arena, "%s/%s", source->path, file_name);
+    struct place place = {file, source->pin};
+    struct error err;
+    int fd = kind == SNAPSHOT_NUMBERED ? place_open_file(place, &err) : -1;
+    struct snapshot *head = directory_load(place, true, &err);
+    if (!head && access(file, F_OK) && errno == ENOENT) { /* thinned out just now */
+        close(fd);
+        return;
+    }
+    if (fd >= 0)
+        hold_if_newest(source, (struct held_file){file, strtoull(stem, NULL, 10), fd});
+    struct entry entry =
+        head ? source_entry_for(source, head)
+             : (struct entry){.time = -1, .rss_bytes = -1, .has_tree = true, .is_unreadable = true};
+    if (head)
+        source_describe_by(source, head);
+    else
+        source->damage = arena_strdup(&source->arena, err.text);
+    entry.name = stem;
+    entry.file = file;
+    entry.kind = kind;
+    entry.is_peak = kind == SNAPSHOT_PEAK;
+    VEC_PUSH(source->entries, entry);
+    snapshot_free(head);
+}
+
+/* Orders the snapshots of one moment. */
+static int rank_of(const struct entry *entry) {
+    return entry->is_peak ? -1 : (int)entry->kind;
+}
+
+static int by_name(const void *left, const void *right) {
+    const struct entry *a = left, *b = right;
+    return rank_of(a) != rank_of(b)
+               ? ORDER(rank_of(a), rank_of(b))
+               : ORDER(strtoull(a->name, NULL, 10), strtoull(b->name, NULL, 10));
+}
+
+static int by_time(const void *left, const void *right) {
+    const struct entry *a = left, *b = right;
+    return a->time != b->time ? ORDER(a->time, b->time) : by_name(a, b);
+}
+
+static void sort_entries(struct source *source) {
+    VEC_SORT(source->entries, by_name);
+    double latest = 0;
+    VEC_EACH (entry, source->entries) {
+        entry->time = entry->time < 0 ? latest : entry->time;
+        latest = entry->time > latest ? entry->time : latest;
+    }
+    VEC_SORT(source->entries, by_time);
+    VEC_EACH (entry, source->entries)
+        entry->position = (size_t)(entry - source->entries.items);
+}
+
+/* The collector holds a lock on its log for as long as it lives. */
+enum collector_state source_collector_of(int dir_fd, const char *directory) {
+    char path[PATH_MAX + 8];
+    snprintf(path, sizeof path, "%s/log", directory);
+    int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY);
+    if (fd < 0)
+        return COLLECTOR_UNKNOWN;
+    bool is_gone = !flock(fd, LOCK_SH | LOCK_NB);
+    close(fd);
+    return is_gone ? COLLECTOR_GONE : COLLECTOR_AT_WORK;
+}
+
+static void mention_newer(struct source *source) {
+    char *stem = arena_strdup(&source->arena, source->path);
+    if (!text_starts(text_basename(stem), "mtrace."))
+        return;
+    const char *newest = NULL;
+    /* Either "mtrace.NAME.PID" with ".2" after it, or "mtrace.NAME.PID.2" with ".3" in its place.
+     */
+    char *dot = strrchr(stem, '.');
+    long own = strtol(dot + 1, NULL, 10);
+    for (int pass = 0; pass < 2 && !newest; pass++) {
+        for (long number = pass ? own + 1 : 2;; number++) {
+            const char *next = arena_printf(&source->arena, "%s.%ld", stem, number);
+            if (access(next, F_OK))
+                break;
+            newest = next;
+        }
+        *dot = 0;
+        if (access(stem, F_OK))
+            break;
+    }
+    if (newest)
+        snapshot_add_message(source->common, NOTE_OTHER,
+                             "there is a newer directory for this name and pid: %s", newest);
+}
+
+static int by_version(const void *left, const void *right) {
+    return strverscmp(((const struct place *)left)->path, ((const struct place *)right)->path);
+}
+
+struct place_list directory_list_inner(struct arena *home, const char *path) {
+    struct place_list inner = {0};
+    DIR *folder = text_starts(text_basename(path), "mtrace.") &&
+                          source_collector_of(AT_FDCWD, path) != COLLECTOR_UNKNOWN
+                      ? NULL
+                      : opendir(path);
+    for (struct dirent *file; folder && (file = readdir(folder));) {
+        const char *name = file->d_name;
+        const char *found =
+            text_starts(name, "mtrace.")
+                ? arena_printf(home, "%s%s%s", path, text_ends(path, "/") ? "" : "/", name)
+                : NULL;
+        struct place place;
+        if (found && place_find_folder(found, &place))
+            VEC_PUSH(inner, place);
+    }
+    if (folder)
+        closedir(folder);
+    VEC_SORT(inner, by_version);
+    return inner;
+}
+
+/* From then on the source is pinned. */
+static DIR *open_listing(struct source *source, struct error *err) {
+    struct place place = {source->path, source->pin};
+    if (!place.pin.inode && !place_find_folder(source->path, &place) &&
+        file_is_folder(source->path)) {
+        error_format(err, "it is a link that another user made; name the folder that it leads to");
+        return NULL;
+    }
+    source->pin = place.pin;
+    int fd = place_open_folder(place, err);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (fd >= 0 && !listing)
+        out_of_memory();
+    return listing;
+}
+
+bool directory_list(struct source *source, struct error *err) {
+    source->kind = SOURCE_DIRECTORY;
+    for (size_t length = strlen(source->path); length > 1 && source->path[length - 1] == '/';)
+        source->path = arena_strndup(&source->arena, source->path, --length);
+    bool is_abandoned = source_collector_of(AT_FDCWD, source->path) == COLLECTOR_GONE;
+    DIR *directory = open_listing(source, err);
+    if (!directory)
+        return error_wrap(err, "cannot read %s", source->path);
+    for (struct dirent *file; (file = readdir(directory));)
+        add_entry(source, file->d_name);
+    closedir(directory);
+    sort_entries(source);
+    mention_newer(source);
+    bool has_exit = false;
+    VEC_EACH (entry, source->entries)
+        has_exit |= entry->kind == SNAPSHOT_EXIT;
+    source->lacks_exit = is_abandoned && !has_exit;
+    if (source->lacks_exit)
+        snapshot_add_message(
+            source->common, NOTE_OTHER,
+            "there is no exit snapshot: the collector was killed or could not write, "
+            "so what came after the last snapshot is lost (see %s/log)",
+            source->path);
+    if (source->entries.count)
+        return true;
+    if (is_abandoned)
+        return error_set(
+            err, "%s holds no snapshots: its collector was killed or could not write (see its log)",
+            source->path);
+    error_format(err, "%s holds no snapshots%s", source->path,
+                 exists_in(source, "log", "")
+                     ? " yet: send the process SIGUSR1, or run `mtracer snap PID`"
+                     : "");
+    err->kind = ERROR_NOTHING_YET;
+    return false;
+}

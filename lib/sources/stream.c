@@ -1,0 +1,317 @@
+/* A file as a source: tells its kind, reads it once, and keeps only the trees that are needed.
+ */
+#include "sources/source_kinds.h"
+
+#include "base/text.h"
+#include "formats/massif_write.h"
+#include "formats/other_formats.h"
+#include "formats/raw_tree.h"
+#include "formats/snap.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { PEEK_BYTES = 1 << 16 };
+
+struct stream {
+    struct raw_sink sink;
+    struct source *source;
+    const struct source_needs *needs;
+    VEC(size_t) holders; /* the entries that hold a tree */
+    size_t peak;         /* the entry marked so; or else the largest so far with a tree */
+    bool peak_is_marked;
+};
+
+static void describe(struct stream *stream) {
+    struct snapshot *common = stream->source->common;
+    const char *description = stream->sink.description ? stream->sink.description : "";
+    common->texts[TEXT_COMMAND] = snapshot_intern(common, stream->sink.command);
+    stream->source->time_unit = stream->sink.time_unit ? stream->sink.time_unit : "";
+    if (strstr(description, "--pages-as-heap=yes"))
+        snapshot_add_message(common, NOTE_OTHER,
+                             "massif measured mapped pages here, not heap blocks");
+    if (!text_starts(description, MASSIF_OURS))
+        return;
+    snapshot_add_message(common, NOTE_OTHER,
+                         "read from a massif file alone: block counts, allocated and freed "
+                         "figures, ages and RSS are only in .snap files");
+    if (text_starts(description, MASSIF_OURS " --pid=")) {
+        snapshot_set(common, FACT_PID, (int)strtol(strchr(description, '=') + 1, NULL, 10));
+        snapshot_set(common, FACT_RUN_ID,
+                     (int64_t)(hash_mix(hash_text(stream->sink.command),
+                                        (uint64_t)common->facts[FACT_PID]) >>
+                               12));
+    }
+    for (const char *at = strstr(description, MASSIF_WARNING), *next; at; at = next) {
+        at += strlen(MASSIF_WARNING);
+        next = strstr(at, MASSIF_WARNING);
+        const char *text =
+            arena_strndup(&common->arena, at, next ? (size_t)(next - at) : strlen(at));
+        snapshot_add_message(common, message_kind_of_text(text, WARNING_OTHER), "%s", text);
+    }
+}
+
+static struct snapshot *snapshot_of(const struct source *source, const struct entry *entry,
+                                    const struct raw_tree *tree) {
+    struct snapshot *snapshot = snapshot_like(source->common);
+    snapshot_set_text(snapshot, TEXT_NAME, entry->name);
+    snapshot->has_tree = entry->has_tree;
+    double ms = entry->time * (text_same(source->time_unit, "s") ? 1000 : 1);
+    if ((text_same(source->time_unit, "ms") || text_same(source->time_unit, "s")) &&
+        ms < (double)FIGURE_LIMIT)
+        snapshot_set(snapshot, FACT_TIME_MS, (int64_t)ms);
+    if (tree->extra_bytes)
+        snapshot_set(snapshot, FACT_HEAP_EXTRA_BYTES, tree->extra_bytes);
+    if (tree->stack_bytes)
+        snapshot_set(snapshot, FACT_STACK_BYTES, tree->stack_bytes);
+    raw_tree_add_to(tree, snapshot, LIVE_BYTES);
+    if (snapshot->totals[LIVE_BYTES] < tree->heap_bytes)
+        snapshot_add_stack(snapshot, NULL, 0)->figures[LIVE_BYTES] =
+            tree->heap_bytes - snapshot->totals[LIVE_BYTES];
+    else if (snapshot->totals[LIVE_BYTES] > tree->heap_bytes)
+        snapshot_add_message(snapshot, WARNING_CONTRADICTION,
+                             "the file contradicts itself: this tree holds more than the %s that "
+                             "its snapshot states",
+                             text_bytes(tree->heap_bytes, false).text);
+    snapshot_sum(snapshot);
+    if (!entry->has_tree)
+        snapshot_add_message(snapshot, NOTE_OTHER, "this snapshot has no tree, only its total");
+    else if (snapshot->stacks.count == 1 && !snapshot->stacks.items[0].depth)
+        snapshot_add_message(snapshot, NOTE_OTHER,
+                             "its tree names no callers; heaptrack 1.3 to 1.5 export only totals");
+    return snapshot;
+}
+
+struct snapshot *stream_load(const struct source *source, const struct entry *entry) {
+    return snapshot_of(source, entry,
+                       entry->tree ? entry->tree
+                                   : &(struct raw_tree){.heap_bytes = entry->live_bytes});
+}
+
+/* An xtree file's "snapshots" are the figures of one. */
+static bool take_xtree_figure(struct stream *stream, const struct raw_tree *tree) {
+    struct source *source = stream->source;
+    for (enum figure figure = 0; figure < (int)XTREE_FIGURES && tree->nodes.count; figure++) {
+        if (strncmp(raw_tree_label(tree, 0), xtree_labels[figure],
+                    strcspn(xtree_labels[figure], " ") + 1) != 0)
+            continue;
+        if (!source->only) {
+            source->only = snapshot_like(source->common);
+            source->only->has_tree = true;
+            snapshot_set(source->only, FACT_TIME_MS,
+                         tree->time < (double)FIGURE_LIMIT ? (int64_t)tree->time : 0);
+        }
+        if (!snapshot_has(source->only, figure))
+            raw_tree_add_to(tree, source->only, figure);
+        if (figure == FREED_BYTES && !snapshot_knows(source->common, FACT_PID) &&
+            !strstr(stream->sink.description ? stream->sink.description : "", "--pid="))
+            snapshot_add_message(
+                source->only, NOTE_OTHER,
+                "Valgrind books freed figures to the stack that freed, not the one that allocated");
+        return true;
+    }
+    return false;
+}
+
+static bool is_needed(const struct stream *stream, size_t holder) {
+    size_t at = stream->holders.items[holder];
+    size_t last_count = stream->needs->last_count;
+    for (size_t i = 0; i < COUNT_OF(stream->needs->selectors); i++) {
+        const char *selector = stream->needs->selectors[i];
+        if (selector && (source_name_matches(stream->source->entries.items[at].name, selector) ||
+                         (at == stream->peak && snapshot_kind_of(selector) == SNAPSHOT_PEAK)))
+            return true;
+        last_count += text_same(selector, "last");
+    }
+    return stream->holders.count - holder <= last_count;
+}
+
+/* Gives `tree` to the latest entry, and hands back the memory of one that is no longer wanted. */
+static void keep(struct stream *stream, struct raw_tree *tree) {
+    struct entry *entries = stream->source->entries.items;
+    size_t latest = stream->source->entries.count - 1, kept = 0;
+    VEC_PUSH(stream->holders, latest);
+    entries[latest].tree = must_calloc(1, sizeof *tree);
+    *entries[latest].tree = *tree;
+    *tree = (struct raw_tree){0};
+    for (size_t holder = 0; holder < stream->holders.count; holder++) {
+        struct entry *entry = &entries[stream->holders.items[holder]];
+        bool is_repeat = entry != &entries[latest] && !strcmp(entry->name, entries[latest].name) &&
+                         stream->holders.count - holder > 2 &&
+                         stream->holders.items[holder] != stream->peak;
+        if (!is_repeat && is_needed(stream, holder)) {
+            stream->holders.items[kept++] = stream->holders.items[holder];
+            continue;
+        }
+        raw_tree_release(tree);
+        *tree = *entry->tree;
+        free(entry->tree);
+        entry->tree = NULL;
+    }
+    stream->holders.count = kept;
+}
+
+static void take(struct raw_sink *sink, struct raw_tree *tree) {
+    struct stream *stream = (struct stream *)sink;
+    struct source *source = stream->source;
+    if (!source->entries.count && !source->only)
+        describe(stream);
+    if (take_xtree_figure(stream, tree))
+        return;
+    struct entry entry = {.name = arena_printf(&source->arena, "%" PRIu64, tree->number),
+                          .position = source->entries.count,
+                          .time = tree->time,
+                          .live_bytes = tree->heap_bytes,
+                          .rss_bytes = -1,
+                          .has_tree = tree->nodes.count,
+                          .kind = SNAPSHOT_NUMBERED};
+    bool is_larger = stream->peak == SIZE_MAX ||
+                     entry.live_bytes > source->entries.items[stream->peak].live_bytes;
+    if (tree->is_peak || (entry.has_tree && !stream->peak_is_marked && is_larger))
+        stream->peak = source->entries.count;
+    stream->peak_is_marked |= tree->is_peak;
+    VEC_PUSH(source->entries, entry);
+    if (entry.has_tree && stream->needs->visit)
+        stream->needs->visit(stream->needs->context, &entry, snapshot_of(source, &entry, tree));
+    if (entry.has_tree)
+        keep(stream, tree);
+}
+
+static bool has_line_starting(const char *text, size_t size, const char *prefix) {
+    for (const char *at = text;
+         (at = memmem(at, size - (size_t)(at - text), prefix, strlen(prefix))); at++) {
+        const char *before = at;
+        while (before > text && (before[-1] == ' ' || before[-1] == '\t'))
+            before--;
+        if (before == text || before[-1] == '\n' ||
+            (before == text + 3 && !memcmp(text, "\xef\xbb\xbf", 3)))
+            return true;
+    }
+    return false;
+}
+
+static bool read_text(struct source *source, struct input *input, const struct source_needs *needs,
+                      struct error *err) {
+    size_t size;
+    input_expect_text(input);
+    const char *start = input_peek(input, PEEK_BYTES, &size);
+    bool is_dump = has_line_starting(start, size, "Massif arguments:") ||
+                   has_line_starting(start, size, "Number of snapshots:");
+    bool is_massif = has_line_starting(start, size, "desc:") ||
+                     has_line_starting(start, size, "snapshot=") ||
+                     has_line_starting(start, size, "time_unit:");
+    if (!size)
+        return error_set(err, "the file is empty");
+    if (has_line_starting(start, size, "events:") && !is_dump &&
+        !has_line_starting(start, size, "snapshot="))
+        return error_set(err,
+                         "it is in callgrind's format, which mtracer writes but does not read; for "
+                         "an xtree report, give Valgrind a file name that ends in .ms");
+    if (!is_dump && !is_massif && other_format_of(start, size))
+        return error_set(err, "%s", other_format_of(start, size));
+    if (!is_dump && !is_massif)
+        return error_set(err, "from its first byte, it is not an mtrace snapshot, a massif file or "
+                              "ms_print's output");
+    struct stream stream = {.sink = {.home = &source->arena, .take = take},
+                            .source = source,
+                            .needs = needs,
+                            .peak = SIZE_MAX};
+    static int64_t files_read; /* snapshots of one file are of one run */
+    snapshot_set(source->common, FACT_RUN_ID, -++files_read);
+    bool ok = (is_dump ? ms_print_read : massif_read)(input, &stream.sink, err);
+    VEC_FREE(stream.holders);
+    if (!ok)
+        return error_wrap(err, "line %" PRIu64, input_line_number(input));
+    describe(&stream);
+    source->largest = stream.peak == SIZE_MAX ? NULL : &source->entries.items[stream.peak];
+    if (stream.peak_is_marked)
+        source->entries.items[stream.peak].is_peak = true;
+    if (source->entries.count == 1 && !stream.peak_is_marked &&
+        !snapshot_knows(source->common, FACT_PID))
+        snapshot_set(source->common, FACT_RUN_ID, RUN_ID_UNKNOWN);
+    if (source->only && source->entries.count)
+        return error_set(err, "it mixes xtree figures with ordinary snapshots");
+    return source->only || source->entries.count ||
+           error_set(err,
+                     "it ends at line %" PRIu64 " before its first snapshot: the file is cut short",
+                     input_line_number(input));
+}
+
+/* Our own .massif file stands for the .snap beside it. */
+static void prefer_snap(struct source *source, struct input *input) {
+    size_t size;
+    const char *start = input_peek(input, PEEK_BYTES, &size),
+               *prefix = "desc: " MASSIF_OURS " --pid=";
+    if (!text_ends(source->path, ".massif") || size < strlen(prefix) ||
+        memcmp(start, prefix, strlen(prefix)) != 0)
+        return;
+    const char *snap = arena_printf(&source->arena, "%.*s.snap",
+                                    (int)(strlen(source->path) - strlen(".massif")), source->path);
+    if (!access(snap, F_OK))
+        source->beside = snap;
+}
+
+static bool read_input(struct source *source, struct input *input, const struct source_needs *needs,
+                       struct error *err) {
+    size_t size;
+    const char *start = input_peek(input, PACKETS_SIGNATURE_BYTES, &size);
+    if (size && !memcmp(start, snap_format.signature, size < 4 ? size : 4)) {
+        start = input_rest(input, 2 * PACKET_SIZE_LIMIT, &size);
+        source->only = input_failure(input) ? NULL : snap_decode(start, size, false, err);
+        return source->only;
+    }
+    prefer_snap(source, input);
+    return source->beside || read_text(source, input, needs, err);
+}
+
+static int open_file(const struct source *source, struct error *err) {
+    if (!source->is_found) {
+        int fd = open(source->path, O_RDONLY | O_CLOEXEC);
+        if (fd < 0)
+            error_format(err, "%m");
+        return fd;
+    }
+    int fd = place_open_file((struct place){source->path, source->pin}, err);
+    if (fd < 0 || place_has_no_holes(fd, err))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+bool stream_read(struct source *source, const struct source_needs *needs, struct error *err) {
+    bool is_stdin = !strcmp(source->path, "-");
+    int fd = is_stdin ? STDIN_FILENO : open_file(source, err);
+    source->path = is_stdin ? "standard input" : source->path;
+    if (fd < 0)
+        return error_wrap(err, "cannot read %s", source->path);
+    source->kind = SOURCE_STREAM;
+    struct input *input = input_open(fd);
+    bool ok = read_input(source, input, needs, err);
+    if (input_failure(input))
+        ok = error_set(err, "%s", input_failure(input));
+    input_close(input);
+    if (!is_stdin)
+        close(fd);
+    if (!ok)
+        return error_wrap(err, "cannot read %s", source->path);
+    if (source->beside &&
+        !(source->only = directory_load((struct place){source->beside, source->pin}, false, err)))
+        return false;
+    if (source->only) {
+        source->kind = SOURCE_SNAP;
+        source->time_unit = "ms";
+        source_describe_by(source, source->only);
+        VEC_PUSH(source->entries, source_entry_for(source, source->only));
+    }
+    return true;
+}
+
+void stream_release(struct source *source) {
+    VEC_EACH (entry, source->entries) {
+        if (entry->tree)
+            raw_tree_release(entry->tree);
+        free(entry->tree);
+    }
+}

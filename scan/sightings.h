@@ -1,7 +1,0 @@
-/* sightings.h: what can be said of memory without knowing its blocks: which mappings are resident,
- * and which classes' vtables are pointed to outside the heap that could be read. */
-#pragma once
-#include "scan/analysis.h"
-
-/* It needs the whole pointer map. */
-void sightings_add(const struct scan *scan, struct snapshot *snapshot);
