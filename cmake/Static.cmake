@@ -8,7 +8,7 @@ function(add_static_program name main)
     set(folders ${ARGN} scan heaps remote patch symbols sources formats snapshot protocol base)
     add_dependencies(${name}-static ${folders})
     list(TRANSFORM folders REPLACE "(.+)" "$<TARGET_FILE:\\1>")
-    target_link_libraries(${name}-static ${folders} ${capstone} event ncursesw tinfo dw elf iberty zstd z bz2 lzma lz4 m Threads::Threads)
+    target_link_libraries(${name}-static ${folders} ${capstone} event ncursesw tinfo dw elf iberty zstd z bz2 lzma lz4 xxhash m Threads::Threads)
     target_link_options(${name}-static PRIVATE -static-pie -s ${other_processors})
 endfunction()
 

@@ -8,7 +8,7 @@
 #include "collector/control/main_loop.h"
 #include "collector/control/requests.h"
 #include "collector/process/service.h"
-#include "scan/scanner.h"
+#include "scan/driver.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -160,9 +160,11 @@ static _Noreturn void scan_for_parent(int pid) {
     if (!remote_has_memory(&remote) && !faccessat(SCANNER_FD_PROC, "task", F_OK, 0))
         remote = remote_open(pid);
     remote_hold_memory(&remote);
-    struct channel channel = {
-        .fd = SCANNER_FD_CHANNEL, .peer_pid = getppid(), .deadline_ms = INT64_MAX};
-    _exit(!scanner_run(channel, &remote, NULL, true, &(struct error){0}));
+    struct channel channel = {.in_fd = SCANNER_FD_CHANNEL,
+                              .out_fd = SCANNER_FD_CHANNEL,
+                              .peer_pid = getppid(),
+                              .deadline_ms = INT64_MAX};
+    _exit(!scan_for_collector(channel, &remote, NULL, true, &(struct error){0}));
 }
 
 int main(int argc, char **argv) {

@@ -28,7 +28,8 @@ struct shim {
      * handler has not set up, and that `block` is still its parent's. */
     _Atomic uint64_t *generation;
     struct process_block *block;
-    bool skips_stack_cache; /* its answer alone will not do: for verify, or for Python's frames */
+    bool
+        skips_stack_cache; /* its answer alone will not do: for verify, or for interpreted frames */
     bool cpu_clock;
     bool forked_from_threads; /* so a lock that one of them had may never be released */
     bool may_be_sandboxed;    /* so that we do without prctl, which such filters often forbid */
@@ -39,9 +40,10 @@ struct shim {
     int collector_pid;
     struct pool pool;
     struct settings settings;
-    /* These two are set once a CPython is followed. The second is its function that runs frames,
-     * and the part of that which the compiler set apart as cold. */
-    uint32_t (*add_python_frames)(struct recorder *, const uintptr_t *hook_frame, uint32_t native);
+    /* The followed runtime sets this. It gives the id of the native stack with its own frames. */
+    uint32_t (*add_interpreted_frames)(struct recorder *, const uintptr_t *hook_frame,
+                                       uint32_t native);
+    /* That runtime's function that runs frames, and the part of it that was set apart as cold. */
     struct code_range evaluator[2];
     char **environment;                    /* the MTRACE_ variables as they were at load */
     const char *spare_collector;           /* a path that an attach gave, or NULL */

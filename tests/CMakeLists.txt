@@ -14,14 +14,16 @@ add_compile_options(-Wno-deprecated-declarations) # cmocka 2 has renamed asserti
 # Both ends of the rings in one program, built again under ThreadSanitizer.
 sources_of(lib/base base_files)
 sources_of(collector/model model_files)
+sources_of(collector/process/runtimes runtime_files)
 set(ring_files collector/ingest/merge.c collector/ingest/ring_reader.c collector/process/process.c
-    collector/ingest/python_stacks.c collector/process/runtimes.c
+    collector/ingest/interpreted_stacks.c
     collector/process/module_files.c lib/remote/dump.c lib/remote/remote.c lib/protocol/pool.c
-    lib/formats/event_codec.c lib/snapshot/histogram.c lib/symbols/elf_file.c preload/shim.c preload/record/owned_ranges.c
+    lib/formats/event_codec.c lib/snapshot/histogram.c lib/snapshot/kinds.c lib/snapshot/messages.c
+    lib/snapshot/snapshot.c lib/symbols/elf_file.c preload/shim.c preload/record/owned_ranges.c
     preload/record/recorder.c preload/record/recorders.c preload/record/sampler.c
     preload/record/stack_ids.c preload/unwind/stack_cache.c)
 list(TRANSFORM ring_files PREPEND ${PROJECT_SOURCE_DIR}/)
-add_library(rings_under_tsan STATIC ${base_files} ${model_files} ${ring_files})
+add_library(rings_under_tsan STATIC ${base_files} ${model_files} ${runtime_files} ${ring_files})
 target_compile_options(rings_under_tsan PUBLIC -fsanitize=thread -ffunction-sections)
 target_link_options(rings_under_tsan PUBLIC LINKER:--gc-sections) # of what needs the other folders
 target_link_libraries(rings_under_tsan PUBLIC m ${elf} ${lzma} Threads::Threads -fsanitize=thread)

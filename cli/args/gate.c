@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "report/analysis/estimate.h"
-#include "sources/family_members.h"
+#include "report/analysis/family_changes.h"
 
 #include <string.h>
 
@@ -30,15 +30,16 @@ static bool has_filters(const struct arguments *arguments) {
            arguments_value(arguments, OPTION_SUPPRESSIONS);
 }
 
-const char *gate_flaw_of_filters(const struct arguments *arguments, const struct snapshot *snapshot,
+const char *gate_flaw_of_filters(const struct arguments *arguments, const struct sheet *sheet,
                                  enum figure metric) {
+    const struct snapshot *snapshot = sheet->snapshot;
     if (!has_filters(arguments))
         return NULL;
     if (snapshot_knows(snapshot, FACT_UNRECORDED_BYTES) && arguments_value(arguments, OPTION_FOCUS))
         return "--focus cannot see the call paths of blocks that were not recorded";
     VEC_EACH (stack, snapshot->stacks)
         if (stack_is_folded(snapshot, stack) &&
-            (stack->figures[metric] || (stack->before && stack->before[metric])))
+            (stack->figures[metric] || sheet_before(sheet, stack, metric)))
             return "a filter cannot see the outer frames of folded stacks; trace it with a higher "
                    "MTRACE_MEMORY";
     return NULL;
@@ -51,26 +52,27 @@ static bool asks_for_checkpoint(const struct arguments *arguments) {
     return false;
 }
 
-int gate_judge(const struct arguments *arguments, const struct snapshot *snapshot,
-               enum figure metric, int64_t total) {
+int gate_judge(const struct arguments *arguments, const struct sheet *sheet, enum figure metric,
+               int64_t total) {
+    const struct snapshot *snapshot = sheet->snapshot;
     int64_t limit = gate_limit(arguments),
-            error = snapshot->is_difference ? estimate_total_error(snapshot, metric) : 0;
+            error = sheet->difference ? estimate_total_error(sheet, metric) : 0;
     if (limit < 0)
         return STATUS_DONE;
     if (total - error > limit) {
         complain("--fail-over: %s %s %s, which is over %s", figure_table[metric].name,
-                 snapshot->is_difference ? "grew by" : "is", text_count(total, false).text,
+                 sheet->difference ? "grew by" : "is", text_count(total, false).text,
                  text_count(limit, false).text);
         return STATUS_GATE;
     }
     const struct message *warning = message_find_incomplete(&snapshot->warnings);
-    if (!warning && total - error + snapshot->unsure_bytes > limit)
+    if (!warning && total - error + sheet->unsure_bytes > limit)
         warning = message_find(&snapshot->warnings, WARNING_UNSURE_AGES);
-    const char *flaw = warning ? warning->text : gate_flaw_of_filters(arguments, snapshot, metric);
+    const char *flaw = warning ? warning->text : gate_flaw_of_filters(arguments, sheet, metric);
     /* Only the members' whole live bytes are known. */
-    if (!flaw && family_has_lost_members(snapshot) &&
+    if (!flaw && family_has_lost_members(sheet) &&
         (metric != LIVE_BYTES || has_filters(arguments) ||
-         family_remaining_growth(snapshot) - error > limit))
+         family_remaining_growth(sheet) - error > limit))
         flaw =
             "processes that ended meanwhile may offset the growth of the others; see --by process";
     if (flaw)

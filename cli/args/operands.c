@@ -35,23 +35,23 @@ void operands_choose_default_view(struct arguments *arguments) {
 
 static struct source *open_for(const char *path, struct source_needs needs, const struct view *view,
                                struct error *err) {
-    needs.wants_holders = grouping_needs_scan(view->grouping);
-    needs.wants_scan = view_needs_scan_figures(view);
+    needs.wishes.holders = grouping_needs_scan(view->grouping);
+    needs.wishes.scan = view_needs_scan_figures(view);
     return source_open(path, &needs, err);
 }
 
-static struct snapshot *load(struct source *source, const struct entry *entry, bool is_latest,
-                             const struct view *view, struct error *err) {
-    struct snapshot *snapshot = source_load(source, entry, err);
-    if (snapshot && grouping_needs_scan(view->grouping) &&
-        !holder_rows_split(snapshot, view->layout == LAYOUT_OVERVIEW ? BY_SIZE : view->grouping,
+static struct sheet *load(struct source *source, const struct source_entry *entry, bool is_latest,
+                          const struct view *view, struct error *err) {
+    struct sheet *sheet = sheet_load(source, entry, err);
+    if (sheet && grouping_needs_scan(view->grouping) &&
+        !holder_rows_split(sheet, view->layout == LAYOUT_OVERVIEW ? BY_SIZE : view->grouping,
                            err)) {
-        snapshot_free(snapshot);
+        sheet_free(sheet);
         return NULL;
     }
-    if (snapshot && is_latest)
-        source_warn_of_lost_end(source, snapshot);
-    return snapshot;
+    if (sheet && is_latest)
+        source_warn_of_lost_end(source, sheet->snapshot);
+    return sheet;
 }
 
 static bool selects_latest(const char *selector) {
@@ -59,42 +59,41 @@ static bool selects_latest(const char *selector) {
 }
 
 /* A gate must not pass on an old scan. */
-static const struct entry *latest_scan(const struct source *source, const struct entry *last,
-                                       const struct view *view) {
-    const struct entry *found = last;
+static const struct source_entry *
+latest_scan(const struct source *source, const struct source_entry *last, const struct view *view) {
+    const struct source_entry *found = last;
     VEC_EACH (entry, source->entries)
-        if (source->wants_scan && !view->is_gated && !last->has_scan && entry->has_scan)
+        if (source->wishes.scan && !view->is_gated && !last->has_scan && entry->has_scan)
             found = entry;
     return found;
 }
 
-struct snapshot *operands_load_one(const char *path, const char *selector, const struct view *view,
-                                   struct error *err) {
+struct sheet *operands_load_one(const char *path, const char *selector, const struct view *view,
+                                struct error *err) {
     return operands_load_at((struct place){path}, selector, view, err);
 }
 
-struct snapshot *operands_load_at(struct place place, const char *selector, const struct view *view,
-                                  struct error *err) {
+struct sheet *operands_load_at(struct place place, const char *selector, const struct view *view,
+                               struct error *err) {
     struct source_needs needs = {{selector}, !selector, .pins = &place.pin};
     struct source *source = open_for(place.path, needs, view, err);
-    const struct entry *entry = source ? source_select(source, selector, err) : NULL;
+    const struct source_entry *entry = source ? source_select(source, selector, err) : NULL;
     entry = entry && !selector ? latest_scan(source, entry, view) : entry;
-    struct snapshot *snapshot =
-        entry ? load(source, entry, selects_latest(selector), view, err) : NULL;
+    struct sheet *sheet = entry ? load(source, entry, selects_latest(selector), view, err) : NULL;
     source_close(source);
-    return snapshot;
+    return sheet;
 }
 
 /* `needs` has the selectors, if any. */
 static bool load_from_one_source(const char *path, struct source_needs needs,
-                                 const struct view *view, struct snapshot *pair[2],
+                                 const struct view *view, struct sheet *pair[2],
                                  struct error *err) {
     const char *const *selectors = needs.selectors;
     needs.last_count = selectors[1] ? 0 : 2;
     struct source *source = open_for(path, needs, view, err);
     if (!source)
         return false;
-    const struct entry *entries[2];
+    const struct source_entry *entries[2];
     bool ok =
         selectors[0]
             ? (entries[0] = source_select(source, selectors[0], err)) &&
@@ -106,15 +105,16 @@ static bool load_from_one_source(const char *path, struct source_needs needs,
     return ok;
 }
 
-static bool needs_tree(const struct snapshot *snapshot, const char *path, struct error *err) {
-    return snapshot->has_tree || error_set(err,
-                                           "%s has no snapshot with a tree, so there are no paths "
-                                           "to compare; `mtracer list` shows its totals",
-                                           path);
+static bool needs_tree(const struct sheet *sheet, const char *path, struct error *err) {
+    return sheet->snapshot->has_tree ||
+           error_set(err,
+                     "%s has no snapshot with a tree, so there are no paths "
+                     "to compare; `mtracer list` shows its totals",
+                     path);
 }
 
 bool operands_load_pair(const struct text_list *operands, const struct view *view,
-                        struct snapshot *pair[2], struct error *err) {
+                        struct sheet *pair[2], struct error *err) {
     struct {
         const char *path, *selectors[2];
     } sources[2] = {{.path = operands->items[0]}};
@@ -144,20 +144,20 @@ bool operands_load_pair(const struct text_list *operands, const struct view *vie
         ok = (pair[i] = operands_load_one(sources[i].path, sources[i].selectors[0], view, err)) &&
              needs_tree(pair[i], sources[i].path, err);
     if (!ok) {
-        snapshot_free(pair[0]);
-        snapshot_free(pair[1]);
+        sheet_free(pair[0]);
+        sheet_free(pair[1]);
     }
     return ok;
 }
 
-struct snapshot *operands_load_difference(const struct text_list *operands, const struct view *view,
-                                          struct error *err) {
-    struct snapshot *pair[2];
+struct sheet *operands_load_difference(const struct text_list *operands, const struct view *view,
+                                       struct error *err) {
+    struct sheet *pair[2];
     if (!operands_load_pair(operands, view, pair, err))
         return NULL;
-    struct snapshot *difference = compare_snapshots(pair[0], pair[1], NULL);
-    snapshot_free(pair[0]);
-    snapshot_free(pair[1]);
+    struct sheet *difference = compare_sheets(pair[0], pair[1], NULL);
+    sheet_free(pair[0]);
+    sheet_free(pair[1]);
     return difference;
 }
 
@@ -170,11 +170,11 @@ struct source_needs operands_as_family(const struct text_list *operands) {
     return (struct source_needs){.others = operands->items + 1, .other_count = operands->count - 1};
 }
 
-struct snapshot *operands_load_family(const struct text_list *operands, const struct view *view,
-                                      struct error *err) {
+struct sheet *operands_load_family(const struct text_list *operands, const struct view *view,
+                                   struct error *err) {
     struct source *source = open_for(operands->items[0], operands_as_family(operands), view, err);
-    struct snapshot *snapshot =
+    struct sheet *sheet =
         source ? load(source, source_select(source, NULL, err), true, view, err) : NULL;
     source_close(source);
-    return snapshot;
+    return sheet;
 }

@@ -1,21 +1,21 @@
-/* operands.h: from "SOURCE [SNAPSHOT]..." to snapshots, which the caller frees. */
+/* operands.h: from "SOURCE [SNAPSHOT]..." to sheets, which the caller frees. */
 #pragma once
 #include "cli/command.h"
 #include "sources/source.h"
 
 /* The given snapshot, or the source's last. For a view that needs a scan, these choose among the
  * snapshots that have one, and split their stacks as its grouping needs. */
-struct snapshot *operands_load_one(const char *path, const char *selector, const struct view *view,
-                                   struct error *err);
+struct sheet *operands_load_one(const char *path, const char *selector, const struct view *view,
+                                struct error *err);
 /* The same, of what a collector has named. */
-struct snapshot *operands_load_at(struct place place, const char *selector, const struct view *view,
-                                  struct error *err);
+struct sheet *operands_load_at(struct place place, const char *selector, const struct view *view,
+                               struct error *err);
 /* Before and after, in any of the forms that `diff` takes. */
 bool operands_load_pair(const struct text_list *operands, const struct view *view,
-                        struct snapshot *pair[2], struct error *err);
+                        struct sheet *pair[2], struct error *err);
 /* After minus before. */
-struct snapshot *operands_load_difference(const struct text_list *operands, const struct view *view,
-                                          struct error *err);
+struct sheet *operands_load_difference(const struct text_list *operands, const struct view *view,
+                                       struct error *err);
 /* An inspection has no call paths, so it is shown by holder unless an option says otherwise. */
 void operands_choose_default_view(struct arguments *arguments);
 /* Whether `word`, coming after the source at `path`, selects from it or is another source. */
@@ -25,5 +25,5 @@ bool operands_is_selector(const char *path, const char *word);
  * others that the result has. Else it has none. */
 struct source_needs operands_as_family(const struct text_list *operands);
 /* The latest of such a family. */
-struct snapshot *operands_load_family(const struct text_list *operands, const struct view *view,
-                                      struct error *err);
+struct sheet *operands_load_family(const struct text_list *operands, const struct view *view,
+                                   struct error *err);

@@ -97,28 +97,28 @@ bool view_from_arguments(struct view *view, const struct arguments *arguments, s
            parse_filter(&view->filter, arguments, err) && goes_with_scan(view, arguments, err);
 }
 
-bool view_fits(const struct view *view, const struct snapshot *snapshot, struct error *err) {
+bool view_fits(const struct view *view, const struct sheet *sheet, struct error *err) {
     if ((view->grouping == BY_THREAD || view->grouping == BY_PROCESS) && view->metric > LIVE_BLOCKS)
         return error_set(err, "--by %s goes only with live bytes and blocks",
                          view->grouping == BY_THREAD ? "thread" : "process");
-    return snapshot_has(snapshot, view->metric) ||
+    return snapshot_has(sheet->snapshot, view->metric) ||
            error_set(err, "this source does not record %s%s", figure_table[view->metric].name,
-                     snapshot->members.count > 1 ? "; name one process's directory" : "");
+                     sheet->members.list.count > 1 ? "; name one process's directory" : "");
 }
 
 int view_show(FILE *out, const struct view *view, const struct arguments *arguments,
-              const struct snapshot *snapshot, struct error *err) {
+              const struct sheet *sheet, struct error *err) {
     int64_t total;
-    if (!view_fits(view, snapshot, err))
+    if (!view_fits(view, sheet, err))
         return -1;
     struct screen screen = screen_for(out);
     if (arguments_value(arguments, OPTION_JSON))
-        total = report_json(out, snapshot, view);
+        total = report_json(out, sheet, view);
     else
         total = (view->layout == LAYOUT_RANKED     ? report_ranked
                  : view->layout == LAYOUT_OVERVIEW ? report_overview
-                                                   : report_tree)(&screen, snapshot, *view);
-    return gate_judge(arguments, snapshot, view->metric, total);
+                                                   : report_tree)(&screen, sheet, *view);
+    return gate_judge(arguments, sheet, view->metric, total);
 }
 
 bool view_write(const struct arguments *arguments, const struct buffer *contents,

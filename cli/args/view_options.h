@@ -8,10 +8,10 @@ bool view_from_arguments(struct view *view, const struct arguments *arguments, s
 /* To the --output file, which is replaced only once it is whole; or to standard output. */
 bool view_write(const struct arguments *arguments, const struct buffer *contents,
                 struct error *err);
-bool view_fits(const struct view *view, const struct snapshot *snapshot, struct error *err);
+bool view_fits(const struct view *view, const struct sheet *sheet, struct error *err);
 /* Prints the report that the options ask for and applies --fail-over. Returns as commands do. */
 int view_show(FILE *out, const struct view *view, const struct arguments *arguments,
-              const struct snapshot *snapshot, struct error *err);
+              const struct sheet *sheet, struct error *err);
 
 /* Says why a snapshot has no unreachable figures, if it has none. */
 bool view_needs_scan(const struct snapshot *snapshot, struct error *err);

@@ -19,8 +19,8 @@ static const struct export_format *choose_format(const struct arguments *argumen
     return choice < 0 ? NULL : &export_formats[choice];
 }
 
-static struct snapshot *load(const struct text_list *operands, const struct export_format *format,
-                             const struct view *view, struct error *err) {
+static struct sheet *load(const struct text_list *operands, const struct export_format *format,
+                          const struct view *view, struct error *err) {
     if (view->grouping != BY_STACK && !grouping_needs_scan(view->grouping)) {
         error_format(err, "--by: an export goes by holder, type or size");
         return NULL;
@@ -40,21 +40,20 @@ static struct snapshot *load(const struct text_list *operands, const struct expo
 }
 
 static bool write_export(const struct arguments *arguments, const struct export_format *format,
-                         const struct snapshot *snapshot, const struct view *view,
-                         struct error *err) {
-    if (!snapshot->has_tree)
+                         const struct sheet *sheet, const struct view *view, struct error *err) {
+    if (!sheet->snapshot->has_tree)
         return error_set(err, "%s has no snapshot with a tree to export",
                          arguments->operands.items[0]);
     if (format->is_binary && !arguments_value(arguments, OPTION_OUTPUT) && isatty(STDOUT_FILENO))
         return error_set(err, "%s is binary: give -o FILE, or redirect the output", format->name);
     struct buffer contents = {0};
-    int64_t left_out = export_snapshot(&contents, format, snapshot, view);
+    int64_t left_out = export_snapshot(&contents, format, sheet, view);
     bool ok = view_write(arguments, &contents, err);
     VEC_FREE(contents);
     if (left_out)
         complain("the filters left out %s %s", text_count(left_out, false).text,
                  figure_table[view->metric].name);
-    VEC_EACH (warning, snapshot->warnings)
+    VEC_EACH (warning, sheet->snapshot->warnings)
         complain("warning: %s", warning->text);
     return ok;
 }
@@ -64,11 +63,11 @@ int export_main(struct arguments *arguments, struct error *err) {
     operands_choose_default_view(arguments);
     const struct export_format *format =
         view_from_arguments(&view, arguments, err) ? choose_format(arguments, err) : NULL;
-    struct snapshot *snapshot = format ? load(&arguments->operands, format, &view, err) : NULL;
+    struct sheet *sheet = format ? load(&arguments->operands, format, &view, err) : NULL;
     view.simplifies &= format && format->is_for_reading;
-    bool ok = snapshot && view_fits(&view, snapshot, err) &&
-              write_export(arguments, format, snapshot, &view, err);
-    snapshot_free(snapshot);
+    bool ok =
+        sheet && view_fits(&view, sheet, err) && write_export(arguments, format, sheet, &view, err);
+    sheet_free(sheet);
     filter_release(&view.filter);
     return ok ? STATUS_DONE : -1;
 }

@@ -7,17 +7,17 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-struct row {
+struct listed {
     struct traced traced;
     int parent_pid;
     const char *command, *directory, *advice;
     int64_t live_bytes, rss_bytes, growth_bytes, growth_ms;
     bool is_paused, is_inexact;
-    struct row *first_child, *next_sibling;
+    struct listed *first_child, *next_sibling;
 };
 
 struct table {
-    VEC(struct row) rows; /* by pid */
+    VEC(struct listed) rows; /* by pid */
     struct arena arena;
 };
 
@@ -61,17 +61,17 @@ static void add_row(struct table *table, struct traced traced) {
     }
     const struct control_reply *status = &reply.told;
     VEC_PUSH(table->rows,
-             (struct row){.traced = traced,
-                          .parent_pid = parent_of(traced.pid),
-                          .command = arena_strdup(&table->arena, status->command),
-                          .directory = arena_strdup(&table->arena, status->text),
-                          .advice = advice_for(traced.pid, status),
-                          .live_bytes = status->live_bytes,
-                          .rss_bytes = proc_status_number(traced.pid, "VmRSS", 10) * 1024,
-                          .growth_bytes = status->growth_bytes,
-                          .growth_ms = status->growth_ms,
-                          .is_paused = status->is_paused,
-                          .is_inexact = status->is_inexact});
+             (struct listed){.traced = traced,
+                             .parent_pid = parent_of(traced.pid),
+                             .command = arena_strdup(&table->arena, status->command),
+                             .directory = arena_strdup(&table->arena, status->text),
+                             .advice = advice_for(traced.pid, status),
+                             .live_bytes = status->live_bytes,
+                             .rss_bytes = proc_status_number(traced.pid, "VmRSS", 10) * 1024,
+                             .growth_bytes = status->growth_bytes,
+                             .growth_ms = status->growth_ms,
+                             .is_paused = status->is_paused,
+                             .is_inexact = status->is_inexact});
 }
 
 static void put_json(const struct table *table) {
@@ -101,19 +101,20 @@ static void put_json(const struct table *table) {
 }
 
 static int by_pid(const void *left, const void *right) {
-    return ORDER(((const struct row *)left)->traced.pid, ((const struct row *)right)->traced.pid);
+    return ORDER(((const struct listed *)left)->traced.pid,
+                 ((const struct listed *)right)->traced.pid);
 }
 
 /* Puts each under its nearest traced ancestor, and returns the first of those that have none. */
-static struct row *make_tree(const struct table *table) {
-    struct row *top = NULL;
+static struct listed *make_tree(const struct table *table) {
+    struct listed *top = NULL;
     for (size_t i = table->rows.count; i--;) {
-        struct row *row = &table->rows.items[i], *above = NULL,
-                   key = {.traced.pid = row->parent_pid};
+        struct listed *row = &table->rows.items[i], *above = NULL,
+                      key = {.traced.pid = row->parent_pid};
         for (int left = PROC_GENERATION_LIMIT; left && key.traced.pid > 0 && !above;
              left--, key.traced.pid = parent_of(key.traced.pid))
             above = bsearch(&key, table->rows.items, table->rows.count, sizeof key, by_pid);
-        struct row **first = above ? &above->first_child : &top;
+        struct listed **first = above ? &above->first_child : &top;
         row->next_sibling = *first;
         *first = row;
     }
@@ -121,7 +122,7 @@ static struct row *make_tree(const struct table *table) {
 }
 
 /* As it is now, since servers tell their workers apart by rewriting it. */
-static void add_title(struct buffer *out, const struct row *row) {
+static void add_title(struct buffer *out, const struct listed *row) {
     int proc_fd = proc_open(row->traced.pid, ".", O_RDONLY);
     char name[8], *title = proc_read_command(proc_fd, name, sizeof name);
     text_add_safe(out, *title ? title : row->command);
@@ -134,8 +135,8 @@ static void add_title(struct buffer *out, const struct row *row) {
 #define FIGURES "%8s %10s %10s %10s %-10s "
 
 /* Each text is cut to the screen but a path, which is of use only whole. */
-static void put_rows(const struct screen *screen, struct arena *scratch, const struct row *row,
-                     const struct row *parent, const char *indent) {
+static void put_rows(const struct screen *screen, struct arena *scratch, const struct listed *row,
+                     const struct listed *parent, const char *indent) {
     for (; row; row = row->next_sibling) {
         struct buffer text = {0};
         int used = printf(FIGURES, arena_printf(scratch, "%d", row->traced.pid),

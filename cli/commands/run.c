@@ -1,10 +1,11 @@
 /* mtracer run: starts a program under the shim, and waits for its files. */
 #include "base/files.h"
 #include "base/text.h"
+#include "cli/args/processes.h"
 #include "cli/args/view_options.h"
 #include "cli/commands/run_summary.h"
-#include "cli/program.h"
-#include "client/collectors.h"
+#include "client/program.h"
+#include "client/requests.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,7 +27,7 @@ static void pass_on(int signal, siginfo_t *info, void *context) {
 static bool prepare_environment(struct arguments *arguments, struct settings *settings,
                                 struct error *err) {
     const char *shim = program_find_shim(&arguments->arena, err), *others = getenv("LD_PRELOAD");
-    if (!shim || !program_apply_settings(arguments, settings, err))
+    if (!shim || !settings_from_arguments(arguments, settings, err))
         return false;
     setenv(RUNNER_VARIABLE, arena_printf(&arguments->arena, "%d", getpid()), 1);
     if (settings->only) /* the programs that match may each start somewhere else */
@@ -85,58 +86,6 @@ static bool start(const char *path, char **argv, int snapshot_signal, struct err
     return !cause || error_errno(err, "cannot run %s", path);
 }
 
-/* A killed program's files are written after its death. */
-static void await_collectors(int pid) {
-    struct traced_list list = client_list();
-    struct reply reply;
-    struct error ignored;
-    VEC_EACH (traced, list)
-        if (traced->pid == pid)
-            client_ask(*traced, (struct control_request){.op = CONTROL_AWAIT_END}, &reply,
-                       &ignored);
-    VEC_FREE(list);
-}
-
-/* Without asking it, since a stranger's collector may be frozen, as in a paused container. */
-static bool is_of_another_run(int collector_pid) {
-    char mark[48];
-    int length = snprintf(mark, sizeof mark, RUNNER_VARIABLE "=%d", getpid()),
-        proc_fd = proc_open(collector_pid, ".", O_RDONLY);
-    struct buffer variables = {0};
-    bool is_another = file_read(proc_fd, "environ", &variables) &&
-                      !memmem(variables.items, variables.count, mark, (size_t)length + 1);
-    VEC_FREE(variables);
-    close(proc_fd);
-    return is_another;
-}
-
-/* A gate judges descendants too. Those that have ended may still be getting their files written,
- * and those that run on must give a snapshot now. Returns the pids of the ones that did. */
-static struct tid_list settle_descendants(const struct settings *settings) {
-    struct traced_list list = client_list();
-    struct tid_list running = {0};
-    VEC_EACH (traced, list) {
-        if (is_of_another_run(traced->collector_pid))
-            continue;
-        struct reply reply = {0};
-        struct error ignored;
-        bool is_ours =
-            client_ask(*traced, (struct control_request){.op = CONTROL_STATUS}, &reply, &ignored) &&
-            reply.told.runner_pid == getpid();
-        bool has_ended = reply.told.failed;
-        if (is_ours && client_ask(*traced,
-                                  (struct control_request){
-                                      .op = settings->leaks ? CONTROL_LEAKS : CONTROL_SNAPSHOT},
-                                  &reply, &ignored))
-            VEC_PUSH(running, traced->pid);
-        else if (has_ended || (is_ours && proc_is_gone(traced->pid)))
-            client_ask(*traced, (struct control_request){.op = CONTROL_AWAIT_END}, &reply,
-                       &ignored);
-    }
-    VEC_FREE(list);
-    return running;
-}
-
 static bool is_traceable(const char *name, const char *path, struct error *err) {
     if (!path)
         return error_set(err, "cannot run %s: it is not on PATH%s", name,
@@ -160,10 +109,10 @@ static int run_program(struct arguments *arguments, struct view *view, struct er
     while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
         continue;
     child = 0;
-    await_collectors(pid);
+    client_await_files(pid);
     struct run run = {arguments, &settings, view, pid, since};
     if (arguments_value(arguments, OPTION_FAIL_OVER))
-        run.still_running = settle_descendants(&settings);
+        run.still_running = client_settle_descendants(settings.leaks);
     int own_status = run_summarise(&run);
     VEC_FREE(run.still_running);
     return WIFSIGNALED(status)   ? 128 + WTERMSIG(status)

@@ -16,7 +16,8 @@ enum { SUMMARY_ROWS = 5, SETTLING_MS = 100 };
 
 struct outcome {
     struct source *source;
-    struct snapshot *last;
+    struct sheet *sheet;
+    const struct snapshot *last; /* of that */
     int64_t made_ns;
 };
 
@@ -35,16 +36,17 @@ static int64_t nanoseconds(int64_t seconds, int64_t rest) {
 }
 
 static void release(struct outcome *outcome) {
-    snapshot_free(outcome->last);
+    sheet_free(outcome->sheet);
     source_close(outcome->source);
 }
 
 static void load(const struct run *run, const char *path, struct outcome *outcome,
                  struct error *err) {
     if ((outcome->source =
-             source_open(path, &(struct source_needs){.wants_scan = run->settings->leaks}, err)))
-        outcome->last =
-            source_load(outcome->source, source_select(outcome->source, NULL, err), err);
+             source_open(path, &(struct source_needs){.wishes.scan = run->settings->leaks}, err)))
+        outcome->sheet =
+            sheet_load(outcome->source, source_select(outcome->source, NULL, err), err);
+    outcome->last = outcome->sheet ? outcome->sheet->snapshot : NULL;
 }
 
 /* Other runs may share the folder, so a directory is ours only if its snapshot says so. */
@@ -158,7 +160,7 @@ static const char *flaw_of(const struct run *run, const struct outcome *outcome)
     if (run->settings->leaks && last->ending == ENDING_SIGNAL &&
         last->facts[FACT_EXIT_SIGNAL] != SIGPIPE)
         return "the process was killed before it could be scanned";
-    return gate_flaw_of_filters(run->arguments, last, run->view->metric);
+    return gate_flaw_of_filters(run->arguments, outcome->sheet, run->view->metric);
 }
 
 static int judge_flaw(const struct run *run, const struct outcome *outcome) {
@@ -177,10 +179,10 @@ static int show(const struct run *run, const struct outcome *outcome) {
     struct screen screen = screen_for(stderr);
     screen.columns = screen.columns ? screen.columns : 120;
     screen.out = run->settings->quiet ? NULL : screen.out;
-    int64_t total = report_ranked(&screen, outcome->last, *run->view);
+    int64_t total = report_ranked(&screen, outcome->sheet, *run->view);
     int64_t limit = gate_limit(run->arguments);
     int status = limit >= 0 && total > limit
-                     ? gate_judge(run->arguments, outcome->last, run->view->metric, total)
+                     ? gate_judge(run->arguments, outcome->sheet, run->view->metric, total)
                      : judge_flaw(run, outcome);
     if (!run->settings->quiet)
         suggest_next(&run->arguments->arena, outcome->source, run->view);
@@ -205,7 +207,7 @@ static int judge_descendants(const struct run *run, const struct outcomes *outco
         if (outcome == principal || outcome->last->ending == ENDING_EXEC)
             continue;
         unscanned += !snapshot_has(outcome->last, run->view->metric);
-        struct view_result viewed = view_apply(outcome->last, run->view, true);
+        struct view_result viewed = view_apply(outcome->sheet, run->view, true);
         if (view_result_total(&viewed, run->view->metric) > (limit < 0 ? 0 : limit))
             status = worse_of(status, show(run, outcome));
         else if (!status)

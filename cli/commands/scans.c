@@ -1,45 +1,56 @@
 /* The commands that make a scan, or show a saved one: leaks, holders and inspect. */
 #include "cli/args/operands.h"
+#include "cli/args/processes.h"
 #include "cli/args/search_options.h"
 #include "cli/args/share.h"
 #include "cli/args/view_options.h"
-#include "cli/inspect_client.h"
-#include "cli/scan_client.h"
+#include "client/inspections.h"
+#include "formats/massif_write.h"
 #include "remote/core.h"
+#include "report/analysis/holder_rows.h"
 #include "sources/source.h"
 
 #include <string.h>
 
 enum question { ASKS_FOR_LEAKS, ASKS_FOR_HOLDERS, ASKS_FOR_ALL };
 
-static bool scan_traced(struct arguments *arguments, struct traced traced, struct reply *reply,
-                        struct error *err) {
-    struct debug_search search;
-    bool ok =
-        search_from_arguments(&search, arguments, err) &&
-        scan_client_ask(traced, arguments_value(arguments, OPTION_LABEL), &search, reply, err);
-    search_release(&search);
-    return ok;
+static void notify(const char *text) {
+    complain("%s", text);
 }
 
-/* Where a traced process cannot be scanned, `inspect` still says what it can from outside. The path
- * is NULL after a failure. */
-static struct place scan_process(struct arguments *arguments, enum question question,
-                                 struct error *err) {
-    struct traced traced;
-    struct reply reply;
-    if (client_find(arguments->operands.items[0], &traced, err)) {
-        if (scan_traced(arguments, traced, &reply, err))
-            return (struct place){arena_strdup(&arguments->arena, reply.told.text), reply.pin};
-        if (question != ASKS_FOR_ALL)
-            return (struct place){0};
-        complain("%s; it is read as if it were not traced", err->text);
-    } else if (err->kind == ERROR_OUT_OF_REACH) {
-        complain("%s; it is read as if it were not traced", err->text);
-    } else if (err->kind != ERROR_NOT_TRACED) {
-        return (struct place){0};
-    }
-    return inspect_client_process(arguments, traced.pid, err);
+/* Its blocks have no frames, so their holders stand in for those. */
+static void draw_inspection(struct snapshot *snapshot, struct buffer *massif) {
+    struct sheet *sheet = sheet_new(snapshot, NULL);
+    holder_rows_split(sheet, BY_HOLDER, &(struct error){0});
+    struct sheet *drawn = holder_rows_as_stacks(sheet, &(struct filter){0});
+    massif_write(drawn->snapshot, massif);
+    sheet_free(drawn);
+    sheet_free(sheet);
+}
+
+static const char *folder_from_arguments(const struct arguments *arguments) {
+    if (arguments_value(arguments, OPTION_DIR))
+        return arguments_value(arguments, OPTION_DIR);
+    return getenv("MTRACE_DIR") ? getenv("MTRACE_DIR") : "";
+}
+
+/* Of the process `pid`, or if that is 0 of the core that the first operand names. */
+static struct place make_scan(struct arguments *arguments, int pid, enum question question,
+                              struct error *err) {
+    struct debug_search search;
+    struct scan_request request = {.home = &arguments->arena,
+                                   .label = arguments_value(arguments, OPTION_LABEL),
+                                   .folder = folder_from_arguments(arguments),
+                                   .search = &search,
+                                   .takes_any_answer = question == ASKS_FOR_ALL,
+                                   .notify = notify,
+                                   .draw = draw_inspection};
+    struct place saved = {0};
+    if (search_from_arguments(&search, arguments, err))
+        saved = pid ? client_scan(&request, pid, err)
+                    : client_inspect_core(&request, arguments->operands.items[0], err);
+    search_release(&search);
+    return saved;
 }
 
 /* The source that has the scan: the first operand, unless a new one is made. */
@@ -50,10 +61,11 @@ static struct place find_scan(struct arguments *arguments, enum question questio
     if (arguments->operands.count > 1 || (!is_pid && !core_may_be(first)))
         return (struct place){first};
     uint32_t mode;
-    if (!share_from_arguments(arguments, &mode, err))
+    int pid = 0;
+    if (!share_from_arguments(arguments, &mode, err) ||
+        (is_pid && !pid_from_operand(first, &pid, err)))
         return (struct place){0};
-    struct place saved = is_pid ? scan_process(arguments, question, err)
-                                : inspect_client_core(arguments, first, err);
+    struct place saved = make_scan(arguments, pid, question, err);
     return saved.path && share_saved(saved, mode, err) ? saved : (struct place){0};
 }
 
@@ -87,15 +99,15 @@ static int show_scan(struct arguments *arguments, enum question question, struct
         view.layout = LAYOUT_OVERVIEW;
         view.grouping = BY_HOLDER;
     }
-    struct snapshot *snapshot =
+    struct sheet *sheet =
         path ? operands_load_at(place, operands->count > 1 ? operands->items[1] : NULL, &view, err)
              : NULL;
-    if (snapshot && path != operands->items[0])
-        snapshot_add_message(snapshot, NOTE_OTHER, "saved as %s", path);
-    int status = snapshot && (question != ASKS_FOR_LEAKS || view_needs_scan(snapshot, err))
-                     ? view_show(stdout, &view, arguments, snapshot, err)
+    if (sheet && path != operands->items[0])
+        snapshot_add_message(sheet->snapshot, NOTE_OTHER, "saved as %s", path);
+    int status = sheet && (question != ASKS_FOR_LEAKS || view_needs_scan(sheet->snapshot, err))
+                     ? view_show(stdout, &view, arguments, sheet, err)
                      : -1;
-    snapshot_free(snapshot);
+    sheet_free(sheet);
     filter_release(&view.filter);
     return status;
 }

@@ -17,15 +17,15 @@ int list_main(struct arguments *arguments, struct error *err) {
     if (!source)
         return -1;
     source_measure(source);
-    struct snapshot *latest = source->kind == SOURCE_STREAM
-                                  ? NULL
-                                  : source_load(source, source_select(source, NULL, err), err);
+    struct sheet *latest = source->kind == SOURCE_STREAM
+                               ? NULL
+                               : sheet_load(source, source_select(source, NULL, err), err);
     struct screen screen = screen_for(stdout);
     if (arguments_value(arguments, OPTION_JSON))
         report_list_json(stdout, source, latest);
     else
         report_list(&screen, source, latest);
-    snapshot_free(latest);
+    sheet_free(latest);
     bool has_damage = source->damage;
     if (has_damage)
         error_format(err, "%s", source->damage);
@@ -37,7 +37,7 @@ static bool lacks_heap(const char *name, struct error *err) {
     return error_set(err, "--heap: the program reported no heap named \"%s\"", name);
 }
 
-static bool choose_heap(const struct arguments *arguments, struct snapshot **sides, size_t count,
+static bool choose_heap(const struct arguments *arguments, struct sheet **sides, size_t count,
                         struct error *err) {
     const char *name = arguments_value(arguments, OPTION_HEAP);
     bool is_found = !name;
@@ -48,24 +48,25 @@ static bool choose_heap(const struct arguments *arguments, struct snapshot **sid
 
 /* Replaces the first `count` snapshots with their figures by thread or process, if the view asks.
  */
-static bool regroup(const struct view *view, struct snapshot **sides, size_t count,
+static bool regroup(const struct view *view, struct sheet **sides, size_t count,
                     struct error *err) {
-    const struct snapshot *later =
-        count == 1 || compare_is_one_run(sides[0], sides[1]) ? sides[count - 1] : NULL;
+    const struct snapshot *later = sides[count - 1]->snapshot;
+    if (count > 1 && !compare_is_one_run(sides[0]->snapshot, later))
+        later = NULL;
     bool is_by_thread = view->grouping == BY_THREAD;
     for (size_t i = 0; i < count && (is_by_thread || view->grouping == BY_PROCESS); i++) {
-        struct snapshot *grouped = is_by_thread ? select_threads(sides[i], later, view, err)
-                                                : select_processes(sides[i], view, err);
+        struct sheet *grouped = is_by_thread ? select_threads(sides[i], later, view, err)
+                                             : select_processes(sides[i], view, err);
         if (!grouped)
             return error_wrap(err, "--by %s", is_by_thread ? "thread" : "process");
-        snapshot_free(sides[i]);
+        sheet_free(sides[i]);
         sides[i] = grouped;
     }
     return true;
 }
 
-static struct snapshot *load_moment(const struct arguments *arguments, const struct view *view,
-                                    struct error *err) {
+static struct sheet *load_moment(const struct arguments *arguments, const struct view *view,
+                                 struct error *err) {
     const struct text_list *operands = &arguments->operands;
     const char *at = arguments_value(arguments, OPTION_AT);
     int64_t time_ms = INT64_MAX;
@@ -81,49 +82,49 @@ static struct snapshot *load_moment(const struct arguments *arguments, const str
                                  operands->count > 1 ? operands->items[1] : NULL, view, err);
     bool ok = operands->count == 1 || error_set(err, "give either a snapshot or --at, not both");
     return ok && (text_same(at, "exit") || arguments_time(arguments, OPTION_AT, &time_ms, err))
-               ? replay_until(operands->items[0], time_ms, err)
+               ? sheet_new(replay_until(operands->items[0], time_ms, err), NULL)
                : NULL;
 }
 
-static struct snapshot *load_for_print(const struct arguments *arguments, const struct view *view,
-                                       struct error *err) {
+static struct sheet *load_for_print(const struct arguments *arguments, const struct view *view,
+                                    struct error *err) {
     int64_t age_ms = -1;
     if (!arguments_time(arguments, OPTION_OLDER_THAN, &age_ms, err))
         return NULL;
-    struct snapshot *snapshot = load_moment(arguments, view, err);
-    if (snapshot && choose_heap(arguments, &snapshot, 1, err) &&
-        (age_ms < 0 || select_older(snapshot, age_ms, err) || error_wrap(err, "--older-than")) &&
-        regroup(view, &snapshot, 1, err))
-        return snapshot;
-    snapshot_free(snapshot);
+    struct sheet *sheet = load_moment(arguments, view, err);
+    if (sheet && choose_heap(arguments, &sheet, 1, err) &&
+        (age_ms < 0 || select_older(sheet, age_ms, err) || error_wrap(err, "--older-than")) &&
+        regroup(view, &sheet, 1, err))
+        return sheet;
+    sheet_free(sheet);
     return NULL;
 }
 
-static struct snapshot *load_for_diff(const struct arguments *arguments, const struct view *view,
-                                      struct error *err) {
-    struct snapshot *pair[2];
+static struct sheet *load_for_diff(const struct arguments *arguments, const struct view *view,
+                                   struct error *err) {
+    struct sheet *pair[2];
     if (!operands_load_pair(&arguments->operands, view, pair, err))
         return NULL;
     bool ok = choose_heap(arguments, pair, 2, err) &&
               (!arguments_value(arguments, OPTION_NEW) || select_new(pair[0], pair[1], err) ||
                error_wrap(err, "--new")) &&
               regroup(view, pair, 2, err);
-    struct snapshot *difference = ok ? compare_snapshots(pair[0], pair[1], NULL) : NULL;
-    snapshot_free(pair[0]);
-    snapshot_free(pair[1]);
+    struct sheet *difference = ok ? compare_sheets(pair[0], pair[1], NULL) : NULL;
+    sheet_free(pair[0]);
+    sheet_free(pair[1]);
     return difference;
 }
 
 static int show(struct arguments *arguments,
-                struct snapshot *(*load)(const struct arguments *, const struct view *,
-                                         struct error *),
+                struct sheet *(*load)(const struct arguments *, const struct view *,
+                                      struct error *),
                 struct error *err) {
     struct view view;
     operands_choose_default_view(arguments);
-    struct snapshot *snapshot =
+    struct sheet *sheet =
         view_from_arguments(&view, arguments, err) ? load(arguments, &view, err) : NULL;
-    int status = snapshot ? view_show(stdout, &view, arguments, snapshot, err) : -1;
-    snapshot_free(snapshot);
+    int status = sheet ? view_show(stdout, &view, arguments, sheet, err) : -1;
+    sheet_free(sheet);
     filter_release(&view.filter);
     return status;
 }
@@ -141,14 +142,16 @@ struct gatherer {
     enum grouping grouping;
 };
 
-static void add_moment(void *context, const struct entry *entry, struct snapshot *snapshot) {
+static void add_moment(void *context, const struct source_entry *entry, struct snapshot *snapshot,
+                       struct family_members *members) {
+    struct sheet *sheet = sheet_new(snapshot, members);
     const struct gatherer *gatherer = context;
     struct error has_no_scan;
     if (grouping_needs_scan(gatherer->grouping) &&
-        !holder_rows_split(snapshot, gatherer->grouping, &has_no_scan))
-        snapshot_free(snapshot);
+        !holder_rows_split(sheet, gatherer->grouping, &has_no_scan))
+        sheet_free(sheet);
     else
-        history_add(gatherer->history, entry->name, entry->time, snapshot);
+        history_add(gatherer->history, entry->name, entry->time, sheet);
 }
 
 static bool gather_from_source(struct history *history, const struct text_list *paths,
@@ -156,7 +159,7 @@ static bool gather_from_source(struct history *history, const struct text_list *
     struct gatherer gatherer = {history, grouping};
     const char *path = paths->items[0];
     struct source_needs needs = operands_as_family(paths);
-    needs.wants_scan = grouping_needs_scan(grouping);
+    needs.wishes.scan = grouping_needs_scan(grouping);
     needs.visit = add_moment;
     needs.context = &gatherer;
     struct source *source = source_open(path, &needs, err);
@@ -182,19 +185,20 @@ static bool gather_from_files(struct history *history, const struct text_list *p
             err, "a trend needs one source or at least three files; for two, use `mtracer diff`");
     *has_clock = true;
     VEC_EACH (path, *paths) {
-        struct snapshot *snapshot =
+        struct sheet *sheet =
             operands_load_one(*path, NULL, &(struct view){.grouping = grouping}, err);
-        if (snapshot && !snapshot->has_tree)
+        if (sheet && !sheet->snapshot->has_tree)
             error_format(err, "%s has no snapshot with a tree", *path);
-        if (!snapshot || !snapshot->has_tree) {
-            snapshot_free(snapshot);
+        if (!sheet || !sheet->snapshot->has_tree) {
+            sheet_free(sheet);
             return false;
         }
-        const struct snapshot *last = history->latest;
-        *has_clock &= snapshot_knows(snapshot, FACT_TIME_MS) &&
-                      (!last || (last->facts[FACT_RUN_ID] == snapshot->facts[FACT_RUN_ID] &&
-                                 last->facts[FACT_TIME_MS] <= snapshot->facts[FACT_TIME_MS]));
-        history_add(history, *path, (double)snapshot->facts[FACT_TIME_MS], snapshot);
+        const struct snapshot *last = history->latest ? history->latest->snapshot : NULL;
+        *has_clock &=
+            snapshot_knows(sheet->snapshot, FACT_TIME_MS) &&
+            (!last || (last->facts[FACT_RUN_ID] == sheet->snapshot->facts[FACT_RUN_ID] &&
+                       last->facts[FACT_TIME_MS] <= sheet->snapshot->facts[FACT_TIME_MS]));
+        history_add(history, *path, (double)sheet->snapshot->facts[FACT_TIME_MS], sheet);
     }
     return true;
 }

@@ -57,14 +57,14 @@ static int64_t version_of(const char *path) {
     return stat(path, &status) ? -1 : file_modified_ns(&status);
 }
 
-static const char *file_of(const struct source *source, const struct entry *entry) {
+static const char *file_of(const struct source *source, const struct source_entry *entry) {
     if (entry->file)
         return entry->file;
-    return source->beside ? source->beside : source->path;
+    return source_snap_beside(source) ? source_snap_beside(source) : source->path;
 }
 
 /* `*result` gets the snapshot as it now is, unless it has gone. */
-static bool symbolize_entry(struct symbolizer *symbolizer, const struct entry *entry,
+static bool symbolize_entry(struct symbolizer *symbolizer, const struct source_entry *entry,
                             struct snapshot **result, struct error *err) {
     const char *path = file_of(symbolizer->source, entry);
     if (!text_ends(path, ".snap"))
@@ -74,7 +74,7 @@ static bool symbolize_entry(struct symbolizer *symbolizer, const struct entry *e
                          "that names are found by",
                          path);
     int64_t version = version_of(path);
-    struct snapshot *snapshot = source_load(symbolizer->source, entry, err), *renamed;
+    struct snapshot *snapshot = source_load(symbolizer->source, entry, NULL, err), *renamed;
     if (!snapshot)
         return source_entry_is_gone(entry);
     snapshot_free(*result);

@@ -50,14 +50,14 @@ static bool write_page(struct buffer *out, struct answers *answers, int pid, str
 
 static bool write_profile(struct buffer *out, const struct answers *answers, enum route route,
                           int pid, struct error *err) {
-    struct snapshot *snapshot = present_load(&answers->present, pid, err);
-    if (!snapshot)
+    struct sheet *sheet = present_load(&answers->present, pid, err);
+    if (!sheet)
         return false;
     struct view view = answers->view;
     view.simplifies = false;
     view.metric = route == ROUTE_ALLOCS ? ALLOCATED_BYTES : LIVE_BYTES;
-    export_snapshot(out, &(struct export_format){.write = export_pprof}, snapshot, &view);
-    snapshot_free(snapshot);
+    export_snapshot(out, &(struct export_format){.write = export_pprof}, sheet, &view);
+    sheet_free(sheet);
     return true;
 }
 

@@ -155,14 +155,15 @@ static void read_running(struct present *present) {
 }
 
 static bool read_files(struct present *present, struct error *err) {
-    struct snapshot *saved = present->saved =
+    struct sheet *saved = present->saved =
         operands_load_one(present->subject.source, NULL, &(struct view){0}, err);
     if (!saved)
         return err->kind == ERROR_NOTHING_YET;
-    if (!saved->members.count)
-        family_of_one(saved, present->subject.source);
-    VEC_EACH (member, saved->members)
-        VEC_PUSH(present->readings, (struct reading){*member, true, !saved->warnings.count});
+    if (!saved->members.list.count)
+        family_of_one(&saved->members, saved->snapshot, present->subject.source);
+    VEC_EACH (member, saved->members.list)
+        VEC_PUSH(present->readings,
+                 (struct reading){*member, true, !saved->snapshot->warnings.count});
     return true;
 }
 
@@ -200,7 +201,7 @@ static void clear(struct present *present) {
         *first = *last;
     }
     *last = (struct readings){0};
-    snapshot_free(present->saved);
+    sheet_free(present->saved);
     present->saved = NULL;
 }
 
@@ -231,7 +232,7 @@ bool present_has(const struct present *present, int pid) {
     return !pid || find(present, pid);
 }
 
-static struct snapshot *decode(const struct reading *reading, struct error *err) {
+static struct sheet *decode(const struct reading *reading, struct error *err) {
     if (!reading->has_figures) {
         error_format(err, "the collector of process %lld does not answer",
                      (long long)reading->member.pid);
@@ -240,31 +241,32 @@ static struct snapshot *decode(const struct reading *reading, struct error *err)
     struct snapshot *snapshot = snap_decode(reading->snap.items, reading->snap.count, false, err);
     if (snapshot)
         snapshot_set(snapshot, FACT_PID, reading->member.pid);
-    return snapshot;
+    return sheet_new(snapshot, NULL);
 }
 
-static struct snapshot *sum_up(const struct readings *readings) {
+static struct sheet *sum_up(const struct readings *readings) {
     struct family_sum *sum =
         family_sum_new(oldest_of(readings) ? oldest_of(readings)->began_unix_ms : 0);
     struct error cause;
     bool lacks_one = false;
     VEC_EACH (reading, *readings) {
-        struct snapshot *part = decode(reading, &cause);
+        struct snapshot *part = sheet_take_snapshot(decode(reading, &cause));
         if (part)
             family_sum_add(sum, part, reading->member.directory, part->facts[FACT_STARTED_UNIX_MS]);
         lacks_one |= !part;
         snapshot_free(part);
     }
-    struct snapshot *snapshot = family_sum_finish(sum);
+    struct family_members members;
+    struct snapshot *snapshot = family_sum_finish(sum, &members);
     snapshot_set_text(snapshot, TEXT_NAME, snapshot_kind_names[SNAPSHOT_LIVE]);
     if (lacks_one)
         snapshot_add_message(snapshot, WARNING_MISSING_MEMBER, "incomplete: %s", cause.text);
     if (!readings->count)
         snapshot_add_message(snapshot, WARNING_MISSING_MEMBER, "no traced process is running");
-    return snapshot;
+    return sheet_new(snapshot, &members);
 }
 
-struct snapshot *present_load(const struct present *present, int pid, struct error *err) {
+struct sheet *present_load(const struct present *present, int pid, struct error *err) {
     const struct reading *one = find(present, pid);
     if (present->saved)
         return operands_load_one(one ? one->member.directory : present->subject.source, NULL,
@@ -294,6 +296,13 @@ static struct history_place place_of_history(const struct present *present, int 
     return (struct history_place){0};
 }
 
+/* Takes over the sheet. */
+static struct source *add_unsaved(struct source *source, const char *name, struct sheet *sheet) {
+    struct family_members members = sheet->members;
+    sheet->members = (struct family_members){0};
+    return source_add_present(source, name, sheet_take_snapshot(sheet), &members);
+}
+
 /* `one` is NULL for the sum. */
 static struct source *add_first_look(const struct present *present, const struct reading *one,
                                      struct source *source) {
@@ -302,13 +311,13 @@ static struct source *add_first_look(const struct present *present, const struct
             return source;
     const struct reading *then =
         find_run(&present->first, one ? one : oldest_of(&present->readings));
-    struct snapshot *first = !then ? NULL
-                             : one ? decode(then, &(struct error){0})
-                                   : sum_up(&present->first);
+    struct sheet *first = !then ? NULL
+                          : one ? decode(then, &(struct error){0})
+                                : sum_up(&present->first);
     if (!first)
         return source;
     source_close(source); /* its peak and its checkpoint may be of later moments */
-    return source_add_present(NULL, "first look", first);
+    return add_unsaved(NULL, "first look", first);
 }
 
 bool present_read_series(const struct present *present, int pid, struct snapshot_series *series,
@@ -325,7 +334,7 @@ bool present_read_series(const struct present *present, int pid, struct snapshot
     struct source *source =
         place.path ? source_open(place.path, &place.needs, &(struct error){0}) : NULL;
     bool is_family = source && source->kind == SOURCE_FAMILY;
-    struct snapshot *now = one && !is_family ? decode(one, err) : sum_up(&present->readings);
+    struct sheet *now = one && !is_family ? decode(one, err) : sum_up(&present->readings);
     if (!now || (!one && !is_family)) { /* one process's past is not the past of their sum */
         source_close(source);
         source = NULL;
@@ -333,5 +342,5 @@ bool present_read_series(const struct present *present, int pid, struct snapshot
     if (!now)
         return false;
     source = add_first_look(present, is_family ? NULL : one, source);
-    return series_take(series, source_add_present(source, "now", now), err);
+    return series_take(series, add_unsaved(source, "now", now), err);
 }

@@ -29,8 +29,7 @@ struct present {
     struct subject subject;
     struct readings readings;
     struct readings first; /* an earlier look, to show growth by while no snapshot has been saved */
-    struct snapshot
-        *saved; /* of a source that has no running process: what the readings are from */
+    struct sheet *saved;   /* of a source that has no running process: what the readings are from */
     VEC(char *) last_directories; /* of the processes that were running last */
     VEC(struct pin) last_pins;    /* of those */
     int64_t stalled_ms; /* that the last update spent on collectors that did not answer at all */
@@ -44,7 +43,7 @@ void present_release(struct present *present);
 /* For these, a pid of 0 stands for all. */
 bool present_has(const struct present *present, int pid);
 /* The caller frees it. */
-struct snapshot *present_load(const struct present *present, int pid, struct error *err);
+struct sheet *present_load(const struct present *present, int pid, struct error *err);
 /* Reads the saved snapshots too, and ends with the present. Fails with ERROR_NOTHING_YET if there
  * is nothing to show yet. */
 bool present_read_series(const struct present *present, int pid, struct snapshot_series *series,

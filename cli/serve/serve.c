@@ -4,6 +4,7 @@
  * for the end of that rest, and then share one asking; so each gets the heap of a moment after it
  * came, and their number makes no difference to the traced programs. */
 #include "base/now.h"
+#include "cli/args/processes.h"
 #include "cli/args/view_options.h"
 #include "cli/serve/address.h"
 #include "cli/serve/answers.h"
@@ -160,7 +161,7 @@ static bool choose_subject(const struct arguments *arguments, struct subject *su
                    (!text_same(*word, "-") ||
                     error_set(err, "serve cannot read standard input: give it a file"));
         }
-        if (!client_find(*word, &traced, err))
+        if (!traced_from_operand(*word, &traced, err))
             return false;
         VEC_PUSH(subject->pids, traced.pid);
     }

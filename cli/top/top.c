@@ -1,6 +1,7 @@
 /* mtracer top: its keys and its pace. */
 #include "base/now.h"
 #include "base/text.h"
+#include "cli/args/processes.h"
 #include "cli/args/view_options.h"
 #include "cli/top/screen.h"
 #include "snapshot/function_names.h"
@@ -66,8 +67,8 @@ static void rank(struct top *top) {
     VEC_EACH (row, top->watch.rows) {
         line.count = 0;
         for (uint32_t level = 0; screen->filter.count && level < row->stack->depth; level++)
-            frame_add_text(&line, top->watch.viewed.snapshot,
-                           stack_frame(top->watch.viewed.snapshot, row->stack, level));
+            frame_add_text(&line, top->watch.viewed.sheet->snapshot,
+                           stack_frame(top->watch.viewed.sheet->snapshot, row->stack, level));
         if (strcasestr(buffer_text(&line), buffer_text(&screen->filter)))
             top->watch.rows.items[kept++] = *row;
     }
@@ -79,7 +80,7 @@ static void open_stack(struct top *top) {
     struct top_screen *screen = &top->screen;
     if (screen->selected >= top->watch.rows.count)
         return;
-    const struct snapshot *snapshot = top->watch.viewed.snapshot;
+    const struct snapshot *snapshot = top->watch.viewed.sheet->snapshot;
     const struct watch_row *row = &top->watch.rows.items[screen->selected];
     watch_add_row(&screen->opened, &top->watch, row);
     for (uint32_t level = 0; level < row->stack->depth; level++) {
@@ -182,7 +183,7 @@ int top_main(struct arguments *arguments, struct error *err) {
     bool ok = view_from_arguments(&top.view, arguments, err) &&
               arguments_time(arguments, OPTION_INTERVAL, &top.interval_ms, err) &&
               arguments_count(arguments, OPTION_UPDATES, &top.updates_left, err) &&
-              client_find(arguments->operands.items[0], &top.watch.traced, err) &&
+              traced_from_operand(arguments->operands.items[0], &top.watch.traced, err) &&
               update(&top, err);
     if (ok && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && !text_same(getenv("TERM"), "dumb") &&
         top_screen_start(screen_for(stdout))) {

@@ -25,7 +25,9 @@ static struct snapshot *load_exit(const struct watch *watch) {
     client_ask(watch->traced, (struct control_request){.op = CONTROL_AWAIT_END}, &reply, &ignored);
     if (!*watch->status.told.text)
         return NULL;
-    return operands_load_at(reply_place(&watch->status), "exit", &(struct view){0}, &ignored);
+    struct sheet *sheet =
+        operands_load_at(reply_place(&watch->status), "exit", &(struct view){0}, &ignored);
+    return sheet_take_snapshot(sheet);
 }
 
 bool watch_update(struct watch *watch, struct error *err) {
@@ -67,15 +69,17 @@ static int largest_first(const void *left, const void *right, void *key) {
 }
 
 void watch_rank(struct watch *watch, const struct view *view, enum watch_key key) {
-    struct snapshot *difference = compare_snapshots(watch->mark, watch->now, NULL);
+    struct sheet mark = sheet_of(watch->mark), now = sheet_of(watch->now);
+    struct sheet *difference = compare_sheets(&mark, &now, NULL);
     struct view merging = *view;
     merging.merges_addresses = true;
     view_result_release(&watch->viewed);
     watch->viewed = view_apply(difference, &merging, false);
-    snapshot_free(difference);
+    sheet_free(difference);
     watch->rows.count = 0;
-    VEC_EACH (stack, watch->viewed.snapshot->stacks) {
-        const int64_t *before = stack->before, *change = stack->figures;
+    VEC_EACH (stack, watch->viewed.sheet->snapshot->stacks) {
+        const int64_t *before = sheet_row(watch->viewed.sheet, stack)->before,
+                      *change = stack->figures;
         struct watch_row row = {stack,
                                 {before[LIVE_BYTES] + change[LIVE_BYTES], change[LIVE_BYTES],
                                  before[ALLOCATED_BLOCKS] + change[ALLOCATED_BLOCKS]}};
@@ -99,12 +103,12 @@ void watch_add_summary(struct buffer *out, const struct watch *watch) {
 }
 
 void watch_add_row(struct buffer *out, const struct watch *watch, const struct watch_row *row) {
-    const struct snapshot *snapshot = watch->viewed.snapshot;
+    const struct snapshot *snapshot = watch->viewed.sheet->snapshot;
     buffer_printf(out, "%10s %10s %13s  ", text_bytes(row->values[WATCH_LIVE], false).text,
                   row->values[WATCH_GROWTH] ? text_bytes(row->values[WATCH_GROWTH], true).text : "",
                   text_count(row->values[WATCH_CALLS], false).text);
     struct stack site = {.frames = row->stack->frames, .depth = row->stack->depth > 0};
-    terminal_add_path(out, snapshot, &site);
+    terminal_add_path(out, snapshot, &site, false);
     struct buffer callers = {0};
     for (uint32_t level = 1; level < row->stack->depth; level++) {
         buffer_add_text(&callers, " < ");

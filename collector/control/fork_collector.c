@@ -51,10 +51,7 @@ struct collector *fork_collector(struct collector *parent, uint32_t child_unit) 
     child_block->lost_events += process->block->lost_events;
     child_block->lost_to_handlers += process->block->lost_to_handlers;
     child_block->has_second_namespace |= process->block->has_second_namespace;
-    child_block->python.is_present |= process->block->python.is_present;
-    child_block->python.is_followed |= process->block->python.is_followed;
-    child_block->python.is_free_threaded |= process->block->python.is_free_threaded;
-    child_block->python.has_objects |= process->block->python.has_objects;
+    runtimes_inherit(&child_block->interpreter, process->block->interpreter);
     writer_hold(parent->writer);
     int pid = process->corruption ? -1 : fork();
     if (!pid)

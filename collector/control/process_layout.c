@@ -1,4 +1,5 @@
 #include "collector/control/process_layout.h"
+#include "heaps/heaps.h"
 
 /* Volatile: the program may change it, so each field is read once. */
 static void add_owned(struct known_ranges *ranges, const volatile struct owned_range *shared) {
@@ -34,7 +35,7 @@ struct layout_knowledge process_layout_knowledge(const struct merge *merge) {
 
 struct layout process_layout_read(const struct merge *merge) {
     struct layout_knowledge knowledge = process_layout_knowledge(merge);
-    struct layout layout = layout_read(&merge->process->remote, &knowledge);
+    struct layout layout = heaps_read_layout(&merge->process->remote, &knowledge);
     merge->process->program.had_second_libc |= layout.has_second_libc;
     layout_knowledge_release(&knowledge);
     return layout;

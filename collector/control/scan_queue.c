@@ -1,6 +1,7 @@
 #include "collector/control/scan_queue.h"
 #include "collector/control/process_layout.h"
 #include "collector/process/blind_spots.h"
+#include "heaps/heaps.h"
 #include "scan/stop.h"
 
 #include <stdio.h>
@@ -17,24 +18,34 @@ void scan_queue_add(struct scan_queue *queue, struct snapshot_order order, scan_
 #define CHOSEN_GAPS                                                                                \
     (BLIND_SPOT(WARNING_SAMPLED) | BLIND_SPOT(WARNING_LATE_START) | BLIND_SPOT(WARNING_PAUSED))
 
+/* Whether a heap reader can find the blocks that were not recorded. */
+static bool can_find_the_rest(const struct process *process, const struct layout *layout,
+                              struct error *obstacle) {
+    const struct program *program = &process->program;
+    const struct runtime *runtime =
+        runtimes_with_own_heap(&program->runtimes, process->block->interpreter);
+    if (!heaps_malloc_of(layout) || program->linked_allocators.count)
+        return error_set(obstacle, ", and its allocator is not %s, whose heap could be read",
+                         heaps_readable_mallocs().text);
+    if (runtime)
+        return error_set(obstacle, ", and %s's objects are not in %s heap, which could be read",
+                         runtime->title, heaps_malloc_of(layout)->whose);
+    return true;
+}
+
 /* Sets whether the process is partly recorded. It must have its layout. */
 static bool is_sound(const struct merge *merge, struct stopped_process *process,
                      struct error *err) {
     uint32_t blind = blind_spots_hiding_blocks(merge->process, merge->model);
     process->is_partly_recorded = blind;
-    const struct program *program = &merge->process->program;
-    const char *obstacle =
-        !process->layout.allocator_is_libc || program->linked_allocators.count
-            ? ", and its allocator is not glibc's, whose heap could be read"
-        : runtimes_has_python_heap(&program->runtimes, merge->process->block->python)
-            ? ", and Python's objects are not in glibc's heap, which could be read"
-            : NULL;
-    if (!obstacle)
+    struct error obstacle = {0};
+    if (can_find_the_rest(merge->process, &process->layout, &obstacle))
         blind &= ~CHOSEN_GAPS;
-    return !blind ||
-           error_set(
-               err, "a block that was not recorded may hold the only pointer to one that was%s: %s",
-               blind & ~CHOSEN_GAPS ? "" : obstacle, blind_spots_advice(blind));
+    if (!blind)
+        return true;
+    return error_set(
+        err, "a block that was not recorded may hold the only pointer to one that was%.200s: %s",
+        blind & ~CHOSEN_GAPS ? "" : obstacle.text, blind_spots_advice(blind));
 }
 
 static bool begin(struct scan_queue *queue, struct error *err) {
@@ -45,7 +56,7 @@ static bool begin(struct scan_queue *queue, struct error *err) {
     stopped_process_release(&process);
     if (!may_scan)
         return false;
-    char notice[160];
+    char notice[STOP_NOTICE_BYTES];
     if (stop_is_long(remote, notice, sizeof notice))
         log_line(queue->log, first->order.waiter.client_fd < 0 ? LOG_NEWS : LOG_ONLY, "%s", notice);
     uint64_t block_count = 0;

@@ -7,7 +7,7 @@ static size_t limit_of_model(const struct collector *collector) {
     size_t whole = collector->process.program.settings.memory_bytes, of_readers = 0;
     VEC_EACH (reader, collector->merge.readers)
         of_readers += (*reader)->stacks.count * sizeof *(*reader)->stacks.items +
-                      (*reader)->python.steps.count * sizeof(struct python_step);
+                      (*reader)->interpreted.steps.count * sizeof(struct interpreted_step);
     return whole - (of_readers < whole / 2 ? of_readers : whole / 2);
 }
 
@@ -30,7 +30,7 @@ void stack_limit_enforce(struct collector *collector) {
             numbers[stack->path] = 1;
     struct stable_array old_paths = folding_finish(model, limit, numbers);
     VEC_EACH (reader, collector->merge.readers) {
-        python_stacks_forget_last(&(*reader)->python);
+        interpreted_stacks_forget_last(&(*reader)->interpreted);
         VEC_EACH (stack, (*reader)->stacks)
             stack->path = numbers[stack->path];
     }

@@ -8,8 +8,8 @@ enum outcome { APPLIED, NOTICED, REJECTED };
 enum { SERIAL_STEP = 1 << ENTRY_POINT_BITS };
 
 static void forget_stacks(struct ring_reader *reader) {
-    reader->stacks.count = reader->python.steps.count = 0;
-    python_stacks_forget_last(&reader->python);
+    reader->stacks.count = reader->interpreted.steps.count = 0;
+    interpreted_stacks_forget_last(&reader->interpreted);
     for (uint32_t id = 0; id < STACK_FIRST_ID; id++)
         VEC_PUSH(reader->stacks, (struct known_stack){.path = id});
 }
@@ -38,7 +38,7 @@ void ring_reader_free(struct ring_reader *reader) {
     undo_resize(reader);
     VEC_FREE(reader->stacks);
     VEC_FREE(reader->unmapped);
-    python_stacks_release(&reader->python);
+    interpreted_stacks_release(&reader->interpreted);
     free(reader);
 }
 
@@ -119,13 +119,14 @@ static enum outcome end_resize(struct ring_reader *reader, struct heap *heap, ui
     return address ? allocate_packed(reader, heap, address, size_and_origin) : APPLIED;
 }
 
-static NOINLINE enum outcome define_python_stack(struct ring_reader *reader, uint64_t value,
-                                                 uint32_t caller) {
+static NOINLINE enum outcome define_interpreted_stack(struct ring_reader *reader, uint64_t value,
+                                                      uint32_t caller) {
     uint32_t path = reader->stacks.items[caller].path;
-    if (value >= FRAME_PYTHON_LINE
-            ? !python_stacks_define(&reader->python, reader->model, (uint32_t)reader->stacks.count,
-                                    caller, value)
-            : !python_stacks_join(&reader->python, reader->model, value - FRAME_PYTHON_JOIN, &path))
+    if (value >= FRAME_SOURCE_LINE
+            ? !interpreted_stacks_define(&reader->interpreted, reader->model,
+                                         (uint32_t)reader->stacks.count, caller, value)
+            : !interpreted_stacks_join(&reader->interpreted, reader->model, value - FRAME_JOIN,
+                                       &path))
         return reject(reader, "an impossible stack");
     VEC_PUSH(reader->stacks, (struct known_stack){.path = path});
     return APPLIED;
@@ -137,8 +138,8 @@ static enum outcome define_stack(struct ring_reader *reader, uint64_t address,
     uint64_t caller = caller_and_flags & ~(FRAME_NO_MODULE | FRAME_OF_EVALUATOR);
     if (caller >= reader->stacks.count || reader->stacks.count >> STACK_ID_BITS)
         return reject(reader, "an impossible stack");
-    if (address >= FRAME_PYTHON_JOIN)
-        return define_python_stack(reader, address, (uint32_t)caller);
+    if (address >= FRAME_JOIN)
+        return define_interpreted_stack(reader, address, (uint32_t)caller);
     const struct loaded_module *module =
         caller_and_flags & FRAME_NO_MODULE ? NULL : modules_find(&model->modules, address - 1);
     uint32_t path = paths_extend(&model->paths, reader->stacks.items[caller].path, address, module);
@@ -246,10 +247,11 @@ static NOINLINE enum outcome apply_rare(struct ring_reader *reader, uint64_t hea
     case RECORD_FRAME:
         return define_stack(reader, value, words[1]);
     case RECORD_TEXT:
-        return python_stacks_take_text(&reader->python, words) ? APPLIED
-                                                               : reject(reader, "impossible text");
-    case RECORD_PYTHON_LINE:
-        return python_stacks_take_line(&reader->python, model, words)
+        return interpreted_stacks_take_text(&reader->interpreted, words)
+                   ? APPLIED
+                   : reject(reader, "impossible text");
+    case RECORD_SOURCE_LINE:
+        return interpreted_stacks_take_line(&reader->interpreted, model, words)
                    ? APPLIED
                    : reject(reader, "impossible text");
     case RECORD_FORGET_STACKS:

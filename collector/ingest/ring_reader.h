@@ -1,7 +1,7 @@
 /* ring_reader.h: applies one ring's records to the model, trusting none of them. */
 #pragma once
+#include "collector/ingest/interpreted_stacks.h"
 #include "collector/ingest/notice.h"
-#include "collector/ingest/python_stacks.h"
 #include "collector/process/process.h"
 #include "protocol/ring.h"
 
@@ -29,7 +29,7 @@ struct ring_reader {
         struct block block;
         bool is_temporary;
     } resizing;
-    struct python_stacks python;
+    struct interpreted_stacks interpreted;
 };
 
 struct ring_reader *ring_reader_new(struct process *process, struct model *model, struct ring *ring,

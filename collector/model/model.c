@@ -10,7 +10,7 @@ void model_free(struct model *model) {
     heap_release(&model->heap);
     VEC_FREE(model->modules);
     paths_release(&model->paths);
-    python_lines_release(&model->python_lines);
+    source_lines_release(&model->source_lines);
     mappings_release(&model->mappings);
     named_heaps_release(&model->named_heaps);
     VEC_FREE(model->timeline.points);

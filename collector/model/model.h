@@ -6,7 +6,7 @@
 #include "collector/model/named_heaps.h"
 #include "collector/model/paths.h"
 #include "collector/model/pause_history.h"
-#include "collector/model/python_lines.h"
+#include "collector/model/source_lines.h"
 #include "collector/model/timeline.h"
 
 /* For folding.c. */
@@ -22,7 +22,7 @@ struct model {
     struct heap heap;
     struct modules modules;
     struct paths paths;
-    struct python_lines python_lines;
+    struct source_lines source_lines;
     struct mappings mappings;
     struct named_heaps named_heaps;
     struct pause_history pauses;

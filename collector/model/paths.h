@@ -11,9 +11,11 @@
 struct source_line {
     const char *function, *file;
     uint32_t number;
+    uint8_t language; /* an enum language */
 };
 
-/* A return address, in a form that outlasts the unloading of its module; or a line of Python. */
+/* A return address, in a form that outlasts the unloading of its module; or a line of interpreted
+ * code. */
 struct location {
     union {
         uint64_t offset; /* the address itself, outside any module */
@@ -21,7 +23,7 @@ struct location {
     };
     uint32_t file; /* of its module, from 1; 0 is none */
     bool is_line;
-    bool is_in_evaluator; /* the function that runs Python frames. Main thread only */
+    bool is_in_evaluator; /* the function that runs an interpreter's frames. Main thread only */
 };
 
 enum { FOLD_DEPTH_LIMIT = 8 };

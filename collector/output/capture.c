@@ -14,17 +14,19 @@ static void add_notes(struct snapshot *snapshot, const struct process *process) 
             snapshot, NOTE_OTHER,
             "frames in ??? have no names: the process was forked undumpable, so only "
             "a collector that runs as root can see what it loads");
-    if (process->program.flags & LAUNCH_LATE && process->program.linked_allocators.count)
+    const struct program *program = &process->program;
+    struct interpreter_state interpreter = process->block->interpreter;
+    const struct runtime *with_heap = runtimes_with_own_heap(&program->runtimes, interpreter);
+    if (program->flags & LAUNCH_LATE && program->linked_allocators.count)
         snapshot_add_message(snapshot, NOTE_CANNOT_SCAN,
                              "its allocator is linked in, so `leaks` and `holders` need it to be "
                              "traced from its start");
-    else if (process->program.flags & LAUNCH_LATE &&
-             runtimes_has_python_heap(&process->program.runtimes, process->block->python))
+    else if (program->flags & LAUNCH_LATE && with_heap)
         snapshot_add_message(snapshot, NOTE_CANNOT_SCAN,
-                             "with Python's objects recorded, `leaks` and `holders` need it to be "
-                             "traced from its start");
-    runtimes_add_python_note(&process->program.runtimes, process->block->python,
-                             process->program.settings.python, snapshot);
+                             "with %s's objects recorded, `leaks` and `holders` need it to be "
+                             "traced from its start",
+                             with_heap->title);
+    runtimes_add_notes(&program->runtimes, interpreter, &program->settings, snapshot);
 }
 
 static struct snapshot *start_snapshot(const struct process *process, const struct model *model,

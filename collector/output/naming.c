@@ -127,10 +127,10 @@ static void resolve_next(struct naming *naming, uint32_t location_count) {
     if (location->is_line) {
         const struct source_line *line = location->line;
         struct frame frame = {line->function, line->file, .line = line->number,
-                              .flags = FRAME_PYTHON};
+                              .language = line->language};
         VEC_PUSH(naming->frames, snapshot_add_frame(naming->names, frame));
     } else if (!location->file) {
-        struct frame frame = {.address = location->offset, .flags = FRAME_JIT};
+        struct frame frame = {.address = location->offset, .language = LANGUAGE_JIT};
         jit_names_ask(&naming->jit, frame.address, (uint32_t)naming->frames.count);
         VEC_PUSH(naming->frames, snapshot_add_frame(naming->names, frame));
     } else {

@@ -43,13 +43,13 @@ static bool open_channel(struct scan_session *session, bool uses_pipes) {
     if (!uses_pipes) {
         if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ours))
             return false;
-        session->channel.fd = ours[0];
+        session->channel.in_fd = session->channel.out_fd = ours[0];
         session->far_ends.in = ours[1];
         return true;
     }
     if (pipe2(ours, O_CLOEXEC | O_NONBLOCK))
         return false;
-    session->channel.fd = ours[0];
+    session->channel.in_fd = session->channel.out_fd = ours[0];
     session->far_ends.out = ours[1];
     if (pipe2(theirs, O_CLOEXEC | O_NONBLOCK))
         return false;
@@ -68,10 +68,12 @@ struct scan_session *scan_session_begin(const struct remote *remote, int client_
                                         uint64_t block_count, _Atomic bool *is_busy,
                                         struct error *err) {
     struct scan_session *session = must_calloc(1, sizeof *session);
-    *session =
-        (struct scan_session){{-1, client_pid > 0 ? client_pid : 0, now_ms() + STOP_PATIENCE_MS},
-                              is_busy,
-                              .far_ends = CONTROL_NOTHING_PASSED};
+    *session = (struct scan_session){.channel = {.in_fd = -1,
+                                                 .out_fd = -1,
+                                                 .peer_pid = client_pid > 0 ? client_pid : 0,
+                                                 .deadline_ms = now_ms() + STOP_PATIENCE_MS},
+                                     .is_busy = is_busy,
+                                     .far_ends = CONTROL_NOTHING_PASSED};
     *is_busy = true;
     struct channel_offer offer = {CHANNEL_VERSION, block_count};
     bool uses_pipes = client_pid && control_is_pipe(client_fd);
@@ -122,8 +124,10 @@ void scan_session_send_blocks(struct scan_session *session, const struct model *
     if (!pid) {
         prctl(PR_SET_NAME, "mtrace-list");
         struct channel channel = {
-            dup2(session->channel.fd, STDIN_FILENO), 0, INT64_MAX,
-            session->channel.out_fd ? dup2(session->channel.out_fd, STDOUT_FILENO) : 0};
+            .in_fd = STDIN_FILENO, .out_fd = STDIN_FILENO, .deadline_ms = INT64_MAX};
+        dup2(session->channel.in_fd, STDIN_FILENO);
+        if (session->channel.out_fd != session->channel.in_fd)
+            channel.out_fd = dup2(session->channel.out_fd, STDOUT_FILENO);
         file_close_from(channel.out_fd + 1);
         VEC_EACH (zone, zones) {
             heap_list_blocks(&model->heap, *zone, &blocks);

@@ -58,16 +58,11 @@ void process_read_identity(struct process *process) {
     program->command =
         proc_read_command(process->remote.proc_fd, program->name, sizeof program->name);
     struct maps maps = maps_open(process->remote.maps_fd);
-    bool is_python = false;
-    for (struct mapping mapping; maps_next(&maps, &mapping);) {
-        if (mapping.is_shared && text_starts(mapping.path, "/SYSV") && !program->pool_inode)
+    for (struct mapping mapping; !program->pool_inode && maps_next(&maps, &mapping);)
+        if (mapping.is_shared && text_starts(mapping.path, "/SYSV"))
             program->pool_inode = mapping.inode;
-        const char *file = text_basename(mapping.path);
-        is_python |= mapping.is_executable &&
-                     (text_starts(file, "python") || text_starts(file, "libpython"));
-    }
     maps_close(&maps);
-    program->runtimes = runtimes_read(&process->remote, is_python);
+    program->runtimes = runtimes_read(&process->remote);
 }
 
 void process_translate_tids(const struct process *process, uint32_t *tids, size_t count) {

@@ -2,7 +2,7 @@
  * with us. */
 #pragma once
 #include "collector/process/module_files.h"
-#include "collector/process/runtimes.h"
+#include "collector/process/runtimes/runtimes.h"
 #include "protocol/pool.h"
 #include "protocol/process_block.h"
 #include "protocol/settings.h"

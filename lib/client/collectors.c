@@ -1,15 +1,12 @@
 #include "client/collectors.h"
 
-#include "base/files.h"
 #include "base/maps.h"
 #include "base/text.h"
-#include "client/pipes.h"
+#include "client/transport.h"
 #include "protocol/pool.h"
-#include "protocol/settings.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,24 +18,10 @@ static int by_pid(const void *left, const void *right) {
 
 struct traced_list client_list(void) {
     struct traced_list list = {0};
-    struct buffer sockets = {0};
-    file_read(AT_FDCWD, "/proc/net/unix", &sockets);
-    struct traced traced = {0};
-    for (char *rest = buffer_text(&sockets), *line; (line = strsep(&rest, "\n"));)
-        if (strstr(line, " 00010000 ") &&
-            control_parse_name(line, &traced.pid, &traced.collector_pid)) /* listening */
-            VEC_PUSH(list, traced);
-    VEC_FREE(sockets);
-    client_pipes_list(&list);
+    socket_transport.list(&list);
+    pipe_transport.list(&list);
     VEC_SORT(list, by_pid);
     return list;
-}
-
-bool client_parse_pid(const char *text, int *pid, struct error *err) {
-    if (!settings_parse_count(text, 1, INT_MAX, (uint32_t *)pid))
-        return error_set(err, "\"%s\" is not a process id; `mtracer ps` lists the traced ones",
-                         text);
-    return !kill(*pid, 0) || errno != ESRCH || error_set(err, "there is no process %d", *pid);
 }
 
 /* After `mtracer run app &`, the shell's $! is mtracer's pid. */
@@ -77,10 +60,8 @@ static void explain_absence(int pid, struct error *err) {
     err->kind = has_rings ? ERROR_OUT_OF_REACH : ERROR_NOT_TRACED;
 }
 
-bool client_find(const char *pid_text, struct traced *traced, struct error *err) {
-    *traced = (struct traced){0};
-    if (!client_parse_pid(pid_text, &traced->pid, err))
-        return false;
+bool client_find(int pid, struct traced *traced, struct error *err) {
+    *traced = (struct traced){.pid = pid};
     struct traced_list list = client_list();
     traced->pid = program_run_by(traced->pid, &list);
     struct reply reply;
@@ -93,14 +74,6 @@ bool client_find(const char *pid_text, struct traced *traced, struct error *err)
     return traced->collector_pid;
 }
 
-bool client_set_label(struct control_request *request, const char *label, struct error *err) {
-    return !label ||
-           (size_t)snprintf(request->label, sizeof request->label, "%s", label) <
-               sizeof request->label ||
-           error_set(err, "--label: it is longer than the limit of %zu bytes",
-                     sizeof request->label - 1);
-}
-
 /* A daemon has left its parent, but its collector still knows the first traced process. */
 bool client_descends_from(struct traced traced, const struct control_reply *status, int ancestor) {
     int64_t pid = traced.pid;
@@ -111,4 +84,24 @@ bool client_descends_from(struct traced traced, const struct control_reply *stat
            (status->pid == traced.pid ? status->first_pid == ancestor
                                       : status->first_pid == proc_inner_pid(ancestor) &&
                                             proc_share_pids(traced.collector_pid, ancestor));
+}
+
+/* A stranger's collector may be frozen, as in a paused container, and must not hold us up for long.
+ */
+static bool descends_from(struct traced traced, int ancestor) {
+    enum { PATIENCE_MS = 2000 };
+    struct reply status;
+    struct error err;
+    if (client_ask_briefly(traced, CONTROL_STATUS, PATIENCE_MS, &status, &err))
+        return client_descends_from(traced, &status.told, ancestor);
+    return err.kind == ERROR_NO_ANSWER &&
+           client_descends_from(traced, &(struct control_reply){0}, ancestor);
+}
+
+void client_add_descendants(struct traced_list *list, int ancestor) {
+    struct traced_list all = client_list();
+    VEC_EACH (traced, all)
+        if (traced->pid != ancestor && descends_from(*traced, ancestor))
+            VEC_PUSH(*list, *traced);
+    VEC_FREE(all);
 }

@@ -1,15 +1,16 @@
-/* One request to a collector. That may be another user's, or only pose as one, so nothing that it
- * says is taken on trust. */
+#include "client/connection.h"
+
 #include "base/files.h"
 #include "base/mounts.h"
+#include "base/proc.h"
 #include "base/pulse.h"
 #include "base/text.h"
-#include "client/pipes.h"
+#include "client/transport.h"
 #include "heaps/recorded/channel.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/socket.h>
+#include <stdio.h>
 #include <unistd.h>
 
 enum {
@@ -23,19 +24,12 @@ enum {
 /* Anyone can bind any abstract name, or call a process as ours are called. */
 static bool is_genuine(struct connection *connection) {
     struct traced traced = connection->traced;
-    struct ucred peer = {traced.collector_pid};
-    socklen_t size = sizeof peer;
-    if (traced.uses_pipes)
-        peer.uid = (uid_t)proc_status_number(traced.collector_pid, "Uid", 10);
-    else if (getsockopt(connection->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) ||
-             peer.pid != traced.collector_pid)
-        return false;
-    connection->uid = peer.uid;
+    int64_t uid = traced.transport->find_peer(connection->fd, traced);
     int64_t process = proc_status_number(traced.pid, "Tgid", 10);
-    if (process > 0 && process != traced.pid) /* a thread's id would pass for a pid */
+    if (uid < 0 || (process > 0 && process != traced.pid)) /* a thread's id would pass for a pid */
         return false;
-    return !peer.uid || peer.uid == geteuid() ||
-           peer.uid == proc_status_number(traced.pid, "Uid", 10);
+    connection->uid = (uid_t)uid;
+    return !uid || uid == geteuid() || uid == proc_status_number(traced.pid, "Uid", 10);
 }
 
 /* Before the request, as it may end once it has answered. One that we may not look into is of our
@@ -45,13 +39,20 @@ static int open_root(int collector_pid) {
     return fd < 0 && errno == EACCES ? open("/", O_PATH | O_DIRECTORY | O_CLOEXEC) : fd;
 }
 
+bool client_set_label(struct control_request *request, const char *label, struct error *err) {
+    if (label && strlen(label) >= sizeof request->label)
+        return error_set(err, "--label: it is longer than the limit of %zu bytes",
+                         sizeof request->label - 1);
+    snprintf(request->label, sizeof request->label, "%s", label ? label : "");
+    return true;
+}
+
 bool client_send(struct connection *connection, struct traced traced,
                  struct control_request request, struct error *err) {
     request.version = CONTROL_VERSION;
     *connection =
         (struct connection){traced, request.op, .root_fd = open_root(traced.collector_pid)};
-    connection->fd = traced.uses_pipes ? client_pipes_send(traced.collector_pid, &request)
-                                       : control_connect(traced.pid, traced.collector_pid);
+    connection->fd = traced.transport->send(traced, &request);
     if (connection->fd < 0) {
         bool is_stuck = errno == EBUSY || errno == EAGAIN; /* on earlier requests */
         error_format_errno(err, "cannot reach the collector of process %d", traced.pid);
@@ -59,8 +60,6 @@ bool client_send(struct connection *connection, struct traced traced,
     } else if (!is_genuine(connection)) {
         error_format(err, "the socket for process %d belongs to someone else", traced.pid);
     } else {
-        if (!traced.uses_pipes) /* a refusal may have come already */
-            send(connection->fd, &request, sizeof request, MSG_NOSIGNAL);
         return true;
     }
     client_hang_up(connection);
@@ -107,18 +106,6 @@ static bool await_reply(const struct connection *connection, int64_t limit_ms, s
            blame(connection->traced, ERROR_NO_ANSWER, failures[pulse.failure], err);
 }
 
-static void take_passed(struct traced traced, struct control_passed got,
-                        struct control_passed *wanted) {
-    if (wanted && traced.uses_pipes)
-        *wanted =
-            (struct control_passed){proc_open_descriptor(traced.collector_pid, got.in, O_RDONLY),
-                                    proc_open_descriptor(traced.collector_pid, got.out, O_WRONLY)};
-    else if (wanted)
-        *wanted = got;
-    else if (!traced.uses_pipes && got.in >= 0)
-        close(got.in);
-}
-
 /* A collector's directory is under its own root, has no link in its path, and is its own. The last
  * is not asked of our own user's, since some file systems give all files one owner. */
 static bool pin_folder(const struct connection *connection, const char *path, struct pin *pin) {
@@ -163,7 +150,9 @@ static bool receive_within(const struct connection *connection, int64_t limit_ms
     if (got < 0 && errno == ECONNRESET) /* a refusal leaves our request unread */
         got = control_receive_reply(connection->fd, told, &carried);
     bool is_understood = got == sizeof *told && told->version == CONTROL_VERSION;
-    take_passed(traced, carried, is_understood && !told->failed ? passed : NULL);
+    carried = traced.transport->take(traced, carried, passed && is_understood && !told->failed);
+    if (passed)
+        *passed = carried;
     if (!is_understood)
         *told = (struct control_reply){0};
     if (got <= 0)
@@ -222,6 +211,7 @@ bool client_fetch(struct traced traced, enum control_op op, int patience_ms, str
                   ? place_read_whole(passed.in, LIVE_VIEW_LIMIT_BYTES, snap, err)
                   : error_set(err, "it is no file in memory");
     close(passed.in);
-    close(passed.out);
+    if (passed.out != passed.in)
+        close(passed.out);
     return ok || error_wrap(err, "the answer of the collector of process %d", traced.pid);
 }

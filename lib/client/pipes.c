@@ -1,6 +1,7 @@
-#include "client/pipes.h"
-
+/* The way to a collector whose socket cannot be reached: its pipes, through /proc. */
 #include "base/now.h"
+#include "base/proc.h"
+#include "client/transport.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,12 +23,12 @@ static int process_followed_by(int pid) {
                                                        : proc_pid_behind(pid, CONTROL_FD_PROCESS);
 }
 
-void client_pipes_list(struct traced_list *list) {
+static void list_collectors(struct traced_list *list) {
     VEC_SORT(*list, by_collector);
     size_t known = list->count;
     struct tid_list everyone = proc_everyone();
     VEC_EACH (pid, everyone) {
-        struct traced found = {0, *pid, .uses_pipes = true};
+        struct traced found = {.collector_pid = *pid, .transport = &pipe_transport};
         if (known && bsearch(&found, list->items, known, sizeof found, by_collector))
             continue;
         /* One that has just been forked still has its parent's descriptors. */
@@ -50,7 +51,8 @@ static bool is_unspoken_for(int collector_pid, int requests, int reply) {
     return is_same;
 }
 
-int client_pipes_send(int collector_pid, const struct control_request *request) {
+static int send_request(struct traced traced, const struct control_request *request) {
+    int collector_pid = traced.collector_pid;
     /* With an end for reading too, so that the collector's death raises no SIGPIPE. */
     int requests = proc_open_descriptor(collector_pid, CONTROL_FD_REQUESTS, O_RDWR), reply = -1;
     for (int64_t end_ms = now_ms() + TURN_PATIENCE_MS; requests >= 0; sleep_ms(1)) {
@@ -71,3 +73,21 @@ int client_pipes_send(int collector_pid, const struct control_request *request) 
     errno = cause;
     return reply;
 }
+
+static int64_t find_peer(int fd, struct traced traced) {
+    (void)fd;
+    return proc_status_number(traced.collector_pid, "Uid", 10);
+}
+
+/* A pipe carries only the numbers of the collector's own descriptors. */
+static struct control_passed take(struct traced traced, struct control_passed passed,
+                                  bool is_wanted) {
+    if (!is_wanted)
+        return CONTROL_NOTHING_PASSED;
+    return (struct control_passed){
+        .in = proc_open_descriptor(traced.collector_pid, passed.in, O_RDONLY),
+        .out = proc_open_descriptor(traced.collector_pid, passed.out, O_WRONLY)};
+}
+
+const struct transport pipe_transport = {
+    .list = list_collectors, .send = send_request, .find_peer = find_peer, .take = take};

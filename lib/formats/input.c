@@ -19,8 +19,7 @@ struct input {
     size_t used, searched; /* no line ends between these */
     char *line;
     size_t line_length;
-    bool ends_lines_with_cr, is_at_end, file_is_at_end, has_failed, repeats, is_unfinished,
-        is_over_limit;
+    bool is_at_end, file_is_at_end, has_failed, repeats, is_unfinished, is_over_limit;
     struct error failure;
 };
 
@@ -58,11 +57,6 @@ static size_t unpack_some(struct input *input, uint8_t *into) {
     return (size_t)(window->out - into);
 }
 
-static void turn_crs_into_newlines(char *text, size_t size) {
-    for (char *at = text; (at = memchr(at, '\r', size - (size_t)(at - text)));)
-        *at = '\n';
-}
-
 static bool fill(struct input *input) {
     struct buffer *text = &input->text;
     if (input->is_at_end || input->has_failed)
@@ -76,8 +70,6 @@ static bool fill(struct input *input) {
     VEC_RESERVE(*text, text->count + READ_BYTES + 1);
     uint8_t *into = (uint8_t *)text->items + text->count;
     size_t got = input->unpacker ? unpack_some(input, into) : read_some(input, into, READ_BYTES);
-    if (input->ends_lines_with_cr)
-        turn_crs_into_newlines((char *)into, got);
     text->count += got;
     input->total += got;
     input->is_at_end = !got;
@@ -129,14 +121,6 @@ const char *input_take(struct input *input, size_t *size) {
     return bytes;
 }
 
-void input_expect_text(struct input *input) {
-    size_t size;
-    const char *start = input_peek(input, READ_BYTES / 2, &size);
-    input->ends_lines_with_cr = !memchr(start, '\n', size);
-    if (input->ends_lines_with_cr)
-        turn_crs_into_newlines(input->text.items + input->used, size);
-}
-
 const char *input_rest(struct input *input, size_t limit, size_t *size) {
     const char *rest = input_peek(input, limit + 1, size);
     if (*size > limit)
@@ -165,6 +149,23 @@ static char *find_line_end(struct input *input) {
     }
 }
 
+/* No tool writes these. Only the ends of a file are looked at, as a name may have any byte in it.
+ */
+static bool check_line(struct input *input, const char *line, const char *end) {
+    const char *cause = NULL;
+    size_t length = (size_t)(end - line);
+    if (input->line_number == 1 && input->is_unfinished && memchr(line, '\r', length) &&
+        !memchr(line, 0, length))
+        cause = "its lines end with CR alone; convert it, as with `tr '\\r' '\\n'`";
+    else if (length && end[-1] == '\x1a' && (length == 1 || input->is_unfinished))
+        cause = "it has a Ctrl-Z as a mark of its end; remove that byte";
+    if (cause) {
+        error_format(&input->failure, "line %" PRIu64 ": %s", input->line_number, cause);
+        input->has_failed = true;
+    }
+    return !cause;
+}
+
 char *input_line(struct input *input, size_t *length) {
     while (!input->repeats) {
         char *end = find_line_end(input), *line = input->text.items + input->used;
@@ -173,9 +174,10 @@ char *input_line(struct input *input, size_t *length) {
         input->used = input->searched;
         if (!input->line_number++ && end - line >= 3 && !memcmp(line, "\xef\xbb\xbf", 3))
             line += 3;
-        while (end > line &&
-               (end[-1] == '\r' || end[-1] == ' ' || end[-1] == '\t' || end[-1] == '\x1a'))
+        while (end > line && (end[-1] == '\r' || end[-1] == ' ' || end[-1] == '\t'))
             end--;
+        if (!check_line(input, line, end))
+            return NULL;
         *end = 0;
         input->line = line;
         input->line_length = (size_t)(end - line);

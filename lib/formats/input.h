@@ -23,8 +23,6 @@ const char *input_take(struct input *input, size_t *size);
 /* All that is left, up to `limit` bytes. */
 const char *input_rest(struct input *input, size_t limit, size_t *size);
 
-/* Call before the first line: lets a lone CR end lines, in a file that has no LF. */
-void input_expect_text(struct input *input);
 /* The next line that is not blank, without a byte order mark, its line end or blanks at its end.
  * It may be changed, and lasts until the next call. NULL at the end, or after a failure. */
 char *input_line(struct input *input, size_t *length);

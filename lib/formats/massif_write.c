@@ -171,7 +171,8 @@ static void write_nodes(struct writer *writer, const char *root_label) {
 static void write_tree(struct buffer *out, const struct snapshot *snapshot, struct call_tree *tree,
                        enum figure figure, const char *root_label, size_t node_limit) {
     struct writer writer = {.snapshot = snapshot, .out = out, .total = snapshot->totals[figure]};
-    writer.tree = tree ? tree : call_tree_new(&writer.arena, snapshot, figure, TREE_ENDS_AT_MAIN);
+    writer.tree =
+        tree ? tree : call_tree_new(&writer.arena, snapshot, figure, NULL, TREE_ENDS_AT_MAIN);
     writer.labels = ARENA_NEW(&writer.arena, const char *, snapshot->frames.count);
     choose_threshold(&writer, node_limit);
     write_nodes(&writer, root_label);

@@ -29,3 +29,6 @@ void snap_writer_finish(struct snap_writer *writer);
 struct snapshot *snap_take_whole_heap(struct snapshot *snapshot, struct error *err);
 /* With `head_only`, checks the whole file but gives only totals, facts, texts and notes. */
 struct snapshot *snap_decode(const void *data, size_t size, bool head_only, struct error *err);
+
+/* A frame's language is stored above its flags. */
+enum { SNAP_LANGUAGE_SHIFT = 8 };

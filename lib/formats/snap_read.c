@@ -107,6 +107,7 @@ static void read_frames(struct reader *reader) {
     }
     for (size_t left = cursor_count(in); left && !in->failed; left--) {
         struct frame frame = {.flags = (uint32_t)cursor_varint(in)};
+        frame.language = (uint8_t)(frame.flags >> SNAP_LANGUAGE_SHIFT);
         frame.module = reader->module_ids.items[cursor_below(in, reader->module_ids.count)];
         frame.address = cursor_varint(in);
         if (frame.flags & FRAME_HAS_OFFSET) {

@@ -101,7 +101,8 @@ static void write_frames(struct snap_writer *writer) {
     }
     buffer_add_varint(part, snapshot->frames.count);
     VEC_EACH (frame, snapshot->frames) {
-        buffer_add_varint(part, frame->flags & FRAME_STORED_FLAGS);
+        buffer_add_varint(part, (frame->flags & FRAME_STORED_FLAGS) | (uint32_t)frame->language
+                                                                          << SNAP_LANGUAGE_SHIFT);
         buffer_add_varint(part, frame->module);
         buffer_add_varint(part, frame->flags & FRAME_HAS_OFFSET ? frame->offset : frame->address);
         add_shared_text(writer, part, frame->function);

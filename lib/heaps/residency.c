@@ -1,7 +1,7 @@
 #include "heaps/residency.h"
 
 #include "base/now.h"
-#include "heaps/glibc/free_pages.h"
+#include "heaps/heaps.h"
 #include "remote/glibc_threads.h"
 
 #include <unistd.h>
@@ -22,8 +22,10 @@ struct residency {
     uint64_t zone, covered_until; /* the end of the last block passed */
     int64_t free_run;             /* slack since the last page that a block starts in */
     int64_t by_use[USE_COUNT], heap_bytes, rss_bytes, virtual_bytes;
-    VEC(int64_t) pinned;           /* by stack */
-    struct free_pages *free_pages; /* or NULL */
+    VEC(int64_t) pinned; /* by stack */
+    const struct free_page_counter *counter;
+    void *free_pages; /* its count, or NULL */
+    bool pins_pages_below;
     bool has_failed;
 };
 
@@ -33,7 +35,13 @@ struct residency *residency_begin(const struct remote *remote, struct layout lay
     *residency = (struct residency){.remote = remote, .source = source, .layout = layout};
     residency->page_bytes = (uint64_t)getpagesize();
     residency->has_failed = !residency->layout.count;
-    residency->free_pages = source.has_only_samples ? NULL : free_pages_new(remote, &layout);
+    const struct heap_reader *reader = heaps_malloc_of(&layout);
+    if (!reader)
+        return residency;
+    residency->pins_pages_below = reader->gives_back_only_the_top;
+    residency->counter = reader->free_pages;
+    if (residency->counter && !source.has_only_samples)
+        residency->free_pages = residency->counter->begin(remote, &layout);
     return residency;
 }
 
@@ -41,7 +49,8 @@ void residency_free(struct residency *residency) {
     VEC_FREE(residency->layout);
     VEC_FREE(residency->blocks);
     VEC_FREE(residency->pinned);
-    free_pages_free(residency->free_pages);
+    if (residency->free_pages)
+        residency->counter->end(residency->free_pages);
     free(residency);
 }
 
@@ -86,17 +95,16 @@ static void count_page(struct residency *residency, enum use use, uint64_t page,
         live = (int64_t)pass_blocks(residency, page, &first);
         if (use == USE_ALLOCATOR && residency->free_pages &&
             residency->layout.items[residency->area].owner != OWNER_ALLOCATOR)
-            free_pages_add(residency->free_pages,
-                           (struct heap_page){page, is_resident, covered_until, live,
-                                              (int64_t)(residency->next_block - first)});
+            residency->counter->add(residency->free_pages,
+                                    (struct heap_page){page, is_resident, covered_until, live,
+                                                       (int64_t)(residency->next_block - first)});
         use = covered_until > page || first < residency->next_block ? USE_ALLOCATOR : use;
     }
     residency->by_use[use] += is_resident ? size : 0;
     if (use != USE_ALLOCATOR)
         return;
     residency->heap_bytes += is_resident ? live : 0;
-    /* glibc gives back only the top of a heap, so a block pins the free pages below it too. */
-    if (is_resident && live <= size / 4 && (live || residency->layout.allocator_is_libc))
+    if (is_resident && live <= size / 4 && (live || residency->pins_pages_below))
         residency->free_run += size - live;
     if (first < residency->next_block && residency->free_run) {
         blame(residency, first, residency->free_run);
@@ -182,7 +190,7 @@ void residency_fill(const struct residency *residency, enum coverage coverage,
     if (coverage == COVERS_ALL)
         snapshot->has_figures |= 1U << PINNED_BYTES;
     if (coverage == COVERS_ALL && residency->free_pages)
-        free_pages_fill(residency->free_pages, snapshot);
+        residency->counter->fill(residency->free_pages, snapshot);
 }
 
 void residency_list_pinned(const struct residency *residency,

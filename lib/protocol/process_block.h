@@ -30,15 +30,21 @@ struct allocator_state {
     uint32_t covers_own_malloc, has_destroyed_heap;
 };
 
-struct python_state {
-    uint32_t is_present, is_followed, is_free_threaded, has_objects;
+/* The interpreters that the shim knows. */
+enum runtime_id { RUNTIME_NONE, RUNTIME_PYTHON };
+
+/* The latest one that it has met. */
+struct interpreter_state {
+    uint32_t runtime; /* an enum runtime_id */
+    uint32_t is_followed, is_free_threaded;
+    uint32_t has_objects; /* its own allocator's blocks are recorded */
 };
 
 struct process_block {
     /* Read at every event, so alone on their line. See order.h. */
     _Alignas(128) _Atomic uint32_t turn;
     _Atomic uint32_t pause;
-    volatile struct python_state python;
+    volatile struct interpreter_state interpreter;
     _Alignas(128) _Atomic uint64_t counter; /* the clock, where the processor has none */
 
     _Alignas(128) _Atomic uint32_t doorbell; /* futex: changes to wake the collector */

@@ -30,7 +30,8 @@ enum record_kind {
     RECORD_LIVE_BYTES,     /* answered with them */
     RECORD_DETACH,         /* value: DETACH_PROOF; answered when the files are whole */
     RECORD_TEXT,           /* where this piece goes in the text of the next record; the piece */
-    RECORD_PYTHON_LINE,    /* its key; its number. The text has the function and the file */
+    RECORD_SOURCE_LINE,    /* its key; its runtime << 32 | its number. The text has the function and
+                              the file */
 };
 
 /* A detach ends the collector, so garbage must not pass for one. */
@@ -56,12 +57,12 @@ enum {
 enum { STACK_WHOLE, STACK_CUT, STACK_BROKEN, STACK_FOLDED, STACK_FIRST_ID };
 
 #define FRAME_NO_MODULE (1ULL << 32)
-#define FRAME_OF_EVALUATOR (1ULL << 33) /* the function that runs Python frames */
-/* In place of a return address. See preload/python/stack.c. */
-#define FRAME_PYTHON_JOIN (1ULL << 54)       /* with the id of a Python stack */
-#define FRAME_PYTHON_LINE (1ULL << 55)       /* with a hash of the line, which makes its key */
-#define FRAME_PYTHON_ENTRY FRAME_PYTHON_LINE /* with none: an entry into the evaluator */
-#define NAME_IS_INHERITED (1ULL << 32)       /* so it yields to one that was set meanwhile */
+#define FRAME_OF_EVALUATOR (1ULL << 33) /* the function that runs an interpreter's frames */
+/* In place of a return address. See preload/runtimes/python/stack.c. */
+#define FRAME_JOIN (1ULL << 54)                 /* with the id of an interpreted stack */
+#define FRAME_SOURCE_LINE (1ULL << 55)          /* with a hash of the line, which makes its key */
+#define FRAME_EVALUATOR_ENTRY FRAME_SOURCE_LINE /* with none: an entry into the evaluator */
+#define NAME_IS_INHERITED (1ULL << 32)          /* so it yields to one that was set meanwhile */
 #define RECORD_VALUE_MASK ((1ULL << RECORD_VALUE_BITS) - 1)
 #define RECORD_SIZE_LIMIT (1ULL << (64 - RECORD_SIZE_SHIFT))
 _Static_assert(ENTRY_POINTS <= 1 << ENTRY_POINT_BITS, "an entry point fits its bits");
@@ -125,7 +126,7 @@ static inline unsigned record_words(unsigned kind) {
     case RECORD_REALLOC_END:
     case RECORD_FRAME:
     case RECORD_UNMAP:
-    case RECORD_PYTHON_LINE:
+    case RECORD_SOURCE_LINE:
         return 2;
     case RECORD_TEXT:
         return 1 + TEXT_PIECE_BYTES / 8;

@@ -44,11 +44,6 @@ uint64_t glibc_stack_start(const uint64_t *top_page, size_t page_bytes, uint64_t
     return 0;
 }
 
-bool glibc_points_at_next_chunk(uint64_t word, uint64_t block_address, uint64_t block_size) {
-    return word % GLIBC_CHUNK_HEADER_BYTES == 0 && word != block_address &&
-           word + 8 >= block_address + block_size;
-}
-
 struct address_list glibc_list_modules(const struct pointer_map *memory, uint64_t debug) {
     enum { MODULE_LIMIT = 1 << 14 };
     struct address_list sections = {0};

@@ -1,8 +1,6 @@
-/* glibc_threads.h: how glibc lays out its threads and modules. The files that start with glibc_
- * have its heap. Together they are all of inspection that depends on its version. */
+/* glibc_threads.h: how glibc lays out its threads and modules. Its heap is in heaps/glibc/. */
 #pragma once
 #include "base/block_list.h"
-#include "heaps/glibc/chunks.h"
 #include "remote/pointer_map.h"
 
 enum {
@@ -19,9 +17,6 @@ uint64_t glibc_find_thread_argument(const struct pointer_map *memory, const stru
                                     uint64_t control_block);
 /* If `top_page`, which ends at `end`, is the top of a thread's stack: where that starts. Else 0. */
 uint64_t glibc_stack_start(const uint64_t *top_page, size_t page_bytes, uint64_t end);
-/* Whether `word`, found in libc's data, may only be malloc's pointer to the chunk after a block.
- * That chunk's header overlaps the block's last 8 bytes. */
-bool glibc_points_at_next_chunk(uint64_t word, uint64_t block_address, uint64_t block_size);
 
 /* The addresses of the dynamic sections of the loaded modules, in the loader's order. `debug` is
  * the address of its _r_debug. The caller frees them. */

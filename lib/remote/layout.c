@@ -2,12 +2,8 @@
 
 #include "base/glibc_files.h"
 #include "base/maps.h"
-#include "heaps/glibc/chunks.h"
 #include "remote/glibc_threads.h"
-#include "remote/remote_memory.h"
 #include "remote/thread_stacks.h"
-
-#include <unistd.h>
 
 static bool is_shared_memory(const struct mapping *mapping) {
     static const char *const prefixes[] = {"/dev/zero", "/dev/shm/", "/memfd:", "/SYSV",
@@ -38,25 +34,13 @@ static struct area area_of(const struct mapping *mapping, uint64_t tracer_inode)
     return area;
 }
 
-static bool is_reserve(const struct area *area) {
-    return area->use == USE_OTHER && !area->is_accessible;
-}
-
-/* glibc maps threads' stacks and further arenas without a hook seeing it, so they are told by their
- * shapes. That finds fewer stacks than thread_stacks.h does, but needs no right to read memory. */
-static void recognise_glibcs(struct layout *whole, bool allocator_is_libc) {
-    VEC_EACH (area, *whole) {
-        if (area->use != USE_OTHER || !area->is_writable)
-            continue;
-        const struct area *below = area > whole->items ? area - 1 : NULL,
-                          *above = area + 1 < whole->items + whole->count ? area + 1 : NULL;
-        bool reaches_boundary = !(area->end % GLIBC_HEAP_BYTES) ||
-                                (above && is_reserve(above) && above->start == area->end &&
-                                 above->end / GLIBC_HEAP_BYTES > area->end / GLIBC_HEAP_BYTES);
-        if (allocator_is_libc && !(area->start % GLIBC_HEAP_BYTES) && reaches_boundary)
-            area->use = USE_ALLOCATOR;
-        else if (below && is_reserve(below) && below->end == area->start &&
-                 below->end - below->start <= GLIBC_LARGEST_GUARD_BYTES)
+/* No hook sees glibc map a thread's stack, so it is told by the guard below it. That finds fewer
+ * stacks than thread_stacks.h does, but needs no right to read memory. */
+static void mark_guarded_stacks(struct layout *whole) {
+    for (size_t i = 1; i < whole->count; i++) {
+        struct area *area = &whole->items[i], *below = area - 1;
+        if (area->use == USE_OTHER && area->is_writable && area_is_reserve(below) &&
+            below->end == area->start && below->end - below->start <= GLIBC_LARGEST_GUARD_BYTES)
             area->use = USE_STACK;
     }
 }
@@ -75,50 +59,7 @@ static const struct known_range *clip_to(struct area *area, const struct known_r
     return range->start <= area->start ? range : NULL;
 }
 
-/* The writable bytes of the arena's heap that starts there, or 0. A program's own data may have the
- * look of a header, but not an arena whose first heap agrees. */
-static uint64_t heap_bytes_at(const struct remote_memory *memory, uint64_t address) {
-    uint64_t words[GLIBC_HEAP_WRITABLE / 8 + 1], confirmed;
-    if (!remote_memory_read_if_written(memory, address, words, sizeof words))
-        return 0;
-    uint64_t arena = words[GLIBC_HEAP_ARENA / 8], bytes = words[GLIBC_HEAP_WRITABLE / 8],
-             first_heap = arena & -(uint64_t)GLIBC_HEAP_BYTES;
-    bool is_heap = glibc_may_be_other_arena(arena) &&
-                   !(words[GLIBC_HEAP_PREVIOUS / 8] % GLIBC_HEAP_BYTES) &&
-                   words[GLIBC_HEAP_SIZE / 8] - 1 < bytes && bytes <= GLIBC_HEAP_BYTES &&
-                   !(bytes % (uint64_t)getpagesize()) &&
-                   remote_memory_read_if_written(memory, first_heap + GLIBC_HEAP_ARENA, &confirmed,
-                                                 sizeof confirmed) &&
-                   confirmed == arena;
-    return is_heap ? bytes : 0;
-}
-
-static bool may_hold_heaps(const struct area *area) {
-    return area->use == USE_OTHER && area->is_writable && !area->is_shared;
-}
-
-static struct known_ranges find_heaps(const struct remote *remote, const struct layout *whole) {
-    const uint64_t largest_bytes = 1ULL << 38; /* so that a sanitizer's shadow is not searched */
-    struct remote_memory memory = remote_memory_open(remote, 0);
-    struct known_ranges heaps = {0};
-    VEC_EACH (area, *whole) {
-        if (!may_hold_heaps(area) || area->end - area->start > largest_bytes)
-            continue;
-        for (uint64_t at = (area->start + GLIBC_HEAP_BYTES - 1) & -(uint64_t)GLIBC_HEAP_BYTES;
-             at < area->end; at += GLIBC_HEAP_BYTES) {
-            uint64_t bytes = heap_bytes_at(&memory, at);
-            if (bytes)
-                VEC_PUSH(heaps, (struct known_range){at, at + bytes});
-        }
-    }
-    remote_memory_close(&memory);
-    return heaps;
-}
-
-/* The maps file may hide a heap's shape. The kernel merges it with a neighbour, or shows it in
- * pieces once it has grown after a fork or a part of it is locked. So this goes by headers. */
-static void mark_heaps(const struct remote *remote, struct layout *whole) {
-    struct known_ranges heaps = find_heaps(remote, whole);
+void layout_add_heaps(struct layout *whole, const struct known_ranges *heaps) {
     struct layout old = *whole;
     whole->items = NULL;
     whole->count = whole->capacity = 0;
@@ -126,14 +67,13 @@ static void mark_heaps(const struct remote *remote, struct layout *whole) {
     VEC_EACH (rest, old) {
         while (rest->start < rest->end) {
             struct area area = *rest;
-            if (may_hold_heaps(&area) && clip_to(&area, &heaps, &next))
+            if (area_may_hold_heaps(&area) && clip_to(&area, heaps, &next))
                 area.use = USE_ALLOCATOR;
             VEC_PUSH(*whole, area);
             rest->start = area.end;
         }
     }
     VEC_FREE(old);
-    VEC_FREE(heaps);
 }
 
 static struct layout read_maps(const struct remote *remote, uint64_t tracer_inode) {
@@ -165,16 +105,14 @@ const struct area *layout_area_after(const struct layout *layout, uint64_t addre
     return area + (area->end <= address);
 }
 
-struct layout layout_read(const struct remote *remote, const struct layout_knowledge *knowledge) {
-    struct layout whole = read_maps(remote, knowledge->tracer_inode),
-                  layout = {.allocator_is_libc = knowledge->assumes_libc,
-                            .has_second_libc = whole.has_second_libc};
-    VEC_EACH (range, knowledge->owned)
-        layout.allocator_is_libc |= range->owner == OWNER_LIBC_MODULE;
-    if (layout.allocator_is_libc && !remote->dump)
-        mark_heaps(remote, &whole);
-    recognise_glibcs(&whole, layout.allocator_is_libc);
+struct layout layout_read(const struct remote *remote, const struct layout_knowledge *knowledge,
+                          heap_marker *mark_heaps) {
+    struct layout whole = read_maps(remote, knowledge->tracer_inode);
+    mark_heaps(remote, knowledge, &whole);
+    mark_guarded_stacks(&whole);
 
+    struct layout layout = {.malloc_reader = whole.malloc_reader,
+                            .has_second_libc = whole.has_second_libc};
     struct known_ranges stacks = thread_stacks_find(remote, &whole);
     size_t next_owned = 0, next_direct = 0, next_stack = 0;
     VEC_EACH (rest, whole) {

@@ -3,7 +3,7 @@
 #include "remote/remote.h"
 
 enum use {
-    USE_OTHER, /* may yet hold blocks: glibc maps large ones one by one */
+    USE_OTHER, /* may yet hold blocks: a malloc may map large ones one by one */
     USE_ALLOCATOR,
     USE_DIRECT, /* the program mapped it for itself */
     USE_FILE,
@@ -15,7 +15,7 @@ enum use {
 enum owner {
     OWNER_PROGRAM,
     OWNER_TRACER,
-    OWNER_ALLOCATOR,        /* memory that an allocator other than glibc's mapped */
+    OWNER_ALLOCATOR,        /* memory that an allocator other than libc's mapped */
     OWNER_ALLOCATOR_MODULE, /* that allocator's code and data */
     OWNER_LIBC_MODULE,      /* libc's code and data, if libc is the allocator */
 };
@@ -33,7 +33,7 @@ struct known_ranges {
 struct layout_knowledge {
     struct known_ranges owned, direct;
     uint64_t tracer_inode; /* of the tracer's shared memory */
-    bool assumes_libc;     /* is the allocator, though no range says so */
+    bool is_untraced;      /* so no range says which allocator it has */
 };
 
 /* A line of the maps file, or the part of one that has a single use and owner. */
@@ -49,19 +49,33 @@ struct area {
 struct layout {
     struct area *items; /* in order */
     size_t count, capacity;
-    bool allocator_is_libc;
-    bool has_second_libc; /* from dlmopen */
+    unsigned malloc_reader; /* that knows its malloc, as heaps/heaps.h numbers them; 0 is none */
+    bool has_second_libc;   /* from dlmopen */
 };
 
 void layout_knowledge_release(struct layout_knowledge *knowledge);
 
+/* Sets `malloc_reader`, and marks the areas that are known to be that allocator's. */
+typedef void heap_marker(const struct remote *remote, const struct layout_knowledge *knowledge,
+                         struct layout *layout);
 /* Empty if the maps file cannot be read. The caller frees it. */
-struct layout layout_read(const struct remote *remote, const struct layout_knowledge *knowledge);
+struct layout layout_read(const struct remote *remote, const struct layout_knowledge *knowledge,
+                          heap_marker *mark_heaps);
+/* Adds `heaps`, which are in order, to the allocator's memory, in the areas that may hold any. */
+void layout_add_heaps(struct layout *layout, const struct known_ranges *heaps);
 /* Makes `heaps`, which are in order, the allocator's memory, in place of what was taken for that.
  */
 void layout_set_heaps(struct layout *layout, const struct known_ranges *heaps);
 /* The first area that ends after `address`, or the end of the array, which must not be empty. */
 const struct area *layout_area_after(const struct layout *layout, uint64_t address);
+
+static inline bool area_is_reserve(const struct area *area) {
+    return area->use == USE_OTHER && !area->is_accessible;
+}
+
+static inline bool area_may_hold_heaps(const struct area *area) {
+    return area->use == USE_OTHER && area->is_writable && !area->is_shared;
+}
 
 static inline bool area_holds(const struct area *area, uint64_t address) {
     return address - area->start < area->end - area->start;

@@ -8,7 +8,6 @@
 #include "remote/pointer_map.h"
 
 #include "base/thread.h"
-#include "heaps/glibc/chunks.h"
 #include "remote/remote_memory.h"
 
 #include <sched.h>
@@ -18,8 +17,6 @@
 enum {
     WINDOW_WORDS = REMOTE_WINDOW_BYTES / 8,
     SLAB_BYTES = 4 << 20,
-    GRANULE_BITS = 22,
-    GRANULES = 1 << 15,
     COPIER_LIMIT = 16,
     BYTES_WORTH_A_COPIER = 16 << 20,
     COPIER_STACK_BYTES = 256 << 10,
@@ -27,11 +24,7 @@ enum {
     /* Shared memory keeps its contents where it is not resident. Reading it makes it resident,
      * holes and all, so only this much of it is read that way. */
     SHARED_MEMORY_BUDGET = 16 << 20,
-    LARGEST_DATA_BYTES = 16 << 20, /* of a module in which malloc's state is looked for */
 };
-
-/* What is kept besides pointers. */
-enum extras { EXTRAS_NONE, EXTRAS_MAPPED_CHUNKS, EXTRAS_ALL_CHUNKS, EXTRAS_ALL_WORDS };
 
 /* Windows are freed as the graph is built, and free would not give their memory back. */
 struct slab {
@@ -44,7 +37,7 @@ struct task {
     const struct area *area;
     enum pages pages;
     uint64_t first_window;
-    enum extras extras;
+    struct word_filters filters;
 };
 
 struct plan {
@@ -54,8 +47,7 @@ struct plan {
     size_t spare_count;
     VEC(struct task) tasks;
     uint64_t window_count, budget_bytes;
-    uint64_t lowest, range;   /* of the mapped addresses */
-    bool is_mapped[GRANULES]; /* by the middle bits of an address */
+    struct mapped_addresses mapped;
     /* Relaxed: joining the threads orders all else. */
     _Atomic uint64_t next_window, slab_count;
     _Atomic bool is_over_budget;
@@ -123,40 +115,32 @@ static inline uint64_t bits_in_range(const uint64_t *words, uint64_t lowest, uin
     return bits;
 }
 
-static inline bool is_mapped(const struct plan *plan, uint64_t word) {
-    return plan->is_mapped[(word >> GRANULE_BITS) % GRANULES];
+uint64_t pointer_map_keep_all(const struct mapped_addresses *mapped, uint64_t address,
+                              const uint64_t *words) {
+    (void)mapped, (void)address;
+    return bits_in_range(words, 1, UINT64_MAX);
 }
 
-/* Of the 64 words at `address`. */
-static uint64_t extra_bits(const struct plan *plan, enum extras extras, uint64_t address,
-                           const uint64_t *words) {
-    if (extras == EXTRAS_ALL_WORDS || !(address % GLIBC_HEAP_BYTES))
-        return bits_in_range(words, 1, UINT64_MAX);
+static inline uint64_t apply_filters(const struct word_filters *filters,
+                                     const struct mapped_addresses *mapped, uint64_t address,
+                                     const uint64_t *words) {
     uint64_t bits = 0;
-    for (size_t i = 0; i < 64; i += 2)
-        if (__builtin_expect((words[i + 1] & 15) == GLIBC_IS_MMAPPED, 0) &&
-            glibc_mapped_chunk_end(address + i * 8, words[i], words[i + 1]))
-            bits |= 3ULL << i;
-    for (size_t i = 0; extras == EXTRAS_ALL_CHUNKS && i < 64; i += 2) {
-        uint64_t link = glibc_unmask(address, words[i]);
-        bool is_link = (link == 0) | ((link - plan->lowest < plan->range) & is_mapped(plan, link));
-        bits |= (uint64_t)(is_link | glibc_may_be_size(words[i + 1]) << 1) << i;
-    }
+    for (size_t i = 0; i < filters->count; i++)
+        bits |= filters->items[i](mapped, address, words);
     return bits;
 }
 
 /* `words` has a multiple of 64. */
-static void sift(struct pointer_map *map, struct slab *slab, const struct plan *plan,
-                 enum extras extras, struct window window, const uint64_t *words) {
+static void sift(struct pointer_map *map, struct slab *slab, const struct mapped_addresses *mapped,
+                 const struct word_filters *filters, struct window window, const uint64_t *words) {
     size_t groups = groups_in(&window);
     uint64_t *bits = slab->words + slab->used_words, *values = bits + groups, *to = values;
     for (size_t group = 0; group < groups; group++, words += 64) {
-        uint64_t extra =
-                     extras ? extra_bits(plan, extras, window.start + group * 64 * 8, words) : 0,
-                 kept = bits_in_range(words, plan->lowest, plan->range) | extra;
+        uint64_t extra = apply_filters(filters, mapped, window.start + group * 64 * 8, words);
+        uint64_t kept = bits_in_range(words, mapped->lowest, mapped->range) | extra;
         for (uint64_t left = kept; left; left &= left - 1) {
             uint64_t word = *to = words[__builtin_ctzll(left)], bit = left & -left;
-            bool is_kept = is_mapped(plan, word) | ((extra & bit) != 0);
+            bool is_kept = granule_is_mapped(mapped, word) | ((extra & bit) != 0);
             to += is_kept;
             kept ^= is_kept ? 0 : bit;
         }
@@ -185,7 +169,7 @@ static void *copy_windows(void *argument) {
                            task->area->start + (number - task->first_window) * REMOTE_WINDOW_BYTES,
                            task->area->end, task->pages);
         if (!memory.is_blank && make_room(copier))
-            sift(&copier->map, copier->slab, plan, task->extras,
+            sift(&copier->map, copier->slab, &plan->mapped, &task->filters,
                  (struct window){memory.start, memory.end,
                                  .is_of_file = task->area->use == USE_FILE},
                  memory.words);
@@ -199,23 +183,12 @@ static bool is_vast_reserve(const struct area *area) {
     return !area->is_accessible && area->end - area->start > 1U << 30;
 }
 
-static enum extras extras_for(const struct plan *plan, const struct area *area) {
-    if (!area->is_writable || area->is_shared || area->is_main_stack)
-        return EXTRAS_NONE;
-    if (area->use == USE_FILE)
-        return area->end - area->start <= LARGEST_DATA_BYTES ? EXTRAS_ALL_WORDS : EXTRAS_NONE;
-    /* A core does not say which of its areas is the brk heap. */
-    return area->use == USE_ALLOCATOR || plan->remote->dump   ? EXTRAS_ALL_CHUNKS
-           : area->use == USE_OTHER || area->use == USE_STACK ? EXTRAS_MAPPED_CHUNKS
-                                                              : EXTRAS_NONE;
-}
-
 static void plan_area(struct plan *plan, struct pointer_map *map, const struct area *area,
                       uint64_t *shared_bytes) {
     uint64_t bytes = remote_end_of_data(plan->remote, area->start, area->end) - area->start,
              first = area->start >> GRANULE_BITS;
     for (uint64_t at = first; at <= area->end >> GRANULE_BITS && at - first < GRANULES; at++)
-        plan->is_mapped[at % GRANULES] = true;
+        plan->mapped.granules[at % GRANULES] = true;
     if (area->use == USE_TRACER || !bytes)
         return;
     enum pages pages = area->is_shared && area->is_writable ? PAGES_RESIDENT : PAGES_WRITTEN;
@@ -225,8 +198,10 @@ static void plan_area(struct plan *plan, struct pointer_map *map, const struct a
     } else if (area->is_shared_memory) {
         map->partly_read_bytes += bytes;
     }
-    VEC_PUSH(plan->tasks, (struct task){area, pages, plan->window_count,
-                                        map->keeps_chunks ? extras_for(plan, area) : EXTRAS_NONE});
+    struct task task = {.area = area, .pages = pages, .first_window = plan->window_count};
+    if (map->choose_filters)
+        task.filters = map->choose_filters(plan->remote, area);
+    VEC_PUSH(plan->tasks, task);
     plan->window_count += (bytes + REMOTE_WINDOW_BYTES - 1) / REMOTE_WINDOW_BYTES;
 }
 
@@ -283,8 +258,8 @@ bool pointer_map_copy(struct pointer_map *map, const struct remote *remote, int 
                           .budget_bytes = budget_bytes};
     uint64_t shared_bytes = 0;
     VEC_EACH (area, *layout) {
-        plan->lowest = layout->items[0].start;
-        plan->range = area->end - plan->lowest;
+        plan->mapped.lowest = layout->items[0].start;
+        plan->mapped.range = area->end - plan->mapped.lowest;
         if (!is_vast_reserve(area))
             plan_area(plan, map, area, &shared_bytes);
     }
@@ -304,14 +279,14 @@ bool pointer_map_copy(struct pointer_map *map, const struct remote *remote, int 
 
 void pointer_map_add(struct pointer_map *map, uint64_t start, const uint64_t *words, size_t count) {
     struct plan *plan = must_calloc(1, sizeof *plan);
-    *plan = (struct plan){.budget_bytes = UINT64_MAX, .lowest = 1, .range = UINT64_MAX};
-    memset(plan->is_mapped, true, sizeof plan->is_mapped);
+    *plan = (struct plan){.budget_bytes = UINT64_MAX, .mapped = {.lowest = 1, .range = UINT64_MAX}};
+    memset(plan->mapped.granules, true, sizeof plan->mapped.granules);
     struct copier copier = {plan};
     uint64_t *padded = must_calloc(WINDOW_WORDS, sizeof *padded);
     for (size_t at = 0; at < count && make_room(&copier); at += WINDOW_WORDS) {
         size_t part = count - at < WINDOW_WORDS ? count - at : WINDOW_WORDS;
         memset(mempcpy(padded, words + at, part * 8), 0, (WINDOW_WORDS - part) * 8);
-        sift(map, copier.slab, plan, EXTRAS_NONE,
+        sift(map, copier.slab, &plan->mapped, &(struct word_filters){0},
              (struct window){start + at * 8, start + (at + part) * 8}, padded);
     }
     leave_slab(copier.slab);

@@ -13,10 +13,34 @@ struct window {
     bool is_of_file;
 };
 
+enum { GRANULE_BITS = 22, GRANULES = 1 << 15, WORD_FILTER_LIMIT = 4 };
+
+/* A quick test of whether a word is an address that the process has mapped. It errs towards yes. */
+struct mapped_addresses {
+    uint64_t lowest, range;
+    bool granules[GRANULES]; /* by the middle bits of an address */
+};
+
+static inline bool granule_is_mapped(const struct mapped_addresses *mapped, uint64_t word) {
+    return mapped->granules[(word >> GRANULE_BITS) % GRANULES];
+}
+
+/* Gives a bit for each of the 64 words at `address` that is to be kept, though it may be no
+ * pointer. It runs on several threads while the process is stopped, so it must be quick. */
+typedef uint64_t word_filter(const struct mapped_addresses *mapped, uint64_t address,
+                             const uint64_t *words);
+struct word_filters {
+    word_filter *items[WORD_FILTER_LIMIT];
+    size_t count;
+};
+/* The filter for memory that is needed whole. */
+word_filter pointer_map_keep_all;
+
 struct pointer_map {
     VEC(struct window) windows; /* in order */
     VEC(struct slab *) spare_slabs;
-    bool keeps_chunks; /* the caller sets this to keep the words that glibc_heap.h needs as well */
+    /* The caller may set this, to have more than pointers kept of each area. */
+    struct word_filters (*choose_filters)(const struct remote *remote, const struct area *area);
     uint64_t count;
     uint64_t partly_read_bytes; /* of shared memory, of which only the resident pages were read */
 };

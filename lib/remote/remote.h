@@ -29,6 +29,11 @@ int remote_open_memory(const struct remote *remote);
 void remote_hold_memory(struct remote *remote);
 void remote_close(struct remote *remote);
 
+/* Of one that holds its memory. The kernel makes the same test for that as for ptrace. */
+static inline bool remote_may_read(const struct remote *remote) {
+    return remote->mem_fd >= 0;
+}
+
 static inline void remote_note_progress(const struct remote *remote) {
     if (remote->progress) /* relaxed: it only has to change */
         atomic_fetch_add_explicit(remote->progress, 1, memory_order_relaxed);

@@ -1,8 +1,6 @@
 #include "scan/analysis.h"
 
 #include "base/text.h"
-#include "base/thread.h"
-#include "heaps/recorded/channel.h"
 #include "scan/graph/reach.h"
 #include "scan/naming/holder_tree.h"
 
@@ -40,7 +38,6 @@ void scan_release(struct scan *scan) {
     graph_release(&scan->graph);
     images_close(scan->images);
     stopped_process_release(&scan->process);
-    VEC_FREE(scan->mappings);
 }
 
 bool analysis_run(struct scan *scan, struct snapshot *snapshot, struct error *err) {
@@ -68,51 +65,4 @@ bool analysis_run(struct scan *scan, struct snapshot *snapshot, struct error *er
     block_types_free(namer.types);
     shapes_free(namer.shapes);
     return ok;
-}
-
-struct call {
-    bool (*job)(void *context, struct error *err);
-    void *context;
-    struct error *err;
-    bool ok;
-};
-
-static void *make_call(void *argument) {
-    struct call *call = argument;
-    call->ok = call->job(call->context, call->err);
-    return NULL;
-}
-
-struct confinement analysis_confinement(const struct remote *remote,
-                                        const struct debug_search *search, struct rights rights) {
-    int64_t rss_bytes = 0, virtual_bytes;
-    remote_read_sizes(remote, &rss_bytes, &virtual_bytes);
-    struct confinement confinement = debug_search_confinement(search, rights);
-    confinement.work_seconds = rss_bytes / SCAN_LEAST_BYTES_PER_MS / 1000;
-    confinement.has_own_budget = true;
-    return confinement;
-}
-
-void analysis_close_others(const struct remote *remote, const struct channel *channel) {
-    int kept[] = {remote->proc_fd,
-                  remote->maps_fd,
-                  remote->pagemap_fd,
-                  remote->mem_fd,
-                  *remote->root ? remote->root_fd : -1,
-                  remote->dump ? remote->dump->fd : -1,
-                  channel ? channel->fd : -1,
-                  channel && channel->out_fd ? channel->out_fd : -1};
-    confined_close_others(kept, COUNT_OF(kept));
-}
-
-bool analysis_start(bool (*job)(void *context, struct error *err), void *context,
-                    struct error *err) {
-    struct call call = {job, context, err};
-    pthread_t thread;
-    if (!confined_lock(err))
-        return false;
-    if (!thread_start(&thread, RESOLVER_STACK_BYTES, make_call, &call))
-        return error_set(err, "the scan cannot start a thread");
-    pthread_join(thread, NULL);
-    return call.ok;
 }

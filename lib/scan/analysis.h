@@ -12,20 +12,10 @@ struct scan {
     struct stopped_process process;
     struct images *images;
     struct graph graph;         /* at first the blocks alone */
-    struct block_list mappings; /* the direct ones */
+    struct block_list mappings; /* the direct ones; borrowed */
 };
 void scan_release(struct scan *scan);
 
 /* Adds the lost blocks and the holders to the snapshot whose stacks the blocks and mappings refer
  * to. It needs a stack of RESOLVER_STACK_BYTES. */
 bool analysis_run(struct scan *scan, struct snapshot *snapshot, struct error *err);
-/* For a scan of that process in a confined child. It borrows `search`. */
-struct confinement analysis_confinement(const struct remote *remote,
-                                        const struct debug_search *search, struct rights rights);
-/* Gives up our rights if we are such a child. Then it calls `job` on a thread that has such a
- * stack, and waits for it. */
-bool analysis_start(bool (*job)(void *context, struct error *err), void *context,
-                    struct error *err);
-/* In a confined child, closes what a scan does not need. `channel` may be NULL. */
-struct channel;
-void analysis_close_others(const struct remote *remote, const struct channel *channel);

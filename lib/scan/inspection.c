@@ -4,96 +4,8 @@
 #include "base/now.h"
 #include "base/proc.h"
 #include "base/text.h"
-#include "formats/snap.h"
 #include "remote/core.h"
-#include "scan/stop.h"
-#include "scan/whole_heap.h"
-
-struct inspector {
-    struct scan scan;
-    struct debug_search search;
-    struct core *core; /* or NULL */
-    struct snapshot *snapshot;
-};
-
-static bool read_layout(void *context, struct stopped_process *process, struct error *err) {
-    const struct inspector *inspector = context;
-    process->is_partly_recorded = true;
-    process->layout =
-        layout_read(inspector->scan.remote, &(struct layout_knowledge){.assumes_libc = true});
-    return process->layout.count || error_set(err, "the list of its mappings cannot be read");
-}
-
-static bool copy_process(struct inspector *inspector, struct error *err) {
-    enum { USUAL_BYTES_PER_KEPT_WORD = 48 };
-    struct scan *scan = &inspector->scan;
-    uint64_t budget_bytes;
-    if (!stop_find_room(0, &budget_bytes, err))
-        return false;
-    scan->images = images_open(scan->remote, &scan->process.pointers, &inspector->search);
-    struct known_range malloc_code = stop_find_malloc(scan->images);
-    int64_t rss_bytes = 0, virtual_bytes;
-    remote_read_sizes(scan->remote, &rss_bytes, &virtual_bytes);
-    uint64_t words = (uint64_t)rss_bytes / USUAL_BYTES_PER_KEPT_WORD;
-    pointer_map_prepare(&scan->process.pointers,
-                        words < budget_bytes / 16 ? words : budget_bytes / 16);
-    struct stopper stopper = {scan->remote, malloc_code, budget_bytes, read_layout, inspector};
-    bool ok = stop_and_copy(&stopper, &scan->process, err);
-    snapshot_set(inspector->snapshot, FACT_SCAN_PAUSE_US, stopper.pause_us);
-    return ok;
-}
-
-static void note_missing_files(const struct images *images, struct snapshot *snapshot) {
-    const struct image *first = NULL;
-    int64_t count = 0;
-    VEC_EACH (image, images->list) {
-        count += !image->file.image;
-        first = first || image->file.image ? first : image;
-    }
-    if (first)
-        snapshot_add_message(snapshot, NOTE_OTHER,
-                             "names are missing, as %s%s of that build was not found; --sysroot "
-                             "names a copy of the root that it ran in",
-                             first->module.path, count > 1 ? ", among other files," : "");
-}
-
-static bool copy_core(struct inspector *inspector, struct error *err) {
-    struct stopped_process *process = &inspector->scan.process;
-    struct core *core = inspector->core;
-    uint64_t budget_bytes;
-    if (!stop_find_room(0, &budget_bytes, err))
-        return false;
-    inspector->scan.images = images_open(&core->remote, &process->pointers, &inspector->search);
-    note_missing_files(inspector->scan.images, inspector->snapshot);
-    process->pid = core->remote.pid;
-    process->threads = core->threads;
-    core->threads = (struct frozen_threads){0};
-    process->lacks_memory = core->missing_bytes;
-    process->pointers.keeps_chunks = true;
-    return read_layout(inspector, process, err) &&
-           pointer_map_copy(&process->pointers, &core->remote, 0, &process->layout, budget_bytes,
-                            err);
-}
-
-static bool analyse(void *context, struct error *err) {
-    struct inspector *inspector = context;
-    if (inspector->core && !copy_core(inspector, err))
-        return false;
-    return whole_heap_run(&inspector->scan, inspector->snapshot, err);
-}
-
-/* In the confined child. Stopping a process takes our rights, so it comes first. */
-static bool inspect(void *context, struct buffer *snap, struct error *err) {
-    struct inspector *inspector = context;
-    analysis_close_others(inspector->scan.remote, NULL);
-    if (!inspector->core && !copy_process(inspector, err))
-        return false;
-    if (!analysis_start(analyse, inspector, err))
-        return false;
-    scan_release(&inspector->scan);
-    snap_encode(inspector->snapshot, snap);
-    return true;
-}
+#include "scan/driver.h"
 
 /* `identity` is the same whenever one process is inspected. */
 static struct snapshot *start_snapshot(int pid, const char *command, uint64_t identity) {
@@ -107,25 +19,6 @@ static struct snapshot *start_snapshot(int pid, const char *command, uint64_t id
     return snapshot;
 }
 
-/* Uses up `start`. `core` is NULL for a process. */
-static struct snapshot *finish(struct snapshot *start, const struct remote *remote,
-                               struct core *core, const struct debug_search *search,
-                               struct error *err) {
-    struct inspector inspector = {.scan.remote = remote,
-                                  .search = images_search_for(remote, search),
-                                  .core = core,
-                                  .snapshot = start};
-    struct confinement confinement = analysis_confinement(
-        remote, &inspector.search, core ? core->rights : rights_of_process(remote->proc_fd));
-    struct buffer snap = {0};
-    struct snapshot *snapshot = NULL;
-    if (confined_run(&confinement, inspect, &inspector, &snap, err))
-        snapshot = snap_decode(snap.items, snap.count, false, err);
-    VEC_FREE(snap);
-    snapshot_free(start);
-    return snapshot;
-}
-
 struct snapshot *inspection_of_process(const struct remote *remote,
                                        const struct debug_search *search, char *name,
                                        struct error *err) {
@@ -135,7 +28,7 @@ struct snapshot *inspection_of_process(const struct remote *remote,
     free(command);
     int64_t age_ms = now_ms_on(CLOCK_BOOTTIME) - started_ms;
     snapshot_set(snapshot, FACT_TIME_MS, age_ms > 0 ? age_ms : 0);
-    return finish(snapshot, remote, NULL, search, err);
+    return scan_process(snapshot, remote, search, err);
 }
 
 struct snapshot *inspection_of_core(const char *path, const struct debug_search *search, char *name,
@@ -157,7 +50,7 @@ struct snapshot *inspection_of_core(const char *path, const struct debug_search 
         snapshot_add_message(
             snapshot, NOTE_OTHER,
             "a core does not record RSS, so its pages that are not all zeros stand for that");
-        snapshot = finish(snapshot, &core.remote, &core, search, err);
+        snapshot = scan_core(snapshot, &core, search, err);
     }
     core_close(&core);
     return snapshot;

@@ -3,9 +3,9 @@
 #include "base/now.h"
 #include "base/proc.h"
 #include "base/text.h"
+#include "heaps/heaps.h"
 #include "remote/headroom.h"
 #include "scan/analysis.h"
-#include "symbols/allocators.h"
 
 #include <stdio.h>
 
@@ -40,7 +40,7 @@ bool stop_find_room(uint64_t block_count, uint64_t *budget_bytes, struct error *
 static struct known_range code_of_malloc(const struct images *images) {
     VEC_EACH (image, images->list) {
         Elf *elf = module_is_glibc(&image->module) ? elf_file_parse(&image->file) : NULL;
-        struct code_range code = allocators_find_glibcs(elf);
+        struct code_range code = heaps_find_busy_code(elf);
         elf_end(elf);
         if (code.end)
             return (struct known_range){image->module.bias + code.start,
@@ -85,7 +85,6 @@ bool stop_and_copy(struct stopper *stopper, struct stopped_process *process, str
     process->threads = freeze.threads;
     freeze.threads = (struct frozen_threads){0};
     bool ok = stopper->describe(stopper->context, process, err);
-    process->pointers.keeps_chunks = process->is_partly_recorded;
     ok = ok && pointer_map_copy(&process->pointers, stopper->remote, process->threads.items[0].tid,
                                 &process->layout, stopper->budget_bytes, err);
     freeze_end(&freeze);

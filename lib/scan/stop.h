@@ -5,6 +5,7 @@
 
 #include <stdint.h>
 
+enum { STOP_NOTICE_BYTES = 160 };
 /* Says what to expect, if the pause may be over a second. */
 bool stop_is_long(const struct remote *remote, char *text, size_t size);
 
@@ -12,7 +13,7 @@ bool stop_is_long(const struct remote *remote, char *text, size_t size);
  * also makes our own process the first that the kernel kills. */
 bool stop_find_room(uint64_t block_count, uint64_t *budget_bytes, struct error *err);
 
-/* The code of glibc's malloc, in which a stopped thread may leave the heap in mid-change. */
+/* The code of its malloc, in which a stopped thread may leave the heap in mid-change. */
 struct known_range stop_find_malloc(const struct images *images);
 
 struct stopper {

@@ -3,7 +3,7 @@
 #include "scan/whole_heap.h"
 
 #include "base/text.h"
-#include "heaps/glibc/walk.h"
+#include "heaps/heaps.h"
 #include "heaps/residency.h"
 #include "scan/naming/shapes.h"
 #include "scan/stop.h"
@@ -31,26 +31,38 @@ static uint32_t stack_for_size(struct merger *merger, uint64_t size) {
     return *number - 1;
 }
 
-static void add_block(void *context, uint64_t address, uint64_t usable_size) {
-    struct merger *merger = context;
+/* The recorded block that starts at `address`, or NULL. Addresses must rise. */
+static const struct graph_block *find_recorded(struct merger *merger, uint64_t address) {
     const struct graph *recorded = merger->recorded;
     while (merger->next < recorded->blocks.count &&
            recorded->addresses.items[merger->next] < address)
         merger->next++;
-    const struct graph_block *known =
-        merger->next < recorded->blocks.count && recorded->addresses.items[merger->next] == address
-            ? &recorded->blocks.items[merger->next]
-            : NULL;
-    bool is_recorded = known && known->size <= usable_size;
-    struct placed_block block = {address, is_recorded ? known->size : usable_size,
-                                 is_recorded ? known->stack : stack_for_size(merger, usable_size)};
-    if (block.size >> 38 || !graph_add_block(&merger->graph, block))
-        return;
-    merger->matched += is_recorded;
-    merger->snapshot->facts[FACT_UNRECORDED_BYTES] += is_recorded ? 0 : (int64_t)block.size;
+    if (merger->next == recorded->blocks.count ||
+        recorded->addresses.items[merger->next] != address)
+        return NULL;
+    return &recorded->blocks.items[merger->next];
+}
+
+static bool add_block(void *context, struct placed_block block) {
+    struct merger *merger = context;
+    const struct graph_block *known = find_recorded(merger, block.address);
+    bool is_recorded = known && known->size <= block.size;
+    if (is_recorded) {
+        block.size = known->size;
+        block.origin = known->stack;
+    } else {
+        block.origin = stack_for_size(merger, block.size);
+    }
+    if (block.size >> GRAPH_SIZE_BITS || !graph_add_block(&merger->graph, block))
+        return false;
+    if (is_recorded)
+        merger->matched++;
+    else
+        merger->snapshot->facts[FACT_UNRECORDED_BYTES] += (int64_t)block.size;
     int64_t *figures = merger->snapshot->stacks.items[block.origin].figures;
     figures[LIVE_BYTES] += (int64_t)block.size;
     figures[LIVE_BLOCKS]++;
+    return true;
 }
 
 static void forget_the_record(struct snapshot *snapshot) {
@@ -70,13 +82,13 @@ static void forget_the_record(struct snapshot *snapshot) {
     snapshot->timeline.count = 0;
 }
 
-static void take_blocks(struct scan *scan, const struct glibc_heap *heap,
-                        struct snapshot *snapshot) {
+static bool take_blocks(struct scan *scan, const struct heap_reader *reader,
+                        struct opened_heap *heap, struct snapshot *snapshot, struct error *err) {
     struct merger merger = {&scan->graph, .snapshot = snapshot};
     forget_the_record(snapshot);
     snapshot_set(snapshot, FACT_UNRECORDED_BYTES, 0);
     graph_reserve(&merger.graph, heap->block_count + 1);
-    glibc_heap_list(heap, &scan->process.pointers, add_block, &merger);
+    bool ok = reader->list(heap, add_block, &merger, err);
     graph_end_blocks(&merger.graph);
     snapshot_sum(snapshot);
     if (merger.matched < scan->graph.blocks.count)
@@ -90,6 +102,7 @@ static void take_blocks(struct scan *scan, const struct glibc_heap *heap,
             "blocks that were not recorded have no call paths, and count with their usable sizes");
     graph_release(&scan->graph);
     scan->graph = merger.graph;
+    return ok;
 }
 
 static void list_zone(const void *context, uint64_t zone_start, struct block_list *blocks) {
@@ -107,23 +120,20 @@ static void add_pinned(void *snapshot, uint32_t stack, int64_t bytes) {
     ((struct snapshot *)snapshot)->stacks.items[stack].figures[PINNED_BYTES] = bytes;
 }
 
-static void divide_rss(const struct scan *scan, const struct glibc_heap *heap,
+static void divide_rss(const struct scan *scan, const struct opened_heap *heap,
                        struct snapshot *snapshot) {
-    struct layout layout = {.allocator_is_libc = heap->arenas.count};
+    struct layout layout = {.malloc_reader =
+                                heap->is_found ? scan->process.layout.malloc_reader : 0};
     VEC_EACH (area, scan->process.layout)
         VEC_PUSH(layout, *area);
     struct residency *residency =
         residency_begin(scan->remote, layout, (struct block_source){list_zone, &scan->graph});
     while (!residency_step(residency, INT32_MAX))
         continue;
-    residency_fill(residency, heap->arenas.count ? COVERS_ALL : COVERS_PART, 0, snapshot);
+    residency_fill(residency, heap->is_found ? COVERS_ALL : COVERS_PART, 0, snapshot);
     if (snapshot_has(snapshot, PINNED_BYTES))
         residency_list_pinned(residency, add_pinned, snapshot);
     residency_free(residency);
-    if (heap->arenas.count) {
-        snapshot_set(snapshot, FACT_ARENAS, (int64_t)heap->arenas.count);
-        snapshot_set(snapshot, FACT_FREE_BYTES, (int64_t)heap->free_bytes);
-    }
 }
 
 static bool warn_of_other_allocator(const struct images *images, struct snapshot *snapshot) {
@@ -134,8 +144,9 @@ static bool warn_of_other_allocator(const struct images *images, struct snapshot
         if (name) {
             snapshot_add_message(snapshot, WARNING_UNREAD_HEAP,
                                  "incomplete: the blocks of the %s in %s cannot be read, only "
-                                 "those of glibc's malloc; %s",
+                                 "those of %s malloc; %s",
                                  name, text_basename(image->module.path),
+                                 heaps_readable_mallocs().text,
                                  text_same(name, ALLOCATORS_GOOGLE_TCMALLOC)
                                      ? "Google's tcmalloc cannot be traced either"
                                      : "tracing it from its start shows them");
@@ -146,23 +157,24 @@ static bool warn_of_other_allocator(const struct images *images, struct snapshot
 }
 
 /* Returns whether much of its memory is left unexplained. */
-static bool say_what_is_unread(const struct scan *scan, struct glibc_heap *heap,
+static bool say_what_is_unread(const struct scan *scan, const struct opened_heap *heap,
                                struct snapshot *snapshot) {
     int64_t other_bytes =
         snapshot->facts[FACT_OTHER_BYTES] + snapshot->facts[FACT_MAPPED_RESIDENT_BYTES];
-    if (heap->flaws.count)
+    if (heap->flaws)
         snapshot_add_message(
             snapshot, WARNING_UNREAD_HEAP,
             "incomplete: part of the heap cannot be read, as it is corrupt, was caught in "
             "mid-change, is missing from a core, or is laid out in an unusual way: %s",
-            buffer_text(&heap->flaws));
-    bool has_other = (!heap->arenas.count || other_bytes >= NOTABLE_BYTES) &&
+            heap->flaws);
+    bool has_other = (!heap->is_found || other_bytes >= NOTABLE_BYTES) &&
                      warn_of_other_allocator(scan->images, snapshot);
-    if (!has_other && !heap->arenas.count && !scan->process.lacks_memory)
+    if (!has_other && !heap->is_found && !scan->process.lacks_memory)
         snapshot_add_message(snapshot, WARNING_UNREAD_HEAP,
-                             "incomplete: no heap of glibc's malloc was found: the program has "
-                             "another allocator, or has no block from malloc");
-    return has_other || heap->flaws.count || !heap->arenas.count ||
+                             "incomplete: no heap of %s malloc was found: the program has "
+                             "another allocator, or has no block from malloc",
+                             heaps_readable_mallocs().text);
+    return has_other || heap->flaws || !heap->is_found ||
            (other_bytes >= NOTABLE_BYTES && other_bytes >= snapshot->facts[FACT_RSS_BYTES] / 4);
 }
 
@@ -197,20 +209,21 @@ static void forget_leaks(struct snapshot *snapshot) {
     snapshot_sum(snapshot);
 }
 
-bool whole_heap_run(struct scan *scan, struct snapshot *snapshot, struct error *err) {
-    struct glibc_heap heap = glibc_heap_read(&scan->process);
-    bool ok = stop_find_room(heap.block_count, &(uint64_t){0}, err);
-    if (ok) {
-        take_blocks(scan, &heap, snapshot);
-        divide_rss(scan, &heap, snapshot);
-        if (say_what_is_unread(scan, &heap, snapshot))
-            unread_counts_add(scan, snapshot);
-    }
-    glibc_heap_release(&heap);
-    if (!ok || !analysis_run(scan, snapshot, err))
+bool whole_heap_take(struct scan *scan, const struct heap_reader *reader, struct opened_heap *heap,
+                     struct snapshot *snapshot, struct error *err) {
+    if (!stop_find_room(heap->block_count, &(uint64_t){0}, err) ||
+        !take_blocks(scan, reader, heap, snapshot, err))
         return false;
+    divide_rss(scan, heap, snapshot);
+    if (heap->is_found)
+        reader->describe(heap, snapshot);
+    if (say_what_is_unread(scan, heap, snapshot))
+        unread_counts_add(scan, snapshot);
+    return true;
+}
+
+void whole_heap_finish(const struct scan *scan, struct snapshot *snapshot) {
     if (scan->process.lacks_memory)
         forget_leaks(snapshot);
     name_pinning_blocks(snapshot);
-    return true;
 }

@@ -49,14 +49,15 @@ void call_tree_add(struct call_tree *tree, uint64_t position, int64_t value) {
 }
 
 struct call_tree *call_tree_new(struct arena *home, const struct snapshot *snapshot,
-                                enum figure figure, unsigned options) {
+                                enum figure figure, const int64_t *before, unsigned options) {
     struct call_tree *tree =
         call_tree_of_walks(home, snapshot, snapshot->stacks.count, (struct frame_walker){0});
     tree->options = options;
     VEC_EACH (stack, snapshot->stacks) {
         struct placed_stack member = {.frames = stack->frames,
                                       .value = stack->figures[figure],
-                                      .before = stack->before ? stack->before[figure] : 0};
+                                      .before =
+                                          before ? before[stack - snapshot->stacks.items] : 0};
         if (!member.value && !member.before)
             continue;
         member.depth =

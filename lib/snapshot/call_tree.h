@@ -21,9 +21,10 @@ enum call_tree_option {
 struct call_tree;
 
 /* The tree lives as long as `home` and borrows the snapshot. Stacks whose figure is 0 have no
- * nodes, but count in the `before` of the nodes that they pass through. */
+ * nodes, but count in the `before` of the nodes that they pass through. `before` has an earlier
+ * value for each stack, or is NULL. */
 struct call_tree *call_tree_new(struct arena *home, const struct snapshot *snapshot,
-                                enum figure figure, unsigned options);
+                                enum figure figure, const int64_t *before, unsigned options);
 /* For stacks that are not spelled out. `next` gives the frame at a position and moves outward, or
  * is false at the stack's end. */
 struct frame_walker {

@@ -247,7 +247,7 @@ enum frame_role frame_role(const struct snapshot *snapshot, const struct frame *
         "clone3", "__clone",        "__clone3",     "__GI___clone*", NULL};
     const struct module *module = frame_module(snapshot, frame);
     const char *library = module ? text_basename(module->path) : "";
-    if (frame->flags & (FRAME_MARKS | FRAME_LANGUAGE))
+    if (frame->flags & FRAME_MARKS || frame->language)
         return ROLE_OWN;
     if (text_starts(library, "libstdc++") || text_starts(library, "libc++") ||
         (frame->file && is_library_file(frame->file, frame->flags & FRAME_INLINED &&

@@ -31,9 +31,9 @@ void holder_join_others(struct buffer *lines, const char *more) {
     }
 }
 
-static void add_to_known(struct snapshot *snapshot, struct holder *known,
-                         const struct holder *more) {
-    if (known->module && !text_same(known->module, more->module) && !snapshot->is_difference)
+static void add_to_known(struct snapshot *snapshot, struct holder *known, const struct holder *more,
+                         bool is_of_another_build) {
+    if (known->module && !text_same(known->module, more->module) && !is_of_another_build)
         known->module = NULL; /* it stands for variables of several */
     if (!more->others)
         return;
@@ -44,7 +44,7 @@ static void add_to_known(struct snapshot *snapshot, struct holder *known,
     VEC_FREE(lines);
 }
 
-uint32_t holder_add(struct snapshot *snapshot, struct holder holder) {
+static uint32_t add(struct snapshot *snapshot, struct holder holder, bool is_of_another_build) {
     holder.name = snapshot_intern(snapshot, holder.name);
     const char *file = holder.file ? text_basename(holder.file) : NULL;
     uint64_t hash = hash_mix(hash_mix((uintptr_t)holder.name, holder.parent), hash_text(file));
@@ -53,7 +53,7 @@ uint32_t holder_add(struct snapshot *snapshot, struct holder holder) {
         if (known->name == holder.name && known->parent == holder.parent &&
             known->kind == holder.kind &&
             text_same(known->file ? text_basename(known->file) : NULL, file)) {
-            add_to_known(snapshot, known, &holder);
+            add_to_known(snapshot, known, &holder, is_of_another_build);
             return id + 1;
         }
     }
@@ -66,14 +66,28 @@ uint32_t holder_add(struct snapshot *snapshot, struct holder holder) {
     return (uint32_t)snapshot->holders.count;
 }
 
-uint32_t holder_import(struct snapshot *snapshot, const struct snapshot *from, uint32_t holder,
-                       uint32_t *known) {
+uint32_t holder_add(struct snapshot *snapshot, struct holder holder) {
+    return add(snapshot, holder, false);
+}
+
+static uint32_t import(struct snapshot *snapshot, const struct snapshot *from, uint32_t holder,
+                       uint32_t *known, bool is_of_another_build) {
     if (holder && !known[holder]) {
         struct holder copy = *holder_at(from, holder);
-        copy.parent = holder_import(snapshot, from, copy.parent, known);
-        known[holder] = holder_add(snapshot, copy);
+        copy.parent = import(snapshot, from, copy.parent, known, is_of_another_build);
+        known[holder] = add(snapshot, copy, is_of_another_build);
     }
     return holder ? known[holder] : 0;
+}
+
+uint32_t holder_import(struct snapshot *snapshot, const struct snapshot *from, uint32_t holder,
+                       uint32_t *known) {
+    return import(snapshot, from, holder, known, false);
+}
+
+uint32_t holder_import_from_any_build(struct snapshot *snapshot, const struct snapshot *from,
+                                      uint32_t holder, uint32_t *known) {
+    return import(snapshot, from, holder, known, true);
 }
 
 size_t holder_chain(const struct snapshot *snapshot, uint32_t holder,

@@ -52,6 +52,9 @@ uint32_t holder_add(struct snapshot *snapshot, struct holder holder);
  * of `from` and one more; it starts zeroed and is kept between calls. */
 uint32_t holder_import(struct snapshot *snapshot, const struct snapshot *from, uint32_t holder,
                        uint32_t *known);
+/* The same, but a holder that is there already keeps its module, whose name may differ by build. */
+uint32_t holder_import_from_any_build(struct snapshot *snapshot, const struct snapshot *from,
+                                      uint32_t holder, uint32_t *known);
 const struct holder *holder_at(const struct snapshot *snapshot, uint32_t holder);
 /* Gives the holders from the root down to `holder`, and their count. */
 size_t holder_chain(const struct snapshot *snapshot, uint32_t holder,

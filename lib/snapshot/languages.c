@@ -4,10 +4,8 @@
 
 #include <string.h>
 
-const char *frame_language(const struct frame *frame) {
-    static const char *const names[] = {NULL, "python", "javascript", "java", "jit"};
-    size_t number = (frame->flags & FRAME_LANGUAGE) / FRAME_PYTHON;
-    return number < COUNT_OF(names) ? names[number] : "jit";
+static const char *file_of(const struct frame *frame) {
+    return frame->file ? frame->file : "";
 }
 
 static bool is_in_package(const char *path) {
@@ -15,7 +13,8 @@ static bool is_in_package(const char *path) {
            strstr(path, "/node_modules/");
 }
 
-static enum frame_author of_python(const char *file) {
+static enum frame_author of_python(const struct frame *frame) {
+    const char *file = file_of(frame);
     const char *name = text_basename(file);
     if (is_in_package(file))
         return AUTHOR_PACKAGE;
@@ -27,33 +26,69 @@ static enum frame_author of_python(const char *file) {
     return strcmp(file, "<string>") != 0 ? AUTHOR_USER : AUTHOR_PACKAGE;
 }
 
+static enum frame_author of_javascript(const struct frame *frame) {
+    const char *file = file_of(frame);
+    if (is_in_package(file))
+        return AUTHOR_PACKAGE;
+    return !*file || text_starts(file, "node:") ? AUTHOR_STANDARD_LIBRARY : AUTHOR_USER;
+}
+
+static enum frame_author of_java(const struct frame *frame) {
+    static const char *const own[] = {"java.*", "javax.*", "jdk.*", "sun.*", "com.sun.*", NULL};
+    if (!frame->function || text_matches_any(frame->function, own))
+        return AUTHOR_STANDARD_LIBRARY;
+    return AUTHOR_USER;
+}
+
+static const struct language_row {
+    const char *name;
+    const char *modules[4]; /* globs of the files of its runtime */
+    enum frame_author (*author)(const struct frame *frame);
+    bool is_interpreted;
+} rows[] = {
+    [LANGUAGE_NATIVE] = {.name = NULL},
+    [LANGUAGE_PYTHON] = {.name = "python",
+                         .modules = {"python*", "libpython*"},
+                         .author = of_python,
+                         .is_interpreted = true},
+    [LANGUAGE_JAVASCRIPT] = {.name = "javascript",
+                             .modules = {"node", "nodejs", "libnode*"},
+                             .author = of_javascript},
+    [LANGUAGE_JAVA] = {.name = "java", .modules = {"libjvm.so", "libjli*"}, .author = of_java},
+    [LANGUAGE_JIT] = {.name = "jit"},
+};
+
+static const struct language_row *row_of(const struct frame *frame) {
+    return &rows[frame->language < COUNT_OF(rows) ? frame->language : LANGUAGE_JIT];
+}
+
+const char *frame_language(const struct frame *frame) {
+    return row_of(frame)->name;
+}
+
+bool frame_is_interpreted(const struct frame *frame) {
+    return row_of(frame)->is_interpreted;
+}
+
+static bool is_a_runtime(const struct module *module) {
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (text_matches_any(text_basename(module->path), rows[i].modules))
+            return true;
+    return false;
+}
+
 /* An extension or an embedding program is the user's, unless it was installed. */
 static enum frame_author of_native(const struct module *module, const struct frame *frame) {
-    static const char *const runtimes[] = {"python*",  "libpython*", "node",    "nodejs",
-                                           "libnode*", "libjvm.so",  "libjli*", NULL};
     static const char *const installed[] = {"/lib/*",  "/lib64/*",        "/usr/lib*", "/usr/bin/*",
                                             "*/jvm/*", "*/lib-dynload/*", NULL};
-    if (!module || text_matches_any(text_basename(module->path), runtimes) ||
-        is_in_package(module->path) || text_matches_any(module->path, installed))
+    if (!module || is_a_runtime(module) || is_in_package(module->path) ||
+        text_matches_any(module->path, installed))
         return AUTHOR_RUNTIME;
     return !frame->file && strstr(module->path, "/lib/") ? AUTHOR_RUNTIME : AUTHOR_USER;
 }
 
 enum frame_author frame_author(const struct snapshot *snapshot, const struct frame *frame) {
-    static const char *const of_java[] = {"java.*", "javax.*", "jdk.*", "sun.*", "com.sun.*", NULL};
-    const char *file = frame->file ? frame->file : "";
-    switch (frame->flags & FRAME_LANGUAGE) {
-    case FRAME_PYTHON:
-        return of_python(file);
-    case FRAME_JAVASCRIPT:
-        return is_in_package(file)                    ? AUTHOR_PACKAGE
-               : !*file || text_starts(file, "node:") ? AUTHOR_STANDARD_LIBRARY
-                                                      : AUTHOR_USER;
-    case FRAME_JAVA:
-        return !frame->function || text_matches_any(frame->function, of_java)
-                   ? AUTHOR_STANDARD_LIBRARY
-                   : AUTHOR_USER;
-    default:
-        return of_native(frame_module(snapshot, frame), frame);
-    }
+    if (row_of(frame)->author)
+        return row_of(frame)->author(frame);
+    return of_native(frame_module(snapshot, frame), frame);
 }

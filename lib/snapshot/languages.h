@@ -1,4 +1,5 @@
-/* languages.h: what can be told of a stack that has frames of Python, JavaScript or Java. */
+/* languages.h: what can be told of a stack that has frames of an interpreter or a JIT. Each
+ * language is a row in languages.c. */
 #pragma once
 #include "snapshot/snapshot.h"
 
@@ -7,8 +8,10 @@ const char *frame_language(const struct frame *frame);
 
 /* A frame of a JIT whose language is unknown is mostly a stub, and does not count. */
 static inline bool frame_is_of_language(const struct frame *frame) {
-    return frame->flags & FRAME_LANGUAGE && (frame->flags & FRAME_LANGUAGE) != FRAME_JIT;
+    return frame->language && frame->language != LANGUAGE_JIT;
 }
+/* Whether it was read from an interpreter, and so stands for no native frame. */
+bool frame_is_interpreted(const struct frame *frame);
 
 /* Whose code a frame of such a stack is. A path shows the frames of the highest that it has. */
 enum frame_author { AUTHOR_RUNTIME, AUTHOR_STANDARD_LIBRARY, AUTHOR_PACKAGE, AUTHOR_USER };

@@ -66,8 +66,6 @@ const char *const fact_names[FACT_COUNT] = {
 
 const char *const text_field_names[TEXT_COUNT] = {"command", "name", "label", "trigger", "ending"};
 
-const char *const matching_names[MATCHINGS] = {NULL, "offset", "address", "name"};
-
 struct snapshot *snapshot_new(void) {
     return must_calloc(1, sizeof(struct snapshot));
 }
@@ -82,8 +80,6 @@ void snapshot_free(struct snapshot *snapshot) {
     VEC_FREE(snapshot->stacks);
     VEC_FREE(snapshot->lost_groups);
     VEC_FREE(snapshot->holdings);
-    VEC_FREE(snapshot->member_shares);
-    VEC_FREE(snapshot->members);
     VEC_FREE(snapshot->ancestors);
     VEC_FREE(snapshot->holders);
     index_release(&snapshot->holder_index);
@@ -100,20 +96,12 @@ void snapshot_free(struct snapshot *snapshot) {
 }
 
 void snapshot_take_head(struct snapshot *copy, const struct snapshot *from) {
-    copy->warnings.count = copy->notes.count = copy->unread_counts.count = copy->members.count = 0;
-    VEC_EACH (member, from->members)
-        snapshot_add_member(copy, *member);
+    copy->warnings.count = copy->notes.count = copy->unread_counts.count = 0;
     VEC_EACH (unread_count, from->unread_counts)
         snapshot_add_unread_count(copy, *unread_count);
     copy->has_figures = from->has_figures;
     copy->has_facts = from->has_facts;
     copy->has_tree = from->has_tree;
-    copy->is_difference = from->is_difference;
-    copy->before_name = snapshot_intern(copy, from->before_name);
-    copy->before_label = snapshot_intern(copy, from->before_label);
-    copy->matched_by = from->matched_by;
-    copy->unsure_bytes = from->unsure_bytes;
-    copy->live_title = snapshot_intern(copy, from->live_title);
     memcpy(copy->totals, from->totals, sizeof copy->totals);
     memcpy(copy->facts, from->facts, sizeof copy->facts);
     for (int i = 0; i < TEXT_COUNT; i++)
@@ -169,7 +157,8 @@ bool module_is_glibc(const struct module *module) {
 static bool same_frame(const struct frame *a, const struct frame *b) {
     return a->function == b->function && a->file == b->file && a->address == b->address &&
            a->offset == b->offset && a->line == b->line && a->module == b->module &&
-           a->flags == b->flags && a->symbols == b->symbols && a->shared_with == b->shared_with;
+           a->flags == b->flags && a->language == b->language && a->symbols == b->symbols &&
+           a->shared_with == b->shared_with;
 }
 
 uint32_t snapshot_add_frame(struct snapshot *snapshot, struct frame frame) {
@@ -177,7 +166,7 @@ uint32_t snapshot_add_frame(struct snapshot *snapshot, struct frame frame) {
     frame.file = snapshot_intern(snapshot, frame.file);
     frame.symbols = snapshot_intern(snapshot, frame.symbols);
     frame.shared_with = snapshot_intern(snapshot, frame.shared_with);
-    bool is_main = !(frame.flags & FRAME_LANGUAGE) && text_same(frame.function, "main");
+    bool is_main = !frame.language && text_same(frame.function, "main");
     frame.flags = (frame.flags & FRAME_STORED_FLAGS) | (is_main ? FRAME_MAIN : 0);
     uint64_t hash = hash_mix(hash_mix((uintptr_t)frame.function, (uintptr_t)frame.file),
                              (uint64_t)frame.line << 32 | frame.module);
@@ -250,12 +239,6 @@ void snapshot_add_unread_count(struct snapshot *snapshot, struct unread_count un
     VEC_PUSH(snapshot->unread_counts, unread_count);
 }
 
-void snapshot_add_member(struct snapshot *snapshot, struct member member) {
-    member.command = snapshot_intern(snapshot, member.command);
-    member.directory = arena_strdup(&snapshot->arena, member.directory);
-    VEC_PUSH(snapshot->members, member);
-}
-
 void snapshot_sum(struct snapshot *snapshot) {
     memset(snapshot->totals, 0, sizeof snapshot->totals);
     VEC_EACH (stack, snapshot->stacks)
@@ -280,11 +263,7 @@ void stack_add_allocator(struct snapshot *snapshot, struct stack *stack, const c
 }
 
 void stack_add(struct stack *sum, const struct stack *more) {
-    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+    for (int figure = 0; figure < FIGURE_COUNT; figure++)
         sum->figures[figure] += more->figures[figure];
-        if (sum->before && more->before)
-            sum->before[figure] += more->before[figure];
-    }
     sum->variance += more->variance;
-    sum->may_be_hidden |= more->may_be_hidden;
 }

@@ -1,5 +1,5 @@
-/* snapshot.h: the one model of a heap at a moment, whoever recorded it. Also holds a difference
- * between two. Everything that a snapshot points to lives in its arena. */
+/* snapshot.h: the one model of a heap at a moment, whoever recorded it. Everything that a snapshot
+ * points to lives in its arena. */
 #pragma once
 #include "base/alloc.h"
 #include "base/arena.h"
@@ -103,12 +103,16 @@ enum frame_flag {
     FRAME_MAIN = 64, /* derived from the name */
     FRAME_FOLDED =
         128, /* with FRAME_CUT: it stands for all the callers of stacks that were folded */
-    FRAME_PYTHON = 1 << 8, /* these four are the values of one field */
-    FRAME_JAVASCRIPT = 2 << 8,
-    FRAME_JAVA = 3 << 8,
-    FRAME_JIT = 4 << 8, /* generated code of no known language */
-    FRAME_LANGUAGE = 7 << 8,
-    FRAME_STORED_FLAGS = 63 | FRAME_FOLDED | FRAME_LANGUAGE,
+    FRAME_STORED_FLAGS = FRAME_INLINED | FRAME_HAS_OFFSET | FRAME_MARKS | FRAME_FOLDED,
+};
+
+/* Files store these numbers, so a new one goes last. Each has a row in languages.c. */
+enum language {
+    LANGUAGE_NATIVE,
+    LANGUAGE_PYTHON,
+    LANGUAGE_JAVASCRIPT,
+    LANGUAGE_JAVA,
+    LANGUAGE_JIT, /* generated code of no known language */
 };
 
 /* Strings are NULL when unknown. Within a snapshot, equal strings are the same pointer. */
@@ -119,6 +123,7 @@ struct frame {
     uint32_t line;
     uint32_t module; /* counts from 1; 0 is none */
     uint32_t flags;
+    uint8_t language; /* an enum language, or that of a later version */
     /* Its names as Valgrind sees them, one a line, unless `function` is the only one: the linker's
      * names, or for an inlined frame the name in the source. */
     const char *symbols;
@@ -151,11 +156,6 @@ struct stack {
     /* What it had when its process was forked: of the allocated figures, or else of the mapped or
      * named ones. */
     int64_t bytes_at_fork, blocks_at_fork;
-    int64_t *before;      /* in a difference, the figures that it starts from; else NULL */
-    uint32_t holder;      /* once a view has split the stacks by it: a leaf; else 0 */
-    bool has_other_paths; /* a view has added other functions' blocks of that holder to it */
-    bool is_shortened;    /* a view has left out outer frames */
-    bool may_be_hidden;   /* in a difference: one side may have it under another tool's threshold */
 };
 
 /* The indirectly lost blocks of one stack that directly lost blocks of another lead to. In a
@@ -176,25 +176,6 @@ struct ancestor {
     int64_t run_id, until_ms;
 };
 enum { ANCESTOR_LIMIT = 16 };
-
-/* A process of a family. Its own blocks are those that it did not inherit. */
-struct member {
-    const char *command, *directory;
-    int64_t pid, run_id, forked_ms, time_ms; /* on the family's clock */
-    int64_t live_bytes, own_bytes;
-    int64_t live_blocks, allocated_bytes, rss_bytes, slack_bytes; /* -1 if unknown */
-    bool has_ended;
-    bool is_on_both_sides; /* of a difference */
-    bool is_aside;         /* a look at it between the family's snapshots, which is in no total */
-    const char *verdict;   /* these two only in a trend */
-    double bytes_per_ms;
-};
-
-/* A member's own live blocks of one stack. */
-struct member_share {
-    uint32_t member, stack;
-    int64_t bytes, blocks;
-};
 
 /* A moment of the run. Its shares, if it has any, are the largest stacks of that moment. */
 struct point {
@@ -220,16 +201,6 @@ struct unknown_part {
     size_t size;
 };
 
-/* How the frames of a difference's two sides were paired. */
-enum matching {
-    MATCH_NONE,       /* it is no difference */
-    MATCH_BY_OFFSET,  /* one build of ours */
-    MATCH_BY_ADDRESS, /* one run of another tool's */
-    MATCH_BY_NAME,
-    MATCHINGS,
-};
-extern const char *const matching_names[MATCHINGS];
-
 enum {
     STARTUP_FRAME_LIMIT = 6 /* main and its callers */,
     STACK_DEPTH_LIMIT = 1 << 16,
@@ -241,13 +212,9 @@ struct snapshot {
     struct arena arena;
     uint32_t has_figures; /* these two are bit sets */
     uint64_t has_facts;
-    bool has_tree, has_cohorts, is_difference;
+    bool has_tree, has_cohorts;
     enum snapshot_kind kind; /* follows from its name, */
     enum ending ending;      /* and this from its text: see snapshot_set_text */
-    enum matching matched_by;
-    const char *before_name, *before_label; /* of a difference */
-    const char *live_title;                 /* what the live figures are, if not the whole heap */
-    int64_t unsure_bytes; /* left out of a choice by age, though they may belong */
     int64_t totals[FIGURE_COUNT];
     int64_t facts[FACT_COUNT];
     const char *texts[TEXT_COUNT];
@@ -255,11 +222,10 @@ struct snapshot {
     VEC(struct module) modules;
     VEC(struct frame) frames;
     VEC(struct stack) stacks;
-    VEC(struct lost_group) lost_groups;     /* whoever renumbers the stacks must drop these */
-    VEC(struct holding) holdings;           /* and these */
-    VEC(struct member_share) member_shares; /* and these, which are in order of member */
-    VEC(struct member) members;             /* only of a family's sum */
-    VEC(struct ancestor) ancestors;         /* the first one first */
+    /* Whoever renumbers the stacks must drop the lost groups and the holdings. */
+    VEC(struct lost_group) lost_groups;
+    VEC(struct holding) holdings;
+    VEC(struct ancestor) ancestors; /* the first one first */
     VEC(struct holder) holders;
     VEC(struct thread) threads;
     VEC(struct point) timeline;
@@ -274,7 +240,7 @@ struct snapshot {
 
 struct snapshot *snapshot_new(void);
 void snapshot_free(struct snapshot *snapshot);
-/* Replaces the totals, facts, texts, notes, members and unread_counts with those of `from`. */
+/* Replaces the totals, facts, texts, notes and unread_counts with those of `from`. */
 void snapshot_take_head(struct snapshot *copy, const struct snapshot *from);
 /* A snapshot with the totals, facts, texts and notes of `from`, and no stacks. */
 struct snapshot *snapshot_like(const struct snapshot *from);
@@ -300,8 +266,6 @@ __attribute__((format(printf, 3, 4))) void
 snapshot_add_message(struct snapshot *snapshot, enum message_kind kind, const char *format, ...);
 /* Copies its name. One that is there already gains the amount. */
 void snapshot_add_unread_count(struct snapshot *snapshot, struct unread_count unread_count);
-/* Copies its strings. */
-void snapshot_add_member(struct snapshot *snapshot, struct member member);
 /* Sets the totals to the sums over the stacks. */
 void snapshot_sum(struct snapshot *snapshot);
 

@@ -16,7 +16,7 @@
 static struct snapshot *load_massif(struct place file, struct error *err) {
     struct source *source = source_open_found(file, &(struct source_needs){.last_count = 1}, err);
     struct snapshot *snapshot =
-        source ? source_load(source, source_select(source, NULL, err), err) : NULL;
+        source ? source_load(source, source_select(source, NULL, err), NULL, err) : NULL;
     source_close(source);
     return snapshot;
 }
@@ -42,10 +42,23 @@ struct snapshot *directory_load(struct place file, bool head_only, struct error 
     return snapshot;
 }
 
+struct held_file {
+    const char *file; /* an entry's; or NULL, and then the rest means nothing */
+    uint64_t number;
+    int fd;
+};
+
+struct directory {
+    struct held_file
+        newest[2]; /* of its numbered snapshots, which load even once they are removed */
+    int64_t latest_ms;
+    struct directory_process process;
+};
+
 /* MTRACE_KEEP often removes the newest, which are the ones that commands want.  */
-static void hold_if_newest(struct source *source, struct held_file file) {
-    for (size_t i = 0; i < COUNT_OF(source->newest); i++) {
-        struct held_file *slot = &source->newest[i], older = *slot;
+static void hold_if_newest(struct directory *directory, struct held_file file) {
+    for (size_t i = 0; i < COUNT_OF(directory->newest); i++) {
+        struct held_file *slot = &directory->newest[i], older = *slot;
         if (!slot->file || file.number > slot->number) {
             *slot = file;
             if (!(file = older).file)
@@ -55,20 +68,42 @@ static void hold_if_newest(struct source *source, struct held_file file) {
     close(file.fd);
 }
 
-struct snapshot *directory_load_entry(const struct source *source, const struct entry *entry,
-                                      struct error *err) {
+static struct snapshot *load_entry(struct source *source, const struct source_entry *entry,
+                                   struct family_members *members, struct error *err) {
+    (void)members;
+    const struct directory *directory = source->state;
     struct snapshot *snapshot =
         directory_load((struct place){entry->file, source->pin}, false, err);
-    for (size_t i = 0; !snapshot && i < COUNT_OF(source->newest); i++)
-        if (source->newest[i].file == entry->file && source_entry_is_gone(entry))
-            snapshot = load_snap(source->newest[i].fd, false, &(struct error){0});
+    for (size_t i = 0; !snapshot && i < COUNT_OF(directory->newest); i++)
+        if (directory->newest[i].file == entry->file && source_entry_is_gone(entry))
+            snapshot = load_snap(directory->newest[i].fd, false, &(struct error){0});
     return snapshot;
 }
 
-void directory_release(struct source *source) {
-    for (size_t i = 0; i < COUNT_OF(source->newest); i++)
-        if (source->newest[i].file)
-            close(source->newest[i].fd);
+static void release(struct source *source) {
+    const struct directory *directory = source->state;
+    for (size_t i = 0; i < COUNT_OF(directory->newest); i++)
+        if (directory->newest[i].file)
+            close(directory->newest[i].fd);
+}
+
+static const struct source_reader directory_reader = {.load = load_entry, .release = release};
+
+struct directory_process directory_process_of(const struct source *source) {
+    return ((const struct directory *)source->state)->process;
+}
+
+/* A run's warnings only gather, so its latest snapshot has them all. */
+static void describe_if_latest(struct source *source, const struct snapshot *head) {
+    struct directory *directory = source->state;
+    if (head->facts[FACT_TIME_MS] < directory->latest_ms)
+        return;
+    directory->latest_ms = head->facts[FACT_TIME_MS];
+    directory->process =
+        (struct directory_process){.run_id = head->facts[FACT_RUN_ID],
+                                   .started_unix_ms = head->facts[FACT_STARTED_UNIX_MS],
+                                   .forked_ms = head->facts[FACT_FORKED_MS]};
+    source_describe_by(source, head);
 }
 
 static bool exists_in(struct source *source, const char *stem, const char *suffix) {
@@ -96,12 +131,13 @@ static void add_entry(struct source *source, const char *file_name) {
         return;
     }
     if (fd >= 0)
-        hold_if_newest(source, (struct held_file){file, strtoull(stem, NULL, 10), fd});
-    struct entry entry =
+        hold_if_newest(source->state, (struct held_file){file, strtoull(stem, NULL, 10), fd});
+    struct source_entry entry =
         head ? source_entry_for(source, head)
-             : (struct entry){.time = -1, .rss_bytes = -1, .has_tree = true, .is_unreadable = true};
+             : (struct source_entry){
+                   .time = -1, .rss_bytes = -1, .has_tree = true, .is_unreadable = true};
     if (head)
-        source_describe_by(source, head);
+        describe_if_latest(source, head);
     else
         source->damage = arena_strdup(&source->arena, err.text);
     entry.name = stem;
@@ -113,19 +149,19 @@ static void add_entry(struct source *source, const char *file_name) {
 }
 
 /* Orders the snapshots of one moment. */
-static int rank_of(const struct entry *entry) {
+static int rank_of(const struct source_entry *entry) {
     return entry->is_peak ? -1 : (int)entry->kind;
 }
 
 static int by_name(const void *left, const void *right) {
-    const struct entry *a = left, *b = right;
+    const struct source_entry *a = left, *b = right;
     return rank_of(a) != rank_of(b)
                ? ORDER(rank_of(a), rank_of(b))
                : ORDER(strtoull(a->name, NULL, 10), strtoull(b->name, NULL, 10));
 }
 
 static int by_time(const void *left, const void *right) {
-    const struct entry *a = left, *b = right;
+    const struct source_entry *a = left, *b = right;
     return a->time != b->time ? ORDER(a->time, b->time) : by_name(a, b);
 }
 
@@ -222,6 +258,8 @@ static DIR *open_listing(struct source *source, struct error *err) {
 
 bool directory_list(struct source *source, struct error *err) {
     source->kind = SOURCE_DIRECTORY;
+    source->reader = &directory_reader;
+    source->state = ARENA_NEW(&source->arena, struct directory, 1);
     for (size_t length = strlen(source->path); length > 1 && source->path[length - 1] == '/';)
         source->path = arena_strndup(&source->arena, source->path, --length);
     bool is_abandoned = source_collector_of(AT_FDCWD, source->path) == COLLECTOR_GONE;

@@ -50,23 +50,28 @@ struct roster {
     int64_t origin_unix_ms;
 };
 
-static int64_t start_of(const struct source *own, const struct entry *last) {
+static struct roster *roster_of(const struct source *source) {
+    return source->state;
+}
+
+static int64_t start_of(const struct source *own, const struct source_entry *last) {
     struct stat status;
-    if (own->process.started_unix_ms || stat(last->file, &status)) /* an inspection does not say */
-        return own->process.started_unix_ms;
+    int64_t started_unix_ms = directory_process_of(own).started_unix_ms;
+    if (started_unix_ms || stat(last->file, &status)) /* an inspection does not say */
+        return started_unix_ms;
     return file_modified_ns(&status) / 1000000 - (int64_t)last->time;
 }
 
 static void add_relative(struct source *source, const struct source *own) {
     struct arena *home = &source->arena;
-    const struct entry *last = source_select(own, NULL, &(struct error){0});
+    const struct source_entry *last = source_select(own, NULL, &(struct error){0});
     int64_t started = start_of(own, last);
     struct relative relative = {
         .directory = arena_strdup(home, own->path),
         .pin = own->pin,
         .started_unix_ms = started,
-        .began_unix_ms = started + own->process.forked_ms,
-        .run_id = own->process.run_id,
+        .began_unix_ms = started + directory_process_of(own).forked_ms,
+        .run_id = directory_process_of(own).run_id,
         .last = {arena_strdup(home, last->file), NULL, started + (int64_t)last->time},
         .last_kind = last->kind,
     };
@@ -79,7 +84,7 @@ static void add_relative(struct source *source, const struct source *own) {
                          arena_strdup(home, entry->file), arena_strdup(home, entry->label),
                          started + (int64_t)entry->time, (uint32_t)strtoul(entry->name, NULL, 10),
                          .is_by_timer = text_same(entry->trigger, trigger_names[TRIGGER_TIMER])});
-    VEC_PUSH(source->roster->relatives, relative);
+    VEC_PUSH(roster_of(source)->relatives, relative);
     source->lacks_exit |= own->lacks_exit;
     if (own->damage && !source->damage)
         source->damage = arena_strdup(home, own->damage);
@@ -109,7 +114,7 @@ static bool read_relatives(struct source *source, const struct place *directorie
         snapshot_add_message(source->common, WARNING_MISSING_MEMBER,
                              "incomplete: %zu of its processes %s left out, as %s", missing,
                              missing > 1 ? "are" : "is", err->text);
-    return source->roster->relatives.count ||
+    return roster_of(source)->relatives.count ||
            (!missing && error_set(err, "%s holds no snapshots", source->path));
 }
 
@@ -256,23 +261,23 @@ static bool last_round_is_partial(const struct roster *roster) {
 }
 
 static void add_entries(struct source *source) {
-    struct roster *roster = source->roster;
+    struct roster *roster = roster_of(source);
     VEC_EACH (round, roster->rounds)
         VEC_PUSH(source->entries,
-                 (struct entry){arena_printf(&source->arena, "%04u", round->number), round->label,
-                                SNAPSHOT_NUMBERED,
-                                (double)(round->last_unix_ms - roster->origin_unix_ms)});
+                 (struct source_entry){arena_printf(&source->arena, "%04u", round->number),
+                                       round->label, SNAPSHOT_NUMBERED,
+                                       (double)(round->last_unix_ms - roster->origin_unix_ms)});
     if (roster->rounds.count > 3 && last_round_is_partial(roster))
         source->entries.items[source->entries.count - 1].kind = SNAPSHOT_OTHER;
-    struct entry last = {"exit", .kind = SNAPSHOT_EXIT};
+    struct source_entry last = {"exit", .kind = SNAPSHOT_EXIT};
     VEC_EACH (relative, roster->relatives) {
         double time = (double)(relative->last.unix_ms - roster->origin_unix_ms);
         last.time = time > last.time ? time : last.time;
         if (relative->last_kind != SNAPSHOT_EXIT && last.kind != SNAPSHOT_CHECKPOINT)
-            last = (struct entry){"last", NULL,
-                                  relative->last_kind == SNAPSHOT_CHECKPOINT ? SNAPSHOT_CHECKPOINT
-                                                                             : SNAPSHOT_OTHER,
-                                  last.time};
+            last = (struct source_entry){
+                "last", NULL,
+                relative->last_kind == SNAPSHOT_CHECKPOINT ? SNAPSHOT_CHECKPOINT : SNAPSHOT_OTHER,
+                last.time};
     }
     VEC_PUSH(source->entries, last);
     VEC_EACH (entry, source->entries) {
@@ -282,30 +287,12 @@ static void add_entries(struct source *source) {
     }
 }
 
-bool family_list(struct source *source, const struct place *directories, size_t count,
-                 struct error *err) {
-    source->kind = SOURCE_FAMILY;
-    struct roster *roster = source->roster = must_calloc(1, sizeof *roster);
-    if (source->wants_scan || source->wants_holders)
-        return error_set(err, "a scan is of one process: name a directory, such as %s",
-                         directories[0].path);
-    if (!read_relatives(source, directories, count, err))
-        return false;
-    VEC_SORT(roster->relatives, youngest_first);
-    roster->origin_unix_ms = roster->relatives.items[roster->relatives.count - 1].began_unix_ms;
-    cut_into_rounds(roster);
-    drop_hollow_rounds(roster);
-    thin_rounds(roster);
-    add_entries(source);
-    return true;
-}
-
 /* A running collector may have thinned that one out since; its neighbour then stands in. */
 static struct snapshot *load_shot(const struct relative *relative, const struct shot *shot,
                                   struct error *err) {
     struct snapshot *snapshot =
         directory_load((struct place){shot->file, relative->pin}, false, err);
-    const struct entry entry = {.file = shot->file};
+    const struct source_entry entry = {.file = shot->file};
     if (snapshot || !source_entry_is_gone(&entry) || !relative->shots.count ||
         shot == relative->shots.items)
         return snapshot;
@@ -333,8 +320,10 @@ static void add_asides(struct family_sum *sum, const struct relative *relative,
     }
 }
 
-struct snapshot *family_load(struct source *source, const struct entry *entry) {
-    const struct roster *roster = source->roster;
+static struct snapshot *load_sum(struct source *source, const struct source_entry *entry,
+                                 struct family_members *members, struct error *unused) {
+    (void)unused; /* a process that cannot be read gives a warning */
+    const struct roster *roster = roster_of(source);
     const struct round *round =
         entry->position < roster->rounds.count ? &roster->rounds.items[entry->position] : NULL;
     struct family_sum *sum = family_sum_new(roster->origin_unix_ms);
@@ -346,14 +335,14 @@ struct snapshot *family_load(struct source *source, const struct entry *entry) {
         struct snapshot *part = shot ? load_shot(relative, shot, &err) : NULL;
         if (part)
             family_sum_add(sum, part, relative->directory, relative->started_unix_ms);
-        if (source->wants_asides && round && entry->position &&
+        if (source->wishes.asides && round && entry->position &&
             round->number > round[-1].number + 1)
             add_asides(sum, relative, round, shot);
         absent += shot && !is_in_it;
         unreadable += shot && !part;
         snapshot_free(part);
     }
-    struct snapshot *snapshot = family_sum_finish(sum);
+    struct snapshot *snapshot = family_sum_finish(sum, members);
     snapshot_set_text(snapshot, TEXT_NAME, entry->name);
     snapshot_set_text(snapshot, TEXT_LABEL, entry->label);
     snapshot->kind = entry->kind;
@@ -376,15 +365,34 @@ struct snapshot *family_load(struct source *source, const struct entry *entry) {
 }
 
 int64_t family_origin_unix_ms(const struct source *source) {
-    return source->roster->origin_unix_ms;
+    return roster_of(source)->origin_unix_ms;
 }
 
-void family_release(struct source *source) {
-    if (!source->roster)
-        return;
-    VEC_EACH (relative, source->roster->relatives)
+static void release(struct source *source) {
+    struct roster *roster = roster_of(source);
+    VEC_EACH (relative, roster->relatives)
         VEC_FREE(relative->shots);
-    VEC_FREE(source->roster->relatives);
-    VEC_FREE(source->roster->rounds);
-    free(source->roster);
+    VEC_FREE(roster->relatives);
+    VEC_FREE(roster->rounds);
+}
+
+static const struct source_reader family_reader = {.load = load_sum, .release = release};
+
+bool family_list(struct source *source, const struct place *directories, size_t count,
+                 struct error *err) {
+    source->kind = SOURCE_FAMILY;
+    source->reader = &family_reader;
+    struct roster *roster = source->state = ARENA_NEW(&source->arena, struct roster, 1);
+    if (source->wishes.scan || source->wishes.holders)
+        return error_set(err, "a scan is of one process: name a directory, such as %s",
+                         directories[0].path);
+    if (!read_relatives(source, directories, count, err))
+        return false;
+    VEC_SORT(roster->relatives, youngest_first);
+    roster->origin_unix_ms = roster->relatives.items[roster->relatives.count - 1].began_unix_ms;
+    cut_into_rounds(roster);
+    drop_hollow_rounds(roster);
+    thin_rounds(roster);
+    add_entries(source);
+    return true;
 }

@@ -1,22 +1,41 @@
-/* family_members.h: the list of processes in a family's snapshot, with what each one has. */
+/* family_members.h: what a family's sum has besides its snapshot: its processes, and the part of
+ * each stack that is each one's own. */
 #pragma once
 #include "snapshot/snapshot.h"
 
+/* A process of a family. Its own blocks are those that it did not inherit. */
+struct member {
+    const char *command, *directory;
+    int64_t pid, run_id, forked_ms, time_ms; /* on the family's clock */
+    int64_t live_bytes, own_bytes;
+    int64_t live_blocks, allocated_bytes, rss_bytes, slack_bytes; /* -1 if unknown */
+    bool has_ended;
+    bool is_aside; /* a look at it between the family's snapshots, which is in no total */
+};
+
+/* A member's own live blocks of one stack. */
+struct member_share {
+    uint32_t member, stack;
+    int64_t bytes, blocks;
+};
+
+/* Empty when zeroed, as it is for one process's snapshot. */
+struct family_members {
+    VEC(struct member) list;
+    VEC(struct member_share) shares; /* in order of member. Whoever renumbers the stacks must too */
+    struct arena arena;
+};
+
+/* Copies its strings. */
+void members_add(struct family_members *members, struct member member);
+/* Gives a stack's own blocks to `member`, which must be the next one that is added. */
+void members_add_share(struct family_members *members, struct member *member, uint32_t stack,
+                       int64_t bytes, int64_t blocks);
+/* Leaves it empty. */
+void members_release(struct family_members *members);
+
 /* It borrows its strings, and has no own bytes yet. */
 struct member family_member_of(const struct snapshot *snapshot, const char *directory);
-/* Gives a stack's own blocks to `member`, which must be the next one added to `family`. */
-void family_add_share(struct snapshot *family, struct member *member, uint32_t stack, int64_t bytes,
-                      int64_t blocks);
-/* Makes one process's snapshot a family of one, and leaves all else in it as it is. */
-void family_of_one(struct snapshot *snapshot, const char *directory);
-/* Replaces the figures of each member of a difference by their changes since `before`. */
-void family_subtract_members(struct snapshot *difference, const struct snapshot *before);
-/* The own bytes of the members that have ended, or in a difference their change; 0 if none runs. */
-int64_t family_ended_bytes(const struct snapshot *snapshot);
-/* Whether it is a difference, and processes ended between its two sides. */
-bool family_has_lost_members(const struct snapshot *difference);
-/* In such a difference, what they had allocated and freed is taken off what the others have since.
- * This withdraws those figures from display; its stacks keep them. */
-void family_hide_spoiled_figures(struct snapshot *difference);
-/* The growth of the own bytes of the processes on its later side; 0 if it is of two families. */
-int64_t family_remaining_growth(const struct snapshot *difference);
+/* Makes one process the only member. */
+void family_of_one(struct family_members *members, const struct snapshot *snapshot,
+                   const char *directory);

@@ -19,7 +19,6 @@
 
 #include "base/text.h"
 #include "snapshot/stack_index.h"
-#include "sources/family_members.h"
 
 struct amount {
     int64_t bytes, blocks;
@@ -49,6 +48,7 @@ struct legacy {
 
 struct family_sum {
     struct snapshot *result;
+    struct family_members members;
     struct stack_index stacks;
     VEC(struct legacy) legacies;
     struct index legacy_index;
@@ -249,7 +249,7 @@ static void add_head(struct family_sum *sum, const struct snapshot *snapshot,
                         FACT_FORKED_MS)) /* it may have its parent's calls too, and not say */
         result->has_figures &= LIVE_FIGURES;
     if (snapshot->ending != ENDING_EXEC ||
-        !result->members.count) /* the oldest's stays, but not a wrapper's */
+        !sum->members.list.count) /* the oldest's stays, but not a wrapper's */
         snapshot_set_text(result, TEXT_COMMAND, member->command);
     if (member->time_ms >= result->facts[FACT_TIME_MS])
         snapshot_set(result, FACT_TIME_MS, member->time_ms);
@@ -303,7 +303,7 @@ static void add_member(struct family_sum *sum, const struct snapshot *snapshot,
         uint32_t id =
             stack_index_find_or_add(&sum->stacks, result, frames.items, stack->depth, stack->heap);
         stack_add_allocator(result, &result->stacks.items[id], stack->allocator);
-        family_add_share(result, &member, id, own.bytes, own.blocks);
+        members_add_share(&sum->members, &member, id, own.bytes, own.blocks);
         if (is_aside)
             continue;
         add_live(sum, &lineage, stack, id);
@@ -311,7 +311,7 @@ static void add_member(struct family_sum *sum, const struct snapshot *snapshot,
         result->stacks.items[id].variance += stack->variance;
     }
     sum->inheritors += member.own_bytes < member.live_bytes;
-    snapshot_add_member(result, member);
+    members_add(&sum->members, member);
     VEC_FREE(frames);
     free(imported);
 }
@@ -326,7 +326,7 @@ void family_sum_add_aside(struct family_sum *sum, const struct snapshot *snapsho
     add_member(sum, snapshot, directory, started_unix_ms, true);
 }
 
-struct snapshot *family_sum_finish(struct family_sum *sum) {
+struct snapshot *family_sum_finish(struct family_sum *sum, struct family_members *members) {
     struct snapshot *result = sum->result;
     VEC_EACH (legacy, sum->legacies) {
         count(result, legacy->stack, LIVE_BYTES, heaviest_without_overlap(&legacy->spans));
@@ -352,6 +352,7 @@ struct snapshot *family_sum_finish(struct family_sum *sum) {
     index_release(&sum->legacy_index);
     VEC_FREE(sum->legacies);
     VEC_FREE(sum->scratch);
+    *members = sum->members;
     free(sum);
     return result;
 }

@@ -1,7 +1,7 @@
 /* family_sum.h: adds the snapshots of several processes up to one, in which what a forked process
  * inherited counts once. */
 #pragma once
-#include "snapshot/snapshot.h"
+#include "sources/family_members.h"
 
 struct family_sum;
 
@@ -14,5 +14,5 @@ void family_sum_add(struct family_sum *sum, const struct snapshot *snapshot, con
 /* Adds only a member with its shares, as an aside. These may come in any order. */
 void family_sum_add_aside(struct family_sum *sum, const struct snapshot *snapshot,
                           const char *directory, int64_t started_unix_ms);
-/* Frees the sum. The result has no name. */
-struct snapshot *family_sum_finish(struct family_sum *sum);
+/* Frees the sum. The result has no name. The caller releases `*members`. */
+struct snapshot *family_sum_finish(struct family_sum *sum, struct family_members *members);

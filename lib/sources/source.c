@@ -3,7 +3,6 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "formats/snap.h"
-#include "sources/family_members.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -86,10 +85,10 @@ bool source_has_label(const char *path, const char *label) {
     return has;
 }
 
-struct entry source_entry_for(struct source *source, const struct snapshot *snapshot) {
+struct source_entry source_entry_for(struct source *source, const struct snapshot *snapshot) {
     bool has_whole_heap = snapshot_knows(snapshot, FACT_WHOLE_HEAP_BYTES);
     const char *name = snapshot->texts[TEXT_NAME];
-    return (struct entry){
+    return (struct source_entry){
         .name = arena_strdup(&source->arena, name ? name : "0"),
         .kind = name ? snapshot->kind : SNAPSHOT_NUMBERED,
         .label = arena_strdup(&source->arena, snapshot->texts[TEXT_LABEL]),
@@ -107,13 +106,6 @@ struct entry source_entry_for(struct source *source, const struct snapshot *snap
 }
 
 void source_describe_by(struct source *source, const struct snapshot *snapshot) {
-    /* A run's warnings only gather, so its latest snapshot has them all. */
-    if (snapshot->facts[FACT_TIME_MS] < source->described_ms)
-        return;
-    source->described_ms = snapshot->facts[FACT_TIME_MS];
-    source->process.run_id = snapshot->facts[FACT_RUN_ID];
-    source->process.started_unix_ms = snapshot->facts[FACT_STARTED_UNIX_MS];
-    source->process.forked_ms = snapshot->facts[FACT_FORKED_MS];
     source->common->warnings.count = 0;
     source->common->texts[TEXT_COMMAND] =
         snapshot_intern(source->common, snapshot->texts[TEXT_COMMAND]);
@@ -122,7 +114,7 @@ void source_describe_by(struct source *source, const struct snapshot *snapshot) 
                  (struct message){warning->kind, snapshot_intern(source->common, warning->text)});
 }
 
-bool source_entry_is_gone(const struct entry *entry) {
+bool source_entry_is_gone(const struct source_entry *entry) {
     return entry->file && access(entry->file, F_OK) && errno == ENOENT;
 }
 
@@ -131,11 +123,12 @@ static bool visit_series(struct source *source, const struct source_needs *needs
     VEC_EACH (entry, source->entries) {
         if (entry->kind != SNAPSHOT_NUMBERED && source->kind != SOURCE_SNAP)
             continue;
-        struct snapshot *snapshot = source_load(source, entry, err);
+        struct family_members members;
+        struct snapshot *snapshot = source_load(source, entry, &members, err);
         if (!snapshot && !source_entry_is_gone(entry))
             return false;
         if (snapshot)
-            needs->visit(needs->context, entry, snapshot);
+            needs->visit(needs->context, entry, snapshot, &members);
     }
     return true;
 }
@@ -167,7 +160,7 @@ static void add_directories(struct source *source, struct place folder, struct p
     if (!inner.count)
         VEC_PUSH(*all, folder);
     else if (!access(arena_printf(&source->arena, "%s/" PRUNED_MARK, folder.path), F_OK))
-        source->was_pruned = true;
+        source->folder.was_pruned = true;
     VEC_FREE(inner);
 }
 
@@ -216,15 +209,15 @@ static bool list_folder(struct source *source, const struct source_needs *needs,
             &all);
     drop_repeats(&all);
     size_t whole_count = all.count;
-    if (all.count > 1 && (needs->wants_scan || needs->wants_holders))
+    if (all.count > 1 && (needs->wishes.scan || needs->wishes.holders))
         keep_the_scanned(&all);
     if (all.count < whole_count)
-        source->only_scanned = true;
+        source->folder.only_scanned = true;
     bool ok;
     if (all.count != 1) {
         ok = family_list(source, all.items, all.count, err);
     } else {
-        source->is_family_of_one = all.items[0].path != source->path;
+        source->folder.is_family_of_one = all.items[0].path != source->path;
         source->path = all.items[0].path;
         source->pin = all.items[0].pin;
         ok = directory_list(source, err);
@@ -233,13 +226,18 @@ static bool list_folder(struct source *source, const struct source_needs *needs,
     return ok;
 }
 
+enum path_kind { PATH_OF_FOLDER, PATH_OF_NAMED_FILE, PATH_OF_FOUND_FILE };
+
 /* Closes the source if it cannot be read. */
-static struct source *read_source(struct source *source, bool is_folder,
+static struct source *read_source(struct source *source, enum path_kind kind,
                                   const struct source_needs *needs, struct error *err) {
-    source->wants_holders = needs->wants_holders;
-    source->wants_scan = needs->wants_scan;
-    source->wants_asides = needs->visit;
-    bool ok = is_folder ? list_folder(source, needs, err) : stream_read(source, needs, err);
+    source->wishes = needs->wishes;
+    source->wishes.asides = needs->visit;
+    bool ok;
+    if (kind == PATH_OF_FOLDER)
+        ok = list_folder(source, needs, err);
+    else
+        ok = stream_read(source, kind == PATH_OF_FOUND_FILE, needs, err);
     for (size_t i = source->entries.count; ok && i--;) /* cores count from the first of them */
         source->entries.items[i].time -=
             source->entries.items[i].is_of_core ? source->entries.items[0].time : 0;
@@ -253,9 +251,7 @@ static struct source *read_source(struct source *source, bool is_folder,
 
 struct source *source_open_found(struct place file, const struct source_needs *needs,
                                  struct error *err) {
-    struct source *source = source_new(file);
-    source->is_found = true;
-    return read_source(source, false, needs, err);
+    return read_source(source_new(file), PATH_OF_FOUND_FILE, needs, err);
 }
 
 struct source *source_open(const char *path, const struct source_needs *needs, struct error *err) {
@@ -267,59 +263,62 @@ struct source *source_open(const char *path, const struct source_needs *needs, s
     }
     struct source *source =
         source_new((struct place){found, needs->pins ? *needs->pins : (struct pin){0}});
-    source->is_found = source->pin.inode || strcmp(found, path) != 0;
-    return read_source(source, S_ISDIR(status.st_mode), needs, err);
+    if (S_ISDIR(status.st_mode))
+        return read_source(source, PATH_OF_FOLDER, needs, err);
+    bool is_found = source->pin.inode || strcmp(found, path) != 0;
+    return read_source(source, is_found ? PATH_OF_FOUND_FILE : PATH_OF_NAMED_FILE, needs, err);
 }
 
 void source_close(struct source *source) {
     if (!source)
         return;
-    stream_release(source);
-    directory_release(source);
-    family_release(source);
-    VEC_EACH (entry, source->entries)
+    if (source->reader)
+        source->reader->release(source);
+    VEC_EACH (entry, source->entries) {
         snapshot_free(entry->unsaved);
+        members_release(&entry->unsaved_members);
+    }
     VEC_FREE(source->entries);
     snapshot_free(source->common);
-    snapshot_free(source->only);
     arena_release(&source->arena);
     free(source);
 }
 
 void source_measure(struct source *source) {
     VEC_EACH (entry, source->entries) {
-        struct snapshot *sum = source->kind == SOURCE_FAMILY && entry->kind != SNAPSHOT_LIVE
-                                   ? family_load(source, entry)
-                                   : NULL;
-        if (sum) {
-            entry->live_bytes = sum->totals[LIVE_BYTES];
-            source->common->texts[TEXT_COMMAND] =
-                snapshot_intern(source->common, sum->texts[TEXT_COMMAND]);
-            VEC_EACH (warning, sum->warnings)
-                if (!message_find(&source->common->warnings, warning->kind))
-                    snapshot_add_message(source->common, warning->kind, "%s", warning->text);
-        }
+        if (source->kind != SOURCE_FAMILY || entry->kind == SNAPSHOT_LIVE)
+            continue;
+        struct family_members members = {0};
+        struct snapshot *sum = source->reader->load(source, entry, &members, &(struct error){0});
+        entry->live_bytes = sum->totals[LIVE_BYTES];
+        source->common->texts[TEXT_COMMAND] =
+            snapshot_intern(source->common, sum->texts[TEXT_COMMAND]);
+        VEC_EACH (warning, sum->warnings)
+            if (!message_find(&source->common->warnings, warning->kind))
+                snapshot_add_message(source->common, warning->kind, "%s", warning->text);
+        members_release(&members);
         snapshot_free(sum);
     }
 }
 
 struct source *source_add_present(struct source *source, const char *name,
-                                  struct snapshot *snapshot) {
+                                  struct snapshot *snapshot, struct family_members *members) {
     source = source ? source : source_new((struct place){"running"});
     if (source->kind == SOURCE_FAMILY) {
         if (source->entries.items[source->entries.count - 1].kind != SNAPSHOT_LIVE)
             source->entries.count--; /* the present replaces the sum of each process's latest */
         int64_t shift_ms = snapshot->facts[FACT_STARTED_UNIX_MS] - family_origin_unix_ms(source);
         snapshot->facts[FACT_TIME_MS] += shift_ms;
-        VEC_EACH (member, snapshot->members) {
+        VEC_EACH (member, members->list) {
             member->forked_ms += shift_ms;
             member->time_ms += shift_ms;
         }
     }
-    struct entry entry = source_entry_for(source, snapshot);
+    struct source_entry entry = source_entry_for(source, snapshot);
     entry.position = source->entries.count;
     entry.name = arena_strdup(&source->arena, name);
     entry.unsaved = snapshot;
+    entry.unsaved_members = *members;
     VEC_PUSH(source->entries, entry);
     source->common->texts[TEXT_COMMAND] =
         snapshot_intern(source->common, snapshot->texts[TEXT_COMMAND]);
@@ -362,11 +361,11 @@ static void *offer_choices(const struct source *source, struct error *err) {
 }
 
 /* Of a directory, the peak is a last resort: it repeats a moment that is past. */
-static const struct entry *last_before(const struct source *source, const struct entry *end,
-                                       bool series_only) {
-    const struct entry *peak = NULL;
+static const struct source_entry *last_before(const struct source *source,
+                                              const struct source_entry *end, bool series_only) {
+    const struct source_entry *peak = NULL;
     while (end-- != source->entries.items) {
-        if (source->wants_holders && !end->has_holders)
+        if (source->wishes.holders && !end->has_holders)
             continue;
         if (end->has_tree && (end->kind == SNAPSHOT_NUMBERED || (!series_only && !end->is_peak)))
             return end;
@@ -375,8 +374,8 @@ static const struct entry *last_before(const struct source *source, const struct
     return peak;
 }
 
-static const struct entry *find(const struct source *source, const char *selector) {
-    const struct entry *found = NULL, *end = source->entries.items + source->entries.count;
+static const struct source_entry *find(const struct source *source, const char *selector) {
+    const struct source_entry *found = NULL, *end = source->entries.items + source->entries.count;
     bool wants_peak = snapshot_kind_of(selector) == SNAPSHOT_PEAK;
     VEC_EACH (entry, source->entries)
         if (source_name_matches(entry->name, selector) || (entry->is_peak && wants_peak))
@@ -390,10 +389,11 @@ static const struct entry *find(const struct source *source, const char *selecto
     return found;
 }
 
-const struct entry *source_select(const struct source *source, const char *selector,
-                                  struct error *err) {
-    const struct entry *end = source->entries.items + source->entries.count;
-    const struct entry *found = selector ? find(source, selector) : last_before(source, end, false);
+const struct source_entry *source_select(const struct source *source, const char *selector,
+                                         struct error *err) {
+    const struct source_entry *end = source->entries.items + source->entries.count;
+    const struct source_entry *found =
+        selector ? find(source, selector) : last_before(source, end, false);
     if (!selector)
         return found ? found : end - 1;
     if (found && found->has_tree)
@@ -406,7 +406,7 @@ const struct entry *source_select(const struct source *source, const char *selec
     return offer_choices(source, err);
 }
 
-bool source_select_pair(const struct source *source, const struct entry *pair[2],
+bool source_select_pair(const struct source *source, const struct source_entry *pair[2],
                         struct error *err) {
     for (int series_only = 1; series_only >= 0; series_only--) {
         pair[1] = last_before(source, source->entries.items + source->entries.count, series_only);
@@ -414,7 +414,7 @@ bool source_select_pair(const struct source *source, const struct entry *pair[2]
         if (pair[0])
             return true;
     }
-    if (source->wants_holders)
+    if (source->wishes.holders)
         return error_set(
             err,
             "%s has fewer than two snapshots with a scan: run `mtracer holders PID` now "
@@ -430,30 +430,14 @@ void source_warn_of_lost_end(const struct source *source, struct snapshot *snaps
                              "incomplete: the record stops before the process did");
 }
 
-struct snapshot *source_load(struct source *source, const struct entry *entry, struct error *err) {
-    struct snapshot **held = entry->unsaved ? &source->entries.items[entry->position].unsaved
-                                            : &source->only,
-                    *snapshot = *held;
-    *held = NULL;
-    if (!snapshot && source->kind == SOURCE_SNAP) {
-        error_format(err, "%s holds only one snapshot", source->path);
-        return NULL;
-    }
-    if (!snapshot)
-        snapshot = source->roster ? family_load(source, entry)
-                   : entry->file  ? directory_load_entry(source, entry, err)
-                                  : stream_load(source, entry);
-    if (snapshot && source->wants_scan && !(snapshot = snap_take_whole_heap(snapshot, err)))
-        error_prefix(err, "cannot read %s", entry->file ? entry->file : source->path);
-    if (!snapshot)
-        return NULL;
-    if (source->is_family_of_one && !snapshot->members.count)
-        family_of_one(snapshot, source->path);
-    if (source->only_scanned)
+static void add_caveats(const struct source *source, const struct source_entry *entry,
+                        struct snapshot *snapshot) {
+    if (source->folder.only_scanned)
         snapshot_add_message(snapshot, WARNING_MISSING_MEMBER,
                              "incomplete: this is only %s, as no other process has a scan",
                              source->path);
-    if (source->was_pruned) /* of the figures at the end, only the sum over all lives lacks them */
+    if (source->folder
+            .was_pruned) /* of the figures at the end, only the sum over all lives lacks them */
         snapshot_add_message(
             snapshot,
             entry->kind == SNAPSHOT_NUMBERED || entry->kind == SNAPSHOT_LIVE
@@ -464,5 +448,36 @@ struct snapshot *source_load(struct source *source, const struct entry *entry, s
         snapshot_add_message(snapshot, note->kind, "%s", note->text);
     if (entry->kind != SNAPSHOT_NUMBERED)
         source_warn_of_lost_end(source, snapshot);
+}
+
+static struct snapshot *take(struct source *source, const struct source_entry *entry,
+                             struct family_members *members, struct error *err) {
+    if (!entry->unsaved)
+        return source->reader->load(source, entry, members, err);
+    struct source_entry *own = &source->entries.items[entry->position];
+    struct snapshot *snapshot = own->unsaved;
+    *members = own->unsaved_members;
+    own->unsaved = NULL;
+    own->unsaved_members = (struct family_members){0};
+    return snapshot;
+}
+
+struct snapshot *source_load(struct source *source, const struct source_entry *entry,
+                             struct family_members *members, struct error *err) {
+    struct family_members found = {0};
+    struct snapshot *snapshot = take(source, entry, &found, err);
+    if (snapshot && source->wishes.scan) {
+        snapshot = snap_take_whole_heap(snapshot, err);
+        if (!snapshot)
+            error_prefix(err, "cannot read %s", entry->file ? entry->file : source->path);
+    }
+    if (snapshot && source->folder.is_family_of_one && !found.list.count)
+        family_of_one(&found, snapshot, source->path);
+    if (snapshot)
+        add_caveats(source, entry, snapshot);
+    if (!snapshot || !members)
+        members_release(&found);
+    if (members)
+        *members = found;
     return snapshot;
 }

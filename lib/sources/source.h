@@ -2,12 +2,12 @@
  * directories, or another tool's file. The kind is told by content. */
 #pragma once
 #include "base/place.h"
-#include "snapshot/snapshot.h"
+#include "sources/family_members.h"
 
 /* An empty file in a family's folder: MTRACE_DISK has removed ended processes from it. */
 #define PRUNED_MARK ".mtrace-pruned"
 
-struct entry {
+struct source_entry {
     const char *name, *label;
     enum snapshot_kind kind;
     double time;
@@ -19,55 +19,54 @@ struct entry {
     const char *file;   /* in a directory */
     const char *trigger;
     struct snapshot *unsaved; /* see source_add_present; until it is loaded */
-    struct raw_tree *tree;    /* in a stream, if it was needed */
+    struct family_members unsaved_members;
+    struct raw_tree *tree; /* in a stream, if it was needed */
+};
+
+/* What the caller means to do with the snapshots. */
+struct source_wishes {
+    bool holders; /* so those without any count only when they are named */
+    bool scan;    /* so the whole heap of a partial trace is loaded in its place */
+    bool asides;  /* so a family's snapshots come with enough of each process to judge it by */
 };
 
 /* A stream is read once, so it must be known beforehand which trees will be wanted. */
 struct source_needs {
     const char *selectors[2];
     unsigned last_count; /* the last so many that have trees */
-    bool wants_holders;  /* so those without count only when they are named */
-    bool wants_scan;     /* so a snapshot's whole_heap is loaded in its place */
+    struct source_wishes wishes;
     /* With these directories, the one that is opened makes a family. */
     const char *const *others;
     size_t other_count;
     const struct pin *pins; /* if a collector named them: that of the first, and of each other */
-    /* If set, is given each snapshot of the series that has a tree, and frees it. */
-    void (*visit)(void *context, const struct entry *entry, struct snapshot *snapshot);
+    /* If set, is given each snapshot of the series that has a tree, and takes over both. */
+    void (*visit)(void *context, const struct source_entry *entry, struct snapshot *snapshot,
+                  struct family_members *members);
     void *context;
 };
 
 enum source_kind { SOURCE_DIRECTORY, SOURCE_SNAP, SOURCE_STREAM, SOURCE_FAMILY };
 
-struct held_file {
-    const char *file; /* an entry's; or NULL, and then the rest means nothing */
-    uint64_t number;
-    int fd;
+/* What must be said of every snapshot, because of the folder that the source was found in. */
+struct folder_facts {
+    bool was_pruned;       /* it has the PRUNED_MARK */
+    bool only_scanned;     /* the source is the one process in it that has a scan */
+    bool is_family_of_one; /* the source is its only directory, and was named by it */
 };
 
 struct source {
     enum source_kind kind;
     const char *path, *time_unit;
-    struct pin pin;            /* of the folder that it is, or is in */
-    bool is_found;             /* a file that our user did not name, so it must be a regular one */
-    VEC(struct entry) entries; /* in order of time */
-    struct snapshot *common;   /* the command, and notes that go for every snapshot */
-    struct snapshot *only;     /* of a file that is one snapshot, until it is loaded */
-    const struct entry *largest; /* with a tree; stands in for a peak that is not marked */
-    const char *beside;          /* the .snap file that was read in place of a .massif */
-    const char *damage;          /* why one of a directory's snapshots cannot be read */
-    int64_t described_ms;        /* the time of the snapshot that `common` is from */
-    bool wants_holders, wants_scan;
-    bool lacks_exit;            /* a directory whose collector is gone, and left no exit snapshot */
-    struct held_file newest[2]; /* of a directory's numbered snapshots */
-    struct {
-        int64_t run_id, started_unix_ms, forked_ms;
-    } process;             /* of a directory */
-    struct roster *roster; /* of a family */
-    bool wants_asides;     /* with a family's snapshots: enough of each process to judge it by */
-    bool was_pruned;       /* its folder has the PRUNED_MARK */
-    bool only_scanned;     /* it is the one process of a family that has a scan */
-    bool is_family_of_one; /* a directory that was named by its folder */
+    struct pin pin; /* of the folder that it is, or is in */
+    struct source_wishes wishes;
+    VEC(struct source_entry) entries;   /* in order of time */
+    struct snapshot *common;            /* the command, and notes that go for every snapshot */
+    const struct source_entry *largest; /* with a tree; stands in for a peak that is not marked */
+    const char *damage;                 /* why one of its snapshots cannot be read */
+    bool lacks_exit;                    /* a collector is gone, and left no exit snapshot */
+    struct folder_facts folder;
+    const struct source_reader *reader; /* of its kind; NULL if it has only unsaved snapshots */
+    void *state;                        /* that reader's own */
     struct arena arena;
 };
 
@@ -82,23 +81,26 @@ struct source *source_open(const char *path, const struct source_needs *needs, s
 void source_close(struct source *source);
 /* Gives a family's entries their live bytes, which takes loading them all. */
 void source_measure(struct source *source);
-/* Adds a snapshot that is in no file as the last of the series, by that name, and takes it over.
- * With a NULL source, it makes one. */
+/* Adds a snapshot that is in no file as the last of the series, by that name, and takes it over,
+ * with its members. With a NULL source, it makes one. */
 struct source *source_add_present(struct source *source, const char *name,
-                                  struct snapshot *snapshot);
+                                  struct snapshot *snapshot, struct family_members *members);
 
 /* With no selector, the last that has a tree. */
-const struct entry *source_select(const struct source *source, const char *selector,
-                                  struct error *err);
+const struct source_entry *source_select(const struct source *source, const char *selector,
+                                         struct error *err);
 /* The last two of the series, or else the last two there are. */
-bool source_select_pair(const struct source *source, const struct entry *pair[2],
+bool source_select_pair(const struct source *source, const struct source_entry *pair[2],
                         struct error *err);
 enum collector_state { COLLECTOR_UNKNOWN, COLLECTOR_AT_WORK, COLLECTOR_GONE };
 /* Of a process's directory, which is found as by openat. */
 enum collector_state source_collector_of(int dir_fd, const char *directory);
 /* For a snapshot that was taken as the latest: warns if later ones were lost. */
 void source_warn_of_lost_end(const struct source *source, struct snapshot *snapshot);
+/* The .snap file that was read in place of its .massif file, or NULL. */
+const char *source_snap_beside(const struct source *source);
 /* Whether a running collector has thinned it out since the source was opened. */
-bool source_entry_is_gone(const struct entry *entry);
-/* The caller frees the result. */
-struct snapshot *source_load(struct source *source, const struct entry *entry, struct error *err);
+bool source_entry_is_gone(const struct source_entry *entry);
+/* The caller frees the result, and releases `*members` unless that is NULL. */
+struct snapshot *source_load(struct source *source, const struct source_entry *entry,
+                             struct family_members *members, struct error *err);

@@ -2,13 +2,21 @@
 #pragma once
 #include "sources/source.h"
 
+/* One kind of source. Its own function, below, lists the entries and sets `reader` and `state`. */
+struct source_reader {
+    /* `*members` starts empty. */
+    struct snapshot *(*load)(struct source *source, const struct source_entry *entry,
+                             struct family_members *members, struct error *err);
+    void (*release)(struct source *source);
+};
+
 struct place_list {
     struct place *items;
     size_t count, capacity;
 };
 
 /* The entry's strings are copied into the source. */
-struct entry source_entry_for(struct source *source, const struct snapshot *snapshot);
+struct source_entry source_entry_for(struct source *source, const struct snapshot *snapshot);
 /* Takes the command and the warnings of one of its snapshots. */
 void source_describe_by(struct source *source, const struct snapshot *snapshot);
 bool source_name_matches(const char *name, const char *selector);
@@ -22,20 +30,19 @@ struct source *source_open_directory(struct place directory, struct error *err);
 /* The processes' directories in a folder that is not itself one. They live in `home`. */
 struct place_list directory_list_inner(struct arena *home, const char *path);
 bool directory_list(struct source *source, struct error *err);
+/* Of the process whose directory that source is, as its latest snapshot has them. */
+struct directory_process {
+    int64_t run_id, started_unix_ms, forked_ms;
+};
+struct directory_process directory_process_of(const struct source *source);
 /* Reads a .snap file, or a .massif file that has none beside it. */
 struct snapshot *directory_load(struct place file, bool head_only, struct error *err);
-/* The newest two numbered ones load even if they have been removed since they were listed. */
-struct snapshot *directory_load_entry(const struct source *source, const struct entry *entry,
-                                      struct error *err);
-void directory_release(struct source *source);
 
 bool family_list(struct source *source, const struct place *directories, size_t count,
                  struct error *err);
-struct snapshot *family_load(struct source *source, const struct entry *entry);
 int64_t family_origin_unix_ms(const struct source *source);
-void family_release(struct source *source);
 
-/* Reads the file at the source's path from start to end. */
-bool stream_read(struct source *source, const struct source_needs *needs, struct error *err);
-struct snapshot *stream_load(const struct source *source, const struct entry *entry);
-void stream_release(struct source *source);
+/* Reads the file at the source's path from start to end. If it `is_found`, and so was not named by
+ * our user, it must be a regular one. */
+bool stream_read(struct source *source, bool is_found, const struct source_needs *needs,
+                 struct error *err);

@@ -15,6 +15,16 @@
 
 enum { PEEK_BYTES = 1 << 16 };
 
+/* What is kept of a file once it has been read, besides its entries' trees. */
+struct stream_file {
+    struct snapshot *only; /* of a file that is one snapshot, until it is loaded */
+    const char *beside;    /* the .snap file that was read in place of a .massif */
+};
+
+static struct stream_file *file_of(const struct source *source) {
+    return source->state;
+}
+
 struct stream {
     struct raw_sink sink;
     struct source *source;
@@ -53,7 +63,7 @@ static void describe(struct stream *stream) {
     }
 }
 
-static struct snapshot *snapshot_of(const struct source *source, const struct entry *entry,
+static struct snapshot *snapshot_of(const struct source *source, const struct source_entry *entry,
                                     const struct raw_tree *tree) {
     struct snapshot *snapshot = snapshot_like(source->common);
     snapshot_set_text(snapshot, TEXT_NAME, entry->name);
@@ -84,10 +94,33 @@ static struct snapshot *snapshot_of(const struct source *source, const struct en
     return snapshot;
 }
 
-struct snapshot *stream_load(const struct source *source, const struct entry *entry) {
-    return snapshot_of(source, entry,
-                       entry->tree ? entry->tree
-                                   : &(struct raw_tree){.heap_bytes = entry->live_bytes});
+static struct snapshot *load(struct source *source, const struct source_entry *entry,
+                             struct family_members *members, struct error *err) {
+    (void)members;
+    if (source->kind == SOURCE_STREAM)
+        return snapshot_of(source, entry,
+                           entry->tree ? entry->tree
+                                       : &(struct raw_tree){.heap_bytes = entry->live_bytes});
+    struct snapshot *only = file_of(source)->only;
+    file_of(source)->only = NULL;
+    if (!only)
+        error_format(err, "%s holds only one snapshot", source->path);
+    return only;
+}
+
+static void release(struct source *source) {
+    snapshot_free(file_of(source)->only);
+    VEC_EACH (entry, source->entries) {
+        if (entry->tree)
+            raw_tree_release(entry->tree);
+        free(entry->tree);
+    }
+}
+
+static const struct source_reader stream_reader = {.load = load, .release = release};
+
+const char *source_snap_beside(const struct source *source) {
+    return source->reader == &stream_reader ? file_of(source)->beside : NULL;
 }
 
 /* An xtree file's "snapshots" are the figures of one. */
@@ -97,18 +130,18 @@ static bool take_xtree_figure(struct stream *stream, const struct raw_tree *tree
         if (strncmp(raw_tree_label(tree, 0), xtree_labels[figure],
                     strcspn(xtree_labels[figure], " ") + 1) != 0)
             continue;
-        if (!source->only) {
-            source->only = snapshot_like(source->common);
-            source->only->has_tree = true;
-            snapshot_set(source->only, FACT_TIME_MS,
+        if (!file_of(source)->only) {
+            file_of(source)->only = snapshot_like(source->common);
+            file_of(source)->only->has_tree = true;
+            snapshot_set(file_of(source)->only, FACT_TIME_MS,
                          tree->time < (double)FIGURE_LIMIT ? (int64_t)tree->time : 0);
         }
-        if (!snapshot_has(source->only, figure))
-            raw_tree_add_to(tree, source->only, figure);
+        if (!snapshot_has(file_of(source)->only, figure))
+            raw_tree_add_to(tree, file_of(source)->only, figure);
         if (figure == FREED_BYTES && !snapshot_knows(source->common, FACT_PID) &&
             !strstr(stream->sink.description ? stream->sink.description : "", "--pid="))
             snapshot_add_message(
-                source->only, NOTE_OTHER,
+                file_of(source)->only, NOTE_OTHER,
                 "Valgrind books freed figures to the stack that freed, not the one that allocated");
         return true;
     }
@@ -130,14 +163,14 @@ static bool is_needed(const struct stream *stream, size_t holder) {
 
 /* Gives `tree` to the latest entry, and hands back the memory of one that is no longer wanted. */
 static void keep(struct stream *stream, struct raw_tree *tree) {
-    struct entry *entries = stream->source->entries.items;
+    struct source_entry *entries = stream->source->entries.items;
     size_t latest = stream->source->entries.count - 1, kept = 0;
     VEC_PUSH(stream->holders, latest);
     entries[latest].tree = must_calloc(1, sizeof *tree);
     *entries[latest].tree = *tree;
     *tree = (struct raw_tree){0};
     for (size_t holder = 0; holder < stream->holders.count; holder++) {
-        struct entry *entry = &entries[stream->holders.items[holder]];
+        struct source_entry *entry = &entries[stream->holders.items[holder]];
         bool is_repeat = entry != &entries[latest] && !strcmp(entry->name, entries[latest].name) &&
                          stream->holders.count - holder > 2 &&
                          stream->holders.items[holder] != stream->peak;
@@ -156,17 +189,17 @@ static void keep(struct stream *stream, struct raw_tree *tree) {
 static void take(struct raw_sink *sink, struct raw_tree *tree) {
     struct stream *stream = (struct stream *)sink;
     struct source *source = stream->source;
-    if (!source->entries.count && !source->only)
+    if (!source->entries.count && !file_of(source)->only)
         describe(stream);
     if (take_xtree_figure(stream, tree))
         return;
-    struct entry entry = {.name = arena_printf(&source->arena, "%" PRIu64, tree->number),
-                          .position = source->entries.count,
-                          .time = tree->time,
-                          .live_bytes = tree->heap_bytes,
-                          .rss_bytes = -1,
-                          .has_tree = tree->nodes.count,
-                          .kind = SNAPSHOT_NUMBERED};
+    struct source_entry entry = {.name = arena_printf(&source->arena, "%" PRIu64, tree->number),
+                                 .position = source->entries.count,
+                                 .time = tree->time,
+                                 .live_bytes = tree->heap_bytes,
+                                 .rss_bytes = -1,
+                                 .has_tree = tree->nodes.count,
+                                 .kind = SNAPSHOT_NUMBERED};
     bool is_larger = stream->peak == SIZE_MAX ||
                      entry.live_bytes > source->entries.items[stream->peak].live_bytes;
     if (tree->is_peak || (entry.has_tree && !stream->peak_is_marked && is_larger))
@@ -174,7 +207,8 @@ static void take(struct raw_sink *sink, struct raw_tree *tree) {
     stream->peak_is_marked |= tree->is_peak;
     VEC_PUSH(source->entries, entry);
     if (entry.has_tree && stream->needs->visit)
-        stream->needs->visit(stream->needs->context, &entry, snapshot_of(source, &entry, tree));
+        stream->needs->visit(stream->needs->context, &entry, snapshot_of(source, &entry, tree),
+                             &(struct family_members){0});
     if (entry.has_tree)
         keep(stream, tree);
 }
@@ -195,7 +229,6 @@ static bool has_line_starting(const char *text, size_t size, const char *prefix)
 static bool read_text(struct source *source, struct input *input, const struct source_needs *needs,
                       struct error *err) {
     size_t size;
-    input_expect_text(input);
     const char *start = input_peek(input, PEEK_BYTES, &size);
     bool is_dump = has_line_starting(start, size, "Massif arguments:") ||
                    has_line_starting(start, size, "Number of snapshots:");
@@ -211,9 +244,11 @@ static bool read_text(struct source *source, struct input *input, const struct s
                          "an xtree report, give Valgrind a file name that ends in .ms");
     if (!is_dump && !is_massif && other_format_of(start, size))
         return error_set(err, "%s", other_format_of(start, size));
-    if (!is_dump && !is_massif)
+    if (!is_dump && !is_massif) {
+        input_line(input, &size); /* if that fails, it knows the cause better */
         return error_set(err, "from its first byte, it is not an mtrace snapshot, a massif file or "
                               "ms_print's output");
+    }
     struct stream stream = {.sink = {.home = &source->arena, .take = take},
                             .source = source,
                             .needs = needs,
@@ -231,9 +266,9 @@ static bool read_text(struct source *source, struct input *input, const struct s
     if (source->entries.count == 1 && !stream.peak_is_marked &&
         !snapshot_knows(source->common, FACT_PID))
         snapshot_set(source->common, FACT_RUN_ID, RUN_ID_UNKNOWN);
-    if (source->only && source->entries.count)
+    if (file_of(source)->only && source->entries.count)
         return error_set(err, "it mixes xtree figures with ordinary snapshots");
-    return source->only || source->entries.count ||
+    return file_of(source)->only || source->entries.count ||
            error_set(err,
                      "it ends at line %" PRIu64 " before its first snapshot: the file is cut short",
                      input_line_number(input));
@@ -250,7 +285,7 @@ static void prefer_snap(struct source *source, struct input *input) {
     const char *snap = arena_printf(&source->arena, "%.*s.snap",
                                     (int)(strlen(source->path) - strlen(".massif")), source->path);
     if (!access(snap, F_OK))
-        source->beside = snap;
+        file_of(source)->beside = snap;
 }
 
 static bool read_input(struct source *source, struct input *input, const struct source_needs *needs,
@@ -259,15 +294,15 @@ static bool read_input(struct source *source, struct input *input, const struct 
     const char *start = input_peek(input, PACKETS_SIGNATURE_BYTES, &size);
     if (size && !memcmp(start, snap_format.signature, size < 4 ? size : 4)) {
         start = input_rest(input, 2 * PACKET_SIZE_LIMIT, &size);
-        source->only = input_failure(input) ? NULL : snap_decode(start, size, false, err);
-        return source->only;
+        file_of(source)->only = input_failure(input) ? NULL : snap_decode(start, size, false, err);
+        return file_of(source)->only;
     }
     prefer_snap(source, input);
-    return source->beside || read_text(source, input, needs, err);
+    return file_of(source)->beside || read_text(source, input, needs, err);
 }
 
-static int open_file(const struct source *source, struct error *err) {
-    if (!source->is_found) {
+static int open_file(const struct source *source, bool is_found, struct error *err) {
+    if (!is_found) {
         int fd = open(source->path, O_RDONLY | O_CLOEXEC);
         if (fd < 0)
             error_format(err, "%m");
@@ -280,9 +315,12 @@ static int open_file(const struct source *source, struct error *err) {
     return -1;
 }
 
-bool stream_read(struct source *source, const struct source_needs *needs, struct error *err) {
+bool stream_read(struct source *source, bool is_found, const struct source_needs *needs,
+                 struct error *err) {
+    source->reader = &stream_reader;
+    source->state = ARENA_NEW(&source->arena, struct stream_file, 1);
     bool is_stdin = !strcmp(source->path, "-");
-    int fd = is_stdin ? STDIN_FILENO : open_file(source, err);
+    int fd = is_stdin ? STDIN_FILENO : open_file(source, is_found, err);
     source->path = is_stdin ? "standard input" : source->path;
     if (fd < 0)
         return error_wrap(err, "cannot read %s", source->path);
@@ -296,22 +334,15 @@ bool stream_read(struct source *source, const struct source_needs *needs, struct
         close(fd);
     if (!ok)
         return error_wrap(err, "cannot read %s", source->path);
-    if (source->beside &&
-        !(source->only = directory_load((struct place){source->beside, source->pin}, false, err)))
+    if (file_of(source)->beside &&
+        !(file_of(source)->only =
+              directory_load((struct place){file_of(source)->beside, source->pin}, false, err)))
         return false;
-    if (source->only) {
+    if (file_of(source)->only) {
         source->kind = SOURCE_SNAP;
         source->time_unit = "ms";
-        source_describe_by(source, source->only);
-        VEC_PUSH(source->entries, source_entry_for(source, source->only));
+        source_describe_by(source, file_of(source)->only);
+        VEC_PUSH(source->entries, source_entry_for(source, file_of(source)->only));
     }
     return true;
-}
-
-void stream_release(struct source *source) {
-    VEC_EACH (entry, source->entries) {
-        if (entry->tree)
-            raw_tree_release(entry->tree);
-        free(entry->tree);
-    }
 }

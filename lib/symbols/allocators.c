@@ -2,35 +2,6 @@
 
 #include "base/text.h"
 #include "symbols/elf_file.h"
-#include "symbols/symbol_table.h"
-
-struct code_range allocators_find_glibcs(Elf *elf) {
-    enum { HELPER_BYTES = 40 << 10 }; /* they come first, and have no symbols */
-    static const char *const names[] = {"__libc_malloc",  "__libc_free", "__libc_calloc",
-                                        "__libc_realloc", "malloc_trim", "posix_memalign",
-                                        "malloc_info",    "mallopt",     "malloc_stats"};
-    struct symbol_table exported = {0};
-    struct code_range range = {UINT64_MAX, 0};
-    symbol_table_add(&exported, elf, ".dynsym");
-    VEC_EACH (symbol, exported.spans) {
-        for (size_t i = 0; i < COUNT_OF(names); i++) {
-            if (!strcmp(symbol->item, names[i])) {
-                range.start = symbol->start < range.start ? symbol->start : range.start;
-                range.end = symbol->end > range.end ? symbol->end : range.end;
-            }
-        }
-    }
-    /* From 2.34 on the code of threads comes just before, and from 2.41 on every idle thread waits
-     * in that. */
-    static const char *const of_threads[] = {"pthread_*", "sem_*", "thrd_*", "tss_*", NULL};
-    uint64_t start = range.end && range.start > HELPER_BYTES ? range.start - HELPER_BYTES : 0;
-    VEC_EACH (symbol, exported.spans)
-        if (range.end && symbol->end > start && symbol->end <= range.start &&
-            text_matches_any(symbol->item, of_threads))
-            start = symbol->end;
-    symbol_table_release(&exported);
-    return (struct code_range){start, range.end};
-}
 
 /* A text that an allocator's code needs. It is in two parts, round "malloc", so that our own
  * programs do not contain it. */

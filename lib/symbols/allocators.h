@@ -7,9 +7,6 @@ struct code_range {
     uint64_t start, end;
 };
 
-/* Where malloc and its helpers are in libc, before its load bias; empty in any other module. */
-struct code_range allocators_find_glibcs(Elf *elf);
-
 /* "jemalloc", "tcmalloc" or "mimalloc", by the messages that it keeps even when stripped; or NULL.
  * A language runtime's private copy does not count. */
 const char *allocators_find_built_in(Elf *elf);

@@ -55,7 +55,7 @@ static uint32_t take_number(char *text) {
  * and the file may have spaces. */
 static struct frame of_javascript(char *text) {
     static const char *const file_starts[] = {" file://", " node:", " /", " "};
-    struct frame frame = {.flags = FRAME_JAVASCRIPT};
+    struct frame frame = {.language = LANGUAGE_JAVASCRIPT};
     text += strspn(text, "~^+*'");
     char *space = NULL;
     for (size_t i = 0; !space && i < COUNT_OF(file_starts); i++)
@@ -82,9 +82,9 @@ static struct frame parse(char *name) {
         memchr(space, '.', (size_t)(parameters - space)) &&
         !memchr(space + 1, ' ', (size_t)(parameters - space - 1))) {
         *parameters = 0;
-        return (struct frame){.function = space + 1, .flags = FRAME_JAVA};
+        return (struct frame){.function = space + 1, .language = LANGUAGE_JAVA};
     }
-    return (struct frame){.function = name, .flags = FRAME_JIT};
+    return (struct frame){.function = name, .language = LANGUAGE_JIT};
 }
 
 struct frame perf_map_frame(char *name, uint64_t address) {

@@ -2,7 +2,7 @@
 #include "preload/hooks/allocators.h"
 #include "preload/hooks/track.h"
 #include "preload/loader/glibc.h"
-#include "preload/python/runtime.h"
+#include "preload/runtimes/runtimes.h"
 
 #include <malloc.h>
 #include <stdlib.h>
@@ -53,7 +53,7 @@ void track_loader_free(void *block) {
     if (glibc_has_second_namespace() && shim.phase == SHIM_TRACING && *shim.generation)
         shim.block->has_second_namespace = true;
     allocators_note_loader_free(block);
-    python_note_loader_free(block);
+    runtimes_note_loader_free(block);
 }
 
 static COLD NOINLINE void free_for_loader(void *block) {

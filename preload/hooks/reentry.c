@@ -6,7 +6,8 @@ NOINLINE bool reentry_check_stack(void) {
     if (shim.phase != SHIM_TRACING)
         return true;
     const uintptr_t *frame = __builtin_frame_address(0);
-    /* Only the wrappers of Python's allocator set both guards, and no longjmp ever leaves those. */
+    /* Only the wrappers of a runtime's allocator set both guards, and no longjmp ever leaves those.
+     */
     if (this_thread.guard.frame == this_thread.in_allocator.frame &&
         this_thread.guard.frame - (uintptr_t)frame < processor.smallest_signal_frame)
         return true;

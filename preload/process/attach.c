@@ -9,9 +9,9 @@
 #include "preload/hooks/reentry.h"
 #include "preload/loader/redirect.h"
 #include "preload/process/signals.h"
-#include "preload/python/runtime.h"
 #include "preload/record/modules.h"
 #include "preload/record/recorders.h"
+#include "preload/runtimes/runtimes.h"
 #include "protocol/pages.h"
 
 #include <string.h>
@@ -24,7 +24,7 @@ static void end_tracing(void) {
     shim_stop(SHIM_OFF);
     signals_stop();
     allocators_stop();
-    python_stop();
+    runtimes_stop();
     if (real_facts.needs_redirect)
         redirect_undo();
     if (block_is_ours) {
@@ -68,7 +68,7 @@ static bool attach(struct attach_request *request) {
         end_tracing();
     } else { /* a forked child that was left untraced still has them going */
         allocators_stop();
-        python_stop();
+        runtimes_stop();
     }
     char *variables[VARIABLE_LIMIT + 1] = {0}, *at = request->variables;
     for (size_t i = 0; i < VARIABLE_LIMIT && *at; i++, at += strlen(at) + 1)
@@ -86,7 +86,7 @@ static bool attach(struct attach_request *request) {
     if (is_configured && redirect() && shim_begin(LAUNCH_LATE)) {
         redirect(); /* again, for a lazy binding that was under way */
         allocators_hook_all(true);
-        python_examine_all();
+        runtimes_examine_all();
         return true;
     }
     if (real_facts.needs_redirect)

@@ -13,10 +13,10 @@
 #include "preload/process/relatives.h"
 #include "preload/process/signals.h"
 #include "preload/process/wait.h"
-#include "preload/python/runtime.h"
 #include "preload/record/owned_ranges.h"
 #include "preload/record/recorder.h"
 #include "preload/record/sampler.h"
+#include "preload/runtimes/runtimes.h"
 #include "preload/unwind/walker.h"
 #include "protocol/pages.h"
 
@@ -223,7 +223,7 @@ static bool start_and_hook_allocators(void) {
         return false;
     redirect_further_functions();
     allocators_hook_all(false);
-    python_examine_all();
+    runtimes_examine_all();
     if (real_facts.overriding_module && !allocators_cover_own_malloc())
         shim_complain(*real_facts.overriding_module ? real_facts.overriding_module : "the program",
                       " has a malloc of its own, ahead of libmtrace.so: its blocks cannot be seen. "
@@ -238,7 +238,7 @@ void __gmon_start__(void) {       /* NOLINT(bugprone-reserved-identifier) */
     int saved = errno;
     if (start_and_hook_allocators()) {
         allocators_hook_module(__builtin_return_address(0));
-        python_examine_module(__builtin_return_address(0));
+        runtimes_examine_module(__builtin_return_address(0));
     }
     errno = saved;
 }

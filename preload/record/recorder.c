@@ -88,8 +88,8 @@ void recorder_publish_memory(struct recorder *recorder) {
     recorder->ring->owned_ranges[1] =
         (struct owned_range){(uintptr_t)ids->slots, stack_ids_bytes(ids), RANGE_OF_TRACER};
     recorder->ring->owned_ranges[2] =
-        (struct owned_range){(uintptr_t)recorder->python, recorder->python_bytes,
-                             recorder->python ? RANGE_OF_TRACER : RANGE_OF_NOBODY};
+        (struct owned_range){(uintptr_t)recorder->runtime_cache, recorder->runtime_cache_bytes,
+                             recorder->runtime_cache ? RANGE_OF_TRACER : RANGE_OF_NOBODY};
 }
 
 /* The coarse clock needs no system call, which a seccomp filter might forbid. */

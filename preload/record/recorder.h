@@ -37,9 +37,9 @@ struct recorder {
     struct pool pool; /* the one that the ring came from */
     _Atomic bool
         is_disconnected; /* its ring stayed with the parent in a fork, or went in a detach */
-    size_t bytes, python_bytes;
-    struct python_cache *python; /* NULL until the thread runs Python */
-    pthread_mutex_t owner;       /* robust: shows the thread's death, after its very last free */
+    size_t bytes, runtime_cache_bytes;
+    void *runtime_cache;   /* the followed runtime's; NULL until the thread runs its code */
+    pthread_mutex_t owner; /* robust: shows the thread's death, after its very last free */
     struct stack_cache stack_cache;
 };
 
@@ -67,7 +67,7 @@ static INLINE void recorder_leave(struct recorder *recorder) {
 static INLINE uint32_t recorder_stack_by(uint32_t (*unwind)(struct recorder *, const uintptr_t *),
                                          struct recorder *recorder, const uintptr_t *hook_frame,
                                          uint32_t cached) {
-    if (LIKELY(!shim.add_python_frames))
+    if (LIKELY(!shim.add_interpreted_frames))
         return unwind(recorder, hook_frame);
     if (UNLIKELY(recorder->ids.next >= recorder->ids.roomy_below)) {
         stack_ids_make_room(recorder); /* now, so that all ids are of one numbering */
@@ -75,7 +75,7 @@ static INLINE uint32_t recorder_stack_by(uint32_t (*unwind)(struct recorder *, c
     }
     if (cached == CACHE_MISS || shim.settings.unwinder == UNWIND_VERIFY)
         cached = unwind(recorder, hook_frame);
-    return shim.add_python_frames(recorder, hook_frame, cached);
+    return shim.add_interpreted_frames(recorder, hook_frame, cached);
 }
 
 uint32_t recorder_stack_slowly(struct recorder *recorder, const uintptr_t *hook_frame,

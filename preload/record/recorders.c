@@ -25,7 +25,7 @@ static void release_parts(struct recorder *recorder) {
     if (recorder->ring)
         pool_unmap(&recorder->pool, recorder->ring, sizeof *recorder->ring);
     stack_ids_release(&recorder->ids);
-    pages_free(recorder->python, recorder->python_bytes);
+    pages_free(recorder->runtime_cache, recorder->runtime_cache_bytes);
 }
 
 static void release(struct recorder *recorder) {

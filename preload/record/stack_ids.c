@@ -17,14 +17,14 @@ static uint32_t id_capacity(const struct stack_ids *ids) {
     return ids->mask < ID_LIMIT / IDS_PER_SLOT ? (ids->mask + 1) * IDS_PER_SLOT : ID_LIMIT;
 }
 
-/* A native stack, a Python one and their join. */
+/* A native stack, an interpreted one and their join. */
 static uint32_t ids_per_event(const struct stack_ids *ids) {
     return 2 * ids->depth + 2;
 }
 
 size_t stack_ids_bytes(const struct stack_ids *ids) {
     return ((size_t)ids->mask + 1) * sizeof *ids->slots +
-           id_capacity(ids) * (sizeof *ids->chain + sizeof *ids->may_run_python);
+           id_capacity(ids) * (sizeof *ids->chain + sizeof *ids->may_be_interpreted);
 }
 
 static bool allocate(struct stack_ids *ids, uint32_t slots) {
@@ -34,7 +34,7 @@ static bool allocate(struct stack_ids *ids, uint32_t slots) {
     if (!ids->slots)
         return false;
     ids->chain = (uintptr_t *)(ids->slots + slots);
-    ids->may_run_python = (bool *)(ids->chain + id_capacity(ids));
+    ids->may_be_interpreted = (bool *)(ids->chain + id_capacity(ids));
     return true;
 }
 
@@ -106,8 +106,8 @@ void stack_ids_make_room(struct recorder *recorder) {
             if (old.slots[i].pc)
                 *find(&larger, old.slots[i].caller, old.slots[i].pc) = old.slots[i];
         memcpy(larger.chain, old.chain, old.next * sizeof *old.chain);
-        if (shim.add_python_frames)
-            memcpy(larger.may_run_python, old.may_run_python, old.next);
+        if (shim.add_interpreted_frames)
+            memcpy(larger.may_be_interpreted, old.may_be_interpreted, old.next);
         /* A fork may copy this at any point, and the child then unmaps what it says. */
         recorder->ids.slots = larger.slots;
         atomic_signal_fence(memory_order_seq_cst);
@@ -127,21 +127,21 @@ static bool ends_early(uint32_t ending, uintptr_t pc) {
 static uint64_t mark_evaluator(struct stack_ids *ids, uint32_t caller, uintptr_t pc) {
     bool is_evaluator = code_range_holds(shim.evaluator[0], (void *)(pc - 1)) ||
                         code_range_holds(shim.evaluator[1], (void *)(pc - 1));
-    ids->may_run_python[ids->next] = is_evaluator || ids->may_run_python[caller] ||
-                                     (shim.evaluator[0].bytes && ends_early(caller, pc));
+    ids->may_be_interpreted[ids->next] = is_evaluator || ids->may_be_interpreted[caller] ||
+                                         (shim.evaluator[0].bytes && ends_early(caller, pc));
     return is_evaluator ? FRAME_OF_EVALUATOR : 0;
 }
 
 static NOINLINE uint32_t define(struct recorder *recorder, uint32_t caller, uintptr_t pc) {
     struct stack_ids *ids = &recorder->ids;
-    if (pc - 1 - ids->module_start >= ids->module_bytes && pc < FRAME_PYTHON_JOIN) {
+    if (pc - 1 - ids->module_start >= ids->module_bytes && pc < FRAME_JOIN) {
         struct code_range module = modules_announce(recorder, pc - 1);
         ids->module_start = module.start;
         ids->module_bytes = module.bytes;
     }
     uint64_t words[] = {record_head(RECORD_FRAME, pc),
                         caller | (ids->module_bytes ? 0 : FRAME_NO_MODULE)};
-    if (UNLIKELY(shim.add_python_frames))
+    if (UNLIKELY(shim.add_interpreted_frames))
         words[1] |= mark_evaluator(ids, caller, pc);
     recorder_send_unordered(recorder, words, 2);
     return ids->next++;

@@ -21,14 +21,14 @@ struct stack_ids {
         uint32_t caller, id;
     } * slots;
     uintptr_t *chain; /* by id: the return address that leads to the next id, or 0 */
-    /* By id: the stack has a frame of Python's evaluator, or is broken and so may hide one. Only
+    /* By id: the stack has a frame of the evaluator, or is broken and so may hide one. Only
      * then is the interpreter asked for frames, since it is sure to be loaded and at work. */
-    bool *may_run_python;
+    bool *may_be_interpreted;
     uint32_t mask, used_slots, next;
     uint32_t numbering;      /* changes when the ids start again */
     size_t allowance_bytes;  /* that this recorder has taken */
     uint64_t first_position; /* of the ring, when the ids last started again */
-    uint32_t depth;          /* the most frames that a native stack has, or a Python one */
+    uint32_t depth;          /* the most frames that a native stack has, or an interpreted one */
     uint32_t roomy_below;    /* while `next` is below this, a whole new stack fits */
     uintptr_t module_start, module_bytes; /* of the module that was announced last */
 };

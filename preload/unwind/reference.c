@@ -63,7 +63,7 @@ uint32_t reference_stack(struct recorder *recorder, const uintptr_t *hook_frame)
         return stack_ids_extend(recorder, &recorder->ids, STACK_BROKEN, hook_frame[1]);
     size_t count = 0;
     while (count < trace.count && count < recorder->ids.depth &&
-           (uintptr_t)trace.pcs[count] < FRAME_PYTHON_JOIN) /* which no code reaches */
+           (uintptr_t)trace.pcs[count] < FRAME_JOIN) /* which no code reaches */
         count++;
     uint32_t id = STACK_WHOLE;
     if (count < trace.count)

@@ -44,7 +44,7 @@ static uint32_t verified_stack(struct recorder *recorder, const uintptr_t *hook_
 
 uint32_t unwind_stack_of_mapping(struct recorder *recorder, const uintptr_t *hook_frame) {
     uint32_t id = stack_cache_find(&recorder->stack_cache, hook_frame);
-    return id != CACHE_MISS && !shim.add_python_frames
+    return id != CACHE_MISS && !shim.add_interpreted_frames
                ? id
                : recorder_stack_by(walker_stack, recorder, hook_frame, id);
 }

@@ -1,5 +1,5 @@
-/* walker.h: the fast unwinder. This is the contract for all in the shim that depends on the
- * processor. walker_stub.c serves the processors that have no walker of their own, through
+/* walker.h: the fast unwinder. walker.c has the algorithm, and steps.h what it needs from a
+ * processor. walker_stub.c serves the processors that lack those, through
  * libunwind, so no other file needs to ask whether there is one. */
 #pragma once
 #include "preload/shim.h"

@@ -1,15 +1,15 @@
 #include "report/analysis/compare.h"
 
 #include "base/text.h"
+#include "report/analysis/family_changes.h"
 #include "report/analysis/frame_keys.h"
-#include "sources/family_members.h"
 
 #include <string.h>
 
 enum { BEFORE, AFTER };
 #define CALL_FIGURES (HEAP_FIGURES & ~LIVE_FIGURES)
 
-struct row {
+struct match {
     const struct stack *shown; /* lends its frames: the largest, of the later side if that fits */
     uint8_t side, sides;
     const struct stack *largest_before;
@@ -23,11 +23,13 @@ struct key_list {
 };
 
 struct comparer {
-    const struct snapshot *sides[2];
+    const struct sheet *sheets[2];
+    const struct snapshot *sides[2]; /* of those */
     struct arena arena;
     struct frame_keys keys;
-    struct snapshot *result;
-    VEC(struct row) rows;
+    struct sheet *sheet;
+    struct snapshot *result;   /* of that */
+    VEC(struct match) matches; /* by its row */
     struct index index;
     struct key_list path, other;
     uint32_t *holders[2]; /* each side's, as the result numbers them */
@@ -68,18 +70,19 @@ static void list_keys(const struct comparer *comparer, int side, const struct st
 
 static void look_at(struct comparer *comparer, int side, const struct stack *stack) {
     list_keys(comparer, side, stack, &comparer->path);
-    comparer->holder = holder_import(comparer->result, comparer->sides[side], stack->holder,
-                                     comparer->holders[side]);
+    comparer->holder = holder_import_from_any_build(
+        comparer->result, comparer->sides[side], sheet_row(comparer->sheets[side], stack)->holder,
+        comparer->holders[side]);
 }
 
 /* The row whose keys are `comparer->path`, or UINT32_MAX. */
-static uint32_t find_row(struct comparer *comparer, uint64_t hash, const char *heap) {
+static uint32_t find_match(struct comparer *comparer, uint64_t hash, const char *heap) {
     INDEX_EACH (id, &comparer->index, hash) {
-        list_keys(comparer, comparer->rows.items[id].side, comparer->rows.items[id].shown,
+        list_keys(comparer, comparer->matches.items[id].side, comparer->matches.items[id].shown,
                   &comparer->other);
         if (comparer->other.count == comparer->path.count &&
-            comparer->result->stacks.items[id].holder == comparer->holder &&
-            text_same(comparer->rows.items[id].shown->heap, heap) &&
+            comparer->sheet->rows.items[id].holder == comparer->holder &&
+            text_same(comparer->matches.items[id].shown->heap, heap) &&
             !memcmp(comparer->other.items, comparer->path.items,
                     comparer->path.count * sizeof(uint32_t)))
             return id;
@@ -93,18 +96,17 @@ static uint64_t hash_path(const struct comparer *comparer) {
 }
 
 /* The row whose keys are `comparer->path`. `stack` has those, and lends its frames to a new row. */
-static uint32_t find_or_add_row(struct comparer *comparer, int side, const struct stack *stack) {
+static uint32_t find_or_add_match(struct comparer *comparer, int side, const struct stack *stack) {
     struct snapshot *result = comparer->result;
     uint64_t hash = hash_path(comparer);
-    uint32_t id = find_row(comparer, hash, stack->heap);
+    uint32_t id = find_match(comparer, hash, stack->heap);
     if (id == UINT32_MAX) {
-        id = (uint32_t)comparer->rows.count;
+        id = (uint32_t)comparer->matches.count;
         index_add(&comparer->index, hash, id);
-        VEC_PUSH(comparer->rows, (struct row){stack, (uint8_t)side, 0});
-        VEC_PUSH(result->stacks,
-                 (struct stack){.heap = snapshot_intern(result, stack->heap),
-                                .before = ARENA_NEW(&result->arena, int64_t, FIGURE_COUNT),
-                                .holder = comparer->holder});
+        VEC_PUSH(comparer->matches, (struct match){stack, (uint8_t)side, 0});
+        VEC_PUSH(result->stacks, (struct stack){.heap = snapshot_intern(result, stack->heap)});
+        *sheet_edit_row(comparer->sheet, id) = (struct row){
+            .before = ARENA_NEW(&result->arena, int64_t, FIGURE_COUNT), .holder = comparer->holder};
     }
     return id;
 }
@@ -119,7 +121,7 @@ static uint32_t find_fold(struct comparer *comparer, const char *heap) {
         uint32_t key = path->items[length];
         path->items[length] = comparer->fold_key;
         path->count = length + 1;
-        id = find_row(comparer, hash_path(comparer), heap);
+        id = find_match(comparer, hash_path(comparer), heap);
         path->items[length] = key;
     }
     path->count = count;
@@ -135,7 +137,7 @@ static bool holds_anything(const struct stack *stack) {
  * row and shrinkage in another. So each folded stack gets its row first, and that takes from both
  * sides the stacks that start as it does. If it holds nothing live, it takes only their counts of
  * calls, and their live blocks keep their whole paths. */
-static void add_folded_rows(struct comparer *comparer) {
+static void add_folded_matches(struct comparer *comparer) {
     for (int pass = 0; pass < 4; pass++) {
         int side = pass % 2 ? BEFORE : AFTER;
         VEC_EACH (stack, comparer->sides[side]->stacks) {
@@ -145,10 +147,10 @@ static void add_folded_rows(struct comparer *comparer) {
             comparer->fold_key = comparer->path.items[comparer->path.count - 1];
             if (comparer->path.count - 1 > comparer->longest_fold)
                 comparer->longest_fold = comparer->path.count - 1;
-            uint32_t id = pass < 2 ? find_or_add_row(comparer, side, stack)
+            uint32_t id = pass < 2 ? find_or_add_match(comparer, side, stack)
                                    : find_fold(comparer, stack->heap);
             if (id != UINT32_MAX) /* an estimate's error needs the calls beside the live bytes */
-                comparer->rows.items[id].takes_live |=
+                comparer->matches.items[id].takes_live |=
                     holds_anything(stack) || snapshot_knows(comparer->result, FACT_SAMPLE_BYTES);
         }
         if (pass == 1 && !comparer->longest_fold)
@@ -161,6 +163,7 @@ static void add_figures(struct comparer *comparer, uint32_t id, int side, const 
                         uint32_t figures) {
     struct snapshot *result = comparer->result;
     struct stack *sum = &result->stacks.items[id];
+    int64_t *before = comparer->sheet->rows.items[id].before;
     stack_add_allocator(result, sum, stack->allocator);
     if (figures & LIVE_FIGURES)
         sum->variance += stack->variance;
@@ -169,7 +172,7 @@ static void add_figures(struct comparer *comparer, uint32_t id, int side, const 
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
         int64_t value = (result->has_figures & figures) >> figure & 1 ? stack->figures[figure] : 0;
         sum->figures[figure] += side == AFTER ? value : -value;
-        sum->before[figure] += side == AFTER ? 0 : value;
+        before[figure] += side == AFTER ? 0 : value;
     }
 }
 
@@ -178,34 +181,34 @@ static uint32_t add_stack(struct comparer *comparer, int side, const struct stac
     look_at(comparer, side, stack);
     uint32_t fold = find_fold(comparer, stack->heap), figures = UINT32_MAX;
     if (fold != UINT32_MAX) {
-        bool takes_all = comparer->rows.items[fold].takes_live || !holds_anything(stack);
+        bool takes_all = comparer->matches.items[fold].takes_live || !holds_anything(stack);
         add_figures(comparer, fold, side, stack, takes_all ? UINT32_MAX : CALL_FIGURES);
         if (takes_all) {
-            comparer->rows.items[fold].sides |= 1U << side;
+            comparer->matches.items[fold].sides |= 1U << side;
             return fold;
         }
         figures = ~CALL_FIGURES;
     }
-    uint32_t id = find_or_add_row(comparer, side, stack);
-    struct row *row = &comparer->rows.items[id];
-    if (side == row->side && stack->figures[LIVE_BYTES] > row->shown->figures[LIVE_BYTES])
-        row->shown = stack;
-    if (side == BEFORE && (!row->count_before++ ||
-                           stack->figures[LIVE_BYTES] > row->largest_before->figures[LIVE_BYTES]))
-        row->largest_before = stack;
-    row->sides |= 1U << side;
+    uint32_t id = find_or_add_match(comparer, side, stack);
+    struct match *match = &comparer->matches.items[id];
+    if (side == match->side && stack->figures[LIVE_BYTES] > match->shown->figures[LIVE_BYTES])
+        match->shown = stack;
+    if (side == BEFORE && (!match->count_before++ ||
+                           stack->figures[LIVE_BYTES] > match->largest_before->figures[LIVE_BYTES]))
+        match->largest_before = stack;
+    match->sides |= 1U << side;
     add_figures(comparer, id, side, stack, figures);
     return id;
 }
 
 /* Matching by name merges a function's lines. If the line that held the bytes is gone, another line
  * of the later build must not be blamed for them. */
-static void prefer_the_holder(struct row *row) {
-    int64_t later = row->shown->figures[LIVE_BYTES];
-    if (row->count_before && row->largest_before->figures[LIVE_BYTES] > later &&
-        (row->count_before > 1 || !later)) {
-        row->shown = row->largest_before;
-        row->side = BEFORE;
+static void prefer_the_holder(struct match *match) {
+    int64_t later = match->shown->figures[LIVE_BYTES];
+    if (match->count_before && match->largest_before->figures[LIVE_BYTES] > later &&
+        (match->count_before > 1 || !later)) {
+        match->shown = match->largest_before;
+        match->side = BEFORE;
     }
 }
 
@@ -214,13 +217,13 @@ static void lend_frames(struct comparer *comparer) {
     uint32_t *imported[2];
     for (int side = BEFORE; side <= AFTER; side++)
         imported[side] = ARENA_NEW(&comparer->arena, uint32_t, comparer->sides[side]->frames.count);
-    for (size_t id = 0; id < comparer->rows.count; id++) {
-        const struct row *row = &comparer->rows.items[id];
-        const struct snapshot *from = comparer->sides[row->side];
+    for (size_t id = 0; id < comparer->matches.count; id++) {
+        const struct match *match = &comparer->matches.items[id];
+        const struct snapshot *from = comparer->sides[match->side];
         struct stack *stack = &result->stacks.items[id];
-        stack->depth = row->shown->depth;
+        stack->depth = match->shown->depth;
         stack->frames = ARENA_NEW(&result->arena, uint32_t, stack->depth);
-        snapshot_import_path(result, from, row->shown, imported[row->side], stack->frames);
+        snapshot_import_path(result, from, match->shown, imported[match->side], stack->frames);
     }
 }
 
@@ -238,17 +241,17 @@ static void flag_possibly_hidden(struct comparer *comparer) {
                          compare_hidden_bytes(comparer->sides[AFTER])};
     if (!hidden[BEFORE] && !hidden[AFTER])
         return;
-    for (size_t id = 0; id < comparer->rows.count; id++) {
-        const struct row *row = &comparer->rows.items[id];
-        struct stack *stack = &comparer->result->stacks.items[id];
-        look_at(comparer, row->side, row->shown);
-        for (size_t depth = row->sides == 3 ? 0 : comparer->path.count;
-             depth && !stack->may_be_hidden; depth--) {
+    for (size_t id = 0; id < comparer->matches.count; id++) {
+        const struct match *match = &comparer->matches.items[id];
+        struct row *row = &comparer->sheet->rows.items[id];
+        look_at(comparer, match->side, match->shown);
+        for (size_t depth = match->sides == 3 ? 0 : comparer->path.count;
+             depth && !row->may_be_hidden; depth--) {
             comparer->path.items[depth - 1] = KEY_HIDDEN;
             comparer->path.count = depth;
-            uint32_t leaf = find_row(comparer, hash_path(comparer), NULL);
-            stack->may_be_hidden =
-                leaf != UINT32_MAX && comparer->rows.items[leaf].sides & ~row->sides;
+            uint32_t leaf = find_match(comparer, hash_path(comparer), NULL);
+            row->may_be_hidden =
+                leaf != UINT32_MAX && comparer->matches.items[leaf].sides & ~match->sides;
         }
     }
     snapshot_add_message(
@@ -332,25 +335,28 @@ static bool has_histograms(const struct snapshot *snapshot) {
     return false;
 }
 
-struct snapshot *compare_snapshots(const struct snapshot *before, const struct snapshot *after,
-                                   struct stack_map *map) {
-    struct comparer comparer = {.sides = {before, after}, .result = snapshot_like(after)};
-    struct snapshot *result = comparer.result;
-    result->is_difference = true;
+struct sheet *compare_sheets(const struct sheet *earlier, const struct sheet *later,
+                             struct stack_map *map) {
+    struct sheet *sheet = sheet_like(later);
+    const struct snapshot *before = earlier->snapshot, *after = later->snapshot;
+    struct snapshot *result = sheet->snapshot;
+    struct comparer comparer = {
+        .sheets = {earlier, later}, .sides = {before, after}, .sheet = sheet, .result = result};
     comparer.has_histograms = has_histograms(before) && has_histograms(after);
     result->has_tree &= before->has_tree;
-    result->before_name = snapshot_intern(result, before->texts[TEXT_NAME]);
-    result->before_label = snapshot_intern(result, before->texts[TEXT_LABEL]);
+    sheet->difference = ARENA_NEW(&result->arena, struct difference, 1);
+    sheet->difference->before_name = snapshot_intern(result, before->texts[TEXT_NAME]);
+    sheet->difference->before_label = snapshot_intern(result, before->texts[TEXT_LABEL]);
     subtract_facts(result, before, after);
-    family_subtract_members(result, before);
+    family_subtract_members(sheet, earlier);
     if (compare_is_one_run(before, after))
         warn_of_replacement(result);
     comparer.keys = frame_keys_for(&comparer.arena, comparer.sides);
-    result->matched_by = comparer.keys.matching;
+    sheet->matched_by = comparer.keys.matching;
     for (int side = BEFORE; side <= AFTER; side++)
         comparer.holders[side] =
             ARENA_NEW(&comparer.arena, uint32_t, comparer.sides[side]->holders.count + 1);
-    add_folded_rows(&comparer);
+    add_folded_matches(&comparer);
     uint32_t *ids[2];
     for (int side = AFTER; side >= BEFORE; side--) {
         const struct snapshot *from = comparer.sides[side];
@@ -370,15 +376,16 @@ struct snapshot *compare_snapshots(const struct snapshot *before, const struct s
         free(ids[BEFORE]);
         free(ids[AFTER]);
     }
-    for (size_t id = 0; comparer.keys.matching == MATCH_BY_NAME && id < comparer.rows.count; id++)
-        prefer_the_holder(&comparer.rows.items[id]);
+    for (size_t id = 0; comparer.keys.matching == MATCH_BY_NAME && id < comparer.matches.count;
+         id++)
+        prefer_the_holder(&comparer.matches.items[id]);
     lend_frames(&comparer);
     flag_possibly_hidden(&comparer);
-    family_hide_spoiled_figures(result);
-    VEC_FREE(comparer.rows);
+    family_hide_spoiled_figures(sheet);
+    VEC_FREE(comparer.matches);
     VEC_FREE(comparer.path);
     VEC_FREE(comparer.other);
     index_release(&comparer.index);
     arena_release(&comparer.arena);
-    return result;
+    return sheet;
 }

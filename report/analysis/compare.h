@@ -1,6 +1,6 @@
-/* compare.h: one snapshot minus another, with stacks matched as frame_keys.h decides. */
+/* compare.h: one sheet minus another, with stacks matched as frame_keys.h decides. */
 #pragma once
-#include "snapshot/snapshot.h"
+#include "report/analysis/sheet.h"
 
 /* For each stack of the two sides, its number in the difference. The caller frees both. */
 struct stack_map {
@@ -8,8 +8,8 @@ struct stack_map {
 };
 
 /* Has every stack of either side, changed or not, each with `before`. `map` may be NULL. */
-struct snapshot *compare_snapshots(const struct snapshot *before, const struct snapshot *after,
-                                   struct stack_map *map);
+struct sheet *compare_sheets(const struct sheet *earlier, const struct sheet *later,
+                             struct stack_map *map);
 bool compare_is_one_run(const struct snapshot *before, const struct snapshot *after);
 /* The live bytes in massif's "below threshold" leaves. */
 int64_t compare_hidden_bytes(const struct snapshot *snapshot);

@@ -2,20 +2,21 @@
 
 #include <math.h>
 
-int64_t estimate_error(const struct snapshot *snapshot, const struct stack *stack,
-                       enum figure figure) {
+int64_t estimate_error(const struct sheet *sheet, const struct stack *stack, enum figure figure) {
+    const struct snapshot *snapshot = sheet->snapshot;
     if (!estimate_applies(snapshot) || figure > FREED_BLOCKS)
         return 0;
     enum figure bytes = figure_table[figure].is_bytes ? figure : figure_table[figure].partner;
     double mean = (double)snapshot->facts[FACT_SAMPLE_BYTES],
            size = fabs((double)stack->figures[bytes]);
     double count = fabs((double)stack->figures[figure]), variance = stack->variance;
-    bool spans_runs = stack->before && !snapshot_knows(snapshot, FACT_TIME_MS);
+    const int64_t *before = sheet_row(sheet, stack)->before;
+    bool spans_runs = before && !snapshot_knows(snapshot, FACT_TIME_MS);
     /* A family's stacks have these figures even where an ended process spoils them for display. */
-    bool knows_frees = snapshot_has(snapshot, FREED_BYTES) || snapshot->members.count;
+    bool knows_frees = snapshot_has(snapshot, FREED_BYTES) || sheet->members.list.count;
     if (bytes != LIVE_BYTES)
-        variance = mean * (size + (spans_runs ? 2 * (double)stack->before[bytes] : 0));
-    else if (stack->before && !spans_runs && knows_frees)
+        variance = mean * (size + (spans_runs ? 2 * (double)before[bytes] : 0));
+    else if (before && !spans_runs && knows_frees)
         /* Samples that are live on both sides cancel: only those that came or went count. */
         variance = fmin(variance, mean * (fabs((double)stack->figures[ALLOCATED_BYTES]) +
                                           fabs((double)stack->figures[FREED_BYTES])));
@@ -23,17 +24,17 @@ int64_t estimate_error(const struct snapshot *snapshot, const struct stack *stac
     return (int64_t)fmin(error, (double)FIGURE_LIMIT);
 }
 
-int64_t estimate_total_error(const struct snapshot *snapshot, enum figure figure) {
+int64_t estimate_total_error(const struct sheet *sheet, enum figure figure) {
+    const struct snapshot *snapshot = sheet->snapshot;
     double squares = 0;
     for (size_t i = 0; estimate_applies(snapshot) && i < snapshot->stacks.count; i++)
-        squares += pow((double)estimate_error(snapshot, &snapshot->stacks.items[i], figure), 2);
+        squares += pow((double)estimate_error(sheet, &snapshot->stacks.items[i], figure), 2);
     return (int64_t)fmin(sqrt(squares), (double)FIGURE_LIMIT);
 }
 
-bool estimate_is_noise(const struct snapshot *snapshot, const struct stack *stack,
-                       enum figure figure) {
-    return snapshot->is_difference && estimate_applies(snapshot) && figure <= FREED_BLOCKS &&
-           llabs(stack->figures[figure]) <= estimate_error(snapshot, stack, figure) / 2 * 3;
+bool estimate_is_noise(const struct sheet *sheet, const struct stack *stack, enum figure figure) {
+    return sheet->difference && estimate_applies(sheet->snapshot) && figure <= FREED_BLOCKS &&
+           llabs(stack->figures[figure]) <= estimate_error(sheet, stack, figure) / 2 * 3;
 }
 
 double estimate_series_noise(const struct snapshot *snapshot, const struct stack *stack,

@@ -40,9 +40,10 @@ static struct life *life_of(struct family_course *course, const struct member *m
     return &course->lives.items[course->lives.count - 1];
 }
 
-void family_course_add(struct family_course *course, const struct snapshot *snapshot,
+void family_course_add(struct family_course *course, const struct sheet *sheet,
                        const uint32_t *numbers) {
-    if (!snapshot->members.count)
+    const struct snapshot *snapshot = sheet->snapshot;
+    if (!sheet->members.list.count)
         return;
     uint32_t first_slot = (uint32_t)course->stacks.count;
     for (uint32_t id = 0; id < snapshot->stacks.count; id++)
@@ -52,13 +53,13 @@ void family_course_add(struct family_course *course, const struct snapshot *snap
         !course->lives.count || now_ms < course->first_ms ? now_ms : course->first_ms;
     course->last_ms = now_ms > course->last_ms ? now_ms : course->last_ms;
     course->sample_bytes = snapshot->facts[FACT_SAMPLE_BYTES];
-    const struct member_share *shares = snapshot->member_shares.items;
+    const struct member_share *shares = sheet->members.shares.items;
     size_t end = 0;
-    for (uint32_t number = 0; number < snapshot->members.count; number++) {
-        struct member member = snapshot->members.items[number];
+    for (uint32_t number = 0; number < sheet->members.list.count; number++) {
+        struct member member = sheet->members.list.items[number];
         struct life *life = life_of(course, &member);
         size_t start = end;
-        while (end < snapshot->member_shares.count && shares[end].member == number)
+        while (end < sheet->members.shares.count && shares[end].member == number)
             end++;
         if (!member.is_aside && now_ms > life->last_seen_ms)
             life->last_seen_ms = now_ms;
@@ -230,17 +231,17 @@ static void correct(struct path_verdict *path, const struct tally *tally) {
 }
 
 static int fastest_first(const void *left, const void *right) {
-    const struct member *a = left, *b = right;
+    const struct judged_member *a = left, *b = right;
     bool grows[] = {a->verdict == verdict_names[VERDICT_GROWING],
                     b->verdict == verdict_names[VERDICT_GROWING]};
     return grows[0] != grows[1]                 ? ORDER(grows[1], grows[0])
            : a->bytes_per_ms != b->bytes_per_ms ? ORDER(b->bytes_per_ms, a->bytes_per_ms)
-                                                : ORDER(a->forked_ms, b->forked_ms);
+                                                : ORDER(a->member.forked_ms, b->member.forked_ms);
 }
 
 /* Returns the first finding of the next process. */
 static struct finding *sum_up_life(struct judge *judge, struct finding *whole,
-                                   struct snapshot *head) {
+                                   struct judged_members *members) {
     const struct life *life = &judge->course->lives.items[whole->life];
     bool is_running = life->last_seen_ms == judge->course->last_ms;
     double of_growers = 0, of_others = 0;
@@ -262,11 +263,12 @@ static struct finding *sum_up_life(struct judge *judge, struct finding *whole,
     enum verdict verdict = of_growers > 0 && of_growers + 2 * of_others > 0    ? VERDICT_GROWING
                            : whole->verdict == VERDICT_GROWING && has_levelled ? VERDICT_LEVELLED
                                                                                : whole->verdict;
-    struct member member = life->latest;
-    member.has_ended |= !is_running;
-    member.verdict = verdict == UNJUDGED ? "unknown" : verdict_names[verdict];
-    member.bytes_per_ms = of_growers + of_others;
-    snapshot_add_member(head, member);
+    struct judged_member judged = {.member = life->latest,
+                                   .verdict =
+                                       verdict == UNJUDGED ? "unknown" : verdict_names[verdict],
+                                   .bytes_per_ms = of_growers + of_others};
+    judged.member.has_ended |= !is_running;
+    VEC_PUSH(*members, judged);
     return finding;
 }
 
@@ -284,18 +286,20 @@ static void warn_of_unjudged_growth(const struct judge *judge, struct snapshot *
                              count > 1 ? "processes grew, but have" : "process grew, but has");
 }
 
-void family_course_judge(struct family_course *course, const uint32_t *path_of,
-                         struct path_verdict *paths, size_t path_count, struct snapshot *head) {
+struct judged_members family_course_judge(struct family_course *course, const uint32_t *path_of,
+                                          struct path_verdict *paths, size_t path_count,
+                                          struct snapshot *head) {
     struct judge judge = {course, path_of, must_calloc(path_count, sizeof(uint32_t)),
                           .tallies = must_calloc(path_count, sizeof(struct tally))};
     for (uint32_t number = 0; number < course->lives.count; number++) {
         VEC_SORT(course->lives.items[number].visits, by_time);
         judge_life(&judge, number);
     }
-    head->members.count = 0;
+    struct judged_members members = {0};
     for (size_t at = 0; at < judge.findings.count;)
-        at = (size_t)(sum_up_life(&judge, &judge.findings.items[at], head) - judge.findings.items);
-    VEC_SORT(head->members, fastest_first);
+        at = (size_t)(sum_up_life(&judge, &judge.findings.items[at], &members) -
+                      judge.findings.items);
+    VEC_SORT(members, fastest_first);
     bool has_growth = false;
     for (size_t path = 0; path < path_count; path++) {
         correct(&paths[path], &judge.tallies[path]);
@@ -306,4 +310,5 @@ void family_course_judge(struct family_course *course, const uint32_t *path_of,
     VEC_FREE(judge.findings);
     free(judge.row_of);
     free(judge.tallies);
+    return members;
 }

@@ -1,8 +1,8 @@
 /* family_course.h: follows each process of a family through the family's snapshots, and judges the
  * paths and the processes by that. Empty when zeroed. */
 #pragma once
+#include "report/analysis/sheet.h"
 #include "report/analysis/verdict.h"
-#include "snapshot/snapshot.h"
 
 struct family_course {
     VEC(struct life) lives;
@@ -15,7 +15,7 @@ struct family_course {
 
 /* The snapshots may come in any order. `numbers` has the caller's number for each stack, or is NULL
  * if that is its place. */
-void family_course_add(struct family_course *course, const struct snapshot *snapshot,
+void family_course_add(struct family_course *course, const struct sheet *sheet,
                        const uint32_t *numbers);
 void family_course_release(struct family_course *course);
 
@@ -24,8 +24,19 @@ struct path_verdict {
     double bytes_per_ms;
 };
 
+struct judged_member {
+    struct member member; /* its strings are the course's */
+    const char *verdict;
+    double bytes_per_ms;
+};
+struct judged_members {
+    struct judged_member *items;
+    size_t count, capacity;
+};
+
 /* `path_of` gives a path for each of the caller's numbers, or UINT32_MAX. `paths` comes with the
- * verdicts on the family's sums, and is corrected. The members of `head` are replaced by all the
- * processes, the fastest growing first. */
-void family_course_judge(struct family_course *course, const uint32_t *path_of,
-                         struct path_verdict *paths, size_t path_count, struct snapshot *head);
+ * verdicts on the family's sums, and is corrected. It gives all the processes, the fastest growing
+ * first, which the caller frees. `head` may get a warning. */
+struct judged_members family_course_judge(struct family_course *course, const uint32_t *path_of,
+                                          struct path_verdict *paths, size_t path_count,
+                                          struct snapshot *head);

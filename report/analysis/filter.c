@@ -55,7 +55,6 @@ bool filter_read_suppressions(struct filter *filter, const char *path, struct er
     if (fd < 0)
         return error_errno(err, "cannot read %s", path);
     struct input *input = input_open(fd);
-    input_expect_text(input);
     bool ok = true;
     size_t length;
     for (const char *line; ok && (line = input_line(input, &length));) {

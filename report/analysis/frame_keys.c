@@ -113,7 +113,7 @@ static bool look_like_one_run(struct matcher *matcher) {
     for (int side = 0; side < 2; side++) {
         VEC_EACH (frame, matcher->sides[side]->frames) {
             if (!frame->function || frame->flags & (FRAME_MARKS | FRAME_INLINED) ||
-                frame->address <= 1) /* a line of Python has none */
+                frame->address <= 1) /* an interpreted line has none */
                 continue;
             buffer_printf(&matcher->text, "address %" PRIx64, frame->address);
             bool has_address = mark(matcher, side ? -1 : 0);
@@ -212,7 +212,7 @@ static uint32_t key_of(struct matcher *matcher, struct names *keys, enum matchin
         return KEY_HIDDEN;
     if (frame->flags & FRAME_MARKS) {
         buffer_add_text(&matcher->text, frame->function);
-    } else if (frame->flags & FRAME_LANGUAGE && frame->function) {
+    } else if (frame->language && frame->function) {
         add_language_key(matcher, matching, frame);
     } else if (matching == MATCH_BY_NAME) {
         add_name_key(matcher, side, frame);

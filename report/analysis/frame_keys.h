@@ -1,5 +1,6 @@
 /* frame_keys.h: decides which frames of two snapshots are the same place in the program. */
 #pragma once
+#include "report/analysis/sheet.h"
 #include "snapshot/snapshot.h"
 
 /* Equal keys mean the same place. Frames whose key is this play no part in matching. */

@@ -7,34 +7,43 @@
 
 #include <string.h>
 
-static void drop_empty_stacks(struct snapshot *snapshot) {
+static void drop_empty_stacks(struct sheet *sheet) {
+    struct snapshot *snapshot = sheet->snapshot;
     uint32_t kept = 0, *numbers = must_calloc(snapshot->stacks.count, sizeof *numbers);
-    VEC_EACH (share, snapshot->member_shares)
+    VEC_EACH (share, sheet->members.shares)
         numbers[share->stack] = true;
     VEC_EACH (stack, snapshot->stacks) {
         bool has_share = numbers[stack - snapshot->stacks.items];
         numbers[stack - snapshot->stacks.items] = kept;
-        if (has_share || stack->figures[LIVE_BYTES] || stack->figures[LIVE_BLOCKS])
+        if (has_share || stack->figures[LIVE_BYTES] || stack->figures[LIVE_BLOCKS]) {
+            struct row row = *sheet_row(sheet, stack);
+            if (sheet->rows.count)
+                *sheet_edit_row(sheet, kept) = row;
             snapshot->stacks.items[kept++] = *stack;
+        }
     }
-    VEC_EACH (share, snapshot->member_shares)
+    VEC_EACH (share, sheet->members.shares)
         share->stack = numbers[share->stack];
     free(numbers);
     snapshot->stacks.count = kept;
+    if (sheet->rows.count > kept)
+        sheet->rows.count = kept;
     snapshot->lost_groups.count = snapshot->holdings.count = 0;
 }
 
 /* Turns a difference back into its later side, with the earlier side's stacks still in it. */
-static void undo_subtraction(struct snapshot *joined, const struct snapshot *later) {
-    VEC_EACH (stack, joined->stacks) {
+static void undo_subtraction(struct sheet *sheet, const struct snapshot *later) {
+    struct snapshot *joined = sheet->snapshot;
+    for (size_t id = 0; id < joined->stacks.count; id++) {
+        struct stack *stack = &joined->stacks.items[id];
+        struct row *row = sheet_edit_row(sheet, id);
         for (int figure = 0; figure < FIGURE_COUNT; figure++)
-            stack->figures[figure] += stack->before[figure];
-        stack->before = NULL;
+            stack->figures[figure] += row->before[figure];
+        row->before = NULL;
         stack->histogram = (struct histogram){0};
         stack->variance = 0;
     }
-    joined->is_difference = false;
-    joined->before_name = NULL;
+    sheet->difference = NULL;
     joined->has_facts = later->has_facts;
     memcpy(joined->facts, later->facts, sizeof joined->facts);
     memcpy(joined->totals, later->totals, sizeof joined->totals);
@@ -43,35 +52,36 @@ static void undo_subtraction(struct snapshot *joined, const struct snapshot *lat
     joined->unread_counts.count = 0;
 }
 
-void history_add(struct history *history, const char *name, double time,
-                 struct snapshot *snapshot) {
+void history_add(struct history *history, const char *name, double time, struct sheet *sheet) {
+    struct snapshot *snapshot = sheet->snapshot;
     if (history->heap)
-        history->has_heap |= select_heap(snapshot, history->heap);
+        history->has_heap |= select_heap(sheet, history->heap);
     size_t moment = history->moments.count,
-           old_count = history->latest ? history->latest->stacks.count : 0;
+           old_count = history->latest ? history->latest->snapshot->stacks.count : 0;
     VEC_PUSH(history->moments,
              (struct moment){arena_strdup(&history->arena, name), time,
                              snapshot->totals[LIVE_BYTES], snapshot->facts[FACT_RSS_BYTES]});
-    drop_empty_stacks(snapshot);
-    struct snapshot *earlier = history->latest ? history->latest : snapshot_like(snapshot);
-    earlier->members.count = 0; /* so the later side's stay as they are */
+    drop_empty_stacks(sheet);
+    struct sheet *earlier = history->latest ? history->latest : sheet_like(sheet);
+    members_release(&earlier->members); /* so the later side's stay as they are */
     struct stack_map map;
-    struct snapshot *joined = compare_snapshots(earlier, snapshot, &map);
-    undo_subtraction(joined, snapshot);
+    struct sheet *latest = compare_sheets(earlier, sheet, &map);
+    undo_subtraction(latest, snapshot);
+    struct snapshot *joined = latest->snapshot;
     for (size_t id = 0; id < snapshot->stacks.count; id++)
         joined->stacks.items[map.from_after[id]].variance += snapshot->stacks.items[id].variance;
-    if (snapshot->members.count && !history->course)
+    if (sheet->members.list.count && !history->course)
         history->course = ARENA_NEW(&history->arena, struct family_course, 1);
     if (history->course) {
         VEC_EACH (stack, history->course->stacks)
             *stack = map.from_before[*stack];
-        family_course_add(history->course, snapshot, map.from_after);
+        family_course_add(history->course, sheet, map.from_after);
     }
     int64_t **series = must_calloc(joined->stacks.count, sizeof *series);
     for (size_t old = 0; old < old_count; old++) {
         int64_t **to = &series[map.from_before[old]];
-        joined->stacks.items[map.from_before[old]].may_be_hidden |=
-            earlier->stacks.items[old].may_be_hidden;
+        latest->rows.items[map.from_before[old]].may_be_hidden |=
+            earlier->rows.items[old].may_be_hidden;
         for (size_t i = 0; *to && i < moment; i++)
             (*to)[i] += history->series[old][i];
         if (*to)
@@ -87,17 +97,17 @@ void history_add(struct history *history, const char *name, double time,
     free(history->series);
     free(map.from_before);
     free(map.from_after);
-    snapshot_free(earlier);
-    snapshot_free(snapshot);
+    sheet_free(earlier);
+    sheet_free(sheet);
     history->series = series;
-    history->latest = joined;
+    history->latest = latest;
 }
 
 void history_release(struct history *history) {
-    for (size_t id = 0; history->latest && id < history->latest->stacks.count; id++)
+    for (size_t id = 0; history->latest && id < history->latest->snapshot->stacks.count; id++)
         free(history->series[id]);
     free(history->series);
-    snapshot_free(history->latest);
+    sheet_free(history->latest);
     VEC_FREE(history->moments);
     if (history->course)
         family_course_release(history->course);
@@ -119,8 +129,8 @@ static void judge_by_processes(const struct history *history, struct trend *tren
     for (size_t i = 0; i < trend->rows.count; i++)
         verdicts[i] =
             (struct path_verdict){trend->rows.items[i].verdict, trend->rows.items[i].rate};
-    family_course_judge(history->course, trend->viewed.stack_map, verdicts, trend->rows.count,
-                        trend->viewed.snapshot);
+    trend->members = family_course_judge(history->course, trend->viewed.stack_map, verdicts,
+                                         trend->rows.count, trend->viewed.sheet->snapshot);
     for (size_t i = 0; i < trend->rows.count; i++) {
         trend->rows.items[i].verdict = verdicts[i].verdict;
         trend->rows.items[i].rate = verdicts[i].bytes_per_ms;
@@ -132,9 +142,9 @@ struct trend history_trend(const struct history *history, const struct view *vie
     double span = history->moments.items[count - 1].time - history->moments.items[from].time;
     struct trend trend = {.viewed = view_apply(history->latest, view, false),
                           .rate_is_per_snapshot = !has_clock || span <= 0};
-    struct snapshot *snapshot = trend.viewed.snapshot;
+    struct snapshot *snapshot = trend.viewed.sheet->snapshot;
     int64_t *sums = ARENA_NEW(&trend.arena, int64_t, snapshot->stacks.count * count);
-    for (size_t id = 0; id < history->latest->stacks.count; id++)
+    for (size_t id = 0; id < history->latest->snapshot->stacks.count; id++)
         for (size_t i = 0; trend.viewed.stack_map[id] != UINT32_MAX && i < count; i++)
             sums[trend.viewed.stack_map[id] * count + i] += history->series[id][i];
     double *times = ARENA_NEW(&trend.arena, double, count);
@@ -153,7 +163,7 @@ struct trend history_trend(const struct history *history, const struct view *vie
                              : (double)(row.series[count - 1] - row.series[from]) /
                                    (trend.rate_is_per_snapshot ? (double)(count - 1 - from) : span);
         VEC_PUSH(trend.rows, row);
-        if (stack->may_be_hidden)
+        if (sheet_row(trend.viewed.sheet, stack)->may_be_hidden)
             snapshot_add_message(
                 snapshot, WARNING_THRESHOLD_IN_TREND,
                 "a path marked ? was under massif's threshold in some snapshots, so its series is "
@@ -168,5 +178,6 @@ struct trend history_trend(const struct history *history, const struct view *vie
 void trend_release(struct trend *trend) {
     view_result_release(&trend->viewed);
     VEC_FREE(trend->rows);
+    VEC_FREE(trend->members);
     arena_release(&trend->arena);
 }

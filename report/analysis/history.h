@@ -14,14 +14,14 @@ struct history {
     const char *heap; /* a named heap to follow in place of malloc's, or NULL */
     bool has_heap;    /* some snapshot had it */
     VEC(struct moment) moments;
-    struct snapshot *latest;      /* has all the stacks, with the last moment's figures */
+    struct sheet *latest;         /* has all the stacks, with the last moment's figures */
     int64_t **series;             /* by stack: its live bytes at each moment */
     struct family_course *course; /* if the snapshots are a family's */
     struct arena arena;
 };
 
-/* Takes over `snapshot`. */
-void history_add(struct history *history, const char *name, double time, struct snapshot *snapshot);
+/* Takes over `sheet`. */
+void history_add(struct history *history, const char *name, double time, struct sheet *sheet);
 void history_release(struct history *history);
 
 struct trend_row {
@@ -34,7 +34,8 @@ struct trend_row {
 
 struct trend {
     struct view_result viewed;
-    VEC(struct trend_row) rows; /* the still-growing first, the fastest first among those */
+    VEC(struct trend_row) rows;    /* the still-growing first, the fastest first among those */
+    struct judged_members members; /* of a family whose processes could be judged */
     bool rate_is_per_snapshot;
     struct arena arena;
 };

@@ -21,14 +21,22 @@ static const char *size_class_name(struct arena *home, unsigned size_class) {
                 : arena_printf(home, "%s bytes or more", text_count(least, false).text);
 }
 
-static struct stack held_part(const struct stack *whole, const struct holding *holding,
-                              uint32_t holder) {
-    return (struct stack){whole->frames, whole->depth, .allocator = whole->allocator,
-                          .figures = {holding->bytes, holding->blocks}, .holder = holder};
+static struct stack held_part(const struct stack *whole, const struct holding *holding) {
+    return (struct stack){
+        .frames = whole->frames,
+        .depth = whole->depth,
+        .allocator = whole->allocator,
+        .figures = {[LIVE_BYTES] = holding->bytes, [LIVE_BLOCKS] = holding->blocks}};
 }
 
-bool holder_rows_split(struct snapshot *snapshot, enum grouping grouping, struct error *err) {
-    snapshot->member_shares.count = snapshot->members.count = 0; /* of a family of one */
+static void add_held(struct sheet *sheet, struct stack part, uint32_t holder) {
+    sheet_edit_row(sheet, sheet->snapshot->stacks.count)->holder = holder;
+    VEC_PUSH(sheet->snapshot->stacks, part);
+}
+
+bool holder_rows_split(struct sheet *sheet, enum grouping grouping, struct error *err) {
+    struct snapshot *snapshot = sheet->snapshot;
+    members_release(&sheet->members); /* of a family of one */
     if (!needs_holders(snapshot, err))
         return false;
     const char *names[SIZE_CLASSES];
@@ -43,7 +51,7 @@ bool holder_rows_split(struct snapshot *snapshot, enum grouping grouping, struct
         struct stack *whole = &snapshot->stacks.items[holding->stack];
         whole->figures[LIVE_BYTES] -= holding->bytes;
         whole->figures[LIVE_BLOCKS] -= holding->blocks;
-        VEC_PUSH(snapshot->stacks, held_part(whole, holding, holder));
+        add_held(sheet, held_part(whole, holding), holder);
     }
     snapshot->holdings.count = 0;
     return true;
@@ -72,27 +80,29 @@ bool holder_rows_is_lost(const struct snapshot *snapshot, uint32_t holder) {
     return root == ROOT_LOST || root == ROOT_CYCLE;
 }
 
-struct snapshot *holder_rows_as_stacks(const struct snapshot *snapshot,
-                                       const struct filter *filter) {
+struct sheet *holder_rows_as_stacks(const struct sheet *sheet, const struct filter *filter) {
     struct view_result viewed = view_apply(
-        snapshot, &(struct view){.grouping = BY_HOLDER, .filter = *filter, .draws_holders = true},
+        sheet, &(struct view){.grouping = BY_HOLDER, .filter = *filter, .draws_holders = true},
         true);
-    struct snapshot *drawn = viewed.snapshot;
+    struct snapshot *drawn = viewed.sheet->snapshot;
     drawn->has_figures &= LIVE_FIGURES | 1U << UNREACHABLE_BYTES | 1U << UNREACHABLE_BLOCKS;
     VEC_EACH (stack, drawn->stacks) {
-        if (holder_rows_is_lost(drawn, stack->holder)) {
+        if (holder_rows_is_lost(drawn, sheet_row(viewed.sheet, stack)->holder)) {
             stack->figures[UNREACHABLE_BYTES] = stack->figures[LIVE_BYTES];
             stack->figures[UNREACHABLE_BLOCKS] = stack->figures[LIVE_BLOCKS];
         }
-        stack->holder = 0;
     }
+    VEC_EACH (row, viewed.sheet->rows)
+        row->holder = 0;
     free(viewed.stack_map);
-    return drawn;
+    return viewed.sheet;
 }
 
-struct snapshot *holder_rows_of_lost(const struct snapshot *snapshot, enum holder_kind root,
-                                     const uint32_t *stack_map) {
-    struct snapshot *cycles = snapshot_like(snapshot);
+struct sheet *holder_rows_of_lost(const struct sheet *sheet, enum holder_kind root,
+                                  const uint32_t *stack_map) {
+    const struct snapshot *snapshot = sheet->snapshot;
+    struct sheet *lost = sheet_like(sheet);
+    struct snapshot *cycles = lost->snapshot;
     uint32_t *holders = must_calloc(snapshot->holders.count + 1, sizeof *holders),
              *frames = must_calloc(snapshot->frames.count, sizeof *frames);
     VEC_EACH (holding, snapshot->holdings) {
@@ -101,20 +111,20 @@ struct snapshot *holder_rows_of_lost(const struct snapshot *snapshot, enum holde
             (root == ROOT_LOST && whole->depth) ||
             (whole->figures[UNREACHABLE_BLOCKS] && stack_map[holding->stack] == UINT32_MAX))
             continue;
-        struct stack part =
-            held_part(whole, holding, holder_import(cycles, snapshot, holding->holder, holders));
+        struct stack part = held_part(whole, holding);
+        uint32_t holder = holder_import(cycles, snapshot, holding->holder, holders);
         part.allocator = snapshot_intern(cycles, part.allocator);
         part.frames = ARENA_NEW(&cycles->arena, uint32_t, part.depth);
         snapshot_import_path(cycles, snapshot, whole, frames, part.frames);
-        VEC_PUSH(cycles->stacks, part);
+        add_held(lost, part, holder);
     }
     free(holders);
     free(frames);
     cycles->has_figures = LIVE_FIGURES;
     snapshot_sum(cycles);
     if (cycles->stacks.count)
-        return cycles;
-    snapshot_free(cycles);
+        return lost;
+    sheet_free(lost);
     return NULL;
 }
 

@@ -5,16 +5,15 @@
 
 /* Moves each stack's live figures to new stacks with the same frames, one for each holder; by size,
  * for each size class. The totals stay as they are. False if the snapshot has no holders. */
-bool holder_rows_split(struct snapshot *snapshot, enum grouping grouping, struct error *err);
-/* The same for the lost cycles alone, in a new snapshot; NULL if there are none. With ROOT_LOST,
+bool holder_rows_split(struct sheet *sheet, enum grouping grouping, struct error *err);
+/* The same for the lost cycles alone, in a new sheet; NULL if there are none. With ROOT_LOST,
  * for the other lost blocks that were not recorded. `stack_map` is that of a view of its leaks:
  * what that hid is left out. */
-struct snapshot *holder_rows_of_lost(const struct snapshot *snapshot, enum holder_kind root,
-                                     const uint32_t *stack_map);
-/* A new snapshot in which the holders' paths stand in for frames, for the readers that know only
- * stacks. `snapshot` must have been split. */
-struct snapshot *holder_rows_as_stacks(const struct snapshot *snapshot,
-                                       const struct filter *filter);
+struct sheet *holder_rows_of_lost(const struct sheet *sheet, enum holder_kind root,
+                                  const uint32_t *stack_map);
+/* A new sheet in which the holders' paths stand in for frames, for the readers that know only
+ * stacks. `sheet` must have been split. */
+struct sheet *holder_rows_as_stacks(const struct sheet *sheet, const struct filter *filter);
 bool holder_rows_is_lost(const struct snapshot *snapshot, uint32_t holder);
 
 /* The holder of `to` whose row, in that view, has the blocks of a split stack of `from`. `known` is

@@ -27,13 +27,14 @@ static int largest_first(const void *left, const void *right) {
                                               : strcmp(a->name, b->name);
 }
 
-const char *memory_sum(struct arena *home, const struct snapshot *snapshot) {
+const char *memory_sum(struct arena *home, const struct sheet *sheet) {
+    const struct snapshot *snapshot = sheet->snapshot;
     struct memory_part parts[MEMORY_PARTS];
     size_t count = memory_parts(snapshot, parts);
     if (!count)
         return NULL;
     sort(parts, count, sizeof *parts, largest_first);
-    bool sign = snapshot->is_difference;
+    bool sign = sheet->difference;
     const char *text =
         arena_printf(home, "RSS %s", text_bytes(snapshot->facts[FACT_RSS_BYTES], sign).text);
     /* Pages of a block that were never touched are live, but not resident. */
@@ -48,9 +49,10 @@ const char *memory_sum(struct arena *home, const struct snapshot *snapshot) {
                         text_bytes(snapshot->facts[FACT_VIRTUAL_BYTES], sign).text);
 }
 
-const char *memory_verdict(struct arena *home, const struct snapshot *snapshot) {
+const char *memory_verdict(struct arena *home, const struct sheet *sheet) {
+    const struct snapshot *snapshot = sheet->snapshot;
     struct memory_part parts[MEMORY_PARTS];
-    size_t count = snapshot->is_difference ? memory_parts(snapshot, parts) : 0;
+    size_t count = sheet->difference ? memory_parts(snapshot, parts) : 0;
     int64_t rss = snapshot->facts[FACT_RSS_BYTES], rest = count ? rss - parts[0].bytes : 0;
     /* Headers and rounding alone can add as much again to small blocks. */
     if (rest < NOTABLE_BYTES || rest <= parts[0].bytes)
@@ -87,7 +89,8 @@ const char *memory_of_malloc(struct arena *home, const struct snapshot *snapshot
 }
 
 /* With one arena, the threads would have reused each other's free memory. */
-const char *memory_remedy(struct arena *home, const struct snapshot *snapshot) {
+const char *memory_remedy(struct arena *home, const struct sheet *sheet) {
+    const struct snapshot *snapshot = sheet->snapshot;
     const int64_t *facts = snapshot->facts;
     int64_t idle = facts[FACT_FREE_RESIDENT_BYTES], trimmable = facts[FACT_TRIMMABLE_BYTES];
     if (!snapshot_knows(snapshot, FACT_TRIMMABLE_BYTES) || idle < 4 * NOTABLE_BYTES ||
@@ -95,7 +98,7 @@ const char *memory_remedy(struct arena *home, const struct snapshot *snapshot) {
         return NULL;
     const char *start =
         arena_printf(home, "%s%s is free but resident, in %s", text_bytes(idle, false).text,
-                     snapshot->is_difference ? " more" : "", arenas_text(home, snapshot));
+                     sheet->difference ? " more" : "", arenas_text(home, snapshot));
     struct short_text back = text_bytes(trimmable < 0      ? 0
                                         : trimmable < idle ? trimmable
                                                            : idle,

@@ -1,6 +1,6 @@
 /* memory.h: resident memory by use, in words. */
 #pragma once
-#include "snapshot/snapshot.h"
+#include "report/analysis/sheet.h"
 
 struct memory_part {
     enum fact fact;
@@ -12,11 +12,11 @@ enum { MEMORY_PARTS = FACT_COUNT - FACT_HEAP_RESIDENT_BYTES };
 /* In a fixed order, the live heap first. Returns how many; 0 if RSS was not divided. */
 size_t memory_parts(const struct snapshot *snapshot, struct memory_part parts[MEMORY_PARTS]);
 /* "RSS 9 MB: live heap 5 MB, ...", largest first; or NULL. */
-const char *memory_sum(struct arena *home, const struct snapshot *snapshot);
+const char *memory_sum(struct arena *home, const struct sheet *sheet);
 /* Of a difference: that the heap does not explain the growth of RSS, and what does; or NULL. */
-const char *memory_verdict(struct arena *home, const struct snapshot *snapshot);
+const char *memory_verdict(struct arena *home, const struct sheet *sheet);
 /* What glibc's malloc has in use and free; or NULL. */
 const char *memory_of_malloc(struct arena *home, const struct snapshot *snapshot);
 /* If much of RSS, or of its growth, is free memory in glibc's heap: what would cure that. Else
  * NULL. */
-const char *memory_remedy(struct arena *home, const struct snapshot *snapshot);
+const char *memory_remedy(struct arena *home, const struct sheet *sheet);

@@ -7,7 +7,7 @@ int64_t view_result_threshold(const struct view_result *viewed, const struct vie
     double movement = 0;
     if (!view->threshold_percent)
         return view->threshold;
-    VEC_EACH (stack, viewed->snapshot->stacks)
+    VEC_EACH (stack, viewed->sheet->snapshot->stacks)
         movement += (double)llabs(stack->figures[view->metric]);
     double least = movement * view->threshold_percent / 100;
     return (int64_t)least + ((double)(int64_t)least < least);
@@ -38,10 +38,10 @@ struct ranking view_result_rank(struct view_result *viewed, const struct view *v
     enum figure metric = view->metric;
     int64_t threshold = view_result_threshold(viewed, view);
     size_t rising = 0;
-    VEC_EACH (stack, viewed->snapshot->stacks) {
+    VEC_EACH (stack, viewed->sheet->snapshot->stacks) {
         if (keeps_zeros ? !has_any_figure(stack) : !stack_has_metric(stack, metric))
             continue;
-        if (!keeps_zeros && estimate_is_noise(viewed->snapshot, stack, metric)) {
+        if (!keeps_zeros && estimate_is_noise(viewed->sheet, stack, metric)) {
             hidden_add(&viewed->hidden[HIDDEN_NOISE], stack);
         } else if (llabs(stack->figures[metric]) < threshold) {
             hidden_add(&viewed->hidden[HIDDEN_SMALL], stack);

@@ -4,7 +4,8 @@
 #include "report/analysis/compare.h"
 #include "report/analysis/view_result.h"
 
-static bool needs_cohorts(const struct snapshot *snapshot, struct error *err) {
+static bool needs_cohorts(const struct sheet *sheet, struct error *err) {
+    const struct snapshot *snapshot = sheet->snapshot;
     return snapshot->has_cohorts ||
            error_set(err, "this snapshot does not record the age and thread of its blocks: only "
                           "mtrace's own do, and not for a family, the peak, --at or --heap");
@@ -49,9 +50,10 @@ static int64_t keep_born(struct snapshot *snapshot, int64_t after_ms, int64_t un
     return doubtful_bytes;
 }
 
-static void say_left_out(struct snapshot *snapshot, int64_t all_bytes, int64_t doubtful_bytes,
+static void say_left_out(struct sheet *sheet, int64_t all_bytes, int64_t doubtful_bytes,
                          const char *which) {
-    snapshot->unsure_bytes += doubtful_bytes;
+    struct snapshot *snapshot = sheet->snapshot;
+    sheet->unsure_bytes += doubtful_bytes;
     if (doubtful_bytes)
         snapshot_add_message(snapshot, WARNING_UNSURE_AGES,
                              "up to %s more may belong here: births are kept in spans of time, and "
@@ -63,34 +65,37 @@ static void say_left_out(struct snapshot *snapshot, int64_t all_bytes, int64_t d
                              which);
 }
 
-bool select_older(struct snapshot *snapshot, int64_t age_ms, struct error *err) {
-    if (!needs_cohorts(snapshot, err))
+bool select_older(struct sheet *sheet, int64_t age_ms, struct error *err) {
+    struct snapshot *snapshot = sheet->snapshot;
+    if (!needs_cohorts(sheet, err))
         return false;
     int64_t all_bytes = snapshot->totals[LIVE_BYTES];
-    say_left_out(snapshot, all_bytes,
-                 keep_born(snapshot, -1, snapshot->facts[FACT_TIME_MS] - age_ms), "younger");
-    snapshot->live_title =
+    say_left_out(sheet, all_bytes, keep_born(snapshot, -1, snapshot->facts[FACT_TIME_MS] - age_ms),
+                 "younger");
+    sheet->live_title =
         arena_printf(&snapshot->arena, "older than %s:", text_duration((double)age_ms).text);
     return true;
 }
 
-bool select_new(struct snapshot *before, struct snapshot *after, struct error *err) {
-    if (!needs_cohorts(after, err))
+bool select_new(struct sheet *earlier, struct sheet *later, struct error *err) {
+    struct snapshot *before = earlier->snapshot, *after = later->snapshot;
+    if (!needs_cohorts(later, err))
         return false;
     if (!compare_is_one_run(before, after) ||
         before->facts[FACT_TIME_MS] > after->facts[FACT_TIME_MS])
         return error_set(err, "it needs two snapshots of one process, the earlier one first");
     int64_t all_bytes = after->totals[LIVE_BYTES];
-    say_left_out(after, all_bytes, keep_born(after, before->facts[FACT_TIME_MS], INT64_MAX),
+    say_left_out(later, all_bytes, keep_born(after, before->facts[FACT_TIME_MS], INT64_MAX),
                  "older");
-    after->live_title = "new and still live";
-    before->stacks.count = 0;
+    later->live_title = "new and still live";
+    before->stacks.count = earlier->rows.count = 0;
     before->has_cohorts = true;
     keep_live_figures_only(before);
     return true;
 }
 
-bool select_heap(struct snapshot *snapshot, const char *name) {
+bool select_heap(struct sheet *sheet, const char *name) {
+    struct snapshot *snapshot = sheet->snapshot;
     enum { NAME_BYTES = 31 }; /* as mtrace.h keeps them */
     size_t kept = 0;
     VEC_EACH (stack, snapshot->stacks) {
@@ -102,9 +107,10 @@ bool select_heap(struct snapshot *snapshot, const char *name) {
                            .figures = {stack->figures[NAMED_BYTES], stack->figures[NAMED_BLOCKS]}};
     }
     snapshot->stacks.count = kept;
-    snapshot->timeline.count = snapshot->member_shares.count = snapshot->members.count = 0;
+    snapshot->timeline.count = sheet->rows.count = 0;
+    members_release(&sheet->members);
     snapshot->has_cohorts = false;
-    snapshot->live_title = arena_printf(&snapshot->arena, "heap \"%s\"", name);
+    sheet->live_title = arena_printf(&snapshot->arena, "heap \"%s\"", name);
     keep_live_figures_only(snapshot);
     return kept;
 }
@@ -125,15 +131,17 @@ static const char *label_of(struct arena *home, const struct thread *thread,
     return arena_printf(home, "%s (ended)", thread->name);
 }
 
-struct snapshot *select_threads(const struct snapshot *snapshot, const struct snapshot *later,
-                                const struct view *view, struct error *err) {
-    if (!needs_cohorts(snapshot, err))
+struct sheet *select_threads(const struct sheet *sheet, const struct snapshot *later,
+                             const struct view *view, struct error *err) {
+    const struct snapshot *snapshot = sheet->snapshot;
+    if (!needs_cohorts(sheet, err))
         return NULL;
-    struct snapshot *result = snapshot_like(snapshot);
+    struct sheet *grouped = sheet_like(sheet);
+    struct snapshot *result = grouped->snapshot;
     VEC_EACH (thread, snapshot->threads)
         add_labelled(result, label_of(&result->arena, thread, later));
     struct view_result viewed =
-        view_apply(snapshot, &(struct view){.filter = view->filter, .depth = 1}, false);
+        view_apply(sheet, &(struct view){.filter = view->filter, .depth = 1}, false);
     for (size_t i = 0; i < snapshot->stacks.count; i++) {
         const struct stack *stack = &snapshot->stacks.items[i];
         for (uint32_t n = 0; viewed.stack_map[i] != UINT32_MAX && n < stack->cohort_count; n++) {
@@ -148,26 +156,28 @@ struct snapshot *select_threads(const struct snapshot *snapshot, const struct sn
     }
     view_result_release(&viewed);
     keep_live_figures_only(result);
-    say_left_out(result, snapshot->totals[LIVE_BYTES], 0, "filtered");
-    return result;
+    say_left_out(grouped, snapshot->totals[LIVE_BYTES], 0, "filtered");
+    return grouped;
 }
 
-struct snapshot *select_processes(const struct snapshot *snapshot, const struct view *view,
-                                  struct error *err) {
-    if (!snapshot->members.count) {
+struct sheet *select_processes(const struct sheet *sheet, const struct view *view,
+                               struct error *err) {
+    const struct snapshot *snapshot = sheet->snapshot;
+    if (!sheet->members.list.count) {
         error_format(err, "it needs a family: the folder that holds the processes' directories");
         return NULL;
     }
-    struct snapshot *result = snapshot_like(snapshot);
-    VEC_EACH (member, snapshot->members)
+    struct sheet *grouped = sheet_like(sheet);
+    struct snapshot *result = grouped->snapshot;
+    VEC_EACH (member, sheet->members.list)
         add_labelled(result, text_basename(member->directory));
     add_labelled(result, "(inherited, and no longer its allocating process's)");
     struct view_result viewed =
-        view_apply(snapshot, &(struct view){.filter = view->filter, .depth = 1}, false);
-    int64_t *rest = result->stacks.items[snapshot->members.count].figures;
+        view_apply(sheet, &(struct view){.filter = view->filter, .depth = 1}, false);
+    int64_t *rest = result->stacks.items[sheet->members.list.count].figures;
     rest[LIVE_BYTES] = view_result_total(&viewed, LIVE_BYTES);
     rest[LIVE_BLOCKS] = view_result_total(&viewed, LIVE_BLOCKS);
-    VEC_EACH (share, snapshot->member_shares) {
+    VEC_EACH (share, sheet->members.shares) {
         struct stack *row = &result->stacks.items[share->member];
         if (viewed.stack_map[share->stack] == UINT32_MAX)
             continue;
@@ -179,6 +189,6 @@ struct snapshot *select_processes(const struct snapshot *snapshot, const struct 
     }
     view_result_release(&viewed);
     keep_live_figures_only(result);
-    say_left_out(result, snapshot->totals[LIVE_BYTES], 0, "filtered");
-    return result;
+    say_left_out(grouped, snapshot->totals[LIVE_BYTES], 0, "filtered");
+    return grouped;
 }

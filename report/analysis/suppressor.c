@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "snapshot/demangle.h"
+#include "snapshot/languages.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -20,7 +21,8 @@ enum answer { NOT_ASKED, NO, YES };
 
 struct suppressor {
     const struct suppressions *suppressions;
-    const struct snapshot *snapshot;
+    const struct sheet *sheet;
+    const struct snapshot *snapshot; /* of that */
     uint8_t **answers; /* by step and then by frame; NULL until the step is first tried */
     uint8_t *kinds;    /* by stack */
     struct led {
@@ -56,13 +58,17 @@ static const char *const likely_allocators[] = {"malloc",
                                                 "_ZnamRKSt9nothrow_t"};
 
 struct suppressor *suppressor_new(const struct suppressions *suppressions,
-                                  const struct snapshot *snapshot) {
+                                  const struct sheet *sheet) {
+    const struct snapshot *snapshot = sheet->snapshot;
     if (!suppressions->rules.count)
         return NULL;
     struct suppressor *suppressor = must_calloc(1, sizeof *suppressor);
-    *suppressor = (struct suppressor){suppressions, snapshot,
-                                      must_calloc(suppressions->steps.count, sizeof(uint8_t *)),
-                                      must_calloc(snapshot->stacks.count, 1)};
+    *suppressor =
+        (struct suppressor){.suppressions = suppressions,
+                            .sheet = sheet,
+                            .snapshot = snapshot,
+                            .answers = must_calloc(suppressions->steps.count, sizeof(uint8_t *)),
+                            .kinds = must_calloc(snapshot->stacks.count, 1)};
     return suppressor;
 }
 
@@ -133,12 +139,12 @@ static bool allocator_matches(const struct step *step, const char *symbol) {
 }
 
 /* One frame of a stack: the allocator's if `symbol` is set, or else one of the snapshot's. */
-struct place {
+struct frame_place {
     const char *symbol;
     uint32_t frame;
 };
 
-static bool step_matches(struct suppressor *suppressor, size_t number, struct place place) {
+static bool step_matches(struct suppressor *suppressor, size_t number, struct frame_place place) {
     const struct step *step = &suppressor->suppressions->steps.items[number];
     const struct snapshot *snapshot = suppressor->snapshot;
     if (place.symbol)
@@ -151,7 +157,7 @@ static bool step_matches(struct suppressor *suppressor, size_t number, struct pl
     return *answer == YES;
 }
 
-static bool lacks_inlined_frames(const struct snapshot *snapshot, struct place place) {
+static bool lacks_inlined_frames(const struct snapshot *snapshot, struct frame_place place) {
     const struct frame *frame = place.symbol ? NULL : &snapshot->frames.items[place.frame];
     const struct module *module = frame && !frame->file ? frame_module(snapshot, frame) : NULL;
     return module && module_is_glibc(module);
@@ -159,12 +165,12 @@ static bool lacks_inlined_frames(const struct snapshot *snapshot, struct place p
 
 /* Takes one frame. False once no step is active. */
 static bool advance(struct suppressor *suppressor, const struct rule *rule, bool *active,
-                    struct place place) {
+                    struct frame_place place) {
     const struct step *steps = suppressor->suppressions->steps.items + rule->first_step;
     bool may_skip = lacks_inlined_frames(suppressor->snapshot, place);
-    /* Rules that were written for other tools know nothing of Python's frames. */
-    bool is_optional = !place.symbol && (suppressor->snapshot->frames.items[place.frame].flags &
-                                         FRAME_LANGUAGE) == FRAME_PYTHON;
+    /* Rules that were written for other tools know nothing of interpreted frames. */
+    bool is_optional =
+        !place.symbol && frame_is_interpreted(&suppressor->snapshot->frames.items[place.frame]);
     bool is_alive = false, moves_on = false, was_skipped_to = false;
     for (size_t i = 0; i < rule->step_count; i++) {
         bool was_active = active[i], is_star = steps[i].kind == STEP_ANY_FRAMES;
@@ -193,8 +199,9 @@ static bool rule_matches(struct suppressor *suppressor, const struct rule *rule,
             (level - own == stack->depth ||
              stack_frame(suppressor->snapshot, stack, level - own)->flags & FRAME_MARKS))
             return false;
-        struct place place = level < own ? (struct place){allocator[level]}
-                                         : (struct place){.frame = stack->frames[level - own]};
+        struct frame_place place = level < own
+                                       ? (struct frame_place){allocator[level]}
+                                       : (struct frame_place){.frame = stack->frames[level - own]};
         if (!advance(suppressor, rule, active, place))
             return false;
     }
@@ -265,8 +272,9 @@ struct suppressed_part suppressor_lost_part(struct suppressor *suppressor, size_
     const struct stack *stack = &suppressor->snapshot->stacks.items[number];
     take_part(part.figures, stack->figures, kinds_of(suppressor, number),
               suppressor->led[number].now);
-    if (stack->before)
-        take_part(part.before, stack->before, kinds_of(suppressor, number),
+    const int64_t *before = sheet_row(suppressor->sheet, stack)->before;
+    if (before)
+        take_part(part.before, before, kinds_of(suppressor, number),
                   suppressor->led[number].before);
     return part;
 }

@@ -1,12 +1,13 @@
 /* suppressor.h: applies suppression rules to the stacks of one snapshot. */
 #pragma once
+#include "report/analysis/sheet.h"
 #include "report/analysis/suppressions.h"
 
 struct suppressor;
 
 /* Borrows both. NULL if there are no rules; the other functions take that too. */
 struct suppressor *suppressor_new(const struct suppressions *suppressions,
-                                  const struct snapshot *snapshot);
+                                  const struct sheet *sheet);
 void suppressor_free(struct suppressor *suppressor);
 
 /* Whether that stack's blocks would be suppressed if they were lost directly. Figures that are not

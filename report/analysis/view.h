@@ -1,6 +1,7 @@
 /* view.h: how the user wants to see a snapshot. */
 #pragma once
 #include "report/analysis/filter.h"
+#include "report/analysis/sheet.h"
 
 #include <stdio.h>
 

@@ -22,7 +22,8 @@ struct treatment {
 };
 
 struct applier {
-    const struct snapshot *from;
+    const struct sheet *sheet;
+    const struct snapshot *from; /* of that */
     const struct view *view;
     struct view_result viewed;
     struct treatment *treatments;
@@ -89,7 +90,7 @@ static void note_missing_names(struct applier *applier, const struct frame *fram
     if (frame->function && !frame->file && !is_of_the_system(module) &&
         !applier->modules_with_lines[frame->module])
         applier->viewed.module_without_lines =
-            snapshot_intern(applier->viewed.snapshot, text_basename(module->path));
+            snapshot_intern(applier->viewed.sheet->snapshot, text_basename(module->path));
 }
 
 static uint32_t convert(struct applier *applier, uint32_t id, bool is_first, uint32_t *columns) {
@@ -99,24 +100,24 @@ static uint32_t convert(struct applier *applier, uint32_t id, bool is_first, uin
     applier->text.count = 0;
     if (is_first)
         note_missing_names(applier, &frame);
-    uint32_t language = frame.flags & FRAME_LANGUAGE;
-    if (view->simplifies && frame.function && !is_mark && !language) {
+    if (view->simplifies && frame.function && !is_mark && !frame.language) {
         name_add_short(&applier->text, frame.function);
         frame.function = buffer_text(&applier->text);
     }
     if (is_flat(view) && !is_mark) {
         frame = group_of(applier, frame);
     } else if (view->merges_addresses && frame.function && !is_mark) {
-        /* In Python the line that keeps an object is often in a caller, as in a traceback. */
-        bool has_place = is_first || !view->merges_caller_lines || language == FRAME_PYTHON;
+        /* In an interpreter the line that keeps an object is often in a caller, as in a traceback.
+         */
+        bool has_place = is_first || !view->merges_caller_lines || frame_is_interpreted(&frame);
         frame = (struct frame){.function = frame.function,
                                .shared_with = frame.shared_with,
                                .file = has_place ? frame.file : NULL,
                                .line = has_place ? frame.line : 0,
                                .module = has_place && !frame.file ? frame.module : 0,
-                               .flags = language};
+                               .language = frame.language};
     }
-    struct snapshot *to = applier->viewed.snapshot;
+    struct snapshot *to = applier->viewed.sheet->snapshot;
     uint32_t converted = snapshot_import_frame(to, applier->from, frame);
     if (view->path_columns) {
         applier->text.count = 0;
@@ -221,12 +222,12 @@ static bool build_path(struct applier *applier, const struct stack *stack) {
 }
 
 static enum hidden_reason reason_to_hide(struct applier *applier, const struct stack *stack,
-                                         bool is_suppressed) {
+                                         uint32_t holder, bool is_suppressed) {
     const struct filter *filter = &applier->view->filter;
     if (stack->depth && stack_frame(applier->from, stack, 0)->flags &
                             FRAME_LABEL) /* whoever made it has filtered */
         return HIDDEN_REASONS;
-    unsigned kinds = applier->holder_kinds[stack->holder];
+    unsigned kinds = applier->holder_kinds[holder];
     for (uint32_t level = 0; filter->kinds && level < stack->depth; level++)
         kinds |= treat(applier, stack->frames[level])->kinds;
     if (kinds & 1U << PATTERN_SUPPRESS || is_suppressed)
@@ -238,15 +239,17 @@ static enum hidden_reason reason_to_hide(struct applier *applier, const struct s
 
 static uint32_t find_path(struct applier *applier, const struct stack *stack, uint32_t holder) {
     bool is_whole = build_path(applier, stack);
-    struct snapshot *to = applier->viewed.snapshot;
-    uint32_t id = stack_index_find_or_add_held(&applier->index, to, applier->path.items,
-                                               applier->path.count, stack->heap, holder);
-    to->stacks.items[id].is_shortened |= !is_whole;
+    struct snapshot *to = applier->viewed.sheet->snapshot;
+    uint32_t id = stack_index_find_or_add_tagged(&applier->index, to, applier->path.items,
+                                                 applier->path.count, stack->heap, holder);
+    struct row *row = sheet_edit_row(applier->viewed.sheet, id);
+    row->holder = holder;
+    row->is_shortened |= !is_whole;
     return id;
 }
 
 static void spell_holder(struct applier *applier, uint32_t holder) {
-    struct snapshot *to = applier->viewed.snapshot;
+    struct snapshot *to = applier->viewed.sheet->snapshot;
     applier->path.count = 0;
     for (; holder; holder = holder_at(to, holder)->parent) {
         struct holder step = *holder_at(to, holder);
@@ -261,33 +264,35 @@ static void spell_holder(struct applier *applier, uint32_t holder) {
 /* A holder has one row. It shows the frames that all its stacks start with; or, if there are none,
  * the largest stack. Blocks that were not recorded only say that there may be others. */
 static void lend_path(struct applier *applier, const struct stack *stack, uint32_t id) {
-    struct snapshot *to = applier->viewed.snapshot;
-    struct stack *row = &to->stacks.items[id];
+    struct snapshot *to = applier->viewed.sheet->snapshot;
+    struct stack *shown = &to->stacks.items[id];
+    struct row *row = sheet_edit_row(applier->viewed.sheet, id);
     int64_t weight = llabs(stack->figures[applier->view->metric]),
             *most = &applier->weights.items[id];
     weight = stack->depth ? weight + 1 : 0;
     bool is_whole = build_path(applier, stack), is_largest = weight > *most;
     uint32_t common = 0;
-    while (common < row->depth && common < applier->path.count &&
-           row->frames[common] == applier->path.items[common])
+    while (common < shown->depth && common < applier->path.count &&
+           shown->frames[common] == applier->path.items[common])
         common++;
-    row->has_other_paths |= *most >= 0 && !common && row->depth + applier->path.count;
+    row->has_other_paths |= *most >= 0 && !common && shown->depth + applier->path.count;
     if (*most < 0 || (row->has_other_paths && is_largest)) {
-        row->depth = (uint32_t)applier->path.count;
-        row->frames = arena_copy(&to->arena, applier->path.items, row->depth * sizeof *row->frames);
+        shown->depth = (uint32_t)applier->path.count;
+        shown->frames =
+            arena_copy(&to->arena, applier->path.items, shown->depth * sizeof *shown->frames);
         row->is_shortened = !is_whole;
     } else if (!row->has_other_paths) {
-        row->is_shortened |= common < row->depth || common < applier->path.count;
-        row->depth = common;
+        row->is_shortened |= common < shown->depth || common < applier->path.count;
+        shown->depth = common;
     }
     *most = is_largest ? weight : *most;
 }
 
-static uint32_t find_holder_row(struct applier *applier, const struct stack *stack) {
+static uint32_t find_holder_row(struct applier *applier, const struct stack *stack,
+                                uint32_t original) {
     const struct view *view = applier->view;
-    struct snapshot *to = applier->viewed.snapshot;
-    uint32_t holder =
-        holder_rows_import(to, applier->from, stack->holder, view, applier->new_holders);
+    struct snapshot *to = applier->viewed.sheet->snapshot;
+    uint32_t holder = holder_rows_import(to, applier->from, original, view, applier->new_holders);
     if (view->grouping == BY_HOLDER && !view->merges_addresses && !view->draws_holders)
         return find_path(applier, stack, holder);
     while (applier->holder_rows.count <= holder)
@@ -295,7 +300,8 @@ static uint32_t find_holder_row(struct applier *applier, const struct stack *sta
     uint32_t *row = &applier->holder_rows.items[holder];
     if (!*row) {
         spell_holder(applier, view->draws_holders ? holder : 0);
-        snapshot_add_stack(to, applier->path.items, applier->path.count)->holder = holder;
+        snapshot_add_stack(to, applier->path.items, applier->path.count);
+        sheet_edit_row(applier->viewed.sheet, to->stacks.count - 1)->holder = holder;
         VEC_PUSH(applier->weights, -1);
         *row = (uint32_t)to->stacks.count;
     }
@@ -304,16 +310,28 @@ static uint32_t find_holder_row(struct applier *applier, const struct stack *sta
     return *row - 1;
 }
 
-static uint32_t merge(struct applier *applier, const struct stack *stack) {
-    struct snapshot *to = applier->viewed.snapshot;
-    uint32_t id = grouping_needs_scan(applier->view->grouping) ? find_holder_row(applier, stack)
-                                                               : find_path(applier, stack, 0);
+/* A copy of one original row, of which a view may suppress a part. */
+struct part {
+    struct stack stack;
+    struct row row;
+};
+
+static uint32_t merge(struct applier *applier, const struct part *part) {
+    struct snapshot *to = applier->viewed.sheet->snapshot;
+    const struct stack *stack = &part->stack;
+    uint32_t id = grouping_needs_scan(applier->view->grouping)
+                      ? find_holder_row(applier, stack, part->row.holder)
+                      : find_path(applier, stack, 0);
     struct stack *sum = &to->stacks.items[id];
-    if (stack->before && !sum->before)
-        sum->before = ARENA_NEW(&to->arena, int64_t, FIGURE_COUNT);
     stack_add(sum, stack);
     if (applier->view->has_histograms)
         histogram_add(&to->arena, &sum->histogram, &stack->histogram, 1);
+    struct row *row = sheet_edit_row(applier->viewed.sheet, id);
+    row->may_be_hidden |= part->row.may_be_hidden;
+    if (part->row.before && !row->before)
+        row->before = ARENA_NEW(&to->arena, int64_t, FIGURE_COUNT);
+    for (int figure = 0; part->row.before && figure < FIGURE_COUNT; figure++)
+        row->before[figure] += part->row.before[figure];
     return id;
 }
 
@@ -325,26 +343,26 @@ void hidden_add(struct hidden *hidden, const struct stack *stack) {
 
 /* True if the rules suppress the whole stack. Of leaks they may suppress a part, which is then
  * moved from `rest` to what is hidden. */
-static bool take_suppressed(struct applier *applier, size_t number, struct stack *rest) {
+static bool take_suppressed(struct applier *applier, size_t number, struct part *rest) {
     if (!applier->suppressor || !(LEAK_FIGURES >> applier->view->metric & 1))
         return suppressor_covers(applier->suppressor, number);
     struct suppressed_part part = suppressor_lost_part(applier->suppressor, number);
-    int64_t blocks_before = rest->before ? rest->before[UNREACHABLE_BLOCKS] : 0;
+    int64_t blocks_before = rest->row.before ? rest->row.before[UNREACHABLE_BLOCKS] : 0;
     if (!part.figures[UNREACHABLE_BLOCKS] && !part.before[UNREACHABLE_BLOCKS])
         return false;
-    if (part.figures[UNREACHABLE_BLOCKS] == rest->figures[UNREACHABLE_BLOCKS] &&
+    if (part.figures[UNREACHABLE_BLOCKS] == rest->stack.figures[UNREACHABLE_BLOCKS] &&
         part.before[UNREACHABLE_BLOCKS] == blocks_before)
         return true;
     struct hidden *hidden = &applier->viewed.hidden[HIDDEN_SUPPRESSED];
     hidden->stacks++;
-    if (rest->before)
-        rest->before =
-            arena_copy(&applier->viewed.snapshot->arena, rest->before, sizeof part.before);
+    if (rest->row.before)
+        rest->row.before = arena_copy(&applier->viewed.sheet->snapshot->arena, rest->row.before,
+                                      sizeof part.before);
     for (int figure = 0; figure < FIGURE_COUNT; figure++) {
         hidden->figures[figure] += part.figures[figure];
-        rest->figures[figure] -= part.figures[figure];
-        if (rest->before)
-            rest->before[figure] -= part.before[figure];
+        rest->stack.figures[figure] -= part.figures[figure];
+        if (rest->row.before)
+            rest->row.before[figure] -= part.before[figure];
     }
     return false;
 }
@@ -362,15 +380,17 @@ static bool focus_matches_nothing(struct applier *applier) {
     return true;
 }
 
-struct view_result view_apply(const struct snapshot *snapshot, const struct view *view,
+struct view_result view_apply(const struct sheet *sheet, const struct view *view,
                               bool metric_only) {
+    const struct snapshot *snapshot = sheet->snapshot;
     struct applier applier = {
+        .sheet = sheet,
         .from = snapshot,
         .view = view,
-        .viewed = {.snapshot = snapshot_like(snapshot),
+        .viewed = {.sheet = sheet_like(sheet),
                    .stack_map = must_calloc(snapshot->stacks.count, sizeof(uint32_t))},
         .treatments = must_calloc(snapshot->frames.count, sizeof(struct treatment)),
-        .suppressor = suppressor_new(&view->filter.suppressions, snapshot),
+        .suppressor = suppressor_new(&view->filter.suppressions, sheet),
         .holder_kinds = filter_kinds_of_holders(
             snapshot->holdings.count ? &(struct filter){.kinds = 0} /* not split */ : &view->filter,
             snapshot),
@@ -385,26 +405,27 @@ struct view_result view_apply(const struct snapshot *snapshot, const struct view
         applier.simplifies_languages |= view->simplifies && frame_is_of_language(frame);
     for (size_t i = 0; i < snapshot->stacks.count; i++) {
         const struct stack *stack = &snapshot->stacks.items[i];
+        const struct row *row = sheet_row(sheet, stack);
         applier.viewed.stack_map[i] = UINT32_MAX;
         if (grouping_needs_scan(view->grouping) &&
-            (!stack->holder || (view->held && holder_rows_is_lost(snapshot, stack->holder) !=
-                                                  (view->held == ONLY_LOST))))
+            (!row->holder || (view->held && holder_rows_is_lost(snapshot, row->holder) !=
+                                                (view->held == ONLY_LOST))))
             continue;
         bool counts = stack_has_metric(stack, view->metric);
         if (metric_only && !counts &&
-            !(view->layout != LAYOUT_RANKED && stack->before && stack->before[view->metric]))
+            !(view->layout != LAYOUT_RANKED && sheet_before(sheet, stack, view->metric)))
             continue;
-        struct stack rest = *stack;
+        struct part rest = {.stack = *stack, .row = *row};
         enum hidden_reason reason =
-            reason_to_hide(&applier, stack, take_suppressed(&applier, i, &rest));
+            reason_to_hide(&applier, stack, row->holder, take_suppressed(&applier, i, &rest));
         if (reason == HIDDEN_REASONS)
             applier.viewed.stack_map[i] = merge(&applier, &rest);
         else if (counts || !metric_only)
-            hidden_add(&applier.viewed.hidden[reason], &rest);
+            hidden_add(&applier.viewed.hidden[reason], &rest.stack);
     }
     applier.viewed.focus_matches_nothing = focus_matches_nothing(&applier);
     if (applier.viewed.focus_matches_nothing)
-        snapshot_add_message(applier.viewed.snapshot, NOTE_OTHER,
+        snapshot_add_message(applier.viewed.sheet->snapshot, NOTE_OTHER,
                              "--focus matches no function, file or module here");
     suppressor_free(applier.suppressor);
     free(applier.treatments);
@@ -420,12 +441,12 @@ struct view_result view_apply(const struct snapshot *snapshot, const struct view
 }
 
 void view_result_release(struct view_result *viewed) {
-    snapshot_free(viewed->snapshot);
+    sheet_free(viewed->sheet);
     free(viewed->stack_map);
 }
 
 int64_t view_result_total(const struct view_result *viewed, enum figure figure) {
-    int64_t total = viewed->snapshot->totals[figure];
+    int64_t total = viewed->sheet->snapshot->totals[figure];
     for (int reason = 0; reason < HIDDEN_SMALL; reason++)
         total -= viewed->hidden[reason].figures[figure];
     return total;

@@ -18,7 +18,7 @@ struct hidden {
 };
 
 struct view_result {
-    struct snapshot *snapshot; /* its totals are still the whole's */
+    struct sheet *sheet; /* its totals are still the whole's */
     struct hidden hidden[HIDDEN_REASONS];
     uint32_t *stack_map; /* the original stacks' new numbers, or UINT32_MAX */
     bool has_unnamed_frames;
@@ -27,8 +27,7 @@ struct view_result {
 };
 
 /* With `metric_only`, stacks whose metric is and was 0 are dropped. */
-struct view_result view_apply(const struct snapshot *snapshot, const struct view *view,
-                              bool metric_only);
+struct view_result view_apply(const struct sheet *sheet, const struct view *view, bool metric_only);
 void view_result_release(struct view_result *viewed);
 
 /* The sum of a figure over what the filters let through. */

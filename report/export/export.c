@@ -22,16 +22,14 @@ const char **export_frame_names(struct arena *home, const struct snapshot *snaps
     return names;
 }
 
-static void export_massif(struct buffer *out, const struct snapshot *snapshot,
-                          const struct view *view) {
+static void export_massif(struct buffer *out, const struct sheet *sheet, const struct view *view) {
     (void)view;
-    massif_write(snapshot, out);
+    massif_write(sheet->snapshot, out);
 }
 
-static void export_xtree(struct buffer *out, const struct snapshot *snapshot,
-                         const struct view *view) {
+static void export_xtree(struct buffer *out, const struct sheet *sheet, const struct view *view) {
     (void)view;
-    massif_write_xtree(snapshot, out);
+    massif_write_xtree(sheet->snapshot, out);
 }
 
 static void add_collapsed_path(struct buffer *line, const struct stack *stack, const char **names) {
@@ -49,8 +47,9 @@ static void add_collapsed_path(struct buffer *line, const struct stack *stack, c
 }
 
 /* Repeats are merged, as a differential flame graph counts only one of their changes. */
-static void export_collapsed(struct buffer *out, const struct snapshot *snapshot,
+static void export_collapsed(struct buffer *out, const struct sheet *sheet,
                              const struct view *view) {
+    const struct snapshot *snapshot = sheet->snapshot;
     struct arena arena = {0};
     const char **names = export_frame_names(&arena, snapshot);
     struct names paths = {0};
@@ -62,7 +61,7 @@ static void export_collapsed(struct buffer *out, const struct snapshot *snapshot
     VEC_RESERVE(sums, 1);
     struct buffer line = {0};
     VEC_EACH (stack, snapshot->stacks) {
-        int64_t before = stack->before ? stack->before[view->metric] : 0,
+        int64_t before = sheet_before(sheet, stack, view->metric),
                 after = before + stack->figures[view->metric];
         if (!before && !after)
             continue;
@@ -75,7 +74,7 @@ static void export_collapsed(struct buffer *out, const struct snapshot *snapshot
     }
     for (size_t id = 0; id < sums.count; id++) {
         buffer_add_text(out, names_text(&paths, id));
-        if (snapshot->is_difference)
+        if (sheet->difference)
             buffer_printf(out, " %" PRId64, sums.items[id].before);
         buffer_printf(out, " %" PRId64 "\n", sums.items[id].after);
     }
@@ -117,17 +116,16 @@ static void add_csv_row(struct buffer *out, const struct snapshot *snapshot,
     VEC_FREE(path);
 }
 
-static void export_csv(struct buffer *out, const struct snapshot *snapshot,
-                       const struct view *view) {
+static void export_csv(struct buffer *out, const struct sheet *sheet, const struct view *view) {
+    const struct snapshot *snapshot = sheet->snapshot;
     struct arena arena = {0};
     const char **names = export_frame_names(&arena, snapshot);
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         if (snapshot_has(snapshot, figure))
             buffer_printf(out, "%s,", figure_table[figure].name);
     buffer_add_text(out, "function,file,line,module,path\r\n");
-    struct ranking ranking =
-        view_result_rank(&(struct view_result){.snapshot = (struct snapshot *)snapshot},
-                         &(struct view){.metric = view->metric}, 0, true);
+    struct ranking ranking = view_result_rank(&(struct view_result){.sheet = (struct sheet *)sheet},
+                                              &(struct view){.metric = view->metric}, 0, true);
     VEC_EACH (stack, ranking)
         add_csv_row(out, snapshot, *stack, names);
     VEC_FREE(ranking);
@@ -146,15 +144,16 @@ const struct export_format export_formats[] = {
 };
 
 int64_t export_snapshot(struct buffer *out, const struct export_format *format,
-                        const struct snapshot *snapshot, const struct view *view) {
+                        const struct sheet *sheet, const struct view *view) {
     struct view drawn = *view;
     drawn.draws_holders = grouping_needs_scan(view->grouping);
-    struct view_result viewed = view_apply(snapshot, &drawn, false);
+    struct view_result viewed = view_apply(sheet, &drawn, false);
     if (drawn.draws_holders)
-        viewed.snapshot->has_figures = LIVE_FIGURES;
-    int64_t left_out = snapshot->totals[view->metric] - view_result_total(&viewed, view->metric);
-    snapshot_sum(viewed.snapshot);
-    format->write(out, viewed.snapshot, view);
+        viewed.sheet->snapshot->has_figures = LIVE_FIGURES;
+    int64_t left_out =
+        sheet->snapshot->totals[view->metric] - view_result_total(&viewed, view->metric);
+    snapshot_sum(viewed.sheet->snapshot);
+    format->write(out, viewed.sheet, view);
     view_result_release(&viewed);
     return left_out;
 }

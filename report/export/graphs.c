@@ -99,8 +99,8 @@ static void add_callgrind_header(struct buffer *out, const struct snapshot *snap
     buffer_add_byte(out, '\n');
 }
 
-void export_callgrind(struct buffer *out, const struct snapshot *snapshot,
-                      const struct view *view) {
+void export_callgrind(struct buffer *out, const struct sheet *sheet, const struct view *view) {
+    const struct snapshot *snapshot = sheet->snapshot;
     struct arena arena = {0};
     struct names files = {0}, functions = {0};
     const char **names = export_frame_names(&arena, snapshot);
@@ -162,7 +162,8 @@ static int nodes_heaviest_first(const void *left, const void *right) {
                                           (uint64_t)b->callee << 32 | b->caller);
 }
 
-void export_dot(struct buffer *out, const struct snapshot *snapshot, const struct view *view) {
+void export_dot(struct buffer *out, const struct sheet *sheet, const struct view *view) {
+    const struct snapshot *snapshot = sheet->snapshot;
     struct arena arena = {0};
     struct names functions = {0};
     const char **names = export_frame_names(&arena, snapshot);
@@ -172,7 +173,7 @@ void export_dot(struct buffer *out, const struct snapshot *snapshot, const struc
     enum figure metric = view->metric;
     struct graph graph = graph_of(snapshot, nodes, metric);
     int64_t *own = ARENA_NEW(&arena, int64_t, functions.list.count);
-    bool *is_shown = ARENA_NEW(&arena, bool, functions.list.count), sign = snapshot->is_difference;
+    bool *is_shown = ARENA_NEW(&arena, bool, functions.list.count), sign = sheet->difference;
     VEC_EACH (edge, graph.edges)
         if (edge->callee == NOBODY)
             own[edge->caller] = edge->figures[metric];
@@ -203,7 +204,7 @@ void export_dot(struct buffer *out, const struct snapshot *snapshot, const struc
     buffer_add_text(out, "  label=\"");
     add_dot_text(out, snapshot->texts[TEXT_COMMAND] ? snapshot->texts[TEXT_COMMAND] : "", 100);
     buffer_printf(out, "\\n%s %s", figure_table[metric].title,
-                  terminal_amount(&arena, snapshot, metric, snapshot->totals));
+                  terminal_amount(&arena, sheet, metric, snapshot->totals));
     if (count > DOT_NODE_LIMIT)
         buffer_printf(out, "; the %d largest of %zu functions", DOT_NODE_LIMIT, count);
     buffer_add_text(out, snapshot->warnings.count ? "; not exact\";\n}\n" : "\";\n}\n");

@@ -120,7 +120,7 @@ static void add_mappings(struct writer *writer) {
     index_release(&taken);
 }
 
-/* Within its mapping. A frame with no offset, as a line of Python, gets one from its names. */
+/* Within its mapping. A frame with no offset, as an interpreted line, gets one from its names. */
 static uint64_t offset_of(const struct writer *writer, const uint32_t *frames, size_t count) {
     const struct frame *all = writer->snapshot->frames.items, *outer = &all[frames[count - 1]];
     if (outer->flags & FRAME_HAS_OFFSET)
@@ -190,7 +190,8 @@ static void add_gzipped(struct buffer *out, const struct buffer *data) {
     deflateEnd(&stream);
 }
 
-void export_pprof(struct buffer *out, const struct snapshot *snapshot, const struct view *view) {
+void export_pprof(struct buffer *out, const struct sheet *sheet, const struct view *view) {
+    const struct snapshot *snapshot = sheet->snapshot;
     struct writer writer = {.snapshot = snapshot};
     struct buffer *profile = &writer.profile;
     writer.frame_names = export_frame_names(&writer.arena, snapshot);
@@ -209,7 +210,7 @@ void export_pprof(struct buffer *out, const struct snapshot *snapshot, const str
                     (uint64_t[]){id + 1, string(&writer, writer.frame_names[id]), 0,
                                  string(&writer, snapshot->frames.items[id].file)},
                     4);
-    if (snapshot_knows(snapshot, FACT_STARTED_UNIX_MS) && !snapshot->is_difference)
+    if (snapshot_knows(snapshot, FACT_STARTED_UNIX_MS) && !sheet->difference)
         add_number(
             profile, PROFILE_TIME,
             (uint64_t)(snapshot->facts[FACT_STARTED_UNIX_MS] + snapshot->facts[FACT_TIME_MS]) *

@@ -130,20 +130,21 @@ static void add_stacks(struct buffer *out, struct snapshot *snapshot) {
 static void add_data(struct buffer *out, const struct snapshot_series *runs, size_t count,
                      struct view view) {
     struct stack_map map = {0};
-    struct snapshot *joined =
-        count == 2 ? compare_snapshots(runs[0].catalogue, runs[1].catalogue, &map) : NULL;
+    struct sheet first = sheet_of(runs[0].catalogue), last = sheet_of(runs[count - 1].catalogue);
+    struct sheet *joined = count == 2 ? compare_sheets(&first, &last, &map) : NULL;
     view.merges_addresses = true;
-    struct view_result stacks = view_apply(joined ? joined : runs[0].catalogue, &view, false);
+    struct view_result stacks = view_apply(joined ? joined : &first, &view, false);
     struct view path_view = {.merges_addresses = true, .merges_caller_lines = true};
-    struct view_result paths = view_apply(stacks.snapshot, &path_view, false);
-    struct html_numbers numbers = {stacks.stack_map, paths.stack_map, stacks.snapshot->stacks.count,
-                                   paths.snapshot->stacks.count};
+    struct view_result paths = view_apply(stacks.sheet, &path_view, false);
+    struct html_numbers numbers = {stacks.stack_map, paths.stack_map,
+                                   stacks.sheet->snapshot->stacks.count,
+                                   paths.sheet->snapshot->stacks.count};
     buffer_add_text(out, "\"version\":\"" MTRACE_VERSION "\"");
     json_add_text(out, "matched_by", joined ? matching_names[joined->matched_by] : "");
     json_add_number(out, "path_count", (int64_t)numbers.path_count);
     add_vocabulary(out);
-    add_stacks(out, stacks.snapshot);
-    add_frames(out, stacks.snapshot);
+    add_stacks(out, stacks.sheet->snapshot);
+    add_frames(out, stacks.sheet->snapshot);
     add_numbers(out, "stack_paths", numbers.path_of, numbers.stack_count);
     buffer_add_text(out, ",\n\"runs\":[");
     for (size_t side = 0; side < count; side++) {
@@ -159,7 +160,7 @@ static void add_data(struct buffer *out, const struct snapshot_series *runs, siz
     free(map.from_after);
     view_result_release(&paths);
     view_result_release(&stacks);
-    snapshot_free(joined);
+    sheet_free(joined);
 }
 
 void html_write(struct buffer *out, const struct snapshot_series *runs, size_t count,

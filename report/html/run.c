@@ -161,13 +161,13 @@ static void add_head(struct buffer *out, const struct packed_snapshot *packed) {
     buffer_add_byte(out, '}');
 }
 
-static double finite_time(const struct entry *entry) {
+static double finite_time(const struct source_entry *entry) {
     return fmin(entry->time, 1e300);
 }
 
 static void add_moment(struct writer *writer, const struct packed_snapshot *packed) {
     struct buffer *out = writer->out;
-    const struct entry *entry = &writer->series->source->entries.items[packed->entry];
+    const struct source_entry *entry = &writer->series->source->entries.items[packed->entry];
     bool is_in_series = series_follows(entry) && has_column(packed, LIVE_BYTES);
     separate(out);
     buffer_printf(out, "{\"time\":%.17g,\"in_series\":%s", finite_time(entry),
@@ -193,8 +193,10 @@ static void judge_by_processes(struct writer *writer, struct path_verdict *verdi
         path_of[id] = stack == UINT32_MAX ? stack : writer->numbers.path_of[stack];
     }
     struct snapshot *head = snapshot_new();
-    family_course_judge(series->course, path_of, verdicts, writer->numbers.path_count, head);
-    members_add_json(writer->out, head);
+    struct judged_members members =
+        family_course_judge(series->course, path_of, verdicts, writer->numbers.path_count, head);
+    members_add_judged_json(writer->out, &members);
+    VEC_FREE(members);
     snapshot_free(head);
 }
 
@@ -250,7 +252,7 @@ static void add_timeline_points(struct writer *writer) {
 /* Of a long file: every snapshot of the series, and the highest of each stretch. */
 static void add_entry_points(struct writer *writer) {
     const struct snapshot_series *series = writer->series;
-    const struct entry *entries = series->source->entries.items;
+    const struct source_entry *entries = series->source->entries.items;
     size_t count = series->source->entries.count, stride = count / MOST_POINTS + 1;
     for (size_t at = 0, packed = 0, highest = 0; at < count; at++) {
         highest = at % stride ? highest : at;

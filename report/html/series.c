@@ -69,10 +69,11 @@ static void copy_timeline(struct snapshot *catalogue, const struct snapshot *fro
 
 /* `figures` is a set of them. */
 static void add_figures(struct snapshot_series *series, struct packed_snapshot *packed,
-                        uint32_t *last, const struct snapshot *snapshot, uint32_t figures) {
+                        uint32_t *last, const struct sheet *sheet, uint32_t figures) {
+    const struct snapshot *snapshot = sheet->snapshot;
     uint32_t *ids = enter_all(series, snapshot);
     struct suppressor *suppressor = snapshot_has(snapshot, UNREACHABLE_BYTES)
-                                        ? suppressor_new(&series->filter->suppressions, snapshot)
+                                        ? suppressor_new(&series->filter->suppressions, sheet)
                                         : NULL;
     VEC_EACH (stack, snapshot->stacks) {
         uint32_t id = ids[stack - snapshot->stacks.items];
@@ -94,7 +95,7 @@ static void add_figures(struct snapshot_series *series, struct packed_snapshot *
     suppressor_free(suppressor);
     if (series->course && figures == UINT32_MAX &&
         series_follows(&series->source->entries.items[packed->entry]))
-        family_course_add(series->course, snapshot, ids);
+        family_course_add(series->course, sheet, ids);
     if (!series->snapshots.count)
         copy_timeline(series->catalogue, snapshot, ids);
     free(ids);
@@ -122,36 +123,38 @@ static void add_holders(struct snapshot_series *series, struct packed_snapshot *
     free(ids);
 }
 
-/* Frees `snapshot`. The first one that is added lends its timeline. An inspection has no call
+/* Frees `sheet`. The first one that is added lends its timeline. An inspection has no call
  * paths, so its holders are drawn in their place. */
-static void add_packed(struct snapshot_series *series, size_t entry, struct snapshot *snapshot) {
+static void add_packed(struct snapshot_series *series, size_t entry, struct sheet *sheet) {
+    struct snapshot *snapshot = sheet->snapshot;
     if (!series->catalogue)
         series->catalogue = snapshot_like(snapshot);
     struct packed_snapshot packed = {.entry = entry,
                                      .head = snapshot_like(snapshot),
                                      .hidden_bytes = compare_hidden_bytes(snapshot)};
-    packed.head->members.count = 0;
+
     uint32_t last = 0;
     struct error has_no_scan;
     bool is_inspection = snapshot_is_inspection(snapshot);
     if (!is_inspection)
-        add_figures(series, &packed, &last, snapshot, UINT32_MAX);
-    if (snapshot->whole_heap.count && (snapshot = snap_take_whole_heap(snapshot, &has_no_scan))) {
-        add_figures(series, &packed, &last, snapshot, LEAK_FIGURES);
+        add_figures(series, &packed, &last, sheet, UINT32_MAX);
+    if (snapshot->whole_heap.count &&
+        (snapshot = sheet->snapshot = snap_take_whole_heap(snapshot, &has_no_scan))) {
+        add_figures(series, &packed, &last, sheet, LEAK_FIGURES);
         packed.head->has_figures |= snapshot->has_figures & LEAK_FIGURES;
         for (enum figure figure = UNREACHABLE_BYTES; figure <= INDIRECT_BLOCKS; figure++)
             packed.head->totals[figure] = snapshot->totals[figure];
     }
-    if (snapshot && holder_rows_split(snapshot, BY_HOLDER, &has_no_scan)) {
-        struct snapshot *drawn = holder_rows_as_stacks(snapshot, series->filter);
+    if (snapshot && holder_rows_split(sheet, BY_HOLDER, &has_no_scan)) {
+        struct sheet *drawn = holder_rows_as_stacks(sheet, series->filter);
         if (is_inspection)
             add_figures(series, &packed, &last, drawn,
-                        packed.head->has_figures = drawn->has_figures);
-        add_holders(series, &packed, &last, drawn);
-        snapshot_free(drawn);
+                        packed.head->has_figures = drawn->snapshot->has_figures);
+        add_holders(series, &packed, &last, drawn->snapshot);
+        sheet_free(drawn);
     }
     VEC_PUSH(series->snapshots, packed);
-    snapshot_free(snapshot);
+    sheet_free(sheet);
 }
 
 static void release_packed(struct packed_snapshot *packed) {
@@ -164,9 +167,10 @@ static int64_t position_of(const void *snapshots, size_t index) {
 }
 
 /* A stream's length is not known beforehand, so it is thinned as it comes. */
-static void visit(void *context, const struct entry *entry, struct snapshot *snapshot) {
+static void visit(void *context, const struct source_entry *entry, struct snapshot *snapshot,
+                  struct family_members *members) {
     struct snapshot_series *series = context;
-    add_packed(series, entry->position, snapshot);
+    add_packed(series, entry->position, sheet_new(snapshot, members));
     while (series->snapshots.count > room_in(series)) {
         size_t dropped =
             thinning_choose(series->snapshots.items, series->snapshots.count, position_of);
@@ -175,21 +179,21 @@ static void visit(void *context, const struct entry *entry, struct snapshot *sna
     }
 }
 
-static bool ensure_packed(struct snapshot_series *series, const struct entry *entry,
+static bool ensure_packed(struct snapshot_series *series, const struct source_entry *entry,
                           struct error *err) {
     VEC_EACH (packed, series->snapshots)
         if (packed->entry == entry->position)
             return true;
-    struct snapshot *snapshot = source_load(series->source, entry, err);
-    if (snapshot)
-        add_packed(series, entry->position, snapshot);
-    return snapshot;
+    struct sheet *sheet = sheet_load(series->source, entry, err);
+    if (sheet)
+        add_packed(series, entry->position, sheet);
+    return sheet;
 }
 
 static bool read_directory(struct snapshot_series *series, struct error *err) {
     const struct source *source = series->source;
-    const struct entry *scanned = NULL, *last_numbered = NULL, *first_numbered = NULL,
-                       *first_held = NULL, *last_held = NULL;
+    const struct source_entry *scanned = NULL, *last_numbered = NULL, *first_numbered = NULL,
+                              *first_held = NULL, *last_held = NULL;
     VEC_EACH (entry, source->entries) {
         last_held = entry->has_holders && (entry->kind == SNAPSHOT_NUMBERED || !last_held)
                         ? entry
@@ -199,9 +203,9 @@ static bool read_directory(struct snapshot_series *series, struct error *err) {
         last_numbered = entry->kind == SNAPSHOT_NUMBERED ? entry : last_numbered;
         first_numbered = first_numbered ? first_numbered : last_numbered;
     }
-    const struct entry *last = source_select(source, NULL, err);
-    const struct entry *const wanted[] = {last,          scanned,    first_numbered,
-                                          last_numbered, first_held, last_held};
+    const struct source_entry *last = source_select(source, NULL, err);
+    const struct source_entry *const wanted[] = {last,          scanned,    first_numbered,
+                                                 last_numbered, first_held, last_held};
     for (size_t i = 0; i < COUNT_OF(wanted); i++)
         if (wanted[i] && !ensure_packed(series, wanted[i], err))
             return false;
@@ -217,8 +221,8 @@ static bool read_directory(struct snapshot_series *series, struct error *err) {
 }
 
 /* The one that is marked so; or else the largest, with a tree if any has one. */
-static const struct entry *peak_of(const struct source *source) {
-    const struct entry *best = source->entries.items;
+static const struct source_entry *peak_of(const struct source *source) {
+    const struct source_entry *best = source->entries.items;
     VEC_EACH (entry, source->entries) {
         if (entry->is_peak)
             return entry;
@@ -252,13 +256,13 @@ bool series_take(struct snapshot_series *series, struct source *source, struct e
     bool is_directory = source->kind == SOURCE_DIRECTORY || source->kind == SOURCE_FAMILY;
     series->source = source;
     source_measure(source);
-    source->wants_asides = true;
-    const struct snapshot *unsaved = source->entries.items[source->entries.count - 1].unsaved;
-    if (source->kind == SOURCE_FAMILY || (unsaved && unsaved->members.count > 1))
+    source->wishes.asides = true;
+    const struct source_entry *last = &source->entries.items[source->entries.count - 1];
+    if (source->kind == SOURCE_FAMILY || last->unsaved_members.list.count > 1)
         series->course = must_calloc(1, sizeof *series->course);
     VEC_EACH (entry, series->source->entries)
         series->tree_count += entry->has_tree;
-    const struct entry *peak = peak_of(series->source);
+    const struct source_entry *peak = peak_of(series->source);
     if ((is_directory && !read_directory(series, err)) || !ensure_packed(series, peak, err))
         return false;
     VEC_SORT(series->snapshots, by_entry);

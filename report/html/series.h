@@ -45,7 +45,7 @@ bool series_take(struct snapshot_series *series, struct source *source, struct e
 void series_release(struct snapshot_series *series);
 
 /* Whether that entry is one of those that verdicts and growth go by. */
-static inline bool series_follows(const struct entry *entry) {
+static inline bool series_follows(const struct source_entry *entry) {
     return entry->kind == SNAPSHOT_NUMBERED || entry->kind == SNAPSHOT_LIVE;
 }
 

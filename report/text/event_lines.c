@@ -12,7 +12,8 @@ static void add_paths(struct event_lines *lines) {
     news.stacks.count -= lines->paths.count;
     struct view view = *lines->view;
     view.merges_addresses = view.merges_caller_lines = view.simplifies;
-    struct view_result viewed = view_apply(&news, &view, false);
+    struct sheet sheet = sheet_of(&news);
+    struct view_result viewed = view_apply(&sheet, &view, false);
     struct json_frames frames = {0};
     struct buffer text = {0};
     for (size_t i = 0; i < news.stacks.count; i++) {
@@ -20,13 +21,14 @@ static void add_paths(struct event_lines *lines) {
             VEC_PUSH(lines->paths, NULL);
             continue;
         }
-        const struct stack *stack = &viewed.snapshot->stacks.items[viewed.stack_map[i]];
+        const struct stack *stack = &viewed.sheet->snapshot->stacks.items[viewed.stack_map[i]];
         text.count = 0;
         if (lines->as_json) {
             json_add_text(&text, "heap", stack->heap);
-            json_add_frames(&text, &frames, viewed.snapshot, stack);
+            json_add_frames(&text, &frames, viewed.sheet, stack);
         } else {
-            terminal_add_path(&text, viewed.snapshot, stack);
+            terminal_add_path(&text, viewed.sheet->snapshot, stack,
+                              sheet_row(viewed.sheet, stack)->is_shortened);
         }
         VEC_PUSH(lines->paths, arena_strdup(&lines->arena, buffer_text(&text)));
     }

@@ -38,33 +38,36 @@ static void put_remark(const struct screen *screen, size_t used, struct buffer *
 }
 
 /* As many frames as fit on one line. */
-static void add_maker(struct buffer *text, size_t room, const struct snapshot *snapshot,
+static void add_maker(struct buffer *text, size_t room, const struct sheet *sheet,
                       const struct stack *stack) {
     struct stack shown = *stack;
+    bool is_shortened = sheet_row(sheet, stack)->is_shortened;
     do {
         text->count = 0;
-        buffer_add_text(text, stack->has_other_paths ? "made, among others, in " : "made in ");
-        terminal_add_path(text, snapshot, &shown);
-        shown.is_shortened = true;
+        buffer_add_text(text, sheet_row(sheet, stack)->has_other_paths ? "made, among others, in "
+                                                                       : "made in ");
+        terminal_add_path(text, sheet->snapshot, &shown, is_shortened);
+        is_shortened = true;
     } while (text_width(buffer_text(text)) > room && shown.depth-- > 1);
 }
 
-size_t holder_text_row(const struct screen *screen, size_t used, const struct snapshot *snapshot,
-                       const struct stack *stack) {
+static size_t put_holder(const struct screen *screen, size_t used, const struct sheet *sheet,
+                         const struct stack *stack) {
+    const struct snapshot *snapshot = sheet->snapshot;
     struct arena arena = {0};
     const char *labels[HOLDER_DEPTH_LIMIT];
-    size_t count = holder_rows_labels(&arena, snapshot, stack->holder, labels);
+    size_t count = holder_rows_labels(&arena, snapshot, sheet_row(sheet, stack)->holder, labels);
     for (size_t i = 0; i < count; i++)
         labels[i] = safe_text(&arena, labels[i]);
     size_t lines = put_labels(screen, used, labels, count);
     struct buffer text = {0};
     if (stack->depth) {
-        add_maker(&text, screen->columns ? terminal_room_beside(screen, used) : WIDEST_MAKER,
-                  snapshot, stack);
+        add_maker(&text, screen->columns ? terminal_room_beside(screen, used) : WIDEST_MAKER, sheet,
+                  stack);
         put_remark(screen, used, &text);
         lines++;
     }
-    char *others = (char *)holder_rows_others(&arena, snapshot, stack->holder);
+    char *others = (char *)holder_rows_others(&arena, snapshot, sheet_row(sheet, stack)->holder);
     for (const char *other; (other = strsep(&others, "\n"));) {
         if (text.count && text_width(buffer_text(&text)) + strlen(other) + 5 >
                               terminal_room_beside(screen, used)) {
@@ -83,6 +86,13 @@ size_t holder_text_row(const struct screen *screen, size_t used, const struct sn
     return lines;
 }
 
+size_t holder_text_where(const struct screen *screen, size_t used, const struct sheet *sheet,
+                         const struct stack *stack) {
+    if (sheet_row(sheet, stack)->holder)
+        return put_holder(screen, used, sheet, stack);
+    return terminal_path(screen, used, sheet, stack);
+}
+
 struct root_sum {
     uint32_t root;
     int64_t bytes;
@@ -94,12 +104,13 @@ static int largest_first(const void *left, const void *right) {
                                               : ORDER(a->root, b->root);
 }
 
-size_t holder_text_roots(const struct screen *screen, const struct snapshot *viewed) {
+size_t holder_text_roots(const struct screen *screen, const struct sheet *sheet) {
     enum { SHOWN_ROOTS = 4, NAME_COLUMNS = 32, LEAST_SHARE = 100 };
+    const struct snapshot *viewed = sheet->snapshot;
     size_t count = viewed->holders.count + 1;
     struct root_sum *sums = must_calloc(count, sizeof *sums);
     VEC_EACH (stack, viewed->stacks) {
-        uint32_t root = holder_rows_cut(viewed, stack->holder, 1);
+        uint32_t root = holder_rows_cut(viewed, sheet_row(sheet, stack)->holder, 1);
         sums[root] = (struct root_sum){root, sums[root].bytes + stack->figures[LIVE_BYTES]};
     }
     sort(sums, count, sizeof *sums, largest_first);
@@ -111,8 +122,7 @@ size_t holder_text_roots(const struct screen *screen, const struct snapshot *vie
         const char *name = root->kind == ROOT_CYCLE ? "a lost cycle" : root->name;
         size_t length = text_fit(name, NAME_COLUMNS);
         buffer_printf(&line, "%s%.*s%s %s", i ? ", " : "", (int)length, name,
-                      name[length] ? "…" : "",
-                      text_bytes(sums[i].bytes, viewed->is_difference).text);
+                      name[length] ? "…" : "", text_bytes(sums[i].bytes, sheet->difference).text);
     }
     size_t lines =
         line.count ? terminal_say(screen, INK_PLAIN, "by root: %s", buffer_text(&line)) : 0;
@@ -161,8 +171,9 @@ static void add_path(struct buffer *out, struct arena *home, const struct snapsh
 }
 
 void holder_json_begin_row(struct buffer *out, struct json_frames *frames,
-                           const struct snapshot *snapshot, const struct stack *stack) {
-    const struct holder *holder = holder_at(snapshot, stack->holder);
+                           const struct sheet *sheet, const struct stack *stack) {
+    const struct snapshot *snapshot = sheet->snapshot;
+    const struct holder *holder = holder_at(snapshot, sheet_row(sheet, stack)->holder);
     buffer_add_text(out, "\n  {");
     json_add_number(out, figure_table[LIVE_BYTES].name, stack->figures[LIVE_BYTES]);
     json_add_number(out, figure_table[LIVE_BLOCKS].name, stack->figures[LIVE_BLOCKS]);
@@ -172,19 +183,19 @@ void holder_json_begin_row(struct buffer *out, struct json_frames *frames,
     } else if (holder->kind == LEAF_TYPE && !holder->parent) {
         add_type(out, &frames->arena, holder->name);
     } else {
-        add_path(out, &frames->arena, snapshot, stack->holder);
-        json_add_frames(out, frames, snapshot, stack);
+        add_path(out, &frames->arena, snapshot, sheet_row(sheet, stack)->holder);
+        json_add_frames(out, frames, sheet, stack);
     }
 }
 
-void holder_json_add_list(struct buffer *out, const char *name, const struct snapshot *snapshot,
+void holder_json_add_list(struct buffer *out, const char *name, const struct sheet *sheet,
                           const struct view *view) {
-    struct view_result viewed = view_apply(snapshot, view, true);
+    struct view_result viewed = view_apply(sheet, view, true);
     struct ranking ranking = view_result_rank(&viewed, view, view->top, false);
     struct json_frames frames = {0};
     buffer_printf(out, ",\n \"%s\": [", name);
     for (size_t i = 0; i < ranking.count; i++) {
-        holder_json_begin_row(out, &frames, viewed.snapshot, ranking.items[i]);
+        holder_json_begin_row(out, &frames, viewed.sheet, ranking.items[i]);
         buffer_add_text(out, i + 1 < ranking.count ? "}," : "}");
     }
     buffer_add_text(out, "]");

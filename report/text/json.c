@@ -2,7 +2,6 @@
 #include "snapshot/languages.h"
 
 #include "report/analysis/estimate.h"
-#include "report/text/members.h"
 
 static void add_name(struct buffer *out, const char *name) {
     buffer_add_text(out, out->count && out->items[out->count - 1] == '{' ? "\"" : ", \"");
@@ -93,13 +92,14 @@ void json_add_notes(struct buffer *out, const struct snapshot *snapshot) {
     add_list(out, "notes", &snapshot->notes);
 }
 
-void json_begin(struct buffer *out, const struct snapshot *snapshot,
-                const struct message_list *notes) {
+void json_begin(struct buffer *out, const struct sheet *sheet, const struct message_list *notes) {
+    const struct snapshot *snapshot = sheet->snapshot;
     buffer_add_text(out, "{\"format\": 1");
     for (int field = 0; field < TEXT_COUNT; field++)
         json_add_text(out, text_field_names[field], snapshot->texts[field]);
-    json_add_text(out, "before_name", snapshot->before_name);
-    json_add_text(out, "matched_by", matching_names[snapshot->matched_by]);
+    if (sheet->difference)
+        json_add_text(out, "before_name", sheet->difference->before_name);
+    json_add_text(out, "matched_by", matching_names[sheet->matched_by]);
     add_facts(out, snapshot, 0, FACT_RSS_BYTES);
     buffer_printf(out, ", \"exact\": %s", snapshot->warnings.count ? "false" : "true");
     add_list(out, "warnings", &snapshot->warnings);
@@ -107,7 +107,7 @@ void json_begin(struct buffer *out, const struct snapshot *snapshot,
     buffer_add_text(out, ",\n \"totals\": {");
     add_figures(out, snapshot, snapshot->totals);
     if (estimate_applies(snapshot))
-        json_add_number(out, "live_bytes_error", estimate_total_error(snapshot, LIVE_BYTES));
+        json_add_number(out, "live_bytes_error", estimate_total_error(sheet, LIVE_BYTES));
     buffer_add_text(out, "}");
     if (snapshot->has_facts >> FACT_RSS_BYTES || snapshot_has(snapshot, MAPPED_BYTES)) {
         buffer_add_text(out, ",\n \"memory\": {");
@@ -115,7 +115,6 @@ void json_begin(struct buffer *out, const struct snapshot *snapshot,
         add_memory_figures(out, snapshot, snapshot->totals);
         buffer_add_text(out, "}");
     }
-    members_add_json(out, snapshot);
 }
 
 void json_add_hidden(struct buffer *out, const struct view_result *viewed) {
@@ -130,8 +129,8 @@ void json_add_hidden(struct buffer *out, const struct view_result *viewed) {
         add_name(out, names[reason]);
         buffer_add_text(out, "{");
         json_add_number(out, "stacks", (int64_t)viewed->hidden[reason].stacks);
-        add_figures(out, viewed->snapshot, viewed->hidden[reason].figures);
-        add_memory_figures(out, viewed->snapshot, viewed->hidden[reason].figures);
+        add_figures(out, viewed->sheet->snapshot, viewed->hidden[reason].figures);
+        add_memory_figures(out, viewed->sheet->snapshot, viewed->hidden[reason].figures);
         buffer_add_text(out, "}");
     }
     buffer_add_text(out, any ? "}" : "");
@@ -169,16 +168,17 @@ static const char *frame_text(struct json_frames *frames, const struct snapshot 
     return frames->texts[id];
 }
 
-void json_add_frames(struct buffer *out, struct json_frames *frames,
-                     const struct snapshot *snapshot, const struct stack *stack) {
+void json_add_frames(struct buffer *out, struct json_frames *frames, const struct sheet *sheet,
+                     const struct stack *stack) {
+    const struct snapshot *snapshot = sheet->snapshot;
     uint32_t end_flags = stack->depth ? stack_frame(snapshot, stack, stack->depth - 1)->flags : 0;
     uint32_t depth = stack->depth - !!(end_flags & (FRAME_CUT | FRAME_BROKEN));
     json_add_text(out, "truncated",
-                  end_flags & FRAME_BROKEN                       ? "no unwind information"
-                  : end_flags & FRAME_FOLDED                     ? "folded"
-                  : end_flags & FRAME_CUT || stack->is_shortened ? "depth"
-                                                                 : NULL);
-    add_true(out, "may_be_hidden", stack->may_be_hidden);
+                  end_flags & FRAME_BROKEN   ? "no unwind information"
+                  : end_flags & FRAME_FOLDED ? "folded"
+                  : end_flags & FRAME_CUT || sheet_row(sheet, stack)->is_shortened ? "depth"
+                                                                                   : NULL);
+    add_true(out, "may_be_hidden", sheet_row(sheet, stack)->may_be_hidden);
     add_name(out, "frames");
     buffer_add_text(out, "[");
     for (uint32_t level = 0; level < depth; level++) {
@@ -188,8 +188,9 @@ void json_add_frames(struct buffer *out, struct json_frames *frames,
     buffer_add_text(out, "]");
 }
 
-void json_begin_stack(struct buffer *out, struct json_frames *frames,
-                      const struct snapshot *snapshot, const struct stack *stack) {
+void json_begin_stack(struct buffer *out, struct json_frames *frames, const struct sheet *sheet,
+                      const struct stack *stack) {
+    const struct snapshot *snapshot = sheet->snapshot;
     buffer_add_text(out, "\n  {");
     json_add_text(out, "heap", stack->heap);
     add_figures(out, snapshot, stack->figures);
@@ -197,9 +198,9 @@ void json_begin_stack(struct buffer *out, struct json_frames *frames,
     add_classes(out, &stack->histogram, 0, SIZE_CLASSES);
     add_classes(out, &stack->histogram, SIZE_CLASSES, HISTOGRAM_CLASSES);
     if (estimate_applies(snapshot))
-        json_add_number(out, "live_bytes_error", estimate_error(snapshot, stack, LIVE_BYTES));
-    add_true(out, "within_error", estimate_is_noise(snapshot, stack, LIVE_BYTES));
-    json_add_frames(out, frames, snapshot, stack);
+        json_add_number(out, "live_bytes_error", estimate_error(sheet, stack, LIVE_BYTES));
+    add_true(out, "within_error", estimate_is_noise(sheet, stack, LIVE_BYTES));
+    json_add_frames(out, frames, sheet, stack);
 }
 
 void json_flush(struct buffer *out, FILE *file, bool is_last) {

@@ -1,15 +1,16 @@
 /* A snapshot or a difference as one JSON object. */
 #include "report/analysis/holder_rows.h"
 #include "report/text/holder_text.h"
+#include "report/text/members.h"
 #include "report/text/reports.h"
 
-static void add_cycles(struct buffer *out, const struct snapshot *snapshot,
+static void add_cycles(struct buffer *out, const struct sheet *sheet,
                        const struct view_result *leaks, const struct view *view) {
-    struct snapshot *cycles = holder_rows_of_lost(snapshot, ROOT_CYCLE, leaks->stack_map);
+    struct sheet *cycles = holder_rows_of_lost(sheet, ROOT_CYCLE, leaks->stack_map);
     if (cycles)
         holder_json_add_list(out, "cycles", cycles,
                              &(struct view){.grouping = BY_HOLDER, .filter = view->filter});
-    snapshot_free(cycles);
+    sheet_free(cycles);
 }
 
 static void add_unread_counts(struct buffer *out, const struct snapshot *snapshot,
@@ -27,29 +28,31 @@ static void add_unread_counts(struct buffer *out, const struct snapshot *snapsho
     buffer_add_text(out, has_any ? "]" : "");
 }
 
-int64_t report_json(FILE *out, const struct snapshot *snapshot, const struct view *view) {
+int64_t report_json(FILE *out, const struct sheet *sheet, const struct view *view) {
+    const struct snapshot *snapshot = sheet->snapshot;
     bool is_of_leaks = LEAK_FIGURES >> view->metric & 1;
     struct view of_stacks = *view;
     of_stacks.grouping = grouping_needs_scan(view->grouping) ? BY_STACK : view->grouping;
-    struct view_result viewed = view_apply(snapshot, &of_stacks, is_of_leaks);
+    struct view_result viewed = view_apply(sheet, &of_stacks, is_of_leaks);
     struct ranking ranking = view_result_rank(&viewed, view, view->top, true);
     struct buffer text = {0};
     struct json_frames frames = {0};
-    json_begin(&text, snapshot, &viewed.snapshot->notes);
+    json_begin(&text, sheet, &viewed.sheet->snapshot->notes);
+    members_add_json(&text, sheet);
     json_add_hidden(&text, &viewed);
     for (struct view each = *view, *of = &each;
          grouping_needs_scan(of->grouping) && of->grouping <= BY_SIZE; of->grouping++) {
         of->metric = is_of_leaks ? LIVE_BYTES : view->metric;
         if (of->grouping == view->grouping || view->layout == LAYOUT_OVERVIEW)
-            holder_json_add_list(&text, holder_json_list_name(of->grouping), snapshot, of);
+            holder_json_add_list(&text, holder_json_list_name(of->grouping), sheet, of);
     }
     add_unread_counts(&text, snapshot, UNREAD_MAPPING, "mappings", "resident_bytes");
     add_unread_counts(&text, snapshot, UNREAD_VTABLE, "vtables", "count");
     if (is_of_leaks)
-        add_cycles(&text, snapshot, &viewed, view);
+        add_cycles(&text, sheet, &viewed, view);
     buffer_add_text(&text, ",\n \"stacks\": [");
     for (size_t i = 0; i < ranking.count; i++) {
-        json_begin_stack(&text, &frames, viewed.snapshot, ranking.items[i]);
+        json_begin_stack(&text, &frames, viewed.sheet, ranking.items[i]);
         buffer_add_text(&text, i + 1 < ranking.count ? "}," : "}");
         json_flush(&text, out, false);
     }

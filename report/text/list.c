@@ -55,12 +55,12 @@ static void put_chart(const struct screen *screen, const struct sample *samples,
 }
 
 /* A family's last entry has its ended processes too, so it is no moment. */
-static bool is_sum_of_lives(const struct source *source, const struct entry *entry) {
+static bool is_sum_of_lives(const struct source *source, const struct source_entry *entry) {
     return source->kind == SOURCE_FAMILY && entry->position + 1 == source->entries.count;
 }
 
 static void put_entry(const struct screen *screen, const struct source *source,
-                      const struct entry *entry, bool has_rss) {
+                      const struct source_entry *entry, bool has_rss) {
     struct buffer text = {0};
     text_add_safe(&text, entry->name);
     terminal_put(screen, INK_BOLD, -11, buffer_text(&text));
@@ -90,10 +90,10 @@ static void put_entry(const struct screen *screen, const struct source *source,
 }
 
 void report_list(const struct screen *screen, const struct source *source,
-                 const struct snapshot *latest) {
+                 const struct sheet *latest) {
     VEC(struct sample) samples = {0};
     int64_t highest = 0;
-    bool has_rss = false, has_timeline = latest && latest->timeline.count;
+    bool has_rss = false, has_timeline = latest && latest->snapshot->timeline.count;
     VEC_EACH (entry, source->entries) {
         if (!is_sum_of_lives(source, entry) || !entry->position)
             highest = entry->live_bytes > highest ? entry->live_bytes : highest;
@@ -101,9 +101,9 @@ void report_list(const struct screen *screen, const struct source *source,
         if (!has_timeline && !is_sum_of_lives(source, entry) && !entry->is_unreadable)
             VEC_PUSH(samples, (struct sample){entry->time, (double)entry->live_bytes});
     }
-    for (size_t i = 0; has_timeline && i < latest->timeline.count; i++)
-        VEC_PUSH(samples, (struct sample){(double)latest->timeline.items[i].time_ms,
-                                          (double)latest->timeline.items[i].live_bytes});
+    for (size_t i = 0; has_timeline && i < latest->snapshot->timeline.count; i++)
+        VEC_PUSH(samples, (struct sample){(double)latest->snapshot->timeline.items[i].time_ms,
+                                          (double)latest->snapshot->timeline.items[i].live_bytes});
     const char *command = source->common->texts[TEXT_COMMAND];
     terminal_say(screen, INK_BOLD, "%zu snapshot%s, the largest %s%s%.200s", source->entries.count,
                  text_plural((int64_t)source->entries.count), text_bytes(highest, false).text,
@@ -122,7 +122,7 @@ void report_list(const struct screen *screen, const struct source *source,
     VEC_FREE(samples);
 }
 
-void report_list_json(FILE *out, const struct source *source, const struct snapshot *latest) {
+void report_list_json(FILE *out, const struct source *source, const struct sheet *latest) {
     struct buffer text = {0};
     buffer_add_text(&text, "{\"format\": 1");
     json_add_text(&text, "command", source->common->texts[TEXT_COMMAND]);

@@ -5,10 +5,7 @@
 
 enum { WIDTH = 10 };
 
-const char *members_count_text(struct arena *home, const struct snapshot *snapshot) {
-    size_t count = snapshot->members.count, ended = 0;
-    VEC_EACH (member, snapshot->members)
-        ended += member->has_ended;
+const char *members_count_text(struct arena *home, size_t count, size_t ended) {
     return arena_printf(home, "%s process%s%s", text_count((int64_t)count, false).text,
                         count == 1 ? "" : "es",
                         !ended           ? ""
@@ -29,30 +26,32 @@ static int most_first(const void *left, const void *right) {
     return a->own_bytes != b->own_bytes ? ORDER(b->own_bytes, a->own_bytes) : ORDER(a->pid, b->pid);
 }
 
-/* The caller frees it. A trend has put its own in order. */
-static struct member *in_order(const struct snapshot *snapshot) {
-    struct member *list = must_calloc(snapshot->members.count, sizeof *list);
-    memcpy(list, snapshot->members.items, snapshot->members.count * sizeof *list);
-    if (!list->verdict)
-        sort(list, snapshot->members.count, sizeof *list, most_first);
+/* The caller frees it. */
+static struct member *in_order(const struct sheet *sheet) {
+    struct member *list = must_calloc(sheet->members.list.count, sizeof *list);
+    memcpy(list, sheet->members.list.items, sheet->members.list.count * sizeof *list);
+
+    sort(list, sheet->members.list.count, sizeof *list, most_first);
     return list;
 }
 
-size_t members_put_largest(const struct screen *screen, const struct snapshot *snapshot,
-                           size_t top) {
-    size_t count = snapshot->members.count;
+size_t members_put_largest(const struct screen *screen, const struct sheet *sheet, size_t top) {
+    size_t count = sheet->members.list.count;
     if (count < 2)
         return 0;
     struct arena arena = {0};
-    bool is_change = snapshot->is_difference;
-    size_t lines = terminal_say(screen, INK_BOLD, "%s%s", members_count_text(&arena, snapshot),
+    bool is_change = sheet->difference;
+    size_t ended = 0;
+    VEC_EACH (member, sheet->members.list)
+        ended += member->has_ended;
+    size_t lines = terminal_say(screen, INK_BOLD, "%s%s", members_count_text(&arena, count, ended),
                                 count > top ? "; for all of them, --by process" : "");
     lines += terminal_say(screen, INK_FAINT, "%*s%*s%*s  process", WIDTH, "its own", WIDTH,
                           "live heap", is_change ? 0 : WIDTH, is_change ? "" : "RSS");
-    struct member *list = in_order(snapshot);
+    struct member *list = in_order(sheet);
     for (const struct member *member = list; member < list + count && member < list + top;
          member++, lines++) {
-        terminal_put(screen, terminal_ink_for(snapshot, member->own_bytes), WIDTH,
+        terminal_put(screen, terminal_ink_for(sheet, member->own_bytes), WIDTH,
                      text_bytes(member->own_bytes, is_change).text);
         terminal_put(screen, INK_PLAIN, WIDTH, text_bytes(member->live_bytes, is_change).text);
         if (!is_change)
@@ -65,26 +64,37 @@ size_t members_put_largest(const struct screen *screen, const struct snapshot *s
     return lines;
 }
 
-void members_add_json(struct buffer *out, const struct snapshot *snapshot) {
-    if (!snapshot->members.count)
+/* It leaves the object open. */
+static void begin_json(struct buffer *out, const struct member *member, bool is_first) {
+    buffer_add_text(out, is_first ? ",\n \"processes\": [\n  {" : ",\n  {");
+    json_add_number(out, "pid", member->pid);
+    json_add_text(out, "command", member->command);
+    json_add_text(out, "directory", member->directory);
+    json_add_number(out, "live_bytes", member->live_bytes);
+    json_add_number(out, "own_bytes", member->own_bytes);
+    if (member->rss_bytes >= 0)
+        json_add_number(out, "rss_bytes", member->rss_bytes);
+    buffer_printf(out, ", \"ended\": %s", member->has_ended ? "true" : "false");
+}
+
+void members_add_json(struct buffer *out, const struct sheet *sheet) {
+    if (!sheet->members.list.count)
         return;
-    struct member *list = in_order(snapshot);
-    buffer_add_text(out, ",\n \"processes\": [");
-    for (const struct member *member = list; member < list + snapshot->members.count; member++) {
-        buffer_add_text(out, member == list ? "\n  {" : ",\n  {");
-        json_add_number(out, "pid", member->pid);
-        json_add_text(out, "command", member->command);
-        json_add_text(out, "directory", member->directory);
-        json_add_number(out, "live_bytes", member->live_bytes);
-        json_add_number(out, "own_bytes", member->own_bytes);
-        if (member->rss_bytes >= 0)
-            json_add_number(out, "rss_bytes", member->rss_bytes);
-        buffer_printf(out, ", \"ended\": %s", member->has_ended ? "true" : "false");
-        json_add_text(out, "verdict", member->verdict);
-        if (member->verdict)
-            buffer_printf(out, ", \"bytes_per_second\": %.6g", member->bytes_per_ms * 1000);
+    struct member *list = in_order(sheet);
+    for (size_t i = 0; i < sheet->members.list.count; i++) {
+        begin_json(out, &list[i], !i);
         buffer_add_text(out, "}");
     }
     buffer_add_text(out, "]");
     free(list);
+}
+
+void members_add_judged_json(struct buffer *out, const struct judged_members *members) {
+    VEC_EACH (judged, *members) {
+        begin_json(out, &judged->member, judged == members->items);
+        json_add_text(out, "verdict", judged->verdict);
+        buffer_printf(out, ", \"bytes_per_second\": %.6g}", judged->bytes_per_ms * 1000);
+    }
+    if (members->count)
+        buffer_add_text(out, "]");
 }

@@ -45,11 +45,6 @@ static struct columns columns_for(const struct snapshot *snapshot, enum figure m
     return columns;
 }
 
-static size_t put_where(const struct screen *screen, size_t used, const struct snapshot *snapshot,
-                        const struct stack *stack) {
-    return (stack->holder ? holder_text_row : terminal_path)(screen, used, snapshot, stack);
-}
-
 /* As many rows as leave the total on the screen. */
 static size_t rows_that_fit(const struct screen *screen, struct view_result *viewed,
                             const struct view *view, size_t used_columns, size_t used_lines) {
@@ -60,8 +55,8 @@ static size_t rows_that_fit(const struct screen *screen, struct view_result *vie
         struct ranking ranking = view_result_rank(&trial, view, top, false);
         size_t lines = used_lines + FOOT_LINES, excess = 0;
         VEC_EACH (stack, ranking)
-            excess +=
-                (lines += put_where(&dry, used_columns, viewed->snapshot, *stack)) > screen->rows;
+            excess += (lines += holder_text_where(&dry, used_columns, viewed->sheet, *stack)) >
+                      screen->rows;
         fits = !excess;
         top = fits                                   ? top
               : ranking.count - excess > FEWEST_ROWS ? ranking.count - excess
@@ -85,55 +80,55 @@ static void put_headings(const struct screen *screen, const struct columns *colu
 }
 
 /* Returns the lines taken. */
-static size_t put_row(const struct screen *screen, const struct snapshot *snapshot,
+static size_t put_row(const struct screen *screen, const struct sheet *sheet,
                       const struct view *view, const struct columns *columns,
                       const struct stack *stack) {
     for (size_t i = 0; i < columns->count; i++) {
         int64_t value = stack->figures[columns->figures[i]];
-        terminal_put(screen, terminal_ink_for(snapshot, value), columns->widths[i],
-                     terminal_figure(columns->figures[i], value, snapshot->is_difference).text);
+        terminal_put(screen, terminal_ink_for(sheet, value), columns->widths[i],
+                     terminal_figure(columns->figures[i], value, sheet->difference).text);
     }
     if (columns->has_error) {
         struct short_text error =
-            terminal_figure(view->metric, estimate_error(snapshot, stack, view->metric), false);
+            terminal_figure(view->metric, estimate_error(sheet, stack, view->metric), false);
         terminal_put(screen, INK_FAINT, ERROR_WIDTH - (int)strlen(error.text), "±");
         terminal_put(screen, INK_FAINT, 0, error.text);
     }
-    if (stack->may_be_hidden)
+    if (sheet_row(sheet, stack)->may_be_hidden)
         terminal_put(screen, INK_WARNING, 0, "?");
-    terminal_put(screen, INK_PLAIN, 0, stack->may_be_hidden ? " " : "  ");
-    size_t lines = put_where(screen, columns->used, snapshot, stack);
+    terminal_put(screen, INK_PLAIN, 0, sheet_row(sheet, stack)->may_be_hidden ? " " : "  ");
+    size_t lines = holder_text_where(screen, columns->used, sheet, stack);
     if (view->has_histograms)
         terminal_histograms(screen, columns->used, &stack->histogram);
     return lines;
 }
 
-static struct view_result apply_view_for(const struct screen *screen,
-                                         const struct snapshot *snapshot, struct view *view,
-                                         const struct columns *columns) {
+static struct view_result apply_view_for(const struct screen *screen, const struct sheet *sheet,
+                                         struct view *view, const struct columns *columns) {
     view->merges_addresses = true;
     view->merges_caller_lines = view->simplifies;
     view->path_columns = (view->depth && !grouping_needs_scan(view->grouping)) || !view->simplifies
                              ? 0
                              : terminal_path_columns(screen, columns->used);
-    return view_apply(snapshot, view, true);
+    return view_apply(sheet, view, true);
 }
 
 /* The few largest paths by a figure that is apart from the live heap. Returns the lines taken. */
-static size_t put_aside(const struct screen *screen, const struct snapshot *snapshot,
-                        struct view view, enum figure metric, const char *title) {
+static size_t put_aside(const struct screen *screen, const struct sheet *sheet, struct view view,
+                        enum figure metric, const char *title) {
+    const struct snapshot *snapshot = sheet->snapshot;
     view.metric = metric;
     view.has_histograms = false;
     view.grouping = grouping_needs_scan(view.grouping) ? BY_STACK : view.grouping;
     struct columns columns = columns_for(snapshot, metric);
-    struct view_result viewed = apply_view_for(screen, snapshot, &view, &columns);
+    struct view_result viewed = apply_view_for(screen, sheet, &view, &columns);
     struct ranking ranking = view_result_rank(&viewed, &view, ASIDE_ROWS, false);
     struct arena arena = {0};
     size_t lines = 0;
     if (ranking.count)
         lines +=
             terminal_say(screen, INK_BOLD, "%s %s%s%s", title,
-                         terminal_amount(&arena, snapshot, metric, snapshot->totals),
+                         terminal_amount(&arena, sheet, metric, snapshot->totals),
                          viewed.hidden[HIDDEN_SMALL].stacks ? "; for all its paths, --metric " : "",
                          viewed.hidden[HIDDEN_SMALL].stacks ? figure_table[metric].name : "");
     if (ranking.count && terminal_is_of_leaks(metric)) {
@@ -144,7 +139,7 @@ static size_t put_aside(const struct screen *screen, const struct snapshot *snap
         if ((*row)->heap && (row == ranking.items || row[-1]->heap != (*row)->heap))
             lines += terminal_say(screen, INK_FAINT, "%*sin --heap %s:", (int)columns.used, "",
                                   (*row)->heap);
-        lines += put_row(screen, viewed.snapshot, &view, &columns, *row);
+        lines += put_row(screen, viewed.sheet, &view, &columns, *row);
     }
     arena_release(&arena);
     VEC_FREE(ranking);
@@ -152,8 +147,9 @@ static size_t put_aside(const struct screen *screen, const struct snapshot *snap
     return lines;
 }
 
-static size_t put_asides(const struct screen *screen, const struct snapshot *snapshot,
+static size_t put_asides(const struct screen *screen, const struct sheet *sheet,
                          const struct view *view) {
+    const struct snapshot *snapshot = sheet->snapshot;
     static const struct {
         enum figure figure;
         int64_t least;
@@ -166,7 +162,7 @@ static size_t put_asides(const struct screen *screen, const struct snapshot *sna
     if (snapshot_is_inspection(snapshot)) /* it has no paths to show */
         return 0;
     if (view->metric <= LIVE_BLOCKS && view->grouping != BY_PROCESS)
-        lines += members_put_largest(screen, snapshot, ASIDE_ROWS);
+        lines += members_put_largest(screen, sheet, ASIDE_ROWS);
     for (size_t i = 0; i < COUNT_OF(asides) && view->metric <= LIVE_BLOCKS; i++) {
         int64_t total = snapshot->totals[asides[i].figure];
         /* Any heap has some slack; it is worth naming only where it is much of RSS. */
@@ -175,33 +171,33 @@ static size_t put_asides(const struct screen *screen, const struct snapshot *sna
         if (asides[i].figure == UNREACHABLE_BYTES && view->grouping == BY_HOLDER)
             continue; /* they have rows of their own */
         if (snapshot_has(snapshot, asides[i].figure) && llabs(total) >= asides[i].least)
-            lines += put_aside(screen, snapshot, *view, asides[i].figure, asides[i].title);
+            lines += put_aside(screen, sheet, *view, asides[i].figure, asides[i].title);
     }
     return lines;
 }
 
-size_t report_rows(const struct screen *screen, const struct snapshot *snapshot, struct view view,
+size_t report_rows(const struct screen *screen, const struct sheet *sheet, struct view view,
                    size_t top, const char *heading) {
-    struct columns columns = columns_for(snapshot, view.metric);
-    struct view_result viewed = apply_view_for(screen, snapshot, &view, &columns);
+    struct columns columns = columns_for(sheet->snapshot, view.metric);
+    struct view_result viewed = apply_view_for(screen, sheet, &view, &columns);
     struct ranking ranking = view_result_rank(&viewed, &view, top, false);
     size_t lines = heading && ranking.count;
     if (lines)
         put_headings(screen, &columns, heading);
     VEC_EACH (row, ranking)
-        lines += put_row(screen, viewed.snapshot, &view, &columns, *row);
+        lines += put_row(screen, viewed.sheet, &view, &columns, *row);
     VEC_FREE(ranking);
     view_result_release(&viewed);
     return lines;
 }
 
 /* The lost blocks of which a scan knows more than their stacks. Returns the lines taken. */
-static size_t put_lost_holders(const struct screen *screen, const struct snapshot *snapshot,
+static size_t put_lost_holders(const struct screen *screen, const struct sheet *sheet,
                                const struct view_result *leaks, const struct view *of_leaks) {
     size_t lines = 0;
     for (enum holder_kind root = ROOT_LOST;
          root <= ROOT_CYCLE && terminal_is_of_leaks(of_leaks->metric); root++) {
-        struct snapshot *lost = holder_rows_of_lost(snapshot, root, leaks->stack_map);
+        struct sheet *lost = holder_rows_of_lost(sheet, root, leaks->stack_map);
         struct view view = {.grouping = BY_HOLDER,
                             .filter = of_leaks->filter,
                             .simplifies = of_leaks->simplifies,
@@ -213,12 +209,13 @@ static size_t put_lost_holders(const struct screen *screen, const struct snapsho
                                       : "the largest that were not recorded, by type");
             lines += report_rows(screen, lost, view, ASIDE_ROWS, NULL);
         }
-        snapshot_free(lost);
+        sheet_free(lost);
     }
     return lines;
 }
 
-/* A scan knows no variable of Python's, and cannot complete a late trace of another allocator. */
+/* A scan knows no variable of a runtime's, and cannot complete a late trace of another allocator.
+ */
 static bool holders_may_help(const struct snapshot *snapshot) {
     VEC_EACH (frame, snapshot->frames)
         if (frame_is_of_language(frame))
@@ -227,14 +224,15 @@ static bool holders_may_help(const struct snapshot *snapshot) {
 }
 
 /* The line that allocates is often a factory, and the fault a container elsewhere. */
-static void point_to_holders(const struct screen *screen, const struct snapshot *snapshot,
+static void point_to_holders(const struct screen *screen, const struct sheet *sheet,
                              const struct view *view) {
-    bool has_grown = snapshot->is_difference && view->metric <= LIVE_BLOCKS &&
+    const struct snapshot *snapshot = sheet->snapshot;
+    bool has_grown = sheet->difference && view->metric <= LIVE_BLOCKS &&
                      snapshot->totals[LIVE_BYTES] > 0 && !grouping_needs_scan(view->grouping) &&
                      snapshot->facts[FACT_RUN_ID] > 0 && !estimate_applies(snapshot) &&
                      holders_may_help(snapshot);
     if (terminal_is_of_leaks(view->metric) && !snapshot->totals[UNREACHABLE_BLOCKS] &&
-        !snapshot->is_difference)
+        !sheet->difference)
         terminal_say(screen, INK_PLAIN,
                      "if memory grows all the same, `mtracer holders` shows what keeps it alive");
     else if (has_grown && (snapshot_knows(snapshot, FACT_HOLDER_COUNT) ||
@@ -251,10 +249,11 @@ static void point_to_holders(const struct screen *screen, const struct snapshot 
 
 static void say_nothing_found(const struct screen *screen, const struct view_result *viewed,
                               const struct view *view) {
-    const struct snapshot *snapshot = viewed->snapshot;
+    const struct sheet *sheet = viewed->sheet;
+    const struct snapshot *snapshot = sheet->snapshot;
     if (viewed->focus_matches_nothing)
         terminal_say(screen, INK_WARNING, "nothing matched --focus");
-    else if (snapshot->is_difference && snapshot->has_tree && !viewed->hidden[HIDDEN_SMALL].stacks)
+    else if (sheet->difference && snapshot->has_tree && !viewed->hidden[HIDDEN_SMALL].stacks)
         terminal_say(screen, INK_PLAIN,
                      estimate_applies(snapshot) ? "no path changed by more than the sampling error"
                                                 : "no path changed");
@@ -264,20 +263,18 @@ static void say_nothing_found(const struct screen *screen, const struct view_res
                                                                             : "");
 }
 
-int64_t report_ranked(const struct screen *screen, const struct snapshot *snapshot,
-                      struct view view) {
+int64_t report_ranked(const struct screen *screen, const struct sheet *sheet, struct view view) {
     static const char *const headings[] = {"where",   "function", "file",
                                            "module",  "thread",   "process, by its own blocks",
                                            "held by", "type",     "size"};
-    struct columns columns = columns_for(snapshot, view.metric);
-    struct view_result viewed = apply_view_for(screen, snapshot, &view, &columns);
-    size_t lines = terminal_head(screen, snapshot, &view);
+    struct columns columns = columns_for(sheet->snapshot, view.metric);
+    struct view_result viewed = apply_view_for(screen, sheet, &view, &columns);
+    size_t lines = terminal_head(screen, sheet, &view);
     if (view.grouping == BY_HOLDER && view.depth != 1)
-        lines += holder_text_roots(screen, viewed.snapshot);
+        lines += holder_text_roots(screen, viewed.sheet);
     const struct screen dry = {.columns = screen->columns};
     if (screen->rows)
-        lines +=
-            put_asides(&dry, snapshot, &view) + put_lost_holders(&dry, snapshot, &viewed, &view);
+        lines += put_asides(&dry, sheet, &view) + put_lost_holders(&dry, sheet, &viewed, &view);
     bool has_own_limit = view.top || view.threshold || view.threshold_percent;
     struct ranking ranking = view_result_rank(
         &viewed, &view,
@@ -288,12 +285,12 @@ int64_t report_ranked(const struct screen *screen, const struct snapshot *snapsh
     else
         say_nothing_found(screen, &viewed, &view);
     VEC_EACH (row, ranking)
-        put_row(screen, viewed.snapshot, &view, &columns, *row);
+        put_row(screen, viewed.sheet, &view, &columns, *row);
     terminal_hidden(screen, &viewed, &view,
                     view.grouping == BY_STACK ? "smaller path" : "smaller row");
-    put_lost_holders(screen, snapshot, &viewed, &view);
-    put_asides(screen, snapshot, &view);
-    point_to_holders(screen, snapshot, &view);
+    put_lost_holders(screen, sheet, &viewed, &view);
+    put_asides(screen, sheet, &view);
+    point_to_holders(screen, sheet, &view);
     terminal_notes(screen, &viewed, &view);
     int64_t total = view_result_total(&viewed, view.metric);
     VEC_FREE(ranking);

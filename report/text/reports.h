@@ -5,16 +5,14 @@
 #include "report/analysis/history.h"
 #include "sources/source.h"
 
-int64_t report_ranked(const struct screen *screen, const struct snapshot *snapshot,
-                      struct view view);
+int64_t report_ranked(const struct screen *screen, const struct sheet *sheet, struct view view);
 /* All that a scan found, on one screen. */
-int64_t report_overview(const struct screen *screen, const struct snapshot *snapshot,
-                        struct view view);
+int64_t report_overview(const struct screen *screen, const struct sheet *sheet, struct view view);
 /* For that: only the headings and the first rows of a ranked view. Returns the lines taken. */
-size_t report_rows(const struct screen *screen, const struct snapshot *snapshot, struct view view,
+size_t report_rows(const struct screen *screen, const struct sheet *sheet, struct view view,
                    size_t top, const char *heading);
-int64_t report_tree(const struct screen *screen, const struct snapshot *snapshot, struct view view);
-int64_t report_json(FILE *out, const struct snapshot *snapshot, const struct view *view);
+int64_t report_tree(const struct screen *screen, const struct sheet *sheet, struct view view);
+int64_t report_json(FILE *out, const struct sheet *sheet, const struct view *view);
 
 /* They need three moments. Without `has_clock`, their times are not milliseconds. */
 void report_trend(const struct screen *screen, const struct history *history, struct view view,
@@ -24,7 +22,7 @@ void report_trend_json(FILE *out, const struct history *history, const struct vi
 
 /* `latest` may be NULL; its timeline gives a finer chart. */
 void report_list(const struct screen *screen, const struct source *source,
-                 const struct snapshot *latest);
-void report_list_json(FILE *out, const struct source *source, const struct snapshot *latest);
+                 const struct sheet *latest);
+void report_list_json(FILE *out, const struct source *source, const struct sheet *latest);
 /* A time in one of massif's units, or in heaptrack's "s". */
 struct short_text report_time(double time, const char *unit);

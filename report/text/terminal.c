@@ -1,9 +1,9 @@
 #include "report/text/terminal.h"
 
 #include "report/analysis/estimate.h"
+#include "report/analysis/family_changes.h"
 #include "report/analysis/memory.h"
 #include "snapshot/function_names.h"
-#include "sources/family_members.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -81,12 +81,13 @@ struct short_text terminal_figure(enum figure figure, int64_t value, bool sign) 
     return figure_table[figure].is_bytes ? text_bytes(value, sign) : text_count(value, sign);
 }
 
-const char *terminal_amount(struct arena *home, const struct snapshot *snapshot, enum figure metric,
+const char *terminal_amount(struct arena *home, const struct sheet *sheet, enum figure metric,
                             const int64_t *figures) {
+    const struct snapshot *snapshot = sheet->snapshot;
     enum figure partner = figure_table[metric].partner;
     enum figure bytes = figure_table[metric].is_bytes ? metric : partner,
                 blocks = figure_table[metric].is_bytes ? partner : metric;
-    bool sign = snapshot->is_difference;
+    bool sign = sheet->difference;
     const char *size = figure_table[bytes].is_bytes && snapshot_has(snapshot, bytes)
                            ? arena_strdup(home, text_bytes(figures[bytes], sign).text)
                            : NULL;
@@ -97,22 +98,24 @@ const char *terminal_amount(struct arena *home, const struct snapshot *snapshot,
     return size ? arena_printf(home, "%s (%s)", size, count) : count;
 }
 
-static void add_fact(struct buffer *line, const struct snapshot *snapshot, enum fact fact,
+static void add_fact(struct buffer *line, const struct sheet *sheet, enum fact fact,
                      const char *name) {
+    const struct snapshot *snapshot = sheet->snapshot;
     if (snapshot_knows(snapshot, fact))
         buffer_printf(line, ", %s %s", name,
-                      text_bytes(snapshot->facts[fact], snapshot->is_difference).text);
+                      text_bytes(snapshot->facts[fact], sheet->difference).text);
 }
 
-static size_t say_which(const struct screen *screen, const struct snapshot *snapshot) {
+static size_t say_which(const struct screen *screen, const struct sheet *sheet) {
+    const struct snapshot *snapshot = sheet->snapshot;
     const char *const *texts = snapshot->texts;
     struct buffer line = {0};
-    if (snapshot->is_difference && snapshot->before_name && snapshot->before_label &&
+    if (sheet->difference && sheet->difference->before_name && sheet->difference->before_label &&
         texts[TEXT_NAME])
-        buffer_printf(&line, "snapshot %s \"%s\" to %s", snapshot->before_name,
-                      snapshot->before_label, texts[TEXT_NAME]);
-    else if (snapshot->is_difference && snapshot->before_name && texts[TEXT_NAME])
-        buffer_printf(&line, "snapshot %s to %s", snapshot->before_name, texts[TEXT_NAME]);
+        buffer_printf(&line, "snapshot %s \"%s\" to %s", sheet->difference->before_name,
+                      sheet->difference->before_label, texts[TEXT_NAME]);
+    else if (sheet->difference && sheet->difference->before_name && texts[TEXT_NAME])
+        buffer_printf(&line, "snapshot %s to %s", sheet->difference->before_name, texts[TEXT_NAME]);
     else
         buffer_printf(&line, "snapshot%s%s", texts[TEXT_NAME] ? " " : "",
                       texts[TEXT_NAME] ? texts[TEXT_NAME] : "");
@@ -123,9 +126,9 @@ static size_t say_which(const struct screen *screen, const struct snapshot *snap
         buffer_printf(&line, " of %.*s%s", (int)length, texts[TEXT_COMMAND],
                       texts[TEXT_COMMAND][length] ? "…" : "");
     }
-    if (texts[TEXT_ENDING] && !snapshot->is_difference)
+    if (texts[TEXT_ENDING] && !sheet->difference)
         buffer_printf(&line, ", %s", texts[TEXT_ENDING]);
-    if (snapshot->matched_by == MATCH_BY_NAME)
+    if (sheet->matched_by == MATCH_BY_NAME)
         buffer_add_text(&line, ", matched by function names");
     size_t lines = terminal_say(screen, INK_FAINT, "%s", buffer_text(&line));
     VEC_FREE(line);
@@ -139,46 +142,46 @@ size_t terminal_warnings(const struct screen *screen, const struct snapshot *sna
     return lines;
 }
 
-size_t terminal_head(const struct screen *screen, const struct snapshot *snapshot,
+size_t terminal_head(const struct screen *screen, const struct sheet *sheet,
                      const struct view *view) {
+    const struct snapshot *snapshot = sheet->snapshot;
     struct arena arena = {0};
     struct buffer line = {0};
     buffer_printf(&line, "%s %s",
-                  view->metric <= LIVE_BLOCKS && snapshot->live_title
-                      ? snapshot->live_title
+                  view->metric <= LIVE_BLOCKS && sheet->live_title
+                      ? sheet->live_title
                       : figure_table[view->metric].title,
-                  terminal_amount(&arena, snapshot, view->metric, snapshot->totals));
+                  terminal_amount(&arena, sheet, view->metric, snapshot->totals));
     if (message_find(&snapshot->warnings, WARNING_UNREAD_HEAP) ||
         message_find(&snapshot->warnings, WARNING_CUT_CORE))
         buffer_add_text(&line, " in what could be read");
-    int64_t ended_bytes = family_ended_bytes(snapshot);
+    int64_t ended_bytes = family_ended_bytes(sheet);
     if (ended_bytes && view->metric <= LIVE_BLOCKS)
         buffer_printf(&line, ", %s of it in processes that have ended",
-                      text_bytes(ended_bytes, snapshot->is_difference).text);
+                      text_bytes(ended_bytes, sheet->difference).text);
     if (estimate_applies(snapshot))
         buffer_printf(
             &line, ", estimated to ±%s",
-            terminal_figure(view->metric, estimate_total_error(snapshot, view->metric), false)
-                .text);
+            terminal_figure(view->metric, estimate_total_error(sheet, view->metric), false).text);
     if (terminal_is_of_leaks(view->metric))
         buffer_printf(&line, ", live heap %s",
-                      text_bytes(snapshot->totals[LIVE_BYTES], snapshot->is_difference).text);
-    if (!snapshot->is_difference && view->metric <= LIVE_BLOCKS)
-        add_fact(&line, snapshot, FACT_PEAK_BYTES, "peak");
-    add_fact(&line, snapshot, FACT_RSS_BYTES, "RSS");
-    add_fact(&line, snapshot, FACT_HEAP_EXTRA_BYTES, "overhead");
+                      text_bytes(snapshot->totals[LIVE_BYTES], sheet->difference).text);
+    if (!sheet->difference && view->metric <= LIVE_BLOCKS)
+        add_fact(&line, sheet, FACT_PEAK_BYTES, "peak");
+    add_fact(&line, sheet, FACT_RSS_BYTES, "RSS");
+    add_fact(&line, sheet, FACT_HEAP_EXTRA_BYTES, "overhead");
     if (!snapshot_knows(snapshot, FACT_RSS_BYTES))
-        add_fact(&line, snapshot, FACT_STACK_BYTES, "stacks");
+        add_fact(&line, sheet, FACT_STACK_BYTES, "stacks");
     if (snapshot_knows(snapshot, FACT_TIME_MS))
-        buffer_printf(&line, ", %s %s", snapshot->is_difference ? "over" : "at",
+        buffer_printf(&line, ", %s %s", sheet->difference ? "over" : "at",
                       text_duration((double)snapshot->facts[FACT_TIME_MS]).text);
     size_t lines = terminal_say(screen, INK_BOLD, "%s", buffer_text(&line));
     lines += terminal_warnings(screen, snapshot);
-    const char *verdict = view->metric <= LIVE_BLOCKS ? memory_verdict(&arena, snapshot) : NULL;
+    const char *verdict = view->metric <= LIVE_BLOCKS ? memory_verdict(&arena, sheet) : NULL;
     if (verdict)
         lines += terminal_say(screen, INK_WARNING, "%s", verdict);
     const char *remedy = view->metric <= LIVE_BLOCKS || view->metric == PINNED_BYTES
-                             ? memory_remedy(&arena, snapshot)
+                             ? memory_remedy(&arena, sheet)
                              : NULL;
     if (remedy)
         lines += terminal_say(screen, INK_WARNING, "%s", remedy);
@@ -188,8 +191,8 @@ size_t terminal_head(const struct screen *screen, const struct snapshot *snapsho
                                         [INDIRECT_BLOCKS] = snapshot->totals[UNREACHABLE_BLOCKS] -
                                                             snapshot->totals[INDIRECT_BLOCKS]};
         lines += terminal_say(screen, INK_PLAIN, "directly lost %s, indirectly lost %s",
-                              terminal_amount(&arena, snapshot, INDIRECT_BYTES, direct),
-                              terminal_amount(&arena, snapshot, INDIRECT_BYTES, snapshot->totals));
+                              terminal_amount(&arena, sheet, INDIRECT_BYTES, direct),
+                              terminal_amount(&arena, sheet, INDIRECT_BYTES, snapshot->totals));
     }
     VEC_FREE(line);
     arena_release(&arena);
@@ -201,13 +204,13 @@ void terminal_hidden(const struct screen *screen, const struct view_result *view
     static const char *const causes[HIDDEN_REASONS] = {"outside --focus", "under --ignore",
                                                        "suppressed", "see --top and --threshold",
                                                        "changes within the sampling error"};
-    const struct snapshot *snapshot = viewed->snapshot;
+    const struct sheet *sheet = viewed->sheet;
     struct arena arena = {0};
     for (int reason = HIDDEN_REASONS; reason--;) {
         const struct hidden *hidden = &viewed->hidden[reason];
         if (hidden->stacks)
             terminal_say(screen, INK_FAINT, "not shown: %s in %s %s%s (%s)",
-                         terminal_amount(&arena, snapshot, view->metric, hidden->figures),
+                         terminal_amount(&arena, sheet, view->metric, hidden->figures),
                          text_count((int64_t)hidden->stacks, false).text,
                          reason == HIDDEN_SMALL ? small_things : "stack",
                          text_plural((int64_t)hidden->stacks), causes[reason]);
@@ -221,11 +224,11 @@ static int largest_first(const void *left, const void *right) {
                                   : strcmp(a->name, b->name);
 }
 
-static size_t say_unread_counts(const struct screen *screen, const struct snapshot *snapshot,
+static size_t say_unread_counts(const struct screen *screen, const struct sheet *sheet,
                                 enum unread_kind kind) {
     enum { SHOWN = 5 };
     VEC(struct unread_count) list = {0};
-    VEC_EACH (unread_count, snapshot->unread_counts)
+    VEC_EACH (unread_count, sheet->snapshot->unread_counts)
         if (unread_count->kind == kind && unread_count->amount)
             VEC_PUSH(list, *unread_count);
     VEC_SORT(list, largest_first);
@@ -238,7 +241,7 @@ static size_t say_unread_counts(const struct screen *screen, const struct snapsh
     for (size_t i = 0; i < list.count && i < SHOWN; i++)
         lines += terminal_say(screen, INK_PLAIN, "%10s  %s",
                               (kind == UNREAD_MAPPING ? text_bytes : text_count)(
-                                  list.items[i].amount, snapshot->is_difference)
+                                  list.items[i].amount, sheet->difference)
                                   .text,
                               list.items[i].name);
     VEC_FREE(list);
@@ -247,16 +250,17 @@ static size_t say_unread_counts(const struct screen *screen, const struct snapsh
 
 size_t terminal_notes(const struct screen *screen, const struct view_result *viewed,
                       const struct view *view) {
-    const struct snapshot *snapshot = viewed->snapshot;
+    const struct sheet *sheet = viewed->sheet;
+    const struct snapshot *snapshot = sheet->snapshot;
     struct arena arena = {0};
     const char *sum = view->metric <= LIVE_BLOCKS && view->layout != LAYOUT_OVERVIEW
-                          ? memory_sum(&arena, snapshot)
+                          ? memory_sum(&arena, sheet)
                           : NULL;
-    size_t lines = say_unread_counts(screen, snapshot, UNREAD_MAPPING);
-    lines += say_unread_counts(screen, snapshot, UNREAD_VTABLE);
+    size_t lines = say_unread_counts(screen, sheet, UNREAD_MAPPING);
+    lines += say_unread_counts(screen, sheet, UNREAD_VTABLE);
     if (sum)
         lines += terminal_say(screen, INK_PLAIN, "%s", sum);
-    lines += say_which(screen, snapshot);
+    lines += say_which(screen, sheet);
     if (snapshot_knows(snapshot, FACT_SCAN_PAUSE_US) &&
         (terminal_is_of_leaks(view->metric) || grouping_needs_scan(view->grouping)))
         lines += terminal_say(screen, INK_FAINT, "note: the scan stopped the program for %.1f ms",
@@ -307,13 +311,15 @@ size_t terminal_path_columns(const struct screen *screen, size_t used) {
     return !screen->columns ? 0 : lines_for_path(room) == 1 ? room : room * 7 / 4;
 }
 
-size_t terminal_path(const struct screen *screen, size_t used, const struct snapshot *snapshot,
+size_t terminal_path(const struct screen *screen, size_t used, const struct sheet *sheet,
                      const struct stack *stack) {
+    const struct snapshot *snapshot = sheet->snapshot;
     size_t room = terminal_room_beside(screen, used), column = 0, lines = 1;
     struct buffer text = {0};
     if (!stack->depth)
         terminal_put(screen, INK_PLAIN, 0, no_path(snapshot));
-    for (uint32_t level = 0; level < stack->depth + stack->is_shortened; level++) {
+    for (uint32_t level = 0; level < stack->depth + sheet_row(sheet, stack)->is_shortened;
+         level++) {
         text.count = 0;
         if (level < stack->depth)
             frame_add_text(&text, snapshot, stack_frame(snapshot, stack, level));
@@ -339,7 +345,7 @@ size_t terminal_path(const struct screen *screen, size_t used, const struct snap
 }
 
 void terminal_add_path(struct buffer *out, const struct snapshot *snapshot,
-                       const struct stack *stack) {
+                       const struct stack *stack, bool is_shortened) {
     if (stack->heap) {
         buffer_add_text(out, "[");
         text_add_safe(out, stack->heap);
@@ -349,5 +355,5 @@ void terminal_add_path(struct buffer *out, const struct snapshot *snapshot,
         buffer_add_text(out, level ? " < " : "");
         frame_add_text(out, snapshot, stack_frame(snapshot, stack, level));
     }
-    buffer_add_text(out, !stack->depth ? no_path(snapshot) : stack->is_shortened ? " < …" : "");
+    buffer_add_text(out, !stack->depth ? no_path(snapshot) : is_shortened ? " < …" : "");
 }

@@ -19,10 +19,10 @@ void terminal_end_line(const struct screen *screen, enum ink ink, size_t used, c
 
 struct short_text terminal_figure(enum figure figure, int64_t value, bool sign);
 /* "12.8 MB (24,428 blocks)", as far as the snapshot has those figures. */
-const char *terminal_amount(struct arena *home, const struct snapshot *snapshot, enum figure metric,
+const char *terminal_amount(struct arena *home, const struct sheet *sheet, enum figure metric,
                             const int64_t *figures);
-static inline enum ink terminal_ink_for(const struct snapshot *snapshot, int64_t value) {
-    return !snapshot->is_difference || !value ? INK_PLAIN : value > 0 ? INK_GREW : INK_SHRANK;
+static inline enum ink terminal_ink_for(const struct sheet *sheet, int64_t value) {
+    return !sheet->difference || !value ? INK_PLAIN : value > 0 ? INK_GREW : INK_SHRANK;
 }
 
 static inline bool terminal_is_of_leaks(enum figure metric) {
@@ -34,7 +34,7 @@ void terminal_histograms(const struct screen *screen, size_t used,
                          const struct histogram *histogram);
 
 /* The total, what snapshot it is of, and why it may not be exact. Returns the lines taken. */
-size_t terminal_head(const struct screen *screen, const struct snapshot *snapshot,
+size_t terminal_head(const struct screen *screen, const struct sheet *sheet,
                      const struct view *view);
 size_t terminal_warnings(const struct screen *screen, const struct snapshot *snapshot);
 /* What was left out. `small_things` names what HIDDEN_SMALL counts. */
@@ -48,8 +48,8 @@ size_t terminal_notes(const struct screen *screen, const struct view_result *vie
 size_t terminal_path_columns(const struct screen *screen, size_t used);
 /* Ends the line with the stack's frames. Returns the lines taken; without `screen->out`, only that.
  */
-size_t terminal_path(const struct screen *screen, size_t used, const struct snapshot *snapshot,
+size_t terminal_path(const struct screen *screen, size_t used, const struct sheet *sheet,
                      const struct stack *stack);
 /* Appends the stack's frames as one line that is safe to show. */
 void terminal_add_path(struct buffer *out, const struct snapshot *snapshot,
-                       const struct stack *stack);
+                       const struct stack *stack, bool is_shortened);

@@ -9,7 +9,7 @@ enum { USUAL_RUNS = 16, RUN_SHOWN = 3, FIGURE_WIDTH = 11 };
 
 struct printer {
     const struct screen *screen;
-    const struct snapshot *snapshot;
+    const struct sheet *sheet;
     const struct view *view;
     struct call_tree *tree;
     int64_t threshold, total;
@@ -69,11 +69,11 @@ static int64_t threshold_for(struct printer *printer, size_t limit, bool counts_
 static size_t put_figures(const struct printer *printer, int64_t value, int64_t before) {
     const struct screen *screen = printer->screen;
     enum figure metric = printer->view->metric;
-    if (printer->snapshot->is_difference) {
+    if (printer->sheet->difference) {
         terminal_put(screen, INK_PLAIN, FIGURE_WIDTH - 1,
                      terminal_figure(metric, before, false).text);
         terminal_put(screen, INK_PLAIN, 0, " ");
-        terminal_put(screen, terminal_ink_for(printer->snapshot, value), FIGURE_WIDTH - 1,
+        terminal_put(screen, terminal_ink_for(printer->sheet, value), FIGURE_WIDTH - 1,
                      terminal_figure(metric, value, true).text);
         terminal_put(screen, INK_PLAIN, 0, " ");
         terminal_put(screen, INK_PLAIN, FIGURE_WIDTH - 1,
@@ -108,8 +108,8 @@ static void put_line(const struct printer *printer, const struct line *line, str
     if (line->skipped)
         buffer_printf(&text, "(%u frames) ", line->skipped);
     if (line->node)
-        frame_add_text(&text, printer->snapshot,
-                       &printer->snapshot->frames.items[line->node->frame]);
+        frame_add_text(&text, printer->sheet->snapshot,
+                       &printer->sheet->snapshot->frames.items[line->node->frame]);
     else
         buffer_printf(&text, "(%s smaller)", text_count(line->others, false).text);
     terminal_end_line(printer->screen, line->node ? INK_PLAIN : INK_FAINT,
@@ -159,40 +159,43 @@ static void put_nodes(const struct printer *printer) {
     VEC_FREE(rails);
 }
 
-int64_t report_tree(const struct screen *screen, const struct snapshot *snapshot,
-                    struct view view) {
+int64_t report_tree(const struct screen *screen, const struct sheet *sheet, struct view view) {
     struct view uncut = view;
     uncut.merges_addresses = true;
     uncut.depth = 0;
     uncut.draws_holders = view.grouping == BY_HOLDER;
     view.layout = uncut.draws_holders ? LAYOUT_TOP_DOWN : view.layout;
-    struct view_result viewed = view_apply(snapshot, &uncut, true);
-    VEC_EACH (stack, viewed.snapshot->stacks) {
-        if (stack->figures[view.metric] && estimate_is_noise(snapshot, stack, view.metric)) {
+    struct view_result viewed = view_apply(sheet, &uncut, true);
+    VEC_EACH (stack, viewed.sheet->snapshot->stacks) {
+        if (stack->figures[view.metric] && estimate_is_noise(viewed.sheet, stack, view.metric)) {
             hidden_add(&viewed.hidden[HIDDEN_NOISE], stack);
             stack->figures[view.metric] = 0;
         }
     }
     struct arena arena = {0};
-    struct printer printer = {screen, viewed.snapshot, &view,
-                              .total = snapshot->totals[view.metric]};
-    printer.tree = call_tree_new(&arena, viewed.snapshot, view.metric,
+    struct printer printer = {screen, viewed.sheet, &view,
+                              .total = sheet->snapshot->totals[view.metric]};
+    const struct snapshot *shown = viewed.sheet->snapshot;
+    int64_t *before = ARENA_NEW(&arena, int64_t, shown->stacks.count);
+    for (size_t i = 0; i < shown->stacks.count; i++)
+        before[i] = sheet_before(viewed.sheet, &shown->stacks.items[i], view.metric);
+    printer.tree = call_tree_new(&arena, shown, view.metric, before,
                                  view.layout == LAYOUT_TOP_DOWN ? TREE_TOP_DOWN : 0);
     printer.threshold = view_result_threshold(&viewed, &view);
     int64_t for_top = view.top ? threshold_for(&printer, view.top, false) : 0;
     if (!view.top && !view.threshold && !view.threshold_percent)
         for_top = threshold_for(&printer, USUAL_RUNS, true);
     printer.threshold = for_top > printer.threshold ? for_top : printer.threshold;
-    terminal_head(screen, snapshot, &view);
+    terminal_head(screen, sheet, &view);
     const char *direction = uncut.draws_holders              ? "roots, then what they hold"
                             : view.layout == LAYOUT_TOP_DOWN ? "callers, then what they call"
                                                              : "allocation sites, then callers";
     if (!call_tree_root(printer.tree)->weight)
         terminal_say(screen, INK_PLAIN,
                      viewed.focus_matches_nothing ? "nothing matched --focus"
-                     : snapshot->is_difference    ? "no path changed"
+                     : sheet->difference          ? "no path changed"
                                                   : "no paths");
-    else if (snapshot->is_difference)
+    else if (sheet->difference)
         terminal_say(screen, INK_FAINT, "%10s %10s %10s  %s", "before", "change", "after",
                      direction);
     else

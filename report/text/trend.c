@@ -77,7 +77,7 @@ static size_t put_head(const struct screen *screen, const struct history *histor
         history->moments.count, trend->rate_is_per_snapshot ? "" : " and ",
         trend->rate_is_per_snapshot ? "" : text_duration(last->time - first->time).text,
         growing ? text_count((int64_t)growing, false).text : "no",
-        history->latest->holders.count ? "row" : "path", growing > 1 ? "s are" : " is");
+        history->latest->snapshot->holders.count ? "row" : "path", growing > 1 ? "s are" : " is");
     enum { NOTABLE_BYTES = 1 << 20 };
     int64_t rss_gain = first->rss_bytes && last->rss_bytes ? last->rss_bytes - first->rss_bytes : 0;
     if (rss_gain >= NOTABLE_BYTES && rss_gain / 2 > last->live_bytes - first->live_bytes &&
@@ -87,44 +87,42 @@ static size_t put_head(const struct screen *screen, const struct history *histor
                               "`mtracer diff` divides that",
                               text_bytes(first->rss_bytes, false).text,
                               text_bytes(last->rss_bytes, false).text);
-    return lines + terminal_warnings(screen, trend->viewed.snapshot);
+    return lines + terminal_warnings(screen, trend->viewed.sheet->snapshot);
 }
 
 /* Returns the lines taken. */
 static size_t put_processes(const struct screen *screen, const struct history *history,
                             struct trend *trend, size_t top) {
-    const struct snapshot *snapshot = trend->viewed.snapshot;
-    size_t count = snapshot->members.count, growing = 0,
+    size_t count = trend->members.count, growing = 0, ended = 0,
            width = VERDICT_WIDTH + spark_width(history);
-    VEC_EACH (member, snapshot->members)
-        growing += member->verdict == verdict_names[VERDICT_GROWING];
+    VEC_EACH (judged, trend->members) {
+        growing += judged->verdict == verdict_names[VERDICT_GROWING];
+        ended += judged->member.has_ended;
+    }
     size_t lines = terminal_say(screen, INK_BOLD, "%s; %s growing%s",
-                                members_count_text(&trend->arena, snapshot),
+                                members_count_text(&trend->arena, count, ended),
                                 growing ? text_count((int64_t)growing, false).text : "none",
                                 count <= top ? "" : "; for more, --by process or --top");
     lines += terminal_say(screen, INK_FAINT, "%-*s %*s%*s  process", (int)width, "verdict",
                           NOW_WIDTH, "its own", RATE_WIDTH, "lately");
     size_t running_left = 0; /* growers, which come before ended ones but for the fastest of all */
     for (size_t i = 0; i < growing; i++)
-        running_left += !snapshot->members.items[i].has_ended;
+        running_left += !trend->members.items[i].member.has_ended;
     for (size_t i = 0, shown = 0; i < count && shown < top; i++) {
-        const struct member *member = &snapshot->members.items[i];
+        const struct judged_member *judged = &trend->members.items[i];
+        const struct member *member = &judged->member;
         if (i && member->has_ended && running_left >= top - shown)
             continue;
         running_left -= i < growing && !member->has_ended;
         shown++;
         lines++;
-        terminal_put(screen, i < growing ? INK_GREW : INK_PLAIN, -(int)width, member->verdict);
+        terminal_put(screen, i < growing ? INK_GREW : INK_PLAIN, -(int)width, judged->verdict);
         terminal_put(screen, INK_PLAIN, NOW_WIDTH + 1, text_bytes(member->own_bytes, false).text);
         terminal_put(screen, INK_PLAIN, RATE_WIDTH,
-                     rate_text(&trend->arena, trend, history, member->bytes_per_ms));
+                     rate_text(&trend->arena, trend, history, judged->bytes_per_ms));
         members_end_line(screen, width + NOW_WIDTH + 1 + RATE_WIDTH, member);
     }
     return lines;
-}
-
-static bool has_judged_processes(const struct trend *trend) {
-    return trend->viewed.snapshot->members.count && trend->viewed.snapshot->members.items->verdict;
 }
 
 void report_trend(const struct screen *screen, const struct history *history, struct view view,
@@ -141,7 +139,7 @@ void report_trend(const struct screen *screen, const struct history *history, st
     view.grouping = is_by_process ? BY_STACK : view.grouping;
     struct trend trend = history_trend(history, &view, has_clock);
     size_t lines = put_head(screen, history, &trend) + FOOT_LINES;
-    if (has_judged_processes(&trend) && (is_by_process || trend.viewed.snapshot->members.count > 1))
+    if (trend.members.count && (is_by_process || trend.members.count > 1))
         lines += put_processes(screen, history, &trend,
                                !is_by_process ? PROCESS_ROWS
                                : view.top     ? view.top
@@ -166,12 +164,11 @@ void report_trend(const struct screen *screen, const struct history *history, st
         terminal_put(screen, INK_PLAIN, RATE_WIDTH,
                      rate_text(&trend.arena, &trend, history, row->rate));
         fprintf(screen->out, "%s%s",
-                row->stack->may_be_hidden ? "?"
-                : is_narrow               ? ""
-                                          : " ",
+                sheet_row(trend.viewed.sheet, row->stack)->may_be_hidden ? "?"
+                : is_narrow                                              ? ""
+                                                                         : " ",
                 is_narrow ? "\n  " : " ");
-        (row->stack->holder ? holder_text_row : terminal_path)(screen, is_narrow ? 2 : used,
-                                                               trend.viewed.snapshot, row->stack);
+        holder_text_where(screen, is_narrow ? 2 : used, trend.viewed.sheet, row->stack);
     }
     terminal_hidden(screen, &trend.viewed, &view, "other path");
     terminal_notes(screen, &trend.viewed, &view);
@@ -187,8 +184,11 @@ static void add_rows(struct buffer *text, FILE *out, const char *name, const str
     buffer_printf(text, ",\n \"%s\": [", name);
     VEC_EACH (row, trend->rows) {
         buffer_add_text(text, row == trend->rows.items ? "" : ",");
-        (row->stack->holder ? holder_json_begin_row
-                            : json_begin_stack)(text, &frames, trend->viewed.snapshot, row->stack);
+        const struct sheet *sheet = trend->viewed.sheet;
+        if (sheet_row(sheet, row->stack)->holder)
+            holder_json_begin_row(text, &frames, sheet, row->stack);
+        else
+            json_begin_stack(text, &frames, sheet, row->stack);
         json_add_text(text, "verdict", verdict_names[row->verdict]);
         buffer_printf(
             text, ", \"bytes_per_%s\": %.6g, \"series\": [",
@@ -218,7 +218,11 @@ void report_trend_json(FILE *out, const struct history *history, const struct vi
         history, *view, has_holders || view->grouping == BY_PROCESS ? BY_STACK : view->grouping,
         has_clock);
     struct buffer text = {0};
-    json_begin(&text, trend.viewed.snapshot, &trend.viewed.snapshot->notes);
+    json_begin(&text, trend.viewed.sheet, &trend.viewed.sheet->snapshot->notes);
+    if (trend.members.count)
+        members_add_judged_json(&text, &trend.members);
+    else
+        members_add_json(&text, trend.viewed.sheet);
     json_add_hidden(&text, &trend.viewed);
     buffer_add_text(&text, ",\n \"snapshots\": [");
     VEC_EACH (moment, history->moments) {

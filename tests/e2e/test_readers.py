@@ -54,7 +54,6 @@ FORMS = {
     "joined_gzip": lambda data: gzip.compress(data[:99]) + gzip.compress(data[99:]),
     "crlf": lambda data: data.replace(b"\n", b"\r\n"), "bom": lambda data: b"\xef\xbb\xbf" + data,
     "blank_lines": lambda data: b"\n" + data.replace(b"\n", b"\n\n"), "no_final_newline": bytes.rstrip,
-    "cr": lambda data: data.replace(b"\n", b"\r"),
     "trailing_blanks": lambda data: data.replace(b"\n", b" \t\n"),
 }
 
@@ -65,6 +64,13 @@ def test_ordinary_variations_read_as_the_clean_file_does(tracer, original, form)
     clean = tracer.mtracer("trend", write(tracer, original), "--json").stdout
     with open(tracer.folder / write(tracer, FORMS[form](original), "other.txt")) as file:
         assert tracer.mtracer("trend", "-", "--json", stdin=file).stdout == clean
+
+
+@pytest.mark.parametrize("original", [MASSIF, DUMP], ids=["massif", "ms_print"])
+@pytest.mark.parametrize("spoil, cause", [(lambda data: data.replace(b"\n", b"\r"), "line 1: its lines end with CR alone"),
+                                          (lambda data: data + b"\x1a", "Ctrl-Z")], ids=["cr", "ctrl_z"])
+def test_text_that_no_tool_writes_gets_a_clear_error(tracer, original, spoil, cause):
+    assert cause in tracer.mtracer("print", write(tracer, spoil(original), "other.txt"), status=2).stderr
 
 
 def test_a_dump_past_100_snapshots_holds_what_its_massif_file_does(tracer):

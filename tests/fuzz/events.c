@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct error err;
     struct snapshot *snapshot = replay_until(path, INT64_MAX, &err);
     if (snapshot)
-        use_snapshot(snapshot);
+        use_sheet(snapshot);
     snapshot_free(snapshot);
     struct event_log *log = event_log_open(path, &err);
     if (!log)

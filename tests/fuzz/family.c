@@ -17,9 +17,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const struct snapshot *parts[] = {odd, sound, odd};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         family_sum_add(sum, parts[i], "directory", parts[i]->facts[FACT_STARTED_UNIX_MS]);
-    struct snapshot *whole = family_sum_finish(sum);
-    use_snapshot(whole);
-    snapshot_free(whole);
+    struct family_members members;
+    struct snapshot *total = family_sum_finish(sum, &members);
+    struct sheet *whole = sheet_new(total, &members);
+    use_sheet(whole);
+    sheet_free(whole);
     snapshot_free(sound);
     snapshot_free(odd);
     return 0;

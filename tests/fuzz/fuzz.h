@@ -29,14 +29,14 @@ static inline const struct screen *nowhere(void) {
     return &screen;
 }
 
-static inline void use_snapshot(const struct snapshot *snapshot) {
-    report_ranked(nowhere(), snapshot, (struct view){.simplifies = true});
-    report_tree(nowhere(), snapshot, (struct view){.layout = LAYOUT_TREE});
-    report_json(nowhere()->out, snapshot, &(struct view){0});
+static inline void use_sheet(const struct sheet *sheet) {
+    report_ranked(nowhere(), sheet, (struct view){.simplifies = true});
+    report_tree(nowhere(), sheet, (struct view){.layout = LAYOUT_TREE});
+    report_json(nowhere()->out, sheet, &(struct view){0});
     struct buffer out = {0};
     for (const struct export_format *format = export_formats; format->name; format++)
-        if (format->takes_difference || !snapshot->is_difference)
-            export_snapshot(&out, format, snapshot, &(struct view){0});
+        if (format->takes_difference || !sheet->difference)
+            export_snapshot(&out, format, sheet, &(struct view){0});
     VEC_FREE(out);
 }
 
@@ -61,19 +61,19 @@ static inline void use_file(const char *path) {
     if (!source)
         return;
     report_list(nowhere(), source, NULL);
-    const struct entry *pair[2];
-    struct snapshot *last = source_load(source, source_select(source, NULL, &err), &err);
-    use_snapshot(last);
-    use_as_page(path, 1 + last->frames.count % 2);
+    const struct source_entry *pair[2];
+    struct sheet *last = sheet_load(source, source_select(source, NULL, &err), &err);
+    use_sheet(last);
+    use_as_page(path, 1 + last->snapshot->frames.count % 2);
     if (source_select_pair(source, pair, &err)) {
-        struct snapshot *first = source_load(source, pair[0], &err);
-        first->facts[FACT_RUN_ID] +=
-            (int64_t)(first->frames.count % 2); /* so names get matched too */
-        struct snapshot *difference = compare_snapshots(first, last, NULL);
-        use_snapshot(difference);
-        snapshot_free(first);
-        snapshot_free(difference);
+        struct sheet *first = sheet_load(source, pair[0], &err);
+        first->snapshot->facts[FACT_RUN_ID] +=
+            (int64_t)(first->snapshot->frames.count % 2); /* so names get matched too */
+        struct sheet *difference = compare_sheets(first, last, NULL);
+        use_sheet(difference);
+        sheet_free(first);
+        sheet_free(difference);
     }
-    snapshot_free(last);
+    sheet_free(last);
     source_close(source);
 }

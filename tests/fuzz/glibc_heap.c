@@ -46,9 +46,10 @@ static void lay_out(void) {
     *word_at(0, 0x1f08) = starts[1] + 16;
 }
 
-static void check_order(void *last_end, uint64_t address, uint64_t size) {
-    assert(address >= *(uint64_t *)last_end && address + size > address);
-    *(uint64_t *)last_end = address + size;
+static bool check_order(void *last_end, struct placed_block block) {
+    assert(block.address >= *(uint64_t *)last_end && block.address + block.size > block.address);
+    *(uint64_t *)last_end = block.address + block.size;
+    return true;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

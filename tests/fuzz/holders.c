@@ -8,21 +8,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *path =
         splice_into("tests/fixtures/format-1-holders.snap", &snap_format, data, size);
     file_read(AT_FDCWD, path, &file);
-    struct snapshot *snapshot = snap_decode(file.items, file.count, false, &err);
+    struct sheet *sheet = sheet_new(snap_decode(file.items, file.count, false, &err), NULL);
     VEC_FREE(file);
-    if (!snapshot)
+    if (!sheet)
         return 0;
-    if (snapshot_has(snapshot, UNREACHABLE_BYTES))
-        report_ranked(nowhere(), snapshot, (struct view){UNREACHABLE_BYTES});
+    if (snapshot_has(sheet->snapshot, UNREACHABLE_BYTES))
+        report_ranked(nowhere(), sheet, (struct view){UNREACHABLE_BYTES});
     struct view view = {.grouping = (enum grouping)(BY_HOLDER + size % 3), .simplifies = true};
-    if (holder_rows_split(snapshot, view.grouping, &err)) {
-        struct snapshot *difference = compare_snapshots(snapshot, snapshot, NULL);
-        report_ranked(nowhere(), snapshot, view);
-        report_json(nowhere()->out, snapshot, &view);
+    if (holder_rows_split(sheet, view.grouping, &err)) {
+        struct sheet *difference = compare_sheets(sheet, sheet, NULL);
+        report_ranked(nowhere(), sheet, view);
+        report_json(nowhere()->out, sheet, &view);
         report_json(nowhere()->out, difference, &view);
-        snapshot_free(difference);
+        sheet_free(difference);
         use_as_page(path, 1);
     }
-    snapshot_free(snapshot);
+    sheet_free(sheet);
     return 0;
 }

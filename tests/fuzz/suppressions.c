@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     struct view view = {0};
     if (filter_read_suppressions(&view.filter, as_file("", data, size), &err))
-        report_ranked(nowhere(), snapshot, view);
+        report_ranked(nowhere(), sheet, view);
     filter_release(&view.filter);
     return 0;
 }

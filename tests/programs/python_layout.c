@@ -11,7 +11,7 @@
 #include <internal/pycore_frame.h>
 #endif
 
-#include "preload/python/layout.h"
+#include "preload/runtimes/python/layout.h"
 
 static uint16_t kind_bit(void) {
     PyASCIIObject string = {.state = {.kind = 1}};

@@ -47,7 +47,7 @@ static struct snapshot *read_back(struct buffer *contents) {
     struct error err = {0};
     struct source *source = source_open(path, &(struct source_needs){.last_count = 1}, &err);
     assert_string_equal(err.text, "");
-    struct snapshot *snapshot = source_load(source, source_select(source, NULL, &err), &err);
+    struct snapshot *snapshot = source_load(source, source_select(source, NULL, &err), NULL, &err);
     source_close(source);
     close(fd);
     VEC_FREE(*contents);
@@ -60,16 +60,17 @@ static void check_round_trips(void (*write_to)(const struct snapshot *, struct b
         struct snapshot *original = random_snapshot(seed, seed * 3);
         struct buffer contents = {0};
         write_to(original, &contents);
-        struct snapshot *copy = read_back(&contents),
-                        *difference = compare_snapshots(original, copy, NULL);
+        struct snapshot *copy = read_back(&contents);
+        struct sheet earlier = sheet_of(original), later = sheet_of(copy);
+        struct sheet *difference = compare_sheets(&earlier, &later, NULL);
         assert_int_equal(copy->has_figures, figures);
         assert_string_equal(copy->texts[TEXT_COMMAND], "./app --flag");
-        VEC_EACH (stack, difference->stacks)
+        VEC_EACH (stack, difference->snapshot->stacks)
             for (int figure = 0; figure < FIGURE_COUNT; figure++)
                 assert_int_equal(stack->figures[figure], 0);
         snapshot_free(original);
         snapshot_free(copy);
-        snapshot_free(difference);
+        sheet_free(difference);
     }
 }
 

@@ -41,14 +41,14 @@ static void fill_frames(struct snapshot *snapshot, uint64_t *seed) {
         snapshot_add_module(snapshot, (struct module){random_text(seed), random_text_or_null(seed),
                                                       (uint64_t)random_amount(seed)});
     for (int i = 0; i < 30; i++) {
-        struct frame frame = {random_text_or_null(seed),
-                              random_text_or_null(seed),
-                              (uint64_t)random_amount(seed),
+        struct frame frame = {.function = random_text_or_null(seed),
+                              .file = random_text_or_null(seed),
+                              .address = (uint64_t)random_amount(seed),
                               .line = (uint32_t)random_amount(seed),
                               .module = (uint32_t)random_below(seed, snapshot->modules.count + 1),
                               .flags = random_below(seed, 2) ? FRAME_INLINED : 0,
-                              random_text_or_null(seed),
-                              random_text_or_null(seed)};
+                              .symbols = random_text_or_null(seed),
+                              .shared_with = random_text_or_null(seed)};
         if (frame.module && random_below(seed, 2)) {
             frame.flags |= FRAME_HAS_OFFSET;
             frame.offset = frame.address;

@@ -2,9 +2,9 @@
 
 #include "base/glibc_files.h"
 #include "base/maps.h"
+#include "heaps/heaps.h"
 #include "patch/planner.h"
 #include "protocol/attach.h"
-#include "symbols/allocators.h"
 
 #include <elfutils/libdwfl.h>
 #include <limits.h>
@@ -187,7 +187,7 @@ static void note_module(struct safe_points *points, Dwfl_Module *module, const s
         VEC_PUSH(points->unsafe, whole);
     if (glibc_file_is_libpthread(path))
         points->libpthread = whole;
-    struct code_range allocator = allocators_find_glibcs(glibc_file_is_libc(path) ? elf : NULL);
+    struct code_range allocator = heaps_find_busy_code(glibc_file_is_libc(path) ? elf : NULL);
     if (allocator.end && !points->facts.libc.end) {
         points->facts.libc = whole;
         VEC_PUSH(points->unsafe,

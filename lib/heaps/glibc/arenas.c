@@ -26,7 +26,7 @@ enum {
     TLS_REACH_BYTES = 1 << 20, /* of libc's thread-local variables from the thread pointer */
     LIBC_TLS_BYTES = 256,
     SMALL_CACHE_BINS = 64,
-    CACHE_SLOT_REACH_BYTES = 16, /* from the arena's, in every version */
+    CACHE_SLOT_REACH_BYTES = 64, /* from the arena's; it is 48 in 2.43 */
     CACHE_LEAST_BYTES = 0x200,   /* of any layout, known or not */
 };
 

@@ -1,6 +1,7 @@
 /* arenas.h: finds malloc's arenas and caches in a copy of a process, with no symbols. */
 #pragma once
-#include "scan/graph/roots.h"
+#include "base/block_list.h"
+#include "remote/stopped_process.h"
 
 struct glibc_arena {
     uint64_t address;

@@ -36,9 +36,13 @@ static struct other_heap *find_heap(const struct free_pages *pages, uint64_t add
                : NULL;
 }
 
-struct free_pages *free_pages_new(const struct remote *remote, const struct layout *layout) {
-    if (!layout->allocator_is_libc)
-        return NULL;
+static void end(void *count) {
+    struct free_pages *pages = count;
+    VEC_FREE(pages->heaps);
+    free(pages);
+}
+
+static void *begin(const struct remote *remote, const struct layout *layout) {
     struct free_pages *pages = must_calloc(1, sizeof *pages);
     struct remote_memory memory = remote_memory_open(remote, 0);
     bool ok = true;
@@ -60,21 +64,16 @@ struct free_pages *free_pages_new(const struct remote *remote, const struct layo
     }
     pages->current = &pages->main;
     if (!ok)
-        free_pages_free(pages);
+        end(pages);
     return ok ? pages : NULL;
-}
-
-void free_pages_free(struct free_pages *pages) {
-    if (pages)
-        VEC_FREE(pages->heaps);
-    free(pages);
 }
 
 static int64_t trimmable_at_end(const struct free_pages *pages) {
     return pages->current->is_newest ? 0 : pages->gap_bytes;
 }
 
-void free_pages_add(struct free_pages *pages, struct heap_page page) {
+static void add(void *count, struct heap_page page) {
+    struct free_pages *pages = count;
     int64_t size = getpagesize();
     struct other_heap *heap = find_heap(pages, page.address);
     heap = heap ? heap : &pages->main;
@@ -92,7 +91,8 @@ void free_pages_add(struct free_pages *pages, struct heap_page page) {
         pages->gap_bytes += size;
 }
 
-void free_pages_fill(const struct free_pages *pages, struct snapshot *snapshot) {
+static void fill(const void *count, struct snapshot *snapshot) {
+    const struct free_pages *pages = count;
     int64_t *sums =
         must_calloc(pages->heaps.count + 1, sizeof *sums); /* by each arena's oldest heap */
     int64_t arenas = 1, total = pages->main.free_bytes, most = total;
@@ -110,3 +110,6 @@ void free_pages_fill(const struct free_pages *pages, struct snapshot *snapshot) 
     snapshot_set(snapshot, FACT_FREE_IN_ONE_ARENA_BYTES, most);
     free(sums);
 }
+
+const struct free_page_counter glibc_free_page_counter = {
+    .begin = begin, .add = add, .fill = fill, .end = end};

@@ -20,7 +20,7 @@ struct walker {
     const struct pointer_map *memory;
     struct pointer_cursor cursor;
     const uint64_t *cached, *cached_end;
-    void (*visit)(void *context, uint64_t address, uint64_t size); /* or NULL */
+    block_visitor *visit; /* or NULL */
     void *context;
     uint64_t block_count, free_bytes;
 };
@@ -47,7 +47,10 @@ static void pass_chunk(struct walker *walker, uint64_t chunk, uint64_t bytes, bo
     }
     walker->block_count++;
     if (walker->visit)
-        walker->visit(walker->context, chunk + GLIBC_CHUNK_HEADER_BYTES, bytes - 8);
+        walker->visit(walker->context,
+                      (struct placed_block){.address = chunk + GLIBC_CHUNK_HEADER_BYTES,
+                                            .size = bytes - 8,
+                                            .origin = ORIGIN_NOT_RECORDED});
 }
 
 /* Returns how far it got. */
@@ -83,7 +86,7 @@ static struct walker walker_of(const struct glibc_heap *heap, const struct point
 }
 
 void glibc_heap_list(const struct glibc_heap *heap, const struct pointer_map *memory,
-                     void (*visit)(void *context, uint64_t address, uint64_t size), void *context) {
+                     block_visitor *visit, void *context) {
     struct walker walker = walker_of(heap, memory);
     walker.visit = visit;
     walker.context = context;

@@ -1,8 +1,10 @@
 /* walk.h: the blocks that glibc's malloc has handed out, from a copy of a process that
- * `keeps_chunks`. It trusts nothing that it reads, and its time is linear in the copy's size. */
+ * was made with its reader's filters. It trusts nothing that it reads, and its time is linear in
+ * the copy's size. */
 #pragma once
 #include "base/buffer.h"
 #include "heaps/glibc/arenas.h"
+#include "heaps/reader.h"
 
 /* Chunks that lie end to end; or one with a mapping of its own. */
 struct chunk_run {
@@ -24,5 +26,5 @@ struct glibc_heap {
 struct glibc_heap glibc_heap_read(struct stopped_process *process);
 /* In order of address, each with its usable size. */
 void glibc_heap_list(const struct glibc_heap *heap, const struct pointer_map *memory,
-                     void (*visit)(void *context, uint64_t address, uint64_t size), void *context);
+                     block_visitor *visit, void *context);
 void glibc_heap_release(struct glibc_heap *heap);

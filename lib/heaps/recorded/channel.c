@@ -16,16 +16,16 @@ struct head {
     uint64_t kind, size;
 };
 
-static int descriptor_for(const struct channel *channel, short event) {
-    return event == POLLOUT && channel->out_fd ? channel->out_fd : channel->fd;
+static bool is_socket(const struct channel *channel) {
+    return channel->in_fd == channel->out_fd;
 }
 
-static bool await(const struct channel *channel, short event, struct error *err) {
+static bool await(const struct channel *channel, int fd, short event, struct error *err) {
     struct pulse pulse = {.pid = channel->peer_pid,
                           .patience_ms = SILENCE_MS,
                           .limit_ms = channel->deadline_ms - now_ms(),
                           .failure = PULSE_OVERDUE};
-    if (pulse.limit_ms > 0 && pulse_await(&pulse, descriptor_for(channel, event), event))
+    if (pulse.limit_ms > 0 && pulse_await(&pulse, fd, event))
         return true;
     if (pulse.failure == PULSE_OVERDUE)
         return error_set(err, "the other process that takes part in the scan did not answer");
@@ -33,50 +33,61 @@ static bool await(const struct channel *channel, short event, struct error *err)
                      pulse.failure == PULSE_STOPPED ? "is stopped" : "shows no sign of life");
 }
 
-/* Reads or writes as much as can be done without waiting. */
-static ssize_t move_some(const struct channel *channel, short event, char *data, size_t size) {
-    int fd = descriptor_for(channel, event);
-    bool is_pipe = channel->out_fd;
-    if (event == POLLIN)
-        return is_pipe ? read(fd, data, size) : recv(fd, data, size, MSG_DONTWAIT);
-    return is_pipe ? write(fd, data, size) : send(fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+/* Whether a read or a write that moved nothing, and returned `result`, may work later. */
+static bool may_retry(ssize_t result, struct error *err) {
+    if (result < 0 && (errno == EAGAIN || errno == EINTR))
+        return true;
+    return error_set(err, "the other process that takes part in the scan has ended; it "
+                          "may have been killed for lack of memory, or by a sandbox");
 }
 
-static bool transfer(const struct channel *channel, short event, char *data, size_t size,
-                     struct error *err) {
-    while (size) {
-        ssize_t done = move_some(channel, event, data, size);
-        if (done > 0) {
-            data += done;
-            size -= (size_t)done;
-        } else if (!done || (errno != EAGAIN && errno != EINTR)) {
-            return error_set(err, "the other process that takes part in the scan has ended; it "
-                                  "may have been killed for lack of memory, or by a sandbox");
-        } else if (!await(channel, event, err)) {
+static bool write_all(const struct channel *channel, const void *data, size_t size,
+                      struct error *err) {
+    int fd = channel->out_fd;
+    for (const char *at = data, *end = at + size; at < end;) {
+        size_t left = (size_t)(end - at);
+        ssize_t done = is_socket(channel) ? send(fd, at, left, MSG_DONTWAIT | MSG_NOSIGNAL)
+                                          : write(fd, at, left);
+        if (done > 0)
+            at += done;
+        else if (!may_retry(done, err) || !await(channel, fd, POLLOUT, err))
             return false;
-        }
+    }
+    return true;
+}
+
+static bool read_all(const struct channel *channel, void *data, size_t size, struct error *err) {
+    int fd = channel->in_fd;
+    for (char *at = data, *end = at + size; at < end;) {
+        size_t left = (size_t)(end - at);
+        ssize_t done = is_socket(channel) ? recv(fd, at, left, MSG_DONTWAIT) : read(fd, at, left);
+        if (done > 0)
+            at += done;
+        else if (!may_retry(done, err) || !await(channel, fd, POLLIN, err))
+            return false;
     }
     return true;
 }
 
 bool channel_send(const struct channel *channel, enum channel_kind kind, const void *data,
                   size_t size, struct error *err) {
-    struct head head = {kind, size};
-    return transfer(channel, POLLOUT, (char *)&head, sizeof head, err) &&
-           transfer(channel, POLLOUT, (char *)data, size, err);
+    struct head head = {.kind = kind, .size = size};
+    if (!write_all(channel, &head, sizeof head, err))
+        return false;
+    return !size || write_all(channel, data, size, err);
 }
 
 bool channel_receive(const struct channel *channel, enum channel_kind kind, struct buffer *message,
                      struct error *err) {
     struct head head;
-    if (!transfer(channel, POLLIN, (char *)&head, sizeof head, err))
+    if (!read_all(channel, &head, sizeof head, err))
         return false;
     if ((head.kind != kind && head.kind != CHANNEL_FAILED) || head.size > MESSAGE_LIMIT_BYTES)
         return error_set(err, "mtracer and the collector do not understand each other");
     for (message->count = 0; message->count < head.size;) { /* memory follows what really comes */
         size_t left = head.size - message->count, piece = left < PIECE_BYTES ? left : PIECE_BYTES;
         VEC_RESERVE(*message, message->count + piece);
-        if (!transfer(channel, POLLIN, message->items + message->count, piece, err))
+        if (!read_all(channel, message->items + message->count, piece, err))
             return false;
         message->count += piece;
     }
@@ -84,19 +95,19 @@ bool channel_receive(const struct channel *channel, enum channel_kind kind, stru
 }
 
 bool channel_is_ready(const struct channel *channel) {
-    return poll(&(struct pollfd){channel->fd, POLLIN}, 1, 0) > 0 || now_ms() > channel->deadline_ms;
+    return poll(&(struct pollfd){.fd = channel->in_fd, .events = POLLIN}, 1, 0) > 0 ||
+           now_ms() > channel->deadline_ms;
 }
 
 void channel_close(struct channel *channel, const char *cause) {
-    struct error ignored;
+    struct channel no_wait = {.in_fd = channel->in_fd, .out_fd = channel->out_fd};
     if (cause)
-        channel_send(&(struct channel){channel->fd, .out_fd = channel->out_fd}, CHANNEL_FAILED,
-                     cause, strlen(cause), &ignored);
-    shutdown(channel->fd, SHUT_RDWR);
-    close(channel->fd);
-    if (channel->out_fd)
+        channel_send(&no_wait, CHANNEL_FAILED, cause, strlen(cause), &(struct error){0});
+    shutdown(channel->in_fd, SHUT_RDWR);
+    close(channel->in_fd);
+    if (!is_socket(channel))
         close(channel->out_fd);
-    *channel = (struct channel){-1};
+    *channel = (struct channel){.in_fd = -1, .out_fd = -1};
 }
 
 static void add_values(struct buffer *out, const uint64_t *values, size_t count) {
@@ -123,7 +134,7 @@ bool channel_send_state(const struct channel *channel, const struct stopped_proc
                         struct error *err) {
     struct buffer out = {0};
     buffer_add_varint(&out, process->is_partly_recorded);
-    buffer_add_varint(&out, process->layout.allocator_is_libc);
+    buffer_add_varint(&out, process->layout.malloc_reader);
     buffer_add_varint(&out, process->layout.count);
     VEC_EACH (area, process->layout) {
         const uint64_t values[] = {area->start,       area->end,           area->use,
@@ -167,7 +178,7 @@ bool channel_decode_state(const void *data, size_t size, struct stopped_process 
     struct cursor in = cursor_over(data, size);
     struct layout *layout = &process->layout;
     process->is_partly_recorded = cursor_varint(&in);
-    layout->allocator_is_libc = cursor_varint(&in);
+    layout->malloc_reader = (unsigned)cursor_varint(&in);
     for (size_t left = cursor_count(&in); left && !in.failed; left--)
         VEC_PUSH(*layout, read_area(&in, layout->count ? layout->items[layout->count - 1].end : 0));
     for (size_t left = cursor_count(&in); left && !in.failed; left--) {

@@ -3,9 +3,9 @@
  * kinds below. Neither end waits for ever, nor trusts what it reads. */
 #pragma once
 #include "base/buffer.h"
-#include "scan/graph/roots.h"
+#include "remote/stopped_process.h"
 
-enum { CHANNEL_VERSION = 1 };
+enum { CHANNEL_VERSION = 2 };
 /* A scan is given up if it is slower than this, for each byte of RSS. */
 enum { SCAN_LEAST_BYTES_PER_MS = 10000 };
 
@@ -25,10 +25,9 @@ struct channel_offer {
 };
 
 struct channel {
-    int fd;
+    int in_fd, out_fd;   /* the same for a socket. With pipes, the caller ignores SIGPIPE */
     int peer_pid;        /* if not 0, a wait also ends when that process shows no sign of life */
     int64_t deadline_ms; /* on the monotonic clock */
-    int out_fd; /* 0 for a socket. Else a pipe, as `fd` then is; the caller ignores SIGPIPE */
 };
 
 /* With no peer_pid, this allocates nothing. */

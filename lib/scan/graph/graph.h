@@ -11,10 +11,11 @@ enum {
     /* and a block's first word where that points into a module, as one to a vtable does. */
     TO_MODULE,
     INTO_FAR = (1 << 25) - 1,
+    GRAPH_SIZE_BITS = 38,
 };
 
 struct graph_block {
-    uint64_t size : 38;
+    uint64_t size : GRAPH_SIZE_BITS;
     uint64_t stack : 26; /* in the snapshot of the same moment */
 };
 

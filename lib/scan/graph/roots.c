@@ -9,12 +9,15 @@
  * Invariant: memory is left out only where it is known to be dead. A stale word can then hide a
  * leak, but a block to which the program holds a plain, aligned pointer is never called lost. */
 #include "scan/graph/roots.h"
+#include "heaps/heaps.h"
 #include "remote/glibc_threads.h"
 
 #include <string.h>
 
 /* How much of a thread's stack a hook and the allocator under it may take. */
 enum { HOOK_STACK_BYTES = 4096 };
+/* How far before a block its allocator may keep a header, and point to that in its place. */
+enum { HEADER_REACH_BYTES = 16 };
 
 struct finder {
     struct graph *graph;
@@ -42,19 +45,21 @@ static uint64_t start_of_roots(const struct stopped_process *process, const stru
     return control_block ? control_block : area->start;
 }
 
-/* An allocator's data points into its free space, which is no reason to call a block reachable. In
- * another allocator than glibc's, only pointers to the blocks that it made for itself count. */
+/* An allocator's data points into its free space, which is no reason to call a block reachable.
+ * Where the allocator is in libc, its reader tells those pointers from libc's others. Of any other
+ * allocator, only the pointers to blocks that it made for itself count. */
 static bool counts_as_root(const struct finder *finder, const struct area *area, uint64_t word) {
     if (area->owner != OWNER_LIBC_MODULE && area->owner != OWNER_ALLOCATOR_MODULE)
         return true;
     const struct graph *graph = finder->graph;
-    uint32_t block = graph_block_before(graph, word);
-    return block != NO_BLOCK &&
-           (area->owner == OWNER_LIBC_MODULE
-                ? !glibc_points_at_next_chunk(word, graph->addresses.items[block],
-                                              graph->blocks.items[block].size)
-                : finder->test.is_allocated_by(finder->test.context,
-                                               graph->blocks.items[block].stack, area->start));
+    uint32_t number = graph_block_before(graph, word);
+    if (number == NO_BLOCK)
+        return false;
+    struct graph_block block = graph->blocks.items[number];
+    if (area->owner == OWNER_ALLOCATOR_MODULE)
+        return finder->test.is_allocated_by(finder->test.context, block.stack, area->start);
+    const struct heap_reader *reader = heaps_malloc_of(&finder->process->layout);
+    return !reader || !reader->may_be_own_pointer(word, graph->addresses.items[number], block.size);
 }
 
 /* The end of the last block that starts at or before `address`, or 0. */
@@ -104,11 +109,10 @@ static void add_moving_block(struct finder *finder, const struct moving_block *m
     VEC_EACH (place, places) {
         const struct area *area = layout_find(&process->layout, *place);
         if (!area || area->use != USE_ALLOCATOR ||
-            *place + GLIBC_CHUNK_HEADER_BYTES < end_of_block_before(finder->graph, *place))
+            *place + HEADER_REACH_BYTES < end_of_block_before(finder->graph, *place))
             continue;
         for (struct pointer_cursor at = pointer_map_seek(&process->pointers, *place);
-             pointer_cursor_next(&at) &&
-             at.address < *place + moving->size + GLIBC_CHUNK_HEADER_BYTES;)
+             pointer_cursor_next(&at) && at.address < *place + moving->size + HEADER_REACH_BYTES;)
             graph_add_root(finder->graph, PLACE_IN_REGISTERS + thread, at.value);
     }
     VEC_FREE(places);
@@ -156,13 +160,4 @@ void roots_find(struct graph *graph, struct stopped_process *process, struct all
         if (area->use != USE_ALLOCATOR && area->use != USE_TRACER)
             add_area_roots(&finder, area);
     VEC_SORT(graph->roots, by_place);
-}
-
-void stopped_process_release(struct stopped_process *process) {
-    VEC_FREE(process->layout);
-    layout_knowledge_release(&process->knowledge);
-    VEC_FREE(process->threads);
-    VEC_FREE(process->moving);
-    VEC_FREE(process->exiting);
-    pointer_map_release(&process->pointers);
 }

@@ -153,7 +153,7 @@ static const struct frame_facts *facts_of_frame(struct block_types *types,
         return facts;
     const struct frame *frame = stack_frame(types->snapshot, stack, level);
     struct buffer name = {0};
-    if (frame->function && !(frame->flags & FRAME_LANGUAGE))
+    if (frame->function && !frame->language)
         name_add_short(&name, frame->function);
     else
         frame_add_name(&name, types->snapshot, frame);

@@ -1,0 +1,115 @@
+#include "collector/process/runtimes/runtimes.h"
+
+#include "base/files.h"
+#include "base/maps.h"
+#include "base/now.h"
+#include "base/proc.h"
+#include "base/text.h"
+
+#include <string.h>
+
+extern const struct runtime python_runtime, node_runtime, java_runtime;
+static const struct runtime *const rows[] = {&python_runtime, &node_runtime, &java_runtime};
+
+static bool is_file_of(const struct runtime *runtime, const char *path) {
+    return text_matches_any(text_basename(path), runtime->modules);
+}
+
+static uint32_t find_mapped(const struct remote *remote) {
+    uint32_t present = 0;
+    struct maps maps = maps_open(remote->maps_fd);
+    for (struct mapping mapping; maps_next(&maps, &mapping);)
+        for (size_t row = 0; mapping.is_executable && row < COUNT_OF(rows); row++)
+            if (is_file_of(rows[row], mapping.path))
+                present |= 1U << row;
+    maps_close(&maps);
+    return present;
+}
+
+static uint32_t find_options(const struct remote *remote) {
+    uint32_t with_option = 0;
+    struct buffer text = {0};
+    file_read(remote->proc_fd, "environ", &text);
+    file_read(remote->proc_fd, "cmdline", &text);
+    for (size_t row = 0; text.count && row < COUNT_OF(rows); row++)
+        for (const char *const *option = rows[row]->options; *option; option++)
+            if (memmem(text.items, text.count, *option, strlen(*option)))
+                with_option |= 1U << row;
+    VEC_FREE(text);
+    return with_option;
+}
+
+struct runtimes runtimes_read(const struct remote *remote) {
+    int64_t boot_unix_ms = now_ms_on(CLOCK_REALTIME) - now_ms_on(CLOCK_BOOTTIME);
+    return (struct runtimes){.present = find_mapped(remote),
+                             .with_option = find_options(remote),
+                             .began_unix_ms = boot_unix_ms + proc_started_ms(remote->pid)};
+}
+
+const struct runtime *runtimes_find(uint64_t id) {
+    for (size_t row = 0; id != RUNTIME_NONE && row < COUNT_OF(rows); row++)
+        if (rows[row]->id == id)
+            return rows[row];
+    return NULL;
+}
+
+static struct runtime_facts facts_of(const struct runtimes *runtimes, size_t row,
+                                     struct interpreter_state state) {
+    struct runtime_facts facts = {.is_present = runtimes->present >> row & 1,
+                                  .has_option = runtimes->with_option >> row & 1};
+    if (runtimes_find(state.runtime) == rows[row]) {
+        facts.is_present = true;
+        facts.state = state;
+    }
+    return facts;
+}
+
+const struct runtime *runtimes_with_own_heap(const struct runtimes *runtimes,
+                                             struct interpreter_state state) {
+    for (size_t row = 0; row < COUNT_OF(rows); row++) {
+        struct runtime_facts facts = facts_of(runtimes, row, state);
+        if (rows[row]->has_own_heap && rows[row]->has_own_heap(&facts))
+            return rows[row];
+    }
+    return NULL;
+}
+
+void runtimes_add_notes(const struct runtimes *runtimes, struct interpreter_state state,
+                        const struct settings *settings, struct snapshot *snapshot) {
+    for (size_t row = 0; row < COUNT_OF(rows); row++) {
+        struct runtime_facts facts = facts_of(runtimes, row, state);
+        if (!facts.is_present || !rows[row]->note)
+            continue;
+        facts.settings = settings;
+        const char *note = rows[row]->note(&facts);
+        if (note)
+            snapshot_add_message(snapshot, NOTE_RUNTIME, "%s", note);
+    }
+}
+
+static bool is_in_stacks(const struct runtime *runtime, const struct snapshot *snapshot) {
+    VEC_EACH (module, snapshot->modules)
+        if (is_file_of(runtime, module->path))
+            return true;
+    return false;
+}
+
+void runtimes_add_jit_note(const struct runtimes *runtimes, bool has_perf_map,
+                           struct snapshot *snapshot) {
+    for (size_t row = 0; row < COUNT_OF(rows); row++) {
+        if (!rows[row]->advise_on_names || !is_in_stacks(rows[row], snapshot))
+            continue;
+        struct runtime_facts facts = facts_of(runtimes, row, (struct interpreter_state){0});
+        facts.has_perf_map = has_perf_map;
+        if (rows[row]->advise_on_names(&facts, snapshot))
+            return;
+    }
+}
+
+void runtimes_inherit(volatile struct interpreter_state *child, struct interpreter_state parent) {
+    if (child->runtime == RUNTIME_NONE)
+        child->runtime = parent.runtime;
+    child->is_followed |= parent.is_followed;
+    child->is_free_threaded |= parent.is_free_threaded;
+    child->has_objects |= parent.has_objects;
+}

@@ -1,0 +1,19 @@
+/* heaps.h: the table of heap readers, and the questions that go to all of them. */
+#pragma once
+#include "base/text.h"
+#include "heaps/reader.h"
+
+/* Ends with NULL. A reader's number is its place here, from 1. */
+extern const struct heap_reader *const heap_readers[];
+
+/* As layout_read, with the heaps of its malloc marked. */
+struct layout heaps_read_layout(const struct remote *remote,
+                                const struct layout_knowledge *knowledge);
+/* The reader that knows that process's malloc, or NULL. */
+const struct heap_reader *heaps_malloc_of(const struct layout *layout);
+/* For a pointer map from which heaps are to be read. */
+struct word_filters heaps_choose_filters(const struct remote *remote, const struct area *area);
+/* What the first reader that knows the module says. `module` may be NULL. */
+struct code_range heaps_find_busy_code(Elf *module);
+/* Whose mallocs can be read, as in "glibc's or musl's". */
+struct short_text heaps_readable_mallocs(void);

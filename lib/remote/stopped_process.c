@@ -1,0 +1,10 @@
+#include "remote/stopped_process.h"
+
+void stopped_process_release(struct stopped_process *process) {
+    VEC_FREE(process->layout);
+    layout_knowledge_release(&process->knowledge);
+    VEC_FREE(process->threads);
+    VEC_FREE(process->moving);
+    VEC_FREE(process->exiting);
+    pointer_map_release(&process->pointers);
+}

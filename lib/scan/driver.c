@@ -1,0 +1,247 @@
+#include "scan/driver.h"
+
+#include "base/thread.h"
+#include "formats/snap.h"
+#include "heaps/heaps.h"
+#include "heaps/recorded/recording.h"
+#include "scan/stop.h"
+#include "scan/whole_heap.h"
+
+struct driver {
+    struct scan scan;
+    struct debug_search search;
+    struct recording *recording; /* NULL unless the process is traced */
+    struct core *core;           /* NULL for a process */
+    struct snapshot *snapshot;   /* of a traced process, NULL until its blocks have come */
+    int64_t pause_us;
+    struct error *err;
+};
+
+static bool describe_process(void *context, struct stopped_process *process, struct error *err) {
+    const struct driver *driver = context;
+    const struct remote *remote = driver->scan.remote;
+    if (!driver->recording) {
+        process->is_partly_recorded = true;
+        process->layout =
+            heaps_read_layout(remote, &(struct layout_knowledge){.is_untraced = true});
+    } else if (!recording_ask_for_state(driver->recording, remote, process, err)) {
+        return false;
+    }
+    if (!process->layout.count)
+        return error_set(err, "the list of its mappings cannot be read");
+    if (process->is_partly_recorded)
+        process->pointers.choose_filters = heaps_choose_filters;
+    return true;
+}
+
+static uint64_t expected_words(const struct driver *driver, uint64_t budget_bytes) {
+    enum { USUAL_BYTES_PER_KEPT_WORD = 48 };
+    if (driver->recording)
+        return driver->recording->block_count * 3 / 2;
+    int64_t rss_bytes = 0, virtual_bytes;
+    remote_read_sizes(driver->scan.remote, &rss_bytes, &virtual_bytes);
+    uint64_t words = (uint64_t)rss_bytes / USUAL_BYTES_PER_KEPT_WORD,
+             half_the_budget = budget_bytes / 2 / sizeof words;
+    return words < half_the_budget ? words : half_the_budget;
+}
+
+static bool copy_process(struct driver *driver, struct error *err) {
+    struct scan *scan = &driver->scan;
+    struct recording *recording = driver->recording;
+    scan->images = images_open(scan->remote, &scan->process.pointers, &driver->search);
+    struct stopper stopper = {.remote = scan->remote,
+                              .malloc_code = stop_find_malloc(scan->images),
+                              .describe = describe_process,
+                              .context = driver};
+    if (recording && !recording_await_offer(recording, err))
+        return false;
+    if (!stop_find_room(recording ? recording->block_count : 0, &stopper.budget_bytes, err))
+        return false;
+    pointer_map_prepare(&scan->process.pointers, expected_words(driver, stopper.budget_bytes));
+    bool ok = stop_and_copy(&stopper, &scan->process, err);
+    driver->pause_us = stopper.pause_us;
+    return ok;
+}
+
+static void note_missing_files(const struct images *images, struct snapshot *snapshot) {
+    const struct image *first = NULL;
+    int64_t count = 0;
+    VEC_EACH (image, images->list)
+        if (!image->file.image && !count++)
+            first = image;
+    if (first)
+        snapshot_add_message(snapshot, NOTE_OTHER,
+                             "names are missing, as %s%s of that build was not found; --sysroot "
+                             "names a copy of the root that it ran in",
+                             first->module.path, count > 1 ? ", among other files," : "");
+}
+
+static bool copy_core(struct driver *driver, struct error *err) {
+    struct stopped_process *process = &driver->scan.process;
+    struct core *core = driver->core;
+    uint64_t budget_bytes;
+    if (!stop_find_room(0, &budget_bytes, err))
+        return false;
+    driver->scan.images = images_open(&core->remote, &process->pointers, &driver->search);
+    note_missing_files(driver->scan.images, driver->snapshot);
+    process->pid = core->remote.pid;
+    process->threads = core->threads;
+    core->threads = (struct frozen_threads){0};
+    process->lacks_memory = core->missing_bytes;
+    if (!describe_process(driver, process, err))
+        return false;
+    return pointer_map_copy(&process->pointers, &core->remote, 0, &process->layout, budget_bytes,
+                            err);
+}
+
+static bool add_to_graph(void *graph, struct placed_block block) {
+    return graph_add_block(graph, block);
+}
+
+/* These come first, and bring the snapshot. */
+static bool take_recorded(struct driver *driver, const struct heap_reader *reader,
+                          struct opened_heap *heap, struct error *err) {
+    struct graph *graph = &driver->scan.graph;
+    graph_reserve(graph, heap->block_count);
+    if (!reader->list(heap, add_to_graph, graph, err))
+        return false;
+    graph_end_blocks(graph);
+    driver->snapshot = driver->recording->snapshot;
+    driver->scan.mappings = driver->recording->mappings;
+    return true;
+}
+
+static bool read_heaps(struct driver *driver, struct error *err) {
+    struct heap_input input = {.process = &driver->scan.process, .recording = driver->recording};
+    bool ok = true;
+    for (const struct heap_reader *const *row = heap_readers; ok && *row; row++) {
+        const struct heap_reader *reader = *row;
+        if (!reader->is_needed(&input))
+            continue;
+        struct opened_heap *heap = reader->open(&input);
+        if (driver->snapshot)
+            ok = whole_heap_take(&driver->scan, reader, heap, driver->snapshot, err);
+        else
+            ok = take_recorded(driver, reader, heap, err);
+        reader->close(heap);
+    }
+    return ok;
+}
+
+static bool analyse(struct driver *driver, struct error *err) {
+    struct scan *scan = &driver->scan;
+    if (driver->core && !copy_core(driver, err))
+        return false;
+    if (!read_heaps(driver, err) || !analysis_run(scan, driver->snapshot, err))
+        return false;
+    if (!driver->core)
+        snapshot_set(driver->snapshot, FACT_SCAN_PAUSE_US, driver->pause_us);
+    if (scan->process.is_partly_recorded)
+        whole_heap_finish(scan, driver->snapshot);
+    if (driver->recording)
+        return recording_send_result(driver->recording, scan->process.is_partly_recorded, err);
+    return true;
+}
+
+/* Returns NULL on failure. */
+static void *analyse_on_thread(void *argument) {
+    struct driver *driver = argument;
+    return analyse(driver, driver->err) ? driver : NULL;
+}
+
+/* Stopping a process takes our rights, so it comes before they go. Parsing takes a large stack. */
+static bool run_steps(struct driver *driver, struct error *err) {
+    if (!driver->core && !copy_process(driver, err))
+        return false;
+    if (!confined_lock(err))
+        return false;
+    driver->err = err;
+    pthread_t thread;
+    if (!thread_start(&thread, RESOLVER_STACK_BYTES, analyse_on_thread, driver))
+        return error_set(err, "the scan cannot start a thread");
+    void *result;
+    pthread_join(thread, &result);
+    return result;
+}
+
+static void close_other_descriptors(const struct driver *driver) {
+    const struct remote *remote = driver->scan.remote;
+    int kept[8] = {remote->proc_fd, remote->maps_fd, remote->pagemap_fd, remote->mem_fd};
+    size_t count = 4;
+    if (*remote->root)
+        kept[count++] = remote->root_fd;
+    if (remote->dump)
+        kept[count++] = remote->dump->fd;
+    if (driver->recording) {
+        kept[count++] = driver->recording->channel.in_fd;
+        kept[count++] = driver->recording->channel.out_fd;
+    }
+    confined_close_others(kept, count);
+}
+
+/* `snap` gets the result, unless that goes to a collector. */
+static bool run(void *context, struct buffer *snap, struct error *err) {
+    struct driver *driver = context;
+    close_other_descriptors(driver);
+    bool ok = run_steps(driver, err);
+    if (driver->recording)
+        recording_close(driver->recording, ok ? NULL : err->text);
+    scan_release(&driver->scan);
+    if (ok && !driver->recording)
+        snap_encode(driver->snapshot, snap);
+    return ok;
+}
+
+static bool run_confined(struct driver *driver, struct rights rights, struct buffer *snap,
+                         struct error *err) {
+    int64_t rss_bytes = 0, virtual_bytes;
+    remote_read_sizes(driver->scan.remote, &rss_bytes, &virtual_bytes);
+    struct confinement confinement = debug_search_confinement(&driver->search, rights);
+    confinement.work_seconds = rss_bytes / SCAN_LEAST_BYTES_PER_MS / 1000;
+    confinement.has_own_budget = true;
+    return confined_run(&confinement, run, driver, snap, err);
+}
+
+static struct driver driver_for(const struct remote *remote, const struct debug_search *search) {
+    return (struct driver){.scan.remote = remote, .search = images_search_for(remote, search)};
+}
+
+bool scan_for_collector(struct channel channel, const struct remote *remote,
+                        const struct debug_search *search, bool spares_a_process,
+                        struct error *err) {
+    struct recording recording = {.channel = channel};
+    struct driver driver = driver_for(remote, search);
+    driver.recording = &recording;
+    struct rights rights = rights_of_process(remote->proc_fd);
+    if (spares_a_process && rights.is_as_ours)
+        return run(&driver, NULL, err);
+    struct buffer unused = {0};
+    bool ok = run_confined(&driver, rights, &unused, err);
+    recording_close(&recording, ok ? NULL : err->text);
+    VEC_FREE(unused);
+    return ok;
+}
+
+static struct snapshot *scan_untraced(struct driver driver, struct snapshot *head,
+                                      struct rights rights, struct error *err) {
+    driver.snapshot = head;
+    struct buffer snap = {0};
+    struct snapshot *result = NULL;
+    if (run_confined(&driver, rights, &snap, err))
+        result = snap_decode(snap.items, snap.count, false, err);
+    VEC_FREE(snap);
+    snapshot_free(head);
+    return result;
+}
+
+struct snapshot *scan_process(struct snapshot *head, const struct remote *remote,
+                              const struct debug_search *search, struct error *err) {
+    return scan_untraced(driver_for(remote, search), head, rights_of_process(remote->proc_fd), err);
+}
+
+struct snapshot *scan_core(struct snapshot *head, struct core *core,
+                           const struct debug_search *search, struct error *err) {
+    struct driver driver = driver_for(&core->remote, search);
+    driver.core = core;
+    return scan_untraced(driver, head, core->rights, err);
+}
