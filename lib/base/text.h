@@ -46,3 +46,7 @@ void text_add_json(struct buffer *out, const char *text);
 size_t text_width(const char *text);
 /* How many of its bytes fit in `columns`. */
 size_t text_fit(const char *text, size_t columns);
+
+static inline const char *text_or(const char *text, const char *otherwise) {
+    return text ? text : otherwise;
+}
