@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from measure import MB, MTRACER, OUTPUT, ROOT, Job, collector_of, compiled, converse, directory_of, interleave, measure, median, mtracer_json, status_bytes, target, traced
+from measure import (MB, MTRACER, OUTPUT, ROOT, Job, collector_of, compiled, converse, directory_of, interleave,
+                     measure, median, mtracer_json, status_bytes, target, traced)
 
 ARENA_ALIGNMENT = 64 << 20
 

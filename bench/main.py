@@ -39,11 +39,14 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all but soak by default")
     parser.add_argument("--rounds", type=int, default=5, help="paired runs of each job (default 5)")
     parser.add_argument("--peers", action="store_true", help="also run massif and jemalloc's profiler")
-    parser.add_argument("--against", type=Path, metavar="BUILD", help="only compare with the build in that folder, on the jobs of programs and churn; or, with the suite leaks, on a scan's pause")
+    parser.add_argument("--against", type=Path, metavar="BUILD",
+                        help="only compare with the build in that folder, on the jobs of programs and churn; or, with the suite leaks or inspect, on a scan")
     options = parser.parse_args()
+    if options.against and options.suites in (["leaks"], ["inspect"]):
+        scale.run_scan_against(options.against.resolve(), options.rounds, options.suites == ["leaks"])
+        return
     if options.against:
-        compare = scale.run_pause_against if options.suites == ["leaks"] else overhead.run_against
-        compare(options.against.resolve(), options.rounds)
+        overhead.run_against(options.against.resolve(), options.rounds)
         return
     for name in options.suites:
         if name not in SUITES:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from measure import BUILD, MB, MTRACER, OUTPUT, ROOT, Job, collector_of, compiled, converse, directory_of, measure, mtracer, status_bytes, target, traced
+from measure import MB, MTRACER, OUTPUT, ROOT, Job, collector_of, compiled, converse, directory_of, measure, mtracer, status_bytes, target, traced
 
 Process = subprocess.Popen[str]
 Result = TypeVar("Result")
@@ -75,7 +75,8 @@ def inside_the_program() -> None:
         converse(process, "2000000")
         return status_bytes(process.pid, "VmHWM")
 
-    target("memory added inside a program with one busy thread", (with_holder([1000, 3], after_work) - with_holder([1000, 3], after_work, False)) / MB, 9, " MB")
+    target("memory added inside a program with one busy thread", (with_holder([1000, 3], after_work) - with_holder([1000, 3], after_work, False)) / MB, 9,
+           " MB")
 
 
 def many_stacks() -> None:
@@ -112,18 +113,24 @@ class ScanCost:
     peak_bytes: float  # of the scanner
 
 
-def scan_cost(arguments: list[int], rounds: int, is_traced: bool = True) -> ScanCost:
-    """The medians for `leaks` on the holder."""
+def scan_once(process: Process, mtracer_path: str) -> ScanCost:
+    """`leaks` on the holder."""
     peaks = []
 
-    def scan(process: Process) -> None:
-        scanner = subprocess.Popen([MTRACER, "leaks", str(process.pid), "--fail-over", "0", "--dir", OUTPUT], stdout=subprocess.DEVNULL)
+    def scan() -> None:
+        scanner = subprocess.Popen([mtracer_path, "leaks", str(process.pid), "--fail-over", "0", "--dir", OUTPUT], stdout=subprocess.DEVNULL)
         _, scanner.returncode, usage = os.wait4(scanner.pid, 0)
         assert not scanner.returncode
         peaks.append(usage.ru_maxrss * 1024)
 
-    runs = with_holder(arguments, lambda process: [while_running(process, "w", lambda: scan(process)) for _ in range(rounds)], is_traced)
-    return ScanCost(statistics.median(run[0] for run in runs), statistics.median(run[1] for run in runs), statistics.median(peaks))
+    seconds, pause_ms = while_running(process, "w", scan)
+    return ScanCost(seconds, pause_ms, peaks[0])
+
+
+def scan_cost(arguments: list[int], rounds: int, is_traced: bool = True) -> ScanCost:
+    """The medians."""
+    runs = with_holder(arguments, lambda process: [scan_once(process, MTRACER) for _ in range(rounds)], is_traced)
+    return ScanCost(*(statistics.median(getattr(run, figure) for run in runs) for figure in ("seconds", "pause_ms", "peak_bytes")))
 
 
 def run_leaks(rounds: int, _peers: bool) -> None:
@@ -147,18 +154,15 @@ def run_inspect(rounds: int, _peers: bool) -> None:
     print(f"the program's pause in it: {cost.pause_ms:.0f} ms; mtracer's peak: {cost.peak_bytes / MB:.0f} MB")
 
 
-def run_pause_against(build: Path, rounds: int) -> None:
+def run_scan_against(build: Path, rounds: int, is_traced: bool) -> None:
     """Two holders wait side by side, and each round scans both."""
-    def pause_ms(process: Process, folder: Path) -> float:
-        return while_running(process, "w", lambda: subprocess.run(
-            [folder / "mtracer", "leaks", str(process.pid)], stdout=subprocess.DEVNULL, check=True))[1]
-
-    def compare(ours: Process) -> float:
-        with subprocess.Popen(ours.args, env={**os.environ, "LD_PRELOAD": str(build / "libmtrace.so")}, cwd=OUTPUT,
-                              text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as theirs:
+    def compare(ours: Process) -> list[tuple[ScanCost, ScanCost]]:
+        preload = {"LD_PRELOAD": str(build / "libmtrace.so")} if is_traced else {}
+        with subprocess.Popen(ours.args, env={**os.environ, **preload}, cwd=OUTPUT, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as theirs:
             converse(theirs)
-            pairs = [(pause_ms(ours, BUILD), pause_ms(theirs, build)) for _ in range(rounds)]
-        print("pauses in ms, ours and theirs:", ", ".join(f"{a:.0f} and {b:.0f}" for a, b in pairs))
-        return statistics.median(a / b for a, b in pairs)
+            return [(scan_once(ours, MTRACER), scan_once(theirs, str(build / "mtracer"))) for _ in range(rounds)]
 
-    target("a scan's pause over the other build's", with_holder([10_000_000, 3, 68], compare), 0.5, "x")
+    pairs = with_holder([10_000_000, 3, 68], compare, is_traced)
+    for what, figure in (("time", "seconds"), ("pause", "pause_ms"), ("peak memory", "peak_bytes")):
+        ratios = [getattr(ours, figure) / getattr(theirs, figure) for ours, theirs in pairs]
+        target(f"a scan's {what} over the other build's (from {min(ratios):.2f} to {max(ratios):.2f})", statistics.median(ratios), 1, "x")

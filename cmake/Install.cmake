@@ -10,7 +10,7 @@ target_include_directories(header INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_
 install(TARGETS mtrace mtracer header EXPORT mtrace-targets)
 install(TARGETS mtrace-collector DESTINATION ${collector_dir})
 install(FILES include/mtrace.h TYPE INCLUDE)
-install(FILES README.md CHANGELOG.md LICENSE NOTICE TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE NOTICE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 install(EXPORT mtrace-targets NAMESPACE mtrace:: DESTINATION ${cmake_dir})

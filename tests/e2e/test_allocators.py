@@ -132,15 +132,18 @@ def declared_functions(header, library):
     found = {}
     for result, name, parameters in re.findall(r"(\w+[ *]+)((?:mi|tc)_\w+) *\(([^()]*)\)", text[:text.find("template<class T> struct _mi")]):
         is_about_blocks = re.search(r"alloc|new|dup|memalign|free|delete|expand", name) and not re.search(
-            r"size$|heap_(new(_.*)?|delete)$|_(subproc|register|set|query|pprof|manage|reserve)_|wdupenv|nallocx|stats|local", name.replace("free_size", "free_sized"))
+            r"size$|heap_(new(_.*)?|delete)$|_(subproc|register|set|query|pprof|manage|reserve)_|wdupenv|nallocx|stats|local",
+            name.replace("free_size", "free_sized"))
         if name in exported and not result.startswith("return") and is_about_blocks and "short" not in parameters:
             each = "".join(next(letter for pattern, letter in letters if re.search(pattern, parameter)) for parameter in parameters.split(","))
             found[name] = ("one" if name == "mi_reallocarr" else each).replace("ns", "ne")
-    return found | {name: each for name, each in {"free_sized": "ps", "free_aligned_sized": "pas", "strdup": "t", "strndup": "ts", "reallocf": "ps"}.items() if name in exported}
+    return found | {name: each for name,
+                    each in {"free_sized": "ps", "free_aligned_sized": "pas", "strdup": "t", "strndup": "ts", "reallocf": "ps"}.items() if name in exported}
 
 
 @pytest.mark.parametrize("how", ["preloaded", "attached", "patched"])
-@pytest.mark.parametrize("header, library, least", [("mimalloc.h", "libmimalloc.so", 70), ("gperftools/tcmalloc.h", "libtcmalloc_minimal.so", 25), ("stdlib.h", "libjemalloc.so", 0)])
+@pytest.mark.parametrize("header, library, least",
+                         [("mimalloc.h", "libmimalloc.so", 70), ("gperftools/tcmalloc.h", "libtcmalloc_minimal.so", 25), ("stdlib.h", "libjemalloc.so", 0)])
 def test_every_function_in_a_shared_allocators_header(tracer, header, library, least, how):
     calls = declared_functions(header, library)
     preload = {"preloaded": f"{tracer.build}/libmtrace.so {library}", "attached": library, "patched": f"{library} {tracer.build}/libmtrace.so"}[how]

@@ -113,7 +113,8 @@ def test_the_program_survives_mtracer_being_killed_at_any_point(tracer):
         process = untraced(tracer, case)
         for delay in range(30):
             command = "detach" if tracer.listed(process) else "attach"
-            with subprocess.Popen([tracer.build / "mtracer", command, str(process.pid)], cwd=tracer.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as victim:
+            with subprocess.Popen([tracer.build / "mtracer", command, str(process.pid)], cwd=tracer.folder, stdout=subprocess.DEVNULL,
+                                  stderr=subprocess.DEVNULL) as victim:
                 until(lambda: victim.poll() is not None or "TracerPid:\t0" not in Path(f"/proc/{process.pid}/status").read_text())
                 time.sleep(delay / 2000)
                 victim.kill()

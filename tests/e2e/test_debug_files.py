@@ -23,7 +23,8 @@ def ask_gdb(program, question, frame):
 @pytest.mark.parametrize("build", ["gcc", "gcc -gdwarf-4 -gz", "gcc -fuse-ld=gold", "clang"])
 def test_lines_that_the_linker_discarded_are_never_shown(tracer, build):
     unused = "".join(f"  sink = malloc(n + {i});\n" for i in range(900))
-    (tracer.folder / "app.c").write_text(f"#include <stdlib.h>\nvoid *volatile sink;\nvoid unused(int n) {{\n{unused}}}\nint main(void) {{\n  sink = malloc(5000);\n}}\n")
+    (tracer.folder / "app.c").write_text(
+        f"#include <stdlib.h>\nvoid *volatile sink;\nvoid unused(int n) {{\n{unused}}}\nint main(void) {{\n  sink = malloc(5000);\n}}\n")
     shell(tracer, f"{build} -g -ffunction-sections -Wl,--gc-sections app.c -o app")
     frame = first_frame(tracer, "./app")
     assert (frame["function"], frame["line"]) == ("main", 906) and ask_gdb(tracer.folder / "app", "info line *", frame).startswith("Line 906 ")
@@ -115,7 +116,8 @@ def test_symbolize_keeps_the_notes_that_are_not_about_names(tracer):
 
 def test_code_that_the_linker_merged_is_marked(tracer):
     twins = "".join(f"__attribute__((noinline)) void {name}(int n) {{ sink = malloc(n); sink = 0; }}\n" for name in ("new_invoice", "new_session"))
-    (tracer.folder / "app.c").write_text(f"#include <stdlib.h>\nvoid *volatile sink;\n{twins}int main(int n, char **v) {{ new_invoice(n); new_session(9000 * n); }}\n")
+    (tracer.folder / "app.c").write_text(
+        f"#include <stdlib.h>\nvoid *volatile sink;\n{twins}int main(int n, char **v) {{ new_invoice(n); new_session(9000 * n); }}\n")
     shell(tracer, "gcc -O2 -g -fno-ipa-icf -ffunction-sections -fuse-ld=gold -Wl,--icf=all app.c -o app")
     frame = first_frame(tracer, "./app")
     assert {frame["function"], frame["shared_with"]} == {"new_invoice", "new_session"}
@@ -125,7 +127,8 @@ def test_code_that_the_linker_merged_is_marked(tracer):
 
 
 def test_massifs_own_files_are_folded_and_demangled(tracer):
-    (tracer.folder / "app.cc").write_text("#include <map>\n#include <string>\n#include <vector>\nstd::map<int, std::vector<std::string>> table;\n"
+    (tracer.folder / "app.cc").write_text(
+        "#include <map>\n#include <string>\n#include <vector>\nstd::map<int, std::vector<std::string>> table;\n"
         "__attribute__((noinline)) void fill() { for (int i = 0; i < 999; i++) table[i].emplace_back(99, 'x'); }\nint main() { fill(); }\n")
     shell(tracer, "g++ -std=c++20 -O2 -g app.cc -o app; valgrind -q --tool=massif --massif-out-file=cxx ./app")
     (tracer.folder / "app.rs").write_text("#[inline(never)] fn fill() -> Vec<String> { (0..999).map(|n| format!(\"{:99}\", n)).collect() }\n"

@@ -5,7 +5,7 @@ import shutil
 
 from harness import ROOT, sh
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
 def mentions(text, word):

@@ -36,9 +36,6 @@ def settle(folder):
     return folder
 
 
-
-
-
 @pytest.mark.parametrize("has_ended", [False, True])
 def test_one_trend_names_the_worker_that_grows_and_the_largest_leak_over_all(tracer, has_ended):
     master, workers = run_prefork(tracer)
@@ -91,7 +88,8 @@ def test_every_one_of_many_short_lives_is_judged(tracer):
     master = tracer.case("family", "relay", dir="heap").finish()
     trend = tracer.json("trend", settle(tracer.folder / "heap"))
     assert len(trend["snapshots"]) < 110 and len(trend["processes"]) == 101
-    assert [(each["pid"], each["verdict"]) for each in trend["processes"] if each["verdict"] != "steady" and each["pid"] != master.pid] == [(int(master.output), "growing")]
+    unsteady = [(each["pid"], each["verdict"]) for each in trend["processes"] if each["verdict"] != "steady" and each["pid"] != master.pid]
+    assert unsteady == [(int(master.output), "growing")]
 
 
 def test_each_config_of_a_master_that_reloads_counts_once(tracer):

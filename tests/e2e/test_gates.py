@@ -75,7 +75,8 @@ def test_a_strangers_frozen_collector_holds_up_neither_a_gate_nor_a_familys_snap
 @pytest.mark.plain
 def test_descendants_that_are_killed_or_still_run(tracer):
     program, leak_gate = tracer.compile("leaks.c"), ("--leaks", "--fail-over", 0, "--only", "[lts][erl]*")
-    assert "killed before it could be scanned" in run(tracer, "sleep 100 & until grep -q sleep /proc/$!/comm; do :; done; sleep 0.5; kill -9 $!; exec true", "--leaks", *GATE, status=125)
+    assert "killed before it could be scanned" in run(tracer, "sleep 100 & until grep -q sleep /proc/$!/comm; do :; done; sleep 0.5; kill -9 $!; exec true",
+                                                      "--leaks", *GATE, status=125)
     os.mkfifo(tracer.folder / "in")
     gate = os.open(tracer.folder / "in", os.O_RDWR)
     try:

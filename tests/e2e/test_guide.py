@@ -23,7 +23,8 @@ pytestmark = pytest.mark.plain
 def follow(tracer, title, **variables):
     script = PRELUDE + SECTIONS[title].replace("--every 1m", "--every 300ms")
     path = f"{tracer.build}:/usr/bin:{os.environ['PATH']}"
-    return tracer.start("bash", "-ec", "".join(f"export {name}={value}\n" for name, value in variables.items()) + script, LD_PRELOAD="", PATH=path).finish().output
+    return tracer.start("bash", "-ec", "".join(f"export {name}={value}\n" for name, value in variables.items()) + script, LD_PRELOAD="",
+                        PATH=path).finish().output
 
 
 def last_rows(output, heading):

@@ -11,7 +11,8 @@ import pytest
 from harness import children_of, sh, stopped, under, until
 
 on_x86_64 = pytest.mark.skipif(os.uname().machine != "x86_64", reason="attach needs x86-64")
-REFUSALS = ("its collector is starting", "another mtracer", "already traced", "not traced", "just ended", "ended without answering", "cannot reach the collector")
+REFUSALS = ("its collector is starting", "another mtracer", "already traced", "not traced", "just ended", "ended without answering",
+            "cannot reach the collector")
 
 
 def untraced(tracer, case):

@@ -254,7 +254,8 @@ def is_stopped(process):
 @pytest.mark.parametrize("function", ["freeze_begin", "pointer_map_copy", "analysis_run"])
 def test_a_scanner_that_is_killed_costs_only_the_scan(tracer, function):
     process = tracer.case("roots").ready()
-    sh("gdb", "-nx", "-batch", "-ex=set follow-fork-mode child", "-ex=tcatch fork", "-ex=run", "-ex=stepi", "-ex=set follow-fork-mode parent", f"-ex=break {function}", "-ex=continue", "-ex=kill", "--args", tracer.build / "mtracer", "holders",
+    sh("gdb", "-nx", "-batch", "-ex=set follow-fork-mode child", "-ex=tcatch fork", "-ex=run", "-ex=stepi", "-ex=set follow-fork-mode parent",
+       f"-ex=break {function}", "-ex=continue", "-ex=kill", "--args", tracer.build / "mtracer", "holders",
        process.pid)
     assert not is_stopped(process.go().ready())
     assert holders(tracer, process.pid)["exact"]

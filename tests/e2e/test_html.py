@@ -167,7 +167,8 @@ def test_sampling_noise_is_not_drawn_as_growth(tracer, page):
     assert "within the sampling error" in page.text("#caption")
     for view in "24":
         page.press(view)
-        assert all("after" in str(row) or "~" in str(row) or "main" in str(row[0]) or "steady_beside" in row[0] for row in page.table()) and "~" in page.text("#view")
+        assert all("after" in str(row) or "~" in str(row) or "main" in str(row[0]) or "steady_beside" in row[0] for row in page.table())
+        assert "~" in page.text("#view")
         assert len(page.all("#view td.grew")) == (6 if view == "2" else 1)
 
 

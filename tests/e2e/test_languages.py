@@ -152,7 +152,8 @@ def test_every_view_has_the_users_line(tracer):
     text = tracer.mtracer("diff", directory).stdout
     assert re.search(r"direct mappings \+1\d\.\d MB\n.* MB  <\w+> \(service.py:5\)", text) and "MTRACE_PYTHON=objects" in text
     evaluator = r"(_PyEval_EvalFrameDefault( \(\S+\))?|python[\d.]+\+0x\w+)"  # its cold part has no symbol in a stripped file
-    assert re.search(rf"deepcopy \(copy.py:\d+\).* < <module> \(service.py:5\) < {evaluator} < PyEval_EvalCode", tracer.mtracer("diff", directory, "--full").stdout)
+    assert re.search(rf"deepcopy \(copy.py:\d+\).* < <module> \(service.py:5\) < {evaluator} < PyEval_EvalCode",
+                     tracer.mtracer("diff", directory, "--full").stdout)
     for option, expected in (("--focus", 9_000_001), ("--ignore", 0)):
         assert under(tracer.json("diff", directory, option, "*/copy.py"), "deepcopy") // 10_000 == expected // 10_000
     for rule in ("leak:deepcopy", "{\nx\nMemcheck:Leak\n...\nfun:deepcopy\nfun:main\n}"):

@@ -1,7 +1,6 @@
 """The reachability scan."""
 
 import os
-import re
 import signal
 import subprocess
 from pathlib import Path

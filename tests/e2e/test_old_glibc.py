@@ -93,7 +93,8 @@ def test_attach_to_a_program_that_has_libc_alone(tracer, sysroot):
 def test_the_shim_compiles_against_older_headers(sysroot):
     sources = [path for path in (ROOT / "preload").rglob("*.c") if not path.stem.endswith(("_stub", "_aarch64"))]
     names = ("PROCESSOR_NAME", "PROTOCOL_ID", "COLLECTOR_FROM_LIBDIR")
-    sh("gcc", f"--sysroot={sysroot}", "-idirafter", "/usr/include", "-fsyntax-only", "-Wall", "-Werror", "-D_GNU_SOURCE", *(f'-D{name}=""' for name in names), f"-I{ROOT}", f"-I{ROOT}/lib",
+    sh("gcc", f"--sysroot={sysroot}", "-idirafter", "/usr/include", "-fsyntax-only", "-Wall", "-Werror", "-D_GNU_SOURCE",
+       *(f'-D{name}=""' for name in names), f"-I{ROOT}", f"-I{ROOT}/lib",
        *sources, *(ROOT / "lib/protocol").glob("*.c"))
 
 

@@ -88,7 +88,8 @@ class TestPackage:
         assert needs["mtracer"] == needs["mtrace-collector"] == set()
         assert needs["libmtrace.so"] <= {"libc.so.6", "libdl.so.2", "libpthread.so.0", "ld-linux-x86-64.so.2"}
         assert as_user(f"{shop}/tarball/bin/mtracer run ../service </dev/null; mkfifo url; {shop}/tarball/bin/mtracer serve . >url & read line <url; "
-                       "rest=${line##*:}; exec 3<>/dev/tcp/127.0.0.1/${rest%%/*}; printf 'GET /%smetrics HTTP/1.0\\r\\n\\r\\n' ${rest#*/} >&3; cat <&3; kill $!",
+                       "rest=${line##*:}; exec 3<>/dev/tcp/127.0.0.1/${rest%%/*}; "
+                       "printf 'GET /%smetrics HTTP/1.0\\r\\n\\r\\n' ${rest#*/} >&3; cat <&3; kill $!",
                        work_folder(shop)).stdout.count("mtrace_live_bytes{") == 1
 
     @pytest.mark.parametrize("prefix", ["installed", "tarball", "deb/usr"])

@@ -84,7 +84,8 @@ def linked_in(tracer):
 
 
 def signal_attach_before_its_last_step(tracer, process, number):
-    steps = ("handle SIGINT SIGCONT nostop pass", "tbreak standstill_begin", "run", f"python import os; os.kill(gdb.selected_inferior().pid, {number})", "continue")
+    steps = ("handle SIGINT SIGCONT nostop pass", "tbreak standstill_begin", "run", f"python import os; os.kill(gdb.selected_inferior().pid, {number})",
+             "continue")
     sh("gdb", "-nx", "-batch", *(f"-ex={step}" for step in steps), "--args", tracer.build / "mtracer", "attach", process.pid, cwd=tracer.folder)
 
 

@@ -37,7 +37,8 @@ def test_prometheus_and_pprof_get_the_figures_of_print_from_redis_under_load(tra
     (tracer.folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [
         {"job_name": "heap", "scrape_interval": "500ms", "metrics_path": served.prefix + "/metrics",
          "static_configs": [{"targets": ["%s:%d" % served.address]}]}]}))
-    tracer.start("sh", "-c", f"exec prometheus --config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address=127.0.0.1:{port} 2>prometheus.log", LD_PRELOAD="")
+    tracer.start("sh", "-c", f"exec prometheus --config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address=127.0.0.1:{port} 2>prometheus.log",
+                 LD_PRELOAD="")
     load = threading.Thread(target=redis.load, args=(200000,))
     load.start()
     while load.is_alive():
@@ -150,7 +151,8 @@ def test_idle_slow_and_many_clients_cost_a_bounded_amount(tracer):
             client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
             client.connect(served.address)
             with contextlib.suppress(OSError):
-                client.send([b"", b"GET / HTTP/1.1\r\nX: " + b"y" * 9000, b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n" * 1000, b"\0" * 100000][number % 4], socket.MSG_DONTWAIT)
+                client.send([b"", b"GET / HTTP/1.1\r\nX: " + b"y" * 9000, b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n" * 1000, b"\0" * 100000][number % 4],
+                            socket.MSG_DONTWAIT)
         assert served.metrics()["live_bytes", process.pid] == CONFIG
         until(lambda: len(list(Path(f"/proc/{served.process.pid}/fd").iterdir())) < 150, 20)
         assert status_kb(served.process.pid, "VmHWM") - before < 16 << 10

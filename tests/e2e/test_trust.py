@@ -99,7 +99,8 @@ def make_sparse(path):
 
 
 @pytest.mark.parametrize("name", ["0002.snap", "0002.massif"])
-@pytest.mark.parametrize("make, cause", [(os.mkfifo, "not a regular file"), (lambda path: path.symlink_to("/dev/zero"), "not a regular file"), (make_sparse, "hole")],
+@pytest.mark.parametrize("make, cause",
+                         [(os.mkfifo, "not a regular file"), (lambda path: path.symlink_to("/dev/zero"), "not a regular file"), (make_sparse, "hole")],
                          ids=["fifo", "device", "sparse"])
 def test_what_only_has_the_name_of_a_snapshot_is_an_error(tracer, make, cause, name):
     directory = tracer.folder / "mtrace.app.1"
@@ -141,10 +142,10 @@ def status_of(pid):
 def status_of_parser(tracer, function, *arguments):
     """Of the first process under mtracer to call that function of libdw's."""
     steps = ("set breakpoint pending on", "set detach-on-fork off", "set schedule-multiple on", "set non-stop on", f"break {function}", "run")
-    script = f"""import gdb, os, signal
+    script = """import gdb, os, signal
 def report(event):
     if isinstance(event, gdb.BreakpointEvent):
-        open("status", "w").write(open(f"/proc/{{event.inferior_thread.ptid[0]}}/status").read())
+        open("status", "w").write(open(f"/proc/{event.inferior_thread.ptid[0]}/status").read())
         for inferior in gdb.inferiors():
             inferior.pid and os.kill(inferior.pid, signal.SIGKILL)
         os._exit(0)
