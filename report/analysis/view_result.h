@@ -7,7 +7,7 @@ enum hidden_reason {
     HIDDEN_UNFOCUSED,
     HIDDEN_IGNORED,
     HIDDEN_SUPPRESSED,
-    HIDDEN_SMALL,
+    HIDDEN_SMALL, /* from here on, hidden by ranking and not by a filter */
     HIDDEN_NOISE,
     HIDDEN_REASONS
 };
