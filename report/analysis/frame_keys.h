@@ -3,7 +3,8 @@
 #include "report/analysis/sheet.h"
 #include "snapshot/snapshot.h"
 
-/* Equal keys mean the same place. Frames whose key is this play no part in matching. */
+/* Equal keys mean the same place. A frame with KEY_NONE plays no part in matching, and
+ * KEY_HIDDEN is the key of every mark of another tool's threshold. */
 enum { KEY_NONE, KEY_HIDDEN };
 
 struct frame_keys {
