@@ -20,7 +20,8 @@ static size_t find_run(const struct family_members *members, const struct index 
 void family_subtract_members(struct sheet *sheet, const struct sheet *before) {
     struct family_members *members = &sheet->members;
     struct index index = {0};
-    size_t later_count = members->list.count, unseen = 0;
+    size_t later_count = members->list.count;
+    size_t unseen = 0; /* members that took no snapshot between the two sides */
     for (uint32_t id = 0; id < later_count; id++)
         index_add(&index, hash_mix(0, (uint64_t)members->list.items[id].run_id), id);
     bool *was_there = must_calloc(later_count, sizeof *was_there);
@@ -67,7 +68,9 @@ int64_t family_ended_bytes(const struct sheet *sheet) {
         else
             has_running = true;
     }
-    return has_running && fabs(bytes) < (double)FIGURE_LIMIT ? (int64_t)bytes : 0;
+    if (!has_running || fabs(bytes) >= (double)FIGURE_LIMIT)
+        return 0;
+    return (int64_t)bytes;
 }
 
 bool family_has_lost_members(const struct sheet *sheet) {

@@ -8,8 +8,8 @@ void family_subtract_members(struct sheet *sheet, const struct sheet *before);
 int64_t family_ended_bytes(const struct sheet *sheet);
 /* Whether it is a difference, and processes ended between its two sides. */
 bool family_has_lost_members(const struct sheet *sheet);
-/* In such a difference, what they had allocated and freed is taken off what the others have since.
- * This withdraws those figures from display; its stacks keep them. */
+/* When processes end within a difference, what they had allocated and freed is taken off what the
+ * others have since. This withdraws those figures from display; its stacks keep them. */
 void family_hide_spoiled_figures(struct sheet *sheet);
 /* The growth of the own bytes of the processes on its later side; 0 if it is of two families. */
 int64_t family_remaining_growth(const struct sheet *sheet);

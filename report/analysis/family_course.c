@@ -9,18 +9,22 @@
 #include "report/analysis/estimate.h"
 
 #include <math.h>
+#include <sys/param.h>
 
+/* A process's own live bytes at one slot of the course. */
 struct cell {
     uint32_t slot;
     int64_t bytes;
 };
 
+/* One snapshot of one process. */
 struct visit {
     double time_ms;
     struct cell *cells;
     size_t cell_count;
 };
 
+/* One process, through all the snapshots. */
 struct life {
     struct member latest;
     int64_t last_seen_ms; /* the time of the last of the family's snapshots that it counts in */
@@ -33,11 +37,26 @@ static struct life *life_of(struct family_course *course, const struct member *m
         if (course->lives.items[id].latest.run_id == member->run_id)
             return &course->lives.items[id];
     index_add(&course->by_run, hash, (uint32_t)course->lives.count);
-    struct life life = {*member};
+    struct life life = {.latest = *member};
     life.latest.command = arena_strdup(&course->arena, member->command);
     life.latest.directory = arena_strdup(&course->arena, member->directory);
     VEC_PUSH(course->lives, life);
     return &course->lives.items[course->lives.count - 1];
+}
+
+static void update_latest(struct life *life, struct member member) {
+    if (member.time_ms <= life->latest.time_ms)
+        return;
+    member.command = life->latest.command; /* the course has its own copies of the strings */
+    member.directory = life->latest.directory;
+    life->latest = member;
+}
+
+static bool has_visit_at(const struct life *life, int64_t time_ms) {
+    VEC_EACH (visit, life->visits)
+        if (visit->time_ms == (double)time_ms)
+            return true;
+    return false;
 }
 
 void family_course_add(struct family_course *course, const struct sheet *sheet,
@@ -49,9 +68,9 @@ void family_course_add(struct family_course *course, const struct sheet *sheet,
     for (uint32_t id = 0; id < snapshot->stacks.count; id++)
         VEC_PUSH(course->stacks, numbers ? numbers[id] : id);
     int64_t now_ms = snapshot->facts[FACT_TIME_MS];
-    course->first_ms =
-        !course->lives.count || now_ms < course->first_ms ? now_ms : course->first_ms;
-    course->last_ms = now_ms > course->last_ms ? now_ms : course->last_ms;
+    if (!course->lives.count || now_ms < course->first_ms)
+        course->first_ms = now_ms;
+    course->last_ms = MAX(course->last_ms, now_ms);
     course->sample_bytes = snapshot->facts[FACT_SAMPLE_BYTES];
     const struct member_share *shares = sheet->members.shares.items;
     size_t end = 0;
@@ -63,16 +82,12 @@ void family_course_add(struct family_course *course, const struct sheet *sheet,
             end++;
         if (!member.is_aside && now_ms > life->last_seen_ms)
             life->last_seen_ms = now_ms;
-        member.command = life->latest.command;
-        member.directory = life->latest.directory;
-        life->latest = member.time_ms > life->latest.time_ms ? member : life->latest;
-        bool is_repeat = false;
-        VEC_EACH (visit, life->visits)
-            is_repeat |= visit->time_ms == (double)member.time_ms;
-        if (is_repeat)
+        update_latest(life, member);
+        if (has_visit_at(life, member.time_ms))
             continue;
-        struct visit visit = {(double)member.time_ms,
-                              ARENA_NEW(&course->arena, struct cell, end - start), end - start};
+        struct visit visit = {.time_ms = (double)member.time_ms,
+                              .cells = ARENA_NEW(&course->arena, struct cell, end - start),
+                              .cell_count = end - start};
         for (size_t i = start; i < end; i++)
             visit.cells[i - start] = (struct cell){first_slot + shares[i].stack, shares[i].bytes};
         VEC_PUSH(life->visits, visit);
@@ -90,8 +105,12 @@ void family_course_release(struct family_course *course) {
 
 enum { FEWEST_VISITS = 3, WHOLE_PROCESS = UINT32_MAX };
 #define UNJUDGED VERDICT_COUNT
+/* A process is young while its age is under this share of that of one that has come to rest. */
+#define YOUNG_SHARE 0.9
+/* While it warms, it may exceed what another came to rest at by one part in this many. */
+enum { RESTING_MARGIN_PARTS = 10 };
 
-/* One path in one process; or the sum of them. */
+/* One path in one process; or, with the path WHOLE_PROCESS, the sum of that process's paths. */
 struct finding {
     uint32_t life, path;
     enum verdict verdict;
@@ -99,9 +118,10 @@ struct finding {
     int64_t bytes;
 };
 
+/* The findings on one path, over all processes. */
 struct tally {
-    double resting_age_ms; /* these two: the most of the processes in which it has come to rest */
-    int64_t resting_bytes;
+    double resting_age_ms; /* of the oldest process in which the path has come to rest */
+    int64_t resting_bytes; /* the most that it has come to rest at in any process */
     double growers_rate, running_growers_rate, running_rate;
     bool has_late_grower; /* one that ran into the last half of the family's time */
     size_t growers, running, running_unjudged, ended, levelled;
@@ -129,30 +149,33 @@ static void judge_series(const struct judge *judge, struct finding *finding, con
     struct snapshot head = {0};
     if (judge->course->sample_bytes)
         snapshot_set(&head, FACT_SAMPLE_BYTES, judge->course->sample_bytes);
-    struct stack last = {.figures[LIVE_BYTES] = finding->bytes = series[count - 1]};
-    last.variance = (double)finding->bytes * (double)judge->course->sample_bytes;
-    finding->rate =
-        count > 1 ? (double)(finding->bytes - series[from]) / (times[count - 1] - times[from]) : 0;
-    finding->verdict = count < FEWEST_VISITS
-                           ? UNJUDGED
-                           : verdict_without(is_hasty, times, series, count,
-                                             estimate_series_noise(&head, &last, series, count));
+    finding->bytes = series[count - 1];
+    finding->rate = 0;
+    if (count > 1)
+        finding->rate = (double)(finding->bytes - series[from]) / (times[count - 1] - times[from]);
+    if (count < FEWEST_VISITS) {
+        finding->verdict = UNJUDGED;
+        return;
+    }
+    struct stack last = {.figures[LIVE_BYTES] = finding->bytes,
+                         .variance = (double)finding->bytes * (double)judge->course->sample_bytes};
+    double noise = estimate_series_noise(&head, &last, series, count);
+    finding->verdict = verdict_without(is_hasty, times, series, count, noise);
 }
 
-/* Its first finding is of the whole process. */
-static void judge_life(struct judge *judge, uint32_t number) {
+/* Adds a finding for the whole process, and then one for each of its paths. Returns their series,
+ * one after another, each with a value for each visit. The caller frees that. */
+static int64_t *gather_series(struct judge *judge, uint32_t number) {
     const struct life *life = &judge->course->lives.items[number];
-    size_t count = life->visits.count, first = judge->findings.count;
-    VEC_PUSH(judge->findings, (struct finding){number, WHOLE_PROCESS});
+    size_t count = life->visits.count;
+    size_t first = judge->findings.count;
+    VEC_PUSH(judge->findings, (struct finding){.life = number, .path = WHOLE_PROCESS});
     VEC(int64_t) series = {0};
     VEC_RESERVE(series, count);
-    double *times = must_calloc(count, sizeof *times);
-    bool *is_hasty = must_calloc(count, sizeof *is_hasty);
     for (size_t at = 0; at < count; at++)
         VEC_PUSH(series, 0);
     for (size_t at = 0; at < count; at++) {
         const struct visit *visit = &life->visits.items[at];
-        times[at] = visit->time_ms;
         for (const struct cell *cell = visit->cells; cell < visit->cells + visit->cell_count;
              cell++) {
             uint32_t path = judge->path_of[judge->course->stacks.items[cell->slot]];
@@ -160,7 +183,7 @@ static void judge_life(struct judge *judge, uint32_t number) {
                 continue;
             if (!judge->row_of[path]) {
                 judge->row_of[path] = (uint32_t)(judge->findings.count - first);
-                VEC_PUSH(judge->findings, (struct finding){number, path});
+                VEC_PUSH(judge->findings, (struct finding){.life = number, .path = path});
                 for (size_t i = 0; i < count; i++)
                     VEC_PUSH(series, 0);
             }
@@ -168,22 +191,36 @@ static void judge_life(struct judge *judge, uint32_t number) {
             series.items[at] += cell->bytes;
         }
     }
+    for (size_t i = first + 1; i < judge->findings.count; i++)
+        judge->row_of[judge->findings.items[i].path] = 0;
+    return series.items;
+}
+
+static void note_rest(struct tally *tally, const struct life *life, const struct finding *finding) {
+    bool rests = finding->verdict == VERDICT_LEVELLED || finding->verdict == VERDICT_STEADY;
+    if (!rests || !finding->bytes)
+        return;
+    tally->resting_age_ms = fmax(tally->resting_age_ms, age_of(life));
+    tally->resting_bytes = MAX(tally->resting_bytes, finding->bytes);
+}
+
+static void judge_life(struct judge *judge, uint32_t number) {
+    const struct life *life = &judge->course->lives.items[number];
+    size_t count = life->visits.count;
+    size_t first = judge->findings.count;
+    int64_t *series = gather_series(judge, number);
+    double *times = must_calloc(count, sizeof *times);
+    for (size_t at = 0; at < count; at++)
+        times[at] = life->visits.items[at].time_ms;
+    bool *is_hasty = must_calloc(count, sizeof *is_hasty);
     verdict_mark_hasty(times, count, is_hasty);
     for (size_t row = 0; first + row < judge->findings.count; row++) {
         struct finding *finding = &judge->findings.items[first + row];
-        judge_series(judge, finding, series.items + row * count, times, is_hasty, count);
-        if (!row)
-            continue;
-        judge->row_of[finding->path] = 0;
-        struct tally *tally = &judge->tallies[finding->path];
-        if (finding->bytes &&
-            (finding->verdict == VERDICT_LEVELLED || finding->verdict == VERDICT_STEADY)) {
-            tally->resting_age_ms = fmax(tally->resting_age_ms, age_of(life));
-            tally->resting_bytes =
-                finding->bytes > tally->resting_bytes ? finding->bytes : tally->resting_bytes;
-        }
+        judge_series(judge, finding, series + row * count, times, is_hasty, count);
+        if (finding->path != WHOLE_PROCESS)
+            note_rest(&judge->tallies[finding->path], life, finding);
     }
-    VEC_FREE(series);
+    free(series);
     free(times);
     free(is_hasty);
 }
@@ -191,40 +228,45 @@ static void judge_life(struct judge *judge, uint32_t number) {
 static bool is_warming(const struct life *life, const struct finding *finding,
                        const struct tally *tally) {
     return (finding->verdict == VERDICT_GROWING || finding->verdict == UNJUDGED) &&
-           age_of(life) < 0.9 * tally->resting_age_ms &&
-           finding->bytes <= tally->resting_bytes + tally->resting_bytes / 10;
+           age_of(life) < YOUNG_SHARE * tally->resting_age_ms &&
+           finding->bytes <= tally->resting_bytes + tally->resting_bytes / RESTING_MARGIN_PARTS;
 }
 
 static void add_to_tally(struct tally *tally, const struct finding *finding, bool is_running) {
     bool grows = finding->verdict == VERDICT_GROWING;
     tally->growers += grows;
     tally->levelled += finding->verdict == VERDICT_LEVELLED;
-    tally->growers_rate += grows ? finding->rate : 0;
+    if (grows)
+        tally->growers_rate += finding->rate;
     tally->ended += !is_running;
     if (!is_running)
         return;
     tally->running++;
     tally->running_unjudged += finding->verdict == UNJUDGED;
-    tally->running_growers_rate += grows ? finding->rate : 0;
-    tally->running_rate +=
-        finding->verdict == UNJUDGED || finding->verdict == VERDICT_LEVELLED ? 0 : finding->rate;
+    if (grows)
+        tally->running_growers_rate += finding->rate;
+    if (finding->verdict != UNJUDGED && finding->verdict != VERDICT_LEVELLED)
+        tally->running_rate += finding->rate;
+}
+
+static double mean_growers_rate(const struct tally *tally) {
+    if (!tally->growers)
+        return 0;
+    return tally->growers_rate / (double)tally->growers;
 }
 
 /* A process that is too young to be judged is taken to grow as the others did. Growth in a few that
  * the others offset is none. Without any, the sum can still grow by the number of processes. A leak
  * does not end with its process, as at an OOM kill, even if no successor has it yet. */
 static void correct(struct path_verdict *path, const struct tally *tally) {
-    double of_the_young = tally->growers ? tally->growers_rate / (double)tally->growers *
-                                               (double)tally->running_unjudged
-                                         : 0,
-           rate = tally->running_rate + of_the_young,
-           of_growers = tally->running_growers_rate + of_the_young;
+    double of_the_young = mean_growers_rate(tally) * (double)tally->running_unjudged;
+    double rate = tally->running_rate + of_the_young;
+    double of_growers = tally->running_growers_rate + of_the_young;
     if (of_growers > 0 && rate > of_growers / 2)
         *path = (struct path_verdict){VERDICT_GROWING, rate};
     else if (tally->has_late_grower && tally->running_growers_rate == 0 &&
              2 * tally->growers > tally->levelled)
-        *path =
-            (struct path_verdict){VERDICT_GROWING, tally->growers_rate / (double)tally->growers};
+        *path = (struct path_verdict){VERDICT_GROWING, mean_growers_rate(tally)};
     else if (tally->levelled && (path->verdict == VERDICT_FLUCTUATING ||
                                  (path->verdict == VERDICT_GROWING && tally->ended)))
         *path = (struct path_verdict){VERDICT_LEVELLED, tally->running_rate};
@@ -232,11 +274,13 @@ static void correct(struct path_verdict *path, const struct tally *tally) {
 
 static int fastest_first(const void *left, const void *right) {
     const struct judged_member *a = left, *b = right;
-    bool grows[] = {a->verdict == verdict_names[VERDICT_GROWING],
-                    b->verdict == verdict_names[VERDICT_GROWING]};
-    return grows[0] != grows[1]                 ? ORDER(grows[1], grows[0])
-           : a->bytes_per_ms != b->bytes_per_ms ? ORDER(b->bytes_per_ms, a->bytes_per_ms)
-                                                : ORDER(a->member.forked_ms, b->member.forked_ms);
+    bool a_grows = a->verdict == verdict_names[VERDICT_GROWING];
+    bool b_grows = b->verdict == verdict_names[VERDICT_GROWING];
+    if (a_grows != b_grows)
+        return ORDER(b_grows, a_grows);
+    if (a->bytes_per_ms != b->bytes_per_ms)
+        return ORDER(b->bytes_per_ms, a->bytes_per_ms);
+    return ORDER(a->member.forked_ms, b->member.forked_ms);
 }
 
 /* Returns the first finding of the next process. */
@@ -257,12 +301,16 @@ static struct finding *sum_up_life(struct judge *judge, struct finding *whole,
             finding->verdict == VERDICT_GROWING &&
             2 * life->latest.time_ms >= judge->course->first_ms + judge->course->last_ms;
         has_levelled |= finding->verdict == VERDICT_LEVELLED;
-        if (finding->verdict != VERDICT_LEVELLED)
-            *(finding->verdict == VERDICT_GROWING ? &of_growers : &of_others) += finding->rate;
+        if (finding->verdict == VERDICT_GROWING)
+            of_growers += finding->rate;
+        else if (finding->verdict != VERDICT_LEVELLED)
+            of_others += finding->rate;
     }
-    enum verdict verdict = of_growers > 0 && of_growers + 2 * of_others > 0    ? VERDICT_GROWING
-                           : whole->verdict == VERDICT_GROWING && has_levelled ? VERDICT_LEVELLED
-                                                                               : whole->verdict;
+    enum verdict verdict = whole->verdict;
+    if (of_growers > 0 && of_growers + 2 * of_others > 0) /* the others offset less than half */
+        verdict = VERDICT_GROWING;
+    else if (verdict == VERDICT_GROWING && has_levelled)
+        verdict = VERDICT_LEVELLED;
     struct judged_member judged = {.member = life->latest,
                                    .verdict =
                                        verdict == UNJUDGED ? "unknown" : verdict_names[verdict],
@@ -272,7 +320,7 @@ static struct finding *sum_up_life(struct judge *judge, struct finding *whole,
     return finding;
 }
 
-/* With no verdict of growth, silence on them would read as an all-clear. */
+/* With no verdict of growth, silence on processes that grew unjudged would read as an all-clear. */
 static void warn_of_unjudged_growth(const struct judge *judge, struct snapshot *head) {
     size_t count = 0;
     VEC_EACH (finding, judge->findings)
@@ -289,7 +337,9 @@ static void warn_of_unjudged_growth(const struct judge *judge, struct snapshot *
 struct judged_members family_course_judge(struct family_course *course, const uint32_t *path_of,
                                           struct path_verdict *paths, size_t path_count,
                                           struct snapshot *head) {
-    struct judge judge = {course, path_of, must_calloc(path_count, sizeof(uint32_t)),
+    struct judge judge = {.course = course,
+                          .path_of = path_of,
+                          .row_of = must_calloc(path_count, sizeof(uint32_t)),
                           .tallies = must_calloc(path_count, sizeof(struct tally))};
     for (uint32_t number = 0; number < course->lives.count; number++) {
         VEC_SORT(course->lives.items[number].visits, by_time);

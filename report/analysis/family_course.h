@@ -7,8 +7,8 @@
 struct family_course {
     VEC(struct life) lives;
     struct index by_run;
-    VEC(uint32_t)
-    stacks; /* by slot, which is one stack of one snapshot: the caller's number for it */
+    /* By slot, which is one stack of one snapshot: the caller's number for it. */
+    VEC(uint32_t) stacks;
     int64_t first_ms, last_ms, sample_bytes;
     struct arena arena;
 };

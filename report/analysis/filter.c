@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
-
 #include <regex.h>
 #include <string.h>
 #include <unistd.h>
@@ -34,8 +33,9 @@ bool filter_add(struct filter *filter, enum pattern_kind kind, const char *text,
         return error_set(err, "the pattern is empty");
     struct pattern *pattern = add_pattern(filter, kind, text);
     pattern->glob = pattern->text;
-    const char *expression =
-        kind == PATTERN_ALLOCATOR ? arena_printf(&filter->arena, "^(%s)$", text) : text;
+    const char *expression = text;
+    if (kind == PATTERN_ALLOCATOR)
+        expression = arena_printf(&filter->arena, "^(%s)$", text);
     /* "operator[]" or "f(int" is no expression, but still a text to look for. */
     pattern->has_regex = !regcomp(&pattern->regex, expression, REG_EXTENDED | REG_NOSUB);
     return true;
@@ -43,11 +43,37 @@ bool filter_add(struct filter *filter, enum pattern_kind kind, const char *text,
 
 /* Found anywhere in a name, unless ^ or $ ties it to an end. */
 static void add_suppression(struct filter *filter, const char *text) {
-    bool from_start = *text == '^', to_end = text_ends(text, "$");
+    bool from_start = *text == '^';
+    bool to_end = text_ends(text, "$");
     struct pattern *pattern = add_pattern(filter, PATTERN_SUPPRESS, text);
     pattern->glob =
         arena_printf(&filter->arena, "%s%.*s%s", from_start ? "" : "*",
                      (int)strlen(text) - from_start - to_end, text + from_start, to_end ? "" : "*");
+}
+
+/* Takes `line`, and if that opens a block, the rest of the block from `input`. */
+static bool read_suppression(struct filter *filter, struct input *input, const char *line,
+                             size_t length, struct error *err) {
+    static const char sanitizer_prefix[] = "leak:";
+    if (strlen(line) != length)
+        return error_set(err, "it has a NUL byte, so it is not UTF-8 text");
+    line += strspn(line, " \t");
+    bool is_sanitizers = text_starts(line, sanitizer_prefix);
+    if (is_sanitizers) {
+        line += strlen(sanitizer_prefix);
+        line += strspn(line, " \t");
+    }
+    if (*line == '#')
+        return true;
+    if (!strcmp(line, "{"))
+        return suppressions_read_block(&filter->suppressions, input, err);
+    if (!line[strspn(line, "^$")] || !strcmp(line, "}"))
+        return error_set(err, "expected a pattern");
+    if (is_sanitizers)
+        suppressions_add_sanitizer_pattern(&filter->suppressions, line);
+    else
+        add_suppression(filter, line);
+    return true;
 }
 
 bool filter_read_suppressions(struct filter *filter, const char *path, struct error *err) {
@@ -56,23 +82,12 @@ bool filter_read_suppressions(struct filter *filter, const char *path, struct er
         return error_errno(err, "cannot read %s", path);
     struct input *input = input_open(fd);
     bool ok = true;
-    size_t length;
-    for (const char *line; ok && (line = input_line(input, &length));) {
-        if (strlen(line) != length)
-            ok = error_set(err, "it has a NUL byte, so it is not UTF-8 text");
-        line += strspn(line, " \t");
-        bool is_sanitizers = text_starts(line, "leak:");
-        line += is_sanitizers ? 5 + strspn(line + 5, " \t") : 0;
-        if (!ok || *line == '#')
-            continue;
-        if (!strcmp(line, "{"))
-            ok = suppressions_read_block(&filter->suppressions, input, err);
-        else if (!line[strspn(line, "^$")] || !strcmp(line, "}"))
-            ok = error_set(err, "expected a pattern");
-        else if (is_sanitizers)
-            suppressions_add_sanitizer_pattern(&filter->suppressions, line);
-        else
-            add_suppression(filter, line);
+    while (ok) {
+        size_t length;
+        const char *line = input_line(input, &length);
+        if (!line)
+            break;
+        ok = read_suppression(filter, input, line, length, err);
     }
     if (input_failure(input))
         ok = error_set(err, "%s", input_failure(input));
@@ -95,11 +110,37 @@ void filter_release(struct filter *filter) {
 static bool pattern_matches(const struct pattern *pattern, const char *name) {
     if (!name)
         return false;
-    if (pattern->kind == PATTERN_ALLOCATOR ? !strcmp(name, pattern->text)
-                                           : !!strstr(name, pattern->text))
+    if (pattern->kind == PATTERN_ALLOCATOR && !strcmp(name, pattern->text))
+        return true;
+    if (pattern->kind != PATTERN_ALLOCATOR && strstr(name, pattern->text))
         return true;
     return !fnmatch(pattern->glob, name, 0) ||
            (pattern->has_regex && !regexec(&pattern->regex, name, 0, NULL, 0));
+}
+
+/* Folders count only when asked for: a program built in ~/cache is not all "cache". */
+static bool pattern_matches_file(const struct pattern *pattern, const char *path) {
+    if (!path)
+        return false;
+    if (strchr(pattern->text, '/'))
+        return pattern_matches(pattern, path);
+    return pattern_matches(pattern, text_basename(path));
+}
+
+static bool pattern_matches_frame(const struct pattern *pattern, const struct snapshot *snapshot,
+                                  const struct frame *frame, const char *short_name) {
+    if (pattern_matches(pattern, frame->function) || pattern_matches(pattern, short_name))
+        return true;
+    if (pattern->kind == PATTERN_ALLOCATOR)
+        return false;
+    if (pattern_matches_file(pattern, frame->file))
+        return true;
+    const struct module *module = frame_module(snapshot, frame);
+    if (module && pattern_matches_file(pattern, module->path))
+        return true;
+    /* The blocks may be those of any function that shares this code, so a focus keeps them, and
+     * nothing hides them. */
+    return pattern->kind == PATTERN_FOCUS && pattern_matches(pattern, frame->shared_with);
 }
 
 unsigned filter_kinds_matching(const struct filter *filter, const struct snapshot *snapshot,
@@ -111,23 +152,10 @@ unsigned filter_kinds_matching(const struct filter *filter, const struct snapsho
         name_add_short(&short_name, frame->function);
     else
         frame_add_name(&short_name, snapshot, frame);
-    const struct module *module = frame_module(snapshot, frame);
-    const char *const names[] = {frame->function, buffer_text(&short_name), frame->file,
-                                 module ? module->path : NULL};
     unsigned kinds = 0;
-    VEC_EACH (pattern, filter->patterns) {
-        /* Folders count only when asked for: a program built in ~/cache is not all "cache". */
-        bool wants_folders = strchr((*pattern)->text, '/');
-        for (size_t i = 0; i < ((*pattern)->kind == PATTERN_ALLOCATOR ? 2 : COUNT_OF(names)); i++)
-            if (pattern_matches(*pattern, i < 2 || !names[i] || wants_folders
-                                              ? names[i]
-                                              : text_basename(names[i])))
-                kinds |= 1U << (*pattern)->kind;
-        /* The blocks may be any of these functions', so a focus keeps them, and nothing hides them.
-         */
-        if ((*pattern)->kind == PATTERN_FOCUS && pattern_matches(*pattern, frame->shared_with))
-            kinds |= 1U << PATTERN_FOCUS;
-    }
+    VEC_EACH (pattern, filter->patterns)
+        if (pattern_matches_frame(*pattern, snapshot, frame, buffer_text(&short_name)))
+            kinds |= 1U << (*pattern)->kind;
     VEC_FREE(short_name);
     return kinds;
 }

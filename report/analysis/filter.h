@@ -28,5 +28,6 @@ void filter_release(struct filter *filter);
 /* A bit for each kind that has a pattern matching the frame. */
 unsigned filter_kinds_matching(const struct filter *filter, const struct snapshot *snapshot,
                                const struct frame *frame);
-/* The same by holder, for the variables, fields and types on its path. The caller frees it. */
+/* By holder: a bit for each kind that has a pattern matching a variable, field or type on its path.
+ * The caller frees it. */
 uint8_t *filter_kinds_of_holders(const struct filter *filter, const struct snapshot *snapshot);

@@ -6,16 +6,19 @@
 #include "report/analysis/select.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 static void drop_empty_stacks(struct sheet *sheet) {
     struct snapshot *snapshot = sheet->snapshot;
-    uint32_t kept = 0, *numbers = must_calloc(snapshot->stacks.count, sizeof *numbers);
+    bool *has_share = must_calloc(snapshot->stacks.count, sizeof *has_share);
     VEC_EACH (share, sheet->members.shares)
-        numbers[share->stack] = true;
+        has_share[share->stack] = true;
+    uint32_t *numbers = must_calloc(snapshot->stacks.count, sizeof *numbers);
+    uint32_t kept = 0;
     VEC_EACH (stack, snapshot->stacks) {
-        bool has_share = numbers[stack - snapshot->stacks.items];
-        numbers[stack - snapshot->stacks.items] = kept;
-        if (has_share || stack->figures[LIVE_BYTES] || stack->figures[LIVE_BLOCKS]) {
+        size_t old = (size_t)(stack - snapshot->stacks.items);
+        numbers[old] = kept;
+        if (has_share[old] || stack->figures[LIVE_BYTES] || stack->figures[LIVE_BLOCKS]) {
             struct row row = *sheet_row(sheet, stack);
             if (sheet->rows.count)
                 *sheet_edit_row(sheet, kept) = row;
@@ -24,6 +27,7 @@ static void drop_empty_stacks(struct sheet *sheet) {
     }
     VEC_EACH (share, sheet->members.shares)
         share->stack = numbers[share->stack];
+    free(has_share);
     free(numbers);
     snapshot->stacks.count = kept;
     if (sheet->rows.count > kept)
@@ -52,17 +56,57 @@ static void undo_subtraction(struct sheet *sheet, const struct snapshot *later) 
     joined->unread_counts.count = 0;
 }
 
+static void extend_course(struct history *history, const struct sheet *sheet,
+                          struct stack_map map) {
+    if (sheet->members.list.count && !history->course)
+        history->course = ARENA_NEW(&history->arena, struct family_course, 1);
+    if (!history->course)
+        return;
+    VEC_EACH (stack, history->course->stacks)
+        *stack = map.from_before[*stack];
+    family_course_add(history->course, sheet, map.from_after);
+}
+
+/* Moves each series of `history->latest` to its stack of `joined`, adding up those that meet there,
+ * and gives every stack its value at `moment`. */
+static void extend_series(struct history *history, const struct snapshot *joined,
+                          const uint32_t *new_numbers, size_t moment) {
+    int64_t **series = must_calloc(joined->stacks.count, sizeof *series);
+    size_t old_count = history->latest ? history->latest->snapshot->stacks.count : 0;
+    for (size_t old = 0; old < old_count; old++) {
+        uint32_t id = new_numbers[old];
+        if (!series[id]) {
+            series[id] = history->series[old];
+            continue;
+        }
+        for (size_t i = 0; i < moment; i++)
+            series[id][i] += history->series[old][i];
+        free(history->series[old]);
+    }
+    for (size_t id = 0; id < joined->stacks.count; id++) {
+        if (series[id])
+            series[id] = must_realloc(series[id], moment + 1, sizeof **series);
+        else
+            series[id] = must_calloc(moment + 1, sizeof **series);
+        series[id][moment] = joined->stacks.items[id].figures[LIVE_BYTES];
+    }
+    free(history->series);
+    history->series = series;
+}
+
 void history_add(struct history *history, const char *name, double time, struct sheet *sheet) {
     struct snapshot *snapshot = sheet->snapshot;
     if (history->heap)
         history->has_heap |= select_heap(sheet, history->heap);
-    size_t moment = history->moments.count,
-           old_count = history->latest ? history->latest->snapshot->stacks.count : 0;
-    VEC_PUSH(history->moments,
-             (struct moment){arena_strdup(&history->arena, name), time,
-                             snapshot->totals[LIVE_BYTES], snapshot->facts[FACT_RSS_BYTES]});
+    size_t moment = history->moments.count;
+    VEC_PUSH(history->moments, (struct moment){.name = arena_strdup(&history->arena, name),
+                                               .time = time,
+                                               .live_bytes = snapshot->totals[LIVE_BYTES],
+                                               .rss_bytes = snapshot->facts[FACT_RSS_BYTES]});
     drop_empty_stacks(sheet);
-    struct sheet *earlier = history->latest ? history->latest : sheet_like(sheet);
+    struct sheet *earlier = history->latest;
+    if (!earlier)
+        earlier = sheet_like(sheet);
     members_release(&earlier->members); /* so the later side's stay as they are */
     struct stack_map map;
     struct sheet *latest = compare_sheets(earlier, sheet, &map);
@@ -70,36 +114,15 @@ void history_add(struct history *history, const char *name, double time, struct 
     struct snapshot *joined = latest->snapshot;
     for (size_t id = 0; id < snapshot->stacks.count; id++)
         joined->stacks.items[map.from_after[id]].variance += snapshot->stacks.items[id].variance;
-    if (sheet->members.list.count && !history->course)
-        history->course = ARENA_NEW(&history->arena, struct family_course, 1);
-    if (history->course) {
-        VEC_EACH (stack, history->course->stacks)
-            *stack = map.from_before[*stack];
-        family_course_add(history->course, sheet, map.from_after);
-    }
-    int64_t **series = must_calloc(joined->stacks.count, sizeof *series);
-    for (size_t old = 0; old < old_count; old++) {
-        int64_t **to = &series[map.from_before[old]];
+    for (size_t old = 0; old < earlier->snapshot->stacks.count; old++)
         latest->rows.items[map.from_before[old]].may_be_hidden |=
             earlier->rows.items[old].may_be_hidden;
-        for (size_t i = 0; *to && i < moment; i++)
-            (*to)[i] += history->series[old][i];
-        if (*to)
-            free(history->series[old]);
-        else
-            *to = history->series[old];
-    }
-    for (size_t id = 0; id < joined->stacks.count; id++) {
-        series[id] = series[id] ? must_realloc(series[id], moment + 1, sizeof **series)
-                                : must_calloc(moment + 1, sizeof **series);
-        series[id][moment] = joined->stacks.items[id].figures[LIVE_BYTES];
-    }
-    free(history->series);
+    extend_course(history, sheet, map);
+    extend_series(history, joined, map.from_before, moment);
     free(map.from_before);
     free(map.from_after);
     sheet_free(earlier);
     sheet_free(sheet);
-    history->series = series;
     history->latest = latest;
 }
 
@@ -120,7 +143,9 @@ static int most_worrying_first(const void *left, const void *right) {
         return ORDER(a->verdict, b->verdict);
     if (a->verdict == VERDICT_GROWING && a->rate != b->rate)
         return ORDER(b->rate, a->rate);
-    return a->highest != b->highest ? ORDER(b->highest, a->highest) : ORDER(a->stack, b->stack);
+    if (a->highest != b->highest)
+        return ORDER(b->highest, a->highest);
+    return ORDER(a->stack, b->stack);
 }
 
 static void judge_by_processes(const struct history *history, struct trend *trend) {
@@ -137,16 +162,31 @@ static void judge_by_processes(const struct history *history, struct trend *tren
     }
 }
 
+/* The series of the viewed stacks, one after another. They live in the trend's arena. */
+static const int64_t *sum_series(const struct history *history, struct trend *trend) {
+    size_t count = history->moments.count;
+    int64_t *sums =
+        ARENA_NEW(&trend->arena, int64_t, trend->viewed.sheet->snapshot->stacks.count * count);
+    for (size_t id = 0; id < history->latest->snapshot->stacks.count; id++) {
+        uint32_t row = trend->viewed.stack_map[id];
+        if (row == UINT32_MAX)
+            continue;
+        for (size_t i = 0; i < count; i++)
+            sums[row * count + i] += history->series[id][i];
+    }
+    return sums;
+}
+
 struct trend history_trend(const struct history *history, const struct view *view, bool has_clock) {
-    size_t count = history->moments.count, from = verdict_rate_start(count);
+    size_t count = history->moments.count;
+    size_t from = verdict_rate_start(count);
     double span = history->moments.items[count - 1].time - history->moments.items[from].time;
     struct trend trend = {.viewed = view_apply(history->latest, view, false),
                           .rate_is_per_snapshot = !has_clock || span <= 0};
     struct snapshot *snapshot = trend.viewed.sheet->snapshot;
-    int64_t *sums = ARENA_NEW(&trend.arena, int64_t, snapshot->stacks.count * count);
-    for (size_t id = 0; id < history->latest->snapshot->stacks.count; id++)
-        for (size_t i = 0; trend.viewed.stack_map[id] != UINT32_MAX && i < count; i++)
-            sums[trend.viewed.stack_map[id] * count + i] += history->series[id][i];
+    if (trend.rate_is_per_snapshot)
+        span = (double)(count - 1 - from);
+    const int64_t *sums = sum_series(history, &trend);
     double *times = ARENA_NEW(&trend.arena, double, count);
     bool *is_hasty = ARENA_NEW(&trend.arena, bool, count);
     for (size_t i = 0; has_clock && i < count; i++)
@@ -156,12 +196,11 @@ struct trend history_trend(const struct history *history, const struct view *vie
         struct trend_row row = {.stack = stack,
                                 .series = sums + (size_t)(stack - snapshot->stacks.items) * count};
         for (size_t i = 0; i < count; i++)
-            row.highest = row.series[i] > row.highest ? row.series[i] : row.highest;
+            row.highest = MAX(row.highest, row.series[i]);
         row.verdict = verdict_without(is_hasty, times, row.series, count,
                                       estimate_series_noise(snapshot, stack, row.series, count));
-        row.rate = count < 2 ? 0
-                             : (double)(row.series[count - 1] - row.series[from]) /
-                                   (trend.rate_is_per_snapshot ? (double)(count - 1 - from) : span);
+        if (count > 1)
+            row.rate = (double)(row.series[count - 1] - row.series[from]) / span;
         VEC_PUSH(trend.rows, row);
         if (sheet_row(trend.viewed.sheet, stack)->may_be_hidden)
             snapshot_add_message(

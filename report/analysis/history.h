@@ -6,7 +6,8 @@
 struct moment {
     const char *name;
     double time;
-    int64_t live_bytes, rss_bytes; /* the latter is 0 if it is not known */
+    int64_t live_bytes;
+    int64_t rss_bytes; /* 0 if it is not known */
 };
 
 /* Empty when zeroed. */

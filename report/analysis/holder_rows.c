@@ -4,21 +4,27 @@
 #include "report/analysis/view_result.h"
 
 static bool needs_holders(const struct snapshot *snapshot, struct error *err) {
+    if (snapshot_knows(snapshot, FACT_HOLDER_COUNT))
+        return true;
+    const char *reason = "use `mtracer holders PID`, or trace with MTRACE_SCAN=1";
     const struct message *excuse = message_find(&snapshot->notes, NOTE_SCAN_FAILED);
+    if (excuse)
+        reason = excuse->text;
     const char *name = snapshot->texts[TEXT_NAME];
-    return snapshot_knows(snapshot, FACT_HOLDER_COUNT) ||
-           error_set(err, "%s%s holds no scan for holders: %s",
-                     name ? "snapshot " : "this snapshot", name ? name : "",
-                     excuse ? excuse->text
-                            : "use `mtracer holders PID`, or trace with MTRACE_SCAN=1");
+    if (name)
+        return error_set(err, "snapshot %s holds no scan for holders: %s", name, reason);
+    return error_set(err, "this snapshot holds no scan for holders: %s", reason);
 }
 
 static const char *size_class_name(struct arena *home, unsigned size_class) {
-    int64_t most = histogram_bound(size_class),
-            least = size_class ? histogram_bound(size_class - 1) + 1 : 0;
-    return most ? arena_printf(home, "%s to %s bytes", text_count(least, false).text,
-                               text_count(most, false).text)
-                : arena_printf(home, "%s bytes or more", text_count(least, false).text);
+    int64_t least = 0;
+    if (size_class)
+        least = histogram_bound(size_class - 1) + 1;
+    int64_t most = histogram_bound(size_class);
+    if (!most)
+        return arena_printf(home, "%s bytes or more", text_count(least, false).text);
+    return arena_printf(home, "%s to %s bytes", text_count(least, false).text,
+                        text_count(most, false).text);
 }
 
 static struct stack held_part(const struct stack *whole, const struct holding *holding) {
@@ -45,9 +51,10 @@ bool holder_rows_split(struct sheet *sheet, enum grouping grouping, struct error
     VEC_EACH (holding, snapshot->holdings) {
         uint32_t holder = holding->holder;
         if (grouping == BY_SIZE)
-            holder =
-                holder_add(snapshot, (struct holder){holder, LEAF_SIZE, names[holding->size_class],
-                                                     .line = holding->size_class});
+            holder = holder_add(snapshot, (struct holder){.parent = holder,
+                                                          .kind = LEAF_SIZE,
+                                                          .name = names[holding->size_class],
+                                                          .line = holding->size_class});
         struct stack *whole = &snapshot->stacks.items[holding->stack];
         whole->figures[LIVE_BYTES] -= holding->bytes;
         whole->figures[LIVE_BLOCKS] -= holding->blocks;
@@ -67,16 +74,25 @@ uint32_t holder_rows_import(struct snapshot *to, const struct snapshot *from, ui
                             const struct view *view, uint32_t *known) {
     if (view->grouping != BY_SIZE && holder_at(from, holder)->kind == LEAF_SIZE)
         holder = holder_at(from, holder)->parent;
-    if (view->grouping == BY_HOLDER)
-        return holder_import(
-            to, from, holder_rows_cut(from, holder, view->depth ? view->depth : UINT32_MAX), known);
-    struct holder alone = *holder_at(from, holder);
-    alone.parent = 0;
-    return known[holder] = known[holder] ? known[holder] : holder_add(to, alone);
+    if (view->grouping == BY_HOLDER) {
+        if (view->depth)
+            holder = holder_rows_cut(from, holder, view->depth);
+        return holder_import(to, from, holder, known);
+    }
+    if (!known[holder]) {
+        struct holder alone = *holder_at(from, holder);
+        alone.parent = 0;
+        known[holder] = holder_add(to, alone);
+    }
+    return known[holder];
+}
+
+static enum holder_kind root_kind(const struct snapshot *snapshot, uint32_t holder) {
+    return holder_at(snapshot, holder_rows_cut(snapshot, holder, 1))->kind;
 }
 
 bool holder_rows_is_lost(const struct snapshot *snapshot, uint32_t holder) {
-    enum holder_kind root = holder_at(snapshot, holder_rows_cut(snapshot, holder, 1))->kind;
+    enum holder_kind root = root_kind(snapshot, holder);
     return root == ROOT_LOST || root == ROOT_CYCLE;
 }
 
@@ -103,12 +119,11 @@ struct sheet *holder_rows_of_lost(const struct sheet *sheet, enum holder_kind ro
     const struct snapshot *snapshot = sheet->snapshot;
     struct sheet *lost = sheet_like(sheet);
     struct snapshot *cycles = lost->snapshot;
-    uint32_t *holders = must_calloc(snapshot->holders.count + 1, sizeof *holders),
-             *frames = must_calloc(snapshot->frames.count, sizeof *frames);
+    uint32_t *holders = must_calloc(snapshot->holders.count + 1, sizeof *holders);
+    uint32_t *frames = must_calloc(snapshot->frames.count, sizeof *frames);
     VEC_EACH (holding, snapshot->holdings) {
         const struct stack *whole = &snapshot->stacks.items[holding->stack];
-        if (holder_at(snapshot, holder_rows_cut(snapshot, holding->holder, 1))->kind != root ||
-            (root == ROOT_LOST && whole->depth) ||
+        if (root_kind(snapshot, holding->holder) != root || (root == ROOT_LOST && whole->depth) ||
             (whole->figures[UNREACHABLE_BLOCKS] && stack_map[holding->stack] == UINT32_MAX))
             continue;
         struct stack part = held_part(whole, holding);
@@ -128,16 +143,25 @@ struct sheet *holder_rows_of_lost(const struct sheet *sheet, enum holder_kind ro
     return NULL;
 }
 
+/* Where a root is declared, or else its module; NULL if that is unknown or adds nothing. */
+static const char *root_place(struct arena *home, const struct holder *root) {
+    if (root->file)
+        return arena_printf(home, "%s:%u", text_basename(root->file), root->line);
+    if (root->module && root->kind != ROOT_STACK && !text_starts(root->name, root->module))
+        return root->module;
+    return NULL;
+}
+
 static const char *root_label(struct arena *home, const struct holder *root, const char *field) {
-    const char *place =
-        root->file ? arena_printf(home, "%s:%u", text_basename(root->file), root->line)
-        : root->module && root->kind != ROOT_STACK && !text_starts(root->name, root->module)
-            ? root->module
-            : NULL;
-    if (root->kind == ROOT_TLS)
-        place = arena_printf(home, "thread-local%s%s", place ? ", " : "", place ? place : "");
-    return arena_printf(home, place ? "%s%s%s (%s)" : "%s%s%s",
-                        root->kind == ROOT_CYCLE ? "lost cycle " : "", root->name, field, place);
+    const char *prefix = root->kind == ROOT_CYCLE ? "lost cycle " : "";
+    const char *place = root_place(home, root);
+    if (root->kind == ROOT_TLS && place)
+        place = arena_printf(home, "thread-local, %s", place);
+    else if (root->kind == ROOT_TLS)
+        place = "thread-local";
+    if (!place)
+        return arena_printf(home, "%s%s%s", prefix, root->name, field);
+    return arena_printf(home, "%s%s%s (%s)", prefix, root->name, field, place);
 }
 
 const char *holder_rows_label(struct arena *home, const struct snapshot *snapshot,
@@ -148,14 +172,16 @@ const char *holder_rows_label(struct arena *home, const struct snapshot *snapsho
         return holder->name;
     if (!holder->parent)
         return *holder->name ? holder->name : "(type not known)";
-    return *holder->name && holder->name != holder_at(snapshot, holder->parent)->name ? holder->name
-                                                                                      : NULL;
+    if (!*holder->name || holder->name == holder_at(snapshot, holder->parent)->name)
+        return NULL;
+    return holder->name;
 }
 
 size_t holder_rows_labels(struct arena *home, const struct snapshot *snapshot, uint32_t holder,
                           const char *labels[HOLDER_DEPTH_LIMIT]) {
     const struct holder *chain[HOLDER_DEPTH_LIMIT];
-    size_t depth = holder_chain(snapshot, holder, chain), count = 0;
+    size_t depth = holder_chain(snapshot, holder, chain);
+    size_t count = 0;
     bool is_joined = depth > 1 && chain[0]->kind <= ROOT_TLS && chain[1]->kind == STEP_FIELD &&
                      strchr(".+[", *chain[1]->name);
     if (is_joined)
@@ -164,9 +190,11 @@ size_t holder_rows_labels(struct arena *home, const struct snapshot *snapshot, u
         labels[count++] = arena_printf(home, "%s (local in %s)", chain[1]->name, chain[0]->name);
     else if (depth > 1 && chain[0]->kind == ROOT_CYCLE && chain[1]->kind == STEP_BLOCK)
         labels[count++] = root_label(home, chain[0], ""); /* it ends with that step */
-    for (size_t level = count ? 2 : 0; level < depth; level++) {
-        labels[count] = holder_rows_label(home, snapshot, chain[level]);
-        count += labels[count] != NULL;
+    size_t steps_joined = count ? 2 : 0;
+    for (size_t level = steps_joined; level < depth; level++) {
+        const char *label = holder_rows_label(home, snapshot, chain[level]);
+        if (label)
+            labels[count++] = label;
     }
     return count;
 }
@@ -176,7 +204,9 @@ const char *holder_rows_others(struct arena *home, const struct snapshot *snapsh
     struct buffer lines = {0};
     for (; holder; holder = holder_at(snapshot, holder)->parent)
         holder_join_others(&lines, holder_at(snapshot, holder)->others);
-    const char *others = lines.count ? arena_strdup(home, buffer_text(&lines)) : NULL;
+    const char *others = NULL;
+    if (lines.count)
+        others = arena_strdup(home, buffer_text(&lines));
     VEC_FREE(lines);
     return others;
 }

@@ -6,9 +6,9 @@
 /* Moves each stack's live figures to new stacks with the same frames, one for each holder; by size,
  * for each size class. The totals stay as they are. False if the snapshot has no holders. */
 bool holder_rows_split(struct sheet *sheet, enum grouping grouping, struct error *err);
-/* The same for the lost cycles alone, in a new sheet; NULL if there are none. With ROOT_LOST,
- * for the other lost blocks that were not recorded. `stack_map` is that of a view of its leaks:
- * what that hid is left out. */
+/* A new sheet with a stack for each holding of the lost cycles (`root` is ROOT_CYCLE), or of the
+ * other lost blocks that were not recorded (ROOT_LOST); NULL if there are none. `stack_map` is that
+ * of a view of the leaks of `sheet`: what that view hid is left out. */
 struct sheet *holder_rows_of_lost(const struct sheet *sheet, enum holder_kind root,
                                   const uint32_t *stack_map);
 /* A new sheet in which the holders' paths stand in for frames, for the readers that know only
@@ -29,6 +29,6 @@ const char *holder_rows_label(struct arena *home, const struct snapshot *snapsho
  * "bus.listeners (bus.cc:21)". Returns their count. */
 size_t holder_rows_labels(struct arena *home, const struct snapshot *snapshot, uint32_t holder,
                           const char *labels[HOLDER_DEPTH_LIMIT]);
-/* Who else holds blocks on that path, one a line, or NULL. It lives in `home`. */
+/* Who else holds blocks on that path, one a line; NULL if nobody does. It lives in `home`. */
 const char *holder_rows_others(struct arena *home, const struct snapshot *snapshot,
                                uint32_t holder);

@@ -2,7 +2,15 @@
 
 #include "base/text.h"
 
-enum { NOTABLE_BYTES = 1 << 20 };
+#include <sys/param.h>
+
+enum {
+    NOTABLE_BYTES = 1 << 20, /* of growth outside the heap */
+    NOTABLE_PARTS_OF_GROWTH =
+        10, /* a use is named if it has one part in this many of that growth */
+    NOTABLE_IDLE_BYTES = 4 << 20, /* of free but resident memory */
+    NOTABLE_PARTS_OF_RSS = 5, /* idle memory needs a remedy if it is one part in this many of RSS */
+};
 
 size_t memory_parts(const struct snapshot *snapshot, struct memory_part parts[MEMORY_PARTS]) {
     const char *const names[MEMORY_PARTS] = {
@@ -13,18 +21,23 @@ size_t memory_parts(const struct snapshot *snapshot, struct memory_part parts[ME
         "stacks",
         "tracer",
         snapshot_knows(snapshot, FACT_SLACK_BYTES) ? "other" : "unrecorded blocks and other"};
+    if (!snapshot_knows(snapshot, FACT_OTHER_BYTES))
+        return 0;
     size_t count = 0;
-    for (size_t i = 0; i < MEMORY_PARTS && snapshot_knows(snapshot, FACT_OTHER_BYTES); i++)
-        if (snapshot_knows(snapshot, FACT_HEAP_RESIDENT_BYTES + i))
-            parts[count++] = (struct memory_part){FACT_HEAP_RESIDENT_BYTES + i, names[i],
-                                                  snapshot->facts[FACT_HEAP_RESIDENT_BYTES + i]};
+    for (size_t i = 0; i < MEMORY_PARTS; i++) {
+        enum fact fact = FACT_HEAP_RESIDENT_BYTES + i;
+        if (snapshot_knows(snapshot, fact))
+            parts[count++] = (struct memory_part){
+                .fact = fact, .name = names[i], .bytes = snapshot->facts[fact]};
+    }
     return count;
 }
 
 static int largest_first(const void *left, const void *right) {
     const struct memory_part *a = left, *b = right;
-    return llabs(a->bytes) != llabs(b->bytes) ? ORDER(llabs(b->bytes), llabs(a->bytes))
-                                              : strcmp(a->name, b->name);
+    if (llabs(a->bytes) != llabs(b->bytes))
+        return ORDER(llabs(b->bytes), llabs(a->bytes));
+    return strcmp(a->name, b->name);
 }
 
 const char *memory_sum(struct arena *home, const struct sheet *sheet) {
@@ -40,11 +53,13 @@ const char *memory_sum(struct arena *home, const struct sheet *sheet) {
     /* Pages of a block that were never touched are live, but not resident. */
     bool heap_differs = strcmp(text_bytes(snapshot->facts[FACT_HEAP_RESIDENT_BYTES], sign).text,
                                text_bytes(snapshot->totals[LIVE_BYTES], sign).text) != 0;
-    for (size_t i = 0; i < count && parts[i].bytes; i++)
-        text = arena_printf(home, "%s%s %s%s %s", text, i ? "," : ":",
-                            heap_differs && parts[i].fact == FACT_HEAP_RESIDENT_BYTES ? "resident "
-                                                                                      : "",
-                            parts[i].name, text_bytes(parts[i].bytes, sign).text);
+    for (size_t i = 0; i < count && parts[i].bytes; i++) {
+        const char *name = parts[i].name;
+        if (heap_differs && parts[i].fact == FACT_HEAP_RESIDENT_BYTES)
+            name = arena_printf(home, "resident %s", name);
+        text = arena_printf(home, "%s%s %s %s", text, i ? "," : ":", name,
+                            text_bytes(parts[i].bytes, sign).text);
+    }
     return arena_printf(home, "%s; virtual %s", text,
                         text_bytes(snapshot->facts[FACT_VIRTUAL_BYTES], sign).text);
 }
@@ -52,20 +67,29 @@ const char *memory_sum(struct arena *home, const struct sheet *sheet) {
 const char *memory_verdict(struct arena *home, const struct sheet *sheet) {
     const struct snapshot *snapshot = sheet->snapshot;
     struct memory_part parts[MEMORY_PARTS];
-    size_t count = sheet->difference ? memory_parts(snapshot, parts) : 0;
-    int64_t rss = snapshot->facts[FACT_RSS_BYTES], rest = count ? rss - parts[0].bytes : 0;
+    if (!sheet->difference)
+        return NULL;
+    size_t count = memory_parts(snapshot, parts);
+    if (!count)
+        return NULL;
+    int64_t rss = snapshot->facts[FACT_RSS_BYTES];
+    int64_t rest = rss - parts[0].bytes;
     /* Headers and rounding alone can add as much again to small blocks. */
     if (rest < NOTABLE_BYTES || rest <= parts[0].bytes)
         return NULL;
     sort(parts + 1, count - 1, sizeof *parts, largest_first);
     const char *text = rss > 0 ? "the heap does not explain the growth of RSS"
                                : "RSS has not followed the heap down";
-    for (size_t i = 1, named = 0; i < count; i++)
-        if (parts[i].bytes >= rest / 10)
-            text = arena_printf(home, "%s%s %s %s%s", text, named++ ? "," : ":", parts[i].name,
-                                text_bytes(parts[i].bytes, true).text,
-                                parts[i].fact != FACT_SLACK_BYTES ? ""
-                                                                  : " (freed, but still resident)");
+    const char *separator = ":";
+    for (size_t i = 1; i < count; i++) {
+        if (parts[i].bytes < rest / NOTABLE_PARTS_OF_GROWTH)
+            continue;
+        text = arena_printf(home, "%s%s %s %s", text, separator, parts[i].name,
+                            text_bytes(parts[i].bytes, true).text);
+        if (parts[i].fact == FACT_SLACK_BYTES)
+            text = arena_printf(home, "%s (freed, but still resident)", text);
+        separator = ",";
+    }
     return text;
 }
 
@@ -78,34 +102,32 @@ const char *memory_of_malloc(struct arena *home, const struct snapshot *snapshot
     const int64_t *facts = snapshot->facts;
     if (!snapshot_knows(snapshot, FACT_TRIMMABLE_BYTES))
         return NULL;
-    return arena_printf(
-        home, "malloc has %s in use and %s free, in %s; a trim would give back %s",
-        text_bytes(snapshot->totals[LIVE_BYTES], false).text,
-        text_bytes(facts[snapshot_knows(snapshot, FACT_FREE_BYTES) ? FACT_FREE_BYTES
-                                                                   : FACT_FREE_RESIDENT_BYTES],
-                   false)
-            .text,
-        arenas_text(home, snapshot), text_bytes(facts[FACT_TRIMMABLE_BYTES], false).text);
+    int64_t free_bytes = facts[FACT_FREE_RESIDENT_BYTES];
+    if (snapshot_knows(snapshot, FACT_FREE_BYTES))
+        free_bytes = facts[FACT_FREE_BYTES];
+    return arena_printf(home, "malloc has %s in use and %s free, in %s; a trim would give back %s",
+                        text_bytes(snapshot->totals[LIVE_BYTES], false).text,
+                        text_bytes(free_bytes, false).text, arenas_text(home, snapshot),
+                        text_bytes(facts[FACT_TRIMMABLE_BYTES], false).text);
 }
 
-/* With one arena, the threads would have reused each other's free memory. */
 const char *memory_remedy(struct arena *home, const struct sheet *sheet) {
     const struct snapshot *snapshot = sheet->snapshot;
     const int64_t *facts = snapshot->facts;
-    int64_t idle = facts[FACT_FREE_RESIDENT_BYTES], trimmable = facts[FACT_TRIMMABLE_BYTES];
-    if (!snapshot_knows(snapshot, FACT_TRIMMABLE_BYTES) || idle < 4 * NOTABLE_BYTES ||
-        idle < facts[FACT_RSS_BYTES] / 5)
+    int64_t idle = facts[FACT_FREE_RESIDENT_BYTES];
+    int64_t trimmable = facts[FACT_TRIMMABLE_BYTES];
+    if (!snapshot_knows(snapshot, FACT_TRIMMABLE_BYTES) || idle < NOTABLE_IDLE_BYTES ||
+        idle < facts[FACT_RSS_BYTES] / NOTABLE_PARTS_OF_RSS)
         return NULL;
     const char *start =
         arena_printf(home, "%s%s is free but resident, in %s", text_bytes(idle, false).text,
                      sheet->difference ? " more" : "", arenas_text(home, snapshot));
-    struct short_text back = text_bytes(trimmable < 0      ? 0
-                                        : trimmable < idle ? trimmable
-                                                           : idle,
-                                        false);
+    int64_t gain = MAX(trimmable, 0);
+    struct short_text back = text_bytes(MIN(gain, idle), false);
     if (trimmable >= idle / 2)
         return arena_printf(home, "%s: call malloc_trim(0), which would give back %s", start,
                             back.text);
+    /* With one arena, the threads would have reused each other's free memory. */
     if (facts[FACT_ARENAS] > 1 && facts[FACT_FREE_IN_ONE_ARENA_BYTES] <= idle / 2)
         return arena_printf(home,
                             "%s: run it with MALLOC_ARENA_MAX=1 or 2, so that its threads reuse "

@@ -11,11 +11,12 @@ enum { MEMORY_PARTS = FACT_COUNT - FACT_HEAP_RESIDENT_BYTES };
 
 /* In a fixed order, the live heap first. Returns how many; 0 if RSS was not divided. */
 size_t memory_parts(const struct snapshot *snapshot, struct memory_part parts[MEMORY_PARTS]);
-/* "RSS 9 MB: live heap 5 MB, ...", largest first; or NULL. */
+/* "RSS 9 MB: live heap 5 MB, ...", largest first. NULL if RSS was not divided. */
 const char *memory_sum(struct arena *home, const struct sheet *sheet);
-/* Of a difference: that the heap does not explain the growth of RSS, and what does; or NULL. */
+/* Says that the heap does not explain the growth of RSS, and what does. NULL if the heap explains
+ * it, or the sheet is no difference. */
 const char *memory_verdict(struct arena *home, const struct sheet *sheet);
-/* What glibc's malloc has in use and free; or NULL. */
+/* What glibc's malloc has in use and free. NULL if the snapshot does not record that. */
 const char *memory_of_malloc(struct arena *home, const struct snapshot *snapshot);
 /* If much of RSS, or of its growth, is free memory in glibc's heap: what would cure that. Else
  * NULL. */

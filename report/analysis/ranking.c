@@ -10,7 +10,7 @@ int64_t view_result_threshold(const struct view_result *viewed, const struct vie
     VEC_EACH (stack, viewed->sheet->snapshot->stacks)
         movement += (double)llabs(stack->figures[view->metric]);
     double least = movement * view->threshold_percent / 100;
-    return (int64_t)least + ((double)(int64_t)least < least);
+    return (int64_t)least + ((double)(int64_t)least < least); /* rounded up */
 }
 
 static int in_rank_order(const void *left, const void *right, void *metric) {
@@ -22,7 +22,11 @@ static int in_rank_order(const void *left, const void *right, void *metric) {
         x = a->figures[figure_table[figure].partner];
         y = b->figures[figure_table[figure].partner];
     }
-    return x == y ? ORDER(a, b) : x < 0 && y < 0 ? ORDER(x, y) : ORDER(y, x);
+    if (x == y)
+        return ORDER(a, b);
+    if (x < 0 && y < 0) /* the largest shrinkage first */
+        return ORDER(x, y);
+    return ORDER(y, x);
 }
 
 static bool has_any_figure(const struct stack *stack) {
@@ -32,6 +36,30 @@ static bool has_any_figure(const struct stack *stack) {
     return false;
 }
 
+/* The `top` places go to the largest changes of either sign, and the first to growth if there is
+ * any. The ranking is in order and longer than `top`; `rising` of its stacks did not shrink. */
+static void keep_top(struct ranking *ranking, size_t rising, size_t top, enum figure metric,
+                     struct hidden *rest) {
+    const struct stack **items = ranking->items;
+    size_t up = 0;        /* the first rising stack that has no place */
+    size_t down = rising; /* the first shrinking stack that has no place */
+    for (size_t place = 0; place < top; place++) {
+        if (down == ranking->count ||
+            (up < rising && (!up || items[up]->figures[metric] >= -items[down]->figures[metric])))
+            up++;
+        else
+            down++;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < ranking->count; i++) {
+        if (i < up || (i >= rising && i < down))
+            items[kept++] = items[i];
+        else
+            hidden_add(rest, items[i]);
+    }
+    ranking->count = kept;
+}
+
 struct ranking view_result_rank(struct view_result *viewed, const struct view *view, size_t top,
                                 bool keeps_zeros) {
     struct ranking ranking = {0};
@@ -39,7 +67,9 @@ struct ranking view_result_rank(struct view_result *viewed, const struct view *v
     int64_t threshold = view_result_threshold(viewed, view);
     size_t rising = 0;
     VEC_EACH (stack, viewed->sheet->snapshot->stacks) {
-        if (keeps_zeros ? !has_any_figure(stack) : !stack_has_metric(stack, metric))
+        if (keeps_zeros && !has_any_figure(stack))
+            continue;
+        if (!keeps_zeros && !stack_has_metric(stack, metric))
             continue;
         if (!keeps_zeros && estimate_is_noise(viewed->sheet, stack, metric)) {
             hidden_add(&viewed->hidden[HIDDEN_NOISE], stack);
@@ -52,24 +82,7 @@ struct ranking view_result_rank(struct view_result *viewed, const struct view *v
     }
     if (ranking.count > 1)
         qsort_r(ranking.items, ranking.count, sizeof(struct stack *), in_rank_order, &metric);
-    if (!top || ranking.count <= top)
-        return ranking;
-    /* The places go to the largest changes of either sign. */
-    size_t up = 0, down = rising, kept = 0;
-    for (size_t place = 0; place < top; place++) {
-        if (down == ranking.count ||
-            (up < rising &&
-             (!up || ranking.items[up]->figures[metric] >= -ranking.items[down]->figures[metric])))
-            up++;
-        else
-            down++;
-    }
-    for (size_t i = 0; i < ranking.count; i++) {
-        if (i < up || (i >= rising && i < down))
-            ranking.items[kept++] = ranking.items[i];
-        else
-            hidden_add(&viewed->hidden[HIDDEN_SMALL], ranking.items[i]);
-    }
-    ranking.count = kept;
+    if (top && ranking.count > top)
+        keep_top(&ranking, rising, top, metric, &viewed->hidden[HIDDEN_SMALL]);
     return ranking;
 }

@@ -5,9 +5,9 @@
 #include "report/analysis/view_result.h"
 
 static bool needs_cohorts(const struct sheet *sheet, struct error *err) {
-    const struct snapshot *snapshot = sheet->snapshot;
-    return snapshot->has_cohorts ||
-           error_set(err, "this snapshot does not record the age and thread of its blocks: only "
+    if (sheet->snapshot->has_cohorts)
+        return true;
+    return error_set(err, "this snapshot does not record the age and thread of its blocks: only "
                           "mtrace's own do, and not for a family, the peak, --at or --heap");
 }
 
@@ -15,7 +15,8 @@ static void keep_live_figures_only(struct snapshot *snapshot) {
     snapshot->has_figures = LIVE_FIGURES;
     snapshot->lost_groups.count = snapshot->holdings.count = snapshot->holders.count = 0;
     snapshot->has_facts &= ~(1ULL << FACT_HOLDER_COUNT);
-    snapshot->has_facts &= ~(1ULL << FACT_PEAK_BYTES) & ((1ULL << FACT_ARENAS) - 1);
+    snapshot->has_facts &= ~(1ULL << FACT_PEAK_BYTES);
+    snapshot->has_facts &= (1ULL << FACT_ARENAS) - 1; /* the later facts need the whole heap */
     VEC_EACH (stack, snapshot->stacks) {
         memset(stack->figures + LIVE_BLOCKS + 1, 0,
                sizeof stack->figures - (LIVE_BLOCKS + 1) * sizeof *stack->figures);
@@ -29,7 +30,8 @@ static void keep_live_figures_only(struct snapshot *snapshot) {
 static int64_t keep_born(struct snapshot *snapshot, int64_t after_ms, int64_t until_ms) {
     int64_t doubtful_bytes = 0;
     VEC_EACH (stack, snapshot->stacks) {
-        int64_t bytes = 0, blocks = 0, all_bytes = stack->figures[LIVE_BYTES];
+        int64_t bytes = 0, blocks = 0;
+        int64_t all_bytes = stack->figures[LIVE_BYTES];
         uint32_t kept = 0;
         for (uint32_t i = 0; i < stack->cohort_count; i++) {
             struct cohort cohort = stack->cohorts[i];
@@ -42,7 +44,10 @@ static int64_t keep_born(struct snapshot *snapshot, int64_t after_ms, int64_t un
             }
         }
         stack->cohort_count = kept;
-        stack->variance *= all_bytes ? (double)bytes / (double)all_bytes : 0;
+        if (all_bytes)
+            stack->variance *= (double)bytes / (double)all_bytes;
+        else
+            stack->variance = 0;
         stack->figures[LIVE_BYTES] = bytes;
         stack->figures[LIVE_BLOCKS] = blocks;
     }
@@ -70,8 +75,8 @@ bool select_older(struct sheet *sheet, int64_t age_ms, struct error *err) {
     if (!needs_cohorts(sheet, err))
         return false;
     int64_t all_bytes = snapshot->totals[LIVE_BYTES];
-    say_left_out(sheet, all_bytes, keep_born(snapshot, -1, snapshot->facts[FACT_TIME_MS] - age_ms),
-                 "younger");
+    int64_t doubtful_bytes = keep_born(snapshot, -1, snapshot->facts[FACT_TIME_MS] - age_ms);
+    say_left_out(sheet, all_bytes, doubtful_bytes, "younger");
     sheet->live_title =
         arena_printf(&snapshot->arena, "older than %s:", text_duration((double)age_ms).text);
     return true;
@@ -85,8 +90,8 @@ bool select_new(struct sheet *earlier, struct sheet *later, struct error *err) {
         before->facts[FACT_TIME_MS] > after->facts[FACT_TIME_MS])
         return error_set(err, "it needs two snapshots of one process, the earlier one first");
     int64_t all_bytes = after->totals[LIVE_BYTES];
-    say_left_out(later, all_bytes, keep_born(after, before->facts[FACT_TIME_MS], INT64_MAX),
-                 "older");
+    int64_t doubtful_bytes = keep_born(after, before->facts[FACT_TIME_MS], INT64_MAX);
+    say_left_out(later, all_bytes, doubtful_bytes, "older");
     later->live_title = "new and still live";
     before->stacks.count = earlier->rows.count = 0;
     before->has_cohorts = true;
@@ -104,7 +109,8 @@ bool select_heap(struct sheet *sheet, const char *name) {
         snapshot->stacks.items[kept++] =
             (struct stack){.frames = stack->frames,
                            .depth = stack->depth,
-                           .figures = {stack->figures[NAMED_BYTES], stack->figures[NAMED_BLOCKS]}};
+                           .figures = {[LIVE_BYTES] = stack->figures[NAMED_BYTES],
+                                       [LIVE_BLOCKS] = stack->figures[NAMED_BLOCKS]}};
     }
     snapshot->stacks.count = kept;
     snapshot->timeline.count = sheet->rows.count = 0;
@@ -144,14 +150,16 @@ struct sheet *select_threads(const struct sheet *sheet, const struct snapshot *l
         view_apply(sheet, &(struct view){.filter = view->filter, .depth = 1}, false);
     for (size_t i = 0; i < snapshot->stacks.count; i++) {
         const struct stack *stack = &snapshot->stacks.items[i];
-        for (uint32_t n = 0; viewed.stack_map[i] != UINT32_MAX && n < stack->cohort_count; n++) {
+        if (viewed.stack_map[i] == UINT32_MAX)
+            continue;
+        for (uint32_t n = 0; n < stack->cohort_count; n++) {
             const struct cohort *cohort = &stack->cohorts[n];
             struct stack *sum = &result->stacks.items[cohort->thread];
             sum->figures[LIVE_BYTES] += cohort->bytes;
             sum->figures[LIVE_BLOCKS] += cohort->blocks;
-            sum->variance += cohort->bytes ? stack->variance * (double)cohort->bytes /
-                                                 (double)stack->figures[LIVE_BYTES]
-                                           : 0;
+            if (cohort->bytes)
+                sum->variance +=
+                    stack->variance * (double)cohort->bytes / (double)stack->figures[LIVE_BYTES];
         }
     }
     view_result_release(&viewed);

@@ -1,7 +1,7 @@
 /* sheet.h: what every report is made from: a snapshot, with what reports know of it besides.
  *
- *     snapshot  -- holder_rows.h, select.h --> sheet -- compare.h --> sheet -- view_result.h -->
- * rows
+ *     snapshot -- holder_rows.h, select.h --> sheet -- compare.h --> sheet
+ *              -- view_result.h --> rows
  *
  * Each stack of the snapshot is one row. */
 #pragma once
@@ -42,9 +42,10 @@ struct sheet {
     int64_t unsure_bytes;   /* left out of a choice by age, though they may belong */
 };
 
-/* Takes over both. `members` may be NULL. It gives NULL for a NULL snapshot. */
+/* Takes over the snapshot and the members. `members` may be NULL. It gives NULL for a NULL
+ * snapshot. */
 struct sheet *sheet_new(struct snapshot *snapshot, struct family_members *members);
-/* As source_load. */
+/* Loads the entry with source_load, and with its members. NULL on failure. */
 struct sheet *sheet_load(struct source *source, const struct source_entry *entry,
                          struct error *err);
 /* With all of `from` but its stacks, and what refers to those. */

@@ -8,7 +8,8 @@
 /* For fnmatch, with no meaning left in any character but `wildcards`. */
 static const char *as_glob(struct arena *home, const char *text, size_t length,
                            const char *wildcards) {
-    char *glob = ARENA_NEW(home, char, 2 * length + 1), *at = glob;
+    char *glob = ARENA_NEW(home, char, 2 * length + 1);
+    char *at = glob;
     for (size_t i = 0; i < length; i++) {
         if (strchr("*?[\\", text[i]) && !strchr(wildcards, text[i]))
             *at++ = '\\';
@@ -25,24 +26,42 @@ void suppressions_add_sanitizer_pattern(struct suppressions *suppressions, const
     const char *glob =
         arena_printf(home, "%s%s%s", from_start ? "" : "*", as_glob(home, pattern, length, "*"),
                      pattern[length] ? "" : "*");
-    VEC_PUSH(suppressions->rules,
-             (struct rule){suppressions->steps.count, 2, LEAK_DIRECT | LEAK_INDIRECT});
-    VEC_PUSH(suppressions->steps, (struct step){STEP_ANY_FRAMES});
-    VEC_PUSH(suppressions->steps, (struct step){STEP_ANY_NAME, glob});
+    VEC_PUSH(suppressions->rules, (struct rule){.first_step = suppressions->steps.count,
+                                                .step_count = 2,
+                                                .leak_kinds = LEAK_DIRECT | LEAK_INDIRECT});
+    VEC_PUSH(suppressions->steps, (struct step){.kind = STEP_ANY_FRAMES});
+    VEC_PUSH(suppressions->steps, (struct step){.kind = STEP_ANY_NAME, .glob = glob});
+}
+
+/* How the line of one frame is spelled in Valgrind's blocks. */
+static const struct step_syntax {
+    const char *prefix;
+    enum step_kind kind;
+    const char *name_ends; /* the characters that end the name */
+} step_syntaxes[] = {
+    {.prefix = "fun:",
+     .kind = STEP_FUNCTION,
+     .name_ends = "@"}, /* frames have no symbol versions */
+    {.prefix = "obj:", .kind = STEP_OBJECT, .name_ends = ""},
+    {.prefix = "src:", .kind = STEP_SOURCE, .name_ends = ":"},
+};
+
+static const struct step_syntax *syntax_of(const char *line) {
+    for (size_t i = 0; i < COUNT_OF(step_syntaxes); i++)
+        if (text_starts(line, step_syntaxes[i].prefix))
+            return &step_syntaxes[i];
+    return NULL;
 }
 
 static bool parse_step(struct arena *home, const char *line, struct step *step) {
-    *step = (struct step){text_starts(line, "fun:")   ? STEP_FUNCTION
-                          : text_starts(line, "obj:") ? STEP_OBJECT
-                          : text_starts(line, "src:") ? STEP_SOURCE
-                                                      : STEP_ANY_FRAMES};
-    if (step->kind == STEP_ANY_FRAMES)
+    const struct step_syntax *syntax = syntax_of(line);
+    if (!syntax) {
+        *step = (struct step){.kind = STEP_ANY_FRAMES};
         return !strcmp(line, "...");
-    const char *name = line + strlen("fun:");
-    /* Frames have no symbol versions. */
-    size_t length = strcspn(name, step->kind == STEP_FUNCTION ? "@"
-                                  : step->kind == STEP_SOURCE ? ":"
-                                                              : "");
+    }
+    *step = (struct step){.kind = syntax->kind};
+    const char *name = line + strlen(syntax->prefix);
+    size_t length = strcspn(name, syntax->name_ends);
     step->glob = as_glob(home, name, length, "*?");
     step->is_literal = strcspn(name, "*?") >= length;
     if (step->kind == STEP_SOURCE && name[length])
@@ -67,8 +86,10 @@ static bool parse_kinds(const char *list, unsigned *kinds, struct error *err) {
                  {"reachable", 0},
                  {"none", 0}};
     *kinds = 0;
-    for (size_t length; *(list += strspn(list, ", \t")); list += length) {
-        length = strcspn(list, ", \t");
+    static const char separators[] = ", \t";
+    list += strspn(list, separators);
+    while (*list) {
+        size_t length = strcspn(list, separators);
         size_t i = 0;
         while (i < COUNT_OF(known) &&
                (strlen(known[i].name) != length || !text_starts(list, known[i].name)))
@@ -77,6 +98,8 @@ static bool parse_kinds(const char *list, unsigned *kinds, struct error *err) {
             return error_set(
                 err, "\"%.40s\" is not definite, indirect, possible, reachable, all or none", list);
         *kinds |= known[i].kinds;
+        list += length;
+        list += strspn(list, separators);
     }
     return true;
 }
@@ -99,17 +122,22 @@ static bool read_line_of_leak(struct suppressions *suppressions, struct rule *ru
 
 bool suppressions_read_block(struct suppressions *suppressions, struct input *input,
                              struct error *err) {
-    struct rule rule = {suppressions->steps.count, 0, LEAK_DIRECT | LEAK_INDIRECT};
-    size_t length, lines = 0;
+    struct rule rule = {.first_step = suppressions->steps.count,
+                        .leak_kinds = LEAK_DIRECT | LEAK_INDIRECT};
+    size_t length;
+    size_t lines = 0; /* without the comments */
     bool is_about_leaks = false;
-    for (const char *line; (line = input_line(input, &length));) {
+    for (const char *line = input_line(input, &length); line; line = input_line(input, &length)) {
         line += strspn(line, " \t");
         if (!strcmp(line, "}")) {
             if (rule.step_count && rule.leak_kinds)
                 VEC_PUSH(suppressions->rules, rule);
             return true;
         }
-        if (*line == '#' || ++lines == 1) /* the first is its name */
+        if (*line == '#')
+            continue;
+        lines++;
+        if (lines == 1) /* the rule's name */
             continue;
         if (lines == 2)
             is_about_leaks = text_ends(line, ":Leak");

@@ -8,9 +8,11 @@
 enum { SUPPRESSION_STEP_LIMIT = 512 };
 enum leak_kind { LEAK_DIRECT = 1, LEAK_INDIRECT = 2 };
 
+enum step_kind { STEP_ANY_FRAMES, STEP_FUNCTION, STEP_OBJECT, STEP_SOURCE, STEP_ANY_NAME };
+
 /* What one frame must be like. */
 struct step {
-    enum { STEP_ANY_FRAMES, STEP_FUNCTION, STEP_OBJECT, STEP_SOURCE, STEP_ANY_NAME } kind;
+    enum step_kind kind;
     const char *glob;
     const char *demangled; /* of a function without wildcards, for frames that have no symbols */
     bool is_literal;

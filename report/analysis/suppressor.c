@@ -16,18 +16,25 @@
 #include <string.h>
 
 #define VALGRIND_OBJECT "/usr/libexec/valgrind/vgpreload_memcheck-amd64-linux.so"
-enum { KINDS_ARE_KNOWN = 0x80 };
+enum { KINDS_ARE_KNOWN = 0x80 }; /* a bit beside those of enum leak_kind */
 enum answer { NOT_ASKED, NO, YES };
+
+struct amount {
+    int64_t bytes, blocks;
+};
+
+/* The indirectly lost blocks of one stack that suppressed blocks lead to. */
+struct led {
+    struct amount now, before;
+};
 
 struct suppressor {
     const struct suppressions *suppressions;
     const struct sheet *sheet;
-    const struct snapshot *snapshot; /* of that */
+    const struct snapshot *snapshot; /* the snapshot of `sheet` */
     uint8_t **answers; /* by step and then by frame; NULL until the step is first tried */
-    uint8_t *kinds;    /* by stack */
-    struct led {
-        int64_t now[2], before[2]; /* bytes and blocks that suppressed blocks lead to */
-    } * led;                       /* by stack; NULL until it is needed */
+    uint8_t *kinds;    /* by stack: the kinds of leak that the rules suppress there */
+    struct led *led;   /* by stack; NULL until it is needed */
     struct buffer name;
 };
 
@@ -85,7 +92,7 @@ void suppressor_free(struct suppressor *suppressor) {
 }
 
 static bool glob_matches(const struct step *step, const char *name) {
-    return !fnmatch(step->glob, name ? name : "???", 0);
+    return !fnmatch(step->glob, text_or(name, "???"), 0);
 }
 
 static bool function_matches(struct suppressor *suppressor, const struct step *step,
@@ -93,7 +100,7 @@ static bool function_matches(struct suppressor *suppressor, const struct step *s
     if (frame->function && !strcmp(step->glob, "(below main)"))
         return text_starts(frame->function, "__libc_start_") || !strcmp(frame->function, "_start");
     if ((text_same(frame->function, "clone3") || text_same(frame->function, "__clone3")) &&
-        glob_matches(step, "clone")) /* under Valgrind, libc falls back on that */
+        glob_matches(step, "clone")) /* under Valgrind, libc falls back on clone */
         return true;
     if (step->demangled && (!frame->symbols || frame->flags & FRAME_INLINED) &&
         text_same(step->demangled, frame->function))
@@ -102,8 +109,9 @@ static bool function_matches(struct suppressor *suppressor, const struct step *s
         return glob_matches(step, frame->function);
     suppressor->name.count = 0;
     buffer_add_text(&suppressor->name, frame->symbols);
-    for (char *rest = buffer_text(&suppressor->name), *symbol; (symbol = strsep(&rest, "\n"));)
-        if (glob_matches(step, symbol))
+    char *rest = buffer_text(&suppressor->name);
+    while (rest)
+        if (glob_matches(step, strsep(&rest, "\n")))
             return true;
     return false;
 }
@@ -117,8 +125,11 @@ static bool frame_matches(struct suppressor *suppressor, const struct step *step
     case STEP_OBJECT:
         return glob_matches(step, module ? module->path : NULL);
     case STEP_SOURCE:
-        return glob_matches(step, frame->file ? text_basename(frame->file) : NULL) &&
-               (!step->line || step->line == frame->line);
+        if (step->line && step->line != frame->line)
+            return false;
+        if (!frame->file)
+            return glob_matches(step, NULL);
+        return glob_matches(step, text_basename(frame->file));
     default:
         return (frame->function && glob_matches(step, frame->function)) ||
                (frame->file && glob_matches(step, frame->file)) ||
@@ -127,10 +138,14 @@ static bool frame_matches(struct suppressor *suppressor, const struct step *step
 }
 
 static bool allocator_matches(const struct step *step, const char *symbol) {
+    if (step->kind == STEP_SOURCE)
+        return false;
+    if (step->kind == STEP_OBJECT)
+        return glob_matches(step, VALGRIND_OBJECT);
     if (step->kind != STEP_ANY_NAME)
-        return step->kind != STEP_SOURCE &&
-               glob_matches(step, step->kind == STEP_OBJECT ? VALGRIND_OBJECT : symbol);
-    char *name = demangle(symbol), intercepted[64];
+        return glob_matches(step, symbol);
+    char *name = demangle(symbol);
+    char intercepted[64];
     snprintf(intercepted, sizeof intercepted, "__interceptor_%s", name);
     bool matches =
         *name && (glob_matches(step, name) || (*symbol != '_' && glob_matches(step, intercepted)));
@@ -152,15 +167,19 @@ static bool step_matches(struct suppressor *suppressor, size_t number, struct fr
     if (!suppressor->answers[number])
         suppressor->answers[number] = must_calloc(snapshot->frames.count, 1);
     uint8_t *answer = &suppressor->answers[number][place.frame];
-    if (*answer == NOT_ASKED)
-        *answer = frame_matches(suppressor, step, &snapshot->frames.items[place.frame]) ? YES : NO;
+    if (*answer == NOT_ASKED) {
+        bool matches = frame_matches(suppressor, step, &snapshot->frames.items[place.frame]);
+        *answer = matches ? YES : NO;
+    }
     return *answer == YES;
 }
 
 static bool lacks_inlined_frames(const struct snapshot *snapshot, struct frame_place place) {
-    const struct frame *frame = place.symbol ? NULL : &snapshot->frames.items[place.frame];
-    const struct module *module = frame && !frame->file ? frame_module(snapshot, frame) : NULL;
-    return module && module_is_glibc(module);
+    if (place.symbol)
+        return false;
+    const struct frame *frame = &snapshot->frames.items[place.frame];
+    const struct module *module = frame_module(snapshot, frame);
+    return !frame->file && module && module_is_glibc(module);
 }
 
 /* Takes one frame. False once no step is active. */
@@ -171,21 +190,32 @@ static bool advance(struct suppressor *suppressor, const struct rule *rule, bool
     /* Rules that were written for other tools know nothing of interpreted frames. */
     bool is_optional =
         !place.symbol && frame_is_interpreted(&suppressor->snapshot->frames.items[place.frame]);
-    bool is_alive = false, moves_on = false, was_skipped_to = false;
+    bool is_alive = false;
+    bool moves_on = false;       /* the step before has taken this frame */
+    bool was_skipped_to = false; /* the step before may name a function that is inlined here */
     for (size_t i = 0; i < rule->step_count; i++) {
-        bool was_active = active[i], is_star = steps[i].kind == STEP_ANY_FRAMES;
+        bool was_active = active[i];
+        bool is_star = steps[i].kind == STEP_ANY_FRAMES;
         bool is_name = steps[i].kind == STEP_FUNCTION && steps[i].is_literal;
         bool is_tried = was_active || (was_skipped_to && is_name);
         active[i] = moves_on || (was_active && (is_star || is_optional));
         is_alive |= active[i];
-        moves_on =
-            is_star ? active[i] : is_tried && step_matches(suppressor, rule->first_step + i, place);
+        if (is_star)
+            moves_on = active[i];
+        else
+            moves_on = is_tried && step_matches(suppressor, rule->first_step + i, place);
         was_skipped_to = may_skip && is_tried && is_name;
     }
     active[rule->step_count] = moves_on;
     return is_alive || moves_on;
 }
 
+static bool has_frame_at(const struct snapshot *snapshot, const struct stack *stack,
+                         uint32_t level) {
+    return level < stack->depth && !(stack_frame(snapshot, stack, level)->flags & FRAME_MARKS);
+}
+
+/* `allocator` has the one or two frames that go before the stack's own. */
 static bool rule_matches(struct suppressor *suppressor, const struct rule *rule,
                          const struct stack *stack, const char *const allocator[2]) {
     const struct step *steps = suppressor->suppressions->steps.items + rule->first_step;
@@ -195,36 +225,50 @@ static bool rule_matches(struct suppressor *suppressor, const struct rule *rule,
         active[i + 1] = active[i] && steps[i].kind == STEP_ANY_FRAMES;
     uint32_t own = allocator[1] ? 2 : 1;
     for (uint32_t level = 0; !active[rule->step_count]; level++) {
-        if (level >= own &&
-            (level - own == stack->depth ||
-             stack_frame(suppressor->snapshot, stack, level - own)->flags & FRAME_MARKS))
+        struct frame_place place = {0};
+        if (level < own)
+            place.symbol = allocator[level];
+        else if (has_frame_at(suppressor->snapshot, stack, level - own))
+            place.frame = stack->frames[level - own];
+        else
             return false;
-        struct frame_place place = level < own
-                                       ? (struct frame_place){allocator[level]}
-                                       : (struct frame_place){.frame = stack->frames[level - own]};
         if (!advance(suppressor, rule, active, place))
             return false;
     }
     return true;
 }
 
+static bool matches_as_valgrind_shows(struct suppressor *suppressor, const struct rule *rule,
+                                      const struct stack *stack) {
+    for (size_t i = 0; i < COUNT_OF(shown_as); i++)
+        if (!strcmp(stack->allocator, shown_as[i].allocator) &&
+            rule_matches(suppressor, rule, stack, shown_as[i].frames))
+            return true;
+    return false;
+}
+
+static bool matches_with_likely_allocator(struct suppressor *suppressor, const struct rule *rule,
+                                          const struct stack *stack) {
+    for (size_t i = 0; i < COUNT_OF(likely_allocators); i++)
+        if (rule_matches(suppressor, rule, stack, (const char *[]){likely_allocators[i], NULL}))
+            return true;
+    return false;
+}
+
 static bool rule_matches_stack(struct suppressor *suppressor, const struct rule *rule,
                                const struct stack *stack) {
-    bool is_valgrinds =
-        suppressor->suppressions->steps.items[rule->first_step + rule->step_count - 1].kind !=
-        STEP_ANY_NAME;
-    const char *own = text_same(stack->allocator, "realloc(NULL)") ? "realloc"
-                      : stack->allocator                           ? stack->allocator
-                                                                   : "";
-    bool matches = rule_matches(suppressor, rule, stack, (const char *[]){own, NULL});
-    for (size_t i = 0; is_valgrinds && stack->allocator && !matches && i < COUNT_OF(shown_as); i++)
-        matches = !strcmp(stack->allocator, shown_as[i].allocator) &&
-                  rule_matches(suppressor, rule, stack, shown_as[i].frames);
-    for (size_t i = 0;
-         is_valgrinds && !stack->allocator && !matches && i < COUNT_OF(likely_allocators); i++)
-        matches =
-            rule_matches(suppressor, rule, stack, (const char *[]){likely_allocators[i], NULL});
-    return matches;
+    const char *own = text_or(stack->allocator, "");
+    if (!strcmp(own, "realloc(NULL)"))
+        own = "realloc";
+    if (rule_matches(suppressor, rule, stack, (const char *[]){own, NULL}))
+        return true;
+    const struct step *steps = suppressor->suppressions->steps.items + rule->first_step;
+    bool is_sanitizers = steps[rule->step_count - 1].kind == STEP_ANY_NAME;
+    if (is_sanitizers)
+        return false;
+    if (stack->allocator)
+        return matches_as_valgrind_shows(suppressor, rule, stack);
+    return matches_with_likely_allocator(suppressor, rule, stack);
 }
 
 static unsigned kinds_of(struct suppressor *suppressor, size_t stack) {
@@ -246,20 +290,29 @@ bool suppressor_covers(struct suppressor *suppressor, size_t stack) {
 static void find_led(struct suppressor *suppressor) {
     suppressor->led = must_calloc(suppressor->snapshot->stacks.count, sizeof *suppressor->led);
     VEC_EACH (group, suppressor->snapshot->lost_groups) {
+        if (!suppressor_covers(suppressor, group->leader))
+            continue;
         struct led *led = &suppressor->led[group->stack];
-        const int64_t amounts[] = {group->bytes, group->blocks};
-        for (size_t i = 0; i < 2 && suppressor_covers(suppressor, group->leader); i++) {
-            led->now[i] += amounts[i];
-            led->before[i] -= group->blocks < 0 ? amounts[i] : 0;
+        led->now.bytes += group->bytes;
+        led->now.blocks += group->blocks;
+        if (group->blocks < 0) { /* it is of the earlier side of a difference */
+            led->before.bytes -= group->bytes;
+            led->before.blocks -= group->blocks;
         }
     }
 }
 
-static void take_part(int64_t *part, const int64_t *whole, unsigned kinds, const int64_t led[2]) {
-    for (size_t i = 0; i < 2; i++) { /* bytes, and then blocks */
-        int64_t direct = whole[UNREACHABLE_BYTES + i] - whole[INDIRECT_BYTES + i];
-        part[INDIRECT_BYTES + i] = kinds & LEAK_INDIRECT ? whole[INDIRECT_BYTES + i] : led[i];
-        part[UNREACHABLE_BYTES + i] = part[INDIRECT_BYTES + i] + (kinds & LEAK_DIRECT ? direct : 0);
+/* Sets the leak figures of `part` to what is suppressed of those of `whole`. */
+static void take_part(int64_t *part, const int64_t *whole, unsigned kinds, struct amount led) {
+    struct amount indirect = led;
+    if (kinds & LEAK_INDIRECT)
+        indirect =
+            (struct amount){.bytes = whole[INDIRECT_BYTES], .blocks = whole[INDIRECT_BLOCKS]};
+    part[UNREACHABLE_BYTES] = part[INDIRECT_BYTES] = indirect.bytes;
+    part[UNREACHABLE_BLOCKS] = part[INDIRECT_BLOCKS] = indirect.blocks;
+    if (kinds & LEAK_DIRECT) {
+        part[UNREACHABLE_BYTES] += whole[UNREACHABLE_BYTES] - whole[INDIRECT_BYTES];
+        part[UNREACHABLE_BLOCKS] += whole[UNREACHABLE_BLOCKS] - whole[INDIRECT_BLOCKS];
     }
 }
 

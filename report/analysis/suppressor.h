@@ -5,7 +5,7 @@
 
 struct suppressor;
 
-/* Borrows both. NULL if there are no rules; the other functions take that too. */
+/* Borrows its arguments. NULL if there are no rules; the other functions accept that NULL. */
 struct suppressor *suppressor_new(const struct suppressions *suppressions,
                                   const struct sheet *sheet);
 void suppressor_free(struct suppressor *suppressor);

@@ -21,7 +21,13 @@ enum verdict verdict_of(const int64_t *series, size_t count, double noise);
 
 /* The first moment of those over which a series' present rate is taken: about its last third. */
 static inline size_t verdict_rate_start(size_t count) {
-    return count < 3 ? 0 : count - 1 - (count < 6 ? 2 : count / 3);
+    enum { FEWEST_STEPS = 2 };
+    size_t steps = count / 3;
+    if (steps < FEWEST_STEPS)
+        steps = FEWEST_STEPS;
+    if (count <= steps)
+        return 0;
+    return count - 1 - steps;
 }
 
 /* A snapshot on the heels of another, as a leak scan often is, would pass for a plateau. This
