@@ -34,11 +34,13 @@ static void export_xtree(struct buffer *out, const struct sheet *sheet, const st
 
 static void add_collapsed_path(struct buffer *line, const struct stack *stack, const char **names) {
     line->count = 0;
-    buffer_add_text(line, stack->depth ? "" : "(no stack)");
+    if (!stack->depth)
+        buffer_add_text(line, "(no stack)");
     for (uint32_t level = stack->depth; level--;) {
         for (const char *at = names[stack->frames[level]]; *at; at++)
             buffer_add_byte(line, *at == ';' ? ',' : *at);
-        buffer_add_text(line, level ? ";" : "");
+        if (level)
+            buffer_add_byte(line, ';');
     }
     /* flamegraph.pl would take a blank and a number at the end for a second column. */
     char *blank = strrchr(buffer_text(line), ' ');
@@ -53,16 +55,15 @@ static void export_collapsed(struct buffer *out, const struct sheet *sheet,
     struct arena arena = {0};
     const char **names = export_frame_names(&arena, snapshot);
     struct names paths = {0};
-    VEC(struct sum {
-        int64_t before;
-        int64_t after;
-    })
-    sums = {0};
+    struct sum {
+        int64_t before, after;
+    };
+    VEC(struct sum) sums = {0};
     VEC_RESERVE(sums, 1);
     struct buffer line = {0};
     VEC_EACH (stack, snapshot->stacks) {
-        int64_t before = sheet_before(sheet, stack, view->metric),
-                after = before + stack->figures[view->metric];
+        int64_t before = sheet_before(sheet, stack, view->metric);
+        int64_t after = before + stack->figures[view->metric];
         if (!before && !after)
             continue;
         add_collapsed_path(&line, stack, names);
@@ -87,11 +88,17 @@ static void export_collapsed(struct buffer *out, const struct sheet *sheet,
 /* A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. */
 static void add_cell(struct buffer *out, const char *text) {
     struct buffer safe = {0};
-    text_add_safe(&safe, text ? text : "");
-    const char *at = buffer_text(&safe), *first = at + strspn(at, " ");
-    buffer_add_text(out, *first && strchr("=+-@", *first) ? "\"'" : "\"");
-    for (; *at; at++)
-        buffer_add(out, *at == '"' ? "\"\"" : at, 1 + (*at == '"'));
+    text_add_safe(&safe, text_or(text, ""));
+    const char *at = buffer_text(&safe);
+    char first = at[strspn(at, " ")];
+    buffer_add_byte(out, '"');
+    if (first && strchr("=+-@", first))
+        buffer_add_byte(out, '\'');
+    for (; *at; at++) {
+        if (*at == '"')
+            buffer_add_byte(out, '"');
+        buffer_add_byte(out, *at);
+    }
     buffer_add_byte(out, '"');
     VEC_FREE(safe);
 }
@@ -101,12 +108,20 @@ static void add_csv_row(struct buffer *out, const struct snapshot *snapshot,
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         if (snapshot_has(snapshot, figure))
             buffer_printf(out, "%" PRId64 ",", stack->figures[figure]);
-    const struct frame *first = stack->depth ? stack_frame(snapshot, stack, 0) : &(struct frame){0};
-    add_cell(out, stack->depth ? names[stack->frames[0]] : NULL);
+    struct frame first = {0};
+    const char *function = NULL;
+    if (stack->depth) {
+        first = *stack_frame(snapshot, stack, 0);
+        function = names[stack->frames[0]];
+    }
+    const char *module = NULL;
+    if (first.module)
+        module = text_basename(frame_module(snapshot, &first)->path);
+    add_cell(out, function);
     buffer_add_byte(out, ',');
-    add_cell(out, first->file);
-    buffer_printf(out, ",%.0u,", first->line);
-    add_cell(out, first->module ? text_basename(frame_module(snapshot, first)->path) : NULL);
+    add_cell(out, first.file);
+    buffer_printf(out, ",%.0u,", first.line); /* line 0 leaves the cell empty */
+    add_cell(out, module);
     buffer_add_byte(out, ',');
     struct buffer path = {0};
     for (uint32_t level = 0; level < stack->depth; level++)

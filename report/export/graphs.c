@@ -1,6 +1,7 @@
 /* The exports that are call graphs: callgrind and Graphviz. */
 #include "report/export/export.h"
 
+#include "base/text.h"
 #include "formats/massif_write.h"
 #include "report/text/terminal.h"
 
@@ -8,7 +9,9 @@
 #include <math.h>
 #include <string.h>
 
-enum { DOT_NODE_LIMIT = 80, DOT_NAME_COLUMNS = 60 };
+enum { DOT_NODE_LIMIT = 80, DOT_NAME_COLUMNS = 60, DOT_COMMAND_COLUMNS = 100 };
+#define DOT_HUE_RED "0.04"
+#define DOT_HUE_BLUE "0.58"
 #define NOBODY UINT32_MAX
 
 /* With no callee, what `caller` allocates itself; with no caller, all that passes through `callee`.
@@ -86,7 +89,7 @@ static void add_costs(struct buffer *out, const struct snapshot *snapshot, const
 
 static void add_callgrind_header(struct buffer *out, const struct snapshot *snapshot) {
     buffer_add_text(out, "# callgrind format\nversion: 1\ncreator: mtrace\ncmd: ");
-    text_add_safe(out, snapshot->texts[TEXT_COMMAND] ? snapshot->texts[TEXT_COMMAND] : "(unknown)");
+    text_add_safe(out, text_or(snapshot->texts[TEXT_COMMAND], "(unknown)"));
     buffer_add_text(out, "\npositions: line\n");
     for (enum figure figure = 0; figure < (int)XTREE_FIGURES; figure++)
         if (snapshot_has(snapshot, figure))
@@ -110,16 +113,17 @@ void export_callgrind(struct buffer *out, const struct sheet *sheet, const struc
         if (edge->caller == NOBODY)
             continue;
         const struct frame *caller = &snapshot->frames.items[edge->caller];
-        add_position(out, "\nfl", &files, &arena, caller->file ? caller->file : "???");
+        add_position(out, "\nfl", &files, &arena, text_or(caller->file, "???"));
         add_position(out, "fn", &functions, &arena, names[edge->caller]);
         if (edge->callee != NOBODY) {
             const struct frame *callee = &snapshot->frames.items[edge->callee];
-            add_position(out, "cfi", &files, &arena, callee->file ? callee->file : "???");
+            add_position(out, "cfi", &files, &arena, text_or(callee->file, "???"));
             add_position(out, "cfn", &functions, &arena, names[edge->callee]);
             /* With 0 calls, callgrind_annotate would book the cost as the caller's own. */
-            buffer_printf(out, "calls=%" PRId64 " %u\n",
-                          edge->figures[ALLOCATED_BLOCKS] ? edge->figures[ALLOCATED_BLOCKS] : 1,
-                          callee->line);
+            int64_t calls = edge->figures[ALLOCATED_BLOCKS];
+            if (!calls)
+                calls = 1;
+            buffer_printf(out, "calls=%" PRId64 " %u\n", calls, callee->line);
         }
         buffer_printf(out, "%u", caller->line);
         add_costs(out, snapshot, edge->figures);
@@ -146,10 +150,15 @@ static void add_dot_text(struct buffer *out, const char *text, size_t columns) {
     text_add_safe(&safe, text);
     size_t length = text_fit(buffer_text(&safe), columns);
     for (const char *at = safe.items; at < safe.items + length; at++) {
-        buffer_add_text(out, *at == '"' || *at == '\\' ? "\\" : "");
-        buffer_add(out, *at == '&' ? "&amp;" : at, *at == '&' ? 5 : 1);
+        if (*at == '"' || *at == '\\')
+            buffer_add_byte(out, '\\');
+        if (*at == '&')
+            buffer_add_text(out, "&amp;");
+        else
+            buffer_add_byte(out, *at);
     }
-    buffer_add_text(out, length < safe.count ? "..." : "");
+    if (length < safe.count)
+        buffer_add_text(out, "...");
     VEC_FREE(safe);
 }
 
@@ -157,58 +166,111 @@ static int nodes_heaviest_first(const void *left, const void *right) {
     const struct edge *a = left, *b = right;
     if ((a->caller == NOBODY) != (b->caller == NOBODY))
         return a->caller == NOBODY ? -1 : 1;
-    return a->weight != b->weight ? ORDER(b->weight, a->weight)
-                                  : ORDER((uint64_t)a->callee << 32 | a->caller,
-                                          (uint64_t)b->callee << 32 | b->caller);
+    if (a->weight != b->weight)
+        return ORDER(b->weight, a->weight);
+    if (a->callee != b->callee)
+        return ORDER(a->callee, b->callee);
+    return ORDER(a->caller, b->caller);
+}
+
+struct drawing {
+    const struct sheet *sheet;
+    enum figure metric;
+    struct names functions; /* a node's number is that of its name */
+    struct graph graph;     /* its edges are sorted by nodes_heaviest_first */
+    int64_t *own;           /* by node: the metric of what it allocates itself */
+    bool *is_shown;         /* by node */
+};
+
+static struct short_text amount_text(const struct drawing *drawing, int64_t amount) {
+    return terminal_figure(drawing->metric, amount, drawing->sheet->difference != NULL);
+}
+
+/* The edge's weight as a share of the heaviest node's. The edge must have a weight. */
+static double share_of(const struct drawing *drawing, const struct edge *edge) {
+    return edge->weight / drawing->graph.edges.items[0].weight;
+}
+
+/* `total` is the edge from NOBODY to the node. */
+static void add_dot_node(struct buffer *out, const struct drawing *drawing,
+                         const struct edge *total) {
+    uint32_t node = total->callee;
+    int64_t amount = total->figures[drawing->metric];
+    const char *hue = amount < 0 ? DOT_HUE_BLUE : DOT_HUE_RED;
+    double saturation = 0.05 + 0.5 * share_of(drawing, total);
+    buffer_printf(out, "  n%u [fillcolor=\"%s %.2f 1\", label=\"", node, hue, saturation);
+    add_dot_text(out, names_text(&drawing->functions, node), DOT_NAME_COLUMNS);
+    buffer_printf(out, "\\n%s", amount_text(drawing, amount).text);
+    if (drawing->own[node])
+        buffer_printf(out, " (itself %s)", amount_text(drawing, drawing->own[node]).text);
+    buffer_add_text(out, "\"];\n");
+}
+
+/* Adds the heaviest nodes. Returns how many have any weight, shown or not. */
+static size_t add_dot_nodes(struct buffer *out, struct drawing *drawing) {
+    size_t count = 0;
+    VEC_EACH (edge, drawing->graph.edges) {
+        if (edge->caller != NOBODY || !edge->weight)
+            continue;
+        if (count < DOT_NODE_LIMIT) {
+            drawing->is_shown[edge->callee] = true;
+            add_dot_node(out, drawing, edge);
+        }
+        count++;
+    }
+    return count;
+}
+
+static void add_dot_arrows(struct buffer *out, const struct drawing *drawing) {
+    VEC_EACH (edge, drawing->graph.edges) {
+        if (!edge->weight || edge->caller == NOBODY || edge->callee == NOBODY)
+            continue;
+        if (!drawing->is_shown[edge->caller] || !drawing->is_shown[edge->callee])
+            continue;
+        double pen_width = 1 + 5 * share_of(drawing, edge);
+        buffer_printf(out, "  n%u -> n%u [label=\" %s\", penwidth=%.1f];\n", edge->caller,
+                      edge->callee, amount_text(drawing, edge->figures[drawing->metric]).text,
+                      pen_width);
+    }
+}
+
+static void add_dot_title(struct buffer *out, const struct drawing *drawing, struct arena *home,
+                          size_t node_count) {
+    const struct snapshot *snapshot = drawing->sheet->snapshot;
+    buffer_add_text(out, "  label=\"");
+    add_dot_text(out, text_or(snapshot->texts[TEXT_COMMAND], ""), DOT_COMMAND_COLUMNS);
+    buffer_printf(out, "\\n%s %s", figure_table[drawing->metric].title,
+                  terminal_amount(home, drawing->sheet, drawing->metric, snapshot->totals));
+    if (node_count > DOT_NODE_LIMIT)
+        buffer_printf(out, "; the %d largest of %zu functions", DOT_NODE_LIMIT, node_count);
+    if (snapshot->warnings.count)
+        buffer_add_text(out, "; not exact");
+    buffer_add_text(out, "\";\n");
 }
 
 void export_dot(struct buffer *out, const struct sheet *sheet, const struct view *view) {
     const struct snapshot *snapshot = sheet->snapshot;
     struct arena arena = {0};
-    struct names functions = {0};
+    struct drawing drawing = {.sheet = sheet, .metric = view->metric};
     const char **names = export_frame_names(&arena, snapshot);
     uint32_t *nodes = ARENA_NEW(&arena, uint32_t, snapshot->frames.count);
     for (size_t id = 0; id < snapshot->frames.count; id++)
-        nodes[id] = names_id(&functions, &arena, names[id]);
-    enum figure metric = view->metric;
-    struct graph graph = graph_of(snapshot, nodes, metric);
-    int64_t *own = ARENA_NEW(&arena, int64_t, functions.list.count);
-    bool *is_shown = ARENA_NEW(&arena, bool, functions.list.count), sign = sheet->difference;
-    VEC_EACH (edge, graph.edges)
+        nodes[id] = names_id(&drawing.functions, &arena, names[id]);
+    drawing.graph = graph_of(snapshot, nodes, view->metric);
+    drawing.own = ARENA_NEW(&arena, int64_t, drawing.functions.list.count);
+    drawing.is_shown = ARENA_NEW(&arena, bool, drawing.functions.list.count);
+    VEC_EACH (edge, drawing.graph.edges)
         if (edge->callee == NOBODY)
-            own[edge->caller] = edge->figures[metric];
-    VEC_SORT(graph.edges, nodes_heaviest_first);
+            drawing.own[edge->caller] = edge->figures[view->metric];
+    VEC_SORT(drawing.graph.edges, nodes_heaviest_first);
     buffer_add_text(out, "digraph heap {\n  graph [fontname=\"sans-serif\", labelloc=t];\n"
                          "  node [shape=box, style=\"filled,rounded\", fontname=\"sans-serif\"];\n"
                          "  edge [fontname=\"sans-serif\", fontsize=10, color=gray40];\n");
-    size_t count = 0;
-    VEC_EACH (edge, graph.edges) {
-        double share = edge->weight ? edge->weight / graph.edges.items[0].weight : 0;
-        struct short_text amount = terminal_figure(metric, edge->figures[metric], sign);
-        if (edge->caller == NOBODY && edge->weight && count++ < DOT_NODE_LIMIT) {
-            is_shown[edge->callee] = true;
-            buffer_printf(out, "  n%u [fillcolor=\"%s %.2f 1\", label=\"", edge->callee,
-                          edge->figures[metric] < 0 ? "0.58" : "0.04", 0.05 + 0.5 * share);
-            add_dot_text(out, names_text(&functions, edge->callee), DOT_NAME_COLUMNS);
-            buffer_printf(out, "\\n%s", amount.text);
-            if (own[edge->callee])
-                buffer_printf(out, " (itself %s)",
-                              terminal_figure(metric, own[edge->callee], sign).text);
-            buffer_add_text(out, "\"];\n");
-        } else if (edge->weight && edge->caller != NOBODY && edge->callee != NOBODY &&
-                   is_shown[edge->caller] && is_shown[edge->callee]) {
-            buffer_printf(out, "  n%u -> n%u [label=\" %s\", penwidth=%.1f];\n", edge->caller,
-                          edge->callee, amount.text, 1 + 5 * share);
-        }
-    }
-    buffer_add_text(out, "  label=\"");
-    add_dot_text(out, snapshot->texts[TEXT_COMMAND] ? snapshot->texts[TEXT_COMMAND] : "", 100);
-    buffer_printf(out, "\\n%s %s", figure_table[metric].title,
-                  terminal_amount(&arena, sheet, metric, snapshot->totals));
-    if (count > DOT_NODE_LIMIT)
-        buffer_printf(out, "; the %d largest of %zu functions", DOT_NODE_LIMIT, count);
-    buffer_add_text(out, snapshot->warnings.count ? "; not exact\";\n}\n" : "\";\n}\n");
-    graph_release(&graph);
-    names_release(&functions);
+    size_t node_count = add_dot_nodes(out, &drawing);
+    add_dot_arrows(out, &drawing);
+    add_dot_title(out, &drawing, &arena, node_count);
+    buffer_add_text(out, "}\n");
+    graph_release(&drawing.graph);
+    names_release(&drawing.functions);
     arena_release(&arena);
 }

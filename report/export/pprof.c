@@ -21,14 +21,16 @@ enum {
 };
 enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES };
 enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
+enum { WIRE_TYPE_BITS = 3, WIRE_VARINT = 0, WIRE_COUNTED = 2 };
+enum { NS_PER_MS = 1000000 };
 
 static const struct {
     enum figure figure;
     const char *type, *unit;
-} sample_types[] = {{ALLOCATED_BLOCKS, "alloc_objects", "count"},
-                    {ALLOCATED_BYTES, "alloc_space", "bytes"},
-                    {LIVE_BLOCKS, "inuse_objects", "count"},
-                    {LIVE_BYTES, "inuse_space", "bytes"}};
+} sample_types[] = {{.figure = ALLOCATED_BLOCKS, .type = "alloc_objects", .unit = "count"},
+                    {.figure = ALLOCATED_BYTES, .type = "alloc_space", .unit = "bytes"},
+                    {.figure = LIVE_BLOCKS, .type = "inuse_objects", .unit = "count"},
+                    {.figure = LIVE_BYTES, .type = "inuse_space", .unit = "bytes"}};
 
 /* Some servers tell locations apart by their addresses alone, from one profile to the next. So each
  * module has a range that follows from its name, whatever else is in the profile. */
@@ -49,13 +51,13 @@ struct writer {
 };
 
 static void add_number(struct buffer *out, unsigned field, uint64_t value) {
-    buffer_add_varint(out, field << 3);
+    buffer_add_varint(out, field << WIRE_TYPE_BITS | WIRE_VARINT);
     buffer_add_varint(out, value);
 }
 
 /* Moves `part` into `out`. */
 static void add_part(struct buffer *out, unsigned field, struct buffer *part) {
-    buffer_add_varint(out, field << 3 | 2);
+    buffer_add_varint(out, field << WIRE_TYPE_BITS | WIRE_COUNTED);
     buffer_add_counted(out, part->items, part->count);
     part->count = 0;
 }
@@ -70,20 +72,20 @@ static void add_message(struct writer *writer, struct buffer *out, unsigned fiel
 
 static uint64_t string(struct writer *writer, const char *text) {
     struct buffer safe = {0};
-    text_add_safe(&safe, text ? text : "");
+    text_add_safe(&safe, text_or(text, ""));
     uint32_t id = names_id(&writer->strings, &writer->arena, buffer_text(&safe));
     VEC_FREE(safe);
     return id;
 }
 
 static uint64_t hash_with(uint64_t hash, const char *text) {
-    return hash_mix(hash, hash_text(text ? text : ""));
+    return hash_mix(hash, hash_text(text_or(text, "")));
 }
 
 /* It is marked as named, so that pprof looks for no file. Ids count from 1, in the file's order. */
 static struct mapping add_mapping(struct writer *writer, struct index *taken,
                                   const struct module *module) {
-    uint64_t range = hash_with(0, module->build_id ? module->build_id : module->path);
+    uint64_t range = hash_with(0, text_or(module->build_id, module->path));
     for (bool is_taken = true; is_taken;) {
         range = range % (RANGE_COUNT - 1) + 1;
         is_taken = false;
@@ -92,11 +94,21 @@ static struct mapping add_mapping(struct writer *writer, struct index *taken,
     }
     index_add(taken, hash_mix(0, range), (uint32_t)range);
     struct mapping mapping = {taken->count, range << RANGE_BITS};
-    add_message(writer, &writer->profile, PROFILE_MAPPING,
-                (uint64_t[]){mapping.id, mapping.start, mapping.start + RANGE_BYTES, 0,
-                             string(writer, module->path), string(writer, module->build_id), 1, 1,
-                             1, 1},
-                10);
+    uint64_t path = string(writer, module->path);
+    uint64_t build_id = string(writer, module->build_id);
+    const uint64_t fields[] = {
+        mapping.id,                  /* id */
+        mapping.start,               /* memory_start */
+        mapping.start + RANGE_BYTES, /* memory_limit */
+        0,                           /* file_offset */
+        path,                        /* filename */
+        build_id,                    /* build_id */
+        true,                        /* has_functions */
+        true,                        /* has_filenames */
+        true,                        /* has_line_numbers */
+        true,                        /* has_inline_frames */
+    };
+    add_message(writer, &writer->profile, PROFILE_MAPPING, fields, COUNT_OF(fields));
     return mapping;
 }
 
@@ -116,15 +128,19 @@ static void add_mappings(struct writer *writer) {
     VEC_EACH (frame, snapshot->frames)
         has_homeless |= !frame->module;
     if (has_homeless)
-        writer->mappings[0] = add_mapping(writer, &taken, &(struct module){"[no module]"});
+        writer->mappings[0] = add_mapping(writer, &taken, &(struct module){.path = "[no module]"});
     index_release(&taken);
 }
 
 /* Within its mapping. A frame with no offset, as an interpreted line, gets one from its names. */
 static uint64_t offset_of(const struct writer *writer, const uint32_t *frames, size_t count) {
-    const struct frame *all = writer->snapshot->frames.items, *outer = &all[frames[count - 1]];
-    if (outer->flags & FRAME_HAS_OFFSET)
-        return (outer->offset ? outer->offset - 1 : 0) % RANGE_BYTES;
+    const struct frame *all = writer->snapshot->frames.items;
+    const struct frame *outer = &all[frames[count - 1]];
+    if (outer->flags & FRAME_HAS_OFFSET) {
+        if (!outer->offset)
+            return 0;
+        return (outer->offset - 1) % RANGE_BYTES; /* the call is just before its return address */
+    }
     uint64_t hash = outer->function ? 0 : outer->address;
     for (size_t i = 0; i < count; i++) {
         const struct frame *frame = &all[frames[i]];
@@ -141,7 +157,8 @@ static uint64_t location_for(struct writer *writer, const uint32_t *frames, size
     uint64_t id = names_add(&writer->locations, &writer->arena, text.items, text.count) + 1;
     text.count = 0;
     if (id > known) {
-        const struct frame *all = writer->snapshot->frames.items, *outer = &all[frames[count - 1]];
+        const struct frame *all = writer->snapshot->frames.items;
+        const struct frame *outer = &all[frames[count - 1]];
         struct mapping mapping = writer->mappings[outer->module];
         add_number(&text, LOCATION_ID, id);
         add_number(&text, LOCATION_MAPPING, mapping.id);
@@ -179,8 +196,11 @@ static void add_samples(struct writer *writer) {
 
 static void add_gzipped(struct buffer *out, const struct buffer *data) {
     z_stream stream = {.next_in = (Bytef *)data->items, .avail_in = (uInt)data->count};
-    if (data->count >> 31 || deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, 16 + MAX_WBITS, 8,
-                                          Z_DEFAULT_STRATEGY) != Z_OK)
+    enum { GZIP_WINDOW_BITS = 16 + MAX_WBITS, DEFAULT_MEMORY_LEVEL = 8 };
+    if (data->count > INT32_MAX)
+        out_of_memory();
+    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, DEFAULT_MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
         out_of_memory();
     stream.avail_out = (uInt)deflateBound(&stream, data->count);
     VEC_RESERVE(*out, out->count + stream.avail_out);
@@ -195,7 +215,7 @@ void export_pprof(struct buffer *out, const struct sheet *sheet, const struct vi
     struct writer writer = {.snapshot = snapshot};
     struct buffer *profile = &writer.profile;
     writer.frame_names = export_frame_names(&writer.arena, snapshot);
-    string(&writer, "");
+    string(&writer, ""); /* the format wants this to be string 0 */
     for (size_t i = 0; i < COUNT_OF(sample_types); i++)
         if (snapshot_has(snapshot, sample_types[i].figure))
             add_message(&writer, profile, PROFILE_SAMPLE_TYPE,
@@ -214,7 +234,7 @@ void export_pprof(struct buffer *out, const struct sheet *sheet, const struct vi
         add_number(
             profile, PROFILE_TIME,
             (uint64_t)(snapshot->facts[FACT_STARTED_UNIX_MS] + snapshot->facts[FACT_TIME_MS]) *
-                1000000);
+                NS_PER_MS);
     add_message(&writer, profile, PROFILE_PERIOD_TYPE,
                 (uint64_t[]){string(&writer, "space"), string(&writer, "bytes")}, 2);
     add_number(profile, PROFILE_PERIOD, 1);
