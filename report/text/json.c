@@ -1,18 +1,34 @@
 #include "report/text/json.h"
-#include "snapshot/languages.h"
 
 #include "report/analysis/estimate.h"
+#include "snapshot/languages.h"
+
+enum { FLUSH_BYTES = 1 << 16 };
 
 static void add_name(struct buffer *out, const char *name) {
-    buffer_add_text(out, out->count && out->items[out->count - 1] == '{' ? "\"" : ", \"");
+    bool is_first = out->count && out->items[out->count - 1] == '{';
+    buffer_add_text(out, is_first ? "\"" : ", \"");
     buffer_add_text(out, name);
     buffer_add_text(out, "\": ");
 }
 
 void json_add_number(struct buffer *out, const char *name, int64_t value) {
     add_name(out, name);
-    buffer_add_text(out, value < 0 ? "-" : "");
-    buffer_add_decimal(out, value < 0 ? -(uint64_t)value : (uint64_t)value);
+    uint64_t magnitude = (uint64_t)value;
+    if (value < 0) {
+        buffer_add_text(out, "-");
+        magnitude = -magnitude;
+    }
+    buffer_add_decimal(out, magnitude);
+}
+
+const char *json_bool_text(bool value) {
+    return value ? "true" : "false";
+}
+
+void json_add_bool(struct buffer *out, const char *name, bool value) {
+    add_name(out, name);
+    buffer_add_text(out, json_bool_text(value));
 }
 
 void json_add_text(struct buffer *out, const char *name, const char *text) {
@@ -22,11 +38,9 @@ void json_add_text(struct buffer *out, const char *name, const char *text) {
     }
 }
 
-static void add_true(struct buffer *out, const char *name, bool value) {
-    if (value) {
-        add_name(out, name);
-        buffer_add_text(out, "true");
-    }
+static void add_if_true(struct buffer *out, const char *name, bool value) {
+    if (value)
+        json_add_bool(out, name, true);
 }
 
 static void add_figures(struct buffer *out, const struct snapshot *snapshot,
@@ -42,7 +56,7 @@ static void add_figures(struct buffer *out, const struct snapshot *snapshot,
     }
 }
 
-/* These are no part of the heap, so their totals stand under "memory". */
+/* Mapped and pinned bytes are no part of the heap, so their totals stand under "memory". */
 static void add_memory_figures(struct buffer *out, const struct snapshot *snapshot,
                                const int64_t *figures) {
     if (snapshot_has(snapshot, MAPPED_BYTES))
@@ -51,40 +65,55 @@ static void add_memory_figures(struct buffer *out, const struct snapshot *snapsh
         json_add_number(out, figure_table[PINNED_BYTES].name, figures[PINNED_BYTES]);
 }
 
-static void add_classes(struct buffer *out, const struct histogram *histogram, unsigned first,
-                        unsigned end) {
-    bool any = false;
+/* Lists the classes from `first` to before `end` that have blocks. Adds nothing if none has. */
+static void add_classes(struct buffer *out, const char *name, const char *bound_name,
+                        const struct histogram *histogram, unsigned first, unsigned end) {
+    bool is_open = false;
     for (unsigned class = first; class < end; class ++) {
         if (!histogram_count(histogram, class))
             continue;
-        if (!any)
-            add_name(out, first ? "lifetimes" : "sizes");
-        buffer_add_text(out, any ? ", {" : "[{");
+        if (is_open) {
+            buffer_add_text(out, ", {");
+        } else {
+            add_name(out, name);
+            buffer_add_text(out, "[{");
+            is_open = true;
+        }
         if (histogram_bound(class))
-            json_add_number(out, first ? "under_ms" : "up_to_bytes", histogram_bound(class));
+            json_add_number(out, bound_name, histogram_bound(class));
         json_add_number(out, "blocks", histogram_count(histogram, class));
         buffer_add_text(out, "}");
-        any = true;
     }
-    buffer_add_text(out, any ? "]" : "");
+    if (is_open)
+        buffer_add_text(out, "]");
+}
+
+static bool is_reported(const struct snapshot *snapshot, enum fact fact) {
+    if (!snapshot_knows(snapshot, fact))
+        return false;
+    if (fact == FACT_FORKED_MS)
+        return snapshot->facts[fact] != 0;
+    return fact != FACT_RUN_ID && fact != FACT_RUNNER_PID && fact != FACT_HOLDER_COUNT;
 }
 
 static void add_facts(struct buffer *out, const struct snapshot *snapshot, enum fact first,
                       enum fact end) {
     for (enum fact fact = first; fact < end; fact++)
-        if (snapshot_knows(snapshot, fact) && fact != FACT_RUN_ID && fact != FACT_RUNNER_PID &&
-            fact != FACT_HOLDER_COUNT && (fact != FACT_FORKED_MS || snapshot->facts[fact]))
+        if (is_reported(snapshot, fact))
             json_add_number(out, fact_names[fact], snapshot->facts[fact]);
 }
 
 static void add_list(struct buffer *out, const char *name, const struct message_list *list) {
+    if (!list->count)
+        return;
+    add_name(out, name);
+    buffer_add_text(out, "[");
     for (size_t i = 0; i < list->count; i++) {
-        if (!i)
-            add_name(out, name);
-        buffer_add_text(out, i ? ", " : "[");
+        if (i)
+            buffer_add_text(out, ", ");
         text_add_json(out, list->items[i].text);
     }
-    buffer_add_text(out, list->count ? "]" : "");
+    buffer_add_text(out, "]");
 }
 
 void json_add_notes(struct buffer *out, const struct snapshot *snapshot) {
@@ -101,7 +130,7 @@ void json_begin(struct buffer *out, const struct sheet *sheet, const struct mess
         json_add_text(out, "before_name", sheet->difference->before_name);
     json_add_text(out, "matched_by", matching_names[sheet->matched_by]);
     add_facts(out, snapshot, 0, FACT_RSS_BYTES);
-    buffer_printf(out, ", \"exact\": %s", snapshot->warnings.count ? "false" : "true");
+    json_add_bool(out, "exact", !snapshot->warnings.count);
     add_list(out, "warnings", &snapshot->warnings);
     add_list(out, "notes", notes);
     buffer_add_text(out, ",\n \"totals\": {");
@@ -109,7 +138,8 @@ void json_begin(struct buffer *out, const struct sheet *sheet, const struct mess
     if (estimate_applies(snapshot))
         json_add_number(out, "live_bytes_error", estimate_total_error(sheet, LIVE_BYTES));
     buffer_add_text(out, "}");
-    if (snapshot->has_facts >> FACT_RSS_BYTES || snapshot_has(snapshot, MAPPED_BYTES)) {
+    bool has_memory_facts = snapshot->has_facts >> FACT_RSS_BYTES; /* they are the last facts */
+    if (has_memory_facts || snapshot_has(snapshot, MAPPED_BYTES)) {
         buffer_add_text(out, ",\n \"memory\": {");
         add_facts(out, snapshot, FACT_RSS_BYTES, FACT_COUNT);
         add_memory_figures(out, snapshot, snapshot->totals);
@@ -118,14 +148,18 @@ void json_begin(struct buffer *out, const struct sheet *sheet, const struct mess
 }
 
 void json_add_hidden(struct buffer *out, const struct view_result *viewed) {
-    static const char *const names[HIDDEN_REASONS] = {"unfocused", "ignored", "suppressed", "small",
-                                                      "noise"};
-    bool any = false;
+    static const char *const names[HIDDEN_REASONS] = {
+        [HIDDEN_UNFOCUSED] = "unfocused",   [HIDDEN_IGNORED] = "ignored",
+        [HIDDEN_SUPPRESSED] = "suppressed", [HIDDEN_SMALL] = "small",
+        [HIDDEN_NOISE] = "noise",
+    };
+    bool is_open = false;
     for (int reason = 0; reason < HIDDEN_REASONS; reason++) {
         if (!viewed->hidden[reason].stacks)
             continue;
-        buffer_add_text(out, any ? "" : ",\n \"hidden\": {");
-        any = true;
+        if (!is_open)
+            buffer_add_text(out, ",\n \"hidden\": {");
+        is_open = true;
         add_name(out, names[reason]);
         buffer_add_text(out, "{");
         json_add_number(out, "stacks", (int64_t)viewed->hidden[reason].stacks);
@@ -133,7 +167,8 @@ void json_add_hidden(struct buffer *out, const struct view_result *viewed) {
         add_memory_figures(out, viewed->sheet->snapshot, viewed->hidden[reason].figures);
         buffer_add_text(out, "}");
     }
-    buffer_add_text(out, any ? "}" : "");
+    if (is_open)
+        buffer_add_text(out, "}");
 }
 
 static const char *frame_text(struct json_frames *frames, const struct snapshot *snapshot,
@@ -152,8 +187,8 @@ static const char *frame_text(struct json_frames *frames, const struct snapshot 
         json_add_number(&text, "line", frame->line);
     json_add_text(&text, "language", frame_language(frame));
     json_add_text(&text, "shared_with", frame->shared_with);
-    add_true(&text, "inlined", frame->flags & FRAME_INLINED);
-    add_true(&text, "below_threshold", frame->flags & FRAME_HIDDEN);
+    add_if_true(&text, "inlined", frame->flags & FRAME_INLINED);
+    add_if_true(&text, "below_threshold", frame->flags & FRAME_HIDDEN);
     if (module) {
         json_add_text(&text, "module", text_basename(module->path));
         json_add_text(&text, "build_id", module->build_id);
@@ -168,21 +203,34 @@ static const char *frame_text(struct json_frames *frames, const struct snapshot 
     return frames->texts[id];
 }
 
+/* Why a path stops short, given the flags of its outermost frame. NULL if it is whole. */
+static const char *truncation_text(uint32_t end_flags, bool is_shortened) {
+    if (end_flags & FRAME_BROKEN)
+        return "no unwind information";
+    if (end_flags & FRAME_FOLDED)
+        return "folded";
+    if (end_flags & FRAME_CUT || is_shortened)
+        return "depth";
+    return NULL;
+}
+
 void json_add_frames(struct buffer *out, struct json_frames *frames, const struct sheet *sheet,
                      const struct stack *stack) {
     const struct snapshot *snapshot = sheet->snapshot;
-    uint32_t end_flags = stack->depth ? stack_frame(snapshot, stack, stack->depth - 1)->flags : 0;
-    uint32_t depth = stack->depth - !!(end_flags & (FRAME_CUT | FRAME_BROKEN));
+    uint32_t depth = stack->depth;
+    uint32_t end_flags = 0;
+    if (depth)
+        end_flags = stack_frame(snapshot, stack, depth - 1)->flags;
+    if (end_flags & (FRAME_CUT | FRAME_BROKEN))
+        depth--; /* that frame is only a mark, which "truncated" stands for */
     json_add_text(out, "truncated",
-                  end_flags & FRAME_BROKEN   ? "no unwind information"
-                  : end_flags & FRAME_FOLDED ? "folded"
-                  : end_flags & FRAME_CUT || sheet_row(sheet, stack)->is_shortened ? "depth"
-                                                                                   : NULL);
-    add_true(out, "may_be_hidden", sheet_row(sheet, stack)->may_be_hidden);
+                  truncation_text(end_flags, sheet_row(sheet, stack)->is_shortened));
+    add_if_true(out, "may_be_hidden", sheet_row(sheet, stack)->may_be_hidden);
     add_name(out, "frames");
     buffer_add_text(out, "[");
     for (uint32_t level = 0; level < depth; level++) {
-        buffer_add_text(out, level ? ", " : "");
+        if (level)
+            buffer_add_text(out, ", ");
         buffer_add_text(out, frame_text(frames, snapshot, stack->frames[level]));
     }
     buffer_add_text(out, "]");
@@ -195,16 +243,16 @@ void json_begin_stack(struct buffer *out, struct json_frames *frames, const stru
     json_add_text(out, "heap", stack->heap);
     add_figures(out, snapshot, stack->figures);
     add_memory_figures(out, snapshot, stack->figures);
-    add_classes(out, &stack->histogram, 0, SIZE_CLASSES);
-    add_classes(out, &stack->histogram, SIZE_CLASSES, HISTOGRAM_CLASSES);
+    add_classes(out, "sizes", "up_to_bytes", &stack->histogram, 0, SIZE_CLASSES);
+    add_classes(out, "lifetimes", "under_ms", &stack->histogram, SIZE_CLASSES, HISTOGRAM_CLASSES);
     if (estimate_applies(snapshot))
         json_add_number(out, "live_bytes_error", estimate_error(sheet, stack, LIVE_BYTES));
-    add_true(out, "within_error", estimate_is_noise(sheet, stack, LIVE_BYTES));
+    add_if_true(out, "within_error", estimate_is_noise(sheet, stack, LIVE_BYTES));
     json_add_frames(out, frames, sheet, stack);
 }
 
 void json_flush(struct buffer *out, FILE *file, bool is_last) {
-    if (out->count >= (is_last ? 1 : 1 << 16)) {
+    if (out->count >= FLUSH_BYTES || (is_last && out->count)) {
         fwrite(out->items, 1, out->count, file);
         out->count = 0;
     }

@@ -1,10 +1,14 @@
-/* json.h: the pieces that JSON reports share. Members are appended with a comma before them. */
+/* json.h: the pieces that JSON reports share. A member is appended with a comma before it,
+ * unless the buffer ends with its object's opening brace. */
 #pragma once
 #include "base/text.h"
 #include "report/analysis/view_result.h"
 
 void json_add_number(struct buffer *out, const char *name, int64_t value);
-/* Nothing for NULL. */
+void json_add_bool(struct buffer *out, const char *name, bool value);
+/* "true" or "false" */
+const char *json_bool_text(bool value);
+/* Adds nothing if `text` is NULL. */
 void json_add_text(struct buffer *out, const char *name, const char *text);
 /* Begins the object: its format, the process, totals, memory and notes. */
 void json_begin(struct buffer *out, const struct sheet *sheet, const struct message_list *notes);
@@ -21,5 +25,6 @@ void json_add_frames(struct buffer *out, struct json_frames *frames, const struc
 /* Begins a stack's object, with its figures and frames. */
 void json_begin_stack(struct buffer *out, struct json_frames *frames, const struct sheet *sheet,
                       const struct stack *stack);
-/* Writes what has gathered, once that is worth a call or `is_last`. */
+/* Moves the buffer's text to `file`, once there is enough to be worth a call. With `is_last` it
+ * moves whatever there is, and frees the buffer. */
 void json_flush(struct buffer *out, FILE *file, bool is_last);

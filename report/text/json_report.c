@@ -19,20 +19,38 @@ static void add_unread_counts(struct buffer *out, const struct snapshot *snapsho
     VEC_EACH (unread_count, snapshot->unread_counts) {
         if (unread_count->kind != kind || !unread_count->amount)
             continue;
-        buffer_printf(out, has_any ? ",\n  {" : ",\n \"%s\": [\n  {", list);
+        if (has_any)
+            buffer_add_text(out, ",\n  {");
+        else
+            buffer_printf(out, ",\n \"%s\": [\n  {", list);
         json_add_text(out, "name", unread_count->name);
         json_add_number(out, amount, unread_count->amount);
         buffer_add_text(out, "}");
         has_any = true;
     }
-    buffer_add_text(out, has_any ? "]" : "");
+    if (has_any)
+        buffer_add_text(out, "]");
+}
+
+/* The list for the view's grouping, if that needs a scan. An overview has the later ones too. */
+static void add_scan_lists(struct buffer *out, const struct sheet *sheet, const struct view *asked,
+                           bool is_of_leaks) {
+    if (!grouping_needs_scan(asked->grouping))
+        return;
+    struct view view = *asked;
+    if (is_of_leaks)
+        view.metric = LIVE_BYTES;
+    enum grouping last = asked->layout == LAYOUT_OVERVIEW ? BY_SIZE : asked->grouping;
+    for (; view.grouping <= last; view.grouping++)
+        holder_json_add_list(out, holder_json_list_name(view.grouping), sheet, &view);
 }
 
 int64_t report_json(FILE *out, const struct sheet *sheet, const struct view *view) {
     const struct snapshot *snapshot = sheet->snapshot;
     bool is_of_leaks = LEAK_FIGURES >> view->metric & 1;
     struct view of_stacks = *view;
-    of_stacks.grouping = grouping_needs_scan(view->grouping) ? BY_STACK : view->grouping;
+    if (grouping_needs_scan(view->grouping))
+        of_stacks.grouping = BY_STACK;
     struct view_result viewed = view_apply(sheet, &of_stacks, is_of_leaks);
     struct ranking ranking = view_result_rank(&viewed, view, view->top, true);
     struct buffer text = {0};
@@ -40,12 +58,7 @@ int64_t report_json(FILE *out, const struct sheet *sheet, const struct view *vie
     json_begin(&text, sheet, &viewed.sheet->snapshot->notes);
     members_add_json(&text, sheet);
     json_add_hidden(&text, &viewed);
-    for (struct view each = *view, *of = &each;
-         grouping_needs_scan(of->grouping) && of->grouping <= BY_SIZE; of->grouping++) {
-        of->metric = is_of_leaks ? LIVE_BYTES : view->metric;
-        if (of->grouping == view->grouping || view->layout == LAYOUT_OVERVIEW)
-            holder_json_add_list(&text, holder_json_list_name(of->grouping), sheet, of);
-    }
+    add_scan_lists(&text, sheet, view, is_of_leaks);
     add_unread_counts(&text, snapshot, UNREAD_MAPPING, "mappings", "resident_bytes");
     add_unread_counts(&text, snapshot, UNREAD_VTABLE, "vtables", "count");
     if (is_of_leaks)
