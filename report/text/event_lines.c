@@ -38,8 +38,14 @@ static void add_paths(struct event_lines *lines) {
 }
 
 void event_lines_add(struct buffer *out, struct event_lines *lines, const struct event *event) {
-    static const char *const names[EVENT_KINDS] = {"alloc", "free",       "map",
-                                                   "unmap", "heap_alloc", "heap_free"};
+    static const char *const names[EVENT_KINDS] = {
+        [EVENT_ALLOC] = "alloc",
+        [EVENT_FREE] = "free",
+        [EVENT_MAP] = "map",
+        [EVENT_UNMAP] = "unmap",
+        [EVENT_NAMED_ALLOC] = "heap_alloc",
+        [EVENT_NAMED_FREE] = "heap_free",
+    };
     if (event->stack >= lines->paths.count)
         add_paths(lines);
     const char *path = lines->paths.items[event->stack];

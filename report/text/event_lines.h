@@ -3,7 +3,7 @@
 #include "formats/event_codec.h"
 #include "report/analysis/view.h"
 
-/* Zeroed but for the first three fields. */
+/* The caller sets `snapshot`, `view` and `as_json`, and zeroes the rest. */
 struct event_lines {
     const struct snapshot *snapshot; /* may gain stacks between calls */
     const struct view *view;

@@ -3,7 +3,9 @@
 #include "report/analysis/holder_rows.h"
 #include "report/text/terminal.h"
 
-enum { WIDEST_MAKER = 160 /* in a pipe, where the holder's path would drown in it */ };
+/* The columns for the path that made a row's blocks, when the screen sets no limit. In a longer
+ * one, the holder's path would drown. */
+enum { WIDEST_MAKER = 160 };
 
 static const char *safe_text(struct arena *home, const char *text) {
     struct buffer safe = {0};
@@ -13,42 +15,70 @@ static const char *safe_text(struct arena *home, const char *text) {
     return copy;
 }
 
+/* Ends the line with the steps of a holder's path, wrapped between steps. Returns the lines taken.
+ */
 static size_t put_labels(const struct screen *screen, size_t used, const char **labels,
                          size_t count) {
-    size_t room = terminal_room_beside(screen, used), column = 0, lines = 1;
+    size_t room = terminal_room_beside(screen, used);
+    size_t column = 0, lines = 1;
     for (size_t i = 0; i < count; i++) {
-        if (i && column + 3 + text_width(labels[i]) > room) {
+        const char *separator = i ? " > " : "";
+        if (i && column + strlen(separator) + text_width(labels[i]) > room) {
             terminal_put(screen, INK_PLAIN, 0, "\n");
             terminal_put(screen, INK_PLAIN, (int)used, "");
             column = 0;
             lines++;
         }
-        terminal_put(screen, INK_FAINT, 0, i ? " > " : "");
-        column += i ? 3 : 0;
+        terminal_put(screen, INK_FAINT, 0, separator);
+        column += strlen(separator);
         column += terminal_put_cut(screen, i ? INK_PLAIN : INK_BOLD, room - column, labels[i]);
     }
     terminal_put(screen, INK_PLAIN, 0, "\n");
     return lines;
 }
 
+/* Puts `text` on a line of its own, and empties it. */
 static void put_remark(const struct screen *screen, size_t used, struct buffer *text) {
     terminal_put(screen, INK_PLAIN, (int)used, "");
     terminal_end_line(screen, INK_FAINT, used, buffer_text(text));
     text->count = 0;
 }
 
-/* As many frames as fit on one line. */
-static void add_maker(struct buffer *text, size_t room, const struct sheet *sheet,
-                      const struct stack *stack) {
+/* Sets `text` to "made in" and as many frames as fit in `room`, but at least one. */
+static void describe_maker(struct buffer *text, size_t room, const struct sheet *sheet,
+                           const struct stack *stack) {
+    const char *lead = "made in ";
+    if (sheet_row(sheet, stack)->has_other_paths)
+        lead = "made, among others, in ";
     struct stack shown = *stack;
     bool is_shortened = sheet_row(sheet, stack)->is_shortened;
-    do {
+    for (;;) {
         text->count = 0;
-        buffer_add_text(text, sheet_row(sheet, stack)->has_other_paths ? "made, among others, in "
-                                                                       : "made in ");
+        buffer_add_text(text, lead);
         terminal_add_path(text, sheet->snapshot, &shown, is_shortened);
+        if (text_width(buffer_text(text)) <= room || shown.depth <= 1)
+            return;
+        shown.depth--;
         is_shortened = true;
-    } while (text_width(buffer_text(text)) > room && shown.depth-- > 1);
+    }
+}
+
+/* Names as many of `others` as fit in `room`, but at least one. `others` has a name a line, or is
+ * NULL, and is cut up in place. */
+static void describe_others(struct buffer *text, size_t room, char *others) {
+    enum { PUNCTUATION_COLUMNS = 5 }; /* ", " before a name, and ", …" after it */
+    while (others) {
+        const char *other = strsep(&others, "\n");
+        if (!text->count) {
+            buffer_add_text(text, "some also held by ");
+        } else if (text_width(buffer_text(text)) + strlen(other) + PUNCTUATION_COLUMNS <= room) {
+            buffer_add_text(text, ", ");
+        } else {
+            buffer_add_text(text, ", …");
+            return;
+        }
+        text_add_safe(text, other);
+    }
 }
 
 static size_t put_holder(const struct screen *screen, size_t used, const struct sheet *sheet,
@@ -61,22 +91,14 @@ static size_t put_holder(const struct screen *screen, size_t used, const struct 
         labels[i] = safe_text(&arena, labels[i]);
     size_t lines = put_labels(screen, used, labels, count);
     struct buffer text = {0};
+    size_t room = terminal_room_beside(screen, used);
     if (stack->depth) {
-        add_maker(&text, screen->columns ? terminal_room_beside(screen, used) : WIDEST_MAKER, sheet,
-                  stack);
+        describe_maker(&text, screen->columns ? room : WIDEST_MAKER, sheet, stack);
         put_remark(screen, used, &text);
         lines++;
     }
     char *others = (char *)holder_rows_others(&arena, snapshot, sheet_row(sheet, stack)->holder);
-    for (const char *other; (other = strsep(&others, "\n"));) {
-        if (text.count && text_width(buffer_text(&text)) + strlen(other) + 5 >
-                              terminal_room_beside(screen, used)) {
-            buffer_add_text(&text, ", …");
-            break;
-        }
-        buffer_add_text(&text, text.count ? ", " : "some also held by ");
-        text_add_safe(&text, other);
-    }
+    describe_others(&text, room, others);
     if (text.count) {
         put_remark(screen, used, &text);
         lines++;
@@ -100,12 +122,21 @@ struct root_sum {
 
 static int largest_first(const void *left, const void *right) {
     const struct root_sum *a = left, *b = right;
-    return llabs(a->bytes) != llabs(b->bytes) ? ORDER(llabs(b->bytes), llabs(a->bytes))
-                                              : ORDER(a->root, b->root);
+    if (llabs(a->bytes) != llabs(b->bytes))
+        return ORDER(llabs(b->bytes), llabs(a->bytes));
+    return ORDER(a->root, b->root);
+}
+
+static void add_root(struct buffer *line, const struct sheet *sheet, struct root_sum sum) {
+    enum { NAME_COLUMNS = 32 };
+    const struct holder *root = holder_at(sheet->snapshot, sum.root);
+    const char *name = root->kind == ROOT_CYCLE ? "a lost cycle" : root->name;
+    terminal_add_start(line, name, NAME_COLUMNS);
+    buffer_printf(line, " %s", text_bytes(sum.bytes, sheet->difference).text);
 }
 
 size_t holder_text_roots(const struct screen *screen, const struct sheet *sheet) {
-    enum { SHOWN_ROOTS = 4, NAME_COLUMNS = 32, LEAST_SHARE = 100 };
+    enum { SHOWN_ROOTS = 4 };
     const struct snapshot *viewed = sheet->snapshot;
     size_t count = viewed->holders.count + 1;
     struct root_sum *sums = must_calloc(count, sizeof *sums);
@@ -115,59 +146,79 @@ size_t holder_text_roots(const struct screen *screen, const struct sheet *sheet)
     }
     sort(sums, count, sizeof *sums, largest_first);
     struct buffer line = {0};
-    for (size_t i = 0; i < count && i < SHOWN_ROOTS && sums[i].bytes &&
-                       llabs(sums[i].bytes) >= llabs(sums[0].bytes) / LEAST_SHARE;
-         i++) {
-        const struct holder *root = holder_at(viewed, sums[i].root);
-        const char *name = root->kind == ROOT_CYCLE ? "a lost cycle" : root->name;
-        size_t length = text_fit(name, NAME_COLUMNS);
-        buffer_printf(&line, "%s%.*s%s %s", i ? ", " : "", (int)length, name,
-                      name[length] ? "…" : "", text_bytes(sums[i].bytes, sheet->difference).text);
+    int64_t least_shown = llabs(sums[0].bytes) / 100; /* a percent of the largest */
+    for (size_t i = 0; i < count && i < SHOWN_ROOTS; i++) {
+        if (!sums[i].bytes || llabs(sums[i].bytes) < least_shown)
+            break;
+        if (i)
+            buffer_add_text(&line, ", ");
+        add_root(&line, sheet, sums[i]);
     }
-    size_t lines =
-        line.count ? terminal_say(screen, INK_PLAIN, "by root: %s", buffer_text(&line)) : 0;
+    size_t lines = 0;
+    if (line.count)
+        lines = terminal_say(screen, INK_PLAIN, "by root: %s", buffer_text(&line));
     VEC_FREE(line);
     free(sums);
     return lines;
 }
 
 const char *holder_json_list_name(enum grouping grouping) {
-    return grouping == BY_HOLDER ? "holders" : grouping == BY_TYPE ? "types" : "sizes";
+    switch (grouping) {
+    case BY_HOLDER:
+        return "holders";
+    case BY_TYPE:
+        return "types";
+    default:
+        return "sizes";
+    }
 }
 
 static void add_type(struct buffer *out, struct arena *home, const char *name) {
     bool is_guess = text_ends(name, GUESS_MARK);
     if (*name)
         json_add_text(out, "type", arena_strndup(home, name, strlen(name) - is_guess));
-    buffer_add_text(out, is_guess ? ", \"type_is_guess\": true" : "");
+    if (is_guess)
+        json_add_bool(out, "type_is_guess", true);
+}
+
+static void add_root_object(struct buffer *out, const struct holder *root) {
+    static const char *const kinds[] = {
+        [ROOT_GLOBAL] = "global",   [ROOT_TLS] = "tls",   [ROOT_STACK] = "stack",
+        [ROOT_MAPPING] = "mapping", [ROOT_LOST] = "lost", [ROOT_CYCLE] = "lost",
+    };
+    buffer_add_text(out, ", \"root\": {");
+    json_add_text(out, "kind", kinds[root->kind]);
+    json_add_text(out, "name", root->name);
+    json_add_text(out, "module", root->module);
+    json_add_text(out, "file", root->file);
+    if (root->line)
+        json_add_number(out, "line", root->line);
+    buffer_add_text(out, "}");
 }
 
 static void add_path(struct buffer *out, struct arena *home, const struct snapshot *snapshot,
                      uint32_t holder) {
-    static const char *const kinds[] = {"global", "tls", "stack", "mapping", "lost", "lost"};
     const struct holder *chain[HOLDER_DEPTH_LIMIT];
     size_t count = holder_chain(snapshot, holder, chain);
-    buffer_add_text(out, ", \"root\": {");
-    json_add_text(out, "kind", kinds[chain[0]->kind]);
-    json_add_text(out, "name", chain[0]->name);
-    json_add_text(out, "module", chain[0]->module);
-    json_add_text(out, "file", chain[0]->file);
-    if (chain[0]->line)
-        json_add_number(out, "line", chain[0]->line);
-    buffer_add_text(out, "}, \"path\": [");
+    add_root_object(out, chain[0]);
+    buffer_add_text(out, ", \"path\": [");
     for (size_t i = 1; i < count && chain[i]->kind != LEAF_TYPE; i++) {
-        buffer_add_text(out, i > 1 ? ", " : "");
+        if (i > 1)
+            buffer_add_text(out, ", ");
         text_add_json(out, chain[i]->name);
     }
     buffer_add_text(out, "]");
-    add_type(out, home, chain[count - 1]->kind == LEAF_TYPE ? chain[count - 1]->name : "");
+    if (chain[count - 1]->kind == LEAF_TYPE)
+        add_type(out, home, chain[count - 1]->name);
     buffer_add_text(out, ", \"also_held_by\": [");
     char *others = (char *)holder_rows_others(home, snapshot, holder);
-    for (const char *other; (other = strsep(&others, "\n"));) {
-        text_add_json(out, other);
-        buffer_add_text(out, others ? ", " : "");
+    while (others) {
+        text_add_json(out, strsep(&others, "\n"));
+        if (others)
+            buffer_add_text(out, ", ");
     }
-    buffer_printf(out, "], \"cycle\": %s", chain[0]->kind == ROOT_CYCLE ? "true" : "false");
+    buffer_add_text(out, "]");
+    json_add_bool(out, "cycle", chain[0]->kind == ROOT_CYCLE);
 }
 
 void holder_json_begin_row(struct buffer *out, struct json_frames *frames,
@@ -195,8 +246,10 @@ void holder_json_add_list(struct buffer *out, const char *name, const struct she
     struct json_frames frames = {0};
     buffer_printf(out, ",\n \"%s\": [", name);
     for (size_t i = 0; i < ranking.count; i++) {
+        if (i)
+            buffer_add_text(out, ",");
         holder_json_begin_row(out, &frames, viewed.sheet, ranking.items[i]);
-        buffer_add_text(out, i + 1 < ranking.count ? "}," : "}");
+        buffer_add_text(out, "}");
     }
     buffer_add_text(out, "]");
     arena_release(&frames.arena);

@@ -3,8 +3,8 @@
 #include "report/text/json.h"
 
 /* Ends the line with a row's holder, and says below it who made the blocks and who else holds them;
- * or, if it has no holder, with its frames. Returns the lines taken; without `screen->out`, only
- * that. */
+ * or, if it has no holder, with its frames. Returns the lines taken; without `screen->out`, it only
+ * counts them. */
 size_t holder_text_where(const struct screen *screen, size_t used, const struct sheet *sheet,
                          const struct stack *stack);
 /* One line with the largest roots of a view by holder. Returns the lines taken. */
@@ -12,7 +12,7 @@ size_t holder_text_roots(const struct screen *screen, const struct sheet *sheet)
 
 /* The name of the JSON list for a grouping that needs a scan. */
 const char *holder_json_list_name(enum grouping grouping);
-/* Begins a row's object. */
+/* Begins a row's object, which the caller closes. */
 void holder_json_begin_row(struct buffer *out, struct json_frames *frames,
                            const struct sheet *sheet, const struct stack *stack);
 /* Adds a list of that name, with the view's rows. */

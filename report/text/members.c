@@ -3,19 +3,25 @@
 #include "report/text/json.h"
 #include "report/text/terminal.h"
 
+#include <sys/param.h>
+
 enum { WIDTH = 10 };
 
 const char *members_count_text(struct arena *home, size_t count, size_t ended) {
-    return arena_printf(home, "%s process%s%s", text_count((int64_t)count, false).text,
-                        count == 1 ? "" : "es",
-                        !ended           ? ""
-                        : ended == count ? ", ended"
-                                         : arena_printf(home, ", %zu of them ended", ended));
+    const char *all = arena_printf(home, "%s %s", text_count((int64_t)count, false).text,
+                                   count == 1 ? "process" : "processes");
+    if (!ended)
+        return all;
+    if (ended == count)
+        return arena_printf(home, "%s, ended", all);
+    return arena_printf(home, "%s, %zu of them ended", all, ended);
 }
 
 void members_end_line(const struct screen *screen, size_t used, const struct member *member) {
     struct buffer text = {0};
-    buffer_printf(&text, "  %lld%s ", (long long)member->pid, member->has_ended ? " (ended)" : "");
+    buffer_printf(&text, "  %lld ", (long long)member->pid);
+    if (member->has_ended)
+        buffer_add_text(&text, "(ended) ");
     text_add_safe(&text, member->command);
     terminal_end_line(screen, INK_PLAIN, used, buffer_text(&text));
     VEC_FREE(text);
@@ -23,16 +29,40 @@ void members_end_line(const struct screen *screen, size_t used, const struct mem
 
 static int most_first(const void *left, const void *right) {
     const struct member *a = left, *b = right;
-    return a->own_bytes != b->own_bytes ? ORDER(b->own_bytes, a->own_bytes) : ORDER(a->pid, b->pid);
+    if (a->own_bytes != b->own_bytes)
+        return ORDER(b->own_bytes, a->own_bytes);
+    return ORDER(a->pid, b->pid);
 }
 
-/* The caller frees it. */
+/* A copy of the members, with those that have most of their own first. The caller frees it. */
 static struct member *in_order(const struct sheet *sheet) {
     struct member *list = must_calloc(sheet->members.list.count, sizeof *list);
     memcpy(list, sheet->members.list.items, sheet->members.list.count * sizeof *list);
-
     sort(list, sheet->members.list.count, sizeof *list, most_first);
     return list;
+}
+
+/* A difference has no column for RSS. */
+static size_t put_headings(const struct screen *screen, const struct sheet *sheet) {
+    if (sheet->difference)
+        return terminal_say(screen, INK_FAINT, "%*s%*s  process", WIDTH, "its own", WIDTH,
+                            "live heap");
+    return terminal_say(screen, INK_FAINT, "%*s%*s%*s  process", WIDTH, "its own", WIDTH,
+                        "live heap", WIDTH, "RSS");
+}
+
+static void put_member(const struct screen *screen, const struct sheet *sheet,
+                       const struct member *member) {
+    bool is_change = sheet->difference;
+    terminal_put(screen, terminal_ink_for(sheet, member->own_bytes), WIDTH,
+                 text_bytes(member->own_bytes, is_change).text);
+    terminal_put(screen, INK_PLAIN, WIDTH, text_bytes(member->live_bytes, is_change).text);
+    size_t used = 2 * WIDTH;
+    if (!is_change) {
+        terminal_put(screen, INK_PLAIN, WIDTH, terminal_rss(member->rss_bytes).text);
+        used += WIDTH;
+    }
+    members_end_line(screen, used, member);
 }
 
 size_t members_put_largest(const struct screen *screen, const struct sheet *sheet, size_t top) {
@@ -40,31 +70,22 @@ size_t members_put_largest(const struct screen *screen, const struct sheet *shee
     if (count < 2)
         return 0;
     struct arena arena = {0};
-    bool is_change = sheet->difference;
     size_t ended = 0;
     VEC_EACH (member, sheet->members.list)
         ended += member->has_ended;
     size_t lines = terminal_say(screen, INK_BOLD, "%s%s", members_count_text(&arena, count, ended),
                                 count > top ? "; for all of them, --by process" : "");
-    lines += terminal_say(screen, INK_FAINT, "%*s%*s%*s  process", WIDTH, "its own", WIDTH,
-                          "live heap", is_change ? 0 : WIDTH, is_change ? "" : "RSS");
+    lines += put_headings(screen, sheet);
     struct member *list = in_order(sheet);
-    for (const struct member *member = list; member < list + count && member < list + top;
-         member++, lines++) {
-        terminal_put(screen, terminal_ink_for(sheet, member->own_bytes), WIDTH,
-                     text_bytes(member->own_bytes, is_change).text);
-        terminal_put(screen, INK_PLAIN, WIDTH, text_bytes(member->live_bytes, is_change).text);
-        if (!is_change)
-            terminal_put(screen, INK_PLAIN, WIDTH,
-                         member->rss_bytes < 0 ? "-" : text_bytes(member->rss_bytes, false).text);
-        members_end_line(screen, (size_t)WIDTH * (is_change ? 2 : 3), member);
-    }
+    size_t shown = MIN(count, top);
+    for (size_t i = 0; i < shown; i++)
+        put_member(screen, sheet, &list[i]);
     free(list);
     arena_release(&arena);
-    return lines;
+    return lines + shown;
 }
 
-/* It leaves the object open. */
+/* Begins a member's object, which the caller closes. The first member begins the list too. */
 static void begin_json(struct buffer *out, const struct member *member, bool is_first) {
     buffer_add_text(out, is_first ? ",\n \"processes\": [\n  {" : ",\n  {");
     json_add_number(out, "pid", member->pid);
@@ -74,7 +95,7 @@ static void begin_json(struct buffer *out, const struct member *member, bool is_
     json_add_number(out, "own_bytes", member->own_bytes);
     if (member->rss_bytes >= 0)
         json_add_number(out, "rss_bytes", member->rss_bytes);
-    buffer_printf(out, ", \"ended\": %s", member->has_ended ? "true" : "false");
+    json_add_bool(out, "ended", member->has_ended);
 }
 
 void members_add_json(struct buffer *out, const struct sheet *sheet) {

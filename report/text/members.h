@@ -9,8 +9,9 @@
 size_t members_put_largest(const struct screen *screen, const struct sheet *sheet, size_t top);
 /* "7 processes, 1 of them ended"; it lives in `home`. */
 const char *members_count_text(struct arena *home, size_t count, size_t ended);
-/* Its pid and command, as the end of a line that has `used` columns. */
+/* Puts the member's pid and command, as the end of a line that has `used` columns. */
 void members_end_line(const struct screen *screen, size_t used, const struct member *member);
-/* The list `processes`, unless there are none. */
+/* Adds the list `processes`, unless there are none. */
 void members_add_json(struct buffer *out, const struct sheet *sheet);
+/* Adds the list `processes` with a verdict and a rate for each, unless there are none. */
 void members_add_judged_json(struct buffer *out, const struct judged_members *members);

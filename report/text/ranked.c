@@ -7,6 +7,8 @@
 #include "report/text/terminal.h"
 #include "snapshot/languages.h"
 
+#include <sys/param.h>
+
 enum {
     USUAL_TOP = 20,
     FEWEST_ROWS = 5,
@@ -15,29 +17,51 @@ enum {
     NOTABLE_BYTES = 1 << 20,
     BYTES_WIDTH = 10,
     BLOCKS_WIDTH = 10,
-    ERROR_WIDTH = 11
+    ERROR_WIDTH = 11,
+    GAP_WIDTH = 2
 };
 
+enum { MOST_FIGURES = 3 }; /* bytes, blocks, and indirectly lost bytes */
+
+/* The columns before a row's path. */
 struct columns {
-    enum figure figures[3];
-    int widths[3];
-    size_t count, used;
+    enum figure figures[MOST_FIGURES];
+    int widths[MOST_FIGURES];
+    size_t count;
+    size_t used; /* the width of them all, with the gap before the path */
     bool has_error;
 };
 
-static struct columns columns_for(const struct snapshot *snapshot, enum figure metric) {
-    bool has_error = estimate_applies(snapshot) && metric < MAPPED_BYTES;
-    struct columns columns = {.used = 2 + (has_error ? ERROR_WIDTH : 0), .has_error = has_error};
-    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
-        if ((figure != metric && figure != figure_table[metric].partner &&
-             !(figure == INDIRECT_BYTES && terminal_is_of_leaks(metric))) ||
-            !snapshot_has(snapshot, figure))
+static bool is_shown_with(enum figure metric, enum figure figure) {
+    if (figure == metric || figure == figure_table[metric].partner)
+        return true;
+    return figure == INDIRECT_BYTES && terminal_is_of_leaks(metric);
+}
+
+/* A column of counts widens to keep a blank before the longest. */
+static int column_width(const struct snapshot *snapshot, enum figure figure) {
+    enum { LEAST_LONG_COUNT = 1000000 }; /* any lower one fits in BLOCKS_WIDTH */
+    if (figure_table[figure].is_bytes)
+        return BYTES_WIDTH;
+    int width = BLOCKS_WIDTH;
+    VEC_EACH (stack, snapshot->stacks) {
+        if (llabs(stack->figures[figure]) < LEAST_LONG_COUNT)
             continue;
-        int width = figure_table[figure].is_bytes ? BYTES_WIDTH : BLOCKS_WIDTH;
-        VEC_EACH (stack, snapshot->stacks)
-            while (!figure_table[figure].is_bytes && llabs(stack->figures[figure]) >= 1000000 &&
-                   (int)text_width(text_count(stack->figures[figure], true).text) + 1 > width)
-                width++;
+        int needed = (int)text_width(text_count(stack->figures[figure], true).text) + 1;
+        width = MAX(width, needed);
+    }
+    return width;
+}
+
+static struct columns columns_for(const struct snapshot *snapshot, enum figure metric) {
+    struct columns columns = {.used = GAP_WIDTH,
+                              .has_error = estimate_applies(snapshot) && metric < MAPPED_BYTES};
+    if (columns.has_error)
+        columns.used += ERROR_WIDTH;
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        if (!is_shown_with(metric, figure) || !snapshot_has(snapshot, figure))
+            continue;
+        int width = column_width(snapshot, figure);
         columns.figures[columns.count] = figure;
         columns.widths[columns.count++] = width;
         columns.used += (size_t)width;
@@ -48,31 +72,40 @@ static struct columns columns_for(const struct snapshot *snapshot, enum figure m
 /* As many rows as leave the total on the screen. */
 static size_t rows_that_fit(const struct screen *screen, struct view_result *viewed,
                             const struct view *view, size_t used_columns, size_t used_lines) {
+    if (!screen->rows)
+        return USUAL_TOP;
+    const struct screen dry = {.columns = screen->columns};
     size_t top = USUAL_TOP;
-    struct screen dry = {.columns = screen->columns};
-    for (bool fits = !screen->rows; !fits && top > FEWEST_ROWS;) {
-        struct view_result trial = *viewed;
+    while (top > FEWEST_ROWS) {
+        struct view_result trial = *viewed; /* ranking adds to what is hidden */
         struct ranking ranking = view_result_rank(&trial, view, top, false);
-        size_t lines = used_lines + FOOT_LINES, excess = 0;
-        VEC_EACH (stack, ranking)
-            excess += (lines += holder_text_where(&dry, used_columns, viewed->sheet, *stack)) >
-                      screen->rows;
-        fits = !excess;
-        top = fits                                   ? top
-              : ranking.count - excess > FEWEST_ROWS ? ranking.count - excess
-                                                     : FEWEST_ROWS;
+        size_t lines = used_lines + FOOT_LINES;
+        size_t fitting = 0;
+        VEC_EACH (stack, ranking) {
+            lines += holder_text_where(&dry, used_columns, viewed->sheet, *stack);
+            if (lines <= screen->rows)
+                fitting++;
+        }
+        bool all_fit = fitting == ranking.count;
         VEC_FREE(ranking);
+        if (all_fit)
+            break;
+        top = MAX(fitting, FEWEST_ROWS);
     }
     return top;
+}
+
+static const char *column_heading(const struct columns *columns, size_t index) {
+    enum figure figure = columns->figures[index];
+    if (figure == INDIRECT_BYTES && index > 0)
+        return "indirect";
+    return terminal_unit(figure);
 }
 
 static void put_headings(const struct screen *screen, const struct columns *columns,
                          const char *what) {
     for (size_t i = 0; i < columns->count; i++)
-        terminal_put(screen, INK_FAINT, columns->widths[i],
-                     columns->figures[i] == INDIRECT_BYTES && i   ? "indirect"
-                     : figure_table[columns->figures[i]].is_bytes ? "bytes"
-                                                                  : "blocks");
+        terminal_put(screen, INK_FAINT, columns->widths[i], column_heading(columns, i));
     if (columns->has_error)
         terminal_put(screen, INK_FAINT, ERROR_WIDTH, "error");
     terminal_put(screen, INK_PLAIN, 0, "  ");
@@ -94,9 +127,12 @@ static size_t put_row(const struct screen *screen, const struct sheet *sheet,
         terminal_put(screen, INK_FAINT, ERROR_WIDTH - (int)strlen(error.text), "±");
         terminal_put(screen, INK_FAINT, 0, error.text);
     }
-    if (sheet_row(sheet, stack)->may_be_hidden)
+    if (sheet_row(sheet, stack)->may_be_hidden) {
         terminal_put(screen, INK_WARNING, 0, "?");
-    terminal_put(screen, INK_PLAIN, 0, sheet_row(sheet, stack)->may_be_hidden ? " " : "  ");
+        terminal_put(screen, INK_PLAIN, 0, " ");
+    } else {
+        terminal_put(screen, INK_PLAIN, 0, "  ");
+    }
     size_t lines = holder_text_where(screen, columns->used, sheet, stack);
     if (view->has_histograms)
         terminal_histograms(screen, columns->used, &stack->histogram);
@@ -107,10 +143,25 @@ static struct view_result apply_view_for(const struct screen *screen, const stru
                                          struct view *view, const struct columns *columns) {
     view->merges_addresses = true;
     view->merges_caller_lines = view->simplifies;
-    view->path_columns = (view->depth && !grouping_needs_scan(view->grouping)) || !view->simplifies
-                             ? 0
-                             : terminal_path_columns(screen, columns->used);
+    bool has_own_depth = view->depth && !grouping_needs_scan(view->grouping);
+    view->path_columns = 0;
+    if (view->simplifies && !has_own_depth)
+        view->path_columns = terminal_path_columns(screen, columns->used);
     return view_apply(sheet, view, true);
+}
+
+static size_t say_aside_title(const struct screen *screen, const struct sheet *sheet,
+                              enum figure metric, const char *title, bool has_more_paths) {
+    struct arena arena = {0};
+    const char *amount = terminal_amount(&arena, sheet, metric, sheet->snapshot->totals);
+    size_t lines;
+    if (has_more_paths)
+        lines = terminal_say(screen, INK_BOLD, "%s %s; for all its paths, --metric %s", title,
+                             amount, figure_table[metric].name);
+    else
+        lines = terminal_say(screen, INK_BOLD, "%s %s", title, amount);
+    arena_release(&arena);
+    return lines;
 }
 
 /* The few largest paths by a figure that is apart from the live heap. Returns the lines taken. */
@@ -119,18 +170,15 @@ static size_t put_aside(const struct screen *screen, const struct sheet *sheet, 
     const struct snapshot *snapshot = sheet->snapshot;
     view.metric = metric;
     view.has_histograms = false;
-    view.grouping = grouping_needs_scan(view.grouping) ? BY_STACK : view.grouping;
+    if (grouping_needs_scan(view.grouping))
+        view.grouping = BY_STACK;
     struct columns columns = columns_for(snapshot, metric);
     struct view_result viewed = apply_view_for(screen, sheet, &view, &columns);
     struct ranking ranking = view_result_rank(&viewed, &view, ASIDE_ROWS, false);
-    struct arena arena = {0};
     size_t lines = 0;
     if (ranking.count)
         lines +=
-            terminal_say(screen, INK_BOLD, "%s %s%s%s", title,
-                         terminal_amount(&arena, sheet, metric, snapshot->totals),
-                         viewed.hidden[HIDDEN_SMALL].stacks ? "; for all its paths, --metric " : "",
-                         viewed.hidden[HIDDEN_SMALL].stacks ? figure_table[metric].name : "");
+            say_aside_title(screen, sheet, metric, title, viewed.hidden[HIDDEN_SMALL].stacks > 0);
     if (ranking.count && terminal_is_of_leaks(metric)) {
         put_headings(screen, &columns, "where");
         lines++;
@@ -141,7 +189,6 @@ static size_t put_aside(const struct screen *screen, const struct sheet *sheet, 
                                   (*row)->heap);
         lines += put_row(screen, viewed.sheet, &view, &columns, *row);
     }
-    arena_release(&arena);
     VEC_FREE(ranking);
     view_result_release(&viewed);
     return lines;
@@ -154,22 +201,28 @@ static size_t put_asides(const struct screen *screen, const struct sheet *sheet,
         enum figure figure;
         int64_t least;
         const char *title;
-    } asides[] = {{UNREACHABLE_BYTES, 1, "unreachable"},
-                  {PINNED_BYTES, NOTABLE_BYTES, "slack kept resident by a few live blocks"},
-                  {MAPPED_BYTES, NOTABLE_BYTES, "direct mappings"},
-                  {NAMED_BYTES, 1, "named heaps"}};
-    size_t lines = 0;
+    } asides[] = {
+        {.figure = UNREACHABLE_BYTES, .least = 1, .title = "unreachable"},
+        {.figure = PINNED_BYTES,
+         .least = NOTABLE_BYTES,
+         .title = "slack kept resident by a few live blocks"},
+        {.figure = MAPPED_BYTES, .least = NOTABLE_BYTES, .title = "direct mappings"},
+        {.figure = NAMED_BYTES, .least = 1, .title = "named heaps"},
+    };
     if (snapshot_is_inspection(snapshot)) /* it has no paths to show */
         return 0;
-    if (view->metric <= LIVE_BLOCKS && view->grouping != BY_PROCESS)
+    if (!terminal_is_of_live_heap(view->metric))
+        return 0;
+    size_t lines = 0;
+    if (view->grouping != BY_PROCESS)
         lines += members_put_largest(screen, sheet, ASIDE_ROWS);
-    for (size_t i = 0; i < COUNT_OF(asides) && view->metric <= LIVE_BLOCKS; i++) {
+    for (size_t i = 0; i < COUNT_OF(asides); i++) {
         int64_t total = snapshot->totals[asides[i].figure];
-        /* Any heap has some slack; it is worth naming only where it is much of RSS. */
+        /* Any heap has some slack; it is worth naming only from a tenth of RSS. */
         if (asides[i].figure == PINNED_BYTES && total < llabs(snapshot->facts[FACT_RSS_BYTES]) / 10)
             continue;
         if (asides[i].figure == UNREACHABLE_BYTES && view->grouping == BY_HOLDER)
-            continue; /* they have rows of their own */
+            continue; /* lost blocks have rows of their own there */
         if (snapshot_has(snapshot, asides[i].figure) && llabs(total) >= asides[i].least)
             lines += put_aside(screen, sheet, *view, asides[i].figure, asides[i].title);
     }
@@ -181,9 +234,11 @@ size_t report_rows(const struct screen *screen, const struct sheet *sheet, struc
     struct columns columns = columns_for(sheet->snapshot, view.metric);
     struct view_result viewed = apply_view_for(screen, sheet, &view, &columns);
     struct ranking ranking = view_result_rank(&viewed, &view, top, false);
-    size_t lines = heading && ranking.count;
-    if (lines)
+    size_t lines = 0;
+    if (heading && ranking.count) {
         put_headings(screen, &columns, heading);
+        lines++;
+    }
     VEC_EACH (row, ranking)
         lines += put_row(screen, viewed.sheet, &view, &columns, *row);
     VEC_FREE(ranking);
@@ -194,19 +249,30 @@ size_t report_rows(const struct screen *screen, const struct sheet *sheet, struc
 /* The lost blocks of which a scan knows more than their stacks. Returns the lines taken. */
 static size_t put_lost_holders(const struct screen *screen, const struct sheet *sheet,
                                const struct view_result *leaks, const struct view *of_leaks) {
+    static const struct {
+        enum holder_kind root;
+        uint32_t depth; /* 0 is no limit */
+        const char *title;
+    } tables[] = {
+        {.root = ROOT_LOST, .depth = 0, .title = "the largest that were not recorded, by type"},
+        {.root = ROOT_CYCLE,
+         .depth = 1,
+         .title = "blocks that keep each other alive, and what they hold"},
+    };
+    if (!terminal_is_of_leaks(of_leaks->metric))
+        return 0;
+    const struct screen dry = {0};
     size_t lines = 0;
-    for (enum holder_kind root = ROOT_LOST;
-         root <= ROOT_CYCLE && terminal_is_of_leaks(of_leaks->metric); root++) {
-        struct sheet *lost = holder_rows_of_lost(sheet, root, leaks->stack_map);
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        struct sheet *lost = holder_rows_of_lost(sheet, tables[i].root, leaks->stack_map);
         struct view view = {.grouping = BY_HOLDER,
                             .filter = of_leaks->filter,
                             .simplifies = of_leaks->simplifies,
-                            .depth = root == ROOT_CYCLE};
-        if (lost && report_rows(&(struct screen){0}, lost, view, 1, NULL)) {
-            lines += terminal_say(screen, INK_BOLD, "%s; `mtracer holders` has all",
-                                  root == ROOT_CYCLE
-                                      ? "blocks that keep each other alive, and what they hold"
-                                      : "the largest that were not recorded, by type");
+                            .depth = tables[i].depth};
+        bool has_rows = lost && report_rows(&dry, lost, view, 1, NULL);
+        if (has_rows) {
+            lines +=
+                terminal_say(screen, INK_BOLD, "%s; `mtracer holders` has all", tables[i].title);
             lines += report_rows(screen, lost, view, ASIDE_ROWS, NULL);
         }
         sheet_free(lost);
@@ -214,8 +280,8 @@ static size_t put_lost_holders(const struct screen *screen, const struct sheet *
     return lines;
 }
 
-/* A scan knows no variable of a runtime's, and cannot complete a late trace of another allocator.
- */
+/* A scan knows none of the variables of a language's runtime. Nor can it supply the whole heap for
+ * a late trace of another allocator. */
 static bool holders_may_help(const struct snapshot *snapshot) {
     VEC_EACH (frame, snapshot->frames)
         if (frame_is_of_language(frame))
@@ -227,7 +293,7 @@ static bool holders_may_help(const struct snapshot *snapshot) {
 static void point_to_holders(const struct screen *screen, const struct sheet *sheet,
                              const struct view *view) {
     const struct snapshot *snapshot = sheet->snapshot;
-    bool has_grown = sheet->difference && view->metric <= LIVE_BLOCKS &&
+    bool has_grown = sheet->difference && terminal_is_of_live_heap(view->metric) &&
                      snapshot->totals[LIVE_BYTES] > 0 && !grouping_needs_scan(view->grouping) &&
                      snapshot->facts[FACT_RUN_ID] > 0 && !estimate_applies(snapshot) &&
                      holders_may_help(snapshot);
@@ -251,22 +317,26 @@ static void say_nothing_found(const struct screen *screen, const struct view_res
                               const struct view *view) {
     const struct sheet *sheet = viewed->sheet;
     const struct snapshot *snapshot = sheet->snapshot;
+    bool is_unchanged =
+        sheet->difference && snapshot->has_tree && !viewed->hidden[HIDDEN_SMALL].stacks;
     if (viewed->focus_matches_nothing)
         terminal_say(screen, INK_WARNING, "nothing matched --focus");
-    else if (sheet->difference && snapshot->has_tree && !viewed->hidden[HIDDEN_SMALL].stacks)
-        terminal_say(screen, INK_PLAIN,
-                     estimate_applies(snapshot) ? "no path changed by more than the sampling error"
-                                                : "no path changed");
+    else if (is_unchanged && estimate_applies(snapshot))
+        terminal_say(screen, INK_PLAIN, "no path changed by more than the sampling error");
+    else if (is_unchanged)
+        terminal_say(screen, INK_PLAIN, "no path changed");
     else if (terminal_is_of_leaks(view->metric) && !snapshot->totals[UNREACHABLE_BLOCKS])
-        terminal_say(screen, INK_PLAIN, "every block %scan be reached",
-                     message_find(&snapshot->warnings, WARNING_UNREAD_HEAP) ? "that could be read "
-                                                                            : "");
+        terminal_say_none_lost(screen, message_find(&snapshot->warnings, WARNING_UNREAD_HEAP));
 }
 
 int64_t report_ranked(const struct screen *screen, const struct sheet *sheet, struct view view) {
-    static const char *const headings[] = {"where",   "function", "file",
-                                           "module",  "thread",   "process, by its own blocks",
-                                           "held by", "type",     "size"};
+    static const char *const headings[] = {
+        [BY_STACK] = "where",    [BY_FUNCTION] = "function",
+        [BY_FILE] = "file",      [BY_MODULE] = "module",
+        [BY_THREAD] = "thread",  [BY_PROCESS] = "process, by its own blocks",
+        [BY_HOLDER] = "held by", [BY_TYPE] = "type",
+        [BY_SIZE] = "size",
+    };
     struct columns columns = columns_for(sheet->snapshot, view.metric);
     struct view_result viewed = apply_view_for(screen, sheet, &view, &columns);
     size_t lines = terminal_head(screen, sheet, &view);
@@ -275,11 +345,10 @@ int64_t report_ranked(const struct screen *screen, const struct sheet *sheet, st
     const struct screen dry = {.columns = screen->columns};
     if (screen->rows)
         lines += put_asides(&dry, sheet, &view) + put_lost_holders(&dry, sheet, &viewed, &view);
-    bool has_own_limit = view.top || view.threshold || view.threshold_percent;
-    struct ranking ranking = view_result_rank(
-        &viewed, &view,
-        has_own_limit ? view.top : rows_that_fit(screen, &viewed, &view, columns.used, lines),
-        false);
+    size_t top = view.top;
+    if (!terminal_has_own_limit(&view))
+        top = rows_that_fit(screen, &viewed, &view, columns.used, lines);
+    struct ranking ranking = view_result_rank(&viewed, &view, top, false);
     if (ranking.count)
         put_headings(screen, &columns, headings[view.grouping]);
     else

@@ -8,13 +8,14 @@
 int64_t report_ranked(const struct screen *screen, const struct sheet *sheet, struct view view);
 /* All that a scan found, on one screen. */
 int64_t report_overview(const struct screen *screen, const struct sheet *sheet, struct view view);
-/* For that: only the headings and the first rows of a ranked view. Returns the lines taken. */
+/* Only the first rows of a ranked view, under headings unless `heading` is NULL. Returns the lines
+ * taken. */
 size_t report_rows(const struct screen *screen, const struct sheet *sheet, struct view view,
                    size_t top, const char *heading);
 int64_t report_tree(const struct screen *screen, const struct sheet *sheet, struct view view);
 int64_t report_json(FILE *out, const struct sheet *sheet, const struct view *view);
 
-/* They need three moments. Without `has_clock`, their times are not milliseconds. */
+/* A trend needs three moments. Without `has_clock`, the moments' times are not milliseconds. */
 void report_trend(const struct screen *screen, const struct history *history, struct view view,
                   bool has_clock);
 void report_trend_json(FILE *out, const struct history *history, const struct view *view,

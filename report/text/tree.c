@@ -1,11 +1,32 @@
-/* The tree views: from the allocator outward, or from main inward. */
+/* The tree views: from the allocator outward, or from main inward.
+ *
+ * A *run* is a chain of nodes that all have the same stacks. Only a fork indents, so that deep
+ * chains stay on the screen:
+ *
+ *     ├ grow
+ *     │ append         the run that starts at grow
+ *     │ ├ parse
+ *     │ └ (2 smaller)  the siblings under the threshold, summed
+ *     └ load
+ */
 #include "report/analysis/estimate.h"
 #include "report/text/reports.h"
 #include "report/text/terminal.h"
 #include "snapshot/call_tree.h"
 #include "snapshot/function_names.h"
 
-enum { USUAL_RUNS = 16, RUN_SHOWN = 3, FIGURE_WIDTH = 11 };
+#include <sys/param.h>
+
+enum {
+    USUAL_RUNS = 16,
+    RUN_SHOWN = 3, /* a simplified run shows this many nodes, and then only its last */
+    FIGURE_WIDTH = 11,
+    SHARE_WIDTH = 9, /* " 100.0%  " */
+    RAIL_WIDTH = 2,
+};
+
+/* How a line hangs from its parent. */
+enum branch { BRANCH_CONTINUES, BRANCH_HAS_LATER_SIBLINGS, BRANCH_IS_LAST };
 
 struct printer {
     const struct screen *screen;
@@ -20,8 +41,9 @@ struct line {
     struct call_node *node;
     int64_t value, before;
     uint32_t others, indent;
-    uint32_t run, skipped; /* nodes above it with the same stacks; and how many were left out */
-    char branch;           /* 0 continues its parent; '+' has later siblings; '`' is the last */
+    uint32_t run;     /* how many nodes of its run are above it */
+    uint32_t skipped; /* how many nodes of its run were left out just before it */
+    enum branch branch;
 };
 
 static int descending(const void *left, const void *right) {
@@ -32,6 +54,7 @@ static bool may_open(const struct printer *printer, const struct call_node *node
     return !printer->view->depth || node->level < printer->view->depth;
 }
 
+/* Opens the node if it may, and tells whether its run goes on to a child. */
 static bool runs_on(const struct printer *printer, struct call_node *node) {
     if (may_open(printer, node))
         call_tree_open(printer->tree, node);
@@ -51,21 +74,26 @@ static int64_t threshold_for(struct printer *printer, size_t limit, bool counts_
                 continue;
             }
             open.items[i] = open.items[--open.count];
-            if (!runs_on(printer, node) && node->level && (counts_runs || !node->child_count))
+            bool ends_run = !runs_on(printer, node);
+            if (ends_run && node->level && (counts_runs || !node->child_count))
                 VEC_PUSH(weights, node->weight);
             for (uint32_t child = 0; child < node->child_count; child++)
                 VEC_PUSH(open, &node->children[child]);
         }
     }
     VEC_SORT(weights, descending);
-    int64_t threshold = weights.count <= limit
-                            ? 0
-                            : weights.items[limit] + (weights.items[limit] < weights.items[0]);
+    int64_t threshold = 0;
+    if (weights.count > limit) {
+        threshold = weights.items[limit];
+        if (threshold < weights.items[0]) /* the heaviest always shows */
+            threshold++;
+    }
     VEC_FREE(open);
     VEC_FREE(weights);
     return threshold;
 }
 
+/* Returns the columns taken. */
 static size_t put_figures(const struct printer *printer, int64_t value, int64_t before) {
     const struct screen *screen = printer->screen;
     enum figure metric = printer->view->metric;
@@ -82,28 +110,51 @@ static size_t put_figures(const struct printer *printer, int64_t value, int64_t 
         return 3 * FIGURE_WIDTH + 1;
     }
     terminal_put(screen, INK_PLAIN, FIGURE_WIDTH, terminal_figure(metric, value, false).text);
-    fprintf(screen->out, " %5.1f%%  ",
-            printer->total ? 100.0 * (double)value / (double)printer->total : 0);
-    return FIGURE_WIDTH + 9;
+    double percent = 0;
+    if (printer->total)
+        percent = 100.0 * (double)value / (double)printer->total;
+    fprintf(screen->out, " %5.1f%%  ", percent);
+    return FIGURE_WIDTH + SHARE_WIDTH;
 }
 
-/* Only a fork indents, so that deep chains stay on the screen. */
+/* How many rails may stand between `used` columns and a frame. */
+static size_t most_rails(const struct screen *screen, size_t used) {
+    enum { FRAME_COLUMNS = 30, FEWEST_RAILS = 4, RAILS_WITHOUT_LIMIT = 100 };
+    if (!screen->columns)
+        return RAILS_WITHOUT_LIMIT;
+    if (screen->columns <= used + FRAME_COLUMNS + (FEWEST_RAILS + 1) * RAIL_WIDTH)
+        return FEWEST_RAILS;
+    return (screen->columns - used - FRAME_COLUMNS) / RAIL_WIDTH;
+}
+
+static const char *rail_text(enum branch branch, bool starts_here) {
+    if (branch == BRANCH_HAS_LATER_SIBLINGS)
+        return starts_here ? "├ " : "│ ";
+    return starts_here ? "└ " : "  ";
+}
+
+/* `rails` has an enum branch for each fork above the line before, and is brought up to this line.
+ * If not all fit, the innermost are drawn. Returns the columns taken. */
+static size_t put_rails(const struct screen *screen, size_t used, const struct line *line,
+                        struct buffer *rails) {
+    bool branches = line->branch != BRANCH_CONTINUES;
+    rails->count = line->indent;
+    if (branches) {
+        rails->count--;
+        buffer_add_byte(rails, (int)line->branch);
+    }
+    size_t most = most_rails(screen, used);
+    size_t shown = MIN(rails->count, most);
+    for (size_t i = rails->count - shown; i < rails->count; i++) {
+        bool starts_here = branches && i + 1 == rails->count;
+        terminal_put(screen, INK_FAINT, 0, rail_text((enum branch)rails->items[i], starts_here));
+    }
+    return RAIL_WIDTH * shown;
+}
+
 static void put_line(const struct printer *printer, const struct line *line, struct buffer *rails) {
     size_t used = put_figures(printer, line->value, line->before);
-    size_t most = printer->screen->columns > used + 40 ? (printer->screen->columns - used - 30) / 2
-                  : printer->screen->columns           ? 4
-                                                       : 100;
-    rails->count = line->indent - (line->branch != 0);
-    if (line->branch)
-        buffer_add_byte(rails, line->branch);
-    size_t first = rails->count > most ? rails->count - most : 0;
-    for (size_t i = first; i < rails->count; i++) {
-        bool is_own = line->branch && i + 1 == rails->count;
-        terminal_put(printer->screen, INK_FAINT, 0,
-                     rails->items[i] == '+' ? (is_own ? "├ " : "│ ")
-                     : is_own               ? "└ "
-                                            : "  ");
-    }
+    used += put_rails(printer->screen, used, line, rails);
     struct buffer text = {0};
     if (line->skipped)
         buffer_printf(&text, "(%u frames) ", line->skipped);
@@ -112,13 +163,49 @@ static void put_line(const struct printer *printer, const struct line *line, str
                        &printer->sheet->snapshot->frames.items[line->node->frame]);
     else
         buffer_printf(&text, "(%s smaller)", text_count(line->others, false).text);
-    terminal_end_line(printer->screen, line->node ? INK_PLAIN : INK_FAINT,
-                      used + 2 * (rails->count - first), buffer_text(&text));
+    terminal_end_line(printer->screen, line->node ? INK_PLAIN : INK_FAINT, used,
+                      buffer_text(&text));
     VEC_FREE(text);
 }
 
+struct lines {
+    struct line *items;
+    size_t count, capacity;
+};
+
+/* Pushes the lines under an open node, so that the heaviest comes off first. */
+static void push_children(struct lines *pending, const struct line *parent, int64_t threshold) {
+    const struct call_node *node = parent->node;
+    bool is_root = !node->level;
+    bool forks = node->child_count > 1 || is_root;
+    struct line rest = {.indent = parent->indent};
+    if (forks) {
+        rest.indent++;
+        rest.branch = BRANCH_IS_LAST;
+    }
+    uint32_t shown = node->child_count;
+    while (shown && node->children[shown - 1].weight < threshold) {
+        shown--;
+        rest.others++;
+        rest.value += node->children[shown].value;
+        rest.before += node->children[shown].before;
+    }
+    if (rest.others && (shown || is_root))
+        VEC_PUSH(*pending, rest);
+    for (uint32_t i = shown; i--;) {
+        struct call_node *child = &node->children[i];
+        struct line line = {
+            .node = child, .value = child->value, .before = child->before, .indent = rest.indent};
+        if (forks)
+            line.branch = i + 1 == node->child_count ? BRANCH_IS_LAST : BRANCH_HAS_LATER_SIBLINGS;
+        else if (child->weight == node->weight)
+            line.run = parent->run + 1;
+        VEC_PUSH(*pending, line);
+    }
+}
+
 static void put_nodes(const struct printer *printer) {
-    VEC(struct line) pending = {0};
+    struct lines pending = {0};
     struct buffer rails = {0};
     VEC_PUSH(pending, (struct line){.node = call_tree_root(printer->tree)});
     while (pending.count) {
@@ -132,31 +219,58 @@ static void put_nodes(const struct printer *printer) {
         if (!node || !may_open(printer, node))
             continue;
         call_tree_open(printer->tree, node);
-        bool forks = node->child_count > 1 || !node->level;
-        struct line rest = {.indent = line.indent + forks, .branch = forks ? '`' : 0};
-        uint32_t shown = node->child_count;
-        for (; shown && node->children[shown - 1].weight < printer->threshold;
-             shown--, rest.others++) {
-            rest.value += node->children[shown - 1].value;
-            rest.before += node->children[shown - 1].before;
-        }
-        if (rest.others && (shown || !node->level))
-            VEC_PUSH(pending, rest);
-        for (uint32_t i = shown; i--;) {
-            struct call_node *child = &node->children[i];
-            VEC_PUSH(pending, (struct line){
-                                  .node = child,
-                                  .value = child->value,
-                                  .before = child->before,
-                                  .indent = rest.indent,
-                                  .run = !forks && child->weight == node->weight ? line.run + 1 : 0,
-                                  .branch = (char)(!forks                       ? 0
-                                                   : i + 1 == node->child_count ? '`'
-                                                                                : '+')});
-        }
+        push_children(&pending, &line, printer->threshold);
     }
     VEC_FREE(pending);
     VEC_FREE(rails);
+}
+
+/* Takes out the stacks whose change is within the sampling error. */
+static void hide_noise(struct view_result *viewed, enum figure metric) {
+    VEC_EACH (stack, viewed->sheet->snapshot->stacks) {
+        if (stack->figures[metric] && estimate_is_noise(viewed->sheet, stack, metric)) {
+            hidden_add(&viewed->hidden[HIDDEN_NOISE], stack);
+            stack->figures[metric] = 0;
+        }
+    }
+}
+
+static struct call_tree *tree_of(struct arena *home, const struct sheet *sheet,
+                                 const struct view *view) {
+    const struct snapshot *snapshot = sheet->snapshot;
+    int64_t *before = ARENA_NEW(home, int64_t, snapshot->stacks.count);
+    for (size_t i = 0; i < snapshot->stacks.count; i++)
+        before[i] = sheet_before(sheet, &snapshot->stacks.items[i], view->metric);
+    return call_tree_new(home, snapshot, view->metric, before,
+                         view->layout == LAYOUT_TOP_DOWN ? TREE_TOP_DOWN : 0);
+}
+
+/* The threshold that keeps the tree to --top leaves, or to the usual length if the user set no
+ * limit. 0 if none is needed. */
+static int64_t threshold_for_length(struct printer *printer) {
+    if (printer->view->top)
+        return threshold_for(printer, printer->view->top, false);
+    if (terminal_has_own_limit(printer->view))
+        return 0;
+    return threshold_for(printer, USUAL_RUNS, true);
+}
+
+static const char *direction_text(const struct view *view) {
+    if (view->grouping == BY_HOLDER)
+        return "roots, then what they hold";
+    if (view->layout == LAYOUT_TOP_DOWN)
+        return "callers, then what they call";
+    return "allocation sites, then callers";
+}
+
+static void put_headings(const struct screen *screen, const struct sheet *sheet,
+                         const struct view *view) {
+    if (sheet->difference)
+        terminal_say(screen, INK_FAINT, "%10s %10s %10s  %s", "before", "change", "after",
+                     direction_text(view));
+    else
+        terminal_say(screen, INK_FAINT, "%11s %6s  %s", terminal_unit(view->metric), "share",
+                     direction_text(view));
 }
 
 int64_t report_tree(const struct screen *screen, const struct sheet *sheet, struct view view) {
@@ -164,45 +278,30 @@ int64_t report_tree(const struct screen *screen, const struct sheet *sheet, stru
     uncut.merges_addresses = true;
     uncut.depth = 0;
     uncut.draws_holders = view.grouping == BY_HOLDER;
-    view.layout = uncut.draws_holders ? LAYOUT_TOP_DOWN : view.layout;
+    if (uncut.draws_holders)
+        view.layout = LAYOUT_TOP_DOWN;
     struct view_result viewed = view_apply(sheet, &uncut, true);
-    VEC_EACH (stack, viewed.sheet->snapshot->stacks) {
-        if (stack->figures[view.metric] && estimate_is_noise(viewed.sheet, stack, view.metric)) {
-            hidden_add(&viewed.hidden[HIDDEN_NOISE], stack);
-            stack->figures[view.metric] = 0;
-        }
-    }
+    hide_noise(&viewed, view.metric);
     struct arena arena = {0};
-    struct printer printer = {screen, viewed.sheet, &view,
+    struct printer printer = {.screen = screen,
+                              .sheet = viewed.sheet,
+                              .view = &view,
                               .total = sheet->snapshot->totals[view.metric]};
-    const struct snapshot *shown = viewed.sheet->snapshot;
-    int64_t *before = ARENA_NEW(&arena, int64_t, shown->stacks.count);
-    for (size_t i = 0; i < shown->stacks.count; i++)
-        before[i] = sheet_before(viewed.sheet, &shown->stacks.items[i], view.metric);
-    printer.tree = call_tree_new(&arena, shown, view.metric, before,
-                                 view.layout == LAYOUT_TOP_DOWN ? TREE_TOP_DOWN : 0);
-    printer.threshold = view_result_threshold(&viewed, &view);
-    int64_t for_top = view.top ? threshold_for(&printer, view.top, false) : 0;
-    if (!view.top && !view.threshold && !view.threshold_percent)
-        for_top = threshold_for(&printer, USUAL_RUNS, true);
-    printer.threshold = for_top > printer.threshold ? for_top : printer.threshold;
+    printer.tree = tree_of(&arena, viewed.sheet, &view);
+    int64_t for_view = view_result_threshold(&viewed, &view);
+    int64_t for_length = threshold_for_length(&printer);
+    printer.threshold = MAX(for_view, for_length);
     terminal_head(screen, sheet, &view);
-    const char *direction = uncut.draws_holders              ? "roots, then what they hold"
-                            : view.layout == LAYOUT_TOP_DOWN ? "callers, then what they call"
-                                                             : "allocation sites, then callers";
-    if (!call_tree_root(printer.tree)->weight)
-        terminal_say(screen, INK_PLAIN,
-                     viewed.focus_matches_nothing ? "nothing matched --focus"
-                     : sheet->difference          ? "no path changed"
-                                                  : "no paths");
+    if (call_tree_root(printer.tree)->weight)
+        put_headings(screen, sheet, &view);
+    else if (viewed.focus_matches_nothing)
+        terminal_say(screen, INK_PLAIN, "nothing matched --focus");
     else if (sheet->difference)
-        terminal_say(screen, INK_FAINT, "%10s %10s %10s  %s", "before", "change", "after",
-                     direction);
+        terminal_say(screen, INK_PLAIN, "no path changed");
     else
-        terminal_say(screen, INK_FAINT, "%11s %6s  %s",
-                     figure_table[view.metric].is_bytes ? "bytes" : "blocks", "share", direction);
+        terminal_say(screen, INK_PLAIN, "no paths");
     put_nodes(&printer);
-    if (for_top)
+    if (for_length)
         terminal_say(screen, INK_FAINT,
                      "nodes under %s are summed in their parents (see --top and --threshold)",
                      terminal_figure(view.metric, printer.threshold, false).text);
