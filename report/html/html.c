@@ -26,27 +26,35 @@ struct numbers {
 static void add_numbers(struct buffer *out, const char *name, const uint32_t *items, size_t count) {
     buffer_printf(out, ",\n\"%s\":[", name);
     for (size_t i = 0; i < count; i++) {
-        buffer_add_text(out, i ? "," : "");
+        if (i)
+            buffer_add_byte(out, ',');
         buffer_add_decimal(out, items[i]);
     }
     buffer_add_byte(out, ']');
 }
 
+static void add_figure_info(struct buffer *out, const struct figure_info *figure) {
+    html_separate(out);
+    buffer_printf(out, "{\"name\":\"%s\",\"title\":\"%s\",\"is_bytes\":%s,\"partner\":%d}",
+                  figure->name, figure->title, json_bool_text(figure->is_bytes), figure->partner);
+}
+
 static void add_vocabulary(struct buffer *out) {
     buffer_printf(out, ",\"size_classes\":%d,\"figures\":[", SIZE_CLASSES);
-    for (size_t i = 0; i < FIGURE_COUNT + COUNT_OF(html_held_figures); i++) {
-        const struct figure_info *figure =
-            i < FIGURE_COUNT ? &figure_table[i] : &html_held_figures[i - FIGURE_COUNT];
-        buffer_printf(out, "%s{\"name\":\"%s\",\"title\":\"%s\",\"is_bytes\":%s,\"partner\":%d}",
-                      i ? "," : "", figure->name, figure->title,
-                      figure->is_bytes ? "true" : "false", figure->partner);
-    }
+    for (size_t i = 0; i < FIGURE_COUNT; i++)
+        add_figure_info(out, &figure_table[i]);
+    for (size_t i = 0; i < COUNT_OF(html_held_figures); i++)
+        add_figure_info(out, &html_held_figures[i]);
     buffer_add_text(out, "],\"verdict_names\":[");
-    for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
-        buffer_printf(out, "%s\"%s\"", verdict ? "," : "", verdict_names[verdict]);
+    for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++) {
+        html_separate(out);
+        buffer_printf(out, "\"%s\"", verdict_names[verdict]);
+    }
     buffer_add_text(out, "],\"bounds\":[");
-    for (unsigned i = 0; i < HISTOGRAM_CLASSES; i++)
-        buffer_printf(out, "%s%" PRId64, i ? "," : "", histogram_bound(i));
+    for (unsigned i = 0; i < HISTOGRAM_CLASSES; i++) {
+        html_separate(out);
+        buffer_printf(out, "%" PRId64, histogram_bound(i));
+    }
     buffer_add_byte(out, ']');
 }
 
@@ -102,7 +110,7 @@ static uint32_t descend(struct prefix_tree *tree, uint32_t parent, uint32_t fram
 /* A named heap becomes the innermost frame of its stacks, which keeps them apart in every view. */
 static void add_stacks(struct buffer *out, struct snapshot *snapshot) {
     struct prefix_tree tree = {0};
-    struct numbers snapshots = {0};
+    struct numbers stack_nodes = {0};
     VEC_PUSH(tree.parents, 0);
     VEC_PUSH(tree.frames, 0);
     VEC_EACH (stack, snapshot->stacks) {
@@ -114,31 +122,35 @@ static void add_stacks(struct buffer *out, struct snapshot *snapshot) {
                                   .flags = FRAME_LABEL};
             node = descend(&tree, node, snapshot_add_frame(snapshot, label));
         }
-        VEC_PUSH(snapshots, node);
+        VEC_PUSH(stack_nodes, node);
     }
     for (size_t node = 0; node < tree.parents.count; node++) /* small numbers are shorter */
         tree.parents.items[node] = (uint32_t)node - tree.parents.items[node];
     add_numbers(out, "node_steps", tree.parents.items, tree.parents.count);
     add_numbers(out, "node_frames", tree.frames.items, tree.frames.count);
-    add_numbers(out, "stack_nodes", snapshots.items, snapshots.count);
+    add_numbers(out, "stack_nodes", stack_nodes.items, stack_nodes.count);
     VEC_FREE(tree.parents);
     VEC_FREE(tree.frames);
-    VEC_FREE(snapshots);
+    VEC_FREE(stack_nodes);
     index_release(&tree.index);
 }
 
 static void add_data(struct buffer *out, const struct snapshot_series *runs, size_t count,
                      struct view view) {
     struct stack_map map = {0};
-    struct sheet first = sheet_of(runs[0].catalogue), last = sheet_of(runs[count - 1].catalogue);
-    struct sheet *joined = count == 2 ? compare_sheets(&first, &last, &map) : NULL;
+    struct sheet first = sheet_of(runs[0].catalogue);
+    struct sheet last = sheet_of(runs[count - 1].catalogue);
+    struct sheet *joined = NULL;
+    if (count == 2)
+        joined = compare_sheets(&first, &last, &map);
     view.merges_addresses = true;
     struct view_result stacks = view_apply(joined ? joined : &first, &view, false);
     struct view path_view = {.merges_addresses = true, .merges_caller_lines = true};
     struct view_result paths = view_apply(stacks.sheet, &path_view, false);
-    struct html_numbers numbers = {stacks.stack_map, paths.stack_map,
-                                   stacks.sheet->snapshot->stacks.count,
-                                   paths.sheet->snapshot->stacks.count};
+    struct html_numbers numbers = {.stack_of = stacks.stack_map,
+                                   .path_of = paths.stack_map,
+                                   .stack_count = stacks.sheet->snapshot->stacks.count,
+                                   .path_count = paths.sheet->snapshot->stacks.count};
     buffer_add_text(out, "\"version\":\"" MTRACE_VERSION "\"");
     json_add_text(out, "matched_by", joined ? matching_names[joined->matched_by] : "");
     json_add_number(out, "path_count", (int64_t)numbers.path_count);
@@ -149,10 +161,13 @@ static void add_data(struct buffer *out, const struct snapshot_series *runs, siz
     buffer_add_text(out, ",\n\"runs\":[");
     for (size_t side = 0; side < count; side++) {
         uint32_t *ids = side ? map.from_after : map.from_before;
-        for (size_t i = 0; ids && i < runs[side].catalogue->stacks.count; i++)
-            ids[i] = stacks.stack_map[ids[i]];
-        numbers.stack_of = ids ? ids : stacks.stack_map;
-        buffer_add_text(out, side ? "," : "");
+        numbers.stack_of = stacks.stack_map;
+        if (ids) { /* they lead to the joined sheet's stacks; make them lead on to the page's */
+            for (size_t i = 0; i < runs[side].catalogue->stacks.count; i++)
+                ids[i] = stacks.stack_map[ids[i]];
+            numbers.stack_of = ids;
+        }
+        html_separate(out);
         html_add_run(out, &runs[side], numbers);
     }
     buffer_add_text(out, "]}");
@@ -165,12 +180,13 @@ static void add_data(struct buffer *out, const struct snapshot_series *runs, siz
 
 void html_write(struct buffer *out, const struct snapshot_series *runs, size_t count,
                 struct view view, bool is_served) {
-    const char *policy = strstr(html_template, POLICY_END),
-               *mark = strstr(html_template, DATA_MARK);
+    const char *policy = strstr(html_template, POLICY_END);
+    const char *mark = strstr(html_template, DATA_MARK);
     buffer_add(out, html_template, (size_t)(policy - html_template));
-    buffer_add_text(out, is_served ? "connect-src 'self'; " : "");
+    if (is_served)
+        buffer_add_text(out, "connect-src 'self'; ");
     buffer_add(out, policy, (size_t)(mark - policy));
-    buffer_printf(out, "{\"is_served\":%s,", is_served ? "true" : "false");
+    buffer_printf(out, "{\"is_served\":%s,", json_bool_text(is_served));
     add_data(out, runs, count, view);
     buffer_add_text(out, mark + strlen(DATA_MARK));
 }

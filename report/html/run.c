@@ -8,12 +8,19 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <sys/param.h>
 
-enum { COLUMN_COUNT = CELL_HISTOGRAM + 1, MOST_POINTS = 2000 };
+enum { COLUMN_COUNT = CELL_HISTOGRAM + 1, MOST_POINTS = 2000, SHORTEST_TREND = 3 };
 
 const struct figure_info html_held_figures[] = {
-    {"held_bytes", "live heap by holder", true, (enum figure)CELL_HELD_BLOCKS},
-    {"held_blocks", "live heap by holder", false, (enum figure)CELL_HELD_BYTES},
+    {.name = "held_bytes",
+     .title = "live heap by holder",
+     .is_bytes = true,
+     .partner = (enum figure)CELL_HELD_BLOCKS},
+    {.name = "held_blocks",
+     .title = "live heap by holder",
+     .is_bytes = false,
+     .partner = (enum figure)CELL_HELD_BYTES},
 };
 
 struct writer {
@@ -32,7 +39,7 @@ struct writer {
 
 void html_add_text(struct buffer *out, const char *text) {
     struct buffer safe = {0};
-    text_add_safe(&safe, text ? text : "");
+    text_add_safe(&safe, text_or(text, ""));
     text_add_json(out, buffer_text(&safe));
     VEC_FREE(safe);
 }
@@ -45,31 +52,53 @@ static void add_text_member(struct buffer *out, const char *name, const char *te
 void html_add_texts(struct buffer *out, const char *name, const char *const *texts, size_t count) {
     buffer_printf(out, ",\"%s\":[", name);
     for (size_t i = 0; i < count; i++) {
-        buffer_add_text(out, i ? "," : "");
+        html_separate(out);
         html_add_text(out, texts[i]);
     }
     buffer_add_byte(out, ']');
 }
 
-/* A comma, unless a list or an object has just been opened. */
-static void separate(struct buffer *out) {
+void html_separate(struct buffer *out) {
     if (!strchr("[{", out->items[out->count - 1]))
         buffer_add_byte(out, ',');
 }
 
 static bool has_column(const struct packed_snapshot *packed, unsigned key) {
-    return key == CELL_HISTOGRAM    ? packed->has_histograms
-           : key == CELL_VARIANCE   ? estimate_applies(packed->head)
-           : key >= CELL_HELD_BYTES ? snapshot_knows(packed->head, FACT_HOLDER_COUNT)
-                                    : snapshot_has(packed->head, key);
+    switch (key) {
+    case CELL_HISTOGRAM:
+        return packed->has_histograms;
+    case CELL_VARIANCE:
+        return estimate_applies(packed->head);
+    case CELL_HELD_BYTES:
+    case CELL_HELD_BLOCKS:
+        return snapshot_knows(packed->head, FACT_HOLDER_COUNT);
+    default:
+        return snapshot_has(packed->head, key);
+    }
 }
 
+static const char *column_name(unsigned key) {
+    switch (key) {
+    case CELL_HISTOGRAM:
+        return "histogram";
+    case CELL_VARIANCE:
+        return "variance";
+    case CELL_HELD_BYTES:
+    case CELL_HELD_BLOCKS:
+        return html_held_figures[key - CELL_HELD_BYTES].name;
+    default:
+        return figure_table[key].name;
+    }
+}
+
+/* The histogram's column is by path and then by class. Every other column is by stack. */
 static size_t column_length(const struct writer *writer, unsigned key) {
-    return key == CELL_HISTOGRAM ? writer->numbers.path_count * HISTOGRAM_CLASSES
-                                 : writer->numbers.stack_count;
+    if (key == CELL_HISTOGRAM)
+        return writer->numbers.path_count * HISTOGRAM_CLASSES;
+    return writer->numbers.stack_count;
 }
 
-static void fill_columns(struct writer *writer, const struct packed_snapshot *packed) {
+static void clear_columns(struct writer *writer, const struct packed_snapshot *packed) {
     for (unsigned key = 0; key < COLUMN_COUNT; key++) {
         if (!has_column(packed, key))
             continue;
@@ -79,33 +108,33 @@ static void fill_columns(struct writer *writer, const struct packed_snapshot *pa
         }
         memset(writer->now[key], 0, column_length(writer, key) * sizeof(int64_t));
     }
+}
+
+static void fill_columns(struct writer *writer, const struct packed_snapshot *packed) {
     struct cursor cells = cursor_over(packed->cells.items, packed->cells.count);
     for (struct cell cell = {0}; series_next_cell(&cells, &cell);) {
         size_t at = writer->numbers.stack_of[cell.stack];
-        unsigned key = cell.key < CELL_HISTOGRAM ? cell.key : CELL_HISTOGRAM;
+        unsigned key = MIN(cell.key, CELL_HISTOGRAM);
         if (at == UINT32_MAX || !has_column(packed, key))
             continue;
         if (key == CELL_HISTOGRAM)
             at = (size_t)writer->numbers.path_of[at] * HISTOGRAM_CLASSES + cell.key - key;
-        int64_t *sum = &writer->now[key][at];
-        *sum = *sum + cell.value < FIGURE_LIMIT ? *sum + cell.value : FIGURE_LIMIT;
+        int64_t sum = writer->now[key][at] + cell.value;
+        writer->now[key][at] = MIN(sum, FIGURE_LIMIT);
     }
 }
 
 /* Pairs of a step and a change, in a string: the page parses only the columns that it shows. */
 static void add_column(struct writer *writer, unsigned key) {
     struct buffer *out = writer->out;
-    separate(out);
-    buffer_printf(out, "\"%s\":\"[",
-                  key == CELL_HISTOGRAM    ? "histogram"
-                  : key == CELL_VARIANCE   ? "variance"
-                  : key >= CELL_HELD_BYTES ? html_held_figures[key - CELL_HELD_BYTES].name
-                                           : figure_table[key].name);
-    for (size_t at = 0, last_at = 0, end = column_length(writer, key); at < end; at++) {
+    html_separate(out);
+    buffer_printf(out, "\"%s\":\"[", column_name(key));
+    size_t length = column_length(writer, key);
+    for (size_t at = 0, last_at = 0; at < length; at++) {
         int64_t change = writer->now[key][at] - writer->last[key][at];
         if (!change)
             continue;
-        separate(out);
+        html_separate(out);
         buffer_add_decimal(out, at - last_at);
         buffer_add_text(out, change < 0 ? ",-" : ",");
         buffer_add_decimal(out, (uint64_t)llabs(change));
@@ -131,7 +160,7 @@ static void add_to_trend(struct writer *writer, const struct packed_snapshot *pa
 static void add_messages(struct buffer *out, const char *name, const struct message_list *list) {
     buffer_printf(out, ",\"%s\":[", name);
     VEC_EACH (message, *list) {
-        separate(out);
+        html_separate(out);
         html_add_text(out, message->text);
     }
     buffer_add_byte(out, ']');
@@ -147,20 +176,22 @@ static void add_head(struct buffer *out, const struct packed_snapshot *packed) {
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         if (snapshot_has(head, figure))
             json_add_number(out, figure_table[figure].name, head->totals[figure]);
-    for (size_t i = 0; snapshot_knows(head, FACT_HOLDER_COUNT) && i < COUNT_OF(html_held_figures);
-         i++)
-        json_add_number(out, html_held_figures[i].name, packed->held[i]);
+    if (snapshot_knows(head, FACT_HOLDER_COUNT))
+        for (size_t i = 0; i < COUNT_OF(html_held_figures); i++)
+            json_add_number(out, html_held_figures[i].name, packed->held[i]);
     buffer_add_text(out, "},\"facts\":{");
     for (enum fact fact = 0; fact < FACT_COUNT; fact++)
         if (snapshot_knows(head, fact))
             json_add_number(out, fact_names[fact], head->facts[fact]);
     buffer_add_text(out, "},\"parts\":{");
     struct memory_part parts[MEMORY_PARTS];
-    for (size_t i = 0, count = memory_parts(head, parts); i < count; i++)
+    size_t part_count = memory_parts(head, parts);
+    for (size_t i = 0; i < part_count; i++)
         json_add_number(out, parts[i].name, parts[i].bytes);
     buffer_add_byte(out, '}');
 }
 
+/* JSON has no infinity. */
 static double finite_time(const struct source_entry *entry) {
     return fmin(entry->time, 1e300);
 }
@@ -169,13 +200,14 @@ static void add_moment(struct writer *writer, const struct packed_snapshot *pack
     struct buffer *out = writer->out;
     const struct source_entry *entry = &writer->series->source->entries.items[packed->entry];
     bool is_in_series = series_follows(entry) && has_column(packed, LIVE_BYTES);
-    separate(out);
+    html_separate(out);
     buffer_printf(out, "{\"time\":%.17g,\"in_series\":%s", finite_time(entry),
-                  is_in_series ? "true" : "false");
+                  json_bool_text(is_in_series));
     json_add_number(out, "hidden_bytes", packed->hidden_bytes);
     add_text_member(out, "name", entry->name);
     add_head(out, packed);
     buffer_add_text(out, ",\"columns\":{");
+    clear_columns(writer, packed);
     fill_columns(writer, packed);
     for (unsigned key = 0; key < COLUMN_COUNT; key++)
         if (has_column(packed, key))
@@ -190,7 +222,10 @@ static void judge_by_processes(struct writer *writer, struct path_verdict *verdi
     uint32_t *path_of = ARENA_NEW(&writer->arena, uint32_t, series->catalogue->stacks.count);
     for (size_t id = 0; id < series->catalogue->stacks.count; id++) {
         uint32_t stack = writer->numbers.stack_of[id];
-        path_of[id] = stack == UINT32_MAX ? stack : writer->numbers.path_of[stack];
+        if (stack == UINT32_MAX)
+            path_of[id] = UINT32_MAX;
+        else
+            path_of[id] = writer->numbers.path_of[stack];
     }
     struct snapshot *head = snapshot_new();
     struct judged_members members =
@@ -202,7 +237,8 @@ static void judge_by_processes(struct writer *writer, struct path_verdict *verdi
 
 /* One digit a path; none at all without the three snapshots that a trend needs. */
 static void add_verdicts(struct writer *writer) {
-    size_t length = writer->trend_length, count = length >= 3 ? writer->numbers.path_count : 0;
+    size_t length = writer->trend_length;
+    size_t count = length >= SHORTEST_TREND ? writer->numbers.path_count : 0;
     bool *is_hasty = ARENA_NEW(&writer->arena, bool, length);
     struct path_verdict *verdicts =
         ARENA_NEW(&writer->arena, struct path_verdict, writer->numbers.path_count);
@@ -226,7 +262,7 @@ static void add_verdicts(struct writer *writer) {
 static void add_timeline_points(struct writer *writer) {
     struct buffer *out = writer->out;
     VEC_EACH (point, writer->series->catalogue->timeline) {
-        separate(out);
+        html_separate(out);
         buffer_printf(out, "{\"time\":%" PRId64, point->time_ms);
         json_add_number(out, "live", point->live_bytes);
         json_add_number(out, "rss", point->rss_bytes);
@@ -241,7 +277,7 @@ static void add_timeline_points(struct writer *writer) {
             uint32_t stack = writer->numbers.stack_of[point->shares[i].stack];
             if (stack == UINT32_MAX)
                 continue;
-            separate(out);
+            html_separate(out);
             buffer_printf(out, "%u,%" PRId64, writer->numbers.path_of[stack],
                           point->shares[i].bytes);
         }
@@ -249,20 +285,33 @@ static void add_timeline_points(struct writer *writer) {
     }
 }
 
-/* Of a long file: every snapshot of the series, and the highest of each stretch. */
+/* Of the `length` entries from `first` on, the one with the most live bytes. */
+static size_t highest_entry(const struct source *source, size_t first, size_t length) {
+    const struct source_entry *entries = source->entries.items;
+    size_t highest = first;
+    for (size_t i = first; i < first + length && i < source->entries.count; i++)
+        if (entries[i].live_bytes > entries[highest].live_bytes)
+            highest = i;
+    return highest;
+}
+
+/* A point for each of the source's entries. A long source keeps only its first and last, every
+ * snapshot of the series, and the highest of each stretch. */
 static void add_entry_points(struct writer *writer) {
     const struct snapshot_series *series = writer->series;
     const struct source_entry *entries = series->source->entries.items;
-    size_t count = series->source->entries.count, stride = count / MOST_POINTS + 1;
-    for (size_t at = 0, packed = 0, highest = 0; at < count; at++) {
-        highest = at % stride ? highest : at;
-        for (size_t i = at; at % stride == 0 && i < at + stride && i < count; i++)
-            highest = entries[i].live_bytes > entries[highest].live_bytes ? i : highest;
+    size_t count = series->source->entries.count;
+    size_t stride = count / MOST_POINTS + 1;
+    size_t packed = 0;  /* the next snapshot of the series */
+    size_t highest = 0; /* the highest entry of this stretch */
+    for (size_t at = 0; at < count; at++) {
+        if (at % stride == 0)
+            highest = highest_entry(series->source, at, stride);
         bool is_packed =
             packed < series->snapshots.count && series->snapshots.items[packed].entry == at;
         if (!is_packed && at != highest && at && at + 1 < count)
             continue;
-        separate(writer->out);
+        html_separate(writer->out);
         buffer_printf(writer->out, "{\"time\":%.17g", finite_time(&entries[at]));
         json_add_number(writer->out, "live", entries[at].live_bytes);
         if (entries[at].rss_bytes >= 0)
@@ -281,17 +330,19 @@ void html_add_run(struct buffer *out, const struct snapshot_series *series,
     writer.variances = ARENA_NEW(&writer.arena, double, numbers.path_count);
     const struct source *source = series->source;
     buffer_printf(out, "{\"peak\":%zu,\"tree_count\":%zu,\"is_directory\":%s", series->peak,
-                  series->tree_count,
-                  source->kind == SOURCE_DIRECTORY || source->kind == SOURCE_FAMILY ? "true"
-                                                                                    : "false");
-    bool is_massifs = source->kind == SOURCE_STREAM &&
-                      source->entries.items[series->snapshots.items[series->peak].entry].is_peak;
-    buffer_printf(out, ",\"has_marked_peak\":%s", is_massifs ? "true" : "false");
+                  series->tree_count, json_bool_text(series_is_directory(source)));
+    bool has_marked_peak =
+        source->kind == SOURCE_STREAM &&
+        source->entries.items[series->snapshots.items[series->peak].entry].is_peak;
+    buffer_printf(out, ",\"has_marked_peak\":%s", json_bool_text(has_marked_peak));
     add_text_member(out, "source", source->path);
     add_text_member(out, "command", source->common->texts[TEXT_COMMAND]);
     add_text_member(out, "time_unit", source->time_unit);
     buffer_add_text(out, ",\"points\":[");
-    (series->catalogue->timeline.count ? add_timeline_points : add_entry_points)(&writer);
+    if (series->catalogue->timeline.count)
+        add_timeline_points(&writer);
+    else
+        add_entry_points(&writer);
     buffer_add_text(out, "],\n\"moments\":[");
     VEC_EACH (packed, series->snapshots)
         add_moment(&writer, packed);

@@ -9,12 +9,14 @@ struct html_numbers {
     size_t stack_count, path_count;
 };
 
-/* What the page takes for two more figures, after the snapshot's own. */
+/* The bytes and blocks by holder. The page takes them for two more figures, after FIGURE_COUNT. */
 extern const struct figure_info html_held_figures[2];
 
 void html_add_run(struct buffer *out, const struct snapshot_series *series,
                   struct html_numbers numbers);
-/* A JSON string of text that is safe to show; the empty one for NULL. */
+/* Appends a comma, unless a list or an object has just been opened. `out` must not be empty. */
+void html_separate(struct buffer *out);
+/* Appends `text` as a JSON string that is safe to show. NULL gives the empty string. */
 void html_add_text(struct buffer *out, const char *text);
-/* A member that lists such strings, with a comma before it. */
+/* Appends a comma, and a member that lists the texts as html_add_text writes them. */
 void html_add_texts(struct buffer *out, const char *name, const char *const *texts, size_t count);

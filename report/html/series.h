@@ -7,9 +7,13 @@
 #include "snapshot/stack_index.h"
 #include "sources/source.h"
 
-/* A cell's key is a figure, or one of these. A histogram class is added to the last. The first two
- * are of holders' paths, which are stacks of labels with the root innermost. */
-enum { CELL_HELD_BYTES = FIGURE_COUNT, CELL_HELD_BLOCKS, CELL_VARIANCE, CELL_HISTOGRAM };
+/* A cell's key is a figure, or one of the keys that follow the figures. */
+enum {
+    CELL_HELD_BYTES = FIGURE_COUNT, /* of a holder's path: a stack of labels, the root innermost */
+    CELL_HELD_BLOCKS,               /* of a holder's path */
+    CELL_VARIANCE,
+    CELL_HISTOGRAM, /* plus a histogram class */
+};
 
 struct cell {
     uint32_t stack, key;
@@ -31,7 +35,7 @@ struct snapshot_series {
     struct source *source;
     struct snapshot *catalogue; /* each stack's live bytes are the most that it ever held */
     VEC(struct packed_snapshot) snapshots; /* at least one, in order of time */
-    size_t peak;                           /* of those */
+    size_t peak;                           /* an index into `snapshots` */
     size_t tree_count;                     /* before thinning */
     struct stack_index index;
     struct family_course *course; /* of a family, by the catalogue's stacks; else NULL */
@@ -40,11 +44,15 @@ struct snapshot_series {
 /* The catalogue gets the run's timeline, if it has one. Release the series even after a failure. */
 bool series_read(struct snapshot_series *series, const char *path, struct source_needs needs,
                  struct error *err);
-/* The same for a directory or a family that is open. It takes that over. */
+/* As series_read, for a directory or a family that is already open. Takes over `source`. */
 bool series_take(struct snapshot_series *series, struct source *source, struct error *err);
 void series_release(struct snapshot_series *series);
 
-/* Whether that entry is one of those that verdicts and growth go by. */
+static inline bool series_is_directory(const struct source *source) {
+    return source->kind == SOURCE_DIRECTORY || source->kind == SOURCE_FAMILY;
+}
+
+/* Whether verdicts and growth go by the entry. */
 static inline bool series_follows(const struct source_entry *entry) {
     return entry->kind == SNAPSHOT_NUMBERED || entry->kind == SNAPSHOT_LIVE;
 }
