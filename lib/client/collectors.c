@@ -7,13 +7,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 static int by_pid(const void *left, const void *right) {
     const struct traced *a = left, *b = right;
-    return a->pid != b->pid ? ORDER(a->pid, b->pid) : ORDER(a->collector_pid, b->collector_pid);
+    if (a->pid != b->pid)
+        return ORDER(a->pid, b->pid);
+    return ORDER(a->collector_pid, b->collector_pid);
 }
 
 struct traced_list client_list(void) {
@@ -36,7 +37,8 @@ static int program_run_by(int pid, const struct traced_list *list) {
 /* Its collector may be hidden from us, so only its own mappings can show that it is not traced. */
 static void explain_absence(int pid, struct error *err) {
     struct maps maps = maps_open(proc_open(pid, "maps", O_RDONLY));
-    bool is_denied = maps.fd < 0 && errno == EACCES, has_rings = false;
+    bool is_denied = maps.fd < 0 && errno == EACCES;
+    bool has_rings = false;
     for (struct mapping mapping; !has_rings && maps_next(&maps, &mapping);)
         has_rings = text_same(mapping.path, "/memfd:mtrace") && mapping.offset > POOL_UNIT_BYTES;
     close(maps.fd);
@@ -79,11 +81,13 @@ bool client_descends_from(struct traced traced, const struct control_reply *stat
     int64_t pid = traced.pid;
     for (int left = PROC_GENERATION_LIMIT; left && pid > 0 && pid != ancestor; left--)
         pid = proc_status_number((int)pid, "PPid", 10);
-    /* A collector in a container has other numbers for them both. */
-    return pid == ancestor ||
-           (status->pid == traced.pid ? status->first_pid == ancestor
-                                      : status->first_pid == proc_inner_pid(ancestor) &&
-                                            proc_share_pids(traced.collector_pid, ancestor));
+    if (pid == ancestor)
+        return true;
+    if (status->pid == traced.pid)
+        return status->first_pid == ancestor;
+    /* A collector in a container has other numbers for the process and its ancestor. */
+    return status->first_pid == proc_inner_pid(ancestor) &&
+           proc_share_pids(traced.collector_pid, ancestor);
 }
 
 /* A stranger's collector may be frozen, as in a paused container, and must not hold us up for long.

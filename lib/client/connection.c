@@ -32,26 +32,28 @@ static bool is_genuine(struct connection *connection) {
     return !uid || uid == geteuid() || uid == proc_status_number(traced.pid, "Uid", 10);
 }
 
-/* Before the request, as it may end once it has answered. One that we may not look into is of our
- * own user, or has its paths checked by their owner alone. */
+/* Call it before the request, as a collector may end once it has answered. One that we may not look
+ * into is of our own user, or has its paths checked by their owner alone. */
 static int open_root(int collector_pid) {
     int fd = proc_open(collector_pid, "root", O_PATH | O_DIRECTORY);
-    return fd < 0 && errno == EACCES ? open("/", O_PATH | O_DIRECTORY | O_CLOEXEC) : fd;
+    if (fd < 0 && errno == EACCES)
+        return open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return fd;
 }
 
 bool client_set_label(struct control_request *request, const char *label, struct error *err) {
     if (label && strlen(label) >= sizeof request->label)
         return error_set(err, "--label: it is longer than the limit of %zu bytes",
                          sizeof request->label - 1);
-    snprintf(request->label, sizeof request->label, "%s", label ? label : "");
+    snprintf(request->label, sizeof request->label, "%s", text_or(label, ""));
     return true;
 }
 
 bool client_send(struct connection *connection, struct traced traced,
                  struct control_request request, struct error *err) {
     request.version = CONTROL_VERSION;
-    *connection =
-        (struct connection){traced, request.op, .root_fd = open_root(traced.collector_pid)};
+    *connection = (struct connection){
+        .traced = traced, .op = request.op, .root_fd = open_root(traced.collector_pid)};
     connection->fd = traced.transport->send(traced, &request);
     if (connection->fd < 0) {
         bool is_stuck = errno == EBUSY || errno == EAGAIN; /* on earlier requests */
@@ -78,8 +80,11 @@ int64_t client_work_limit_ms(int pid) {
     return WORK_LIMIT_MS + proc_status_number(pid, "VmRSS", 10) * 1024 / SCAN_LEAST_BYTES_PER_MS;
 }
 
-static bool is_quick(enum control_op op) {
-    return op == CONTROL_STATUS || op == CONTROL_PAUSE || op == CONTROL_RESUME;
+static int64_t usual_limit_ms(const struct connection *connection) {
+    enum control_op op = connection->op;
+    if (op == CONTROL_STATUS || op == CONTROL_PAUSE || op == CONTROL_RESUME)
+        return QUICK_LIMIT_MS;
+    return client_work_limit_ms(connection->traced.pid);
 }
 
 static bool blame(struct traced traced, enum error_kind kind, const char *what, struct error *err) {
@@ -100,23 +105,26 @@ static bool await_reply(const struct connection *connection, int64_t limit_ms, s
                               connection->op == CONTROL_AWAIT_END ? SILENCE_AT_END_MS : SILENCE_MS,
                           .limit_ms = limit_ms};
     if (!limit_ms)
-        pulse.limit_ms = is_quick(connection->op) ? QUICK_LIMIT_MS
-                                                  : client_work_limit_ms(connection->traced.pid);
-    return pulse_await(&pulse, connection->fd, POLLIN) ||
-           blame(connection->traced, ERROR_NO_ANSWER, failures[pulse.failure], err);
+        pulse.limit_ms = usual_limit_ms(connection);
+    if (pulse_await(&pulse, connection->fd, POLLIN))
+        return true;
+    return blame(connection->traced, ERROR_NO_ANSWER, failures[pulse.failure], err);
 }
 
 /* A collector's directory is under its own root, has no link in its path, and is its own. The last
  * is not asked of our own user's, since some file systems give all files one owner. */
 static bool pin_folder(const struct connection *connection, const char *path, struct pin *pin) {
-    int fd = *path == '/' ? file_open_beneath(connection->root_fd, path, O_PATH | O_DIRECTORY) : -1;
+    if (*path != '/')
+        return false;
+    int fd = file_open_beneath(connection->root_fd, path, O_PATH | O_DIRECTORY);
+    if (fd < 0)
+        return false;
     struct stat folder;
-    bool is_its_own = fd >= 0 && !fstat(fd, &folder) &&
-                      (folder.st_uid == connection->uid || connection->uid == geteuid());
+    bool is_its_own =
+        !fstat(fd, &folder) && (folder.st_uid == connection->uid || connection->uid == geteuid());
     if (is_its_own)
         *pin = pin_of(&folder, true);
-    if (fd >= 0)
-        close(fd);
+    close(fd);
     return is_its_own;
 }
 
@@ -207,11 +215,15 @@ bool client_fetch(struct traced traced, enum control_op op, int patience_ms, str
     if (!ask_within(traced, (struct control_request){.op = op}, patience_ms, &reply, &passed, err))
         return false;
     /* Only a file in memory has seals. Any other could make a read wait. */
-    bool ok = fcntl(passed.in, F_GET_SEALS) >= 0
-                  ? place_read_whole(passed.in, LIVE_VIEW_LIMIT_BYTES, snap, err)
-                  : error_set(err, "it is no file in memory");
+    bool ok;
+    if (fcntl(passed.in, F_GET_SEALS) >= 0)
+        ok = place_read_whole(passed.in, LIVE_VIEW_LIMIT_BYTES, snap, err);
+    else
+        ok = error_set(err, "it is no file in memory");
     close(passed.in);
     if (passed.out != passed.in)
         close(passed.out);
-    return ok || error_wrap(err, "the answer of the collector of process %d", traced.pid);
+    if (!ok)
+        return error_wrap(err, "the answer of the collector of process %d", traced.pid);
+    return true;
 }

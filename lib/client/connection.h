@@ -49,10 +49,10 @@ void client_hang_up(struct connection *connection);
 /* How long the scan or the snapshot of that process may take at most. */
 int64_t client_work_limit_ms(int pid);
 
-/* All three steps. */
+/* Sends the request, receives its reply and hangs up. */
 bool client_ask(struct traced traced, struct control_request request, struct reply *reply,
                 struct error *err);
-/* Gives up after that time with ERROR_NO_ANSWER, so that one collector that is stuck does not
+/* Gives up after `patience_ms` with ERROR_NO_ANSWER, so that one collector that is stuck does not
  * hide all the others. */
 bool client_ask_briefly(struct traced traced, enum control_op op, int patience_ms,
                         struct reply *reply, struct error *err);

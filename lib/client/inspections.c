@@ -17,17 +17,21 @@
 /* The number of the next snapshot in a directory of that run's inspections; 0 if it is another's.
  */
 static unsigned long next_number(const char *directory, int64_t run_id) {
+    if (!source_is_inspection(directory))
+        return 0;
     struct error ignored;
-    struct source *source = source_is_inspection(directory)
-                                ? source_open(directory, &(struct source_needs){0}, &ignored)
-                                : NULL;
+    struct source *source = source_open(directory, &(struct source_needs){0}, &ignored);
+    if (!source)
+        return 0;
     struct snapshot *last =
-        source ? source_load(source, source_select(source, NULL, &ignored), NULL, &ignored) : NULL;
+        source_load(source, source_select(source, NULL, &ignored), NULL, &ignored);
     unsigned long next = 0;
-    for (size_t i = 0; last && last->facts[FACT_RUN_ID] == run_id && i < source->entries.count;
-         i++) {
-        unsigned long number = strtoul(source->entries.items[i].name, NULL, 10);
-        next = number >= next ? number + 1 : next;
+    if (last && last->facts[FACT_RUN_ID] == run_id) {
+        VEC_EACH (entry, source->entries) {
+            unsigned long number = strtoul(entry->name, NULL, 10);
+            if (number >= next)
+                next = number + 1;
+        }
     }
     snapshot_free(last);
     source_close(source);
@@ -36,13 +40,18 @@ static unsigned long next_number(const char *directory, int64_t run_id) {
 
 /* Another user's directory is not for our files, and its lock might never be given back. */
 static bool lock_if_ours(int fd, bool is_new) {
-    enum { PATIENCE_MS = 10000 };
+    enum { PATIENCE_MS = 10000, RETRY_MS = 10 };
     struct stat status;
     if (!is_new && (fstat(fd, &status) || status.st_uid != geteuid()))
         return false;
-    for (int64_t end_ms = now_ms() + PATIENCE_MS; flock(fd, LOCK_EX | LOCK_NB); sleep_ms(10))
-        if (errno != EWOULDBLOCK || now_ms() > end_ms)
-            return errno != EWOULDBLOCK;
+    int64_t end_ms = now_ms() + PATIENCE_MS;
+    while (flock(fd, LOCK_EX | LOCK_NB)) {
+        if (errno != EWOULDBLOCK) /* no lock can be had here, so go on without one */
+            return true;
+        if (now_ms() > end_ms)
+            return false;
+        sleep_ms(RETRY_MS);
+    }
     return true;
 }
 
@@ -51,7 +60,9 @@ static bool lock_if_ours(int fd, bool is_new) {
 static int open_directory(struct arena *home, const char *stem, struct snapshot *snapshot,
                           const char **path, struct error *err) {
     for (int attempt = 1;; attempt++) {
-        *path = attempt > 1 ? arena_printf(home, "%s.%d", stem, attempt) : stem;
+        *path = stem;
+        if (attempt > 1)
+            *path = arena_printf(home, "%s.%d", stem, attempt);
         bool is_new = !mkdir(*path, 0700);
         if (!is_new && errno != EEXIST) {
             error_format_errno(err, "cannot create %s (--dir names another folder)", *path);
@@ -60,8 +71,11 @@ static int open_directory(struct arena *home, const char *stem, struct snapshot 
         int fd = open(*path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         if (fd < 0)
             continue;
-        unsigned long number = is_new;
-        if (lock_if_ours(fd, is_new) && !is_new)
+        bool is_ours = lock_if_ours(fd, is_new);
+        unsigned long number = 0;
+        if (is_new)
+            number = 1;
+        else if (is_ours)
             number = next_number(*path, snapshot->facts[FACT_RUN_ID]);
         if (number) {
             snapshot_set_text(snapshot, TEXT_NAME, arena_printf(home, "%04lu", number));
@@ -91,11 +105,12 @@ static bool write_files(const struct scan_request *request, int directory_fd, co
 static struct place save(const struct scan_request *request, const char *program,
                          struct snapshot *snapshot, struct error *err) {
     struct arena *home = request->home;
-    const char *folder = request->folder, *path;
-    const char *stem = arena_printf(home, "%s%smtrace.%s.%d", folder,
-                                    !*folder || text_ends(folder, "/") ? "" : "/", program,
-                                    (int)snapshot->facts[FACT_PID]);
+    const char *folder = request->folder;
+    bool needs_slash = *folder && !text_ends(folder, "/");
+    const char *stem = arena_printf(home, "%s%smtrace.%s.%d", folder, needs_slash ? "/" : "",
+                                    program, (int)snapshot->facts[FACT_PID]);
     snapshot_set_text(snapshot, TEXT_LABEL, request->label);
+    const char *path;
     int fd = open_directory(home, stem, snapshot, &path, err);
     if (fd < 0) {
         snapshot_free(snapshot);
@@ -113,7 +128,7 @@ static struct place save(const struct scan_request *request, const char *program
     return saved;
 }
 
-/* Before the process is stopped for nothing. */
+/* Call it before the scan, so that a process is not stopped for a snapshot that cannot be saved. */
 static bool prepare_folder(const char *folder, struct error *err) {
     if (*folder && !file_make_folders(folder, err))
         return false;

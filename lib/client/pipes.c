@@ -18,9 +18,11 @@ static int by_collector(const void *left, const void *right) {
                  ((const struct traced *)right)->collector_pid);
 }
 
+/* 0 unless `pid` is a collector. */
 static int process_followed_by(int pid) {
-    return strcmp(proc_name(pid).text, COLLECTOR_NAME) ? 0
-                                                       : proc_pid_behind(pid, CONTROL_FD_PROCESS);
+    if (strcmp(proc_name(pid).text, COLLECTOR_NAME) != 0)
+        return 0;
+    return proc_pid_behind(pid, CONTROL_FD_PROCESS);
 }
 
 static void list_collectors(struct traced_list *list) {
@@ -31,9 +33,12 @@ static void list_collectors(struct traced_list *list) {
         struct traced found = {.collector_pid = *pid, .transport = &pipe_transport};
         if (known && bsearch(&found, list->items, known, sizeof found, by_collector))
             continue;
+        found.pid = process_followed_by(*pid);
+        if (!found.pid)
+            continue;
         /* One that has just been forked still has its parent's descriptors. */
-        if ((found.pid = process_followed_by(*pid)) &&
-            process_followed_by((int)proc_status_number(*pid, "PPid", 10)) != found.pid)
+        int parent = (int)proc_status_number(*pid, "PPid", 10);
+        if (process_followed_by(parent) != found.pid)
             VEC_PUSH(*list, found);
     }
     VEC_FREE(everyone);
@@ -51,23 +56,34 @@ static bool is_unspoken_for(int collector_pid, int requests, int reply) {
     return is_same;
 }
 
+/* Writes the request once no other client is being served. Returns the pipe of its reply; or -1
+ * with errno set. */
+static int send_in_turn(int collector_pid, int requests, const struct control_request *request) {
+    int64_t end_ms = now_ms() + TURN_PATIENCE_MS;
+    for (;;) {
+        int reply = proc_open_descriptor(collector_pid, CONTROL_FD_REPLY, O_RDONLY);
+        if (reply < 0)
+            return reply;
+        bool is_our_turn =
+            control_is_pipe(requests) && is_unspoken_for(collector_pid, requests, reply);
+        if (is_our_turn && write(requests, request, sizeof *request) > 0)
+            return reply;
+        close(reply);
+        if (now_ms() > end_ms || proc_state(collector_pid) == 'T') {
+            errno = EBUSY;
+            return -1;
+        }
+        sleep_ms(1);
+    }
+}
+
 static int send_request(struct traced traced, const struct control_request *request) {
     int collector_pid = traced.collector_pid;
     /* With an end for reading too, so that the collector's death raises no SIGPIPE. */
-    int requests = proc_open_descriptor(collector_pid, CONTROL_FD_REQUESTS, O_RDWR), reply = -1;
-    for (int64_t end_ms = now_ms() + TURN_PATIENCE_MS; requests >= 0; sleep_ms(1)) {
-        reply = proc_open_descriptor(collector_pid, CONTROL_FD_REPLY, O_RDONLY);
-        if (reply < 0 ||
-            (control_is_pipe(requests) && is_unspoken_for(collector_pid, requests, reply) &&
-             write(requests, request, sizeof *request) > 0))
-            break;
-        close(reply);
-        reply = -1;
-        if (now_ms() > end_ms || proc_state(collector_pid) == 'T') {
-            errno = EBUSY;
-            break;
-        }
-    }
+    int requests = proc_open_descriptor(collector_pid, CONTROL_FD_REQUESTS, O_RDWR);
+    if (requests < 0)
+        return -1;
+    int reply = send_in_turn(collector_pid, requests, request);
     int cause = errno;
     close(requests);
     errno = cause;

@@ -46,8 +46,9 @@ const char *program_find_collector(struct arena *home, const char *shim, struct 
 const char *program_find(struct arena *home, const char *name) {
     if (strchr(name, '/'))
         return name;
-    char *rest = arena_strdup(home, getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin");
-    for (const char *folder; (folder = strsep(&rest, ":"));) {
+    char *rest = arena_strdup(home, text_or(getenv("PATH"), "/bin:/usr/bin"));
+    while (rest) {
+        const char *folder = strsep(&rest, ":");
         const char *path = arena_printf(home, "%s/%s", *folder ? folder : ".", name);
         struct stat status;
         if (!access(path, X_OK) && !stat(path, &status) && S_ISREG(status.st_mode))
@@ -58,19 +59,24 @@ const char *program_find(struct arena *home, const char *name) {
 
 struct linkage {
     bool is_elf, is_loader;
-    int machine;
+    int machine, word_class;
     char interpreter[256];
 };
 
 static struct linkage linkage_of(const char *path) {
     struct linkage linkage = {0};
     struct elf_file file;
-    Elf *elf = elf_file_open(&file, AT_FDCWD, path) ? elf_file_parse(&file) : NULL;
+    Elf *elf = NULL;
+    if (elf_file_open(&file, AT_FDCWD, path))
+        elf = elf_file_parse(&file);
     GElf_Ehdr header;
-    char real[PATH_MAX];
-    if (gelf_getehdr(elf, &header))
-        linkage = (struct linkage){true, realpath(path, real) && glibc_file_is_loader(real),
-                                   header.e_machine << 8 | header.e_ident[EI_CLASS], ""};
+    if (gelf_getehdr(elf, &header)) {
+        char real[PATH_MAX];
+        linkage.is_elf = true;
+        linkage.is_loader = realpath(path, real) && glibc_file_is_loader(real);
+        linkage.machine = header.e_machine;
+        linkage.word_class = header.e_ident[EI_CLASS];
+    }
     GElf_Phdr segment;
     for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
         if (segment.p_type == PT_INTERP && segment.p_filesz < sizeof linkage.interpreter &&
@@ -86,7 +92,7 @@ bool program_can_load_shim(const char *path, struct error *err) {
     if (!linkage.is_elf || linkage.is_loader)
         return true;
     struct linkage own = linkage_of("/proc/self/exe");
-    if (own.is_elf && linkage.machine != own.machine)
+    if (own.is_elf && (linkage.machine != own.machine || linkage.word_class != own.word_class))
         return error_set(err, "it is built for another processor or word size than this mtrace");
     if (!*linkage.interpreter)
         return error_set(
@@ -114,7 +120,7 @@ bool program_honours_preload(const char *path, struct error *err) {
 }
 
 const char *program_pin_dir(struct arena *home, const struct settings *settings) {
-    const char *dir = settings->dir ? settings->dir : "";
+    const char *dir = text_or(settings->dir, "");
     char folder[PATH_MAX];
     if (*dir == '/')
         return dir;

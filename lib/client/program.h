@@ -6,7 +6,7 @@
 
 /* Beside mtracer, as in a build; or where an installation puts it. NULL if it is not there. */
 const char *program_find_shim(struct arena *home, struct error *err);
-/* Where that library will look for it. NULL if it is not there. */
+/* Where the library at `shim` will look for the collector. NULL if it is not there. */
 const char *program_find_collector(struct arena *home, const char *shim, struct error *err);
 /* As the shell would find it; NULL if it would not. */
 const char *program_find(struct arena *home, const char *name);

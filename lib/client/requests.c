@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 static bool ask(struct traced traced, enum control_op op, struct reply *reply) {
@@ -44,7 +45,7 @@ void client_ask_all(const struct traced_list *targets, struct control_request re
     enum { AT_ONCE = 256 }; /* each takes two descriptors */
     for (size_t first = 0; first < targets->count; first += AT_ONCE) {
         size_t left = targets->count - first;
-        ask_together(targets, first, left < AT_ONCE ? left : AT_ONCE, request, listener);
+        ask_together(targets, first, MIN(left, AT_ONCE), request, listener);
     }
 }
 
@@ -56,11 +57,12 @@ void client_await_files(int pid) {
     VEC_FREE(list);
 }
 
-/* Without asking it, since a stranger's collector may be frozen, as in a paused container. */
+/* Told by its environment and not by asking it, since a stranger's collector may be frozen, as in a
+ * paused container. */
 static bool is_of_another_run(int collector_pid) {
     char mark[48];
-    int length = snprintf(mark, sizeof mark, RUNNER_VARIABLE "=%d", getpid()),
-        proc_fd = proc_open(collector_pid, ".", O_RDONLY);
+    int length = snprintf(mark, sizeof mark, RUNNER_VARIABLE "=%d", getpid());
+    int proc_fd = proc_open(collector_pid, ".", O_RDONLY);
     struct buffer variables = {0};
     bool is_another = file_read(proc_fd, "environ", &variables) &&
                       !memmem(variables.items, variables.count, mark, (size_t)length + 1);

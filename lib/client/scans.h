@@ -6,7 +6,7 @@
 
 struct scan_request {
     struct arena *home; /* of the path that is returned */
-    const char *label;  /* or NULL */
+    const char *label;  /* of the snapshot; may be NULL */
     const char *folder; /* for what no collector saves; "" is the working directory */
     const struct debug_search *search; /* a collector that scans by itself has its own */
     bool takes_any_answer; /* if a traced process cannot be scanned, inspect it as if it were not */

@@ -12,10 +12,12 @@ static void list_collectors(struct traced_list *list) {
     struct buffer sockets = {0};
     file_read(AT_FDCWD, "/proc/net/unix", &sockets);
     struct traced traced = {.transport = &socket_transport};
-    for (char *rest = buffer_text(&sockets), *line; (line = strsep(&rest, "\n"));)
+    for (char *rest = buffer_text(&sockets); rest;) {
+        char *line = strsep(&rest, "\n");
         if (strstr(line, listening_flags) &&
             control_parse_name(line, &traced.pid, &traced.collector_pid))
             VEC_PUSH(*list, traced);
+    }
     VEC_FREE(sockets);
 }
 

@@ -27,8 +27,9 @@ static bool claim(int pid, struct error *err) {
                          (long long)proc_status_number(pid, "Tgid", 10));
     if (state == 'T')
         return error_set(err, "it is stopped; let it go on with `kill -CONT %d` first", pid);
-    return (fd >= 0 && proc_status_number(pid, "TracerPid", 10) <= 0) ||
-           proc_explain_ptrace_refusal(pid, err);
+    if (fd < 0 || proc_status_number(pid, "TracerPid", 10) > 0)
+        return proc_explain_ptrace_refusal(pid, err);
+    return true;
 }
 
 static bool is_suitable(int pid, struct error *err) {
@@ -45,22 +46,44 @@ static bool is_suitable(int pid, struct error *err) {
     return program_can_load_shim(path, err);
 }
 
+/* Enters the process's root and, if we are root, becomes its user. It stops at a step that fails.
+ */
+static void take_place_of(int pid) {
+    char root[32];
+    snprintf(root, sizeof root, "/proc/%d/root", pid);
+    int64_t uid = proc_status_number(pid, "Uid", 10);
+    int64_t gid = proc_status_number(pid, "Gid", 10);
+    if (chdir(root) || geteuid())
+        return;
+    if (setgroups(0, NULL) || setgid((gid_t)gid))
+        return;
+    (void)!setuid((uid_t)uid);
+}
+
+static void cut_to_what_exists(char *path) {
+    while (access(path, F_OK) && errno == ENOENT) {
+        char *slash = strrchr(path, '/');
+        if (!slash)
+            return;
+        *slash = 0;
+    }
+}
+
 /* Asks the kernel, as the process's user and in its root, about `path` or its nearest folder. */
 static bool may_access(int pid, const char *path, int mode) {
-    int child = fork(), status = 1;
-    if (child)
-        return child > 0 && waitpid(child, &status, 0) == child && !status;
-    char root[32], name[PATH_MAX];
-    snprintf(root, sizeof root, "/proc/%d/root", pid);
-    snprintf(name, sizeof name, "./%s", path);
-    int64_t uid = proc_status_number(pid, "Uid", 10), gid = proc_status_number(pid, "Gid", 10);
-    if (chdir(root) ||
-        (!geteuid() && (setgroups(0, NULL) || setgid((gid_t)gid) || setuid((uid_t)uid))))
-        errno = 0; /* then we ask as ourselves */
-    for (char *slash;
-         mode & W_OK && access(name, F_OK) && errno == ENOENT && (slash = strrchr(name, '/'));)
-        *slash = 0;
-    _exit(access(name, mode) != 0);
+    int child = fork();
+    if (child < 0)
+        return false;
+    if (!child) {
+        char name[PATH_MAX];
+        snprintf(name, sizeof name, "./%s", path);
+        take_place_of(pid);
+        if (mode & W_OK)
+            cut_to_what_exists(name);
+        _exit(access(name, mode) != 0);
+    }
+    int status = 1;
+    return waitpid(child, &status, 0) == child && !status;
 }
 
 /* `pid` is of the process that will start the collector. */
@@ -115,13 +138,18 @@ static bool attach(struct arena *home, int pid, const struct settings *settings,
     struct parcel *parcel = &delivery->parcel;
     struct target *target = delivery->target;
     const char *shim = program_find_shim(home, err);
-    const char *collector = shim ? program_find_collector(home, shim, err) : NULL;
+    if (!shim)
+        return false;
+    const char *collector = program_find_collector(home, shim, err);
     if (!collector || !is_suitable(pid, err))
         return false;
     bool is_outside = outside_is_needed(pid);
     if (!is_outside && !delivery->is_forced && !seccomp_allows_attach(pid, err))
         return false;
-    if (!check_folder(home, is_outside ? getpid() : pid, settings, err) ||
+    int starter_pid = pid; /* of the collector */
+    if (is_outside)
+        starter_pid = getpid();
+    if (!check_folder(home, starter_pid, settings, err) ||
         !pack_variables(&parcel->request, collector, err))
         return false;
     if (!target_open(target, pid, err) || !check_modules(target, err))
@@ -174,8 +202,10 @@ static bool detach(int pid, struct attach_result *result, struct error *err) {
     struct target target = {0};
     struct delivery delivery = {.target = &target, .parcel.request.step = STEP_DETACH};
     bool ok = target_open(&target, pid, err);
+    if (ok && !target.facts.entry)
+        ok = error_set(err, "it is not traced");
     if (ok)
-        ok = target.facts.entry ? deliver(&delivery, err) : error_set(err, "it is not traced");
+        ok = deliver(&delivery, err);
     target_close(&target);
     result->unpatched = delivery.unpatched;
     return ok;

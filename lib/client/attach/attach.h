@@ -9,7 +9,7 @@ struct attach_result {
     bool handles_signal;    /* it has a handler of its own for the snapshot signal */
     bool has_status;
     struct reply status;       /* its text is the process's directory, if it has one */
-    struct error of_collector; /* what went wrong with that, if anything did */
+    struct error of_collector; /* why its collector did not answer, if it did not */
 };
 
 /* `settings` must be those of our own environment, which the process is given. `is_forced` goes on

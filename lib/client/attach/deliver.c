@@ -12,27 +12,31 @@ static bool load_shim(struct remote_thread *thread, struct target *target, const
                       struct error *err) {
     enum { AS_DLOPEN = INT32_MIN }; /* tells libc's private function that it serves the program */
     int pid = target->pid;
-    if (!remote_thread_call(
-            thread, target->facts.dlopen,
-            remote_thread_scratch(thread) + offsetof(struct parcel, shim),
-            (uint32_t)(RTLD_NOW | RTLD_LOCAL | (target->facts.has_separate_libdl ? AS_DLOPEN : 0)),
-            err))
+    uint64_t path = remote_thread_scratch(thread) + offsetof(struct parcel, shim);
+    int flags = RTLD_NOW | RTLD_LOCAL;
+    if (target->facts.has_separate_libdl)
+        flags |= AS_DLOPEN;
+    if (!remote_thread_call(thread, target->facts.dlopen, path, (uint32_t)flags, err))
         return false;
     target_close(target);
-    return target_open(target, pid, err) &&
-           (target->facts.entry ||
-            error_set(err,
-                      "its loader refused %s: it may be out of memory, descriptors or static TLS, "
-                      "or the file is on a noexec mount; start it under `mtracer run`",
-                      shim));
+    if (!target_open(target, pid, err))
+        return false;
+    if (!target->facts.entry)
+        return error_set(
+            err,
+            "its loader refused %s: it may be out of memory, descriptors or static TLS, "
+            "or the file is on a noexec mount; start it under `mtracer run`",
+            shim);
+    return true;
 }
 
 static bool call_shim(struct remote_thread *thread, struct delivery *delivery, struct error *err) {
     if (!remote_thread_call(thread, delivery->target->facts.entry, remote_thread_scratch(thread), 0,
                             err))
         return false;
-    return remote_thread_read(thread, &delivery->answer, sizeof delivery->answer) ||
-           error_errno(err, "cannot read its memory");
+    if (!remote_thread_read(thread, &delivery->answer, sizeof delivery->answer))
+        return error_errno(err, "cannot read its memory");
+    return true;
 }
 
 /* A thread may stand at the first byte of a jump, but at no other. */
@@ -45,7 +49,8 @@ static bool list_replaced_bytes(const struct remote_thread *thread,
                             answer->rewrite_count * sizeof *places))
         return false;
     for (size_t i = 0; i < answer->rewrite_count; i++)
-        VEC_PUSH(*replaced, (struct known_range){places[i] + 1, places[i] + PATCH_JUMP_BYTES});
+        VEC_PUSH(*replaced,
+                 (struct known_range){.start = places[i] + 1, .end = places[i] + PATCH_JUMP_BYTES});
     return true;
 }
 

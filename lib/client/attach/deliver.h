@@ -12,7 +12,7 @@ struct parcel {
 struct delivery {
     struct target *target;
     struct parcel parcel;
-    struct outside *outside; /* NULL unless the attach is from there */
+    struct outside *outside; /* NULL unless the attach is from outside */
     bool is_forced;          /* in spite of a seccomp filter */
     /* The results: */
     struct attach_request answer;

@@ -23,6 +23,7 @@ enum {
     INTERRUPTED_CALL_MS = 3000,
     LIBC_CODE_LIMIT_BYTES = 64 << 20,
     STACK_NEEDED_BYTES = 96 << 10,
+    SEARCH_NAP_NS = 200000,
     SYSCALL_STOP = SIGTRAP | 0x80,
 };
 
@@ -33,7 +34,8 @@ struct remote_thread {
     bool has_called, is_running;
     struct remote_watcher watcher;
     bool is_in_syscall;
-    struct remote_syscall made, asked; /* the latest, and that as it was before the watcher */
+    struct remote_syscall asked; /* the latest system call, as the thread asked for it */
+    struct remote_syscall made;  /* the latest system call, as the watcher left it */
 };
 
 /* The caller may have blocked the signals that would end us, so that its work is left whole. */
@@ -43,27 +45,47 @@ static bool is_asked_to_end(void) {
     return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM);
 }
 
-/* Its status; or -1 if it has ended or does not stop. WNOWAIT leaves a signal with the kernel,
- * which delivers it if we die. */
+/* Most stops come at once, so we look without a pause at first, and then ever less often. */
+enum { EAGER_LOOKS = 20, QUICK_LOOKS = 2000, QUICK_NAP_NS = 10000, SLOW_NAP_NS = 1000000 };
+
+static void nap(long ns) {
+    nanosleep(&(struct timespec){.tv_nsec = ns}, NULL);
+}
+
+/* The thread's status; or -1 if it has ended or does not stop. WNOWAIT leaves a signal with the
+ * kernel, which delivers it if we die. */
 static int await_stop(int tid, int64_t end_ms) {
     for (long looks = 0; now_ms() < end_ms; looks++) {
         siginfo_t info = {0};
         if (waitid(P_PID, (id_t)tid, &info, WSTOPPED | WEXITED | WNOWAIT | WNOHANG | __WALL))
             return -1;
-        if (info.si_pid && info.si_code != CLD_TRAPPED)
+        if (info.si_pid && info.si_code == CLD_TRAPPED)
+            return info.si_status;
+        if (info.si_pid) {
             waitpid(tid, NULL, __WALL);
-        if (info.si_pid)
-            return info.si_code == CLD_TRAPPED ? info.si_status : -1;
-        if (looks > 2000 && is_asked_to_end() && end_ms > now_ms() + INTERRUPTED_CALL_MS)
-            end_ms = now_ms() + INTERRUPTED_CALL_MS;
-        if (looks > 20)
-            nanosleep(&(struct timespec){.tv_nsec = looks > 2000 ? 1000000 : 10000}, NULL);
+            return -1;
+        }
+        if (looks > QUICK_LOOKS) {
+            if (is_asked_to_end() && end_ms > now_ms() + INTERRUPTED_CALL_MS)
+                end_ms = now_ms() + INTERRUPTED_CALL_MS;
+            nap(SLOW_NAP_NS);
+        } else if (looks > EAGER_LOOKS) {
+            nap(QUICK_NAP_NS);
+        }
     }
     return -1;
 }
 
+/* The PTRACE_EVENT of a stop's status, or 0. */
+static int event_of(int status) {
+    return status >> 8;
+}
+
+/* The signal that a stop has held back from the thread; 0 if it is one of ptrace's own stops. */
 static long signal_of(int status) {
-    return status >> 8 || status == SYSCALL_STOP ? 0 : status;
+    if (event_of(status) || status == SYSCALL_STOP)
+        return 0;
+    return status;
 }
 
 static bool only_waits(long syscall) {
@@ -191,8 +213,8 @@ static bool explain_fruitless_search(const struct target *target, struct error *
 static bool search(struct remote_thread *thread, struct target *target, size_t scratch,
                    struct error *err) {
     int pid = target->pid;
-    int64_t opened_ms = now_ms(),
-            end_ms = opened_ms + (target->facts.is_go ? GO_SEARCH_MS : SEARCH_MS);
+    int64_t opened_ms = now_ms();
+    int64_t end_ms = opened_ms + (target->facts.is_go ? GO_SEARCH_MS : SEARCH_MS);
     for (;;) {
         enum attempt attempt = try_each_thread(thread, target, scratch, err);
         if (attempt != NOT_NOW)
@@ -200,7 +222,7 @@ static bool search(struct remote_thread *thread, struct target *target, size_t s
         if (now_ms() > end_ms)
             return explain_fruitless_search(target, err);
         if (now_ms() <= opened_ms + REOPEN_MS) {
-            nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+            nap(SEARCH_NAP_NS);
             continue;
         }
         target_close(target); /* it may have loaded more modules */
@@ -297,7 +319,7 @@ static bool await_return(struct remote_thread *thread) {
     if (ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL) ||
         ptrace(PTRACE_CONT, thread->tid, NULL, NULL))
         return false;
-    return await_stop(thread->tid, now_ms() + CALL_MS) >> 8 == PTRACE_EVENT_STOP;
+    return event_of(await_stop(thread->tid, now_ms() + CALL_MS)) == PTRACE_EVENT_STOP;
 }
 
 bool remote_thread_call(struct remote_thread *thread, uint64_t function, uint64_t first,

@@ -14,7 +14,7 @@ struct remote_thread *remote_thread_take(struct target *target, size_t scratch, 
 void remote_thread_release(struct remote_thread *thread);
 
 int remote_thread_id(const struct remote_thread *thread);
-/* The address of the scratch bytes, which the next two write and read. */
+/* The address of the scratch bytes, where remote_thread_write and remote_thread_read work. */
 uint64_t remote_thread_scratch(const struct remote_thread *thread);
 bool remote_thread_write(const struct remote_thread *thread, const void *data, size_t size);
 bool remote_thread_read(const struct remote_thread *thread, void *data, size_t size);
@@ -33,7 +33,8 @@ struct remote_watcher {
     void (*after)(void *context, const struct remote_syscall *call);
     void *context;
 };
-/* Has it see the system calls that the thread makes in the calls to come; zeroed, nobody. */
+/* The watcher sees the system calls that the thread makes in the calls to come. A zeroed one ends
+ * the watching. */
 void remote_thread_watch(struct remote_thread *thread, struct remote_watcher watcher);
 
 bool remote_thread_call(struct remote_thread *thread, uint64_t function, uint64_t first,

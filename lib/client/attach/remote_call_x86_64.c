@@ -101,8 +101,14 @@ static void copy_to_frame(greg_t *to, const struct user_regs_struct *from) {
     memcpy(to, values, sizeof values);
 }
 
+static uint64_t align_down(uint64_t address, uint64_t alignment) {
+    return address & -alignment;
+}
+
+/* Down the stack from the red zone come the vector registers, the scratch bytes and the frame. */
 uint64_t call_context_put_frame(struct call_context *context, int tid, struct call_frame frame) {
-    enum { BAD_STACK_FLAGS = 0x7f0, FRAME_FLAGS = 7 };
+    enum { BAD_STACK_FLAGS = 0x7f0, XSAVE_ALIGNMENT = 64, STACK_ALIGNMENT = 16 };
+    enum { FRAME_FLAGS = 7 }; /* UC_FP_XSTATE | UC_SIGCONTEXT_SS | UC_STRICT_RESTORE_SS */
     struct iovec xsave = {.iov_base = context->xsave, .iov_len = sizeof context->xsave};
     if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &xsave))
         return 0;
@@ -111,8 +117,8 @@ uint64_t call_context_put_frame(struct call_context *context, int tid, struct ca
     struct user_regs_struct resumed = context->saved;
     settle_syscall(&resumed);
 
-    uint64_t vectors =
-        (resumed.rsp - RED_ZONE_BYTES - XSAVE_LIMIT - FP_XSTATE_MAGIC2_SIZE) & -64ULL;
+    uint64_t vectors = align_down(
+        resumed.rsp - RED_ZONE_BYTES - XSAVE_LIMIT - FP_XSTATE_MAGIC2_SIZE, XSAVE_ALIGNMENT);
     struct {
         uint64_t return_address;
         ucontext_t state;
@@ -123,11 +129,14 @@ uint64_t call_context_put_frame(struct call_context *context, int tid, struct ca
                   .uc_mcontext.fpregs = (fpregset_t)vectors}};
     copy_to_frame(written.state.uc_mcontext.gregs, &resumed);
     memcpy(&written.state.uc_sigmask, &frame.mask, sizeof frame.mask);
-    uint64_t scratch = (vectors - frame.scratch_bytes) & -16ULL;
-    context->frame = ((scratch - sizeof written) & -16ULL) - sizeof written.return_address;
+    uint64_t scratch = align_down(vectors - frame.scratch_bytes, STACK_ALIGNMENT);
+    context->frame =
+        align_down(scratch - sizeof written, STACK_ALIGNMENT) - sizeof written.return_address;
     if (!put_vectors(context, frame.mem_fd, vectors))
         return 0;
-    return put(frame.mem_fd, context->frame, &written, sizeof written) ? scratch : 0;
+    if (!put(frame.mem_fd, context->frame, &written, sizeof written))
+        return 0;
+    return scratch;
 }
 
 bool call_context_enter(const struct call_context *context, int tid, uint64_t function,
@@ -151,7 +160,8 @@ bool call_context_read_syscall(const struct call_context *context, int tid,
     *call = (struct remote_syscall){.number = (long)registers.orig_rax,
                                     .arguments = {registers.rdi, registers.rsi},
                                     .result = (long)registers.rax};
-    *is_return = call->number == SYS_rt_sigreturn && registers.rsp == context->frame + 8;
+    uint64_t after_return_address = context->frame + sizeof(uint64_t);
+    *is_return = call->number == SYS_rt_sigreturn && registers.rsp == after_return_address;
     return true;
 }
 

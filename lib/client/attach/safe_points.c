@@ -7,11 +7,11 @@
 #include "protocol/attach.h"
 
 #include <elfutils/libdwfl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
 enum { FRAME_LIMIT = 4096, COPY_LIMIT_BYTES = 256 << 20 };
+enum { ONLY_THREAD_ID = 1 }; /* libdw is shown just the thread that is being judged */
 
 struct safe_points {
     const struct remote *remote;
@@ -27,12 +27,13 @@ struct safe_points {
 
 struct safe_points *safe_points_new(const struct remote *remote, const struct images *images) {
     struct safe_points *points = must_calloc(1, sizeof *points);
-    *points = (struct safe_points){remote, images};
+    *points = (struct safe_points){.remote = remote, .images = images};
     struct maps maps = maps_open(remote->maps_fd);
     for (struct mapping mapping; maps_next(&maps, &mapping);) {
         bool is_vdso = !strcmp(mapping.path, "[vdso]");
         if (is_vdso)
-            points->vdso = (struct image){{"[vdso]"}, mapping.start, mapping.end};
+            points->vdso =
+                (struct image){.module.path = "[vdso]", .start = mapping.start, .end = mapping.end};
         mapping.path = NULL;
         if (mapping.inode || is_vdso)
             VEC_PUSH(points->mappings, mapping);
@@ -63,7 +64,7 @@ static struct elf_file copy_from_memory(const struct safe_points *points,
     Elf64_Ehdr *header = (Elf64_Ehdr *)copy.items;
     if (copy.count) /* its table of sections is not mapped */
         header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
-    return (struct elf_file){copy.items, copy.count};
+    return (struct elf_file){.image = copy.items, .size = copy.count};
 }
 
 static int find_elf(Dwfl_Module *module, void **file, const char *name, Dwarf_Addr base,
@@ -129,8 +130,8 @@ struct exports {
 static struct exports note_symbols(struct safe_points *points, Dwfl_Module *module,
                                    const struct image *image) {
     const char *path = image->module.path;
-    bool is_libc = glibc_file_is_libc(path),
-         is_of_glibc = is_libc || glibc_file_is_libpthread(path);
+    bool is_libc = glibc_file_is_libc(path);
+    bool is_of_glibc = is_libc || glibc_file_is_libpthread(path);
     struct exports exports = {0};
     for (int i = dwfl_module_getsymtab(module); i-- > 0;) {
         GElf_Sym symbol;
@@ -214,16 +215,21 @@ static void add_module(struct safe_points *points, const struct image *image) {
     void **data;
     if (!dwfl_module_info(module, &data, NULL, NULL, NULL, NULL, NULL, NULL))
         return;
-    struct elf_file *file = *data = must_calloc(1, sizeof *file);
-    *file = image->file.image ? image->file : copy_from_memory(points, image);
+    struct elf_file *file = must_calloc(1, sizeof *file);
+    *data = file; /* for find_elf */
+    if (image->file.image)
+        *file = image->file;
+    else
+        *file = copy_from_memory(points, image);
     note_module(points, module, image, range);
 }
 
 static pid_t next_thread(Dwfl *dwfl, void *points, void **thread) {
     (void)dwfl;
-    pid_t id = !*thread; /* there is just one, whose id is 1 */
+    if (*thread) /* it has been given already */
+        return 0;
     *thread = points;
-    return id;
+    return ONLY_THREAD_ID;
 }
 
 static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *argument) {
@@ -259,7 +265,8 @@ struct target_facts safe_points_read(struct safe_points *points) {
 struct walk {
     const struct safe_points *points;
     bool is_waiting, is_unsafe, has_reached_main;
-    unsigned depth, libc_run; /* the latter counts the latest frames that are in libc */
+    unsigned depth;
+    unsigned libc_run; /* how many of the latest frames, in a row, are in libc */
 };
 
 static bool holds(struct address_range range, uint64_t address) {
@@ -272,7 +279,8 @@ static int judge_frame(Dwfl_Frame *frame, void *argument) {
     bool was_interrupted = false;
     walk->is_unsafe = !dwfl_frame_pc(frame, &pc, &was_interrupted) ||
                       (was_interrupted && walk->depth) || walk->depth == FRAME_LIMIT;
-    pc -= !was_interrupted;
+    if (!was_interrupted) /* a return address may be past the end of the function that called */
+        pc--;
     VEC_EACH (range, walk->points->unsafe)
         walk->is_unsafe |= holds(*range, pc);
     bool is_in_libc = holds(walk->points->facts.libc, pc) || holds(walk->points->libpthread, pc);
@@ -287,7 +295,7 @@ bool safe_points_judge(struct safe_points *points, const struct thread_state *th
                        bool is_waiting) {
     struct walk walk = {.points = points, .is_waiting = is_waiting};
     points->thread = thread;
-    dwfl_getthread_frames(points->dwfl, 1, judge_frame, &walk);
+    dwfl_getthread_frames(points->dwfl, ONLY_THREAD_ID, judge_frame, &walk);
     /* A stack that cannot be followed to its end may hide anything. A thread's ends in libc. */
     return !walk.is_unsafe &&
            (walk.has_reached_main || (walk.libc_run >= 2 && walk.libc_run < walk.depth));

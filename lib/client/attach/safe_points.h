@@ -10,7 +10,8 @@ struct address_range {
 
 /* It crosses from the child as bytes, so it has no pointer and no bool. */
 struct target_facts {
-    uint64_t dlopen, entry; /* the latter is 0 unless the shim is loaded */
+    uint64_t dlopen;
+    uint64_t entry; /* of the shim; 0 unless that is loaded */
     struct address_range libc;
     uint32_t has_separate_libdl; /* as before glibc 2.34; `dlopen` is then libc's private one */
     uint32_t is_go;

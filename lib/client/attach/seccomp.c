@@ -26,7 +26,9 @@ static const struct {
 
 static int64_t filter_count(int pid) {
     int64_t count = proc_status_number(pid, "Seccomp_filters", 10); /* since Linux 5.9 */
-    return count >= 0 ? count : proc_status_number(pid, "Seccomp", 10) > 0;
+    if (count >= 0)
+        return count;
+    return proc_status_number(pid, "Seccomp", 10) > 0;
 }
 
 /* A filter that we are under ourselves is a container's, and lets us do all that we need. */
@@ -36,21 +38,28 @@ static bool has_only_our_filters(int pid) {
 }
 
 bool seccomp_allows_attach(int pid, struct error *err) {
-    return has_only_our_filters(pid) ||
-           error_set(
-               err, "it has a seccomp filter, which may kill it for starting the collector; " ADVICE
-                    " if the filter allows clone, execve and memfd_create");
+    if (has_only_our_filters(pid))
+        return true;
+    return error_set(
+        err, "it has a seccomp filter, which may kill it for starting the collector; " ADVICE
+             " if the filter allows clone, execve and memfd_create");
 }
 
 static bool is_true(struct sock_filter test, uint32_t value) {
-    return BPF_OP(test.code) == BPF_JEQ   ? value == test.k
-           : BPF_OP(test.code) == BPF_JGT ? value > test.k
-           : BPF_OP(test.code) == BPF_JGE ? value >= test.k
-                                          : value & test.k;
+    switch (BPF_OP(test.code)) {
+    case BPF_JEQ:
+        return value == test.k;
+    case BPF_JGT:
+        return value > test.k;
+    case BPF_JGE:
+        return value >= test.k;
+    default: /* BPF_JSET */
+        return value & test.k;
+    }
 }
 
 bool seccomp_is_survived(const struct sock_filter *filter, size_t length, int number) {
-    const struct seccomp_data call = {number, AUDIT_ARCH_X86_64};
+    const struct seccomp_data call = {.nr = number, .arch = AUDIT_ARCH_X86_64};
     uint32_t value = 0;
     for (size_t next = 0; next < length;) {
         const struct sock_filter *at = &filter[next++];
@@ -73,7 +82,7 @@ bool seccomp_is_survived(const struct sock_filter *filter, size_t length, int nu
 
 /* An engine gives a container one filter, which its pid 1 has too. */
 static bool has_only_its_containers_filter(int tid) {
-    int pid = (int)proc_status_number(tid, "Tgid", 10), first = pid;
+    int first = (int)proc_status_number(tid, "Tgid", 10);
     while (first > 1 && proc_inner_pid(first) != 1)
         first = (int)proc_status_number(first, "PPid", 10);
     return first > 1 && filter_count(tid) == filter_count(first) &&
@@ -85,15 +94,19 @@ bool seccomp_allows_attach_from_outside(int tid, struct error *err) {
     if (has_only_our_filters(tid))
         return true;
     long index = 0;
-    for (long length; (length = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, index, filter)) > 0; index++)
+    for (;; index++) {
+        long length = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, index, filter);
+        if (length <= 0)
+            break;
         for (size_t i = 0; i < COUNT_OF(needed); i++)
             if (!seccomp_is_survived(filter, (size_t)length, needed[i].number))
                 return error_set(err, "its seccomp filter would kill it for calling %s; " ADVICE,
                                  needed[i].name);
-    /* Reading a filter takes CAP_SYS_ADMIN. */
-    return index || has_only_its_containers_filter(tid) ||
-           error_set(
-               err,
-               "it has a seccomp filter, which only root can read, and which may kill it; " ADVICE
-               " if the filter allows memfd_create");
+    }
+    bool has_read_filters = index > 0; /* which takes CAP_SYS_ADMIN */
+    if (has_read_filters || has_only_its_containers_filter(tid))
+        return true;
+    return error_set(
+        err, "it has a seccomp filter, which only root can read, and which may kill it; " ADVICE
+             " if the filter allows memfd_create");
 }

@@ -46,11 +46,16 @@ bool target_open(struct target *target, int pid, struct error *err) {
     files.images = images_open(&files.remote, NULL, &usual_places);
     struct confinement confinement =
         debug_search_confinement(&usual_places, rights_of_process(files.remote.proc_fd));
-    bool ok = files.images->list.count || error_set(err, "its memory map cannot be read");
-    ok = ok && confined_start(&target->judge, &confinement, judge, &files, err);
+    bool ok;
+    if (files.images->list.count)
+        ok = confined_start(&target->judge, &confinement, judge, &files, err);
+    else
+        ok = error_set(err, "its memory map cannot be read");
     images_close(files.images);
     remote_close(&files.remote);
-    return ok && take_facts(target, err);
+    if (!ok)
+        return false;
+    return take_facts(target, err);
 }
 
 void target_close(struct target *target) {
@@ -63,9 +68,10 @@ bool target_is_safe_point(const struct target *target, const struct registers *r
                           bool is_waiting) {
     struct question question = {.state.pc = registers->pc, .is_waiting = is_waiting};
     memcpy(question.state.general, registers->general, sizeof question.state.general);
+    if (!confined_send(&target->judge, &question, sizeof question))
+        return false;
     struct buffer answer = {0};
-    bool is_safe = confined_send(&target->judge, &question, sizeof question) &&
-                   confined_receive(&target->judge, &answer, &(struct error){0}) &&
+    bool is_safe = confined_receive(&target->judge, &answer, &(struct error){0}) &&
                    answer.count == 1 && *answer.items;
     VEC_FREE(answer);
     return is_safe;

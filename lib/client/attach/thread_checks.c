@@ -22,7 +22,9 @@ static uint64_t stack_limit_bytes(int tid) {
     struct buffer text = {0};
     file_read(AT_FDCWD, path, &text);
     const char *line = strstr(buffer_text(&text), label);
-    uint64_t bytes = line ? strtoull(line + strlen(label), NULL, 10) : 0;
+    uint64_t bytes = 0; /* "unlimited" also reads as 0 */
+    if (line)
+        bytes = strtoull(line + strlen(label), NULL, 10);
     VEC_FREE(text);
     return bytes ? bytes : UINT64_MAX;
 }
@@ -49,13 +51,15 @@ bool thread_has_stack_room(int tid, int mem_fd, uint64_t thread_pointer, uint64_
     struct mapping mapping = {0};
     while (maps_next(&maps, &mapping) && mapping.end <= sp)
         continue;
-    bool is_mapped = mapping.start <= sp && sp < mapping.end,
-         grows = is_mapped && !strcmp(mapping.path, "[stack]");
+    bool is_mapped = mapping.start <= sp && sp < mapping.end;
+    bool grows = is_mapped && !strcmp(mapping.path, "[stack]");
     close(maps.fd);
     maps_close(&maps);
     if (grows)
         return mapping.end - sp + bytes <= stack_limit_bytes(tid);
-    uint64_t start = is_mapped ? start_of_thread_stack(mem_fd, thread_pointer, sp) : 0;
+    if (!is_mapped)
+        return false;
+    uint64_t start = start_of_thread_stack(mem_fd, thread_pointer, sp);
     return start && sp - start >= bytes && sp - mapping.start >= bytes;
 }
 
@@ -65,9 +69,9 @@ uint64_t thread_resume_address(int tid, int mem_fd, uint64_t pc) {
         uint64_t area;
         uint32_t area_bytes, signature, flags, padding;
     } registered = {0};
-    if (ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, tid, sizeof registered, &registered) <
-            0 ||
-        !registered.area)
+    long result =
+        ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, tid, sizeof registered, &registered);
+    if (result < 0 || !registered.area)
         return pc;
     uint64_t address;
     struct rseq_cs sequence = {0};
