@@ -5,7 +5,13 @@
 #include "base/error.h"
 #include "report/analysis/view.h"
 
-enum { STATUS_DONE, STATUS_GATE, STATUS_ERROR, STATUS_RUN_ERROR = 125 };
+enum {
+    STATUS_FAILED = -1, /* not an exit status: `err` is set, and is yet to be printed */
+    STATUS_DONE,
+    STATUS_GATE,
+    STATUS_ERROR,
+    STATUS_RUN_ERROR = 125,
+};
 
 enum option {
     OPTION_JSON,
@@ -84,13 +90,14 @@ struct command {
     bool takes_traced_pid, takes_snapshots; /* as operands, which the shells then complete */
     bool runs_program; /* its first operand ends the options, and its own errors give 125 */
     size_t fewest_operands, most_operands;
-    /* Returns the exit status; or -1, with `err` set. */
+    /* Returns the exit status; or STATUS_FAILED, with `err` set. */
     int (*run)(struct arguments *arguments, struct error *err);
 };
 extern const struct command command_table[];
 extern const size_t command_count;
-/* Or NULL. */
+/* NULL if no command has that name, or if `name` is NULL. */
 const struct command *command_named(const char *name);
+bool command_accepts(const struct command *command, enum option option);
 
 bool arguments_parse(struct arguments *arguments, const struct command *command, char **argv,
                      struct error *err);
@@ -109,9 +116,10 @@ bool arguments_choice(const struct arguments *arguments, enum option option,
                       const char *const *words, int *choice, struct error *err);
 
 extern const char help_operands[];
-/* In roff. */
+/* Prints the manual page, in roff. */
 void manual_print(FILE *out);
-/* One candidate a line; none means that a file is wanted. */
+/* Prints what the last of `words` could become, one candidate a line; none means that a file is
+ * wanted. */
 void complete_print(char **words);
 void help_print_overview(FILE *out);
 void help_print_command(FILE *out, const struct command *command);

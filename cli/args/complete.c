@@ -24,16 +24,17 @@ static void offer_values(const char *begun, const char *option) {
     for (size_t row = 0; row < COUNT_OF(choices); row++)
         for (size_t i = 1; !strcmp(option, choices[row][0]) && choices[row][i]; i++)
             offer(begun, "", choices[row][i]);
-    for (size_t i = 0; !strcmp(option, "--metric") && i < FIGURE_COUNT; i++)
-        offer(begun, "", figure_table[i].name);
-    for (size_t i = 0;
-         (!strcmp(option, "--format") || !strcmp(option, "-f")) && export_formats[i].name; i++)
-        offer(begun, "", export_formats[i].name);
+    if (!strcmp(option, "--metric"))
+        for (size_t i = 0; i < FIGURE_COUNT; i++)
+            offer(begun, "", figure_table[i].name);
+    if (!strcmp(option, "--format") || !strcmp(option, "-f"))
+        for (size_t i = 0; export_formats[i].name; i++)
+            offer(begun, "", export_formats[i].name);
 }
 
 static void offer_options(const char *begun, const struct command *command) {
     for (enum option option = 0; option < OPTION_COUNT; option++)
-        if (command->options >> option & 1)
+        if (command_accepts(command, option))
             offer(begun, "--", option_table[option].name);
     for (size_t i = 0; command->takes_settings && i < setting_count; i++)
         offer(begun, "--", setting_table[i].flag);
@@ -52,11 +53,14 @@ static void offer_pids(const char *begun) {
 
 /* Only of a directory: a file could take long to read. */
 static void offer_snapshots(const char *begun, const char *path) {
+    if (!file_is_folder(path))
+        return;
     struct error ignored;
-    struct source *source =
-        file_is_folder(path) ? source_open(path, &(struct source_needs){0}, &ignored) : NULL;
-    for (size_t i = 0; source && i < source->entries.count; i++)
-        offer(begun, "", source->entries.items[i].name);
+    struct source *source = source_open(path, &(struct source_needs){0}, &ignored);
+    if (!source)
+        return;
+    VEC_EACH (entry, source->entries)
+        offer(begun, "", entry->name);
     source_close(source);
 }
 
@@ -86,10 +90,14 @@ void complete_print(char **words) {
         count++;
     const char *begun = count ? words[count - 1] : "";
     bool wants_command = count <= 1 || (count == 2 && !strcmp(words[0], "help"));
-    for (size_t i = 0; wants_command && i < command_count; i++)
-        offer(begun, "", command_table[i].name);
-    if (wants_command || !command_named(words[0]))
+    if (wants_command) {
+        for (size_t i = 0; i < command_count; i++)
+            offer(begun, "", command_table[i].name);
+        return;
+    }
+    const struct command *command = command_named(words[0]);
+    if (!command)
         return;
     words[count - 1] = NULL;
-    offer_arguments(command_named(words[0]), words + 1, begun, words[count - 2]);
+    offer_arguments(command, words + 1, begun, words[count - 2]);
 }

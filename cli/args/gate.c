@@ -18,10 +18,11 @@ int gate_refuse_incomplete(const struct arguments *arguments, const char *where,
     static const char prefix[] = "incomplete: ";
     if (gate_limit(arguments) < 0 || arguments_value(arguments, OPTION_ALLOW_INCOMPLETE))
         return STATUS_DONE;
+    if (text_starts(cause, prefix))
+        cause += strlen(prefix);
     complain("--fail-over: cannot pass, as the figures%s%s are incomplete: %s (--allow-incomplete "
              "judges them as they are)",
-             where ? " in " : "", where ? where : "",
-             cause + (text_starts(cause, prefix) ? strlen(prefix) : 0));
+             where ? " in " : "", text_or(where, ""), cause);
     return STATUS_ERROR;
 }
 
@@ -52,34 +53,46 @@ static bool asks_for_checkpoint(const struct arguments *arguments) {
     return false;
 }
 
+/* Why a total may be over the limit after all; NULL if it can be trusted. `error` is how far an
+ * estimated total may be off. */
+static const char *flaw_of_total(const struct arguments *arguments, const struct sheet *sheet,
+                                 enum figure metric, int64_t total, int64_t error) {
+    const struct snapshot *snapshot = sheet->snapshot;
+    int64_t limit = gate_limit(arguments);
+    const struct message *warning = message_find_incomplete(&snapshot->warnings);
+    if (!warning && total - error + sheet->unsure_bytes > limit)
+        warning = message_find(&snapshot->warnings, WARNING_UNSURE_AGES);
+    if (warning)
+        return warning->text;
+    const char *of_filters = gate_flaw_of_filters(arguments, sheet, metric);
+    if (of_filters)
+        return of_filters;
+    /* Only the members' whole live bytes are known. */
+    if (family_has_lost_members(sheet) && (metric != LIVE_BYTES || has_filters(arguments) ||
+                                           family_remaining_growth(sheet) - error > limit))
+        return "processes that ended meanwhile may offset the growth of the others; see --by "
+               "process";
+    if (snapshot->kind == SNAPSHOT_CHECKPOINT && !asks_for_checkpoint(arguments))
+        return "the latest snapshot is only a checkpoint; wait for the exit, or use `mtracer snap`";
+    return NULL;
+}
+
 int gate_judge(const struct arguments *arguments, const struct sheet *sheet, enum figure metric,
                int64_t total) {
-    const struct snapshot *snapshot = sheet->snapshot;
-    int64_t limit = gate_limit(arguments),
-            error = sheet->difference ? estimate_total_error(sheet, metric) : 0;
+    int64_t limit = gate_limit(arguments);
     if (limit < 0)
         return STATUS_DONE;
+    int64_t error = 0;
+    if (sheet->difference)
+        error = estimate_total_error(sheet, metric);
     if (total - error > limit) {
         complain("--fail-over: %s %s %s, which is over %s", figure_table[metric].name,
                  sheet->difference ? "grew by" : "is", text_count(total, false).text,
                  text_count(limit, false).text);
         return STATUS_GATE;
     }
-    const struct message *warning = message_find_incomplete(&snapshot->warnings);
-    if (!warning && total - error + sheet->unsure_bytes > limit)
-        warning = message_find(&snapshot->warnings, WARNING_UNSURE_AGES);
-    const char *flaw = warning ? warning->text : gate_flaw_of_filters(arguments, sheet, metric);
-    /* Only the members' whole live bytes are known. */
-    if (!flaw && family_has_lost_members(sheet) &&
-        (metric != LIVE_BYTES || has_filters(arguments) ||
-         family_remaining_growth(sheet) - error > limit))
-        flaw =
-            "processes that ended meanwhile may offset the growth of the others; see --by process";
+    const char *flaw = flaw_of_total(arguments, sheet, metric, total, error);
     if (flaw)
         return gate_refuse_incomplete(arguments, NULL, flaw);
-    if (snapshot->kind == SNAPSHOT_CHECKPOINT && !asks_for_checkpoint(arguments))
-        return gate_refuse_incomplete(
-            arguments, NULL,
-            "the latest snapshot is only a checkpoint; wait for the exit, or use `mtracer snap`");
     return STATUS_DONE;
 }

@@ -1,41 +1,56 @@
 #include "cli/command.h"
 
+#include "base/text.h"
 #include "protocol/settings.h"
 
 #include <string.h>
+#include <sys/param.h>
 
-enum { HELP_COLUMN = 24, LINE_COLUMNS = 80 };
+enum { HELP_COLUMN = 24, LINE_COLUMNS = 80, HELP_COLUMNS = LINE_COLUMNS - HELP_COLUMN };
 
 const char help_operands[] =
     "A SOURCE is a process's directory, a family (the folder that holds several), one\n"
     "snapshot, or a file from massif, ms_print or heaptrack. A SNAPSHOT is a number,\n"
     "a label, peak, checkpoint or exit.\n";
 
-static const char *const group_titles[GROUP_COUNT] = {"Trace a program", "Look into a process now",
-                                                      "Read snapshots", "Share the results"};
+static const char *const group_titles[GROUP_COUNT] = {
+    [GROUP_TRACE] = "Trace a program",
+    [GROUP_LOOK_INSIDE] = "Look into a process now",
+    [GROUP_READ] = "Read snapshots",
+    [GROUP_SHARE] = "Share the results",
+};
 
+/* Each of the `lines` must end with a newline. */
 static void put_indented(FILE *out, const char *lines) {
-    for (size_t length; *lines; lines += length + 1)
-        fprintf(out, "  %.*s\n", (int)(length = strcspn(lines, "\n")), lines);
+    while (*lines) {
+        size_t length = strcspn(lines, "\n");
+        fprintf(out, "  %.*s\n", (int)length, lines);
+        lines += length + 1;
+    }
 }
 
-static void put_row(FILE *out, int used, const char *help) {
+/* Wraps `help` in its column. `used` columns of the first line are already taken. */
+static void put_wrapped(FILE *out, int used, const char *help) {
     while (*help) {
         size_t length = strlen(help);
-        if (length > LINE_COLUMNS - HELP_COLUMN)
-            length =
-                (size_t)((const char *)memrchr(help, ' ', LINE_COLUMNS - HELP_COLUMN + 1) - help);
-        fprintf(out, "%*s%.*s\n", used < HELP_COLUMN ? HELP_COLUMN - used : 1, "", (int)length,
-                help);
-        help += length + (help[length] == ' ');
+        if (length > HELP_COLUMNS) {
+            const char *last_space = memrchr(help, ' ', HELP_COLUMNS + 1);
+            length = (size_t)(last_space - help);
+        }
+        fprintf(out, "%*s%.*s\n", MAX(HELP_COLUMN - used, 1), "", (int)length, help);
+        help += length;
+        if (*help == ' ')
+            help++;
         used = 0;
     }
 }
 
 static void put_option(FILE *out, const struct option_row *row) {
-    int used = row->letter ? fprintf(out, "  -%c, ", row->letter) : fprintf(out, "  ");
-    put_row(out, used + fprintf(out, "--%s %s", row->name, row->operand ? row->operand : ""),
-            row->help);
+    int used = fprintf(out, "  ");
+    if (row->letter)
+        used += fprintf(out, "-%c, ", row->letter);
+    used += fprintf(out, "--%s %s", row->name, text_or(row->operand, ""));
+    put_wrapped(out, used, row->help);
 }
 
 void help_print_overview(FILE *out) {
@@ -63,9 +78,10 @@ void help_print_command(FILE *out, const struct command *command) {
     if (command->options || command->takes_settings)
         fputs("\nOptions:\n", out);
     for (enum option option = 0; option < OPTION_COUNT; option++)
-        if (command->options >> option & 1)
+        if (command_accepts(command, option))
             put_option(out, &option_table[option]);
     for (size_t i = 0; command->takes_settings && i < setting_count; i++)
-        put_option(out, &(struct option_row){setting_table[i].flag, setting_table[i].operand,
-                                             setting_table[i].help, 0});
+        put_option(out, &(struct option_row){.name = setting_table[i].flag,
+                                             .operand = setting_table[i].operand,
+                                             .help = setting_table[i].help});
 }

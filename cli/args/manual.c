@@ -1,18 +1,17 @@
 /* The manual page, from the same rows as --help. */
 #include "cli/command.h"
 
+#include "base/text.h"
 #include "protocol/settings.h"
-
-#include <string.h>
 
 static void put_text(FILE *out, const char *text) {
     for (; *text; text++) {
-        const char *escape = *text == '-'    ? "\\-"
-                             : *text == '\\' ? "\\e"
-                             : *text == '`'  ? "\\(aq"
-                                             : NULL;
-        if (escape)
-            fputs(escape, out);
+        if (*text == '-')
+            fputs("\\-", out);
+        else if (*text == '\\')
+            fputs("\\e", out);
+        else if (*text == '`')
+            fputs("\\(aq", out);
         else
             fputc(*text, out);
     }
@@ -21,7 +20,9 @@ static void put_text(FILE *out, const char *text) {
 static void put_entry(FILE *out, const char *prefix, const char *name, const char *operand) {
     fprintf(out, "\\fB%s", prefix);
     put_text(out, name);
-    fprintf(out, "\\fR%s%s", operand ? " " : "", operand ? operand : "");
+    fputs("\\fR", out);
+    if (operand)
+        fprintf(out, " %s", operand);
 }
 
 static void put_help(FILE *out, const char *help) {
@@ -41,7 +42,7 @@ static void put_command(FILE *out, const struct command *command) {
     fputs(".EE\n.RE\n", out);
     for (enum option option = 0; option < OPTION_COUNT; option++) {
         const struct option_row *row = &option_table[option];
-        if (!(command->options >> option & 1))
+        if (!command_accepts(command, option))
             continue;
         fputs(".TP\n", out);
         if (row->letter)
@@ -65,7 +66,7 @@ void manual_print(FILE *out) {
           "1024; times take ms, s, m and h.\n",
           out);
     for (const struct setting *row = setting_table; row < setting_table + setting_count; row++) {
-        fprintf(out, ".TP\n\\fB%s\\fR=%s, ", row->variable, row->operand ? row->operand : "1");
+        fprintf(out, ".TP\n\\fB%s\\fR=%s, ", row->variable, text_or(row->operand, "1"));
         put_entry(out, "\\-\\-", row->flag, row->operand);
         put_help(out, row->help);
     }

@@ -22,6 +22,10 @@ bool operands_is_selector(const char *path, const char *word) {
            is_label(path, word);
 }
 
+const char *operands_optional(const struct text_list *operands, size_t index) {
+    return index < operands->count ? operands->items[index] : NULL;
+}
+
 void operands_choose_default_view(struct arguments *arguments) {
     static const enum option others[] = {OPTION_BY,         OPTION_METRIC, OPTION_NEW,
                                          OPTION_OLDER_THAN, OPTION_HEAP,   OPTION_AT,
@@ -43,13 +47,14 @@ static struct source *open_for(const char *path, struct source_needs needs, cons
 static struct sheet *load(struct source *source, const struct source_entry *entry, bool is_latest,
                           const struct view *view, struct error *err) {
     struct sheet *sheet = sheet_load(source, entry, err);
-    if (sheet && grouping_needs_scan(view->grouping) &&
-        !holder_rows_split(sheet, view->layout == LAYOUT_OVERVIEW ? BY_SIZE : view->grouping,
-                           err)) {
+    if (!sheet)
+        return NULL;
+    enum grouping split_by = view->layout == LAYOUT_OVERVIEW ? BY_SIZE : view->grouping;
+    if (grouping_needs_scan(view->grouping) && !holder_rows_split(sheet, split_by, err)) {
         sheet_free(sheet);
         return NULL;
     }
-    if (sheet && is_latest)
+    if (is_latest)
         source_warn_of_lost_end(source, sheet->snapshot);
     return sheet;
 }
@@ -58,12 +63,15 @@ static bool selects_latest(const char *selector) {
     return !selector || !strcmp(selector, "last");
 }
 
-/* A gate must not pass on an old scan. */
+/* For a view that needs a scan which `last` lacks, the latest entry that has one; otherwise `last`.
+ * A gate always gets `last`, as it must not pass on an old scan. */
 static const struct source_entry *
 latest_scan(const struct source *source, const struct source_entry *last, const struct view *view) {
+    if (!source->wishes.scan || view->is_gated || last->has_scan)
+        return last;
     const struct source_entry *found = last;
     VEC_EACH (entry, source->entries)
-        if (source->wishes.scan && !view->is_gated && !last->has_scan && entry->has_scan)
+        if (entry->has_scan)
             found = entry;
     return found;
 }
@@ -75,13 +83,30 @@ struct sheet *operands_load_one(const char *path, const char *selector, const st
 
 struct sheet *operands_load_at(struct place place, const char *selector, const struct view *view,
                                struct error *err) {
-    struct source_needs needs = {{selector}, !selector, .pins = &place.pin};
+    struct source_needs needs = {
+        .selectors = {selector}, .last_count = selector ? 0 : 1, .pins = &place.pin};
     struct source *source = open_for(place.path, needs, view, err);
-    const struct source_entry *entry = source ? source_select(source, selector, err) : NULL;
-    entry = entry && !selector ? latest_scan(source, entry, view) : entry;
-    struct sheet *sheet = entry ? load(source, entry, selects_latest(selector), view, err) : NULL;
+    if (!source)
+        return NULL;
+    const struct source_entry *entry = source_select(source, selector, err);
+    if (entry && !selector)
+        entry = latest_scan(source, entry, view);
+    struct sheet *sheet = NULL;
+    if (entry)
+        sheet = load(source, entry, selects_latest(selector), view, err);
     source_close(source);
     return sheet;
+}
+
+static bool select_pair(const struct source *source, const char *const selectors[2],
+                        const struct source_entry *entries[2], struct error *err) {
+    if (!selectors[0])
+        return source_select_pair(source, entries, err);
+    entries[0] = source_select(source, selectors[0], err);
+    if (!entries[0])
+        return false;
+    entries[1] = source_select(source, text_or(selectors[1], "last"), err);
+    return entries[1];
 }
 
 /* `needs` has the selectors, if any. */
@@ -94,60 +119,84 @@ static bool load_from_one_source(const char *path, struct source_needs needs,
     if (!source)
         return false;
     const struct source_entry *entries[2];
-    bool ok =
-        selectors[0]
-            ? (entries[0] = source_select(source, selectors[0], err)) &&
-                  (entries[1] = source_select(source, selectors[1] ? selectors[1] : "last", err))
-            : source_select_pair(source, entries, err);
-    ok = ok && (pair[0] = load(source, entries[0], false, view, err)) &&
-         (pair[1] = load(source, entries[1], selects_latest(selectors[1]), view, err));
+    if (select_pair(source, selectors, entries, err))
+        pair[0] = load(source, entries[0], false, view, err);
+    if (pair[0])
+        pair[1] = load(source, entries[1], selects_latest(selectors[1]), view, err);
     source_close(source);
-    return ok;
+    return pair[1];
 }
 
-static bool needs_tree(const struct sheet *sheet, const char *path, struct error *err) {
-    return sheet->snapshot->has_tree ||
-           error_set(err,
-                     "%s has no snapshot with a tree, so there are no paths "
-                     "to compare; `mtracer list` shows its totals",
-                     path);
-}
+/* A source among the operands, with the selectors that follow it. */
+struct named_source {
+    const char *path, *selectors[2];
+};
 
-bool operands_load_pair(const struct text_list *operands, const struct view *view,
-                        struct sheet *pair[2], struct error *err) {
-    struct {
-        const char *path, *selectors[2];
-    } sources[2] = {{.path = operands->items[0]}};
-    size_t last = 0;
-    pair[0] = pair[1] = NULL;
-    bool is_family = operands_as_family(operands).other_count > 1;
-    for (size_t i = 1; i < operands->count && !is_family; i++) {
-        const char *word = operands->items[i], **selectors = sources[last].selectors;
-        bool is_selector = operands_is_selector(sources[last].path, word);
-        if (selectors[1] || (last && (!is_selector || selectors[0])))
+/* Finds one source with up to two selectors, or two with up to one each. The second's path stays
+ * NULL if there is only one. */
+static bool name_sources(const struct text_list *operands, struct named_source sources[2],
+                         struct error *err) {
+    struct named_source *current = &sources[0];
+    current->path = operands->items[0];
+    for (size_t i = 1; i < operands->count; i++) {
+        const char *word = operands->items[i];
+        bool is_selector = operands_is_selector(current->path, word);
+        bool is_second = current == &sources[1];
+        if (current->selectors[1] || (is_second && (!is_selector || current->selectors[0])))
             return error_set(
                 err,
                 "\"%s\" is one operand too many: give one source and two snapshots, or two sources",
                 word);
-        if (is_selector)
-            selectors[selectors[0] != NULL] = word;
-        else
-            sources[++last].path = word;
+        if (!is_selector) {
+            current = &sources[1];
+            current->path = word;
+        } else if (!current->selectors[0]) {
+            current->selectors[0] = word;
+        } else {
+            current->selectors[1] = word;
+        }
     }
-    bool ok =
-        last || load_from_one_source(sources[0].path,
-                                     is_family ? operands_as_family(operands)
-                                               : (struct source_needs){{sources[0].selectors[0],
-                                                                        sources[0].selectors[1]}},
-                                     view, pair, err);
-    for (size_t i = 0; last && ok && i < 2; i++)
-        ok = (pair[i] = operands_load_one(sources[i].path, sources[i].selectors[0], view, err)) &&
-             needs_tree(pair[i], sources[i].path, err);
-    if (!ok) {
-        sheet_free(pair[0]);
-        sheet_free(pair[1]);
+    return true;
+}
+
+static bool load_from_two_sources(const struct named_source sources[2], const struct view *view,
+                                  struct sheet *pair[2], struct error *err) {
+    for (size_t i = 0; i < 2; i++) {
+        pair[i] = operands_load_one(sources[i].path, sources[i].selectors[0], view, err);
+        if (!pair[i])
+            return false;
+        if (!pair[i]->snapshot->has_tree)
+            return error_set(err,
+                             "%s has no snapshot with a tree, so there are no paths "
+                             "to compare; `mtracer list` shows its totals",
+                             sources[i].path);
     }
-    return ok;
+    return true;
+}
+
+/* `pair` must start as two NULLs. After a failure it keeps what was loaded. */
+static bool fill_pair(const struct text_list *operands, const struct view *view,
+                      struct sheet *pair[2], struct error *err) {
+    struct source_needs family = operands_as_family(operands);
+    if (family.other_count > 1) /* just two directories are compared with each other */
+        return load_from_one_source(operands->items[0], family, view, pair, err);
+    struct named_source sources[2] = {0};
+    if (!name_sources(operands, sources, err))
+        return false;
+    if (sources[1].path)
+        return load_from_two_sources(sources, view, pair, err);
+    struct source_needs needs = {.selectors = {sources[0].selectors[0], sources[0].selectors[1]}};
+    return load_from_one_source(sources[0].path, needs, view, pair, err);
+}
+
+bool operands_load_pair(const struct text_list *operands, const struct view *view,
+                        struct sheet *pair[2], struct error *err) {
+    pair[0] = pair[1] = NULL;
+    if (fill_pair(operands, view, pair, err))
+        return true;
+    sheet_free(pair[0]);
+    sheet_free(pair[1]);
+    return false;
 }
 
 struct sheet *operands_load_difference(const struct text_list *operands, const struct view *view,
@@ -173,8 +222,9 @@ struct source_needs operands_as_family(const struct text_list *operands) {
 struct sheet *operands_load_family(const struct text_list *operands, const struct view *view,
                                    struct error *err) {
     struct source *source = open_for(operands->items[0], operands_as_family(operands), view, err);
-    struct sheet *sheet =
-        source ? load(source, source_select(source, NULL, err), true, view, err) : NULL;
+    if (!source)
+        return NULL;
+    struct sheet *sheet = load(source, source_select(source, NULL, err), true, view, err);
     source_close(source);
     return sheet;
 }

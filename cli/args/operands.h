@@ -7,9 +7,11 @@
  * snapshots that have one, and split their stacks as its grouping needs. */
 struct sheet *operands_load_one(const char *path, const char *selector, const struct view *view,
                                 struct error *err);
-/* The same, of what a collector has named. */
+/* As operands_load_one, for a source that a collector has named. */
 struct sheet *operands_load_at(struct place place, const char *selector, const struct view *view,
                                struct error *err);
+/* The operand at that index; NULL if there are not so many. */
+const char *operands_optional(const struct text_list *operands, size_t index);
 /* Before and after, in any of the forms that `diff` takes. */
 bool operands_load_pair(const struct text_list *operands, const struct view *view,
                         struct sheet *pair[2], struct error *err);
@@ -24,6 +26,6 @@ bool operands_is_selector(const char *path, const char *word);
 /* If there are several operands and all are directories, they are one family: the first, with the
  * others that the result has. Else it has none. */
 struct source_needs operands_as_family(const struct text_list *operands);
-/* The latest of such a family. */
+/* The latest snapshot of the family that operands_as_family finds. */
 struct sheet *operands_load_family(const struct text_list *operands, const struct view *view,
                                    struct error *err);

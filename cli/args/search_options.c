@@ -6,7 +6,9 @@ static bool is_folder(const char *path, struct error *err) {
     struct stat status;
     if (stat(path, &status))
         return error_errno(err, "cannot search %s", path);
-    return S_ISDIR(status.st_mode) || error_set(err, "cannot search %s: it is not a folder", path);
+    if (!S_ISDIR(status.st_mode))
+        return error_set(err, "cannot search %s: it is not a folder", path);
+    return true;
 }
 
 bool search_from_arguments(struct debug_search *search, struct arguments *arguments,
@@ -15,15 +17,19 @@ bool search_from_arguments(struct debug_search *search, struct arguments *argume
     *search = (struct debug_search){.skips_glibc_lines = !arguments_value(arguments, OPTION_GLIBC),
                                     .sysroot = sysroot,
                                     .sysroot_is_chosen = sysroot};
-    bool ok = !sysroot || is_folder(sysroot, err);
+    if (sysroot && !is_folder(sysroot, err))
+        return false;
     VEC_EACH (dir, arguments->options[OPTION_DEBUG_DIR]) {
-        ok = ok && is_folder(*dir, err);
-        if (ok)
-            debug_search_add_dir(search, &arguments->arena, *dir);
+        if (!is_folder(*dir, err))
+            return false;
+        debug_search_add_dir(search, &arguments->arena, *dir);
     }
-    if (ok && arguments_value(arguments, OPTION_DEBUGINFOD))
-        ok = (search->servers = debuginfod_open(err)) || error_wrap(err, "--debuginfod");
-    return ok;
+    if (!arguments_value(arguments, OPTION_DEBUGINFOD))
+        return true;
+    search->servers = debuginfod_open(err);
+    if (!search->servers)
+        return error_wrap(err, "--debuginfod");
+    return true;
 }
 
 void search_release(struct debug_search *search) {

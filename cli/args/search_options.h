@@ -3,7 +3,7 @@
 #include "cli/command.h"
 #include "symbols/debug_search.h"
 
-/* Release it even after a failure. */
+/* The caller releases `search`, even after a failure. */
 bool search_from_arguments(struct debug_search *search, struct arguments *arguments,
                            struct error *err);
 /* It first warns if a server has failed. */

@@ -6,7 +6,8 @@
 #include <unistd.h>
 
 bool share_from_arguments(const struct arguments *arguments, uint32_t *mode, struct error *err) {
-    const char *flag = arguments_value(arguments, OPTION_SHARE), *variable = getenv("MTRACE_SHARE");
+    const char *flag = arguments_value(arguments, OPTION_SHARE);
+    const char *variable = getenv("MTRACE_SHARE");
     *mode = FILE_PRIVATE;
     if (flag && !settings_parse_share(flag, mode))
         return error_set(err, "--share: \"%s\" is not none, group or all", flag);
@@ -18,10 +19,17 @@ bool share_from_arguments(const struct arguments *arguments, uint32_t *mode, str
 bool share_saved(struct place saved, uint32_t mode, struct error *err) {
     if (mode == FILE_PRIVATE)
         return true;
-    int fd = file_is_folder(saved.path) ? place_open_folder(saved, err)
-                                        : place_open_folder_of(saved, err);
-    bool ok = fd >= 0 && place_share(fd, mode, err);
-    if (fd >= 0)
+    int fd;
+    if (file_is_folder(saved.path))
+        fd = place_open_folder(saved, err);
+    else
+        fd = place_open_folder_of(saved, err);
+    bool ok = false;
+    if (fd >= 0) {
+        ok = place_share(fd, mode, err);
         close(fd);
-    return ok || error_wrap(err, "cannot share %s", saved.path);
+    }
+    if (!ok)
+        return error_wrap(err, "cannot share %s", saved.path);
+    return true;
 }

@@ -41,7 +41,7 @@ int snap_main(struct arguments *arguments, struct error *err) {
     if (!client_set_label(&request, arguments_value(arguments, OPTION_LABEL), err) ||
         !share_from_arguments(arguments, &snapping.mode, err) ||
         !choose_targets(arguments, &targets, err))
-        return -1;
+        return STATUS_FAILED;
     client_ask_all(&targets, request,
                    (struct reply_listener){.hear = print_path, .context = &snapping});
     VEC_FREE(targets);
@@ -69,12 +69,12 @@ static void print_state(void *context, struct traced traced, const struct reply 
 static int set_pause(const struct arguments *arguments, enum control_op op, struct error *err) {
     struct traced_list targets = {0};
     if (!choose_targets(arguments, &targets, err))
-        return -1;
+        return STATUS_FAILED;
     struct pausing pausing = {.pauses = op == CONTROL_PAUSE, .err = err};
     client_ask_all(&targets, (struct control_request){.op = op},
                    (struct reply_listener){.hear = print_state, .context = &pausing});
     VEC_FREE(targets);
-    return pausing.has_failed ? -1 : STATUS_DONE;
+    return pausing.has_failed ? STATUS_FAILED : STATUS_DONE;
 }
 
 int pause_main(struct arguments *arguments, struct error *err) {

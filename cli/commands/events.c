@@ -25,13 +25,20 @@ struct listing {
     struct buffer out;
 };
 
+/* `wanted` is a thread's name or its id. */
+static bool is_of_thread(const struct event *event, const char *wanted) {
+    if (!strcmp(wanted, event->thread.name))
+        return true;
+    bool is_number = !wanted[strspn(wanted, "0123456789")];
+    return is_number && strtoul(wanted, NULL, 10) == event->thread.tid;
+}
+
 static bool is_wanted(const struct listing *listing, const struct event *event) {
-    const char *thread = listing->thread;
-    return event->time_ms >= listing->from_ms && event->time_ms <= listing->to_ms &&
-           (int64_t)event->size >= listing->min_size && (int64_t)event->size <= listing->max_size &&
-           (!thread || !strcmp(thread, event->thread.name) ||
-            (!thread[strspn(thread, "0123456789")] &&
-             strtoul(thread, NULL, 10) == event->thread.tid));
+    if (event->time_ms < listing->from_ms || event->time_ms > listing->to_ms)
+        return false;
+    if ((int64_t)event->size < listing->min_size || (int64_t)event->size > listing->max_size)
+        return false;
+    return !listing->thread || is_of_thread(event, listing->thread);
 }
 
 static void print_event(struct listing *listing, const struct event *event) {
@@ -41,22 +48,29 @@ static void print_event(struct listing *listing, const struct event *event) {
 
 static int by_place(const void *left, const void *right) {
     const struct unfreed *a = left, *b = right;
-    return a->heap != b->heap ? ORDER((uintptr_t)a->heap, (uintptr_t)b->heap)
-                              : ORDER(a->event.address, b->event.address);
+    if (a->heap != b->heap)
+        return ORDER((uintptr_t)a->heap, (uintptr_t)b->heap);
+    return ORDER(a->event.address, b->event.address);
 }
 
 /* Memory follows the live blocks that pass the filters, not the length of the log. */
 static void track(struct listing *listing, const struct event *event) {
     if (event->kind == EVENT_MAP || event->kind == EVENT_UNMAP)
         return;
-    struct unfreed key = {listing->lines.snapshot->stacks.items[event->stack].heap,
-                          listing->count++, *event};
-    struct unfreed **found = tfind(&key, &listing->unfreed, by_place), *old = found ? *found : NULL;
-    if (old)
+    struct unfreed key = {.heap = listing->lines.snapshot->stacks.items[event->stack].heap,
+                          .number = listing->count++,
+                          .event = *event};
+    struct unfreed **found = tfind(&key, &listing->unfreed, by_place);
+    if (found) {
+        struct unfreed *old = *found;
         tdelete(old, &listing->unfreed, by_place);
-    free(old);
-    if (!event_is_release(event->kind) && is_wanted(listing, event) &&
-        !tsearch(memcpy(must_calloc(1, sizeof key), &key, sizeof key), &listing->unfreed, by_place))
+        free(old);
+    }
+    if (event_is_release(event->kind) || !is_wanted(listing, event))
+        return;
+    struct unfreed *kept = must_calloc(1, sizeof *kept);
+    *kept = key;
+    if (!tsearch(kept, &listing->unfreed, by_place))
         out_of_memory();
 }
 
@@ -84,62 +98,81 @@ static void print_unfreed(struct listing *listing) {
     VEC_FREE(list);
 }
 
+/* Takes the events that the log has so far. Returns whether it stopped at one that is past --to. */
+static bool take_events(struct listing *listing, struct event_log *log, struct error *err) {
+    for (struct event event; event_log_next(log, &event, err);) {
+        if (listing->only_unfreed)
+            track(listing, &event);
+        else if (is_wanted(listing, &event))
+            print_event(listing, &event);
+        else if (event.time_ms > listing->to_ms)
+            return true;
+    }
+    return false;
+}
+
+static void warn_of_missing_end(struct event_log *log) {
+    if (event_log_is_live(log))
+        complain("warning: the process is still running; --follow waits for more");
+    else
+        complain("warning: the log stops before the end of the process: its collector was killed "
+                 "or could not write");
+}
+
 static void list_events(struct listing *listing, struct event_log *log, struct error *err) {
     buffer_add_text(&listing->out, listing->lines.as_json ? "" : EVENT_LINES_HEADING);
     bool is_past = false;
     for (bool is_live = true; is_live && !is_past && !log->has_failed && !ferror(stdout);) {
-        is_live =
-            listing->follows && event_log_is_live(log); /* first, so that no packet is missed */
-        for (struct event event; !is_past && event_log_next(log, &event, err);) {
-            if (listing->only_unfreed)
-                track(listing, &event);
-            else if (is_wanted(listing, &event))
-                print_event(listing, &event);
-            else
-                is_past = event.time_ms > listing->to_ms;
-        }
+        /* Asked before the events are read, so that no packet is missed. */
+        is_live = listing->follows && event_log_is_live(log);
+        is_past = take_events(listing, log, err);
         if (!is_live && !log->has_failed)
             print_unfreed(listing);
         json_flush(&listing->out, stdout, true);
         fflush(stdout);
-        sleep_ms(is_live ? FOLLOW_NAP_MS : 0);
+        if (is_live)
+            sleep_ms(FOLLOW_NAP_MS);
     }
     tdestroy(listing->unfreed, free);
     VEC_EACH (warning, log->snapshot->warnings)
         complain("warning: %s", warning->text);
     if (!log->has_ended && !log->has_failed && !is_past)
-        complain("warning: %s", event_log_is_live(log)
-                                    ? "the process is still running; --follow waits for more"
-                                    : "the log stops before the end of the process: its collector "
-                                      "was killed or could not write");
+        warn_of_missing_end(log);
 }
 
-int events_main(struct arguments *arguments, struct error *err) {
-    VEC_EACH (pattern, arguments->options[OPTION_FUNCTION])
-        VEC_PUSH(arguments->options[OPTION_FOCUS], *pattern);
-    struct view view;
+static bool limits_from_arguments(struct listing *listing, const struct arguments *arguments,
+                                  struct error *err) {
+    return arguments_time(arguments, OPTION_FROM, &listing->from_ms, err) &&
+           arguments_time(arguments, OPTION_TO, &listing->to_ms, err) &&
+           arguments_size(arguments, OPTION_MIN_SIZE, &listing->min_size, err) &&
+           arguments_size(arguments, OPTION_MAX_SIZE, &listing->max_size, err);
+}
+
+static int print_log(struct arguments *arguments, struct view *view, struct error *err) {
+    if (view->simplifies && !arguments_value(arguments, OPTION_DEPTH))
+        view->depth = USUAL_DEPTH;
     struct listing listing = {
         .to_ms = INT64_MAX,
         .max_size = INT64_MAX,
         .thread = arguments_value(arguments, OPTION_THREAD),
         .follows = arguments_value(arguments, OPTION_FOLLOW),
         .only_unfreed = arguments_value(arguments, OPTION_UNFREED),
-        .lines = {.view = &view, .as_json = arguments_value(arguments, OPTION_JSON)}};
-    bool ok = view_from_arguments(&view, arguments, err) &&
-              arguments_time(arguments, OPTION_FROM, &listing.from_ms, err) &&
-              arguments_time(arguments, OPTION_TO, &listing.to_ms, err) &&
-              arguments_size(arguments, OPTION_MIN_SIZE, &listing.min_size, err) &&
-              arguments_size(arguments, OPTION_MAX_SIZE, &listing.max_size, err);
-    if (view.simplifies && !arguments_value(arguments, OPTION_DEPTH))
-        view.depth = USUAL_DEPTH;
-    struct event_log *log = ok ? event_log_open(arguments->operands.items[0], err) : NULL;
-    if ((ok = log)) {
-        listing.lines.snapshot = log->snapshot;
-        list_events(&listing, log, err);
-        ok = !log->has_failed;
-        event_log_close(log);
-    }
+        .lines = {.view = view, .as_json = arguments_value(arguments, OPTION_JSON)}};
+    if (!limits_from_arguments(&listing, arguments, err))
+        return STATUS_FAILED;
+    struct event_log *log = event_log_open(arguments->operands.items[0], err);
+    if (!log)
+        return STATUS_FAILED;
+    listing.lines.snapshot = log->snapshot;
+    list_events(&listing, log, err);
+    int status = log->has_failed ? STATUS_FAILED : STATUS_DONE;
+    event_log_close(log);
     event_lines_release(&listing.lines);
-    filter_release(&view.filter);
-    return ok ? STATUS_DONE : -1;
+    return status;
+}
+
+int events_main(struct arguments *arguments, struct error *err) {
+    VEC_EACH (pattern, arguments->options[OPTION_FUNCTION])
+        VEC_PUSH(arguments->options[OPTION_FOCUS], *pattern);
+    return view_run(arguments, print_log, err);
 }

@@ -8,15 +8,18 @@
 
 static const struct export_format *choose_format(const struct arguments *arguments,
                                                  struct error *err) {
-    const char *names[16] = {0};
+    enum { FORMAT_LIMIT = 15 };
+    const char *names[FORMAT_LIMIT + 1] = {0}; /* it ends with NULL */
     for (size_t i = 0; export_formats[i].name; i++)
         names[i] = export_formats[i].name;
     int choice = -1;
     if (!arguments_choice(arguments, OPTION_FORMAT, names, &choice, err))
         return NULL;
-    if (choice < 0)
+    if (choice < 0) {
         error_format(err, "export needs --format: %s", option_table[OPTION_FORMAT].help);
-    return choice < 0 ? NULL : &export_formats[choice];
+        return NULL;
+    }
+    return &export_formats[choice];
 }
 
 static struct sheet *load(const struct text_list *operands, const struct export_format *format,
@@ -27,7 +30,7 @@ static struct sheet *load(const struct text_list *operands, const struct export_
     }
     const char *const *words = operands->items;
     if (operands->count == 1 || (operands->count == 2 && operands_is_selector(words[0], words[1])))
-        return operands_load_one(words[0], operands->count == 2 ? words[1] : NULL, view, err);
+        return operands_load_one(words[0], operands_optional(operands, 1), view, err);
     if (operands_as_family(operands).other_count > 1)
         return operands_load_family(operands, view, err);
     if (format->takes_difference)
@@ -58,16 +61,21 @@ static bool write_export(const struct arguments *arguments, const struct export_
     return ok;
 }
 
-int export_main(struct arguments *arguments, struct error *err) {
-    struct view view;
-    operands_choose_default_view(arguments);
-    const struct export_format *format =
-        view_from_arguments(&view, arguments, err) ? choose_format(arguments, err) : NULL;
-    struct sheet *sheet = format ? load(&arguments->operands, format, &view, err) : NULL;
-    view.simplifies &= format && format->is_for_reading;
-    bool ok =
-        sheet && view_fits(&view, sheet, err) && write_export(arguments, format, sheet, &view, err);
+static int export_view(struct arguments *arguments, struct view *view, struct error *err) {
+    const struct export_format *format = choose_format(arguments, err);
+    if (!format)
+        return STATUS_FAILED;
+    struct sheet *sheet = load(&arguments->operands, format, view, err);
+    if (!sheet)
+        return STATUS_FAILED;
+    if (!format->is_for_reading)
+        view->simplifies = false;
+    bool ok = view_fits(view, sheet, err) && write_export(arguments, format, sheet, view, err);
     sheet_free(sheet);
-    filter_release(&view.filter);
-    return ok ? STATUS_DONE : -1;
+    return ok ? STATUS_DONE : STATUS_FAILED;
+}
+
+int export_main(struct arguments *arguments, struct error *err) {
+    operands_choose_default_view(arguments);
+    return view_run(arguments, export_view, err);
 }

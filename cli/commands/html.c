@@ -5,27 +5,46 @@
 
 #include <unistd.h>
 
-int html_main(struct arguments *arguments, struct error *err) {
-    struct view view;
-    struct snapshot_series runs[2] = {{.filter = &view.filter}, {.filter = &view.filter}};
-    bool is_family = arguments->operands.count > 2;
-    size_t count = is_family ? 1 : arguments->operands.count;
-    struct source_needs needs =
-        is_family ? operands_as_family(&arguments->operands) : (struct source_needs){0};
-    bool ok = view_from_arguments(&view, arguments, err) &&
-              (!is_family || needs.other_count ||
-               error_set(err, "html takes one or two sources, or more processes' directories")) &&
-              (arguments_value(arguments, OPTION_OUTPUT) || !isatty(STDOUT_FILENO) ||
-               error_set(err, "html needs -o FILE, or its output redirected"));
+enum { RUN_LIMIT = 2 }; /* that a page can compare */
+
+/* Each of the first `count` operands is a run. */
+static bool write_page(const struct arguments *arguments, struct view *view, size_t count,
+                       struct source_needs needs, struct error *err) {
+    struct snapshot_series runs[RUN_LIMIT] = {{.filter = &view->filter}, {.filter = &view->filter}};
+    bool ok = true;
     for (size_t i = 0; ok && i < count; i++)
         ok = series_read(&runs[i], arguments->operands.items[i], needs, err);
-    struct buffer page = {0};
-    if (ok)
-        html_write(&page, runs, count, view, false);
-    ok = ok && view_write(arguments, &page, err);
-    VEC_FREE(page);
+    if (ok) {
+        struct buffer page = {0};
+        html_write(&page, runs, count, *view, false);
+        ok = view_write(arguments, &page, err);
+        VEC_FREE(page);
+    }
     for (size_t i = 0; i < count; i++)
         series_release(&runs[i]);
-    filter_release(&view.filter);
-    return ok ? STATUS_DONE : -1;
+    return ok;
+}
+
+static int write_html(struct arguments *arguments, struct view *view, struct error *err) {
+    size_t run_count = arguments->operands.count;
+    struct source_needs needs = {0};
+    if (run_count > RUN_LIMIT) { /* then they are the members of one family */
+        run_count = 1;
+        needs = operands_as_family(&arguments->operands);
+        if (!needs.other_count) {
+            error_format(err, "html takes one or two sources, or more processes' directories");
+            return STATUS_FAILED;
+        }
+    }
+    if (!arguments_value(arguments, OPTION_OUTPUT) && isatty(STDOUT_FILENO)) {
+        error_format(err, "html needs -o FILE, or its output redirected");
+        return STATUS_FAILED;
+    }
+    if (!write_page(arguments, view, run_count, needs, err))
+        return STATUS_FAILED;
+    return STATUS_DONE;
+}
+
+int html_main(struct arguments *arguments, struct error *err) {
+    return view_run(arguments, write_html, err);
 }

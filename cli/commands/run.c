@@ -1,5 +1,4 @@
 /* mtracer run: starts a program under the shim, and waits for its files. */
-#include "base/files.h"
 #include "base/text.h"
 #include "cli/args/processes.h"
 #include "cli/args/view_options.h"
@@ -15,6 +14,9 @@
 #include <time.h>
 #include <unistd.h>
 
+/* Exit statuses, as a shell has them. */
+enum { EXIT_CANNOT_EXECUTE = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
+
 static volatile sig_atomic_t child;
 
 /* What the terminal sends reaches the program by itself. */
@@ -24,9 +26,32 @@ static void pass_on(int signal, siginfo_t *info, void *context) {
         kill(child, signal);
 }
 
+/* LD_PRELOAD would split a path at a space, so such a shim is found through LD_LIBRARY_PATH. */
+static void add_to_library_path(struct arena *home, const char *shim) {
+    const char *others = text_or(getenv("LD_LIBRARY_PATH"), "");
+    int folder_bytes = (int)(text_basename(shim) - shim - 1);
+    setenv("LD_LIBRARY_PATH",
+           arena_printf(home, "%s%s%.*s", others, *others ? ":" : "", folder_bytes, shim), 1);
+}
+
+static bool preload(struct arena *home, const char *shim, struct error *err) {
+    if (strchr(shim, ':'))
+        return error_set(err, "the loader cannot take the path %s, which has a colon in it", shim);
+    const char *libraries = shim;
+    if (strchr(shim, ' ')) {
+        add_to_library_path(home, shim);
+        libraries = text_basename(shim);
+    }
+    const char *others = getenv("LD_PRELOAD");
+    if (others && *others)
+        libraries = arena_printf(home, "%s:%s", libraries, others);
+    setenv("LD_PRELOAD", libraries, 1);
+    return true;
+}
+
 static bool prepare_environment(struct arguments *arguments, struct settings *settings,
                                 struct error *err) {
-    const char *shim = program_find_shim(&arguments->arena, err), *others = getenv("LD_PRELOAD");
+    const char *shim = program_find_shim(&arguments->arena, err);
     if (!shim || !settings_from_arguments(arguments, settings, err))
         return false;
     setenv(RUNNER_VARIABLE, arena_printf(&arguments->arena, "%d", getpid()), 1);
@@ -39,26 +64,13 @@ static bool prepare_environment(struct arguments *arguments, struct settings *se
                 err, "--fail-over cannot go with MTRACE_DISK, which may remove what it must judge");
         setenv("MTRACE_CHILDREN", "all", 0);
     }
-    if (strpbrk(shim, " :")) { /* LD_PRELOAD would split the path there */
-        const char *path = getenv("LD_LIBRARY_PATH"), *name = text_basename(shim);
-        if (strchr(shim, ':'))
-            return error_set(err, "the loader cannot take the path %s, which has a colon in it",
-                             shim);
-        setenv("LD_LIBRARY_PATH",
-               arena_printf(&arguments->arena, "%s%s%.*s", path ? path : "",
-                            path && *path ? ":" : "", (int)(name - shim - 1), shim),
-               1);
-        shim = name;
-    }
-    setenv("LD_PRELOAD",
-           others && *others ? arena_printf(&arguments->arena, "%s:%s", shim, others) : shim, 1);
-    return true;
+    return preload(&arguments->arena, shim, err);
 }
 
 /* Returns once the program has replaced the child. */
 static bool start(const char *path, char **argv, int snapshot_signal, struct error *err) {
     const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, snapshot_signal};
-    int report[2], cause = 0;
+    int report[2]; /* carries errno from a child whose exec has failed */
     sigset_t all, before;
     sigfillset(&all);
     if (pipe2(report, O_CLOEXEC))
@@ -70,9 +82,10 @@ static bool start(const char *path, char **argv, int snapshot_signal, struct err
         signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &before, NULL);
         execvp(path, argv);
-        _exit(write(report[1], &errno, sizeof errno) > 0 ? 127 : 126);
+        bool is_reported = write(report[1], &errno, sizeof errno) > 0;
+        _exit(is_reported ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE);
     }
-    cause = child < 0 ? errno : 0;
+    int cause = child < 0 ? errno : 0;
     for (size_t i = 0; i < COUNT_OF(passed_on); i++)
         sigaction(passed_on[i],
                   &(struct sigaction){.sa_sigaction = pass_on, .sa_flags = SA_SIGINFO | SA_RESTART},
@@ -83,47 +96,52 @@ static bool start(const char *path, char **argv, int snapshot_signal, struct err
     close(report[0]);
     sigprocmask(SIG_SETMASK, &before, NULL);
     errno = cause;
-    return !cause || error_errno(err, "cannot run %s", path);
+    if (cause)
+        return error_errno(err, "cannot run %s", path);
+    return true;
 }
 
 static bool is_traceable(const char *name, const char *path, struct error *err) {
-    if (!path)
+    if (!path) {
+        bool is_here = !access(name, X_OK);
         return error_set(err, "cannot run %s: it is not on PATH%s", name,
-                         access(name, X_OK) ? ""
-                                            : "; for the one in this folder, put ./ before it");
-    return (program_can_load_shim(path, err) && program_honours_preload(path, err)) ||
-           error_wrap(err, "cannot trace %s", path);
+                         is_here ? "; for the one in this folder, put ./ before it" : "");
+    }
+    if (!program_can_load_shim(path, err) || !program_honours_preload(path, err))
+        return error_wrap(err, "cannot trace %s", path);
+    return true;
 }
 
 static int run_program(struct arguments *arguments, struct view *view, struct error *err) {
     struct arena *home = &arguments->arena;
     struct settings settings;
-    const char *name = arguments->operands.items[0], *path = program_find(home, name);
+    const char *name = arguments->operands.items[0];
+    const char *path = program_find(home, name);
     struct timespec since;
     clock_gettime(CLOCK_REALTIME_COARSE, &since);
     VEC_PUSH(arguments->operands, NULL);
     if (!is_traceable(name, path, err) || !prepare_environment(arguments, &settings, err) ||
         !start(path, (char **)arguments->operands.items, settings.signal, err))
-        return -1;
-    int status = 0, pid = child;
+        return STATUS_FAILED;
+    int pid = child;
+    int status = 0;
     while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
         continue;
     child = 0;
     client_await_files(pid);
-    struct run run = {arguments, &settings, view, pid, since};
+    struct run run = {
+        .arguments = arguments, .settings = &settings, .view = view, .pid = pid, .started = since};
     if (arguments_value(arguments, OPTION_FAIL_OVER))
         run.still_running = client_settle_descendants(settings.leaks);
     int own_status = run_summarise(&run);
     VEC_FREE(run.still_running);
-    return WIFSIGNALED(status)   ? 128 + WTERMSIG(status)
-           : WEXITSTATUS(status) ? WEXITSTATUS(status)
-                                 : own_status;
+    if (WIFSIGNALED(status))
+        return EXIT_SIGNAL_BASE + WTERMSIG(status);
+    if (WEXITSTATUS(status))
+        return WEXITSTATUS(status);
+    return own_status;
 }
 
 int run_main(struct arguments *arguments, struct error *err) {
-    struct view view;
-    int status =
-        view_from_arguments(&view, arguments, err) ? run_program(arguments, &view, err) : -1;
-    filter_release(&view.filter);
-    return status;
+    return view_run(arguments, run_program, err);
 }

@@ -9,15 +9,17 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SUMMARY_ROWS = 5, SETTLING_MS = 100 };
+enum { SUMMARY_ROWS = 5, COLUMNS_WITHOUT_TERMINAL = 120, SETTLING_MS = 100 };
 
+/* The directory that one process of the run left. */
 struct outcome {
     struct source *source;
     struct sheet *sheet;
-    const struct snapshot *last; /* of that */
+    const struct snapshot *last; /* the sheet's snapshot; NULL if none could be loaded */
     int64_t made_ns;
 };
 
@@ -42,11 +44,25 @@ static void release(struct outcome *outcome) {
 
 static void load(const struct run *run, const char *path, struct outcome *outcome,
                  struct error *err) {
-    if ((outcome->source =
-             source_open(path, &(struct source_needs){.wishes.scan = run->settings->leaks}, err)))
+    struct source_needs needs = {.wishes.scan = run->settings->leaks};
+    outcome->source = source_open(path, &needs, err);
+    if (outcome->source)
         outcome->sheet =
             sheet_load(outcome->source, source_select(outcome->source, NULL, err), err);
     outcome->last = outcome->sheet ? outcome->sheet->snapshot : NULL;
+}
+
+/* For a directory that could not be loaded: another run's collector may have been just starting, or
+ * just ending, so this waits and loads it again. */
+static bool is_abandoned(const struct run *run, const char *path, struct outcome *outcome,
+                         struct error *err) {
+    if (source_collector_of(AT_FDCWD, path) == COLLECTOR_AT_WORK)
+        return false;
+    sleep_ms(SETTLING_MS);
+    bool has_collector = source_collector_of(AT_FDCWD, path) == COLLECTOR_AT_WORK;
+    source_close(outcome->source);
+    load(run, path, outcome, err);
+    return !outcome->last && !has_collector;
 }
 
 /* Other runs may share the folder, so a directory is ours only if its snapshot says so. */
@@ -66,15 +82,8 @@ static void consider(const struct run *run, const char *path, bool wants_all,
     struct error err;
     load(run, path, &outcome, &err);
     if (!outcome.last && wants_all && !outcomes->unreadable &&
-        source_collector_of(AT_FDCWD, path) != COLLECTOR_AT_WORK) {
-        sleep_ms(
-            SETTLING_MS); /* another run's collector may have been just starting, or just ending */
-        bool is_abandoned = source_collector_of(AT_FDCWD, path) != COLLECTOR_AT_WORK;
-        source_close(outcome.source);
-        load(run, path, &outcome, &err);
-        if (!outcome.last && is_abandoned)
-            outcomes->unreadable = arena_strdup(&run->arguments->arena, path);
-    }
+        is_abandoned(run, path, &outcome, &err))
+        outcomes->unreadable = arena_strdup(&run->arguments->arena, path);
     if (!outcome.last && text_ends(path, pid))
         complain("%s", err.text);
     if (outcome.last && outcome.last->facts[FACT_RUNNER_PID] == getpid())
@@ -83,13 +92,22 @@ static void consider(const struct run *run, const char *path, bool wants_all,
         release(&outcome);
 }
 
-/* Oldest first. */
+/* A glob for the processes' directories in `folder`, which is NULL for the working directory. */
+static void add_pattern(struct buffer *pattern, const char *folder) {
+    for (const char *at = text_or(folder, ""); *at; at++) {
+        if (*at != '/')
+            buffer_add_byte(pattern, '\\');
+        buffer_add_byte(pattern, *at);
+    }
+    if (folder && !text_ends(folder, "/"))
+        buffer_add_byte(pattern, '/');
+    buffer_add_text(pattern, "mtrace.*");
+}
+
+/* The run's directories, oldest first. */
 static struct outcomes gather(const struct run *run, bool wants_all) {
-    const char *base = run->settings->dir;
     struct buffer pattern = {0};
-    for (const char *at = base ? base : ""; *at; at++)
-        buffer_printf(&pattern, "%s%c", *at == '/' ? "" : "\\", *at);
-    buffer_add_text(&pattern, base && !text_ends(base, "/") ? "/mtrace.*" : "mtrace.*");
+    add_pattern(&pattern, run->settings->dir);
     glob_t found = {0};
     glob(buffer_text(&pattern), GLOB_ONLYDIR, NULL, &found);
     struct outcomes outcomes = {0};
@@ -105,18 +123,25 @@ static struct outcomes gather(const struct run *run, bool wants_all) {
 static const struct outcome *principal_of(const struct run *run, const struct outcomes *outcomes) {
     const struct outcome *own = NULL, *newest = NULL;
     VEC_EACH (outcome, *outcomes) {
-        own = outcome->last->facts[FACT_PID] == run->pid ? outcome : own;
+        if (outcome->last->facts[FACT_PID] == run->pid)
+            own = outcome;
         newest = outcome;
     }
-    return own || !run->settings->only ? own : newest;
+    if (!own && run->settings->only)
+        return newest;
+    return own;
 }
 
 static const char *quoted(struct arena *home, const char *path) {
     if (!path[strspn(path, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._+-")])
         return path;
     struct buffer text = {0};
-    for (; *path; path++)
-        buffer_add(&text, *path == '\'' ? "'\\''" : path, *path == '\'' ? 4 : 1);
+    for (; *path; path++) {
+        if (*path == '\'')
+            buffer_add_text(&text, "'\\''");
+        else
+            buffer_add_byte(&text, *path);
+    }
     path = arena_printf(home, "'%s'", buffer_text(&text));
     VEC_FREE(text);
     return path;
@@ -126,16 +151,15 @@ static void suggest_next(struct arena *home, const struct source *source, const 
     size_t numbered = 0;
     VEC_EACH (entry, source->entries)
         numbered += entry->kind == SNAPSHOT_NUMBERED;
-    bool is_of_leaks = view->metric == UNREACHABLE_BYTES;
-    complain("next: mtracer %s %s%s",
-             is_of_leaks     ? "leaks"
-             : numbered > 2  ? "trend"
-             : numbered == 2 ? "diff"
-                             : "print",
-             quoted(home, source->path),
-             is_of_leaks    ? " --tree"
-             : numbered < 2 ? " peak"
-                            : "");
+    const char *path = quoted(home, source->path);
+    if (view->metric == UNREACHABLE_BYTES)
+        complain("next: mtracer leaks %s --tree", path);
+    else if (numbered > 2)
+        complain("next: mtracer trend %s", path);
+    else if (numbered == 2)
+        complain("next: mtracer diff %s", path);
+    else
+        complain("next: mtracer print %s peak", path);
 }
 
 static bool is_still_running(const struct run *run, const struct outcome *outcome) {
@@ -149,7 +173,8 @@ static bool is_still_running(const struct run *run, const struct outcome *outcom
 static const char *flaw_of(const struct run *run, const struct outcome *outcome) {
     const struct snapshot *last = outcome->last;
     const struct message *found = message_find_incomplete(&last->warnings);
-    found = found ? found : message_find(&last->notes, NOTE_SCAN_FAILED);
+    if (!found)
+        found = message_find(&last->notes, NOTE_SCAN_FAILED);
     if (found)
         return found->text;
     if (last->kind != SNAPSHOT_EXIT && !is_still_running(run, outcome))
@@ -165,25 +190,33 @@ static const char *flaw_of(const struct run *run, const struct outcome *outcome)
 
 static int judge_flaw(const struct run *run, const struct outcome *outcome) {
     const char *flaw = flaw_of(run, outcome);
-    return flaw ? gate_refuse_incomplete(run->arguments, outcome->source->path, flaw) : STATUS_DONE;
+    if (!flaw)
+        return STATUS_DONE;
+    return gate_refuse_incomplete(run->arguments, outcome->source->path, flaw);
 }
 
 /* A tripped gate outranks an error. */
 static int worse_of(int a, int b) {
-    return a == STATUS_GATE || b == STATUS_GATE ? STATUS_GATE
-           : a || b                             ? STATUS_RUN_ERROR
-                                                : STATUS_DONE;
+    if (a == STATUS_GATE || b == STATUS_GATE)
+        return STATUS_GATE;
+    if (a != STATUS_DONE || b != STATUS_DONE)
+        return STATUS_RUN_ERROR;
+    return STATUS_DONE;
 }
 
 static int show(const struct run *run, const struct outcome *outcome) {
     struct screen screen = screen_for(stderr);
-    screen.columns = screen.columns ? screen.columns : 120;
-    screen.out = run->settings->quiet ? NULL : screen.out;
+    if (!screen.columns)
+        screen.columns = COLUMNS_WITHOUT_TERMINAL;
+    if (run->settings->quiet)
+        screen.out = NULL;
     int64_t total = report_ranked(&screen, outcome->sheet, *run->view);
     int64_t limit = gate_limit(run->arguments);
-    int status = limit >= 0 && total > limit
-                     ? gate_judge(run->arguments, outcome->sheet, run->view->metric, total)
-                     : judge_flaw(run, outcome);
+    int status;
+    if (limit >= 0 && total > limit)
+        status = gate_judge(run->arguments, outcome->sheet, run->view->metric, total);
+    else
+        status = judge_flaw(run, outcome);
     if (!run->settings->quiet)
         suggest_next(&run->arguments->arena, outcome->source, run->view);
     return status;
@@ -201,14 +234,15 @@ static int show_principal(const struct run *run, const struct outcome *outcome, 
 /* Shows each that has more than the gate allows, and the first whose figures are incomplete. */
 static int judge_descendants(const struct run *run, const struct outcomes *outcomes,
                              const struct outcome *principal) {
-    int64_t limit = gate_limit(run->arguments), unscanned = 0;
+    int64_t limit = gate_limit(run->arguments);
+    int64_t unscanned = 0;
     int status = STATUS_DONE;
     VEC_EACH (outcome, *outcomes) {
         if (outcome == principal || outcome->last->ending == ENDING_EXEC)
             continue;
         unscanned += !snapshot_has(outcome->last, run->view->metric);
         struct view_result viewed = view_apply(outcome->sheet, run->view, true);
-        if (view_result_total(&viewed, run->view->metric) > (limit < 0 ? 0 : limit))
+        if (view_result_total(&viewed, run->view->metric) > MAX(limit, 0))
             status = worse_of(status, show(run, outcome));
         else if (!status)
             status = judge_flaw(run, outcome);
@@ -228,18 +262,22 @@ int run_summarise(const struct run *run) {
     bool is_judged = settings->leaks || arguments_value(run->arguments, OPTION_FAIL_OVER);
     struct outcomes outcomes = gather(run, is_judged || settings->only);
     const struct outcome *principal = principal_of(run, &outcomes);
-    int status = principal || (settings->only && !is_judged) ? STATUS_DONE : STATUS_RUN_ERROR;
+    int status = STATUS_DONE;
     run->view->metric = settings->leaks ? UNREACHABLE_BYTES : LIVE_BYTES;
     run->view->top = SUMMARY_ROWS;
-    if (!principal)
+    if (!principal) {
         complain("%s left no files%s", run->arguments->operands.items[0],
                  settings->only ? ": no program's name matched --only" : "");
-    else if (is_judged || !settings->quiet)
+        if (is_judged || !settings->only)
+            status = STATUS_RUN_ERROR;
+    } else if (is_judged || !settings->quiet) {
         status = show_principal(run, principal, outcomes.count > 1);
-    status =
-        worse_of(status, is_judged ? judge_descendants(run, &outcomes, principal) : STATUS_DONE);
+    }
+    int of_descendants = STATUS_DONE;
+    if (is_judged)
+        of_descendants = judge_descendants(run, &outcomes, principal);
     VEC_EACH (outcome, outcomes)
         release(outcome);
     VEC_FREE(outcomes);
-    return status;
+    return worse_of(status, of_descendants);
 }

@@ -1,4 +1,5 @@
 /* The commands that make a scan, or show a saved one: leaks, holders and inspect. */
+#include "base/text.h"
 #include "cli/args/operands.h"
 #include "cli/args/processes.h"
 #include "cli/args/search_options.h"
@@ -18,7 +19,7 @@ static void notify(const char *text) {
     complain("%s", text);
 }
 
-/* Its blocks have no frames, so their holders stand in for those. */
+/* An inspection's blocks have no frames, so their holders stand in for those. */
 static void draw_inspection(struct snapshot *snapshot, struct buffer *massif) {
     struct sheet *sheet = sheet_new(snapshot, NULL);
     holder_rows_split(sheet, BY_HOLDER, &(struct error){0});
@@ -31,10 +32,10 @@ static void draw_inspection(struct snapshot *snapshot, struct buffer *massif) {
 static const char *folder_from_arguments(const struct arguments *arguments) {
     if (arguments_value(arguments, OPTION_DIR))
         return arguments_value(arguments, OPTION_DIR);
-    return getenv("MTRACE_DIR") ? getenv("MTRACE_DIR") : "";
+    return text_or(getenv("MTRACE_DIR"), "");
 }
 
-/* Of the process `pid`, or if that is 0 of the core that the first operand names. */
+/* Scans the process `pid`; or, if that is 0, the core that the first operand names. */
 static struct place make_scan(struct arguments *arguments, int pid, enum question question,
                               struct error *err) {
     struct debug_search search;
@@ -46,9 +47,12 @@ static struct place make_scan(struct arguments *arguments, int pid, enum questio
                                    .notify = notify,
                                    .draw = draw_inspection};
     struct place saved = {0};
-    if (search_from_arguments(&search, arguments, err))
-        saved = pid ? client_scan(&request, pid, err)
-                    : client_inspect_core(&request, arguments->operands.items[0], err);
+    if (search_from_arguments(&search, arguments, err)) {
+        if (pid)
+            saved = client_scan(&request, pid, err);
+        else
+            saved = client_inspect_core(&request, arguments->operands.items[0], err);
+    }
     search_release(&search);
     return saved;
 }
@@ -66,60 +70,83 @@ static struct place find_scan(struct arguments *arguments, enum question questio
         (is_pid && !pid_from_operand(first, &pid, err)))
         return (struct place){0};
     struct place saved = make_scan(arguments, pid, question, err);
-    return saved.path && share_saved(saved, mode, err) ? saved : (struct place){0};
+    if (!saved.path || !share_saved(saved, mode, err))
+        return (struct place){0};
+    return saved;
+}
+
+static bool fit_view_to_leaks(struct view *view, const struct arguments *arguments,
+                              struct error *err) {
+    view->metric = UNREACHABLE_BYTES;
+    if (view->grouping < BY_THREAD)
+        return true;
+    bool is_of_holders = grouping_needs_scan(view->grouping);
+    return error_set(err, "--by %s goes only with live bytes and blocks%s",
+                     arguments_value(arguments, OPTION_BY),
+                     is_of_holders ? "; `mtracer holders` shows lost blocks too" : "");
 }
 
 static bool fit_view(struct view *view, const struct arguments *arguments, enum question question,
                      struct error *err) {
-    const char *by = arguments_value(arguments, OPTION_BY);
-    if (question != ASKS_FOR_LEAKS) {
-        view->grouping = by ? view->grouping : BY_HOLDER;
-        return grouping_needs_scan(view->grouping) ||
-               error_set(err,
-                         "--by: %s goes by holder, type or size; `mtracer print` has the others",
-                         question == ASKS_FOR_ALL ? "inspect" : "holders");
-    }
-    view->metric = UNREACHABLE_BYTES;
-    return view->grouping < BY_THREAD ||
-           error_set(err, "--by %s goes only with live bytes and blocks%s", by,
-                     !grouping_needs_scan(view->grouping)
-                         ? ""
-                         : "; `mtracer holders` shows lost blocks too");
+    if (question == ASKS_FOR_LEAKS)
+        return fit_view_to_leaks(view, arguments, err);
+    if (!arguments_value(arguments, OPTION_BY))
+        view->grouping = BY_HOLDER;
+    if (grouping_needs_scan(view->grouping))
+        return true;
+    return error_set(err, "--by: %s goes by holder, type or size; `mtracer print` has the others",
+                     question == ASKS_FOR_ALL ? "inspect" : "holders");
 }
 
-static int show_scan(struct arguments *arguments, enum question question, struct error *err) {
-    struct view view;
-    const struct text_list *operands = &arguments->operands;
-    struct place place = {0};
-    if (view_from_arguments(&view, arguments, err) && fit_view(&view, arguments, question, err))
-        place = find_scan(arguments, question, err);
-    const char *path = place.path;
-    if (path && !arguments_value(arguments, OPTION_BY) && view.layout == LAYOUT_RANKED &&
-        (question == ASKS_FOR_ALL || source_is_inspection(path))) {
-        view.layout = LAYOUT_OVERVIEW;
-        view.grouping = BY_HOLDER;
+static bool wants_overview(const struct arguments *arguments, const struct view *view,
+                           enum question question, const char *path) {
+    if (arguments_value(arguments, OPTION_BY) || view->layout != LAYOUT_RANKED)
+        return false;
+    return question == ASKS_FOR_ALL || source_is_inspection(path);
+}
+
+static int show_scan(struct arguments *arguments, struct view *view, enum question question,
+                     struct error *err) {
+    if (!fit_view(view, arguments, question, err))
+        return STATUS_FAILED;
+    struct place place = find_scan(arguments, question, err);
+    if (!place.path)
+        return STATUS_FAILED;
+    if (wants_overview(arguments, view, question, place.path)) {
+        view->layout = LAYOUT_OVERVIEW;
+        view->grouping = BY_HOLDER;
     }
-    struct sheet *sheet =
-        path ? operands_load_at(place, operands->count > 1 ? operands->items[1] : NULL, &view, err)
-             : NULL;
-    if (sheet && path != operands->items[0])
-        snapshot_add_message(sheet->snapshot, NOTE_OTHER, "saved as %s", path);
-    int status = sheet && (question != ASKS_FOR_LEAKS || view_needs_scan(sheet->snapshot, err))
-                     ? view_show(stdout, &view, arguments, sheet, err)
-                     : -1;
+    const struct text_list *operands = &arguments->operands;
+    struct sheet *sheet = operands_load_at(place, operands_optional(operands, 1), view, err);
+    if (!sheet)
+        return STATUS_FAILED;
+    bool is_new = place.path != operands->items[0];
+    if (is_new)
+        snapshot_add_message(sheet->snapshot, NOTE_OTHER, "saved as %s", place.path);
+    int status = STATUS_FAILED;
+    if (question != ASKS_FOR_LEAKS || view_needs_scan(sheet->snapshot, err))
+        status = view_show(stdout, view, arguments, sheet, err);
     sheet_free(sheet);
+    return status;
+}
+
+static int answer(struct arguments *arguments, enum question question, struct error *err) {
+    struct view view;
+    int status = STATUS_FAILED;
+    if (view_from_arguments(&view, arguments, err))
+        status = show_scan(arguments, &view, question, err);
     filter_release(&view.filter);
     return status;
 }
 
 int leaks_main(struct arguments *arguments, struct error *err) {
-    return show_scan(arguments, ASKS_FOR_LEAKS, err);
+    return answer(arguments, ASKS_FOR_LEAKS, err);
 }
 
 int holders_main(struct arguments *arguments, struct error *err) {
-    return show_scan(arguments, ASKS_FOR_HOLDERS, err);
+    return answer(arguments, ASKS_FOR_HOLDERS, err);
 }
 
 int inspect_main(struct arguments *arguments, struct error *err) {
-    return show_scan(arguments, ASKS_FOR_ALL, err);
+    return answer(arguments, ASKS_FOR_ALL, err);
 }

@@ -11,15 +11,15 @@ int list_main(struct arguments *arguments, struct error *err) {
     struct source_needs needs = operands_as_family(&arguments->operands);
     if (arguments->operands.count > 1 && !needs.other_count) {
         error_format(err, "list takes one source, or several processes' directories");
-        return -1;
+        return STATUS_FAILED;
     }
     struct source *source = source_open(arguments->operands.items[0], &needs, err);
     if (!source)
-        return -1;
+        return STATUS_FAILED;
     source_measure(source);
-    struct sheet *latest = source->kind == SOURCE_STREAM
-                               ? NULL
-                               : sheet_load(source, source_select(source, NULL, err), err);
+    struct sheet *latest = NULL;
+    if (source->kind != SOURCE_STREAM)
+        latest = sheet_load(source, source_select(source, NULL, err), err);
     struct screen screen = screen_for(stdout);
     if (arguments_value(arguments, OPTION_JSON))
         report_list_json(stdout, source, latest);
@@ -30,7 +30,7 @@ int list_main(struct arguments *arguments, struct error *err) {
     if (has_damage)
         error_format(err, "%s", source->damage);
     source_close(source);
-    return has_damage ? -1 : STATUS_DONE;
+    return has_damage ? STATUS_FAILED : STATUS_DONE;
 }
 
 static bool lacks_heap(const char *name, struct error *err) {
@@ -40,23 +40,32 @@ static bool lacks_heap(const char *name, struct error *err) {
 static bool choose_heap(const struct arguments *arguments, struct sheet **sides, size_t count,
                         struct error *err) {
     const char *name = arguments_value(arguments, OPTION_HEAP);
-    bool is_found = !name;
-    for (size_t i = 0; name && i < count; i++)
+    if (!name)
+        return true;
+    bool is_found = false;
+    for (size_t i = 0; i < count; i++)
         is_found |= select_heap(sides[i], name);
-    return is_found || lacks_heap(name, err);
+    if (!is_found)
+        return lacks_heap(name, err);
+    return true;
 }
 
 /* Replaces the first `count` snapshots with their figures by thread or process, if the view asks.
  */
 static bool regroup(const struct view *view, struct sheet **sides, size_t count,
                     struct error *err) {
+    if (view->grouping != BY_THREAD && view->grouping != BY_PROCESS)
+        return true;
     const struct snapshot *later = sides[count - 1]->snapshot;
     if (count > 1 && !compare_is_one_run(sides[0]->snapshot, later))
         later = NULL;
     bool is_by_thread = view->grouping == BY_THREAD;
-    for (size_t i = 0; i < count && (is_by_thread || view->grouping == BY_PROCESS); i++) {
-        struct sheet *grouped = is_by_thread ? select_threads(sides[i], later, view, err)
-                                             : select_processes(sides[i], view, err);
+    for (size_t i = 0; i < count; i++) {
+        struct sheet *grouped;
+        if (is_by_thread)
+            grouped = select_threads(sides[i], later, view, err);
+        else
+            grouped = select_processes(sides[i], view, err);
         if (!grouped)
             return error_wrap(err, "--by %s", is_by_thread ? "thread" : "process");
         sheet_free(sides[i]);
@@ -65,11 +74,23 @@ static bool regroup(const struct view *view, struct sheet **sides, size_t count,
     return true;
 }
 
+/* The heap at the time that --at gives, rebuilt from the event log. */
+static struct sheet *replay(const struct arguments *arguments, struct error *err) {
+    if (arguments->operands.count > 1) {
+        error_format(err, "give either a snapshot or --at, not both");
+        return NULL;
+    }
+    int64_t time_ms = INT64_MAX;
+    bool is_at_exit = text_same(arguments_value(arguments, OPTION_AT), "exit");
+    if (!is_at_exit && !arguments_time(arguments, OPTION_AT, &time_ms, err))
+        return NULL;
+    return sheet_new(replay_until(arguments->operands.items[0], time_ms, err), NULL);
+}
+
 static struct sheet *load_moment(const struct arguments *arguments, const struct view *view,
                                  struct error *err) {
     const struct text_list *operands = &arguments->operands;
     const char *at = arguments_value(arguments, OPTION_AT);
-    int64_t time_ms = INT64_MAX;
     if (!at && operands_as_family(operands).other_count)
         return operands_load_family(operands, view, err);
     if (operands->count > 2) {
@@ -77,65 +98,71 @@ static struct sheet *load_moment(const struct arguments *arguments, const struct
                      "print takes one source and one snapshot, or several processes' directories");
         return NULL;
     }
-    if (!at)
-        return operands_load_one(operands->items[0],
-                                 operands->count > 1 ? operands->items[1] : NULL, view, err);
-    bool ok = operands->count == 1 || error_set(err, "give either a snapshot or --at, not both");
-    return ok && (text_same(at, "exit") || arguments_time(arguments, OPTION_AT, &time_ms, err))
-               ? sheet_new(replay_until(operands->items[0], time_ms, err), NULL)
-               : NULL;
+    if (at)
+        return replay(arguments, err);
+    return operands_load_one(operands->items[0], operands_optional(operands, 1), view, err);
 }
 
-static struct sheet *load_for_print(const struct arguments *arguments, const struct view *view,
-                                    struct error *err) {
+/* Applies --heap, --older-than and --by, which may replace the sheet. `age_ms` is -1 for any age.
+ */
+static bool narrow_one(const struct arguments *arguments, const struct view *view, int64_t age_ms,
+                       struct sheet **sheet, struct error *err) {
+    if (!choose_heap(arguments, sheet, 1, err))
+        return false;
+    if (age_ms >= 0 && !select_older(*sheet, age_ms, err))
+        return error_wrap(err, "--older-than");
+    return regroup(view, sheet, 1, err);
+}
+
+static int show_moment(struct arguments *arguments, struct view *view, struct error *err) {
     int64_t age_ms = -1;
     if (!arguments_time(arguments, OPTION_OLDER_THAN, &age_ms, err))
-        return NULL;
+        return STATUS_FAILED;
     struct sheet *sheet = load_moment(arguments, view, err);
-    if (sheet && choose_heap(arguments, &sheet, 1, err) &&
-        (age_ms < 0 || select_older(sheet, age_ms, err) || error_wrap(err, "--older-than")) &&
-        regroup(view, &sheet, 1, err))
-        return sheet;
+    int status = STATUS_FAILED;
+    if (sheet && narrow_one(arguments, view, age_ms, &sheet, err))
+        status = view_show(stdout, view, arguments, sheet, err);
     sheet_free(sheet);
-    return NULL;
-}
-
-static struct sheet *load_for_diff(const struct arguments *arguments, const struct view *view,
-                                   struct error *err) {
-    struct sheet *pair[2];
-    if (!operands_load_pair(&arguments->operands, view, pair, err))
-        return NULL;
-    bool ok = choose_heap(arguments, pair, 2, err) &&
-              (!arguments_value(arguments, OPTION_NEW) || select_new(pair[0], pair[1], err) ||
-               error_wrap(err, "--new")) &&
-              regroup(view, pair, 2, err);
-    struct sheet *difference = ok ? compare_sheets(pair[0], pair[1], NULL) : NULL;
-    sheet_free(pair[0]);
-    sheet_free(pair[1]);
-    return difference;
-}
-
-static int show(struct arguments *arguments,
-                struct sheet *(*load)(const struct arguments *, const struct view *,
-                                      struct error *),
-                struct error *err) {
-    struct view view;
-    operands_choose_default_view(arguments);
-    struct sheet *sheet =
-        view_from_arguments(&view, arguments, err) ? load(arguments, &view, err) : NULL;
-    int status = sheet ? view_show(stdout, &view, arguments, sheet, err) : -1;
-    sheet_free(sheet);
-    filter_release(&view.filter);
     return status;
 }
 
 int print_main(struct arguments *arguments, struct error *err) {
-    return show(arguments, load_for_print, err);
+    operands_choose_default_view(arguments);
+    return view_run(arguments, show_moment, err);
+}
+
+/* Applies --heap, --new and --by, which may replace the sheets. */
+static bool narrow_pair(const struct arguments *arguments, const struct view *view,
+                        struct sheet *pair[2], struct error *err) {
+    if (!choose_heap(arguments, pair, 2, err))
+        return false;
+    if (arguments_value(arguments, OPTION_NEW) && !select_new(pair[0], pair[1], err))
+        return error_wrap(err, "--new");
+    return regroup(view, pair, 2, err);
+}
+
+static int show_difference(struct arguments *arguments, struct view *view, struct error *err) {
+    struct sheet *pair[2];
+    if (!operands_load_pair(&arguments->operands, view, pair, err))
+        return STATUS_FAILED;
+    struct sheet *difference = NULL;
+    if (narrow_pair(arguments, view, pair, err))
+        difference = compare_sheets(pair[0], pair[1], NULL);
+    sheet_free(pair[0]);
+    sheet_free(pair[1]);
+    if (!difference)
+        return STATUS_FAILED;
+    int status = view_show(stdout, view, arguments, difference, err);
+    sheet_free(difference);
+    return status;
 }
 
 int diff_main(struct arguments *arguments, struct error *err) {
-    return show(arguments, load_for_diff, err);
+    operands_choose_default_view(arguments);
+    return view_run(arguments, show_difference, err);
 }
+
+enum { FEWEST_TREND_MOMENTS = 3 };
 
 struct gatherer {
     struct history *history;
@@ -167,64 +194,85 @@ static bool gather_from_source(struct history *history, const struct text_list *
         return false;
     bool in_seconds = text_same(source->time_unit, "s");
     *has_clock = in_seconds || text_same(source->time_unit, "ms");
-    VEC_EACH (moment, history->moments)
-        moment->time *= in_seconds ? 1000 : 1;
+    if (in_seconds)
+        VEC_EACH (moment, history->moments)
+            moment->time *= 1000;
     source_close(source);
-    return history->moments.count >= 3 ||
-           error_set(err,
+    if (history->moments.count >= FEWEST_TREND_MOMENTS)
+        return true;
+    return error_set(err,
                      "a trend needs three numbered snapshots with %s, and %s has %zu; for two, "
                      "use `mtracer diff`",
                      grouping_needs_scan(grouping) ? "scans" : "trees", path,
                      history->moments.count);
 }
 
+/* Whether the snapshot's time can follow the history's on one clock. */
+static bool continues_clock(const struct history *history, const struct snapshot *snapshot) {
+    if (!snapshot_knows(snapshot, FACT_TIME_MS))
+        return false;
+    if (!history->latest)
+        return true;
+    const struct snapshot *last = history->latest->snapshot;
+    return last->facts[FACT_RUN_ID] == snapshot->facts[FACT_RUN_ID] &&
+           last->facts[FACT_TIME_MS] <= snapshot->facts[FACT_TIME_MS];
+}
+
 static bool gather_from_files(struct history *history, const struct text_list *paths,
                               enum grouping grouping, bool *has_clock, struct error *err) {
-    if (paths->count < 3)
+    if (paths->count < FEWEST_TREND_MOMENTS)
         return error_set(
             err, "a trend needs one source or at least three files; for two, use `mtracer diff`");
     *has_clock = true;
     VEC_EACH (path, *paths) {
         struct sheet *sheet =
             operands_load_one(*path, NULL, &(struct view){.grouping = grouping}, err);
-        if (sheet && !sheet->snapshot->has_tree)
-            error_format(err, "%s has no snapshot with a tree", *path);
-        if (!sheet || !sheet->snapshot->has_tree) {
-            sheet_free(sheet);
+        if (!sheet)
             return false;
+        if (!sheet->snapshot->has_tree) {
+            sheet_free(sheet);
+            return error_set(err, "%s has no snapshot with a tree", *path);
         }
-        const struct snapshot *last = history->latest ? history->latest->snapshot : NULL;
-        *has_clock &=
-            snapshot_knows(sheet->snapshot, FACT_TIME_MS) &&
-            (!last || (last->facts[FACT_RUN_ID] == sheet->snapshot->facts[FACT_RUN_ID] &&
-                       last->facts[FACT_TIME_MS] <= sheet->snapshot->facts[FACT_TIME_MS]));
+        if (!continues_clock(history, sheet->snapshot))
+            *has_clock = false;
         history_add(history, *path, (double)sheet->snapshot->facts[FACT_TIME_MS], sheet);
     }
     return true;
 }
 
-int trend_main(struct arguments *arguments, struct error *err) {
-    struct view view;
+static bool gather(struct history *history, const struct text_list *paths, enum grouping grouping,
+                   bool *has_clock, struct error *err) {
+    if (grouping == BY_THREAD)
+        return error_set(err, "--by thread goes with print and diff");
+    bool ok;
+    if (paths->count == 1 || operands_as_family(paths).other_count)
+        ok = gather_from_source(history, paths, grouping, has_clock, err);
+    else
+        ok = gather_from_files(history, paths, grouping, has_clock, err);
+    if (!ok)
+        return false;
+    if (history->heap && !history->has_heap)
+        return lacks_heap(history->heap, err);
+    if (grouping == BY_PROCESS && !history->course)
+        return error_set(
+            err, "--by process needs a family: the folder that holds the processes' directories");
+    return true;
+}
+
+static int show_trend(struct arguments *arguments, struct view *view, struct error *err) {
     struct history history = {.heap = arguments_value(arguments, OPTION_HEAP)};
     bool has_clock = false;
-    const struct text_list *paths = &arguments->operands;
-    operands_choose_default_view(arguments);
-    bool ok =
-        view_from_arguments(&view, arguments, err) &&
-        (view.grouping != BY_THREAD || error_set(err, "--by thread goes with print and diff")) &&
-        (paths->count == 1 || operands_as_family(paths).other_count
-             ? gather_from_source(&history, paths, view.grouping, &has_clock, err)
-             : gather_from_files(&history, paths, view.grouping, &has_clock, err)) &&
-        (!history.heap || history.has_heap || lacks_heap(history.heap, err)) &&
-        (view.grouping != BY_PROCESS || history.course ||
-         error_set(
-             err, "--by process needs a family: the folder that holds the processes' directories"));
+    bool ok = gather(&history, &arguments->operands, view->grouping, &has_clock, err);
     struct screen screen = screen_for(stdout);
     if (ok && arguments_value(arguments, OPTION_JSON))
-        report_trend_json(stdout, &history, &view, has_clock);
+        report_trend_json(stdout, &history, view, has_clock);
     else if (ok)
-        report_trend(&screen, &history, view, has_clock);
+        report_trend(&screen, &history, *view, has_clock);
     history_release(&history);
-    filter_release(&view.filter);
-    return ok ? STATUS_DONE : -1;
+    return ok ? STATUS_DONE : STATUS_FAILED;
+}
+
+int trend_main(struct arguments *arguments, struct error *err) {
+    operands_choose_default_view(arguments);
+    return view_run(arguments, show_trend, err);
 }

@@ -31,7 +31,9 @@ static bool replace(const struct symbolizer *symbolizer, const char *path, struc
     if (fd >= 0)
         close(fd);
     VEC_FREE(*contents);
-    return ok || error_wrap(err, "%s", path);
+    if (!ok)
+        return error_wrap(err, "%s", path);
+    return true;
 }
 
 static bool rewrite(const struct symbolizer *symbolizer, const struct snapshot *snapshot,
@@ -54,31 +56,36 @@ static bool rewrite(const struct symbolizer *symbolizer, const struct snapshot *
  */
 static int64_t version_of(const char *path) {
     struct stat status;
-    return stat(path, &status) ? -1 : file_modified_ns(&status);
+    if (stat(path, &status))
+        return -1;
+    return file_modified_ns(&status);
 }
 
 static const char *file_of(const struct source *source, const struct source_entry *entry) {
     if (entry->file)
         return entry->file;
-    return source_snap_beside(source) ? source_snap_beside(source) : source->path;
+    return text_or(source_snap_beside(source), source->path);
 }
 
 /* `*result` gets the snapshot as it now is, unless it has gone. */
 static bool symbolize_entry(struct symbolizer *symbolizer, const struct source_entry *entry,
                             struct snapshot **result, struct error *err) {
     const char *path = file_of(symbolizer->source, entry);
-    if (!text_ends(path, ".snap"))
-        return symbolizer->source->kind == SOURCE_DIRECTORY ||
-               error_set(err,
+    if (!text_ends(path, ".snap")) {
+        if (symbolizer->source->kind == SOURCE_DIRECTORY)
+            return true;
+        return error_set(err,
                          "%s is not a .snap file, and only those keep the build-ids and offsets "
                          "that names are found by",
                          path);
+    }
     int64_t version = version_of(path);
-    struct snapshot *snapshot = source_load(symbolizer->source, entry, NULL, err), *renamed;
+    struct snapshot *snapshot = source_load(symbolizer->source, entry, NULL, err);
     if (!snapshot)
         return source_entry_is_gone(entry);
     snapshot_free(*result);
     *result = snapshot;
+    struct snapshot *renamed;
     if (!renamer_rename(&symbolizer->renamer, snapshot, &renamed, err))
         return error_wrap(err, "%s is left as it was", path);
     if (!renamed)
@@ -91,6 +98,18 @@ static bool symbolize_entry(struct symbolizer *symbolizer, const struct source_e
     return rewrite(symbolizer, renamed, path, err);
 }
 
+/* `peak` may be NULL. */
+static bool rewrite_timeline(const struct symbolizer *symbolizer, const struct snapshot *latest,
+                             const struct snapshot *peak, const char *path, struct error *err) {
+    struct massif_tree tree = {0};
+    if (peak)
+        tree = massif_tree_for_directory(peak, NULL);
+    struct buffer timeline = {0};
+    massif_write_timeline(latest, &tree, false, &timeline);
+    VEC_FREE(tree.text);
+    return replace(symbolizer, path, &timeline, err);
+}
+
 static bool symbolize_source(struct symbolizer *symbolizer, struct error *err) {
     struct source *source = symbolizer->source;
     const char *timeline_path = arena_printf(symbolizer->home, "%s/timeline.massif", source->path);
@@ -100,30 +119,36 @@ static bool symbolize_source(struct symbolizer *symbolizer, struct error *err) {
     source->common->notes.count = 0;
     source->lacks_exit = false;
     bool ok = true;
-    VEC_EACH (entry, source->entries)
-        ok = ok && symbolize_entry(symbolizer, entry, entry->is_peak ? &peak : &latest, err);
-    if (ok && symbolizer->changed && latest && latest->timeline.count &&
-        source->kind == SOURCE_DIRECTORY && timeline_version == version_of(timeline_path)) {
-        struct buffer timeline = {0};
-        struct massif_tree tree =
-            peak ? massif_tree_for_directory(peak, NULL) : (struct massif_tree){0};
-        massif_write_timeline(latest, &tree, false, &timeline);
-        VEC_FREE(tree.text);
-        ok = replace(symbolizer, timeline_path, &timeline, err);
+    for (size_t i = 0; ok && i < source->entries.count; i++) {
+        const struct source_entry *entry = &source->entries.items[i];
+        ok = symbolize_entry(symbolizer, entry, entry->is_peak ? &peak : &latest, err);
     }
+    if (ok && symbolizer->changed && latest && latest->timeline.count &&
+        source->kind == SOURCE_DIRECTORY && timeline_version == version_of(timeline_path))
+        ok = rewrite_timeline(symbolizer, latest, peak, timeline_path, err);
     snapshot_free(peak);
     snapshot_free(latest);
     return ok;
 }
 
+/* Stops at an empty line, or at one that has no newline. */
+static void say_lines(char *rest) {
+    for (;;) {
+        const char *line = strsep(&rest, "\n");
+        if (!*line || !rest)
+            return;
+        say("%s", line);
+    }
+}
+
 static bool report(struct symbolizer *symbolizer, struct error *err) {
     struct buffer lines = {0};
     bool ok = renamer_report(&symbolizer->renamer, &lines, err);
-    if (ok)
+    if (ok) {
         printf("%zu of %zu snapshots have new names\n", symbolizer->changed,
                symbolizer->source->entries.count);
-    for (char *rest = buffer_text(&lines), *line; ok && *(line = strsep(&rest, "\n")) && rest;)
-        say("%s", line);
+        say_lines(buffer_text(&lines));
+    }
     VEC_FREE(lines);
     return ok;
 }
@@ -134,8 +159,11 @@ static bool symbolize(struct symbolizer *symbolizer, const struct debug_search *
     struct stat status = {0}; /* standard input has no owner, and is refused later */
     stat(source->path, &status);
     bool ok = renamer_start(&symbolizer->renamer, search,
-                            rights_of_user(status.st_uid, status.st_gid), err) &&
-              symbolize_source(symbolizer, err) && report(symbolizer, err);
+                            rights_of_user(status.st_uid, status.st_gid), err);
+    if (ok)
+        ok = symbolize_source(symbolizer, err);
+    if (ok)
+        ok = report(symbolizer, err);
     confined_end(&symbolizer->renamer);
     if (ok && source->kind == SOURCE_DIRECTORY)
         ok = share_saved((struct place){source->path, source->pin}, symbolizer->mode, err);
@@ -152,5 +180,5 @@ int symbolize_main(struct arguments *arguments, struct error *err) {
     bool ok = symbolizer.source && symbolize(&symbolizer, &search, err);
     search_release(&search);
     source_close(symbolizer.source);
-    return ok ? STATUS_DONE : -1;
+    return ok ? STATUS_DONE : STATUS_FAILED;
 }
