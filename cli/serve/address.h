@@ -1,7 +1,7 @@
 /* address.h: where `serve` listens, and which Host headers it answers. */
 #pragma once
+#include "base/buffer.h"
 #include "base/error.h"
-#include "base/text.h"
 
 #include <netinet/in.h>
 

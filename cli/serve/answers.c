@@ -9,32 +9,42 @@
 
 #include <event2/http.h>
 
-const char *const route_paths[ROUTES] = {"/", "/debug/pprof/heap", "/debug/pprof/allocs",
-                                         "/metrics"};
+const char *const route_paths[ROUTES] = {
+    [ROUTE_PAGE] = "/",
+    [ROUTE_HEAP] = "/debug/pprof/heap",
+    [ROUTE_ALLOCS] = "/debug/pprof/allocs",
+    [ROUTE_METRICS] = "/metrics",
+};
 static const char *const content_types[ROUTES] = {
-    "text/html; charset=utf-8", "application/octet-stream", "application/octet-stream",
-    "text/plain; version=0.0.4; charset=utf-8"};
+    [ROUTE_PAGE] = "text/html; charset=utf-8",
+    [ROUTE_HEAP] = "application/octet-stream",
+    [ROUTE_ALLOCS] = "application/octet-stream",
+    [ROUTE_METRICS] = "text/plain; version=0.0.4; charset=utf-8",
+};
 
 static const char waiting_page[] =
     "<!doctype html><meta charset=utf-8><meta http-equiv=refresh content=3><link rel=icon "
     "href=data:,>"
     "<title>mtrace</title><p>No traced process is running. This page shows them when they come.\n";
 
-enum { KEPT_LIMIT = 16, LEAST_REST_MS = 100 };
+enum { KEPT_LIMIT = 16, LEAST_REST_MS = 100, PERIOD_PER_WORK = 10 };
 
 /* So the work takes at most a tenth of the time, however often it is asked for. */
 static int64_t end_of_rest(int64_t start_ms) {
-    return start_ms + 10 * (now_ms() - start_ms) + LEAST_REST_MS;
+    return start_ms + PERIOD_PER_WORK * (now_ms() - start_ms) + LEAST_REST_MS;
 }
 
 void answers_update(struct answers *answers) {
     const char *source = answers->present.subject.source;
     answers->read_ms = now_ms();
     answers->has_failed = !present_update(&answers->present, &answers->failure);
-    answers->next_read_ms = source && !file_is_folder(source)
-                                ? INT64_MAX
-                                : end_of_rest(answers->read_ms + answers->present.stalled_ms) +
-                                      answers->present.stalled_ms;
+    if (source && !file_is_folder(source)) { /* a file is read only once */
+        answers->next_read_ms = INT64_MAX;
+        return;
+    }
+    /* Waiting for collectors that do not answer is not work, so the rest is no multiple of it. */
+    int64_t stalled_ms = answers->present.stalled_ms;
+    answers->next_read_ms = end_of_rest(answers->read_ms + stalled_ms) + stalled_ms;
 }
 
 static bool write_page(struct buffer *out, struct answers *answers, int pid, struct error *err) {
@@ -66,32 +76,42 @@ static void free_body(const void *data, size_t size, void *block) {
     free(block);
 }
 
+static bool write_body(struct buffer *out, struct answers *answers, enum route route, int pid,
+                       struct error *err) {
+    if (answers->has_failed)
+        return false;
+    if (route == ROUTE_PAGE)
+        return write_page(out, answers, pid, err);
+    if (route == ROUTE_METRICS) {
+        metrics_write(out, &answers->present, pid);
+        return true;
+    }
+    return write_profile(out, answers, route, pid, err);
+}
+
 static struct answer make(struct answers *answers, enum route route, int pid) {
     int64_t start_ms = now_ms();
+    struct answer answer = {.route = route,
+                            .pid = pid,
+                            .status = HTTP_OK,
+                            .content_type = content_types[route],
+                            .id = ++answers->made,
+                            .of_ms = answers->read_ms};
     struct buffer text = {0};
     struct error err = answers->failure;
-    bool ok = !answers->has_failed;
-    if (ok && route == ROUTE_METRICS)
-        metrics_write(&text, &answers->present, pid);
-    else if (ok)
-        ok = route == ROUTE_PAGE ? write_page(&text, answers, pid, &err)
-                                 : write_profile(&text, answers, route, pid, &err);
-    if (!ok) {
+    if (!write_body(&text, answers, route, pid, &err)) {
         text_add_safe(&text, err.text);
         buffer_add_byte(&text, '\n');
+        answer.status = HTTP_SERVUNAVAIL;
+        answer.content_type = "text/plain; charset=utf-8";
     }
-    struct answer answer = {route,
-                            pid,
-                            ok ? HTTP_OK : HTTP_SERVUNAVAIL,
-                            ok ? content_types[route] : "text/plain; charset=utf-8",
-                            evbuffer_new(),
-                            ++answers->made,
-                            answers->read_ms};
+    answer.body = evbuffer_new();
     if (!answer.body ||
         evbuffer_add_reference(answer.body, text.items, text.count, free_body, text.items))
         out_of_memory();
     /* A page takes reading all the saved snapshots, so it has a rest of its own. */
-    answer.kept_until_ms = route == ROUTE_PAGE ? end_of_rest(start_ms) : 0;
+    if (route == ROUTE_PAGE)
+        answer.kept_until_ms = end_of_rest(start_ms);
     return answer;
 }
 

@@ -15,8 +15,8 @@ struct answer {
     const char *content_type;
     struct evbuffer *body;
     uint64_t id;
-    int64_t of_ms,
-        kept_until_ms; /* the moment that it shows; and until when it is too dear to redo */
+    int64_t of_ms;         /* the moment that it shows */
+    int64_t kept_until_ms; /* until when it is too dear to make again */
 };
 
 /* Zeroed but for the subject and the view. */
@@ -24,8 +24,9 @@ struct answers {
     struct present present;
     struct view view;
     bool has_failed;
-    struct error failure;          /* then why the present could not be read */
-    int64_t read_ms, next_read_ms; /* when it was read; and the soonest that it may be again */
+    struct error failure; /* why the present could not be read, if has_failed */
+    int64_t read_ms;      /* when the present was read */
+    int64_t next_read_ms; /* the soonest that it may be read again */
     VEC(struct answer) kept;
     uint64_t made;
 };

@@ -27,7 +27,9 @@ struct connections {
 
 static ino_t inode_of(int fd) {
     struct stat status;
-    return fstat(fd, &status) ? 0 : status.st_ino;
+    if (fstat(fd, &status))
+        return 0;
+    return status.st_ino;
 }
 
 static void forget_closed(struct connections *connections) {
@@ -44,7 +46,9 @@ static void cut(struct connections *connections, size_t at) {
 static void enter_newest(evutil_socket_t unused, short events, void *context) {
     (void)unused, (void)events;
     struct connections *connections = context;
-    int fd = connections->newest ? bufferevent_getfd(connections->newest) : -1;
+    if (!connections->newest)
+        return;
+    int fd = bufferevent_getfd(connections->newest);
     connections->newest = NULL;
     if (fd < 0)
         return;
@@ -52,13 +56,14 @@ static void enter_newest(evutil_socket_t unused, short events, void *context) {
         forget_closed(connections);
     if (connections->open.count >= CONNECTION_LIMIT)
         cut(connections, 0);
-    VEC_PUSH(connections->open, (struct connection){fd, inode_of(fd)});
+    VEC_PUSH(connections->open, (struct connection){.fd = fd, .inode = inode_of(fd)});
 }
 
 static struct bufferevent *on_accept(struct event_base *base, void *context) {
     struct connections *connections = context;
     enter_newest(-1, 0, connections);
-    if (!(connections->newest = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE)))
+    connections->newest = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+    if (!connections->newest)
         out_of_memory();
     bufferevent_setwatermark(connections->newest, EV_READ, 0, 2UL * HEADER_BYTES);
     event_active(connections->after_accept, 0, 0);
@@ -81,22 +86,46 @@ void connections_free(struct connections *connections) {
     free(connections);
 }
 
-void connections_note_reply(struct connections *connections, struct evhttp_request *request,
-                            uint64_t body_id, size_t bytes) {
+/* -1 if its connection has gone. */
+static int descriptor_of(struct evhttp_request *request) {
     struct evhttp_connection *link = evhttp_request_get_connection(request);
-    int fd = link ? bufferevent_getfd(evhttp_connection_get_bufferevent(link)) : -1;
-    forget_closed(connections);
+    if (!link)
+        return -1;
+    return bufferevent_getfd(evhttp_connection_get_bufferevent(link));
+}
+
+static bool younger_one_shares_body(const struct connections *connections, size_t at) {
+    for (size_t later = at + 1; later < connections->open.count; later++)
+        if (connections->open.items[later].body_id == connections->open.items[at].body_id)
+            return true;
+    return false;
+}
+
+/* Counts each body but the newest once, from the youngest connection on. Once they are over
+ * HELD_BYTES, it cuts the connections that hold yet another. */
+static void cut_excess(struct connections *connections, uint64_t newest_body_id) {
     size_t held = 0;
     for (size_t i = connections->open.count; i--;) {
-        struct connection *connection = &connections->open.items[i];
-        if (connection->fd == fd)
-            *connection = (struct connection){fd, connection->inode, body_id, bytes};
-        bool is_counted = connection->body_id == body_id || !connection->body_bytes;
-        for (size_t later = i + 1; later < connections->open.count; later++)
-            is_counted |= connections->open.items[later].body_id == connection->body_id;
-        if (!is_counted && held > HELD_BYTES)
+        const struct connection *connection = &connections->open.items[i];
+        if (connection->body_id == newest_body_id || !connection->body_bytes ||
+            younger_one_shares_body(connections, i))
+            continue;
+        if (held > HELD_BYTES)
             cut(connections, i);
-        else if (!is_counted)
+        else
             held += connection->body_bytes;
     }
+}
+
+void connections_note_reply(struct connections *connections, struct evhttp_request *request,
+                            uint64_t body_id, size_t bytes) {
+    int fd = descriptor_of(request);
+    forget_closed(connections);
+    VEC_EACH (connection, connections->open) {
+        if (connection->fd == fd) {
+            connection->body_id = body_id;
+            connection->body_bytes = bytes;
+        }
+    }
+    cut_excess(connections, body_id);
 }

@@ -4,36 +4,69 @@
 
 #include <inttypes.h>
 
+enum metric {
+    METRIC_LIVE_BYTES,
+    METRIC_LIVE_BLOCKS,
+    METRIC_ALLOCATED_BYTES,
+    METRIC_RSS_BYTES,
+    METRIC_SLACK_BYTES,
+    METRIC_EXACT,
+    METRIC_UP,
+    METRIC_COUNT,
+};
+
 static const struct {
     const char *name, *type, *help;
-} metrics[] = {
-    {"live_bytes", "gauge", "Bytes that are allocated and not yet freed, inherited ones included."},
-    {"live_blocks", "gauge",
-     "Blocks that are allocated and not yet freed, inherited ones included."},
-    {"allocated_bytes_total", "counter", "Bytes allocated since tracing began."},
-    {"rss_bytes", "gauge", "Resident memory."},
-    {"slack_bytes", "gauge",
-     "Resident memory that the allocator holds, and that is in no live block."},
-    {"exact", "gauge", "1 if the figures are exact, 0 if they are estimates or incomplete."},
-    {"up", "gauge",
-     "1 if the figures are of now, 0 if the collector does not answer or they are from a file."},
+} metrics[METRIC_COUNT] = {
+    [METRIC_LIVE_BYTES] =
+        {.name = "live_bytes",
+         .type = "gauge",
+         .help = "Bytes that are allocated and not yet freed, inherited ones included."},
+    [METRIC_LIVE_BLOCKS] =
+        {.name = "live_blocks",
+         .type = "gauge",
+         .help = "Blocks that are allocated and not yet freed, inherited ones included."},
+    [METRIC_ALLOCATED_BYTES] = {.name = "allocated_bytes_total",
+                                .type = "counter",
+                                .help = "Bytes allocated since tracing began."},
+    [METRIC_RSS_BYTES] = {.name = "rss_bytes", .type = "gauge", .help = "Resident memory."},
+    [METRIC_SLACK_BYTES] =
+        {.name = "slack_bytes",
+         .type = "gauge",
+         .help = "Resident memory that the allocator holds, and that is in no live block."},
+    [METRIC_EXACT] = {.name = "exact",
+                      .type = "gauge",
+                      .help = "1 if the figures are exact, 0 if they are estimates or incomplete."},
+    [METRIC_UP] = {.name = "up",
+                   .type = "gauge",
+                   .help = "1 if the figures are of now, 0 if the collector does not answer or "
+                           "they are from a file."},
 };
 
 /* Below 0 if it is not known. */
-static int64_t value_of(const struct reading *reading, size_t metric) {
+static int64_t value_of(const struct reading *reading, enum metric metric) {
+    if (!reading->has_figures && metric != METRIC_UP)
+        return -1;
     const struct member *member = &reading->member;
-    const int64_t values[] = {member->live_bytes,      member->live_blocks, member->allocated_bytes,
-                              member->rss_bytes,       member->slack_bytes, reading->is_exact,
-                              reading->snap.count != 0};
-    _Static_assert(COUNT_OF(values) == COUNT_OF(metrics), "one for each");
-    return reading->has_figures || metric + 1 == COUNT_OF(metrics) ? values[metric] : -1;
+    const int64_t values[] = {
+        [METRIC_LIVE_BYTES] = member->live_bytes,
+        [METRIC_LIVE_BLOCKS] = member->live_blocks,
+        [METRIC_ALLOCATED_BYTES] = member->allocated_bytes,
+        [METRIC_RSS_BYTES] = member->rss_bytes,
+        [METRIC_SLACK_BYTES] = member->slack_bytes,
+        [METRIC_EXACT] = reading->is_exact,
+        [METRIC_UP] = reading->snap.count != 0,
+    };
+    _Static_assert(COUNT_OF(values) == METRIC_COUNT, "one for each");
+    return values[metric];
 }
 
 /* Arguments may hold secrets, and metrics travel far. A title such as "nginx: worker" ends its name
  * with a colon. */
 static const char *program_of(struct arena *home, const char *command) {
     size_t length = strcspn(command, " ");
-    length -= length && command[length - 1] == ':';
+    if (length && command[length - 1] == ':')
+        length--;
     return text_basename(arena_strndup(home, command, length));
 }
 
@@ -42,7 +75,8 @@ static const char *labels_of(struct arena *home, const struct member *member) {
     text_add_safe(&safe, program_of(home, member->command));
     buffer_printf(&labels, "{pid=\"%" PRId64 "\",command=\"", member->pid);
     for (const char *at = buffer_text(&safe); *at; at++) {
-        buffer_add_text(&labels, strchr("\"\\", *at) ? "\\" : "");
+        if (*at == '"' || *at == '\\')
+            buffer_add_byte(&labels, '\\');
         buffer_add_byte(&labels, *at);
     }
     const char *text = arena_printf(home, "%s\"}", buffer_text(&labels));
@@ -58,11 +92,13 @@ void metrics_write(struct buffer *out, const struct present *present, int pid) {
     /* A folder may have one pid twice, and a series must not come twice: the younger stands. */
     for (size_t i = 0; i < present->readings.count; i++) {
         const struct member *member = &present->readings.items[i].member;
-        if ((!pid || member->pid == pid) &&
-            names_id(&labels, &arena, labels_of(&arena, member)) == chosen.count)
+        if (pid && member->pid != pid)
+            continue;
+        bool is_new = names_id(&labels, &arena, labels_of(&arena, member)) == chosen.count;
+        if (is_new)
             VEC_PUSH(chosen, i);
     }
-    for (size_t metric = 0; metric < COUNT_OF(metrics); metric++) {
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         const char *name = metrics[metric].name;
         buffer_printf(out, "# HELP mtrace_%s %s\n# TYPE mtrace_%s %s\n", name, metrics[metric].help,
                       name, metrics[metric].type);

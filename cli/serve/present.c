@@ -41,39 +41,52 @@ static bool is_same_file(const char *a, const char *b) {
            first.st_ino == second.st_ino;
 }
 
+/* Whether a process's directory is the source, or is in it. */
+static bool is_in_source(struct present *present, const char *directory) {
+    const char *source = present->subject.source;
+    if (!*directory)
+        return false;
+    return is_same_file(directory, source) ||
+           is_same_file(arena_printf(&present->readings.arena, "%s/..", directory), source);
+}
+
+/* For a process whose collector does not answer, so that only its directory's name can tell. */
+static bool was_in_source(struct present *present, int pid) {
+    const char *globs[] = {arena_printf(&present->readings.arena, "*.%d", pid),
+                           arena_printf(&present->readings.arena, "*.%d.[0-9]", pid), NULL};
+    VEC_EACH (directory, present->last_directories)
+        if (text_matches_any(*directory, globs))
+            return true;
+    return false;
+}
+
 /* `status` is NULL if its collector does not answer. */
 static bool is_wanted(struct present *present, struct traced traced,
                       const struct control_reply *status) {
+    static const struct control_reply unknown;
     const struct subject *subject = &present->subject;
     if (subject->source && status)
-        return *status->text &&
-               (is_same_file(status->text, subject->source) ||
-                is_same_file(arena_printf(&present->readings.arena, "%s/..", status->text),
-                             subject->source));
-    if (subject->source) { /* then only its directory's name can tell */
-        const char *globs[] = {arena_printf(&present->readings.arena, "*.%d", traced.pid),
-                               arena_printf(&present->readings.arena, "*.%d.[0-9]", traced.pid),
-                               NULL};
-        VEC_EACH (directory, present->last_directories)
-            if (text_matches_any(*directory, globs))
-                return true;
-        return false;
-    }
+        return is_in_source(present, status->text);
+    if (subject->source)
+        return was_in_source(present, traced.pid);
+    if (!status)
+        status = &unknown;
     VEC_EACH (pid, subject->pids)
         if (*pid == traced.pid ||
-            (subject->takes_descendants &&
-             client_descends_from(traced, status ? status : &(struct control_reply){0}, *pid)))
+            (subject->takes_descendants && client_descends_from(traced, status, *pid)))
             return true;
     return !subject->pids.count;
 }
 
-static bool fetch(struct traced traced, struct reading *reading, struct error *err) {
+/* Gives the reading its figures, unless the collector fails to. */
+static void fetch(struct traced traced, struct reading *reading) {
+    struct error ignored;
     struct snapshot *head = NULL;
-    if (client_fetch(traced, CONTROL_PRESENT, PRESENT_PATIENCE_MS, &reading->snap, err))
-        head = snap_decode(reading->snap.items, reading->snap.count, true, err);
+    if (client_fetch(traced, CONTROL_PRESENT, PRESENT_PATIENCE_MS, &reading->snap, &ignored))
+        head = snap_decode(reading->snap.items, reading->snap.count, true, &ignored);
     if (!head) {
         VEC_FREE(reading->snap);
-        return false;
+        return;
     }
     struct member named = reading->member;
     reading->member = family_member_of(head, named.directory);
@@ -83,7 +96,6 @@ static bool fetch(struct traced traced, struct reading *reading, struct error *e
     reading->has_figures = true;
     reading->is_exact = !head->warnings.count;
     snapshot_free(head);
-    return true;
 }
 
 static void add_reading(struct present *present, struct traced traced, struct account *account) {
@@ -95,27 +107,32 @@ static void add_reading(struct present *present, struct traced traced, struct ac
     int64_t start_ms = now_ms();
     bool answers = !is_spent(account) &&
                    client_ask_briefly(traced, CONTROL_STATUS, STATUS_PATIENCE_MS, &status, &err);
-    present->stalled_ms += answers ? 0 : now_ms() - start_ms;
+    if (!answers)
+        present->stalled_ms += now_ms() - start_ms;
     if (!answers && err.kind != ERROR_NO_ANSWER && err.kind != ERROR_OTHER_VERSION)
         return;
     if (!is_wanted(present, traced, answers ? &status.told : NULL))
         return;
     struct arena *home = &present->readings.arena;
     struct reading reading = {
-        .member = {.command = arena_strdup(home, answers ? status.told.command
-                                                         : proc_name(traced.pid).text),
-                   .directory = arena_strdup(home, status.told.text),
-                   .pid = traced.pid},
+        .member = {.directory = arena_strdup(home, status.told.text), .pid = traced.pid},
         .pin = status.pin};
-    if ((answers && fetch(traced, &reading, &err)) || !proc_is_gone(traced.pid))
+    if (answers) {
+        reading.member.command = arena_strdup(home, status.told.command);
+        fetch(traced, &reading);
+    } else {
+        reading.member.command = arena_strdup(home, proc_name(traced.pid).text);
+    }
+    if (reading.has_figures || !proc_is_gone(traced.pid))
         VEC_PUSH(present->readings, reading);
     account->bytes += reading.snap.count;
 }
 
 static int youngest_first(const void *left, const void *right) {
     const struct reading *a = left, *b = right;
-    return a->began_unix_ms != b->began_unix_ms ? ORDER(b->began_unix_ms, a->began_unix_ms)
-                                                : ORDER(b->member.pid, a->member.pid);
+    if (a->began_unix_ms != b->began_unix_ms)
+        return ORDER(b->began_unix_ms, a->began_unix_ms);
+    return ORDER(b->member.pid, a->member.pid);
 }
 
 static void forget_directories(struct present *present) {
@@ -140,11 +157,15 @@ static void read_running(struct present *present) {
     VEC_FREE(accounts);
     VEC_FREE(list);
     VEC_SORT(present->readings, youngest_first);
-    bool all_answer = present->readings.count;
-    VEC_EACH (reading, present->readings)
-        all_answer &= reading->has_figures;
-    if (!all_answer)
+}
+
+/* Only a look at which every collector answered replaces the directories of an earlier one. */
+static void remember_directories(struct present *present) {
+    if (!present->readings.count)
         return;
+    VEC_EACH (reading, present->readings)
+        if (!reading->has_figures)
+            return;
     forget_directories(present);
     VEC_EACH (reading, present->readings) {
         if (*reading->member.directory) {
@@ -155,15 +176,16 @@ static void read_running(struct present *present) {
 }
 
 static bool read_files(struct present *present, struct error *err) {
-    struct sheet *saved = present->saved =
-        operands_load_one(present->subject.source, NULL, &(struct view){0}, err);
+    struct sheet *saved = operands_load_one(present->subject.source, NULL, &(struct view){0}, err);
+    present->saved = saved;
     if (!saved)
         return err->kind == ERROR_NOTHING_YET;
     if (!saved->members.list.count)
         family_of_one(&saved->members, saved->snapshot, present->subject.source);
     VEC_EACH (member, saved->members.list)
-        VEC_PUSH(present->readings,
-                 (struct reading){*member, true, !saved->snapshot->warnings.count});
+        VEC_PUSH(present->readings, (struct reading){.member = *member,
+                                                     .has_figures = true,
+                                                     .is_exact = !saved->snapshot->warnings.count});
     return true;
 }
 
@@ -183,11 +205,12 @@ static const struct reading *find_run(const struct readings *readings,
     return NULL;
 }
 
-/* Of those that have answered; or NULL. */
+/* The oldest reading that has figures; NULL if none has. */
 static const struct reading *oldest_of(const struct readings *readings) {
     const struct reading *found = NULL;
     VEC_EACH (reading, *readings)
-        found = reading->has_figures ? reading : found;
+        if (reading->has_figures)
+            found = reading;
     return found;
 }
 
@@ -209,9 +232,13 @@ bool present_update(struct present *present, struct error *err) {
     const char *source = present->subject.source;
     clear(present);
     present->stalled_ms = 0;
-    if (!source || file_is_folder(source))
+    if (!source || file_is_folder(source)) {
         read_running(present);
-    return !source || present->readings.count || read_files(present, err);
+        remember_directories(present);
+    }
+    if (source && !present->readings.count)
+        return read_files(present, err);
+    return true;
 }
 
 void present_release(struct present *present) {
@@ -245,8 +272,8 @@ static struct sheet *decode(const struct reading *reading, struct error *err) {
 }
 
 static struct sheet *sum_up(const struct readings *readings) {
-    struct family_sum *sum =
-        family_sum_new(oldest_of(readings) ? oldest_of(readings)->began_unix_ms : 0);
+    const struct reading *oldest = oldest_of(readings);
+    struct family_sum *sum = family_sum_new(oldest ? oldest->began_unix_ms : 0);
     struct error cause;
     bool lacks_one = false;
     VEC_EACH (reading, *readings) {
@@ -266,12 +293,20 @@ static struct sheet *sum_up(const struct readings *readings) {
     return sheet_new(snapshot, &members);
 }
 
+/* The heap of `one`; or, if that is NULL, the sum of all the `readings`. */
+static struct sheet *heap_of(const struct reading *one, const struct readings *readings,
+                             struct error *err) {
+    if (one)
+        return decode(one, err);
+    return sum_up(readings);
+}
+
 struct sheet *present_load(const struct present *present, int pid, struct error *err) {
     const struct reading *one = find(present, pid);
-    if (present->saved)
-        return operands_load_one(one ? one->member.directory : present->subject.source, NULL,
-                                 &(struct view){0}, err);
-    return one ? decode(one, err) : sum_up(&present->readings);
+    if (!present->saved)
+        return heap_of(one, &present->readings, err);
+    const char *path = one ? one->member.directory : present->subject.source;
+    return operands_load_one(path, NULL, &(struct view){0}, err);
 }
 
 struct history_place {
@@ -303,17 +338,20 @@ static struct source *add_unsaved(struct source *source, const char *name, struc
     return source_add_present(source, name, sheet_take_snapshot(sheet), &members);
 }
 
-/* `one` is NULL for the sum. */
+/* Gives a series that has no numbered snapshot an earlier moment to show growth from. `one` is NULL
+ * for the sum. */
 static struct source *add_first_look(const struct present *present, const struct reading *one,
                                      struct source *source) {
     for (size_t i = 0; source && i < source->entries.count; i++)
         if (source->entries.items[i].kind == SNAPSHOT_NUMBERED)
             return source;
-    const struct reading *then =
-        find_run(&present->first, one ? one : oldest_of(&present->readings));
-    struct sheet *first = !then ? NULL
-                          : one ? decode(then, &(struct error){0})
-                                : sum_up(&present->first);
+    const struct reading *wanted = one;
+    if (!wanted)
+        wanted = oldest_of(&present->readings);
+    const struct reading *then = find_run(&present->first, wanted);
+    if (!then)
+        return source;
+    struct sheet *first = heap_of(one ? then : NULL, &present->first, &(struct error){0});
     if (!first)
         return source;
     source_close(source); /* its peak and its checkpoint may be of later moments */
@@ -331,16 +369,20 @@ bool present_read_series(const struct present *present, int pid, struct snapshot
         err->kind = ERROR_NOTHING_YET;
         return false;
     }
-    struct source *source =
-        place.path ? source_open(place.path, &place.needs, &(struct error){0}) : NULL;
-    bool is_family = source && source->kind == SOURCE_FAMILY;
-    struct sheet *now = one && !is_family ? decode(one, err) : sum_up(&present->readings);
-    if (!now || (!one && !is_family)) { /* one process's past is not the past of their sum */
+    struct source *source = NULL;
+    if (place.path)
+        source = source_open(place.path, &place.needs, &(struct error){0});
+    if (source && source->kind == SOURCE_FAMILY) {
+        one = NULL;    /* a family's past goes on with the sum, even of one process */
+    } else if (!one) { /* one process's past is not the past of their sum */
         source_close(source);
         source = NULL;
     }
-    if (!now)
+    struct sheet *now = heap_of(one, &present->readings, err);
+    if (!now) {
+        source_close(source);
         return false;
-    source = add_first_look(present, is_family ? NULL : one, source);
+    }
+    source = add_first_look(present, one, source);
     return series_take(series, add_unsaved(source, "now", now), err);
 }

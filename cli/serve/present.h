@@ -31,7 +31,7 @@ struct present {
     struct readings first; /* an earlier look, to show growth by while no snapshot has been saved */
     struct sheet *saved;   /* of a source that has no running process: what the readings are from */
     VEC(char *) last_directories; /* of the processes that were running last */
-    VEC(struct pin) last_pins;    /* of those */
+    VEC(struct pin) last_pins;    /* one for each of last_directories */
     int64_t stalled_ms; /* that the last update spent on collectors that did not answer at all */
 };
 
@@ -40,11 +40,11 @@ struct present {
 bool present_update(struct present *present, struct error *err);
 void present_release(struct present *present);
 
-/* For these, a pid of 0 stands for all. */
+/* A pid of 0 stands for all, and is always there. */
 bool present_has(const struct present *present, int pid);
-/* The caller frees it. */
+/* The heap of one process, or with a pid of 0 the sum of all. The caller frees it. */
 struct sheet *present_load(const struct present *present, int pid, struct error *err);
-/* Reads the saved snapshots too, and ends with the present. Fails with ERROR_NOTHING_YET if there
- * is nothing to show yet. */
+/* The saved snapshots of one process, or with a pid of 0 of all, and then the present. Fails with
+ * ERROR_NOTHING_YET if there is nothing to show yet. */
 bool present_read_series(const struct present *present, int pid, struct snapshot_series *series,
                          struct error *err);

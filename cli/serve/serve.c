@@ -4,6 +4,7 @@
  * for the end of that rest, and then share one asking; so each gets the heap of a moment after it
  * came, and their number makes no difference to the traced programs. */
 #include "base/now.h"
+#include "base/text.h"
 #include "cli/args/processes.h"
 #include "cli/args/view_options.h"
 #include "cli/serve/address.h"
@@ -15,13 +16,16 @@
 #include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
 #include <signal.h>
+#include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 /* Scrapers commonly give up after 10 s. Past this wait, a request gets the last answer and its age.
  */
-enum { LONGEST_WAIT_MS = 4000, HTTP_FORBIDDEN_STATUS = 403, SECRET_BYTES = 16 };
+enum { LONGEST_WAIT_MS = 4000 };
+enum { HTTP_FORBIDDEN_STATUS = 403, SECRET_BYTES = 16, NICENESS = 10 };
 
 struct question {
     struct evhttp_request *request;
@@ -87,7 +91,7 @@ static void take_question(struct server *server, struct question question) {
         answer_question(server, question);
         return;
     }
-    wait_ms = wait_ms < 0 ? 0 : wait_ms;
+    wait_ms = MAX(wait_ms, 0);
     if (!server->waiting.count)
         evtimer_add(server->end_of_rest,
                     (&(struct timeval){wait_ms / 1000, wait_ms % 1000 * 1000}));
@@ -106,9 +110,10 @@ static bool names_only_loopback(struct evhttp_request *request) {
 
 static bool parse_pid(const char *query, int *pid) {
     struct evkeyvalq fields;
-    bool ok = !evhttp_parse_query_str(query ? query : "", &fields);
+    bool ok = !evhttp_parse_query_str(text_or(query, ""), &fields);
     const char *text = evhttp_find_header(&fields, "pid");
-    ok = ok && (!text || settings_parse_count(text, 1, INT_MAX, (uint32_t *)pid));
+    if (ok && text)
+        ok = settings_parse_count(text, 1, INT_MAX, (uint32_t *)pid);
     evhttp_clear_headers(&fields);
     return ok;
 }
@@ -127,7 +132,7 @@ static const char *route_in(const struct server *server, const char *path) {
 static void on_request(struct evhttp_request *request, void *context) {
     struct server *server = context;
     const struct evhttp_uri *target = evhttp_request_get_evhttp_uri(request);
-    struct question question = {request};
+    struct question question = {.request = request};
     const char *path = route_in(server, evhttp_uri_get_path(target));
     while (question.route < ROUTES && !text_same(path, route_paths[question.route]))
         question.route++;
@@ -157,9 +162,11 @@ static bool choose_subject(const struct arguments *arguments, struct subject *su
         struct traced traced;
         if (!**word || (*word)[strspn(*word, "0123456789")]) {
             subject->source = *word;
-            return (operands->count == 1 || error_set(err, "serve takes pids, or one source")) &&
-                   (!text_same(*word, "-") ||
-                    error_set(err, "serve cannot read standard input: give it a file"));
+            if (operands->count > 1)
+                return error_set(err, "serve takes pids, or one source");
+            if (text_same(*word, "-"))
+                return error_set(err, "serve cannot read standard input: give it a file");
+            return true;
         }
         if (!traced_from_operand(*word, &traced, err))
             return false;
@@ -199,14 +206,16 @@ static void stop(evutil_socket_t signal, short events, void *base) {
 
 static bool run_server(struct server *server, const char *address, struct error *err) {
     struct event_base *base = event_base_new();
-    struct evhttp *http = base ? evhttp_new(base) : NULL;
+    struct evhttp *http = NULL;
+    if (base)
+        http = evhttp_new(base);
     if (!http)
         return error_errno(err, "cannot start the server");
-    struct event *events[] = {evsignal_new(base, SIGINT, stop, base),
-                              evsignal_new(base, SIGTERM, stop, base),
-                              server->end_of_rest = evtimer_new(base, answer_waiting, server)};
-    evsignal_add(events[0], NULL);
-    evsignal_add(events[1], NULL);
+    struct event *on_interrupt = evsignal_new(base, SIGINT, stop, base);
+    struct event *on_termination = evsignal_new(base, SIGTERM, stop, base);
+    server->end_of_rest = evtimer_new(base, answer_waiting, server);
+    evsignal_add(on_interrupt, NULL);
+    evsignal_add(on_termination, NULL);
     signal(SIGPIPE, SIG_IGN);
     server->connections = connections_new(base, http);
     evhttp_set_allowed_methods(http, UINT16_MAX); /* so that the refusal is ours */
@@ -218,8 +227,9 @@ static bool run_server(struct server *server, const char *address, struct error 
         refuse(question->request, HTTP_SERVUNAVAIL, "the server is ending");
     evhttp_free(http);
     connections_free(server->connections);
-    for (size_t i = 0; i < COUNT_OF(events); i++)
-        event_free(events[i]);
+    event_free(on_interrupt);
+    event_free(on_termination);
+    event_free(server->end_of_rest);
     event_base_free(base);
     return ok;
 }
@@ -235,23 +245,29 @@ static bool choose_secret(struct server *server, struct error *err) {
     return true;
 }
 
-int serve_main(struct arguments *arguments, struct error *err) {
-    struct server server = {0};
-    struct answers *answers = &server.answers;
-    const char *address = arguments_value(arguments, OPTION_LISTEN);
-    (void)!nice(10); /* the traced programs come first */
-    bool ok = view_from_arguments(&answers->view, arguments, err) &&
-              choose_subject(arguments, &answers->present.subject, err);
-    const char *source = answers->present.subject.source;
-    if (ok && source) {
+static bool serve(struct server *server, const struct arguments *arguments, struct error *err) {
+    struct answers *answers = &server->answers;
+    if (!view_from_arguments(&answers->view, arguments, err) ||
+        !choose_subject(arguments, &answers->present.subject, err))
+        return false;
+    if (answers->present.subject.source) { /* one that cannot be read is refused at once */
         answers_update(answers);
-        *err = answers->failure;
-        ok = !answers->has_failed;
+        if (answers->has_failed) {
+            *err = answers->failure;
+            return false;
+        }
     }
-    if (ok && !address)
-        ok = choose_secret(&server, err);
-    ok = ok && run_server(&server, address ? address : "127.0.0.1:0", err);
-    answers_release(answers);
+    const char *address = arguments_value(arguments, OPTION_LISTEN);
+    if (!address && !choose_secret(server, err))
+        return false;
+    return run_server(server, text_or(address, "127.0.0.1:0"), err);
+}
+
+int serve_main(struct arguments *arguments, struct error *err) {
+    (void)!nice(NICENESS); /* the traced programs come first */
+    struct server server = {0};
+    bool ok = serve(&server, arguments, err);
+    answers_release(&server.answers);
     VEC_FREE(server.waiting);
-    return ok ? STATUS_DONE : -1;
+    return ok ? STATUS_DONE : STATUS_FAILED;
 }

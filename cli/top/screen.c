@@ -8,9 +8,13 @@
 #include <locale.h>
 #include <math.h>
 #include <stdarg.h>
+#include <sys/param.h>
 
 enum { HEAP_COLOUR = 1, RSS_COLOUR, GREW_COLOUR, SHRANK_COLOUR, WARNING_COLOUR };
 enum { LABEL_COLUMNS = 11, CHART_ROWS = 4, GROWTH_COLUMN = 11, GROWTH_COLUMNS = 10 };
+enum { ESCAPE_DELAY_MS = 50, LINE_LIMIT_BYTES = 4096 };
+/* With less room than this, the charts are left out. */
+enum { ROWS_FOR_CHARTS = 3 * CHART_ROWS, COLUMNS_FOR_CHARTS = 4 * LABEL_COLUMNS };
 
 bool top_screen_start(struct screen terminal) {
     if (!setlocale(LC_CTYPE, "") || strcmp(nl_langinfo(CODESET), "UTF-8") != 0)
@@ -25,7 +29,7 @@ bool top_screen_start(struct screen terminal) {
     noecho();
     keypad(stdscr, TRUE);
     curs_set(0);
-    set_escdelay(50);
+    set_escdelay(ESCAPE_DELAY_MS);
     static const short colours[] = {COLOR_CYAN, COLOR_MAGENTA, COLOR_RED, COLOR_GREEN,
                                     COLOR_YELLOW};
     if (terminal.colour && start_color() == OK && use_default_colors() == OK)
@@ -42,7 +46,7 @@ __attribute__((format(printf, 4, 5))) static void put(int row, int column, attr_
                                                       const char *format, ...) {
     va_list args;
     va_start(args, format);
-    struct buffer safe = text_format_safe(4096, format, args);
+    struct buffer safe = text_format_safe(LINE_LIMIT_BYTES, format, args);
     va_end(args);
     attrset(attributes);
     if (column < COLS)
@@ -52,7 +56,8 @@ __attribute__((format(printf, 4, 5))) static void put(int row, int column, attr_
 }
 
 static void draw_chart(const struct snapshot *now, bool is_rss, int row, int column, int columns) {
-    size_t width = (size_t)(columns - LABEL_COLUMNS), count = 0;
+    size_t width = (size_t)(columns - LABEL_COLUMNS);
+    size_t count = 0;
     struct sample *samples = must_calloc(now->timeline.count, sizeof *samples);
     double *values = must_calloc(width, sizeof *values);
     VEC_EACH (point, now->timeline)
@@ -73,13 +78,16 @@ static void draw_chart(const struct snapshot *now, bool is_rss, int row, int col
     free(values);
 }
 
+static const char *state_of(const struct watch *watch) {
+    if (watch->has_ended)
+        return watch_ending(watch);
+    return watch->status.told.is_paused ? "paused" : "running";
+}
+
 /* Returns the first row that it leaves free. */
 static int draw_head(const struct watch *watch) {
     const struct snapshot *now = watch->now;
-    const char *state = !watch->has_ended ? (watch->status.told.is_paused ? "paused" : "running")
-                        : now->texts[TEXT_ENDING] ? now->texts[TEXT_ENDING]
-                                                  : "ended";
-    put(0, 0, A_DIM, "%d, %s at %s, mark at %s: %s", watch->traced.pid, state,
+    put(0, 0, A_DIM, "%d, %s at %s, mark at %s: %s", watch->traced.pid, state_of(watch),
         text_duration((double)now->facts[FACT_TIME_MS]).text,
         text_duration((double)watch->mark->facts[FACT_TIME_MS]).text, watch->status.told.command);
     struct buffer summary = {0};
@@ -89,25 +97,39 @@ static int draw_head(const struct watch *watch) {
     int row = 2;
     VEC_EACH (warning, now->warnings)
         put(row++, 0, COLOR_PAIR(WARNING_COLOUR), "warning: %s", warning->text);
-    if (LINES - row < 3 * CHART_ROWS || COLS < 4 * LABEL_COLUMNS)
+    if (LINES - row < ROWS_FOR_CHARTS || COLS < COLUMNS_FOR_CHARTS)
         return row;
     draw_chart(now, false, row, 0, COLS / 2);
     draw_chart(now, true, row, COLS / 2, COLS / 2);
     return row + CHART_ROWS;
 }
 
-static void draw_rows(struct top_screen *screen, const struct watch *watch, int row) {
-    static const int key_columns[WATCH_KEYS][2] = {{6, 4}, {15, 6}, {30, 5}};
+static void draw_heading(enum watch_key sorted_by, int row) {
+    /* Where each key's word is in WATCH_HEADING. */
+    static const struct {
+        int column, width;
+    } words[WATCH_KEYS] = {
+        [WATCH_LIVE] = {6, 4}, [WATCH_GROWTH] = {15, 6}, [WATCH_CALLS] = {30, 5}};
     put(row, 0, A_REVERSE, "%-*s", COLS, WATCH_HEADING);
-    mvchgat(row++, key_columns[screen->key][0], key_columns[screen->key][1], A_BOLD | A_UNDERLINE,
-            0, NULL);
-    size_t count = watch->rows.count,
-           room = screen->visible_rows = LINES - 1 > row ? (size_t)(LINES - 1 - row) : 1;
-    screen->selected = screen->selected < count ? screen->selected : count - (count > 0);
+    mvchgat(row, words[sorted_by].column, words[sorted_by].width, A_BOLD | A_UNDERLINE, 0, NULL);
+}
+
+/* Keeps the selection on one of the `count` rows, and in sight. */
+static void scroll_to_selection(struct top_screen *screen, size_t count) {
+    if (screen->selected >= count)
+        screen->selected = count ? count - 1 : 0;
     if (screen->selected < screen->first_shown)
         screen->first_shown = screen->selected;
-    else if (screen->selected >= screen->first_shown + room)
-        screen->first_shown = screen->selected + 1 - room;
+    else if (screen->selected >= screen->first_shown + screen->visible_rows)
+        screen->first_shown = screen->selected + 1 - screen->visible_rows;
+}
+
+static void draw_rows(struct top_screen *screen, const struct watch *watch, int row) {
+    draw_heading(screen->key, row++);
+    int room = LINES - 1 - row;
+    screen->visible_rows = (size_t)MAX(room, 1);
+    size_t count = watch->rows.count;
+    scroll_to_selection(screen, count);
     struct buffer line = {0};
     for (size_t i = screen->first_shown; i < count && row < LINES - 1; i++, row++) {
         int64_t growth = watch->rows.items[i].values[WATCH_GROWTH];
@@ -124,12 +146,16 @@ static void draw_rows(struct top_screen *screen, const struct watch *watch, int 
 static void draw_opened(struct top_screen *screen, int row) {
     put(row++, 0, A_REVERSE, "%-*s", COLS, WATCH_HEADING);
     size_t number = 0;
-    for (const char *line = buffer_text(&screen->opened), *end; (end = strchr(line, '\n'));
-         line = end + 1, number++)
+    const char *line = buffer_text(&screen->opened);
+    for (const char *end = strchr(line, '\n'); end; end = strchr(line, '\n')) {
         if (number >= screen->first_opened_line && row < LINES - 1)
             put(row++, 0, number ? A_NORMAL : A_BOLD, "%.*s", (int)(end - line), line);
-    screen->first_opened_line -=
-        screen->first_opened_line + 1 >= number && screen->first_opened_line;
+        line = end + 1;
+        number++;
+    }
+    /* Scrolling stops short of the last line. */
+    if (screen->first_opened_line && screen->first_opened_line + 1 >= number)
+        screen->first_opened_line--;
 }
 
 void top_screen_draw(struct top_screen *screen, const struct watch *watch) {

@@ -30,28 +30,45 @@ static struct snapshot *load_exit(const struct watch *watch) {
     return sheet_take_snapshot(sheet);
 }
 
+/* `last` is NULL at the first update, whose rates are since the start. */
+static void update_rates(struct watch *watch, const struct snapshot *last,
+                         const struct snapshot *now) {
+    int64_t elapsed_ms = now->facts[FACT_TIME_MS];
+    int64_t bytes = now->totals[ALLOCATED_BYTES];
+    int64_t calls = now->totals[ALLOCATED_BLOCKS];
+    if (last) {
+        elapsed_ms -= last->facts[FACT_TIME_MS];
+        bytes -= last->totals[ALLOCATED_BYTES];
+        calls -= last->totals[ALLOCATED_BLOCKS];
+    }
+    if (elapsed_ms <= 0)
+        return;
+    double seconds = (double)elapsed_ms / 1000;
+    watch->bytes_a_second = (double)bytes / seconds;
+    watch->calls_a_second = (double)calls / seconds;
+}
+
 bool watch_update(struct watch *watch, struct error *err) {
-    struct snapshot *last = watch->now, *now = fetch_live_view(watch, err);
+    struct snapshot *last = watch->now;
+    struct snapshot *now = fetch_live_view(watch, err);
     if (!now && (!last || err->kind == ERROR_NO_ANSWER))
         return false;
     watch->has_ended = !now;
-    if (!now && !(now = load_exit(watch)))
+    if (watch->has_ended)
+        now = load_exit(watch);
+    if (!now)
         return true;
-    double seconds =
-        (double)(now->facts[FACT_TIME_MS] - (last ? last->facts[FACT_TIME_MS] : 0)) / 1000;
-    if (seconds > 0) {
-        watch->bytes_a_second =
-            (double)(now->totals[ALLOCATED_BYTES] - (last ? last->totals[ALLOCATED_BYTES] : 0)) /
-            seconds;
-        watch->calls_a_second =
-            (double)(now->totals[ALLOCATED_BLOCKS] - (last ? last->totals[ALLOCATED_BLOCKS] : 0)) /
-            seconds;
-    }
+    update_rates(watch, last, now);
     if (last != watch->mark)
         snapshot_free(last);
     watch->now = now;
-    watch->mark = watch->mark ? watch->mark : now;
+    if (!watch->mark)
+        watch->mark = now;
     return true;
+}
+
+const char *watch_ending(const struct watch *watch) {
+    return text_or(watch->now->texts[TEXT_ENDING], "ended");
 }
 
 void watch_set_mark(struct watch *watch) {
@@ -62,10 +79,12 @@ void watch_set_mark(struct watch *watch) {
 
 static int largest_first(const void *left, const void *right, void *key) {
     const struct watch_row *a = left, *b = right;
-    enum watch_key first = *(const enum watch_key *)key,
-                   by = a->values[first] != b->values[first] ? first : WATCH_LIVE;
-    return a->values[by] != b->values[by] ? ORDER(b->values[by], a->values[by])
-                                          : ORDER(a->stack, b->stack);
+    enum watch_key by = *(const enum watch_key *)key;
+    if (a->values[by] != b->values[by])
+        return ORDER(b->values[by], a->values[by]);
+    if (a->values[WATCH_LIVE] != b->values[WATCH_LIVE])
+        return ORDER(b->values[WATCH_LIVE], a->values[WATCH_LIVE]);
+    return ORDER(a->stack, b->stack);
 }
 
 void watch_rank(struct watch *watch, const struct view *view, enum watch_key key) {
@@ -78,11 +97,13 @@ void watch_rank(struct watch *watch, const struct view *view, enum watch_key key
     sheet_free(difference);
     watch->rows.count = 0;
     VEC_EACH (stack, watch->viewed.sheet->snapshot->stacks) {
-        const int64_t *before = sheet_row(watch->viewed.sheet, stack)->before,
-                      *change = stack->figures;
-        struct watch_row row = {stack,
-                                {before[LIVE_BYTES] + change[LIVE_BYTES], change[LIVE_BYTES],
-                                 before[ALLOCATED_BLOCKS] + change[ALLOCATED_BLOCKS]}};
+        const int64_t *before = sheet_row(watch->viewed.sheet, stack)->before;
+        const int64_t *change = stack->figures;
+        struct watch_row row = {
+            .stack = stack,
+            .values = {[WATCH_LIVE] = before[LIVE_BYTES] + change[LIVE_BYTES],
+                       [WATCH_GROWTH] = change[LIVE_BYTES],
+                       [WATCH_CALLS] = before[ALLOCATED_BLOCKS] + change[ALLOCATED_BLOCKS]}};
         if (row.values[WATCH_CALLS])
             VEC_PUSH(watch->rows, row);
     }
@@ -104,9 +125,11 @@ void watch_add_summary(struct buffer *out, const struct watch *watch) {
 
 void watch_add_row(struct buffer *out, const struct watch *watch, const struct watch_row *row) {
     const struct snapshot *snapshot = watch->viewed.sheet->snapshot;
+    struct short_text growth = {""};
+    if (row->values[WATCH_GROWTH])
+        growth = text_bytes(row->values[WATCH_GROWTH], true);
     buffer_printf(out, "%10s %10s %13s  ", text_bytes(row->values[WATCH_LIVE], false).text,
-                  row->values[WATCH_GROWTH] ? text_bytes(row->values[WATCH_GROWTH], true).text : "",
-                  text_count(row->values[WATCH_CALLS], false).text);
+                  growth.text, text_count(row->values[WATCH_CALLS], false).text);
     struct stack site = {.frames = row->stack->frames, .depth = row->stack->depth > 0};
     terminal_add_path(out, snapshot, &site, false);
     struct buffer callers = {0};

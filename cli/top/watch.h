@@ -25,6 +25,9 @@ struct watch {
 /* Fails if the collector is stuck, or has never answered. Any other failure is the process's end.
  */
 bool watch_update(struct watch *watch, struct error *err);
+/* How the process ended, for a watch that has_ended. */
+const char *watch_ending(const struct watch *watch);
+/* Growth is counted from the present heap from now on. */
 void watch_set_mark(struct watch *watch);
 void watch_rank(struct watch *watch, const struct view *view, enum watch_key key);
 /* The totals and rates, as one line. */
