@@ -3,7 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
+
+enum { PAGE_BYTES = 4096, HUGE_PAGE_BYTES = 2 << 20 };
 
 void out_of_memory(void) {
     fputs("mtrace: out of memory\n", stderr);
@@ -12,21 +15,21 @@ void out_of_memory(void) {
 
 /* Page faults are much of the cost of filling a large table. */
 static void *checked(void *block, size_t bytes) {
-    enum { HUGE_PAGE = 2 << 20 };
     if (!block)
         out_of_memory();
-    if (bytes >= 2 * HUGE_PAGE) /* all its pages, or realloc could not move the mapping whole */
-        madvise((char *)block - (uintptr_t)block % 4096, bytes + (uintptr_t)block % 4096,
-                MADV_HUGEPAGE);
+    size_t into_page = (uintptr_t)block % PAGE_BYTES;
+    /* The advice covers all its pages, or realloc could not move the mapping whole. */
+    if (bytes >= 2 * HUGE_PAGE_BYTES)
+        madvise((char *)block - into_page, bytes + into_page, MADV_HUGEPAGE);
     return block;
 }
 
 void *must_calloc(size_t count, size_t size) {
-    return checked(calloc(count ? count : 1, size), count * size);
+    return checked(calloc(MAX(count, 1), size), count * size);
 }
 
 void *must_calloc_huge(size_t count, size_t size) {
-    enum { HUGE_PAGE_BYTES = 2 << 20, FEWEST_PAGES = 4 };
+    enum { FEWEST_PAGES = 4 };
     char *block = must_calloc(count, size);
     size_t skipped = -(uintptr_t)block % HUGE_PAGE_BYTES;
     if (count * size > (size_t)FEWEST_PAGES * HUGE_PAGE_BYTES)
@@ -36,7 +39,7 @@ void *must_calloc_huge(size_t count, size_t size) {
 }
 
 void *must_realloc(void *block, size_t count, size_t size) {
-    return checked(reallocarray(block, count ? count : 1, size), count * size);
+    return checked(reallocarray(block, MAX(count, 1), size), count * size);
 }
 
 char *must_strdup(const char *text) {
@@ -49,7 +52,7 @@ void sort(void *items, size_t count, size_t size, int (*compare)(const void *, c
 }
 
 void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t size) {
-    *capacity = wanted > *capacity * 2 ? wanted : *capacity * 2;
+    *capacity = MAX(wanted, *capacity * 2);
     return must_realloc(items, *capacity, size);
 }
 

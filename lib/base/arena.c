@@ -5,20 +5,27 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
-enum { FIRST_PIECE_BYTES = 4096, LARGEST_PIECE_BYTES = 4 << 20 };
+enum { FIRST_PIECE_BYTES = 4096, LARGEST_PIECE_BYTES = 4 << 20, ALIGNMENT = 8 };
 
 struct arena_piece {
     struct arena_piece *older;
     char data[];
 };
 
+/* Pieces double in size up to the largest. A request for much of a piece gets its own. */
+static size_t piece_bytes_for(const struct arena *arena, size_t size) {
+    size_t usual = LARGEST_PIECE_BYTES;
+    if (arena->total < LARGEST_PIECE_BYTES)
+        usual = arena->total + FIRST_PIECE_BYTES;
+    return size > usual / 4 ? size : usual;
+}
+
 void *arena_alloc(struct arena *arena, size_t size) {
-    size = size ? (size + 7) & ~(size_t)7 : 8;
+    size = (MAX(size, 1) + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
     if (size > arena->left) {
-        size_t usual = arena->total < LARGEST_PIECE_BYTES ? arena->total + FIRST_PIECE_BYTES
-                                                          : LARGEST_PIECE_BYTES;
-        size_t bytes = size > usual / 4 ? size : usual;
+        size_t bytes = piece_bytes_for(arena, size);
         struct arena_piece *piece = must_calloc(1, sizeof *piece + bytes);
         piece->older = arena->pieces;
         arena->pieces = piece;
@@ -35,16 +42,22 @@ void *arena_alloc(struct arena *arena, size_t size) {
 
 void *arena_copy(struct arena *arena, const void *data, size_t size) {
     void *copy = arena_alloc(arena, size);
-    return size ? memcpy(copy, data, size) : copy;
+    if (size)
+        memcpy(copy, data, size);
+    return copy;
 }
 
 char *arena_strndup(struct arena *arena, const char *text, size_t length) {
     char *copy = arena_alloc(arena, length + 1);
-    return length ? memcpy(copy, text, length) : copy;
+    if (length)
+        memcpy(copy, text, length);
+    return copy;
 }
 
 char *arena_strdup(struct arena *arena, const char *text) {
-    return text ? arena_strndup(arena, text, strlen(text)) : NULL;
+    if (!text)
+        return NULL;
+    return arena_strndup(arena, text, strlen(text));
 }
 
 char *arena_printf(struct arena *arena, const char *format, ...) {

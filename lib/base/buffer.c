@@ -43,7 +43,9 @@ char *buffer_text(struct buffer *buffer) {
 }
 
 void buffer_add_decimal(struct buffer *buffer, uint64_t value) {
-    char digits[20], *end = digits + sizeof digits, *at = end;
+    char digits[20]; /* as many as UINT64_MAX has */
+    char *end = digits + sizeof digits;
+    char *at = end;
     do
         *--at = (char)('0' + value % 10);
     while (value /= 10);

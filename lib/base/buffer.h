@@ -44,7 +44,7 @@ struct cursor {
 };
 
 static inline struct cursor cursor_over(const void *data, size_t size) {
-    return (struct cursor){data, size ? (const uint8_t *)data + size : data, false};
+    return (struct cursor){.at = data, .end = size ? (const uint8_t *)data + size : data};
 }
 
 static inline uint64_t cursor_fail(struct cursor *in) {

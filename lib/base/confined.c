@@ -11,6 +11,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -40,11 +41,11 @@ const struct confined *confined_parent(void) {
 
 static bool send_all(int fd, const void *data, size_t size) {
     for (const char *at = data; size;) {
-        ssize_t sent = send(fd, at, size, MSG_NOSIGNAL);
-        if (sent < 0 && errno != EINTR)
+        ssize_t sent = TEMP_FAILURE_RETRY(send(fd, at, size, MSG_NOSIGNAL));
+        if (sent < 0)
             return false;
-        at += sent > 0 ? sent : 0;
-        size -= sent > 0 ? (size_t)sent : 0;
+        at += sent;
+        size -= (size_t)sent;
     }
     return true;
 }
@@ -74,13 +75,13 @@ static bool receive_all(const struct confined *other, void *data, size_t size, s
     return true;
 }
 
-/* Memory follows what really comes. */
+/* The buffer grows piece by piece, so a size that is only claimed takes no memory. */
 static bool receive_body(const struct confined *other, uint64_t size, struct buffer *body,
                          struct error *err) {
     if (size > MESSAGE_LIMIT_BYTES)
         return error_set(err, "its result is larger than the limit of 4 GiB");
     for (body->count = 0; body->count < size;) {
-        size_t piece = size - body->count < PIECE_BYTES ? size - body->count : PIECE_BYTES;
+        size_t piece = MIN(size - body->count, PIECE_BYTES);
         VEC_RESERVE(*body, body->count + piece);
         if (!receive_all(other, body->items + body->count, piece, err))
             return false;
@@ -91,7 +92,9 @@ static bool receive_body(const struct confined *other, uint64_t size, struct buf
 
 static void open_for(const struct confined *child, const char *name) {
     const struct confinement *confinement = &child->confinement;
-    int fd = confinement->open ? confinement->open(confinement, name) : -1;
+    int fd = -1;
+    if (confinement->open)
+        fd = confinement->open(confinement, name);
     file_send(child->fd, "", 1, fd);
     if (fd >= 0)
         close(fd);
@@ -118,7 +121,7 @@ int confined_open(const char *name) {
     return fd;
 }
 
-/* A change of user clears this. */
+/* A change of user clears the death signal, so this must be called again after one. */
 static void die_with_parent(void) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent.pid)
@@ -162,7 +165,7 @@ bool confined_lock(struct error *err) {
 void confined_close_others(const int *kept, size_t count) {
     if (!parent.pid)
         return;
-    int highest = parent.fd > STDERR_FILENO ? parent.fd : STDERR_FILENO;
+    int highest = MAX(parent.fd, STDERR_FILENO);
     for (size_t i = 0; i < count; i++)
         if (kept[i] > highest)
             highest = kept[i];
@@ -191,20 +194,23 @@ static _Noreturn void be_child(confined_job *job, void *context) {
 bool confined_start(struct confined *child, const struct confinement *confinement,
                     confined_job *job, void *context, struct error *err) {
     *child = (struct confined){.fd = -1, .confinement = *confinement};
-    int ends[2], own_pid = getpid();
+    int own_pid = getpid();
+    int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return error_errno(err, "cannot start a process to read its binaries");
     int pid = fork();
     if (!pid) {
         close(ends[0]);
-        parent = (struct confined){own_pid, ends[1], *confinement};
+        parent = (struct confined){.pid = own_pid, .fd = ends[1], .confinement = *confinement};
         be_child(job, context);
     }
-    bool ok = pid > 0 || error_errno(err, "cannot start a process to read its binaries");
+    if (pid > 0)
+        child->pid = pid;
+    else
+        error_format_errno(err, "cannot start a process to read its binaries");
     close(ends[1]);
     child->fd = ends[0];
-    child->pid = ok ? pid : 0;
-    return ok;
+    return pid > 0;
 }
 
 void confined_end(struct confined *child) {

@@ -29,7 +29,7 @@ struct confined {
 bool confined_run(const struct confinement *confinement, confined_job *job, void *context,
                   struct buffer *result, struct error *err);
 
-/* The same in steps, for a job that answers questions. End it even after a failure. */
+/* confined_run in steps, for a job that answers questions. End it even after a failure. */
 bool confined_start(struct confined *child, const struct confinement *confinement,
                     confined_job *job, void *context, struct error *err);
 bool confined_send(const struct confined *other, const void *data, size_t size);

@@ -24,6 +24,12 @@ bool file_write_all(int fd, const void *data, size_t size) {
     return true;
 }
 
+static void close_keeping_errno(int fd) {
+    int cause = errno;
+    close(fd);
+    errno = cause;
+}
+
 bool file_read(int dir_fd, const char *path, struct buffer *out) {
     int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
@@ -32,31 +38,36 @@ bool file_read(int dir_fd, const char *path, struct buffer *out) {
     do {
         VEC_RESERVE(*out, out->count + 4096);
         got = read(fd, out->items + out->count, out->capacity - out->count);
-        out->count += got > 0 ? (size_t)got : 0;
+        if (got > 0)
+            out->count += (size_t)got;
     } while (got > 0 || (got < 0 && errno == EINTR));
-    int cause = errno;
-    close(fd);
-    errno = cause;
+    close_keeping_errno(fd);
     return got == 0;
+}
+
+/* Opens the entry whose name is the first `length` bytes of `name`, or with none, the folder. */
+static int open_step(int folder_fd, const char *name, size_t length, int flags) {
+    char copy[NAME_MAX + 1];
+    snprintf(copy, sizeof copy, "%.*s", (int)length, name);
+    if (length > NAME_MAX || !strcmp(copy, "..")) {
+        errno = EINVAL;
+        return -1;
+    }
+    return openat(folder_fd, length ? copy : ".", flags | O_NOFOLLOW | O_CLOEXEC);
 }
 
 int file_open_beneath(int root_fd, const char *path, int flags) {
     int fd = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
-    for (path += strspn(path, "/"); fd >= 0;) {
-        char name[NAME_MAX + 1];
-        size_t length = strcspn(path, "/");
-        snprintf(name, sizeof name, "%.*s", (int)length, path);
+    path += strspn(path, "/");
+    while (fd >= 0) {
+        const char *name = path;
+        size_t length = strcspn(name, "/");
         path += length + strspn(path + length, "/");
-        int folder_fd = fd, cause = EINVAL;
-        fd = -1;
-        if (length <= NAME_MAX && strcmp(name, "..") != 0) {
-            fd = openat(folder_fd, length ? name : ".",
-                        (*path ? O_PATH | O_DIRECTORY : flags) | O_NOFOLLOW | O_CLOEXEC);
-            cause = errno;
-        }
-        close(folder_fd);
-        errno = cause;
-        if (!*path)
+        bool is_last = !*path;
+        int folder_fd = fd;
+        fd = open_step(folder_fd, name, length, is_last ? flags : O_PATH | O_DIRECTORY);
+        close_keeping_errno(folder_fd);
+        if (is_last)
             break;
     }
     return fd;
@@ -68,7 +79,9 @@ union passing {
 };
 
 ssize_t file_send(int socket, const void *data, size_t size, int passed_fd) {
-    union passing passing = {.head = {CMSG_LEN(sizeof passed_fd), SOL_SOCKET, SCM_RIGHTS}};
+    union passing passing = {.head = {.cmsg_len = CMSG_LEN(sizeof passed_fd),
+                                      .cmsg_level = SOL_SOCKET,
+                                      .cmsg_type = SCM_RIGHTS}};
     memcpy(CMSG_DATA(&passing.head), &passed_fd, sizeof passed_fd);
     struct msghdr message = {.msg_iov = &(struct iovec){(void *)data, size},
                              .msg_iovlen = 1,
@@ -100,8 +113,10 @@ int file_create(int dir_fd, const char *name, int flags, mode_t mode) {
 bool file_set_folder_mode(int dir_fd, mode_t mode) {
     enum { READ_BITS = 0444, READ_TO_SEARCH = 2 };
     struct stat status;
-    return !fstat(dir_fd, &status) && !fchmod(dir_fd, mode | (mode & READ_BITS) >> READ_TO_SEARCH |
-                                                          (status.st_mode & S_ISGID));
+    if (fstat(dir_fd, &status))
+        return false;
+    mode_t search_bits = (mode & READ_BITS) >> READ_TO_SEARCH;
+    return !fchmod(dir_fd, mode | search_bits | (status.st_mode & S_ISGID));
 }
 
 /* When root replaces another user's file, that must not lock its owner out. */
@@ -121,8 +136,11 @@ bool file_replace(int dir_fd, const char *name, const struct buffer *contents, m
     char temporary[NAME_MAX + 1];
     snprintf(temporary, sizeof temporary, ".%.200s.%d.tmp", name, getpid());
     unlinkat(dir_fd, temporary, 0);
-    int fd = mode == FILE_AS_BEFORE ? create_like(dir_fd, temporary, name)
-                                    : file_create(dir_fd, temporary, 0, mode);
+    int fd;
+    if (mode == FILE_AS_BEFORE)
+        fd = create_like(dir_fd, temporary, name);
+    else
+        fd = file_create(dir_fd, temporary, 0, mode);
     bool ok = fd >= 0 && file_write_all(fd, contents->items, contents->count);
     if (fd >= 0 && close(fd))
         ok = false;
@@ -197,6 +215,9 @@ bool file_make_folders(const char *path, struct error *err) {
 
 void file_close_from(int first) {
     enum { GUESSED_LIMIT = 1024 }; /* for kernels without close_range */
-    for (int fd = first; syscall(SYS_close_range, fd, ~0U, 0) && fd < GUESSED_LIMIT; fd++)
+    for (int fd = first;; fd++) {
+        if (!syscall(SYS_close_range, fd, ~0U, 0) || fd >= GUESSED_LIMIT)
+            return;
         close(fd);
+    }
 }

@@ -4,8 +4,9 @@
 #include "base/error.h"
 #include <sys/stat.h>
 
-/* These two leave the cause in errno. `file_read` appends. */
+/* Leaves the cause of a failure in errno. */
 bool file_write_all(int fd, const void *data, size_t size);
+/* Appends to `out`. Leaves the cause of a failure in errno. */
 bool file_read(int dir_fd, const char *path, struct buffer *out);
 
 /* Opens a path as if `root_fd` were the root. It follows no link, and no "..". */
@@ -23,11 +24,12 @@ bool file_set_folder_mode(int dir_fd, mode_t mode);
 /* Writes a temporary file in the folder and renames it to `name`. Follows no link. */
 bool file_replace(int dir_fd, const char *name, const struct buffer *contents, mode_t mode,
                   struct error *err);
-/* The same by path; but what is not a regular file, such as a pipe or a link, is written into. */
+/* As file_replace, by path; but what is not a regular file, such as a pipe or a link, is written
+ * into. */
 bool file_write_path(const char *path, const struct buffer *contents, mode_t mode,
                      struct error *err);
 
-/* Unless something has that name. */
+/* Creates an empty file, unless something has that name already. */
 void file_make_empty(int dir_fd, const char *name);
 
 int64_t file_modified_ns(const struct stat *status);

@@ -11,16 +11,20 @@ static void place(struct index *index, struct index_slot slot) {
     index->slots[at] = slot;
 }
 
+static void grow(struct index *index) {
+    enum { FIRST_SLOTS = 64 };
+    struct index old = *index;
+    index->mask = old.slots ? old.mask * 2 + 1 : FIRST_SLOTS - 1;
+    index->slots = must_calloc((size_t)index->mask + 1, sizeof *index->slots);
+    for (size_t i = 0; old.slots && i <= old.mask; i++)
+        if (old.slots[i].id_plus_one)
+            place(index, old.slots[i]);
+    free(old.slots);
+}
+
 void index_add(struct index *index, uint64_t hash, uint32_t id) {
-    if (!index->slots || index->count >= index->mask / 2) {
-        struct index old = *index;
-        index->mask = old.slots ? old.mask * 2 + 1 : 63;
-        index->slots = must_calloc((size_t)index->mask + 1, sizeof *index->slots);
-        for (size_t i = 0; old.slots && i <= old.mask; i++)
-            if (old.slots[i].id_plus_one)
-                place(index, old.slots[i]);
-        free(old.slots);
-    }
+    if (!index->slots || index->count >= index->mask / 2)
+        grow(index);
     place(index, (struct index_slot){(uint32_t)hash, id + 1});
     index->count++;
 }

@@ -19,7 +19,8 @@ static char *next_line(struct maps *maps) {
     struct buffer *text = &maps->text;
     for (;;) {
         VEC_RESERVE(*text, text->count + READ_BYTES);
-        char *line = text->items + maps->used, *end = memchr(line, '\n', text->count - maps->used);
+        char *line = text->items + maps->used;
+        char *end = memchr(line, '\n', text->count - maps->used);
         if (end) {
             *end = 0;
             maps->used = (size_t)(end + 1 - text->items);
@@ -37,6 +38,16 @@ static char *next_line(struct maps *maps) {
     }
 }
 
+static void unescape_newlines(char *path) {
+    static const char newline[] = "\\012";
+    for (char *escape = strstr(path, newline); escape; escape = strstr(escape + 1, newline)) {
+        const char *rest = escape + strlen(newline);
+        *escape = '\n';
+        memmove(escape + 1, rest, strlen(rest) + 1);
+    }
+}
+
+/* A line is "START-END rwxp OFFSET DEVICE INODE   PATH". */
 bool maps_next(struct maps *maps, struct mapping *mapping) {
     char *at = next_line(maps);
     if (!at)
@@ -53,10 +64,7 @@ bool maps_next(struct maps *maps, struct mapping *mapping) {
     mapping->is_deleted = text_ends(at, " (deleted)");
     if (mapping->is_deleted)
         at[strlen(at) - strlen(" (deleted)")] = 0;
-    for (char *escape = at; (escape = strstr(escape, "\\012")); escape++) {
-        *escape = '\n';
-        memmove(escape + 1, escape + 4, strlen(escape + 4) + 1);
-    }
+    unescape_newlines(at);
     mapping->path = at;
     return true;
 }

@@ -92,9 +92,10 @@ static int open_entry(int folder_fd, const char *name, bool is_peers, struct err
         error_format(err, "%s", objection);
         return -1;
     }
-    bool is_link = S_ISLNK(entry.st_mode);
-    int fd = openat(folder_fd, name,
-                    O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | (is_link ? 0 : O_NOFOLLOW));
+    int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+    if (!S_ISLNK(entry.st_mode))
+        flags |= O_NOFOLLOW;
+    int fd = openat(folder_fd, name, flags);
     if (fd < 0 || fstat(fd, &opened)) {
         explain_errno(err);
         return -1;
@@ -120,8 +121,9 @@ int place_open_file(struct place file, struct error *err) {
 bool place_has_no_holes(int fd, struct error *err) {
     off_t size = lseek(fd, 0, SEEK_END), hole = lseek(fd, 0, SEEK_HOLE);
     lseek(fd, 0, SEEK_SET);
-    return hole < 0 || hole >= size ||
-           error_set(err, "it is corrupt: it has a hole at byte %lld", (long long)hole);
+    if (hole >= 0 && hole < size)
+        return error_set(err, "it is corrupt: it has a hole at byte %lld", (long long)hole);
+    return true;
 }
 
 bool place_read_whole(int fd, uint64_t limit_bytes, struct buffer *out, struct error *err) {
@@ -147,9 +149,9 @@ bool place_read_whole(int fd, uint64_t limit_bytes, struct buffer *out, struct e
 }
 
 static bool share_entry(int folder_fd, const struct stat *folder, const char *name, mode_t mode) {
-    int fd = *name == '.' ? -1
-                          : openat(folder_fd, name,
-                                   O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (*name == '.')
+        return true;
+    int fd = openat(folder_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0)
         return true;
     struct stat file;

@@ -9,7 +9,7 @@
 /* The folder that was checked, so that no other can be put in its place. Zeroed, any will do. */
 struct pin {
     uint64_t device, inode;
-    bool is_peers; /* another process named it, and links in it may mean other files to that */
+    bool is_peers; /* another process named it, to which links in it may mean other files */
 };
 
 /* A folder, or a file in it. */
@@ -19,19 +19,20 @@ struct place {
 };
 
 static inline struct pin pin_of(const struct stat *folder, bool is_peers) {
-    return (struct pin){folder->st_dev, folder->st_ino, is_peers};
+    return (struct pin){.device = folder->st_dev, .inode = folder->st_ino, .is_peers = is_peers};
 }
 
 /* False if `path` is no folder, or is another user's link to one that is not theirs. */
 bool place_find_folder(const char *path, struct place *place);
-/* These give a descriptor for reading; or -1, with an error that does not name the path. */
+/* Each place_open function gives a descriptor for reading; or -1, with an error that does not name
+ * the path. */
 int place_open_folder(struct place folder, struct error *err);
 int place_open_folder_of(struct place file, struct error *err);
-/* Only a regular file. */
+/* Opens only a regular file. */
 int place_open_file(struct place file, struct error *err);
 /* A file with holes cost its maker nothing, however much memory it would cost us. */
 bool place_has_no_holes(int fd, struct error *err);
-/* Reads a regular file that has none. */
+/* Reads a regular file that has no holes. */
 bool place_read_whole(int fd, uint64_t limit_bytes, struct buffer *out, struct error *err);
 /* Gives that mode to the folder's owner's files in it, and the one that goes with it to the folder.
  */

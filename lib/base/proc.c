@@ -11,6 +11,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -40,7 +41,8 @@ int64_t proc_status_number(int pid, const char *key, int base) {
 
 static bool have_same_line(int pid, int other, const char *key) {
     struct buffer first = {0}, second = {0};
-    const char *a = status_field(pid, key, &first), *b = status_field(other, key, &second);
+    const char *a = status_field(pid, key, &first);
+    const char *b = status_field(other, key, &second);
     bool is_same = a && b && !strncmp(a, b, strcspn(a, "\n") + 1);
     VEC_FREE(first);
     VEC_FREE(second);
@@ -87,30 +89,39 @@ void proc_volunteer_for_oom_kill(void) {
     close(fd);
 }
 
+static bool stat_pid_namespace(int pid, struct stat *status) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/ns/pid", pid);
+    return !stat(path, status);
+}
+
 bool proc_share_pids(int pid, int other) {
-    struct stat spaces[2];
-    for (int i = 0; i < 2; i++) {
-        char path[32];
-        snprintf(path, sizeof path, "/proc/%d/ns/pid", i ? other : pid);
-        if (stat(path, &spaces[i]))
-            return false;
-    }
-    return spaces[0].st_ino == spaces[1].st_ino;
+    struct stat first, second;
+    if (!stat_pid_namespace(pid, &first) || !stat_pid_namespace(other, &second))
+        return false;
+    return first.st_ino == second.st_ino;
+}
+
+static bool is_pipe_or_memfd(int fd) {
+    struct stat status;
+    struct statfs system;
+    if (fstat(fd, &status) || fstatfs(fd, &system))
+        return false;
+    if (system.f_type == PIPEFS_MAGIC)
+        return true;
+    return system.f_type == TMPFS_MAGIC && S_ISREG(status.st_mode) && !status.st_nlink;
 }
 
 int proc_open_descriptor(int pid, int descriptor, int mode) {
     char path[48];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, descriptor);
-    int held = open(path, O_PATH | O_CLOEXEC), fd = -1;
-    struct stat status;
-    struct statfs system;
+    int held = open(path, O_PATH | O_CLOEXEC);
     if (held < 0)
         return -1;
-    errno = EBADF;
+    errno = EBADF; /* the cause, if it is a file of another kind */
     snprintf(path, sizeof path, "/proc/self/fd/%d", held);
-    if (!fstat(held, &status) && !fstatfs(held, &system) &&
-        (system.f_type == PIPEFS_MAGIC ||
-         (system.f_type == TMPFS_MAGIC && S_ISREG(status.st_mode) && !status.st_nlink)))
+    int fd = -1;
+    if (is_pipe_or_memfd(held))
         fd = open(path, mode | O_NONBLOCK | O_CLOEXEC);
     close(held);
     return fd;
@@ -122,9 +133,11 @@ int proc_pid_behind(int pid, int descriptor) {
     struct buffer text = {0};
     file_read(AT_FDCWD, path, &text);
     const char *field = strstr(buffer_text(&text), "\nPid:\t");
-    long found = field ? strtol(field + strlen("\nPid:\t"), NULL, 10) : 0;
+    long found = 0;
+    if (field)
+        found = strtol(field + strlen("\nPid:\t"), NULL, 10);
     VEC_FREE(text);
-    return found > 0 ? (int)found : 0;
+    return (int)MAX(found, 0);
 }
 
 struct proc_name proc_name(int pid) {
@@ -172,7 +185,7 @@ int64_t proc_started_ms(int pid) {
 char proc_state(int pid) {
     struct buffer status = {0};
     const char *value = status_field(pid, "State", &status);
-    char state = *(value ? value : "");
+    char state = *text_or(value, "");
     VEC_FREE(status);
     return state;
 }
@@ -204,8 +217,9 @@ struct tid_list proc_threads(int pid) {
 }
 
 bool proc_explain_ptrace_refusal(int tid, struct error *err) {
-    int64_t tracer = proc_status_number(tid, "TracerPid", 10),
-            owner = proc_status_number(tid, "Uid", 10);
+    enum { YAMA_NO_ATTACH = 3 }; /* the scope that binds root too */
+    int64_t tracer = proc_status_number(tid, "TracerPid", 10);
+    int64_t owner = proc_status_number(tid, "Uid", 10);
     struct buffer text = {0};
     file_read(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", &text);
     long scope = strtol(buffer_text(&text), NULL, 10);
@@ -217,10 +231,10 @@ bool proc_explain_ptrace_refusal(int tid, struct error *err) {
         return error_set(err,
                          "permission denied: it belongs to uid %lld; run as that user or as root",
                          (long long)owner);
-    if (scope > 2 || (scope && geteuid()))
+    if (scope >= YAMA_NO_ATTACH || (scope && geteuid()))
         return error_set(err, "permission denied: kernel.yama.ptrace_scope is %ld; %s", scope,
-                         scope > 2 ? "only a reboot can lower that"
-                                   : "run as root, or lower it with sysctl");
+                         scope >= YAMA_NO_ATTACH ? "only a reboot can lower that"
+                                                 : "run as root, or lower it with sysctl");
     return error_set(err, "permission denied: it has changed its ids or made itself undumpable, or "
                           "a sandbox forbids ptrace; run as root with CAP_SYS_PTRACE");
 }

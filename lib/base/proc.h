@@ -53,8 +53,9 @@ struct tid_list {
     int *items;
     size_t count, capacity;
 };
-/* These two are in rising order. */
+/* The pids of all processes, in rising order. */
 struct tid_list proc_everyone(void);
+/* The ids of its threads, in rising order. */
 struct tid_list proc_threads(int pid);
 /* Says why ptrace refused that thread, and what would cure it. Gives false. */
 bool proc_explain_ptrace_refusal(int tid, struct error *err);

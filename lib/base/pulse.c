@@ -32,7 +32,10 @@ bool pulse_await(struct pulse *pulse, int fd, short events) {
             continue;
         int64_t before_ns = used_ns;
         used_ns = processor_ns(pulse->pid);
-        silent_ms = used_ns == before_ns ? silent_ms + SLICE_MS : 0;
+        if (used_ns == before_ns)
+            silent_ms += SLICE_MS;
+        else
+            silent_ms = 0;
         if (silent_ms < STOPPED_PATIENCE_MS)
             continue;
         char state = proc_state(pulse->pid); /* one that could run is only short of a processor */

@@ -12,6 +12,7 @@
 
 /* Not the user "nobody", as whom real services run. No distribution gives this number out. */
 enum { NO_USER = 65533 };
+enum { CAPABILITY_BITS = 64 };
 
 #define CAPABILITY(name) (1ULL << CAP_##name)
 
@@ -45,15 +46,21 @@ static unsigned last_number_of_line(char *at) {
     return number;
 }
 
+static void take_groups(struct rights *rights, char *at) {
+    while (*at >= '0' && *at <= '9' && rights->group_count < RIGHTS_GROUP_LIMIT) {
+        rights->groups[rights->group_count++] = (gid_t)strtoul(at, &at, 10);
+        if (*at == ' ')
+            at++;
+    }
+}
+
 struct rights rights_of_process(int proc_fd) {
     struct buffer text = {0};
     file_read(proc_fd, "status", &text);
     const char *status = buffer_text(&text);
     struct rights rights = {.uid = last_number_of_line(after(status, "\nUid:")),
                             .gid = last_number_of_line(after(status, "\nGid:"))};
-    for (char *at = after(status, "\nGroups:\t");
-         *at >= '0' && *at <= '9' && rights.group_count < RIGHTS_GROUP_LIMIT; at += *at == ' ')
-        rights.groups[rights.group_count++] = (gid_t)strtoul(at, &at, 10);
+    take_groups(&rights, after(status, "\nGroups:\t"));
     uint64_t capabilities = strtoull(after(status, "\nCapPrm:"), NULL, 16);
     VEC_FREE(text);
 
@@ -75,11 +82,14 @@ struct rights rights_of_user(uid_t uid, gid_t gid) {
 static bool become_saved_user(void) {
     uid_t real, effective, uid;
     gid_t real_group, effective_group, gid;
-    return !getresuid(&real, &effective, &uid) && !getresgid(&real_group, &effective_group, &gid) &&
-           !setresgid(gid, gid, gid) && !setresuid(uid, uid, uid);
+    if (getresuid(&real, &effective, &uid) || getresgid(&real_group, &effective_group, &gid))
+        return false;
+    if (setresgid(gid, gid, gid))
+        return false;
+    return !setresuid(uid, uid, uid);
 }
 
-/* Where that is not allowed, nothing changes. */
+/* Makes that user our saved one, for become_saved_user. Where we may not, nothing changes. */
 static void save_user(const struct rights *rights) {
     if (rights->uid == geteuid())
         return;
@@ -89,7 +99,7 @@ static void save_user(const struct rights *rights) {
 }
 
 static void bound_capabilities(uint64_t kept) {
-    for (int number = 0; number < 64; number++)
+    for (int number = 0; number < CAPABILITY_BITS; number++)
         if (!(kept >> number & 1))
             prctl(PR_CAPBSET_DROP, number);
 }
@@ -99,8 +109,10 @@ bool rights_confine(const struct rights *rights) {
     save_user(rights);
     if (!become_saved_user() || !set_capabilities(0, 0) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
         return false;
+    if (rights->is_as_ours)
+        return true;
     /* That user's own processes must not be able to look into ours. */
-    return rights->is_as_ours || !prctl(PR_SET_DUMPABLE, 0);
+    return !prctl(PR_SET_DUMPABLE, 0);
 }
 
 static bool is_writable_by_mode(const char *folder) {
@@ -111,7 +123,7 @@ static bool is_writable_by_mode(const char *folder) {
 }
 
 bool rights_keep_for_tracing(const struct rights *theirs, const char *folder) {
-    /* The third opens the libraries that it has mapped, once they have been deleted. */
+    /* CHECKPOINT_RESTORE opens the libraries that it has mapped, once they have been deleted. */
     uint64_t kept =
         CAPABILITY(SYS_PTRACE) | CAPABILITY(DAC_READ_SEARCH) | CAPABILITY(CHECKPOINT_RESTORE);
     if (!is_writable_by_mode(folder))
@@ -130,7 +142,7 @@ bool rights_prepare_exec(void) {
     uint64_t kept = own_capabilities();
     if (prctl(PR_SET_KEEPCAPS, 1) || !become_saved_user() || !set_capabilities(kept, kept))
         return false;
-    for (int number = 0; number < 64; number++)
+    for (int number = 0; number < CAPABILITY_BITS; number++)
         if (kept >> number & 1 && prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, number, 0, 0))
             return false;
     return true;

@@ -28,5 +28,6 @@ bool rights_confine(const struct rights *rights);
 /* For a collector that outranks its process: keeps only the capabilities to read that process and
  * to write in `folder`. It can still be confined as `theirs`. The process must have one thread. */
 bool rights_keep_for_tracing(const struct rights *theirs, const char *folder);
-/* After that, an exec would lose the means to be confined. Call this just before one. */
+/* After rights_keep_for_tracing, an exec would lose the means to be confined. Call this just before
+ * the exec. */
 bool rights_prepare_exec(void);

@@ -6,16 +6,19 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 static const char *sign_of(int64_t value, bool sign) {
-    return value < 0 ? "-" : sign && value ? "+" : "";
+    if (value < 0)
+        return "-";
+    return sign && value ? "+" : "";
 }
 
 struct short_text text_bytes(int64_t bytes, bool sign) {
     static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB", "EB"};
     double size = fabs((double)bytes);
     size_t unit = 0;
-    for (; size >= 999.95; unit++)
+    for (; size >= 999.95; unit++) /* which would print as 1000.0 */
         size /= 1000;
     struct short_text out;
     snprintf(out.text, sizeof out.text, "%s%.*f %s", sign_of(bytes, sign), unit > 0, size,
@@ -42,18 +45,20 @@ struct short_text text_duration(double ms) {
     static const struct {
         double from_ms, unit_ms;
         const char *name;
-    } units[] = {{172800e3, 86400e3, "d"},
-                 {7200e3, 3600e3, "h"},
-                 {120e3, 60e3, "min"},
-                 {1e3, 1e3, "s"},
-                 {0, 1, "ms"}};
+    } units[] = {
+        {.from_ms = 2 * 86400e3, .unit_ms = 86400e3, .name = "d"},
+        {.from_ms = 2 * 3600e3, .unit_ms = 3600e3, .name = "h"},
+        {.from_ms = 2 * 60e3, .unit_ms = 60e3, .name = "min"},
+        {.from_ms = 1e3, .unit_ms = 1e3, .name = "s"},
+        {.from_ms = 0, .unit_ms = 1, .name = "ms"},
+    };
     size_t unit = 0;
     while (unit + 1 < COUNT_OF(units) && fabs(ms) < units[unit].from_ms)
         unit++;
     double value = ms / units[unit].unit_ms;
+    bool has_decimal = fabs(value) < 9.95 && units[unit].from_ms > 0;
     struct short_text out;
-    snprintf(out.text, sizeof out.text, "%.*f %s", fabs(value) < 9.95 && units[unit].from_ms > 0,
-             value, units[unit].name);
+    snprintf(out.text, sizeof out.text, "%.*f %s", has_decimal, value, units[unit].name);
     return out;
 }
 
@@ -85,15 +90,26 @@ const char *text_basename(const char *path) {
     return slash ? slash + 1 : path;
 }
 
+/* Of the UTF-8 character that starts with this byte, which is not ASCII; 0 if none can. */
+static size_t length_by_lead(uint8_t lead) {
+    if (lead < 0xc0 || lead > 0xf4)
+        return 0;
+    if (lead >= 0xf0)
+        return 4;
+    if (lead >= 0xe0)
+        return 3;
+    return 2;
+}
+
 size_t text_decode(const char *text, uint32_t *code) {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     const uint8_t *bytes = (const uint8_t *)text;
     *code = bytes[0];
     if (bytes[0] < 0x80)
         return 1;
-    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
+    size_t length = length_by_lead(bytes[0]);
+    if (!length)
         return 0;
-    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
     *code &= 0xffU >> (length + 1);
     for (size_t i = 1; i < length; i++) {
         if ((bytes[i] & 0xc0) != 0x80)
@@ -101,7 +117,9 @@ size_t text_decode(const char *text, uint32_t *code) {
         *code = *code << 6 | (bytes[i] & 0x3fU);
     }
     bool surrogate = *code >= 0xd800 && *code < 0xe000;
-    return *code < smallest[length] || *code > 0x10ffff || surrogate ? 0 : length;
+    if (*code < smallest[length] || *code > 0x10ffff || surrogate)
+        return 0;
+    return length;
 }
 
 /* Terminals act on these, or break or reorder the line at them. */
@@ -122,7 +140,8 @@ void text_add_safe(struct buffer *out, const char *text) {
             buffer_add(out, text, length);
             text += length;
         } else if (*text == '\n' || *text == '\t') {
-            buffer_add_text(out, *text++ == '\n' ? "\\n" : "\\t");
+            buffer_add_text(out, *text == '\n' ? "\\n" : "\\t");
+            text++;
         } else {
             buffer_printf(out, "\\x%02x", (uint8_t)*text++);
         }
@@ -151,7 +170,7 @@ void text_add_json(struct buffer *out, const char *text) {
             buffer_printf(out, "\\u%04x", code);
         else
             buffer_add(out, text, length);
-        text += length ? length : 1;
+        text += MAX(length, 1);
     }
     buffer_add_byte(out, '"');
 }
@@ -172,7 +191,7 @@ static size_t measure(const char *text, size_t limit, size_t *columns) {
         if (*columns + columns_of(code) > limit)
             break;
         *columns += columns_of(code);
-        at += length ? length : 1;
+        at += MAX(length, 1);
     }
     return at;
 }

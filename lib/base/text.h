@@ -37,7 +37,8 @@ static inline const char *text_plural(int64_t count) {
 size_t text_decode(const char *text, uint32_t *code);
 /* Appends `text` with control codes and invalid UTF-8 spelled out, as in \n and \x1b. */
 void text_add_safe(struct buffer *out, const char *text);
-/* The same for a format, cut as by vsnprintf with that `size`. The caller frees the result. */
+/* Formats a text and makes it safe as text_add_safe does. It is first cut as by vsnprintf with that
+ * `size`. The caller frees the result. */
 __attribute__((format(printf, 2, 0))) struct buffer
 text_format_safe(size_t size, const char *format, va_list args);
 /* Appends `text` as a JSON string, which is also safe inside an HTML script element. */

@@ -54,14 +54,14 @@ struct call_tree *call_tree_new(struct arena *home, const struct snapshot *snaps
         call_tree_of_walks(home, snapshot, snapshot->stacks.count, (struct frame_walker){0});
     tree->options = options;
     VEC_EACH (stack, snapshot->stacks) {
-        struct placed_stack member = {.frames = stack->frames,
-                                      .value = stack->figures[figure],
-                                      .before =
-                                          before ? before[stack - snapshot->stacks.items] : 0};
+        struct placed_stack member = {
+            .frames = stack->frames, .depth = stack->depth, .value = stack->figures[figure]};
+        if (before)
+            member.before = before[stack - snapshot->stacks.items];
         if (!member.value && !member.before)
             continue;
-        member.depth =
-            options & TREE_ENDS_AT_MAIN ? stack_depth_to_main(snapshot, stack) : stack->depth;
+        if (options & TREE_ENDS_AT_MAIN)
+            member.depth = stack_depth_to_main(snapshot, stack);
         tree->members[tree->root.count] = member;
         count_in(&tree->root, &member);
     }
@@ -74,7 +74,9 @@ struct call_node *call_tree_root(struct call_tree *tree) {
 
 static int heaviest_first(const void *left, const void *right) {
     const struct call_node *a = left, *b = right;
-    return a->weight != b->weight ? ORDER(b->weight, a->weight) : ORDER(a->frame, b->frame);
+    if (a->weight != b->weight)
+        return ORDER(b->weight, a->weight);
+    return ORDER(a->frame, b->frame);
 }
 
 /* Each member is asked once at each level. False if it ends there. */
@@ -82,9 +84,11 @@ static bool frame_at(const struct call_tree *tree, struct placed_stack *member, 
                      uint32_t *frame) {
     if (tree->walker.next)
         return tree->walker.next(tree->walker.context, &member->position, frame);
-    if (level < member->depth)
-        *frame = member->frames[tree->options & TREE_TOP_DOWN ? member->depth - 1 - level : level];
-    return level < member->depth;
+    if (level >= member->depth)
+        return false;
+    uint32_t from_innermost = tree->options & TREE_TOP_DOWN ? member->depth - 1 - level : level;
+    *frame = member->frames[from_innermost];
+    return true;
 }
 
 /* Slot 0 takes the stacks that end at this node. Returns the last slot used. */
@@ -107,22 +111,24 @@ static uint32_t deal_into_slots(struct call_tree *tree, const struct call_node *
     return last;
 }
 
-void call_tree_open(struct call_tree *tree, struct call_node *node) {
-    if (node->is_open)
-        return;
-    node->is_open = true;
-    uint32_t last = deal_into_slots(tree, node), end = node->first;
+/* A counting sort of the node's members by slot, which gives each slot its `first`. */
+static void group_by_slot(struct call_tree *tree, const struct call_node *node, uint32_t last) {
+    uint32_t end = node->first;
     for (uint32_t slot = 0; slot <= last; slot++) {
         end += tree->slots[slot].count;
         tree->slots[slot].first = end;
     }
-    if (last == 1 && !tree->slots[0].count) {
+    if (last == 1 && !tree->slots[0].count) { /* all go to one child, so none need move */
         tree->slots[1].first = node->first;
-    } else {
-        memcpy(tree->spare, tree->members + node->first, node->count * sizeof *tree->spare);
-        for (uint32_t i = 0; i < node->count; i++)
-            tree->members[--tree->slots[tree->spare[i].slot].first] = tree->spare[i];
+        return;
     }
+    memcpy(tree->spare, tree->members + node->first, node->count * sizeof *tree->spare);
+    for (uint32_t i = 0; i < node->count; i++)
+        tree->members[--tree->slots[tree->spare[i].slot].first] = tree->spare[i];
+}
+
+/* Also clears `slot_of_frame` for the next node. */
+static void make_children(struct call_tree *tree, struct call_node *node, uint32_t last) {
     node->children = ARENA_NEW(tree->home, struct call_node, last);
     for (uint32_t slot = 1; slot <= last; slot++) {
         tree->slot_of_frame[tree->slots[slot].frame] = 0;
@@ -130,4 +136,13 @@ void call_tree_open(struct call_tree *tree, struct call_node *node) {
             node->children[node->child_count++] = tree->slots[slot];
     }
     sort(node->children, node->child_count, sizeof *node->children, heaviest_first);
+}
+
+void call_tree_open(struct call_tree *tree, struct call_node *node) {
+    if (node->is_open)
+        return;
+    node->is_open = true;
+    uint32_t last = deal_into_slots(tree, node);
+    group_by_slot(tree, node, last);
+    make_children(tree, node, last);
 }

@@ -8,11 +8,21 @@
 
 #define HEX "0123456789abcdef"
 
+/* Rust's names have a hash, as in "::h0123456789abcdef", or crates' ids, as in "[01234567]". */
+enum { RUST_HASH_DIGITS = 16, CRATE_ID_FEWEST_DIGITS = 8 };
+
 static bool starts_with_any(const char *text, const char *const *prefixes) {
     for (; *prefixes; prefixes++)
         if (text_starts(text, *prefixes))
             return true;
     return false;
+}
+
+/* Past `prefix`, if the text starts with it. */
+static const char *skip_prefix(const char *text, const char *prefix) {
+    if (text_starts(text, prefix))
+        return text + strlen(prefix);
+    return text;
 }
 
 static bool starts_clone_suffix(const char *text) {
@@ -30,9 +40,10 @@ void name_add_stable(struct buffer *out, const char *name) {
         if ((*at == '.' && at > name && starts_clone_suffix(at)) || (*at == '@' && at > name) ||
             (*at == ' ' && text_starts(at, " [clone ")))
             break;
-        if (*at == ':' && text_starts(at, "::h") && strspn(at + 3, HEX) == 16)
-            at += 18;
-        else if (*at == '[' && strspn(at + 1, HEX) >= 8 && at[1 + strspn(at + 1, HEX)] == ']')
+        if (*at == ':' && text_starts(at, "::h") && strspn(at + 3, HEX) == RUST_HASH_DIGITS)
+            at += strlen("::h") + RUST_HASH_DIGITS - 1;
+        else if (*at == '[' && strspn(at + 1, HEX) >= CRATE_ID_FEWEST_DIGITS &&
+                 at[1 + strspn(at + 1, HEX)] == ']')
             at += 1 + strspn(at + 1, HEX);
         else
             buffer_add_byte(out, *at);
@@ -41,14 +52,18 @@ void name_add_stable(struct buffer *out, const char *name) {
 
 size_t name_length_before_parameters(const char *name) {
     const char *close = strrchr(name, ')');
-    if (!close || close[1 + strspn(close + 1, " constvlaie&")])
+    static const char qualifier_letters[] = " constvlaie&"; /* of const, volatile, & and && */
+    if (!close || close[1 + strspn(close + 1, qualifier_letters)])
         return strlen(name);
     int depth = 0;
     for (const char *at = close; at > name; at--) {
-        if ((depth += (*at == ')') - (*at == '(')))
+        depth += (*at == ')') - (*at == '(');
+        if (depth)
             continue;
-        bool is_call_operator = at - name >= 8 && text_starts(at - 8, "operator()");
-        return is_call_operator ? strlen(name) : (size_t)(at - name);
+        size_t length = (size_t)(at - name);
+        bool is_call_operator =
+            length >= strlen("operator") && text_starts(at - strlen("operator"), "operator()");
+        return is_call_operator ? strlen(name) : length;
     }
     return strlen(name);
 }
@@ -58,7 +73,7 @@ static const char *skip_group(const char *at) {
     int depth = 0;
     do {
         if (text_starts(at, "operator"))
-            at += 8 + strspn(at + 8, "<>-=");
+            at += strlen("operator") + strspn(at + strlen("operator"), "<>-=");
         else if (text_starts(at, "->"))
             at += 2;
         if (!*at)
@@ -81,31 +96,54 @@ static const char *add_operator(struct buffer *out, const char *at) {
     return end + text_starts(end, " <");
 }
 
+static bool is_word_character(char character) {
+    return isalnum((unsigned char)character) || character == '_';
+}
+
+static bool is_operator_at(const char *name, const char *at) {
+    if (at > name && is_word_character(at[-1]))
+        return false;
+    return text_starts(at, "operator") && !is_word_character(at[strlen("operator")]);
+}
+
+/* Copies the type of Rust's "<Type as Trait>::method", and gives what follows the '>'. */
+static const char *add_rust_type(struct buffer *out, const char *group) {
+    const char *type = group + 1 + strspn(group + 1, "&");
+    type = skip_prefix(type, "mut ");
+    type = skip_prefix(type, "dyn ");
+    buffer_add(out, type, strcspn(type, "<> "));
+    return skip_group(group);
+}
+
+/* Copies a group in braces, but a lambda's without its parameters and number. */
+static const char *add_braces(struct buffer *out, const char *group) {
+    const char *end = skip_group(group);
+    if (text_starts(group, "{lambda"))
+        buffer_add_text(out, "{lambda}");
+    else
+        buffer_add(out, group, (size_t)(end - group));
+    return end;
+}
+
+static bool ends_return_type(const char *at) {
+    return *at == ' ' && at[1 + strspn(at + 1, "& ")] && strpbrk(at, "(<");
+}
+
 static void add_shortened(struct buffer *out, const char *name) {
     size_t start = out->count;
     for (const char *at = name; *at;) {
-        bool at_word = at == name || (!isalnum((unsigned char)at[-1]) && at[-1] != '_');
-        if (at_word && text_starts(at, "operator") && !isalnum((unsigned char)at[8]) &&
-            at[8] != '_') {
+        if (is_operator_at(name, at)) {
             at = add_operator(out, at);
         } else if (text_starts(at, "(anonymous namespace)::")) {
             at += strlen("(anonymous namespace)::");
-        } else if (*at == '<' && at == name) { /* Rust's <Type as Trait>::method */
-            at += 1 + strspn(at + 1, "&");
-            at += text_starts(at, "mut ") ? 4 : 0;
-            at += text_starts(at, "dyn ") ? 4 : 0;
-            buffer_add(out, at, strcspn(at, "<> "));
-            at = skip_group(name);
+        } else if (*at == '<' && at == name) {
+            at = add_rust_type(out, at);
         } else if (*at == '<' || *at == '(' || text_starts(at, "[abi:") || text_starts(at, "::<")) {
-            at = skip_group(at + (*at == ':' ? 2 : 0));
-            at += text_starts(at, " const") ? 6 : 0;
+            at = skip_group(skip_prefix(at, "::"));
+            at = skip_prefix(at, " const");
         } else if (*at == '{') {
-            const char *end = skip_group(at);
-            buffer_add(out, text_starts(at, "{lambda") ? "{lambda}" : at,
-                       text_starts(at, "{lambda") ? 8 : (size_t)(end - at));
-            at = end;
-        } else if (*at == ' ' && at[1 + strspn(at + 1, "& ")] &&
-                   strpbrk(at, "(<")) { /* a return type ends */
+            at = add_braces(out, at);
+        } else if (ends_return_type(at)) {
             out->count = start;
             at++;
         } else {
@@ -173,6 +211,8 @@ static bool is_allocator_name(const char *name) {
                                            "tc_new*",        "tcmalloc::*", "malloc_default*",
                                            "*hook_invoke_*", "do_rallocx*", "imalloc*",
                                            "[mrx]allocx",    NULL};
+    /* For speed, a name must first start as some pattern does. A new pattern may need a letter
+     * here. */
     return strchr("j_mthdirx", *name) && text_matches_any(name, patterns);
 }
 
@@ -236,40 +276,53 @@ static bool is_wrapper_name(const char *name) {
                                            "llvm::allocate_buffer",
                                            "jv_mem_*alloc*",
                                            NULL};
+    /* For speed, only names with one of these words are matched. A new pattern may need another. */
     return (strstr(name, "alloc") || strstr(name, "dup") || strstr(name, "new") ||
             strstr(name, "memalign")) &&
            text_matches_any(name, patterns);
 }
 
-enum frame_role frame_role(const struct snapshot *snapshot, const struct frame *frame) {
+/* Whether it is Rust's "<T as core::Trait>::method", where the type has no path of its own. */
+static bool is_library_blanket_impl(const char *function) {
+    if (*function != '<')
+        return false;
+    const char *as = strstr(function, " as ");
+    return as && !memchr(function, ':', (size_t)(as - function)) &&
+           is_library_name(as + strlen(" as "));
+}
+
+static enum frame_role role_by_name(const char *function, const char *short_name) {
     static const char *const startup[] = {
         "_start", "__libc_start_*", "(below main)", "start_thread",  "clone",
         "clone3", "__clone",        "__clone3",     "__GI___clone*", NULL};
-    const struct module *module = frame_module(snapshot, frame);
-    const char *library = module ? text_basename(module->path) : "";
+    if (is_library_name(short_name) || is_library_blanket_impl(function))
+        return ROLE_LIBRARY;
+    if (is_wrapper_name(short_name) || is_allocator_name(short_name))
+        return ROLE_WRAPPER;
+    if (text_matches_any(short_name, startup))
+        return ROLE_STARTUP;
+    return ROLE_OWN;
+}
+
+enum frame_role frame_role(const struct snapshot *snapshot, const struct frame *frame) {
     if (frame->flags & FRAME_MARKS || frame->language)
         return ROLE_OWN;
-    if (text_starts(library, "libstdc++") || text_starts(library, "libc++") ||
-        (frame->file && is_library_file(frame->file, frame->flags & FRAME_INLINED &&
-                                                         !(frame->flags & FRAME_HAS_OFFSET))))
+    const struct module *module = frame_module(snapshot, frame);
+    const char *library = module ? text_basename(module->path) : "";
+    if (text_starts(library, "libstdc++") || text_starts(library, "libc++"))
         return ROLE_LIBRARY;
-    if (!frame->function)
-        return text_starts(library, "libc.so") || glibc_file_is_libc(library) ||
-                       glibc_file_is_libpthread(library)
-                   ? ROLE_STARTUP
-                   : ROLE_OWN;
-    struct buffer text = {0};
-    name_add_short(&text, frame->function);
-    const char *name = buffer_text(&text),
-               *trait = *frame->function == '<' ? strstr(frame->function, " as ") : NULL;
-    bool is_blanket_impl = trait &&
-                           !memchr(frame->function, ':', (size_t)(trait - frame->function)) &&
-                           is_library_name(trait + 4);
-    enum frame_role role = is_library_name(name) || is_blanket_impl           ? ROLE_LIBRARY
-                           : is_wrapper_name(name) || is_allocator_name(name) ? ROLE_WRAPPER
-                           : text_matches_any(name, startup)                  ? ROLE_STARTUP
-                                                                              : ROLE_OWN;
-    VEC_FREE(text);
+    bool is_valgrinds_inlined = frame->flags & FRAME_INLINED && !(frame->flags & FRAME_HAS_OFFSET);
+    if (frame->file && is_library_file(frame->file, is_valgrinds_inlined))
+        return ROLE_LIBRARY;
+    if (!frame->function) {
+        bool is_in_libc = text_starts(library, "libc.so") || glibc_file_is_libc(library) ||
+                          glibc_file_is_libpthread(library);
+        return is_in_libc ? ROLE_STARTUP : ROLE_OWN;
+    }
+    struct buffer short_name = {0};
+    name_add_short(&short_name, frame->function);
+    enum frame_role role = role_by_name(frame->function, buffer_text(&short_name));
+    VEC_FREE(short_name);
     return role;
 }
 
@@ -280,18 +333,21 @@ void frame_add_name(struct buffer *out, const struct snapshot *snapshot,
         buffer_add_text(out, frame->function);
     else if (module && frame->flags & FRAME_HAS_OFFSET)
         buffer_printf(out, "%s+0x%" PRIx64, text_basename(module->path), frame->offset);
+    else if (module && frame->address)
+        buffer_printf(out, "%s@0x%" PRIX64, text_basename(module->path), frame->address - 1);
     else if (frame->address)
-        buffer_printf(out, "%s%s0x%" PRIX64, module ? text_basename(module->path) : "???",
-                      module ? "@" : " at ", frame->address - 1);
+        buffer_printf(out, "??? at 0x%" PRIX64, frame->address - 1);
+    else if (module)
+        buffer_printf(out, "??? in %s", text_basename(module->path));
     else
-        buffer_printf(out, "???%s%s", module ? " in " : "",
-                      module ? text_basename(module->path) : "");
+        buffer_add_text(out, "???");
 }
 
 void frame_add_sharers(struct buffer *out, const struct frame *frame) {
     if (!frame->shared_with)
         return;
-    char *first = must_strdup(frame->shared_with), *more = first;
+    char *first = must_strdup(frame->shared_with);
+    char *more = first;
     strsep(&more, "\n");
     buffer_add_text(out, " [code shared with ");
     name_add_short(out, first);

@@ -6,7 +6,7 @@
 /* Appends the name without what differs from build to build: clone suffixes, symbol versions and
  * Rust's hashes. */
 void name_add_stable(struct buffer *out, const char *name);
-/* Also without its return type, parameters and template arguments. */
+/* As name_add_stable, and also without the return type, parameters and template arguments. */
 void name_add_short(struct buffer *out, const char *name);
 /* The length of the name without its parameter list. */
 size_t name_length_before_parameters(const char *name);

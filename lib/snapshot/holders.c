@@ -25,7 +25,8 @@ void holder_join_others(struct buffer *lines, const char *more) {
         if (count >= OTHER_HOLDER_LIMIT)
             return;
         if (!is_known) {
-            buffer_add_text(lines, count ? "\n" : "");
+            if (count)
+                buffer_add_byte(lines, '\n');
             buffer_add(lines, more, length);
         }
     }
@@ -44,15 +45,18 @@ static void add_to_known(struct snapshot *snapshot, struct holder *known, const 
     VEC_FREE(lines);
 }
 
+static const char *file_name_of(const struct holder *holder) {
+    return holder->file ? text_basename(holder->file) : NULL;
+}
+
 static uint32_t add(struct snapshot *snapshot, struct holder holder, bool is_of_another_build) {
     holder.name = snapshot_intern(snapshot, holder.name);
-    const char *file = holder.file ? text_basename(holder.file) : NULL;
+    const char *file = file_name_of(&holder);
     uint64_t hash = hash_mix(hash_mix((uintptr_t)holder.name, holder.parent), hash_text(file));
     INDEX_EACH (id, &snapshot->holder_index, hash) {
         struct holder *known = &snapshot->holders.items[id];
         if (known->name == holder.name && known->parent == holder.parent &&
-            known->kind == holder.kind &&
-            text_same(known->file ? text_basename(known->file) : NULL, file)) {
+            known->kind == holder.kind && text_same(file_name_of(known), file)) {
             add_to_known(snapshot, known, &holder, is_of_another_build);
             return id + 1;
         }
@@ -60,7 +64,9 @@ static uint32_t add(struct snapshot *snapshot, struct holder holder, bool is_of_
     holder.module = snapshot_intern(snapshot, holder.module);
     holder.file = snapshot_intern(snapshot, holder.file);
     holder.others = snapshot_intern(snapshot, holder.others);
-    holder.depth = holder.parent ? holder_at(snapshot, holder.parent)->depth + 1 : 1;
+    holder.depth = 1;
+    if (holder.parent)
+        holder.depth += holder_at(snapshot, holder.parent)->depth;
     index_add(&snapshot->holder_index, hash, (uint32_t)snapshot->holders.count);
     VEC_PUSH(snapshot->holders, holder);
     return (uint32_t)snapshot->holders.count;
@@ -72,12 +78,14 @@ uint32_t holder_add(struct snapshot *snapshot, struct holder holder) {
 
 static uint32_t import(struct snapshot *snapshot, const struct snapshot *from, uint32_t holder,
                        uint32_t *known, bool is_of_another_build) {
-    if (holder && !known[holder]) {
+    if (!holder)
+        return 0;
+    if (!known[holder]) {
         struct holder copy = *holder_at(from, holder);
         copy.parent = import(snapshot, from, copy.parent, known, is_of_another_build);
         known[holder] = add(snapshot, copy, is_of_another_build);
     }
-    return holder ? known[holder] : 0;
+    return known[holder];
 }
 
 uint32_t holder_import(struct snapshot *snapshot, const struct snapshot *from, uint32_t holder,

@@ -16,7 +16,7 @@ enum holder_kind {
     STEP_FIELD, /* the way out of a block or a root: a member, an offset or a local variable */
     STEP_BLOCK, /* blocks on the way, by their type, or else by the function that made them */
     LEAF_TYPE,  /* its name is empty if the type is not known */
-    LEAF_SIZE,  /* a view makes these. The line is the size class */
+    LEAF_SIZE,  /* only a view makes one. Its line is the size class */
     HOLDER_KINDS,
 };
 
@@ -52,7 +52,8 @@ uint32_t holder_add(struct snapshot *snapshot, struct holder holder);
  * of `from` and one more; it starts zeroed and is kept between calls. */
 uint32_t holder_import(struct snapshot *snapshot, const struct snapshot *from, uint32_t holder,
                        uint32_t *known);
-/* The same, but a holder that is there already keeps its module, whose name may differ by build. */
+/* As holder_import, but a holder that is there already keeps its module, whose name may differ by
+ * build. */
 uint32_t holder_import_from_any_build(struct snapshot *snapshot, const struct snapshot *from,
                                       uint32_t holder, uint32_t *known);
 const struct holder *holder_at(const struct snapshot *snapshot, uint32_t holder);

@@ -32,8 +32,10 @@ enum snapshot_kind snapshot_kind_of(const char *name) {
 }
 
 enum ending ending_of(const char *text) {
-    enum ending ending = ENDING_NONE + 1;
-    while (text && ending < ENDING_UNKNOWN && !text_starts(text, ending_words[ending]))
-        ending++;
-    return text ? ending : ENDING_NONE;
+    if (!text)
+        return ENDING_NONE;
+    for (enum ending ending = ENDING_NONE + 1; ending < ENDING_UNKNOWN; ending++)
+        if (text_starts(text, ending_words[ending]))
+            return ending;
+    return ENDING_UNKNOWN;
 }

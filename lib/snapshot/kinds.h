@@ -14,7 +14,7 @@ enum snapshot_kind {
     SNAPSHOT_REPLAYED, /* rebuilt from an event log */
     SNAPSHOT_KINDS,
 };
-/* NULL for the first two. */
+/* NULL for SNAPSHOT_OTHER and SNAPSHOT_NUMBERED. */
 extern const char *const snapshot_kind_names[SNAPSHOT_KINDS];
 enum snapshot_kind snapshot_kind_of(const char *name);
 /* Whether a process's directory has files of that kind. */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static const char *file_of(const struct frame *frame) {
-    return frame->file ? frame->file : "";
+    return text_or(frame->file, "");
 }
 
 static bool is_in_package(const char *path) {
@@ -30,7 +30,9 @@ static enum frame_author of_javascript(const struct frame *frame) {
     const char *file = file_of(frame);
     if (is_in_package(file))
         return AUTHOR_PACKAGE;
-    return !*file || text_starts(file, "node:") ? AUTHOR_STANDARD_LIBRARY : AUTHOR_USER;
+    if (!*file || text_starts(file, "node:"))
+        return AUTHOR_STANDARD_LIBRARY;
+    return AUTHOR_USER;
 }
 
 static enum frame_author of_java(const struct frame *frame) {
@@ -84,7 +86,9 @@ static enum frame_author of_native(const struct module *module, const struct fra
     if (!module || is_a_runtime(module) || is_in_package(module->path) ||
         text_matches_any(module->path, installed))
         return AUTHOR_RUNTIME;
-    return !frame->file && strstr(module->path, "/lib/") ? AUTHOR_RUNTIME : AUTHOR_USER;
+    if (!frame->file && strstr(module->path, "/lib/"))
+        return AUTHOR_RUNTIME;
+    return AUTHOR_USER;
 }
 
 enum frame_author frame_author(const struct snapshot *snapshot, const struct frame *frame) {

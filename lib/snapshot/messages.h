@@ -22,10 +22,10 @@ enum message_kind {
     WARNING_UNSEEN_FREES,
     WARNING_SECOND_LIBC,
     WARNING_GLIB_SLICES,
-    /* Those of a scan that takes its blocks from the allocator. */
+    /* Warnings of a scan that takes its blocks from the allocator. */
     WARNING_UNREAD_HEAP,
     WARNING_CUT_CORE,
-    /* Those that readers add. */
+    /* Warnings that readers add. */
     WARNING_REPLACED,
     WARNING_NO_EXIT,
     WARNING_MISSING_MEMBER,
@@ -66,10 +66,10 @@ const struct message *message_find_incomplete(const struct message_list *warning
 const struct message *message_find(const struct message_list *list, enum message_kind kind);
 void message_remove(struct message_list *list, enum message_kind kind);
 
-/* The kind's name in a .snap file; NULL for the two that mean "other". */
+/* The kind's name in a .snap file; NULL for WARNING_OTHER and NOTE_OTHER. */
 const char *message_kind_name(enum message_kind kind);
-/* These two are for readers. Each gives `other`, WARNING_OTHER or NOTE_OTHER, unless it knows a
- * kind of that sort. The second is for files that store no kinds: massif files, and the oldest
- * snapshots. */
+/* The kind that a file names so, among those of the sort of `other`, which is WARNING_OTHER or
+ * NOTE_OTHER. If there is none, `other`. */
 enum message_kind message_kind_named(const char *name, enum message_kind other);
+/* As message_kind_named, for files that store no kinds: massif files, and the oldest snapshots. */
 enum message_kind message_kind_of_text(const char *text, enum message_kind other);

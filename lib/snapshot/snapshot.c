@@ -9,21 +9,53 @@
 enum { MESSAGE_LIMIT = 1000 }; /* of each sort, so that finding a repeat stays cheap */
 
 const struct figure_info figure_table[FIGURE_COUNT] = {
-    [LIVE_BYTES] = {"live_bytes", "live heap", true, LIVE_BLOCKS},
-    [LIVE_BLOCKS] = {"live_blocks", "live heap", false, LIVE_BYTES},
-    [ALLOCATED_BYTES] = {"allocated_bytes", "allocated", true, ALLOCATED_BLOCKS},
-    [ALLOCATED_BLOCKS] = {"allocated_blocks", "allocated", false, ALLOCATED_BYTES},
-    [FREED_BYTES] = {"freed_bytes", "freed", true, FREED_BLOCKS},
-    [FREED_BLOCKS] = {"freed_blocks", "freed", false, FREED_BYTES},
-    [TEMPORARY_BLOCKS] = {"temporary_blocks", "temporary", false, TEMPORARY_BLOCKS},
-    [MAPPED_BYTES] = {"mapped_bytes", "direct mappings", true, MAPPED_BYTES},
-    [PINNED_BYTES] = {"pinned_bytes", "pinned slack", true, PINNED_BYTES},
-    [UNREACHABLE_BYTES] = {"unreachable_bytes", "unreachable", true, UNREACHABLE_BLOCKS},
-    [UNREACHABLE_BLOCKS] = {"unreachable_blocks", "unreachable", false, UNREACHABLE_BYTES},
-    [INDIRECT_BYTES] = {"indirectly_lost_bytes", "indirectly lost", true, INDIRECT_BLOCKS},
-    [INDIRECT_BLOCKS] = {"indirectly_lost_blocks", "indirectly lost", false, INDIRECT_BYTES},
-    [NAMED_BYTES] = {"named_heap_bytes", "named heaps", true, NAMED_BLOCKS},
-    [NAMED_BLOCKS] = {"named_heap_blocks", "named heaps", false, NAMED_BYTES},
+    [LIVE_BYTES] = {.name = "live_bytes",
+                    .title = "live heap",
+                    .is_bytes = true,
+                    .partner = LIVE_BLOCKS},
+    [LIVE_BLOCKS] = {.name = "live_blocks", .title = "live heap", .partner = LIVE_BYTES},
+    [ALLOCATED_BYTES] = {.name = "allocated_bytes",
+                         .title = "allocated",
+                         .is_bytes = true,
+                         .partner = ALLOCATED_BLOCKS},
+    [ALLOCATED_BLOCKS] = {.name = "allocated_blocks",
+                          .title = "allocated",
+                          .partner = ALLOCATED_BYTES},
+    [FREED_BYTES] = {.name = "freed_bytes",
+                     .title = "freed",
+                     .is_bytes = true,
+                     .partner = FREED_BLOCKS},
+    [FREED_BLOCKS] = {.name = "freed_blocks", .title = "freed", .partner = FREED_BYTES},
+    [TEMPORARY_BLOCKS] = {.name = "temporary_blocks",
+                          .title = "temporary",
+                          .partner = TEMPORARY_BLOCKS},
+    [MAPPED_BYTES] = {.name = "mapped_bytes",
+                      .title = "direct mappings",
+                      .is_bytes = true,
+                      .partner = MAPPED_BYTES},
+    [PINNED_BYTES] = {.name = "pinned_bytes",
+                      .title = "pinned slack",
+                      .is_bytes = true,
+                      .partner = PINNED_BYTES},
+    [UNREACHABLE_BYTES] = {.name = "unreachable_bytes",
+                           .title = "unreachable",
+                           .is_bytes = true,
+                           .partner = UNREACHABLE_BLOCKS},
+    [UNREACHABLE_BLOCKS] = {.name = "unreachable_blocks",
+                            .title = "unreachable",
+                            .partner = UNREACHABLE_BYTES},
+    [INDIRECT_BYTES] = {.name = "indirectly_lost_bytes",
+                        .title = "indirectly lost",
+                        .is_bytes = true,
+                        .partner = INDIRECT_BLOCKS},
+    [INDIRECT_BLOCKS] = {.name = "indirectly_lost_blocks",
+                         .title = "indirectly lost",
+                         .partner = INDIRECT_BYTES},
+    [NAMED_BYTES] = {.name = "named_heap_bytes",
+                     .title = "named heaps",
+                     .is_bytes = true,
+                     .partner = NAMED_BLOCKS},
+    [NAMED_BLOCKS] = {.name = "named_heap_blocks", .title = "named heaps", .partner = NAMED_BYTES},
 };
 
 const char *const fact_names[FACT_COUNT] = {
@@ -64,7 +96,10 @@ const char *const fact_names[FACT_COUNT] = {
     [FACT_OTHER_BYTES] = "other_bytes",
 };
 
-const char *const text_field_names[TEXT_COUNT] = {"command", "name", "label", "trigger", "ending"};
+const char *const text_field_names[TEXT_COUNT] = {
+    [TEXT_COMMAND] = "command", [TEXT_NAME] = "name",     [TEXT_LABEL] = "label",
+    [TEXT_TRIGGER] = "trigger", [TEXT_ENDING] = "ending",
+};
 
 struct snapshot *snapshot_new(void) {
     return must_calloc(1, sizeof(struct snapshot));
@@ -167,7 +202,9 @@ uint32_t snapshot_add_frame(struct snapshot *snapshot, struct frame frame) {
     frame.symbols = snapshot_intern(snapshot, frame.symbols);
     frame.shared_with = snapshot_intern(snapshot, frame.shared_with);
     bool is_main = !frame.language && text_same(frame.function, "main");
-    frame.flags = (frame.flags & FRAME_STORED_FLAGS) | (is_main ? FRAME_MAIN : 0);
+    frame.flags &= FRAME_STORED_FLAGS;
+    if (is_main)
+        frame.flags |= FRAME_MAIN;
     uint64_t hash = hash_mix(hash_mix((uintptr_t)frame.function, (uintptr_t)frame.file),
                              (uint64_t)frame.line << 32 | frame.module);
     hash = hash_mix(hash_mix(hash, frame.address), frame.offset);
@@ -179,14 +216,24 @@ uint32_t snapshot_add_frame(struct snapshot *snapshot, struct frame frame) {
     return (uint32_t)snapshot->frames.count - 1;
 }
 
+static const char *name_of_mark(enum frame_flag mark) {
+    switch (mark) {
+    case FRAME_CUT:
+        return "(cut at the depth limit)";
+    case FRAME_BROKEN:
+        return "(no unwind information)";
+    case FRAME_FOLDED:
+        return "(folded)";
+    default:
+        return "(below the threshold)";
+    }
+}
+
 uint32_t snapshot_add_mark(struct snapshot *snapshot, enum frame_flag mark) {
-    const char *name = mark == FRAME_CUT      ? "(cut at the depth limit)"
-                       : mark == FRAME_BROKEN ? "(no unwind information)"
-                       : mark == FRAME_FOLDED ? "(folded)"
-                                              : "(below the threshold)";
-    return snapshot_add_frame(
-        snapshot,
-        (struct frame){.function = name, .flags = mark == FRAME_FOLDED ? mark | FRAME_CUT : mark});
+    struct frame frame = {.function = name_of_mark(mark), .flags = mark};
+    if (mark == FRAME_FOLDED)
+        frame.flags |= FRAME_CUT;
+    return snapshot_add_frame(snapshot, frame);
 }
 
 uint32_t snapshot_import_frame(struct snapshot *snapshot, const struct snapshot *from,
@@ -247,7 +294,6 @@ void snapshot_sum(struct snapshot *snapshot) {
 }
 
 uint32_t stack_depth_to_main(const struct snapshot *snapshot, const struct stack *stack) {
-
     for (uint32_t depth = stack->depth; depth && stack->depth - depth < STARTUP_FRAME_LIMIT;
          depth--)
         if (stack_frame(snapshot, stack, depth - 1)->flags & FRAME_MAIN)

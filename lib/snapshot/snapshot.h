@@ -21,7 +21,7 @@ enum figure {
     PINNED_BYTES, /* allocator slack that its live blocks keep resident */
     UNREACHABLE_BYTES,
     UNREACHABLE_BLOCKS,
-    INDIRECT_BYTES, /* the part of those that other unreachable blocks point to */
+    INDIRECT_BYTES, /* the unreachable bytes that other unreachable blocks point to */
     INDIRECT_BLOCKS,
     NAMED_BYTES, /* live in the stack's named heap */
     NAMED_BLOCKS,
@@ -61,7 +61,7 @@ enum fact {
     FACT_FORKED_MS, /* when it was forked, on its ancestor's clock, which it goes on with; else 0 */
     FACT_HOLDER_COUNT,     /* only if a scan named the holders */
     FACT_UNRECORDED_BYTES, /* only if a scan took blocks from the allocator. They have no frames */
-    FACT_WHOLE_HEAP_BYTES, /* only if it has a `whole_heap`: the live bytes of that */
+    FACT_WHOLE_HEAP_BYTES, /* only if it has a `whole_heap`: the live bytes in it */
     FACT_RSS_BYTES,        /* from here on, facts about memory */
     FACT_VIRTUAL_BYTES,
     FACT_HEAP_EXTRA_BYTES,
@@ -69,7 +69,7 @@ enum fact {
     FACT_TRIMMABLE_BYTES,
     FACT_FREE_BYTES,
     FACT_FREE_RESIDENT_BYTES,
-    FACT_FREE_IN_ONE_ARENA_BYTES, /* the most of those that any arena has */
+    FACT_FREE_IN_ONE_ARENA_BYTES, /* the most free resident bytes of any arena */
     FACT_HEAP_RESIDENT_BYTES,     /* from here on, the parts of RSS */
     FACT_SLACK_BYTES,
     FACT_MAPPED_RESIDENT_BYTES,
@@ -101,8 +101,8 @@ enum frame_flag {
     FRAME_LABEL = 32,  /* a mark: names a group of blocks, such as a thread's */
     FRAME_MARKS = FRAME_CUT | FRAME_BROKEN | FRAME_HIDDEN | FRAME_LABEL,
     FRAME_MAIN = 64, /* derived from the name */
-    FRAME_FOLDED =
-        128, /* with FRAME_CUT: it stands for all the callers of stacks that were folded */
+    /* With FRAME_CUT: it stands for all the callers of stacks that were folded. */
+    FRAME_FOLDED = 128,
     FRAME_STORED_FLAGS = FRAME_INLINED | FRAME_HAS_OFFSET | FRAME_MARKS | FRAME_FOLDED,
 };
 
@@ -119,7 +119,7 @@ enum language {
 struct frame {
     const char *function, *file;
     uint64_t address; /* the return address in the process; 0 if unknown */
-    uint64_t offset;  /* that, minus the module's load bias */
+    uint64_t offset;  /* the address minus the module's load bias */
     uint32_t line;
     uint32_t module; /* counts from 1; 0 is none */
     uint32_t flags;
@@ -202,7 +202,7 @@ struct unknown_part {
 };
 
 enum {
-    STARTUP_FRAME_LIMIT = 6 /* main and its callers */,
+    STARTUP_FRAME_LIMIT = 6, /* main and its callers */
     STACK_DEPTH_LIMIT = 1 << 16,
     SNAPSHOT_FRAME_LIMIT = 1 << 29
 };
@@ -210,11 +210,11 @@ enum {
 
 struct snapshot {
     struct arena arena;
-    uint32_t has_figures; /* these two are bit sets */
-    uint64_t has_facts;
+    uint32_t has_figures; /* a bit for each enum figure */
+    uint64_t has_facts;   /* a bit for each enum fact */
     bool has_tree, has_cohorts;
-    enum snapshot_kind kind; /* follows from its name, */
-    enum ending ending;      /* and this from its text: see snapshot_set_text */
+    enum snapshot_kind kind; /* snapshot_set_text derives it from TEXT_NAME */
+    enum ending ending;      /* snapshot_set_text derives it from TEXT_ENDING */
     int64_t totals[FIGURE_COUNT];
     int64_t facts[FACT_COUNT];
     const char *texts[TEXT_COUNT];
@@ -225,7 +225,7 @@ struct snapshot {
     /* Whoever renumbers the stacks must drop the lost groups and the holdings. */
     VEC(struct lost_group) lost_groups;
     VEC(struct holding) holdings;
-    VEC(struct ancestor) ancestors; /* the first one first */
+    VEC(struct ancestor) ancestors; /* the oldest first */
     VEC(struct holder) holders;
     VEC(struct thread) threads;
     VEC(struct point) timeline;
@@ -240,7 +240,7 @@ struct snapshot {
 
 struct snapshot *snapshot_new(void);
 void snapshot_free(struct snapshot *snapshot);
-/* Replaces the totals, facts, texts, notes and unread_counts with those of `from`. */
+/* Replaces the totals, facts, texts, notes and unread counts with those of `from`. */
 void snapshot_take_head(struct snapshot *copy, const struct snapshot *from);
 /* A snapshot with the totals, facts, texts and notes of `from`, and no stacks. */
 struct snapshot *snapshot_like(const struct snapshot *from);
@@ -248,7 +248,8 @@ struct snapshot *snapshot_like(const struct snapshot *from);
 const char *snapshot_intern(struct snapshot *snapshot, const char *text);
 /* Copies `text`, which may be NULL, and sets the kind that it stands for. */
 void snapshot_set_text(struct snapshot *snapshot, enum text_field field, const char *text);
-/* These copy their strings, and give an equal one that is already there its old number. */
+/* Adding a module, a frame or a mark copies its strings. If an equal one is there already, the
+ * result is the number of that one. */
 uint32_t snapshot_add_module(struct snapshot *snapshot, struct module module);
 uint32_t snapshot_add_frame(struct snapshot *snapshot, struct frame frame);
 uint32_t snapshot_add_mark(struct snapshot *snapshot, enum frame_flag mark);

@@ -12,7 +12,8 @@ struct stack_index {
  * none, it is added with no figures. */
 uint32_t stack_index_find_or_add(struct stack_index *index, struct snapshot *snapshot,
                                  const uint32_t *frames, size_t depth, const char *heap);
-/* The same among the stacks that were added under that tag, which is the caller's own. */
+/* As stack_index_find_or_add, among the stacks that were added under that tag, which is the
+ * caller's own. */
 uint32_t stack_index_find_or_add_tagged(struct stack_index *index, struct snapshot *snapshot,
                                         const uint32_t *frames, size_t depth, const char *heap,
                                         uint32_t tag);
