@@ -13,11 +13,14 @@
 #include "snapshot/snapshot.h"
 
 #include <string.h>
+#include <sys/param.h>
 
-const struct packets_format event_log_format = {"\x89MTE\r\n\x1a\n", 1, "event log"};
+const struct packets_format event_log_format = {
+    .signature = "\x89MTE\r\n\x1a\n", .version = 1, .name = "event log"};
 
 enum column { TAGS, STACKS, SIZES, ALLOC_PLACES, FREE_PLACES, REST };
-/* A tag is a kind, or one of these; then come its flags, and the lifetime class. */
+/* A tag's low bits are an event's kind, TAG_TIME or TAG_THREAD. Above them come the flags, and the
+ * lifetime class. */
 enum {
     TAG_TIME = EVENT_KINDS,
     TAG_THREAD,
@@ -27,6 +30,8 @@ enum {
     LIFETIME_SHIFT = 5
 };
 enum { STACK_SLOTS = 4096, SIZE_SLOTS = 128, FREED_DEPTH = 16 };
+/* As in glibc's malloc: sizes come in steps of ALIGNMENT, and the smallest chunk holds 24 bytes. */
+enum { ALIGNMENT = 16, SMALLEST_BYTES = 24 };
 
 /* An allocator hands back what was last freed in the same size class; and a stack tends to repeat
  * its size, and to stay near its last address. */
@@ -47,7 +52,8 @@ static struct recent *recent_for(struct event_model *model, uint32_t stack) {
 }
 
 static struct freed *freed_for(struct event_model *model, uint64_t size) {
-    return &model->memory->by_size[(size < 24 ? 1 : (size + 7) / 16) % SIZE_SLOTS];
+    uint64_t size_class = (MAX(size, SMALLEST_BYTES) + 7) / ALIGNMENT;
+    return &model->memory->by_size[size_class % SIZE_SLOTS];
 }
 
 /* The one address that is written as 0, and the one that others are written as a distance from. */
@@ -61,6 +67,27 @@ static struct guess guess_address(struct event_model *model, const struct event 
     if (event_is_release(event->kind))
         return (struct guess){recent->addresses[0], recent->addresses[1]};
     return (struct guess){freed->addresses[freed->top % FREED_DEPTH], freed->last_allocated};
+}
+
+/* 0 for the exact guess. Otherwise one more than this: the zigzagged distance from the near guess,
+ * above a low bit that is 1 if it counts bytes, and 0 if it counts steps of ALIGNMENT. */
+static uint64_t encode_address(uint64_t address, struct guess guess) {
+    if (address == guess.exact)
+        return 0;
+    int64_t distance = (int64_t)(address - guess.near);
+    bool counts_bytes = distance % ALIGNMENT != 0;
+    int64_t steps = counts_bytes ? distance : distance / ALIGNMENT;
+    uint64_t zigzag = (uint64_t)steps << 1 ^ (uint64_t)(steps >> 63);
+    return (zigzag << 1 | counts_bytes) + 1;
+}
+
+static uint64_t decode_address(uint64_t code, struct guess guess) {
+    if (!code)
+        return guess.exact;
+    bool counts_bytes = (code - 1) & 1;
+    uint64_t zigzag = (code - 1) >> 1;
+    uint64_t steps = zigzag >> 1 ^ -(zigzag & 1);
+    return guess.near + steps * (counts_bytes ? 1 : ALIGNMENT);
 }
 
 static void learn(struct event_model *model, const struct event *event, struct guess guess) {
@@ -98,19 +125,18 @@ void event_encode(struct event_encoder *encoder, const struct event *event) {
     struct buffer *columns = encoder->columns;
     encode_context(encoder, event);
     bool is_weighted = event->blocks != 1 || event->bytes != (int64_t)event->size;
-    buffer_add_byte(&columns[TAGS], (int)event->kind | (event->is_temporary ? TEMPORARY : 0) |
-                                        (is_weighted ? WEIGHTED : 0) |
-                                        event->lifetime_class << LIFETIME_SHIFT);
+    int tag = (int)event->kind | event->lifetime_class << LIFETIME_SHIFT;
+    if (event->is_temporary)
+        tag |= TEMPORARY;
+    if (is_weighted)
+        tag |= WEIGHTED;
+    buffer_add_byte(&columns[TAGS], tag);
     buffer_add_varint(&columns[STACKS], event->stack);
-    buffer_add_varint(&columns[SIZES],
-                      event->size == recent_for(model, event->stack)->size ? 0 : event->size + 1);
+    bool is_same_size = event->size == recent_for(model, event->stack)->size;
+    buffer_add_varint(&columns[SIZES], is_same_size ? 0 : event->size + 1);
     struct guess guess = guess_address(model, event);
-    /* A distance is zigzagged; its low bit says whether it counts bytes or sixteens. */
-    int64_t distance = (int64_t)(event->address - guess.near),
-            steps = distance % 16 ? distance : distance / 16;
-    uint64_t zigzag = (uint64_t)steps << 1 ^ (uint64_t)(steps >> 63);
     buffer_add_varint(&columns[ALLOC_PLACES + event_is_release(event->kind)],
-                      event->address == guess.exact ? 0 : (zigzag << 1 | (distance % 16 != 0)) + 1);
+                      encode_address(event->address, guess));
     if (is_weighted) {
         buffer_add_varint(&columns[REST], (uint64_t)event->bytes);
         buffer_add_varint(&columns[REST], (uint64_t)event->blocks);
@@ -155,7 +181,7 @@ static void decode_context(struct event_decoder *decoder, unsigned tag) {
         model->thread = (struct event_thread){.tid = (uint32_t)cursor_varint(rest)};
         size_t length;
         const char *name = cursor_counted(rest, &length);
-        memcpy(model->thread.name, name, length < EVENT_NAME_BYTES ? length : EVENT_NAME_BYTES - 1);
+        memcpy(model->thread.name, name, MIN(length, EVENT_NAME_BYTES - 1));
     }
 }
 
@@ -166,7 +192,8 @@ bool event_decode(struct event_decoder *decoder, struct event *event) {
     for (;;) {
         if (decoder->has_failed || columns[TAGS].at == columns[TAGS].end)
             return false;
-        if (((tag = *columns[TAGS].at++) & KIND_MASK) < EVENT_KINDS)
+        tag = *columns[TAGS].at++;
+        if ((tag & KIND_MASK) < EVENT_KINDS)
             break;
         decode_context(decoder, tag);
     }
@@ -177,15 +204,20 @@ bool event_decode(struct event_decoder *decoder, struct event *event) {
                             .time_ms = model->time_ms,
                             .thread = model->thread};
     uint64_t size = cursor_below(&columns[SIZES], FIGURE_LIMIT);
-    event->size = size ? size - 1 : recent_for(model, event->stack)->size;
+    if (size)
+        event->size = size - 1;
+    else
+        event->size = recent_for(model, event->stack)->size;
     struct guess guess = guess_address(model, event);
-    uint64_t place = cursor_varint(&columns[ALLOC_PLACES + event_is_release(event->kind)]),
-             zigzag = (place - 1) >> 1;
-    event->address = place ? guess.near + (zigzag >> 1 ^ -(zigzag & 1)) * ((place - 1) & 1 ? 1 : 16)
-                           : guess.exact;
-    event->bytes =
-        (int64_t)(tag & WEIGHTED ? cursor_below(&columns[REST], FIGURE_LIMIT) : event->size);
-    event->blocks = tag & WEIGHTED ? (int64_t)cursor_below(&columns[REST], FIGURE_LIMIT) : 1;
+    uint64_t place = cursor_varint(&columns[ALLOC_PLACES + event_is_release(event->kind)]);
+    event->address = decode_address(place, guess);
+    if (tag & WEIGHTED) {
+        event->bytes = (int64_t)cursor_below(&columns[REST], FIGURE_LIMIT);
+        event->blocks = (int64_t)cursor_below(&columns[REST], FIGURE_LIMIT);
+    } else {
+        event->bytes = (int64_t)event->size;
+        event->blocks = 1;
+    }
     learn(model, event, guess);
     for (size_t i = 0; i < EVENT_COLUMNS; i++)
         decoder->has_failed |= columns[i].failed;

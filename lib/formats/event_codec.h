@@ -7,6 +7,7 @@
 #define EVENT_LOG_FILE "events.mtlog"
 extern const struct packets_format event_log_format;
 
+/* Each kind that releases is odd, and follows the kind that it undoes. */
 enum event_kind {
     EVENT_ALLOC,
     EVENT_FREE,
@@ -52,7 +53,7 @@ struct event_model {
 struct event_encoder {
     struct buffer columns[EVENT_COLUMNS];
     size_t count;
-    int64_t first_ms; /* the time of the first of them */
+    int64_t first_ms; /* the time of the first event */
     struct event_model model;
 };
 void event_encode(struct event_encoder *encoder, const struct event *event);

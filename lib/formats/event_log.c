@@ -12,7 +12,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { EVENTS_LEVEL = 3 };
+/* zstd's levels. A .snap is compressed already. */
+enum { EVENTS_LEVEL = 3, FASTEST_LEVEL = 1 };
 
 /* Appends the stacks of `from`, with the frames that they use and no others. */
 static void import_stacks(struct snapshot *to, const struct snapshot *from) {
@@ -35,14 +36,14 @@ void event_log_add(struct buffer *out, const struct snapshot *news, const struct
         import_stacks(compact, news);
         struct buffer snap = {0};
         snap_encode(compact, &snap);
-        packets_add(out, "SNAP", snap.items, snap.count, 1);
+        packets_add(out, "SNAP", snap.items, snap.count, FASTEST_LEVEL);
         VEC_FREE(snap);
         snapshot_free(compact);
     }
     if (events->count)
         packets_add(out, "EVTS", events->items, events->count, EVENTS_LEVEL);
     if (is_end)
-        packets_add(out, "END ", NULL, 0, 1);
+        packets_add(out, "END ", NULL, 0, FASTEST_LEVEL);
 }
 
 static bool check_start(int fd, struct error *err) {
@@ -53,23 +54,36 @@ static bool check_start(int fd, struct error *err) {
     return packets_check_start(start, (size_t)got, &event_log_format, err);
 }
 
+static bool open_in_directory(struct event_log *log, const char *directory, struct error *err) {
+    log->path = arena_printf(&log->arena, "%s/" EVENT_LOG_FILE, directory);
+    log->fd = place_open_file((struct place){log->path}, err);
+    if (log->fd >= 0)
+        return true;
+    if (access(log->path, F_OK) && errno == ENOENT)
+        return error_set(err, "%s has no event log: record with MTRACE_EVENTS=1 or --events",
+                         directory);
+    return error_wrap(err, "cannot read %s", log->path);
+}
+
+static bool open_file(struct event_log *log, const char *path, struct error *err) {
+    if (file_is_folder(path))
+        return open_in_directory(log, path, err);
+    log->path = arena_strdup(&log->arena, path);
+    log->fd = open(log->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (log->fd < 0)
+        return error_errno(err, "cannot read %s", log->path);
+    return true;
+}
+
 struct event_log *event_log_open(const char *path, struct error *err) {
     struct event_log *log = must_calloc(1, sizeof *log);
-    bool is_directory = file_is_folder(path);
-    log->path = is_directory ? arena_printf(&log->arena, "%s/" EVENT_LOG_FILE, path)
-                             : arena_strdup(&log->arena, path);
     log->snapshot = snapshot_new();
     log->offset = PACKETS_FILE_HEAD_BYTES;
-    log->fd = is_directory ? place_open_file((struct place){log->path}, err)
-                           : open(log->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (log->fd < 0 && is_directory && access(log->path, F_OK) && errno == ENOENT)
-        error_format(err, "%s has no event log: record with MTRACE_EVENTS=1 or --events", path);
-    else if (log->fd < 0 && !is_directory)
-        error_format_errno(err, "cannot read %s", log->path);
-    else if (log->fd < 0 || !check_start(log->fd, err))
+    if (open_file(log, path, err)) {
+        if (check_start(log->fd, err))
+            return log;
         error_prefix(err, "cannot read %s", log->path);
-    else
-        return log;
+    }
     event_log_close(log);
     return NULL;
 }
@@ -93,11 +107,12 @@ bool event_log_is_live(const struct event_log *log) {
 }
 
 static bool take_news(struct event_log *log, struct error *err) {
-    struct snapshot *news = snap_decode(log->contents.items, log->contents.count, false, err),
-                    *all = log->snapshot;
+    struct snapshot *news = snap_decode(log->contents.items, log->contents.count, false, err);
     if (!news)
         return false;
-    bool is_first = !all->has_tree, ok = true;
+    struct snapshot *all = log->snapshot;
+    bool is_first = !all->has_tree;
+    bool ok = true;
     VEC_EACH (stack, news->stacks)
         log->frame_count += stack->depth + sizeof *stack / sizeof *stack->frames;
     if (log->frame_count > SNAPSHOT_FRAME_LIMIT)
@@ -114,7 +129,25 @@ static bool take_news(struct event_log *log, struct error *err) {
     return ok;
 }
 
-/* False if there is no whole one, or on a failure. */
+static bool has_tag(const struct packet_head *head, const char *tag) {
+    return !memcmp(head->tag, tag, PACKET_TAG_BYTES);
+}
+
+static bool fail_at_packet(struct event_log *log, struct error *err) {
+    log->has_failed = true;
+    return error_wrap(err, "cannot read %s: the chunk at byte %" PRIu64, log->path, log->offset);
+}
+
+static bool unpack_contents(struct event_log *log, const struct packet_head *head,
+                            struct error *err) {
+    size_t size = PACKET_HEAD_BYTES + head->packed_size;
+    VEC_RESERVE(log->packed, size);
+    if (pread(log->fd, log->packed.items, size, (off_t)log->offset) != (ssize_t)size)
+        return error_errno(err, "it cannot be read");
+    return packet_unpack(log->packed.items, head, &log->contents, err);
+}
+
+/* False if no whole packet follows, or on a failure. */
 static bool read_packet(struct event_log *log, struct error *err) {
     char start[PACKET_HEAD_BYTES];
     struct packet_head head;
@@ -122,32 +155,29 @@ static bool read_packet(struct event_log *log, struct error *err) {
     if (pread(log->fd, start, sizeof start, (off_t)log->offset) != sizeof start ||
         fstat(log->fd, &status))
         return false;
-    bool ok = packet_read_head(start, &head, err);
-    size_t size = ok ? PACKET_HEAD_BYTES + head.packed_size : 0;
-    if (ok && log->offset + size > (uint64_t)status.st_size)
+    if (!packet_read_head(start, &head, err))
+        return fail_at_packet(log, err);
+    size_t size = PACKET_HEAD_BYTES + head.packed_size;
+    if (log->offset + size > (uint64_t)status.st_size)
         return false;
-    VEC_RESERVE(log->packed, size);
-    ok = ok && (pread(log->fd, log->packed.items, size, (off_t)log->offset) == (ssize_t)size ||
-                error_errno(err, "it cannot be read"));
-    ok = ok && packet_unpack(log->packed.items, &head, &log->contents, err) &&
-         (memcmp(head.tag, "SNAP", 4) != 0 || take_news(log, err));
-    if (!ok) {
-        log->has_failed = true;
-        return error_wrap(err, "cannot read %s: the chunk at byte %" PRIu64, log->path,
-                          log->offset);
-    }
-    if (!memcmp(head.tag, "EVTS", 4))
+    if (!unpack_contents(log, &head, err))
+        return fail_at_packet(log, err);
+    if (has_tag(&head, "SNAP") && !take_news(log, err))
+        return fail_at_packet(log, err);
+    if (has_tag(&head, "EVTS"))
         event_decoder_start(&log->decoder, &log->contents);
-    log->has_ended = !memcmp(head.tag, "END ", 4);
+    log->has_ended = has_tag(&head, "END ");
     log->offset += size;
     return true;
 }
 
 bool event_log_next(struct event_log *log, struct event *event, struct error *err) {
-    bool found;
-    while (!(found = event_decode(&log->decoder, event)) && !log->decoder.has_failed)
+    bool found = event_decode(&log->decoder, event);
+    while (!found && !log->decoder.has_failed) {
         if (!read_packet(log, err))
             return false;
+        found = event_decode(&log->decoder, event);
+    }
     if (found && event->stack < log->snapshot->stacks.count)
         return true;
     log->has_failed = true;

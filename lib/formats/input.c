@@ -14,9 +14,11 @@ struct input {
     struct unpacker *unpacker;
     struct unpack_window window;
     uint8_t packed[READ_BYTES];
-    uint64_t packed_total, total, excused, line_number;
+    uint64_t packed_total, total; /* bytes so far: from the file, and unpacked */
+    uint64_t excused;             /* see input_excuse */
+    uint64_t line_number;
     struct buffer text;
-    size_t used, searched; /* no line ends between these */
+    size_t used, searched; /* offsets in `text`; no line ends between them */
     char *line;
     size_t line_length;
     bool is_at_end, file_is_at_end, has_failed, repeats, is_unfinished, is_over_limit;
@@ -24,15 +26,19 @@ struct input {
 };
 
 static size_t read_some(struct input *input, void *into, size_t room) {
-    ssize_t got = 0;
-    while (!input->file_is_at_end && (got = read(input->fd, into, room)) < 0 && errno == EINTR)
-        continue;
-    if (got < 0)
-        input->has_failed =
-            !error_errno(&input->failure, "reading fails at byte %" PRIu64, input->packed_total);
-    input->file_is_at_end = got <= 0;
-    input->packed_total += got > 0 ? (size_t)got : 0;
-    return got > 0 ? (size_t)got : 0;
+    if (input->file_is_at_end)
+        return 0;
+    ssize_t got = TEMP_FAILURE_RETRY(read(input->fd, into, room));
+    if (got < 0) {
+        error_format_errno(&input->failure, "reading fails at byte %" PRIu64, input->packed_total);
+        input->has_failed = true;
+    }
+    if (got <= 0) {
+        input->file_is_at_end = true;
+        return 0;
+    }
+    input->packed_total += (size_t)got;
+    return (size_t)got;
 }
 
 static size_t unpack_some(struct input *input, uint8_t *into) {
@@ -46,15 +52,33 @@ static size_t unpack_some(struct input *input, uint8_t *into) {
         }
         bool is_last = !window->in_left;
         enum unpack_result result = unpacker_run(input->unpacker, window);
-        if (result == UNPACK_CORRUPT || (is_last && result == UNPACK_MORE && window->out == into))
-            input->has_failed = !error_set(
-                &input->failure, "its %s data is %s byte %" PRIu64, unpacker_name(input->unpacker),
-                result == UNPACK_CORRUPT ? "corrupt near" : "cut short at",
-                input->packed_total - window->in_left);
-        else if (is_last)
+        bool is_cut_short = is_last && result == UNPACK_MORE && window->out == into;
+        if (result == UNPACK_CORRUPT || is_cut_short) {
+            error_format(&input->failure, "its %s data is %s byte %" PRIu64,
+                         unpacker_name(input->unpacker),
+                         is_cut_short ? "cut short at" : "corrupt near",
+                         input->packed_total - window->in_left);
+            input->has_failed = true;
+        }
+        if (is_last)
             break;
     }
     return (size_t)(window->out - into);
+}
+
+static void check_limits(struct input *input) {
+    uint64_t packed = input->packed_total - input->window.in_left;
+    if (input->total > INPUT_SIZE_LIMIT)
+        error_format(&input->failure, "it is larger than the limit of 256 GiB");
+    else if (input->total - input->excused > FREE_GROWTH_BYTES + packed * INPUT_RATIO_LIMIT)
+        error_format(
+            &input->failure,
+            "it unpacks to more than the limit of %d times its size; unpack it first if it is real",
+            INPUT_RATIO_LIMIT);
+    else
+        return;
+    input->is_over_limit = true;
+    input->has_failed = true;
 }
 
 static bool fill(struct input *input) {
@@ -69,20 +93,15 @@ static bool fill(struct input *input) {
     }
     VEC_RESERVE(*text, text->count + READ_BYTES + 1);
     uint8_t *into = (uint8_t *)text->items + text->count;
-    size_t got = input->unpacker ? unpack_some(input, into) : read_some(input, into, READ_BYTES);
+    size_t got;
+    if (input->unpacker)
+        got = unpack_some(input, into);
+    else
+        got = read_some(input, into, READ_BYTES);
     text->count += got;
     input->total += got;
     input->is_at_end = !got;
-    uint64_t packed = input->packed_total - input->window.in_left;
-    if (input->total > INPUT_SIZE_LIMIT)
-        input->is_over_limit =
-            !error_set(&input->failure, "it is larger than the limit of 256 GiB");
-    else if (input->total - input->excused > FREE_GROWTH_BYTES + packed * INPUT_RATIO_LIMIT)
-        input->is_over_limit = !error_set(
-            &input->failure,
-            "it unpacks to more than the limit of %d times its size; unpack it first if it is real",
-            INPUT_RATIO_LIMIT);
-    input->has_failed |= input->is_over_limit;
+    check_limits(input);
     return got && !input->has_failed;
 }
 
@@ -123,9 +142,10 @@ const char *input_take(struct input *input, size_t *size) {
 
 const char *input_rest(struct input *input, size_t limit, size_t *size) {
     const char *rest = input_peek(input, limit + 1, size);
-    if (*size > limit)
-        input->has_failed =
-            !error_set(&input->failure, "it is larger than the limit of %zu bytes", limit);
+    if (*size > limit) {
+        error_format(&input->failure, "it is larger than the limit of %zu bytes", limit);
+        input->has_failed = true;
+    }
     return rest;
 }
 
@@ -135,9 +155,9 @@ static char *find_line_end(struct input *input) {
         char *end = memchr(text->items + input->searched, '\n', text->count - input->searched);
         input->searched = end ? (size_t)(end - text->items) + 1 : text->count;
         if (input->searched - input->used > INPUT_LINE_LIMIT) {
-            input->has_failed =
-                !error_set(&input->failure, "line %" PRIu64 " is longer than the limit of 16 MiB",
-                           input->line_number + 1);
+            error_format(&input->failure, "line %" PRIu64 " is longer than the limit of 16 MiB",
+                         input->line_number + 1);
+            input->has_failed = true;
             return NULL;
         }
         if (end)
@@ -149,8 +169,8 @@ static char *find_line_end(struct input *input) {
     }
 }
 
-/* No tool writes these. Only the ends of a file are looked at, as a name may have any byte in it.
- */
+/* Refuses line ends and end marks that no tool writes. Only the ends of a file are looked at, as a
+ * name may have any byte in it. */
 static bool check_line(struct input *input, const char *line, const char *end) {
     const char *cause = NULL;
     size_t length = (size_t)(end - line);
@@ -168,12 +188,16 @@ static bool check_line(struct input *input, const char *line, const char *end) {
 
 char *input_line(struct input *input, size_t *length) {
     while (!input->repeats) {
-        char *end = find_line_end(input), *line = input->text.items + input->used;
+        char *end = find_line_end(input);
         if (!end)
             return NULL;
+        char *line = input->text.items + input->used;
         input->used = input->searched;
-        if (!input->line_number++ && end - line >= 3 && !memcmp(line, "\xef\xbb\xbf", 3))
-            line += 3;
+        input->line_number++;
+        size_t mark_bytes = strlen(BYTE_ORDER_MARK);
+        if (input->line_number == 1 && (size_t)(end - line) >= mark_bytes &&
+            !memcmp(line, BYTE_ORDER_MARK, mark_bytes))
+            line += mark_bytes;
         while (end > line && (end[-1] == '\r' || end[-1] == ' ' || end[-1] == '\t'))
             end--;
         if (!check_line(input, line, end))

@@ -10,6 +10,8 @@ enum {
 };
 #define INPUT_SIZE_LIMIT (1ULL << 38)
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf" /* in UTF-8 */
+
 struct input;
 
 /* Borrows `fd`. */
@@ -33,7 +35,7 @@ uint64_t input_line_number(const struct input *input);
 bool input_line_is_unfinished(const struct input *input);
 /* NULL unless reading or unpacking has failed. */
 const char *input_failure(const struct input *input);
-/* Whether that failure is for the limit on size or on growth, and not for damage. */
+/* Whether the failure is for the limit on size or on growth, and not for damage. */
 bool input_is_over_limit(const struct input *input);
 /* So many of the bytes that were taken cost the caller nothing, and do not count as growth. */
 void input_excuse(struct input *input, size_t size);

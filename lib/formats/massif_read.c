@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct reader {
     struct input *input;
@@ -21,12 +22,15 @@ static bool next_line(struct reader *reader) {
     return reader->line;
 }
 
+/* NULL unless the line starts with `key`. */
 static const char *value_after(const char *line, const char *key) {
-    line += strspn(line, " \t");
-    return text_starts(line, key) ? line + strlen(key) + strspn(line + strlen(key), " \t") : NULL;
+    line = skip_blanks(line);
+    if (!text_starts(line, key))
+        return NULL;
+    return skip_blanks(line + strlen(key));
 }
 
-/* heaptrack 1.3 to 1.5 write these last, so they are taken anywhere between snapshots. */
+/* heaptrack 1.3 to 1.5 write the header lines last, so they may come between snapshots. */
 static bool take_header(struct reader *reader) {
     struct raw_sink *sink = reader->sink;
     static const char *const keys[] = {"desc:", "cmd:", "time_unit:"};
@@ -50,8 +54,12 @@ static bool cut_short(const struct reader *reader, struct error *err) {
 }
 
 static const char *read_field(struct reader *reader, const char *key, struct error *err) {
-    const char *value = next_line(reader) ? value_after(reader->line, key) : NULL;
-    if (!reader->line || (!value && input_line_is_unfinished(reader->input)))
+    if (!next_line(reader)) {
+        cut_short(reader, err);
+        return NULL;
+    }
+    const char *value = value_after(reader->line, key);
+    if (!value && input_line_is_unfinished(reader->input))
         cut_short(reader, err);
     else if (!value)
         error_format(err, "expected %s, not \"%.60s\"", key, reader->line);
@@ -67,8 +75,9 @@ static bool read_size(struct reader *reader, const char *key, int64_t *size, str
     const char *value = read_field(reader, key, err);
     if (!value || !raw_parse_size(&value, false, size, err))
         return false;
-    return is_end_of_value(value) ||
-           error_set(err, "\"%.60s\" is not a whole number", reader->line);
+    if (!is_end_of_value(value))
+        return error_set(err, "\"%.60s\" is not a whole number", reader->line);
+    return true;
 }
 
 static bool read_time(struct reader *reader, struct error *err) {
@@ -77,9 +86,10 @@ static bool read_time(struct reader *reader, struct error *err) {
         return false;
     char *end;
     reader->tree.time = strtod(value, &end);
-    return (end != value && is_end_of_value(end) && reader->tree.time >= 0 &&
-            reader->tree.time < 0x1p64) ||
-           error_set(err, "\"%.40s\" is not a time", value);
+    bool is_in_range = reader->tree.time >= 0 && reader->tree.time < 0x1p64;
+    if (end == value || !is_end_of_value(end) || !is_in_range)
+        return error_set(err, "\"%.40s\" is not a time", value);
+    return true;
 }
 
 static bool read_node(struct reader *reader, const char *at, struct error *err) {
@@ -106,22 +116,40 @@ static bool read_node(struct reader *reader, const char *at, struct error *err) 
                         reader->length - (size_t)(at - reader->line), err);
 }
 
+/* Reads the next line, and gives its text after the indentation; NULL at the end. */
+static const char *next_tree_line(struct reader *reader) {
+    enum { STRIDE = 8 }; /* a deep tree is mostly blanks, so they are skipped so many at once */
+    reader->line = input_line(reader->input, &reader->length);
+    if (!reader->line)
+        return NULL;
+    const char *at = reader->line;
+    while (reader->length - (size_t)(at - reader->line) > STRIDE && !memcmp(at, "        ", STRIDE))
+        at += STRIDE;
+    return skip_blanks(at);
+}
+
+/* heaptrack announces empty children that it then leaves out, so it is the next line that tells
+ * which nodes are still open. `text` is that line after its indentation, or NULL at the end. */
+static void close_nodes_before(struct reader *reader, const char *text) {
+    size_t *open_count = &reader->children_left.count;
+    if (!text) {
+        if (!reader->sink->description || !reader->tree.nodes.items[0].self_bytes)
+            *open_count = 0;
+    } else if (*text != 'n') {
+        *open_count = 0;
+    } else if (text > reader->line) {
+        *open_count = MIN(*open_count, (size_t)(text - reader->line));
+    }
+}
+
 static bool read_tree(struct reader *reader, struct error *err) {
     bool omits_children = is_heaptrack(reader);
     __auto_type left = &reader->children_left;
     do {
-        reader->line = input_line(reader->input, &reader->length);
-        const char *at = reader->line;
-        while (at && reader->length - (size_t)(at - reader->line) > 8 && !memcmp(at, "        ", 8))
-            at += 8;
-        at = at ? skip_blanks(at) : NULL;
+        const char *at = next_tree_line(reader);
         bool is_node = at && *at == 'n';
-        /* heaptrack announces empty children that it then leaves out. */
-        if (omits_children && left->count &&
-            (at || reader->sink->description == NULL ||
-             reader->tree.nodes.items[0].self_bytes == 0)) {
-            size_t level = is_node ? (size_t)(at - reader->line) : 0;
-            left->count = (level || !is_node) && level < left->count ? level : left->count;
+        if (omits_children && left->count) {
+            close_nodes_before(reader, at);
             if (!left->count && at)
                 input_unread(reader->input);
             if (!left->count)
@@ -157,10 +185,11 @@ static bool read_snapshot(struct reader *reader, struct error *err) {
         return false;
     tree->is_peak = text_starts(kind, "peak");
     bool has_tree = tree->is_peak || text_starts(kind, "detailed");
-    if (!has_tree && !text_starts(kind, "empty"))
-        return input_line_is_unfinished(reader->input)
-                   ? cut_short(reader, err)
-                   : error_set(err, "heap_tree is \"%.40s\", not empty, detailed or peak", kind);
+    if (!has_tree && !text_starts(kind, "empty")) {
+        if (input_line_is_unfinished(reader->input))
+            return cut_short(reader, err);
+        return error_set(err, "heap_tree is \"%.40s\", not empty, detailed or peak", kind);
+    }
     if (has_tree && !read_tree(reader, err))
         return false;
     reader->sink->take(reader->sink, tree);
@@ -175,7 +204,8 @@ bool massif_read(struct input *input, struct raw_sink *sink, struct error *err) 
             ok = error_set(err, "a second file starts here: give each file by itself");
         } else if (value_after(reader.line, "snapshot=")) {
             input_unread(input);
-            has_snapshot = ok = read_snapshot(&reader, err);
+            ok = read_snapshot(&reader, err);
+            has_snapshot = true;
         } else if (!take_header(&reader) && (has_snapshot || !sink->command || sink->time_unit)) {
             /* Only the command may run over several lines, as Valgrind escapes nothing. */
             ok = error_set(err, "expected a snapshot, not \"%.60s\"%s", reader.line,

@@ -43,7 +43,7 @@ static const char *label_of(struct writer *writer, uint32_t id) {
     const struct module *module = frame_module(writer->snapshot, frame);
     struct buffer label = {0};
     buffer_printf(&label, "0x%" PRIX64 ": ", frame->address ? frame->address - 1 : 0);
-    add_text(&label, frame->function ? frame->function : "???");
+    add_text(&label, text_or(frame->function, "???"));
     if (frame->file) {
         buffer_add_text(&label, " (");
         add_text(&label, text_basename(frame->file));
@@ -75,7 +75,10 @@ static size_t count_nodes(struct writer *writer, size_t limit) {
         for (uint32_t i = 0; i < node->child_count && node->children[i].value >= writer->threshold;
              i++)
             VEC_PUSH(pending, &node->children[i]);
-        count += pending.count - before + (pending.count - before < node->child_count);
+        size_t shown = pending.count - before;
+        count += shown;
+        if (shown < node->child_count)
+            count++; /* the leaf that stands for the pruned ones */
     }
     VEC_FREE(pending);
     return count;
@@ -86,8 +89,9 @@ static void choose_threshold(struct writer *writer, size_t node_limit) {
     writer->threshold = 1;
     if (count_nodes(writer, node_limit) <= node_limit)
         return;
-    node_limit /= node_limit > TIMELINE_NODE_LIMIT ? PRUNED_FRACTION : 1;
-    int low = 1, high = 62;
+    if (node_limit > TIMELINE_NODE_LIMIT)
+        node_limit /= PRUNED_FRACTION;
+    int low = 1, high = 62; /* exponents; every figure is below 2^62 */
     while (low < high) {
         int bits = (low + high) / 2;
         writer->threshold = INT64_C(1) << bits;
@@ -118,9 +122,9 @@ struct line {
 };
 
 static void write_pruned(struct writer *writer, struct line line) {
-    double percent = writer->total && writer->threshold > 1
-                         ? 100.0 * (double)writer->threshold / (double)writer->total
-                         : 0;
+    double percent = 0;
+    if (writer->total && writer->threshold > 1)
+        percent = 100.0 * (double)writer->threshold / (double)writer->total;
     int decimals = 2;
     for (double scaled = percent; scaled > 0 && scaled < 0.1 && decimals < 12; decimals++)
         scaled *= 10;
@@ -129,50 +133,72 @@ static void write_pruned(struct writer *writer, struct line line) {
                   line.pruned_places == 1 ? "place," : "places, all", decimals, percent);
 }
 
+struct line_stack {
+    struct line *items;
+    size_t count, capacity;
+};
+
+static struct line pruned_children(const struct writer *writer, struct line parent) {
+    struct line pruned = {.level = parent.level + 1};
+    for (uint32_t i = 0; i < parent.node->child_count; i++) {
+        if (!is_shown(writer, &parent.node->children[i])) {
+            pruned.pruned_bytes += parent.node->children[i].value;
+            pruned.pruned_places++;
+        }
+    }
+    return pruned;
+}
+
+/* Pushes the lightest first, so that the heaviest comes off first. Gives how many it pushed. */
+static uint32_t push_children(const struct writer *writer, struct line parent,
+                              struct line_stack *pending) {
+    struct line pruned = pruned_children(writer, parent);
+    size_t before = pending->count;
+    for (uint32_t i = parent.node->child_count; i--;) {
+        struct call_node *child = &parent.node->children[i];
+        if (!is_shown(writer, child))
+            continue;
+        if (pruned.pruned_places && pruned.pruned_bytes <= child->value) {
+            VEC_PUSH(*pending, pruned);
+            pruned.pruned_places = 0;
+        }
+        VEC_PUSH(*pending, (struct line){.node = child, .level = parent.level + 1});
+    }
+    if (pruned.pruned_places)
+        VEC_PUSH(*pending, pruned);
+    return (uint32_t)(pending->count - before);
+}
+
 static void write_nodes(struct writer *writer, const char *root_label) {
-    VEC(struct line) pending = {0};
+    struct line_stack pending = {0};
     VEC_PUSH(pending, (struct line){.node = call_tree_root(writer->tree)});
     while (pending.count) {
         struct line line = pending.items[--pending.count];
-        struct call_node *node = line.node;
-        if (!node) {
+        if (!line.node) {
             write_pruned(writer, line);
             continue;
         }
-        call_tree_open(writer->tree, node);
-        struct line pruned = {.level = line.level + 1};
-        for (uint32_t i = 0; i < node->child_count; i++) {
-            if (!is_shown(writer, &node->children[i])) {
-                pruned.pruned_bytes += node->children[i].value;
-                pruned.pruned_places++;
-            }
+        call_tree_open(writer->tree, line.node);
+        uint32_t children = push_children(writer, line, &pending);
+        if (line.level) {
+            start_line(writer->out, line.level, children, line.node->value);
+            buffer_add_text(writer->out, label_of(writer, line.node->frame));
+        } else {
+            start_line(writer->out, 0, children, writer->total);
+            buffer_add_text(writer->out, root_label);
         }
-        size_t before = pending.count;
-        for (uint32_t i = node->child_count; i--;) { /* lightest first, as they come off reversed */
-            if (!is_shown(writer, &node->children[i]))
-                continue;
-            if (pruned.pruned_places && pruned.pruned_bytes <= node->children[i].value) {
-                VEC_PUSH(pending, pruned);
-                pruned.pruned_places = 0;
-            }
-            VEC_PUSH(pending, (struct line){.node = &node->children[i], .level = line.level + 1});
-        }
-        if (pruned.pruned_places)
-            VEC_PUSH(pending, pruned);
-        start_line(writer->out, line.level, (uint32_t)(pending.count - before),
-                   line.level ? node->value : writer->total);
-        buffer_add_text(writer->out, line.level ? label_of(writer, node->frame) : root_label);
         buffer_add_byte(writer->out, '\n');
     }
     VEC_FREE(pending);
 }
 
-/* `tree` may be NULL. */
+/* With a NULL `tree`, it builds one from the snapshot's stacks. */
 static void write_tree(struct buffer *out, const struct snapshot *snapshot, struct call_tree *tree,
                        enum figure figure, const char *root_label, size_t node_limit) {
     struct writer writer = {.snapshot = snapshot, .out = out, .total = snapshot->totals[figure]};
-    writer.tree =
-        tree ? tree : call_tree_new(&writer.arena, snapshot, figure, NULL, TREE_ENDS_AT_MAIN);
+    if (!tree)
+        tree = call_tree_new(&writer.arena, snapshot, figure, NULL, TREE_ENDS_AT_MAIN);
+    writer.tree = tree;
     writer.labels = ARENA_NEW(&writer.arena, const char *, snapshot->frames.count);
     choose_threshold(&writer, node_limit);
     write_nodes(&writer, root_label);
@@ -206,10 +232,16 @@ static void write_fields(struct buffer *out, size_t number, int64_t time_ms, int
                   number, time_ms, bytes, tree);
 }
 
+static const char *tree_kind(bool is_peak, bool has_tree) {
+    if (is_peak)
+        return "peak";
+    return has_tree ? "detailed" : "empty";
+}
+
 static void write_start(struct buffer *out, const struct snapshot *snapshot) {
     write_header(out, snapshot, MASSIF_OURS);
     write_fields(out, 0, snapshot->facts[FACT_TIME_MS], snapshot->totals[LIVE_BYTES],
-                 snapshot->kind == SNAPSHOT_PEAK ? "peak" : "detailed");
+                 tree_kind(snapshot->kind == SNAPSHOT_PEAK, true));
 }
 
 void massif_write(const struct snapshot *snapshot, struct buffer *out) {
@@ -275,17 +307,17 @@ void massif_write_timeline(const struct snapshot *snapshot, const struct massif_
     for (size_t number = 0; number < snapshot->timeline.count; number++) {
         const struct point *point = &snapshot->timeline.items[number];
         bool from_peak = point->is_peak && peak->text.count && peak->bytes == point->live_bytes;
-        bool due = (++since_tree >= POINTS_PER_TREE && !is_brief) ||
-                   number + 1 == snapshot->timeline.count;
+        since_tree++;
+        bool due =
+            (since_tree >= POINTS_PER_TREE && !is_brief) || number + 1 == snapshot->timeline.count;
         bool has_tree = point->is_peak || (point->share_count && due);
         write_fields(out, number, point->time_ms, point->live_bytes,
-                     point->is_peak ? "peak"
-                     : has_tree     ? "detailed"
-                                    : "empty");
+                     tree_kind(point->is_peak, has_tree));
         if (from_peak)
             buffer_add(out, peak->text.items, peak->text.count);
         else if (has_tree)
             write_shares(out, snapshot, point);
-        since_tree = has_tree ? 0 : since_tree;
+        if (has_tree)
+            since_tree = 0;
     }
 }

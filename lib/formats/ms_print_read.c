@@ -16,7 +16,10 @@ struct reader {
 };
 
 static bool read_detailed_list(struct reader *reader, const char *at, struct error *err) {
-    while (*(at += strspn(at, " [,")) && *at != ']') {
+    for (;;) {
+        at += strspn(at, " [,");
+        if (!*at || *at == ']')
+            return true;
         int64_t position;
         if (!raw_parse_size(&at, false, &position, err))
             return false;
@@ -26,13 +29,14 @@ static bool read_detailed_list(struct reader *reader, const char *at, struct err
             at += strlen(" (peak)");
         }
     }
-    return true;
 }
 
 static bool read_preamble_line(struct reader *reader, const char *line, struct error *err) {
     struct raw_sink *sink = reader->sink;
-    const char *value = strchr(line, ':');
-    value = value ? skip_blanks(value + 1) : "";
+    const char *colon = strchr(line, ':');
+    if (!colon)
+        return true;
+    const char *value = skip_blanks(colon + 1);
     if (text_starts(line, "Command:") && !sink->command)
         sink->command = arena_strdup(sink->home, value);
     else if (text_starts(line, "Massif arguments:") && !sink->description)
@@ -58,44 +62,65 @@ static bool finish_snapshot(struct reader *reader, struct error *err) {
     return true;
 }
 
+/* The columns of a snapshot's row. */
+enum { ROW_NUMBER, ROW_TIME, ROW_TOTAL, ROW_HEAP, ROW_EXTRA, ROW_STACKS, ROW_COLUMNS };
+
 static bool read_row(struct reader *reader, const char *at, struct error *err) {
     if (!finish_snapshot(reader, err))
         return false;
-    int64_t values[6];
+    int64_t values[ROW_COLUMNS];
     for (size_t i = 0; i < COUNT_OF(values); i++) {
         at = skip_blanks(at);
         if (!raw_parse_size(&at, true, &values[i], err))
             return error_wrap(err, "column %zu of a snapshot's row", i + 1);
-        if (i == 1 && *at == '.') /* a fraction of the time */
+        if (i == ROW_TIME && *at == '.') /* a fraction of the time */
             at += 1 + strspn(at + 1, "0123456789");
     }
-    if (*at || values[2] != values[3] + values[4] + values[5])
+    if (*at || values[ROW_TOTAL] != values[ROW_HEAP] + values[ROW_EXTRA] + values[ROW_STACKS])
         return error_set(err, "this row's total is not the sum of its heap, extra and stack bytes");
     struct raw_tree *tree = &reader->tree;
     raw_tree_clear(tree);
-    tree->number = (uint64_t)values[0];
-    tree->time = (double)values[1];
-    tree->heap_bytes = values[3];
-    tree->extra_bytes = values[4];
-    tree->stack_bytes = values[5];
-    tree->is_peak = reader->seen++ == reader->peak;
+    tree->number = (uint64_t)values[ROW_NUMBER];
+    tree->time = (double)values[ROW_TIME];
+    tree->heap_bytes = values[ROW_HEAP];
+    tree->extra_bytes = values[ROW_EXTRA];
+    tree->stack_bytes = values[ROW_STACKS];
+    tree->is_peak = reader->seen == reader->peak;
+    reader->seen++;
+    return true;
+}
+
+/* Moves `*at` past "05.29% (1,000B)". */
+static bool take_node_size(const char **at, int64_t *bytes, struct error *err) {
+    *at += strspn(*at, "0123456789.");
+    if (!text_starts(*at, "% ("))
+        return false;
+    *at += strlen("% (");
+    if (!raw_parse_size(at, true, bytes, err) || !text_starts(*at, "B)"))
+        return false;
+    *at += strlen("B)");
     return true;
 }
 
 /* `at` is on "05.29% (1,000B) label". */
 static bool read_node(struct reader *reader, size_t level, const char *at, struct error *err) {
     struct raw_tree *tree = &reader->tree;
-    at += strspn(at, "0123456789.");
     int64_t bytes = 0;
-    bool well_formed = text_starts(at, "% (") &&
-                       (at += 3, raw_parse_size(&at, true, &bytes, err)) && text_starts(at, "B)");
-    if (!well_formed)
+    if (!take_node_size(&at, &bytes, err))
         return error_set(err, "expected a node like \"05.29%% (1,000B) label\"");
     if (!reader->seen || level > tree->open.count || (!level && tree->nodes.count))
         return error_set(err,
                          "this node has no parent: a line is missing, or its indentation is wrong");
-    at = skip_blanks(at + 2);
+    at = skip_blanks(at);
     return raw_tree_add(tree, level, bytes, at, strlen(at), err);
+}
+
+/* The level of the node whose arrow is in that column. Left of the root, one that no tree has. */
+static size_t level_at(const struct reader *reader, size_t column) {
+    enum { COLUMNS_PER_LEVEL = 2 };
+    if (column < reader->root_column)
+        return SIZE_MAX;
+    return (column - reader->root_column) / COLUMNS_PER_LEVEL + 1;
 }
 
 static bool read_table_line(struct reader *reader, const char *line, struct error *err) {
@@ -104,14 +129,25 @@ static bool read_table_line(struct reader *reader, const char *line, struct erro
     if (!*text || text_starts(text, "---") || text_starts(text, "n "))
         return true;
     if (text_starts(text, "->"))
-        return read_node(reader,
-                         column < reader->root_column ? SIZE_MAX
-                                                      : (column - reader->root_column) / 2 + 1,
-                         text + 2, err);
+        return read_node(reader, level_at(reader, column), text + strlen("->"), err);
     if (text[strspn(text, "0123456789.")] != '%')
         return read_row(reader, text, err);
     reader->root_column = column;
     return read_node(reader, 0, text, err);
+}
+
+/* The preamble ends at the first heading of a table, which names the unit of time. */
+static bool read_line(struct reader *reader, const char *line, struct error *err) {
+    struct raw_sink *sink = reader->sink;
+    if (sink->time_unit)
+        return read_table_line(reader, line, err);
+    const char *text = skip_blanks(line);
+    const char *unit = strstr(line, " time(");
+    if (!unit || !text_starts(text, "n "))
+        return read_preamble_line(reader, text, err);
+    unit += strlen(" time(");
+    sink->time_unit = arena_strndup(sink->home, unit, strcspn(unit, ")"));
+    return true;
 }
 
 static bool read_lines(struct reader *reader, struct error *err) {
@@ -119,12 +155,7 @@ static bool read_lines(struct reader *reader, struct error *err) {
     size_t length;
     bool leaf_is_closed = true;
     for (const char *line; (line = input_line(reader->input, &length));) {
-        const char *text = skip_blanks(line),
-                   *unit = sink->time_unit ? NULL : strstr(line, " time(");
-        if (unit && text_starts(text, "n "))
-            sink->time_unit = arena_strndup(sink->home, unit + 6, strcspn(unit + 6, ")"));
-        else if (!(sink->time_unit ? read_table_line(reader, line, err)
-                                   : read_preamble_line(reader, text, err)))
+        if (!read_line(reader, line, err))
             return false;
         /* A bar before the last node says that a sibling of one of its ancestors was to follow. */
         leaf_is_closed = !sink->time_unit || !memchr(line, '|', strspn(line, " |"));

@@ -4,6 +4,7 @@
 #include "formats/event_codec.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #define PPROF_READS "; read it with `go tool pprof`"
 
@@ -18,12 +19,15 @@ static bool holds(const char *start, size_t size, const char *text) {
 /* A protocol buffer has no signature. Writers start a profile with its sample types, or its time;
  * each type is a message of two small numbers. */
 static bool is_pprof(const char *start, size_t size) {
-    static const char type[] = "\x04\x08";
-    return size > 6 &&
-           (*start == '\x0a' || *start == '\x48' || *start == '\x5a' || *start == '\x60' ||
-            *start == '\x32') &&
-           memchr(start, 0x10, size < 64 ? size : 64) &&
-           (holds(start, size < 64 ? size : 64, type) || holds(start, size, "inuse_space"));
+    enum { FEWEST_BYTES = 7, NEAR_START_BYTES = 64, UNIT_KEY = 0x10 };
+    static const char first_keys[] = {0x0a, 0x48, 0x5a, 0x60, 0x32};
+    static const char type_start[] = "\x04\x08"; /* its length, and the key of its first number */
+    if (size < FEWEST_BYTES || !memchr(first_keys, *start, sizeof first_keys))
+        return false;
+    size_t near_start = MIN(size, NEAR_START_BYTES);
+    if (!memchr(start, UNIT_KEY, near_start))
+        return false;
+    return holds(start, near_start, type_start) || holds(start, size, "inuse_space");
 }
 
 const char *other_format_of(const char *start, size_t size) {
@@ -34,7 +38,7 @@ const char *other_format_of(const char *start, size_t size) {
     if (starts(start, size, "v ") && (holds(start, size, "\nI ") || holds(start, size, "\nX ")))
         return "it is heaptrack's own data: convert it with `heaptrack_print FILE --print-massif "
                "OUT`, and read OUT";
-    if (holds(start, size < 256 ? size : 256, "\"dhatFileVersion\""))
+    if (holds(start, MIN(size, 256), "\"dhatFileVersion\""))
         return "it is a DHAT profile: open it in Valgrind's dh_view.html, or record with `valgrind "
                "--tool=massif`";
     if (starts(start, size, "\177ELF"))
@@ -44,8 +48,7 @@ const char *other_format_of(const char *start, size_t size) {
         return "it is a jemalloc heap profile: read it with `jeprof PROGRAM FILE`";
     if (starts(start, size, "heap profile:"))
         return "it is a gperftools heap profile" PPROF_READS;
-
-    return is_pprof(start, size)
-               ? "it is a pprof profile, which mtracer writes but does not read" PPROF_READS
-               : NULL;
+    if (is_pprof(start, size))
+        return "it is a pprof profile, which mtracer writes but does not read" PPROF_READS;
+    return NULL;
 }

@@ -3,11 +3,13 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/param.h>
 #include <zlib.h>
 #include <zstd.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are copied as they are");
 
+/* Offsets in a packet's head, which starts with its tag. */
 enum { SIZE_AT = 4, PACKED_SIZE_AT = 12, CHECKSUM_AT = 20 };
 
 static uint32_t checksum_of(const uint8_t *packet, size_t packed_size) {
@@ -20,15 +22,17 @@ void packets_begin(struct buffer *out, const struct packets_format *format) {
     buffer_add(out, &format->version, sizeof format->version);
 }
 
-void packets_add(struct buffer *out, const char tag[4], const void *data, size_t size, int level) {
+void packets_add(struct buffer *out, const char tag[PACKET_TAG_BYTES], const void *data,
+                 size_t size, int level) {
     size_t room = ZSTD_compressBound(size);
     VEC_RESERVE(*out, out->count + PACKET_HEAD_BYTES + room);
     uint8_t *packet = (uint8_t *)out->items + out->count;
-    size_t packed_size =
-        size ? ZSTD_compress(packet + PACKET_HEAD_BYTES, room, data, size, level) : 0;
+    size_t packed_size = 0;
+    if (size)
+        packed_size = ZSTD_compress(packet + PACKET_HEAD_BYTES, room, data, size, level);
     if (ZSTD_isError(packed_size))
         out_of_memory();
-    memcpy(packet, tag, 4);
+    memcpy(packet, tag, PACKET_TAG_BYTES);
     memcpy(packet + SIZE_AT, &size, 8);
     memcpy(packet + PACKED_SIZE_AT, &packed_size, 8);
     uint32_t checksum = checksum_of(packet, packed_size);
@@ -40,13 +44,13 @@ bool packets_check_start(const void *data, size_t size, const struct packets_for
                          struct error *err) {
     if (!size)
         return error_set(err, "the file is empty");
-    if (memcmp(data, format->signature, size < 8 ? size : 8) != 0)
+    if (memcmp(data, format->signature, MIN(size, PACKETS_SIGNATURE_BYTES)) != 0)
         return error_set(err, "it is not an mtrace %s: the signature at byte 0 is wrong",
                          format->name);
     if (size < PACKETS_FILE_HEAD_BYTES)
         return error_set(err, "the file is cut short at byte %zu, in its header", size);
     uint32_t version;
-    memcpy(&version, (const char *)data + 8, 4);
+    memcpy(&version, (const char *)data + PACKETS_SIGNATURE_BYTES, sizeof version);
     if (!version || version > format->version)
         return error_set(
             err,
@@ -56,7 +60,7 @@ bool packets_check_start(const void *data, size_t size, const struct packets_for
 }
 
 bool packet_read_head(const void *data, struct packet_head *head, struct error *err) {
-    memcpy(head->tag, data, 4);
+    memcpy(head->tag, data, PACKET_TAG_BYTES);
     memcpy(&head->size, (const char *)data + SIZE_AT, 8);
     memcpy(&head->packed_size, (const char *)data + PACKED_SIZE_AT, 8);
     if (head->size > PACKET_SIZE_LIMIT || head->packed_size > PACKET_SIZE_LIMIT)
@@ -75,15 +79,19 @@ bool packet_unpack(const void *data, const struct packet_head *head, struct buff
         return true;
     VEC_RESERVE(*out, head->size + 1);
     out->count = head->size;
-    /* Making one asks the processor for its features, which is slow in a virtual machine. */
+    /* Making a context asks the processor for its features, which is slow in a virtual machine. */
     static ZSTD_DCtx *_Atomic spare;
     ZSTD_DCtx *context = atomic_exchange(&spare, NULL);
-    if (!context && !(context = ZSTD_createDCtx()))
+    if (!context)
+        context = ZSTD_createDCtx();
+    if (!context)
         out_of_memory();
-    size_t size = head->size ? ZSTD_decompressDCtx(context, out->items, head->size,
-                                                   packet + PACKET_HEAD_BYTES, head->packed_size)
-                             : 0;
+    size_t size = 0;
+    if (head->size)
+        size = ZSTD_decompressDCtx(context, out->items, head->size, packet + PACKET_HEAD_BYTES,
+                                   head->packed_size);
     ZSTD_freeDCtx(atomic_exchange(&spare, context));
-    return size == head->size ||
-           error_set(err, "it is corrupt: it does not unpack to %" PRIu64 " bytes", head->size);
+    if (size != head->size)
+        return error_set(err, "it is corrupt: it does not unpack to %" PRIu64 " bytes", head->size);
+    return true;
 }

@@ -5,6 +5,7 @@
 #include "base/error.h"
 
 enum { PACKETS_SIGNATURE_BYTES = 8, PACKETS_FILE_HEAD_BYTES = 12, PACKET_HEAD_BYTES = 24 };
+enum { PACKET_TAG_BYTES = 4 };
 #define PACKET_SIZE_LIMIT (1ULL << 31)
 
 struct packets_format {
@@ -14,12 +15,13 @@ struct packets_format {
 };
 
 struct packet_head {
-    char tag[4];
+    char tag[PACKET_TAG_BYTES];
     uint64_t size, packed_size;
 };
 
 void packets_begin(struct buffer *out, const struct packets_format *format);
-void packets_add(struct buffer *out, const char tag[4], const void *data, size_t size, int level);
+void packets_add(struct buffer *out, const char tag[PACKET_TAG_BYTES], const void *data,
+                 size_t size, int level);
 
 bool packets_check_start(const void *data, size_t size, const struct packets_format *format,
                          struct error *err);

@@ -31,9 +31,11 @@ bool raw_parse_size(const char **text, bool grouped, int64_t *size, struct error
     if (*at < '0' || *at > '9')
         return error_set(err, "expected a number, not \"%.40s\"", at);
     for (*size = 0; (*at >= '0' && *at <= '9') || (grouped && *at == ','); at++) {
-        if (*at != ',' && *size >= FIGURE_LIMIT / 10)
+        if (*at == ',')
+            continue;
+        if (*size >= FIGURE_LIMIT / 10)
             return error_set(err, "%.30s is larger than the limit of 2^61", *text);
-        *size = *at == ',' ? *size : *size * 10 + (*at - '0');
+        *size = *size * 10 + (*at - '0');
     }
     *text = at;
     return true;
@@ -57,14 +59,17 @@ bool raw_tree_add(struct raw_tree *tree, size_t level, int64_t bytes, const char
                   size_t length, struct error *err) {
     if (level > RAW_DEPTH_LIMIT)
         return error_set(err, "the tree is deeper than the limit of %d levels", RAW_DEPTH_LIMIT);
-    tree->frame_total += level == tree->open.count ? 1 : level + 1;
+    /* A first child makes its parent's path longer by one. Any other starts a path of its own. */
+    bool is_first_child = level == tree->open.count;
+    tree->frame_total += is_first_child ? 1 : level + 1;
     if (level) {
         struct raw_node *parent = &tree->nodes.items[tree->open.items[level - 1]];
         if (bytes > parent->self_bytes)
             return error_set(err, "this node has %s bytes, more than the %s left in its parent",
                              text_count(bytes, false).text,
                              text_count(parent->self_bytes, false).text);
-        tree->frame_total += level == tree->open.count && bytes < parent->bytes ? level : 0;
+        if (is_first_child && bytes < parent->bytes) /* the parent may be a path's end as well */
+            tree->frame_total += level;
         parent->self_bytes -= bytes;
     }
     if (tree->frame_total > RAW_FRAME_LIMIT)
@@ -72,8 +77,10 @@ bool raw_tree_add(struct raw_tree *tree, size_t level, int64_t bytes, const char
                          RAW_FRAME_LIMIT);
     tree->open.count = level;
     VEC_PUSH(tree->open, tree->nodes.count);
-    VEC_PUSH(tree->nodes,
-             (struct raw_node){bytes, bytes, store_label(tree, label, length), (uint32_t)level});
+    VEC_PUSH(tree->nodes, (struct raw_node){.bytes = bytes,
+                                            .self_bytes = bytes,
+                                            .label = store_label(tree, label, length),
+                                            .level = (uint32_t)level});
     return true;
 }
 
@@ -82,9 +89,12 @@ static char *last_group(char *label) {
     char *at = label + strlen(label);
     if (at == label || at[-1] != ')')
         return NULL;
-    for (int depth = 0; at-- > label;)
-        if (!(depth += (*at == ')') - (*at == '(')))
+    for (int depth = 0; at > label;) {
+        at--;
+        depth += (*at == ')') - (*at == '(');
+        if (!depth)
             return at > label && at[-1] == ' ' ? at : NULL;
+    }
     return NULL;
 }
 
@@ -93,7 +103,9 @@ static void take_location(struct snapshot *snapshot, char *name, struct frame *f
     char *group = last_group(name);
     if (!group)
         return;
-    char *text = group + 1, *end = text + strlen(text) - 1, *colon = strrchr(text, ':');
+    char *text = group + 1;
+    char *end = text + strlen(text) - 1;
+    char *colon = strrchr(text, ':');
     bool has_line = colon && colon + 1 < end && colon + 1 + strspn(colon + 1, "0123456789") == end;
     bool has_in = text_starts(text, "in ");
     if (!has_line && !has_in && *text != '/' && !text_starts(text, "???"))
@@ -103,9 +115,12 @@ static void take_location(struct snapshot *snapshot, char *name, struct frame *f
         *colon = 0;
         frame->file = text;
         frame->line = (uint32_t)strtoul(colon + 1, NULL, 10);
-    } else if (strcmp(text += has_in ? 3 : 0, "???") != 0) {
-        frame->module = snapshot_add_module(snapshot, (struct module){.path = text});
+        return;
     }
+    if (has_in)
+        text += strlen("in ");
+    if (strcmp(text, "???") != 0)
+        frame->module = snapshot_add_module(snapshot, (struct module){.path = text});
 }
 
 static struct frame parse_label(struct snapshot *snapshot, char *label) {
@@ -119,7 +134,8 @@ static struct frame parse_label(struct snapshot *snapshot, char *label) {
         }
     }
     take_location(snapshot, label, &frame);
-    frame.function = *label && strcmp(label, "???") != 0 ? label : NULL;
+    if (*label && strcmp(label, "???") != 0)
+        frame.function = label;
     return frame;
 }
 
@@ -131,7 +147,8 @@ static uint32_t frame_for(struct snapshot *snapshot, const char *label, bool is_
     buffer_add_text(scratch, label);
     struct frame frame = parse_label(snapshot, buffer_text(scratch));
     static const enum frame_flag marks[] = {FRAME_CUT, FRAME_BROKEN, FRAME_FOLDED};
-    for (size_t i = 0; !frame.file && frame.address == 1 && i < COUNT_OF(marks); i++) {
+    bool may_be_mark = !frame.file && frame.address == 1; /* our own files have them at 0x0 */
+    for (size_t i = 0; may_be_mark && i < COUNT_OF(marks); i++) {
         uint32_t id = snapshot_add_mark(snapshot, marks[i]);
         if (text_same(frame.function, snapshot->frames.items[id].function))
             return id;
@@ -141,7 +158,8 @@ static uint32_t frame_for(struct snapshot *snapshot, const char *label, bool is_
     if (frame.function &&
         (text_starts(frame.function, "_Z") || text_starts(frame.function, "_R"))) {
         frame.symbols = frame.function;
-        frame.function = demangled = demangle(frame.symbols);
+        demangled = demangle(frame.symbols);
+        frame.function = demangled;
     }
     uint32_t id = snapshot_add_frame(snapshot, frame);
     free(demangled);
@@ -170,44 +188,61 @@ static struct stack *stack_for(struct snapshot *snapshot, struct stack_index *ea
     return &snapshot->stacks.items[id];
 }
 
+struct parsed_label {
+    const char *label;
+    uint32_t frame;
+    bool is_inlined;
+};
+
+/* The frames of the labels that were met so far, so that each is parsed once. */
+struct label_cache {
+    VEC(struct parsed_label) parsed;
+    struct index by_label;
+    struct buffer scratch;
+};
+
+static uint64_t hash_label(const struct raw_tree *tree, size_t node) {
+    size_t start = tree->nodes.items[node].label;
+    if (start >= SHARE_LABELS_FROM_BYTES) /* equal labels from there on have one place */
+        return hash_mix(0, start);
+    return hash_text(raw_tree_label(tree, node));
+}
+
+static uint32_t frame_of_node(struct label_cache *cache, struct snapshot *snapshot,
+                              const struct raw_tree *tree, size_t node) {
+    struct parsed_label wanted = {.label = raw_tree_label(tree, node),
+                                  .is_inlined = is_inlined(tree, node)};
+    uint64_t hash = hash_label(tree, node);
+    INDEX_EACH (id, &cache->by_label, hash) {
+        const struct parsed_label *known = &cache->parsed.items[id];
+        if (known->is_inlined == wanted.is_inlined &&
+            (known->label == wanted.label || !strcmp(known->label, wanted.label)))
+            return known->frame;
+    }
+    wanted.frame = frame_for(snapshot, wanted.label, wanted.is_inlined, &cache->scratch);
+    index_add(&cache->by_label, hash, (uint32_t)cache->parsed.count);
+    VEC_PUSH(cache->parsed, wanted);
+    return wanted.frame;
+}
+
 void raw_tree_add_to(const struct raw_tree *tree, struct snapshot *snapshot, enum figure figure) {
-    struct stack_index stacks = {0}, *earlier = snapshot->stacks.count ? &stacks : NULL;
-    struct index by_label = {0};
-    VEC(struct parsed {
-        const char *label;
-        uint32_t frame;
-        bool is_inlined;
-    })
-    parsed = {0};
-    VEC_RESERVE(parsed, 1);
+    struct stack_index stacks = {0};
+    struct stack_index *earlier = snapshot->stacks.count ? &stacks : NULL;
+    struct label_cache cache = {0};
+    VEC_RESERVE(cache.parsed, 1);
     uint32_t *path = must_calloc(RAW_DEPTH_LIMIT + 1, sizeof *path);
-    struct buffer scratch = {0};
     for (size_t i = 0; i < tree->nodes.count; i++) {
         const struct raw_node *node = &tree->nodes.items[i];
-        if (node->level && node->bytes) {
-            struct parsed found = {raw_tree_label(tree, i), UINT32_MAX, is_inlined(tree, i)};
-            uint64_t hash = node->label < SHARE_LABELS_FROM_BYTES ? hash_text(found.label)
-                                                                  : hash_mix(0, node->label);
-            INDEX_EACH (id, &by_label, hash)
-                if (parsed.items[id].is_inlined == found.is_inlined &&
-                    (parsed.items[id].label == found.label ||
-                     !strcmp(parsed.items[id].label, found.label)))
-                    found = parsed.items[id];
-            if (found.frame == UINT32_MAX) {
-                found.frame = frame_for(snapshot, found.label, found.is_inlined, &scratch);
-                index_add(&by_label, hash, (uint32_t)parsed.count);
-                VEC_PUSH(parsed, found);
-            }
-            path[node->level - 1] = found.frame;
-        }
+        if (node->level && node->bytes)
+            path[node->level - 1] = frame_of_node(&cache, snapshot, tree, i);
         if (node->self_bytes)
             stack_for(snapshot, earlier, path, node->level)->figures[figure] += node->self_bytes;
     }
     snapshot->has_figures |= 1U << figure;
     snapshot->totals[figure] = tree->nodes.count ? tree->nodes.items[0].bytes : 0;
     stack_index_release(&stacks);
-    index_release(&by_label);
-    VEC_FREE(parsed);
-    VEC_FREE(scratch);
+    index_release(&cache.by_label);
+    VEC_FREE(cache.parsed);
+    VEC_FREE(cache.scratch);
     free(path);
 }

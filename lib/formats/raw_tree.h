@@ -22,8 +22,8 @@ struct raw_tree {
     struct buffer labels;
     VEC(size_t) shared_labels; /* a large tree stores each label once */
     struct index shared_by_text;
-    VEC(size_t) open; /* the nodes from the root to the latest */
-    uint64_t frame_total;
+    VEC(size_t) open;     /* the nodes from the root to the latest */
+    uint64_t frame_total; /* about how many frames its stacks will have in all */
 };
 
 void raw_tree_clear(struct raw_tree *tree);

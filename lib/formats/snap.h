@@ -5,6 +5,9 @@
 
 extern const struct packets_format snap_format;
 
+/* Of a whole file, both packed and unpacked. */
+#define SNAP_SIZE_LIMIT (2 * PACKET_SIZE_LIMIT)
+
 enum snap_value_type { SNAP_NUMBER, SNAP_TEXT };
 
 #define SNAP_WARNING "caveat"
@@ -15,8 +18,8 @@ enum snap_value_type { SNAP_NUMBER, SNAP_TEXT };
 uint32_t snap_checksum(const void *data, size_t size);
 void snap_encode(const struct snapshot *snapshot, struct buffer *out);
 
-/* The same in steps, with `more_stacks` after the snapshot's own. Those need not all be in memory
- * at once. Its totals must include them. */
+/* snap_encode in steps, with `more_stacks` after the snapshot's own. Those need not all be in
+ * memory at once. The snapshot's totals must include them. */
 struct snap_writer;
 struct snap_writer *snap_writer_new(const struct snapshot *snapshot, size_t more_stacks,
                                     struct buffer *out);

@@ -4,7 +4,10 @@
 #include <string.h>
 #include <zlib.h>
 
-const struct packets_format snap_format = {"\x89MTS\r\n\x1a\n", 1, "snapshot"};
+const struct packets_format snap_format = {
+    .signature = "\x89MTS\r\n\x1a\n", .version = 1, .name = "snapshot"};
+
+enum { ZSTD_LEVEL = 1 };
 
 /* A packet that is about stacks is filled one stack at a time, beside the others. */
 struct snap_writer {
@@ -17,8 +20,9 @@ struct snap_writer {
     VEC(uint32_t) previous; /* the last stack's frames */
     struct arena arena;
     struct names strings;
-    const char *last_text; /* that was shared, and its number */
-    uint32_t last_number, frames_checksum;
+    const char *last_text; /* the latest shared text */
+    uint32_t last_number;  /* the number of `last_text` */
+    uint32_t frames_checksum;
 };
 
 uint32_t snap_checksum(const void *data, size_t size) {
@@ -29,7 +33,7 @@ uint32_t snap_checksum(const void *data, size_t size) {
 static void write_packet(struct snap_writer *writer, const char *tag, struct buffer *contents,
                          bool is_wanted) {
     if (is_wanted)
-        packets_add(writer->out, tag, contents->items, contents->count, 1);
+        packets_add(writer->out, tag, contents->items, contents->count, ZSTD_LEVEL);
     VEC_FREE(*contents);
 }
 
@@ -80,13 +84,17 @@ static void write_head(struct snap_writer *writer) {
 
 /* 0 for none; else its number from 1, followed by the text itself on first use. */
 static void add_shared_text(struct snap_writer *writer, struct buffer *part, const char *text) {
+    if (!text) {
+        buffer_add_varint(part, 0);
+        return;
+    }
     size_t known = writer->strings.list.count;
-    if (text && text != writer->last_text) {
+    if (text != writer->last_text) {
         writer->last_text = text;
         writer->last_number = names_id(&writer->strings, &writer->arena, text) + 1;
     }
-    buffer_add_varint(part, text ? writer->last_number : 0);
-    if (text && writer->last_number > known)
+    buffer_add_varint(part, writer->last_number);
+    if (writer->last_number > known)
         add_text(part, text);
 }
 
@@ -101,8 +109,8 @@ static void write_frames(struct snap_writer *writer) {
     }
     buffer_add_varint(part, snapshot->frames.count);
     VEC_EACH (frame, snapshot->frames) {
-        buffer_add_varint(part, (frame->flags & FRAME_STORED_FLAGS) | (uint32_t)frame->language
-                                                                          << SNAP_LANGUAGE_SHIFT);
+        uint32_t language = (uint32_t)frame->language << SNAP_LANGUAGE_SHIFT;
+        buffer_add_varint(part, (frame->flags & FRAME_STORED_FLAGS) | language);
         buffer_add_varint(part, frame->module);
         buffer_add_varint(part, frame->flags & FRAME_HAS_OFFSET ? frame->offset : frame->address);
         add_shared_text(writer, part, frame->function);
@@ -113,9 +121,10 @@ static void write_frames(struct snap_writer *writer) {
     finish_part(writer, "FRAM");
 }
 
-static void add_frames(struct snap_writer *writer, const struct stack *stack) {
+/* How many outermost frames the stack has in common with the one before it. */
+static uint32_t shared_tail(const struct snap_writer *writer, const struct stack *stack) {
     const uint32_t *previous = writer->previous.items;
-    enum { STRIDE = 8 };
+    enum { STRIDE = 8 }; /* frames that are compared at once, for speed */
     uint32_t shared = 0;
     size_t left = writer->previous.count;
     for (; left >= STRIDE && shared + STRIDE <= stack->depth &&
@@ -127,6 +136,11 @@ static void add_frames(struct snap_writer *writer, const struct stack *stack) {
            previous[left - 1] == stack->frames[stack->depth - 1 - shared];
          left--)
         shared++;
+    return shared;
+}
+
+static void add_frames(struct snap_writer *writer, const struct stack *stack) {
+    uint32_t shared = shared_tail(writer, stack);
     buffer_add_varint(&writer->stacks, shared);
     buffer_add_varint(&writer->stacks, stack->depth - shared);
     for (uint32_t level = 0; level < stack->depth - shared; level++)
@@ -284,7 +298,7 @@ static void write_unread_counts(struct snap_writer *writer) {
 struct snap_writer *snap_writer_new(const struct snapshot *snapshot, size_t more_stacks,
                                     struct buffer *out) {
     struct snap_writer *writer = must_calloc(1, sizeof *writer);
-    *writer = (struct snap_writer){snapshot, out};
+    *writer = (struct snap_writer){.snapshot = snapshot, .out = out};
     packets_begin(out, &snap_format);
     write_head(writer);
     write_frames(writer);
@@ -317,9 +331,10 @@ void snap_writer_finish(struct snap_writer *writer) {
     write_unread_counts(writer);
     write_packet(writer, "FORK", &writer->forks, snapshot->ancestors.count);
     if (snapshot->whole_heap.count)
-        packets_add(writer->out, "FULL", snapshot->whole_heap.items, snapshot->whole_heap.count, 1);
+        packets_add(writer->out, "FULL", snapshot->whole_heap.items, snapshot->whole_heap.count,
+                    ZSTD_LEVEL);
     VEC_EACH (part, snapshot->unknown_parts)
-        packets_add(writer->out, part->tag, part->data, part->size, 1);
+        packets_add(writer->out, part->tag, part->data, part->size, ZSTD_LEVEL);
     finish_part(writer, "END ");
     VEC_FREE(writer->previous);
     names_release(&writer->strings);

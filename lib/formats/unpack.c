@@ -11,18 +11,18 @@
 
 enum format { GZIP, BZIP2, XZ, ZSTD, LZ4, FORMAT_COUNT };
 enum { MEMORY_LIMIT_BITS = 30 };
+enum { ZLIB_EXPECTS_GZIP = 16 }; /* added to zlib's window bits */
 
 static const struct {
     const char *name, *magic;
     size_t magic_bytes;
-} formats[FORMAT_COUNT] = {{"gzip", "\x1f\x8b", 2},
-                           {"bzip2", "BZh", 3},
-                           {"xz",
-                            "\xfd"
-                            "7zXZ",
-                            6},
-                           {"zstd", "\x28\xb5\x2f\xfd", 4},
-                           {"lz4", "\x04\x22\x4d\x18", 4}};
+} formats[FORMAT_COUNT] = {
+    [GZIP] = {.name = "gzip", .magic = "\x1f\x8b", .magic_bytes = 2},
+    [BZIP2] = {.name = "bzip2", .magic = "BZh", .magic_bytes = 3},
+    [XZ] = {.name = "xz", .magic = "\xfd\x37zXZ\0", .magic_bytes = 6},
+    [ZSTD] = {.name = "zstd", .magic = "\x28\xb5\x2f\xfd", .magic_bytes = 4},
+    [LZ4] = {.name = "lz4", .magic = "\x04\x22\x4d\x18", .magic_bytes = 4},
+};
 
 struct unpacker {
     enum format format;
@@ -50,10 +50,18 @@ const char *unpacker_name(const struct unpacker *unpacker) {
     return formats[unpacker->format].name;
 }
 
+static bool begin_zstd(struct unpacker *unpacker) {
+    unpacker->zstd = ZSTD_createDCtx();
+    if (!unpacker->zstd)
+        return false;
+    return !ZSTD_isError(
+        ZSTD_DCtx_setParameter(unpacker->zstd, ZSTD_d_windowLogMax, MEMORY_LIMIT_BITS));
+}
+
 static void begin_stream(struct unpacker *unpacker) {
     bool ok;
     if (unpacker->format == GZIP)
-        ok = inflateInit2(&unpacker->gzip, 16 + MAX_WBITS) == Z_OK;
+        ok = inflateInit2(&unpacker->gzip, ZLIB_EXPECTS_GZIP + MAX_WBITS) == Z_OK;
     else if (unpacker->format == BZIP2)
         ok = BZ2_bzDecompressInit(&unpacker->bzip2, 0, 0) == BZ_OK;
     else if (unpacker->format == XZ)
@@ -61,9 +69,7 @@ static void begin_stream(struct unpacker *unpacker) {
     else if (unpacker->format == LZ4)
         ok = !LZ4F_isError(LZ4F_createDecompressionContext(&unpacker->lz4, LZ4F_VERSION));
     else
-        ok = (unpacker->zstd = ZSTD_createDCtx()) &&
-             !ZSTD_isError(
-                 ZSTD_DCtx_setParameter(unpacker->zstd, ZSTD_d_windowLogMax, MEMORY_LIMIT_BITS));
+        ok = begin_zstd(unpacker);
     if (!ok)
         out_of_memory();
     unpacker->in_stream = true;
@@ -97,12 +103,23 @@ void unpacker_free(struct unpacker *unpacker) {
         (stream).next_out = (void *)(window)->out;                                                 \
         (stream).avail_out = (unsigned)(window)->out_left;                                         \
         (status) = (int)(call);                                                                    \
-        *(window) = (struct unpack_window){(void *)(stream).next_in, (void *)(stream).next_out,    \
-                                           (stream).avail_in, (stream).avail_out};                 \
+        (window)->in = (void *)(stream).next_in;                                                   \
+        (window)->in_left = (stream).avail_in;                                                     \
+        (window)->out = (void *)(stream).next_out;                                                 \
+        (window)->out_left = (stream).avail_out;                                                   \
     } while (0)
 
 static enum unpack_result judge(bool is_end, bool is_more) {
-    return is_end ? UNPACK_END : is_more ? UNPACK_MORE : UNPACK_CORRUPT;
+    if (is_end)
+        return UNPACK_END;
+    return is_more ? UNPACK_MORE : UNPACK_CORRUPT;
+}
+
+static void advance(struct unpack_window *window, size_t taken, size_t made) {
+    window->in += taken;
+    window->in_left -= taken;
+    window->out += made;
+    window->out_left -= made;
 }
 
 static enum unpack_result run(struct unpacker *unpacker, struct unpack_window *window) {
@@ -120,18 +137,16 @@ static enum unpack_result run(struct unpacker *unpacker, struct unpack_window *w
         return judge(status == LZMA_STREAM_END, status == LZMA_OK || status == LZMA_BUF_ERROR);
     }
     if (unpacker->format == LZ4) {
-        size_t taken = window->in_left, made = window->out_left,
-               wanted =
-                   LZ4F_decompress(unpacker->lz4, window->out, &made, window->in, &taken, NULL);
-        *window = (struct unpack_window){window->in + taken, window->out + made,
-                                         window->in_left - taken, window->out_left - made};
+        size_t taken = window->in_left, made = window->out_left;
+        size_t wanted =
+            LZ4F_decompress(unpacker->lz4, window->out, &made, window->in, &taken, NULL);
+        advance(window, taken, made);
         return judge(!wanted, !LZ4F_isError(wanted));
     }
-    ZSTD_inBuffer in = {window->in, window->in_left, 0};
-    ZSTD_outBuffer out = {window->out, window->out_left, 0};
+    ZSTD_inBuffer in = {.src = window->in, .size = window->in_left};
+    ZSTD_outBuffer out = {.dst = window->out, .size = window->out_left};
     size_t left = ZSTD_decompressStream(unpacker->zstd, &out, &in);
-    *window = (struct unpack_window){window->in + in.pos, window->out + out.pos, in.size - in.pos,
-                                     out.size - out.pos};
+    advance(window, in.pos, out.pos);
     return judge(!left, !ZSTD_isError(left));
 }
 

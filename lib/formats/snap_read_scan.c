@@ -1,0 +1,102 @@
+/* Reads the parts of a .snap file that hold what a scan found. */
+#include "formats/snap_parts.h"
+
+struct budget {
+    int64_t bytes, blocks;
+};
+
+/* Each stack's figure `bytes` and its blocks, for take_part_of. A corrupt file may name stack 0
+ * where there is none, so there is one spare. */
+static struct budget *budgets_by_stack(const struct snapshot *snapshot, enum figure bytes) {
+    struct budget *budgets = must_calloc(snapshot->stacks.count + 1, sizeof *budgets);
+    for (size_t i = 0; i < snapshot->stacks.count; i++) {
+        const int64_t *figures = snapshot->stacks.items[i].figures;
+        budgets[i] = (struct budget){figures[bytes], figures[bytes + 1]};
+    }
+    return budgets;
+}
+
+void snap_read_lost_groups(struct snap_reader *reader) {
+    struct snapshot *snapshot = reader->snapshot;
+    struct budget *budgets = budgets_by_stack(snapshot, INDIRECT_BYTES);
+    while (has_more(reader)) {
+        struct lost_group group = {.leader =
+                                       (uint32_t)cursor_below(&reader->in, snapshot->stacks.count)};
+        group.stack = (uint32_t)cursor_below(&reader->in, snapshot->stacks.count);
+        group.bytes = take_part_of(reader, &budgets[group.stack].bytes);
+        group.blocks = take_part_of(reader, &budgets[group.stack].blocks);
+        VEC_PUSH(snapshot->lost_groups, group);
+    }
+    free(budgets);
+}
+
+static bool fits_in_tree(const struct snapshot *snapshot, const struct holder *holder) {
+    if (!holder->parent)
+        return holder_is_root(holder);
+    const struct holder *parent = holder_at(snapshot, holder->parent);
+    return !holder_is_root(holder) && parent->kind != LEAF_TYPE &&
+           parent->depth != HOLDER_DEPTH_LIMIT;
+}
+
+/* `ids` has the holders so far, by their numbers in the file. */
+static uint32_t read_holder(struct snap_reader *reader, const uint32_t *ids, size_t count) {
+    struct cursor *in = &reader->in;
+    struct holder holder = {.parent = ids[cursor_below(in, count)]};
+    holder.kind = (enum holder_kind)cursor_below(in, LEAF_TYPE + 1);
+    const char **texts[] = {&holder.name, &holder.module, &holder.file, &holder.others};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = take_shared_text(reader);
+    holder.line = (uint32_t)cursor_below(in, 1ULL << 32);
+    if (!holder.name || !fits_in_tree(reader->snapshot, &holder))
+        return (uint32_t)cursor_fail(in);
+    return holder_add(reader->snapshot, holder);
+}
+
+static void read_holdings(struct snap_reader *reader, const uint32_t *ids, size_t count) {
+    struct cursor *in = &reader->in;
+    struct snapshot *snapshot = reader->snapshot;
+    struct budget *budgets = budgets_by_stack(snapshot, LIVE_BYTES);
+    while (has_more(reader)) {
+        struct holding holding = {.holder = ids[cursor_below(in, count)]};
+        holding.stack = (uint32_t)cursor_below(in, snapshot->stacks.count);
+        holding.size_class = (uint32_t)cursor_below(in, SIZE_CLASSES);
+        holding.bytes = take_part_of(reader, &budgets[holding.stack].bytes);
+        holding.blocks = take_part_of(reader, &budgets[holding.stack].blocks);
+        if (!holding.holder || holder_at(snapshot, holding.holder)->kind != LEAF_TYPE)
+            cursor_fail(in);
+        VEC_PUSH(snapshot->holdings, holding);
+    }
+    for (size_t i = 0; i < snapshot->stacks.count; i++)
+        if (budgets[i].bytes || budgets[i].blocks)
+            cursor_fail(in);
+    free(budgets);
+}
+
+void snap_read_holders(struct snap_reader *reader) {
+    VEC(uint32_t) ids = {0};
+    VEC_PUSH(ids, 0);
+    reader->strings.count = 0;
+    for (size_t left = cursor_count(&reader->in); left && !reader->in.failed; left--)
+        VEC_PUSH(ids, read_holder(reader, ids.items, ids.count));
+    read_holdings(reader, ids.items, ids.count);
+    reader->has_holders = true;
+    VEC_FREE(ids);
+}
+
+void snap_read_unread_counts(struct snap_reader *reader) {
+    int64_t budget = FIGURE_LIMIT;
+    for (size_t count = 0; has_more(reader); count++) {
+        struct unread_count unread_count = {
+            .kind = (enum unread_kind)cursor_below(&reader->in, UNREAD_KINDS)};
+        unread_count.name = take_text(reader);
+        unread_count.amount = take_part_of(reader, &budget);
+        snapshot_add_unread_count(reader->snapshot, unread_count);
+        if (count == UNREAD_COUNT_LIMIT)
+            cursor_fail(&reader->in);
+    }
+}
+
+void snap_read_whole_heap(struct snap_reader *reader) {
+    buffer_add(&reader->snapshot->whole_heap, reader->in.at,
+               (size_t)(reader->in.end - reader->in.at));
+}
