@@ -11,12 +11,14 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 static struct snapshot *load_massif(struct place file, struct error *err) {
     struct source *source = source_open_found(file, &(struct source_needs){.last_count = 1}, err);
-    struct snapshot *snapshot =
-        source ? source_load(source, source_select(source, NULL, err), NULL, err) : NULL;
+    if (!source)
+        return NULL;
+    struct snapshot *snapshot = source_load(source, source_select(source, NULL, err), NULL, err);
     source_close(source);
     return snapshot;
 }
@@ -24,7 +26,7 @@ static struct snapshot *load_massif(struct place file, struct error *err) {
 static struct snapshot *load_snap(int fd, bool head_only, struct error *err) {
     struct buffer data = {0};
     struct snapshot *snapshot = NULL;
-    if (place_read_whole(fd, 2 * PACKET_SIZE_LIMIT, &data, err))
+    if (place_read_whole(fd, SNAP_SIZE_LIMIT, &data, err))
         snapshot = snap_decode(data.items, data.count, head_only, err);
     VEC_FREE(data);
     return snapshot;
@@ -34,9 +36,11 @@ struct snapshot *directory_load(struct place file, bool head_only, struct error 
     if (text_ends(file.path, ".massif"))
         return load_massif(file, err);
     int fd = place_open_file(file, err);
-    struct snapshot *snapshot = fd < 0 ? NULL : load_snap(fd, head_only, err);
-    if (fd >= 0)
+    struct snapshot *snapshot = NULL;
+    if (fd >= 0) {
+        snapshot = load_snap(fd, head_only, err);
         close(fd);
+    }
     if (!snapshot)
         error_prefix(err, "cannot read %s", file.path);
     return snapshot;
@@ -49,21 +53,22 @@ struct held_file {
 };
 
 struct directory {
-    struct held_file
-        newest[2]; /* of its numbered snapshots, which load even once they are removed */
+    /* Its newest numbered snapshots, the newest first. Held open, they load even once removed. */
+    struct held_file newest[2];
     int64_t latest_ms;
     struct directory_process process;
 };
 
-/* MTRACE_KEEP often removes the newest, which are the ones that commands want.  */
+/* MTRACE_KEEP often removes the newest, which are the ones that commands want. */
 static void hold_if_newest(struct directory *directory, struct held_file file) {
     for (size_t i = 0; i < COUNT_OF(directory->newest); i++) {
-        struct held_file *slot = &directory->newest[i], older = *slot;
-        if (!slot->file || file.number > slot->number) {
-            *slot = file;
-            if (!(file = older).file)
-                return;
-        }
+        struct held_file displaced = directory->newest[i];
+        if (displaced.file && file.number <= displaced.number)
+            continue;
+        directory->newest[i] = file;
+        if (!displaced.file)
+            return;
+        file = displaced;
     }
     close(file.fd);
 }
@@ -113,33 +118,38 @@ static bool exists_in(struct source *source, const char *stem, const char *suffi
 /* A damaged snapshot is still listed, so that choosing it gives its error, and others still work.
  */
 static void add_entry(struct source *source, const char *file_name) {
-    const char *stem = arena_strndup(&source->arena, file_name, strcspn(file_name, ".")),
-               *suffix = file_name + strlen(stem);
+    const char *stem = arena_strndup(&source->arena, file_name, strcspn(file_name, "."));
+    const char *suffix = file_name + strlen(stem);
     enum snapshot_kind kind = snapshot_kind_of(stem);
     if (!snapshot_kind_is_saved(kind))
         return;
-    if (strcmp(suffix, ".snap") != 0 &&
-        (strcmp(suffix, ".massif") != 0 || exists_in(source, stem, ".snap")))
+    bool is_lone_massif = !strcmp(suffix, ".massif") && !exists_in(source, stem, ".snap");
+    if (strcmp(suffix, ".snap") != 0 && !is_lone_massif)
         return;
     const char *file = arena_printf(&source->arena, "%s/%s", source->path, file_name);
     struct place place = {file, source->pin};
     struct error err;
-    int fd = kind == SNAPSHOT_NUMBERED ? place_open_file(place, &err) : -1;
+    int fd = -1;
+    if (kind == SNAPSHOT_NUMBERED)
+        fd = place_open_file(place, &err);
     struct snapshot *head = directory_load(place, true, &err);
     if (!head && access(file, F_OK) && errno == ENOENT) { /* thinned out just now */
         close(fd);
         return;
     }
     if (fd >= 0)
-        hold_if_newest(source->state, (struct held_file){file, strtoull(stem, NULL, 10), fd});
-    struct source_entry entry =
-        head ? source_entry_for(source, head)
-             : (struct source_entry){
-                   .time = -1, .rss_bytes = -1, .has_tree = true, .is_unreadable = true};
-    if (head)
+        hold_if_newest(
+            source->state,
+            (struct held_file){.file = file, .number = strtoull(stem, NULL, 10), .fd = fd});
+    struct source_entry entry;
+    if (head) {
+        entry = source_entry_for(source, head);
         describe_if_latest(source, head);
-    else
+    } else {
+        entry = (struct source_entry){
+            .time = -1, .rss_bytes = -1, .has_tree = true, .is_unreadable = true};
         source->damage = arena_strdup(&source->arena, err.text);
+    }
     entry.name = stem;
     entry.file = file;
     entry.kind = kind;
@@ -155,23 +165,31 @@ static int rank_of(const struct source_entry *entry) {
 
 static int by_name(const void *left, const void *right) {
     const struct source_entry *a = left, *b = right;
-    return rank_of(a) != rank_of(b)
-               ? ORDER(rank_of(a), rank_of(b))
-               : ORDER(strtoull(a->name, NULL, 10), strtoull(b->name, NULL, 10));
+    if (rank_of(a) != rank_of(b))
+        return ORDER(rank_of(a), rank_of(b));
+    return ORDER(strtoull(a->name, NULL, 10), strtoull(b->name, NULL, 10));
 }
 
 static int by_time(const void *left, const void *right) {
     const struct source_entry *a = left, *b = right;
-    return a->time != b->time ? ORDER(a->time, b->time) : by_name(a, b);
+    if (a->time != b->time)
+        return ORDER(a->time, b->time);
+    return by_name(a, b);
 }
 
-static void sort_entries(struct source *source) {
+/* An unreadable snapshot has no time. It gets the latest of those before it by name. */
+static void fill_in_times(struct source *source) {
     VEC_SORT(source->entries, by_name);
     double latest = 0;
     VEC_EACH (entry, source->entries) {
-        entry->time = entry->time < 0 ? latest : entry->time;
-        latest = entry->time > latest ? entry->time : latest;
+        if (entry->time < 0)
+            entry->time = latest;
+        latest = MAX(latest, entry->time);
     }
+}
+
+static void sort_entries(struct source *source) {
+    fill_in_times(source);
     VEC_SORT(source->entries, by_time);
     VEC_EACH (entry, source->entries)
         entry->position = (size_t)(entry - source->entries.items);
@@ -189,26 +207,29 @@ enum collector_state source_collector_of(int dir_fd, const char *directory) {
     return is_gone ? COLLECTOR_GONE : COLLECTOR_AT_WORK;
 }
 
+/* The last path that exists in the unbroken run "STEM.FIRST", "STEM.FIRST+1", ...; or NULL. */
+static const char *last_numbered(struct arena *home, const char *stem, long first) {
+    const char *last = NULL;
+    for (long number = first;; number++) {
+        const char *next = arena_printf(home, "%s.%ld", stem, number);
+        if (access(next, F_OK))
+            return last;
+        last = next;
+    }
+}
+
 static void mention_newer(struct source *source) {
     char *stem = arena_strdup(&source->arena, source->path);
     if (!text_starts(text_basename(stem), "mtrace."))
         return;
-    const char *newest = NULL;
     /* Either "mtrace.NAME.PID" with ".2" after it, or "mtrace.NAME.PID.2" with ".3" in its place.
      */
+    const char *newest = last_numbered(&source->arena, stem, 2);
     char *dot = strrchr(stem, '.');
     long own = strtol(dot + 1, NULL, 10);
-    for (int pass = 0; pass < 2 && !newest; pass++) {
-        for (long number = pass ? own + 1 : 2;; number++) {
-            const char *next = arena_printf(&source->arena, "%s.%ld", stem, number);
-            if (access(next, F_OK))
-                break;
-            newest = next;
-        }
-        *dot = 0;
-        if (access(stem, F_OK))
-            break;
-    }
+    *dot = 0;
+    if (!newest && !access(stem, F_OK))
+        newest = last_numbered(&source->arena, stem, own + 1);
     if (newest)
         snapshot_add_message(source->common, NOTE_OTHER,
                              "there is a newer directory for this name and pid: %s", newest);
@@ -220,27 +241,27 @@ static int by_version(const void *left, const void *right) {
 
 struct place_list directory_list_inner(struct arena *home, const char *path) {
     struct place_list inner = {0};
-    DIR *folder = text_starts(text_basename(path), "mtrace.") &&
-                          source_collector_of(AT_FDCWD, path) != COLLECTOR_UNKNOWN
-                      ? NULL
-                      : opendir(path);
-    for (struct dirent *file; folder && (file = readdir(folder));) {
-        const char *name = file->d_name;
-        const char *found =
-            text_starts(name, "mtrace.")
-                ? arena_printf(home, "%s%s%s", path, text_ends(path, "/") ? "" : "/", name)
-                : NULL;
+    bool is_collectors = text_starts(text_basename(path), "mtrace.") &&
+                         source_collector_of(AT_FDCWD, path) != COLLECTOR_UNKNOWN;
+    if (is_collectors)
+        return inner;
+    DIR *folder = opendir(path);
+    if (!folder)
+        return inner;
+    const char *slash = text_ends(path, "/") ? "" : "/";
+    for (struct dirent *file; (file = readdir(folder));) {
+        if (!text_starts(file->d_name, "mtrace."))
+            continue;
         struct place place;
-        if (found && place_find_folder(found, &place))
+        if (place_find_folder(arena_printf(home, "%s%s%s", path, slash, file->d_name), &place))
             VEC_PUSH(inner, place);
     }
-    if (folder)
-        closedir(folder);
+    closedir(folder);
     VEC_SORT(inner, by_version);
     return inner;
 }
 
-/* From then on the source is pinned. */
+/* Also pins the source to the folder that is opened. */
 static DIR *open_listing(struct source *source, struct error *err) {
     struct place place = {source->path, source->pin};
     if (!place.pin.inode && !place_find_folder(source->path, &place) &&
@@ -250,8 +271,10 @@ static DIR *open_listing(struct source *source, struct error *err) {
     }
     source->pin = place.pin;
     int fd = place_open_folder(place, err);
-    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    if (fd >= 0 && !listing)
+    if (fd < 0)
+        return NULL;
+    DIR *listing = fdopendir(fd);
+    if (!listing)
         out_of_memory();
     return listing;
 }
@@ -287,10 +310,12 @@ bool directory_list(struct source *source, struct error *err) {
         return error_set(
             err, "%s holds no snapshots: its collector was killed or could not write (see its log)",
             source->path);
-    error_format(err, "%s holds no snapshots%s", source->path,
-                 exists_in(source, "log", "")
-                     ? " yet: send the process SIGUSR1, or run `mtracer snap PID`"
-                     : "");
+    if (exists_in(source, "log", ""))
+        error_format(
+            err, "%s holds no snapshots yet: send the process SIGUSR1, or run `mtracer snap PID`",
+            source->path);
+    else
+        error_format(err, "%s holds no snapshots", source->path);
     err->kind = ERROR_NOTHING_YET;
     return false;
 }

@@ -1,21 +1,26 @@
 #include "sources/family_members.h"
 
+#include "base/text.h"
+
 static int64_t fact_or_unknown(const struct snapshot *snapshot, enum fact fact) {
     return snapshot_knows(snapshot, fact) ? snapshot->facts[fact] : -1;
 }
 
+static int64_t total_or_unknown(const struct snapshot *snapshot, enum figure figure) {
+    return snapshot_has(snapshot, figure) ? snapshot->totals[figure] : -1;
+}
+
 struct member family_member_of(const struct snapshot *snapshot, const char *directory) {
     return (struct member){
-        .command = snapshot->texts[TEXT_COMMAND] ? snapshot->texts[TEXT_COMMAND] : "",
+        .command = text_or(snapshot->texts[TEXT_COMMAND], ""),
         .directory = directory,
         .pid = snapshot->facts[FACT_PID],
         .run_id = snapshot->facts[FACT_RUN_ID],
         .forked_ms = snapshot->facts[FACT_FORKED_MS],
         .time_ms = snapshot->facts[FACT_TIME_MS],
         .live_bytes = snapshot->totals[LIVE_BYTES],
-        .live_blocks = snapshot_has(snapshot, LIVE_BLOCKS) ? snapshot->totals[LIVE_BLOCKS] : -1,
-        .allocated_bytes =
-            snapshot_has(snapshot, ALLOCATED_BYTES) ? snapshot->totals[ALLOCATED_BYTES] : -1,
+        .live_blocks = total_or_unknown(snapshot, LIVE_BLOCKS),
+        .allocated_bytes = total_or_unknown(snapshot, ALLOCATED_BYTES),
         .rss_bytes = fact_or_unknown(snapshot, FACT_RSS_BYTES),
         .slack_bytes = fact_or_unknown(snapshot, FACT_SLACK_BYTES),
         .has_ended = snapshot->ending != ENDING_NONE,

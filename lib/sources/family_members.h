@@ -22,7 +22,8 @@ struct member_share {
 /* Empty when zeroed, as it is for one process's snapshot. */
 struct family_members {
     VEC(struct member) list;
-    VEC(struct member_share) shares; /* in order of member. Whoever renumbers the stacks must too */
+    /* In order of member. Whoever renumbers the stacks must renumber them here too. */
+    VEC(struct member_share) shares;
     struct arena arena;
 };
 
@@ -31,10 +32,10 @@ void members_add(struct family_members *members, struct member member);
 /* Gives a stack's own blocks to `member`, which must be the next one that is added. */
 void members_add_share(struct family_members *members, struct member *member, uint32_t stack,
                        int64_t bytes, int64_t blocks);
-/* Leaves it empty. */
+/* Leaves `members` empty. */
 void members_release(struct family_members *members);
 
-/* It borrows its strings, and has no own bytes yet. */
+/* The result borrows its strings, and has no own bytes yet. */
 struct member family_member_of(const struct snapshot *snapshot, const char *directory);
 /* Makes one process the only member. */
 void family_of_one(struct family_members *members, const struct snapshot *snapshot,

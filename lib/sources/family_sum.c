@@ -9,9 +9,9 @@
  *     old worker:           [ old config ]                     both count, once each
  *     new worker:                          [ new config ]
  *
- * Calls and mappings have no times of birth. Each process adds what it has gained since its fork,
- * and what came before is the first process's; or, without that, the least that a forked one began
- * with.
+ * Calls and mappings have no times of birth. Each process adds what it has gained since its fork.
+ * What came before the forks counts as the first process has it; or, if that process is not in the
+ * sum, as the least that any of its heirs began with.
  *
  * Invariant: when a process is added, all its heirs have been, so it is known which of its own
  * blocks anyone else may have. */
@@ -20,10 +20,13 @@
 #include "base/text.h"
 #include "snapshot/stack_index.h"
 
+#include <sys/param.h>
+
 struct amount {
     int64_t bytes, blocks;
 };
 
+/* Blocks that were born between two times. */
 struct span {
     int64_t first_ms, last_ms;
     struct amount amount;
@@ -43,7 +46,7 @@ struct legacy {
      * its fork. */
     bool has_calls;
     struct amount at_fork;
-    enum figure figure; /* which of those it is */
+    enum figure figure; /* ALLOCATED_BYTES, MAPPED_BYTES or NAMED_BYTES: what `at_fork` counts */
 };
 
 struct family_sum {
@@ -53,10 +56,10 @@ struct family_sum {
     VEC(struct legacy) legacies;
     struct index legacy_index;
     struct span_list scratch;
-    uint64_t kinds_said;
-    int64_t inheritors;
+    uint64_t kinds_said; /* a bit for each kind of message that the result has */
+    int64_t inheritors;  /* how many members have blocks that they inherited */
 };
-_Static_assert(MESSAGE_KINDS <= 64, "a bit for each");
+_Static_assert(MESSAGE_KINDS <= 64, "kinds_said has a bit for each");
 
 struct family_sum *family_sum_new(int64_t origin_unix_ms) {
     struct family_sum *sum = must_calloc(1, sizeof *sum);
@@ -68,29 +71,41 @@ struct family_sum *family_sum_new(int64_t origin_unix_ms) {
 }
 
 static void add_capped(int64_t *sum, int64_t more) {
-    *sum = *sum + more < FIGURE_LIMIT ? *sum + more : FIGURE_LIMIT;
+    *sum = MIN(*sum + more, FIGURE_LIMIT);
 }
 
-/* Within the limit on a snapshot's totals, whatever the files claim. */
+/* Stays within the limit on a snapshot's totals, whatever the files claim. */
+static void count_figure(struct snapshot *result, uint32_t stack, enum figure figure,
+                         int64_t more) {
+    int64_t before = result->totals[figure];
+    add_capped(&result->totals[figure], more);
+    result->stacks.items[stack].figures[figure] += result->totals[figure] - before;
+}
+
+/* Adds to the figure `bytes`, and to the figure of its blocks if it has one. */
 static void count(struct snapshot *result, uint32_t stack, enum figure bytes,
                   struct amount amount) {
-    for (enum figure figure = bytes; figure <= figure_table[bytes].partner; figure++) {
-        int64_t before = result->totals[figure];
-        add_capped(&result->totals[figure], figure == bytes ? amount.bytes : amount.blocks);
-        result->stacks.items[stack].figures[figure] += result->totals[figure] - before;
-    }
+    enum figure blocks = figure_table[bytes].partner;
+    count_figure(result, stack, bytes, amount.bytes);
+    if (blocks != bytes)
+        count_figure(result, stack, blocks, amount.blocks);
 }
 
-static struct legacy *find_legacy(struct family_sum *sum, int64_t owner, uint32_t stack,
-                                  bool adds) {
+/* NULL if no heir of that owner has had the stack. */
+static struct legacy *find_legacy(struct family_sum *sum, int64_t owner, uint32_t stack) {
     uint64_t hash = hash_mix((uint64_t)owner, stack);
     INDEX_EACH (id, &sum->legacy_index, hash)
         if (sum->legacies.items[id].owner == owner && sum->legacies.items[id].stack == stack)
             return &sum->legacies.items[id];
-    if (!adds)
-        return NULL;
-    index_add(&sum->legacy_index, hash, (uint32_t)sum->legacies.count);
-    VEC_PUSH(sum->legacies, (struct legacy){owner, stack});
+    return NULL;
+}
+
+static struct legacy *find_or_add_legacy(struct family_sum *sum, int64_t owner, uint32_t stack) {
+    struct legacy *known = find_legacy(sum, owner, stack);
+    if (known)
+        return known;
+    index_add(&sum->legacy_index, hash_mix((uint64_t)owner, stack), (uint32_t)sum->legacies.count);
+    VEC_PUSH(sum->legacies, (struct legacy){.owner = owner, .stack = stack});
     return &sum->legacies.items[sum->legacies.count - 1];
 }
 
@@ -102,48 +117,71 @@ static int by_end(const void *left, const void *right) {
     return ORDER(((const struct span *)left)->last_ms, ((const struct span *)right)->last_ms);
 }
 
+/* Most heirs have just what the last one had. A repeat that this misses costs only memory. */
+static bool is_among_recent(const struct span_list *spans, const struct span *span) {
+    enum { RECENT = 32 };
+    for (size_t back = 1; back <= MIN(spans->count, RECENT); back++)
+        if (!memcmp(&spans->items[spans->count - back], span, sizeof *span))
+            return true;
+    return false;
+}
+
 /* One process's cohorts are different blocks even where they overlap, so those are joined first. */
 static void add_spans(struct legacy *legacy, struct span_list *spans) {
-    enum { RECENT = 32 }; /* most heirs have just what the last one had */
     VEC_SORT(*spans, by_start);
     for (size_t at = 0; at < spans->count;) {
-        struct span joined = spans->items[at];
-        for (; ++at < spans->count && spans->items[at].first_ms <= joined.last_ms;) {
-            const struct span *more = &spans->items[at];
-            joined.last_ms = more->last_ms > joined.last_ms ? more->last_ms : joined.last_ms;
-            joined.amount = (struct amount){joined.amount.bytes + more->amount.bytes,
-                                            joined.amount.blocks + more->amount.blocks};
+        struct span joined = spans->items[at++];
+        while (at < spans->count && spans->items[at].first_ms <= joined.last_ms) {
+            const struct span *more = &spans->items[at++];
+            joined.last_ms = MAX(joined.last_ms, more->last_ms);
+            joined.amount.bytes += more->amount.bytes;
+            joined.amount.blocks += more->amount.blocks;
         }
-        bool is_known = false;
-        for (size_t i = legacy->spans.count; !is_known && i && legacy->spans.count - i < RECENT;
-             i--)
-            is_known = !memcmp(&legacy->spans.items[i - 1], &joined, sizeof joined);
-        if (!is_known)
+        if (!is_among_recent(&legacy->spans, &joined))
             VEC_PUSH(legacy->spans, joined);
     }
 }
 
+static bool is_heavier(struct amount a, struct amount b) {
+    if (a.bytes != b.bytes)
+        return a.bytes > b.bytes;
+    return a.blocks > b.blocks;
+}
+
+/* The amount of the last span that ends before `span` begins, or none. The list is sorted by end,
+ * and `span` is in it. */
+static struct amount amount_before(const struct span_list *spans, const struct span *span) {
+    const struct span *low = spans->items, *high = span;
+    while (low < high) {
+        const struct span *middle = low + (high - low) / 2;
+        if (middle->last_ms < span->first_ms)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == spans->items)
+        return (struct amount){0};
+    return low[-1].amount;
+}
+
+/* Weighted interval scheduling, in place: in order of their ends, each span's amount is replaced by
+ * that of the heaviest set among the spans up to it. */
 static struct amount heaviest_without_overlap(struct span_list *spans) {
     VEC_SORT(*spans, by_end);
     struct amount best = {0};
-    VEC_EACH (span, *spans) { /* its amount becomes the best of the spans up to it */
-        const struct span *low = spans->items, *high = span;
-        while (low < high) {
-            const struct span *middle = low + (high - low) / 2;
-            low = middle->last_ms < span->first_ms ? middle + 1 : low;
-            high = middle->last_ms < span->first_ms ? high : middle;
-        }
-        struct amount with = low > spans->items ? low[-1].amount : (struct amount){0};
+    VEC_EACH (span, *spans) {
+        struct amount with = amount_before(spans, span);
         add_capped(&with.bytes, span->amount.bytes);
         add_capped(&with.blocks, span->amount.blocks);
-        if (with.bytes != best.bytes ? with.bytes > best.bytes : with.blocks > best.blocks)
+        if (is_heavier(with, best))
             best = with;
         span->amount = best;
     }
     return best;
 }
 
-/* A process as one snapshot shows it. Its own blocks are those of the last owner. */
+/* Who allocated the blocks of one snapshot: the ancestors of its process, the oldest first, and
+ * then, at owners[forks], the process itself. */
 struct lineage {
     struct ancestor owners[ANCESTOR_LIMIT + 1];
     size_t forks;
@@ -179,44 +217,66 @@ static struct amount own_part(const struct lineage *lineage, const struct stack 
     return own;
 }
 
-static void add_live(struct family_sum *sum, const struct lineage *lineage,
-                     const struct stack *stack, uint32_t id) {
-    for (size_t level = 0; level <= lineage->forks && stack->cohort_count; level++) {
-        const struct ancestor *owner = &lineage->owners[level];
-        bool is_own = level == lineage->forks;
-        sum->scratch.count = 0;
-        for (const struct cohort *cohort = stack->cohorts;
-             cohort < stack->cohorts + stack->cohort_count; cohort++)
-            if (cohort->first_ms <= owner->until_ms &&
-                (!level || cohort->first_ms > owner[-1].until_ms))
-                VEC_PUSH(sum->scratch, (struct span){cohort->first_ms,
-                                                     cohort->last_ms,
-                                                     {cohort->bytes, cohort->blocks}});
-        struct legacy *legacy =
-            sum->scratch.count ? find_legacy(sum, owner->run_id, id, !is_own) : NULL;
-        if (legacy)
-            add_spans(legacy, &sum->scratch);
-        if (legacy && is_own)
-            return;
+/* Replaces `spans` with the stack's cohorts that owners[level] allocated. */
+static void list_spans_of_owner(struct span_list *spans, const struct lineage *lineage,
+                                size_t level, const struct stack *stack) {
+    spans->count = 0;
+    for (uint32_t i = 0; i < stack->cohort_count; i++) {
+        const struct cohort *cohort = &stack->cohorts[i];
+        if (cohort->first_ms > lineage->owners[level].until_ms)
+            continue;
+        if (level && cohort->first_ms <= lineage->owners[level - 1].until_ms)
+            continue;
+        VEC_PUSH(*spans, (struct span){.first_ms = cohort->first_ms,
+                                       .last_ms = cohort->last_ms,
+                                       .amount = {cohort->bytes, cohort->blocks}});
     }
-    count(sum->result, id, LIVE_BYTES, own_part(lineage, stack));
 }
 
-static int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
+/* Blocks that another process may have too go into legacies, which are counted at the end. The
+ * others are counted now. `id` is the stack's number in the result. */
+static void add_live(struct family_sum *sum, const struct lineage *lineage,
+                     const struct stack *stack, uint32_t id) {
+    struct span_list *spans = &sum->scratch;
+    for (size_t level = 0; level < lineage->forks; level++) {
+        list_spans_of_owner(spans, lineage, level, stack);
+        if (spans->count)
+            add_spans(find_or_add_legacy(sum, lineage->owners[level].run_id, id), spans);
+    }
+    list_spans_of_owner(spans, lineage, lineage->forks, stack);
+    struct legacy *of_heirs = NULL;
+    if (spans->count)
+        of_heirs = find_legacy(sum, lineage->owners[lineage->forks].run_id, id);
+    if (of_heirs)
+        add_spans(of_heirs, spans);
+    else
+        count(sum->result, id, LIVE_BYTES, own_part(lineage, stack));
+}
+
+/* The figure that the stack's `bytes_at_fork` is an earlier value of. */
+static enum figure figure_at_fork(const struct stack *stack) {
+    if (stack->heap)
+        return NAMED_BYTES;
+    if (stack->figures[MAPPED_BYTES])
+        return MAPPED_BYTES;
+    return ALLOCATED_BYTES;
 }
 
 static void add_calls(struct family_sum *sum, const struct lineage *lineage,
                       const struct stack *stack, uint32_t id) {
-    enum figure figure = stack->heap                    ? NAMED_BYTES
-                         : stack->figures[MAPPED_BYTES] ? MAPPED_BYTES
-                                                        : ALLOCATED_BYTES;
-    struct amount now = {stack->figures[figure], stack->figures[figure_table[figure].partner]},
-                  at_fork = {smaller(stack->bytes_at_fork, now.bytes),
-                             smaller(stack->blocks_at_fork, now.blocks)};
+    enum figure figure = figure_at_fork(stack);
+    struct amount now = {stack->figures[figure], stack->figures[figure_table[figure].partner]};
+    struct amount at_fork = {MIN(stack->bytes_at_fork, now.bytes),
+                             MIN(stack->blocks_at_fork, now.blocks)};
     count(sum->result, id, figure,
           (struct amount){now.bytes - at_fork.bytes, now.blocks - at_fork.blocks});
-    struct legacy *legacy = find_legacy(sum, lineage->owners[0].run_id, id, lineage->forks);
+
+    int64_t first_process = lineage->owners[0].run_id;
+    struct legacy *legacy;
+    if (lineage->forks)
+        legacy = find_or_add_legacy(sum, first_process, id);
+    else
+        legacy = find_legacy(sum, first_process, id);
     if (legacy && (!legacy->has_calls || at_fork.bytes < legacy->at_fork.bytes)) {
         legacy->has_calls = true;
         legacy->at_fork = at_fork;
@@ -224,7 +284,7 @@ static void add_calls(struct family_sum *sum, const struct lineage *lineage,
     }
 }
 
-/* One of each kind will do. */
+/* The sum keeps only the first message of each kind. */
 static void add_messages(struct family_sum *sum, const struct snapshot *snapshot,
                          const struct message_list *list) {
     VEC_EACH (message, *list) {
@@ -240,27 +300,32 @@ static void add_messages(struct family_sum *sum, const struct snapshot *snapshot
     }
 }
 
+static void add_counter(struct snapshot *result, const struct snapshot *snapshot, enum fact fact) {
+    if (!snapshot_knows(snapshot, fact))
+        return;
+    int64_t total = result->facts[fact];
+    add_capped(&total, llabs(snapshot->facts[fact]));
+    snapshot_set(result, fact, total);
+}
+
 static void add_head(struct family_sum *sum, const struct snapshot *snapshot,
                      const struct member *member) {
     struct snapshot *result = sum->result;
-    result->has_figures = (result->has_figures & (snapshot->has_figures | NAMED_FIGURES)) |
-                          (snapshot->has_figures & NAMED_FIGURES);
-    if (!snapshot_knows(snapshot,
-                        FACT_FORKED_MS)) /* it may have its parent's calls too, and not say */
+    /* The sum has a figure if every process has it; but named heaps, if any has. */
+    result->has_figures &= snapshot->has_figures | NAMED_FIGURES;
+    result->has_figures |= snapshot->has_figures & NAMED_FIGURES;
+    /* A snapshot that does not say when it was forked may have its parent's calls too. */
+    if (!snapshot_knows(snapshot, FACT_FORKED_MS))
         result->has_figures &= LIVE_FIGURES;
-    if (snapshot->ending != ENDING_EXEC ||
-        !sum->members.list.count) /* the oldest's stays, but not a wrapper's */
+    /* The oldest process comes last, so its command stays, unless it was only a wrapper. */
+    if (snapshot->ending != ENDING_EXEC || !sum->members.list.count)
         snapshot_set_text(result, TEXT_COMMAND, member->command);
     if (member->time_ms >= result->facts[FACT_TIME_MS])
         snapshot_set(result, FACT_TIME_MS, member->time_ms);
     if (snapshot->facts[FACT_SAMPLE_BYTES] > result->facts[FACT_SAMPLE_BYTES])
         snapshot_set(result, FACT_SAMPLE_BYTES, snapshot->facts[FACT_SAMPLE_BYTES]);
-    static const enum fact summed[] = {FACT_LOST_EVENTS, FACT_UNKNOWN_FREES};
-    for (size_t i = 0; i < COUNT_OF(summed); i++)
-        if (snapshot_knows(snapshot, summed[i]))
-            snapshot_set(result, summed[i],
-                         smaller(result->facts[summed[i]] + llabs(snapshot->facts[summed[i]]),
-                                 FIGURE_LIMIT));
+    add_counter(result, snapshot, FACT_LOST_EVENTS);
+    add_counter(result, snapshot, FACT_UNKNOWN_FREES);
     add_messages(sum, snapshot, &snapshot->warnings);
     add_messages(sum, snapshot, &snapshot->notes);
 }
@@ -272,9 +337,35 @@ static uint32_t import_frame(struct snapshot *result, const struct snapshot *fro
         struct module module = *frame_module(from, &frame);
         module.bias = 0;
         frame.module = snapshot_add_module(result, module);
-        frame.address = frame.flags & FRAME_HAS_OFFSET ? frame.offset : frame.address;
+        if (frame.flags & FRAME_HAS_OFFSET)
+            frame.address = frame.offset;
     }
     return snapshot_add_frame(result, frame);
+}
+
+/* Brings the stacks of one snapshot into the result. */
+struct importer {
+    const struct snapshot *from;
+    uint32_t *known; /* by frame of `from`: its number in the result, plus 1; or 0 */
+    VEC(uint32_t) path;
+};
+
+/* Gives the stack's number in the result. It adds no figures. */
+static uint32_t import_stack(struct family_sum *sum, struct importer *importer,
+                             const struct stack *stack) {
+    struct snapshot *result = sum->result;
+    const struct snapshot *from = importer->from;
+    VEC_RESERVE(importer->path, (size_t)stack->depth + 1);
+    uint32_t *path = importer->path.items;
+    for (uint32_t level = 0; level < stack->depth; level++) {
+        uint32_t *number = &importer->known[stack->frames[level]];
+        if (!*number)
+            *number = import_frame(result, from, *stack_frame(from, stack, level)) + 1;
+        path[level] = *number - 1;
+    }
+    uint32_t id = stack_index_find_or_add(&sum->stacks, result, path, stack->depth, stack->heap);
+    stack_add_allocator(result, &result->stacks.items[id], stack->allocator);
+    return id;
 }
 
 static void add_member(struct family_sum *sum, const struct snapshot *snapshot,
@@ -287,22 +378,13 @@ static void add_member(struct family_sum *sum, const struct snapshot *snapshot,
     member.is_aside = is_aside;
     if (!is_aside)
         add_head(sum, snapshot, &member);
-    uint32_t *imported = must_calloc(snapshot->frames.count, sizeof *imported); /* id + 1, or 0 */
-    VEC(uint32_t) frames = {0};
+    struct importer importer = {.from = snapshot,
+                                .known = must_calloc(snapshot->frames.count, sizeof(uint32_t))};
     VEC_EACH (stack, snapshot->stacks) {
         struct amount own = own_part(&lineage, stack);
         if (is_aside && !own.bytes)
             continue;
-        VEC_RESERVE(frames, (size_t)stack->depth + 1);
-        for (uint32_t level = 0; level < stack->depth; level++) {
-            uint32_t *number = &imported[stack->frames[level]];
-            if (!*number)
-                *number = import_frame(result, snapshot, *stack_frame(snapshot, stack, level)) + 1;
-            frames.items[level] = *number - 1;
-        }
-        uint32_t id =
-            stack_index_find_or_add(&sum->stacks, result, frames.items, stack->depth, stack->heap);
-        stack_add_allocator(result, &result->stacks.items[id], stack->allocator);
+        uint32_t id = import_stack(sum, &importer, stack);
         members_add_share(&sum->members, &member, id, own.bytes, own.blocks);
         if (is_aside)
             continue;
@@ -312,8 +394,8 @@ static void add_member(struct family_sum *sum, const struct snapshot *snapshot,
     }
     sum->inheritors += member.own_bytes < member.live_bytes;
     members_add(&sum->members, member);
-    VEC_FREE(frames);
-    free(imported);
+    VEC_FREE(importer.path);
+    free(importer.known);
 }
 
 void family_sum_add(struct family_sum *sum, const struct snapshot *snapshot, const char *directory,
@@ -326,23 +408,36 @@ void family_sum_add_aside(struct family_sum *sum, const struct snapshot *snapsho
     add_member(sum, snapshot, directory, started_unix_ms, true);
 }
 
-struct snapshot *family_sum_finish(struct family_sum *sum, struct family_members *members) {
-    struct snapshot *result = sum->result;
+static void count_legacies(struct family_sum *sum) {
     VEC_EACH (legacy, sum->legacies) {
-        count(result, legacy->stack, LIVE_BYTES, heaviest_without_overlap(&legacy->spans));
+        count(sum->result, legacy->stack, LIVE_BYTES, heaviest_without_overlap(&legacy->spans));
         if (legacy->has_calls)
-            count(result, legacy->stack, legacy->figure, legacy->at_fork);
+            count(sum->result, legacy->stack, legacy->figure, legacy->at_fork);
         VEC_FREE(legacy->spans);
     }
+}
+
+/* Live and allocated figures were summed by different rules, so the live ones may be the larger. */
+static void derive_freed(struct stack *stack) {
+    int64_t *figures = stack->figures;
+    figures[ALLOCATED_BYTES] = MAX(figures[ALLOCATED_BYTES], figures[LIVE_BYTES]);
+    figures[ALLOCATED_BLOCKS] = MAX(figures[ALLOCATED_BLOCKS], figures[LIVE_BLOCKS]);
+    figures[FREED_BYTES] = figures[ALLOCATED_BYTES] - figures[LIVE_BYTES];
+    figures[FREED_BLOCKS] = figures[ALLOCATED_BLOCKS] - figures[LIVE_BLOCKS];
+}
+
+static void clear_absent_figures(const struct snapshot *result, struct stack *stack) {
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        if (!snapshot_has(result, figure))
+            stack->figures[figure] = 0;
+}
+
+struct snapshot *family_sum_finish(struct family_sum *sum, struct family_members *members) {
+    struct snapshot *result = sum->result;
+    count_legacies(sum);
     VEC_EACH (stack, result->stacks) {
-        for (int blocks = 0; blocks < 2; blocks++) {
-            int64_t *allocated = &stack->figures[ALLOCATED_BYTES + blocks],
-                    live = stack->figures[LIVE_BYTES + blocks];
-            *allocated = *allocated > live ? *allocated : live;
-            stack->figures[FREED_BYTES + blocks] = *allocated - live;
-        }
-        for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
-            stack->figures[figure] *= snapshot_has(result, figure);
+        derive_freed(stack);
+        clear_absent_figures(result, stack);
     }
     snapshot_sum(result);
     if (sum->inheritors)

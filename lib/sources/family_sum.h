@@ -11,7 +11,7 @@ struct family_sum *family_sum_new(int64_t origin_unix_ms);
  * of that snapshot starts. */
 void family_sum_add(struct family_sum *sum, const struct snapshot *snapshot, const char *directory,
                     int64_t started_unix_ms);
-/* Adds only a member with its shares, as an aside. These may come in any order. */
+/* Adds a member with its shares, and nothing to the totals. Asides may come in any order. */
 void family_sum_add_aside(struct family_sum *sum, const struct snapshot *snapshot,
                           const char *directory, int64_t started_unix_ms);
 /* Frees the sum. The result has no name. The caller releases `*members`. */

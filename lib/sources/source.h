@@ -11,8 +11,9 @@ struct source_entry {
     const char *name, *label;
     enum snapshot_kind kind;
     double time;
-    int64_t live_bytes, rss_bytes; /* the latter is -1 if unknown */
-    size_t position;               /* in the source's entries */
+    int64_t live_bytes;
+    int64_t rss_bytes; /* -1 if unknown */
+    size_t position;   /* in the source's entries */
     bool has_tree, has_scan, has_holders, is_of_core;
     bool is_unreadable; /* then it has no figures, and the time of the one before it */
     bool is_peak;       /* in a massif file, the peak is one of the numbered snapshots */
@@ -35,11 +36,13 @@ struct source_needs {
     const char *selectors[2];
     unsigned last_count; /* the last so many that have trees */
     struct source_wishes wishes;
-    /* With these directories, the one that is opened makes a family. */
+    /* More directories, which make a family with the one that is opened. */
     const char *const *others;
     size_t other_count;
-    const struct pin *pins; /* if a collector named them: that of the first, and of each other */
-    /* If set, is given each snapshot of the series that has a tree, and takes over both. */
+    /* NULL unless a collector named the directories: the opened one's pin, then the others'. */
+    const struct pin *pins;
+    /* If set, is given each snapshot of the series that has a tree, and takes over the snapshot and
+     * its members. */
     void (*visit)(void *context, const struct source_entry *entry, struct snapshot *snapshot,
                   struct family_members *members);
     void *context;
@@ -72,10 +75,10 @@ struct source {
 
 /* Whether source_open would find something at `path`. "-" is standard input. */
 bool source_exists(const char *path);
-/* Whether it has our snapshots of a process that was not traced. It never reads another tool's
+/* Whether `path` has our snapshots of a process that was not traced. It never reads another tool's
  * file. */
 bool source_is_inspection(const char *path);
-/* Whether it is a folder in which some snapshot has that label. */
+/* Whether `path` is a folder in which some snapshot has that label. */
 bool source_has_label(const char *path, const char *label);
 struct source *source_open(const char *path, const struct source_needs *needs, struct error *err);
 void source_close(struct source *source);
@@ -104,3 +107,21 @@ bool source_entry_is_gone(const struct source_entry *entry);
 /* The caller frees the result, and releases `*members` unless that is NULL. */
 struct snapshot *source_load(struct source *source, const struct source_entry *entry,
                              struct family_members *members, struct error *err);
+
+/* The rest is for the reader of each kind of source. */
+
+struct source_reader {
+    /* `*members` starts empty. */
+    struct snapshot *(*load)(struct source *source, const struct source_entry *entry,
+                             struct family_members *members, struct error *err);
+    void (*release)(struct source *source);
+};
+
+/* A source with no entries and no reader. */
+struct source *source_new(struct place place);
+/* The entry's strings are copied into the source. */
+struct source_entry source_entry_for(struct source *source, const struct snapshot *snapshot);
+/* Takes the command and the warnings of one of the source's snapshots. */
+void source_describe_by(struct source *source, const struct snapshot *snapshot);
+/* Numbers match whatever zeros they start with. */
+bool source_name_matches(const char *name, const char *selector);

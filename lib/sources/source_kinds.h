@@ -1,25 +1,12 @@
-/* source_kinds.h: what source.c needs from the reader of each kind. */
+/* source_kinds.h: what source_open.c and the readers (directory.c, family.c, stream.c) need from
+ * each other. source.c must not include it, as it includes source.h. */
 #pragma once
 #include "sources/source.h"
-
-/* One kind of source. Its own function, below, lists the entries and sets `reader` and `state`. */
-struct source_reader {
-    /* `*members` starts empty. */
-    struct snapshot *(*load)(struct source *source, const struct source_entry *entry,
-                             struct family_members *members, struct error *err);
-    void (*release)(struct source *source);
-};
 
 struct place_list {
     struct place *items;
     size_t count, capacity;
 };
-
-/* The entry's strings are copied into the source. */
-struct source_entry source_entry_for(struct source *source, const struct snapshot *snapshot);
-/* Takes the command and the warnings of one of its snapshots. */
-void source_describe_by(struct source *source, const struct snapshot *snapshot);
-bool source_name_matches(const char *name, const char *selector);
 
 /* As source_open, for a file that was found in a directory. */
 struct source *source_open_found(struct place file, const struct source_needs *needs,
@@ -29,8 +16,10 @@ struct source *source_open_directory(struct place directory, struct error *err);
 
 /* The processes' directories in a folder that is not itself one. They live in `home`. */
 struct place_list directory_list_inner(struct arena *home, const char *path);
+/* directory_list, family_list and stream_read each fill in a new source: its kind, entries,
+ * `reader` and `state`. */
 bool directory_list(struct source *source, struct error *err);
-/* Of the process whose directory that source is, as its latest snapshot has them. */
+/* Facts about the process whose directory a source is, from its latest snapshot. */
 struct directory_process {
     int64_t run_id, started_unix_ms, forked_ms;
 };
