@@ -7,10 +7,10 @@
 enum api_kind {
     API_NONE,
     API_ALLOC,     /* returns a block */
-    API_NEW,       /* the same, but it may run a new-handler, and throw */
-    API_ALLOC_OUT, /* stores one through `block`, and returns 0 */
+    API_NEW,       /* returns a block, but may run a new-handler, and throw */
+    API_ALLOC_OUT, /* stores a block through `block`, and returns 0 */
     API_TEXT,      /* returns a string; only if `block` is NULL, where it has that argument */
-    API_WIDE_TEXT, /* returns a wide one */
+    API_WIDE_TEXT, /* returns a wide string */
     API_TEXT_OUT,  /* stores a string through `block` */
     API_FREE,
     API_RESIZE,         /* as realloc */

@@ -15,7 +15,18 @@
 
 static unsigned long pid_namespace(void) {
     struct stat status;
-    return stat("/proc/self/ns/pid", &status) ? 0 : status.st_ino;
+    if (stat("/proc/self/ns/pid", &status))
+        return 0;
+    return status.st_ino;
+}
+
+static bool listen_or_connect(int fd, const struct sockaddr *address, socklen_t size,
+                              bool listening) {
+    if (!listening)
+        return !connect(fd, address, size);
+    if (bind(fd, address, size))
+        return false;
+    return !listen(fd, SOMAXCONN);
 }
 
 static int open_socket(int pid, int collector_pid, bool listening) {
@@ -27,8 +38,7 @@ static int open_socket(int pid, int collector_pid, bool listening) {
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return -1;
-    if (listening ? !bind(fd, (struct sockaddr *)&address, size) && !listen(fd, SOMAXCONN)
-                  : !connect(fd, (struct sockaddr *)&address, size))
+    if (listen_or_connect(fd, (struct sockaddr *)&address, size, listening))
         return fd;
     int cause = errno;
     close(fd);
@@ -62,7 +72,9 @@ long control_receive_reply(int fd, struct control_reply *reply, struct control_p
     *passed = CONTROL_NOTHING_PASSED;
     if (control_is_pipe(fd)) {
         long got = readv(fd, (struct iovec[]){{passed, sizeof *passed}, {reply, sizeof *reply}}, 2);
-        return got > 0 ? got - (long)sizeof *passed : got;
+        if (got <= 0)
+            return got;
+        return got - (long)sizeof *passed;
     }
     return file_receive(fd, reply, sizeof *reply, MSG_DONTWAIT, &passed->in);
 }
@@ -73,6 +85,8 @@ bool control_parse_name(const char *line, int *pid, int *collector_pid) {
     if (!name || strtoul(name + strlen(" @mtrace/"), &at, 10) != pid_namespace() || *at != '/')
         return false;
     *pid = (int)strtol(at + 1, &at, 10);
-    *collector_pid = *at == '/' ? (int)strtol(at + 1, &at, 10) : 0;
+    *collector_pid = 0;
+    if (*at == '/')
+        *collector_pid = (int)strtol(at + 1, &at, 10);
     return *pid > 0 && *collector_pid > 0;
 }

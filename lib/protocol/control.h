@@ -23,12 +23,12 @@ enum { CONTROL_FD_PROCESS = 29, CONTROL_FD_REQUESTS, CONTROL_FD_REPLY };
 
 enum control_op {
     CONTROL_STATUS,
-    CONTROL_SNAPSHOT,     /* the reply's text is the path of its .massif file */
-    CONTROL_AWAIT_END,    /* the reply comes when the process is gone and its files are whole */
-    CONTROL_COUNT_HELPER, /* a descendant left no files; no reply */
-    CONTROL_LEAKS,        /* a snapshot with a reachability scan */
-    CONTROL_PAUSE,        /* these two reply with `is_paused` as it was */
-    CONTROL_RESUME,
+    CONTROL_SNAPSHOT,      /* the reply's text is the path of its .massif file */
+    CONTROL_AWAIT_END,     /* the reply comes when the process is gone and its files are whole */
+    CONTROL_COUNT_HELPER,  /* a descendant left no files; no reply */
+    CONTROL_LEAKS,         /* a snapshot with a reachability scan */
+    CONTROL_PAUSE,         /* the reply has `is_paused` as it was before */
+    CONTROL_RESUME,        /* the reply has `is_paused` as it was before */
     CONTROL_LIVE_VIEW,     /* the reply carries a descriptor of a .snap that is in no folder */
     CONTROL_COUNT_ADOPTED, /* as COUNT_HELPER, from a collector that the process has adopted */
     CONTROL_SCAN, /* as LEAKS, but the client scans: a first reply carries its end of the channel */
@@ -65,7 +65,7 @@ struct control_passed {
 #define CONTROL_NOTHING_PASSED ((struct control_passed){-1, -1})
 
 bool control_is_pipe(int fd);
-/* Neither waits. */
+/* Sending and receiving a reply never wait. */
 void control_send_reply(int fd, const struct control_reply *reply, struct control_passed passed);
 long control_receive_reply(int fd, struct control_reply *reply, struct control_passed *passed);
 /* Reads the two pids out of a line of /proc/net/unix, if it shows a collector's socket. */

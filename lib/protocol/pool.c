@@ -4,12 +4,16 @@
 #include "protocol/process_block.h"
 
 #include <fcntl.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
 
 _Static_assert(sizeof(struct process_block) <= POOL_UNIT_BYTES, "a process block is one unit");
 
-enum { FEWEST_UNITS = 4 };
+enum {
+    FEWEST_UNITS = 4,
+    ADDRESS_SPACE_SHARE = 4, /* the pool takes one part in this many of RLIMIT_AS */
+};
 
 static size_t bytes_of(uint32_t units) {
     return (size_t)units * POOL_UNIT_BYTES;
@@ -17,7 +21,9 @@ static size_t bytes_of(uint32_t units) {
 
 static rlim_t limit_on(int resource) {
     struct rlimit limit;
-    return getrlimit(resource, &limit) ? RLIM_INFINITY : limit.rlim_cur;
+    if (getrlimit(resource, &limit))
+        return RLIM_INFINITY;
+    return limit.rlim_cur;
 }
 
 static int new_memfd(size_t bytes) {
@@ -36,10 +42,9 @@ static int new_memfd(size_t bytes) {
 }
 
 bool pool_create(struct pool *pool, struct pool_handle *handle) {
-    rlim_t units = limit_on(RLIMIT_AS) / 4 / POOL_UNIT_BYTES;
-    handle->unit_count = units > POOL_UNIT_LIMIT ? POOL_UNIT_LIMIT
-                         : units < FEWEST_UNITS  ? FEWEST_UNITS
-                                                 : (uint32_t)units;
+    rlim_t units = limit_on(RLIMIT_AS) / ADDRESS_SPACE_SHARE / POOL_UNIT_BYTES;
+    units = MAX(units, FEWEST_UNITS);
+    handle->unit_count = (uint32_t)MIN(units, POOL_UNIT_LIMIT);
     handle->fd = new_memfd(bytes_of(handle->unit_count));
     handle->shm_id = -1;
     /* System V memory knows no file size limit, and can be attached after its removal. */
@@ -60,14 +65,19 @@ bool pool_create(struct pool *pool, struct pool_handle *handle) {
 }
 
 static size_t anchor_bytes(const struct pool *pool) {
-    return pool->anchor_is_whole ? bytes_of(pool->unit_count) : (size_t)getpagesize();
+    if (pool->anchor_is_whole)
+        return bytes_of(pool->unit_count);
+    return (size_t)getpagesize();
 }
 
 bool pool_open(struct pool *pool, const struct pool_handle *handle) {
-    size_t whole = bytes_of(handle->unit_count), page = (size_t)getpagesize();
+    size_t whole = bytes_of(handle->unit_count);
+    size_t page = (size_t)getpagesize();
     *pool = (struct pool){.unit_count = handle->unit_count};
-    pool->anchor = handle->fd >= 0 ? pages_map(NULL, whole, PROT_NONE, MAP_SHARED, handle->fd)
-                                   : pages_result((long)shmat(handle->shm_id, NULL, 0));
+    if (handle->fd >= 0)
+        pool->anchor = pages_map(NULL, whole, PROT_NONE, MAP_SHARED, handle->fd);
+    else
+        pool->anchor = pages_result((long)shmat(handle->shm_id, NULL, 0));
     if (!pool->anchor)
         return false;
     mprotect(pool->anchor, whole, PROT_NONE);
@@ -127,8 +137,10 @@ void *pool_map(struct pool *pool, uint32_t unit, size_t bytes) {
 
 void *pool_take_mapped(struct pool *pool, size_t bytes, uint32_t *unit) {
     *unit = pool_take(pool);
-    void *memory = *unit ? pool_map(pool, *unit, bytes) : NULL;
-    if (*unit && !memory)
+    if (!*unit)
+        return NULL;
+    void *memory = pool_map(pool, *unit, bytes);
+    if (!memory)
         pool_give_back(pool, *unit);
     return memory;
 }

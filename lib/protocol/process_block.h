@@ -24,7 +24,7 @@ enum stop { STOP_NONE, STOP_COLLECTOR_SILENT, STOP_BY_COLLECTOR, STOP_DETACHED }
 
 /* What the shim knows of the allocators that it reaches by other means than by their names. */
 struct allocator_state {
-    /* These two are numbers that the collector gave plans, or 0. */
+    /* A plan is named by the number that the collector gave it; 0 means none. */
     uint32_t failed_plan;    /* it could not be carried out, for this load or an earlier one */
     uint32_t unwritten_plan; /* it waits for the last step of an attach */
     uint32_t covers_own_malloc, has_destroyed_heap;
@@ -33,7 +33,7 @@ struct allocator_state {
 /* The interpreters that the shim knows. */
 enum runtime_id { RUNTIME_NONE, RUNTIME_PYTHON };
 
-/* The latest one that it has met. */
+/* The latest interpreter that the shim has met. */
 struct interpreter_state {
     uint32_t runtime; /* an enum runtime_id */
     uint32_t is_followed, is_free_threaded;
@@ -77,8 +77,8 @@ struct process_block {
     _Atomic uint64_t recent_children[RECENT_CHILD_SLOTS];
 
     _Atomic uint32_t fork_number;
-    _Atomic uint32_t
-        child_state; /* futex: a forked child has filled in `pid` and `fork_positions` */
+    /* A futex: says when a forked child has filled in `pid` and `fork_positions`. */
+    _Atomic uint32_t child_state;
     _Atomic uint32_t pid;
     _Atomic uint32_t fork_position_count;
     _Atomic uint32_t ring_count;
@@ -87,9 +87,9 @@ struct process_block {
     /* Read with no lock: a half-written entry can only put some pages under the wrong use. */
     struct owned_range owned_ranges[OWNED_RANGE_LIMIT];
     _Atomic uint16_t ring_units[RING_LIMIT];
-    _Atomic uint64_t
-        fork_positions[RING_LIMIT]; /* how far each of the parent's rings was at the fork */
-    struct patch_plan plan;         /* the answer to the latest module that may have an allocator */
+    /* How far each of the parent's rings was at the fork. */
+    _Atomic uint64_t fork_positions[RING_LIMIT];
+    struct patch_plan plan; /* the answer to the latest module that may have an allocator */
 };
 
 static inline void process_block_ring_doorbell(struct process_block *block) {

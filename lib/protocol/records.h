@@ -23,11 +23,11 @@ enum record_kind {
     RECORD_HEAP_FREE,      /* address; the heap's name */
     RECORD_MAP,            /* address; bytes; stack id */
     RECORD_UNMAP,          /* address; bytes */
-    RECORD_UNMAP_FAILED,   /* what the last one named is still there */
+    RECORD_UNMAP_FAILED,   /* what the last RECORD_UNMAP named is still there */
     RECORD_THREAD_NAME,    /* tid, and NAME_IS_INHERITED; two words of text */
     RECORD_SNAPSHOT,       /* a label follows; answered with the snapshot's number */
     RECORD_PAUSE,          /* 1 or 0; answered */
-    RECORD_LIVE_BYTES,     /* answered with them */
+    RECORD_LIVE_BYTES,     /* answered with the live heap's bytes */
     RECORD_DETACH,         /* value: DETACH_PROOF; answered when the files are whole */
     RECORD_TEXT,           /* where this piece goes in the text of the next record; the piece */
     RECORD_SOURCE_LINE,    /* its key; its runtime << 32 | its number. The text has the function and
@@ -67,14 +67,14 @@ enum { STACK_WHOLE, STACK_CUT, STACK_BROKEN, STACK_FOLDED, STACK_FIRST_ID };
 #define RECORD_SIZE_LIMIT (1ULL << (64 - RECORD_SIZE_SHIFT))
 _Static_assert(ENTRY_POINTS <= 1 << ENTRY_POINT_BITS, "an entry point fits its bits");
 
-/* In the last three, the collector looks for an allocator that is linked in. */
+/* From MODULE_MAY_ALLOCATE on, the collector looks for an allocator that is linked in. */
 enum module_role {
     MODULE_ORDINARY,
     MODULE_SHIM,
     MODULE_MAY_ALLOCATE, /* it imports what allocators need. The answer is a plan's number from 1,
                             or 0 */
-    MODULE_PROGRAM,      /* which does not. This and the next get no answer */
-    MODULE_TAKES_MEMORY, /* it may allocate, and is worth the slower search for a stripped one */
+    MODULE_PROGRAM,      /* the program, if it lacks those imports. No answer */
+    MODULE_TAKES_MEMORY, /* it is worth the slower search for a stripped allocator. No answer */
 };
 
 struct module_record {

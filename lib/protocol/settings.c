@@ -4,10 +4,26 @@
 #include <signal.h>
 #include <string.h>
 
-/* These run inside the first malloc, maybe before libc has set up its locale tables. */
+enum {
+    LOWER_CASE_BIT = 0x20,
+    STANDARD_SIGNALS = 32, /* libc keeps those from here up to SIGRTMIN for itself */
+};
+
+/* The limits that the texts in setting_table state. */
+enum {
+    DEPTH_LIMIT = 4096,
+    KEEP_LIMIT = 1000000,
+    SHORTEST_PERIOD_MS = 10,
+    LEAST_MEMORY_BYTES = 1 << 20,
+    LEAST_DISK_BYTES = 64 << 10,
+};
+#define MOST_SAMPLE_BYTES (1ULL << 32)
+
+/* The parsers use no strcasecmp or strtod: they run inside the first malloc, maybe before libc has
+ * set up its locale tables. */
 static bool same_word(const char *a, const char *b) {
     for (; *a && *b; a++, b++)
-        if ((*a | 0x20) != (*b | 0x20))
+        if ((*a | LOWER_CASE_BIT) != (*b | LOWER_CASE_BIT))
             return false;
     return *a == *b;
 }
@@ -18,7 +34,8 @@ static const char *parse_number(const char *text, double *number) {
     for (;; text++) {
         if (*text >= '0' && *text <= '9') {
             digits = digits * 10 + (*text - '0');
-            scale *= fraction ? 10 : 1;
+            if (fraction)
+                scale *= 10;
             any = true;
         } else if (*text == '.' && !fraction) {
             fraction = true;
@@ -48,7 +65,7 @@ bool settings_parse_size(const char *text, uint64_t *bytes) {
         return scaled(number, 1, bytes);
     for (const char *letter = "kmgt"; *letter; letter++) {
         unit *= 1024;
-        if ((*suffix | 0x20) == *letter &&
+        if ((*suffix | LOWER_CASE_BIT) == *letter &&
             (!suffix[1] || same_word(suffix + 1, "B") || same_word(suffix + 1, "iB")))
             return scaled(number, unit, bytes);
     }
@@ -118,8 +135,19 @@ static bool parse_dir(struct settings *settings, const char *text) {
     return strlen(text) < PATH_MAX / 2;
 }
 
+/* Reads what follows "RTMIN" or "RTMAX": nothing, or `sign` and a count. */
+static bool parse_realtime_offset(const char *text, char sign, uint32_t *offset) {
+    *offset = 0;
+    if (!*text)
+        return true;
+    if (*text != sign)
+        return false;
+    return settings_parse_count(text + 1, 0, (uint32_t)(SIGRTMAX - SIGRTMIN), offset);
+}
+
+/* 0 if the text names no signal. */
 static int signal_number(const char *text) {
-    static const char *const names[32] = {
+    static const char *const names[STANDARD_SIGNALS] = {
     /* sigabbrev_np is of glibc 2.32 */
 #define NAME(name) [SIG##name] = #name
         NAME(HUP),  NAME(INT),    NAME(QUIT),   NAME(USR1), NAME(USR2),  NAME(PIPE), NAME(ALRM),
@@ -130,16 +158,14 @@ static int signal_number(const char *text) {
         return (int)number;
     if (!strncmp(text, "SIG", 3) || !strncmp(text, "sig", 3))
         text += 3;
-    for (int signal = 1; signal < 32; signal++)
+    for (int signal = 1; signal < STANDARD_SIGNALS; signal++)
         if (names[signal] && same_word(text, names[signal]))
             return signal;
-    bool from_min = !strncmp(text, "RTMIN", 5);
-    if (!from_min && strncmp(text, "RTMAX", 5) != 0)
-        return 0;
-    if (text[5] && (text[5] != (from_min ? '+' : '-') ||
-                    !settings_parse_count(text + 6, 0, (uint32_t)(SIGRTMAX - SIGRTMIN), &number)))
-        return 0;
-    return from_min ? SIGRTMIN + (int)number : SIGRTMAX - (int)number;
+    if (!strncmp(text, "RTMIN", 5) && parse_realtime_offset(text + 5, '+', &number))
+        return SIGRTMIN + (int)number;
+    if (!strncmp(text, "RTMAX", 5) && parse_realtime_offset(text + 5, '-', &number))
+        return SIGRTMAX - (int)number;
+    return 0;
 }
 
 static bool parse_signal(struct settings *settings, const char *text) {
@@ -150,16 +176,20 @@ static bool parse_signal(struct settings *settings, const char *text) {
     for (size_t i = 0; i < sizeof unusable / sizeof *unusable; i++)
         if (signal == unusable[i])
             return false;
-    return signal ? signal < 32 || signal >= SIGRTMIN : same_word(text, "none");
+    if (!signal)
+        return same_word(text, "none");
+    return signal < STANDARD_SIGNALS || signal >= SIGRTMIN;
 }
 
 static bool parse_depth(struct settings *settings, const char *text) {
-    return settings_parse_count(text, 1, 4096, &settings->depth);
+    return settings_parse_count(text, 1, DEPTH_LIMIT, &settings->depth);
 }
 
 static bool parse_every(struct settings *settings, const char *text) {
-    return is_off(text) ||
-           (settings_parse_time(text, &settings->every_ms) && settings->every_ms >= 10);
+    if (is_off(text))
+        return true;
+    return settings_parse_time(text, &settings->every_ms) &&
+           settings->every_ms >= SHORTEST_PERIOD_MS;
 }
 
 static bool parse_growth(struct settings *settings, const char *text) {
@@ -172,7 +202,7 @@ static bool parse_growth(struct settings *settings, const char *text) {
 }
 
 static bool parse_keep(struct settings *settings, const char *text) {
-    return settings_parse_count(text, 1, 1000000, &settings->keep);
+    return settings_parse_count(text, 1, KEEP_LIMIT, &settings->keep);
 }
 
 static bool parse_children(struct settings *settings, const char *text) {
@@ -199,17 +229,23 @@ static bool parse_unwind(struct settings *settings, const char *text) {
 }
 
 static bool parse_sample(struct settings *settings, const char *text) {
-    return is_off(text) || (settings_parse_size(text, &settings->sample_bytes) &&
-                            settings->sample_bytes && settings->sample_bytes <= 1ULL << 32);
+    if (is_off(text))
+        return true;
+    if (!settings_parse_size(text, &settings->sample_bytes))
+        return false;
+    return settings->sample_bytes && settings->sample_bytes <= MOST_SAMPLE_BYTES;
 }
 
 static bool parse_memory(struct settings *settings, const char *text) {
-    return settings_parse_size(text, &settings->memory_bytes) && settings->memory_bytes >= 1 << 20;
+    return settings_parse_size(text, &settings->memory_bytes) &&
+           settings->memory_bytes >= LEAST_MEMORY_BYTES;
 }
 
 static bool parse_disk(struct settings *settings, const char *text) {
-    return is_off(text) ||
-           (settings_parse_size(text, &settings->disk_bytes) && settings->disk_bytes >= 64 << 10);
+    if (is_off(text))
+        return true;
+    return settings_parse_size(text, &settings->disk_bytes) &&
+           settings->disk_bytes >= LEAST_DISK_BYTES;
 }
 
 static bool parse_seed(struct settings *settings, const char *text) {
@@ -292,7 +328,9 @@ const size_t setting_count = sizeof setting_table / sizeof *setting_table;
 
 const char *settings_value_in(const char *entry, const char *name) {
     size_t length = strlen(name);
-    return !strncmp(entry, name, length) && entry[length] == '=' ? entry + length + 1 : NULL;
+    if (strncmp(entry, name, length) != 0 || entry[length] != '=')
+        return NULL;
+    return entry + length + 1;
 }
 
 static const char *lookup(char *const *environment, const char *name) {
@@ -305,13 +343,17 @@ static const char *lookup(char *const *environment, const char *name) {
 }
 
 static struct family parse_family(const char *text) {
+    if (!text)
+        return (struct family){0};
     double pids[2];
     for (int i = 0; i < 2; i++) {
-        text = text ? parse_number(text, &pids[i]) : NULL;
-        if (!text || *text++ != ':' || pids[i] > INT_MAX)
+        text = parse_number(text, &pids[i]);
+        if (!text || *text != ':' || pids[i] > INT_MAX)
             return (struct family){0};
+        text++;
     }
-    return (struct family){(int)pids[0], (int)pids[1], text};
+    return (struct family){
+        .first_pid = (int)pids[0], .first_collector_pid = (int)pids[1], .dir = text};
 }
 
 const struct setting *settings_load(struct settings *settings, char *const *environment,
