@@ -28,15 +28,15 @@ struct shim {
      * handler has not set up, and that `block` is still its parent's. */
     _Atomic uint64_t *generation;
     struct process_block *block;
-    bool
-        skips_stack_cache; /* its answer alone will not do: for verify, or for interpreted frames */
+    /* The cache's answer alone will not do: for verify, or for interpreted frames. */
+    bool skips_stack_cache;
     bool cpu_clock;
     bool forked_from_threads; /* so a lock that one of them had may never be released */
     bool may_be_sandboxed;    /* so that we do without prctl, which such filters often forbid */
     _Atomic(enum shim_phase) phase;
     int pid;
-    /* The one that was started for us, or for the ancestor we forked from; 0 if mtracer did that.
-     */
+    /* The collector that was started for us, or for the ancestor we forked from; 0 if mtracer
+     * started it. */
     int collector_pid;
     struct pool pool;
     struct settings settings;

@@ -180,12 +180,14 @@ static mallctl_function *mallctl_of(const struct linked *linked) {
 /* The collector's answer: the number of a plan, or 0 or less. */
 static int64_t ask_about(const void *address, enum module_role role) {
     struct reentry_guard outer = this_thread.guard;
-    reentry_guard_end(
-        (struct reentry_guard){0}); /* an attach has one, which would keep us from the ring */
+    /* An attach runs under a guard, which would keep us from the ring. */
+    reentry_guard_end((struct reentry_guard){0});
     struct recorder *recorder = recorder_enter();
-    int64_t number = recorder ? modules_ask_for_plan(recorder, address, role) : 0;
-    if (recorder)
+    int64_t number = 0;
+    if (recorder) {
+        number = modules_ask_for_plan(recorder, address, role);
         recorder_leave(recorder);
+    }
     reentry_guard_end(outer);
     return number;
 }
@@ -263,7 +265,8 @@ static void examine(const void *address, enum moment moment) {
     if (shim.phase != SHIM_TRACING || !glibc_find_object(address, &module) ||
         find_examined(module.map))
         return;
-    bool is_program = !module.map->l_prev, may_allocate = dynamic_module_may_be_allocator(address);
+    bool is_program = !module.map->l_prev;
+    bool may_allocate = dynamic_module_may_be_allocator(address);
     if (!may_allocate && !is_program)
         return;
     shim_lock(&lock);
@@ -308,7 +311,8 @@ static int examine_loaded(struct dl_phdr_info *module, size_t size, void *moment
 }
 
 void allocators_hook_all(bool is_late) {
-    dl_iterate_phdr(examine_loaded, &(enum moment){is_late ? AT_ATTACH : AT_START});
+    enum moment moment = is_late ? AT_ATTACH : AT_START;
+    dl_iterate_phdr(examine_loaded, &moment);
     has_examined_all = true;
 }
 

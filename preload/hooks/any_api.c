@@ -63,14 +63,16 @@ static INLINE uintptr_t call(const struct hook *hook, size_t new_bytes, PARAMETE
     return result;
 }
 
-/* These two are the commonest, and have their size or their block first. */
+/* malloc and free are the commonest calls, so each has a handler that knows where its argument is:
+ * the size, or the block, comes first. */
 static uintptr_t handle_malloc(PARAMETERS, double number) {
     const struct hook *hook = &hooks[(int)number];
     if (is_nested(a))
         return hook->original(ARGUMENTS);
     void *block = (void *)call(hook, 0, ARGUMENTS);
-    return (uintptr_t)(sampler_skips(a) ? block
-                                        : track_alloc(block, a, hook->api.entry_point, HOOK_FRAME));
+    if (!sampler_skips(a))
+        track_alloc(block, a, hook->api.entry_point, HOOK_FRAME);
+    return (uintptr_t)block;
 }
 
 static uintptr_t handle_free(PARAMETERS, double number) {
@@ -87,7 +89,9 @@ static uintptr_t handle_free(PARAMETERS, double number) {
 /* SIZE_MAX if it overflows. */
 static size_t size_asked(struct api api, const uintptr_t *arguments) {
     size_t size = arguments[api.size];
-    return api.count && __builtin_mul_overflow(size, arguments[api.count], &size) ? SIZE_MAX : size;
+    if (api.count && __builtin_mul_overflow(size, arguments[api.count], &size))
+        return SIZE_MAX;
+    return size;
 }
 
 /* The unwinder calls this as an exception leaves handle_new. */
@@ -102,14 +106,22 @@ __attribute__((used)) static _Unwind_Reason_Code leave_by_exception(int version,
 static uintptr_t handle_new(PARAMETERS, double number) {
     __asm__(".cfi_personality 0x1b, leave_by_exception"); /* a cleanup would need libgcc */
     const struct hook *hook = &hooks[(int)number];
-    size_t size =
-        LIKELY(hook->api.size == 1) ? a : size_asked(hook->api, (uintptr_t[]){0, ARGUMENTS});
+    size_t size = a;
+    if (UNLIKELY(hook->api.size != 1))
+        size = size_asked(hook->api, (uintptr_t[]){0, ARGUMENTS});
     if (is_nested(size))
         return hook->original(ARGUMENTS);
     void *block = (void *)call(hook, size + 1, ARGUMENTS);
-    return (uintptr_t)(sampler_skips(size)
-                           ? block
-                           : track_alloc(block, size, hook->api.entry_point, HOOK_FRAME));
+    if (!sampler_skips(size))
+        track_alloc(block, size, hook->api.entry_point, HOOK_FRAME);
+    return (uintptr_t)block;
+}
+
+/* The block that a function stored through `out`, given the status that it returned; or NULL. */
+static INLINE void *stored_block(void *const *out, uintptr_t status) {
+    if (!out || (int)status)
+        return NULL;
+    return *out;
 }
 
 static uintptr_t handle_resize(PARAMETERS, double number) {
@@ -123,21 +135,42 @@ static uintptr_t handle_resize(PARAMETERS, double number) {
         return hook->original(ARGUMENTS);
     struct recorder *recorder = track_resize_begin(old);
     uintptr_t result = call(hook, 0, ARGUMENTS);
-    void *block = api.kind != API_RESIZE_OUT ? (void *)result : out && !(int)result ? *out : NULL;
-    if (api.kind == API_XALLOCX)
+    void *block = (void *)result;
+    if (api.kind == API_RESIZE_OUT)
+        block = stored_block(out, result);
+    if (api.kind == API_XALLOCX) {
         track_xallocx_end(recorder, old, size, c, result, HOOK_FRAME);
-    else
-        track_resize_end(recorder, old, block, !block && api.kind == API_RESIZE_OR_FREE ? 0 : size,
-                         !old && api.entry_point == ENTRY_REALLOC ? ENTRY_FIRST_REALLOC
-                                                                  : api.entry_point,
-                         HOOK_FRAME);
+        return result;
+    }
+    enum entry_point entry = api.entry_point;
+    if (!old && entry == ENTRY_REALLOC)
+        entry = ENTRY_FIRST_REALLOC;
+    if (!block && api.kind == API_RESIZE_OR_FREE)
+        size = 0; /* the old block is gone, as after a realloc to 0 bytes */
+    track_resize_end(recorder, old, block, size, entry, HOOK_FRAME);
     return result;
 }
 
 /* Older versions of mi_wcsdup take 16-bit characters, so a wide zero may never come. */
 static size_t wide_text_bytes(const wchar_t *text) {
-    size_t rest_of_page = 4096 - (uintptr_t)text % 4096;
+    enum { SMALLEST_PAGE_BYTES = 4096 };
+    size_t rest_of_page = SMALLEST_PAGE_BYTES - (uintptr_t)text % SMALLEST_PAGE_BYTES;
     return (wcsnlen(text, rest_of_page / sizeof *text - 1) + 1) * sizeof *text;
+}
+
+static size_t text_bytes(struct api api, const void *text) {
+    if (api.kind == API_WIDE_TEXT)
+        return wide_text_bytes(text);
+    return strlen(text) + 1;
+}
+
+/* The block that a call allocated, or NULL. `given` is its `block` argument, if it has one. */
+static void *new_block(struct api api, uintptr_t given, uintptr_t result) {
+    if (api.kind == API_ALLOC_OUT || api.kind == API_TEXT_OUT)
+        return stored_block((void **)given, result);
+    if (given) /* the caller brought its own buffer */
+        return NULL;
+    return (void *)result;
 }
 
 static uintptr_t handle_other(PARAMETERS, double number) {
@@ -149,13 +182,10 @@ static uintptr_t handle_other(PARAMETERS, double number) {
         allocators_note_destroyed_heap();
     if (api.kind == API_DESTROY || is_nested(size))
         return hook->original(ARGUMENTS);
-    uintptr_t result = call(hook, 0, ARGUMENTS), given = arguments[api.block];
-    void *block = api.kind == API_ALLOC_OUT || api.kind == API_TEXT_OUT
-                      ? (given && !(int)result ? *(void **)given : NULL)
-                  : given ? NULL
-                          : (void *)result;
+    uintptr_t result = call(hook, 0, ARGUMENTS);
+    void *block = new_block(api, arguments[api.block], result);
     if (block && !api.size)
-        size = api.kind == API_WIDE_TEXT ? wide_text_bytes(block) : strlen(block) + 1;
+        size = text_bytes(api, block);
     track_alloc(block, size, api.entry_point, HOOK_FRAME);
     return result;
 }

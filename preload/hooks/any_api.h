@@ -8,8 +8,8 @@
 /* A new hook that calls `original`; NULL if none is left. The caller holds the lock of
  * allocators.h. */
 void *hooks_for_api(struct api api, void *original);
-/* Frees the hooks that call into that range, which no thread can be running. Under the same lock.
- */
+/* Frees the hooks that call into that range, which no thread can be running. The caller holds the
+ * lock of allocators.h. */
 void hooks_release(struct code_range originals);
 
 /* Whether this thread is inside a function that was called through such a hook. */

@@ -9,6 +9,7 @@
 #include "preload/loader/dynamic.h"
 
 #include <malloc.h>
+#include <sys/param.h>
 
 #define ALIGN MANGLED_ALIGN
 #define NOTHROW MANGLED_NOTHROW
@@ -57,7 +58,10 @@ void hooks_cxx_resolve(void) {
     get_new_handler = real_lookup("_ZSt15get_new_handlerv");
     struct code_range runtime = real_range_of(get_new_handler);
     for (int i = 0; i < OPERATOR_COUNT; i++) {
-        next[i] = runtime.bytes ? real_lookup(symbols[i]) : NULL;
+        void *function = NULL;
+        if (runtime.bytes)
+            function = real_lookup(symbols[i]);
+        next[i] = function;
         bool known = !next[i] || code_range_holds(runtime, next[i]) ||
                      code_range_holds(real_facts.allocator, next[i]);
         bypasses_malloc[i] =
@@ -71,27 +75,38 @@ void hooks_cxx_resolve(void) {
 static void *next_for_plugin(int number, const void *caller) {
     struct reentry_guard outer = reentry_guard_begin();
     Dl_info info;
-    void *plugin = dladdr(caller, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    void *found = plugin ? dlsym(plugin, symbols[number]) : NULL;
-    if (plugin)
+    void *plugin = NULL, *found = NULL;
+    if (dladdr(caller, &info))
+        plugin = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    if (plugin) {
+        found = dlsym(plugin, symbols[number]);
         dlclose(plugin);
+    }
     reentry_guard_end(outer);
-    return code_range_holds(real_facts.own, found) ? NULL : found;
+    if (code_range_holds(real_facts.own, found))
+        return NULL;
+    return found;
 }
 
 /* For operators that have no next one: malloc and free as the program sees them. */
 static void *plain_new(int number, bool aligned, size_t size, size_t align, const void *caller) {
-    void *block = aligned ? memalign(align, size) : malloc(size);
+    void *block;
+    if (aligned)
+        block = memalign(align, size);
+    else
+        block = malloc(size);
     if (block)
         return block;
     new_function *function = next_for_plugin(number, caller);
-    if (!function && !strstr(symbols[number], NOTHROW))
+    if (function)
+        return function(size, align, 0);
+    if (!strstr(symbols[number], NOTHROW))
         abort();
-    return function ? function(size, align, 0) : NULL;
+    return NULL;
 }
 
-/* It may use the public malloc for some forms. If it throws, the next hook finds the guard's frame
- * gone. */
+/* An allocator's operator may use the public malloc for some forms. If it throws, the next hook
+ * finds the guard's frame gone. */
 static NOINLINE void *guarded_new(new_function *function, size_t size, size_t second,
                                   size_t third) {
     struct reentry_guard outer = reentry_guard_begin();
@@ -117,9 +132,12 @@ static COLD void *pass_new_on(int number, bool aligned, size_t size, size_t seco
         return function(size, second, third);
     /* What a new-handler frees must be seen. A block that is then recorded twice gives a warning.
      */
-    return track_alloc(get_new_handler() ? function(size, second, third)
-                                         : guarded_new(function, size, second, third),
-                       size, ENTRY_NEW + number, HOOK_FRAME);
+    void *block;
+    if (get_new_handler())
+        block = function(size, second, third);
+    else
+        block = guarded_new(function, size, second, third);
+    return track_alloc(block, size, ENTRY_NEW + number, HOOK_FRAME);
 }
 
 static COLD void pass_delete_on(int number, void *block, size_t second, size_t third) {
@@ -138,33 +156,36 @@ static COLD void pass_delete_on(int number, void *block, size_t second, size_t t
 static INLINE void *try_new(bool aligned, size_t size, size_t align) {
     if (UNLIKELY(!means_malloc))
         return NULL;
+    size_t bytes = size ? size : 1; /* even an empty object has an address of its own */
     if (!aligned)
-        return real.malloc(size ? size : 1);
+        return real.malloc(bytes);
     void *block;
-    return real.posix_memalign(&block, align < sizeof block ? sizeof block : align, size ? size : 1)
-               ? NULL
-               : block;
+    if (real.posix_memalign(&block, MAX(align, sizeof block), bytes))
+        return NULL;
+    return block;
 }
 
 #define DEFINE_NEW(name, symbol, aligned)                                                          \
     EXPORT new_function name __asm__(symbol);                                                      \
     void *name(size_t size, size_t second, size_t third) {                                         \
         void *block = try_new(aligned, size, second);                                              \
-        if (LIKELY(block))                                                                         \
-            return sampler_skips(size)                                                             \
-                       ? block                                                                     \
-                       : track_alloc(block, size, ENTRY_NEW + name##_number, HOOK_FRAME);          \
-        return pass_new_on(name##_number, aligned, size, second, third,                            \
-                           __builtin_return_address(0));                                           \
+        if (UNLIKELY(!block))                                                                      \
+            return pass_new_on(name##_number, aligned, size, second, third,                        \
+                               __builtin_return_address(0));                                       \
+        if (!sampler_skips(size))                                                                  \
+            track_alloc(block, size, ENTRY_NEW + name##_number, HOOK_FRAME);                       \
+        return block;                                                                              \
     }
 EACH_NEW(DEFINE_NEW)
 
 #define DEFINE_DELETE(name, symbol)                                                                \
     EXPORT delete_function name __asm__(symbol);                                                   \
     void name(void *block, size_t second, size_t third) {                                          \
-        if (LIKELY(means_malloc))                                                                  \
-            (track_skips_free(block) ? real.free : track_and_free)(block);                         \
-        else                                                                                       \
+        if (UNLIKELY(!means_malloc))                                                               \
             pass_delete_on(name##_number, block, second, third);                                   \
+        else if (track_skips_free(block))                                                          \
+            real.free(block);                                                                      \
+        else                                                                                       \
+            track_and_free(block);                                                                 \
     }
 EACH_DELETE(DEFINE_DELETE)

@@ -4,6 +4,7 @@
 
 #include <malloc.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { FLAG_ALIGNMENT_BITS = 0x3f, FLAG_ZERO = 0x40 };
 
@@ -42,7 +43,9 @@ void *mallocx(size_t size, int flags) {
     if (next.mallocx)
         return track_alloc(next.mallocx(size, flags), size, ENTRY_MALLOCX, HOOK_FRAME);
     void *block = memalign((size_t)1 << (flags & FLAG_ALIGNMENT_BITS), size);
-    return block && flags & FLAG_ZERO ? memset(block, 0, malloc_usable_size(block)) : block;
+    if (block && flags & FLAG_ZERO)
+        return memset(block, 0, malloc_usable_size(block));
+    return block;
 }
 
 void *rallocx(void *old, size_t size, int flags) {
@@ -54,7 +57,7 @@ void *rallocx(void *old, size_t size, int flags) {
     void *block = mallocx(size, flags);
     if (block) {
         size_t old_size = malloc_usable_size(old);
-        memcpy(block, old, old_size < size ? old_size : size);
+        memcpy(block, old, MIN(old_size, size));
         free(old);
     }
     return block;
@@ -87,13 +90,17 @@ void sdallocx(void *block, size_t size, int flags) {
     next.sdallocx(block, size, flags);
 }
 
-/* These record nothing. They are here so that a plugin that brings its own jemalloc never asks that
- * about a block which we took from malloc. */
+/* sallocx and nallocx record nothing. They are here so that a plugin that brings its own jemalloc
+ * never asks that jemalloc about a block which we took from malloc. */
 size_t sallocx(const void *block, int flags) {
-    return next.sallocx ? next.sallocx(block, flags) : malloc_usable_size((void *)block);
+    if (!next.sallocx)
+        return malloc_usable_size((void *)block);
+    return next.sallocx(block, flags);
 }
 
 size_t nallocx(size_t size, int flags) {
     shim_start();
-    return next.nallocx ? next.nallocx(size, flags) : size;
+    if (!next.nallocx)
+        return size;
+    return next.nallocx(size, flags);
 }

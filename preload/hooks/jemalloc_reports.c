@@ -16,8 +16,9 @@ static void on_alloc(void *extra, unsigned kind, void *block, uintptr_t result,
     (void)extra, (void)result;
     if (kind >= sizeof kinds / sizeof *kinds)
         return;
-    size_t size =
-        arguments[kinds[kind].size] * (kinds[kind].entry_point == ENTRY_CALLOC ? arguments[0] : 1);
+    size_t size = arguments[kinds[kind].size];
+    if (kinds[kind].entry_point == ENTRY_CALLOC)
+        size *= arguments[0];
     if (!sampler_skips(size))
         track_alloc(block, size, kinds[kind].entry_point, HOOK_FRAME);
     atomic_signal_fence(memory_order_seq_cst); /* no tail call: the frame is in use */
@@ -44,7 +45,8 @@ static void on_resize_in_place(void *extra, unsigned kind, void *block, size_t o
 void *jemalloc_reports_start(mallctl_function *mallctl) {
     /* Soon after 5.3.0, the kinds got other numbers. */
     static const char *const known[] = {"5.2.", "5.3.0-0-", "5.3.0-1-"};
-    void *hooks[] = {on_alloc, on_free, on_resize_in_place, NULL}, *handle = NULL;
+    void *hooks[] = {on_alloc, on_free, on_resize_in_place, NULL};
+    void *handle = NULL;
     const char *version = "";
     mallctl("version", &version, &(size_t){sizeof version}, NULL, 0);
     for (size_t i = 0; i < sizeof known / sizeof *known; i++)

@@ -17,7 +17,9 @@ static INLINE bool is_nested(void) {
 
 static INLINE void *track_direct(void *block, size_t size, enum entry_point entry,
                                  const uintptr_t *hook_frame) {
-    return is_nested() ? block : track_alloc(block, size, entry, hook_frame);
+    if (is_nested())
+        return block;
+    return track_alloc(block, size, entry, hook_frame);
 }
 
 static void *direct_malloc(size_t size) {

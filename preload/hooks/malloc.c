@@ -14,9 +14,13 @@ void track_huge_alloc(struct recorder *recorder, void *block, size_t size, uint3
 }
 
 void track_resize_end_bare(struct recorder *recorder, void *old, bool was_freed) {
-    uint64_t words[] = {record_head(was_freed ? RECORD_REALLOC_END : RECORD_REALLOC_FAILED, 0), 0};
-    recorder_send(recorder, words, was_freed ? 2 : 1);
-    if (!was_freed && sampler_filter)
+    if (was_freed) {
+        uint64_t words[] = {record_head(RECORD_REALLOC_END, 0), 0};
+        recorder_send(recorder, words, 2);
+        return;
+    }
+    recorder_send_word(recorder, RECORD_REALLOC_FAILED, 0);
+    if (sampler_filter)
         sampler_remember(old);
 }
 
@@ -62,7 +66,9 @@ static COLD NOINLINE void free_for_loader(void *block) {
 }
 
 EXPORT void *malloc(size_t size) {
-    return track_skips_alloc(size) ? real.malloc(size) : traced_malloc(size);
+    if (track_skips_alloc(size))
+        return real.malloc(size);
+    return traced_malloc(size);
 }
 
 EXPORT void free(void *block) {
@@ -75,13 +81,17 @@ EXPORT void free(void *block) {
 }
 
 EXPORT void *calloc(size_t count, size_t size) {
-    return track_skips_alloc(count * size) ? real.calloc(count, size) : traced_calloc(count, size);
+    if (track_skips_alloc(count * size))
+        return real.calloc(count, size);
+    return traced_calloc(count, size);
 }
 
 EXPORT void *realloc(void *old, size_t size) {
     if ((!old || track_skips_free(old)) && track_skips_alloc(size))
         return real.realloc(old, size);
-    return old ? traced_realloc(old, size) : traced_first_realloc(size);
+    if (old)
+        return traced_realloc(old, size);
+    return traced_first_realloc(size);
 }
 
 EXPORT void *reallocarray(void *old, size_t count, size_t size) {

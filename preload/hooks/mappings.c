@@ -26,12 +26,17 @@ void hooks_mappings_resolve(void) {
 }
 
 void *hooks_mappings_function(const char *name) {
-    return !strcmp(name, "mmap") || !strcmp(name, "mmap64") ? (void *)next.mmap
-           : !strcmp(name, "munmap")                        ? (void *)next.munmap
-           : !strcmp(name, "mremap")                        ? (void *)next.mremap
-           : !strcmp(name, "sbrk")                          ? (void *)next.sbrk
-           : !strcmp(name, "brk")                           ? (void *)next.brk
-                                                            : NULL;
+    if (!strcmp(name, "mmap") || !strcmp(name, "mmap64"))
+        return next.mmap;
+    if (!strcmp(name, "munmap"))
+        return next.munmap;
+    if (!strcmp(name, "mremap"))
+        return next.mremap;
+    if (!strcmp(name, "sbrk"))
+        return next.sbrk;
+    if (!strcmp(name, "brk"))
+        return next.brk;
+    return NULL;
 }
 
 /* Starting the shim allocates, which an allocator that is setting itself up could not bear. */
@@ -59,12 +64,14 @@ static size_t in_whole_pages(size_t bytes) {
 }
 
 static void send(const uint64_t *words, const uintptr_t *hook_frame) {
-    struct recorder *recorder =
-        shim.phase == SHIM_NEW || track_pause() == PAUSE_FROM_START ? NULL : recorder_enter();
+    if (shim.phase == SHIM_NEW || track_pause() == PAUSE_FROM_START)
+        return;
+    struct recorder *recorder = recorder_enter();
     if (!recorder)
         return;
-    uint64_t record[RECORD_MAX_WORDS] = {
-        words[0], words[1], hook_frame ? unwind_stack_of_mapping(recorder, hook_frame) : 0};
+    uint64_t record[RECORD_MAX_WORDS] = {words[0], words[1]};
+    if (hook_frame)
+        record[2] = unwind_stack_of_mapping(recorder, hook_frame);
     recorder_send(recorder, record, record_words(record_kind(words[0])));
     recorder_leave(recorder);
 }
@@ -116,7 +123,9 @@ EXPORT int munmap(void *start, size_t bytes) {
 EXPORT void *mremap(void *old, size_t old_bytes, size_t bytes, int flags, ...) {
     va_list rest;
     va_start(rest, flags);
-    void *at = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(rest, void *) : NULL;
+    void *at = NULL;
+    if (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP))
+        at = va_arg(rest, void *);
     va_end(rest);
     bool by_allocator = is_allocators_call(__builtin_return_address(0));
     size_t leaving = flags & MREMAP_DONTUNMAP ? 0 : in_whole_pages(old_bytes);

@@ -53,8 +53,8 @@ static void *calloc_while_resolving(size_t count, size_t size) {
     return NULL;
 }
 
-/* That block would not be recorded, so the program's messages, which it points to later, would seem
- * lost. */
+/* dlsym, but with no block for its messages during the start. Such a block would not be recorded,
+ * so the program's messages, which it points to later, would seem lost. */
 static void *look_up(void *handle, const char *name) {
     __typeof__(real.calloc) usual = real.calloc;
     if (real_facts.is_starting)
@@ -73,9 +73,9 @@ struct allocator real = {EACH_ALLOCATING(AS_FIRST).free = first_free};
 
 struct code_range real_range_of(const void *address) {
     struct loaded_object found;
-    return glibc_find_object(address, &found)
-               ? (struct code_range){found.start, found.end - found.start}
-               : (struct code_range){0};
+    if (!glibc_find_object(address, &found))
+        return (struct code_range){0};
+    return (struct code_range){found.start, found.end - found.start};
 }
 
 bool real_comes_first(void) {
@@ -96,11 +96,14 @@ static void *first_definition(const char *name) {
     if (glibc_definer_of(found) && !is_in_program(found))
         return found;
     struct loaded_object program;
+    if (!glibc_find_object(found, &program))
+        return NULL;
     /* One of the libraries that it started with has it, and those are never unloaded. */
-    for (struct link_map *map = glibc_find_object(found, &program) ? program.map->l_next : NULL;
-         map; map = map->l_next) {
+    for (struct link_map *map = program.map->l_next; map; map = map->l_next) {
         void *library = dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD);
-        found = library ? dlsym(library, name) : NULL;
+        if (!library)
+            continue;
+        found = dlsym(library, name);
         if (found && code_range_holds(real_range_of(map->l_ld), found))
             return found;
     }
@@ -111,7 +114,11 @@ void *real_lookup(const char *name) {
     /* A failed dlsym allocates, and a wrapper whose own dlsym is still to come recurses on that. */
     if (!real_facts.needs_redirect && !dynamic_later_module_may_define(name))
         return NULL;
-    void *found = real_facts.needs_redirect ? first_definition(name) : look_up(RTLD_NEXT, name);
+    void *found;
+    if (real_facts.needs_redirect)
+        found = first_definition(name);
+    else
+        found = look_up(RTLD_NEXT, name);
     /* The first call takes the message that the program would otherwise get; the next frees it. */
     if (!found && dlerror())
         dlerror();
@@ -122,10 +129,13 @@ const char *real_overrider_of(const char *name) {
     void *first = look_up(RTLD_DEFAULT, name);
     if (!first && dlerror()) /* as in real_lookup */
         dlerror();
-    return !first || (real_facts.needs_redirect && !is_in_program(first)) ||
-                   code_range_holds(real_facts.own, first)
-               ? NULL
-               : glibc_definer_of(first);
+    if (!first)
+        return NULL;
+    if (real_facts.needs_redirect && !is_in_program(first))
+        return NULL;
+    if (code_range_holds(real_facts.own, first))
+        return NULL;
+    return glibc_definer_of(first);
 }
 
 void real_locate_allocator(void) {
@@ -148,8 +158,8 @@ void real_begin_resolving(void) {
 }
 
 void real_resolve(void) {
-    struct allocator early = next =
-        (struct allocator){EACH_ALLOCATING(AS_NEXT).free = real_lookup("free")};
+    next = (struct allocator){EACH_ALLOCATING(AS_NEXT).free = real_lookup("free")};
+    struct allocator early = next;
     early.calloc = calloc_while_resolving;
     real = early;
     real_locate_allocator();
@@ -173,8 +183,13 @@ void real_guard_every_call(void) {
     real.free = guarded_free;
 }
 
-#define IF_NAMED(result, function, ...) !strcmp(name, #function) ? (void *)next.function:
+#define RETURN_IF_NAMED(result, function, ...)                                                     \
+    if (!strcmp(name, #function))                                                                  \
+        return next.function;
 
 void *real_allocator_function(const char *name) {
-    return EACH_ALLOCATING(IF_NAMED) !strcmp(name, "free") ? (void *)next.free : NULL;
+    EACH_ALLOCATING(RETURN_IF_NAMED)
+    if (!strcmp(name, "free"))
+        return next.free;
+    return NULL;
 }

@@ -25,8 +25,8 @@ extern HIDDEN struct allocator real;
 
 struct real_facts {
     struct code_range own, loader, allocator;
-    bool allocator_is_libc;        /* malloc is */
-    bool all_are_libcs;            /* and so is the rest of `struct allocator` */
+    bool allocator_is_libc;        /* the next malloc is libc's */
+    bool all_are_libcs;            /* every next function of `struct allocator` is libc's */
     bool is_starting;              /* preloaded, and the program has no second thread yet */
     bool needs_redirect;           /* we were loaded late, so no call reaches us by itself */
     const char *overriding_module; /* has a malloc that comes before ours */
@@ -42,7 +42,8 @@ void real_locate_allocator(void);
 /* Must come before the first lookup, and real_resolve after it. */
 void real_begin_resolving(void);
 void real_resolve(void);
-/* Otherwise malloc and free are taken to call no hook, which saves time. */
+/* Puts malloc and free under a reentry guard too. Until then they are taken to call no hook, which
+ * saves time. */
 void real_guard_every_call(void);
 /* The definition that the program would use without us, or NULL. Not for use inside a hook, where
  * the loader's lock could deadlock. */

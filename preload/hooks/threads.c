@@ -15,12 +15,13 @@ void hooks_threads_resolve(void) {
 }
 
 static void note_name(pthread_t thread, const char *name) {
-    clockid_t clock; /* the one public way from a handle to a tid */
-    struct recorder *recorder = shim.phase == SHIM_TRACING && !pthread_getcpuclockid(thread, &clock)
-                                    ? recorder_enter()
-                                    : NULL;
+    enum { CLOCK_KIND_BITS = 3 }; /* above these, a thread's clock id is its tid, inverted */
+    clockid_t clock;              /* the one public way from a handle to a tid */
+    if (shim.phase != SHIM_TRACING || pthread_getcpuclockid(thread, &clock))
+        return;
+    struct recorder *recorder = recorder_enter();
     if (recorder) {
-        recorder_send_name(recorder, (uint32_t)~clock >> 3, name);
+        recorder_send_name(recorder, (uint32_t)~clock >> CLOCK_KIND_BITS, name);
         recorder_leave(recorder);
     }
 }
@@ -41,9 +42,11 @@ EXPORT int prctl(int option, ...) {
     for (int i = 0; i < 4; i++)
         words[i] = va_arg(rest, unsigned long);
     va_end(rest);
-    int result = next_prctl
-                     ? next_prctl(option, words[0], words[1], words[2], words[3])
-                     : (int)syscall(SYS_prctl, option, words[0], words[1], words[2], words[3]);
+    int result;
+    if (next_prctl)
+        result = next_prctl(option, words[0], words[1], words[2], words[3]);
+    else
+        result = (int)syscall(SYS_prctl, option, words[0], words[1], words[2], words[3]);
     if (option == PR_SET_NAME && !result)
         note_name(pthread_self(), (const char *)words[0]);
     if (option == PR_SET_CHILD_SUBREAPER && !result)

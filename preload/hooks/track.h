@@ -12,15 +12,17 @@ static INLINE enum pause track_pause(void) {
     return atomic_load_explicit(&shim.block->pause, memory_order_relaxed);
 }
 
-/* These two let the commonest hooks go straight to the allocator, before they set up a frame. */
+/* The track_skips_ tests let the commonest hooks go straight to the allocator, before they set up a
+ * frame. */
 static INLINE bool track_skips_alloc(size_t size) {
     return sampler_skips(size) || UNLIKELY(track_pause() != PAUSE_NONE);
 }
 
 static INLINE bool track_skips_free(const void *block) {
     _Atomic uint8_t *filter = sampler_filter;
-    return filter ? LIKELY(sampler_rules_out(filter, block))
-                  : UNLIKELY(track_pause() == PAUSE_FROM_START);
+    if (filter)
+        return LIKELY(sampler_rules_out(filter, block));
+    return UNLIKELY(track_pause() == PAUSE_FROM_START);
 }
 
 static INLINE bool track_wants(void *block, size_t size) {
@@ -55,7 +57,9 @@ static INLINE void track_send(struct recorder *recorder, enum record_kind kind, 
 /* Gives `block` back, after recording it if it is not NULL. */
 static INLINE void *track_alloc(void *block, size_t size, enum entry_point entry,
                                 const uintptr_t *hook_frame) {
-    struct recorder *recorder = track_wants(block, size) ? recorder_enter() : NULL;
+    struct recorder *recorder = NULL;
+    if (track_wants(block, size))
+        recorder = recorder_enter();
     if (LIKELY(recorder)) {
         track_send(recorder, RECORD_ALLOC, block, size, entry, hook_frame);
         recorder_leave(recorder);
@@ -64,7 +68,9 @@ static INLINE void *track_alloc(void *block, size_t size, enum entry_point entry
 }
 
 static INLINE void track_free(void *block) {
-    struct recorder *recorder = track_may_know(block) ? recorder_enter() : NULL;
+    if (!track_may_know(block))
+        return;
+    struct recorder *recorder = recorder_enter();
     if (LIKELY(recorder)) {
         recorder_send_word(recorder, RECORD_FREE, (uintptr_t)block);
         recorder_leave(recorder);
@@ -77,9 +83,11 @@ COLD void track_loader_free(void *block);
 /* Records the free, and makes it. */
 void track_and_free(void *block);
 
-/* These two go round a call that may move `old`. */
+/* Comes before a call that may move `old`. Give its result to track_resize_end after that call. */
 static INLINE struct recorder *track_resize_begin(void *old) {
-    struct recorder *recorder = track_may_know(old) ? recorder_enter() : NULL;
+    if (!track_may_know(old))
+        return NULL;
+    struct recorder *recorder = recorder_enter();
     if (recorder)
         recorder_send_word(recorder, RECORD_REALLOC_BEGIN, (uintptr_t)old);
     return recorder;

@@ -59,10 +59,12 @@ static void find_build_id_by(struct module_record *record, const ElfW(Phdr) * se
 static void cover_segments(struct module_record *record, const ElfW(Phdr) * segments,
                            size_t count) {
     for (const ElfW(Phdr) *load = segments; load < segments + count; load++) {
+        if (load->p_type != PT_LOAD)
+            continue;
         uint64_t start = record->bias + load->p_vaddr, end = start + load->p_memsz;
-        if (load->p_type == PT_LOAD && start < record_value(record->head))
+        if (start < record_value(record->head))
             record->head = record_head(RECORD_MODULE, start);
-        if (load->p_type == PT_LOAD && end > record->end)
+        if (end > record->end)
             record->end = end;
     }
 }
@@ -109,7 +111,9 @@ struct code_range modules_announce(struct recorder *recorder, uintptr_t address)
 int64_t modules_ask_for_plan(struct recorder *recorder, const void *address,
                              enum module_role role) {
     struct loaded_object found;
-    return glibc_find_object(address, &found) ? announce(recorder, &found, role) : 0;
+    if (!glibc_find_object(address, &found))
+        return 0;
+    return announce(recorder, &found, role);
 }
 
 void modules_note_loader_free(void *block) {

@@ -4,14 +4,15 @@
 #include "preload/process/fork.h"
 #include "preload/record/recorders.h"
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 
 enum {
     SLICE_US = 100000,
     SILENT_SLICES = 30, /* without a heartbeat, before the collector counts as gone */
-    LAST_CHANCE_SLICES =
-        5,                /* of those, that a clock cannot replace: we may have been stopped too */
-    ANSWER_SLICES = 1200, /* with one: it may be stuck on a dead disk */
+    /* The last of the silent slices, which a clock cannot replace: we may have been stopped too. */
+    LAST_CHANCE_SLICES = 5,
+    ANSWER_SLICES = 1200, /* even with a heartbeat: the collector may be stuck on a dead disk */
     NESTING_LIMIT = 64,
     FORK_BACKLOG = 128,
 };
@@ -68,9 +69,11 @@ NOINLINE uint32_t recorder_stack_slowly(struct recorder *recorder, const uintptr
 }
 
 void recorder_stamp(struct recorder *recorder) {
-    uint64_t stamp = recorder->stamps++ % STAMPS_BEFORE_TURN
-                         ? order_stamp(recorder->block, shim.cpu_clock)
-                         : order_take_turn(recorder->block, shim.cpu_clock, recorder->turn);
+    uint64_t stamp;
+    if (recorder->stamps++ % STAMPS_BEFORE_TURN)
+        stamp = order_stamp(recorder->block, shim.cpu_clock);
+    else
+        stamp = order_take_turn(recorder->block, shim.cpu_clock, recorder->turn);
     uint64_t head = record_head(RECORD_STAMP, stamp);
     recorder_send_unordered(recorder, &head, 1);
 }
@@ -83,13 +86,14 @@ void recorder_send_name(struct recorder *recorder, uint64_t tid_and_flags, const
 
 void recorder_publish_memory(struct recorder *recorder) {
     const struct stack_ids *ids = &recorder->ids;
-    recorder->ring->owned_ranges[0] =
-        (struct owned_range){(uintptr_t)recorder, recorder->bytes, RANGE_OF_TRACER};
-    recorder->ring->owned_ranges[1] =
-        (struct owned_range){(uintptr_t)ids->slots, stack_ids_bytes(ids), RANGE_OF_TRACER};
+    recorder->ring->owned_ranges[0] = (struct owned_range){
+        .start = (uintptr_t)recorder, .bytes = recorder->bytes, .owner = RANGE_OF_TRACER};
+    recorder->ring->owned_ranges[1] = (struct owned_range){
+        .start = (uintptr_t)ids->slots, .bytes = stack_ids_bytes(ids), .owner = RANGE_OF_TRACER};
     recorder->ring->owned_ranges[2] =
-        (struct owned_range){(uintptr_t)recorder->runtime_cache, recorder->runtime_cache_bytes,
-                             recorder->runtime_cache ? RANGE_OF_TRACER : RANGE_OF_NOBODY};
+        (struct owned_range){.start = (uintptr_t)recorder->runtime_cache,
+                             .bytes = recorder->runtime_cache_bytes,
+                             .owner = recorder->runtime_cache ? RANGE_OF_TRACER : RANGE_OF_NOBODY};
 }
 
 /* The coarse clock needs no system call, which a seccomp filter might forbid. */
@@ -105,7 +109,7 @@ static uint32_t silence_since_fork(const struct process_block *block) {
     if (!block->unchanged_since_ms || block->heartbeat != block->heartbeat_at_fork)
         return 0;
     uint64_t slices = (uint64_t)(coarse_ms() - block->unchanged_since_ms) / (SLICE_US / 1000);
-    return slices < MOST ? (uint32_t)slices : MOST;
+    return (uint32_t)MIN(slices, MOST);
 }
 
 static bool collector_is_gone(const struct process_block *block) {
@@ -124,7 +128,8 @@ static void give_up(struct process_block *block) {
 static bool wait_until(struct recorder *recorder, bool (*is_done)(struct recorder *, uint32_t),
                        uint32_t argument, uint32_t slices) {
     struct process_block *block = recorder->block;
-    uint32_t heartbeat = block->heartbeat, silent = silence_since_fork(block);
+    uint32_t heartbeat = block->heartbeat;
+    uint32_t silent = silence_since_fork(block);
     process_block_ring_doorbell(block);
     while (shim.phase == SHIM_TRACING && !recorder->is_disconnected && slices) {
         atomic_store(&recorder->ring->waiting, 1); /* seq_cst, with ring_wake_writer */
@@ -133,7 +138,10 @@ static bool wait_until(struct recorder *recorder, bool (*is_done)(struct recorde
         if (collector_is_gone(block) || silent == SILENT_SLICES) {
             give_up(block);
         } else if (!futex_wait(&recorder->ring->waiting, 1, SLICE_US)) {
-            silent = heartbeat == block->heartbeat ? silent + 1 : 0;
+            if (heartbeat == block->heartbeat)
+                silent++;
+            else
+                silent = 0;
             heartbeat = block->heartbeat;
             slices--;
         }
@@ -145,19 +153,30 @@ static bool has_room(struct recorder *recorder, uint32_t words) {
     return recorder->position - ring_drained(recorder->ring) <= recorder->ring_mask + 1U - words;
 }
 
+/* Whether a stride of words is free. If not, it waits for two, so as not to wait again at once. */
+static bool await_room(struct recorder *recorder, uint32_t stride) {
+    if (recorder->is_disconnected)
+        return false;
+    if (has_room(recorder, stride))
+        return true;
+    return wait_until(recorder, has_room, 2 * stride, UINT32_MAX);
+}
+
 /* Moves `limit` on by a stride, so that the fast path need not read the collector's position. */
 bool recorder_make_room(struct recorder *recorder) {
-    uint32_t stride = (recorder->ring_mask + 1U) / 8;
+    enum { STRIDES_PER_RING = 8 };
+    uint32_t stride = (recorder->ring_mask + 1U) / STRIDES_PER_RING;
     int saved = errno;
-    bool ok =
-        !recorder->is_disconnected &&
-        (has_room(recorder, stride) || wait_until(recorder, has_room, 2 * stride, UINT32_MAX));
-    if (!ok &&
-        !recorder->is_disconnected) /* the fork that disconnected it has counted this event */
-        count_lost_event(recorder->block);
-    else if (ok && !has_room(recorder, 4 * stride))
-        process_block_ring_doorbell(recorder->block);
-    recorder->limit = ok ? recorder->position + stride - RECORD_MAX_WORDS : 0;
+    bool ok = await_room(recorder, stride);
+    if (ok) {
+        if (!has_room(recorder, STRIDES_PER_RING / 2 * stride))
+            process_block_ring_doorbell(recorder->block);
+        recorder->limit = recorder->position + stride - RECORD_MAX_WORDS;
+    } else {
+        if (!recorder->is_disconnected) /* else the fork that did that has counted this event */
+            count_lost_event(recorder->block);
+        recorder->limit = 0;
+    }
     errno = saved;
     return ok;
 }

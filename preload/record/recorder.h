@@ -35,8 +35,8 @@ struct recorder {
     struct recorder *nested; /* for calls that interrupt this one's */
     struct recorder *next_retired;
     struct pool pool; /* the one that the ring came from */
-    _Atomic bool
-        is_disconnected; /* its ring stayed with the parent in a fork, or went in a detach */
+    /* Its ring stayed with the parent in a fork, or went in a detach. */
+    _Atomic bool is_disconnected;
     size_t bytes, runtime_cache_bytes;
     void *runtime_cache;   /* the followed runtime's; NULL until the thread runs its code */
     pthread_mutex_t owner; /* robust: shows the thread's death, after its very last free */
@@ -84,9 +84,9 @@ uint32_t recorder_stack_slowly(struct recorder *recorder, const uintptr_t *hook_
 /* The id of the stack that starts at the hook's caller. */
 static INLINE uint32_t recorder_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
     uint32_t id = stack_cache_find(&recorder->stack_cache, hook_frame);
-    return LIKELY(id != CACHE_MISS && !shim.skips_stack_cache)
-               ? id
-               : recorder_stack_slowly(recorder, hook_frame, id);
+    if (LIKELY(id != CACHE_MISS && !shim.skips_stack_cache))
+        return id;
+    return recorder_stack_slowly(recorder, hook_frame, id);
 }
 
 /* After this many stamps a thread tries the turn: it may be the only one at work by now. */

@@ -35,9 +35,9 @@ static void release(struct recorder *recorder) {
 
 static struct recorder *create(void) {
     size_t bytes = sizeof(struct recorder) + unwind_state_bytes();
-    struct recorder *recorder = inherited            ? inherited
-                                : count < RING_LIMIT ? pages_new(bytes)
-                                                     : NULL;
+    struct recorder *recorder = inherited;
+    if (!recorder && count < RING_LIMIT)
+        recorder = pages_new(bytes);
     inherited = NULL;
     if (!recorder)
         return NULL;
@@ -77,15 +77,21 @@ static void introduce_thread(struct recorder *recorder) {
         recorder_send_name(recorder, tid | NAME_IS_INHERITED, name);
 }
 
+/* Under the lock, where a detach is either over or will retire this recorder too. */
+static struct recorder *reuse_or_create(void) {
+    if (shim.phase != SHIM_TRACING)
+        return NULL;
+    struct recorder *recorder = take_from_dead_thread();
+    if (recorder)
+        return recorder;
+    return create();
+}
+
 void recorders_acquire(struct recorder **link) {
     uint64_t mask = shim_block_signals();
     if (!*link) { /* else a handler got here first */
         shim_lock(&lock);
-        /* Under the lock, a detach is either over or will retire this recorder too. */
-        bool is_tracing = shim.phase == SHIM_TRACING;
-        struct recorder *recorder = is_tracing ? take_from_dead_thread() : NULL;
-        if (is_tracing && !recorder)
-            recorder = create();
+        struct recorder *recorder = reuse_or_create();
         shim_unlock(&lock);
         if (recorder) {
             recorder->nested = NULL;
@@ -99,8 +105,9 @@ void recorders_acquire(struct recorder **link) {
 }
 
 /* Frees the retired recorders of dead threads, and `mine`. Under the lock. */
-static void sweep(struct recorder *mine) {
-    for (struct recorder **link = &retired, *recorder; (recorder = *link);) {
+static void release_retired(struct recorder *mine) {
+    for (struct recorder **link = &retired; *link;) {
+        struct recorder *recorder = *link;
         if (recorder == mine || pthread_mutex_trylock(&recorder->owner) == EOWNERDEAD) {
             *link = recorder->next_retired;
             pthread_mutex_unlock(&recorder->owner);
@@ -121,7 +128,7 @@ void recorders_retire(void) {
         retired = recorder;
     }
     pool_abandon(&shim.pool);
-    sweep(NULL);
+    release_retired(NULL);
     shim_unlock(&lock);
 }
 
@@ -132,7 +139,7 @@ void recorders_discard(struct recorder **link) {
         this_thread.ready = NULL;
         *link = recorder->nested;
         shim_lock(&lock);
-        sweep(recorder);
+        release_retired(recorder);
         shim_unlock(&lock);
     }
     shim_restore_signals(mask);

@@ -17,7 +17,7 @@ static _Atomic uint64_t random_state;
 static uint64_t next_random(void) {
     uint64_t bits = atomic_fetch_add_explicit(&random_state, 0x9e3779b97f4a7c15ULL,
                                               memory_order_relaxed); /* a counter */
-    for (int round = 0; round < 3; round++)
+    for (int i = 0; i < 3; i++)
         bits = (bits ^ bits >> 32) * 0xd6e8feb86659fd93ULL;
     return bits ^ bits >> 32;
 }
@@ -28,14 +28,17 @@ bool sampler_start(void) {
         return true;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    random_state = shim.settings.seed
-                       ? shim.settings.seed
-                       : (uint64_t)now.tv_nsec << 32 ^ (uint64_t)now.tv_sec ^ (uint64_t)getpid();
+    if (shim.settings.seed)
+        random_state = shim.settings.seed;
+    else
+        random_state = (uint64_t)now.tv_nsec << 32 ^ (uint64_t)now.tv_sec ^ (uint64_t)getpid();
     random_state = next_random();
     size_t bytes = BUCKETS * (sizeof *buckets + 1);
     if (buckets)
         pages_blank(buckets, bytes);
-    else if (!(buckets = pages_new(bytes)))
+    else
+        buckets = pages_new(bytes);
+    if (!buckets)
         return false;
     owned_ranges_add(RANGE_OF_TRACER, (uintptr_t)buckets, bytes);
     sampler_filter = filter = (_Atomic uint8_t *)(buckets + BUCKETS);
@@ -50,12 +53,15 @@ void sampler_after_fork(void) {
 
 /* The natural logarithm of a number in (0, 1]; the shim links no libm. */
 static double logarithm(double number) {
+    enum { FRACTION_BITS = 52, EXPONENT_BIAS = 1023 }; /* of a double */
     uint64_t bits;
     memcpy(&bits, &number, sizeof bits);
-    int exponent = (int)(bits >> 52) - 1023;
-    bits = (bits & ((1ULL << 52) - 1)) | 1023ULL << 52;
+    int exponent = (int)(bits >> FRACTION_BITS) - EXPONENT_BIAS;
+    bits = (bits & ((1ULL << FRACTION_BITS) - 1)) | (uint64_t)EXPONENT_BIAS << FRACTION_BITS;
     memcpy(&number, &bits, sizeof bits);
-    double ratio = (number - 1) / (number + 1), sum = 0;
+    /* Now it is in [1, 2), and its logarithm is 2 * (ratio + ratio^3 / 3 + ratio^5 / 5 + ...). */
+    double ratio = (number - 1) / (number + 1);
+    double sum = 0;
     for (int odd = 21; odd > 0; odd -= 2)
         sum = sum * ratio * ratio + 1.0 / odd;
     return exponent * 0.6931471805599453 + 2 * ratio * sum;
@@ -78,12 +84,14 @@ bool sampler_picks(size_t size) {
 }
 
 void sampler_remember(const void *block) {
-    size_t bucket = sampler_bucket_of(block), place = 0;
-    for (const void *none = NULL;
-         place < PLACES && !atomic_compare_exchange_strong(&buckets[bucket][place], &none, block);
-         none = NULL)
-        place++;
-    filter[bucket] |= (uint8_t)(1U << place);
+    size_t bucket = sampler_bucket_of(block);
+    size_t place = 0;
+    for (; place < PLACES; place++) {
+        const void *none = NULL;
+        if (atomic_compare_exchange_strong(&buckets[bucket][place], &none, block))
+            break;
+    }
+    filter[bucket] |= (uint8_t)(1U << place); /* OVERFLOWED, if no place was free */
 }
 
 bool sampler_forget(const void *block) {

@@ -14,7 +14,9 @@ enum { TRUSTED_SHARE = 16, PROVEN_SHARE = 4, PROOF_WORDS_PER_STACK = 8 };
 static _Atomic size_t allowance_taken;
 
 static uint32_t id_capacity(const struct stack_ids *ids) {
-    return ids->mask < ID_LIMIT / IDS_PER_SLOT ? (ids->mask + 1) * IDS_PER_SLOT : ID_LIMIT;
+    if (ids->mask >= ID_LIMIT / IDS_PER_SLOT)
+        return ID_LIMIT;
+    return (ids->mask + 1) * IDS_PER_SLOT;
 }
 
 /* A native stack, an interpreted one and their join. */
@@ -49,8 +51,8 @@ bool stack_ids_init(struct stack_ids *ids) {
 
 bool stack_ids_take_allowance(struct recorder *recorder, size_t bytes) {
     struct stack_ids *ids = &recorder->ids;
-    uint64_t words = recorder->position - ids->first_position,
-             for_frames = (uint64_t)record_words(RECORD_FRAME) * ids->next;
+    uint64_t words = recorder->position - ids->first_position;
+    uint64_t for_frames = (uint64_t)record_words(RECORD_FRAME) * ids->next;
     bool is_proven = words >= for_frames + (uint64_t)PROOF_WORDS_PER_STACK * ids->used_slots;
     /* Threads that ask at once may go a little over. */
     if (allowance_taken + bytes >
@@ -155,8 +157,9 @@ uint32_t stack_ids_branch(struct recorder *recorder, uint32_t caller, uintptr_t 
     }
     struct stack_id_slot *slot = find(ids, caller, pc);
     if (UNLIKELY(!slot->pc)) {
-        *slot = (struct stack_id_slot){pc, caller, define(recorder, caller, pc)};
-        if (++ids->used_slots > ids->mask / 8 * 5) /* an event takes at most three */
+        *slot =
+            (struct stack_id_slot){.pc = pc, .caller = caller, .id = define(recorder, caller, pc)};
+        if (++ids->used_slots > ids->mask / 8 * 5) /* 5/8 full; an event takes at most 3 slots */
             ids->roomy_below = 0;
     }
     return slot->id;

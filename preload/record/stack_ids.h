@@ -36,7 +36,7 @@ struct stack_ids {
 bool stack_ids_init(struct stack_ids *ids);
 size_t stack_ids_bytes(const struct stack_ids *ids);
 void stack_ids_release(struct stack_ids *ids);
-/* Both may void every id, and with them the remembered stacks. */
+/* Forgetting, and making room, may void every id, and with them the remembered stacks. */
 COLD void stack_ids_forget(struct recorder *recorder);
 COLD void stack_ids_make_room(struct recorder *recorder);
 /* A recorder's caches start small, and grow out of one allowance for the whole process, which is a
@@ -46,5 +46,7 @@ uint32_t stack_ids_branch(struct recorder *recorder, uint32_t caller, uintptr_t 
 
 static INLINE uint32_t stack_ids_extend(struct recorder *recorder, const struct stack_ids *ids,
                                         uint32_t caller, uintptr_t pc) {
-    return ids->chain[caller] == pc ? caller + 1 : stack_ids_branch(recorder, caller, pc);
+    if (ids->chain[caller] == pc)
+        return caller + 1;
+    return stack_ids_branch(recorder, caller, pc);
 }
