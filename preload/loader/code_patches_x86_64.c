@@ -25,9 +25,9 @@ static struct island *map_near(uintptr_t code, size_t bytes) {
     enum { LOWEST = 1 << 20, REACH = 1 << 30 };
     for (uintptr_t step = 1 << 16, distance = step; distance < REACH && distance + LOWEST < code;
          distance += step, step += step / 16) {
-        void *wanted = (void *)((code - distance) & -(uintptr_t)PAGE_BYTES),
-             *got =
-                 pages_map(wanted, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+        void *wanted = (void *)((code - distance) & -(uintptr_t)PAGE_BYTES);
+        void *got =
+            pages_map(wanted, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
         if (got && (uintptr_t)got - code + REACH < 2ULL * REACH)
             return got;
         pages_free(got, bytes);
@@ -44,7 +44,9 @@ static bool add_to_distance(uint8_t *at, int64_t change) {
 }
 
 static bool fill(struct island *island, const struct patch *planned, struct code_patch *patch) {
-    *island = (struct island){{0xff, 0x25, 2}, hooks_for_api(planned->api, island->code)};
+    /* The bytes are `jmp *2(%rip)`, which reads `hook`. */
+    *island =
+        (struct island){.jump = {0xff, 0x25, 2}, .hook = hooks_for_api(planned->api, island->code)};
     memcpy(island->code, planned->code, sizeof island->code);
     bool ok = island->hook &&
               add_to_distance(patch->bytes[1] + 1, island->jump - patch->at - PATCH_JUMP_BYTES);
@@ -132,8 +134,8 @@ static bool protect(const struct code_patch *patch, int more) {
 bool code_patches_write(const struct code_patches *patches, bool are_jumps) {
     if (code_patches_census(patches).strangers)
         return false;
-    const struct code_patch *first = patches->items, *end = first + patches->count,
-                            *writable = first;
+    const struct code_patch *first = patches->items, *end = first + patches->count;
+    const struct code_patch *writable = first;
     while (writable < end && protect(writable, PROT_WRITE))
         writable++;
     for (const struct code_patch *patch = first; writable == end && patch < end; patch++)

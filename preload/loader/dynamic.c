@@ -2,6 +2,10 @@
 
 #include "preload/hooks/real.h"
 
+#include <sys/param.h>
+
+enum { ENDS_CHAIN = 1 }; /* a bit in a word of `chains` */
+
 struct gnu_hash {
     uint32_t bucket_count, first; /* symbols before `first` are in no chain */
     const uint32_t *buckets, *chains;
@@ -9,17 +13,22 @@ struct gnu_hash {
 
 uintptr_t dynamic_value(const struct dynamic_tables *tables, long tag) {
     bool is_size = tag == DT_RELASZ || tag == DT_PLTRELSZ;
-    for (const ElfW(Dyn) *entry = tables->dynamic; entry->d_tag != DT_NULL; entry++)
+    for (const ElfW(Dyn) *entry = tables->dynamic; entry->d_tag != DT_NULL; entry++) {
+        if (entry->d_tag != tag)
+            continue;
         /* The loader has added the bias, unless the section is read-only. */
-        if (entry->d_tag == tag)
-            return entry->d_un.d_ptr +
-                   (!is_size && entry->d_un.d_ptr < tables->bias ? tables->bias : 0);
+        if (!is_size && entry->d_un.d_ptr < tables->bias)
+            return entry->d_un.d_ptr + tables->bias;
+        return entry->d_un.d_ptr;
+    }
     return 0;
 }
 
 static const struct link_map *map_at(const void *address) {
     struct loaded_object object;
-    return glibc_find_object(address, &object) ? object.map : NULL;
+    if (!glibc_find_object(address, &object))
+        return NULL;
+    return object.map;
 }
 
 bool dynamic_tables_at(const void *address, struct dynamic_tables *tables) {
@@ -36,8 +45,12 @@ static struct gnu_hash gnu_hash_of(const struct dynamic_tables *tables) {
     const uint32_t *words = (const uint32_t *)dynamic_value(tables, DT_GNU_HASH);
     if (!words)
         return (struct gnu_hash){0};
+    /* A header of four words, then a Bloom filter of words[2] 64-bit words. */
     const uint32_t *buckets = words + 4 + 2 * (size_t)words[2];
-    return (struct gnu_hash){words[0], words[1], buckets, buckets + words[0]};
+    return (struct gnu_hash){.bucket_count = words[0],
+                             .first = words[1],
+                             .buckets = buckets,
+                             .chains = buckets + words[0]};
 }
 
 size_t dynamic_symbol_count(const struct dynamic_tables *tables) {
@@ -48,8 +61,8 @@ size_t dynamic_symbol_count(const struct dynamic_tables *tables) {
     }
     uint32_t last = 0;
     for (uint32_t i = 0; i < table.bucket_count; i++)
-        last = table.buckets[i] > last ? table.buckets[i] : last;
-    while (last >= table.first && !(table.chains[last - table.first] & 1))
+        last = MAX(last, table.buckets[i]);
+    while (last >= table.first && !(table.chains[last - table.first] & ENDS_CHAIN))
         last++;
     return last + 1;
 }
@@ -73,10 +86,10 @@ bool dynamic_module_imports(const void *address, const char *name) {
     /* A library's imports come before the symbols of its hash table. A program's may be among them.
      */
     struct gnu_hash table = gnu_hash_of(&tables);
-    for (size_t symbol = table.bucket_count && map_at(address)->l_prev
-                             ? table.first
-                             : dynamic_symbol_count(&tables);
-         symbol--;)
+    size_t candidates = table.first;
+    if (!table.bucket_count || !map_at(address)->l_prev)
+        candidates = dynamic_symbol_count(&tables);
+    for (size_t symbol = candidates; symbol--;)
         if (tables.symbols[symbol].st_shndx == SHN_UNDEF && is_named(&tables, symbol, name))
             return true;
     return false;
@@ -102,7 +115,7 @@ static size_t find_definition(const struct dynamic_tables *tables, const char *n
     for (uint32_t symbol = table.buckets[hash % table.bucket_count]; symbol; symbol++) {
         if (defines(tables, symbol, name))
             return symbol;
-        if (table.chains[symbol - table.first] & 1)
+        if (table.chains[symbol - table.first] & ENDS_CHAIN)
             break;
     }
     return 0;
@@ -110,9 +123,9 @@ static size_t find_definition(const struct dynamic_tables *tables, const char *n
 
 struct code_range dynamic_function_range(const struct dynamic_tables *tables, const char *name) {
     const ElfW(Sym) *symbol = tables->symbols + find_definition(tables, name);
-    return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC
-               ? (struct code_range){tables->bias + symbol->st_value, symbol->st_size}
-               : (struct code_range){0};
+    if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
+        return (struct code_range){0};
+    return (struct code_range){tables->bias + symbol->st_value, symbol->st_size};
 }
 
 void *dynamic_function(const struct dynamic_tables *tables, const char *name) {
@@ -121,8 +134,9 @@ void *dynamic_function(const struct dynamic_tables *tables, const char *name) {
 
 static void *variable_in(const struct dynamic_tables *tables, const char *name) {
     const ElfW(Sym) *symbol = tables->symbols + find_definition(tables, name);
-    return ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT ? (void *)(tables->bias + symbol->st_value)
-                                                        : NULL;
+    if (ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT)
+        return NULL;
+    return (void *)(tables->bias + symbol->st_value);
 }
 
 void *dynamic_variable(const struct dynamic_tables *tables, const char *name) {
@@ -130,10 +144,10 @@ void *dynamic_variable(const struct dynamic_tables *tables, const char *name) {
     while (first && first->l_prev)
         first = first->l_prev;
     struct dynamic_tables program;
-    void *own = variable_in(tables, name),
-         *copy = own && first && dynamic_tables_at(first->l_ld, &program)
-                     ? variable_in(&program, name)
-                     : NULL;
+    void *own = variable_in(tables, name);
+    if (!own || !first || !dynamic_tables_at(first->l_ld, &program))
+        return own;
+    void *copy = variable_in(&program, name);
     return copy ? copy : own;
 }
 
@@ -152,7 +166,8 @@ bool dynamic_later_module_may_define(const char *name) {
     const struct link_map *map = map_at(&real);
     if (!map)
         return true;
-    while ((map = map->l_next) && !may_define(map, name))
-        continue;
-    return map;
+    for (map = map->l_next; map; map = map->l_next)
+        if (may_define(map, name))
+            return true;
+    return false;
 }

@@ -41,8 +41,10 @@ bool glibc_find_object(const void *address, struct loaded_object *object) {
         return glibc_link_maps_find(address, object);
     if (_dl_find_object((void *)address, &found))
         return false;
-    *object = (struct loaded_object){(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end,
-                                     found.dlfo_link_map, found.dlfo_eh_frame};
+    *object = (struct loaded_object){.start = (uintptr_t)found.dlfo_map_start,
+                                     .end = (uintptr_t)found.dlfo_map_end,
+                                     .map = found.dlfo_link_map,
+                                     .eh_frame_hdr = found.dlfo_eh_frame};
     return true;
 }
 
@@ -60,21 +62,27 @@ bool glibc_has_second_namespace(void) {
 }
 
 const void *glibc_address(void) {
-    return gnu_get_libc_version ? gnu_get_libc_version() : NULL;
+    if (!gnu_get_libc_version)
+        return NULL;
+    return gnu_get_libc_version();
 }
 
 const char *glibc_definer_of(void *address) {
     Dl_info info;
     ElfW(Sym) *symbol = NULL;
+    if (!dladdr1)
+        return NULL;
     /* Not the program's: MemorySanitizer's crashes if it is called before that is set up. */
-    __typeof__(dladdr1) *describe = dladdr1 ? dlsym(RTLD_NEXT, "dladdr1") : NULL;
+    __typeof__(dladdr1) *describe = dlsym(RTLD_NEXT, "dladdr1");
     if (!describe || !describe(address, &info, (void **)&symbol, RTLD_DL_SYMENT) || !symbol)
         return NULL;
     return symbol->st_shndx == SHN_UNDEF ? NULL : info.dli_fname;
 }
 
 const char *glibc_error_text(int error) {
-    return strerrordesc_np ? strerrordesc_np(error) : strerror(error);
+    if (strerrordesc_np)
+        return strerrordesc_np(error);
+    return strerror(error);
 }
 
 int glibc_getpid(void) {
@@ -108,7 +116,8 @@ uintptr_t glibc_stack_top(uintptr_t address) {
     static _Atomic size_t known_field; /* relaxed: every thread finds the same */
     if (glibc_is_in_first_stack(address))
         return (uintptr_t)__libc_stack_end;
-    const uintptr_t self = pthread_self(), *words = (const uintptr_t *)self;
+    const uintptr_t self = pthread_self();
+    const uintptr_t *words = (const uintptr_t *)self;
     if (self == first_thread) /* its descriptor has no such pair, and the search is long */
         return 0;
     for (size_t at = atomic_load_explicit(&known_field, memory_order_relaxed);

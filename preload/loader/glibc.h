@@ -14,7 +14,8 @@
 
 #pragma weak on_exit
 #pragma weak makecontext
-#pragma weak __pthread_register_cancel /* these three are behind pthread_cleanup_push */
+/* The functions behind pthread_cleanup_push. */
+#pragma weak __pthread_register_cancel
 #pragma weak __pthread_unregister_cancel
 #pragma weak __pthread_unwind_next
 
@@ -31,9 +32,9 @@ bool glibc_is_supported(void);
 bool glibc_find_object(const void *address, struct loaded_object *object);
 /* Call it before the loader's block is freed. */
 void glibc_note_loader_free(void);
-/* Whether some thread is in the middle of loading or unloading one. */
+/* Whether some thread is in the middle of loading or unloading a module. */
 bool glibc_is_changing_modules(void);
-/* Whether dlmopen or an audit library has ever made one. */
+/* Whether dlmopen or an audit library has ever made a second namespace of modules. */
 bool glibc_has_second_namespace(void);
 /* Some address inside libc's own image. */
 const void *glibc_address(void);

@@ -21,7 +21,9 @@ int glibc_clone(int (*function)(void *), void *stack_top, int flags, void *argum
                      : "0"((long)SYS_clone), "D"((long)flags), "S"(stack_top), "r"(called),
                        "r"(passed), [exit] "i"(SYS_exit)
                      : "rcx", "r11", "memory");
-    if (result < 0)
+    if (result < 0) {
         errno = (int)-result;
-    return result < 0 ? -1 : (int)result;
+        return -1;
+    }
+    return (int)result;
 }

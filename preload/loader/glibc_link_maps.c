@@ -31,7 +31,8 @@ static const struct headers *headers_of(const struct link_map *map) {
 
 static bool find_fields(const struct link_map *own) {
     enum { ENTRY_WORDS = 128 };
-    const uintptr_t *words = (const uintptr_t *)own, start = (uintptr_t)&__ehdr_start;
+    const uintptr_t *words = (const uintptr_t *)own;
+    const uintptr_t start = (uintptr_t)&__ehdr_start;
     size_t at = sizeof *own / sizeof *words;
     while (at < ENTRY_WORDS && words[at] != start + __ehdr_start.e_phoff)
         at++;
@@ -46,8 +47,9 @@ static bool find_fields(const struct link_map *own) {
 }
 
 bool glibc_link_maps_are_readable(void) {
-    for (const struct link_map *map = &_r_debug && !range_at ? _r_debug.r_map : NULL; map;
-         map = map->l_next)
+    if (!&_r_debug || range_at)
+        return range_at;
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
         if (map->l_ld == _DYNAMIC)
             return find_fields(map);
     return range_at;
@@ -59,7 +61,7 @@ static bool describe(struct link_map *map, uintptr_t address, struct loaded_obje
     const struct headers *headers = headers_of(map);
     if (address < range[0] || address >= range[1] || !headers->is_relocated)
         return false;
-    *object = (struct loaded_object){range[0], range[1], map};
+    *object = (struct loaded_object){.start = range[0], .end = range[1], .map = map};
     bool is_inside = false; /* another module may lie between a program's segments */
     for (const ElfW(Phdr) *segment = headers->segments;
          segment < headers->segments + headers->segment_count; segment++) {
@@ -86,7 +88,8 @@ bool glibc_link_maps_find(const void *address, struct loaded_object *object) {
 
 void glibc_link_maps_await_readers(void) {
     enum { NAP_US = 200, NAPS = 5000 };
-    int saved = errno, naps = 0;
+    int saved = errno;
+    int naps = 0;
     atomic_thread_fence(memory_order_seq_cst); /* after the loader's unlinking */
     for (uint32_t count; (count = readers);) {
         if (naps++ == NAPS) /* that reader was a thread of the process that we were forked from */

@@ -69,13 +69,16 @@ static void swap_named(struct pass *pass, const struct dl_phdr_info *module, voi
 
 static void add_hook(const char *name, void *function, void *hook) {
     if (hook_count < HOOK_LIMIT)
-        hooks[hook_count++] = (struct hook){name, {(uintptr_t)function, (uintptr_t)hook}};
+        hooks[hook_count++] =
+            (struct hook){.name = name, .addresses = {(uintptr_t)function, (uintptr_t)hook}};
 }
 
 /* `wants` chooses among our exports, and finds the function that each stands in front of. */
 static void list_hooks(bool (*wants)(const char *name, void **function)) {
     struct dynamic_tables own;
-    size_t count = dynamic_tables_at(hooks, &own) ? dynamic_symbol_count(&own) : 0;
+    if (!dynamic_tables_at(hooks, &own))
+        return;
+    size_t count = dynamic_symbol_count(&own);
     for (size_t i = 0; i < count; i++) {
         const ElfW(Sym) *symbol = own.symbols + i;
         const char *name = own.names + symbol->st_name;
@@ -119,11 +122,15 @@ static int list_further_functions(struct dl_phdr_info *module, size_t size, void
         return 0;
     for (size_t i = dynamic_symbol_count(&tables); i--;) {
         const char *name = tables.names + tables.symbols[i].st_name;
-        void *function = dynamic_function(&tables, name), *hook;
+        void *function = dynamic_function(&tables, name);
         struct api api = api_of(name);
-        if (function && api.kind && !dynamic_function(own, name) && hook_count < HOOK_LIMIT &&
-            (hook = hooks_for_api(api, function)))
-            hooks[hook_count++] = (struct hook){name, {(uintptr_t)function, (uintptr_t)hook}, true};
+        if (!function || !api.kind || dynamic_function(own, name) || hook_count >= HOOK_LIMIT)
+            continue;
+        void *hook = hooks_for_api(api, function);
+        if (hook)
+            hooks[hook_count++] = (struct hook){.name = name,
+                                                .addresses = {(uintptr_t)function, (uintptr_t)hook},
+                                                .is_further = true};
     }
     bind_own_calls(module, &tables);
     return 0;
@@ -146,17 +153,23 @@ static bool is_of_a_library_or_the_api(const char *name, void **function) {
 }
 
 static bool is_about_memory(const char *name, void **function) {
-    if ((*function = real_allocator_function(name)) || (*function = hooks_mappings_function(name)))
+    *function = real_allocator_function(name);
+    if (!*function)
+        *function = hooks_mappings_function(name);
+    if (*function)
         return true;
     /* Another allocator also has operator new, or mallocx. */
-    *function = real_facts.allocator_is_libc ? NULL : real_lookup(name);
+    if (!real_facts.allocator_is_libc)
+        *function = real_lookup(name);
     return code_range_holds(real_facts.allocator, *function);
 }
 
 /* Python's ctypes takes prctl from libc's handle, to make a subreaper or a sandbox. */
 static bool must_not_be_bypassed(const char *name, void **function) {
-    return !strcmp(name, "prctl") ? (*function = real_lookup(name)) != NULL
-                                  : is_about_memory(name, function);
+    if (strcmp(name, "prctl") != 0)
+        return is_about_memory(name, function);
+    *function = real_lookup(name);
+    return *function != NULL;
 }
 
 static int swap_definitions(struct dl_phdr_info *module, size_t size, void *pass) {
@@ -166,8 +179,9 @@ static int swap_definitions(struct dl_phdr_info *module, size_t size, void *pass
     for (const struct hook *hook = hooks; hook < hooks + hook_count; hook++)
         defines_any |=
             hook->addresses[0] && segment_at(module, PT_LOAD, (void *)hook->addresses[0]);
-    for (size_t i = defines_any && find_tables(module, &tables) ? dynamic_symbol_count(&tables) : 0;
-         i--;) {
+    if (!defines_any || !find_tables(module, &tables))
+        return 0;
+    for (size_t i = dynamic_symbol_count(&tables); i--;) {
         if (tables.symbols[i].st_shndx != SHN_UNDEF)
             swap_named(pass, module, &tables.symbols[i].st_value,
                        tables.names + tables.symbols[i].st_name, module->dlpi_addr);
@@ -187,6 +201,19 @@ static void swap_relocations(struct pass *pass, const struct dl_phdr_info *modul
     }
 }
 
+/* The loader keeps pointers to the allocator of its own, with no relocations. */
+static void swap_loaders_pointers(struct pass *pass, const struct dl_phdr_info *loader) {
+    const ElfW(Phdr) *relro = segment_at(loader, PT_GNU_RELRO, NULL);
+    if (!relro || pass->is_only_further)
+        return;
+    uintptr_t *words = (uintptr_t *)((loader->dlpi_addr + relro->p_vaddr) & -sizeof *words);
+    for (size_t i = 0; i < relro->p_memsz / sizeof *words; i++)
+        for (const struct hook *hook = hooks; words[i] && hook < hooks + hook_count; hook++)
+            if (!hook->is_further &&
+                (words[i] == hook->addresses[0] || words[i] == hook->addresses[1]))
+                swap(pass, loader, words + i, hook, 0);
+}
+
 static int swap_bindings(struct dl_phdr_info *module, size_t size, void *pass) {
     (void)size;
     struct dynamic_tables tables;
@@ -194,16 +221,8 @@ static int swap_bindings(struct dl_phdr_info *module, size_t size, void *pass) {
         return 0;
     swap_relocations(pass, module, &tables, DT_RELA, DT_RELASZ);
     swap_relocations(pass, module, &tables, DT_JMPREL, DT_PLTRELSZ);
-    /* The loader keeps pointers to the allocator of its own, with no relocations. */
-    const ElfW(Phdr) *relro = segment_at(module, PT_GNU_RELRO, NULL);
-    if (!relro || !code_range_holds(real_facts.loader, tables.dynamic))
-        return 0;
-    uintptr_t *words = (uintptr_t *)((module->dlpi_addr + relro->p_vaddr) & -sizeof *words);
-    for (size_t i = 0; i < relro->p_memsz / sizeof *words; i++)
-        for (const struct hook *hook = hooks; words[i] && hook < hooks + hook_count; hook++)
-            if (!hook->is_further && !((struct pass *)pass)->is_only_further &&
-                (words[i] == hook->addresses[0] || words[i] == hook->addresses[1]))
-                swap(pass, module, words + i, hook, 0);
+    if (code_range_holds(real_facts.loader, tables.dynamic))
+        swap_loaders_pointers(pass, module);
     return 0;
 }
 
@@ -226,11 +245,13 @@ static bool hide_exports(const struct loaded_object *own) {
     if (!segments_of(own, &headers) || !dynamic_tables_at(hooks, &tables))
         return false;
     for (size_t i = dynamic_symbol_count(&tables); i--;) {
-        ElfW(Sym) *symbol = &tables.symbols[i], local = *symbol;
+        ElfW(Sym) *symbol = &tables.symbols[i];
+        ElfW(Sym) local = *symbol;
         if (symbol->st_shndx == SHN_UNDEF || must_stay_exported(tables.names + symbol->st_name))
             continue;
         local.st_info = ELF64_ST_INFO(STB_LOCAL, ELF64_ST_TYPE(symbol->st_info));
-        uintptr_t *first_word = (uintptr_t *)symbol, wanted;
+        uintptr_t *first_word = (uintptr_t *)symbol;
+        uintptr_t wanted;
         memcpy(&wanted, &local, sizeof wanted);
         if (!exchange(&headers, first_word, *first_word, wanted))
             return false;
@@ -256,13 +277,13 @@ bool redirect_calls(void) {
         list_further_hooks();
         join_global_scope();
     }
-    return swap_all((struct pass){true, true});
+    return swap_all((struct pass){.to_hooks = true, .ok = true});
 }
 
 void redirect_further_functions(void) {
     size_t count = hook_count;
     if (list_further_hooks())
-        swap_all((struct pass){true, true, .is_only_further = true});
+        swap_all((struct pass){.to_hooks = true, .ok = true, .is_only_further = true});
     hook_count = count;
 }
 
@@ -282,5 +303,5 @@ void redirect_lookups(void) {
 }
 
 void redirect_undo(void) {
-    swap_all((struct pass){false, true});
+    swap_all((struct pass){.to_hooks = false, .ok = true});
 }

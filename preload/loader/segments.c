@@ -41,12 +41,13 @@ const ElfW(Phdr) *
     return NULL;
 }
 
-/* The loader rounds both ends of that segment down. */
+/* The loader rounds both ends of the RELRO segment down. */
 static bool is_read_only_after_relocation(const struct dl_phdr_info *module, uintptr_t address) {
     const ElfW(Phdr) *relro = segment_at(module, PT_GNU_RELRO, NULL);
     if (!relro)
         return false;
-    uintptr_t mask = -(uintptr_t)getpagesize(), start = module->dlpi_addr + relro->p_vaddr;
+    uintptr_t mask = -(uintptr_t)getpagesize();
+    uintptr_t start = module->dlpi_addr + relro->p_vaddr;
     return address >= (start & mask) && address < ((start + relro->p_memsz) & mask);
 }
 

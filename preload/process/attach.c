@@ -66,11 +66,12 @@ static bool attach(struct attach_request *request) {
     }
     if (shim.phase != SHIM_OFF) {
         end_tracing();
-    } else { /* a forked child that was left untraced still has them going */
+    } else { /* a forked child that was left untraced still has their hooks in place */
         allocators_stop();
         runtimes_stop();
     }
-    char *variables[VARIABLE_LIMIT + 1] = {0}, *at = request->variables;
+    char *variables[VARIABLE_LIMIT + 1] = {0};
+    char *at = request->variables;
     for (size_t i = 0; i < VARIABLE_LIMIT && *at; i++, at += strlen(at) + 1)
         variables[i] = at;
     if (!real_facts.loader.bytes)
@@ -119,9 +120,12 @@ void mtrace_attach_1(struct attach_request *request) {
     const uint64_t *rewrites;
     request->rewrite_count = allocators_list_rewrites(&rewrites);
     request->rewrites = (uintptr_t)rewrites;
-    request->outcome = request->rewrite_count ? ATTACH_MUST_REWRITE_CODE : ATTACH_DONE;
     if (!ok)
         request->outcome = ATTACH_FAILED;
+    else if (request->rewrite_count)
+        request->outcome = ATTACH_MUST_REWRITE_CODE;
+    else
+        request->outcome = ATTACH_DONE;
     shim.complaint = NULL;
     busy_pid = 0;
     errno = saved;

@@ -8,22 +8,29 @@ static char dir_entry[PATH_MAX + 16] = "MTRACE_DIR=";
 
 const char *environment_program_name(void) {
     const char *path = environ ? program_invocation_name : glibc_initial_arguments()[0];
-    const char *slash = path ? strrchr(path, '/') : "/";
+    if (!path)
+        return "";
+    const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
 }
 
 static bool is_ours(const char *entry) {
-    return !strncmp(entry, "MTRACE_", 7);
+    return !strncmp(entry, "MTRACE_", strlen("MTRACE_"));
 }
 
 /* The MTRACE_ entries, from index 1 on: index 0 is left for the absolute MTRACE_DIR. */
 static char **copy_variables(char **entries) {
-    size_t bytes = (VARIABLE_LIMIT + 2) * sizeof(char *), count = 0;
+    enum { POINTERS = VARIABLE_LIMIT + 2 }; /* with index 0, and the NULL at the end */
+    size_t bytes = POINTERS * sizeof(char *);
     for (char **entry = entries; *entry; entry++)
-        bytes += is_ours(*entry) ? strlen(*entry) + 1 : 0;
+        if (is_ours(*entry))
+            bytes += strlen(*entry) + 1;
     char **copy = pages_new(bytes);
-    char *text = copy ? (char *)(copy + VARIABLE_LIMIT + 2) : NULL;
-    for (char **entry = entries; copy && *entry && count < VARIABLE_LIMIT; entry++) {
+    if (!copy)
+        return NULL;
+    char *text = (char *)(copy + POINTERS);
+    size_t count = 0;
+    for (char **entry = entries; *entry && count < VARIABLE_LIMIT; entry++) {
         if (is_ours(*entry)) {
             copy[++count] = text;
             text = stpcpy(text, *entry) + 1;
@@ -53,7 +60,9 @@ static bool choose_dir(void) {
 }
 
 char **environment_of_process(void) {
-    return environ ? environ : glibc_initial_environment();
+    if (environ)
+        return environ;
+    return glibc_initial_environment();
 }
 
 static bool has_variable(const char *name) {
@@ -63,7 +72,8 @@ static bool has_variable(const char *name) {
     return false;
 }
 
-/* systemd sets the first for every service, and the others where it need not guess. */
+/* systemd sets INVOCATION_ID for every service, and PIDFILE or NOTIFY_SOCKET where it need not
+ * guess which is the main process. */
 bool environment_may_be_forking_service(void) {
     return has_variable("INVOCATION_ID") && !has_variable("PIDFILE") &&
            !has_variable("NOTIFY_SOCKET");
@@ -94,10 +104,12 @@ bool environment_load(char **entries) {
 
 /* Not by setenv, which allocates, and which shells replace with their own. */
 void environment_announce_family(void) {
+    enum { NAME_AND_PIDS_BYTES = 64 };
     size_t count = 0;
     while (environ && environ[count])
         count++;
-    char **entries = pages_new((count + 2) * sizeof(char *) + strlen(shim.settings.dir) + 64);
+    char **entries =
+        pages_new((count + 2) * sizeof(char *) + strlen(shim.settings.dir) + NAME_AND_PIDS_BYTES);
     if (!entries)
         return;
     char *entry = (char *)(entries + count + 2);

@@ -72,7 +72,8 @@ static int raw_execveat(int fd, const char *path, char *const argv[], char *cons
 void exec_resolve(void) {
 #define RESOLVE(start, result, name, ...) next_##name = real_lookup(#name);
     EACH_STARTER(RESOLVE)
-    next_execveat = next_execveat ? next_execveat : raw_execveat;
+    if (!next_execveat)
+        next_execveat = raw_execveat;
     system_resolve();
 }
 
@@ -85,9 +86,13 @@ static int exec_list(__typeof__(execve) *exec, const char *path, const char *fir
         count++;
     va_end(counting);
     char **argv = alloca(count * sizeof *argv); /* a vfork child may not allocate */
-    for (size_t i = 0; i < count; i++)
-        argv[i] = i ? va_arg(rest, char *) : (char *)first;
-    return exec(path, argv, has_environment ? va_arg(rest, char **) : environ);
+    argv[0] = (char *)first;
+    for (size_t i = 1; i < count; i++)
+        argv[i] = va_arg(rest, char *);
+    char **environment = environ;
+    if (has_environment)
+        environment = va_arg(rest, char **);
+    return exec(path, argv, environment);
 }
 
 #define DEFINE_LIST_HOOK(name, exec, has_environment)                                              \

@@ -41,8 +41,9 @@ static __thread struct {
 } forking __attribute__((tls_model("initial-exec")));
 
 static void announce_child(void) {
-    struct recorder *recorder =
-        shim.phase != SHIM_NEW && shim.settings.children != CHILDREN_NONE ? recorder_enter() : NULL;
+    if (shim.phase == SHIM_NEW || shim.settings.children == CHILDREN_NONE)
+        return;
+    struct recorder *recorder = recorder_enter();
     if (!recorder)
         return;
     /* Fork records would never fill the ring, but the collector takes long over each, and an exit
@@ -127,6 +128,27 @@ static void in_parent(void) {
     finish(failed || forking.depth > 1 ? errno : errno_before);
 }
 
+/* Moves a forked child over to the process block that its parent took for it. */
+static void start_tracing_child(struct process_block *block) {
+    shim.forked_from_threads |= child.is_from_threads;
+    /* A handler that forked may return into a hook that holds the old pointer. */
+    block = pool_replace(&shim.pool, shim.block, block, sizeof *block);
+    shim.block = block;
+    shim_new_generation();
+    owned_ranges_publish();
+    allocators_publish();
+    block->pid = (uint32_t)shim.pid;
+    /* Seq_cst, with the collector's load: publishes the rest. */
+    block->child_state = CHILD_STARTED;
+    futex_wake(&block->child_state);
+    if (!shim.may_be_sandboxed && shim.collector_pid)
+        prctl(PR_SET_PTRACER, shim.collector_pid); /* ours descends from it */
+    struct recorder *recorder = recorder_enter();  /* while system calls are still allowed */
+    if (recorder)
+        recorder_leave(recorder);
+    signals_post_early();
+}
+
 static void set_up_child(void) {
     uint64_t mask = shim_block_signals();
     if (forking.set_up_depth == forking.depth) {
@@ -145,26 +167,10 @@ static void set_up_child(void) {
     owned_ranges_after_fork();
     allocators_after_fork();
     recorders_drop_inherited(block);
-    if (block) {
-        shim.forked_from_threads |= child.is_from_threads;
-        /* A handler that forked may return into a hook that holds the old pointer. */
-        shim.block = block = pool_replace(&shim.pool, shim.block, block, sizeof *block);
-        shim_new_generation();
-        owned_ranges_publish();
-        allocators_publish();
-        block->pid = (uint32_t)shim.pid;
-        block->child_state =
-            CHILD_STARTED; /* seq_cst, with the collector's load: publishes the rest */
-        futex_wake(&block->child_state);
-        if (!shim.may_be_sandboxed && shim.collector_pid)
-            prctl(PR_SET_PTRACER, shim.collector_pid); /* ours descends from it */
-        struct recorder *recorder = recorder_enter();  /* while system calls are still allowed */
-        if (recorder)
-            recorder_leave(recorder);
-        signals_post_early();
-    } else if (shim.phase != SHIM_NEW) {
+    if (block)
+        start_tracing_child(block);
+    else if (shim.phase != SHIM_NEW)
         shim_stop(SHIM_OFF);
-    }
     shim_restore_signals(mask);
 }
 
@@ -224,7 +230,8 @@ void fork_noticed_late(void) {
 /* The handlers do the work. This only adds what they cannot know: the child's pid, and for certain
  * whether there is one, where errno might have been set by another library's handler. */
 static pid_t fork_and_settle(pid_t (*function)(void)) {
-    struct child made = {0}, *outer = forking.unsettled;
+    struct child made = {0};
+    struct child *outer = forking.unsettled;
     forking.unsettled = &made;
     pid_t pid = function();
     forking.unsettled = outer;
@@ -242,8 +249,10 @@ static pid_t fork_with_our_handlers(void) {
      * for. The child is then noticed late. */
     bool is_prepared = prepare_within(HANDLERS_PATIENCE_US);
     pid_t pid = next_fork_without_handlers();
-    if (is_prepared)
-        (pid ? in_parent : in_child)();
+    if (is_prepared && pid)
+        in_parent();
+    else if (is_prepared)
+        in_child();
     else if (!pid)
         lock = 0;
     return pid;
@@ -254,6 +263,7 @@ EXPORT pid_t _Fork(void) { /* NOLINT(bugprone-reserved-identifier): libc's name 
     shim_start();
     if (!next_fork_without_handlers) /* before glibc 2.34, only dlsym finds this */
         return fork();
-    return shim.phase == SHIM_OFF ? next_fork_without_handlers()
-                                  : fork_and_settle(fork_with_our_handlers);
+    if (shim.phase == SHIM_OFF)
+        return next_fork_without_handlers();
+    return fork_and_settle(fork_with_our_handlers);
 }

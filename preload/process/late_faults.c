@@ -10,13 +10,13 @@ static _Atomic uint32_t exiting_tid; /* a futex; 0 outside the wait */
 
 static void hold(int signal, siginfo_t *info, void *context) {
     (void)context;
-    uint32_t tid = (uint32_t)syscall(SYS_gettid), exiting;
+    uint32_t tid = (uint32_t)syscall(SYS_gettid);
     if (tid == exiting_tid || (info->si_code <= 0 && info->si_pid != shim.pid)) {
         late_faults_let_go();
         syscall(SYS_tgkill, shim.pid, tid, signal);
         return;
     }
-    while ((exiting = exiting_tid))
+    for (uint32_t exiting = exiting_tid; exiting; exiting = exiting_tid)
         futex_wait(&exiting_tid, exiting, SHIM_FOR_EVER);
     /* Not for ever: it may have a lock that the rest of the exit needs. Then it crashes again. */
     futex_wait(&exiting_tid, 0, REST_OF_EXIT_US);

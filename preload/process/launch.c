@@ -12,16 +12,22 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-enum { STACK_BYTES = 32768, READY_TIMEOUT_MS = 20000 };
+enum {
+    STACK_BYTES = 32768,
+    READY_TIMEOUT_MS = 20000,
+    NUMBER_COUNT = 4, /* on the collector's command line: see protocol/launch.h */
+    USUAL_FD_LIMIT = 1024,
+};
 
 struct launch {
     _Alignas(16) char stacks[2][STACK_BYTES];
-    char numbers[4][24];
-    char *arguments[7];
+    char numbers[NUMBER_COUNT][24];
+    char *arguments[NUMBER_COUNT + 3]; /* with the path, the protocol's id and a NULL */
     int fds[LAUNCH_FD_END];
     bool stays; /* the middle process remains the collector's parent */
 };
@@ -33,26 +39,31 @@ static const char *find_collector(void) {
     Dl_info self;
     if (*path && !access(path, X_OK))
         return path;
-    char *end = dladdr(&shim, &self) && realpath(self.dli_fname, path) ? strrchr(path, '/') : NULL;
-    for (size_t i = 0; end && i < 2 && (size_t)(end - path) + strlen(places[i]) < sizeof path;
-         i++) {
+    char *end = NULL;
+    if (dladdr(&shim, &self) && realpath(self.dli_fname, path))
+        end = strrchr(path, '/');
+    for (size_t i = 0; end && i < sizeof places / sizeof *places; i++) {
+        if ((size_t)(end - path) + strlen(places[i]) >= sizeof path)
+            break;
         memcpy(end, places[i], strlen(places[i]) + 1);
         if (!access(path, X_OK))
             return path;
     }
     if (!end)
         *path = 0;
-    return shim.spare_collector ? shim.spare_collector
-           : end                ? path
-                                : "mtrace-collector, as the library is gone";
+    if (shim.spare_collector)
+        return shim.spare_collector;
+    if (!end)
+        return "mtrace-collector, as the library is gone";
+    return path;
 }
 
 static int spawn(int (*function)(void *), char *stack, int flags, struct launch *launch) {
     int pid = glibc_clone(function, stack + STACK_BYTES, flags, launch);
     /* Emulators insist on the usual exit signal. */
-    return pid < 0 && errno == EINVAL
-               ? glibc_clone(function, stack + STACK_BYTES, flags | SIGCHLD, launch)
-               : pid;
+    if (pid < 0 && errno == EINVAL)
+        return glibc_clone(function, stack + STACK_BYTES, flags | SIGCHLD, launch);
+    return pid;
 }
 
 static int become_collector(void *argument) {
@@ -78,7 +89,7 @@ static int be_middle(void *argument) {
     spawn(become_collector, launch->stacks[1], CLONE_VM | CLONE_VFORK, launch);
     if (launch->stays) {
         if (syscall(SYS_close_range, 0, ~0U, 0))
-            for (int fd = 0; fd < 1024; fd++)
+            for (int fd = 0; fd < USUAL_FD_LIMIT; fd++)
                 close(fd);
         while (syscall(SYS_wait4, -1, NULL, __WALL, NULL) > 0)
             continue;
@@ -116,19 +127,33 @@ static bool look_at(const char *path, struct stat *status, int flags) {
 static bool children_get_another_pid_namespace(void) {
     struct stat own, childrens;
     const char *path = "/proc/self/ns/pid_for_children";
-    return look_at("/proc/self/ns/pid", &own, 0) &&
-           (look_at(path, &childrens, 0)
-                ? own.st_ino != childrens.st_ino
-                : errno == ENOENT && look_at(path, &childrens, AT_SYMLINK_NOFOLLOW));
+    if (!look_at("/proc/self/ns/pid", &own, 0))
+        return false;
+    if (look_at(path, &childrens, 0))
+        return own.st_ino != childrens.st_ino;
+    /* The link leads nowhere while that namespace has no process yet. */
+    return errno == ENOENT && look_at(path, &childrens, AT_SYMLINK_NOFOLLOW);
 }
 
 static bool leave_to_mtracer(struct outside_launch *order, const struct pool_handle *pool,
                              unsigned flags) {
-    *order = (struct outside_launch){pool->fd, pool->unit_count, flags};
+    *order = (struct outside_launch){
+        .pool_fd = pool->fd, .unit_count = pool->unit_count, .flags = flags};
     syscall(OUTSIDE_LAUNCH_SYSCALL, order);
     if (!order->is_done)
         shim_complain("no collector was started for it", NULL);
     return order->is_done;
+}
+
+static void set_arguments(struct launch *launch, const char *path, const struct pool_handle *pool,
+                          unsigned flags) {
+    long numbers[NUMBER_COUNT] = {shim.pid, pool->shm_id, pool->unit_count, flags};
+    launch->arguments[0] = (char *)path;
+    for (int i = 0; i < NUMBER_COUNT; i++) {
+        shim_put_number(launch->numbers[i], numbers[i]);
+        launch->arguments[1 + i] = launch->numbers[i];
+    }
+    launch->arguments[1 + NUMBER_COUNT] = PROTOCOL_ID;
 }
 
 bool launch_collector(const struct pool_handle *pool, unsigned flags) {
@@ -150,11 +175,7 @@ bool launch_collector(const struct pool_handle *pool, unsigned flags) {
     if (!launch || proc < 0 || pipe2(ready, O_CLOEXEC)) {
         answer = -errno;
     } else {
-        long numbers[] = {shim.pid, pool->shm_id, pool->unit_count, flags};
-        launch->arguments[0] = (char *)path;
-        for (int i = 0; i < 4; i++)
-            shim_put_number(launch->arguments[i + 1] = launch->numbers[i], numbers[i]);
-        launch->arguments[5] = PROTOCOL_ID;
+        set_arguments(launch, path, pool, flags);
         launch->fds[LAUNCH_FD_POOL] = pool->fd < 0 ? proc : pool->fd;
         launch->fds[LAUNCH_FD_PROC] = proc;
         launch->fds[LAUNCH_FD_READY] = ready[1];
@@ -169,6 +190,6 @@ bool launch_collector(const struct pool_handle *pool, unsigned flags) {
                       "; the program runs untraced", NULL);
     else if (!answer)
         shim_complain("the collector did not start; the program runs untraced", NULL);
-    shim.collector_pid = answer > 0 ? answer : 0;
+    shim.collector_pid = MAX(answer, 0);
     return answer > 0;
 }

@@ -41,7 +41,9 @@ bool relatives_is_visitor(void) {
     while (pid > 1) {
         struct proc_text stat = relatives_read(pid, "/stat");
         const char *after_name = strrchr(stat.text, ')');
-        pid = after_name ? relatives_take_pid(&after_name) : 1;
+        if (!after_name)
+            return false;
+        pid = relatives_take_pid(&after_name);
     }
     return !pid;
 }

@@ -9,7 +9,7 @@ struct proc_text {
 
 /* The start of /proc/PID`file`; empty if it cannot be read. */
 struct proc_text relatives_read(pid_t pid, const char *file);
-/* The same for one of our own threads. */
+/* The start of /proc/self/task/TID`file`; empty if it cannot be read. */
 struct proc_text relatives_read_thread(pid_t tid, const char *file);
 /* The next number in the text, or 0. */
 pid_t relatives_take_pid(const char **at);

@@ -31,15 +31,22 @@ static int32_t sender_of(const siginfo_t *info) {
     return info->si_pid == shim.pid ? SENDER_SELF : info->si_pid;
 }
 
+/* Stores the sender in a free slot, and returns which. If none is free, signals share the last. */
+static size_t take_slot(struct process_block *block, int32_t sender) {
+    for (size_t slot = 0; slot < SIGNAL_SLOTS; slot++) {
+        int32_t nobody = 0;
+        if (atomic_compare_exchange_strong(&block->senders[slot], &nobody, sender))
+            return slot;
+    }
+    size_t last = SIGNAL_SLOTS - 1;
+    if (block->senders[last] != sender)
+        block->senders[last] = SENDER_OUTSIDE;
+    return last;
+}
+
 static void post_signal(struct process_block *block, int32_t sender) {
     uint64_t stamp = order_stamp(block, shim.cpu_clock);
-    size_t slot = 0;
-    for (int32_t free = 0; slot < SIGNAL_SLOTS &&
-                           !atomic_compare_exchange_strong(&block->senders[slot], &free, sender);
-         free = 0)
-        slot++;
-    if (slot == SIGNAL_SLOTS && block->senders[--slot] != sender) /* they share the last */
-        block->senders[slot] = SENDER_OUTSIDE;
+    size_t slot = take_slot(block, sender);
     block->signal_stamps[slot] = stamp;
     block->signal_count++;
     process_block_ring_doorbell(block);
@@ -157,14 +164,19 @@ static int change(const struct sigaction *action, struct sigaction *old) {
 }
 
 static sighandler_t change_handler(sighandler_t function, int flags) {
-    struct sigaction action = {.sa_handler = function, .sa_flags = flags}, old;
+    struct sigaction action = {.sa_handler = function, .sa_flags = flags};
     if (!(flags & SA_NODEFER))
         sigaddset(&action.sa_mask, taken_signal);
-    return change(&action, &old) ? SIG_ERR : old.sa_handler;
+    struct sigaction old;
+    if (change(&action, &old))
+        return SIG_ERR;
+    return old.sa_handler;
 }
 
 EXPORT int sigaction(int signal, const struct sigaction *action, struct sigaction *old) {
-    return is_taken(signal) ? change(action, old) : next.sigaction(signal, action, old);
+    if (!is_taken(signal))
+        return next.sigaction(signal, action, old);
+    return change(action, old);
 }
 
 EXPORT sighandler_t signal(int signal, sighandler_t function) {
@@ -189,7 +201,11 @@ ALIAS(__sysv_signal, "sysv_signal"); /* what signal means in strict ISO C */
 EXPORT sighandler_t sigset(int signal, sighandler_t function) {
     if (!is_taken(signal))
         return next.sigset(signal, function);
-    sighandler_t before = function == SIG_HOLD ? handler : change_handler(function, 0);
+    sighandler_t before;
+    if (function == SIG_HOLD)
+        before = handler;
+    else
+        before = change_handler(function, 0);
     sigset_t only, blocked;
     sigemptyset(&only);
     sigaddset(&only, signal);
@@ -200,7 +216,9 @@ EXPORT sighandler_t sigset(int signal, sighandler_t function) {
 EXPORT int sigignore(int signal) {
     if (!is_taken(signal))
         return next.sigignore(signal);
-    return change_handler(SIG_IGN, 0) == SIG_ERR ? -1 : 0;
+    if (change_handler(SIG_IGN, 0) == SIG_ERR)
+        return -1;
+    return 0;
 }
 
 EXPORT int siginterrupt(int signal, int on) {
@@ -209,6 +227,9 @@ EXPORT int siginterrupt(int signal, int on) {
     struct sigaction action = {0};
     change(NULL, &action);
     interrupts = on;
-    action.sa_flags = on ? action.sa_flags & ~SA_RESTART : action.sa_flags | SA_RESTART;
+    if (on)
+        action.sa_flags &= ~SA_RESTART;
+    else
+        action.sa_flags |= SA_RESTART;
     return change(&action, NULL);
 }

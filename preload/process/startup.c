@@ -51,8 +51,10 @@ bool shim_connect(unsigned flags) {
         return false;
     }
     shim.cpu_clock = cpu_clock_is_sound();
-    flags |= shim.cpu_clock ? LAUNCH_CPU_CLOCK : 0;
-    flags |= real_facts.overriding_module ? LAUNCH_OWN_ALLOCATOR : 0;
+    if (shim.cpu_clock)
+        flags |= LAUNCH_CPU_CLOCK;
+    if (real_facts.overriding_module)
+        flags |= LAUNCH_OWN_ALLOCATOR;
     struct process_block *block = pool_map(&shim.pool, POOL_FIRST_PROCESS_UNIT, sizeof *block);
     bool has_collector = block && launch_collector(&handle, flags);
     if (handle.fd >= 0)
@@ -85,7 +87,8 @@ void shim_resolve(void) {
     next_cxa_atexit = real_lookup("__cxa_atexit"); /* an allocator may need it as it starts */
     real_resolve();
     struct dynamic_tables libc;
-    libc_exit = dynamic_tables_at(glibc_address(), &libc) ? dynamic_function(&libc, "exit") : NULL;
+    if (dynamic_tables_at(glibc_address(), &libc))
+        libc_exit = dynamic_function(&libc, "exit");
     signals_resolve();
     fork_resolve();
     exec_resolve();
@@ -93,9 +96,13 @@ void shim_resolve(void) {
 }
 
 bool shim_configure(char **variables) {
-    if (!shim.generation && (shim.generation = pages_new(sizeof *shim.generation)))
+    if (!shim.generation) {
+        shim.generation = pages_new(sizeof *shim.generation);
+        if (!shim.generation)
+            return false;
         madvise(shim.generation, sizeof *shim.generation, MADV_WIPEONFORK);
-    return shim.generation && environment_load(variables);
+    }
+    return environment_load(variables);
 }
 
 bool shim_begin(unsigned flags) {
@@ -114,6 +121,14 @@ bool shim_begin(unsigned flags) {
 static bool program_defines(const char *name) {
     return dynamic_module_defines((void *)getauxval(AT_PHDR), name) ||
            dynamic_later_module_may_define(name);
+}
+
+static bool settings_leave_us_out(const struct settings *settings) {
+    if (settings->only && fnmatch(settings->only, environment_program_name(), 0) != 0)
+        return true;
+    if (!is_first_process && settings->children == CHILDREN_NONE)
+        return true;
+    return !settings->visitors && !settings->family.first_pid && relatives_is_visitor();
 }
 
 static void begin_preloaded(void) {
@@ -135,13 +150,15 @@ static void begin_preloaded(void) {
         return;
     const struct settings *settings = &shim.settings;
     is_first_process = !settings->family.first_pid || settings->family.first_pid == getpid();
-    bool skipped = settings->only && fnmatch(settings->only, environment_program_name(), 0) != 0;
-    if (skipped || (!is_first_process && settings->children == CHILDREN_NONE) ||
-        (!settings->visitors && !settings->family.first_pid && relatives_is_visitor()))
+    if (settings_leave_us_out(settings))
         return;
     redirect_prepare_lookups();
-    shim_begin((is_first_process ? 0 : LAUNCH_DESCENDANT) |
-               (environment_may_be_forking_service() ? LAUNCH_FORKING_SERVICE : 0));
+    unsigned flags = 0;
+    if (!is_first_process)
+        flags |= LAUNCH_DESCENDANT;
+    if (environment_may_be_forking_service())
+        flags |= LAUNCH_FORKING_SERVICE;
+    shim_begin(flags);
 }
 
 /* No lock: creating a second thread allocates, so this has run before there is one. */
@@ -166,8 +183,8 @@ static NOINLINE void report_exit(int status) {
     union {
         struct exit_record record;
         uint64_t words[sizeof(struct exit_record) / 8];
-    } message = {.record = {record_head(RECORD_EXIT, (uint64_t)status & 0xff),
-                            {(uintptr_t)__builtin_frame_address(0)}}};
+    } message = {.record = {.head = record_head(RECORD_EXIT, (uint64_t)status & 0xff),
+                            .caller = {.stack_pointer = (uintptr_t)__builtin_frame_address(0)}}};
     walker_find_caller_of(libc_exit, &message.record.caller);
     late_faults_hold();
     recorder_ask(recorder, message.words, sizeof message / 8);

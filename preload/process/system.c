@@ -16,8 +16,9 @@
 static int (*next_system)(const char *);
 
 /* Interrupts are ignored while any thread waits for a command. */
-static const int interrupts[] = {SIGINT, SIGQUIT};
-static struct sigaction dispositions[2];
+enum { INTERRUPT_COUNT = 2 };
+static const int interrupts[INTERRUPT_COUNT] = {SIGINT, SIGQUIT};
+static struct sigaction dispositions[INTERRUPT_COUNT];
 static unsigned waiting_threads;
 static _Atomic uint32_t lock;
 
@@ -25,12 +26,12 @@ void system_resolve(void) {
     next_system = real_lookup("system");
 }
 
-/* Returns those that the child must not ignore. */
+/* Returns the interrupts that the child must not ignore. */
 static sigset_t ignore_interrupts(void) {
     sigset_t defaults;
     sigemptyset(&defaults);
     shim_lock(&lock);
-    for (size_t i = 0; i < 2; i++) {
+    for (size_t i = 0; i < INTERRUPT_COUNT; i++) {
         if (!waiting_threads)
             sigaction(interrupts[i], &(struct sigaction){.sa_handler = SIG_IGN}, &dispositions[i]);
         if (dispositions[i].sa_handler != SIG_IGN)
@@ -44,7 +45,7 @@ static sigset_t ignore_interrupts(void) {
 static void restore_interrupts(void) {
     shim_lock(&lock);
     waiting_threads--;
-    for (size_t i = 0; i < 2 && !waiting_threads; i++)
+    for (size_t i = 0; i < INTERRUPT_COUNT && !waiting_threads; i++)
         sigaction(interrupts[i], &dispositions[i], NULL);
     shim_unlock(&lock);
 }
@@ -64,7 +65,8 @@ static int await(pid_t child) {
 }
 
 static int run(const char *command) {
-    sigset_t defaults = ignore_interrupts(), only_child, mask;
+    sigset_t defaults = ignore_interrupts();
+    sigset_t only_child, mask;
     sigemptyset(&only_child);
     sigaddset(&only_child, SIGCHLD);
     sigprocmask(SIG_BLOCK, &only_child, &mask);
@@ -77,8 +79,12 @@ static int run(const char *command) {
     int failure = posix_spawn(&child, "/bin/sh", NULL, &attributes,
                               (char *[]){"sh", "-c", "--", (char *)command, NULL}, environ);
     posix_spawnattr_destroy(&attributes);
-    int status = failure ? W_EXITCODE(127, 0) : await(child);
-    int cause = failure ? failure : errno;
+    int status = W_EXITCODE(127, 0); /* as POSIX says of a shell that cannot be run */
+    int cause = failure;
+    if (!failure) {
+        status = await(child);
+        cause = errno;
+    }
     restore_interrupts();
     sigprocmask(SIG_SETMASK, &mask, NULL);
     errno = cause;
@@ -87,5 +93,7 @@ static int run(const char *command) {
 
 EXPORT int system(const char *command) {
     wait_reap_collectors();
-    return command && signals_is_ignored() ? run(command) : next_system(command);
+    if (command && signals_is_ignored())
+        return run(command);
+    return next_system(command);
 }

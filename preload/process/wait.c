@@ -139,9 +139,9 @@ static bool has_collectors_to_hide(void) {
 
 void wait_reap_collectors(void) {
     int saved = errno;
-    struct proc_text children = has_collectors_to_hide() && !hears_of_endings()
-                                    ? relatives_read_thread(getpid(), "/children")
-                                    : (struct proc_text){0};
+    struct proc_text children = {0};
+    if (has_collectors_to_hide() && !hears_of_endings())
+        children = relatives_read_thread(getpid(), "/children");
     const char *at = children.text;
     for (pid_t pid; (pid = relatives_take_pid(&at)) && *at;) {
         siginfo_t info = {0};
@@ -205,26 +205,33 @@ EXPORT int waitid(idtype_t type, id_t wanted, siginfo_t *info, int options) {
             return pid;
         }
         int failure = next_waitid(P_PID, (id_t)pid, info, options | WNOHANG);
-        if (failure ? errno != ECHILD : info->si_pid)
+        if (!failure && info->si_pid)
+            return 0;
+        if (failure && errno != ECHILD) /* else another thread took it */
             return failure;
     }
 }
 
 EXPORT pid_t wait4(pid_t wanted, int *status, int options, struct rusage *usage) {
-    return must_filter(wanted == -1) ? filtered_wait(status, options, usage)
-                                     : next_wait4(wanted, status, options, usage);
+    if (must_filter(wanted == -1))
+        return filtered_wait(status, options, usage);
+    return next_wait4(wanted, status, options, usage);
 }
 
 EXPORT pid_t wait3(int *status, int options, struct rusage *usage) {
-    return must_filter(true) ? filtered_wait(status, options, usage)
-                             : next_wait3(status, options, usage);
+    if (must_filter(true))
+        return filtered_wait(status, options, usage);
+    return next_wait3(status, options, usage);
 }
 
 EXPORT pid_t waitpid(pid_t wanted, int *status, int options) {
-    return must_filter(wanted == -1) ? filtered_wait(status, options, NULL)
-                                     : next_waitpid(wanted, status, options);
+    if (must_filter(wanted == -1))
+        return filtered_wait(status, options, NULL);
+    return next_waitpid(wanted, status, options);
 }
 
 EXPORT pid_t wait(int *status) {
-    return must_filter(true) ? filtered_wait(status, 0, NULL) : next_wait(status);
+    if (must_filter(true))
+        return filtered_wait(status, 0, NULL);
+    return next_wait(status);
 }
