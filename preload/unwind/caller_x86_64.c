@@ -7,13 +7,15 @@
 #include "preload/unwind/walker.h"
 
 enum { FRAME_LIMIT = 8 };
+/* rbp, rbx and r12 to r15: the order in which walker_find_caller_of stores them. */
 static const uint8_t kept_columns[KEPT_REGISTER_LIMIT] = {COLUMN_BP, 3, 12, 13, 14, 15};
 
 /* Reads a register that `callee` saved in its frame, which ends at the caller's stack pointer. */
 static bool load(const struct caller_state *callee, const struct caller_state *caller,
                  struct cfi_location saved, uint64_t *value) {
-    uintptr_t sp = callee->stack_pointer, slot = caller->stack_pointer + (uint64_t)saved.offset,
-              end = stack_bounds_end(sp);
+    uintptr_t sp = callee->stack_pointer;
+    uintptr_t slot = caller->stack_pointer + (uint64_t)saved.offset;
+    uintptr_t end = stack_bounds_end(sp);
     if (saved.how != CFI_AT_CFA_OFFSET || slot < sp ||
         !stack_bounds_admit(&end, sp, slot, slot + 8))
         return false;
@@ -35,9 +37,8 @@ static uintptr_t step(struct caller_state *state, uintptr_t *pc) {
             frame.is_signal_frame || row->how != CFA_FROM_COLUMN ||
             (row->column != COLUMN_SP && row->column != COLUMN_BP))
             return 0;
-        state->stack_pointer =
-            (row->column == COLUMN_SP ? callee.stack_pointer : callee.kept_registers[0]) +
-            (uint64_t)row->offset;
+        uint64_t base = row->column == COLUMN_SP ? callee.stack_pointer : callee.kept_registers[0];
+        state->stack_pointer = base + (uint64_t)row->offset;
         if (row->frame_pointer.how == CFI_SAME)
             continue;
         if (!load(&callee, state, row->frame_pointer, &state->kept_registers[i]))

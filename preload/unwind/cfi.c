@@ -7,6 +7,8 @@
 #include <string.h>
 
 enum { REMEMBERED_ROWS = 8 };
+/* The parts of a pointer's encoding: how it is written, and what it is relative to. */
+enum { ENCODING_FORMAT = 0x0f, ENCODING_BASE = 0x70 };
 
 struct program {
     struct cfi_columns columns;
@@ -32,10 +34,13 @@ static uint64_t take_leb(const uint8_t **at, bool is_signed) {
     uint8_t byte;
     do {
         byte = *(*at)++;
-        value |= shift < 64 ? (uint64_t)(byte & 127) << shift : 0;
+        if (shift < 64)
+            value |= (uint64_t)(byte & 127) << shift;
         shift += 7;
     } while (byte & 128);
-    return is_signed && shift < 64 && byte & 64 ? value | ~0ULL << shift : value;
+    if (is_signed && shift < 64 && byte & 64)
+        value |= ~0ULL << shift;
+    return value;
 }
 
 static uint64_t take_unsigned(const uint8_t **at) {
@@ -47,8 +52,8 @@ static int64_t take_signed(const uint8_t **at) {
 }
 
 static uintptr_t take_pointer(const uint8_t **at, uint8_t encoding) {
-    uintptr_t base = (encoding & 0x70) == DW_EH_PE_pcrel ? (uintptr_t)*at : 0;
-    switch (encoding & 0x0f) {
+    uintptr_t base = (encoding & ENCODING_BASE) == DW_EH_PE_pcrel ? (uintptr_t)*at : 0;
+    switch (encoding & ENCODING_FORMAT) {
     case DW_EH_PE_uleb128:
         return base + take_unsigned(at);
     case DW_EH_PE_sleb128:
@@ -72,7 +77,8 @@ static const uint8_t *find_fde(const uint8_t *header, uintptr_t address) {
         return NULL;
     const uint8_t *at = header + 4;
     take_pointer(&at, header[1]);
-    size_t low = 0, high = take_pointer(&at, header[2]);
+    size_t low = 0;
+    size_t high = take_pointer(&at, header[2]);
     const struct { int32_t start, fde; } *table = (const void *)at;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -92,7 +98,12 @@ static bool read_cie(struct program *program, const uint8_t *cie) {
     at += strlen(letters) + 1;
     program->code_factor = take_unsigned(&at);
     program->data_factor = take_signed(&at);
-    if ((version == 1 ? *at++ : take_unsigned(&at)) != program->columns.return_address)
+    uint64_t return_column;
+    if (version == 1)
+        return_column = *at++;
+    else
+        return_column = take_unsigned(&at);
+    if (return_column != program->columns.return_address)
         return false;
     program->at = at;
     program->has_extra_data = *letters == 'z';
@@ -123,10 +134,10 @@ static void set_location(struct program *program, uint64_t column, int how, int6
 }
 
 static void restore_location(struct program *program, uint64_t column) {
-    struct cfi_location first = column == program->columns.frame_pointer
-                                    ? program->initial.frame_pointer
-                                    : program->initial.return_address;
-    set_location(program, column, first.how, first.offset);
+    if (column == program->columns.frame_pointer)
+        program->row.frame_pointer = program->initial.frame_pointer;
+    else if (column == program->columns.return_address)
+        program->row.return_address = program->initial.return_address;
 }
 
 /* Skips an expression. True if it is the frame pointer plus `*offset`, followed by a load
@@ -156,8 +167,10 @@ static bool run_column_op(struct program *program, uint8_t op) {
         restore_location(program, column);
         return true;
     case DW_CFA_undefined:
+        set_location(program, column, CFI_UNDEFINED, 0);
+        return true;
     case DW_CFA_same_value:
-        set_location(program, column, op == DW_CFA_undefined ? CFI_UNDEFINED : CFI_SAME, 0);
+        set_location(program, column, CFI_SAME, 0);
         return true;
     case DW_CFA_register:
     case DW_CFA_val_offset:
@@ -205,9 +218,10 @@ static bool run_op(struct program *program, uint8_t op) {
         row->offset = take_signed(at) * program->data_factor;
         return true;
     case DW_CFA_def_cfa_expression:
-        row->how = take_frame_expression(program, true, &row->offset)
-                       ? CFA_LOADED_FROM_FRAME_POINTER
-                       : CFA_ELSEWHERE;
+        if (take_frame_expression(program, true, &row->offset))
+            row->how = CFA_LOADED_FROM_FRAME_POINTER;
+        else
+            row->how = CFA_ELSEWHERE;
         return true;
     case DW_CFA_GNU_args_size:
         take_unsigned(at);
@@ -221,7 +235,9 @@ static bool run(struct program *program, const uint8_t *end, uintptr_t address) 
     struct cfi_row remembered[REMEMBERED_ROWS];
     unsigned depth = 0;
     while (program->at < end && program->location <= address) {
-        uint8_t op = *program->at++, operand = op & 0x3f;
+        uint8_t op = *program->at++;
+        uint8_t operand =
+            op & 0x3f; /* the three commonest operations carry one in their low bits */
         if (op - operand == DW_CFA_advance_loc)
             program->location += operand * program->code_factor;
         else if (op - operand == DW_CFA_offset)
@@ -249,18 +265,21 @@ bool cfi_find(const uint8_t *eh_frame_hdr, uintptr_t address, struct cfi_columns
     const uint8_t *fde = find_fde(eh_frame_hdr, address);
     if (!fde || !end_of(fde))
         return false;
-    const uint8_t *at = fde + 4, *cie = fde + 4 - take(&at, 4);
+    const uint8_t *at = fde + 4;
+    const uint8_t *cie = fde + 4 - take(&at, 4);
     struct program program = {.columns = columns};
     if (!end_of(cie) || !read_cie(&program, cie))
         return false;
     frame->function_start = take_pointer(&at, program.pointer_encoding);
-    frame->function_bytes = take_pointer(&at, program.pointer_encoding & 0x0f);
+    frame->function_bytes = take_pointer(&at, program.pointer_encoding & ENCODING_FORMAT);
     frame->is_signal_frame = program.is_signal_frame;
     if (address - frame->function_start >= frame->function_bytes)
         return false;
     if (program.is_signal_frame)
         return true;
-    uint64_t extra_bytes = program.has_extra_data ? take_unsigned(&at) : 0;
+    uint64_t extra_bytes = 0;
+    if (program.has_extra_data)
+        extra_bytes = take_unsigned(&at);
     if (!run(&program, end_of(cie), address))
         return false;
     program.initial = program.row;

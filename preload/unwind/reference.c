@@ -21,7 +21,9 @@ static struct {
 } libunwind;
 
 size_t reference_capacity(void) {
-    return libunwind.backtrace ? unwind_depth() + OWN_FRAMES : 0;
+    if (!libunwind.backtrace)
+        return 0;
+    return unwind_depth() + OWN_FRAMES;
 }
 
 static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argument) {
@@ -31,7 +33,8 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argu
 }
 
 struct reference_trace reference_trace(struct recorder *recorder, const uintptr_t *hook_frame) {
-    struct reference_trace trace = {recorder->unwind.pcs, 0, recorder->unwind.pc_capacity};
+    struct reference_trace trace = {.pcs = recorder->unwind.pcs,
+                                    .capacity = recorder->unwind.pc_capacity};
     if (!trace.capacity) /* the recorder is from before the attach that chose libunwind */
         return trace;
     int saved = errno;
@@ -79,7 +82,10 @@ static void warm_up_on_high_descriptors(void) {
     int held[HIGH_DESCRIPTOR], count = 0;
     for (int fd = open("/", O_PATH | O_CLOEXEC); fd >= 0;) {
         held[count++] = fd;
-        fd = fd < HIGH_DESCRIPTOR - 1 ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+        if (fd < HIGH_DESCRIPTOR - 1)
+            fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+        else
+            fd = -1;
         if (fd < 0 && errno == EMFILE)
             for (int spare = 0; spare < 2 && count; spare++)
                 close(held[--count]);

@@ -49,10 +49,21 @@ static rule_t reduce(const struct cfi_row *row) {
 
 /* The length of the indirect call at `at`, from its ModRM and SIB bytes, given `room` bytes. */
 static size_t indirect_call_bytes(const uint8_t *at, size_t room) {
-    unsigned mode = at[1] >> 6, base = at[1] & 7;
-    bool has_sib = mode != 3 && base == 4;
-    base = has_sib && room > 2 ? at[2] & 7 : base;
-    return 2U + has_sib + (mode == 1 ? 1 : mode == 2 || (!mode && base == 5) ? 4 : 0);
+    enum { MODE_PLAIN, MODE_PLUS_8_BITS, MODE_PLUS_32_BITS, MODE_REGISTER };
+    enum { BASE_IN_SIB = 4, BASE_IS_32_BITS = 5 };
+    unsigned mode = at[1] >> 6;
+    unsigned base = at[1] & 7;
+    size_t bytes = 2; /* the opcode and ModRM */
+    if (mode != MODE_REGISTER && base == BASE_IN_SIB) {
+        bytes++;
+        if (room > 2)
+            base = at[2] & 7;
+    }
+    if (mode == MODE_PLUS_8_BITS)
+        return bytes + 1;
+    if (mode == MODE_PLUS_32_BITS || (mode == MODE_PLAIN && base == BASE_IS_32_BITS))
+        return bytes + 4;
+    return bytes;
 }
 
 static bool ends_with_call(const uint8_t *end, size_t room) {
@@ -93,7 +104,9 @@ static rule_t rule_in(const struct loaded_object *module, uintptr_t pc) {
 
 rule_t rule_read(uintptr_t pc) {
     struct loaded_object found;
-    return glibc_find_object((void *)(pc - 1), &found) ? rule_in(&found, pc) : RULE_UNKNOWN;
+    if (!glibc_find_object((void *)(pc - 1), &found))
+        return RULE_UNKNOWN;
+    return rule_in(&found, pc);
 }
 
 /* V8 makes its built-in functions when it is compiled, and they have no unwind tables either. */
@@ -120,8 +133,10 @@ rule_t rule_find_slowly(uintptr_t pc) {
     rule_t rule = rule_in(&found, pc);
     if (rule == RULE_WILD) /* its module is not announced, so its unload would go unnoticed */
         return rule;
-    if (!(tag >> (64 - RULE_BITS)) && !(rule >> RULE_BITS))
-        atomic_store_explicit(&rule_cache[way < RULE_WAYS ? way : pc / 4 % RULE_WAYS][set],
-                              tag << RULE_BITS | rule, memory_order_relaxed);
+    if (tag >> (64 - RULE_BITS) || rule >> RULE_BITS) /* it does not fit in an entry */
+        return rule;
+    if (way == RULE_WAYS) /* the set is full, so the address picks an entry to replace */
+        way = pc / 4 % RULE_WAYS;
+    atomic_store_explicit(&rule_cache[way][set], tag << RULE_BITS | rule, memory_order_relaxed);
     return rule;
 }

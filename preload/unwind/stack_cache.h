@@ -76,7 +76,7 @@ static INLINE uint32_t stack_cache_find(struct stack_cache *cache, const uintptr
 void stack_cache_add(struct stack_cache *cache, const uintptr_t *hook_frame,
                      const struct check *checks, size_t count, uint32_t id);
 void stack_cache_forget(struct stack_cache *cache);
-/* A shrunk cache touches a sixteenth of its memory. Both of these empty it. */
+/* A shrunk cache touches a sixteenth of its memory. Shrinking or expanding empties it. */
 void stack_cache_shrink(struct stack_cache *cache);
 void stack_cache_expand(struct stack_cache *cache);
 /* Whether adding that many checks would start it again. */

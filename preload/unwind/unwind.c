@@ -8,8 +8,11 @@
 uint32_t (*unwind_stack)(struct recorder *recorder, const uintptr_t *hook_frame);
 
 uint32_t unwind_depth(void) {
+    enum { SHALLOWEST_EXTENDED = 64, DEEPEST_EXTENDED = 1024, EXTENSION_FACTOR = 4 };
     uint32_t depth = shim.settings.depth;
-    return depth < 64 || depth > 1024 ? depth : 4 * depth;
+    if (depth < SHALLOWEST_EXTENDED || depth > DEEPEST_EXTENDED)
+        return depth;
+    return EXTENSION_FACTOR * depth;
 }
 
 /* A signal handler that allocates may have interrupted libunwind itself. And libunwind allocates,
@@ -29,8 +32,8 @@ static uint32_t libunwind_stack(struct recorder *recorder, const uintptr_t *hook
 static uint32_t verified_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
     if (recorder->ids.next >= recorder->ids.roomy_below)
         stack_ids_make_room(recorder); /* now, so that both ids are of one numbering */
-    uint32_t cached = stack_cache_find(&recorder->stack_cache, hook_frame),
-             id = walker_stack(recorder, hook_frame);
+    uint32_t cached = stack_cache_find(&recorder->stack_cache, hook_frame);
+    uint32_t id = walker_stack(recorder, hook_frame);
     if (!may_call_libunwind(hook_frame))
         return id;
     struct reference_trace trace = reference_trace(recorder, hook_frame);
@@ -44,18 +47,25 @@ static uint32_t verified_stack(struct recorder *recorder, const uintptr_t *hook_
 
 uint32_t unwind_stack_of_mapping(struct recorder *recorder, const uintptr_t *hook_frame) {
     uint32_t id = stack_cache_find(&recorder->stack_cache, hook_frame);
-    return id != CACHE_MISS && !shim.add_interpreted_frames
-               ? id
-               : recorder_stack_by(walker_stack, recorder, hook_frame, id);
+    if (id != CACHE_MISS && !shim.add_interpreted_frames)
+        return id;
+    return recorder_stack_by(walker_stack, recorder, hook_frame, id);
 }
 
 bool unwind_start(void) {
     enum unwinder chosen = shim.settings.unwinder;
     shim.skips_stack_cache = chosen == UNWIND_VERIFY;
-    unwind_stack = chosen == UNWIND_FAST     ? walker_stack
-                   : chosen == UNWIND_VERIFY ? verified_stack
-                                             : libunwind_stack;
-    return walker_start() && (chosen == UNWIND_FAST || reference_load());
+    if (chosen == UNWIND_FAST)
+        unwind_stack = walker_stack;
+    else if (chosen == UNWIND_VERIFY)
+        unwind_stack = verified_stack;
+    else
+        unwind_stack = libunwind_stack;
+    if (!walker_start())
+        return false;
+    if (chosen == UNWIND_FAST)
+        return true;
+    return reference_load();
 }
 
 size_t unwind_state_bytes(void) {

@@ -33,5 +33,5 @@ void unwind_forget_rules(void);
 
 /* The id of the stack that starts at the hook's caller. */
 extern HIDDEN uint32_t (*unwind_stack)(struct recorder *recorder, const uintptr_t *hook_frame);
-/* The same for the mapping hooks, whose caller may be an allocator that holds its lock. */
+/* As unwind_stack, for the mapping hooks, whose caller may be an allocator that holds its lock. */
 uint32_t unwind_stack_of_mapping(struct recorder *recorder, const uintptr_t *hook_frame);

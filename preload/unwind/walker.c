@@ -80,7 +80,10 @@ static COLD NOINLINE bool may_have_strayed(const struct frame *walked, uint32_t 
             continue;
         if (step_follows_bp(walked[i].id) && stack_bounds_pages_between(from, to) > 1)
             return true;
-        if (i + 1 == count ? !end_is_known : walked[i + 1].id == RULE_UNKNOWN)
+        bool is_last = i + 1 == count;
+        if (is_last && !end_is_known)
+            return true;
+        if (!is_last && walked[i + 1].id == RULE_UNKNOWN)
             return true;
     }
     return false;
@@ -100,7 +103,10 @@ static INLINE uint32_t remember(struct recorder *recorder, struct walker *walker
             check = add_checks(check, &frame->at, rule, frame[1].at.sp, needs_bp);
         needs_bp = step_follows_bp(rule) || (needs_bp && step_keeps_bp(rule));
         id = stack_ids_extend(recorder, &recorder->ids, id, frame->at.pc);
-        *++outer = (struct frame){frame->at, id, (uint16_t)(check - walker->checks), needs_bp};
+        *++outer = (struct frame){.at = frame->at,
+                                  .id = id,
+                                  .checks = (uint16_t)(check - walker->checks),
+                                  .needs_bp = needs_bp};
     }
     walker->count = walker->reusable_count = (uint32_t)(outer - walker->last);
     if (UNLIKELY(end != walker->first_end) && may_have_strayed(walker->walked, count, end_is_known))
@@ -112,8 +118,9 @@ static INLINE uint32_t walk(struct recorder *recorder, const uintptr_t *hook_fra
     struct walker *walker = recorder->unwind.walker;
     struct registers at = caller_of_hook(hook_frame);
     uintptr_t end = walker->first_end = stack_bounds_end(at.sp);
-    struct frame *last = walker->last, *old = last + walker->reusable_count,
-                 *walked = walker->walked;
+    struct frame *last = walker->last;
+    struct frame *old = last + walker->reusable_count;
+    struct frame *walked = walker->walked;
     uint32_t count = 0, ending;
     for (;;) {
         walked[count].at = at;
@@ -223,9 +230,11 @@ enum origin walker_find_origin(const uintptr_t *frame, struct reentry_guard guar
         rule_t rule = stays ? rule_find(at.pc) : rule_read(at.pc);
         if (step_is_over_signal(rule))
             return ORIGIN_HANDLER;
-        if (!step(&at, rule, &end))
-            return rule == RULE_END || rule == RULE_COROUTINE || !at.pc ? ORIGIN_THREAD
-                                                                        : ORIGIN_UNKNOWN;
+        if (step(&at, rule, &end))
+            continue;
+        if (rule == RULE_END || rule == RULE_COROUTINE || !at.pc)
+            return ORIGIN_THREAD;
+        return ORIGIN_UNKNOWN;
     }
     return ORIGIN_GUARD;
 }

@@ -4,7 +4,7 @@
 #include "preload/unwind/reference.h"
 #include "preload/unwind/walker.h"
 
-const struct processor processor = {4, 4096};
+const struct processor processor = {.instruction_alignment = 4, .smallest_signal_frame = 4096};
 
 bool walker_start(void) {
     return reference_load();
@@ -51,8 +51,9 @@ enum origin walker_find_origin(const uintptr_t *frame, struct reentry_guard guar
            frame[0] > (uintptr_t)frame)
         frame = (const uintptr_t *)frame[0];
     void *caller = (void *)frame[1];
-    return reference_holds(caller) || code_range_holds(real_facts.loader, caller) ? ORIGIN_GUARD
-                                                                                  : ORIGIN_UNKNOWN;
+    if (reference_holds(caller) || code_range_holds(real_facts.loader, caller))
+        return ORIGIN_GUARD;
+    return ORIGIN_UNKNOWN;
 }
 
 bool walker_find_caller_of(const void *function, struct caller_state *caller) {

@@ -25,36 +25,62 @@ static long signed_varint(const uint8_t *at, const uint8_t *end) {
     return value & 1 ? -(long)(value >> 1) : (long)(value >> 1);
 }
 
-static struct entry read_entry(const uint8_t *at, const uint8_t *end, bool is_first) {
-    enum { ONE_LINE = 10, NO_COLUMNS = 13, NO_LOCATION = 15, NO_LINE_3_10 = -128 };
-    /* 3.9's pairs say where a line starts, so its entries are read one byte out of step. */
-    if (python.layout.minor == 9) {
-        const uint8_t *length = is_first ? at : at + 1;
-        return (struct entry){is_first ? 1 : 2, length < end ? *length : INT32_MAX,
-                              is_first ? 0 : (int8_t)*at, true};
+/* 3.9's pairs say where a line starts, so its entries are read one byte out of step: one pair's
+ * change of line, then the next pair's length. The last line runs to the end of the code. */
+static struct entry read_entry_3_9(const uint8_t *at, const uint8_t *end, bool is_first) {
+    struct entry entry = {.table_bytes = 1, .code_bytes = INT32_MAX, .has_line = true};
+    if (!is_first) {
+        entry.line_change = (int8_t)*at++;
+        entry.table_bytes++;
     }
-    if (python.layout.minor == 10) {
-        bool has_line = (int8_t)at[1] != NO_LINE_3_10; /* a bytes object ends with a NUL */
-        return (struct entry){2, at[0], has_line ? (int8_t)at[1] : 0, has_line};
-    }
+    if (at < end)
+        entry.code_bytes = *at;
+    return entry;
+}
+
+static struct entry read_entry_3_10(const uint8_t *at) {
+    enum { NO_LOCATION = -128 };
+    int8_t change = (int8_t)at[1]; /* a bytes object ends with a NUL */
+    if (change == NO_LOCATION)
+        return (struct entry){.table_bytes = 2, .code_bytes = at[0]};
+    return (struct entry){
+        .table_bytes = 2, .code_bytes = at[0], .line_change = change, .has_line = true};
+}
+
+/* An entry's first byte has STARTS_ENTRY, four bits of form, and three for its units less one. */
+static struct entry read_entry_from_3_11(const uint8_t *at, const uint8_t *end) {
+    enum { ONE_LINE = 10, NO_COLUMNS = 13, NO_LOCATION = 15, STARTS_ENTRY = 128 };
     unsigned form = *at >> 3 & 15;
-    struct entry entry = {1, ((*at & 7) + 1L) * UNIT_BYTES, 0, form != NO_LOCATION};
-    if (form >= ONE_LINE && form != NO_LOCATION)
-        entry.line_change = form < NO_COLUMNS ? form - ONE_LINE : signed_varint(at + 1, end);
-    while (at + entry.table_bytes < end && !(at[entry.table_bytes] & 128))
+    struct entry entry = {.table_bytes = 1,
+                          .code_bytes = ((*at & 7) + 1L) * UNIT_BYTES,
+                          .has_line = form != NO_LOCATION};
+    if (form >= ONE_LINE && form < NO_COLUMNS)
+        entry.line_change = form - ONE_LINE;
+    else if (form >= NO_COLUMNS && form != NO_LOCATION)
+        entry.line_change = signed_varint(at + 1, end);
+    while (at + entry.table_bytes < end && !(at[entry.table_bytes] & STARTS_ENTRY))
         entry.table_bytes++;
     return entry;
+}
+
+static struct entry read_entry(const uint8_t *at, const uint8_t *end, bool is_first) {
+    if (LIKELY(python.layout.minor >= 11))
+        return read_entry_from_3_11(at, end);
+    if (python.layout.minor == 10)
+        return read_entry_3_10(at);
+    return read_entry_3_9(at, end, is_first);
 }
 
 static long line_at(struct line_cursor *cursor, const void *code, long offset) {
     const struct python_layout *layout = &python.layout;
     uint32_t deaths = *python_deaths_at((uintptr_t)code);
     if (cursor->code != code || cursor->deaths != deaths || cursor->offset > offset)
-        *cursor = (struct line_cursor){code, deaths,
+        *cursor = (struct line_cursor){.code = code,
+                                       .deaths = deaths,
                                        .line = PYTHON_FIELD(int, code, layout->code_first_line)};
     const void *table = PYTHON_FIELD(void *, code, layout->code_line_table);
-    const uint8_t *start = (const uint8_t *)table + layout->bytes_data,
-                  *end = start + PYTHON_FIELD(long, table, layout->object_length);
+    const uint8_t *start = (const uint8_t *)table + layout->bytes_data;
+    const uint8_t *end = start + PYTHON_FIELD(long, table, layout->object_length);
     while (offset >= 0 && start + cursor->position < end) {
         struct entry entry = read_entry(start + cursor->position, end, !cursor->position);
         if (offset < cursor->offset + entry.code_bytes)
@@ -69,9 +95,10 @@ static long line_at(struct line_cursor *cursor, const void *code, long offset) {
 /* In bytes from the code's first instruction. */
 static long instruction_offset(const void *frame, const void *code) {
     const struct python_layout *layout = &python.layout;
-    if (layout->minor <= 10)
-        return (long)PYTHON_FIELD(int, frame, layout->frame_instruction) *
-               (layout->minor == 10 ? UNIT_BYTES : 1);
+    if (layout->minor == 10)
+        return (long)PYTHON_FIELD(int, frame, layout->frame_instruction) * UNIT_BYTES;
+    if (layout->minor < 10)
+        return PYTHON_FIELD(int, frame, layout->frame_instruction);
     const char *first = (const char *)code + layout->code_size;
     int copy = layout->frame_copy ? PYTHON_FIELD(int, frame, layout->frame_copy) : 0;
     if (copy) /* the array starts with its length */
@@ -79,30 +106,62 @@ static long instruction_offset(const void *frame, const void *code) {
     return PYTHON_FIELD(char *, frame, layout->frame_instruction) - first;
 }
 
-/* As UTF-8, with a NUL. A byte of a file's name that Python could not decode comes back. */
+/* The bits of a string's state, from string_kind_bit up. A character's width is in bytes. */
+enum { STRING_WIDTH_MASK = 7, STRING_IS_COMPACT = 8, STRING_IS_ASCII = 16 };
+
+static const void *characters_of(const void *string, unsigned state) {
+    const struct python_layout *layout = &python.layout;
+    if (!(state & STRING_IS_COMPACT))
+        return PYTHON_FIELD(void *, string, layout->compact_data);
+    if (state & STRING_IS_ASCII)
+        return (const char *)string + layout->ascii_data;
+    return (const char *)string + layout->compact_data;
+}
+
+static uint32_t character_at(const void *characters, unsigned width, long index) {
+    if (width == 1)
+        return ((const uint8_t *)characters)[index];
+    if (width == 2)
+        return ((const uint16_t *)characters)[index];
+    return ((const uint32_t *)characters)[index];
+}
+
+/* How many bytes follow the first, in the UTF-8 of a character beyond ASCII. */
+static unsigned continuation_bytes(uint32_t point) {
+    if (point < 0x800)
+        return 1;
+    if (point < 0x10000)
+        return 2;
+    return 3;
+}
+
+/* As UTF-8. A NUL becomes a blank, and a byte of a file's name that Python could not decode comes
+ * back. */
+static uint8_t *put_character(uint8_t *at, uint32_t point) {
+    enum { ESCAPED_BYTES = 0xdc80 };
+    if (point < 0x80 || point - ESCAPED_BYTES < 0x80) {
+        *at = point ? (uint8_t)point : ' ';
+        return at + 1;
+    }
+    unsigned more = continuation_bytes(point);
+    *at++ = (uint8_t)(0xff80 >> more | point >> 6 * more);
+    while (more--)
+        *at++ = 0x80 | (point >> 6 * more & 63);
+    return at;
+}
+
+/* Writes as much as fits in `room`, with a NUL, and returns what follows that. */
 static uint8_t *put_string(uint8_t *at, size_t room, const void *string) {
-    enum { COMPACT = 8, ASCII = 16, ESCAPED_BYTES = 0xdc80, LONGEST = 4 };
+    enum { LONGEST_CHARACTER = 4 };
     const struct python_layout *layout = &python.layout;
     unsigned state =
-                 PYTHON_FIELD(unsigned, string, layout->string_state) >> layout->string_kind_bit,
-             width = state & 7;
-    const void *data = !(state & COMPACT) ? PYTHON_FIELD(void *, string, layout->compact_data)
-                       : state & ASCII    ? (const char *)string + layout->ascii_data
-                                          : (const char *)string + layout->compact_data;
+        PYTHON_FIELD(unsigned, string, layout->string_state) >> layout->string_kind_bit;
+    unsigned width = state & STRING_WIDTH_MASK;
+    const void *characters = characters_of(string, state);
     long length = width ? PYTHON_FIELD(long, string, layout->object_length) : 0;
-    const uint8_t *last = at + room - LONGEST;
-    for (long i = 0; i < length && at < last; i++) {
-        uint32_t point = width == 1   ? ((const uint8_t *)data)[i]
-                         : width == 2 ? ((const uint16_t *)data)[i]
-                                      : ((const uint32_t *)data)[i];
-        unsigned more = point < 0x80 || point - ESCAPED_BYTES < 0x80 ? 0
-                        : point < 0x800                              ? 1
-                        : point < 0x10000                            ? 2
-                                                                     : 3;
-        *at++ = (uint8_t)(more ? 0xff80 >> more | point >> 6 * more : point ? point : ' ');
-        while (more--)
-            *at++ = 0x80 | (point >> 6 * more & 63);
-    }
+    const uint8_t *last = at + room - LONGEST_CHARACTER;
+    for (long i = 0; i < length && at < last; i++)
+        at = put_character(at, character_at(characters, width, i));
     *at = 0;
     return at + 1;
 }
@@ -116,12 +175,15 @@ uint64_t python_announce_line(struct recorder *recorder, struct line_cursor *cur
     if (layout->code_first_traceable &&
         offset < (long)PYTHON_FIELD(int, code, layout->code_first_traceable) * UNIT_BYTES)
         return 0;
-    uint64_t text[LINE_TEXT_BYTES / 8], line = (uint32_t)line_at(cursor, code, offset), key = line;
+    uint64_t text[LINE_TEXT_BYTES / 8];
+    uint64_t line = (uint32_t)line_at(cursor, code, offset);
     uint8_t *end = put_string((uint8_t *)text, LINE_TEXT_BYTES / 4,
                               PYTHON_FIELD(void *, code, layout->code_name));
     end = put_string(end, LINE_TEXT_BYTES * 3 / 4, PYTHON_FIELD(void *, code, layout->code_file));
-    size_t bytes = (size_t)(end - (uint8_t *)text), padding = -bytes % TEXT_PIECE_BYTES;
+    size_t bytes = (size_t)(end - (uint8_t *)text);
+    size_t padding = -bytes % TEXT_PIECE_BYTES;
     memset(end, 0, padding);
+    uint64_t key = line; /* a hash of the number and the text */
     for (size_t at = 0; at < bytes + padding; at += TEXT_PIECE_BYTES) {
         uint64_t words[1 + TEXT_PIECE_BYTES / 8] = {record_head(RECORD_TEXT, at)};
         for (size_t i = 0; i < TEXT_PIECE_BYTES / 8; i++) {

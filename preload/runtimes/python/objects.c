@@ -41,7 +41,9 @@ static INLINE void *wrap_malloc(int domain, void *context, size_t size) {
     /* Only a call shows that the interpreter's start-up has left us in place. */
     if (UNLIKELY(!shim.block->interpreter.has_objects))
         shim.block->interpreter.has_objects = true;
-    return sampler_skips(size) ? block : track_alloc(block, size, ENTRY_MALLOC, HOOK_FRAME);
+    if (!sampler_skips(size))
+        track_alloc(block, size, ENTRY_MALLOC, HOOK_FRAME);
+    return block;
 }
 
 static INLINE void *wrap_calloc(int domain, void *context, size_t count, size_t size) {
@@ -87,8 +89,15 @@ DEFINE_WRAPPERS(object, DOMAIN_OBJ)
 /* Like the allocators that they wrap, they have no context. So a thread that reads the
  * interpreter's table while an attach rewrites it finds a pair that works. */
 static const struct python_allocator wrappers[DOMAINS] = {
-    [DOMAIN_MEM] = {NULL, memory_malloc, memory_calloc, memory_realloc, memory_free},
-    [DOMAIN_OBJ] = {NULL, object_malloc, object_calloc, object_realloc, object_free}};
+    [DOMAIN_MEM] = {.malloc = memory_malloc,
+                    .calloc = memory_calloc,
+                    .realloc = memory_realloc,
+                    .free = memory_free},
+    [DOMAIN_OBJ] = {.malloc = object_malloc,
+                    .calloc = object_calloc,
+                    .realloc = object_realloc,
+                    .free = object_free},
+};
 
 void python_objects_start(const struct dynamic_tables *interpreter) {
     get_allocator = dynamic_function(interpreter, "PyMem_GetAllocator");

@@ -20,15 +20,32 @@ static void count_death(void *code) {
     next_code_dealloc(code);
 }
 
-/* Of a release of version 3, and otherwise 0: betas still move their fields. */
-static unsigned minor_version(const struct dynamic_tables *tables) {
+/* `hex` is as PY_VERSION_HEX. 0 unless it is a release of version 3: betas still move their fields.
+ */
+static unsigned minor_of_release(unsigned long hex) {
     enum { FINAL = 0xf };
-    const unsigned long *hex = dynamic_variable(tables, "Py_Version");
+    unsigned long major = hex >> 24;
+    unsigned minor = hex >> 16 & 255;
+    unsigned level = hex >> 4 & 15;
+    if (major != 3 || level != FINAL)
+        return 0;
+    return minor;
+}
+
+/* 0 for a version that cannot be read. */
+static unsigned minor_version(const struct dynamic_tables *tables) {
+    const unsigned long *hex = dynamic_variable(tables, "Py_Version"); /* from 3.11 on */
     if (hex)
-        return *hex >> 24 == 3 && (*hex >> 4 & 15) == FINAL ? *hex >> 16 & 255 : 0;
+        return minor_of_release(*hex);
     const char *(*get_text)(void) = dynamic_function(tables, "Py_GetVersion");
-    const char *text = get_text ? get_text() : "";
-    return !strncmp(text, "3.9.", 4) ? 9 : !strncmp(text, "3.10.", 5) ? 10 : 0;
+    if (!get_text)
+        return 0;
+    const char *text = get_text();
+    if (!strncmp(text, "3.9.", strlen("3.9.")))
+        return 9;
+    if (!strncmp(text, "3.10.", strlen("3.10.")))
+        return 10;
+    return 0;
 }
 
 /* The size of a code object tells a free-threaded build from the usual one, and both from a build
@@ -43,7 +60,9 @@ static const struct python_layout *layout_for(unsigned minor, const void *code_t
 static void *either_function(const struct dynamic_tables *tables, const char *name,
                              const char *older_name) {
     void *function = dynamic_function(tables, name);
-    return function ? function : dynamic_function(tables, older_name);
+    if (function)
+        return function;
+    return dynamic_function(tables, older_name);
 }
 
 static struct code_range find_evaluator(const struct dynamic_tables *tables) {

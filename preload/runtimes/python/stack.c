@@ -16,6 +16,8 @@
 #include "preload/runtimes/python/runtime.h"
 #include "protocol/pages.h"
 
+#include <sys/param.h>
+
 enum { LINE_SLOT_BITS = 12, FIRST_ENTRY_OWNER = 3, REFERENCE_TAG = 3 };
 
 /* A frame, or an entry into the evaluator if `code` is 0. */
@@ -57,9 +59,14 @@ static INLINE const void *innermost_frame(const uintptr_t *hook_frame) {
         PYTHON_FIELD(pthread_t, thread, layout->thread_id) != pthread_self())
         return NULL;
     const void *frame = PYTHON_FIELD(void *, thread, layout->thread_frame);
-    if (layout->minor == 11 || layout->minor == 12)
-        frame = is_intact(thread) ? PYTHON_FIELD(void *, frame, layout->cframe_frame) : NULL;
-    return is_intact(thread) ? frame : NULL;
+    if (layout->minor == 11 || layout->minor == 12) {
+        if (!is_intact(thread))
+            return NULL;
+        frame = PYTHON_FIELD(void *, frame, layout->cframe_frame);
+    }
+    if (!is_intact(thread))
+        return NULL;
+    return frame;
 }
 
 /* Returns the end of what it wrote, which may be one past `limit`. `*frame` is what is left. */
@@ -72,9 +79,10 @@ static INLINE struct step *read_frames(const void **frame, struct step *step,
         bool is_entry = entry >= (layout.minor <= 11 ? 1 : FIRST_ENTRY_OWNER);
         if (layout.minor <= 11 || !is_entry) { /* later versions mark an entry by an empty frame */
             step->code = PYTHON_FIELD(uintptr_t, at, layout.frame_code) & -(REFERENCE_TAG + 1UL);
-            step->instruction = layout.minor <= 10
-                                    ? PYTHON_FIELD(uint32_t, at, layout.frame_instruction)
-                                    : PYTHON_FIELD(uintptr_t, at, layout.frame_instruction);
+            if (layout.minor <= 10)
+                step->instruction = PYTHON_FIELD(uint32_t, at, layout.frame_instruction);
+            else
+                step->instruction = PYTHON_FIELD(uintptr_t, at, layout.frame_instruction);
             step++->frame = at;
         }
         if (is_entry) {
@@ -90,8 +98,8 @@ static INLINE uint64_t line_key(struct recorder *recorder, struct python_cache *
                                 const struct step *step) {
     size_t slot =
         (step->code * 31 + step->instruction) * 0x9e3779b97f4a7c15ULL >> (64 - LINE_SLOT_BITS);
-    struct known_line *first = &cache->lines[slot], *second = &cache->lines[slot ^ 1],
-                      *line = first->instruction == step->instruction ? first : second;
+    struct known_line *first = &cache->lines[slot], *second = &cache->lines[slot ^ 1];
+    struct known_line *line = first->instruction == step->instruction ? first : second;
     /* Relaxed: see count_death. */
     uint32_t deaths = atomic_load_explicit(python_deaths_at(step->code), memory_order_relaxed);
     if (LIKELY(line->instruction == step->instruction && line->code == step->code &&
@@ -100,8 +108,10 @@ static INLINE uint64_t line_key(struct recorder *recorder, struct python_cache *
     if (first->code && first->instruction != step->instruction)
         *second = *first;
     *first = (struct known_line){
-        step->code, step->instruction,
-        python_announce_line(recorder, &cache->cursor, step->frame, (void *)step->code), deaths};
+        .code = step->code,
+        .instruction = step->instruction,
+        .key = python_announce_line(recorder, &cache->cursor, step->frame, (void *)step->code),
+        .deaths = deaths};
     return first->key;
 }
 
@@ -118,28 +128,43 @@ static COLD NOINLINE struct python_cache *add_cache(struct recorder *recorder) {
 
 uint32_t python_stack(struct recorder *recorder, const uintptr_t *hook_frame, uint32_t native) {
     struct stack_ids *ids = &recorder->ids;
-    const void *frame = ids->may_be_interpreted[native] ? innermost_frame(hook_frame) : NULL;
-    struct python_cache *cache = !frame                            ? NULL
-                                 : LIKELY(recorder->runtime_cache) ? recorder->runtime_cache
-                                                                   : add_cache(recorder);
+    if (!ids->may_be_interpreted[native])
+        return native;
+    const void *frame = innermost_frame(hook_frame);
+    if (!frame)
+        return native;
+    struct python_cache *cache = recorder->runtime_cache;
+    if (UNLIKELY(!cache))
+        cache = add_cache(recorder);
     if (!cache)
         return native;
-    struct step *last = cache->steps, *first = last + ids->depth + 1,
-                *next = read_frames(&frame, first, first + ids->depth);
-    uint32_t ending = frame ? STACK_CUT : STACK_WHOLE, count = (uint32_t)(next - first), same = 0;
-    uint64_t deaths = atomic_load_explicit(&python.all_deaths, memory_order_relaxed); /* as above */
+    struct step *last = cache->steps;
+    struct step *first = last + ids->depth + 1;
+    struct step *next = read_frames(&frame, first, first + ids->depth);
+    uint32_t ending = frame ? STACK_CUT : STACK_WHOLE;
+    uint32_t count = (uint32_t)(next - first);
+    /* Relaxed: see count_death. */
+    uint64_t deaths = atomic_load_explicit(&python.all_deaths, memory_order_relaxed);
+
+    /* The outer frames that the last stack had too keep their ids. */
+    uint32_t same = 0;
     if (LIKELY(cache->all_deaths == deaths && cache->numbering == ids->numbering &&
                cache->ending == ending))
-        for (uint32_t most = count < cache->count ? count : cache->count;
+        for (uint32_t most = MIN(count, cache->count);
              same < most && last[same].instruction == next[-1].instruction &&
              last[same].code == next[-1].code;
              next--)
             same++;
     uint32_t id = same ? last[same - 1].id : ending;
+
+    /* The rest are numbered from the outside in, and become the last stack. */
     for (; next-- != first; same++) {
-        uint64_t key = next->code ? line_key(recorder, cache, next) : FRAME_EVALUATOR_ENTRY;
-        id = key ? stack_ids_extend(recorder, ids, id, key) : id;
-        last[same] = (struct step){next->code, next->instruction, .id = id};
+        uint64_t key = FRAME_EVALUATOR_ENTRY;
+        if (next->code)
+            key = line_key(recorder, cache, next);
+        if (key)
+            id = stack_ids_extend(recorder, ids, id, key);
+        last[same] = (struct step){.code = next->code, .instruction = next->instruction, .id = id};
     }
     cache->all_deaths = deaths;
     cache->numbering = ids->numbering;
