@@ -20,6 +20,9 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+/* The places of the arguments that the shim gives us. */
+enum { ARG_PID = 1, ARG_SHM_ID, ARG_UNIT_COUNT, ARG_FLAGS, ARG_PROTOCOL, ARG_COUNT };
+
 static void leave_the_programs_state_behind(int snapshot_signal) {
     file_close_from(LAUNCH_FD_END);
     for (int fd = 0; fd < LAUNCH_FD_POOL; fd++)
@@ -43,35 +46,38 @@ static void leave_the_programs_state_behind(int snapshot_signal) {
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     mallopt(M_ARENA_MAX, 1); /* each further arena takes 64 MiB of RLIMIT_AS */
-    mallopt(M_MMAP_THRESHOLD,
-            1 << 20); /* fixed, or growing tables leave holes in the heap that stay resident */
+    /* A fixed threshold, or growing tables leave holes in the heap that stay resident. */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
 /* Fills in all but the program's identity. */
 static bool read_arguments(char **argv, int pid, struct program *program, struct error *err) {
-    if (strcmp(argv[5], PROTOCOL_ID) != 0)
+    if (strcmp(argv[ARG_PROTOCOL], PROTOCOL_ID) != 0)
         return error_set(err, "libmtrace.so is of another version; install the two together");
     const char *unused;
     if (settings_load(&program->settings, environ, &unused) || !program->settings.dir || chdir("/"))
         return error_set(err, "its settings are not valid");
-    program->flags = (unsigned)strtoul(argv[4], NULL, 10);
-    bool is_first = !(program->flags & LAUNCH_DESCENDANT);
-    program->first_pid = is_first ? pid : program->settings.family.first_pid;
-    program->first_collector_pid =
-        is_first ? getpid() : program->settings.family.first_collector_pid;
+    program->flags = (unsigned)strtoul(argv[ARG_FLAGS], NULL, 10);
+    if (program->flags & LAUNCH_DESCENDANT) {
+        program->first_pid = program->settings.family.first_pid;
+        program->first_collector_pid = program->settings.family.first_collector_pid;
+    } else {
+        program->first_pid = pid;
+        program->first_collector_pid = getpid();
+    }
     program->started_unix_ms = now_ms_on(CLOCK_REALTIME);
     program->origin_ms = now_ms();
     return true;
 }
 
 static struct process_block *map_first_block(char **argv, struct pool *pool) {
-    int shm_id = (int)strtol(argv[2], NULL, 10);
+    int shm_id = (int)strtol(argv[ARG_SHM_ID], NULL, 10);
     struct pool_handle handle = {shm_id < 0 ? LAUNCH_FD_POOL : -1, shm_id,
-                                 (uint32_t)strtoul(argv[3], NULL, 10)};
-    return pool_open(pool, &handle)
-               ? pool_map(pool, POOL_FIRST_PROCESS_UNIT, sizeof(struct process_block))
-               : NULL;
+                                 (uint32_t)strtoul(argv[ARG_UNIT_COUNT], NULL, 10)};
+    if (!pool_open(pool, &handle))
+        return NULL;
+    return pool_map(pool, POOL_FIRST_PROCESS_UNIT, sizeof(struct process_block));
 }
 
 /* The owner of the first traced process must hear at once if it can have no files. */
@@ -92,12 +98,13 @@ static void leave_the_programs_files(struct collector *collector) {
 
 static bool give_up_rights(struct process *process, struct error *err) {
     struct rights theirs = rights_of_process(process->remote.proc_fd);
-    return rights_keep_for_tracing(&theirs, process->program.settings.dir) ||
-           error_errno(err, "cannot give up the rights that it does not need");
+    if (!rights_keep_for_tracing(&theirs, process->program.settings.dir))
+        return error_errno(err, "cannot give up the rights that it does not need");
+    return true;
 }
 
 static bool start(char **argv, struct collector **collector, struct error *err) {
-    int pid = (int)strtol(argv[1], NULL, 10), self = getpid();
+    int pid = (int)strtol(argv[ARG_PID], NULL, 10);
     struct program program = {0};
     if (!read_arguments(argv, pid, &program, err))
         return false;
@@ -106,9 +113,11 @@ static bool start(char **argv, struct collector **collector, struct error *err) 
     if (!block)
         return error_errno(err, "cannot map the shared memory");
     struct stat pool;
-    program.pool_inode = fstat(LAUNCH_FD_POOL, &pool) || !S_ISREG(pool.st_mode) ? 0 : pool.st_ino;
+    if (!fstat(LAUNCH_FD_POOL, &pool) && S_ISREG(pool.st_mode))
+        program.pool_inode = pool.st_ino;
     close(LAUNCH_FD_POOL);
-    program.may_hide_main_pid = program.flags & LAUNCH_FORKING_SERVICE && !service_step_aside();
+    if (program.flags & LAUNCH_FORKING_SERVICE)
+        program.may_hide_main_pid = !service_step_aside();
     program.is_nested = proc_differs_in(LAUNCH_FD_PROC, "ns/pid");
     program.files = module_files_new(program.flags & LAUNCH_OUTSIDE);
     struct remote remote =
@@ -124,8 +133,10 @@ static bool start(char **argv, struct collector **collector, struct error *err) 
     if (program.flags & LAUNCH_OUTSIDE && !give_up_rights(&(*collector)->process, err))
         return false;
     collector_start(*collector);
-    return (write(LAUNCH_FD_READY, &self, sizeof self) > 0 && !close(LAUNCH_FD_READY)) ||
-           error_errno(err, "cannot answer the program");
+    int self = getpid();
+    if (write(LAUNCH_FD_READY, &self, sizeof self) <= 0 || close(LAUNCH_FD_READY))
+        return error_errno(err, "cannot answer the program");
+    return true;
 }
 
 /* After an exec, the new program waits for the keeper to end (see preload/process/launch.c). That
@@ -176,7 +187,7 @@ int main(int argc, char **argv) {
             continue;
         return 0;
     }
-    if (argc != 6 || fcntl(LAUNCH_FD_READY, F_GETFD) < 0) {
+    if (argc != ARG_COUNT || fcntl(LAUNCH_FD_READY, F_GETFD) < 0) {
         fputs("mtrace-collector is started by libmtrace.so. See `mtracer --help`.\n", stderr);
         return 2;
     }

@@ -20,12 +20,15 @@ struct collector *collector_new(const struct program *program, struct remote rem
     struct collector *collector = must_calloc(1, sizeof *collector);
     struct process *process = &collector->process;
     process_init(process, program, remote, block, unit);
-    struct model *model = collector->model =
-        parent ? take_model_from(parent) : model_new(program->settings.sample_bytes);
+    if (parent)
+        collector->model = take_model_from(parent);
+    else
+        collector->model = model_new(program->settings.sample_bytes);
+    struct model *model = collector->model;
     if (parent) {
         process_add_parent(process, parent->process.run_id, model->heap.clock.now_ms);
-        age_clock_pass_snapshot(&model->heap.clock,
-                                true); /* so no bin has both its and its parent's */
+        /* So that no bin has both its own blocks and its parent's. */
+        age_clock_pass_snapshot(&model->heap.clock, true);
     }
     process->inherited_bytes = model->heap.live_bytes;
     collector->merge = merge_of(process, model);

@@ -13,7 +13,7 @@
 /* For snapshots.c. */
 struct snapshots_taken {
     uint32_t last_number;
-    bool peak_is_written; /* for the next two values */
+    bool peak_is_written; /* as it was at `peak_serial`, with `warning_count` warnings */
     uint64_t peak_serial;
     size_t warning_count;
 };
@@ -22,8 +22,8 @@ struct snapshots_taken {
 struct requests_in_hand {
     struct client clients[16];
     size_t count;
-    int32_t
-        forks_before; /* how many forks, at most, were made before them and are not followed yet */
+    /* How many forks, at most, were made before the requests and are not followed yet. */
+    int32_t forks_before;
     VEC(int) awaiting_end;
 };
 

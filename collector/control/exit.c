@@ -12,9 +12,10 @@ static void report_as_helper(const struct process *process) {
     int fd = control_connect(program->first_pid, program->first_collector_pid);
     if (fd < 0)
         return;
-    struct control_request request = {
-        CONTROL_VERSION,
-        getppid() == program->first_pid ? CONTROL_COUNT_ADOPTED : CONTROL_COUNT_HELPER, ""};
+    bool is_adopted = getppid() == program->first_pid;
+    struct control_request request = {.version = CONTROL_VERSION,
+                                      .op = is_adopted ? CONTROL_COUNT_ADOPTED
+                                                       : CONTROL_COUNT_HELPER};
     send(fd, &request, sizeof request, MSG_NOSIGNAL);
     close(fd);
 }

@@ -46,14 +46,16 @@ struct collector *fork_collector(struct collector *parent, uint32_t child_unit) 
     if (sweeps_finish(parent).ends_at_fork)
         process_note_corruption(process, "a fork inside a fork");
 
-    /* The child's heap lacks these too. After the fork, the parent's block may be someone else's.
-     */
+    /* What the parent's model has missed, the child's has too. It is copied now, as after the fork
+     * the parent's block may be someone else's. */
     child_block->lost_events += process->block->lost_events;
     child_block->lost_to_handlers += process->block->lost_to_handlers;
     child_block->has_second_namespace |= process->block->has_second_namespace;
     runtimes_inherit(&child_block->interpreter, process->block->interpreter);
     writer_hold(parent->writer);
-    int pid = process->corruption ? -1 : fork();
+    int pid = -1;
+    if (!process->corruption)
+        pid = fork();
     if (!pid)
         return follow_child(parent, child_block, child_unit, is_exact);
     writer_let_go(parent->writer);

@@ -7,9 +7,17 @@
 #include "collector/control/sweeps.h"
 #include "collector/process/ending.h"
 
-enum { BUSY_NAP_US = 5000, FIRST_IDLE_NAP_US = 1000, IDLE_NAP_US = 1000000 };
+#include <sys/param.h>
 
-/* Does what time calls for. Returns the milliseconds until there is more of that. */
+enum {
+    BUSY_NAP_US = 5000,
+    FIRST_IDLE_NAP_US = 1000,
+    IDLE_NAP_GROWTH = 4,
+    IDLE_NAP_US = 1000000,
+    NO_NAP_WORDS = RING_WORDS / 4, /* a ring that held this much might fill during a nap */
+};
+
+/* Does what time calls for. Returns the milliseconds until it is next due. */
 static int64_t tick(struct collector *collector) {
     struct process *process = &collector->process;
     struct model *model = collector->model;
@@ -26,10 +34,12 @@ static int64_t tick(struct collector *collector) {
     }
     if (residency_queue_step(&collector->residency))
         return 0;
-    int64_t due_ms = collector->exit.caller ? INT64_MAX : snapshots_take_due(collector);
+    int64_t due_ms = INT64_MAX;
+    if (!collector->exit.caller)
+        due_ms = snapshots_take_due(collector);
     int64_t scan_ms = scan_queue_wait_ms(&collector->scans);
-    due_ms = scan_ms < due_ms ? scan_ms : due_ms;
-    return events_ms < due_ms ? events_ms : due_ms;
+    due_ms = MIN(due_ms, scan_ms);
+    return MIN(due_ms, events_ms);
 }
 
 /* While events come, it sleeps a little so that they gather. Otherwise it sleeps ever longer, and
@@ -38,15 +48,18 @@ static void nap(struct collector *collector, uint32_t doorbell, bool is_idle, in
                 int64_t *idle_nap_us) {
     struct process_block *block = collector->process.block;
     bool has_stirred = !is_idle || doorbell != block->doorbell || block->in_exec;
-    *idle_nap_us = has_stirred                      ? FIRST_IDLE_NAP_US
-                   : *idle_nap_us * 4 < IDLE_NAP_US ? *idle_nap_us * 4
-                                                    : IDLE_NAP_US;
+    if (has_stirred)
+        *idle_nap_us = FIRST_IDLE_NAP_US;
+    else
+        *idle_nap_us = MIN(*idle_nap_us * IDLE_NAP_GROWTH, IDLE_NAP_US);
     int64_t nap_us = is_idle ? *idle_nap_us : BUSY_NAP_US;
+    if (due_ms < nap_us / 1000)
+        nap_us = due_ms * 1000;
     block->collector_waiting = 1;
     if (is_idle)
         block->turn = TURN_COLLECTOR_ASLEEP;
     if (!is_idle || !merge_has_more(&collector->merge))
-        futex_wait(&block->doorbell, doorbell, due_ms < nap_us / 1000 ? due_ms * 1000 : nap_us);
+        futex_wait(&block->doorbell, doorbell, nap_us);
     block->collector_waiting = 0;
 }
 
@@ -63,8 +76,11 @@ struct collector *main_loop_run(struct collector *collector) {
         struct sweep sweep = sweeps_run(collector);
         if (sweep.ends_at_fork) {
             struct collector *child = fork_collector(collector, sweep.child_unit);
-            collector = child ? child : collector;
-            if (child || is_catching_up(collector) || requests_need_another_sweep(collector))
+            if (child) {
+                collector = child;
+                continue;
+            }
+            if (is_catching_up(collector) || requests_need_another_sweep(collector))
                 continue;
         }
         if (collector->has_ended)
@@ -79,7 +95,7 @@ struct collector *main_loop_run(struct collector *collector) {
         if ((!sweep.words && due_ms) || server_saw_death(collector->server))
             collector->has_ended = ending_has_come(&collector->process);
         if (!collector->has_ended && !had_requests && due_ms && !sweep.ends_at_fork &&
-            sweep.words < RING_WORDS / 4)
+            sweep.words < NO_NAP_WORDS)
             nap(collector, doorbell, !sweep.words, due_ms, &idle_nap_us);
     }
 }

@@ -3,8 +3,9 @@
 static enum pause word_for(const struct process *process, const struct pause_history *history) {
     if (!history->is_paused)
         return PAUSE_NONE;
-    return process->program.settings.paused && history->count == 1 ? PAUSE_FROM_START
-                                                                   : PAUSE_NEW_BLOCKS;
+    if (process->program.settings.paused && history->count == 1)
+        return PAUSE_FROM_START;
+    return PAUSE_NEW_BLOCKS;
 }
 
 void pauses_start(struct process *process, struct model *model) {

@@ -57,6 +57,13 @@ static void answer_scan(struct collector *collector, struct snapshot_order order
     }
 }
 
+/* As scan_queue_add takes it. */
+static int scanner_pid_for(const struct client *client) {
+    if (client->request.op != CONTROL_SCAN)
+        return 0;
+    return client->pid ? client->pid : SCANNER_PID_UNKNOWN;
+}
+
 static void serve(struct collector *collector, const struct client *client) {
     uint32_t op = client->request.op;
     if (op == CONTROL_AWAIT_END) {
@@ -79,10 +86,7 @@ static void serve(struct collector *collector, const struct client *client) {
     } else if (op == CONTROL_LEAKS || op == CONTROL_SCAN) {
         scan_queue_add(&collector->scans,
                        (struct snapshot_order){TRIGGER_LEAKS, {client->fd}, client->request.label},
-                       answer_scan,
-                       op != CONTROL_SCAN ? 0
-                       : client->pid      ? client->pid
-                                          : SCANNER_PID_UNKNOWN);
+                       answer_scan, scanner_pid_for(client));
     }
 }
 

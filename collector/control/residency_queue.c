@@ -15,16 +15,21 @@ static void add_pinned(void *capture, uint32_t stack, int64_t bytes) {
     capture_add_pinned(capture, stack, bytes);
 }
 
+static enum coverage coverage_of(uint32_t blind_spots) {
+    if (!blind_spots)
+        return COVERS_ALL;
+    if (blind_spots == BLIND_SPOT(WARNING_SAMPLED))
+        return COVERS_SAMPLES;
+    return COVERS_PART;
+}
+
 static void fill(const struct residency_queue *queue, struct capture *capture) {
     struct snapshot *snapshot = capture->now;
     const struct process *process = queue->merge->process;
     const struct model *model = queue->merge->model;
-    /* Only the layout shows this one, and that was read after the capture. */
+    /* Only the layout shows a second libc, and it was read after the capture. */
     blind_spots_add_warnings(process, model, BLIND_SPOT(WARNING_SECOND_LIBC), snapshot);
-    uint32_t blind = blind_spots_hiding_blocks(process, model);
-    enum coverage coverage = !blind                                 ? COVERS_ALL
-                             : blind == BLIND_SPOT(WARNING_SAMPLED) ? COVERS_SAMPLES
-                                                                    : COVERS_PART;
+    enum coverage coverage = coverage_of(blind_spots_hiding_blocks(process, model));
     residency_fill(queue->residency, coverage, model->heap.live_bytes, snapshot);
     if (snapshot_has(snapshot, PINNED_BYTES))
         residency_list_pinned(queue->residency, add_pinned, capture);

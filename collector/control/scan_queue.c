@@ -1,4 +1,5 @@
 #include "collector/control/scan_queue.h"
+#include "base/text.h"
 #include "collector/control/process_layout.h"
 #include "collector/process/blind_spots.h"
 #include "heaps/heaps.h"
@@ -10,7 +11,7 @@
 void scan_queue_add(struct scan_queue *queue, struct snapshot_order order, scan_handler *handler,
                     int scanner_pid) {
     struct queued_scan queued = {order, .handler = handler, scanner_pid};
-    snprintf(queued.label, sizeof queued.label, "%s", order.label ? order.label : "");
+    snprintf(queued.label, sizeof queued.label, "%s", text_or(order.label, ""));
     VEC_PUSH(queue->orders, queued);
 }
 
@@ -71,8 +72,8 @@ static bool send_state(const struct scan_queue *queue, struct error *err) {
     _Static_assert((int)KEPT_REGISTER_LIMIT <= EXIT_REGISTER_LIMIT, "they must all fit");
     const struct merge *merge = queue->merge;
     struct stopped_process process = {.layout = process_layout_read(merge)};
-    if (!process.layout
-             .count) /* as of a worker that changed its user, while we lack CAP_SYS_PTRACE */
+    /* The layout is empty for a worker that changed its user, while we lack CAP_SYS_PTRACE. */
+    if (!process.layout.count)
         process.knowledge = process_layout_knowledge(merge);
     VEC_EACH (each, merge->readers) {
         const struct ring_reader *reader = *each;
@@ -87,8 +88,9 @@ static bool send_state(const struct scan_queue *queue, struct error *err) {
             VEC_PUSH(process.exiting, exiting);
     }
     /* The last events, or the layout, may show that it is not sound after all. */
-    bool ok = is_sound(merge, &process, err) &&
-              channel_send_state(&queue->session->channel, &process, err);
+    bool ok = is_sound(merge, &process, err);
+    if (ok)
+        ok = channel_send_state(&queue->session->channel, &process, err);
     stopped_process_release(&process);
     return ok;
 }
@@ -125,7 +127,12 @@ bool scan_queue_step(struct scan_queue *queue, struct collector *collector) {
 }
 
 int64_t scan_queue_wait_ms(const struct scan_queue *queue) {
-    return !queue->orders.count ? INT64_MAX : queue->session || !queue->is_busy ? 1 : 10;
+    enum { STEP_MS = 1, AWAIT_WRITER_MS = 10 };
+    if (!queue->orders.count)
+        return INT64_MAX;
+    if (!queue->session && queue->is_busy)
+        return AWAIT_WRITER_MS;
+    return STEP_MS;
 }
 
 void scan_queue_finish(struct scan_queue *queue, struct collector *collector) {

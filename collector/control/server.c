@@ -11,9 +11,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
-enum { REQUEST_WAIT_MS = 1000, STACK_BYTES = 256 << 10 };
+enum { REQUEST_WAIT_MS = 1000, NO_DESCRIPTOR_WAIT_MS = 10, STACK_BYTES = 256 << 10 };
 
 struct server {
     struct process *process;
@@ -27,17 +28,17 @@ struct server {
     int requests; /* the pipe's other end; -1 if there are no pipes */
 };
 
-/* These two return why it is refused, or NULL. */
+/* Returns why the request is refused, or NULL. */
 static const char *check_request(struct control_request *request, ssize_t size) {
     request->label[sizeof request->label - 1] = 0;
-    return size == sizeof *request && request->version == CONTROL_VERSION &&
-                   request->op < CONTROL_OP_COUNT
-               ? NULL
-               : "its collector does not understand the request: use the mtracer that came with "
-                 "its "
-                 "libmtrace.so";
+    if (size == sizeof *request && request->version == CONTROL_VERSION &&
+        request->op < CONTROL_OP_COUNT)
+        return NULL;
+    return "its collector does not understand the request: use the mtracer that came with its "
+           "libmtrace.so";
 }
 
+/* Returns why the client is refused, or NULL. */
 static const char *read_from_socket(struct client *client) {
     struct ucred peer;
     socklen_t size = sizeof peer;
@@ -60,9 +61,10 @@ static int install_pipe(int number, int bytes) {
     fcntl(ends[1], F_SETPIPE_SZ, bytes);
     bool ok = dup3(ends[1], number, O_CLOEXEC) >= 0;
     close(ends[1]);
-    if (!ok)
-        close(ends[0]);
-    return ok ? ends[0] : -1;
+    if (ok)
+        return ends[0];
+    close(ends[0]);
+    return -1;
 }
 
 static bool install_reply_pipe(void) {
@@ -80,34 +82,37 @@ static int open_pipes(const struct process *process) {
     return requests;
 }
 
-static bool take(struct server *server, struct client client, const char *refusal) {
+static void take(struct server *server, struct client client, const char *refusal) {
     if (refusal) {
         reply_refuse(client.fd, refusal);
-        return true;
+        return;
     }
     bool is_adopted = client.request.op == CONTROL_COUNT_ADOPTED;
-    /* These can come faster than sweeps, so they are counted here. */
+    /* Helpers' reports can come faster than sweeps, so they are counted here. */
     if (is_adopted || client.request.op == CONTROL_COUNT_HELPER) {
         server->process->adopts_collectors |= is_adopted;
         server->helpers++;
         close(client.fd);
-        return true;
+        return;
     }
     pthread_mutex_lock(&server->lock);
     VEC_PUSH(server->waiting, client);
     pthread_mutex_unlock(&server->lock);
+}
+
+/* False if there is no client, or no descriptor for it. */
+static bool admit_from_socket(struct server *server) {
+    struct client client = {.fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC)};
+    if (client.fd < 0)
+        return false;
+    const char *refusal = read_from_socket(&client);
+    take(server, client, refusal);
     return true;
 }
 
-/* These two are false if there is no client, or no descriptor for it. */
-static bool admit_from_socket(struct server *server) {
-    struct client client = {.fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC)};
-    const char *refusal = client.fd < 0 ? NULL : read_from_socket(&client);
-    return client.fd >= 0 && take(server, client, refusal);
-}
-
+/* False if there is no request, or no descriptor for its reply. */
 static bool admit_from_pipe(struct server *server) {
-    if (poll(&(struct pollfd){server->requests, POLLIN}, 1, 0) <= 0)
+    if (poll(&(struct pollfd){.fd = server->requests, .events = POLLIN}, 1, 0) <= 0)
         return false;
     struct client client = {.fd = fcntl(CONTROL_FD_REPLY, F_DUPFD_CLOEXEC, 0)};
     if (client.fd < 0 || !install_reply_pipe()) {
@@ -116,7 +121,8 @@ static bool admit_from_pipe(struct server *server) {
     }
     const char *refusal = check_request(
         &client.request, read(server->requests, &client.request, sizeof client.request));
-    return take(server, client, refusal);
+    take(server, client, refusal);
+    return true;
 }
 
 /* Not process_block_ring_doorbell: the program may have cleared the flag that it goes by. */
@@ -127,16 +133,21 @@ static void wake_main_thread(struct process_block *block) {
 
 static void *serve(void *argument) {
     struct server *server = argument;
-    struct pollfd watched[] = {{.fd = server->stopper, .events = POLLIN},
-                               {.fd = server->listener, .events = POLLIN},
-                               {.fd = server->process->pid_fd, .events = POLLIN},
-                               {.fd = server->requests, .events = POLLIN}};
-    while (poll(watched, COUNT_OF(watched), -1) < 0 || !watched[0].revents) {
-        if ((watched[1].revents && !admit_from_socket(server)) ||
-            (watched[3].revents && !admit_from_pipe(server)))
-            sleep_ms(10); /* out of descriptors */
-        if (watched[2].revents) {
-            watched[2].fd = -1;
+    enum { STOPPER, LISTENER, DEATH, PIPE };
+    struct pollfd watched[] = {[STOPPER] = {.fd = server->stopper, .events = POLLIN},
+                               [LISTENER] = {.fd = server->listener, .events = POLLIN},
+                               [DEATH] = {.fd = server->process->pid_fd, .events = POLLIN},
+                               [PIPE] = {.fd = server->requests, .events = POLLIN}};
+    while (poll(watched, COUNT_OF(watched), -1) < 0 || !watched[STOPPER].revents) {
+        bool ok = true;
+        if (watched[LISTENER].revents)
+            ok = admit_from_socket(server);
+        if (ok && watched[PIPE].revents)
+            ok = admit_from_pipe(server);
+        if (!ok)
+            sleep_ms(NO_DESCRIPTOR_WAIT_MS);
+        if (watched[DEATH].revents) {
+            watched[DEATH].fd = -1;
             server->saw_death = true;
         }
         wake_main_thread(server->process->block);
@@ -170,7 +181,7 @@ void server_stop(struct server *server) {
 
 size_t server_take(struct server *server, struct client *clients, size_t limit) {
     pthread_mutex_lock(&server->lock);
-    size_t count = server->waiting.count < limit ? server->waiting.count : limit;
+    size_t count = MIN(server->waiting.count, limit);
     if (count) {
         memcpy(clients, server->waiting.items, count * sizeof *clients);
         server->waiting.count -= count;

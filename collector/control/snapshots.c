@@ -48,7 +48,8 @@ static struct capture capture_for(struct collector *collector, const struct snap
                                              CAPTURE_AGES | (session ? CAPTURE_FOR_SCAN : 0));
     struct snapshot *now = capture.now;
     snapshot_set_text(now, TEXT_TRIGGER, trigger_names[order->trigger]);
-    snapshot_set_text(now, TEXT_LABEL, order->label && *order->label ? order->label : NULL);
+    bool has_label = order->label && *order->label;
+    snapshot_set_text(now, TEXT_LABEL, has_label ? order->label : NULL);
 
     if (now->kind == SNAPSHOT_EXIT)
         capture_add_ending(&capture, &collector->process);
@@ -74,11 +75,17 @@ static uint32_t make_way(struct collector *collector, uint32_t number) {
     return dropped.number;
 }
 
+static enum snapshot_kind kind_for(enum trigger trigger) {
+    if (trigger == TRIGGER_EXIT)
+        return SNAPSHOT_EXIT;
+    if (trigger == TRIGGER_CHECKPOINT)
+        return SNAPSHOT_CHECKPOINT;
+    return SNAPSHOT_NUMBERED;
+}
+
 void snapshots_take(struct collector *collector, struct snapshot_order order) {
     collector_give_directory(collector);
-    enum snapshot_kind kind = order.trigger == TRIGGER_EXIT         ? SNAPSHOT_EXIT
-                              : order.trigger == TRIGGER_CHECKPOINT ? SNAPSHOT_CHECKPOINT
-                                                                    : SNAPSHOT_NUMBERED;
+    enum snapshot_kind kind = kind_for(order.trigger);
     if (kind == SNAPSHOT_NUMBERED && !order.scan && collector->process.program.settings.scan) {
         scan_queue_add(&collector->scans, order, snapshots_take, 0);
         return;
@@ -86,8 +93,10 @@ void snapshots_take(struct collector *collector, struct snapshot_order order) {
     struct job job = {JOB_SNAPSHOT, .waiter = order.waiter,
                       .scan = order.scan ? order.scan->session : NULL};
     char number[SNAPSHOT_NAME_BYTES];
-    if (kind == SNAPSHOT_NUMBERED)
-        file_names_of_number(job.number = ++collector->snapshots.last_number, number);
+    if (kind == SNAPSHOT_NUMBERED) {
+        job.number = ++collector->snapshots.last_number;
+        file_names_of_number(job.number, number);
+    }
     job.is_requested = job.number && !order.is_automatic;
     if (order.is_automatic)
         job.obsolete = make_way(collector, job.number);
@@ -111,15 +120,16 @@ void snapshots_take_for_signal(struct collector *collector, int sender) {
 }
 
 int64_t snapshots_take_due(struct collector *collector) {
-    /* Twenty times as long as the last one took to write, and a millisecond for twenty paths. */
-    int64_t cost_ms =
-        20 * writer_last_job_ms(collector->writer) + collector->model->paths.list.count / 20;
+    enum { WAIT_PER_WRITING_MS = 20, PATHS_PER_MS = 20 };
+    int64_t cost_ms = WAIT_PER_WRITING_MS * writer_last_job_ms(collector->writer) +
+                      collector->model->paths.list.count / PATHS_PER_MS;
     struct due_snapshot due =
         triggers_next(&collector->triggers, (struct writer_load){backlog(collector), cost_ms});
     if (due.trigger == TRIGGER_NONE && collector->has_directory && backlog(collector) <= 1) {
         struct due_snapshot near =
             memory_limit_next(&collector->memory_limit, &collector->process, collector->model);
-        due = near.wait_ms < due.wait_ms ? near : due;
+        if (near.wait_ms < due.wait_ms)
+            due = near;
     }
     if (due.trigger != TRIGGER_NONE)
         snapshots_take(collector, (struct snapshot_order){due.trigger, NO_WAITER,

@@ -12,5 +12,5 @@ void snapshots_take_for_signal(struct collector *collector, int sender);
 int64_t snapshots_take_due(struct collector *collector);
 /* For `top`. It leaves no trace. */
 void snapshots_send_live_view(struct collector *collector, int client_fd);
-/* The same, with the blocks' ages and the parts of RSS. */
+/* As snapshots_send_live_view, with the blocks' ages and the parts of RSS. */
 void snapshots_send_present(struct collector *collector, int client_fd);

@@ -2,13 +2,16 @@
 
 #include "collector/model/folding.h"
 
+#include <sys/param.h>
+
 /* What is left for the model beside the readers' tables, which follow the shim's. */
 static size_t limit_of_model(const struct collector *collector) {
-    size_t whole = collector->process.program.settings.memory_bytes, of_readers = 0;
+    size_t whole = collector->process.program.settings.memory_bytes;
+    size_t of_readers = 0;
     VEC_EACH (reader, collector->merge.readers)
         of_readers += (*reader)->stacks.count * sizeof *(*reader)->stacks.items +
                       (*reader)->interpreted.steps.count * sizeof(struct interpreted_step);
-    return whole - (of_readers < whole / 2 ? of_readers : whole / 2);
+    return whole - MIN(of_readers, whole / 2);
 }
 
 void stack_limit_enforce(struct collector *collector) {

@@ -2,5 +2,5 @@
 #pragma once
 #include "collector/control/collector.h"
 
-/* Between sweeps: simplifies stacks if they take too much. */
+/* Between sweeps: folds stacks if they take too much. */
 void stack_limit_enforce(struct collector *collector);

@@ -10,5 +10,5 @@ struct sweep {
 
 /* Applies every event that finished before the call, or those up to the next fork. */
 struct sweep sweeps_run(struct collector *collector);
-/* The same, for a sweep that the caller has begun. */
+/* As sweeps_run, for a sweep that the caller has begun. */
 struct sweep sweeps_finish(struct collector *collector);

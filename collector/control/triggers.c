@@ -2,12 +2,14 @@
 #include "base/proc.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     SIGNAL_BACKLOG = 8, /* past this, signals share one snapshot */
     BUSY_RETRY_MS = 20,
     GROWTH_FLOOR_BYTES = 1 << 20, /* a percentage is of at least this */
     GROWTH_REARM_MS = 1000,       /* a heap that swings takes no more snapshots than this allows */
+    CHECKPOINT_GAIN_PART = 10,    /* a checkpoint is far behind once the heap has gained 1/N */
     CHECKPOINT_SOONEST_MS = 1000,
     CHECKPOINT_LATEST_MS = 8000, /* leaves time to write it within 10 s */
     STORM_BURST = 64,            /* more signals than this at once, */
@@ -36,9 +38,9 @@ static bool is_of_the_program(const struct process *process, int sender) {
 /* PostgreSQL's processes wake each other with SIGUSR1, which would soon fill the disk. This is a
  * leaky bucket: each of the program's own signals adds to a debt, which time pays off. */
 static bool is_over_rate(struct triggers *triggers) {
-    int64_t now_ms = triggers->heap->clock.now_ms,
-            limit_ms = (int64_t)STORM_BURST * STORM_SPACING_MS,
-            debt_ms = triggers->signals_paid_ms > now_ms ? triggers->signals_paid_ms - now_ms : 0;
+    int64_t now_ms = triggers->heap->clock.now_ms;
+    int64_t limit_ms = (int64_t)STORM_BURST * STORM_SPACING_MS;
+    int64_t debt_ms = MAX(triggers->signals_paid_ms - now_ms, 0);
     if (debt_ms < 2 * limit_ms)
         triggers->signals_paid_ms = now_ms + debt_ms + STORM_SPACING_MS;
     return debt_ms >= limit_ms;
@@ -69,38 +71,37 @@ static bool has_grown_enough(struct triggers *triggers) {
         triggers->growth_lowest_bytes = heap->live_bytes;
     if (heap->clock.now_ms - triggers->growth_ms >= GROWTH_REARM_MS)
         triggers->growth_base_bytes = triggers->growth_lowest_bytes;
-    int64_t base = triggers->growth_base_bytes, gain = heap->live_bytes - base;
+    int64_t base = triggers->growth_base_bytes;
+    int64_t gain = heap->live_bytes - base;
     if (settings->growth_percent)
         return (double)gain * 100 >=
-               settings->growth_percent *
-                   (double)(base > GROWTH_FLOOR_BYTES ? base : GROWTH_FLOOR_BYTES);
+               settings->growth_percent * (double)MAX(base, GROWTH_FLOOR_BYTES);
     return settings->growth_bytes && gain >= (int64_t)settings->growth_bytes;
 }
 
 /* Sooner when it is cheap and the last one is far behind. Never, if the heap has not grown. */
 static int64_t checkpoint_due_ms(struct triggers *triggers, int64_t cost_ms) {
-    int64_t live = triggers->heap->live_bytes, wait_ms = CHECKPOINT_LATEST_MS;
+    int64_t live = triggers->heap->live_bytes;
+    int64_t wait_ms = CHECKPOINT_LATEST_MS;
     if (live <= triggers->lowest_bytes) {
         triggers->lowest_bytes = live;
         return INT64_MAX;
     }
-    if (live - triggers->checkpoint_bytes > triggers->checkpoint_bytes / 10 &&
+    if (live - triggers->checkpoint_bytes > triggers->checkpoint_bytes / CHECKPOINT_GAIN_PART &&
         CHECKPOINT_SOONEST_MS + cost_ms < wait_ms)
         wait_ms = CHECKPOINT_SOONEST_MS + cost_ms;
     return triggers->checkpoint_ms + wait_ms;
 }
 
-static int64_t earlier(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
 struct due_snapshot triggers_next(struct triggers *triggers, struct writer_load load) {
-    int64_t now_ms = triggers->heap->clock.now_ms, live_bytes = triggers->heap->live_bytes,
-            every_ms = (int64_t)triggers->settings->every_ms;
-    int64_t timed_ms = every_ms ? triggers->next_timed_ms : INT64_MAX,
-            storm_ms = triggers->storm_is_owed ? triggers->next_storm_ms : INT64_MAX,
-            due_ms = earlier(earlier(timed_ms, storm_ms),
-                             checkpoint_due_ms(triggers, load.checkpoint_cost_ms));
+    int64_t now_ms = triggers->heap->clock.now_ms;
+    int64_t live_bytes = triggers->heap->live_bytes;
+    int64_t every_ms = (int64_t)triggers->settings->every_ms;
+    int64_t timed_ms = every_ms ? triggers->next_timed_ms : INT64_MAX;
+    int64_t storm_ms = triggers->storm_is_owed ? triggers->next_storm_ms : INT64_MAX;
+    int64_t due_ms = checkpoint_due_ms(triggers, load.checkpoint_cost_ms);
+    due_ms = MIN(due_ms, timed_ms);
+    due_ms = MIN(due_ms, storm_ms);
     bool has_grown = has_grown_enough(triggers);
     if (!triggers->signal_is_owed && !has_grown && now_ms < due_ms)
         return (struct due_snapshot){.wait_ms = due_ms - now_ms};

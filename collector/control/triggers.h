@@ -14,7 +14,8 @@ struct triggers {
     int64_t next_timed_ms;
     /* The time and the live bytes at the last growth snapshot, and the lowest live bytes since. */
     int64_t growth_ms, growth_base_bytes, growth_lowest_bytes;
-    int64_t checkpoint_ms, checkpoint_bytes, lowest_bytes; /* the same for the checkpoint */
+    /* The time and the live bytes at the last checkpoint, and the lowest live bytes since. */
+    int64_t checkpoint_ms, checkpoint_bytes, lowest_bytes;
 };
 
 struct due_snapshot {

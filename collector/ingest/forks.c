@@ -42,8 +42,9 @@ struct process_block *forks_await_child(struct merge *merge, uint32_t unit) {
     if (!unit)
         return NULL;
     struct pool *pool = &parent->program.pool;
-    struct process_block *child =
-        unit > POOL_FIRST_PROCESS_UNIT ? pool_map(pool, unit, sizeof *child) : NULL;
+    struct process_block *child = NULL;
+    if (unit > POOL_FIRST_PROCESS_UNIT)
+        child = pool_map(pool, unit, sizeof *child);
     if (!child || child->collector_tid) {
         process_note_corruption(parent, "an impossible fork");
         return NULL;
@@ -65,9 +66,9 @@ bool forks_begin_sweep_until_fork(struct merge *merge, const struct process_bloc
 /* Waits while the child has not started, and the process of `pid_fd`, unless that is -1, lives. */
 static void await_while_alive(const struct process *parent, struct process_block *child,
                               int64_t limit_ms, int pid_fd) {
-    for (int64_t end_ms = process_now_ms(parent) + limit_ms; child->child_state == CHILD_PENDING &&
-                                                             process_now_ms(parent) < end_ms &&
-                                                             !proc_await_death(pid_fd, 0);) {
+    int64_t end_ms = process_now_ms(parent) + limit_ms;
+    while (child->child_state == CHILD_PENDING && process_now_ms(parent) < end_ms &&
+           !proc_await_death(pid_fd, 0)) {
         futex_wait(&child->child_state, CHILD_PENDING, LATE_SLICE_US);
         child->heartbeat++;
     }

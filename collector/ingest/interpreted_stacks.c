@@ -16,8 +16,9 @@ bool interpreted_stacks_take_text(struct interpreted_stacks *stacks, const uint6
 
 bool interpreted_stacks_take_line(struct interpreted_stacks *stacks, struct model *model,
                                   const uint64_t *words) {
-    const char *function = stacks->text, *end = function + LINE_TEXT_BYTES,
-               *file = memchr(function, 0, LINE_TEXT_BYTES);
+    const char *function = stacks->text;
+    const char *end = function + LINE_TEXT_BYTES;
+    const char *file = memchr(function, 0, LINE_TEXT_BYTES);
     const struct runtime *runtime = runtimes_find(words[1] >> 32);
     if (!runtime || !file || !memchr(file + 1, 0, (size_t)(end - file - 1)))
         return false;

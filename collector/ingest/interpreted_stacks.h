@@ -16,8 +16,9 @@ struct interpreted_stacks {
     char text[LINE_TEXT_BYTES];
 };
 
-/* These two take RECORD_TEXT and RECORD_SOURCE_LINE. */
+/* Takes a RECORD_TEXT. */
 bool interpreted_stacks_take_text(struct interpreted_stacks *stacks, const uint64_t *words);
+/* Takes a RECORD_SOURCE_LINE. */
 bool interpreted_stacks_take_line(struct interpreted_stacks *stacks, struct model *model,
                                   const uint64_t *words);
 /* `caller` is below `id`, which is the ring's next. */

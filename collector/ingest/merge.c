@@ -7,6 +7,7 @@
 #include "protocol/order.h"
 
 #include <assert.h>
+#include <sys/param.h>
 
 static uint64_t read_clock(const struct merge *merge, uint32_t *turn) {
     return order_now(merge->process->block, merge->process->program.flags & LAUNCH_CPU_CLOCK, turn);
@@ -19,9 +20,9 @@ static void map_new_rings(struct merge *merge) {
         process_note_corruption(process, "an impossible number of rings");
     while (!process->corruption && merge->readers.count < count) {
         uint32_t unit = process->block->ring_units[merge->readers.count];
-        struct ring *ring = unit > POOL_FIRST_PROCESS_UNIT
-                                ? pool_map(&process->program.pool, unit, sizeof *ring)
-                                : NULL;
+        struct ring *ring = NULL;
+        if (unit > POOL_FIRST_PROCESS_UNIT)
+            ring = pool_map(&process->program.pool, unit, sizeof *ring);
         if (ring)
             VEC_PUSH(merge->readers, ring_reader_new(process, merge->model, ring, unit,
                                                      ring_words(merge->readers.count)));
@@ -47,13 +48,18 @@ static uint64_t find_horizon_and_ends(struct merge *merge) {
     uint32_t turn;
     merge->horizon = read_clock(merge, &turn);
     map_new_rings(merge);
-    size_t holder =
-        turn - TURN_FIRST_RING < merge->readers.count ? turn - TURN_FIRST_RING : SIZE_MAX;
-    uint64_t most = holder == SIZE_MAX ? 0 : find_end(merge->readers.items[holder]);
+    size_t holder = SIZE_MAX;
+    uint64_t most = 0;
+    if (turn - TURN_FIRST_RING < merge->readers.count) {
+        holder = turn - TURN_FIRST_RING;
+        most = find_end(merge->readers.items[holder]);
+    }
     map_new_rings(merge);
     for (size_t i = 0; i < merge->readers.count; i++) {
-        uint64_t words = i == holder ? 0 : find_end(merge->readers.items[i]);
-        most = words > most ? words : most;
+        if (i == holder)
+            continue;
+        uint64_t words = find_end(merge->readers.items[i]);
+        most = MAX(most, words);
     }
     return most;
 }
@@ -65,17 +71,18 @@ static int latest_first(const void *left, const void *right) {
 
 static void collect_signals(struct merge *merge) {
     struct process_block *block = merge->process->block;
-    uint32_t count = block->signal_count, turn;
+    uint32_t count = block->signal_count;
     if (count == merge->signals_seen)
         return;
     merge->signals_seen = count;
     for (size_t slot = 0; slot < SIGNAL_SLOTS; slot++) {
         if (!block->signal_stamps[slot])
             continue;
-        uint64_t stamp = atomic_exchange(&block->signal_stamps[slot], 0),
-                 now = read_clock(merge, &turn);
+        uint64_t stamp = atomic_exchange(&block->signal_stamps[slot], 0);
+        uint32_t turn;
+        uint64_t now = read_clock(merge, &turn);
         int sender = atomic_exchange(&block->senders[slot], 0);
-        VEC_PUSH(merge->signals, (struct posted_signal){stamp < now ? stamp : now, sender});
+        VEC_PUSH(merge->signals, (struct posted_signal){MIN(stamp, now), sender});
     }
     VEC_SORT(merge->signals, latest_first);
 }
@@ -94,9 +101,10 @@ void merge_begin_sweep_until(struct merge *merge, const _Atomic uint64_t *positi
     for (size_t i = 0; i < merge->readers.count; i++) {
         struct ring_reader *reader = merge->readers.items[i];
         uint64_t limit = i < count ? positions[i] : 0;
-        reader->end = limit < reader->position ? reader->position
-                      : limit < reader->end    ? limit
-                                               : reader->end;
+        if (limit < reader->position)
+            reader->end = reader->position;
+        else if (limit < reader->end)
+            reader->end = limit;
     }
 }
 
@@ -142,9 +150,9 @@ static bool apply_before(struct merge *merge, uint64_t horizon, struct notice *n
 }
 
 bool merge_next(struct merge *merge, struct notice *notice) {
-    const struct posted_signal *signal = merge->takes_signals && merge->signals.count
-                                             ? &merge->signals.items[merge->signals.count - 1]
-                                             : NULL;
+    const struct posted_signal *signal = NULL;
+    if (merge->takes_signals && merge->signals.count)
+        signal = &merge->signals.items[merge->signals.count - 1];
     if (!signal || signal->stamp >= merge->horizon)
         return apply_before(merge, merge->horizon, notice);
     if (!apply_before(merge, signal->stamp, notice)) {

@@ -8,7 +8,7 @@
 enum notice_kind {
     NOTICE_SIGNAL, /* the snapshot signal came */
     NOTICE_FORK,
-    /* In these, the thread waits for an answer in its ring. */
+    /* In all the kinds below, the thread waits for an answer in its ring. */
     NOTICE_MODULE, /* that may have an allocator in it */
     NOTICE_SNAPSHOT,
     NOTICE_PAUSE,

@@ -59,7 +59,8 @@ static INLINE uint32_t site_key(const struct ring_reader *reader, const struct h
 
 static INLINE enum outcome allocate(struct ring_reader *reader, struct heap *heap, uint64_t address,
                                     uint64_t size, uint32_t origin) {
-    uint32_t id = origin % (1U << STACK_ID_BITS), entry = (origin >> STACK_ID_BITS) % SERIAL_STEP;
+    uint32_t id = origin % (1U << STACK_ID_BITS);
+    uint32_t entry = (origin >> STACK_ID_BITS) % SERIAL_STEP;
     if (UNLIKELY(id >= reader->stacks.count || !address ||
                  size >= (uint64_t)(FIGURE_LIMIT - heap->allocated_bytes)))
         return reject(reader, "an impossible allocation");
@@ -116,17 +117,22 @@ static enum outcome end_resize(struct ring_reader *reader, struct heap *heap, ui
         heap_count_free(heap, reader->resizing.address, reader->resizing.block,
                         reader->resizing.is_temporary);
     reader->resizing.address = reader->last_allocated = 0;
-    return address ? allocate_packed(reader, heap, address, size_and_origin) : APPLIED;
+    if (!address)
+        return APPLIED;
+    return allocate_packed(reader, heap, address, size_and_origin);
 }
 
 static NOINLINE enum outcome define_interpreted_stack(struct ring_reader *reader, uint64_t value,
                                                       uint32_t caller) {
     uint32_t path = reader->stacks.items[caller].path;
-    if (value >= FRAME_SOURCE_LINE
-            ? !interpreted_stacks_define(&reader->interpreted, reader->model,
-                                         (uint32_t)reader->stacks.count, caller, value)
-            : !interpreted_stacks_join(&reader->interpreted, reader->model, value - FRAME_JOIN,
-                                       &path))
+    bool is_possible;
+    if (value >= FRAME_SOURCE_LINE)
+        is_possible = interpreted_stacks_define(&reader->interpreted, reader->model,
+                                                (uint32_t)reader->stacks.count, caller, value);
+    else
+        is_possible =
+            interpreted_stacks_join(&reader->interpreted, reader->model, value - FRAME_JOIN, &path);
+    if (!is_possible)
         return reject(reader, "an impossible stack");
     VEC_PUSH(reader->stacks, (struct known_stack){.path = path});
     return APPLIED;
@@ -188,15 +194,19 @@ static enum outcome load_module(struct ring_reader *reader, const struct module_
 /* With no name, it is a block of malloc's that is too large for RECORD_ALLOC. */
 static enum outcome allocate_named(struct ring_reader *reader, const uint64_t *words) {
     struct model *model = reader->model;
-    uint64_t address = record_value(words[0]), size = words[1], id = words[2];
-    if (!words[3])
+    uint64_t address = record_value(words[0]);
+    uint64_t size = words[1];
+    uint64_t id = words[2];
+    const uint64_t *name = words + 3;
+    if (!*name)
         return allocate(reader, &model->heap, address, size, (uint32_t)id);
-    return id < reader->stacks.count &&
-                   named_heaps_alloc(&model->named_heaps, &model->heap, (const char *)(words + 3),
-                                     address, size,
-                                     folding_admit(model, reader->stacks.items[id].path))
-               ? APPLIED
-               : reject(reader, "an impossible allocation");
+    if (id >= reader->stacks.count)
+        return reject(reader, "an impossible allocation");
+    uint32_t path = folding_admit(model, reader->stacks.items[id].path);
+    if (!named_heaps_alloc(&model->named_heaps, &model->heap, (const char *)name, address, size,
+                           path))
+        return reject(reader, "an impossible allocation");
+    return APPLIED;
 }
 
 static enum outcome take_notice(struct ring_reader *reader, const uint64_t *words,
@@ -219,7 +229,9 @@ static enum outcome take_notice(struct ring_reader *reader, const uint64_t *word
         return NOTICED;
     case RECORD_DETACH:
         *notice = (struct notice){NOTICE_DETACH, reader};
-        return value == DETACH_PROOF ? NOTICED : reject(reader, "an impossible detach");
+        if (value != DETACH_PROOF)
+            return reject(reader, "an impossible detach");
+        return NOTICED;
     default:
         return reject(reader, "an unknown record");
     }
@@ -239,7 +251,8 @@ static NOINLINE enum outcome apply_rare(struct ring_reader *reader, uint64_t hea
     reader->position += count;
 
     struct model *model = reader->model;
-    uint64_t value = record_value(head), *words = record.words;
+    uint64_t value = record_value(head);
+    const uint64_t *words = record.words;
     switch (record_kind(head)) {
     case RECORD_REALLOC_FAILED:
         undo_resize(reader);
@@ -247,13 +260,13 @@ static NOINLINE enum outcome apply_rare(struct ring_reader *reader, uint64_t hea
     case RECORD_FRAME:
         return define_stack(reader, value, words[1]);
     case RECORD_TEXT:
-        return interpreted_stacks_take_text(&reader->interpreted, words)
-                   ? APPLIED
-                   : reject(reader, "impossible text");
+        if (!interpreted_stacks_take_text(&reader->interpreted, words))
+            return reject(reader, "impossible text");
+        return APPLIED;
     case RECORD_SOURCE_LINE:
-        return interpreted_stacks_take_line(&reader->interpreted, model, words)
-                   ? APPLIED
-                   : reject(reader, "impossible text");
+        if (!interpreted_stacks_take_line(&reader->interpreted, model, words))
+            return reject(reader, "impossible text");
+        return APPLIED;
     case RECORD_FORGET_STACKS:
         forget_stacks(reader);
         return APPLIED;

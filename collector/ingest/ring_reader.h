@@ -19,8 +19,8 @@ struct ring_reader {
     })
     stacks; /* by the ring's stack ids */
     uint32_t thread;
-    uint32_t
-        thread_serial; /* changes, above an entry point's bits, when another thread gets the ring */
+    /* Changes, above an entry point's bits, when another thread gets the ring. */
+    uint32_t thread_serial;
     struct mapping_list unmapped;    /* by its latest call, which may yet fail */
     struct caller_state exit_caller; /* while it waits in exit; else zeroed */
     uint64_t last_allocated;         /* 0 if the thread's last event was anything else */

@@ -14,7 +14,7 @@
 enum {
     BIN_MS = 100,
     AGE_RESOLUTION = 16,         /* a bin may span this fraction of its age */
-    SHORT_THREAD_RESOLUTION = 4, /* the same in sites that threads hand on, which are many */
+    SHORT_THREAD_RESOLUTION = 4, /* replaces it in the sites that threads hand on, which are many */
 };
 
 void age_clock_set(struct age_clock *clock, int64_t now_ms) {
@@ -55,7 +55,8 @@ static void compact(struct ages *ages, const struct age_clock *clock, int64_t ow
     uint32_t kept = 0;
     int64_t resolution = own_boundary_ms == NO_BOUNDARY ? AGE_RESOLUTION : SHORT_THREAD_RESOLUTION;
     for (uint32_t i = 0; i < ages->older_count; i++) {
-        struct bin bin = ages->older[i], *last = kept ? &ages->older[kept - 1] : NULL;
+        struct bin bin = ages->older[i];
+        struct bin *last = kept ? &ages->older[kept - 1] : NULL;
         if (!bin.blocks)
             continue;
         if (last && (bin.last_ms - last->first_ms) * resolution <= clock->now_ms - bin.last_ms &&

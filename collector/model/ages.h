@@ -10,7 +10,7 @@ struct age_clock {
     VEC(int64_t) boundaries;
 };
 
-/* It never goes back. */
+/* The clock never goes back: an earlier time is ignored. */
 void age_clock_set(struct age_clock *clock, int64_t now_ms);
 /* After a snapshot: moves on, so that every later block is born after it. */
 void age_clock_pass_snapshot(struct age_clock *clock, bool is_kept);

@@ -13,7 +13,7 @@
 
 /* What a snapshot of the stacks takes while it is written. */
 size_t folding_snapshot_bytes(const struct model *model);
-/* That, and what the stacks take now. */
+/* What the stacks take now, plus folding_snapshot_bytes. */
 size_t folding_bytes(const struct model *model);
 /* It first tries whether a sweep of the sites is enough, which loses nothing. */
 bool folding_is_due(struct model *model, size_t limit_bytes);

@@ -27,7 +27,9 @@ struct at_fork heap_stack_at_fork(const struct heap *heap, uint32_t stack) {
     const struct heap_stack *from = &heap->stacks.items[stack];
     if (from->peak_serial < heap->fork_serial)
         return (struct at_fork){from->now.allocated_bytes, from->now.allocated_blocks};
-    return stack < heap->at_fork.count ? heap->at_fork.items[stack] : (struct at_fork){0};
+    if (stack < heap->at_fork.count)
+        return heap->at_fork.items[stack];
+    return (struct at_fork){0};
 }
 
 static COLD NOINLINE void set_at_fork(struct heap *heap, uint32_t stack, struct at_fork figures) {
@@ -78,17 +80,18 @@ static void add_counters(const struct heap *heap, struct counters *sum,
     sum->live_blocks += more->live_blocks;
     sum->allocated_bytes += more->allocated_bytes;
     sum->allocated_blocks += more->allocated_blocks;
-    if (heap->sampling.interval_bytes)
-        sum->variance += more->live_blocks ? more->variance : 0;
-    else
+    if (!heap->sampling.interval_bytes)
         sum->temporary_blocks += more->temporary_blocks;
+    else if (more->live_blocks)
+        sum->variance += more->variance;
 }
 
 void heap_merge_stack(struct heap *heap, uint32_t from, uint32_t to) {
     const struct heap_stack *stack = &heap->stacks.items[from];
     struct heap_stack *sum = &heap->stacks.items[to];
     assert(!stack->now.live_blocks && stack->entry_point != ENTRY_NONE && from != to);
-    int64_t counts[HISTOGRAM_CLASSES], *sums = stack_table_full_histogram(&heap->stacks, sum);
+    int64_t counts[HISTOGRAM_CLASSES];
+    int64_t *sums = stack_table_full_histogram(&heap->stacks, sum);
     for (uint64_t left = stack_table_read_histogram(&heap->stacks, stack, counts); left;
          left &= left - 1)
         sums[__builtin_ctzll(left)] += counts[__builtin_ctzll(left)];
@@ -124,7 +127,8 @@ void heap_count_non_malloc(struct heap *heap, enum event_kind kind, uint64_t add
     struct counters *counters = counters_to_change(heap, &heap->stacks.items[stack]);
     int64_t sign = event_is_release(kind) ? -1 : 1;
     counters->non_malloc_bytes += sign * (int64_t)size;
-    counters->non_malloc_blocks += heap->stacks.items[stack].named_heap ? sign : 0;
+    if (heap->stacks.items[stack].named_heap)
+        counters->non_malloc_blocks += sign;
     if (heap->log)
         log_event(heap, (struct event){.kind = kind,
                                        .stack = stack,
@@ -258,7 +262,9 @@ static bool table_is_within(const struct heap *heap, struct bin *sums) {
         VEC_EACH (block, blocks) {
             struct weight weight = sampling_weight(&heap->sampling, block->size);
             struct bin *left = &sums[heap->sites.list.items[block->origin].stack];
-            ok &= (left->bytes -= weight.bytes) >= 0 && (left->blocks -= weight.blocks) >= 0;
+            left->bytes -= weight.bytes;
+            left->blocks -= weight.blocks;
+            ok &= left->bytes >= 0 && left->blocks >= 0;
         }
     }
     VEC_FREE(zones);

@@ -73,7 +73,9 @@ void heap_list_blocks(const struct heap *heap, uint64_t zone_start, struct block
 static inline const struct counters *heap_stack_at_peak(const struct heap *heap,
                                                         const struct heap_stack *stack) {
     static const struct counters zeros;
-    return stack->peak_serial != heap->peak_serial ? &stack->now
-           : stack->saved                          ? &heap->stacks.saved.items[stack->saved - 1]
-                                                   : &zeros;
+    if (stack->peak_serial != heap->peak_serial)
+        return &stack->now;
+    if (stack->saved)
+        return &heap->stacks.saved.items[stack->saved - 1];
+    return &zeros;
 }

@@ -22,6 +22,7 @@
 enum {
     GRANULE_BITS = 4,
     REGION_BITS = 10,
+    FIRST_DIRECTORY_SLOTS = 256,
 
     REGIONS = 1 << (ZONE_BITS - REGION_BITS),
     OFFSET_SHIFT = 40, /* in a zone's key */
@@ -77,15 +78,16 @@ static NOINLINE struct live_zone *add_zone(struct live_table *table, uint64_t ke
     if (table->zone_count++ >= table->directory_mask / 4) {
         struct live_directory_slot *old = table->directory;
         uint32_t old_mask = table->directory_mask;
-        table->directory_mask = old ? old_mask * 2 + 1 : 255;
+        table->directory_mask = old ? old_mask * 2 + 1 : FIRST_DIRECTORY_SLOTS - 1;
         table->directory = must_calloc((size_t)table->directory_mask + 1, sizeof *old);
         for (size_t i = 0; old && i <= old_mask; i++)
             if (old[i].zone)
                 *find_slot(table, old[i].key) = old[i];
         free(old);
     }
-    struct live_zone *zone =
-        table->spare_zones ? table->spare_zones : ARENA_NEW(&table->arena, struct live_zone, 1);
+    struct live_zone *zone = table->spare_zones;
+    if (!zone)
+        zone = ARENA_NEW(&table->arena, struct live_zone, 1);
     table->spare_zones = zone->next_spare;
     table->offsets_seen |= 1U << (key >> OFFSET_SHIFT) % (1 << GRANULE_BITS);
     *find_slot(table, key) = (struct live_directory_slot){key, zone};
@@ -95,7 +97,8 @@ static NOINLINE struct live_zone *add_zone(struct live_table *table, uint64_t ke
 static NOINLINE void resize(struct live_table *table, struct live_zone *zone, unsigned number,
                             unsigned count, unsigned class) {
     struct region *region = &zone->regions[number];
-    uint64_t *old = region->entries, *entries = table->spare_arrays[class];
+    uint64_t *old = region->entries;
+    uint64_t *entries = table->spare_arrays[class];
     if (entries)
         table->spare_arrays[class] = (uint64_t *)entries[0];
     else if (class)
@@ -114,7 +117,8 @@ static NOINLINE void resize(struct live_table *table, struct live_zone *zone, un
 
 static NOINLINE void drop_zone(struct live_table *table, uint64_t key) {
     struct live_directory_slot *slots = table->directory;
-    uint32_t mask = table->directory_mask, hole = (uint32_t)(find_slot(table, key) - slots);
+    uint32_t mask = table->directory_mask;
+    uint32_t hole = (uint32_t)(find_slot(table, key) - slots);
     for (struct live_zone *zone = slots[hole].zone; zone->used_regions;) {
         unsigned number = (unsigned)__builtin_ctzll(zone->used_regions);
         zone->regions[number].bitmap = 0;
@@ -134,8 +138,11 @@ static NOINLINE void drop_zone(struct live_table *table, uint64_t key) {
 }
 
 static NOINLINE uint64_t pack_large(struct live_table *table, struct block block) {
-    size_t place = table->spare_large.count ? table->spare_large.items[--table->spare_large.count]
-                                            : table->large.count++;
+    size_t place;
+    if (table->spare_large.count)
+        place = table->spare_large.items[--table->spare_large.count];
+    else
+        place = table->large.count++;
     VEC_RESERVE(table->large, table->large.count);
     table->large.items[place] = block;
     return place << SIZE_BITS | LARGE;
@@ -168,8 +175,9 @@ static INLINE unsigned bits_in(uint64_t bitmap) {
 /* A heap fills in address order, so a new region is likely to end up as full as the one before. */
 static INLINE unsigned next_class(const struct live_zone *zone, unsigned number) {
     unsigned class = zone->classes[number];
-    return !class && number && zone->classes[number - 1] > 1 ? zone->classes[number - 1] - 1U
-                                                             : class + 1;
+    if (!class && number && zone->classes[number - 1] > 1)
+        return zone->classes[number - 1] - 1U;
+    return class + 1;
 }
 
 /* Returns the entries that are left. */

@@ -31,11 +31,10 @@ bool live_table_add(struct live_table *table, uint32_t heap, uint64_t address, s
                     struct block *replaced);
 bool live_table_remove(struct live_table *table, uint32_t heap, uint64_t address,
                        struct block *removed);
-/* These two are for malloc's heap. The zones that blocks start in, in order; the caller frees
- * them. */
+/* The zones that blocks of malloc's heap start in, in order. The caller frees them. */
 struct address_list live_table_zones(const struct live_table *table);
-/* Replaces `*blocks` with those that start in that zone, in order. Their origins are their sites.
- */
+/* Replaces `*blocks` with those of malloc's heap that start in that zone, in order. Their origins
+ * are their sites. */
 void live_table_list(const struct live_table *table, uint64_t zone_start,
                      struct block_list *blocks);
 void live_table_release(struct live_table *table);

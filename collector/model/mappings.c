@@ -1,11 +1,14 @@
 #include "collector/model/mappings.h"
 
 #include <search.h>
+#include <sys/param.h>
 
 /* Mappings that overlap are equal, so a search for a range finds one that it touches. */
 static int by_address(const void *left, const void *right) {
     const struct direct_mapping *a = left, *b = right;
-    return a->end <= b->start ? -1 : a->start >= b->end;
+    if (a->end <= b->start)
+        return -1;
+    return a->start >= b->end;
 }
 
 static void insert(struct mappings *mappings, struct direct_mapping mapping) {
@@ -19,15 +22,18 @@ static void insert(struct mappings *mappings, struct direct_mapping mapping) {
 
 void mappings_remove(struct mappings *mappings, struct heap *heap, uint64_t start, uint64_t end,
                      struct mapping_list *removed) {
-    struct direct_mapping gone = {start, end, 0}, **found;
-    while (start < end && (found = tfind(&gone, &mappings->tree, by_address))) {
-        struct direct_mapping *held = *found, old = *held;
+    struct direct_mapping gone = {.start = start, .end = end};
+    while (start < end) {
+        struct direct_mapping **found = tfind(&gone, &mappings->tree, by_address);
+        if (!found)
+            break;
+        struct direct_mapping *held = *found;
+        struct direct_mapping old = *held;
         tdelete(held, &mappings->tree, by_address);
         free(held);
         insert(mappings, (struct direct_mapping){old.start, start, old.stack});
         insert(mappings, (struct direct_mapping){end, old.end, old.stack});
-        struct direct_mapping part = {old.start > start ? old.start : start,
-                                      old.end < end ? old.end : end, old.stack};
+        struct direct_mapping part = {MAX(old.start, start), MIN(old.end, end), old.stack};
         heap_count_non_malloc(heap, EVENT_UNMAP, part.start, part.end - part.start, part.stack);
         if (removed)
             VEC_PUSH(*removed, part);

@@ -15,9 +15,9 @@ struct mappings {
     void *tree;
 };
 
-/* These two keep the figures in `heap`. The first replaces whatever was mapped there. */
+/* Replaces whatever was mapped there, and keeps the figures in `heap`. */
 void mappings_add(struct mappings *mappings, struct heap *heap, struct direct_mapping mapping);
-/* Appends what was there to `removed`, unless that is NULL. */
+/* Keeps the figures in `heap`. Appends what was there to `removed`, unless that is NULL. */
 void mappings_remove(struct mappings *mappings, struct heap *heap, uint64_t start, uint64_t end,
                      struct mapping_list *removed);
 /* In order. The caller frees them. */

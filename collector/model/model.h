@@ -14,8 +14,8 @@ struct folding {
     uint32_t depth; /* the return addresses that a folded stack keeps; 0 before the first fold */
     int64_t folded_stacks; /* so far; one that came back and was folded again counts twice */
     bool is_full;       /* of stacks that cannot be folded, so new ones are folded as they come */
-    bool has_cut_depth; /* in the last fold */
-    size_t bytes_after; /* the last fold */
+    bool has_cut_depth; /* the last fold halved `depth` */
+    size_t bytes_after; /* what the stacks took after the last fold */
 };
 
 struct model {

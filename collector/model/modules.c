@@ -17,7 +17,9 @@ static size_t first_ending_after(const struct modules *modules, uint64_t address
 
 const struct loaded_module *modules_find(const struct modules *modules, uint64_t address) {
     size_t at = first_ending_after(modules, address);
-    return at < modules->count && modules->items[at].start <= address ? &modules->items[at] : NULL;
+    if (at == modules->count || modules->items[at].start > address)
+        return NULL;
+    return &modules->items[at];
 }
 
 void modules_add(struct modules *modules, struct loaded_module module) {

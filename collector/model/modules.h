@@ -15,5 +15,5 @@ struct modules {
 
 /* Replaces whatever was loaded in that range. */
 void modules_add(struct modules *modules, struct loaded_module module);
-/* Or NULL. */
+/* The module that holds `address`, or NULL. */
 const struct loaded_module *modules_find(const struct modules *modules, uint64_t address);

@@ -6,17 +6,19 @@
 enum { HEAP_LIMIT = 1000 };
 
 static bool has_room_for(const struct names *names, const char *name) {
-    for (size_t i = 0; names->list.count >= HEAP_LIMIT && i < HEAP_LIMIT; i++)
+    if (names->list.count < HEAP_LIMIT)
+        return true;
+    for (size_t i = 0; i < HEAP_LIMIT; i++)
         if (!strncmp(names->list.items[i], name, HEAP_NAME_BYTES - 1))
             return true;
-    return names->list.count < HEAP_LIMIT;
+    return false;
 }
 
 static uint16_t number_of(struct named_heaps *named, const char *name) {
-    name = has_room_for(&named->names, name) ? name : "(further heaps)";
-    return (uint16_t)(names_add(&named->names, &named->arena, name,
-                                strnlen(name, HEAP_NAME_BYTES - 1)) +
-                      1);
+    if (!has_room_for(&named->names, name))
+        name = "(further heaps)";
+    size_t length = strnlen(name, HEAP_NAME_BYTES - 1);
+    return (uint16_t)(names_add(&named->names, &named->arena, name, length) + 1);
 }
 
 static void count(struct named_heaps *named, struct heap *heap, enum event_kind kind,
@@ -30,7 +32,8 @@ bool named_heaps_alloc(struct named_heaps *named, struct heap *heap, const char 
     if (size >= (uint64_t)(FIGURE_LIMIT - named->live_bytes))
         return false;
     uint16_t number = number_of(named, name);
-    struct block block = {size, 0, heap_stack_at(heap, path, ENTRY_NONE, number)}, replaced;
+    struct block block = {.size = size, .site = heap_stack_at(heap, path, ENTRY_NONE, number)};
+    struct block replaced;
     if (live_table_add(&named->table, number, address, block, &replaced))
         count(named, heap, EVENT_NAMED_FREE, address, replaced);
     count(named, heap, EVENT_NAMED_ALLOC, address, block);

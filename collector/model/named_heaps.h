@@ -10,10 +10,11 @@ struct named_heaps {
     int64_t live_bytes;
 };
 
-/* These two keep the figures in `heap`. `name` need not end with a NUL. The first is false, and
- * does nothing, if the size is past all reason. */
+/* Keeps the figures in `heap`. `name` need not end with a NUL. It is false, and does nothing, if
+ * the size is past all reason. */
 bool named_heaps_alloc(struct named_heaps *named, struct heap *heap, const char *name,
                        uint64_t address, uint64_t size, uint32_t path);
+/* Keeps the figures in `heap`. `name` need not end with a NUL. */
 void named_heaps_free(struct named_heaps *named, struct heap *heap, const char *name,
                       uint64_t address);
 /* By a stack's `named_heap`; NULL for 0. */

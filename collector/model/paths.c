@@ -41,8 +41,9 @@ uint32_t paths_extend(struct paths *paths, uint32_t caller, uint64_t address,
                       const struct loaded_module *module) {
     if (module && module->is_shim)
         return caller;
-    struct location location = module ? (struct location){{address - module->bias}, module->file}
-                                      : (struct location){{address}, 0};
+    struct location location = {.offset = address};
+    if (module)
+        location = (struct location){.offset = address - module->bias, .file = module->file};
     return paths_find_or_add(paths, (struct path){caller, location_id(paths, location)});
 }
 
@@ -59,7 +60,9 @@ uint32_t paths_add_line(struct paths *paths, const struct source_line *line) {
 }
 
 uint32_t paths_fold(struct paths *paths, uint32_t path, uint32_t depth) {
-    uint32_t locations[FOLD_DEPTH_LIMIT], count = 0, rest = path;
+    uint32_t locations[FOLD_DEPTH_LIMIT];
+    uint32_t count = 0;
+    uint32_t rest = path;
     for (; count < depth && count < FOLD_DEPTH_LIMIT && rest >= STACK_FIRST_ID;
          rest = paths_at(paths, rest)->caller)
         locations[count++] = paths_at(paths, rest)->location;
@@ -81,11 +84,13 @@ struct stable_array paths_keep_only(struct paths *paths, uint32_t *numbers) {
     paths->list = (struct stable_array){0};
     index_release(&paths->by_caller);
     for (uint32_t path = 0; path < end; path++) {
-        const struct path *kept =
-            path >= STACK_FIRST_ID && numbers[path] ? paths_in(&old, path) : NULL;
-        numbers[path] =
-            kept ? paths_find_or_add(paths, (struct path){numbers[kept->caller], kept->location})
-                 : path;
+        if (path >= STACK_FIRST_ID && numbers[path]) {
+            const struct path *kept = paths_in(&old, path);
+            numbers[path] =
+                paths_find_or_add(paths, (struct path){numbers[kept->caller], kept->location});
+        } else {
+            numbers[path] = path;
+        }
     }
     return old;
 }

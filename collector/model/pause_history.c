@@ -1,6 +1,8 @@
 #include "collector/model/pause_history.h"
 #include "base/text.h"
 
+#include <sys/param.h>
+
 void pause_history_toggle(struct pause_history *history, int64_t now_ms) {
     if (history->is_paused) {
         history->ended_ms = pause_history_total_ms(history, now_ms);
@@ -19,7 +21,8 @@ int64_t pause_history_total_ms(const struct pause_history *history, int64_t now_
 }
 
 void pause_history_describe(const struct pause_history *history, struct buffer *out) {
-    int64_t count = history->count, first = count > PAUSES_LISTED ? count - PAUSES_LISTED : 0;
+    int64_t count = history->count;
+    int64_t first = MAX(count - PAUSES_LISTED, 0);
     if (first)
         buffer_printf(out, " %s times, lately", text_count(count, false).text);
     for (int64_t i = first; i < count; i++) {

@@ -23,7 +23,9 @@ COLD uint64_t sample_stored_size(struct sampling *sampling, uint64_t size);
 COLD struct weight sample_weight(const struct sampling *sampling, uint64_t stored_size);
 
 static INLINE uint64_t sampling_stored_size(struct sampling *sampling, uint64_t size) {
-    return LIKELY(!sampling->interval_bytes) ? size : sample_stored_size(sampling, size);
+    if (LIKELY(!sampling->interval_bytes))
+        return size;
+    return sample_stored_size(sampling, size);
 }
 
 static INLINE uint64_t sampling_true_size(const struct sampling *sampling, uint64_t stored_size) {
@@ -31,7 +33,7 @@ static INLINE uint64_t sampling_true_size(const struct sampling *sampling, uint6
 }
 
 static INLINE struct weight sampling_weight(const struct sampling *sampling, uint64_t stored_size) {
-    return LIKELY(!sampling->interval_bytes)
-               ? (struct weight){stored_size, (int64_t)stored_size, 1, 0}
-               : sample_weight(sampling, stored_size);
+    if (LIKELY(!sampling->interval_bytes))
+        return (struct weight){.size = stored_size, .bytes = (int64_t)stored_size, .blocks = 1};
+    return sample_weight(sampling, stored_size);
 }

@@ -96,7 +96,8 @@ static uint32_t adopt(struct sites *sites, const struct age_clock *clock, uint32
                       uint32_t thread) {
     if (stack >= sites->first_parked.count)
         return 0;
-    for (uint32_t *link = &sites->first_parked.items[stack], id; (id = *link);) {
+    for (uint32_t *link = &sites->first_parked.items[stack]; *link;) {
+        uint32_t id = *link;
         struct site *site = &sites->list.items[id - 1];
         assert(site->stack == stack && site->next_parked != SITE_RETIRED);
         if (site->ages.newest.last_ms < clock->now_ms) {
@@ -115,8 +116,10 @@ static uint32_t new_site(struct sites *sites, const struct age_clock *clock, uin
     uint32_t id = adopt(sites, clock, stack, thread);
     if (id)
         return id - 1;
-    id = sites->spare.count ? sites->spare.items[--sites->spare.count]
-                            : (uint32_t)sites->list.count++;
+    if (sites->spare.count)
+        id = sites->spare.items[--sites->spare.count];
+    else
+        id = (uint32_t)sites->list.count++;
     VEC_RESERVE(sites->list, sites->list.count);
     sites->list.items[id] = (struct site){.ages.newest.first_ms = clock->now_ms,
                                           .stack = stack,
@@ -141,7 +144,8 @@ void sites_sweep(struct sites *sites) {
     VEC_EACH (thread, sites->threads)
         sweep_thread(sites, thread);
     VEC_EACH (first, sites->first_parked) {
-        for (uint32_t *link = first, id; (id = *link);) {
+        for (uint32_t *link = first; *link;) {
+            uint32_t id = *link;
             if (sites_drop_if_empty(sites, id - 1))
                 *link = sites->list.items[id - 1].next_parked;
             else

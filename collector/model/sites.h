@@ -46,7 +46,7 @@ void sites_name_thread(struct sites *sites, uint32_t tid, const char *name, bool
 /* In a forked child, which has none of its parent's threads. */
 void sites_end_all_threads(struct sites *sites);
 
-/* The result is valid until that thread ends, or the next sweep. It may make one. */
+/* The result is valid until that thread ends, or the next sweep. This call may itself sweep. */
 uint32_t sites_find_or_add(struct sites *sites, const struct age_clock *clock, uint32_t thread,
                            uint32_t stack);
 /* True if it had no live block, and is gone. */

@@ -34,8 +34,11 @@ uint32_t stack_table_find_or_add(struct stack_table *table, uint32_t path, enum 
             if (is_stack(&table->items[id], &wanted))
                 return id;
     }
-    uint32_t id =
-        table->vacant.count ? table->vacant.items[--table->vacant.count] : (uint32_t)table->count++;
+    uint32_t id;
+    if (table->vacant.count)
+        id = table->vacant.items[--table->vacant.count];
+    else
+        id = (uint32_t)table->count++;
     VEC_RESERVE(*table, table->count);
     table->items[id] = wanted;
     enter(table, id);
@@ -86,9 +89,10 @@ void stack_table_release(struct stack_table *table) {
 
 NOINLINE struct counters *stack_table_saved(struct stack_table *table, struct heap_stack *stack) {
     if (!stack->saved) {
-        stack->saved =
-            1 + (table->spare_saved.count ? table->spare_saved.items[--table->spare_saved.count]
-                                          : (uint32_t)table->saved.count++);
+        if (table->spare_saved.count)
+            stack->saved = 1 + table->spare_saved.items[--table->spare_saved.count];
+        else
+            stack->saved = 1 + (uint32_t)table->saved.count++;
         VEC_RESERVE(table->saved, table->saved.count);
         table->saved.items[stack->saved - 1] = (struct counters){0};
     }
@@ -105,9 +109,11 @@ NOINLINE int64_t *stack_table_full_histogram(struct stack_table *table, struct h
         full.counts[stack->only_size_class] = stack->now.allocated_blocks;
         for (unsigned class = SIZE_CLASSES + 1; class < HISTOGRAM_CLASSES; class ++)
             full.counts[class] = stack->histogram >> shift_of(class) & LIFETIME_MASK;
-        uint32_t number = table->spare_histograms.count
-                              ? table->spare_histograms.items[--table->spare_histograms.count]
-                              : (uint32_t)table->histograms.count++;
+        uint32_t number;
+        if (table->spare_histograms.count)
+            number = table->spare_histograms.items[--table->spare_histograms.count];
+        else
+            number = (uint32_t)table->histograms.count++;
         VEC_RESERVE(table->histograms, table->histograms.count);
         table->histograms.items[number] = full;
         stack->histogram = HISTOGRAM_IS_FULL | number;
@@ -142,8 +148,8 @@ uint64_t stack_table_read_histogram(const struct stack_table *table, const struc
     counts[SIZE_CLASSES] = stack->now.allocated_blocks - stack->now.live_blocks;
     for (unsigned class = SIZE_CLASSES + 1; stack->histogram && class < HISTOGRAM_CLASSES;
          class ++) {
-        counts[class] =
-            is_full ? counts[class] : stack->histogram >> shift_of(class) & LIFETIME_MASK;
+        if (!is_full)
+            counts[class] = stack->histogram >> shift_of(class) & LIFETIME_MASK;
         counts[SIZE_CLASSES] -= counts[class];
         classes |= (uint64_t)(counts[class] != 0) << class;
     }

@@ -28,10 +28,10 @@ struct counters {
 #define HISTOGRAM_IS_FULL (1U << 31)
 
 struct heap_stack {
-    uint64_t
-        peak_serial; /* its saved counters are for this peak; at any later one, they were `now` */
-    uint32_t path;   /* or STACK_VACANT */
-    uint32_t saved;  /* from 1; 0 while they are all zero */
+    /* Its saved counters are for this peak; at any later one, they were `now`. */
+    uint64_t peak_serial;
+    uint32_t path;  /* or STACK_VACANT */
+    uint32_t saved; /* from 1; 0 while they are all zero */
     /* With HISTOGRAM_IS_FULL, the number of its histogram. Until then all its blocks are of
      * `only_size_class`, and this has four bits for each lifetime class after the first. The first
      * is never counted, as it is the rest of the frees. */

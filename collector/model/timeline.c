@@ -1,6 +1,7 @@
 #include "collector/model/timeline.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 enum { FIRST_PERIOD_MS = 2, STACKS_SCANNED_PER_MS = 500 };
 
@@ -9,10 +10,15 @@ static void take_shares(struct kept_point *kept, const struct heap *heap, bool a
     uint32_t used = 0;
     for (uint32_t id = 0; id < heap->stacks.count; id++) {
         const struct heap_stack *stack = &heap->stacks.items[id];
-        int64_t bytes = (at_peak ? heap_stack_at_peak(heap, stack) : &stack->now)->live_bytes;
-        if (bytes <= (used == TIMELINE_SHARE_LIMIT ? kept->shares[used - 1].bytes : 0))
+        const struct counters *counters = at_peak ? heap_stack_at_peak(heap, stack) : &stack->now;
+        int64_t bytes = counters->live_bytes;
+        bool is_full = used == TIMELINE_SHARE_LIMIT;
+        int64_t bytes_to_beat = is_full ? kept->shares[used - 1].bytes : 0;
+        if (bytes <= bytes_to_beat)
             continue;
-        uint32_t at = used < TIMELINE_SHARE_LIMIT ? used++ : used - 1;
+        if (!is_full)
+            used++;
+        uint32_t at = used - 1;
         for (; at && kept->shares[at - 1].bytes < bytes; at--)
             kept->shares[at] = kept->shares[at - 1];
         kept->shares[at] = (struct share){id, bytes};
@@ -44,12 +50,14 @@ void timeline_restart(struct timeline *timeline, const struct heap *heap, int64_
 static void halve(struct timeline *timeline, int64_t now_ms) {
     struct kept_point *points = timeline->points.items;
     timeline->points.count /= 2;
-    for (size_t i = 1; i < timeline->points.count; i++)
-        points[i] = points[2 * i - (points[2 * i - 1].point.share_count &&
-                                    !points[2 * i].point.share_count)];
+    for (size_t i = 1; i < timeline->points.count; i++) {
+        size_t chosen = 2 * i;
+        if (points[chosen - 1].point.share_count && !points[chosen].point.share_count)
+            chosen--;
+        points[i] = points[chosen];
+    }
     int64_t spacing_ms = (now_ms - points[0].point.time_ms) / (int64_t)timeline->points.count;
-    timeline->period_ms =
-        spacing_ms > 2 * timeline->period_ms ? spacing_ms : 2 * timeline->period_ms;
+    timeline->period_ms = MAX(spacing_ms, 2 * timeline->period_ms);
 }
 
 /* While the program is idle the shares stand, and half a million stacks are not looked at again. */
@@ -86,10 +94,11 @@ void timeline_add_point(struct timeline *timeline, const struct heap *heap, int6
 const struct point *timeline_recent_point(const struct timeline *timeline,
                                           const struct heap *heap) {
     enum { LONGEST_MS = 10 * 60 * 1000 };
-    const struct kept_point *first = timeline->points.items, *found = newest(timeline);
-    int64_t now_ms = heap->clock.now_ms, half_ms = (now_ms - first->point.time_ms) / 2;
-    while (found > first &&
-           now_ms - found->point.time_ms < (half_ms < LONGEST_MS ? half_ms : LONGEST_MS))
+    const struct kept_point *first = timeline->points.items;
+    const struct kept_point *found = newest(timeline);
+    int64_t now_ms = heap->clock.now_ms;
+    int64_t half_ms = (now_ms - first->point.time_ms) / 2;
+    while (found > first && now_ms - found->point.time_ms < MIN(half_ms, LONGEST_MS))
         found--;
     return &found->point;
 }
@@ -106,24 +115,31 @@ static bool is_before(const struct point *point, const struct point *peak) {
     return point->time_ms <= peak->time_ms && point->allocated_blocks < peak->allocated_blocks;
 }
 
-void timeline_copy_to(const struct timeline *timeline, const struct heap *heap, int64_t rss_bytes,
-                      struct snapshot *snapshot) {
-    struct kept_point last = {.point = present(timeline, heap, rss_bytes)},
-                      peak = {.point = {heap->peak_ms, heap->peak_bytes, .is_peak = true}};
-    take_shares(&last, heap, false);
-    take_shares(&peak, heap, true);
+/* All of it but its RSS. */
+static void describe_peak(struct kept_point *peak, const struct heap *heap) {
+    *peak = (struct kept_point){
+        .point = {.time_ms = heap->peak_ms, .live_bytes = heap->peak_bytes, .is_peak = true}};
+    take_shares(peak, heap, true);
     VEC_EACH (stack, heap->stacks) {
         if (stack->entry_point == ENTRY_NONE)
             continue;
-        peak.point.allocated_bytes += heap_stack_at_peak(heap, stack)->allocated_bytes;
-        peak.point.allocated_blocks += heap_stack_at_peak(heap, stack)->allocated_blocks;
+        peak->point.allocated_bytes += heap_stack_at_peak(heap, stack)->allocated_bytes;
+        peak->point.allocated_blocks += heap_stack_at_peak(heap, stack)->allocated_blocks;
     }
+}
+
+void timeline_copy_to(const struct timeline *timeline, const struct heap *heap, int64_t rss_bytes,
+                      struct snapshot *snapshot) {
+    struct kept_point last = {.point = present(timeline, heap, rss_bytes)};
+    take_shares(&last, heap, false);
+    struct kept_point peak;
+    describe_peak(&peak, heap);
     const struct kept_point *points = timeline->points.items;
     size_t at = 0;
     for (; at < timeline->points.count && (!at || is_before(&points[at].point, &peak.point)); at++)
         copy_point(snapshot, &points[at]);
-    peak.point.rss_bytes =
-        (at < timeline->points.count ? &points[at] : &last)->point.rss_bytes; /* the nearest */
+    const struct kept_point *after_peak = at < timeline->points.count ? &points[at] : &last;
+    peak.point.rss_bytes = after_peak->point.rss_bytes;
     copy_point(snapshot, &peak);
     for (; at < timeline->points.count; at++)
         copy_point(snapshot, &points[at]);

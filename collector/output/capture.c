@@ -71,7 +71,8 @@ static void describe(struct stack_entry *entry, struct snapshot *snapshot,
     entry->entry_point = from->entry_point;
     *stack = (struct stack){.heap = named_heaps_name(&model->named_heaps, from->named_heap),
                             .allocator = entry_point_symbol(from->entry_point)};
-    snapshot->has_figures |= stack->heap ? NAMED_FIGURES : 0;
+    if (stack->heap)
+        snapshot->has_figures |= NAMED_FIGURES;
     int64_t *figures = stack->figures;
     if (from->entry_point == ENTRY_NONE) {
         figures[stack->heap ? NAMED_BYTES : MAPPED_BYTES] = counters->non_malloc_bytes;
@@ -97,7 +98,8 @@ static void describe_present(struct stack_entry *entry, struct snapshot *snapsho
     struct at_fork at_fork = heap_stack_at_fork(&model->heap, id);
     entry->stack.bytes_at_fork = at_fork.bytes;
     entry->stack.blocks_at_fork = at_fork.blocks;
-    int64_t counts[HISTOGRAM_CLASSES], *to = entry->counts;
+    int64_t counts[HISTOGRAM_CLASSES];
+    int64_t *to = entry->counts;
     entry->stack.histogram =
         (struct histogram){stack_table_read_histogram(table, &table->items[id], counts), to};
     for (uint64_t left = entry->stack.histogram.classes; left; left &= left - 1)
@@ -181,7 +183,7 @@ void capture_add_ending(struct capture *capture, const struct process *process) 
     } else if (process->ending == ENDING_SIGNAL) {
         snapshot_set(snapshot, FACT_EXIT_SIGNAL, code);
         text = arena_printf(&snapshot->arena, "%s %d (SIG%s)", text, code,
-                            sigabbrev_np(code) ? sigabbrev_np(code) : "RT");
+                            text_or(sigabbrev_np(code), "RT"));
     }
     snapshot_set_text(snapshot, TEXT_ENDING, text);
 }
@@ -194,7 +196,8 @@ void capture_add_peak(struct capture *capture, const struct process *process,
     for (uint32_t id = 0; id < model->heap.stacks.count; id++) {
         const struct counters *counters =
             heap_stack_at_peak(&model->heap, &model->heap.stacks.items[id]);
-        capture->peak->has_figures |= model->heap.stacks.items[id].named_heap ? NAMED_FIGURES : 0;
+        if (model->heap.stacks.items[id].named_heap)
+            capture->peak->has_figures |= NAMED_FIGURES;
         if (!counters->allocated_blocks && !counters->non_malloc_bytes)
             continue;
         describe(&entry, capture->peak, model, id, counters);
@@ -206,8 +209,9 @@ void capture_add_peak(struct capture *capture, const struct process *process,
 }
 
 void capture_add_pinned(struct capture *capture, uint32_t stack, int64_t bytes) {
-    uint32_t number =
-        stack < capture->numbers.count ? capture->numbers.items[stack] : CAPTURE_ABSENT;
+    if (stack >= capture->numbers.count)
+        return;
+    uint32_t number = capture->numbers.items[stack];
     if (number == CAPTURE_PACKED) {
         VEC_PUSH(capture->now_stacks.pinned, (struct pinned){stack, bytes});
         capture->now_stacks.packed_totals[PINNED_BYTES] += bytes;
@@ -264,8 +268,9 @@ static struct capture start_capture(const struct process *process, const struct 
 /* On entry `numbers` is not 0 for the stacks that must be spelled out. */
 static void add_stacks(struct capture *capture, const struct model *model, unsigned options) {
     const struct heap *heap = &model->heap;
-    struct sites_by_stack lists =
-        options & CAPTURE_AGES ? list_sites(capture->now, heap) : (struct sites_by_stack){0};
+    struct sites_by_stack lists = {0};
+    if (options & CAPTURE_AGES)
+        lists = list_sites(capture->now, heap);
     struct stack_entry entry = {0};
     for (uint32_t id = 0; id < heap->stacks.count; id++) {
         uint32_t *number = &capture->numbers.items[id];
@@ -298,8 +303,8 @@ struct capture capture_present(const struct process *process, const struct model
     for (uint32_t i = 0; i < process->program.ancestor_count; i++)
         VEC_PUSH(now->ancestors, process->program.ancestors[i]);
     capture.now_stacks.is_forked = now->ancestors.count;
-    timeline_copy_to(&model->timeline, &model->heap,
-                     snapshot_knows(now, FACT_RSS_BYTES) ? now->facts[FACT_RSS_BYTES] : -1, now);
+    int64_t rss_bytes = snapshot_knows(now, FACT_RSS_BYTES) ? now->facts[FACT_RSS_BYTES] : -1;
+    timeline_copy_to(&model->timeline, &model->heap, rss_bytes, now);
     capture.numbers.count = capture.numbers.capacity = model->heap.stacks.count;
     uint32_t *numbers = capture.numbers.items = must_calloc(capture.numbers.count, sizeof *numbers);
     VEC_EACH (point, now->timeline)

@@ -13,8 +13,9 @@ struct capture {
     struct snapshot *peak; /* NULL unless capture_add_peak was called */
     struct stack_set now_stacks, peak_stacks;
     struct stable_array paths; /* borrowed from the model */
-    VEC(uint32_t) numbers; /* by the model's stack: its number in `now`, or one of the two above */
-    bool is_short_lived;   /* it is of a descendant that has not run for long */
+    /* By the model's stack: its number in `now`, or CAPTURE_PACKED, or CAPTURE_ABSENT. */
+    VEC(uint32_t) numbers;
+    bool is_short_lived; /* it is of a descendant that has not run for long */
 };
 
 enum capture_option {
@@ -29,8 +30,9 @@ void capture_add_peak(struct capture *capture, const struct process *process,
                       const struct model *model);
 /* In rising order of the model's stacks. */
 void capture_add_pinned(struct capture *capture, uint32_t stack, int64_t bytes);
-/* These two are for any thread. */
+/* Any thread may call it. */
 void capture_add_no_scan(struct capture *capture, enum message_kind kind, const char *cause);
+/* Any thread may call it. */
 void capture_release(struct capture *capture);
 
 /* For the event log: those stacks, spelled out, with no figures. */

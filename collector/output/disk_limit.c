@@ -46,12 +46,14 @@ static bool has_room_for_events(const struct disk_limit *limit, struct disk_use 
 /* Returns the use after it. Nothing is removed for events that will be refused. */
 static struct disk_use make_room(const struct disk_limit *limit, int folder_fd,
                                  struct disk_use more) {
-    int64_t ledger_bytes = disk_bytes_for(sizeof more),
-            room = limit->bytes - ledger_bytes - more.bytes;
-    struct disk_use use = more.event_bytes ? pruning_reduce_to(folder_fd, INT64_MAX / 4, INT64_MAX)
-                                           : (struct disk_use){0};
+    enum { SPARE_PART = 8 }; /* it prunes 1/N of the limit more than it must */
+    int64_t ledger_bytes = disk_bytes_for(sizeof more);
+    int64_t room = limit->bytes - ledger_bytes - more.bytes;
+    struct disk_use use = {0};
+    if (more.event_bytes) /* with a target so high, it only counts */
+        use = pruning_reduce_to(folder_fd, INT64_MAX / 4, INT64_MAX);
     if (has_room_for_events(limit, use, more))
-        use = pruning_reduce_to(folder_fd, room - limit->bytes / 8, room);
+        use = pruning_reduce_to(folder_fd, room - limit->bytes / SPARE_PART, room);
     use.bytes += ledger_bytes;
     return use;
 }
@@ -59,8 +61,8 @@ static struct disk_use make_room(const struct disk_limit *limit, int folder_fd,
 bool disk_limit_begin(struct disk_limit *limit, struct disk_use more) {
     if (!limit->bytes)
         return true;
-    int dir_fd = output_dir_descriptor(limit->dir),
-        folder_fd = openat(dir_fd, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int dir_fd = output_dir_descriptor(limit->dir);
+    int folder_fd = openat(dir_fd, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
     limit->ledger_fd = open_ledger(folder_fd);
     limit->holds_ledger = lock_soon(limit->ledger_fd);
     struct disk_use use;
@@ -69,8 +71,8 @@ bool disk_limit_begin(struct disk_limit *limit, struct disk_use more) {
         use = make_room(limit, folder_fd, more);
     close(folder_fd);
     close(dir_fd);
-    bool has_room = is_within(use.bytes, more.bytes, limit->bytes),
-         is_admitted = !more.event_bytes || (has_room && has_room_for_events(limit, use, more));
+    bool has_room = is_within(use.bytes, more.bytes, limit->bytes);
+    bool is_admitted = !more.event_bytes || (has_room && has_room_for_events(limit, use, more));
     if (is_admitted)
         use = (struct disk_use){use.bytes + more.bytes, use.event_bytes + more.event_bytes};
     if (is_admitted && !has_room && !limit->has_complained) {

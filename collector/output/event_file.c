@@ -25,8 +25,12 @@ static bool create(struct event_file *file, struct output_dir *dir, const struct
 
 void event_file_append(struct event_file *file, struct output_dir *dir, struct log *log,
                        const struct buffer *packets) {
-    if (!(file->fd < 0 ? create(file, dir, packets)
-                       : file_write_all(file->fd, packets->items, packets->count)))
+    bool ok;
+    if (file->fd < 0)
+        ok = create(file, dir, packets);
+    else
+        ok = file_write_all(file->fd, packets->items, packets->count);
+    if (!ok)
         event_file_give_up(file, log, strerror(errno));
 }
 

@@ -33,8 +33,8 @@ void events_release(struct events *events) {
 }
 
 static void submit(struct events *events, struct job job) {
-    while (writer_backlog(events->writer) >
-           LONGEST_BACKLOG) { /* the program waits, rather than lose events */
+    /* The program waits, rather than lose events. */
+    while (writer_backlog(events->writer) > LONGEST_BACKLOG) {
         process_beat(events->process);
         sleep_ms(1);
     }
@@ -67,9 +67,9 @@ int64_t events_tick(struct events *events) {
     submit_baseline(events);
     const struct event_encoder *encoder = &events->log.encoder;
     /* What other threads do after the exit snapshot is no part of it, nor of the log. */
-    int64_t due_ms = events->process->ending == ENDING_NONE && encoder->count
-                         ? encoder->first_ms + PACKET_MS - events->model->heap.clock.now_ms
-                         : INT64_MAX;
+    int64_t due_ms = INT64_MAX;
+    if (events->process->ending == ENDING_NONE && encoder->count)
+        due_ms = encoder->first_ms + PACKET_MS - events->model->heap.clock.now_ms;
     if (encoder->count < PACKET_EVENTS && due_ms > 0)
         return due_ms;
     flush(events, false);

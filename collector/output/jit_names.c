@@ -25,7 +25,7 @@ static bool is_trusted(const struct stat *map, const struct process *process) {
 
 static int by_address(const void *left, const void *right) {
     const struct perf_query *a = left, *b = right;
-    return (a->address > b->address) - (a->address < b->address);
+    return ORDER(a->address, b->address);
 }
 
 static void take_answers(struct jit_names *jit, struct snapshot *names, struct frame_list *frames) {
@@ -47,11 +47,15 @@ bool jit_names_update(struct jit_names *jit, const struct process *process, stru
     char path[64];
     snprintf(path, sizeof path, "/tmp/perf-%d.map", process->inner_pid);
     int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-    int fd = *process->remote.root ? file_open_beneath(process->remote.root_fd, path, flags)
-                                   : open(path, flags);
+    int fd;
+    if (*process->remote.root)
+        fd = file_open_beneath(process->remote.root_fd, path, flags);
+    else
+        fd = open(path, flags);
     struct stat status;
-    FILE *file =
-        fd >= 0 && !fstat(fd, &status) && is_trusted(&status, process) ? fdopen(fd, "r") : NULL;
+    FILE *file = NULL;
+    if (fd >= 0 && !fstat(fd, &status) && is_trusted(&status, process))
+        file = fdopen(fd, "r");
     if (!file) {
         if (fd >= 0)
             close(fd);

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/param.h>
 
 enum { EARLY_BYTES = 1 << 16, LIMIT_BYTES = 4 << 20, TERMINAL_FD = STDOUT_FILENO };
 
@@ -66,9 +67,12 @@ void log_close(void) {
 
 /* Every worker has a log, so each may take only a sliver of MTRACE_DISK. */
 static off_t limit_of(const struct log *log) {
-    uint64_t disk_bytes = log->process->program.settings.disk_bytes,
-             share = disk_bytes / 1024 + 3072;
-    return disk_bytes && share < LIMIT_BYTES ? (off_t)share : LIMIT_BYTES;
+    enum { DISK_PART = 1024, LEAST_BYTES = 3072 };
+    uint64_t disk_bytes = log->process->program.settings.disk_bytes;
+    if (!disk_bytes)
+        return LIMIT_BYTES;
+    uint64_t share = disk_bytes / DISK_PART + LEAST_BYTES;
+    return (off_t)MIN(share, (uint64_t)LIMIT_BYTES);
 }
 
 static void append(struct log *log, const struct buffer *line) {
@@ -86,8 +90,9 @@ static void append(struct log *log, const struct buffer *line) {
 void log_line(struct log *log, enum audience audience, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    struct buffer message = text_format_safe(PATH_MAX, format, args), line = {0};
+    struct buffer message = text_format_safe(PATH_MAX, format, args);
     va_end(args);
+    struct buffer line = {0};
     buffer_printf(&line, "%.3f %s\n", (double)process_now_ms(log->process) / 1000,
                   buffer_text(&message));
     append(log, &line);

@@ -9,6 +9,7 @@
 #include "symbols/resolver.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 /* What a confined child has found for the new locations of one module, in their order. */
 struct batch {
@@ -42,9 +43,12 @@ struct naming *naming_new(const struct program *program, const struct paths *pat
 }
 
 void naming_set_root(struct naming *naming, const struct remote *remote) {
-    naming->search =
-        (struct debug_search){.skips_glibc_lines = true, *remote->root ? remote->root : NULL};
-    naming->root_fd = *remote->root ? remote->root_fd : -1;
+    naming->search = (struct debug_search){.skips_glibc_lines = true};
+    naming->root_fd = -1;
+    if (*remote->root) {
+        naming->search.sysroot = remote->root;
+        naming->root_fd = remote->root_fd;
+    }
 }
 
 /* A large file is only mapped, and may have been rewritten in place since. */
@@ -173,6 +177,11 @@ struct walk {
     uint16_t steps_left;    /* before the depth limit */
 };
 
+/* Where a location's frames start in `naming->frames`. */
+static INLINE uint32_t first_frame_of(const struct naming *naming, uint32_t location) {
+    return location ? naming->ends.items[location - 1] : 0;
+}
+
 static INLINE bool next_frame(const struct named_snapshot *named, struct walk *walk,
                               uint32_t *frame) {
     const struct naming *naming = named->naming;
@@ -183,8 +192,7 @@ static INLINE bool next_frame(const struct named_snapshot *named, struct walk *w
         return ending != STACK_WHOLE;
     }
     const struct path *step = paths_in(named->paths, walk->path);
-    uint32_t at =
-        (step->location ? naming->ends.items[step->location - 1] : 0) + walk->frames_passed++;
+    uint32_t at = first_frame_of(naming, step->location) + walk->frames_passed++;
     *frame = naming->frames.items[at];
     if (at + 1 == naming->ends.items[step->location] || walk->frames_passed == UINT16_MAX)
         *walk = (struct walk){step->caller, 0, walk->steps_left - 1};
@@ -194,7 +202,8 @@ static INLINE bool next_frame(const struct named_snapshot *named, struct walk *w
 /* Passes the frames that are part of the call. One of those may name the allocator. */
 static struct walk start_walk(const struct named_snapshot *named, uint32_t path,
                               const char **allocator) {
-    struct walk walk = {path, 0, (uint16_t)named->naming->depth}, ahead = walk;
+    struct walk walk = {path, 0, (uint16_t)named->naming->depth};
+    struct walk ahead = walk;
     for (uint32_t id; next_frame(named, &ahead, &id); walk = ahead) {
         const struct frame *frame = &named->naming->names->frames.items[id];
         if (!is_part_of_call(frame))
@@ -234,8 +243,8 @@ static void move_to(struct speller *speller, const struct named_snapshot *named,
     struct frame_list *frames = &speller->outermost_first;
     for (frames->count = speller->levels.items[kept - 1].end; speller->fresh.count;) {
         path = speller->fresh.items[--speller->fresh.count];
-        uint32_t location = paths_in(named->paths, path)->location,
-                 first = location ? naming->ends.items[location - 1] : 0;
+        uint32_t location = paths_in(named->paths, path)->location;
+        uint32_t first = first_frame_of(naming, location);
         for (uint32_t at = naming->ends.items[location]; at > first;)
             VEC_PUSH(*frames, naming->frames.items[--at]);
         VEC_PUSH(speller->levels, (struct level){path, (uint32_t)frames->count});
@@ -247,13 +256,13 @@ static void spell(struct speller *speller, const struct named_snapshot *named, u
                   struct stack *stack) {
     struct walk walk = start_walk(named, path, &stack->allocator);
     move_to(speller, named, walk.path);
-    size_t steps = speller->levels.count - 1,
-           beyond_depth = steps > walk.steps_left ? steps - walk.steps_left : 0,
-           end = speller->outermost_first.count - walk.frames_passed,
-           count = end - speller->levels.items[beyond_depth].end;
-    uint32_t ending =
-        beyond_depth || count > STACK_DEPTH_LIMIT / 2 ? STACK_CUT : speller->levels.items[0].path;
-    count = count < STACK_DEPTH_LIMIT / 2 ? count : STACK_DEPTH_LIMIT / 2;
+    size_t steps = speller->levels.count - 1;
+    size_t beyond_depth = steps > walk.steps_left ? steps - walk.steps_left : 0;
+    size_t end = speller->outermost_first.count - walk.frames_passed;
+    size_t count = end - speller->levels.items[beyond_depth].end;
+    bool is_cut = beyond_depth || count > STACK_DEPTH_LIMIT / 2;
+    uint32_t ending = is_cut ? STACK_CUT : speller->levels.items[0].path;
+    count = MIN(count, STACK_DEPTH_LIMIT / 2);
     VEC_RESERVE(speller->result, count + 1);
     uint32_t *restrict frames = stack->frames = speller->result.items;
     for (size_t i = 0; i < count; i++)
@@ -324,7 +333,8 @@ static bool next_frame_until_main(const void *named, uint64_t *position, uint32_
         uint32_t callers = 0, unused;
         while (callers < STARTUP_FRAME_LIMIT && next_frame(named, &ahead, &unused))
             callers++;
-        walk = callers < STARTUP_FRAME_LIMIT ? ahead : walk;
+        if (callers < STARTUP_FRAME_LIMIT)
+            walk = ahead;
     }
     memcpy(position, &walk, sizeof walk);
     return has_frame;

@@ -11,14 +11,14 @@ struct naming *naming_new(const struct program *program, const struct paths *pat
 void naming_set_root(struct naming *naming, const struct remote *remote);
 /* Resolves those of the first `location_count` locations that are new. */
 void naming_resolve(struct naming *naming, uint32_t location_count);
-/* The same, as far as it takes no confined child: each of those parses its module anew. */
+/* As naming_resolve, as far as it takes no confined child: each child parses its module anew. */
 void naming_work_ahead(struct naming *naming, uint32_t location_count);
 /* The capture's locations must have been resolved. Gives frames to the stacks that are spelled out,
  * and sums up. Its snapshots then borrow strings from `naming`. */
 void naming_fill(struct naming *naming, const struct process *process, struct capture *capture);
 
-/* One snapshot of a capture that has been filled. The next two only read, so a helper thread may
- * call them while the writer thread waits or does the same. */
+/* One snapshot of a capture that has been filled. The functions that take it only read, so a helper
+ * thread may call them while the writer thread waits or calls them too. */
 struct named_snapshot {
     const struct naming *naming;
     const struct stable_array *paths;

@@ -29,16 +29,17 @@ static bool create(struct output_dir *dir, struct error *err) {
     const struct program *program = &dir->process->program;
     if (!file_make_folders(program->settings.dir, err))
         return false;
+    enum { SUFFIX_BYTES = 16 }; /* for the number of an attempt */
     char path[PATH_MAX];
     const char *base = strcmp(program->settings.dir, "/") ? program->settings.dir : "";
-    int length = snprintf(path, sizeof path - 16, "%s%smtrace.%s.%d", base,
+    int length = snprintf(path, sizeof path - SUFFIX_BYTES, "%s%smtrace.%s.%d", base,
                           text_ends(base, "/") ? "" : "/", program->name, dir->process->remote.pid);
-    if ((size_t)length >= sizeof path - 16)
+    if ((size_t)length >= sizeof path - SUFFIX_BYTES)
         return error_set(err, "the path of %.80s... is too long", base);
     for (int attempt = 2; mkdir(path, 0700); attempt++) {
         if (errno != EEXIST)
             return error_errno(err, "cannot create %s", path);
-        snprintf(path + length, 16, ".%d", attempt);
+        snprintf(path + length, SUFFIX_BYTES, ".%d", attempt);
     }
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
@@ -59,7 +60,9 @@ static bool create(struct output_dir *dir, struct error *err) {
 bool output_dir_open(struct output_dir *dir, struct error *err) {
     pthread_mutex_lock(&dir->lock);
     struct stat status;
-    bool ok = (dir->fd >= 0 && !fstat(dir->fd, &status) && status.st_nlink) || create(dir, err);
+    bool ok = dir->fd >= 0 && !fstat(dir->fd, &status) && status.st_nlink;
+    if (!ok)
+        ok = create(dir, err);
     pthread_mutex_unlock(&dir->lock);
     return ok;
 }
@@ -85,5 +88,7 @@ bool output_dir_write(struct output_dir *dir, const char *stem, const char *suff
     bool ok = file_replace(fd, name, contents, output_dir_file_mode(dir), err);
     close(fd);
     output_dir_path(dir, path);
-    return ok || error_wrap(err, "%s", path);
+    if (!ok)
+        return error_wrap(err, "%s", path);
+    return true;
 }

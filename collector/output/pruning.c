@@ -20,6 +20,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 struct numbered {
@@ -47,10 +48,10 @@ struct survey {
 static DIR *open_if_bounded(int folder_fd, const char *name) {
     int fd = openat(folder_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     struct stat status;
-    DIR *files = fd >= 0 && !fstat(fd, &status) && status.st_uid == geteuid() &&
-                         file_names_is_bounded(fd, name)
-                     ? fdopendir(fd)
-                     : NULL;
+    DIR *files = NULL;
+    if (fd >= 0 && !fstat(fd, &status) && status.st_uid == geteuid() &&
+        file_names_is_bounded(fd, name))
+        files = fdopendir(fd);
     if (!files)
         close(fd);
     return files;
@@ -65,8 +66,8 @@ static void join_files(struct directory *directory) {
     VEC_SORT(directory->snapshots, by_number);
     size_t count = 0;
     VEC_EACH (file, directory->snapshots) {
-        struct numbered *joined = directory->snapshots.items + count;
-        if (count && (--joined)->number == file->number) {
+        if (count && directory->snapshots.items[count - 1].number == file->number) {
+            struct numbered *joined = &directory->snapshots.items[count - 1];
             joined->bytes += file->bytes;
             joined->is_requested |= file->is_requested;
         } else {
@@ -94,7 +95,7 @@ static void add_directory(struct survey *survey, const char *name) {
                                  file_modified_ns(&status) / 1000000,
                                  text_ends(file->d_name, REQUESTED_SUFFIX)};
         directory.bytes += found.bytes;
-        directory.time_ms = found.time_ms > directory.time_ms ? found.time_ms : directory.time_ms;
+        directory.time_ms = MAX(directory.time_ms, found.time_ms);
         if (!directory.has_ended && !strcmp(file->d_name, EVENT_LOG_FILE))
             survey->use.event_bytes += found.bytes;
         if (found.number && !text_ends(file->d_name, ".tmp"))
@@ -164,8 +165,8 @@ static void thin_all(struct survey *survey, int64_t target_bytes) {
     int64_t first_ms = INT64_MAX, last_ms = 0;
     VEC_EACH (directory, survey->directories) {
         VEC_EACH (snapshot, directory->snapshots) {
-            first_ms = snapshot->time_ms < first_ms ? snapshot->time_ms : first_ms;
-            last_ms = snapshot->time_ms > last_ms ? snapshot->time_ms : last_ms;
+            first_ms = MIN(first_ms, snapshot->time_ms);
+            last_ms = MAX(last_ms, snapshot->time_ms);
         }
     }
     bool has_more = first_ms <= last_ms;
@@ -187,13 +188,15 @@ static void remove_automatic_and_ended(struct survey *survey, int64_t target_byt
     VEC_EACH (directory, survey->directories) {
         int64_t bytes = 0;
         for (size_t at = 0; at < directory->snapshots.count; at++)
-            bytes += can_be_thinned(directory, at) ? directory->snapshots.items[at].bytes : 0;
+            if (can_be_thinned(directory, at))
+                bytes += directory->snapshots.items[at].bytes;
         automatic_bytes += bytes;
-        ended_bytes += goes_early(directory) ? directory->bytes - bytes : 0;
+        if (goes_early(directory))
+            ended_bytes += directory->bytes - bytes;
     }
-    int64_t excess = survey->use.bytes - target_bytes,
-            share = (excess + automatic_bytes - ended_bytes) / 2;
-    thin_all(survey, survey->use.bytes - (share < excess ? share : excess));
+    int64_t excess = survey->use.bytes - target_bytes;
+    int64_t share = (excess + automatic_bytes - ended_bytes) / 2;
+    thin_all(survey, survey->use.bytes - MIN(share, excess));
     VEC_EACH (directory, survey->directories)
         if (goes_early(directory) && survey->use.bytes > target_bytes)
             remove_directory(survey, directory);
@@ -209,9 +212,11 @@ struct remainder {
 
 static int least_wanted_first(const void *left, const void *right) {
     const struct remainder *a = left, *b = right;
-    return a->is_requested != b->is_requested ? ORDER(a->is_requested, b->is_requested)
-           : a->time_ms != b->time_ms         ? ORDER(a->time_ms, b->time_ms)
-                                              : ORDER(!a->snapshot, !b->snapshot);
+    if (a->is_requested != b->is_requested)
+        return ORDER(a->is_requested, b->is_requested);
+    if (a->time_ms != b->time_ms)
+        return ORDER(a->time_ms, b->time_ms);
+    return ORDER(!a->snapshot, !b->snapshot);
 }
 
 static void remove_the_rest(struct survey *survey, int64_t target_bytes) {
@@ -241,15 +246,22 @@ static int oldest_first(const void *left, const void *right) {
                  ((const struct directory *)right)->time_ms);
 }
 
+static void add_directories(struct survey *survey) {
+    int fd = openat(survey->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    DIR *folder = fdopendir(fd);
+    if (!folder)
+        return;
+    for (const struct dirent *file; (file = readdir(folder));)
+        if (text_starts(file->d_name, "mtrace."))
+            add_directory(survey, file->d_name);
+    closedir(folder);
+}
+
 struct disk_use pruning_reduce_to(int folder_fd, int64_t target_bytes, int64_t limit_bytes) {
     struct survey survey = {folder_fd};
-    int fd = openat(folder_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-    for (const struct dirent *file; folder && (file = readdir(folder));)
-        if (text_starts(file->d_name, "mtrace."))
-            add_directory(&survey, file->d_name);
-    if (folder)
-        closedir(folder);
+    add_directories(&survey);
     VEC_SORT(survey.directories, oldest_first);
     remove_automatic_and_ended(&survey, target_bytes);
     remove_the_rest(&survey, limit_bytes);

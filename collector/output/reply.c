@@ -11,7 +11,7 @@ void reply_send(int fd, struct control_reply *reply, const char *text, int passe
     control_send_reply(fd, reply, (struct control_passed){passed_fd, -1});
     enum { OPENING_MS = 2000 }; /* the client hangs up once it has opened that descriptor */
     if (passed_fd >= 0 && control_is_pipe(fd))
-        poll(&(struct pollfd){fd}, 1, OPENING_MS);
+        poll(&(struct pollfd){.fd = fd}, 1, OPENING_MS);
     shutdown(fd, SHUT_RDWR); /* a forked collector may have a copy */
     close(fd);
 }

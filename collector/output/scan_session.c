@@ -8,12 +8,14 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 enum {
     STOP_PATIENCE_MS = 15000,
+    STATE_PATIENCE_MS = 2000,    /* short, as the main thread sends the state */
     RESULT_PATIENCE_MS = 120000, /* and more for a large process */
 };
 
@@ -32,7 +34,9 @@ static bool spawn_scanner(const struct remote *remote, int fd, int *pid, struct 
             fexecve(program_fd, (char *[]){"mtrace-scan", SCANNER_FLAG, number, NULL}, environ);
         _exit(1);
     }
-    bool ok = *pid > 0 || error_errno(err, "the collector cannot start a process for the scan");
+    bool ok = *pid > 0;
+    if (!ok)
+        error_format_errno(err, "the collector cannot start a process for the scan");
     close(channel_fd);
     close(proc_fd);
     return ok;
@@ -64,31 +68,40 @@ static void close_far_ends(struct scan_session *session) {
     session->far_ends = CONTROL_NOTHING_PASSED;
 }
 
+/* Opens the channel, and hands its far ends to the client or to a new child. */
+static bool connect_scanner(struct scan_session *session, const struct remote *remote,
+                            int client_fd, int client_pid, bool uses_pipes, uint64_t block_count,
+                            struct error *err) {
+    if (!open_channel(session, uses_pipes))
+        return error_errno(err, "the collector cannot open a channel for the scan");
+    struct channel_offer offer = {CHANNEL_VERSION, block_count};
+    if (!channel_send(&session->channel, CHANNEL_OFFER, &offer, sizeof offer, err))
+        return false;
+    if (!client_pid)
+        return spawn_scanner(remote, session->far_ends.in, &session->channel.peer_pid, err);
+    control_send_reply(client_fd, &(struct control_reply){CONTROL_VERSION}, session->far_ends);
+    return true;
+}
+
 struct scan_session *scan_session_begin(const struct remote *remote, int client_fd, int client_pid,
                                         uint64_t block_count, _Atomic bool *is_busy,
                                         struct error *err) {
     struct scan_session *session = must_calloc(1, sizeof *session);
     *session = (struct scan_session){.channel = {.in_fd = -1,
                                                  .out_fd = -1,
-                                                 .peer_pid = client_pid > 0 ? client_pid : 0,
+                                                 .peer_pid = MAX(client_pid, 0),
                                                  .deadline_ms = now_ms() + STOP_PATIENCE_MS},
                                      .is_busy = is_busy,
                                      .far_ends = CONTROL_NOTHING_PASSED};
     *is_busy = true;
-    struct channel_offer offer = {CHANNEL_VERSION, block_count};
     bool uses_pipes = client_pid && control_is_pipe(client_fd);
-    bool ok = (open_channel(session, uses_pipes) ||
-               error_errno(err, "the collector cannot open a channel for the scan")) &&
-              channel_send(&session->channel, CHANNEL_OFFER, &offer, sizeof offer, err) &&
-              (client_pid ||
-               spawn_scanner(remote, session->far_ends.in, &session->channel.peer_pid, err));
-    if (ok && client_pid)
-        control_send_reply(client_fd, &(struct control_reply){CONTROL_VERSION}, session->far_ends);
+    bool ok = connect_scanner(session, remote, client_fd, client_pid, uses_pipes, block_count, err);
     if (!uses_pipes)
         close_far_ends(session);
-    if (!ok)
-        scan_session_end(session, NULL);
-    return ok ? session : NULL;
+    if (ok)
+        return session;
+    scan_session_end(session, NULL);
+    return NULL;
 }
 
 bool scan_session_await_stop(struct scan_session *session, struct error *err) {
@@ -96,13 +109,13 @@ bool scan_session_await_stop(struct scan_session *session, struct error *err) {
     bool ok = channel_receive(&session->channel, CHANNEL_STOPPED, &message, err);
     VEC_FREE(message);
     close_far_ends(session);
-    session->channel.deadline_ms = now_ms() + 2000; /* for the state: the main thread sends it */
+    session->channel.deadline_ms = now_ms() + STATE_PATIENCE_MS;
     return ok;
 }
 
 static bool send_list(const struct channel *channel, enum channel_kind kind,
                       struct block_list *blocks, const struct capture *capture) {
-    struct error ignored; /* the scanner has its own account of that */
+    struct error ignored; /* the scanner has its own account of a failure */
     VEC_EACH (block, *blocks)
         block->origin = capture->numbers.items[block->origin];
     return channel_send(channel, kind, blocks->items, blocks->count * sizeof *blocks->items,
@@ -146,15 +159,23 @@ void scan_session_send_blocks(struct scan_session *session, const struct model *
     VEC_FREE(mappings);
 }
 
-bool scan_session_exchange(struct scan_session *session, struct buffer *snap, struct error *err) {
+static bool exchange(const struct scan_session *session, struct buffer *snap, struct error *err) {
     const struct channel *channel = &session->channel;
-    struct buffer ready = {0};
     errno = session->list_errno;
-    bool ok = (!errno || error_errno(err, "the collector cannot fork to list the blocks")) &&
-              channel_receive(channel, CHANNEL_READY, &ready, err) &&
-              channel_send(channel, CHANNEL_SNAPSHOT, snap->items, snap->count, err) &&
-              channel_receive(channel, CHANNEL_SNAPSHOT, snap, err);
+    if (errno)
+        return error_errno(err, "the collector cannot fork to list the blocks");
+    struct buffer ready = {0};
+    bool is_ready = channel_receive(channel, CHANNEL_READY, &ready, err);
     VEC_FREE(ready);
+    if (!is_ready)
+        return false;
+    if (!channel_send(channel, CHANNEL_SNAPSHOT, snap->items, snap->count, err))
+        return false;
+    return channel_receive(channel, CHANNEL_SNAPSHOT, snap, err);
+}
+
+bool scan_session_exchange(struct scan_session *session, struct buffer *snap, struct error *err) {
+    bool ok = exchange(session, snap, err);
     scan_session_end(session, session->list_errno ? err->text : NULL);
     return ok;
 }

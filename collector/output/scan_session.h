@@ -8,9 +8,8 @@
 /* How the collector starts itself as a scanner: this, then the process's pid. */
 #define SCANNER_FLAG "--scan"
 enum { SCANNER_FD_CHANNEL = 3, SCANNER_FD_PROC };
-enum {
-    SCANNER_PID_UNKNOWN = -1
-}; /* of a client that is outside our pid namespace, or uses pipes */
+/* For a client that is outside our pid namespace, or uses pipes. */
+enum { SCANNER_PID_UNKNOWN = -1 };
 
 struct scan_session {
     struct channel channel;

@@ -29,18 +29,20 @@ static void *encode_others(void *argument) {
 }
 
 static bool write_pair(struct output_dir *dir, struct pair *pair, struct error *err) {
-    const char *name = pair->named.snapshot ? pair->named.snapshot->texts[TEXT_NAME] : NULL;
-    bool ok = !name || (output_dir_write(dir, name, "snap", &pair->snap, err) &&
-                        output_dir_write(dir, name, "massif", &pair->massif, err));
+    if (!pair->named.snapshot)
+        return true;
+    const char *name = pair->named.snapshot->texts[TEXT_NAME];
+    bool ok = output_dir_write(dir, name, "snap", &pair->snap, err);
+    if (ok)
+        ok = output_dir_write(dir, name, "massif", &pair->massif, err);
     VEC_FREE(pair->snap);
     VEC_FREE(pair->massif);
     return ok;
 }
 
 static struct disk_use room_for(const struct pair pairs[2], const struct buffer *timeline) {
-    struct disk_use use = {
-        2 * disk_bytes_for(1) +
-        disk_bytes_for((int64_t)timeline->count)}; /* with the directory and its log */
+    struct disk_use use = {.bytes = 2 * disk_bytes_for(1)}; /* the directory and its log */
+    use.bytes += disk_bytes_for((int64_t)timeline->count);
     for (int i = 0; i < 2; i++)
         use.bytes += disk_bytes_for((int64_t)pairs[i].snap.count) +
                      disk_bytes_for((int64_t)pairs[i].massif.count);
@@ -54,9 +56,15 @@ bool snapshot_files_write(struct output_dir *dir, struct disk_limit *limit,
     enum { STACKS_WORTH_A_THREAD = 2000 };
     if (!output_dir_open(dir, err))
         return false;
-    struct pair pairs[] = {{{naming, &capture->paths, capture->now, &capture->now_stacks}},
-                           {{naming, &capture->paths, capture->peak, &capture->peak_stacks}}},
-                *now = pairs, *peak = pairs + 1;
+    struct pair pairs[] = {{.named = {.naming = naming,
+                                      .paths = &capture->paths,
+                                      .snapshot = capture->now,
+                                      .stacks = &capture->now_stacks}},
+                           {.named = {.naming = naming,
+                                      .paths = &capture->paths,
+                                      .snapshot = capture->peak,
+                                      .stacks = &capture->peak_stacks}}};
+    struct pair *now = pairs, *peak = pairs + 1;
     pthread_t thread;
     bool has_thread =
         capture->now->stacks.count + capture->now_stacks.packed_count > STACKS_WORTH_A_THREAD &&
@@ -77,8 +85,9 @@ bool snapshot_files_write(struct output_dir *dir, struct disk_limit *limit,
     massif_write_timeline(capture->now, peak_tree, capture->is_short_lived || limit->bytes,
                           &timeline);
     disk_limit_begin(limit, room_for(pairs, &timeline));
-    bool others_ok =
-        write_pair(dir, peak, err) && output_dir_write(dir, "timeline", "massif", &timeline, err);
+    bool others_ok = write_pair(dir, peak, err);
+    if (others_ok)
+        others_ok = output_dir_write(dir, "timeline", "massif", &timeline, err);
     VEC_FREE(timeline);
     bool ok = write_pair(dir, now, err) && others_ok;
     disk_limit_end(limit);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* The others follow from these, or are 0. */
+/* The other figures follow from these, or are 0. */
 static const enum figure packed_figures[] = {LIVE_BYTES, LIVE_BLOCKS, ALLOCATED_BYTES,
                                              ALLOCATED_BLOCKS, TEMPORARY_BLOCKS};
 
@@ -46,9 +46,11 @@ void stack_set_spell_out(struct stack_set *set, struct snapshot *snapshot,
     stack.histogram.counts =
         arena_copy(&snapshot->arena, stack.histogram.counts,
                    (size_t)__builtin_popcountll(stack.histogram.classes) * sizeof(int64_t));
-    stack.cohorts = stack.cohort_count ? arena_copy(&snapshot->arena, stack.cohorts,
-                                                    stack.cohort_count * sizeof *stack.cohorts)
-                                       : NULL;
+    if (stack.cohort_count)
+        stack.cohorts =
+            arena_copy(&snapshot->arena, stack.cohorts, stack.cohort_count * sizeof *stack.cohorts);
+    else
+        stack.cohorts = NULL;
     VEC_PUSH(snapshot->stacks, stack);
     VEC_PUSH(set->paths, entry->path);
 }
@@ -93,7 +95,9 @@ bool stack_set_next(struct stack_set_reader *reader) {
     figures[FREED_BLOCKS] = figures[ALLOCATED_BLOCKS] - figures[LIVE_BLOCKS];
     bool pins = reader->next_pinned < set->pinned.count &&
                 set->pinned.items[reader->next_pinned].id == entry->id;
-    figures[PINNED_BYTES] = pins ? set->pinned.items[reader->next_pinned++].bytes : 0;
+    figures[PINNED_BYTES] = 0;
+    if (pins)
+        figures[PINNED_BYTES] = set->pinned.items[reader->next_pinned++].bytes;
     if (set->is_sampled) {
         memcpy(&stack->variance, in->at, sizeof stack->variance);
         in->at += sizeof stack->variance;

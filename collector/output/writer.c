@@ -40,15 +40,16 @@ struct writer {
 struct writer *writer_new(const struct process *process, const struct paths *paths,
                           struct output_dir *dir, struct log *log, const struct writer *parent) {
     struct writer *writer = must_calloc(1, sizeof *writer);
-    *writer =
-        (struct writer){process,
-                        paths,
-                        dir,
-                        log,
-                        PTHREAD_MUTEX_INITIALIZER,
-                        PTHREAD_COND_INITIALIZER,
-                        .event_file.fd = -1,
-                        .disk_limit = {(int64_t)process->program.settings.disk_bytes, dir, log}};
+    *writer = (struct writer){process,
+                              paths,
+                              dir,
+                              log,
+                              PTHREAD_MUTEX_INITIALIZER,
+                              PTHREAD_COND_INITIALIZER,
+                              .event_file.fd = -1,
+                              .disk_limit = {.bytes = (int64_t)process->program.settings.disk_bytes,
+                                             .dir = dir,
+                                             .log = log}};
     if (parent) {
         /* If its thread was at work, the fork caught the names in mid-change. */
         writer->naming = parent->is_busy ? NULL : parent->naming;
@@ -84,7 +85,7 @@ static void report(struct writer *writer, const struct job *job, const char *fai
     log_ending_and_verify(writer->log, snapshot);
     if (job->waiter.client_fd >= 0)
         reply_send(job->waiter.client_fd, &(struct control_reply){.failed = failure != NULL},
-                   failure ? failure : path, -1);
+                   text_or(failure, path), -1);
     if (job->waiter.ring)
         ring_answer(job->waiter.ring, failure ? -1 : (int64_t)job->number);
 }
@@ -149,10 +150,12 @@ static void add_to_event_log(struct writer *writer, struct job *job) {
     event_log_add(&packets, job->capture.now, &job->events, job->kind == JOB_EVENTS_END);
     struct event_file *file = &writer->event_file;
     int64_t size = (int64_t)packets.count;
-    if (!file->has_failed && disk_limit_begin(&writer->disk_limit, (struct disk_use){size, size}))
-        event_file_append(file, writer->dir, writer->log, &packets);
-    else if (!file->has_failed)
-        event_file_give_up(file, writer->log, "event logs may take only half of MTRACE_DISK");
+    if (!file->has_failed) {
+        if (disk_limit_begin(&writer->disk_limit, (struct disk_use){size, size}))
+            event_file_append(file, writer->dir, writer->log, &packets);
+        else
+            event_file_give_up(file, writer->log, "event logs may take only half of MTRACE_DISK");
+    }
     disk_limit_end(&writer->disk_limit);
     VEC_FREE(packets);
     VEC_FREE(job->events);
@@ -228,8 +231,8 @@ void writer_retire_paths(struct writer *writer, struct stable_array paths) {
 }
 
 void writer_work_ahead(struct writer *writer) {
-    if (writer->location_count !=
-        writer->paths->locations.count) /* only this thread changes them */
+    /* No lock: only this thread changes the two counts. */
+    if (writer->location_count != writer->paths->locations.count)
         wake(writer, NULL);
 }
 

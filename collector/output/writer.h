@@ -47,6 +47,6 @@ void writer_await_idle(struct writer *writer);
 /* Once it is idle for good. */
 void writer_close(struct writer *writer);
 
-/* Round a fork: keeps the thread from starting or finishing a job. */
+/* Around a fork: keeps the thread from starting or finishing a job. */
 void writer_hold(struct writer *writer);
 void writer_let_go(struct writer *writer);

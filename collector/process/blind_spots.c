@@ -90,7 +90,7 @@ static bool holds(enum message_kind kind, const struct process *process, const s
         buffer_add_text(detail, text_bytes((int64_t)program->settings.sample_bytes, false).text);
         return program->settings.sample_bytes;
     case WARNING_CORRUPTION:
-        buffer_add_text(detail, process->corruption ? process->corruption : "");
+        buffer_add_text(detail, text_or(process->corruption, ""));
         return process->corruption;
     case WARNING_COLLECTOR_SILENT:
         return lost.has_stopped && add_count(detail, lost.all ? lost.all : 1);
@@ -148,8 +148,9 @@ void blind_spots_add_facts(const struct process *process, const struct model *mo
                            struct snapshot *snapshot) {
     struct losses lost = read_losses(process);
     /* Where the count cannot be known, it is at least one. */
-    snapshot_set(snapshot, FACT_LOST_EVENTS,
-                 lost.all ? lost.all : process->corruption || lost.has_stopped);
+    if (!lost.all && (process->corruption || lost.has_stopped))
+        lost.all = 1;
+    snapshot_set(snapshot, FACT_LOST_EVENTS, lost.all);
     if (process->program.settings.sample_bytes)
         snapshot_set(snapshot, FACT_SAMPLE_BYTES, (int64_t)process->program.settings.sample_bytes);
     if (model->pauses.count)
@@ -189,8 +190,7 @@ void blind_spots_add_named(struct snapshot *snapshot) {
             snapshot_add_message(
                 snapshot, WARNING_GLIB_SLICES,
                 "incomplete: GLib's slice allocator keeps small blocks in pages of its own, which "
-                "hides "
-                "their leaks and blames their first user; run it with G_SLICE=always-malloc");
+                "hides their leaks and blames their first user; run it with G_SLICE=always-malloc");
             return;
         }
     }

@@ -25,8 +25,9 @@ static int status_from_pid_fd(int pid_fd) {
         uint32_t ids[11];
         int32_t status;
     } info = {.mask = INFO_EXIT};
-    return ioctl(pid_fd, _IOWR(0xFF, 11, info), &info) || !(info.mask & INFO_EXIT) ? -1
-                                                                                   : info.status;
+    if (ioctl(pid_fd, _IOWR(0xFF, 11, info), &info) || !(info.mask & INFO_EXIT))
+        return -1;
+    return info.status;
 }
 
 /* Its wait status, or -1. A zombie's stat file has it, but reads 0 for those who may not see it; a
@@ -38,8 +39,11 @@ static int await_status(const struct process *process) {
     bool is_shown =
         file_read(process->remote.proc_fd, "stat", &stat) &&
         (stat_field(buffer_text(&stat), MAY_SEE) > 0 || stat_field(stat.items, EXIT_CODE) > 0);
-    int status =
-        is_shown ? (int)stat_field(stat.items, EXIT_CODE) : status_from_pid_fd(process->pid_fd);
+    int status;
+    if (is_shown)
+        status = (int)stat_field(stat.items, EXIT_CODE);
+    else
+        status = status_from_pid_fd(process->pid_fd);
     VEC_FREE(stat);
     return status;
 }
@@ -54,13 +58,27 @@ static void find_ending(struct process *process) {
         process->ending = ENDING_EXEC;
         return;
     }
-    int status = process->pid_fd >= 0 ? await_status(process) : -1;
-    if (status >= 0) {
-        process->ending = WIFSIGNALED(status) ? ENDING_SIGNAL : ENDING_EXIT;
-        process->ending_code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
+    int status = -1;
+    if (process->pid_fd >= 0)
+        status = await_status(process);
+    if (status >= 0 && WIFSIGNALED(status)) {
+        process->ending = ENDING_SIGNAL;
+        process->ending_code = WTERMSIG(status);
+    } else if (status >= 0) {
+        process->ending = ENDING_EXIT;
+        process->ending_code = WEXITSTATUS(status);
     } else if (process->ending != ENDING_EXIT) {
         process->ending = ENDING_UNKNOWN;
     }
+}
+
+/* A pidfd shows only death. The maps file, if we have it, also shows an exec. */
+static bool still_runs(const struct process *process) {
+    if (proc_await_death(process->pid_fd, 0))
+        return false;
+    if (process->remote.maps_fd >= 0)
+        return remote_has_memory(&process->remote);
+    return process->pid_fd >= 0;
 }
 
 bool ending_has_come(struct process *process) {
@@ -69,9 +87,7 @@ bool ending_has_come(struct process *process) {
         process->ending = ENDING_DETACH;
     if (process->ending == ENDING_DETACH && process->block->stop)
         return true;
-    /* A pidfd shows only death. The maps file, if we have it, also shows an exec. */
-    if (!proc_await_death(process->pid_fd, 0) &&
-        (process->remote.maps_fd >= 0 ? remote_has_memory(&process->remote) : process->pid_fd >= 0))
+    if (still_runs(process))
         return false;
     find_ending(process);
     return true;
@@ -91,7 +107,10 @@ bool ending_is_of_vfork_child(const struct process *process, uint32_t tid) {
         char state = proc_state((int)tid);
         if (state != 'D' && state != 'R')
             return false;
-        asleep = state == 'D' ? asleep + 1 : 0;
+        if (state == 'D')
+            asleep++;
+        else
+            asleep = 0;
         if (asleep == LOOKS_ASLEEP)
             return true;
         sleep_ms(1);

@@ -30,10 +30,14 @@ static bool shows_unit(const struct search *search, int maps_fd) {
 static bool try_pid(struct search *search, int pid, bool trusts_undumpable) {
     if (pid == getpid()) /* we have the block too, and may have been given a dead child's pid */
         return false;
-    int proc_fd = proc_open(pid, ".", O_RDONLY),
-        maps_fd = openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC);
-    /* A child that made itself undumpable cannot be checked, nor looked into. */
-    if (maps_fd < 0 ? errno == EACCES && trusts_undumpable : shows_unit(search, maps_fd)) {
+    int proc_fd = proc_open(pid, ".", O_RDONLY);
+    int maps_fd = openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC);
+    bool is_child;
+    if (maps_fd >= 0)
+        is_child = shows_unit(search, maps_fd);
+    else /* a child that made itself undumpable cannot be checked, nor looked into */
+        is_child = errno == EACCES && trusts_undumpable;
+    if (is_child) {
         search->found = remote_adopt(pid, proc_fd, maps_fd);
         return true;
     }
@@ -67,10 +71,13 @@ static bool try_inner_pid(struct search *search, int inner_pid, bool among_child
     else
         list_everyone(&pids);
     bool found = false;
-    int candidate;
-    for (char *at = buffer_text(&pids); !found && (candidate = (int)strtol(at, &at, 10));)
-        found =
-            proc_inner_pid(candidate) == inner_pid && try_pid(search, candidate, among_children);
+    for (char *at = buffer_text(&pids); !found;) {
+        int candidate = (int)strtol(at, &at, 10);
+        if (!candidate)
+            break;
+        if (proc_inner_pid(candidate) == inner_pid)
+            found = try_pid(search, candidate, among_children);
+    }
     VEC_FREE(pids);
     return found;
 }

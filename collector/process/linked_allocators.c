@@ -34,9 +34,8 @@ static bool find_allocator(void *context, struct buffer *result, struct error *e
     struct linked_allocator found = planner_run(&module->module, &module->file, &finding->plan);
     if (!found.name && search->role == MODULE_TAKES_MEMORY)
         found = planner_find_stripped(&module->file);
-    snprintf(finding->name, sizeof finding->name, "%s", found.name ? found.name : "");
-    snprintf(finding->obstacle, sizeof finding->obstacle, "%s",
-             found.obstacle ? found.obstacle : "");
+    snprintf(finding->name, sizeof finding->name, "%s", text_or(found.name, ""));
+    snprintf(finding->obstacle, sizeof finding->obstacle, "%s", text_or(found.obstacle, ""));
     *result = (struct buffer){(char *)finding, sizeof *finding, sizeof *finding};
     return true;
 }

@@ -87,19 +87,25 @@ static const struct rights *rights_to_parse(const struct module_files *files,
     return memcpy(must_calloc(1, sizeof theirs), &theirs, sizeof theirs);
 }
 
+static bool is_same_file(const struct module_file *known, const struct mapping *mapping,
+                         const char *build_id) {
+    if (strcmp(known->module.path, mapping->path) != 0)
+        return false;
+    if (*build_id)
+        return text_same(known->module.build_id, build_id);
+    return is_unchanged(&known->file, mapping);
+}
+
 static uint32_t find_or_add(struct module_files *files, const struct remote *remote,
                             const struct mapping *mapping, const char *build_id, uint64_t bias) {
     uint64_t hash = hash_text(mapping->path);
-    INDEX_EACH (id, &files->by_path, hash) {
-        const struct module_file *old = module_files_at(files, id);
-        if (!strcmp(old->module.path, mapping->path) &&
-            (*build_id ? text_same(old->module.build_id, build_id)
-                       : is_unchanged(&old->file, mapping)))
+    INDEX_EACH (id, &files->by_path, hash)
+        if (is_same_file(module_files_at(files, id), mapping, build_id))
             return id;
-    }
     struct module_file *added = stable_array_add(&files->list, sizeof *added);
-    added->module =
-        (struct module){must_strdup(mapping->path), *build_id ? must_strdup(build_id) : NULL, bias};
+    added->module = (struct module){.path = must_strdup(mapping->path), .bias = bias};
+    if (*build_id)
+        added->module.build_id = must_strdup(build_id);
     added->file = open_mapped_file(files, remote, mapping, build_id);
     added->confined_to = rights_to_parse(files, remote, &added->file);
     if (added->file.image)
@@ -108,18 +114,22 @@ static uint32_t find_or_add(struct module_files *files, const struct remote *rem
     return files->list.count;
 }
 
+/* Programs move their code onto huge pages, which leaves the first mappings with no name. */
+static bool find_named_mapping(struct maps *maps, const struct module_record *record,
+                               struct mapping *mapping) {
+    while (maps_next(maps, mapping) && mapping->start < record->end)
+        if (mapping->end > record_value(record->head) && *mapping->path)
+            return true;
+    return false;
+}
+
 uint32_t module_files_identify(struct module_files *files, const struct remote *remote,
                                const struct module_record *record) {
     char build_id[BUILD_ID_TEXT_BYTES];
     build_id_to_text(record->build_id, record->build_id_bytes, build_id);
     struct maps maps = maps_open(remote->maps_fd);
     struct mapping mapping;
-    bool found;
-    /* Programs move their code onto huge pages, which leaves the first mappings with no name. */
-    while ((found = maps_next(&maps, &mapping)) && mapping.start < record->end &&
-           (mapping.end <= record_value(record->head) || !*mapping.path))
-        continue;
-    if (!found || mapping.start >= record->end)
+    if (!find_named_mapping(&maps, record, &mapping))
         mapping = (struct mapping){.path = "???"};
     uint32_t number = find_or_add(files, remote, &mapping, build_id, record->bias);
     maps_close(&maps);

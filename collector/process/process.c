@@ -39,9 +39,11 @@ void process_init(struct process *process, const struct program *program, struct
 
 void process_add_parent(struct process *process, int64_t run_id, int64_t forked_ms) {
     struct program *program = &process->program;
-    if (program->ancestor_count == ANCESTOR_LIMIT)
+    if (program->ancestor_count == ANCESTOR_LIMIT) { /* the second oldest makes way */
+        program->ancestor_count--;
         memmove(program->ancestors + 1, program->ancestors + 2,
-                (--program->ancestor_count - 1) * sizeof *program->ancestors);
+                (program->ancestor_count - 1) * sizeof *program->ancestors);
+    }
     program->ancestors[program->ancestor_count++] = (struct ancestor){run_id, forked_ms};
     process->forked_ms = forked_ms;
 }
@@ -73,7 +75,8 @@ void process_translate_tids(const struct process *process, uint32_t *tids, size_
     VEC_EACH (tid, threads) {
         uint32_t inner = (uint32_t)proc_inner_pid(*tid);
         for (size_t i = 0; i < count; i++)
-            ours[i] = tids[i] == inner ? (uint32_t)*tid : ours[i];
+            if (tids[i] == inner)
+                ours[i] = (uint32_t)*tid;
     }
     for (size_t i = 0; i < count; i++)
         tids[i] = ours[i];
@@ -87,10 +90,10 @@ int64_t process_now_ms(const struct process *process) {
 
 int64_t process_rss_bytes(const struct process *process) {
     int64_t rss_bytes, virtual_bytes;
-    return ending_keeps_memory(process->ending) &&
-                   remote_read_sizes(&process->remote, &rss_bytes, &virtual_bytes)
-               ? rss_bytes
-               : -1;
+    if (!ending_keeps_memory(process->ending) ||
+        !remote_read_sizes(&process->remote, &rss_bytes, &virtual_bytes))
+        return -1;
+    return rss_bytes;
 }
 
 bool process_note_corruption(struct process *process, const char *what) {

@@ -10,15 +10,17 @@
 #include <unistd.h>
 
 static bool move_below(const char *mount, const char *group) {
+    enum { SUFFIX_BYTES = 16 };
     char path[PATH_MAX];
-    size_t length = (size_t)snprintf(path, sizeof path - 16, "%s%s/mtrace", mount, group);
-    if (length >= sizeof path - 16 || (mkdir(path, 0755) && errno != EEXIST))
+    size_t length = (size_t)snprintf(path, sizeof path - SUFFIX_BYTES, "%s%s/mtrace", mount, group);
+    if (length >= sizeof path - SUFFIX_BYTES || (mkdir(path, 0755) && errno != EEXIST))
         return false;
-    snprintf(path + length, 16, "/cgroup.procs");
+    snprintf(path + length, SUFFIX_BYTES, "/cgroup.procs");
     int fd = open(path, O_WRONLY | O_CLOEXEC);
-    bool ok = fd >= 0 && file_write_all(fd, "0", 1);
-    if (fd >= 0)
-        close(fd);
+    if (fd < 0)
+        return false;
+    bool ok = file_write_all(fd, "0", 1);
+    close(fd);
     return ok;
 }
 
@@ -35,8 +37,9 @@ bool service_step_aside(void) {
         for (size_t i = 0; i < COUNT_OF(hierarchies) && text_ends(line, ".service"); i++) {
             const char *group = strstr(line, hierarchies[i].marker);
             is_in_service = true;
-            has_moved |=
-                group && move_below(hierarchies[i].mount, group + strlen(hierarchies[i].marker));
+            if (group)
+                has_moved |=
+                    move_below(hierarchies[i].mount, group + strlen(hierarchies[i].marker));
         }
     }
     VEC_FREE(text);

@@ -3,6 +3,7 @@
 #include "symbols/symbol_table.h"
 
 #include <gelf.h>
+#include <sys/param.h>
 
 static int by_start(const void *left, const void *right) {
     return ORDER(((const struct function *)left)->start, ((const struct function *)right)->start);
@@ -30,21 +31,30 @@ struct function *functions_at(const struct functions *functions, uint64_t addres
     return function->start == address ? function : NULL;
 }
 
-const uint8_t *functions_code(const struct functions *functions, const struct function *function,
-                              size_t *size) {
-    const struct function *next = function, *last = functions->items + functions->count - 1;
+/* Where the padding after a function ends: at the next aligned address, or the next function. */
+static uint64_t padded_end(const struct functions *functions, const struct function *function) {
+    enum { ALIGNMENT = 16 };
+    const struct function *last = functions->items + functions->count - 1;
+    const struct function *next = function;
     while (next < last && next->start == function->start)
         next++;
-    uint64_t end = (function->end + 15) & -16ULL;
-    end = next->start > function->start && next->start < end ? next->start : end;
-    end = end > function->end ? end : function->end;
+    uint64_t end = (function->end + ALIGNMENT - 1) & -(uint64_t)ALIGNMENT;
+    if (next->start > function->start)
+        end = MIN(end, next->start);
+    return MAX(end, function->end);
+}
+
+const uint8_t *functions_code(const struct functions *functions, const struct function *function,
+                              size_t *size) {
+    uint64_t end = padded_end(functions, function);
     GElf_Phdr segment;
     for (int i = 0; gelf_getphdr(functions->elf, i, &segment); i++) {
-        uint64_t offset = function->start - segment.p_vaddr, left = segment.p_filesz - offset;
+        uint64_t offset = function->start - segment.p_vaddr;
+        uint64_t left = segment.p_filesz - offset;
         if (segment.p_type == PT_LOAD && segment.p_flags & PF_X && offset < segment.p_filesz &&
             segment.p_offset < functions->file->size &&
             segment.p_filesz <= functions->file->size - segment.p_offset) {
-            *size = end - function->start < left ? end - function->start : left;
+            *size = MIN(end - function->start, left);
             return (const uint8_t *)functions->file->image + segment.p_offset + offset;
         }
     }

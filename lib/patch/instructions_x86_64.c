@@ -18,18 +18,20 @@ enum {
     SHORT_JUMP = 0xeb,
     ESCAPE = 0x0f,
     LONG_IF = 0x80,
-    SHORT_IF = 0x70
+    SHORT_IF = 0x70,
+    CONDITION_MASK = 0x0f, /* in the opcode of a conditional jump */
 };
+enum { DISTANCE_BYTES = 4, BRANCH_BYTES = 1 + DISTANCE_BYTES };
 
 bool instructions_next_branch(struct branch_walk *walk) {
-    for (const uint8_t *code = walk->code; walk->at + 5 <= walk->size;) {
+    for (const uint8_t *code = walk->code; walk->at + BRANCH_BYTES <= walk->size;) {
         size_t at = walk->at++;
-        if ((code[at] | 1) != JUMP &&
-            ((code[at] & 0xf0) != LONG_IF || !at || code[at - 1] != ESCAPE))
+        bool is_long_if = (code[at] & ~CONDITION_MASK) == LONG_IF && at && code[at - 1] == ESCAPE;
+        if (code[at] != CALL && code[at] != JUMP && !is_long_if)
             continue;
         int32_t distance;
         memcpy(&distance, code + at + 1, sizeof distance);
-        walk->target = walk->start + at + 5 + (uint64_t)(int64_t)distance;
+        walk->target = walk->start + at + BRANCH_BYTES + (uint64_t)(int64_t)distance;
         return true;
     }
     return false;
@@ -55,8 +57,8 @@ static void aim(struct mover *mover, size_t at, uint64_t target) {
 
 static void put_aimed(struct mover *mover, const void *opcode, size_t count, uint64_t target) {
     put(mover, opcode, count);
-    mover->used += 4;
-    aim(mover, mover->used - 4, target);
+    mover->used += DISTANCE_BYTES;
+    aim(mover, mover->used - DISTANCE_BYTES, target);
 }
 
 static bool is_relative_branch(csh decoder, const cs_insn *instruction) {
@@ -69,8 +71,8 @@ static bool is_relative_branch(csh decoder, const cs_insn *instruction) {
 
 /* Does half of what that call does. r11 is free at any call. */
 static void push_return_address(struct mover *mover, const cs_insn *call) {
-    put_aimed(mover, "\x4c\x8d\x1d", 3, call->address + call->size);
-    put(mover, "\x41\x53", 2);
+    put_aimed(mover, "\x4c\x8d\x1d", 3, call->address + call->size); /* lea r11, [...] */
+    put(mover, "\x41\x53", 2);                                       /* push r11 */
 }
 
 /* As -fno-plt makes them, through the global offset table. */
@@ -80,7 +82,8 @@ static bool move_indirect_call(struct mover *mover, const cs_insn *call) {
         operand->mem.base != X86_REG_RIP || operand->mem.segment != X86_REG_INVALID)
         return false;
     push_return_address(mover, call);
-    put_aimed(mover, "\xff\x25", 2, call->address + call->size + (uint64_t)operand->mem.disp);
+    uint64_t slot = call->address + call->size + (uint64_t)operand->mem.disp;
+    put_aimed(mover, "\xff\x25", 2, slot); /* jmp [slot] */
     mover->has_left = true;
     return true;
 }
@@ -94,9 +97,10 @@ static bool move_branch(struct mover *mover, const cs_insn *instruction) {
     mover->has_left = first == CALL || first == JUMP || first == SHORT_JUMP;
     if (mover->has_left)
         put_aimed(mover, &(uint8_t){JUMP}, 1, target);
-    else if ((first & 0xf0) == SHORT_IF || first == ESCAPE)
-        put_aimed(mover, (uint8_t[]){ESCAPE, LONG_IF | (parts->opcode[first == ESCAPE] & 15)}, 2,
-                  target);
+    else if ((first & ~CONDITION_MASK) == SHORT_IF || first == ESCAPE)
+        put_aimed(mover,
+                  (uint8_t[]){ESCAPE, LONG_IF | (parts->opcode[first == ESCAPE] & CONDITION_MASK)},
+                  2, target);
     else
         return false; /* loop and jrcxz have no long form */
     return true;
@@ -118,8 +122,9 @@ static bool move_one(struct mover *mover, csh decoder, const cs_insn *instructio
         if (operand->type != X86_OP_MEM || operand->mem.base != X86_REG_RIP)
             continue;
         size_t at = parts->encoding.modrm_offset + 1U;
-        if (at + 4 > instruction->size ||
-            memcmp(instruction->bytes + at, &(int32_t){(int32_t)operand->mem.disp}, 4) != 0)
+        if (at + DISTANCE_BYTES > instruction->size ||
+            memcmp(instruction->bytes + at, &(int32_t){(int32_t)operand->mem.disp},
+                   DISTANCE_BYTES) != 0)
             return false;
         aim(mover, start + at,
             instruction->address + instruction->size + (uint64_t)operand->mem.disp);
@@ -141,15 +146,17 @@ static bool is_free_of_short_jumps(csh decoder, cs_insn *instruction, const uint
 
 bool instructions_move(const uint8_t *code, size_t size, size_t room, uint64_t address,
                        struct patch *patch) {
-    static const uint8_t landing_pad[] = {0xf3, 0x0f, 0x1e,
-                                          0xfa}; /* endbr64, which must stay first */
-    size_t kept = size > sizeof landing_pad && !memcmp(code, landing_pad, sizeof landing_pad)
-                      ? sizeof landing_pad
-                      : 0;
+    /* endbr64, which must stay first. */
+    static const uint8_t landing_pad[] = {0xf3, 0x0f, 0x1e, 0xfa};
+    size_t kept = 0;
+    if (size > sizeof landing_pad && !memcmp(code, landing_pad, sizeof landing_pad))
+        kept = sizeof landing_pad;
     csh decoder;
     if (size > room || room < kept + PATCH_JUMP_BYTES || cs_open(CS_ARCH_X86, CS_MODE_64, &decoder))
         return false;
-    code += kept, size -= kept, address += kept;
+    code += kept;
+    size -= kept;
+    address += kept;
     *patch = (struct patch){address};
     memcpy(patch->original, code, sizeof patch->original);
     cs_option(decoder, CS_OPT_DETAIL, CS_OPT_ON);

@@ -17,28 +17,34 @@
 
 #include <fnmatch.h>
 
+enum { JEMALLOC, TCMALLOC, MIMALLOC };
+
 /* Its lists are of globs, and end with NULL. */
 static const struct family {
     const char *name, *library;
+    const char *prefix; /* of its functions' names; NULL if that depends on the build */
     const char *signs[6], *slow_paths[8];
-    const char *insiders[4]; /* its other functions that may call those */
+    const char *insiders[4]; /* its other functions that may call the slow paths */
 } families[] = {
-    {"jemalloc",
-     "libjemalloc",
-     {"*allocx", "je_malloc", "_rjem_malloc", "*malloc_default*"},
-     {"*malloc_default*", "*free_default*", "*sdallocx_default*", "*hook_invoke_*",
-      "*fallback_impl*", "*fallbackNewImpl*"},
-     {"*batch_alloc*"}},
-    {"tcmalloc",
-     "libtcmalloc",
-     {"tc_malloc", "tc_new"},
-     {"*tcmalloc*allocate_full*", "*free_null_or_invalid*", "*tcmalloc*ListTooLong*"},
-     {"tc_*", "*tcmalloc*", "*TCMalloc*"}},
-    {"mimalloc",
-     "libmimalloc",
-     {"mi_malloc", "mi_malloc_aligned", "_mi_malloc_generic*"},
-     {"_mi_malloc_generic*", "*mi_free_generic*", "mi_free_block_mt*"},
-     {"mi_*", "_mi_*"}},
+    [JEMALLOC] = {.name = "jemalloc",
+                  .library = "libjemalloc",
+                  .signs = {"*allocx", "je_malloc", "_rjem_malloc", "*malloc_default*"},
+                  .slow_paths = {"*malloc_default*", "*free_default*", "*sdallocx_default*",
+                                 "*hook_invoke_*", "*fallback_impl*", "*fallbackNewImpl*"},
+                  .insiders = {"*batch_alloc*"}},
+    [TCMALLOC] = {.name = "tcmalloc",
+                  .library = "libtcmalloc",
+                  .prefix = "tc_",
+                  .signs = {"tc_malloc", "tc_new"},
+                  .slow_paths = {"*tcmalloc*allocate_full*", "*free_null_or_invalid*",
+                                 "*tcmalloc*ListTooLong*"},
+                  .insiders = {"tc_*", "*tcmalloc*", "*TCMalloc*"}},
+    [MIMALLOC] = {.name = "mimalloc",
+                  .library = "libmimalloc",
+                  .prefix = "mi_",
+                  .signs = {"mi_malloc", "mi_malloc_aligned", "_mi_malloc_generic*"},
+                  .slow_paths = {"_mi_malloc_generic*", "*mi_free_generic*", "mi_free_block_mt*"},
+                  .insiders = {"mi_*", "_mi_*"}},
 };
 
 struct planner {
@@ -70,39 +76,56 @@ static struct function *first_alias(const struct planner *planner,
     return functions_at(&planner->functions, function->start);
 }
 
-/* Libraries have stand-ins for jemalloc's functions, or weak ones, but no slow path. */
+/* The family that a function's name is a sign of, or NULL. */
+static const struct family *family_shown_by(const char *name, bool is_library) {
+    if (!strstr(name, "alloc") && !text_starts(name, "tc_"))
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        const char *const *signs = families[i].signs;
+        /* Other libraries have stand-ins for jemalloc's functions, or weak ones, but no slow path.
+         * So its first sign counts only in its own library. */
+        if (i == JEMALLOC && !is_library)
+            signs++;
+        if (matches(signs, name))
+            return &families[i];
+    }
+    return NULL;
+}
+
+static void note_jemalloc_prefix(struct planner *planner, const char *name) {
+    static const struct {
+        const char *ending, *unprefixed;
+    } names[] = {{"mallocx", "mallocx"}, {"je_malloc", "malloc"}, {"_rjem_malloc", "malloc"}};
+    for (size_t i = 0; i < COUNT_OF(names) && !planner->prefix_length; i++) {
+        if (text_ends(name, names[i].ending) && *name != '.' && !text_starts(name, "_Z")) {
+            planner->prefix = name;
+            planner->prefix_length = strlen(name) - strlen(names[i].unprefixed);
+        }
+    }
+}
+
 static bool recognise(struct planner *planner) {
     VEC_EACH (function, planner->functions) {
-        const char *name = function->name;
-        if (!strcmp(name, "PyObject_Malloc")) /* a runtime's own heap */
+        if (!strcmp(function->name, "PyObject_Malloc")) /* a runtime's own heap */
             return false;
-        for (size_t i = 0;
-             !planner->family && (strstr(name, "alloc") || text_starts(name, "tc_")) &&
-             i < COUNT_OF(families);
-             i++)
-            if (matches(families[i].signs + (!i && !planner->is_library), name))
-                planner->family = &families[i];
-        const char *const endings[] = {"mallocx", "je_malloc", "_rjem_malloc"};
-        for (size_t i = 0; i < COUNT_OF(endings) && !planner->prefix_length; i++) {
-            if (text_ends(name, endings[i]) && *name != '.' && !text_starts(name, "_Z")) {
-                planner->prefix = name;
-                planner->prefix_length = strlen(name) - strlen(i ? "malloc" : "mallocx");
-            }
-        }
+        if (!planner->family)
+            planner->family = family_shown_by(function->name, planner->is_library);
+        note_jemalloc_prefix(planner, function->name);
     }
     return planner->family;
 }
 
 /* Its name among the allocator's own functions; NULL if it has no such prefix. */
 static const char *own_name(const struct planner *planner, const char *name) {
-    if (planner->family != families)
-        return text_starts(name, planner->family == families + 1 ? "tc_" : "mi_") ? name : NULL;
+    if (planner->family->prefix)
+        return text_starts(name, planner->family->prefix) ? name : NULL;
     if (text_ends(name, "sdallocx_noflags")) /* it is private, and has another prefix */
         return "sdallocx_noflags";
-    if (planner->prefix_length)
-        return strncmp(name, planner->prefix, planner->prefix_length) != 0
-                   ? NULL
-                   : name + planner->prefix_length;
+    if (planner->prefix_length) {
+        if (strncmp(name, planner->prefix, planner->prefix_length) != 0)
+            return NULL;
+        return name + planner->prefix_length;
+    }
     static const char *const standard[] = {
         "malloc",        "calloc",  "realloc",     "free",    "*allocx", "*memalign",
         "aligned_alloc", "*valloc", "free_*sized", "mallctl", NULL};
@@ -119,55 +142,83 @@ static bool calls_slow_path(const struct planner *planner, const struct function
     return false;
 }
 
-/* A compiler's copy of an entry point, as je_free.part.0, counts as a slow path too. */
+/* Whether it is a compiler's copy of an entry point, as je_free.part.0 is. */
+static bool is_copy_of_entry(const struct planner *planner, const char *name) {
+    char stem[64];
+    size_t length = strcspn(name, ".");
+    if (!name[length] || length >= sizeof stem || strstr(name, ".cold"))
+        return false;
+    memcpy(stem, name, length);
+    stem[length] = 0;
+    const char *own = own_name(planner, stem);
+    return own && api_of(own).kind;
+}
+
+/* A copy of an entry point is marked too. False if none of the family's slow paths is there. */
 static bool mark_slow_paths(struct planner *planner) {
     bool has_any = false;
     VEC_EACH (function, planner->functions) {
-        char stem[64];
-        size_t length = strcspn(function->name, ".");
-        const char *own =
-            function->name[length] && length < sizeof stem && !strstr(function->name, ".cold")
-                ? own_name(planner, (*(char *)mempcpy(stem, function->name, length) = 0, stem))
-                : NULL;
         bool is_slow_path = matches(planner->family->slow_paths, function->name);
         has_any |= is_slow_path;
-        if (is_slow_path || (own && api_of(own).kind))
+        if (is_slow_path || is_copy_of_entry(planner, function->name))
             first_alias(planner, function)->is_slow_path = true;
     }
     return has_any;
 }
 
-/* A malloc or an operator new that only passes the call on is seen where that arrives. The
- * allocator's own names come first, and then the standard ones, which say more exactly what was
- * called. */
-static void list_entries(struct planner *planner) {
-    for (int pass = 0; pass < 2; pass++) {
-        VEC_EACH (alias, planner->functions) {
-            const char *own = own_name(planner, alias->name);
-            struct function *function = pass == !own ? first_alias(planner, alias) : NULL;
-            if (function && text_same(own, "mallctl"))
-                planner->plan->mallctl = function->start;
-            /* This spares most C++ names the slower test. */
-            if (!function || !alias->name ||
-                (*alias->name == '_' && alias->name[1] == 'Z' && !strchr("nd", alias->name[2])))
-                continue;
-            struct api api = api_of(own ? own : alias->name);
-            if (api.kind && !function->is_entry &&
-                (own || planner->is_library || calls_slow_path(planner, function))) {
-                function->is_entry = true;
-                VEC_PUSH(planner->entries, (struct entry){function, api});
-            }
-        }
+/* Operators new and delete start with _Zn and _Zd. This spares other C++ names a slower test. */
+static bool is_other_cxx_name(const char *name) {
+    return text_starts(name, "_Z") && !strchr("nd", name[2]);
+}
+
+static void add_entry(struct planner *planner, struct function *function, struct api api) {
+    function->is_entry = true;
+    VEC_PUSH(planner->entries, (struct entry){function, api});
+}
+
+/* Lists the entry points that have the allocator's own names, and finds mallctl. */
+static void list_own_entries(struct planner *planner) {
+    VEC_EACH (alias, planner->functions) {
+        const char *own = own_name(planner, alias->name);
+        if (!own)
+            continue;
+        struct function *function = first_alias(planner, alias);
+        if (!function)
+            continue;
+        if (!strcmp(own, "mallctl"))
+            planner->plan->mallctl = function->start;
+        if (is_other_cxx_name(alias->name))
+            continue;
+        struct api api = api_of(own);
+        if (api.kind && !function->is_entry)
+            add_entry(planner, function, api);
+    }
+}
+
+/* Lists the other entry points, which have standard names. A malloc or an operator new that only
+ * passes the call on is left out, as the call is seen where it arrives. */
+static void list_standard_entries(struct planner *planner) {
+    VEC_EACH (alias, planner->functions) {
+        if (own_name(planner, alias->name) || is_other_cxx_name(alias->name))
+            continue;
+        struct function *function = first_alias(planner, alias);
+        if (!function || function->is_entry)
+            continue;
+        struct api api = api_of(alias->name);
+        if (api.kind && (planner->is_library || calls_slow_path(planner, function)))
+            add_entry(planner, function, api);
     }
 }
 
 static void mark_allocator(struct planner *planner) {
     VEC(struct function *) pending = {0};
-    VEC_EACH (function, planner->functions)
-        if ((function->is_in_allocator =
-                 function->is_entry || function->is_slow_path || planner->is_library ||
-                 (planner->plan->mallctl && function->start == planner->plan->mallctl)))
+    VEC_EACH (function, planner->functions) {
+        bool is_mallctl = planner->plan->mallctl && function->start == planner->plan->mallctl;
+        function->is_in_allocator =
+            function->is_entry || function->is_slow_path || planner->is_library || is_mallctl;
+        if (function->is_in_allocator)
             VEC_PUSH(pending, function);
+    }
     while (pending.count) {
         struct branch_walk walk =
             functions_branches(&planner->functions, pending.items[--pending.count]);
@@ -182,24 +233,33 @@ static void mark_allocator(struct planner *planner) {
     VEC_FREE(pending);
 }
 
+/* Joins the neighbours that are at most `gap` apart. False if some range did not fit the plan. */
+static bool list_ranges_joined(const struct planner *planner, uint64_t gap) {
+    struct patch_plan *plan = planner->plan;
+    struct patch_range *last = NULL;
+    bool all_fit = true;
+    plan->range_count = 0;
+    VEC_EACH (function, planner->functions) {
+        if (!function->is_in_allocator)
+            continue;
+        if (last && function->start <= last->end + gap) {
+            last->end = function->end;
+        } else if (plan->range_count == PATCH_RANGE_LIMIT) {
+            all_fit = false;
+        } else {
+            last = &plan->ranges[plan->range_count++];
+            *last = (struct patch_range){function->start, function->end};
+        }
+    }
+    return all_fit;
+}
+
 /* Neighbours are joined, over ever wider gaps until the ranges fit. */
 static void list_ranges(const struct planner *planner) {
-    struct patch_plan *plan = planner->plan;
-    for (uint64_t gap = planner->is_library ? UINT32_MAX : 64, is_full = true; is_full; gap *= 2) {
-        plan->range_count = is_full = 0;
-        VEC_EACH (function, planner->functions) {
-            struct patch_range *last =
-                plan->range_count ? &plan->ranges[plan->range_count - 1] : NULL;
-            if (!function->is_in_allocator)
-                continue;
-            if (last && function->start <= last->end + gap)
-                last->end = function->end;
-            else if (!(is_full |= plan->range_count == PATCH_RANGE_LIMIT))
-                plan->ranges[plan->range_count++] =
-                    (struct patch_range){function->start, function->end};
-        }
-        is_full &= gap < UINT32_MAX;
-    }
+    const uint64_t narrowest_gap = 64, widest_gap = UINT32_MAX;
+    uint64_t gap = planner->is_library ? widest_gap : narrowest_gap;
+    while (!list_ranges_joined(planner, gap) && gap < widest_gap)
+        gap *= 2;
 }
 
 static bool is_inlined(const struct planner *planner) {
@@ -213,20 +273,22 @@ static bool is_inlined(const struct planner *planner) {
 
 static bool is_jumped_into(const struct planner *planner) {
     const struct patch_plan *plan = planner->plan;
-    VEC_EACH (function, planner->functions)
-        for (struct branch_walk walk = function->is_in_allocator
-                                           ? functions_branches(&planner->functions, function)
-                                           : (struct branch_walk){0};
-             instructions_next_branch(&walk);)
+    VEC_EACH (function, planner->functions) {
+        if (!function->is_in_allocator)
+            continue;
+        struct branch_walk walk = functions_branches(&planner->functions, function);
+        while (instructions_next_branch(&walk))
             for (uint32_t i = 0; i < plan->patch_count; i++)
                 if (walk.target - plan->patches[i].address - 1 < PATCH_JUMP_BYTES - 1)
                     return true;
+    }
     return false;
 }
 
 static const char *plan_patches(const struct planner *planner) {
     struct patch_plan *plan = planner->plan;
-    bool has_free = false, is_movable = planner->entries.count <= PATCH_LIMIT;
+    bool has_free = false;
+    bool is_movable = planner->entries.count <= PATCH_LIMIT;
     for (size_t i = 0; is_movable && i < planner->entries.count; i++) {
         const struct entry *entry = &planner->entries.items[i];
         size_t room;
@@ -236,25 +298,33 @@ static const char *plan_patches(const struct planner *planner) {
         plan->patches[plan->patch_count++].api = entry->api;
         has_free |= entry->api.kind == API_FREE;
     }
-    return !is_movable || is_jumped_into(planner)
-               ? "the first instructions of one of its functions cannot be moved safely"
-           : !has_free ? "some of its symbols are missing"
-                       : NULL;
+    if (!is_movable || is_jumped_into(planner))
+        return "the first instructions of one of its functions cannot be moved safely";
+    if (!has_free)
+        return "some of its symbols are missing";
+    return NULL;
 }
 
+/* Returns the obstacle, or NULL if the plan has patches or a mallctl. */
 static const char *make_plan(struct planner *planner) {
     struct patch_plan *plan = planner->plan;
     bool knows_slow_paths = mark_slow_paths(planner);
-    list_entries(planner);
+    list_own_entries(planner);
+    list_standard_entries(planner);
     mark_allocator(planner);
     list_ranges(planner);
-    const char *obstacle =
-        !knows_slow_paths && !planner->is_library
-            ? "it is no build that is known, and may have been inlined into its callers"
-        : is_inlined(planner) ? "it was inlined into its callers"
-                              : plan_patches(planner);
-    plan->patch_count = obstacle ? 0 : plan->patch_count;
-    plan->mallctl = obstacle && knows_slow_paths ? plan->mallctl : 0;
+    const char *obstacle;
+    if (!knows_slow_paths && !planner->is_library)
+        obstacle = "it is no build that is known, and may have been inlined into its callers";
+    else if (is_inlined(planner))
+        obstacle = "it was inlined into its callers";
+    else
+        obstacle = plan_patches(planner);
+    if (obstacle)
+        plan->patch_count = 0;
+    /* mallctl is only for a known build that cannot be patched. */
+    if (!obstacle || !knows_slow_paths)
+        plan->mallctl = 0;
     return plan->mallctl ? NULL : obstacle;
 }
 
@@ -262,9 +332,14 @@ static const char *make_plan(struct planner *planner) {
 static bool may_name_allocator(Elf *symbols) {
     static const char *const befores[] = {"je_", "_rjem_", "mi_", "tc_"};
     const Elf_Data *names = elf_rawdata(elf_section_named(symbols, ".strtab"), NULL);
-    const char *start = names ? names->d_buf : NULL, *end = start ? start + names->d_size : NULL;
-    for (const char *at = start; at && (at = memmem(at, (size_t)(end - at), "malloc", 6)); at++) {
-        if (end - at > 14 && !memcmp(at + 6, "_default", 8))
+    if (!names || !names->d_buf)
+        return false;
+    const char *start = names->d_buf;
+    const char *end = start + names->d_size;
+    static const char slow_path[] = "malloc_default";
+    for (const char *at = start; (at = memmem(at, (size_t)(end - at), "malloc", strlen("malloc")));
+         at++) {
+        if ((size_t)(end - at) > strlen(slow_path) && !memcmp(at, slow_path, strlen(slow_path)))
             return true;
         for (size_t i = 0; i < COUNT_OF(befores); i++)
             if ((size_t)(at - start) >= strlen(befores[i]) &&
@@ -280,13 +355,15 @@ struct linked_allocator planner_run(const struct module *module, const struct el
     for (size_t i = 0; i < COUNT_OF(families); i++)
         planner.is_library |= text_starts(text_basename(module->path), families[i].library);
     struct elf_file debug_file = {0};
-    Elf *elf = elf_file_parse(file), *debug = NULL;
+    Elf *elf = elf_file_parse(file);
+    Elf *debug = NULL;
     if (elf && !planner.is_library && !elf_section_named(elf, ".symtab") &&
         debug_search_debug_file(&(struct debug_search){0}, module, elf, &debug_file))
         debug = elf_file_parse(&debug_file);
-    if (planner.is_library || may_name_allocator(debug ? debug : elf))
-        planner.functions = functions_read(file, elf, debug ? debug : elf,
-                                           planner.is_library ? ".dynsym" : ".symtab");
+    Elf *symbols = debug ? debug : elf;
+    if (planner.is_library || may_name_allocator(symbols))
+        planner.functions =
+            functions_read(file, elf, symbols, planner.is_library ? ".dynsym" : ".symtab");
     struct linked_allocator found = {0};
     if (recognise(&planner)) {
         plan->mallctl = plan->patch_count = 0;

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "symbols/elf_file.h"
 
-/* A text that an allocator's code needs. It is in two parts, round "malloc", so that our own
+/* A text that an allocator's code needs. It is in two parts, around "malloc", so that our own
  * programs do not contain it. */
 struct mark {
     const char *name, *before, *after;
@@ -21,11 +21,11 @@ static bool is_mark_at(const struct mark *mark, const char *start, const char *a
 const char *allocators_find_built_in(Elf *elf) {
     /* Google's tcmalloc has the other's mark too, so an earlier row wins. */
     static const struct mark marks[] = {
-        {"jemalloc", "<je", ">: "},
-        {ALLOCATORS_GOOGLE_TCMALLOC, "tc", ".cpu_free"},
-        {ALLOCATORS_GOOGLE_TCMALLOC, "tc", ".per_cpu_caches_active"},
-        {"tcmalloc", "tc", ".pageheap_unmapped_bytes"},
-        {"mimalloc", "mi", ": error: "}};
+        {.name = "jemalloc", .before = "<je", .after = ">: "},
+        {.name = ALLOCATORS_GOOGLE_TCMALLOC, .before = "tc", .after = ".cpu_free"},
+        {.name = ALLOCATORS_GOOGLE_TCMALLOC, .before = "tc", .after = ".per_cpu_caches_active"},
+        {.name = "tcmalloc", .before = "tc", .after = ".pageheap_unmapped_bytes"},
+        {.name = "mimalloc", .before = "mi", .after = ": error: "}};
     const Elf_Data *texts = elf_rawdata(elf_section_named(elf, ".rodata"), NULL);
     if (!texts || !texts->d_buf)
         return NULL;

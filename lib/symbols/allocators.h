@@ -10,5 +10,5 @@ struct code_range {
 /* "jemalloc", "tcmalloc" or "mimalloc", by the messages that it keeps even when stripped; or NULL.
  * A language runtime's private copy does not count. */
 const char *allocators_find_built_in(Elf *elf);
-/* One of those names. It is another design than the tcmalloc of gperftools. */
+/* allocators_find_built_in's name for another design than the tcmalloc of gperftools. */
 #define ALLOCATORS_GOOGLE_TCMALLOC "per-CPU tcmalloc"

@@ -96,7 +96,8 @@ static void add_definition(struct catalogue *catalogue, Dwarf_Die *die, const ch
     catalogue->scope.count = length;
     struct definition *known = find_definition(catalogue, added.name_hash);
     if (known) {
-        known->size = known->size == added.size ? known->size : -1;
+        if (known->size != added.size)
+            known->size = -1;
         return;
     }
     index_add(&catalogue->definitions_by_name, added.name_hash,
@@ -194,5 +195,5 @@ const char *catalogue_scope_of(struct catalogue *catalogue, Dwarf_Die type) {
         walk(catalogue, &unit, note_scope, 0);
     }
     const char *scope = find_scoped(catalogue, &type);
-    return scope ? scope : "";
+    return text_or(scope, "");
 }

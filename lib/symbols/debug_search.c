@@ -34,7 +34,9 @@ static struct cursor contents_of(Elf *elf, const char *name) {
     if (gelf_getshdr(section, &header) && header.sh_flags & SHF_COMPRESSED)
         elf_compress(section, 0, 0);
     Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
-    return data && data->d_buf ? cursor_over(data->d_buf, data->d_size) : (struct cursor){0};
+    if (!data || !data->d_buf)
+        return (struct cursor){0};
+    return cursor_over(data->d_buf, data->d_size);
 }
 
 /* GNU's link is a path and a build-id. DWARF 5's has three bytes before the path, and a length
@@ -48,12 +50,16 @@ struct supplement debug_search_supplement_of(Elf *elf) {
         link.at += STANDARD_HEAD_BYTES;
     else
         link = contents_of(elf, ".gnu_debugaltlink");
-    const uint8_t *end_of_path = link.at ? memchr(link.at, 0, (size_t)(link.end - link.at)) : NULL;
+    if (!link.at)
+        return supplement;
+    const uint8_t *end_of_path = memchr(link.at, 0, (size_t)(link.end - link.at));
     if (!end_of_path)
         return supplement;
     supplement.path = (const char *)link.at;
     link.at = end_of_path + 1;
-    size_t bytes = is_standard ? cursor_count(&link) : (size_t)(link.end - link.at);
+    size_t bytes = (size_t)(link.end - link.at);
+    if (is_standard)
+        bytes = cursor_count(&link);
     build_id_to_text(link.at, bytes, supplement.id);
     return supplement;
 }
@@ -73,14 +79,18 @@ static bool has_section(const struct elf_file *file, const char *name) {
     return has;
 }
 
+static bool is_same_build(const struct wanted *wanted, const struct elf_file *file) {
+    if (!wanted->build_id)
+        return crc32_z(0, (uint8_t *)file->image, file->size) == wanted->checksum;
+    if (elf_file_has_build_id(file, wanted->build_id))
+        return true;
+    return wanted->is_supplement && is_standard_supplement(file, wanted->build_id);
+}
+
 /* Closes the file that was found, unless it is the one. */
 static bool is_wanted(const struct wanted *wanted) {
     struct elf_file *file = wanted->found;
-    bool same = wanted->build_id
-                    ? elf_file_has_build_id(file, wanted->build_id) ||
-                          (wanted->is_supplement && is_standard_supplement(file, wanted->build_id))
-                    : crc32_z(0, (uint8_t *)file->image, file->size) == wanted->checksum;
-    if (!same || (wanted->section && !has_section(file, wanted->section)))
+    if (!is_same_build(wanted, file) || (wanted->section && !has_section(file, wanted->section)))
         elf_file_close(file);
     return file->image;
 }
@@ -133,7 +143,9 @@ static int open_served(const struct debug_search *search, const char *build_id) 
     if (!search->servers || build_id[strspn(build_id, "0123456789abcdef")])
         return -1;
     char *path = debuginfod_fetch(search->servers, build_id);
-    int fd = path ? elf_file_descriptor(AT_FDCWD, path) : -1;
+    if (!path)
+        return -1;
+    int fd = elf_file_descriptor(AT_FDCWD, path);
     free(path);
     return fd;
 }
@@ -153,7 +165,9 @@ static int open_in_root(const char *root, const char *path) {
     int held = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof how);
     char reopened[32];
     snprintf(reopened, sizeof reopened, "/proc/self/fd/%d", held);
-    int fd = held < 0 ? -1 : elf_file_descriptor(AT_FDCWD, reopened);
+    int fd = -1;
+    if (held >= 0)
+        fd = elf_file_descriptor(AT_FDCWD, reopened);
     close(held);
     close(root_fd);
     return fd;
@@ -179,22 +193,36 @@ struct confinement debug_search_confinement(const struct debug_search *search,
     return (struct confinement){.rights = rights, .open = open_for_confined, .context = search};
 }
 
+/* Tries the path that a link gives, and then its last part beside the file that has the link. */
+static bool try_link(const struct wanted *wanted, const char *root, const char *path,
+                     const char *beside) {
+    char real[PATH_MAX]; /* a debug file is often reached through a link named by its build-id */
+    if (realpath(beside, real))
+        beside = real;
+    int folder = (int)(text_basename(beside) - beside);
+    if (*path == '/') {
+        if (root && try_path(wanted, "%s%s", root, path))
+            return true;
+        if (try_path(wanted, "%s", path))
+            return true;
+    } else if (try_path(wanted, "%.*s%s", folder, beside, path)) {
+        return true;
+    }
+    return try_path(wanted, "%.*s%s", folder, beside, text_basename(path));
+}
+
 bool debug_search_supplement(const struct debug_search *search, const struct supplement *supplement,
                              const char *beside, struct elf_file *found) {
     struct wanted wanted = {.build_id = supplement->id, .found = found, .is_supplement = true};
-    const char *path = supplement->path, *root = search->sysroot;
+    const char *root = search->sysroot;
     *found = (struct elf_file){0};
     if (!*supplement->id)
         return false;
-    char real[PATH_MAX]; /* a debug file is often reached through a link named by its build-id */
-    beside = realpath(beside, real) ? real : beside;
-    int folder = (int)(text_basename(beside) - beside);
-    if ((*path == '/'
-             ? (root && try_path(&wanted, "%s%s", root, path)) || try_path(&wanted, "%s", path)
-             : try_path(&wanted, "%.*s%s", folder, beside, path)) ||
-        try_path(&wanted, "%.*s%s", folder, beside, text_basename(path)) ||
-        (root && try_build_id(&wanted, root, SYSTEM_DEBUG_DIR)) ||
-        try_build_id(&wanted, "", SYSTEM_DEBUG_DIR))
+    if (try_link(&wanted, root, supplement->path, beside))
+        return true;
+    if (root && try_build_id(&wanted, root, SYSTEM_DEBUG_DIR))
+        return true;
+    if (try_build_id(&wanted, "", SYSTEM_DEBUG_DIR))
         return true;
     VEC_EACH (dir, search->dirs)
         if (try_build_id(&wanted, "", *dir))
@@ -206,9 +234,11 @@ bool debug_search_module(const struct debug_search *search, const struct module 
                          struct elf_file *found) {
     struct wanted wanted = {.build_id = module->build_id, .found = found};
     *found = (struct elf_file){0};
-    return module->build_id &&
-           ((search->sysroot && try_path(&wanted, "%s%s", search->sysroot, module->path)) ||
-            try_path(&wanted, "%s", module->path));
+    if (!module->build_id)
+        return false;
+    if (search->sysroot && try_path(&wanted, "%s%s", search->sysroot, module->path))
+        return true;
+    return try_path(&wanted, "%s", module->path);
 }
 
 static bool try_root(const struct wanted *wanted, const char *root, const char *path,

@@ -14,7 +14,7 @@ struct debug_search {
     const char *sysroot;
     bool sysroot_is_chosen; /* by our own user; otherwise it is the process's root */
     VEC(const char *) dirs;
-    VEC(const char *) files;    /* all below those, to be tried by build-id */
+    VEC(const char *) files;    /* all below `dirs`, to be tried by build-id */
     struct debuginfod *servers; /* or NULL */
 };
 

@@ -48,11 +48,13 @@ char *debuginfod_fetch(struct debuginfod *servers, const char *build_id) {
     if (build_id[strspn(build_id, "0123456789abcdef")])
         return NULL;
     int fd = servers->find(servers->client, build_id, 0, &path);
-    if (fd >= 0)
+    if (fd >= 0) {
         close(fd);
-    else if (fd != -ENOENT)
+        return path;
+    }
+    if (fd != -ENOENT)
         servers->failure = -fd;
-    return fd >= 0 ? path : NULL;
+    return NULL;
 }
 
 const char *debuginfod_failure(const struct debuginfod *servers) {

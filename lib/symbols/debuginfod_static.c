@@ -3,6 +3,7 @@
 #include "symbols/debuginfod.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -43,7 +44,7 @@ char *debuginfod_fetch(struct debuginfod *servers, const char *build_id) {
         return last;
     if (!last || !strstr(last, "No such file"))
         snprintf(servers->failure, sizeof servers->failure, "%s",
-                 last ? last : "debuginfod-find failed");
+                 text_or(last, "debuginfod-find failed"));
     free(last);
     return NULL;
 }

@@ -58,7 +58,8 @@ static void add_ranges(struct dwarf_index *index, struct spans *spans, Dwarf_Die
     Dwarf_Addr base, start, end;
     const Dwarf_Die *kept = NULL;
     for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
-        kept = kept ? kept : arena_copy(&index->arena, die, sizeof *die);
+        if (!kept)
+            kept = arena_copy(&index->arena, die, sizeof *die);
         spans_add(spans, start, end, kept);
     }
 }
@@ -71,12 +72,15 @@ static Elf_Data *section_data(const struct dwarf_index *index, const char *name)
 /* Left to itself, libdw takes whatever file is at the link's path, of any build. It has no call to
  * stop that, and -1 is its own mark for a search that has failed. */
 static void set_supplement(struct dwarf_index *index, Elf *supplement) {
-    index->supplement = supplement ? dwarf_begin_elf(supplement, DWARF_C_READ, NULL) : NULL;
+    if (supplement)
+        index->supplement = dwarf_begin_elf(supplement, DWARF_C_READ, NULL);
     dwarf_setalt(index->dwarf, index->supplement ? index->supplement : (Dwarf *)-1);
 }
 
 struct dwarf_index *dwarf_index_new(Elf *elf, Elf *supplement) {
-    Dwarf *dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+    if (!elf)
+        return NULL;
+    Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
     if (!dwarf)
         return NULL;
     struct dwarf_index *index = must_calloc(1, sizeof *index);
@@ -158,8 +162,9 @@ bool dwarf_index_attribute(const struct dwarf_index *index, Dwarf_Die die, unsig
 
 const char *dwarf_index_text(const struct dwarf_index *index, Dwarf_Die die, unsigned name) {
     Dwarf_Attribute attribute;
-    return dwarf_index_attribute(index, die, name, &attribute) ? dwarf_formstring(&attribute)
-                                                               : NULL;
+    if (!dwarf_index_attribute(index, die, name, &attribute))
+        return NULL;
+    return dwarf_formstring(&attribute);
 }
 
 bool dwarf_index_misses_split_files(const struct dwarf_index *index) {
@@ -191,10 +196,9 @@ static void index_children(struct dwarf_index *index, struct unit *unit, Dwarf_D
             continue;
         if (tag == DW_TAG_subprogram || is_named_scope(tag)) {
             const char *name = dwarf_index_text(index, die, DW_AT_name);
-            struct scope inner = {name                      ? name
-                                  : tag == DW_TAG_namespace ? "(anonymous namespace)"
-                                                            : "{unnamed}",
-                                  scope};
+            if (!name)
+                name = tag == DW_TAG_namespace ? "(anonymous namespace)" : "{unnamed}";
+            struct scope inner = {name, scope};
             index_children(index, unit, &die, arena_copy(&index->arena, &inner, sizeof inner),
                            nesting + 1);
         } else if (tag == DW_TAG_lexical_block || tag == DW_TAG_module) {
@@ -280,7 +284,8 @@ static void check_lines(const struct dwarf_index *index, struct unit *unit) {
         spans_find(&index->unit_spans, lowest, NULL))
         return;
     Elf_Data *data = section_data(index, ".debug_line");
-    data = data ? data : section_data(index, ".zdebug_line"); /* libdw has unpacked either */
+    if (!data)
+        data = section_data(index, ".zdebug_line"); /* libdw has unpacked either */
     Dwarf_Word offset = number_in(&unit->die, DW_AT_stmt_list);
     if (data && offset < data->d_size)
         unit->kept_lines =
@@ -305,9 +310,11 @@ static void find_line(struct dwarf_index *index, struct unit *unit, uint64_t add
 }
 
 static void guard_split_file(struct unit *unit, Dwarf_Die *split) {
+    if (unit->split_image)
+        return;
     size_t size;
-    if (!unit->split_image &&
-        (unit->split_image = elf_rawfile(dwarf_getelf(dwarf_cu_getdwarf(split->cu)), &size)))
+    unit->split_image = elf_rawfile(dwarf_getelf(dwarf_cu_getdwarf(split->cu)), &size);
+    if (unit->split_image)
         elf_image_guard(unit->split_image, size);
 }
 
@@ -318,15 +325,16 @@ const struct dwarf_level *dwarf_index_find(struct dwarf_index *index, uint64_t a
     const struct span *span = spans_find(&index->unit_spans, address, NULL);
     if (!span)
         return NULL;
-    Dwarf_Die line_unit = *(const Dwarf_Die *)span->item, split = {0};
+    Dwarf_Die line_unit = *(const Dwarf_Die *)span->item;
+    Dwarf_Die split = {0};
     uint8_t type = 0;
     dwarf_cu_info(line_unit.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
     bool is_split = type == DW_UT_skeleton && split.addr;
     if (is_split)
         guard_split_file(unit_of(index, &line_unit), &split);
     index->misses_split_files |= type == DW_UT_skeleton && !is_split;
-    span = spans_find(&indexed_unit_of(index, is_split ? &split : &line_unit)->functions, address,
-                      NULL);
+    const struct unit *unit = indexed_unit_of(index, is_split ? &split : &line_unit);
+    span = spans_find(&unit->functions, address, NULL);
     if (span) {
         Dwarf_Die function = *(const Dwarf_Die *)span->item;
         add_level(index, &function);
@@ -352,5 +360,7 @@ const char *dwarf_index_declaring_file(Dwarf_Die die) {
         return NULL;
     if (!number)
         return dwarf_diename(&unit);
-    return dwarf_getsrcfiles(&unit, &files, NULL) ? NULL : dwarf_filesrc(files, number, NULL, NULL);
+    if (dwarf_getsrcfiles(&unit, &files, NULL))
+        return NULL;
+    return dwarf_filesrc(files, number, NULL, NULL);
 }

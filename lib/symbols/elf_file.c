@@ -80,8 +80,12 @@ int elf_file_descriptor(int dir_fd, const char *path) {
     bool is_seen = !fstatat(dir_fd, path, &status, 0);
     if (is_seen && !S_ISREG(status.st_mode))
         return -1;
-    int fd = is_seen ? openat(dir_fd, path, READ_FLAGS) : -1;
-    return fd < 0 && errno == EACCES ? confined_open(path) : fd;
+    int fd = -1;
+    if (is_seen)
+        fd = openat(dir_fd, path, READ_FLAGS);
+    if (fd < 0 && errno == EACCES)
+        return confined_open(path);
+    return fd;
 }
 
 bool elf_file_open(struct elf_file *file, int dir_fd, const char *path) {
@@ -116,7 +120,9 @@ bool elf_file_adopt(struct elf_file *file, int fd, const char *path) {
 
 bool elf_file_is_mapped(const struct elf_file *file, const struct mapping *mapping,
                         const char *build_id) {
-    return *build_id ? elf_file_has_build_id(file, build_id) : file->inode == mapping->inode;
+    if (*build_id)
+        return elf_file_has_build_id(file, build_id);
+    return file->inode == mapping->inode;
 }
 
 /* The kernel's paths have no links, so one that is met was put there to mislead us. */
@@ -247,8 +253,9 @@ Elf_Scn *elf_section_named(Elf *elf, const char *name) {
         return NULL;
     GElf_Shdr header;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        const char *found =
-            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        if (!gelf_getshdr(section, &header))
+            continue;
+        const char *found = elf_strptr(elf, names, header.sh_name);
         if (found && header.sh_type != SHT_NOBITS && !strcmp(found, name))
             return section;
     }

@@ -22,7 +22,7 @@ struct elf_file {
 int elf_file_descriptor(int dir_fd, const char *path);
 /* Opens only files that start as ELF does. */
 bool elf_file_open(struct elf_file *file, int dir_fd, const char *path);
-/* The same from a descriptor, which it closes, or -1. `path` may be NULL. */
+/* As elf_file_open, from a descriptor, which it closes, or -1. `path` may be NULL. */
 bool elf_file_adopt(struct elf_file *file, int fd, const char *path);
 /* The file behind a mapping of the process whose folder in /proc is `proc_fd`, even if it has been
  * deleted. It is known by `build_id`, or by its inode if that is empty. It gets no path. */

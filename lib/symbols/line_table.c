@@ -20,8 +20,12 @@ static uint64_t take_fixed(struct cursor *in, size_t bytes) {
 
 static uint64_t take_signed(struct cursor *in) {
     const uint8_t *start = in->at;
-    uint64_t value = cursor_varint(in), bits = 7 * (uint64_t)(in->at - start);
-    return !in->failed && bits < 64 && value >> (bits - 1) ? value | UINT64_MAX << bits : value;
+    uint64_t value = cursor_varint(in);
+    uint64_t bits = 7 * (uint64_t)(in->at - start);
+    bool is_negative = !in->failed && bits < 64 && value >> (bits - 1);
+    if (is_negative)
+        value |= UINT64_MAX << bits;
+    return value;
 }
 
 static struct cursor take_part(struct cursor *in, uint64_t bytes) {
@@ -35,10 +39,15 @@ static struct cursor take_part(struct cursor *in, uint64_t bytes) {
 /* Leaves `in` over the unit's opcodes. The tables of folders and files are libdw's to read. */
 static bool read_header(struct cursor *in, struct header *header) {
     uint64_t length = take_fixed(in, 4);
-    size_t offset_bytes = length == UINT32_MAX ? 8 : 4;
-    *in = take_part(in, offset_bytes == 8 ? take_fixed(in, 8) : length);
+    size_t offset_bytes = 4;
+    if (length == UINT32_MAX) { /* the mark of 64-bit DWARF */
+        offset_bytes = 8;
+        length = take_fixed(in, offset_bytes);
+    }
+    *in = take_part(in, length);
     uint64_t version = take_fixed(in, 2);
-    take_part(in, version >= 5 ? 2 : 0); /* the sizes of an address and a segment selector */
+    if (version >= 5)
+        take_part(in, 2); /* the sizes of an address and a segment selector */
     struct cursor fields = take_part(in, take_fixed(in, offset_bytes));
     header->instruction_bytes = (unsigned)take_fixed(&fields, 1);
     take_part(&fields, version >= 4 ? 2 : 1); /* operations in an instruction; is_stmt */
@@ -62,7 +71,8 @@ static bool run_extended(struct cursor *in, struct line_row *row, uint64_t *base
  * last, which is the one that the linker filled in. */
 static bool run(struct cursor *in, const struct header *header, struct line_row *row,
                 uint64_t *base) {
-    unsigned opcode = (unsigned)take_fixed(in, 1), special = opcode - header->opcode_base;
+    unsigned opcode = (unsigned)take_fixed(in, 1);
+    unsigned special = opcode - header->opcode_base;
     if (opcode >= header->opcode_base) {
         row->address += (uint64_t)(special / header->line_range) * header->instruction_bytes;
         row->line += (uint32_t)header->line_base + special % header->line_range;
@@ -97,9 +107,11 @@ static bool run(struct cursor *in, const struct header *header, struct line_row 
 /* Where one sequence ends and the next starts, the end comes first. */
 static int by_address(const void *left, const void *right) {
     const struct line_row *a = left, *b = right;
-    return a->address != b->address               ? ORDER(a->address, b->address)
-           : a->ends_sequence != b->ends_sequence ? ORDER(b->ends_sequence, a->ends_sequence)
-                                                  : ORDER(a->order, b->order);
+    if (a->address != b->address)
+        return ORDER(a->address, b->address);
+    if (a->ends_sequence != b->ends_sequence)
+        return ORDER(b->ends_sequence, a->ends_sequence);
+    return ORDER(a->order, b->order);
 }
 
 /* Linkers give discarded code the address 0, or the highest ones. */

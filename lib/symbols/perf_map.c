@@ -20,7 +20,8 @@ static size_t first_above(const struct perf_query *queries, size_t count, uint64
 
 static void take_line(char *line, struct perf_query *queries, size_t count) {
     char *at, *name;
-    uint64_t start = strtoull(line, &at, 16), size = strtoull(at, &name, 16);
+    uint64_t start = strtoull(line, &at, 16);
+    uint64_t size = strtoull(at, &name, 16);
     if (at == line || name == at || !strspn(name, " \t") || size > LARGEST_CODE)
         return;
     name += strspn(name, " \t");
@@ -62,9 +63,13 @@ static struct frame of_javascript(char *text) {
         space = strstr(text, file_starts[i]);
     if (space) {
         *space++ = 0;
-        uint32_t last = take_number(space), first = take_number(space);
+        uint32_t last = take_number(space);
+        uint32_t first = take_number(space);
         frame.line = first ? first : last;
-        frame.file = !*space ? NULL : space + (text_starts(space, "file://") ? 7 : 0);
+        if (text_starts(space, "file://"))
+            frame.file = space + strlen("file://");
+        else if (*space)
+            frame.file = space;
     }
     frame.function = *text ? text : "(anonymous)";
     return frame;
@@ -77,7 +82,8 @@ static struct frame parse(char *name) {
         if (text_starts(name, of_v8[i]))
             return of_javascript(name + strlen(of_v8[i]));
     /* "void a.b.Class.method(int, long)" */
-    char *space = strchr(name, ' '), *parameters = space ? strchr(space, '(') : NULL;
+    char *space = strchr(name, ' ');
+    char *parameters = space ? strchr(space, '(') : NULL;
     if (parameters && name[strlen(name) - 1] == ')' &&
         memchr(space, '.', (size_t)(parameters - space)) &&
         !memchr(space + 1, ' ', (size_t)(parameters - space - 1))) {

@@ -92,11 +92,13 @@ static bool rename_frames(struct renamer *renamer, struct snapshot *snapshot) {
 }
 
 static void rename_whole_heap(struct renamer *renamer, struct buffer *snap) {
-    struct snapshot *whole =
-        snap->count ? snap_decode(snap->items, snap->count, false, &(struct error){0}) : NULL;
-    if (whole)
-        message_remove(&whole->notes, NOTE_MISSING_NAMES);
-    if (whole && rename_frames(renamer, whole)) {
+    if (!snap->count)
+        return;
+    struct snapshot *whole = snap_decode(snap->items, snap->count, false, &(struct error){0});
+    if (!whole)
+        return;
+    message_remove(&whole->notes, NOTE_MISSING_NAMES);
+    if (rename_frames(renamer, whole)) {
         snap->count = 0;
         snap_encode(whole, snap);
     }
@@ -178,7 +180,8 @@ bool renamer_rename(const struct confined *child, const struct snapshot *snapsho
     *renamed = NULL;
     if (ok && snap.count) {
         *renamed = snap_decode(snap.items, snap.count, false, err);
-        ok = *renamed || error_wrap(err, "with names it would not open");
+        if (!*renamed)
+            ok = error_wrap(err, "with names it would not open");
     }
     VEC_FREE(snap);
     return ok;

@@ -134,9 +134,9 @@ static void open_dwarf(struct resolver *resolver) {
     char rooted[PATH_MAX];
     const char *path = path_of(resolver, &holder->file, rooted);
     struct supplement supplement = debug_search_supplement_of(holder->elf);
-    resolver->misses_supplement =
-        supplement.path && has_dwarf(holder->elf) &&
-        !debug_search_supplement(resolver->search, &supplement, path, &resolver->supplement.file);
+    if (supplement.path && has_dwarf(holder->elf))
+        resolver->misses_supplement = !debug_search_supplement(resolver->search, &supplement, path,
+                                                               &resolver->supplement.file);
     parse(&resolver->supplement);
     resolver->dwarf = dwarf_index_new(holder->elf, resolver->supplement.elf);
     resolver->has_zstd_sections = !resolver->dwarf && uses_zstd(holder->elf);
@@ -169,9 +169,11 @@ static char *name_of(const struct dwarf_level *level, const char *symbol) {
         return demangle_on_large_stack(level->mangled);
     bool symbol_is_better = symbol && (!level->name || text_starts(symbol, "_Z") ||
                                        (*level->name == '_' && !strchr(symbol, '.')));
-    return symbol_is_better ? demangle_on_large_stack(symbol)
-           : level->name    ? must_strdup(level->name)
-                            : NULL;
+    if (symbol_is_better)
+        return demangle_on_large_stack(symbol);
+    if (level->name)
+        return must_strdup(level->name);
+    return NULL;
 }
 
 static void add_notes(const struct resolver *resolver, struct snapshot *snapshot) {
@@ -211,18 +213,27 @@ void resolver_add_frames(struct resolver *resolver, struct snapshot *snapshot, s
     static const struct dwarf_level unknown;
     uint64_t call = place.offset - 1; /* the return address may be on the next line */
     size_t count = 0;
-    const struct dwarf_level *levels =
-        resolver_dwarf(resolver) ? dwarf_index_find(resolver->dwarf, call, &count) : NULL;
-    for (size_t level = count ? count : 1; level--;) {
-        const struct dwarf_level *found = count ? &levels[level] : &unknown;
-        char *name = name_of(found, level ? NULL : symbol_table_find(&resolver->symbols, call));
+    const struct dwarf_level *levels = NULL;
+    if (resolver_dwarf(resolver))
+        levels = dwarf_index_find(resolver->dwarf, call, &count);
+    if (!levels) {
+        levels = &unknown;
+        count = 1;
+    }
+    for (size_t level = count; level--;) {
+        const struct dwarf_level *found = &levels[level];
+        bool is_inlined = level > 0;
+        const char *symbol = is_inlined ? NULL : symbol_table_find(&resolver->symbols, call);
+        char *name = name_of(found, symbol);
         place.function = name;
         place.file = found->file;
         place.line = found->line;
-        place.flags = FRAME_HAS_OFFSET | (level ? FRAME_INLINED : 0);
+        place.flags = FRAME_HAS_OFFSET;
         place.symbols = found->own_name;
         place.shared_with = NULL;
-        if (!level)
+        if (is_inlined)
+            place.flags |= FRAME_INLINED;
+        else
             add_symbols(resolver, &place, call);
         if (text_same(place.symbols, name))
             place.symbols = NULL;

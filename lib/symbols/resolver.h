@@ -23,7 +23,7 @@ void resolver_free(struct resolver *resolver);
 void resolver_add_frames(struct resolver *resolver, struct snapshot *snapshot, struct frame place,
                          struct frame_list *out);
 
-/* The parts that it names frames from. The first two may be NULL. */
+/* The parts that it names frames from. The ELF file and the DWARF may be NULL. */
 Elf *resolver_elf(const struct resolver *resolver);
 struct dwarf_index *resolver_dwarf(struct resolver *resolver);
 const struct symbol_table *resolver_variables(struct resolver *resolver);

@@ -1,5 +1,7 @@
 #include "symbols/spans.h"
 
+#include <sys/param.h>
+
 void spans_add(struct spans *spans, uint64_t start, uint64_t end, const void *item) {
     if (start && start < end) /* the linker leaves discarded code at address 0 */
         VEC_PUSH(*spans, (struct span){start, end, 0, item});
@@ -12,8 +14,10 @@ static int by_start(const void *left, const void *right) {
 void spans_sort(struct spans *spans) {
     VEC_SORT(*spans, by_start);
     uint64_t reach = 0;
-    VEC_EACH (span, *spans)
-        span->reach = reach = span->end > reach ? span->end : reach;
+    VEC_EACH (span, *spans) {
+        reach = MAX(reach, span->end);
+        span->reach = reach;
+    }
 }
 
 const struct span *spans_find(const struct spans *spans, uint64_t address,

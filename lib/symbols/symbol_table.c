@@ -8,6 +8,12 @@
 
 enum { LISTED_LIMIT = 16 };
 
+static bool is_of_its_kind(const struct symbol_table *table, int type) {
+    if (table->is_of_variables)
+        return type == STT_OBJECT || type == STT_TLS;
+    return type == STT_FUNC || type == STT_GNU_IFUNC;
+}
+
 bool symbol_table_add(struct symbol_table *table, Elf *elf, const char *section_name) {
     Elf_Scn *section = elf_section_named(elf, section_name);
     GElf_Shdr header;
@@ -16,11 +22,10 @@ bool symbol_table_add(struct symbol_table *table, Elf *elf, const char *section_
     size_t known = table->spans.count;
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
         int type = GELF_ST_TYPE(symbol.st_info);
-        bool is_wanted = table->is_of_variables ? type == STT_OBJECT || type == STT_TLS
-                                                : type == STT_FUNC || type == STT_GNU_IFUNC;
-        if (!is_wanted || symbol.st_shndx == SHN_UNDEF)
+        if (!is_of_its_kind(table, type) || symbol.st_shndx == SHN_UNDEF)
             continue;
-        symbol.st_value += type == STT_TLS ? THREAD_LOCAL_BASE : 0;
+        if (type == STT_TLS)
+            symbol.st_value += THREAD_LOCAL_BASE;
         const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
         if (name && *name)
             spans_add(&table->spans, symbol.st_value, symbol.st_value + symbol.st_size, name);
@@ -40,7 +45,9 @@ void symbol_table_release(struct symbol_table *table) {
 static const struct span *next_name(const struct symbol_table *table, uint64_t address,
                                     const struct span *last) {
     const struct span *next = spans_find(&table->spans, address, last);
-    return next && (!last || next->start == last->start) ? next : NULL;
+    if (next && last && next->start != last->start)
+        return NULL;
+    return next;
 }
 
 static bool is_plainer(const char *a, const char *b) {
@@ -61,7 +68,8 @@ const char *symbol_table_find(const struct symbol_table *table, uint64_t address
 }
 
 static void add_line(struct buffer *out, const char *text, size_t length) {
-    buffer_add_text(out, out->count ? "\n" : "");
+    if (out->count)
+        buffer_add_text(out, "\n");
     buffer_add(out, text, length);
 }
 

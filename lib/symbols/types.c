@@ -71,13 +71,21 @@ static bool is_alias(int tag) {
 }
 
 static enum type_kind kind_of(int tag) {
-    return tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type ||
-                   tag == DW_TAG_rvalue_reference_type
-               ? TYPE_POINTER
-           : tag == DW_TAG_array_type                                 ? TYPE_ARRAY
-           : tag == DW_TAG_structure_type || tag == DW_TAG_class_type ? TYPE_STRUCT
-           : tag == DW_TAG_union_type                                 ? TYPE_UNION
-                                                                      : TYPE_SCALAR;
+    switch (tag) {
+    case DW_TAG_pointer_type:
+    case DW_TAG_reference_type:
+    case DW_TAG_rvalue_reference_type:
+        return TYPE_POINTER;
+    case DW_TAG_array_type:
+        return TYPE_ARRAY;
+    case DW_TAG_structure_type:
+    case DW_TAG_class_type:
+        return TYPE_STRUCT;
+    case DW_TAG_union_type:
+        return TYPE_UNION;
+    default:
+        return TYPE_SCALAR;
+    }
 }
 
 static uint64_t array_size(struct types *types, struct type *array) {
@@ -104,7 +112,10 @@ static bool is_library_name(const char *name) {
     return false;
 }
 
-static bool is_lambda(Dwarf_Die *die) {
+/* `name` is NULL if the type has none. */
+static bool is_lambda(Dwarf_Die *die, const char *name) {
+    if (name)
+        return text_starts(name, "<lambda");
     Dwarf_Die child;
     for (int done = dwarf_child(die, &child); !done; done = dwarf_siblingof(&child, &child))
         if (dwarf_diename(&child) && text_starts(dwarf_diename(&child), "operator()"))
@@ -115,15 +126,15 @@ static bool is_lambda(Dwarf_Die *die) {
 /* `named` is the type's own entry, or the typedef that names an anonymous one. */
 static void give_name(struct types *types, struct type *type, Dwarf_Die named) {
     const char *name = dwarf_index_text(type->dwarf, type->die, DW_AT_name);
-    if (name ? text_starts(name, "<lambda") : is_lambda(&type->die)) {
+    if (is_lambda(&type->die, name)) {
         type->name = type->own_name = LAMBDA_NAME;
         return;
     }
     name = dwarf_index_text(type->dwarf, named, DW_AT_name);
     const char *scope = catalogue_scope_of(types_catalogue(types, type->dwarf), named);
-    type->own_name = name ? name : "";
-    type->name =
-        *scope ? arena_printf(&types->arena, "%s%s", scope, type->own_name) : type->own_name;
+    type->name = type->own_name = text_or(name, "");
+    if (*scope)
+        type->name = arena_printf(&types->arena, "%s%s", scope, type->own_name);
     type->is_library = is_library_name(type->name);
 }
 
@@ -131,9 +142,9 @@ static struct type *type_at(struct types *types, struct dwarf_index *dwarf, Dwar
 
 static struct type *find_in(struct types *types, struct dwarf_index *dwarf, const char *name) {
     Dwarf_Die die;
-    return dwarf && catalogue_find_definition(types_catalogue(types, dwarf), name, &die)
-               ? type_at(types, dwarf, die)
-               : NULL;
+    if (!dwarf || !catalogue_find_definition(types_catalogue(types, dwarf), name, &die))
+        return NULL;
+    return type_at(types, dwarf, die);
 }
 
 struct type *types_find(struct types *types, const char *name) {
@@ -152,7 +163,7 @@ static struct type *read_type(struct types *types, struct dwarf_index *dwarf, Dw
     number_in(&die, DW_AT_byte_size, &type->size);
     if (type->kind == TYPE_POINTER) {
         type->size = sizeof(uint64_t);
-        type->is_library = text_starts(dwarf_diename(&die) ? dwarf_diename(&die) : "", "alloc::");
+        type->is_library = text_starts(text_or(dwarf_diename(&die), ""), "alloc::");
     } else if (type->kind == TYPE_ARRAY) {
         type->size = array_size(types, type);
     } else {
@@ -161,14 +172,16 @@ static struct type *read_type(struct types *types, struct dwarf_index *dwarf, Dw
     if (!dwarf_hasattr(&die, DW_AT_declaration) || !*type->own_name)
         return type;
     struct type *defined = find_in(types, dwarf, type->name);
-    defined = defined ? defined : types_find(types, type->name);
+    if (!defined)
+        defined = types_find(types, type->name);
     return defined ? defined : type;
 }
 
 static struct type *type_at(struct types *types, struct dwarf_index *dwarf, Dwarf_Die die) {
     Dwarf_Die alias = {0};
     for (int hops = 0; is_alias(dwarf_tag(&die)); hops++) {
-        alias = dwarf_tag(&die) == DW_TAG_typedef ? die : alias;
+        if (dwarf_tag(&die) == DW_TAG_typedef)
+            alias = die;
         if (hops == HOP_LIMIT || !follow(dwarf, &die, DW_AT_type))
             return NULL;
     }
@@ -189,13 +202,15 @@ static struct type *type_at(struct types *types, struct dwarf_index *dwarf, Dwar
 }
 
 struct type *types_of(struct types *types, struct dwarf_index *dwarf, Dwarf_Die die) {
-    return die.addr && follow(dwarf, &die, DW_AT_type) ? type_at(types, dwarf, die) : NULL;
+    if (!die.addr || !follow(dwarf, &die, DW_AT_type))
+        return NULL;
+    return type_at(types, dwarf, die);
 }
 
 struct type *type_target(struct types *types, const struct type *type) {
-    return type && (type->kind == TYPE_POINTER || type->kind == TYPE_ARRAY)
-               ? types_of(types, type->dwarf, type->die)
-               : NULL;
+    if (!type || (type->kind != TYPE_POINTER && type->kind != TYPE_ARRAY))
+        return NULL;
+    return types_of(types, type->dwarf, type->die);
 }
 
 /* Among the children of `die`, or else of the entries that it goes back to. */
@@ -231,22 +246,30 @@ struct member_list {
     size_t count, capacity;
 };
 
+/* A Rust enum has a variant part, which has variants, which have the members. */
+enum nesting { IN_TYPE, IN_VARIANT_PART, IN_VARIANT };
+
 static void add_members(struct types *types, const struct type *type, Dwarf_Die *parent,
-                        struct member_list *list, int nesting) {
+                        struct member_list *list, enum nesting nesting) {
     Dwarf_Die die;
     for (int done = dwarf_child(parent, &die); !done && list->count < MEMBER_LIMIT;
          done = dwarf_siblingof(&die, &die)) {
         int tag = dwarf_tag(&die);
-        if (tag == (nesting ? DW_TAG_variant : DW_TAG_variant_part) && nesting < 2)
-            add_members(types, type, &die, list, nesting + 1);
-        struct type_member member = {nesting ? NULL : dwarf_diename(&die)};
+        if (nesting == IN_TYPE && tag == DW_TAG_variant_part)
+            add_members(types, type, &die, list, IN_VARIANT_PART);
+        else if (nesting == IN_VARIANT_PART && tag == DW_TAG_variant)
+            add_members(types, type, &die, list, IN_VARIANT);
+        if (nesting == IN_VARIANT_PART || (tag != DW_TAG_member && tag != DW_TAG_inheritance))
+            continue;
+        struct type_member member = {.name = nesting == IN_TYPE ? dwarf_diename(&die) : NULL};
         /* A virtual base has an expression for its place, and a static member has none. */
         bool has_place = number_in(&die, DW_AT_data_member_location, &member.offset) ||
                          (!dwarf_hasattr(&die, DW_AT_data_member_location) &&
                           !dwarf_hasattr(&die, DW_AT_declaration));
-        if ((tag == DW_TAG_member || tag == DW_TAG_inheritance) && has_place && nesting != 1 &&
-            !dwarf_hasattr(&die, DW_AT_bit_size) &&
-            (member.type = types_of(types, type->dwarf, die)))
+        if (!has_place || dwarf_hasattr(&die, DW_AT_bit_size))
+            continue;
+        member.type = types_of(types, type->dwarf, die);
+        if (member.type)
             VEC_PUSH(*list, member);
     }
 }
@@ -254,7 +277,7 @@ static void add_members(struct types *types, const struct type *type, Dwarf_Die 
 struct members type_members(struct types *types, struct type *type) {
     if (!type->has_members && (type->kind == TYPE_STRUCT || type->kind == TYPE_UNION)) {
         struct member_list list = {0};
-        add_members(types, type, &type->die, &list, 0);
+        add_members(types, type, &type->die, &list, IN_TYPE);
         type->members = (struct members){
             arena_copy(&types->arena, list.items, list.count * sizeof *list.items), list.count};
         VEC_FREE(list);
