@@ -73,8 +73,9 @@ static bool read_arguments(char **argv, int pid, struct program *program, struct
 
 static struct process_block *map_first_block(char **argv, struct pool *pool) {
     int shm_id = (int)strtol(argv[ARG_SHM_ID], NULL, 10);
-    struct pool_handle handle = {shm_id < 0 ? LAUNCH_FD_POOL : -1, shm_id,
-                                 (uint32_t)strtoul(argv[ARG_UNIT_COUNT], NULL, 10)};
+    struct pool_handle handle = {.fd = shm_id < 0 ? LAUNCH_FD_POOL : -1,
+                                 .shm_id = shm_id,
+                                 .unit_count = (uint32_t)strtoul(argv[ARG_UNIT_COUNT], NULL, 10)};
     if (!pool_open(pool, &handle))
         return NULL;
     return pool_map(pool, POOL_FIRST_PROCESS_UNIT, sizeof(struct process_block));

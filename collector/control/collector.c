@@ -37,8 +37,9 @@ struct collector *collector_new(const struct program *program, struct remote rem
     collector->writer = writer_new(process, &model->paths, collector->dir, collector->log,
                                    parent ? parent->writer : NULL);
     collector->triggers = triggers_of(&process->program.settings, &model->heap);
-    collector->residency = (struct residency_queue){&collector->merge, collector->writer};
-    collector->scans = (struct scan_queue){&collector->merge, collector->log};
+    collector->residency =
+        (struct residency_queue){.merge = &collector->merge, .writer = collector->writer};
+    collector->scans = (struct scan_queue){.merge = &collector->merge, .log = collector->log};
     free(parent);
     return collector;
 }

@@ -36,7 +36,8 @@ static bool has_files(const struct collector *collector) {
 
 static void settle_signals(struct collector *collector) {
     if (triggers_settle(&collector->triggers))
-        snapshots_take(collector, (struct snapshot_order){TRIGGER_SIGNAL, NO_WAITER});
+        snapshots_take(collector,
+                       (struct snapshot_order){.trigger = TRIGGER_SIGNAL, .waiter = NO_WAITER});
 }
 
 static void write_exit(struct collector *collector, struct ring *asker,
@@ -58,7 +59,8 @@ static void write_exit(struct collector *collector, struct ring *asker,
         scan = &missing;
     collector_give_directory(collector);
     events_mark_end(&collector->events);
-    snapshots_take(collector, (struct snapshot_order){TRIGGER_EXIT, {-1, asker}, .scan = scan});
+    snapshots_take(collector, (struct snapshot_order){
+                                  .trigger = TRIGGER_EXIT, .waiter = {-1, asker}, .scan = scan});
 }
 
 /* Numbered snapshots that wait for their scans go first. */
@@ -104,8 +106,10 @@ void exit_on_call(struct collector *collector, struct ring_reader *caller, int s
     settle_signals(collector);
     collector->exit.awaits_scan = collector->process.program.settings.leaks && has_files(collector);
     if (collector->exit.awaits_scan)
-        scan_queue_add(&collector->scans, (struct snapshot_order){TRIGGER_EXIT, {-1, caller->ring}},
-                       write_exit_with_scan, 0);
+        scan_queue_add(
+            &collector->scans,
+            (struct snapshot_order){.trigger = TRIGGER_EXIT, .waiter = {-1, caller->ring}},
+            write_exit_with_scan, 0);
     else
         write_exit_after_scans(collector, caller->ring);
 }

@@ -54,7 +54,7 @@ struct due_snapshot memory_limit_next(struct memory_limit *limit, const struct p
         limit->step_bytes = room.limit_bytes / STEP_PART;
         limit->next_look_ms = now_ms + ms_until_next_look(room);
         if (room.limit_bytes && is_due(limit, process, model, room))
-            return (struct due_snapshot){TRIGGER_LIMIT, .is_automatic = true};
+            return (struct due_snapshot){.trigger = TRIGGER_LIMIT, .is_automatic = true};
     }
     return (struct due_snapshot){.wait_ms = limit->next_look_ms - now_ms};
 }

@@ -7,13 +7,15 @@ static void add_owned(struct known_ranges *ranges, const volatile struct owned_r
                                         [RANGE_OF_ALLOCATOR] = OWNER_ALLOCATOR,
                                         [RANGE_OF_ALLOCATOR_MODULE] = OWNER_ALLOCATOR_MODULE,
                                         [RANGE_OF_LIBC_MODULE] = OWNER_LIBC_MODULE};
-    struct owned_range range = {shared->start, shared->bytes, shared->owner};
+    struct owned_range range = {
+        .start = shared->start, .bytes = shared->bytes, .owner = shared->owner};
     uint64_t page = (uint64_t)getpagesize();
     if (range.owner != RANGE_OF_NOBODY && range.owner < COUNT_OF(owners) &&
         range.start <= RECORD_VALUE_MASK)
-        VEC_PUSH(*ranges, (struct known_range){range.start & -page,
-                                               (range.start + range.bytes + page - 1) & -page,
-                                               owners[range.owner]});
+        VEC_PUSH(*ranges,
+                 (struct known_range){.start = range.start & -page,
+                                      .end = (range.start + range.bytes + page - 1) & -page,
+                                      .owner = owners[range.owner]});
 }
 
 struct layout_knowledge process_layout_knowledge(const struct merge *merge) {
@@ -27,7 +29,8 @@ struct layout_knowledge process_layout_knowledge(const struct merge *merge) {
     VEC_SORT(knowledge.owned, known_range_order);
     struct mapping_list direct = mappings_list(&merge->model->mappings);
     VEC_EACH (mapping, direct)
-        VEC_PUSH(knowledge.direct, (struct known_range){mapping->start, mapping->end});
+        VEC_PUSH(knowledge.direct,
+                 (struct known_range){.start = mapping->start, .end = mapping->end});
 
     VEC_FREE(direct);
     return knowledge;

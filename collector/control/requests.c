@@ -73,8 +73,9 @@ static void serve(struct collector *collector, const struct client *client) {
     } else if (op == CONTROL_STATUS) {
         send_status(collector, client->fd);
     } else if (op == CONTROL_SNAPSHOT) {
-        snapshots_take(collector, (struct snapshot_order){
-                                      TRIGGER_REQUEST, {client->fd}, client->request.label});
+        snapshots_take(collector, (struct snapshot_order){.trigger = TRIGGER_REQUEST,
+                                                          .waiter = {client->fd},
+                                                          .label = client->request.label});
     } else if (op == CONTROL_PAUSE || op == CONTROL_RESUME) {
         struct control_reply reply = {.is_paused = collector->model->pauses.is_paused};
         pauses_set(&collector->process, collector->model, op == CONTROL_PAUSE);
@@ -85,7 +86,9 @@ static void serve(struct collector *collector, const struct client *client) {
         snapshots_send_present(collector, client->fd);
     } else if (op == CONTROL_LEAKS || op == CONTROL_SCAN) {
         scan_queue_add(&collector->scans,
-                       (struct snapshot_order){TRIGGER_LEAKS, {client->fd}, client->request.label},
+                       (struct snapshot_order){.trigger = TRIGGER_LEAKS,
+                                               .waiter = {client->fd},
+                                               .label = client->request.label},
                        answer_scan, scanner_pid_for(client));
     }
 }

@@ -42,7 +42,9 @@ static bool step(struct residency_queue *queue, int64_t budget_us) {
         const struct heap *heap = &queue->merge->model->heap;
         queue->residency = residency_begin(
             &queue->merge->process->remote, process_layout_read(queue->merge),
-            (struct block_source){list_blocks, heap, heap->sampling.interval_bytes});
+            (struct block_source){.list = list_blocks,
+                                  .context = heap,
+                                  .has_only_samples = heap->sampling.interval_bytes});
         queue->served = queue->jobs.count;
     }
     if (!residency_step(queue->residency, budget_us))

@@ -10,7 +10,7 @@
 
 void scan_queue_add(struct scan_queue *queue, struct snapshot_order order, scan_handler *handler,
                     int scanner_pid) {
-    struct queued_scan queued = {order, .handler = handler, scanner_pid};
+    struct queued_scan queued = {.order = order, .handler = handler, .scanner_pid = scanner_pid};
     snprintf(queued.label, sizeof queued.label, "%s", text_or(order.label, ""));
     VEC_PUSH(queue->orders, queued);
 }
@@ -78,9 +78,9 @@ static bool send_state(const struct scan_queue *queue, struct error *err) {
     VEC_EACH (each, merge->readers) {
         const struct ring_reader *reader = *each;
         if (reader->resizing.address)
-            VEC_PUSH(process.moving,
-                     (struct moving_block){(int)ring_reader_tid(reader), reader->resizing.address,
-                                           reader->resizing.block.size});
+            VEC_PUSH(process.moving, (struct moving_block){.tid = (int)ring_reader_tid(reader),
+                                                           .address = reader->resizing.address,
+                                                           .size = reader->resizing.block.size});
         struct exiting_thread exiting = {reader->exit_caller.stack_pointer};
         memcpy(exiting.registers, reader->exit_caller.kept_registers,
                sizeof reader->exit_caller.kept_registers);

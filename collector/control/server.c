@@ -160,7 +160,8 @@ static void *serve(void *argument) {
 
 struct server *server_start(struct process *process, struct log *log) {
     struct server *server = must_calloc(1, sizeof *server);
-    *server = (struct server){process, PTHREAD_MUTEX_INITIALIZER,
+    *server = (struct server){.process = process,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
                               .listener = control_listen(process->remote.pid, getpid()),
                               .stopper = eventfd(0, EFD_CLOEXEC)};
     server->requests = open_pipes(process);

@@ -34,8 +34,10 @@ static void add_peak_if_changed(struct collector *collector, struct capture *cap
     if (!may_be_missing && taken->peak_serial == serial &&
         taken->warning_count == capture->now->warnings.count)
         return;
-    *taken =
-        (struct snapshots_taken){taken->last_number, true, serial, capture->now->warnings.count};
+    *taken = (struct snapshots_taken){.last_number = taken->last_number,
+                                      .peak_is_written = true,
+                                      .peak_serial = serial,
+                                      .warning_count = capture->now->warnings.count};
     capture_add_peak(capture, &collector->process, collector->model);
 }
 
@@ -90,7 +92,8 @@ void snapshots_take(struct collector *collector, struct snapshot_order order) {
         scan_queue_add(&collector->scans, order, snapshots_take, 0);
         return;
     }
-    struct job job = {JOB_SNAPSHOT, .waiter = order.waiter,
+    struct job job = {.kind = JOB_SNAPSHOT,
+                      .waiter = order.waiter,
                       .scan = order.scan ? order.scan->session : NULL};
     char number[SNAPSHOT_NAME_BYTES];
     if (kind == SNAPSHOT_NUMBERED) {
@@ -114,7 +117,8 @@ static size_t backlog(struct collector *collector) {
 void snapshots_take_for_signal(struct collector *collector, int sender) {
     bool knew_of_storm = collector->triggers.saw_storm;
     if (triggers_signal(&collector->triggers, &collector->process, sender, backlog(collector)))
-        snapshots_take(collector, (struct snapshot_order){TRIGGER_SIGNAL, NO_WAITER});
+        snapshots_take(collector,
+                       (struct snapshot_order){.trigger = TRIGGER_SIGNAL, .waiter = NO_WAITER});
     if (collector->triggers.saw_storm && !knew_of_storm)
         log_line(collector->log, LOG_ERROR, STORM_ADVICE);
 }
@@ -132,7 +136,8 @@ int64_t snapshots_take_due(struct collector *collector) {
             due = near;
     }
     if (due.trigger != TRIGGER_NONE)
-        snapshots_take(collector, (struct snapshot_order){due.trigger, NO_WAITER,
+        snapshots_take(collector, (struct snapshot_order){.trigger = due.trigger,
+                                                          .waiter = NO_WAITER,
                                                           .is_automatic = due.is_automatic});
     return due.wait_ms;
 }
@@ -140,11 +145,14 @@ int64_t snapshots_take_due(struct collector *collector) {
 void snapshots_send_live_view(struct collector *collector, int client_fd) {
     struct capture capture = capture_present(&collector->process, collector->model,
                                              snapshot_kind_names[SNAPSHOT_LIVE], 0);
-    writer_submit(collector->writer, (struct job){JOB_LIVE_VIEW, capture, {client_fd}});
+    writer_submit(collector->writer,
+                  (struct job){.kind = JOB_LIVE_VIEW, .capture = capture, .waiter = {client_fd}});
 }
 
 void snapshots_send_present(struct collector *collector, int client_fd) {
     struct capture capture = capture_present(&collector->process, collector->model,
                                              snapshot_kind_names[SNAPSHOT_LIVE], CAPTURE_AGES);
-    residency_queue_add(&collector->residency, (struct job){JOB_LIVE_VIEW, capture, {client_fd}});
+    residency_queue_add(
+        &collector->residency,
+        (struct job){.kind = JOB_LIVE_VIEW, .capture = capture, .waiter = {client_fd}});
 }

@@ -17,8 +17,9 @@ static void act_on(struct collector *collector, const struct notice *notice, str
                                   notice->reader->ring);
         break;
     case NOTICE_SNAPSHOT:
-        snapshots_take(collector, (struct snapshot_order){
-                                      TRIGGER_API, {-1, notice->reader->ring}, notice->label});
+        snapshots_take(collector, (struct snapshot_order){.trigger = TRIGGER_API,
+                                                          .waiter = {-1, notice->reader->ring},
+                                                          .label = notice->label});
         break;
     case NOTICE_PAUSE:
         pauses_set(&collector->process, collector->model, notice->pauses);

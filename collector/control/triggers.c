@@ -110,23 +110,23 @@ struct due_snapshot triggers_next(struct triggers *triggers, struct writer_load 
 
     if (triggers->signal_is_owed) {
         triggers->signal_is_owed = false;
-        return (struct due_snapshot){TRIGGER_SIGNAL};
+        return (struct due_snapshot){.trigger = TRIGGER_SIGNAL};
     }
     if (now_ms >= storm_ms) {
         triggers->storm_is_owed = false;
         triggers->next_storm_ms = now_ms + STORM_SNAPSHOT_MS;
-        return (struct due_snapshot){TRIGGER_SIGNAL, .is_automatic = true};
+        return (struct due_snapshot){.trigger = TRIGGER_SIGNAL, .is_automatic = true};
     }
     if (has_grown) {
         triggers->growth_base_bytes = triggers->growth_lowest_bytes = live_bytes;
         triggers->growth_ms = now_ms;
-        return (struct due_snapshot){TRIGGER_GROWTH, .is_automatic = true};
+        return (struct due_snapshot){.trigger = TRIGGER_GROWTH, .is_automatic = true};
     }
     if (every_ms && now_ms >= timed_ms) {
         triggers->next_timed_ms += (now_ms - timed_ms) / every_ms * every_ms + every_ms;
-        return (struct due_snapshot){TRIGGER_TIMER, .is_automatic = true};
+        return (struct due_snapshot){.trigger = TRIGGER_TIMER, .is_automatic = true};
     }
     triggers->checkpoint_ms = now_ms;
     triggers->checkpoint_bytes = triggers->lowest_bytes = live_bytes;
-    return (struct due_snapshot){TRIGGER_CHECKPOINT};
+    return (struct due_snapshot){.trigger = TRIGGER_CHECKPOINT};
 }

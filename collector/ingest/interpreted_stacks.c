@@ -81,7 +81,8 @@ bool interpreted_stacks_join(struct interpreted_stacks *stacks, struct model *mo
         if (stacks->fresh.count == LONGEST_STACK)
             return false;
         VEC_PUSH(stacks->fresh,
-                 (struct joint){place, step_out(stacks, &model->paths, &native, &id)});
+                 (struct joint){.place = place,
+                                .location = step_out(stacks, &model->paths, &native, &id)});
     }
     for (stacks->last.count = kept; stacks->fresh.count;) {
         struct joint joint = stacks->fresh.items[--stacks->fresh.count];

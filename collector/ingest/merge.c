@@ -156,7 +156,7 @@ bool merge_next(struct merge *merge, struct notice *notice) {
     if (!signal || signal->stamp >= merge->horizon)
         return apply_before(merge, merge->horizon, notice);
     if (!apply_before(merge, signal->stamp, notice)) {
-        *notice = (struct notice){NOTICE_SIGNAL, .sender = signal->sender};
+        *notice = (struct notice){.kind = NOTICE_SIGNAL, .sender = signal->sender};
         merge->signals.count--;
     }
     return true;

@@ -17,11 +17,11 @@ static void forget_stacks(struct ring_reader *reader) {
 struct ring_reader *ring_reader_new(struct process *process, struct model *model, struct ring *ring,
                                     uint32_t unit, uint32_t words) {
     struct ring_reader *reader = must_calloc(1, sizeof *reader);
-    *reader = (struct ring_reader){ring,
-                                   unit,
-                                   (uint16_t)(words - 1),
-                                   model,
-                                   process,
+    *reader = (struct ring_reader){.ring = ring,
+                                   .unit = unit,
+                                   .mask = (uint16_t)(words - 1),
+                                   .model = model,
+                                   .process = process,
                                    .thread = sites_add_thread(&model->heap.sites),
                                    .thread_serial = SERIAL_STEP};
     forget_stacks(reader);
@@ -170,21 +170,24 @@ static enum outcome map(struct ring_reader *reader, uint64_t address, uint64_t b
     uint32_t stack = heap_stack_at(
         &model->heap, folding_admit(model, reader->stacks.items[id].path), ENTRY_NONE, 0);
     mappings_add(&model->mappings, &model->heap,
-                 (struct direct_mapping){address, address + bytes, stack});
+                 (struct direct_mapping){.start = address, .end = address + bytes, .stack = stack});
     return APPLIED;
 }
 
 static enum outcome load_module(struct ring_reader *reader, const struct module_record *record,
                                 struct notice *notice) {
     struct process *process = reader->process;
-    struct loaded_module module = {record_value(record->head), record->end, record->bias,
+    struct loaded_module module = {.start = record_value(record->head),
+                                   .end = record->end,
+                                   .bias = record->bias,
                                    .is_shim = record->role == MODULE_SHIM};
     if (module.start < module.end && record->build_id_bytes <= BUILD_ID_MAX_BYTES) {
         module.file = module_files_identify(process->program.files, &process->remote, record);
         modules_add(&reader->model->modules, module);
     }
     if (module.file && record->role >= MODULE_MAY_ALLOCATE) {
-        *notice = (struct notice){NOTICE_MODULE, reader, .module = {module.file, record->role}};
+        *notice = (struct notice){
+            .kind = NOTICE_MODULE, .reader = reader, .module = {module.file, record->role}};
         return NOTICED;
     }
     ring_answer(reader->ring, 0);
@@ -214,21 +217,23 @@ static enum outcome take_notice(struct ring_reader *reader, const uint64_t *word
     uint64_t value = record_value(words[0]);
     switch (record_kind(words[0])) {
     case RECORD_FORK:
-        *notice = (struct notice){NOTICE_FORK, reader, .child_unit = (uint32_t)value};
+        *notice =
+            (struct notice){.kind = NOTICE_FORK, .reader = reader, .child_unit = (uint32_t)value};
         return NOTICED;
     case RECORD_SNAPSHOT:
-        *notice = (struct notice){NOTICE_SNAPSHOT, reader, .label = ""};
+        *notice = (struct notice){.kind = NOTICE_SNAPSHOT, .reader = reader, .label = ""};
         memcpy(notice->label, words + 1, LABEL_BYTES - 1);
         return NOTICED;
     case RECORD_PAUSE:
-        *notice = (struct notice){NOTICE_PAUSE, reader, .pauses = value};
+        *notice = (struct notice){.kind = NOTICE_PAUSE, .reader = reader, .pauses = value};
         return NOTICED;
     case RECORD_EXIT:
         memcpy(&reader->exit_caller, words + 1, sizeof reader->exit_caller);
-        *notice = (struct notice){NOTICE_EXIT, reader, .exit_status = (int)(value & 0xff)};
+        *notice = (struct notice){
+            .kind = NOTICE_EXIT, .reader = reader, .exit_status = (int)(value & 0xff)};
         return NOTICED;
     case RECORD_DETACH:
-        *notice = (struct notice){NOTICE_DETACH, reader};
+        *notice = (struct notice){.kind = NOTICE_DETACH, .reader = reader};
         if (value != DETACH_PROOF)
             return reject(reader, "an impossible detach");
         return NOTICED;

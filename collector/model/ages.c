@@ -61,8 +61,10 @@ static void compact(struct ages *ages, const struct age_clock *clock, int64_t ow
             continue;
         if (last && (bin.last_ms - last->first_ms) * resolution <= clock->now_ms - bin.last_ms &&
             !spans_boundary(clock, own_boundary_ms, last->first_ms, bin.last_ms))
-            *last = (struct bin){last->first_ms, bin.last_ms, last->bytes + bin.bytes,
-                                 last->blocks + bin.blocks};
+            *last = (struct bin){.first_ms = last->first_ms,
+                                 .last_ms = bin.last_ms,
+                                 .bytes = last->bytes + bin.bytes,
+                                 .blocks = last->blocks + bin.blocks};
         else
             ages->older[kept++] = bin;
     }

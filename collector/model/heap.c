@@ -117,9 +117,14 @@ static NOINLINE void log_block(struct heap *heap, enum event_kind kind, uint64_t
                                struct block block, bool is_temporary) {
     struct weight weight = sampling_weight(&heap->sampling, block.size);
     unsigned lifetime_class = histogram_lifetime_class(heap->clock.now_ms - block.birth_ms);
-    log_event(heap, (struct event){kind, is_temporary, (uint8_t)(lifetime_class - SIZE_CLASSES),
-                                   heap->sites.list.items[block.site].stack, address, weight.size,
-                                   weight.bytes, weight.blocks});
+    log_event(heap, (struct event){.kind = kind,
+                                   .is_temporary = is_temporary,
+                                   .lifetime_class = (uint8_t)(lifetime_class - SIZE_CLASSES),
+                                   .stack = heap->sites.list.items[block.site].stack,
+                                   .address = address,
+                                   .size = weight.size,
+                                   .bytes = weight.bytes,
+                                   .blocks = weight.blocks});
 }
 
 void heap_count_non_malloc(struct heap *heap, enum event_kind kind, uint64_t address, uint64_t size,
@@ -199,7 +204,9 @@ void heap_reattach(struct heap *heap, uint64_t address, struct block block) {
 }
 
 void heap_alloc(struct heap *heap, uint64_t address, uint64_t size, uint32_t site_id) {
-    struct block block = {sampling_stored_size(&heap->sampling, size), heap->clock.now_ms, site_id};
+    struct block block = {.size = sampling_stored_size(&heap->sampling, size),
+                          .birth_ms = heap->clock.now_ms,
+                          .site = site_id};
     heap_reattach(heap, address, block);
     struct site *site = &heap->sites.list.items[site_id];
     struct weight weight = sampling_weight(&heap->sampling, block.size);
@@ -216,7 +223,7 @@ void heap_alloc(struct heap *heap, uint64_t address, uint64_t size, uint32_t sit
 void heap_alloc_and_free(struct heap *heap, uint64_t address, uint64_t size, uint32_t site) {
     size = sampling_stored_size(&heap->sampling, size);
     if (UNLIKELY(heap->log)) {
-        struct block block = {size, heap->clock.now_ms, site};
+        struct block block = {.size = size, .birth_ms = heap->clock.now_ms, .site = site};
         log_block(heap, EVENT_ALLOC, address, block, false);
         log_block(heap, EVENT_FREE, address, block, true);
     }

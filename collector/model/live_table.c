@@ -158,8 +158,9 @@ static INLINE uint64_t pack(struct live_table *table, struct block block) {
 static INLINE struct block unpack(const struct live_table *table, uint64_t entry) {
     if (UNLIKELY((entry & LARGE) == LARGE))
         return table->large.items[entry >> SIZE_BITS];
-    return (struct block){entry & LARGE, (int64_t)(entry >> (SIZE_BITS + SITE_BITS)),
-                          entry >> SIZE_BITS & ((1 << SITE_BITS) - 1)};
+    return (struct block){.size = entry & LARGE,
+                          .birth_ms = (int64_t)(entry >> (SIZE_BITS + SITE_BITS)),
+                          .site = entry >> SIZE_BITS & ((1 << SITE_BITS) - 1)};
 }
 
 static INLINE struct block take(struct live_table *table, uint64_t entry) {
@@ -268,9 +269,11 @@ static void list_zone(const struct live_table *table, const struct live_zone *zo
             if (*entry++ == VACANT)
                 continue;
             struct block block = unpack(table, entry[-1]);
-            *to++ = (struct placed_block){start + (number << REGION_BITS) +
-                                              ((uint64_t)__builtin_ctzll(left) << GRANULE_BITS),
-                                          block.size, block.site};
+            *to++ =
+                (struct placed_block){.address = start + (number << REGION_BITS) +
+                                                 ((uint64_t)__builtin_ctzll(left) << GRANULE_BITS),
+                                      .size = block.size,
+                                      .origin = block.site};
         }
     }
     blocks->count = (size_t)(to - blocks->items);

@@ -31,9 +31,11 @@ void mappings_remove(struct mappings *mappings, struct heap *heap, uint64_t star
         struct direct_mapping old = *held;
         tdelete(held, &mappings->tree, by_address);
         free(held);
-        insert(mappings, (struct direct_mapping){old.start, start, old.stack});
-        insert(mappings, (struct direct_mapping){end, old.end, old.stack});
-        struct direct_mapping part = {MAX(old.start, start), MIN(old.end, end), old.stack};
+        insert(mappings,
+               (struct direct_mapping){.start = old.start, .end = start, .stack = old.stack});
+        insert(mappings, (struct direct_mapping){.start = end, .end = old.end, .stack = old.stack});
+        struct direct_mapping part = {
+            .start = MAX(old.start, start), .end = MIN(old.end, end), .stack = old.stack};
         heap_count_non_malloc(heap, EVENT_UNMAP, part.start, part.end - part.start, part.stack);
         if (removed)
             VEC_PUSH(*removed, part);

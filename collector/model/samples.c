@@ -19,6 +19,8 @@ NOINLINE struct weight sample_weight(const struct sampling *sampling, uint64_t s
     uint64_t size = stored_size >> 1;
     double chance = chance_of(sampling, size);
     double bytes = (double)size / chance;
-    return (struct weight){size, llround(bytes), (int64_t)(1 / chance) + (int64_t)(stored_size & 1),
-                           bytes * bytes * (1 - chance)};
+    return (struct weight){.size = size,
+                           .bytes = llround(bytes),
+                           .blocks = (int64_t)(1 / chance) + (int64_t)(stored_size & 1),
+                           .variance = bytes * bytes * (1 - chance)};
 }

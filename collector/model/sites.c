@@ -102,7 +102,12 @@ static uint32_t adopt(struct sites *sites, const struct age_clock *clock, uint32
         assert(site->stack == stack && site->next_parked != SITE_RETIRED);
         if (site->ages.newest.last_ms < clock->now_ms) {
             *link = site->next_parked;
-            *site = (struct site){site->ages, stack, thread, clock->now_ms - 1, site->thread, 0};
+            *site = (struct site){.ages = site->ages,
+                                  .stack = stack,
+                                  .thread = thread,
+                                  .adopted_after_ms = clock->now_ms - 1,
+                                  .earlier_threads = site->thread,
+                                  .next_parked = 0};
             ages_open_bin(&site->ages, clock, site->adopted_after_ms);
             return id;
         }

@@ -34,8 +34,11 @@ static struct point present(const struct timeline *timeline, const struct heap *
                             int64_t rss_bytes) {
     if (rss_bytes < 0)
         rss_bytes = timeline->points.count ? newest(timeline)->point.rss_bytes : 0;
-    return (struct point){heap->clock.now_ms, heap->live_bytes, rss_bytes, heap->allocated_bytes,
-                          heap->allocated_blocks};
+    return (struct point){.time_ms = heap->clock.now_ms,
+                          .live_bytes = heap->live_bytes,
+                          .rss_bytes = rss_bytes,
+                          .allocated_bytes = heap->allocated_bytes,
+                          .allocated_blocks = heap->allocated_blocks};
 }
 
 void timeline_restart(struct timeline *timeline, const struct heap *heap, int64_t rss_bytes) {

@@ -142,9 +142,10 @@ struct sites_by_stack {
 
 static struct sites_by_stack list_sites(struct snapshot *snapshot, const struct heap *heap) {
     const struct sites *sites = &heap->sites;
-    struct sites_by_stack lists = {sites, must_calloc(heap->stacks.count, sizeof(uint32_t)),
-                                   must_calloc(sites->list.count, sizeof(uint32_t)),
-                                   add_threads(snapshot, sites)};
+    struct sites_by_stack lists = {.sites = sites,
+                                   .first = must_calloc(heap->stacks.count, sizeof(uint32_t)),
+                                   .next = must_calloc(sites->list.count, sizeof(uint32_t)),
+                                   .threads = add_threads(snapshot, sites)};
     for (uint32_t id = (uint32_t)sites->list.count; id; id--) {
         const struct site *site = &sites->list.items[id - 1];
         if (!ages_are_empty(&site->ages)) {
@@ -165,8 +166,11 @@ static void add_cohorts(struct stack_entry *entry, const struct sites_by_stack *
             const struct bin *bin = ages_bin(&site->ages, i);
             if (bin->blocks)
                 VEC_PUSH(entry->cohorts,
-                         (struct cohort){bin->first_ms, bin->last_ms, bin->bytes, bin->blocks,
-                                         lists->threads[site_thread_of(site, bin)]});
+                         (struct cohort){.first_ms = bin->first_ms,
+                                         .last_ms = bin->last_ms,
+                                         .bytes = bin->bytes,
+                                         .blocks = bin->blocks,
+                                         .thread = lists->threads[site_thread_of(site, bin)]});
         }
     }
     entry->stack.cohorts = entry->cohorts.items;

@@ -12,7 +12,7 @@ static uint64_t hash_warnings(const struct snapshot *snapshot) {
 
 void events_start(struct events *events, const struct process *process, struct model *model,
                   struct writer *writer) {
-    *events = (struct events){process, model, writer};
+    *events = (struct events){.process = process, .model = model, .writer = writer};
     if (!process->program.settings.events)
         return;
     model->heap.log = &events->log;
@@ -43,7 +43,8 @@ static void submit(struct events *events, struct job job) {
 
 static void submit_baseline(struct events *events) {
     if (events->baseline.now)
-        submit(events, (struct job){JOB_EVENTS, events->baseline, NO_WAITER});
+        submit(events,
+               (struct job){.kind = JOB_EVENTS, .capture = events->baseline, .waiter = NO_WAITER});
     events->baseline = (struct capture){0};
 }
 
@@ -59,8 +60,10 @@ static void flush(struct events *events, bool is_end) {
     }
     events->log.new_stacks.count = 0;
     events->logged_warnings = warnings;
-    submit(events, (struct job){is_end ? JOB_EVENTS_END : JOB_EVENTS, news, NO_WAITER,
-                                event_encoder_finish(&events->log.encoder)});
+    submit(events, (struct job){.kind = is_end ? JOB_EVENTS_END : JOB_EVENTS,
+                                .capture = news,
+                                .waiter = NO_WAITER,
+                                .events = event_encoder_finish(&events->log.encoder)});
 }
 
 int64_t events_tick(struct events *events) {

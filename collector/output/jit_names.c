@@ -8,7 +8,7 @@
 enum { CLOCK_SLACK_MS = 100 };
 
 void jit_names_ask(struct jit_names *jit, uint64_t address, uint32_t place) {
-    VEC_PUSH(jit->unnamed, (struct perf_query){address, place});
+    VEC_PUSH(jit->unnamed, (struct perf_query){.address = address, .tag = place});
     jit->read_at_ns = 0;
 }
 

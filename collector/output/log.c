@@ -42,7 +42,7 @@ void log_leave_parents_file(void) {
 
 struct log *log_new(const struct process *process) {
     struct log *log = must_calloc(1, sizeof *log);
-    *log = (struct log){process, PTHREAD_MUTEX_INITIALIZER};
+    *log = (struct log){.process = process, .lock = PTHREAD_MUTEX_INITIALIZER};
     return log;
 }
 

@@ -35,7 +35,10 @@ struct naming {
 
 struct naming *naming_new(const struct program *program, const struct paths *paths) {
     struct naming *naming = must_calloc(1, sizeof *naming);
-    *naming = (struct naming){paths, program->files, program->settings.depth, snapshot_new()};
+    *naming = (struct naming){.paths = paths,
+                              .files = program->files,
+                              .depth = program->settings.depth,
+                              .names = snapshot_new()};
     naming->marks[STACK_CUT] = snapshot_add_mark(naming->names, FRAME_CUT);
     naming->marks[STACK_FOLDED] = snapshot_add_mark(naming->names, FRAME_FOLDED);
     naming->marks[STACK_BROKEN] = snapshot_add_mark(naming->names, FRAME_BROKEN);
@@ -71,8 +74,11 @@ static void resolve_here(struct naming *naming, uint32_t module, struct frame pl
 static struct snapshot *find_confined(struct naming *naming, uint32_t module,
                                       uint32_t location_count) {
     const struct module_file *known = module_files_at(naming->files, module);
-    struct confined_names_order order = {&known->module, &known->file, &naming->search,
-                                         known->confined_to, naming->root_fd};
+    struct confined_names_order order = {.module = &known->module,
+                                         .file = &known->file,
+                                         .search = &naming->search,
+                                         .rights = known->confined_to,
+                                         .root_fd = naming->root_fd};
     for (uint32_t id = (uint32_t)naming->ends.count; id < location_count; id++) {
         const struct location *location = paths_location(naming->paths, id);
         if (!location->is_line && location->file == module)
@@ -97,7 +103,8 @@ static void resolve_confined(struct naming *naming, uint32_t module, struct fram
         VEC_PUSH(naming->batches, (struct batch){0});
     struct batch *batch = &naming->batches.items[module];
     if (!batch->is_tried)
-        *batch = (struct batch){true, find_confined(naming, module, location_count)};
+        *batch = (struct batch){.is_tried = true,
+                                .found = find_confined(naming, module, location_count)};
     if (!batch->found)
         return;
     const struct stack *stack = &batch->found->stacks.items[batch->used++];
@@ -130,7 +137,9 @@ static void resolve_next(struct naming *naming, uint32_t location_count) {
     const struct location *location = paths_location(naming->paths, (uint32_t)naming->ends.count);
     if (location->is_line) {
         const struct source_line *line = location->line;
-        struct frame frame = {line->function, line->file, .line = line->number,
+        struct frame frame = {.function = line->function,
+                              .file = line->file,
+                              .line = line->number,
                               .language = line->language};
         VEC_PUSH(naming->frames, snapshot_add_frame(naming->names, frame));
     } else if (!location->file) {
@@ -195,14 +204,16 @@ static INLINE bool next_frame(const struct named_snapshot *named, struct walk *w
     uint32_t at = first_frame_of(naming, step->location) + walk->frames_passed++;
     *frame = naming->frames.items[at];
     if (at + 1 == naming->ends.items[step->location] || walk->frames_passed == UINT16_MAX)
-        *walk = (struct walk){step->caller, 0, walk->steps_left - 1};
+        *walk = (struct walk){
+            .path = step->caller, .frames_passed = 0, .steps_left = walk->steps_left - 1};
     return true;
 }
 
 /* Passes the frames that are part of the call. One of those may name the allocator. */
 static struct walk start_walk(const struct named_snapshot *named, uint32_t path,
                               const char **allocator) {
-    struct walk walk = {path, 0, (uint16_t)named->naming->depth};
+    struct walk walk = {
+        .path = path, .frames_passed = 0, .steps_left = (uint16_t)named->naming->depth};
     struct walk ahead = walk;
     for (uint32_t id; next_frame(named, &ahead, &id); walk = ahead) {
         const struct frame *frame = &named->naming->names->frames.items[id];
@@ -280,7 +291,8 @@ static void speller_release(struct speller *speller) {
 
 static void fill(const struct naming *naming, const struct capture *capture,
                  struct snapshot *snapshot, const struct stack_set *stacks) {
-    const struct named_snapshot named = {naming, &capture->paths, snapshot, stacks};
+    const struct named_snapshot named = {
+        .naming = naming, .paths = &capture->paths, .snapshot = snapshot, .stacks = stacks};
     struct speller speller = {0};
     for (size_t i = 0; i < snapshot->stacks.count; i++) {
         struct stack *stack = &snapshot->stacks.items[i];

@@ -17,7 +17,8 @@ struct output_dir {
 
 struct output_dir *output_dir_new(const struct process *process, struct log *log) {
     struct output_dir *dir = must_calloc(1, sizeof *dir);
-    *dir = (struct output_dir){process, log, PTHREAD_MUTEX_INITIALIZER, .fd = -1};
+    *dir = (struct output_dir){
+        .process = process, .log = log, .lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1};
     return dir;
 }
 

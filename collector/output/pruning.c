@@ -82,7 +82,8 @@ static void add_directory(struct survey *survey, const char *name) {
     DIR *files = open_if_bounded(survey->fd, name);
     if (!files)
         return;
-    struct directory directory = {arena_strdup(&survey->arena, name), disk_bytes_for(1),
+    struct directory directory = {.name = arena_strdup(&survey->arena, name),
+                                  .bytes = disk_bytes_for(1),
                                   .has_ended =
                                       source_collector_of(dirfd(files), ".") == COLLECTOR_GONE};
     struct stat status;
@@ -90,10 +91,11 @@ static void add_directory(struct survey *survey, const char *name) {
         if (!file_names_is_ours(file->d_name) ||
             fstatat(dirfd(files), file->d_name, &status, AT_SYMLINK_NOFOLLOW))
             continue;
-        struct numbered found = {(uint32_t)strtoul(file->d_name + (*file->d_name == '.'), NULL, 10),
-                                 disk_bytes_for(status.st_size),
-                                 file_modified_ns(&status) / 1000000,
-                                 text_ends(file->d_name, REQUESTED_SUFFIX)};
+        struct numbered found = {
+            .number = (uint32_t)strtoul(file->d_name + (*file->d_name == '.'), NULL, 10),
+            .bytes = disk_bytes_for(status.st_size),
+            .time_ms = file_modified_ns(&status) / 1000000,
+            .is_requested = text_ends(file->d_name, REQUESTED_SUFFIX)};
         directory.bytes += found.bytes;
         directory.time_ms = MAX(directory.time_ms, found.time_ms);
         if (!directory.has_ended && !strcmp(file->d_name, EVENT_LOG_FILE))
@@ -223,12 +225,16 @@ static void remove_the_rest(struct survey *survey, int64_t target_bytes) {
     VEC(struct remainder) all = {0};
     VEC_EACH (directory, survey->directories) {
         if (directory->has_ended && directory->bytes)
-            VEC_PUSH(all, (struct remainder){true, directory->time_ms, directory});
+            VEC_PUSH(all, (struct remainder){.is_requested = true,
+                                             .time_ms = directory->time_ms,
+                                             .directory = directory});
         for (size_t at = 0; at + 1 < directory->snapshots.count; at++) {
             struct numbered *snapshot = &directory->snapshots.items[at];
             if (snapshot->bytes)
-                VEC_PUSH(all, (struct remainder){snapshot->is_requested, snapshot->time_ms,
-                                                 directory, snapshot});
+                VEC_PUSH(all, (struct remainder){.is_requested = snapshot->is_requested,
+                                                 .time_ms = snapshot->time_ms,
+                                                 .directory = directory,
+                                                 .snapshot = snapshot});
         }
     }
     VEC_SORT(all, least_wanted_first); /* so a directory comes after its snapshots */
@@ -260,7 +266,7 @@ static void add_directories(struct survey *survey) {
 }
 
 struct disk_use pruning_reduce_to(int folder_fd, int64_t target_bytes, int64_t limit_bytes) {
-    struct survey survey = {folder_fd};
+    struct survey survey = {.fd = folder_fd};
     add_directories(&survey);
     VEC_SORT(survey.directories, oldest_first);
     remove_automatic_and_ended(&survey, target_bytes);

@@ -79,7 +79,8 @@ static bool connect_scanner(struct scan_session *session, const struct remote *r
         return false;
     if (!client_pid)
         return spawn_scanner(remote, session->far_ends.in, &session->channel.peer_pid, err);
-    control_send_reply(client_fd, &(struct control_reply){CONTROL_VERSION}, session->far_ends);
+    control_send_reply(client_fd, &(struct control_reply){.version = CONTROL_VERSION},
+                       session->far_ends);
     return true;
 }
 
@@ -130,8 +131,9 @@ void scan_session_send_blocks(struct scan_session *session, const struct model *
     struct block_list blocks = {0}, mappings = {0};
     VEC_RESERVE(blocks, 2 * (size_t)ZONE_BYTES);
     VEC_EACH (mapping, direct)
-        VEC_PUSH(mappings, (struct placed_block){mapping->start, mapping->end - mapping->start,
-                                                 mapping->stack});
+        VEC_PUSH(mappings, (struct placed_block){.address = mapping->start,
+                                                 .size = mapping->end - mapping->start,
+                                                 .origin = mapping->stack});
     int pid = fork();
     session->list_errno = pid < 0 ? errno : 0;
     if (!pid) {

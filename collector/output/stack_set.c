@@ -62,7 +62,8 @@ void stack_set_release(struct stack_set *set) {
 }
 
 struct stack_set_reader stack_set_open(const struct stack_set *set) {
-    return (struct stack_set_reader){set, cursor_over(set->packed.items, set->packed.count)};
+    return (struct stack_set_reader){.set = set,
+                                     .in = cursor_over(set->packed.items, set->packed.count)};
 }
 
 static void read_cohorts(struct cursor *in, struct stack_entry *entry) {
@@ -71,8 +72,11 @@ static void read_cohorts(struct cursor *in, struct stack_entry *entry) {
         int64_t values[5];
         for (size_t n = 0; n < COUNT_OF(values); n++)
             values[n] = (int64_t)cursor_varint(in);
-        VEC_PUSH(entry->cohorts,
-                 (struct cohort){values[0], values[1], values[2], values[3], (uint32_t)values[4]});
+        VEC_PUSH(entry->cohorts, (struct cohort){.first_ms = values[0],
+                                                 .last_ms = values[1],
+                                                 .bytes = values[2],
+                                                 .blocks = values[3],
+                                                 .thread = (uint32_t)values[4]});
     }
     entry->stack.cohorts = entry->cohorts.items;
     entry->stack.cohort_count = (uint32_t)entry->cohorts.count;

@@ -40,12 +40,12 @@ struct writer {
 struct writer *writer_new(const struct process *process, const struct paths *paths,
                           struct output_dir *dir, struct log *log, const struct writer *parent) {
     struct writer *writer = must_calloc(1, sizeof *writer);
-    *writer = (struct writer){process,
-                              paths,
-                              dir,
-                              log,
-                              PTHREAD_MUTEX_INITIALIZER,
-                              PTHREAD_COND_INITIALIZER,
+    *writer = (struct writer){.process = process,
+                              .paths = paths,
+                              .dir = dir,
+                              .log = log,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .changed = PTHREAD_COND_INITIALIZER,
                               .event_file.fd = -1,
                               .disk_limit = {.bytes = (int64_t)process->program.settings.disk_bytes,
                                              .dir = dir,
@@ -91,8 +91,10 @@ static void report(struct writer *writer, const struct job *job, const char *fai
 }
 
 static void encode(const struct writer *writer, const struct capture *capture, struct buffer *out) {
-    naming_encode(&(struct named_snapshot){writer->naming, &capture->paths, capture->now,
-                                           &capture->now_stacks},
+    naming_encode(&(struct named_snapshot){.naming = writer->naming,
+                                           .paths = &capture->paths,
+                                           .snapshot = capture->now,
+                                           .stacks = &capture->now_stacks},
                   out);
 }
 
@@ -227,7 +229,7 @@ void writer_submit(struct writer *writer, struct job job) {
 }
 
 void writer_retire_paths(struct writer *writer, struct stable_array paths) {
-    wake(writer, &(struct job){JOB_RELEASE_PATHS, {.paths = paths}});
+    wake(writer, &(struct job){.kind = JOB_RELEASE_PATHS, .capture = {.paths = paths}});
 }
 
 void writer_work_ahead(struct writer *writer) {

@@ -12,54 +12,73 @@ static const struct blind_spot {
     const char *warning; /* each %s stands for the detail */
     const char *advice;  /* NULL if it hides no block */
 } blind_spots[] = {
-    {WARNING_SAMPLED, 1,
-     "figures are estimates from a sample every %s on average: a figure of N bytes is within "
-     "2*sqrt(N * %s) of the truth 19 times in 20, and the peak runs high",
-     "only samples are recorded; run it without MTRACE_SAMPLE"},
-    {WARNING_CORRUPTION, 0,
-     "incomplete: the program overwrote the tracer's shared memory (%s), and tracing stopped there",
-     EVENTS_LOST},
-    {WARNING_COLLECTOR_SILENT, 0,
-     "incomplete: the collector did not answer in time, so the program went on untraced; at least "
-     "%s events are missing",
-     EVENTS_LOST},
-    {WARNING_NO_RING, 0,
-     "incomplete: %s events are missing, from threads for which no ring could be had (see "
-     "RLIMIT_AS; at most 8,192 threads record at once)",
-     EVENTS_LOST},
-    {WARNING_LOST_TO_HANDLER, 0,
-     "incomplete: %s events may be missing: a signal handler forked in the middle of an "
-     "allocation, or allocated there from code that cannot be unwound",
-     EVENTS_LOST},
-    {WARNING_OWN_ALLOCATOR, 5,
-     "incomplete: the program has a malloc of its own, ahead of the tracer's, whose blocks cannot "
-     "be seen; link the allocator as a shared library",
-     "the program has a malloc of its own; link the allocator as a shared library"},
-    {WARNING_LINKED_ALLOCATOR, 6,
-     "incomplete: %s. Its blocks cannot be seen; --metric mapped_bytes shows who made it take "
-     "memory",
-     "an allocator that is linked in is not hooked; a snapshot says why"},
-    {WARNING_DESTROYED_HEAP, 0,
-     "incomplete: the program destroyed a heap of mimalloc's, whose blocks still count as live",
-     "the program destroyed a heap of mimalloc's, so some recorded blocks are gone"},
-    {WARNING_LATE_START, 3, "tracing began after the process did: earlier blocks are unknown",
-     "tracing began after the process did; start it under `mtracer run`"},
-    {WARNING_UNFOLLOWED_FORK, 0,
-     "incomplete: it was made by a raw clone, which gives a child none of its parent's records",
-     NULL},
-    {WARNING_PAUSED, 2, "recording was paused%s: blocks allocated then are unknown",
-     "recording has been paused; run it again without a pause"},
-    {WARNING_INEXACT_FORK, 0,
-     "the process was slow to start after its fork: what other threads did during the fork may be "
-     "missing",
-     EVENTS_LOST},
-    {WARNING_UNSEEN_FREES, 0,
-     "%s blocks were freed by a route that is not hooked; each counted as live until its address "
-     "was used again",
-     NULL},
-    {WARNING_SECOND_LIBC, 4,
-     "incomplete: dlmopen loaded a second libc, whose blocks cannot be seen",
-     "dlmopen loaded a second libc, whose blocks cannot be seen"},
+    {.kind = WARNING_SAMPLED,
+     .permanence = 1,
+     .warning = "figures are estimates from a sample every %s on average: a figure of N bytes is "
+                "within 2*sqrt(N * %s) of the truth 19 times in 20, and the peak runs high",
+     .advice = "only samples are recorded; run it without MTRACE_SAMPLE"},
+    {.kind = WARNING_CORRUPTION,
+     .permanence = 0,
+     .warning = "incomplete: the program overwrote the tracer's shared memory (%s), and tracing "
+                "stopped there",
+     .advice = EVENTS_LOST},
+    {.kind = WARNING_COLLECTOR_SILENT,
+     .permanence = 0,
+     .warning = "incomplete: the collector did not answer in time, so the program went on "
+                "untraced; at least %s events are missing",
+     .advice = EVENTS_LOST},
+    {.kind = WARNING_NO_RING,
+     .permanence = 0,
+     .warning = "incomplete: %s events are missing, from threads for which no ring could be had "
+                "(see RLIMIT_AS; at most 8,192 threads record at once)",
+     .advice = EVENTS_LOST},
+    {.kind = WARNING_LOST_TO_HANDLER,
+     .permanence = 0,
+     .warning = "incomplete: %s events may be missing: a signal handler forked in the middle of an "
+                "allocation, or allocated there from code that cannot be unwound",
+     .advice = EVENTS_LOST},
+    {.kind = WARNING_OWN_ALLOCATOR,
+     .permanence = 5,
+     .warning = "incomplete: the program has a malloc of its own, ahead of the tracer's, whose "
+                "blocks cannot be seen; link the allocator as a shared library",
+     .advice = "the program has a malloc of its own; link the allocator as a shared library"},
+    {.kind = WARNING_LINKED_ALLOCATOR,
+     .permanence = 6,
+     .warning = "incomplete: %s. Its blocks cannot be seen; --metric mapped_bytes shows who made "
+                "it take memory",
+     .advice = "an allocator that is linked in is not hooked; a snapshot says why"},
+    {.kind = WARNING_DESTROYED_HEAP,
+     .permanence = 0,
+     .warning =
+         "incomplete: the program destroyed a heap of mimalloc's, whose blocks still count as live",
+     .advice = "the program destroyed a heap of mimalloc's, so some recorded blocks are gone"},
+    {.kind = WARNING_LATE_START,
+     .permanence = 3,
+     .warning = "tracing began after the process did: earlier blocks are unknown",
+     .advice = "tracing began after the process did; start it under `mtracer run`"},
+    {.kind = WARNING_UNFOLLOWED_FORK,
+     .permanence = 0,
+     .warning =
+         "incomplete: it was made by a raw clone, which gives a child none of its parent's records",
+     .advice = NULL},
+    {.kind = WARNING_PAUSED,
+     .permanence = 2,
+     .warning = "recording was paused%s: blocks allocated then are unknown",
+     .advice = "recording has been paused; run it again without a pause"},
+    {.kind = WARNING_INEXACT_FORK,
+     .permanence = 0,
+     .warning = "the process was slow to start after its fork: what other threads did during the "
+                "fork may be missing",
+     .advice = EVENTS_LOST},
+    {.kind = WARNING_UNSEEN_FREES,
+     .permanence = 0,
+     .warning = "%s blocks were freed by a route that is not hooked; each counted as live until "
+                "its address was used again",
+     .advice = NULL},
+    {.kind = WARNING_SECOND_LIBC,
+     .permanence = 4,
+     .warning = "incomplete: dlmopen loaded a second libc, whose blocks cannot be seen",
+     .advice = "dlmopen loaded a second libc, whose blocks cannot be seen"},
 };
 
 /* The counts in shared memory, read once. After a corruption they mean nothing. */
@@ -71,9 +90,10 @@ struct losses {
 static struct losses read_losses(const struct process *process) {
     if (process->corruption)
         return (struct losses){0};
-    return (struct losses){(int64_t)(process->block->lost_events % FIGURE_LIMIT),
-                           (int64_t)(process->block->lost_to_handlers % FIGURE_LIMIT),
-                           process->block->stop};
+    return (struct losses){.all = (int64_t)(process->block->lost_events % FIGURE_LIMIT),
+                           .to_handlers =
+                               (int64_t)(process->block->lost_to_handlers % FIGURE_LIMIT),
+                           .has_stopped = process->block->stop};
 }
 
 static bool add_count(struct buffer *detail, int64_t count) {

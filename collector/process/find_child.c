@@ -84,7 +84,8 @@ static bool try_inner_pid(struct search *search, int inner_pid, bool among_child
 
 struct remote find_child(struct process *parent, const struct process_block *child, uint32_t unit) {
     int reported = (int)child->pid;
-    struct search search = {parent, unit, remote_adopt(reported, -1, -1)};
+    struct search search = {
+        .parent = parent, .unit = unit, .found = remote_adopt(reported, -1, -1)};
     bool *is_nested = &parent->program.is_nested;
     *is_nested |= reported == 1;
     bool found = !*is_nested && try_pid(&search, reported, true);

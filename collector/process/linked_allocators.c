@@ -36,7 +36,8 @@ static bool find_allocator(void *context, struct buffer *result, struct error *e
         found = planner_find_stripped(&module->file);
     snprintf(finding->name, sizeof finding->name, "%s", text_or(found.name, ""));
     snprintf(finding->obstacle, sizeof finding->obstacle, "%s", text_or(found.obstacle, ""));
-    *result = (struct buffer){(char *)finding, sizeof *finding, sizeof *finding};
+    *result = (struct buffer){
+        .items = (char *)finding, .count = sizeof *finding, .capacity = sizeof *finding};
     return true;
 }
 
@@ -55,7 +56,8 @@ static struct finding *search_module(const struct module_file *module, enum modu
     }
     struct finding *finding = must_realloc(result.items, 1, sizeof *finding);
     if (!ok || result.count != sizeof *finding)
-        *finding = (struct finding){"allocator, if any,", "its file could not be read"};
+        *finding = (struct finding){.name = "allocator, if any,",
+                                    .obstacle = "its file could not be read"};
     finding->name[sizeof finding->name - 1] = finding->obstacle[sizeof finding->obstacle - 1] = 0;
     return finding;
 }
@@ -67,7 +69,7 @@ static struct known_allocator *take(struct program *program, uint32_t file,
         return NULL;
     if (!find(program, file))
         VEC_PUSH(program->linked_allocators,
-                 (struct known_allocator){file, must_strdup(found->name)});
+                 (struct known_allocator){.file = file, .name = must_strdup(found->name)});
     struct known_allocator *known = find(program, file);
     if (!program->settings.patch)
         known->obstacle = "MTRACE_PATCH is 0";

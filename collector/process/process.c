@@ -26,13 +26,17 @@ void process_init(struct process *process, const struct program *program, struct
     *process = (struct process){
         .program = *program,
         .remote = remote,
-        /* With no folder it is gone already, and whatever has that pid now is another process. */
-        .pid_fd = remote.proc_fd < 0 ? -1 : (int)syscall(SYS_pidfd_open, remote.pid, 0),
-        .inner_pid = program->is_nested ? proc_inner_pid(remote.pid) : remote.pid,
+        .pid_fd = -1,
+        .inner_pid = remote.pid,
         .block = block,
         .block_unit = unit,
         .run_id = (int64_t)(unique >> 12), /* so that JavaScript's numbers hold it */
     };
+    /* With no folder it is gone already, and whatever has that pid now is another process. */
+    if (remote.proc_fd >= 0)
+        process->pid_fd = (int)syscall(SYS_pidfd_open, remote.pid, 0);
+    if (program->is_nested)
+        process->inner_pid = proc_inner_pid(remote.pid);
     process->remote.progress = &block->heartbeat;
     have_kernel_mark_our_death(block);
 }

@@ -15,7 +15,8 @@ struct functions functions_read(const struct elf_file *file, Elf *elf, Elf *symb
     struct symbol_table table = {0};
     symbol_table_add(&table, symbols, section);
     VEC_EACH (span, table.spans)
-        VEC_PUSH(functions, (struct function){span->start, span->end, span->item});
+        VEC_PUSH(functions,
+                 (struct function){.start = span->start, .end = span->end, .name = span->item});
     symbol_table_release(&table);
     VEC_SORT(functions, by_start);
     return functions;

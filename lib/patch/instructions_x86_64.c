@@ -157,11 +157,11 @@ bool instructions_move(const uint8_t *code, size_t size, size_t room, uint64_t a
     code += kept;
     size -= kept;
     address += kept;
-    *patch = (struct patch){address};
+    *patch = (struct patch){.address = address};
     memcpy(patch->original, code, sizeof patch->original);
     cs_option(decoder, CS_OPT_DETAIL, CS_OPT_ON);
     cs_insn *instruction = cs_malloc(decoder);
-    struct mover mover = {patch};
+    struct mover mover = {.patch = patch};
     bool ok = is_free_of_short_jumps(decoder, instruction, code, size, address);
     while (ok && !mover.has_left && address < patch->address + PATCH_JUMP_BYTES)
         ok = cs_disasm_iter(decoder, &code, &size, &address, instruction) &&

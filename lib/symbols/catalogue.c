@@ -91,8 +91,9 @@ static struct definition *find_definition(const struct catalogue *catalogue, uin
 static void add_definition(struct catalogue *catalogue, Dwarf_Die *die, const char *name) {
     size_t length = catalogue->scope.count;
     buffer_add_text(&catalogue->scope, name);
-    struct definition added = {hash_text(buffer_text(&catalogue->scope)), *die,
-                               dwarf_bytesize(die)};
+    struct definition added = {.name_hash = hash_text(buffer_text(&catalogue->scope)),
+                               .die = *die,
+                               .size = dwarf_bytesize(die)};
     catalogue->scope.count = length;
     struct definition *known = find_definition(catalogue, added.name_hash);
     if (known) {

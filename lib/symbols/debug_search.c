@@ -255,7 +255,9 @@ bool debug_search_debug_file(const struct debug_search *search, const struct mod
                              Elf *elf, struct elf_file *found) {
     static const char *const best_first[] = {".debug_info", ".zdebug_info", ".symtab"};
     struct wanted wanted = {.build_id = module->build_id, .found = found};
-    const char *link = elf ? dwelf_elf_gnu_debuglink(elf, &wanted.checksum) : NULL;
+    const char *link = NULL;
+    if (elf)
+        link = dwelf_elf_gnu_debuglink(elf, &wanted.checksum);
     *found = (struct elf_file){0};
     for (size_t i = 0; i < COUNT_OF(best_first); i++) {
         wanted.section = best_first[i];

@@ -27,8 +27,9 @@ struct debuginfod *debuginfod_open(struct error *err) {
         return NULL;
     }
     struct debuginfod *servers = must_calloc(1, sizeof *servers);
-    *servers = (struct debuginfod){begin(), dlsym(library, "debuginfod_find_debuginfo"),
-                                   dlsym(library, "debuginfod_end")};
+    *servers = (struct debuginfod){.client = begin(),
+                                   .find = dlsym(library, "debuginfod_find_debuginfo"),
+                                   .end = dlsym(library, "debuginfod_end")};
     if (servers->client)
         return servers;
     error_format(err, "libdebuginfod did not start");

@@ -135,7 +135,10 @@ Dwarf *dwarf_index_dwarf(const struct dwarf_index *index) {
 bool dwarf_index_follow(const struct dwarf_index *index, Dwarf_Attribute link, Dwarf_Die *to) {
     if (link.form != DW_FORM_ref_sup4 && link.form != DW_FORM_ref_sup8)
         return dwarf_formref_die(&link, to);
-    link.form = link.form == DW_FORM_ref_sup4 ? DW_FORM_data4 : DW_FORM_data8;
+    if (link.form == DW_FORM_ref_sup4)
+        link.form = DW_FORM_data4;
+    else
+        link.form = DW_FORM_data8;
     Dwarf_Word offset;
     return index->supplement && !dwarf_formudata(&link, &offset) &&
            dwarf_offdie(index->supplement, offset, to);

@@ -106,12 +106,13 @@ bool elf_file_adopt(struct elf_file *file, int fd, const char *path) {
     close(fd);
     if (image == MAP_FAILED)
         return false;
-    *file = (struct elf_file){image,
-                              (size_t)status.st_size,
-                              status.st_ino,
-                              file_modified_ns(&status),
-                              path ? must_strdup(path) : NULL,
-                              status.st_uid};
+    *file = (struct elf_file){.image = image,
+                              .size = (size_t)status.st_size,
+                              .inode = status.st_ino,
+                              .modified_ns = file_modified_ns(&status),
+                              .owner = status.st_uid};
+    if (path)
+        file->path = must_strdup(path);
     elf_image_guard(image, file->size);
     if (memcmp(image, ELFMAG, SELFMAG) != 0)
         elf_file_close(file);
@@ -188,7 +189,7 @@ bool elf_file_unpack_debugdata(struct elf_file *file, Elf *elf) {
         munmap(image, DEBUGDATA_LIMIT_BYTES);
         return false;
     }
-    *file = (struct elf_file){mremap(image, DEBUGDATA_LIMIT_BYTES, size, 0), size};
+    *file = (struct elf_file){.image = mremap(image, DEBUGDATA_LIMIT_BYTES, size, 0), .size = size};
     return true;
 }
 

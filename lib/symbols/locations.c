@@ -22,19 +22,23 @@ static bool read_piece(Dwarf_Attribute *location, const Dwarf_Op *op, size_t cou
                        struct piece *piece) {
     if (count == 2 &&
         (op[1].atom == DW_OP_form_tls_address || op[1].atom == DW_OP_GNU_push_tls_address)) {
-        *piece = (struct piece){PIECE_AT_ADDRESS, 0, THREAD_LOCAL_BASE + operand_of(location, op)};
+        *piece = (struct piece){.kind = PIECE_AT_ADDRESS,
+
+                                .value = THREAD_LOCAL_BASE + operand_of(location, op)};
         return true;
     }
     if (count != 1)
         return false;
     if (op->atom == DW_OP_addr || is_indexed(op))
-        *piece = (struct piece){PIECE_AT_ADDRESS, 0, operand_of(location, op)};
+        *piece = (struct piece){.kind = PIECE_AT_ADDRESS, .value = operand_of(location, op)};
     else if (op->atom == DW_OP_fbreg || op->atom == DW_OP_call_frame_cfa)
-        *piece = (struct piece){PIECE_IN_FRAME, 0, op->atom == DW_OP_fbreg ? op->number : 0};
+        *piece = (struct piece){.kind = PIECE_IN_FRAME,
+                                .value = op->atom == DW_OP_fbreg ? op->number : 0};
     else if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31)
-        *piece = (struct piece){PIECE_BY_REGISTER, op->atom - DW_OP_breg0, op->number};
+        *piece = (struct piece){
+            .kind = PIECE_BY_REGISTER, .reg = op->atom - DW_OP_breg0, .value = op->number};
     else if (op->atom >= DW_OP_reg0 && op->atom <= DW_OP_reg31)
-        *piece = (struct piece){PIECE_IN_REGISTER, op->atom - DW_OP_reg0};
+        *piece = (struct piece){.kind = PIECE_IN_REGISTER, .reg = op->atom - DW_OP_reg0};
     else
         return false;
     return true;

@@ -25,8 +25,9 @@ static struct found_module *found_for(struct renamer *renamer, const struct modu
             text_same((*found)->module.path, module->path))
             return *found;
     struct found_module *found = ARENA_NEW(&renamer->arena, struct found_module, 1);
-    found->module = (struct module){arena_strdup(&renamer->arena, module->path),
-                                    arena_strdup(&renamer->arena, module->build_id), 0};
+    found->module = (struct module){.path = arena_strdup(&renamer->arena, module->path),
+                                    .build_id = arena_strdup(&renamer->arena, module->build_id),
+                                    .bias = 0};
     debug_search_module(renamer->search, module, &found->file);
     found->resolver = resolver_new(module, &found->file, renamer->search);
     VEC_PUSH(renamer->modules, found);
@@ -149,7 +150,7 @@ static bool rename_snap(struct renamer *renamer, struct buffer *snap, struct err
 
 /* In the child, whose end frees all. An empty message asks for the report. */
 static bool serve(void *search, struct buffer *message, struct error *err) {
-    struct renamer renamer = {search};
+    struct renamer renamer = {.search = search};
     confined_close_others(NULL, 0);
     if (!confined_lock(err))
         return false;

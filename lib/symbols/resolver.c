@@ -59,7 +59,9 @@ static void read_symbols(struct resolver *resolver, struct symbol_table *symbols
 struct resolver *resolver_new(const struct module *module, const struct elf_file *file,
                               const struct debug_search *search) {
     struct resolver *resolver = must_calloc(1, sizeof *resolver);
-    *resolver = (struct resolver){search, must_strdup(module->path), module_is_glibc(module),
+    *resolver = (struct resolver){.search = search,
+                                  .path = must_strdup(module->path),
+                                  .is_glibc = module_is_glibc(module),
                                   .module.file = *file};
     parse(&resolver->module);
     Elf *elf = resolver->module.elf;
@@ -105,7 +107,9 @@ static void reopen_for_split_files(struct resolver *resolver, const struct elf_f
     if (!fstat(fd, &status) && status.st_ino == file->inode &&
         file_modified_ns(&status) == file->modified_ns)
         resolver->reopened = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
-    const char *image = resolver->reopened ? elf_rawfile(resolver->reopened, &size) : NULL;
+    const char *image = NULL;
+    if (resolver->reopened)
+        image = elf_rawfile(resolver->reopened, &size);
     if (image) {
         elf_image_guard(image, size);
         dwarf_index_free(resolver->dwarf);

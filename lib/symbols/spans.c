@@ -4,7 +4,7 @@
 
 void spans_add(struct spans *spans, uint64_t start, uint64_t end, const void *item) {
     if (start && start < end) /* the linker leaves discarded code at address 0 */
-        VEC_PUSH(*spans, (struct span){start, end, 0, item});
+        VEC_PUSH(*spans, (struct span){.start = start, .end = end, .reach = 0, .item = item});
 }
 
 static int by_start(const void *left, const void *right) {

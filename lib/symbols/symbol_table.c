@@ -17,7 +17,9 @@ static bool is_of_its_kind(const struct symbol_table *table, int type) {
 bool symbol_table_add(struct symbol_table *table, Elf *elf, const char *section_name) {
     Elf_Scn *section = elf_section_named(elf, section_name);
     GElf_Shdr header;
-    Elf_Data *data = gelf_getshdr(section, &header) ? elf_getdata(section, NULL) : NULL;
+    if (!gelf_getshdr(section, &header))
+        return false;
+    Elf_Data *data = elf_getdata(section, NULL);
     GElf_Sym symbol;
     size_t known = table->spans.count;
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
@@ -56,7 +58,9 @@ static bool is_plainer(const char *a, const char *b) {
         left = strcspn(a, "@");
         right = strcspn(b, "@");
     }
-    return left != right ? left < right : strcmp(a, b) < 0;
+    if (left != right)
+        return left < right;
+    return strcmp(a, b) < 0;
 }
 
 const char *symbol_table_find(const struct symbol_table *table, uint64_t address) {

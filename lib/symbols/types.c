@@ -32,7 +32,7 @@ struct types *types_new(bool (*next_dwarf)(void *context, size_t number,
                                            struct dwarf_index **dwarf),
                         void *context) {
     struct types *types = must_calloc(1, sizeof *types);
-    *types = (struct types){next_dwarf, context};
+    *types = (struct types){.next_dwarf = next_dwarf, .context = context};
     return types;
 }
 
@@ -158,7 +158,10 @@ struct type *types_find(struct types *types, const char *name) {
 static struct type *read_type(struct types *types, struct dwarf_index *dwarf, Dwarf_Die die,
                               Dwarf_Die named) {
     struct type *type = ARENA_NEW(&types->arena, struct type, 1);
-    *type = (struct type){kind_of(dwarf_tag(&die)), ++types->count, .own_name = "", .dwarf = dwarf,
+    *type = (struct type){.kind = kind_of(dwarf_tag(&die)),
+                          .number = ++types->count,
+                          .own_name = "",
+                          .dwarf = dwarf,
                           .die = die};
     number_in(&die, DW_AT_byte_size, &type->size);
     if (type->kind == TYPE_POINTER) {
