@@ -1,5 +1,7 @@
 #include "heaps/heaps.h"
 
+#include "remote/layout_reader.h"
+
 #include <stdio.h>
 
 extern const struct heap_reader recorded_reader, glibc_reader;

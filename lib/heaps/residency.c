@@ -4,11 +4,13 @@
 #include "heaps/heaps.h"
 #include "remote/glibc_threads.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
     BATCH_PAGES = 512,
     LEAST_PINNED_BYTES = 1 << 20, /* a stack that pins less is not worth naming */
+    NO_ZONE = 1,                  /* no zone starts at this address */
 };
 
 struct residency {
@@ -67,7 +69,8 @@ static void blame(struct residency *residency, size_t first, int64_t slack) {
 /* The live bytes in the page. Moves `next_block` past those that start in it. */
 static uint64_t pass_blocks(struct residency *residency, uint64_t page, size_t *first) {
     const struct block_list *blocks = &residency->blocks;
-    uint64_t end = page + residency->page_bytes, covered = residency->covered_until;
+    uint64_t end = page + residency->page_bytes;
+    uint64_t covered = residency->covered_until;
     if (residency->zone != (page & -(uint64_t)ZONE_BYTES)) {
         residency->zone = page & -(uint64_t)ZONE_BYTES;
         residency->source.list(residency->source.context, residency->zone, &residency->blocks);
@@ -78,13 +81,15 @@ static uint64_t pass_blocks(struct residency *residency, uint64_t page, size_t *
         at++;
     uint64_t live = covered > page ? covered - page : 0;
     for (*first = at; at < blocks->count && blocks->items[at].address < end; at++)
-        live += residency->source.has_only_samples ? 0 : blocks->items[at].size;
+        if (!residency->source.has_only_samples)
+            live += blocks->items[at].size;
     if (at > *first)
         covered = blocks->items[at - 1].address + blocks->items[at - 1].size;
     residency->next_block = at;
     residency->covered_until = covered;
-    live -= covered > end && live >= covered - end ? covered - end : 0;
-    return live < residency->page_bytes ? live : residency->page_bytes;
+    if (covered > end && live >= covered - end) /* the last block runs on past the page */
+        live -= covered - end;
+    return MIN(live, residency->page_bytes);
 }
 
 static void count_page(struct residency *residency, enum use use, uint64_t page, bool is_resident) {
@@ -95,15 +100,22 @@ static void count_page(struct residency *residency, enum use use, uint64_t page,
         live = (int64_t)pass_blocks(residency, page, &first);
         if (use == USE_ALLOCATOR && residency->free_pages &&
             residency->layout.items[residency->area].owner != OWNER_ALLOCATOR)
-            residency->counter->add(residency->free_pages,
-                                    (struct heap_page){page, is_resident, covered_until, live,
-                                                       (int64_t)(residency->next_block - first)});
-        use = covered_until > page || first < residency->next_block ? USE_ALLOCATOR : use;
+            residency->counter->add(
+                residency->free_pages,
+                (struct heap_page){.address = page,
+                                   .is_resident = is_resident,
+                                   .end_of_last_block = covered_until,
+                                   .live_bytes = live,
+                                   .new_blocks = (int64_t)(residency->next_block - first)});
+        if (covered_until > page || first < residency->next_block)
+            use = USE_ALLOCATOR;
     }
-    residency->by_use[use] += is_resident ? size : 0;
+    if (is_resident)
+        residency->by_use[use] += size;
     if (use != USE_ALLOCATOR)
         return;
-    residency->heap_bytes += is_resident ? live : 0;
+    if (is_resident)
+        residency->heap_bytes += live;
     if (is_resident && live <= size / 4 && (live || residency->pins_pages_below))
         residency->free_run += size - live;
     if (first < residency->next_block && residency->free_run) {
@@ -113,12 +125,12 @@ static void count_page(struct residency *residency, enum use use, uint64_t page,
 }
 
 static void count_batch(struct residency *residency, const struct area *area) {
-    uint64_t entries[BATCH_PAGES],
-        start = residency->address > area->start ? residency->address : area->start;
-    uint64_t left = (area->end - start + residency->page_bytes - 1) / residency->page_bytes,
-             count = left < BATCH_PAGES ? left : BATCH_PAGES;
+    uint64_t entries[BATCH_PAGES];
+    uint64_t start = MAX(residency->address, area->start);
+    uint64_t left = (area->end - start + residency->page_bytes - 1) / residency->page_bytes;
+    uint64_t count = MIN(left, BATCH_PAGES);
     residency->has_failed = !remote_read_pagemap(residency->remote, start, entries, count);
-    residency->zone = 1; /* no zone: the heap has moved on, so the blocks must be listed again */
+    residency->zone = NO_ZONE; /* the heap has moved on, so the blocks must be listed again */
     for (size_t i = 0; i < count && !residency->has_failed; i++)
         count_page(residency, area->use, start + i * residency->page_bytes,
                    entries[i] & PAGE_PRESENT);
@@ -151,7 +163,8 @@ bool residency_step(struct residency *residency, int64_t budget_us) {
 
 /* The kernel's total lags a little, and leaves out the shared page of zeros. */
 static void make_parts_add_up(struct snapshot *snapshot) {
-    int64_t *facts = snapshot->facts, rest = facts[FACT_RSS_BYTES];
+    int64_t *facts = snapshot->facts;
+    int64_t rest = facts[FACT_RSS_BYTES];
     for (enum fact part = FACT_HEAP_RESIDENT_BYTES; part < FACT_OTHER_BYTES; part++)
         rest -= facts[part];
     static const enum fact doubtful[] = {FACT_FILE_BYTES,          FACT_MAPPED_RESIDENT_BYTES,
@@ -160,8 +173,9 @@ static void make_parts_add_up(struct snapshot *snapshot) {
     while (rest < 0) {
         enum fact largest = doubtful[0];
         for (size_t i = 1; i < COUNT_OF(doubtful); i++)
-            largest = facts[doubtful[i]] > facts[largest] ? doubtful[i] : largest;
-        int64_t taken = facts[largest] < -rest ? facts[largest] : -rest;
+            if (facts[doubtful[i]] > facts[largest])
+                largest = doubtful[i];
+        int64_t taken = MIN(facts[largest], -rest);
         facts[largest] -= taken;
         rest += taken;
     }
@@ -175,7 +189,7 @@ void residency_fill(const struct residency *residency, enum coverage coverage,
     const int64_t *by_use = residency->by_use;
     int64_t heap_bytes = residency->heap_bytes, allocators = by_use[USE_ALLOCATOR];
     if (residency->source.has_only_samples)
-        heap_bytes = estimated_bytes < allocators ? estimated_bytes : allocators;
+        heap_bytes = MIN(estimated_bytes, allocators);
     snapshot_set(snapshot, FACT_RSS_BYTES, residency->rss_bytes);
     snapshot_set(snapshot, FACT_VIRTUAL_BYTES, residency->virtual_bytes);
     snapshot_set(snapshot, FACT_HEAP_RESIDENT_BYTES, heap_bytes);

@@ -14,6 +14,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/procfs.h>
 #include <unistd.h>
 
@@ -24,7 +25,7 @@ enum { THREAD_LIMIT = 1 << 16, MAPPING_LIMIT = 1 << 22 };
 struct region {
     uint64_t start, end, offset;
     uint32_t flags;   /* of its segment */
-    const char *path; /* or NULL */
+    const char *path; /* NULL for anonymous memory */
 };
 struct regions {
     struct region *items;
@@ -41,8 +42,9 @@ struct reader {
 
 bool core_may_be(const char *path) {
     struct stat status;
-    int fd =
-        !stat(path, &status) && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (stat(path, &status) || !S_ISREG(status.st_mode))
+        return false;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return false;
     struct input *input = input_open(fd);
@@ -61,17 +63,20 @@ static bool store(int fd, struct input *input) {
         if (!size)
             return !ftruncate(fd, lseek(fd, 0, SEEK_CUR));
         bool is_zeros = !*bytes && !memcmp(bytes, bytes + 1, size - 1);
-        if (is_zeros)
+        if (is_zeros) {
             input_excuse(input, size);
-        if (is_zeros ? lseek(fd, (off_t)size, SEEK_CUR) < 0 : !file_write_all(fd, bytes, size))
+            if (lseek(fd, (off_t)size, SEEK_CUR) < 0)
+                return false;
+        } else if (!file_write_all(fd, bytes, size)) {
             return false;
+        }
     }
 }
 
 /* Into a file with no name, which has holes for zeros. What comes before any damage is kept, and
  * then reads as a core that was cut. */
 static int unpack(int packed_fd, struct error *err) {
-    const char *folder = getenv("TMPDIR") ? getenv("TMPDIR") : "/var/tmp";
+    const char *folder = text_or(getenv("TMPDIR"), "/var/tmp");
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/mtracer-core.XXXXXX", folder);
     int fd = mkostemp(path, O_CLOEXEC);
@@ -89,10 +94,12 @@ static int unpack(int packed_fd, struct error *err) {
 
 static int open_unpacked(const char *path, struct error *err) {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    char magic[SELFMAG];
-    if (fd < 0)
+    if (fd < 0) {
         error_format_errno(err, "it cannot be opened");
-    if (fd < 0 || (pread(fd, magic, SELFMAG, 0) == SELFMAG && !memcmp(magic, ELFMAG, SELFMAG)))
+        return -1;
+    }
+    char magic[SELFMAG];
+    if (pread(fd, magic, SELFMAG, 0) == SELFMAG && !memcmp(magic, ELFMAG, SELFMAG))
         return fd;
     int unpacked = unpack(fd, err);
     close(fd);
@@ -105,16 +112,26 @@ static uint64_t word_at(const char *data, size_t number) {
     return word;
 }
 
-/* A count, the unit of offsets, three words for each mapping, and then their paths. */
+/* A count, the unit of offsets, each mapping's start, end and offset, and then their paths. */
 static void read_files(struct reader *reader, const char *data, size_t size) {
-    uint64_t count = size >= 16 ? word_at(data, 0) : 0;
-    if (!count || count > (size - 16) / 24 || reader->files.count)
+    enum { HEAD_BYTES = 2 * 8, ENTRY_BYTES = 3 * 8 };
+    if (size < HEAD_BYTES || reader->files.count)
         return;
-    const char *path = data + 16 + count * 24, *end;
-    for (size_t i = 0; i < count && (end = memchr(path, 0, (size_t)(data + size - path))); i++) {
-        VEC_PUSH(reader->files,
-                 (struct region){word_at(data, 2 + 3 * i), word_at(data, 3 + 3 * i),
-                                 word_at(data, 4 + 3 * i) * word_at(data, 1), PF_R | PF_X, path});
+    uint64_t count = word_at(data, 0);
+    uint64_t offset_unit = word_at(data, 1);
+    if (count > (size - HEAD_BYTES) / ENTRY_BYTES)
+        return;
+    const char *path = data + HEAD_BYTES + count * ENTRY_BYTES;
+    for (size_t i = 0; i < count; i++) {
+        const char *end = memchr(path, 0, (size_t)(data + size - path));
+        if (!end)
+            return;
+        const char *entry = data + HEAD_BYTES + i * ENTRY_BYTES;
+        VEC_PUSH(reader->files, (struct region){.start = word_at(entry, 0),
+                                                .end = word_at(entry, 1),
+                                                .offset = word_at(entry, 2) * offset_unit,
+                                                .flags = PF_R | PF_X,
+                                                .path = path});
         path = end + 1;
     }
 }
@@ -124,7 +141,7 @@ static bool read_note(struct reader *reader, uint32_t type, const char *data, si
     if (type == NT_PRSTATUS && size == sizeof(prstatus_t) && core->threads.count < THREAD_LIMIT) {
         prstatus_t status;
         memcpy(&status, data, size);
-        struct frozen_thread thread = {status.pr_pid, true};
+        struct frozen_thread thread = {.tid = status.pr_pid, .has_stopped = true};
         if (!registers_decode(reader->machine, &status.pr_reg, &thread.registers))
             return false;
         VEC_PUSH(core->threads, thread);
@@ -169,20 +186,24 @@ static bool is_plausible(const struct reader *reader, const struct region *regio
  */
 static bool add_segment(struct reader *reader, const GElf_Phdr *segment, uint64_t *claimed_bytes) {
     struct core *core = reader->core;
-    struct region region = {segment->p_vaddr, segment->p_vaddr + segment->p_memsz,
+    struct region region = {.start = segment->p_vaddr,
+                            .end = segment->p_vaddr + segment->p_memsz,
                             .flags = segment->p_flags};
     if (region.start >= ADDRESS_LIMIT || !segment->p_memsz) /* the vsyscall page */
         return true;
-    uint64_t left = segment->p_offset < reader->file_bytes ? reader->file_bytes - segment->p_offset
-                                                           : 0,
-             stored = (segment->p_filesz < left ? segment->p_filesz : left) & -reader->page;
-    if (!is_plausible(reader, &region) || segment->p_filesz > segment->p_memsz ||
-        (*claimed_bytes += stored) > reader->file_bytes)
+    if (!is_plausible(reader, &region) || segment->p_filesz > segment->p_memsz)
+        return false;
+    uint64_t left = reader->file_bytes - MIN(segment->p_offset, reader->file_bytes);
+    uint64_t stored = MIN(segment->p_filesz, left) & -reader->page;
+    *claimed_bytes += stored;
+    if (*claimed_bytes > reader->file_bytes)
         return false;
     core->missing_bytes += (int64_t)((segment->p_filesz & -reader->page) - stored);
     VEC_PUSH(reader->segments, region);
-    VEC_PUSH(core->dump.segments,
-             (struct dump_segment){region.start, region.end, segment->p_offset, stored});
+    VEC_PUSH(core->dump.segments, (struct dump_segment){.start = region.start,
+                                                        .end = region.end,
+                                                        .offset = segment->p_offset,
+                                                        .stored_bytes = stored});
     return true;
 }
 
@@ -238,14 +259,22 @@ static bool read_segments(struct reader *reader, struct error *err) {
 }
 
 static void add_line(struct buffer *maps, const struct region *region, uint64_t random_address) {
+    uint64_t inode = 0;
+    if (region->path)
+        inode = hash_text(region->path) | 1;
     buffer_printf(maps, "%" PRIx64 "-%" PRIx64 " %c%c%cp %" PRIx64 " 00:00 %" PRIu64 " ",
                   region->start, region->end, region->flags & PF_R ? 'r' : '-',
                   region->flags & PF_W ? 'w' : '-', region->flags & PF_X ? 'x' : '-',
-                  region->offset, region->path ? hash_text(region->path) | 1 : 0);
-    for (const char *at = region->path; at && *at; at++)
-        buffer_add(maps, *at == '\n' ? "\\012" : at, *at == '\n' ? 4 : 1);
-    bool is_stack = !region->path && random_address - region->start < region->end - region->start;
-    buffer_add_text(maps, is_stack ? "[stack]\n" : "\n");
+                  region->offset, inode);
+    for (const char *at = region->path; at && *at; at++) {
+        if (*at == '\n')
+            buffer_add_text(maps, "\\012");
+        else
+            buffer_add(maps, at, 1);
+    }
+    if (!region->path && random_address - region->start < region->end - region->start)
+        buffer_add_text(maps, "[stack]");
+    buffer_add_text(maps, "\n");
 }
 
 /* Both lists are in order. gcore has no segment for a file's mapping that is unchanged. */
@@ -255,12 +284,14 @@ static bool make_up_maps(const struct reader *reader, struct error *err) {
     uint64_t listed = 0;
     for (size_t segment = 0, file = 0;
          segment < reader->segments.count || file < reader->files.count;) {
-        uint64_t of_segment =
-            segment < reader->segments.count ? reader->segments.items[segment].start : UINT64_MAX;
-        struct region region =
-            file < reader->files.count && reader->files.items[file].start <= of_segment
-                ? reader->files.items[file++]
-                : reader->segments.items[segment];
+        uint64_t of_segment = UINT64_MAX;
+        if (segment < reader->segments.count)
+            of_segment = reader->segments.items[segment].start;
+        struct region region;
+        if (file < reader->files.count && reader->files.items[file].start <= of_segment)
+            region = reader->files.items[file++];
+        else
+            region = reader->segments.items[segment];
         if (region.start == of_segment && segment < reader->segments.count)
             region.flags = reader->segments.items[segment++].flags;
         if (is_plausible(reader, &region) && region.start >= listed) {
@@ -269,15 +300,20 @@ static bool make_up_maps(const struct reader *reader, struct error *err) {
         }
     }
     core->remote.maps_fd = memfd_create("maps", MFD_CLOEXEC);
-    bool ok = file_write_all(core->remote.maps_fd, maps.items, maps.count) ||
-              error_errno(err, "cannot keep the list of its mappings");
+    bool ok = file_write_all(core->remote.maps_fd, maps.items, maps.count);
+    if (!ok)
+        error_format_errno(err, "cannot keep the list of its mappings");
     VEC_FREE(maps);
     return ok;
 }
 
 bool core_open(struct core *core, const char *path, struct error *err) {
-    *core = (struct core){{0, -1, -1, -1, .mem_fd = -1, .dump = &core->dump},
-                          {open_unpacked(path, err)}};
+    *core = (struct core){.remote = {.proc_fd = -1,
+                                     .maps_fd = -1,
+                                     .pagemap_fd = -1,
+                                     .mem_fd = -1,
+                                     .dump = &core->dump},
+                          .dump.fd = open_unpacked(path, err)};
     if (core->dump.fd < 0)
         return false;
     struct stat status;
@@ -285,7 +321,8 @@ bool core_open(struct core *core, const char *path, struct error *err) {
         return error_errno(err, "it cannot be opened");
     core->rights = rights_of_user(status.st_uid, status.st_gid);
     elf_version(EV_CURRENT);
-    struct reader reader = {core, elf_begin(core->dump.fd, ELF_C_READ, NULL),
+    struct reader reader = {.core = core,
+                            .elf = elf_begin(core->dump.fd, ELF_C_READ, NULL),
                             .file_bytes = (uint64_t)lseek(core->dump.fd, 0, SEEK_END),
                             .page = (uint64_t)getpagesize()};
     bool ok = read_segments(&reader, err) && make_up_maps(&reader, err);
@@ -297,9 +334,11 @@ bool core_open(struct core *core, const char *path, struct error *err) {
     dump_index(&core->dump);
     VEC_EACH (thread, core->threads) /* a core has only the process's name */
         memcpy(thread->name, core->name, sizeof thread->name - 1);
-    return core->missing_bytes || dump_page_has_data(&core->dump, core->random_address) ||
-           error_set(err, "it lacks the heap and all other private memory: bit 0 of the process's "
-                          "/proc/PID/coredump_filter must be set");
+    if (!core->missing_bytes && !dump_page_has_data(&core->dump, core->random_address))
+        return error_set(err,
+                         "it lacks the heap and all other private memory: bit 0 of the process's "
+                         "/proc/PID/coredump_filter must be set");
+    return true;
 }
 
 void core_close(struct core *core) {

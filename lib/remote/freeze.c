@@ -64,42 +64,70 @@ bool freeze_rules_avoid(const struct freeze_rules *rules, uint64_t pc) {
 
 static bool leave_avoided_code(struct freeze *freeze, struct frozen_thread *thread) {
     const struct registers *registers = &thread->registers;
+    for (int left = NUDGE_LIMIT; left; left--) {
+        if (!thread->has_stopped || registers->is_in_call ||
+            !freeze_rules_avoid(&freeze->rules, registers->pc))
+            break;
+        if (!nudge(thread))
+            break;
+        if (!await_stop(freeze, thread, now_ms() + PATIENCE_MS))
+            return false;
+    }
+    return true;
+}
+
+/* Seizes the threads that are not in `seen`, and adds them to it. */
+static bool seize_new_threads(struct freeze *freeze, struct index *seen) {
+    struct tid_list tids = proc_threads(freeze->remote->pid);
     bool ok = true;
-    for (int left = NUDGE_LIMIT; ok && left && thread->has_stopped && !registers->is_in_call &&
-                                 freeze_rules_avoid(&freeze->rules, registers->pc) && nudge(thread);
-         left--)
-        ok = await_stop(freeze, thread, now_ms() + PATIENCE_MS);
+    VEC_EACH (tid, tids) {
+        bool is_new = *tid != freeze->rules.exempt_tid;
+        INDEX_EACH (id, seen, *tid)
+            is_new = false;
+        if (is_new && ok) {
+            index_add(seen, (uint64_t)*tid, 0);
+            ok = seize(freeze, *tid);
+        }
+    }
+    VEC_FREE(tids);
     return ok;
+}
+
+/* Waits for all the threads from `first` on, even after one has failed. */
+static bool await_threads(struct freeze *freeze, size_t first) {
+    int64_t end_ms = now_ms() + PATIENCE_MS;
+    bool ok = true;
+    for (size_t i = first; i < freeze->threads.count; i++) {
+        struct frozen_thread *thread = &freeze->threads.items[i];
+        if (!await_stop(freeze, thread, end_ms) || !leave_avoided_code(freeze, thread))
+            ok = false;
+    }
+    return ok;
+}
+
+static void keep_only_stopped(struct frozen_threads *threads) {
+    size_t kept = 0;
+    VEC_EACH (thread, *threads)
+        if (thread->has_stopped)
+            threads->items[kept++] = *thread;
+    threads->count = kept;
 }
 
 /* A thread that is not stopped yet may start another, so this goes on until a pass finds none. */
 static bool stop_all(struct freeze *freeze) {
     struct index seen = {0};
     bool ok = true;
-    for (size_t known = SIZE_MAX, awaited = 0; ok && known != seen.count;) {
+    for (size_t known = SIZE_MAX; ok && known != seen.count;) {
         known = seen.count;
-        struct tid_list tids = proc_threads(freeze->remote->pid);
-        VEC_EACH (tid, tids) {
-            bool is_new = *tid != freeze->rules.exempt_tid;
-            INDEX_EACH (id, &seen, *tid)
-                is_new = false;
-            if (is_new && ok) {
-                index_add(&seen, (uint64_t)*tid, 0);
-                ok = seize(freeze, *tid);
-            }
-        }
-        VEC_FREE(tids);
-        for (int64_t end_ms = now_ms() + PATIENCE_MS; awaited < freeze->threads.count; awaited++)
-            ok &= await_stop(freeze, &freeze->threads.items[awaited], end_ms) &&
-                  leave_avoided_code(freeze, &freeze->threads.items[awaited]);
+        size_t first_new = freeze->threads.count;
+        ok = seize_new_threads(freeze, &seen);
+        ok &= await_threads(freeze, first_new);
     }
     index_release(&seen);
-    size_t kept = 0;
-    VEC_EACH (thread, freeze->threads)
-        if (thread->has_stopped)
-            freeze->threads.items[kept++] = *thread;
-    freeze->threads.count = kept;
-    return ok && (kept || freeze->rules.exempt_tid || error_set(freeze->err, "it has just ended"));
+    keep_only_stopped(&freeze->threads);
+    if (ok && !freeze->threads.count && !freeze->rules.exempt_tid)
+        return error_set(freeze->err, "it has just ended");
+    return ok;
 }
 
 static void await(sem_t *semaphore) {

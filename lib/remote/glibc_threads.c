@@ -58,5 +58,7 @@ struct address_list glibc_list_modules(const struct pointer_map *memory, uint64_
 uint64_t glibc_find_tls_block(const struct pointer_map *memory, uint64_t thread_pointer,
                               size_t number) {
     uint64_t table = pointer_map_read(memory, thread_pointer + (uint64_t)processor.dtv_offset);
-    return table ? pointer_map_read(memory, table + 16 * number) : 0;
+    if (!table)
+        return 0;
+    return pointer_map_read(memory, table + 16 * number);
 }

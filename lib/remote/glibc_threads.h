@@ -21,8 +21,7 @@ uint64_t glibc_stack_start(const uint64_t *top_page, size_t page_bytes, uint64_t
 /* The addresses of the dynamic sections of the loaded modules, in the loader's order. `debug` is
  * the address of its _r_debug. The caller frees them. */
 struct address_list glibc_list_modules(const struct pointer_map *memory, uint64_t debug);
-/* Where a thread has the variables of the module that was the `number`th to bring any, from 1; or
- * 0.
- */
+/* Where a thread has the variables of the module that was the `number`th to bring any, from 1; 0 if
+ * not found. */
 uint64_t glibc_find_tls_block(const struct pointer_map *memory, uint64_t thread_pointer,
                               size_t number);

@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <sys/param.h>
 
 struct cgroup_version {
     const char *marker; /* in its line of /proc/self/cgroup */
@@ -13,16 +14,16 @@ struct cgroup_version {
 };
 
 static const struct cgroup_version versions[] = {
-    {"0::",
-     "/sys/fs/cgroup",
-     {"memory.max", "memory.high"},
-     "memory.current",
-     {"\ninactive_file ", "\nactive_file "}},
-    {":memory:",
-     "/sys/fs/cgroup/memory",
-     {"memory.limit_in_bytes", "memory.limit_in_bytes"},
-     "memory.usage_in_bytes",
-     {"\ntotal_inactive_file ", "\ntotal_active_file "}},
+    {.marker = "0::",
+     .mount = "/sys/fs/cgroup",
+     .limits = {"memory.max", "memory.high"},
+     .usage = "memory.current",
+     .cache = {"\ninactive_file ", "\nactive_file "}},
+    {.marker = ":memory:",
+     .mount = "/sys/fs/cgroup/memory",
+     .limits = {"memory.limit_in_bytes", "memory.limit_in_bytes"},
+     .usage = "memory.usage_in_bytes",
+     .cache = {"\ntotal_inactive_file ", "\ntotal_active_file "}},
 };
 
 static char *read_text(struct arena *home, const char *folder, const char *name) {
@@ -35,7 +36,9 @@ static char *read_text(struct arena *home, const char *folder, const char *name)
 
 static int64_t number_after(const char *text, const char *key) {
     const char *at = strstr(text, key);
-    return at ? strtoll(at + strlen(key), NULL, 10) : 0;
+    if (!at)
+        return 0;
+    return strtoll(at + strlen(key), NULL, 10);
 }
 
 static int64_t bytes_in_use(struct arena *home, const struct cgroup_version *version,
@@ -43,7 +46,7 @@ static int64_t bytes_in_use(struct arena *home, const struct cgroup_version *ver
     const char *stat = read_text(home, folder, "memory.stat");
     int64_t used = number_after(read_text(home, folder, version->usage), "") -
                    number_after(stat, version->cache[0]) - number_after(stat, version->cache[1]);
-    return used > 0 ? used : 0;
+    return MAX(used, 0);
 }
 
 struct question {
@@ -60,10 +63,14 @@ static void apply_cgroup(struct question *question, const struct cgroup_version 
     const char *folder = arena_printf(home, "%s%s%s", question->root, version->mount, path);
     for (size_t i = 0; i < question->limit_count; i++) {
         const char *text = read_text(home, folder, version->limits[i]);
-        int64_t limit = isdigit((unsigned char)*text) ? number_after(text, "") : unlimited,
-                left = limit < unlimited ? limit - bytes_in_use(home, version, folder) : INT64_MAX;
-        if (left < question->room.bytes)
-            question->room = (struct headroom){left > 0 ? left : 0, limit ? limit : 1};
+        if (!isdigit((unsigned char)*text))
+            continue;
+        int64_t limit = number_after(text, "");
+        if (limit >= unlimited)
+            continue;
+        int64_t left = limit - bytes_in_use(home, version, folder);
+        if (left < question->room.bytes) /* a limit_bytes of 0 would mean the whole machine */
+            question->room = (struct headroom){.bytes = MAX(left, 0), .limit_bytes = MAX(limit, 1)};
     }
 }
 
@@ -89,7 +96,7 @@ static struct headroom answer(struct question *question, const char *cgroups) {
 }
 
 struct headroom headroom_read(const char *root) {
-    struct question question = {.root = root, COUNT_OF(versions->limits)};
+    struct question question = {.root = root, .limit_count = COUNT_OF(versions->limits)};
     int64_t available =
         number_after(read_text(&question.arena, root, "proc/meminfo"), "MemAvailable:");
     question.room.bytes = available ? available * 1024 : INT64_MAX;
@@ -99,8 +106,8 @@ struct headroom headroom_read(const char *root) {
 struct headroom headroom_before_kill(int proc_fd) {
     struct buffer cgroups = {0};
     file_read(proc_fd, "cgroup", &cgroups);
-    struct headroom room =
-        answer(&(struct question){.root = "", 1, {INT64_MAX}}, buffer_text(&cgroups));
+    struct question question = {.root = "", .limit_count = 1, .room.bytes = INT64_MAX};
+    struct headroom room = answer(&question, buffer_text(&cgroups));
     VEC_FREE(cgroups);
     return room;
 }

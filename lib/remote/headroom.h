@@ -11,5 +11,5 @@ struct headroom {
 /* The least that is left to us under the limits of our cgroups, and of the machine's memory. The
  * page cache counts as free. `root` is "" but in tests: it goes before /proc and /sys. */
 struct headroom headroom_read(const char *root);
-/* The same for the process of that folder in /proc, under its cgroups' hard limits alone. */
+/* What is left to the process of that folder in /proc, under its cgroups' hard limits alone. */
 struct headroom headroom_before_kill(int proc_fd);

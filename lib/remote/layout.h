@@ -55,12 +55,6 @@ struct layout {
 
 void layout_knowledge_release(struct layout_knowledge *knowledge);
 
-/* Sets `malloc_reader`, and marks the areas that are known to be that allocator's. */
-typedef void heap_marker(const struct remote *remote, const struct layout_knowledge *knowledge,
-                         struct layout *layout);
-/* Empty if the maps file cannot be read. The caller frees it. */
-struct layout layout_read(const struct remote *remote, const struct layout_knowledge *knowledge,
-                          heap_marker *mark_heaps);
 /* Adds `heaps`, which are in order, to the allocator's memory, in the areas that may hold any. */
 void layout_add_heaps(struct layout *layout, const struct known_ranges *heaps);
 /* Makes `heaps`, which are in order, the allocator's memory, in place of what was taken for that.
@@ -68,6 +62,11 @@ void layout_add_heaps(struct layout *layout, const struct known_ranges *heaps);
 void layout_set_heaps(struct layout *layout, const struct known_ranges *heaps);
 /* The first area that ends after `address`, or the end of the array, which must not be empty. */
 const struct area *layout_area_after(const struct layout *layout, uint64_t address);
+
+/* The range that holds the start of `area`, or NULL. Ends `area` where that range ends, or where
+ * the next one starts. `*next` starts at 0, and moves through the list as the areas rise. */
+const struct known_range *area_clip_to(struct area *area, const struct known_ranges *ranges,
+                                       size_t *next);
 
 static inline bool area_is_reserve(const struct area *area) {
     return area->use == USE_OTHER && !area->is_accessible;
@@ -83,8 +82,12 @@ static inline bool area_holds(const struct area *area, uint64_t address) {
 
 /* The area that holds `address`, or NULL. */
 static inline const struct area *layout_find(const struct layout *layout, uint64_t address) {
-    const struct area *area = layout->count ? layout_area_after(layout, address) : NULL;
-    return area && area < layout->items + layout->count && area_holds(area, address) ? area : NULL;
+    if (!layout->count)
+        return NULL;
+    const struct area *area = layout_area_after(layout, address);
+    if (area == layout->items + layout->count || !area_holds(area, address))
+        return NULL;
+    return area;
 }
 
 /* For sorting known ranges. */

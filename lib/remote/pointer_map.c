@@ -13,6 +13,7 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 enum {
     WINDOW_WORDS = REMOTE_WINDOW_BYTES / 8,
@@ -83,8 +84,10 @@ static struct slab *new_slab(bool is_one_of_many) {
 }
 
 void pointer_map_prepare(struct pointer_map *map, uint64_t count) {
-    for (struct slab *slab;
-         map->spare_slabs.count < count * 8 / SLAB_BYTES && (slab = new_slab(true));) {
+    while (map->spare_slabs.count < count * 8 / SLAB_BYTES) {
+        struct slab *slab = new_slab(true);
+        if (!slab)
+            return;
         for (size_t at = 0; at < SLAB_BYTES / 8 - 2; at += 4096 / 8)
             ((volatile uint64_t *)slab->words)[at] = 0;
         VEC_PUSH(map->spare_slabs, slab);
@@ -98,9 +101,12 @@ static bool make_room(struct copier *copier) {
     bool is_first = !copier->slab;
     leave_slab(copier->slab);
     uint64_t number = plan->slab_count++;
-    copier->slab = number < plan->spare_count                 ? plan->spare_slabs[number]
-                   : number < plan->budget_bytes / SLAB_BYTES ? new_slab(!is_first)
-                                                              : NULL;
+    if (number < plan->spare_count)
+        copier->slab = plan->spare_slabs[number];
+    else if (number < plan->budget_bytes / SLAB_BYTES)
+        copier->slab = new_slab(!is_first);
+    else
+        copier->slab = NULL;
     if (!copier->slab)
         plan->is_over_budget = true;
     return copier->slab;
@@ -130,16 +136,22 @@ static inline uint64_t apply_filters(const struct word_filters *filters,
     return bits;
 }
 
-/* `words` has a multiple of 64. */
+/* Keeps the words of a window that may be pointers, or that a filter wants. The length of `words`
+ * is a multiple of 64. */
 static void sift(struct pointer_map *map, struct slab *slab, const struct mapped_addresses *mapped,
                  const struct word_filters *filters, struct window window, const uint64_t *words) {
     size_t groups = groups_in(&window);
-    uint64_t *bits = slab->words + slab->used_words, *values = bits + groups, *to = values;
+    uint64_t *bits = slab->words + slab->used_words;
+    uint64_t *values = bits + groups;
+    uint64_t *to = values;
     for (size_t group = 0; group < groups; group++, words += 64) {
         uint64_t extra = apply_filters(filters, mapped, window.start + group * 64 * 8, words);
         uint64_t kept = bits_in_range(words, mapped->lowest, mapped->range) | extra;
+        /* No branch: each word is stored, and the next overwrites it unless it is kept. */
         for (uint64_t left = kept; left; left &= left - 1) {
-            uint64_t word = *to = words[__builtin_ctzll(left)], bit = left & -left;
+            uint64_t word = words[__builtin_ctzll(left)];
+            uint64_t bit = left & -left;
+            *to = word;
             bool is_kept = granule_is_mapped(mapped, word) | ((extra & bit) != 0);
             to += is_kept;
             kept ^= is_kept ? 0 : bit;
@@ -161,8 +173,10 @@ static void *copy_windows(void *argument) {
     struct plan *plan = copier->plan;
     struct remote_memory memory = remote_memory_open(plan->remote, plan->tid);
     const struct task *task = plan->tasks.items, *last = task + plan->tasks.count - 1;
-    for (uint64_t number; !plan->is_over_budget && !memory.has_failed &&
-                          (number = plan->next_window++) < plan->window_count;) {
+    while (!plan->is_over_budget && !memory.has_failed) {
+        uint64_t number = plan->next_window++;
+        if (number >= plan->window_count)
+            break;
         while (task < last && task[1].first_window <= number)
             task++;
         remote_memory_move(&memory,
@@ -170,7 +184,8 @@ static void *copy_windows(void *argument) {
                            task->area->end, task->pages);
         if (!memory.is_blank && make_room(copier))
             sift(&copier->map, copier->slab, &plan->mapped, &task->filters,
-                 (struct window){memory.start, memory.end,
+                 (struct window){.start = memory.start,
+                                 .end = memory.end,
                                  .is_of_file = task->area->use == USE_FILE},
                  memory.words);
     }
@@ -185,8 +200,8 @@ static bool is_vast_reserve(const struct area *area) {
 
 static void plan_area(struct plan *plan, struct pointer_map *map, const struct area *area,
                       uint64_t *shared_bytes) {
-    uint64_t bytes = remote_end_of_data(plan->remote, area->start, area->end) - area->start,
-             first = area->start >> GRANULE_BITS;
+    uint64_t bytes = remote_end_of_data(plan->remote, area->start, area->end) - area->start;
+    uint64_t first = area->start >> GRANULE_BITS;
     for (uint64_t at = first; at <= area->end >> GRANULE_BITS && at - first < GRANULES; at++)
         plan->mapped.granules[at % GRANULES] = true;
     if (area->use == USE_TRACER || !bytes)
@@ -207,15 +222,16 @@ static void plan_area(struct plan *plan, struct pointer_map *map, const struct a
 
 static int core_count(void) {
     cpu_set_t cores;
-    int count = sched_getaffinity(0, sizeof cores, &cores) ? COPIER_LIMIT : CPU_COUNT(&cores);
-    return count < COPIER_LIMIT ? count : COPIER_LIMIT;
+    if (sched_getaffinity(0, sizeof cores, &cores))
+        return COPIER_LIMIT;
+    int count = CPU_COUNT(&cores);
+    return MIN(count, COPIER_LIMIT);
 }
 
 int64_t pointer_map_expected_ms(int64_t rss_bytes) {
     enum { CORES_THAT_FILL_THE_BUS = 4 };
     int cores = core_count();
-    return rss_bytes / COPIED_BYTES_PER_MS /
-           (cores < CORES_THAT_FILL_THE_BUS ? cores : CORES_THAT_FILL_THE_BUS);
+    return rss_bytes / COPIED_BYTES_PER_MS / MIN(cores, CORES_THAT_FILL_THE_BUS);
 }
 
 static int by_start(const void *left, const void *right) {
@@ -224,7 +240,7 @@ static int by_start(const void *left, const void *right) {
 
 /* False if the memory could not be read. */
 static bool run_copiers(struct plan *plan, struct pointer_map *map) {
-    struct copier copiers[COPIER_LIMIT] = {{plan}};
+    struct copier copiers[COPIER_LIMIT] = {{.plan = plan}};
     int64_t rss_bytes = 0, virtual_bytes;
     remote_read_sizes(plan->remote, &rss_bytes, &virtual_bytes);
     int count = 1;
@@ -254,7 +270,10 @@ static bool run_copiers(struct plan *plan, struct pointer_map *map) {
 bool pointer_map_copy(struct pointer_map *map, const struct remote *remote, int tid,
                       const struct layout *layout, uint64_t budget_bytes, struct error *err) {
     struct plan *plan = must_calloc(1, sizeof *plan);
-    *plan = (struct plan){remote, tid, map->spare_slabs.items, map->spare_slabs.count,
+    *plan = (struct plan){.remote = remote,
+                          .tid = tid,
+                          .spare_slabs = map->spare_slabs.items,
+                          .spare_count = map->spare_slabs.count,
                           .budget_bytes = budget_bytes};
     uint64_t shared_bytes = 0;
     VEC_EACH (area, *layout) {
@@ -263,9 +282,10 @@ bool pointer_map_copy(struct pointer_map *map, const struct remote *remote, int 
         if (!is_vast_reserve(area))
             plan_area(plan, map, area, &shared_bytes);
     }
-    bool ok = (plan->tasks.count && run_copiers(plan, map)) ||
-              error_set(err, "its memory cannot be read: it has ended, or a sandbox forbids it");
-    if (ok && plan->is_over_budget) {
+    bool ok = true;
+    if (!plan->tasks.count || !run_copiers(plan, map)) {
+        ok = error_set(err, "its memory cannot be read: it has ended, or a sandbox forbids it");
+    } else if (plan->is_over_budget) {
         ok = error_set(err, "its pointers need more memory than is left under the limit");
         err->kind = ERROR_NO_ROOM;
     }
@@ -281,13 +301,13 @@ void pointer_map_add(struct pointer_map *map, uint64_t start, const uint64_t *wo
     struct plan *plan = must_calloc(1, sizeof *plan);
     *plan = (struct plan){.budget_bytes = UINT64_MAX, .mapped = {.lowest = 1, .range = UINT64_MAX}};
     memset(plan->mapped.granules, true, sizeof plan->mapped.granules);
-    struct copier copier = {plan};
+    struct copier copier = {.plan = plan};
     uint64_t *padded = must_calloc(WINDOW_WORDS, sizeof *padded);
     for (size_t at = 0; at < count && make_room(&copier); at += WINDOW_WORDS) {
-        size_t part = count - at < WINDOW_WORDS ? count - at : WINDOW_WORDS;
+        size_t part = MIN(count - at, WINDOW_WORDS);
         memset(mempcpy(padded, words + at, part * 8), 0, (WINDOW_WORDS - part) * 8);
         sift(map, copier.slab, &plan->mapped, &(struct word_filters){0},
-             (struct window){start + at * 8, start + (at + part) * 8}, padded);
+             (struct window){.start = start + at * 8, .end = start + (at + part) * 8}, padded);
     }
     leave_slab(copier.slab);
     free(padded);

@@ -8,8 +8,8 @@ enum { REGISTER_WORD_LIMIT = 512, GENERAL_REGISTER_LIMIT = 32 };
 
 extern const struct processor {
     unsigned stack_pointer;            /* its DWARF number */
-    int dtv_offset, descriptor_offset; /* of these two of glibc's, from the thread pointer */
-    bool has_tls_below;                /* the thread pointer */
+    int dtv_offset, descriptor_offset; /* of glibc's DTV and descriptor, from the thread pointer */
+    bool has_tls_below;                /* thread-local storage lies below the thread pointer */
 } processor;
 
 struct registers {
@@ -23,8 +23,8 @@ struct registers {
 
 /* False unless the thread has stopped. */
 bool registers_read(int tid, struct registers *registers);
-/* The same from a core file's NT_PRSTATUS. False if cores of that ELF machine cannot be read here.
- */
+/* Takes the registers from a core file's NT_PRSTATUS. False if cores of that ELF machine cannot be
+ * read here. */
 bool registers_decode(unsigned machine, const void *general, struct registers *registers);
 /* A stop makes epoll_wait and a few other calls fail with EINTR. This makes them go on instead,
  * unless that would start a timeout again: see waits.h. */

@@ -6,10 +6,14 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 struct remote remote_adopt(int pid, int proc_fd, int maps_fd) {
-    struct remote remote = {pid, proc_fd, maps_fd, openat(proc_fd, "pagemap", O_RDONLY | O_CLOEXEC),
+    struct remote remote = {.pid = pid,
+                            .proc_fd = proc_fd,
+                            .maps_fd = maps_fd,
+                            .pagemap_fd = openat(proc_fd, "pagemap", O_RDONLY | O_CLOEXEC),
                             .mem_fd = -1};
     if (proc_has_other_files(proc_fd)) {
         remote.root_fd = openat(proc_fd, "root", O_PATH | O_CLOEXEC);
@@ -18,15 +22,21 @@ struct remote remote_adopt(int pid, int proc_fd, int maps_fd) {
     return remote;
 }
 
-struct remote remote_open(int pid) {
-    /* After main calls pthread_exit, only the other threads show the memory. */
-    struct tid_list tids = proc_state(pid) == 'Z' ? proc_threads(pid) : (struct tid_list){0};
+/* After main calls pthread_exit, only the other threads show the memory. */
+static int find_live_thread(int pid) {
+    if (proc_state(pid) != 'Z')
+        return pid;
+    struct tid_list tids = proc_threads(pid);
     int alive = pid;
-    VEC_EACH (tid, tids)
-        alive = alive == pid ? *tid : alive;
+    for (size_t i = 0; i < tids.count && alive == pid; i++)
+        alive = tids.items[i];
     VEC_FREE(tids);
+    return alive;
+}
+
+struct remote remote_open(int pid) {
     char path[32];
-    snprintf(path, sizeof path, "/proc/%d", alive);
+    snprintf(path, sizeof path, "/proc/%d", find_live_thread(pid));
     int proc_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct remote remote =
         remote_adopt(pid, proc_fd, openat(proc_fd, "maps", O_RDONLY | O_CLOEXEC));
@@ -34,7 +44,7 @@ struct remote remote_open(int pid) {
     return remote;
 }
 
-/* That of a thread which has ended may still open, and then reads as empty. */
+/* The mem file of a thread that has ended may still open, and then reads as empty. */
 static int open_memory_at(int dir_fd, const char *path) {
     int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || pread(fd, &(char){0}, 1, 0))
@@ -98,30 +108,42 @@ bool remote_read_sizes(const struct remote *remote, int64_t *rss_bytes, int64_t 
         return true;
     /* After main calls pthread_exit, only the other threads show the memory. */
     int fd = openat(remote->proc_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *tasks = fd < 0 ? NULL : fdopendir(fd);
+    if (fd < 0)
+        return false;
+    DIR *tasks = fdopendir(fd);
+    if (!tasks)
+        return false;
     bool found = false;
-    for (struct dirent *task; tasks && !found && (task = readdir(tasks));) {
+    while (!found) {
+        const struct dirent *task = readdir(tasks);
+        if (!task)
+            break;
         char path[NAME_MAX + 8];
         snprintf(path, sizeof path, "%s/statm", task->d_name);
         found = read_sizes_at(fd, path, rss_bytes, virtual_bytes);
     }
-    if (tasks)
-        closedir(tasks);
+    closedir(tasks);
     return found;
 }
 
 bool remote_read_pagemap(const struct remote *remote, uint64_t address, uint64_t *entries,
                          size_t count) {
-    size_t bytes = count * sizeof *entries, page = (size_t)getpagesize();
-    for (size_t i = 0; remote->dump && i < count; i++)
-        entries[i] = dump_page_has_data(remote->dump, address + i * page) ? PAGE_PRESENT : 0;
-    return remote->dump || pread(remote->pagemap_fd, entries, bytes,
-                                 (off_t)(address / page * sizeof *entries)) == (ssize_t)bytes;
+    size_t page = (size_t)getpagesize();
+    if (remote->dump) {
+        for (size_t i = 0; i < count; i++)
+            entries[i] = dump_page_has_data(remote->dump, address + i * page) ? PAGE_PRESENT : 0;
+        return true;
+    }
+    size_t bytes = count * sizeof *entries;
+    off_t offset = (off_t)(address / page * sizeof *entries);
+    return pread(remote->pagemap_fd, entries, bytes, offset) == (ssize_t)bytes;
 }
 
 uint64_t remote_end_of_data(const struct remote *remote, uint64_t start, uint64_t end) {
-    uint64_t stored = remote->dump ? dump_end_of_stored(remote->dump, start) : end;
-    return stored < end ? stored : end;
+    if (!remote->dump)
+        return end;
+    uint64_t stored = dump_end_of_stored(remote->dump, start);
+    return MIN(stored, end);
 }
 
 bool remote_read_thread_name(const struct remote *remote, uint32_t tid, char *name, size_t size) {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -9,7 +10,9 @@ enum { SMALLEST_PAGE_BYTES = 4096 };
 
 struct remote_memory remote_memory_open(const struct remote *remote, int tid) {
     /* Most users never fill the window, and zeroing it would fault all its pages in. */
-    return (struct remote_memory){remote, tid, remote_open_memory(remote),
+    return (struct remote_memory){.remote = remote,
+                                  .tid = tid,
+                                  .mem_fd = remote_open_memory(remote),
                                   .words = must_realloc(NULL, REMOTE_WINDOW_BYTES, 1)};
 }
 
@@ -20,15 +23,19 @@ void remote_memory_close(struct remote_memory *memory) {
 
 bool remote_memory_read(const struct remote_memory *memory, uint64_t address, void *to,
                         size_t size) {
-    return memory->remote->dump ? dump_read(memory->remote->dump, address, to, size)
-                                : pread(memory->mem_fd, to, size, (off_t)address) == (ssize_t)size;
+    if (memory->remote->dump)
+        return dump_read(memory->remote->dump, address, to, size);
+    return pread(memory->mem_fd, to, size, (off_t)address) == (ssize_t)size;
 }
 
 bool remote_memory_read_if_written(const struct remote_memory *memory, uint64_t address, void *to,
                                    size_t size) {
     uint64_t entry = 0;
-    return remote_read_pagemap(memory->remote, address, &entry, 1) &&
-           entry & (PAGE_PRESENT | PAGE_SWAPPED) && remote_memory_read(memory, address, to, size);
+    if (!remote_read_pagemap(memory->remote, address, &entry, 1))
+        return false;
+    if (!(entry & (PAGE_PRESENT | PAGE_SWAPPED)))
+        return false;
+    return remote_memory_read(memory, address, to, size);
 }
 
 /* How a page is read. The quick call would wait for a page that a userfaultfd is to supply, whose
@@ -58,7 +65,8 @@ static void copy(struct remote_memory *memory, enum method method, uint64_t offs
             process_vm_readv(memory->tid, &(struct iovec){to + offset, end - offset}, 1,
                              &(struct iovec){(void *)(memory->start + offset), end - offset}, 1, 0);
         memory->has_failed |= got < 0 && errno != EFAULT && memory->mem_fd < 0;
-        offset += got > 0 ? (uint64_t)got : 0;
+        if (got > 0)
+            offset += (uint64_t)got;
     }
     /* The mem file also reads what the program has made unreadable. */
     for (; offset < end; offset += page)
@@ -68,12 +76,12 @@ static void copy(struct remote_memory *memory, enum method method, uint64_t offs
 
 void remote_memory_move(struct remote_memory *memory, uint64_t address, uint64_t limit,
                         enum pages pages) {
-    uint64_t page = (uint64_t)getpagesize(), entries[REMOTE_WINDOW_BYTES / SMALLEST_PAGE_BYTES];
+    uint64_t page = (uint64_t)getpagesize();
+    uint64_t entries[REMOTE_WINDOW_BYTES / SMALLEST_PAGE_BYTES];
     enum method methods[COUNT_OF(entries)];
     memory->start = address & -page;
     limit = (limit + page - 1) & -page;
-    memory->end =
-        limit - memory->start < REMOTE_WINDOW_BYTES ? limit : memory->start + REMOTE_WINDOW_BYTES;
+    memory->end = memory->start + MIN(limit - memory->start, REMOTE_WINDOW_BYTES);
     size_t count = (memory->end - memory->start) / page;
     memory->has_failed |= !remote_read_pagemap(memory->remote, memory->start, entries, count);
     memory->is_blank = true;

@@ -20,7 +20,7 @@ void remote_memory_close(struct remote_memory *memory);
 /* A few bytes, past the window. This does bring their page in, and the process may be running. */
 bool remote_memory_read(const struct remote_memory *memory, uint64_t address, void *to,
                         size_t size);
-/* The same within one page, but false for a page that was never written, which stays so. */
+/* A few bytes within one page. False for a page that was never written, which stays so. */
 bool remote_memory_read_if_written(const struct remote_memory *memory, uint64_t address, void *to,
                                    size_t size);
 /* Which pages are read; the others count as zeros. */

@@ -27,10 +27,12 @@ static bool may_hold_stacks(const struct area *area) {
 static uint64_t probe(const struct prober *prober, uint64_t end) {
     uint64_t top = end - prober->page_bytes;
     const struct area *area = layout_find(prober->layout, top);
-    bool is_read = area && may_hold_stacks(area) &&
-                   remote_memory_read_if_written(&prober->memory, top, prober->memory.words,
-                                                 prober->page_bytes);
-    return is_read ? glibc_stack_start(prober->memory.words, prober->page_bytes, end) : 0;
+    if (!area || !may_hold_stacks(area))
+        return 0;
+    if (!remote_memory_read_if_written(&prober->memory, top, prober->memory.words,
+                                       prober->page_bytes))
+        return 0;
+    return glibc_stack_start(prober->memory.words, prober->page_bytes, end);
 }
 
 static int highest_first(const void *left, const void *right) {
@@ -39,9 +41,12 @@ static int highest_first(const void *left, const void *right) {
 
 struct known_ranges thread_stacks_find(const struct remote *remote, const struct layout *layout) {
     struct known_ranges stacks = {0};
-    struct tid_list tids = remote->dump ? (struct tid_list){0} : proc_threads(remote->pid);
+    struct tid_list tids = {0};
+    if (!remote->dump)
+        tids = proc_threads(remote->pid);
     size_t page = (size_t)getpagesize();
-    struct prober prober = {remote_memory_open(remote, 0), layout, page};
+    struct prober prober = {
+        .memory = remote_memory_open(remote, 0), .layout = layout, .page_bytes = page};
 
     struct address_list ends = {0};
     VEC_EACH (area, *layout)
@@ -56,10 +61,12 @@ struct known_ranges thread_stacks_find(const struct remote *remote, const struct
 
     uint64_t lowest = UINT64_MAX;
     VEC_EACH (first, ends) {
-        for (uint64_t end = *first, start; end <= lowest && (start = probe(&prober, end));
-             end = start) {
+        for (uint64_t end = *first; end <= lowest;) {
+            uint64_t start = probe(&prober, end);
+            if (!start)
+                break;
             VEC_PUSH(stacks, (struct known_range){start, end});
-            lowest = start;
+            lowest = end = start;
         }
     }
     VEC_SORT(stacks, known_range_order);

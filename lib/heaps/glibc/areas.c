@@ -12,16 +12,18 @@ static uint64_t heap_bytes_at(const struct remote_memory *memory, uint64_t addre
     uint64_t words[GLIBC_HEAP_WRITABLE / 8 + 1], confirmed;
     if (!remote_memory_read_if_written(memory, address, words, sizeof words))
         return 0;
-    uint64_t arena = words[GLIBC_HEAP_ARENA / 8], bytes = words[GLIBC_HEAP_WRITABLE / 8],
-             first_heap = arena & -(uint64_t)GLIBC_HEAP_BYTES;
-    bool is_heap = glibc_may_be_other_arena(arena) &&
-                   !(words[GLIBC_HEAP_PREVIOUS / 8] % GLIBC_HEAP_BYTES) &&
-                   words[GLIBC_HEAP_SIZE / 8] - 1 < bytes && bytes <= GLIBC_HEAP_BYTES &&
-                   !(bytes % (uint64_t)getpagesize()) &&
-                   remote_memory_read_if_written(memory, first_heap + GLIBC_HEAP_ARENA, &confirmed,
-                                                 sizeof confirmed) &&
-                   confirmed == arena;
-    return is_heap ? bytes : 0;
+    uint64_t arena = words[GLIBC_HEAP_ARENA / 8];
+    uint64_t bytes = words[GLIBC_HEAP_WRITABLE / 8];
+    uint64_t size = words[GLIBC_HEAP_SIZE / 8];
+    if (!glibc_may_be_other_arena(arena) || words[GLIBC_HEAP_PREVIOUS / 8] % GLIBC_HEAP_BYTES)
+        return 0;
+    if (!size || size > bytes || bytes > GLIBC_HEAP_BYTES || bytes % (uint64_t)getpagesize())
+        return 0;
+    uint64_t first_heap = arena & -(uint64_t)GLIBC_HEAP_BYTES;
+    if (!remote_memory_read_if_written(memory, first_heap + GLIBC_HEAP_ARENA, &confirmed,
+                                       sizeof confirmed))
+        return 0;
+    return confirmed == arena ? bytes : 0;
 }
 
 static struct known_ranges find_heaps(const struct remote *remote, const struct layout *whole) {

@@ -13,6 +13,8 @@
 #include "heaps/glibc/chunks.h"
 #include "remote/glibc_threads.h"
 
+#include <sys/param.h>
+
 enum {
     /* From the bins' start. Before 2.23 an arena lacks one word after `next`, but in Red
        Hat's 2.17. */
@@ -20,12 +22,14 @@ enum {
     LAST_BIN_AT = 2016,
     NEXT_AT = 2048,
     END_AT = 2088,
+    SHORTEST_START_BYTES = 24, /* of an arena, before its bins */
     LONGEST_START_BYTES = 256,
     FAST_BINS = 10,
     ARENA_LIMIT = 1 << 14,
     TLS_REACH_BYTES = 1 << 20, /* of libc's thread-local variables from the thread pointer */
     LIBC_TLS_BYTES = 256,
-    SMALL_CACHE_BINS = 64,
+    SMALL_CACHE_BINS = 64, /* have one size each; the later ones have ranges */
+    LARGE_CACHED_LEAST_BYTES = 1024,
     CACHE_SLOT_REACH_BYTES = 64, /* from the arena's; it is 48 in 2.43 */
     CACHE_LEAST_BYTES = 0x200,   /* of any layout, known or not */
 };
@@ -34,9 +38,9 @@ enum {
 static const struct cache_layout {
     uint64_t chunk_bytes, bins_at, bin_count;
 } cache_layouts[] = {
-    {0x250, 64, 64},  /* 2.26 to 2.29 */
-    {0x290, 128, 64}, /* 2.30 to 2.41 */
-    {0x300, 152, 76}, /* from 2.42 */
+    {.chunk_bytes = 0x250, .bins_at = 64, .bin_count = 64},  /* 2.26 to 2.29 */
+    {.chunk_bytes = 0x290, .bins_at = 128, .bin_count = 64}, /* 2.30 to 2.41 */
+    {.chunk_bytes = 0x300, .bins_at = 152, .bin_count = 76}, /* from 2.42 */
 };
 
 static bool is_in_heap_header(const struct pointer_map *memory, uint64_t arena) {
@@ -51,9 +55,11 @@ static bool add_ring(const struct pointer_map *memory, uint64_t bins, uint64_t s
                      size_t *budget, struct glibc_arenas *arenas) {
     size_t count = arenas->count;
     for (uint64_t main = bins - start_bytes, at = main; *budget; --*budget) {
-        VEC_PUSH(*arenas, (struct glibc_arena){at, at + start_bytes,
-                                               pointer_map_read(memory, at + start_bytes + TOP_AT),
-                                               at == main});
+        VEC_PUSH(*arenas,
+                 (struct glibc_arena){.address = at,
+                                      .bins = at + start_bytes,
+                                      .top = pointer_map_read(memory, at + start_bytes + TOP_AT),
+                                      .is_main = at == main});
         at = pointer_map_read(memory, at + start_bytes + NEXT_AT);
         if (at == main)
             return true;
@@ -76,11 +82,12 @@ struct glibc_arenas glibc_arenas_find(const struct stopped_process *process) {
             if (at.value != at.address - GLIBC_CHUNK_HEADER_BYTES ||
                 pointer_map_read(memory, at.address + 8) != at.value)
                 continue;
-            uint64_t bins = at.address - LAST_BIN_AT,
-                     next = pointer_map_read(memory, bins + NEXT_AT);
+            uint64_t bins = at.address - LAST_BIN_AT;
+            uint64_t next = pointer_map_read(memory, bins + NEXT_AT);
             if (bins - next > LONGEST_START_BYTES && !is_in_heap_header(memory, next))
                 continue;
-            for (uint64_t start_bytes = 24; start_bytes <= LONGEST_START_BYTES; start_bytes += 8)
+            for (uint64_t start_bytes = SHORTEST_START_BYTES; start_bytes <= LONGEST_START_BYTES;
+                 start_bytes += 8)
                 if (add_ring(memory, bins, start_bytes, &budget, &arenas))
                     break;
         }
@@ -96,11 +103,16 @@ static uint64_t align_chunk(uint64_t address) {
  * those counts threads, and is far smaller than a heap. */
 uint64_t glibc_arena_first_main_chunk(const struct pointer_map *memory,
                                       const struct glibc_arena *arena) {
-    uint64_t most = pointer_map_read(memory, arena->bins + END_AT - 16),
-             older = pointer_map_read(memory, arena->bins + END_AT - 24),
-             top_bytes = glibc_chunk_bytes(pointer_map_read(memory, arena->top + 8)),
-             bytes = older >= top_bytes && older >= 4096 && older <= most ? older : most;
-    return bytes ? align_chunk(arena->top + top_bytes - bytes) : 0;
+    enum { SMALLEST_HEAP_BYTES = 4096 };
+    uint64_t most = pointer_map_read(memory, arena->bins + END_AT - 16);
+    uint64_t older = pointer_map_read(memory, arena->bins + END_AT - 24);
+    uint64_t top_bytes = glibc_chunk_bytes(pointer_map_read(memory, arena->top + 8));
+    uint64_t bytes = most;
+    if (older >= top_bytes && older >= SMALLEST_HEAP_BYTES && older <= most)
+        bytes = older;
+    if (!bytes)
+        return 0;
+    return align_chunk(arena->top + top_bytes - bytes);
 }
 
 uint64_t glibc_arena_first_chunk(const struct glibc_arena *arena) {
@@ -114,18 +126,20 @@ struct lister {
     uint64_t budget; /* of links, so that a loop ends */
 };
 
-/* `link` points that far `into` the first chunk. Each must have a size between the two. */
+/* `link` points that far `into` the first chunk. False at a chunk whose size is out of range. */
 static bool add_list(struct lister *lister, uint64_t link, uint64_t into, uint64_t least_bytes,
                      uint64_t most_bytes) {
     for (; link; lister->budget--) {
-        uint64_t chunk = link - into, block = chunk + GLIBC_CHUNK_HEADER_BYTES,
-                 bytes = glibc_chunk_bytes(pointer_map_read(lister->memory, chunk + 8));
+        uint64_t chunk = link - into;
+        uint64_t block = chunk + GLIBC_CHUNK_HEADER_BYTES;
+        uint64_t bytes = glibc_chunk_bytes(pointer_map_read(lister->memory, chunk + 8));
         if (!lister->budget || chunk % GLIBC_CHUNK_HEADER_BYTES || bytes < least_bytes ||
             bytes > most_bytes)
             return false;
         VEC_PUSH(*lister->chunks, chunk);
         link = pointer_map_read(lister->memory, block);
-        link = lister->is_masked ? glibc_unmask(block, link) : link;
+        if (lister->is_masked)
+            link = glibc_unmask(block, link);
     }
     return true;
 }
@@ -141,8 +155,12 @@ static bool add_fast_bins(struct lister *lister, const struct glibc_arena *arena
 }
 
 static uint64_t chunk_bytes_of(const struct pointer_map *memory, uint64_t block) {
-    uint64_t word = block % GLIBC_CHUNK_HEADER_BYTES ? 0 : pointer_map_read(memory, block - 8);
-    return glibc_may_be_size(word) ? glibc_chunk_bytes(word) : 0;
+    if (block % GLIBC_CHUNK_HEADER_BYTES)
+        return 0;
+    uint64_t word = pointer_map_read(memory, block - 8);
+    if (!glibc_may_be_size(word))
+        return 0;
+    return glibc_chunk_bytes(word);
 }
 
 /* Its chunk keeps what was left of the free one that it was cut from, if that makes no chunk. */
@@ -163,9 +181,12 @@ static bool add_cache(struct lister *lister, uint64_t cache) {
     bool ok = true;
     for (uint64_t i = 0; i < layout->bin_count; i++) {
         uint64_t bytes = GLIBC_SMALLEST_CHUNK_BYTES + i * GLIBC_CHUNK_HEADER_BYTES;
-        ok &= add_list(lister, pointer_map_read(lister->memory, cache + layout->bins_at + i * 8),
-                       GLIBC_CHUNK_HEADER_BYTES, i < SMALL_CACHE_BINS ? bytes : 1024,
-                       i < SMALL_CACHE_BINS ? bytes : UINT64_MAX);
+        uint64_t link = pointer_map_read(lister->memory, cache + layout->bins_at + i * 8);
+        if (i < SMALL_CACHE_BINS)
+            ok &= add_list(lister, link, GLIBC_CHUNK_HEADER_BYTES, bytes, bytes);
+        else
+            ok &= add_list(lister, link, GLIBC_CHUNK_HEADER_BYTES, LARGE_CACHED_LEAST_BYTES,
+                           UINT64_MAX);
     }
     return ok;
 }
@@ -191,10 +212,12 @@ static uint64_t find_arena_slot(const struct stopped_process *process,
     const struct area *area = layout_find(&process->layout, thread_pointer);
     if (!area || !arenas->count)
         return 0;
-    uint64_t start = thread_pointer - (processor.has_tls_below ? TLS_REACH_BYTES : 0),
-             end = start + TLS_REACH_BYTES, slot = 0;
-    for (struct pointer_cursor at =
-             pointer_map_seek(&process->pointers, start > area->start ? start : area->start);
+    uint64_t start = thread_pointer;
+    if (processor.has_tls_below)
+        start -= TLS_REACH_BYTES;
+    uint64_t end = start + TLS_REACH_BYTES;
+    uint64_t slot = 0;
+    for (struct pointer_cursor at = pointer_map_seek(&process->pointers, MAX(start, area->start));
          pointer_cursor_next(&at) && at.address < end;)
         if (is_arena(arenas, at.value) &&
             distance(at.address, thread_pointer) < distance(slot, thread_pointer))
@@ -219,8 +242,17 @@ static void add_cache_near(const struct pointer_map *memory, uint64_t arena_slot
             stranger = at.value;
         }
     }
-    if (cache || stranger)
-        VEC_PUSH(*caches, cache ? cache : stranger);
+    if (cache)
+        VEC_PUSH(*caches, cache);
+    else if (stranger)
+        VEC_PUSH(*caches, stranger);
+}
+
+static bool is_of_live_thread(const struct stopped_process *process, uint64_t thread_pointer) {
+    VEC_EACH (thread, process->threads)
+        if (thread->registers.thread_pointer == thread_pointer)
+            return true;
+    return false;
 }
 
 /* A forked child still has the stacks and caches of its parent's other threads. A thread that has
@@ -231,8 +263,8 @@ static struct address_list find_caches(const struct stopped_process *process,
     struct address_list caches = {0};
     uint64_t offset = 0;
     VEC_EACH (thread, process->threads) {
-        uint64_t pointer = thread->registers.thread_pointer,
-                 slot = find_arena_slot(process, arenas, pointer);
+        uint64_t pointer = thread->registers.thread_pointer;
+        uint64_t slot = find_arena_slot(process, arenas, pointer);
         if (!slot)
             continue;
         add_cache_near(memory, slot, &caches);
@@ -240,11 +272,12 @@ static struct address_list find_caches(const struct stopped_process *process,
             offset = slot - pointer;
     }
     VEC_EACH (area, process->layout) {
-        uint64_t pointer =
-            offset && area->use == USE_STACK ? glibc_find_control_block(memory, area->end) : 0;
-        VEC_EACH (thread, process->threads)
-            pointer = thread->registers.thread_pointer == pointer ? 0 : pointer;
-        if (pointer && is_arena(arenas, pointer_map_read(memory, pointer + offset)))
+        if (!offset || area->use != USE_STACK)
+            continue;
+        uint64_t pointer = glibc_find_control_block(memory, area->end);
+        if (!pointer || is_of_live_thread(process, pointer))
+            continue;
+        if (is_arena(arenas, pointer_map_read(memory, pointer + offset)))
             add_cache_near(memory, pointer + offset, &caches);
     }
     return caches;
@@ -268,10 +301,14 @@ static int in_order(const void *left, const void *right) {
 bool glibc_arenas_list_cached(const struct stopped_process *process,
                               const struct glibc_arenas *arenas, struct address_list *chunks) {
     const struct pointer_map *memory = &process->pointers;
-    struct address_list caches = find_caches(process, arenas), plain = {0};
-    bool ok = add_all((struct lister){memory, chunks, true, memory->count}, arenas, &caches);
+    struct address_list caches = find_caches(process, arenas);
+    struct address_list plain = {0};
+    struct lister as_masked = {
+        .memory = memory, .chunks = chunks, .is_masked = true, .budget = memory->count};
+    struct lister as_plain = {.memory = memory, .chunks = &plain, .budget = memory->count};
+    bool ok = add_all(as_masked, arenas, &caches);
     if (!ok)
-        ok = add_all((struct lister){memory, &plain, false, memory->count}, arenas, &caches);
+        ok = add_all(as_plain, arenas, &caches);
     if (plain.count > chunks->count) {
         VEC_FREE(*chunks);
         *chunks = plain;

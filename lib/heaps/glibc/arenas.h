@@ -19,7 +19,7 @@ struct glibc_arenas glibc_arenas_find(const struct stopped_process *process);
 /* The address of the first chunk of a main arena's heap; 0 if it has none. */
 uint64_t glibc_arena_first_main_chunk(const struct pointer_map *memory,
                                       const struct glibc_arena *arena);
-/* The same for the oldest heap of any other, which the arena itself is in. */
+/* The address of the first chunk of any other arena's oldest heap, which the arena itself is in. */
 uint64_t glibc_arena_first_chunk(const struct glibc_arena *arena);
 
 /* The chunks that look used and are not: those in fast bins and threads' caches, and the caches

@@ -18,7 +18,7 @@ enum {
 
 enum glibc_flag { GLIBC_PREVIOUS_IS_USED = 1, GLIBC_IS_MMAPPED = 2, GLIBC_OF_OTHER_ARENA = 4 };
 
-/* The words at the start of such a heap, as offsets. */
+/* The words at the start of a heap of an arena other than the main one, as offsets. */
 enum {
     GLIBC_HEAP_ARENA = 0,
     GLIBC_HEAP_PREVIOUS = 8,

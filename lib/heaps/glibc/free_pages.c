@@ -7,6 +7,7 @@
 #include "heaps/glibc/chunks.h"
 #include "remote/remote_memory.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 
 enum { FREE_CHUNK_HEAD_BYTES = 64 /* with what rounding adds to the block before it */ };
@@ -30,10 +31,10 @@ static int by_start(const void *left, const void *right) {
 }
 
 static struct other_heap *find_heap(const struct free_pages *pages, uint64_t address) {
-    struct other_heap key = {address & -(uint64_t)GLIBC_HEAP_BYTES};
-    return pages->heaps.count
-               ? bsearch(&key, pages->heaps.items, pages->heaps.count, sizeof key, by_start)
-               : NULL;
+    if (!pages->heaps.count)
+        return NULL;
+    struct other_heap key = {.start = address & -(uint64_t)GLIBC_HEAP_BYTES};
+    return bsearch(&key, pages->heaps.items, pages->heaps.count, sizeof key, by_start);
 }
 
 static void end(void *count) {
@@ -42,30 +43,42 @@ static void end(void *count) {
     free(pages);
 }
 
+/* False if a header cannot be read. */
+static bool read_headers(struct free_pages *pages, const struct remote_memory *memory,
+                         const struct layout *layout) {
+    VEC_EACH (area, *layout) {
+        /* The main heap, which may cross such a boundary too, hardly ever starts on one. */
+        if (area->use != USE_ALLOCATOR || area->start % GLIBC_HEAP_BYTES)
+            continue;
+        for (uint64_t start = area->start; start < area->end; start += GLIBC_HEAP_BYTES) {
+            uint64_t words[2];
+            if (!remote_memory_read(memory, start, words, sizeof words))
+                return false;
+            VEC_PUSH(pages->heaps, (struct other_heap){.start = start,
+                                                       .arena = words[GLIBC_HEAP_ARENA / 8],
+                                                       .previous = words[GLIBC_HEAP_PREVIOUS / 8],
+                                                       .is_newest = true});
+        }
+    }
+    return true;
+}
+
 static void *begin(const struct remote *remote, const struct layout *layout) {
     struct free_pages *pages = must_calloc(1, sizeof *pages);
     struct remote_memory memory = remote_memory_open(remote, 0);
-    bool ok = true;
-    VEC_EACH (area, *layout) {
-        uint64_t words[2],
-            start = (area->start + GLIBC_HEAP_BYTES - 1) & -(uint64_t)GLIBC_HEAP_BYTES;
-        /* The main heap, which may cross such a boundary too, hardly ever starts on one. */
-        for (; area->use == USE_ALLOCATOR && !(area->start % GLIBC_HEAP_BYTES) &&
-               start < area->end && (ok &= remote_memory_read(&memory, start, words, sizeof words));
-             start += GLIBC_HEAP_BYTES)
-            VEC_PUSH(pages->heaps, (struct other_heap){start, words[GLIBC_HEAP_ARENA / 8],
-                                                       words[GLIBC_HEAP_PREVIOUS / 8], true});
-    }
+    bool ok = read_headers(pages, &memory, layout);
     remote_memory_close(&memory);
+    if (!ok) {
+        end(pages);
+        return NULL;
+    }
     VEC_EACH (heap, pages->heaps) {
         struct other_heap *older = find_heap(pages, heap->previous);
         if (older)
             older->is_newest = false;
     }
     pages->current = &pages->main;
-    if (!ok)
-        end(pages);
-    return ok ? pages : NULL;
+    return pages;
 }
 
 static int64_t trimmable_at_end(const struct free_pages *pages) {
@@ -76,10 +89,13 @@ static void add(void *count, struct heap_page page) {
     struct free_pages *pages = count;
     int64_t size = getpagesize();
     struct other_heap *heap = find_heap(pages, page.address);
-    heap = heap ? heap : &pages->main;
+    if (!heap)
+        heap = &pages->main;
     if (heap != pages->current || page.new_blocks) {
-        pages->trimmable_bytes +=
-            heap == pages->current ? pages->gap_bytes : trimmable_at_end(pages);
+        if (heap == pages->current)
+            pages->trimmable_bytes += pages->gap_bytes;
+        else
+            pages->trimmable_bytes += trimmable_at_end(pages);
         pages->gap_bytes = 0;
         pages->current = heap;
     }
@@ -93,15 +109,17 @@ static void add(void *count, struct heap_page page) {
 
 static void fill(const void *count, struct snapshot *snapshot) {
     const struct free_pages *pages = count;
-    int64_t *sums =
-        must_calloc(pages->heaps.count + 1, sizeof *sums); /* by each arena's oldest heap */
-    int64_t arenas = 1, total = pages->main.free_bytes, most = total;
+    /* The free bytes of each arena, at the index of its oldest heap. */
+    int64_t *sums = must_calloc(pages->heaps.count + 1, sizeof *sums);
+    int64_t arenas = 1;
+    int64_t total = pages->main.free_bytes;
+    int64_t most = total;
     VEC_EACH (heap, pages->heaps) {
         const struct other_heap *oldest = find_heap(pages, heap->arena);
         int64_t *sum = &sums[(oldest ? oldest : heap) - pages->heaps.items];
         *sum += heap->free_bytes;
         total += heap->free_bytes;
-        most = *sum > most ? *sum : most;
+        most = MAX(*sum, most);
         arenas += oldest == heap;
     }
     snapshot_set(snapshot, FACT_ARENAS, arenas);

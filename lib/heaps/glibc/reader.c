@@ -8,6 +8,8 @@
 #include "heaps/glibc/walk.h"
 #include "symbols/symbol_table.h"
 
+#include <sys/param.h>
+
 static bool detects(const struct layout_knowledge *knowledge) {
     VEC_EACH (range, knowledge->owned)
         if (range->owner == OWNER_LIBC_MODULE)
@@ -26,15 +28,17 @@ static struct code_range find_busy_code(Elf *elf) {
     VEC_EACH (symbol, exported.spans) {
         for (size_t i = 0; i < COUNT_OF(names); i++) {
             if (!strcmp(symbol->item, names[i])) {
-                range.start = symbol->start < range.start ? symbol->start : range.start;
-                range.end = symbol->end > range.end ? symbol->end : range.end;
+                range.start = MIN(symbol->start, range.start);
+                range.end = MAX(symbol->end, range.end);
             }
         }
     }
     /* From 2.34 on the code of threads comes just before, and from 2.41 on every idle thread waits
      * in that. */
     static const char *const of_threads[] = {"pthread_*", "sem_*", "thrd_*", "tss_*", NULL};
-    uint64_t start = range.end && range.start > HELPER_BYTES ? range.start - HELPER_BYTES : 0;
+    uint64_t start = 0;
+    if (range.end && range.start > HELPER_BYTES)
+        start = range.start - HELPER_BYTES;
     VEC_EACH (symbol, exported.spans)
         if (range.end && symbol->end > start && symbol->end <= range.start &&
             text_matches_any(symbol->item, of_threads))
@@ -56,7 +60,8 @@ static uint64_t keep_headers(const struct mapped_addresses *mapped, uint64_t add
     return bits;
 }
 
-/* Those, and every word that may be a chunk's size or a masked link. It has no branch for each. */
+/* What keep_headers keeps, and every word that may be a chunk's size or a masked link. It has no
+ * branch for each word. */
 static uint64_t keep_chunks(const struct mapped_addresses *mapped, uint64_t address,
                             const uint64_t *words) {
     uint64_t bits = keep_headers(mapped, address, words);
@@ -79,7 +84,9 @@ static word_filter *filter_for(const struct remote *remote, const struct area *a
         return area->end - area->start <= LARGEST_DATA_BYTES ? pointer_map_keep_all : NULL;
     if (area->use == USE_ALLOCATOR || remote->dump) /* a core does not say which is the brk heap */
         return keep_chunks;
-    return area->use == USE_OTHER || area->use == USE_STACK ? keep_headers : NULL;
+    if (area->use == USE_OTHER || area->use == USE_STACK)
+        return keep_headers;
+    return NULL;
 }
 
 /* malloc points to the chunk after a block, whose header overlaps the block's last 8 bytes. */

@@ -13,6 +13,7 @@
 #include "heaps/glibc/chunks.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 enum { SHOWN_FLAWS = 2, PAGE_BYTES = 4096, FAR_BYTES = 16 << 10, HEAP_LIMIT = 1 << 18 };
 
@@ -32,9 +33,12 @@ static inline uint64_t read_word(struct walker *walker, uint64_t address) {
         *cursor = pointer_map_seek(walker->memory, address);
         cursor->address = 0;
     }
-    while (cursor->address < address)
-        if (!pointer_cursor_next(cursor))
-            return cursor->address = 0;
+    while (cursor->address < address) {
+        if (!pointer_cursor_next(cursor)) {
+            cursor->address = 0;
+            return 0;
+        }
+    }
     return cursor->address == address ? cursor->value : 0;
 }
 
@@ -55,9 +59,13 @@ static void pass_chunk(struct walker *walker, uint64_t chunk, uint64_t bytes, bo
 
 /* Returns how far it got. */
 static uint64_t walk_run(struct walker *walker, const struct chunk_run *run) {
-    uint64_t chunk = run->start, word = read_word(walker, chunk + 8);
+    uint64_t chunk = run->start;
+    uint64_t word = read_word(walker, chunk + 8);
     if (run->is_mapped) { /* its end is as far as its size goes */
-        pass_chunk(walker, chunk, run->end - chunk - (run->end % PAGE_BYTES ? 0 : 8), true);
+        uint64_t bytes = run->end - chunk;
+        if (!(run->end % PAGE_BYTES)) /* the mapping ends here, so the block cannot run on */
+            bytes -= 8;
+        pass_chunk(walker, chunk, bytes, true);
         return run->end;
     }
     while (chunk < run->end) {
@@ -68,7 +76,8 @@ static uint64_t walk_run(struct walker *walker, const struct chunk_run *run) {
             bytes > run->end - chunk)
             break;
         uint64_t next = read_word(walker, chunk + bytes + 8);
-        bool looks_used = next & GLIBC_PREVIOUS_IS_USED, is_of_other = word & GLIBC_OF_OTHER_ARENA;
+        bool looks_used = next & GLIBC_PREVIOUS_IS_USED;
+        bool is_of_other = word & GLIBC_OF_OTHER_ARENA;
         /* A chunk before a broken header may be used or free; it is left with the unread part. */
         if (!glibc_may_be_size(next) || (looks_used && is_of_other == run->is_of_main_arena))
             break;
@@ -81,7 +90,8 @@ static uint64_t walk_run(struct walker *walker, const struct chunk_run *run) {
 
 static struct walker walker_of(const struct glibc_heap *heap, const struct pointer_map *memory) {
     const uint64_t *cached = heap->cached.items;
-    return (struct walker){memory, .cached = cached,
+    return (struct walker){.memory = memory,
+                           .cached = cached,
                            .cached_end = cached ? cached + heap->cached.count : NULL};
 }
 
@@ -128,7 +138,8 @@ static bool may_be_of_malloc(const struct area *area) {
  * by mprotect or madvise. */
 static uint64_t end_of_anonymous(const struct layout *layout, uint64_t address, uint64_t enough) {
     enum { SPLIT_LIMIT = 4096 };
-    const struct area *area = layout_find(layout, address), *end = layout->items + layout->count;
+    const struct area *area = layout_find(layout, address);
+    const struct area *end = layout->items + layout->count;
     for (int left = SPLIT_LIMIT; left && area && area < end && area->start <= address &&
                                  address < enough && may_be_of_malloc(area);
          area++, left--)
@@ -140,7 +151,7 @@ static void add_claim(struct reader *reader, struct claim claim) {
     const struct chunk_run *run = &claim.run;
     uint64_t end = end_of_anonymous(&reader->process->layout, claim.memory.start, claim.memory.end);
     /* A top that is being trimmed may reach past the memory for a moment. */
-    claim.memory.end = end < claim.memory.end ? end : claim.memory.end;
+    claim.memory.end = MIN(end, claim.memory.end);
     if (run->start <= run->end && run->end < claim.memory.end && claim.memory.start <= run->start &&
         !((run->start | run->end) % GLIBC_CHUNK_HEADER_BYTES))
         VEC_PUSH(reader->claims, claim);
@@ -150,20 +161,24 @@ static void add_claim(struct reader *reader, struct claim claim) {
 
 static void claim_main_heap(struct reader *reader, const struct glibc_arena *arena) {
     const struct pointer_map *memory = &reader->process->pointers;
-    uint64_t start = glibc_arena_first_main_chunk(memory, arena),
-             top_word = pointer_map_read(memory, arena->top + 8);
-    if (start && !glibc_may_be_size(top_word))
+    uint64_t start = glibc_arena_first_main_chunk(memory, arena);
+    if (!start)
+        return;
+    uint64_t top_word = pointer_map_read(memory, arena->top + 8);
+    if (!glibc_may_be_size(top_word)) {
         add_flaw(reader, "a heap whose end cannot be read", arena->top, 0);
-    else if (start)
-        add_claim(reader, (struct claim){{start, arena->top, .is_of_main_arena = true},
-                                         {start, arena->top + glibc_chunk_bytes(top_word)}});
+        return;
+    }
+    add_claim(reader,
+              (struct claim){.run = {.start = start, .end = arena->top, .is_of_main_arena = true},
+                             .memory = {start, arena->top + glibc_chunk_bytes(top_word)}});
 }
 
 static void claim_other_heaps(struct reader *reader, const struct glibc_arena *arena) {
     const struct pointer_map *memory = &reader->process->pointers;
-    uint64_t header_bytes = arena->address % GLIBC_HEAP_BYTES,
-             oldest = arena->address - header_bytes,
-             newest = arena->top & -(uint64_t)GLIBC_HEAP_BYTES;
+    uint64_t header_bytes = arena->address % GLIBC_HEAP_BYTES;
+    uint64_t oldest = arena->address - header_bytes;
+    uint64_t newest = arena->top & -(uint64_t)GLIBC_HEAP_BYTES;
     for (uint64_t heap = newest;; heap = pointer_map_read(memory, heap + GLIBC_HEAP_PREVIOUS)) {
         uint64_t bytes = pointer_map_read(memory, heap + GLIBC_HEAP_SIZE);
         if (heap % GLIBC_HEAP_BYTES || bytes > GLIBC_HEAP_BYTES ||
@@ -173,10 +188,14 @@ static void claim_other_heaps(struct reader *reader, const struct glibc_arena *a
             add_flaw(reader, "an arena with a broken list of heaps", arena->address, 0);
             return;
         }
-        uint64_t start = heap == oldest ? glibc_arena_first_chunk(arena) : heap + header_bytes,
-                 end = heap == newest ? arena->top : heap + bytes - GLIBC_CHUNK_HEADER_BYTES;
-        add_claim(reader,
-                  (struct claim){{start, end, .has_fence = heap != newest}, {heap, heap + bytes}});
+        struct chunk_run run = {.start = heap + header_bytes,
+                                .end = heap + bytes - GLIBC_CHUNK_HEADER_BYTES,
+                                .has_fence = heap != newest};
+        if (heap == oldest)
+            run.start = glibc_arena_first_chunk(arena);
+        if (heap == newest)
+            run.end = arena->top;
+        add_claim(reader, (struct claim){.run = run, .memory = {heap, heap + bytes}});
         if (heap == oldest)
             return;
     }
@@ -229,7 +248,7 @@ struct mapped_chunks {
 static struct mapped_chunks find_mapped_chunks(struct reader *reader) {
     const struct stopped_process *process = reader->process;
     struct glibc_heap *heap = &reader->heap;
-    uint64_t start = 0, end = 0;
+    uint64_t start = 0, end = 0; /* of the last mapping that was found */
     struct mapped_chunks found = {0};
     VEC_EACH (area, process->layout) {
         if (!may_be_of_malloc(area) || area->use == USE_ALLOCATOR || !area->is_writable)
@@ -239,22 +258,30 @@ static struct mapped_chunks find_mapped_chunks(struct reader *reader) {
              pointer_cursor_next(&at) && at.address < area->end;
              lead = at.value, lead_at = at.address) {
             uint64_t chunk = at.address - 8;
-            lead = lead_at == chunk ? lead & -2ULL : 0;
-            uint64_t its_end = chunk % 16 ? 0 : glibc_mapped_chunk_end(chunk, lead, at.value);
-            bool is_second = its_end == end && lead && chunk - lead == start;
-            if (!its_end ||
-                (!is_second && (chunk - lead < end || chunk - lead < area->start ||
-                                end_of_anonymous(&process->layout, chunk, its_end) < its_end)))
+            if (chunk % GLIBC_CHUNK_HEADER_BYTES)
                 continue;
-            heap->runs.count -= is_second;
-            heap->block_count += !is_second;
-            start = chunk - lead;
-            found.count += !is_second;
-            found.bytes += is_second ? 0 : its_end - start;
-            found.may_drift |= chunk + glibc_chunk_bytes(at.value) != its_end;
-            end = its_end;
-            VEC_PUSH(heap->runs,
-                     (struct chunk_run){chunk, chunk + glibc_chunk_bytes(at.value), true});
+            lead = lead_at == chunk ? lead & -2ULL : 0;
+            uint64_t its_start = chunk - lead;
+            uint64_t its_end = glibc_mapped_chunk_end(chunk, lead, at.value);
+            if (!its_end)
+                continue;
+            bool is_second = lead && its_start == start && its_end == end;
+            if (is_second) {
+                heap->runs.count--; /* it takes the place of the first */
+            } else {
+                if (its_start < end || its_start < area->start ||
+                    end_of_anonymous(&process->layout, chunk, its_end) < its_end)
+                    continue;
+                heap->block_count++;
+                found.count++;
+                found.bytes += its_end - its_start;
+                start = its_start;
+                end = its_end;
+            }
+            struct chunk_run run = {
+                .start = chunk, .end = chunk + glibc_chunk_bytes(at.value), .is_mapped = true};
+            found.may_drift |= run.end != its_end;
+            VEC_PUSH(heap->runs, run);
         }
     }
     return found;
@@ -269,9 +296,11 @@ static bool malloc_agrees(const struct reader *reader, struct mapped_chunks foun
     const struct pointer_map *memory = &reader->process->pointers;
     const struct area *area =
         layout_find(&reader->process->layout, reader->heap.arenas.items[0].bins);
+    if (!area)
+        return !found.bytes;
     bool counts_some = false;
-    for (struct pointer_cursor at = pointer_map_seek(memory, area ? area->start : 0);
-         area && pointer_cursor_next(&at) && at.address < area->end;) {
+    for (struct pointer_cursor at = pointer_map_seek(memory, area->start);
+         pointer_cursor_next(&at) && at.address < area->end;) {
         if (at.value == found.bytes)
             return true;
         uint64_t count;
@@ -292,14 +321,18 @@ static bool malloc_agrees(const struct reader *reader, struct mapped_chunks foun
 }
 
 struct glibc_heap glibc_heap_read(struct stopped_process *process) {
-    struct reader reader = {process, {glibc_arenas_find(process)}};
+    struct reader reader = {.process = process, .heap.arenas = glibc_arenas_find(process)};
     struct glibc_heap *heap = &reader.heap;
     if (!glibc_arenas_list_cached(process, &heap->arenas, &heap->cached))
         add_flaw(&reader,
                  "a broken or unknown list of freed chunks, some of which may count as blocks", 0,
                  0);
-    VEC_EACH (arena, heap->arenas)
-        (arena->is_main ? claim_main_heap : claim_other_heaps)(&reader, arena);
+    VEC_EACH (arena, heap->arenas) {
+        if (arena->is_main)
+            claim_main_heap(&reader, arena);
+        else
+            claim_other_heaps(&reader, arena);
+    }
     walk_claims(&reader);
     VEC_EACH (arena, heap->arenas) {
         struct area *area = (struct area *)layout_find(&process->layout, arena->bins);

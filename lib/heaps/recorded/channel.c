@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -41,29 +42,36 @@ static bool may_retry(ssize_t result, struct error *err) {
                           "may have been killed for lack of memory, or by a sandbox");
 }
 
+static ssize_t write_some(const struct channel *channel, const void *data, size_t size) {
+    if (is_socket(channel))
+        return send(channel->out_fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    return write(channel->out_fd, data, size);
+}
+
+static ssize_t read_some(const struct channel *channel, void *data, size_t size) {
+    if (is_socket(channel))
+        return recv(channel->in_fd, data, size, MSG_DONTWAIT);
+    return read(channel->in_fd, data, size);
+}
+
 static bool write_all(const struct channel *channel, const void *data, size_t size,
                       struct error *err) {
-    int fd = channel->out_fd;
     for (const char *at = data, *end = at + size; at < end;) {
-        size_t left = (size_t)(end - at);
-        ssize_t done = is_socket(channel) ? send(fd, at, left, MSG_DONTWAIT | MSG_NOSIGNAL)
-                                          : write(fd, at, left);
+        ssize_t done = write_some(channel, at, (size_t)(end - at));
         if (done > 0)
             at += done;
-        else if (!may_retry(done, err) || !await(channel, fd, POLLOUT, err))
+        else if (!may_retry(done, err) || !await(channel, channel->out_fd, POLLOUT, err))
             return false;
     }
     return true;
 }
 
 static bool read_all(const struct channel *channel, void *data, size_t size, struct error *err) {
-    int fd = channel->in_fd;
     for (char *at = data, *end = at + size; at < end;) {
-        size_t left = (size_t)(end - at);
-        ssize_t done = is_socket(channel) ? recv(fd, at, left, MSG_DONTWAIT) : read(fd, at, left);
+        ssize_t done = read_some(channel, at, (size_t)(end - at));
         if (done > 0)
             at += done;
-        else if (!may_retry(done, err) || !await(channel, fd, POLLIN, err))
+        else if (!may_retry(done, err) || !await(channel, channel->in_fd, POLLIN, err))
             return false;
     }
     return true;
@@ -85,13 +93,16 @@ bool channel_receive(const struct channel *channel, enum channel_kind kind, stru
     if ((head.kind != kind && head.kind != CHANNEL_FAILED) || head.size > MESSAGE_LIMIT_BYTES)
         return error_set(err, "mtracer and the collector do not understand each other");
     for (message->count = 0; message->count < head.size;) { /* memory follows what really comes */
-        size_t left = head.size - message->count, piece = left < PIECE_BYTES ? left : PIECE_BYTES;
+        size_t left = head.size - message->count;
+        size_t piece = MIN(left, PIECE_BYTES);
         VEC_RESERVE(*message, message->count + piece);
         if (!read_all(channel, message->items + message->count, piece, err))
             return false;
         message->count += piece;
     }
-    return head.kind == kind || error_set(err, "%s", buffer_text(message));
+    if (head.kind != kind)
+        return error_set(err, "%s", buffer_text(message));
+    return true;
 }
 
 bool channel_is_ready(const struct channel *channel) {
@@ -123,7 +134,7 @@ static void add_ranges(struct buffer *out, const struct known_ranges *ranges) {
 
 static void read_ranges(struct cursor *in, struct known_ranges *ranges) {
     for (size_t left = cursor_count(in); left && !in->failed; left--) {
-        struct known_range range = {cursor_varint(in)};
+        struct known_range range = {.start = cursor_varint(in)};
         range.end = cursor_varint(in);
         range.owner = (enum owner)cursor_below(in, OWNER_LIBC_MODULE + 1);
         VEC_PUSH(*ranges, range);
@@ -179,16 +190,18 @@ bool channel_decode_state(const void *data, size_t size, struct stopped_process 
     struct layout *layout = &process->layout;
     process->is_partly_recorded = cursor_varint(&in);
     layout->malloc_reader = (unsigned)cursor_varint(&in);
-    for (size_t left = cursor_count(&in); left && !in.failed; left--)
-        VEC_PUSH(*layout, read_area(&in, layout->count ? layout->items[layout->count - 1].end : 0));
     for (size_t left = cursor_count(&in); left && !in.failed; left--) {
-        struct moving_block moving = {(int)cursor_varint(&in)};
+        uint64_t lowest = layout->count ? layout->items[layout->count - 1].end : 0;
+        VEC_PUSH(*layout, read_area(&in, lowest));
+    }
+    for (size_t left = cursor_count(&in); left && !in.failed; left--) {
+        struct moving_block moving = {.tid = (int)cursor_varint(&in)};
         moving.address = cursor_varint(&in);
         moving.size = cursor_varint(&in);
         VEC_PUSH(process->moving, moving);
     }
     for (size_t left = cursor_count(&in); left && !in.failed; left--) {
-        struct exiting_thread exiting = {cursor_varint(&in)};
+        struct exiting_thread exiting = {.stack_pointer = cursor_varint(&in)};
         for (size_t i = 0; i < EXIT_REGISTER_LIMIT; i++)
             exiting.registers[i] = cursor_varint(&in);
         VEC_PUSH(process->exiting, exiting);
@@ -202,9 +215,9 @@ bool channel_decode_state(const void *data, size_t size, struct stopped_process 
 bool channel_receive_state(const struct channel *channel, struct stopped_process *process,
                            struct error *err) {
     struct buffer message = {0};
-    bool ok = channel_receive(channel, CHANNEL_STATE, &message, err) &&
-              (channel_decode_state(message.items, message.count, process) ||
-               error_set(err, "the collector's account of the process is not valid"));
+    bool ok = channel_receive(channel, CHANNEL_STATE, &message, err);
+    if (ok && !channel_decode_state(message.items, message.count, process))
+        ok = error_set(err, "the collector's account of the process is not valid");
     VEC_FREE(message);
     return ok;
 }

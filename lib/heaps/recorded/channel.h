@@ -15,7 +15,7 @@ enum channel_kind {
     CHANNEL_STATE,    /* collector: it has applied every event, and this is what else it knows */
     CHANNEL_BLOCKS,   /* collector: placed blocks, in order. An empty one is the last */
     CHANNEL_MAPPINGS, /* collector: the direct mappings, as placed blocks too */
-    CHANNEL_READY,    /* scanner: it has all those */
+    CHANNEL_READY,    /* scanner: it has all the blocks and mappings */
     CHANNEL_SNAPSHOT, /* collector: the .snap whose stacks they refer to. Scanner: with the scan */
     CHANNEL_FAILED,   /* either, at any time: the cause */
 };
