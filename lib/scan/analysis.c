@@ -44,14 +44,19 @@ bool analysis_run(struct scan *scan, struct snapshot *snapshot, struct error *er
     struct graph *graph = &scan->graph;
     struct stopped_process *process = &scan->process;
     struct images *images = scan->images;
-    struct namer namer = {graph, process, &scan->mappings, images, shapes_new(images->types)};
+    struct namer namer = {.graph = graph,
+                          .process = process,
+                          .mappings = &scan->mappings,
+                          .images = images,
+                          .shapes = shapes_new(images->types)};
     namer.types = block_types_new(images, namer.shapes, graph, snapshot);
     roots_find(
         graph, process,
         (struct allocator_test){is_allocated_by, &(struct stacks_and_images){snapshot, images}});
     struct named_root *roots = root_names_find(&namer);
-    bool ok = graph_add_edges(graph, &process->pointers, &process->layout) ||
-              error_set(err, "it has more than the limit of 4 billion pointers");
+    bool ok = graph_add_edges(graph, &process->pointers, &process->layout);
+    if (!ok)
+        error_format(err, "it has more than the limit of 4 billion pointers");
     graph_drop_addresses(graph);
     if (ok) {
         uint8_t *reaches = reach_count(graph, snapshot);

@@ -7,6 +7,8 @@
 #include "scan/stop.h"
 #include "scan/whole_heap.h"
 
+#include <sys/param.h>
+
 struct driver {
     struct scan scan;
     struct debug_search search;
@@ -40,9 +42,9 @@ static uint64_t expected_words(const struct driver *driver, uint64_t budget_byte
         return driver->recording->block_count * 3 / 2;
     int64_t rss_bytes = 0, virtual_bytes;
     remote_read_sizes(driver->scan.remote, &rss_bytes, &virtual_bytes);
-    uint64_t words = (uint64_t)rss_bytes / USUAL_BYTES_PER_KEPT_WORD,
-             half_the_budget = budget_bytes / 2 / sizeof words;
-    return words < half_the_budget ? words : half_the_budget;
+    uint64_t words = (uint64_t)rss_bytes / USUAL_BYTES_PER_KEPT_WORD;
+    uint64_t half_the_budget = budget_bytes / 2 / sizeof words;
+    return MIN(words, half_the_budget);
 }
 
 static bool copy_process(struct driver *driver, struct error *err) {
@@ -66,9 +68,13 @@ static bool copy_process(struct driver *driver, struct error *err) {
 static void note_missing_files(const struct images *images, struct snapshot *snapshot) {
     const struct image *first = NULL;
     int64_t count = 0;
-    VEC_EACH (image, images->list)
-        if (!image->file.image && !count++)
+    VEC_EACH (image, images->list) {
+        if (image->file.image)
+            continue;
+        if (!first)
             first = image;
+        count++;
+    }
     if (first)
         snapshot_add_message(snapshot, NOTE_OTHER,
                              "names are missing, as %s%s of that build was not found; --sysroot "
@@ -98,7 +104,7 @@ static bool add_to_graph(void *graph, struct placed_block block) {
     return graph_add_block(graph, block);
 }
 
-/* These come first, and bring the snapshot. */
+/* The recorded blocks come before any other reader's, and bring the snapshot. */
 static bool take_recorded(struct driver *driver, const struct heap_reader *reader,
                           struct opened_heap *heap, struct error *err) {
     struct graph *graph = &driver->scan.graph;
@@ -146,7 +152,9 @@ static bool analyse(struct driver *driver, struct error *err) {
 /* Returns NULL on failure. */
 static void *analyse_on_thread(void *argument) {
     struct driver *driver = argument;
-    return analyse(driver, driver->err) ? driver : NULL;
+    if (!analyse(driver, driver->err))
+        return NULL;
+    return driver;
 }
 
 /* Stopping a process takes our rights, so it comes before they go. Parsing takes a large stack. */

@@ -1,7 +1,6 @@
 /* driver.h: runs every scan: of a traced process, of one that is not, and of a core.
  *
- *     make room -> stop, copy, let go -> give up rights -> heap readers -> graph and names ->
- * result
+ *     make room -> stop, copy, let go -> give up rights -> heap readers -> graph and names
  *
  * The work is done in a confined child. `search` may be NULL for the usual places. */
 #pragma once

@@ -7,6 +7,8 @@
 #include "remote/core.h"
 #include "scan/driver.h"
 
+#include <sys/param.h>
+
 /* `identity` is the same whenever one process is inspected. */
 static struct snapshot *start_snapshot(int pid, const char *command, uint64_t identity) {
     struct snapshot *snapshot = snapshot_new();
@@ -27,7 +29,7 @@ struct snapshot *inspection_of_process(const struct remote *remote,
     struct snapshot *snapshot = start_snapshot(remote->pid, command, (uint64_t)started_ms);
     free(command);
     int64_t age_ms = now_ms_on(CLOCK_BOOTTIME) - started_ms;
-    snapshot_set(snapshot, FACT_TIME_MS, age_ms > 0 ? age_ms : 0);
+    snapshot_set(snapshot, FACT_TIME_MS, MAX(age_ms, 0));
     return scan_process(snapshot, remote, search, err);
 }
 

@@ -28,18 +28,22 @@ bool stop_find_room(uint64_t block_count, uint64_t *budget_bytes, struct error *
     int64_t need = FIXED_BYTES + (int64_t)block_count * SCAN_BYTES_PER_BLOCK;
     int64_t spare = room.bytes - room.bytes / 8 - need; /* the program grows meanwhile */
     *budget_bytes = FIXED_BYTES / 2 + (uint64_t)(spare / SCAN_BYTES_PER_POINTER * 8);
-    return spare > 0 ||
-           error_set(err, "a scan needs about %s, and only %s is left %s",
-                     text_bytes(need + need / 7, false).text, text_bytes(room.bytes, false).text,
-                     room.limit_bytes
-                         ? "under the memory limit; run `mtracer holders` as root from "
-                           "outside the service's cgroup, or raise the limit"
-                         : "of the machine's memory");
+    if (spare > 0)
+        return true;
+    const char *where = "of the machine's memory";
+    if (room.limit_bytes)
+        where = "under the memory limit; run `mtracer holders` as root from "
+                "outside the service's cgroup, or raise the limit";
+    int64_t least_room = need + need / 7; /* of which `need` is all but an eighth */
+    return error_set(err, "a scan needs about %s, and only %s is left %s",
+                     text_bytes(least_room, false).text, text_bytes(room.bytes, false).text, where);
 }
 
 static struct known_range code_of_malloc(const struct images *images) {
     VEC_EACH (image, images->list) {
-        Elf *elf = module_is_glibc(&image->module) ? elf_file_parse(&image->file) : NULL;
+        Elf *elf = NULL;
+        if (module_is_glibc(&image->module))
+            elf = elf_file_parse(&image->file);
         struct code_range code = heaps_find_busy_code(elf);
         elf_end(elf);
         if (code.end)
@@ -65,7 +69,7 @@ struct known_range stop_find_malloc(const struct images *images) {
         return code_of_malloc(images);
     struct buffer result = {0};
     struct known_range code = {0};
-    if (confined_run(&(struct confinement){confined_parent()->confinement.rights},
+    if (confined_run(&(struct confinement){.rights = confined_parent()->confinement.rights},
                      send_code_of_malloc, (void *)images, &result, &(struct error){0})) {
         struct cursor in = cursor_over(result.items, result.count);
         code.start = cursor_varint(&in);
@@ -78,15 +82,16 @@ struct known_range stop_find_malloc(const struct images *images) {
 bool stop_and_copy(struct stopper *stopper, struct stopped_process *process, struct error *err) {
     struct freeze freeze;
     int64_t start_us = now_us();
-    if (!freeze_begin(&freeze, stopper->remote, (struct freeze_rules){&stopper->malloc_code, 1},
-                      err))
+    struct freeze_rules rules = {.avoided = &stopper->malloc_code, .avoided_count = 1};
+    if (!freeze_begin(&freeze, stopper->remote, rules, err))
         return false;
     process->pid = stopper->remote->pid;
     process->threads = freeze.threads;
     freeze.threads = (struct frozen_threads){0};
     bool ok = stopper->describe(stopper->context, process, err);
-    ok = ok && pointer_map_copy(&process->pointers, stopper->remote, process->threads.items[0].tid,
-                                &process->layout, stopper->budget_bytes, err);
+    if (ok)
+        ok = pointer_map_copy(&process->pointers, stopper->remote, process->threads.items[0].tid,
+                              &process->layout, stopper->budget_bytes, err);
     freeze_end(&freeze);
     stopper->pause_us = now_us() - start_us;
     VEC_EACH (thread, process->threads) /* one that has ended by now stays nameless */

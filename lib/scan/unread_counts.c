@@ -5,6 +5,7 @@
 #include "scan/naming/type_names.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum { KEPT_OF_A_KIND = UNREAD_COUNT_LIMIT / 2, TRIED_TABLES = 1024, TABLE_LIMIT = 1 << 20 };
@@ -33,7 +34,9 @@ static void add_to(struct counts *counts, uint64_t key, int64_t amount) {
 
 static int largest_first(const void *left, const void *right) {
     const struct count *a = left, *b = right;
-    return a->amount != b->amount ? ORDER(b->amount, a->amount) : ORDER(a->key, b->key);
+    if (a->amount != b->amount)
+        return ORDER(b->amount, a->amount);
+    return ORDER(a->key, b->key);
 }
 
 /* Nothing can be added after this. */
@@ -43,18 +46,20 @@ static void rank(struct counts *counts) {
 }
 
 static int64_t resident_bytes(const struct remote *remote, const struct mapping *mapping) {
-    uint64_t entries[512], page = (uint64_t)getpagesize(),
-                           end = remote_end_of_data(remote, mapping->start, mapping->end);
+    uint64_t entries[512];
+    uint64_t page = (uint64_t)getpagesize();
+    uint64_t end = remote_end_of_data(remote, mapping->start, mapping->end);
     int64_t bytes = 0;
     if (!mapping->is_readable || end - mapping->start > LARGEST_AREA_BYTES)
         return 0;
     for (uint64_t at = mapping->start; at < end; at += COUNT_OF(entries) * page) {
-        size_t count =
-            (end - at) / page < COUNT_OF(entries) ? (end - at) / page : COUNT_OF(entries);
+        size_t pages_left = (end - at) / page;
+        size_t count = MIN(pages_left, COUNT_OF(entries));
         if (!remote_read_pagemap(remote, at, entries, count))
             break;
         for (size_t i = 0; i < count; i++)
-            bytes += entries[i] & PAGE_PRESENT ? (int64_t)page : 0;
+            if (entries[i] & PAGE_PRESENT)
+                bytes += (int64_t)page;
     }
     return bytes;
 }
@@ -66,9 +71,9 @@ static void add_mappings(const struct remote *remote, struct snapshot *snapshot)
     struct counts counts = {0};
     struct maps maps = maps_open(remote->maps_fd);
     for (struct mapping mapping; maps_next(&maps, &mapping);) {
-        const char *name = *mapping.path
-                               ? mapping.path
-                               : arena_printf(&arena, "anonymous, below 0x%" PRIx64, mapping.end);
+        const char *name = mapping.path;
+        if (!*name)
+            name = arena_printf(&arena, "anonymous, below 0x%" PRIx64, mapping.end);
         add_to(&counts, names_id(&names, &arena, name), resident_bytes(remote, &mapping));
     }
     maps_close(&maps);
@@ -76,9 +81,10 @@ static void add_mappings(const struct remote *remote, struct snapshot *snapshot)
     for (size_t i = 0; i < counts.list.count && i < KEPT_OF_A_KIND && counts.list.items[i].amount;
          i++)
         snapshot_add_unread_count(
-            snapshot, (struct unread_count){UNREAD_MAPPING,
-                                            names_text(&names, (uint32_t)counts.list.items[i].key),
-                                            counts.list.items[i].amount});
+            snapshot,
+            (struct unread_count){.kind = UNREAD_MAPPING,
+                                  .name = names_text(&names, (uint32_t)counts.list.items[i].key),
+                                  .amount = counts.list.items[i].amount});
     VEC_FREE(counts.list);
     names_release(&names);
     arena_release(&arena);
@@ -102,9 +108,10 @@ static void add_vtables(const struct scan *scan, struct snapshot *snapshot) {
             continue;
         struct buffer shown = {0};
         type_name_add_short(&shown, name);
-        snapshot_add_unread_count(
-            snapshot,
-            (struct unread_count){UNREAD_VTABLE, buffer_text(&shown), counts.list.items[i].amount});
+        snapshot_add_unread_count(snapshot,
+                                  (struct unread_count){.kind = UNREAD_VTABLE,
+                                                        .name = buffer_text(&shown),
+                                                        .amount = counts.list.items[i].amount});
         kept++;
         VEC_FREE(shown);
         free(name);

@@ -21,9 +21,10 @@ struct merger {
 };
 
 static uint32_t stack_for_size(struct merger *merger, uint64_t size) {
-    uint32_t *number =
-        &merger
-             ->stacks[size / 8 < EXACT_SIZES ? size / 8 : EXACT_SIZES + histogram_size_class(size)];
+    size_t slot = size / 8;
+    if (slot >= EXACT_SIZES)
+        slot = EXACT_SIZES + histogram_size_class(size);
+    uint32_t *number = &merger->stacks[slot];
     if (!*number) {
         snapshot_add_stack(merger->snapshot, NULL, 0);
         *number = (uint32_t)merger->snapshot->stacks.count;
@@ -76,7 +77,8 @@ static void forget_the_record(struct snapshot *snapshot) {
     for (enum fact fact = FACT_ARENAS; fact < FACT_COUNT; fact++)
         snapshot_forget(snapshot, fact);
     VEC_EACH (stack, snapshot->stacks)
-        *stack = (struct stack){stack->frames, stack->depth, .allocator = stack->allocator};
+        *stack = (struct stack){
+            .frames = stack->frames, .depth = stack->depth, .allocator = stack->allocator};
     snapshot->has_figures = LIVE_FIGURES;
     snapshot->has_cohorts = false;
     snapshot->timeline.count = 0;
@@ -84,7 +86,7 @@ static void forget_the_record(struct snapshot *snapshot) {
 
 static bool take_blocks(struct scan *scan, const struct heap_reader *reader,
                         struct opened_heap *heap, struct snapshot *snapshot, struct error *err) {
-    struct merger merger = {&scan->graph, .snapshot = snapshot};
+    struct merger merger = {.recorded = &scan->graph, .snapshot = snapshot};
     forget_the_record(snapshot);
     snapshot_set(snapshot, FACT_UNRECORDED_BYTES, 0);
     graph_reserve(&merger.graph, heap->block_count + 1);
@@ -105,15 +107,21 @@ static bool take_blocks(struct scan *scan, const struct heap_reader *reader,
     return ok;
 }
 
+static size_t first_block_from(const struct graph *graph, uint64_t address) {
+    if (!address)
+        return 0;
+    uint32_t before = graph_block_before(graph, address - 1);
+    return before == NO_BLOCK ? 0 : before + 1;
+}
+
 static void list_zone(const void *context, uint64_t zone_start, struct block_list *blocks) {
     const struct graph *graph = context;
-    uint32_t before = zone_start ? graph_block_before(graph, zone_start - 1) : NO_BLOCK;
     blocks->count = 0;
-    for (size_t i = before == NO_BLOCK ? 0 : before + 1;
+    for (size_t i = first_block_from(graph, zone_start);
          i < graph->blocks.count && graph->addresses.items[i] - zone_start < ZONE_BYTES; i++)
-        VEC_PUSH(*blocks,
-                 (struct placed_block){graph->addresses.items[i], graph->blocks.items[i].size,
-                                       graph->blocks.items[i].stack});
+        VEC_PUSH(*blocks, (struct placed_block){.address = graph->addresses.items[i],
+                                                .size = graph->blocks.items[i].size,
+                                                .origin = graph->blocks.items[i].stack});
 }
 
 static void add_pinned(void *snapshot, uint32_t stack, int64_t bytes) {
@@ -122,8 +130,9 @@ static void add_pinned(void *snapshot, uint32_t stack, int64_t bytes) {
 
 static void divide_rss(const struct scan *scan, const struct opened_heap *heap,
                        struct snapshot *snapshot) {
-    struct layout layout = {.malloc_reader =
-                                heap->is_found ? scan->process.layout.malloc_reader : 0};
+    struct layout layout = {0};
+    if (heap->is_found)
+        layout.malloc_reader = scan->process.layout.malloc_reader;
     VEC_EACH (area, scan->process.layout)
         VEC_PUSH(layout, *area);
     struct residency *residency =
@@ -142,14 +151,14 @@ static bool warn_of_other_allocator(const struct images *images, struct snapshot
         const char *name = allocators_find_built_in(elf);
         elf_end(elf);
         if (name) {
+            const char *advice = "tracing it from its start shows them";
+            if (text_same(name, ALLOCATORS_GOOGLE_TCMALLOC))
+                advice = "Google's tcmalloc cannot be traced either";
             snapshot_add_message(snapshot, WARNING_UNREAD_HEAP,
                                  "incomplete: the blocks of the %s in %s cannot be read, only "
                                  "those of %s malloc; %s",
                                  name, text_basename(image->module.path),
-                                 heaps_readable_mallocs().text,
-                                 text_same(name, ALLOCATORS_GOOGLE_TCMALLOC)
-                                     ? "Google's tcmalloc cannot be traced either"
-                                     : "tracing it from its start shows them");
+                                 heaps_readable_mallocs().text, advice);
             return true;
         }
     }
@@ -167,8 +176,9 @@ static bool say_what_is_unread(const struct scan *scan, const struct opened_heap
             "incomplete: part of the heap cannot be read, as it is corrupt, was caught in "
             "mid-change, is missing from a core, or is laid out in an unusual way: %s",
             heap->flaws);
-    bool has_other = (!heap->is_found || other_bytes >= NOTABLE_BYTES) &&
-                     warn_of_other_allocator(scan->images, snapshot);
+    bool has_other = false;
+    if (!heap->is_found || other_bytes >= NOTABLE_BYTES)
+        has_other = warn_of_other_allocator(scan->images, snapshot);
     if (!has_other && !heap->is_found && !scan->process.lacks_memory)
         snapshot_add_message(snapshot, WARNING_UNREAD_HEAP,
                              "incomplete: no heap of %s malloc was found: the program has "

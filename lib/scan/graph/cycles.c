@@ -29,7 +29,9 @@ static bool counts(const struct finder *finder, const struct edge *edge) {
 
 static void meet(struct finder *finder, uint32_t block) {
     finder->marks[block] = ++finder->met;
-    VEC_PUSH(finder->path, (struct visit){block, finder->met, finder->graph->first_edges[block]});
+    VEC_PUSH(finder->path, (struct visit){.block = block,
+                                          .number = finder->met,
+                                          .next_edge = finder->graph->first_edges[block]});
     VEC_PUSH(finder->open, block);
 }
 
@@ -72,7 +74,9 @@ static void search_from(struct finder *finder, uint32_t start) {
 }
 
 struct cycles cycles_find(const struct graph *graph, const uint8_t *is_held) {
-    struct finder finder = {graph, is_held, must_calloc(graph->blocks.count, sizeof(uint32_t))};
+    struct finder finder = {.graph = graph,
+                            .is_held = is_held,
+                            .marks = must_calloc(graph->blocks.count, sizeof(uint32_t))};
     VEC_RESERVE(finder.is_wanted, 1);
     for (uint32_t block = 0; block < graph->blocks.count; block++)
         if (!is_held[block] && !finder.marks[block])

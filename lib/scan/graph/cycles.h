@@ -7,5 +7,6 @@ struct cycles {
     VEC(size_t) ends; /* of each cycle's members */
 };
 
-/* Among the blocks for which `is_held` is 0, by firm edges alone. The caller frees both lists. */
+/* Among the blocks for which `is_held` is 0, by the edges that surely own. The caller frees both
+ * lists. */
 struct cycles cycles_find(const struct graph *graph, const uint8_t *is_held);

@@ -11,6 +11,8 @@
  * number. Nothing recurses, since a list may be millions of blocks long. */
 #include "scan/graph/dominators.h"
 
+#include <sys/param.h>
+
 struct solver {
     const struct graph *graph;
     uint32_t count;    /* of vertices */
@@ -20,7 +22,7 @@ struct solver {
     uint32_t *ends, *sources; /* where the edges to each vertex end, in the list of their sources */
 };
 
-static bool is_firm(const struct edge *edge) {
+static bool surely_owns(const struct edge *edge) {
     return edge_has_block(edge) && edge->ownership == OWNS_SURELY;
 }
 
@@ -41,21 +43,26 @@ static void number_from(struct solver *solver, uint32_t entry) {
             continue;
         }
         const struct edge *edge = &graph->edges[solver->lowest[vertex]++];
-        if (is_firm(edge) && !solver->numbers[edge->to])
+        if (surely_owns(edge) && !solver->numbers[edge->to])
             vertex = visit(solver, edge->to, vertex);
     }
 }
 
 /* Counts the edges that are not the tree's, or with `sources` lists them. Most heaps have few. */
 static void pass_over_edges(struct solver *solver) {
+    /* In edges. A block's number is fetched first, and then what that number leads to. */
+    enum { NUMBER_AHEAD = 32, VERTEX_AHEAD = 16 };
     for (uint32_t block = 0; block < solver->graph->blocks.count; block++) {
         uint32_t from = solver->numbers[block];
         GRAPH_EACH_EDGE (edge, solver->graph, block) {
-            uint32_t soon = solver->numbers[graph_block_ahead(solver->graph, edge, 16)];
-            __builtin_prefetch(&solver->numbers[graph_block_ahead(solver->graph, edge, 32)]);
+            uint32_t soon = solver->numbers[graph_block_ahead(solver->graph, edge, VERTEX_AHEAD)];
+            __builtin_prefetch(
+                &solver->numbers[graph_block_ahead(solver->graph, edge, NUMBER_AHEAD)]);
             __builtin_prefetch(&solver->parents[soon]);
             __builtin_prefetch(&solver->ends[soon]);
-            uint32_t to = from && is_firm(edge) ? solver->numbers[edge->to] : from;
+            if (!from || !surely_owns(edge))
+                continue;
+            uint32_t to = solver->numbers[edge->to];
             if (to == from || solver->parents[to] == from)
                 continue;
             if (solver->sources)
@@ -90,7 +97,7 @@ static uint32_t lowest_above(struct solver *solver, uint32_t vertex, uint32_t li
     while (below) {
         uint32_t next = ancestors[below];
         ancestors[below] = ancestors[vertex];
-        lowest[below] = lowest[vertex] < lowest[below] ? lowest[vertex] : lowest[below];
+        lowest[below] = MIN(lowest[vertex], lowest[below]);
         vertex = below;
         below = next;
     }
@@ -107,8 +114,9 @@ static void find_semidominators(struct solver *solver, const uint32_t *entries,
         uint32_t semi = solver->semis[vertex];
         for (uint32_t at = solver->ends[vertex - 1]; at < solver->ends[vertex]; at++) {
             uint32_t from = solver->sources[at];
-            from = from < vertex ? from : lowest_above(solver, from, vertex);
-            semi = from < semi ? from : semi;
+            if (from >= vertex)
+                from = lowest_above(solver, from, vertex);
+            semi = MIN(from, semi);
         }
         solver->semis[vertex] = solver->lowest[vertex] = semi;
     }
@@ -126,13 +134,13 @@ static void find_dominators(struct solver *solver) {
         dominators[vertex] = up;
         depths[vertex] = depths[up] + 1;
         uint32_t skip = skips[up];
-        skips[vertex] =
-            depths[up] - depths[skip] == depths[skip] - depths[skips[skip]] ? skips[skip] : up;
+        bool are_skips_equal = depths[up] - depths[skip] == depths[skip] - depths[skips[skip]];
+        skips[vertex] = are_skips_equal ? skips[skip] : up;
     }
 }
 
 uint32_t *dominators_find(const struct graph *graph, const uint32_t *entries, size_t entry_count) {
-    struct solver solver = {graph, 1};
+    struct solver solver = {.graph = graph, .count = 1};
     uint32_t **arrays[] = {&solver.numbers, &solver.parents,   &solver.semis,
                            &solver.lowest,  &solver.ancestors, &solver.ends};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)

@@ -3,8 +3,11 @@
 #pragma once
 #include "scan/graph/graph.h"
 
-/* In place of a block: no block is on all its paths; no path leads to it. */
-enum { ALL_ROOTS = NO_BLOCK, NO_PATH };
+enum {
+    ALL_ROOTS = NO_BLOCK, /* in place of a dominator: no block is on all the paths */
+    NO_PATH,              /* in place of a dominator: no path leads to the block */
+};
 
-/* Paths start at the `entries`, and take firm edges alone. The caller frees the result. */
+/* Paths start at the `entries`, and take only edges that surely own. The caller frees the
+ * result. */
 uint32_t *dominators_find(const struct graph *graph, const uint32_t *entries, size_t entry_count);

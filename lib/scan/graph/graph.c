@@ -2,6 +2,8 @@
 
 #include "base/index.h"
 
+#include <sys/param.h>
+
 enum { GAP_LIMIT = (1 << 9) - 1, BATCH = 32 /* of lookups, so that their cache misses overlap */ };
 
 void graph_reserve(struct graph *graph, size_t block_count) {
@@ -40,7 +42,9 @@ static inline size_t guess(const struct graph *graph, uint64_t address,
         *last = group;
     }
     uint64_t offset = address - group->address, count = group[1].first - group->first;
-    return group->first + (offset < ZONE_BYTES ? offset * count / ZONE_BYTES : count - 1);
+    if (offset >= ZONE_BYTES)
+        return group->first + count - 1;
+    return group->first + offset * count / ZONE_BYTES;
 }
 
 /* By a galloping search from `near`. */
@@ -49,11 +53,11 @@ static inline uint32_t settle(const struct graph *graph, uint64_t address, size_
     size_t low = near, high = near + 1, count = graph->addresses.count;
     for (size_t stride = 1; low && addresses[low] > address; stride *= 2) {
         high = low;
-        low -= stride < low ? stride : low;
+        low -= MIN(stride, low);
     }
     for (size_t stride = 1; high < count && addresses[high] <= address; stride *= 2) {
         low = high;
-        high += stride < count - high ? stride : count - high;
+        high += MIN(stride, count - high);
     }
     for (size_t left = high - low; left > 1; left -= left / 2)
         low += addresses[low + left / 2] <= address ? left / 2 : 0;
@@ -62,7 +66,9 @@ static inline uint32_t settle(const struct graph *graph, uint64_t address, size_
 
 uint32_t graph_block_before(const struct graph *graph, uint64_t address) {
     const struct block_group *group = graph->groups.items;
-    return graph->blocks.count ? settle(graph, address, guess(graph, address, &group)) : NO_BLOCK;
+    if (!graph->blocks.count)
+        return NO_BLOCK;
+    return settle(graph, address, guess(graph, address, &group));
 }
 
 /* The offset of `value` in the block before it, or -1 if it is past its end. */
@@ -70,16 +76,16 @@ static inline int64_t offset_in(const struct graph *graph, uint32_t block, uint6
     if (block == NO_BLOCK)
         return -1;
     uint64_t offset = value - graph->addresses.items[block];
-    return offset && offset >= graph->blocks.items[block].size ? -1
-           : offset < INTO_FAR                                 ? (int64_t)offset
-                                                               : INTO_FAR;
+    if (offset && offset >= graph->blocks.items[block].size)
+        return -1;
+    return (int64_t)MIN(offset, INTO_FAR);
 }
 
 void graph_add_root(struct graph *graph, uint64_t place, uint64_t value) {
     uint32_t block = graph_block_before(graph, value);
     int64_t into = offset_in(graph, block, value);
     if (into >= 0)
-        VEC_PUSH(graph->roots, (struct root){place, block, (uint32_t)into});
+        VEC_PUSH(graph->roots, (struct root){.place = place, .to = block, .into = (uint32_t)into});
 }
 
 struct found_word {
@@ -128,8 +134,10 @@ static inline void add_edge(struct edge_maker *maker, const struct found_word *w
     }
     begin_blocks(maker, word->block);
     for (; word->position - maker->position > GAP_LIMIT; maker->position += GAP_LIMIT)
-        VEC_PUSH(maker->edges, (struct edge){NO_BLOCK, .gap = GAP_LIMIT});
-    VEC_PUSH(maker->edges, (struct edge){to, (uint64_t)into, word->position - maker->position});
+        VEC_PUSH(maker->edges, (struct edge){.to = NO_BLOCK, .gap = GAP_LIMIT});
+    VEC_PUSH(
+        maker->edges,
+        (struct edge){.to = to, .into = (uint64_t)into, .gap = word->position - maker->position});
     maker->position = word->position;
 }
 
@@ -148,13 +156,14 @@ static size_t find_batch(const struct graph *graph, struct pointer_cursor *curso
         size_t near = guess(graph, cursor->value, &group);
         __builtin_prefetch(&addresses[near]);
         __builtin_prefetch(&graph->blocks.items[near]);
-        batch[count++] = (struct found_word){cursor->value, offset / 8, near, *block};
+        batch[count++] = (struct found_word){
+            .value = cursor->value, .position = offset / 8, .near = near, .block = *block};
     }
     return count;
 }
 
 bool graph_add_edges(struct graph *graph, struct pointer_map *map, const struct layout *layout) {
-    struct edge_maker maker = {graph, layout};
+    struct edge_maker maker = {.graph = graph, .layout = layout};
     graph->first_edges = must_calloc_huge(graph->blocks.count + 1, sizeof *graph->first_edges);
     maker.edges.capacity = map->count + 1; /* what stays untouched costs nothing */
     maker.edges.items = must_calloc_huge(maker.edges.capacity, sizeof *maker.edges.items);
@@ -162,8 +171,10 @@ bool graph_add_edges(struct graph *graph, struct pointer_map *map, const struct 
     struct window *done = map->windows.items;
     struct found_word batch[BATCH];
     uint32_t block = 0;
-    for (size_t count;
-         graph->blocks.count && (count = find_batch(graph, &cursor, &block, batch));) {
+    while (graph->blocks.count) {
+        size_t count = find_batch(graph, &cursor, &block, batch);
+        if (!count)
+            break;
         for (size_t i = 0; i < count; i++)
             add_edge(&maker, &batch[i]);
         for (; done < cursor.window; done++)

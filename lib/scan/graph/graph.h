@@ -6,9 +6,9 @@
 
 enum {
     GRAPH_BLOCK_LIMIT = (1 << 28) - 2,
-    /* In place of a block: an edge that only bridges a long gap, */
+    /* In place of a block, in an edge that only bridges a long gap. */
     NO_BLOCK = GRAPH_BLOCK_LIMIT,
-    /* and a block's first word where that points into a module, as one to a vtable does. */
+    /* In place of a block, where a block's first word points into a module, as to a vtable. */
     TO_MODULE,
     INTO_FAR = (1 << 25) - 1,
     GRAPH_SIZE_BITS = 38,
@@ -19,7 +19,7 @@ struct graph_block {
     uint64_t stack : 26; /* in the snapshot of the same moment */
 };
 
-/* What an edge says of who holds its target. Only types can tell; until then all are firm. */
+/* What an edge says of who holds its target. Only types can tell; until then all surely own. */
 enum ownership {
     OWNS_SURELY,
     OWNS_PERHAPS, /* it may be chance, or a stale word */
@@ -62,9 +62,9 @@ void graph_reserve(struct graph *graph, size_t block_count);
 bool graph_add_block(struct graph *graph, struct placed_block block);
 void graph_end_blocks(struct graph *graph);
 
-/* These two need the addresses. The last block that starts at or before `address`, or NO_BLOCK; */
+/* The last block that starts at or before `address`, or NO_BLOCK. It needs the addresses. */
 uint32_t graph_block_before(const struct graph *graph, uint64_t address);
-/* and a root, if `value` points into a block. */
+/* Adds a root, if `value` points into a block. It needs the addresses. */
 void graph_add_root(struct graph *graph, uint64_t place, uint64_t value);
 
 /* Drops all the windows of `map` but the modules'. False if there are more than 4 billion. */
@@ -88,7 +88,7 @@ static inline bool edge_has_block(const struct edge *edge) {
 static inline uint32_t graph_block_ahead(const struct graph *graph, const struct edge *edge,
                                          size_t distance) {
     size_t at = (size_t)(edge - graph->edges) + distance;
-    return at < graph->first_edges[graph->blocks.count] && edge_has_block(&graph->edges[at])
-               ? graph->edges[at].to
-               : 0;
+    if (at >= graph->first_edges[graph->blocks.count] || !edge_has_block(&graph->edges[at]))
+        return 0;
+    return graph->edges[at].to;
 }

@@ -78,12 +78,15 @@ static void add_to_group(struct snapshot *snapshot, struct index *groups,
         }
     }
     index_add(groups, hash, (uint32_t)snapshot->lost_groups.count);
-    VEC_PUSH(snapshot->lost_groups,
-             (struct lost_group){leader->stack, block->stack, (int64_t)block->size, 1});
+    VEC_PUSH(snapshot->lost_groups, (struct lost_group){.leader = leader->stack,
+                                                        .stack = block->stack,
+                                                        .bytes = (int64_t)block->size,
+                                                        .blocks = 1});
 }
 
 uint8_t *reach_count(const struct graph *graph, struct snapshot *snapshot) {
-    struct marker marker = {graph, must_calloc(graph->blocks.count, 1),
+    struct marker marker = {.graph = graph,
+                            .reaches = must_calloc(graph->blocks.count, 1),
                             .leaders = must_calloc(graph->blocks.count, sizeof(uint32_t))};
     struct index groups = {0};
     mark(&marker);

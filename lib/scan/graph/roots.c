@@ -25,6 +25,12 @@ struct finder {
     struct allocator_test test;
 };
 
+static bool is_stack_of(const struct area *area, const struct frozen_thread *thread, int pid) {
+    if (area->is_main_stack)
+        return thread->tid == pid;
+    return area_holds(area, thread->registers.thread_pointer);
+}
+
 /* What is below the stack pointer is dead, but only in an area known to be that stack alone. */
 static uint64_t start_of_roots(const struct stopped_process *process, const struct area *area) {
     if (area->use != USE_STACK)
@@ -32,16 +38,16 @@ static uint64_t start_of_roots(const struct stopped_process *process, const stru
     bool has_owner = area->is_main_stack;
     VEC_EACH (thread, process->threads) {
         const struct registers *registers = &thread->registers;
-        bool is_owner = area->is_main_stack ? thread->tid == process->pid
-                                            : area_holds(area, registers->thread_pointer);
+        bool is_owner = is_stack_of(area, thread, process->pid);
         if (is_owner && area_holds(area, registers->live_stack) &&
             (area->is_main_stack || registers->live_stack < registers->thread_pointer))
             return registers->live_stack;
         has_owner |= is_owner || area_holds(area, registers->live_stack);
     }
+    if (has_owner)
+        return area->start;
     /* glibc keeps the stacks of ended threads for reuse. Only their control blocks are live. */
-    uint64_t control_block =
-        has_owner ? 0 : glibc_find_control_block(&process->pointers, area->end);
+    uint64_t control_block = glibc_find_control_block(&process->pointers, area->end);
     return control_block ? control_block : area->start;
 }
 
@@ -65,7 +71,9 @@ static bool counts_as_root(const struct finder *finder, const struct area *area,
 /* The end of the last block that starts at or before `address`, or 0. */
 static uint64_t end_of_block_before(const struct graph *graph, uint64_t address) {
     uint32_t block = graph_block_before(graph, address);
-    return block == NO_BLOCK ? 0 : graph->addresses.items[block] + graph->blocks.items[block].size;
+    if (block == NO_BLOCK)
+        return 0;
+    return graph->addresses.items[block] + graph->blocks.items[block].size;
 }
 
 /* Where an ended thread's argument is, or 0. A thread that is being created looks the same, as does
@@ -75,21 +83,25 @@ static uint64_t dead_argument(const struct stopped_process *process, const struc
                               uint64_t start) {
     bool have_all_ended =
         process->exiting.count && process->threads.count == 1 && !process->is_forked;
-    return have_all_ended && area->use == USE_STACK &&
-                   start == glibc_find_control_block(&process->pointers, area->end)
-               ? glibc_find_thread_argument(&process->pointers, &process->layout, start)
-               : 0;
+    if (!have_all_ended || area->use != USE_STACK)
+        return 0;
+    if (start != glibc_find_control_block(&process->pointers, area->end))
+        return 0;
+    return glibc_find_thread_argument(&process->pointers, &process->layout, start);
 }
 
 static void add_area_roots(struct finder *finder, const struct area *area) {
-    uint64_t start = start_of_roots(finder->process, area),
-             dead = dead_argument(finder->process, area, start), block_end = 0;
+    uint64_t start = start_of_roots(finder->process, area);
+    uint64_t dead = dead_argument(finder->process, area, start);
+    uint64_t block_end = 0; /* a word before this is inside a block, and so is no root */
     struct pointer_cursor at = pointer_map_seek(&finder->process->pointers, start + 7);
-    while (pointer_cursor_next(&at) && at.address < area->end)
-        if (at.address != dead && at.address >= block_end &&
-            at.address >= (block_end = end_of_block_before(finder->graph, at.address)) &&
-            counts_as_root(finder, area, at.value))
+    while (pointer_cursor_next(&at) && at.address < area->end) {
+        if (at.address == dead || at.address < block_end)
+            continue;
+        block_end = end_of_block_before(finder->graph, at.address);
+        if (at.address >= block_end && counts_as_root(finder, area, at.value))
             graph_add_root(finder->graph, at.address, at.value);
+    }
 }
 
 /* In mid-realloc, a block's contents are at its old address, or at a new one that only its thread
@@ -144,11 +156,13 @@ static void leave_out_exit_frames(struct stopped_process *process) {
 
 static int by_place(const void *left, const void *right) {
     const struct root *a = left, *b = right;
-    return a->place != b->place ? ORDER(a->place, b->place) : ORDER(a->to, b->to);
+    if (a->place != b->place)
+        return ORDER(a->place, b->place);
+    return ORDER(a->to, b->to);
 }
 
 void roots_find(struct graph *graph, struct stopped_process *process, struct allocator_test test) {
-    struct finder finder = {graph, process, test};
+    struct finder finder = {.graph = graph, .process = process, .test = test};
     add_moving_blocks(&finder);
     leave_out_exit_frames(process);
     for (size_t thread = 0; thread < process->threads.count; thread++) {

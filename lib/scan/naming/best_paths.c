@@ -17,6 +17,8 @@
 #include "scan/graph/reach.h"
 #include "scan/naming/links.h"
 
+#include <sys/param.h>
+
 /* What a path's worst link is. */
 enum tier { TIER_OWNING, TIER_PLAIN, TIER_DOUBTFUL, TIERS };
 enum {
@@ -24,6 +26,18 @@ enum {
     TIER_COST = ROOT_RANKS * RANK_COST,
     COST_LIMIT = TIERS * TIER_COST,
     CYCLE_STEP_LIMIT = 6
+};
+/* What one link adds to the cost of a path. */
+enum {
+    COST_SAME_KIND = 0,
+    COST_INSIDE_LIBRARY = 0, /* an owning link that goes through none of the program's fields */
+    COST_OWNING_FIELD = 1,
+    COST_UNSURE_SAME_KIND = 1,
+    COST_RAW_POINTER = 3,
+    COST_UNTYPED = 4,
+    COST_LEADS_TO_STALE = 4,
+    COST_INTERIOR = 8, /* an owner nearly always keeps the block's start */
+    COST_UNSURE = 24,
 };
 enum phase { UNSETTLED, FROM_ROOTS, FROM_CYCLES, FROM_WEAK, FROM_LOST };
 
@@ -40,7 +54,7 @@ struct search {
     uint8_t *phases; /* by block */
     uint16_t *costs; /* by block: of its best offer, plus 1 */
     VEC(uint32_t) buckets[COST_LIMIT];
-    unsigned highest; /* bucket that is in use */
+    unsigned highest; /* no bucket above this one is in use */
     VEC(struct offer) passed_over;
 };
 
@@ -57,27 +71,63 @@ static void make_offer(struct search *search, struct offer offer, unsigned cost)
     search->paths.parents[to] = offer.parent;
     search->paths.labels[to] = offer.label;
     VEC_PUSH(search->buckets[cost], to);
-    search->highest = cost > search->highest ? cost : search->highest;
+    search->highest = MAX(cost, search->highest);
 }
 
 static unsigned cost_of(struct link link, enum ownership ownership, uint64_t into,
                         bool is_of_same_kind) {
     if (ownership == OWNS_PERHAPS)
-        return is_of_same_kind ? 1 : 24;
+        return is_of_same_kind ? COST_UNSURE_SAME_KIND : COST_UNSURE;
     if (is_of_same_kind)
-        return 0;
-    if (link.kind <= LINK_NODE)
-        return link.leads_to_stale ? 4 : link.label != 0;
-    return into ? 8 : link.kind == LINK_PLAIN ? 3 : 4;
+        return COST_SAME_KIND;
+    if (link_is_owning(link)) {
+        if (link.leads_to_stale)
+            return COST_LEADS_TO_STALE;
+        return link.label ? COST_OWNING_FIELD : COST_INSIDE_LIBRARY;
+    }
+    if (into)
+        return COST_INTERIOR;
+    if (link.kind == LINK_PLAIN)
+        return COST_RAW_POINTER;
+    return COST_UNTYPED;
+}
+
+static enum tier tier_of(struct link link, enum ownership ownership, bool is_contradicted) {
+    if (is_contradicted || link.kind == LINK_DATA || link.is_spare)
+        return TIER_DOUBTFUL;
+    if (link_is_owning(link) && ownership == OWNS_SURELY)
+        return TIER_OWNING;
+    return TIER_PLAIN;
+}
+
+/* The cost of a path with one more link. A cost is three numbers in one:
+ *
+ *     worst tier * TIER_COST + root's rank * RANK_COST + sum of the links' costs
+ *
+ * The sum stops growing before it would spill into the rank. */
+static unsigned extend_cost(unsigned cost, enum tier tier, unsigned link_cost) {
+    unsigned worst_tier = cost / TIER_COST;
+    if (tier > worst_tier)
+        cost += (tier - worst_tier) * TIER_COST;
+    unsigned most = cost / RANK_COST * RANK_COST + RANK_COST - 1;
+    return MIN(cost + link_cost, most);
 }
 
 /* An unrolled loop gives the nodes of one list several stacks. */
 static bool are_made_alike(const struct search *search, uint32_t first, uint32_t second) {
-    const struct graph_block *a = &search->namer->graph->blocks.items[first],
-                             *b = &search->namer->graph->blocks.items[second];
+    const struct graph_block *a = &search->namer->graph->blocks.items[first];
+    const struct graph_block *b = &search->namer->graph->blocks.items[second];
     return a->stack == b->stack ||
            (a->size == b->size && block_types_maker(search->namer->types, a->stack) ==
                                       block_types_maker(search->namer->types, b->stack));
+}
+
+static uint32_t mark_as_weak(struct shapes *shapes, uint32_t label) {
+    struct buffer text = {0};
+    buffer_printf(&text, "%s%s(weak)", shapes_text(shapes, label), label ? " " : "");
+    uint32_t marked = shapes_add_text(shapes, buffer_text(&text));
+    VEC_FREE(text);
+    return marked;
 }
 
 /* `offer` lacks only its shape. `cost` is that of the path to its parent. Returns the link's
@@ -86,15 +136,11 @@ static enum ownership follow(struct search *search, struct offer offer, struct l
                              enum ownership ownership, uint64_t into, unsigned cost) {
     const struct graph_block *blocks = search->namer->graph->blocks.items;
     struct shapes *shapes = search->namer->shapes;
-    offer.shape = link.shape ? shapes_fit(shapes, link, blocks[offer.to].size, into) : 0;
+    if (link.shape)
+        offer.shape = shapes_fit(shapes, link, blocks[offer.to].size, into);
     if (ownership == OWNS_NOT) {
-        if (link.kind == LINK_WEAK) {
-            struct buffer label = {0};
-            buffer_printf(&label, "%s%s(weak)", shapes_text(shapes, offer.label),
-                          offer.label ? " " : "");
-            offer.label = shapes_add_text(shapes, buffer_text(&label));
-            VEC_FREE(label);
-        }
+        if (link.kind == LINK_WEAK)
+            offer.label = mark_as_weak(shapes, offer.label);
         VEC_PUSH(search->passed_over, offer);
         return ownership;
     }
@@ -104,14 +150,11 @@ static enum ownership follow(struct search *search, struct offer offer, struct l
                                      (offer.shape && offer.shape == search->paths.shapes[from]));
     bool is_contradicted =
         link.shape && !into && block_types_contradict(search->namer->types, offer.to, link.shape);
-    offer.shape = is_contradicted ? 0 : offer.shape;
-    enum tier tier = is_contradicted || link.kind == LINK_DATA || link.is_spare ? TIER_DOUBTFUL
-                     : link.kind <= LINK_NODE && ownership == OWNS_SURELY       ? TIER_OWNING
-                                                                                : TIER_PLAIN;
-    cost += tier > cost / TIER_COST ? (tier - cost / TIER_COST) * TIER_COST : 0;
-    unsigned most = cost / RANK_COST * RANK_COST + RANK_COST - 1;
-    cost += cost_of(link, ownership, into, is_of_same_kind);
-    make_offer(search, offer, cost < most ? cost : most);
+    if (is_contradicted)
+        offer.shape = 0;
+    make_offer(search, offer,
+               extend_cost(cost, tier_of(link, ownership, is_contradicted),
+                           cost_of(link, ownership, into, is_of_same_kind)));
     return is_contradicted ? OWNS_PERHAPS : ownership;
 }
 
@@ -132,11 +175,12 @@ static void settle(struct search *search, uint32_t block, unsigned cost) {
          */
         bool is_repeat =
             edge->ownership == OWNS_NOT && walk.link.kind != LINK_WEAK && search->costs[edge->to];
-        if (!search->phases[edge->to] && !is_repeat)
-            edge->ownership = follow(search, (struct offer){block, edge->to, links_label(&walk)},
-                                     walk.link, edge->ownership, edge->into, cost);
-        else if (search->phases[edge->to] && search->phases[edge->to] != search->phase)
+        if (!search->phases[edge->to] && !is_repeat) {
+            struct offer offer = {.parent = block, .to = edge->to, .label = links_label(&walk)};
+            edge->ownership = follow(search, offer, walk.link, edge->ownership, edge->into, cost);
+        } else if (search->phases[edge->to] && search->phases[edge->to] != search->phase) {
             edge->ownership = OWNS_NOT;
+        }
     }
 }
 
@@ -161,8 +205,9 @@ static void start_from_roots(struct search *search, const struct named_root *nam
             root[1].place == root->place + 8 && root[1].to == root->to &&
             named->rank != RANK_ANONYMOUS)
             links_note_pair(&search->linker, named->link, root->to, root->into, root[1].into);
-        follow(search, (struct offer){PARENT_IS_ROOT + named->holder, root->to, named->link.label},
-               named->link, links_ownership(named->link, root->into), root->into,
+        struct offer offer = {
+            .parent = PARENT_IS_ROOT + named->holder, .to = root->to, .label = named->link.label};
+        follow(search, offer, named->link, links_ownership(named->link, root->into), root->into,
                named->rank * RANK_COST + named->distance);
         named++;
     }
@@ -183,9 +228,11 @@ static void find_ownership_of_the_rest(struct search *search) {
             for (struct link_walk walk = links_of(&search->linker, block, shapes[block]);
                  links_next(&walk);) {
                 uint32_t to = walk.edge->to;
-                if (!search->phases[to] && !shapes[to] && walk.link.shape &&
-                    (shapes[to] = shapes_fit(search->namer->shapes, walk.link,
-                                             graph->blocks.items[to].size, walk.edge->into)))
+                if (search->phases[to] || shapes[to] || !walk.link.shape)
+                    continue;
+                shapes[to] = shapes_fit(search->namer->shapes, walk.link,
+                                        graph->blocks.items[to].size, walk.edge->into);
+                if (shapes[to])
                     VEC_PUSH(pending, to);
             }
         }
@@ -199,17 +246,25 @@ static const char *step_of(const struct search *search, uint32_t block) {
         block_types_looks(search->namer->types, block, search->paths.shapes[block]).step);
 }
 
+/* A block with a step is better than one without; then the larger; then the first by name. */
+static bool is_better_leader(const struct search *search, uint32_t block, uint32_t best) {
+    const struct graph_block *blocks = search->namer->graph->blocks.items;
+    const char *step = step_of(search, block);
+    const char *best_step = step_of(search, best);
+    bool has_step = *step, best_has_step = *best_step;
+    if (has_step != best_has_step)
+        return has_step;
+    if (blocks[block].size != blocks[best].size)
+        return blocks[block].size > blocks[best].size;
+    return strcmp(step, best_step) < 0;
+}
+
 /* All cycles of one kind must start at the same member, or they would not share a row. */
 static uint32_t choose_leader(const struct search *search, const uint32_t *members, size_t count) {
-    const struct graph_block *blocks = search->namer->graph->blocks.items;
     uint32_t best = members[0];
-    for (size_t i = 1; i < count; i++) {
-        const char *step = step_of(search, members[i]), *best_step = step_of(search, best);
-        int order = ORDER(*step != 0, *best_step != 0);
-        order =
-            order ? order : ORDER((uint64_t)blocks[members[i]].size, (uint64_t)blocks[best].size);
-        best = order > 0 || (!order && strcmp(step, best_step) < 0) ? members[i] : best;
-    }
+    for (size_t i = 1; i < count; i++)
+        if (is_better_leader(search, members[i], best))
+            best = members[i];
     return best;
 }
 
@@ -220,45 +275,69 @@ static struct offer find_closing_link(struct search *search, uint32_t leader, ui
         for (struct link_walk walk = links_of(&search->linker, block, search->paths.shapes[block]);
              links_next(&walk);) {
             if (walk.edge->to == leader && walk.edge->ownership == OWNS_SURELY)
-                return (struct offer){block, leader, links_label(&walk)};
+                return (struct offer){.parent = block, .to = leader, .label = links_label(&walk)};
             if (search->phases[walk.edge->to] == FROM_ROOTS)
                 walk.edge->ownership = OWNS_NOT;
         }
     }
-    return (struct offer){leader, leader};
+    return (struct offer){.parent = leader, .to = leader};
+}
+
+/* The distinct steps of a cycle, backwards: from the link that closes it to its leader. */
+struct cycle_steps {
+    struct cycle_step {
+        const char *step, *label;
+    } items[CYCLE_STEP_LIMIT];
+    size_t count;
+    bool is_cut; /* there were more */
+};
+
+static struct cycle_steps list_cycle_steps(const struct search *search, struct offer closing) {
+    struct cycle_steps steps = {0};
+    for (uint32_t block = closing.parent, label = closing.label; !(block & PARENT_IS_ROOT);
+         label = search->paths.labels[block], block = search->paths.parents[block]) {
+        const char *step = step_of(search, block);
+        const char *field = shapes_text(search->namer->shapes, label);
+        bool is_known = !*step;
+        for (size_t i = 0; i < steps.count; i++)
+            is_known |= steps.items[i].step == step && (steps.items[i].label == field || !*field);
+        if (is_known)
+            continue;
+        if (steps.count == CYCLE_STEP_LIMIT)
+            steps.is_cut = true;
+        else
+            steps.items[steps.count++] = (struct cycle_step){step, field};
+    }
+    return steps;
+}
+
+static struct cycle_step step_after_leader(const struct cycle_steps *steps, size_t distance) {
+    return steps->items[steps->count - 1 - distance % steps->count];
+}
+
+/* How far after the leader the name starts. Among steps of the leader's kind, the same one must
+ * always come first. */
+static size_t choose_first_step(const struct cycle_steps *steps) {
+    size_t first = 0;
+    for (size_t i = 1; i < steps->count && !steps->is_cut; i++) {
+        struct cycle_step other = step_after_leader(steps, i);
+        if (other.step == step_after_leader(steps, 0).step &&
+            strcmp(other.label, step_after_leader(steps, first).label) < 0)
+            first = i;
+    }
+    return first;
 }
 
 /* Such as "Session.conn -> Conn.owner -> Session". */
 static uint32_t name_cycle(struct search *search, uint32_t leader, uint32_t first) {
-    struct offer closing = find_closing_link(search, leader, first);
-    struct {
-        const char *step, *label;
-    } steps[CYCLE_STEP_LIMIT];
-    size_t count = 0;
-    bool is_cut = false;
-    for (uint32_t block = closing.parent, label = closing.label; !(block & PARENT_IS_ROOT);
-         label = search->paths.labels[block], block = search->paths.parents[block]) {
-        const char *step = step_of(search, block),
-                   *field = shapes_text(search->namer->shapes, label);
-        bool is_known = !*step;
-        for (size_t i = 0; i < count; i++)
-            is_known |= steps[i].step == step && (steps[i].label == field || !*field);
-        is_cut |= !is_known && count == CYCLE_STEP_LIMIT;
-        if (!is_known && count < CYCLE_STEP_LIMIT) {
-            steps[count].step = step;
-            steps[count++].label = field;
-        }
-    }
+    struct cycle_steps steps = list_cycle_steps(search, find_closing_link(search, leader, first));
     struct buffer name = {0};
-    buffer_add_text(&name, is_cut ? SKIPPED_STEPS " -> " : "");
-    size_t start = 0; /* among steps of the leader's kind, the same one must always come first */
-    for (size_t i = 1; i < count && !is_cut; i++)
-        if (steps[count - 1 - i].step == steps[count - 1].step &&
-            strcmp(steps[count - 1 - i].label, steps[count - 1 - start].label) < 0)
-            start = i;
-    for (size_t i = 0; i < count; i++) {
-        size_t at = count - 1 - (start + i) % count;
-        buffer_printf(&name, "%s%s -> ", steps[at].step, steps[at].label);
+    if (steps.is_cut)
+        buffer_add_text(&name, SKIPPED_STEPS " -> ");
+    size_t start = choose_first_step(&steps);
+    for (size_t i = 0; i < steps.count; i++) {
+        struct cycle_step next = step_after_leader(&steps, start + i);
+        buffer_printf(&name, "%s%s -> ", next.step, next.label);
     }
     const char *last = step_of(search, leader);
     buffer_add_text(&name, *last ? last : "the library's blocks");
@@ -275,10 +354,10 @@ static void start_from_cycles(struct search *search, const uint8_t *reaches) {
     search->phase = FROM_CYCLES;
     size_t start = 0;
     VEC_EACH (end, cycles.ends) {
-        uint32_t leader = choose_leader(search, cycles.members.items + start, *end - start),
-                 first = search->settled;
+        uint32_t leader = choose_leader(search, cycles.members.items + start, *end - start);
+        uint32_t first = search->settled;
         start = *end;
-        if (search->phases[leader]) /* by a faint link from another cycle */
+        if (search->phases[leader]) /* another cycle perhaps owns it, and has taken it */
             continue;
         make_offer(search, (struct offer){PARENT_IS_ROOT, leader}, 0);
         spread(search);
@@ -301,9 +380,9 @@ static void take_passed_over(struct search *search) {
 }
 
 static void start_from_lost(struct search *search, const uint8_t *reaches) {
-    struct holder root = search->namer->process->lacks_memory
-                             ? (struct holder){.kind = ROOT_MAPPING, .name = "not known"}
-                             : (struct holder){.kind = ROOT_LOST, .name = "lost"};
+    struct holder root = {.kind = ROOT_LOST, .name = "lost"};
+    if (search->namer->process->lacks_memory)
+        root = (struct holder){.kind = ROOT_MAPPING, .name = "not known"};
     uint32_t lost = PARENT_IS_ROOT + holder_add(search->namer->images->names, root);
     search->phase = FROM_LOST;
     for (uint32_t block = 0; block < search->namer->graph->blocks.count; block++)
@@ -318,7 +397,8 @@ struct best_paths best_paths_find(const struct namer *namer, const struct named_
     size_t count = namer->graph->blocks.count;
     struct search *search = must_calloc(1, sizeof *search);
     search->namer = namer;
-    search->linker = (struct linker){namer->graph, namer->shapes, namer->types};
+    search->linker =
+        (struct linker){.graph = namer->graph, .shapes = namer->shapes, .types = namer->types};
     search->phases = must_calloc_huge(count, sizeof *search->phases);
     search->costs = must_calloc_huge(count, sizeof *search->costs);
     struct best_paths *paths = &search->paths;

@@ -24,7 +24,7 @@ struct stack_facts {
     bool is_known;
     uint32_t maker, shape;
     uint32_t size_step; /* of blocks that were not recorded, whose stacks go by size */
-    const struct frame_facts *guesser; /* or NULL */
+    const struct frame_facts *guesser; /* the frame whose guesses apply; NULL if none do */
 };
 
 struct block_types {
@@ -34,19 +34,20 @@ struct block_types {
     const struct snapshot *snapshot;
     struct frame_facts *frames;
     struct stack_facts *stacks;
-    uint32_t *tables; /* their shapes, plus 1 */
+    uint32_t *tables; /* by the graph's table: its shape plus 1, or 0 until that is known */
     VEC(uint32_t) guesses;
 };
 
 struct block_types *block_types_new(struct images *images, struct shapes *shapes,
                                     const struct graph *graph, const struct snapshot *snapshot) {
     struct block_types *types = must_calloc(1, sizeof *types);
-    *types = (struct block_types){images,
-                                  shapes,
-                                  graph,
-                                  snapshot,
-                                  must_calloc(snapshot->frames.count, sizeof *types->frames),
-                                  must_calloc(snapshot->stacks.count, sizeof *types->stacks)};
+    *types =
+        (struct block_types){.images = images,
+                             .shapes = shapes,
+                             .graph = graph,
+                             .snapshot = snapshot,
+                             .frames = must_calloc(snapshot->frames.count, sizeof *types->frames),
+                             .stacks = must_calloc(snapshot->stacks.count, sizeof *types->stacks)};
     return types;
 }
 
@@ -65,10 +66,14 @@ static struct type *class_of_table(const struct images *images, uint64_t table, 
         uint64_t function = images_read_word(images, table + slot * 8);
         struct image *image = images_find(images, function);
         struct dwarf_index *dwarf = image_dwarf(image);
+        if (!dwarf)
+            continue;
         size_t count = 0;
         const struct dwarf_level *levels =
-            dwarf ? dwarf_index_find(dwarf, function - image->module.bias, &count) : NULL;
-        struct type *type = count ? types_class_of(images->types, dwarf, levels->die) : NULL;
+            dwarf_index_find(dwarf, function - image->module.bias, &count);
+        if (!count)
+            continue;
+        struct type *type = types_class_of(images->types, dwarf, levels->die);
         if (type && type->name && type->size && type_names_agree(type->name, name))
             return type;
     }
@@ -79,31 +84,35 @@ static uint32_t shape_of_table(struct block_types *types, uint64_t table) {
     char *name = images_class_name(types->images, table);
     if (!name)
         return 0;
-    struct shape shape = {class_of_table(types->images, table, name), .form = FORM_ONE};
+    struct shape shape = {.element = class_of_table(types->images, table, name), .form = FORM_ONE};
     uint32_t offset;
     char *inside = (char *)library_object_inside(name, &offset);
     if (inside) {
         inside[type_name_argument_length(inside)] = 0;
-        struct type *object = shape.element ? type_argument(types->images->types, shape.element, 0)
-                                            : types_find(types->images->types, inside);
+        struct type *object;
+        if (shape.element)
+            object = type_argument(types->images->types, shape.element, 0);
+        else
+            object = types_find(types->images->types, inside);
         if (object && shape.element) /* the object comes last, and may be aligned further */
             offset = (uint32_t)((shape.element->size - object->size) & -8ULL);
-        shape = (struct shape){object, offset, .form = FORM_ONE};
+        shape = (struct shape){.element = object, .start = offset, .form = FORM_ONE};
     }
     if (!shape.element)
-        shape.name = shapes_add_text(types->shapes, inside ? inside : name);
+        shape.name = shapes_add_text(types->shapes, text_or(inside, name));
     free(name);
     return shapes_add(types->shapes, shape);
 }
 
 static void add_guess(struct block_types *types, struct frame_facts *facts, struct type *pointer) {
-    struct type *type = pointer && pointer->kind == TYPE_POINTER
-                            ? type_target(types->images->types, pointer)
-                            : NULL;
+    if (!pointer || pointer->kind != TYPE_POINTER)
+        return;
+    struct type *type = type_target(types->images->types, pointer);
     if (!type || type->kind != TYPE_STRUCT || facts->guess_count == GUESS_LIMIT)
         return;
     VEC_PUSH(types->guesses,
-             shapes_add(types->shapes, (struct shape){type, .form = FORM_ONE, .is_guess = true}));
+             shapes_add(types->shapes,
+                        (struct shape){.element = type, .form = FORM_ONE, .is_guess = true}));
     facts->guess_count++;
 }
 
@@ -118,32 +127,44 @@ static void list_guesses(struct block_types *types, struct frame_facts *facts,
     VEC_FREE(variables);
 }
 
+/* With no DWARF, the name of a library's function may still spell the type that it allocates. */
+static void read_type_from_name(struct block_types *types, struct frame_facts *facts,
+                                const char *function) {
+    const char *name = library_name_made_by(function);
+    if (!name)
+        return;
+    char *copy = must_strdup(name);
+    copy[type_name_argument_length(copy)] = 0;
+    struct shape shape = {.name = shapes_add_text(types->shapes, copy),
+                          .form = strstr(function, "vector<") ? FORM_ARRAY : FORM_PLAIN};
+    facts->shapes[1] = shapes_add(types->shapes, shape);
+    free(copy);
+}
+
 /* `depth` is the number of frames outside this one at its address. */
 static void read_types(struct block_types *types, struct frame_facts *facts,
                        const struct frame *frame, size_t depth) {
     struct dwarf_index *dwarf =
         image_dwarf(images_find_module(types->images, frame_module(types->snapshot, frame)));
     size_t count = 0;
-    const struct dwarf_level *levels =
-        dwarf ? dwarf_index_find(dwarf, frame->offset - 1, &count) : NULL;
-    const char *name = frame->function ? library_name_made_by(frame->function) : NULL;
+    const struct dwarf_level *levels = NULL;
+    if (dwarf)
+        levels = dwarf_index_find(dwarf, frame->offset - 1, &count);
     if (depth < count && levels[depth].die.addr) {
         struct dwarf_level level = levels[depth];
         if (facts->is_own)
             list_guesses(types, facts, dwarf, level.die, frame->offset - 1);
-        for (int is_first = 0; facts->is_library && is_first < 2; is_first++)
-            facts->shapes[is_first] =
-                shapes_add(types->shapes, (struct shape){library_type_made_by(
-                                              types->images->types, dwarf, &level, is_first)});
-    } else if (name) {
-        char *copy = must_strdup(name);
-        copy[type_name_argument_length(copy)] = 0;
-        facts->shapes[1] = shapes_add(
-            types->shapes,
-            (struct shape){.name = shapes_add_text(types->shapes, copy),
-                           .form = strstr(frame->function, "vector<") ? FORM_ARRAY : FORM_PLAIN});
-        free(copy);
+        for (int is_first = 0; facts->is_library && is_first < 2; is_first++) {
+            struct type *made = library_type_made_by(types->images->types, dwarf, &level, is_first);
+            facts->shapes[is_first] = shapes_add(types->shapes, (struct shape){.element = made});
+        }
+    } else if (frame->function) {
+        read_type_from_name(types, facts, frame->function);
     }
+}
+
+static bool looks_like_malloc_wrapper(const char *name) {
+    return strcasestr(name, "malloc") || strcasestr(name, "calloc") || strcasestr(name, "realloc");
 }
 
 static const struct frame_facts *facts_of_frame(struct block_types *types,
@@ -158,13 +179,14 @@ static const struct frame_facts *facts_of_frame(struct block_types *types,
     else
         frame_add_name(&name, types->snapshot, frame);
     enum frame_role role = frame_role(types->snapshot, frame);
-    *facts = (struct frame_facts){true, role == ROLE_LIBRARY,
-                                  role == ROLE_OWN && !strcasestr(buffer_text(&name), "malloc") &&
-                                      !strcasestr(name.items, "calloc") &&
-                                      !strcasestr(name.items, "realloc")};
+    *facts = (struct frame_facts){.is_known = true,
+                                  .is_library = role == ROLE_LIBRARY,
+                                  .is_own = role == ROLE_OWN &&
+                                            !looks_like_malloc_wrapper(buffer_text(&name))};
     if (frame_is_of_language(frame))
         facts->author = frame_author(types->snapshot, frame);
-    buffer_add_text(&name, frame->flags & FRAME_MARKS ? "" : "()");
+    if (!(frame->flags & FRAME_MARKS))
+        buffer_add_text(&name, "()");
     facts->name = shapes_add_text(types->shapes, buffer_text(&name));
     VEC_FREE(name);
     uint32_t outermost = level;
@@ -179,8 +201,7 @@ static const struct frame_facts *facts_of_frame(struct block_types *types,
 }
 
 /* In a stripped library, an exported caller says more than an offset, and lasts from build to
- * build.
- */
+ * build. */
 static uint32_t name_by_caller(struct block_types *types, const struct stack *stack, uint32_t level,
                                uint32_t otherwise) {
     uint32_t module = stack_frame(types->snapshot, stack, level)->module;
@@ -222,15 +243,19 @@ static const struct stack_facts *facts_of_stack(struct block_types *types, uint3
     bool has_library = false;
     if (facts->is_known)
         return facts;
-    for (uint32_t level = 0; !facts->is_known && level < stack->depth && level < LEVEL_LIMIT;
-         level++) {
+    for (uint32_t level = 0; level < stack->depth && level < LEVEL_LIMIT; level++) {
         const struct frame_facts *frame = facts_of_frame(types, stack, level);
-        facts->shape = facts->shape ? facts->shape : frame->shapes[!level];
-        facts->maker = frame->is_own || !level ? frame->name : facts->maker;
-        if (frame->is_own && !stack_frame(types->snapshot, stack, level)->function)
-            facts->maker = name_by_caller(types, stack, level, facts->maker);
-        facts->guesser = frame->is_own && !has_library ? frame : NULL;
-        facts->is_known = frame->is_own;
+        if (!facts->shape)
+            facts->shape = frame->shapes[level == 0];
+        if (frame->is_own || level == 0)
+            facts->maker = frame->name;
+        if (frame->is_own) {
+            if (!stack_frame(types->snapshot, stack, level)->function)
+                facts->maker = name_by_caller(types, stack, level, facts->maker);
+            if (!has_library)
+                facts->guesser = frame;
+            break;
+        }
         has_library |= frame->is_library;
     }
     facts->maker = name_by_language(types, stack, facts->maker);
@@ -291,14 +316,17 @@ static bool is_recorded(const struct block_types *types, uint32_t block) {
 
 uint64_t block_types_size(const struct block_types *types, uint32_t block, uint32_t number) {
     enum { ROUNDING_BYTES = 32 }; /* to 16, and a rest of 16 is too small to split off */
-    uint64_t size = types->graph->blocks.items[block].size, least = bytes_of(types, number);
+    uint64_t size = types->graph->blocks.items[block].size;
+    uint64_t least = bytes_of(types, number);
     const struct shape *shape = shapes_at(types->shapes, number);
     if (is_recorded(types, block) || least <= shape->start + 1 || least > size)
         return size;
+    if (size - least < ROUNDING_BYTES && shape->form != FORM_ARRAY)
+        return least;
     uint64_t rest = (size - least) % shape->element->size;
-    return size - least < ROUNDING_BYTES && shape->form != FORM_ARRAY ? least
-           : rest < ROUNDING_BYTES                                    ? size - rest
-                                                                      : size;
+    if (rest < ROUNDING_BYTES)
+        return size - rest;
+    return size;
 }
 
 uint32_t block_types_shape(struct block_types *types, uint32_t block, uint32_t suggested) {
@@ -306,8 +334,8 @@ uint32_t block_types_shape(struct block_types *types, uint32_t block, uint32_t s
     uint32_t by_vtable = shape_by_vtable(types, block);
     const struct stack_facts *facts =
         facts_of_stack(types, types->graph->blocks.items[block].stack);
-    const struct shape *pointed = shapes_at(types->shapes, suggested),
-                       *made = shapes_at(types->shapes, facts->shape);
+    const struct shape *pointed = shapes_at(types->shapes, suggested);
+    const struct shape *made = shapes_at(types->shapes, facts->shape);
     /* An array's first element, or a struct's first member, has a vtable too. */
     if (pointed->form >= FORM_ARRAY)
         return suggested;
@@ -320,13 +348,19 @@ uint32_t block_types_shape(struct block_types *types, uint32_t block, uint32_t s
         return facts->shape;
     struct shape member = *pointed;
     bool is_embedded = shapes_is_embedded(types->shapes, suggested, size);
-    uint32_t guessed = is_embedded || (pointed_bytes != size && (!suggested || pointed_bytes > 1))
-                           ? guess(types, facts->guesser, size)
-                           : 0;
-    if (is_embedded && !guessed)
-        return shapes_add(types->shapes,
-                          (struct shape){member.element, member.start, .form = FORM_ONE, true});
-    return guessed ? guessed : suggested ? suggested : made->name ? facts->shape : 0;
+    if (is_embedded || (pointed_bytes != size && (!suggested || pointed_bytes > 1))) {
+        uint32_t guessed = guess(types, facts->guesser, size);
+        if (guessed)
+            return guessed;
+    }
+    if (is_embedded)
+        return shapes_add(types->shapes, (struct shape){.element = member.element,
+                                                        .start = member.start,
+                                                        .form = FORM_ONE,
+                                                        .is_guess = true});
+    if (suggested)
+        return suggested;
+    return made->name ? facts->shape : 0;
 }
 
 struct looks block_types_looks(struct block_types *types, uint32_t block, uint32_t shape) {

@@ -1,5 +1,4 @@
-/* block_types.h: what a block itself says of its type, by its vtable and by the stack that made it.
- */
+/* block_types.h: what a block's vtable, and the stack that made it, say of its type. */
 #pragma once
 #include "scan/naming/images.h"
 #include "scan/naming/shapes.h"

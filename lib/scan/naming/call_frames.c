@@ -29,7 +29,9 @@ static uint64_t evaluate(const struct images *images, const struct call_frame *f
         else
             return op->atom == DW_OP_stack_value ? value : 0;
     }
-    return is_address ? pointer_map_read(images->memory, value) : value;
+    if (is_address)
+        return pointer_map_read(images->memory, value);
+    return value;
 }
 
 /* Fills in the end of `frame`. The caller's pc is 0 if there is none. */
@@ -47,8 +49,10 @@ static struct call_frame caller_of(const struct images *images, struct call_fram
         if (dwarf_frame_register(rules, reg, room, &ops, &count))
             continue;
         bool is_undefined = !count && ops;
-        caller.registers[reg] =
-            count ? evaluate(images, frame, ops, count, true) : frame->registers[reg];
+        if (count)
+            caller.registers[reg] = evaluate(images, frame, ops, count, true);
+        else
+            caller.registers[reg] = frame->registers[reg];
         if (reg == return_column && !is_undefined && caller.registers[reg])
             caller.pc = caller.registers[reg] - !is_signal_frame;
     }
@@ -60,7 +64,7 @@ static struct call_frame caller_of(const struct images *images, struct call_fram
 
 struct call_frames call_frames_of(const struct images *images, const struct registers *registers) {
     struct call_frames frames = {0};
-    struct call_frame frame = {registers->pc, registers->live_stack};
+    struct call_frame frame = {.pc = registers->pc, .start = registers->live_stack};
     memcpy(frame.registers, registers->general, sizeof frame.registers);
     while (frame.pc && frames.count < FRAME_LIMIT) {
         struct image *image = images_find(images, frame.pc);

@@ -3,8 +3,8 @@
  *
  *  - A step that is on the path already leads back there, so a list or a tree is one step:
  *        head > Node > .next > Node > .name     becomes     head > Node > .name
- *  - A block that several hold, all far below its dominator, hangs under that: which of many ways
- * is the shortest says nothing.
+ *  - A block that several hold, all far below its dominator, hangs under the dominator: which of
+ *    many ways is the shortest says nothing.
  *  - Holders with the least under them give way to SKIPPED_STEPS.
  *
  * Invariant: every block is in exactly one holding. */
@@ -17,8 +17,8 @@
 enum {
     FAR_STEPS = 6,
     DEPTH_LIMIT = HOLDER_DEPTH_LIMIT / 2,
-    MADE_LIMIT = 1 << 18, /* of holders while the tree is built, */
-    KEPT_LIMIT = 1 << 14, /* and about as many as are saved */
+    MADE_LIMIT = 1 << 18, /* of holders while the tree is built */
+    KEPT_LIMIT = 1 << 14, /* of holders that are saved, roughly */
     SHOWN_OTHER_STEPS = 4,
 };
 
@@ -45,10 +45,14 @@ static uint32_t *memo_at(struct memo *memo, uint32_t a, uint32_t b, uint32_t c) 
     if (memo->entries.count && !memcmp(memo->entries.items[memo->last].key, key, sizeof key))
         return &memo->entries.items[memo->last].value;
     uint64_t hash = hash_mix(hash_mix(a, b), c);
-    INDEX_EACH (id, &memo->index, hash)
-        if (memo->entries.count && !memcmp(memo->entries.items[id].key, key, sizeof key))
-            return &memo->entries.items[memo->last = id].value;
-    index_add(&memo->index, hash, memo->last = (uint32_t)memo->entries.count);
+    INDEX_EACH (id, &memo->index, hash) {
+        if (memo->entries.count && !memcmp(memo->entries.items[id].key, key, sizeof key)) {
+            memo->last = id;
+            return &memo->entries.items[id].value;
+        }
+    }
+    memo->last = (uint32_t)memo->entries.count;
+    index_add(&memo->index, hash, memo->last);
     VEC_PUSH(memo->entries, (struct memo_entry){{a, b, c}});
     return &memo->entries.items[memo->last].value;
 }
@@ -64,7 +68,7 @@ static uint32_t add_child(struct snapshot *snapshot, uint32_t parent, enum holde
     if (kind == STEP_FIELD && above->kind == STEP_FIELD && !strcmp(name, SKIPPED_STEPS) &&
         !strcmp(above->name, SKIPPED_STEPS))
         return parent;
-    return holder_add(snapshot, (struct holder){parent, kind, name});
+    return holder_add(snapshot, (struct holder){.parent = parent, .kind = kind, .name = name});
 }
 
 static uint32_t ancestor_at(const struct snapshot *names, uint32_t holder, uint32_t depth) {
@@ -88,8 +92,11 @@ static uint32_t make_step(struct builder *builder, uint32_t base, const char *fi
             add_child(names, ancestor_at(names, base, DEPTH_LIMIT / 2), STEP_FIELD, SKIPPED_STEPS);
     if (names->holders.count > MADE_LIMIT)
         return add_child(names, base, STEP_FIELD, SKIPPED_STEPS);
-    base = *field ? add_child(names, base, STEP_FIELD, field) : base;
-    return *step ? add_child(names, base, STEP_BLOCK, step) : base;
+    if (*field)
+        base = add_child(names, base, STEP_FIELD, field);
+    if (*step)
+        base = add_child(names, base, STEP_BLOCK, step);
+    return base;
 }
 
 /* `field` and `step` are texts. */
@@ -107,7 +114,8 @@ static void tally(struct builder *builder, uint32_t holder, uint32_t type,
     if (!*leaf)
         *leaf =
             add_child(builder->names, holder, LEAF_TYPE, shapes_text(builder->namer->shapes, type));
-    struct holding key = {*leaf, block->stack, histogram_size_class(block->size)};
+    struct holding key = {
+        .holder = *leaf, .stack = block->stack, .size_class = histogram_size_class(block->size)};
     uint32_t *number = memo_at(&builder->tallies, key.holder, key.stack, key.size_class);
     if (!*number) {
         VEC_PUSH(builder->holdings, key);
@@ -122,12 +130,13 @@ static void hang_blocks(struct builder *builder) {
     const struct best_paths *paths = builder->paths;
     uint32_t skipped = shapes_add_text(builder->namer->shapes, SKIPPED_STEPS);
     for (size_t i = 0; i < graph->blocks.count; i++) {
-        uint32_t block = paths->order[i], parent = paths->parents[block],
-                 dominator = builder->dominators[block];
+        uint32_t block = paths->order[i];
+        uint32_t parent = paths->parents[block];
+        uint32_t dominator = builder->dominators[block];
         struct looks looks = block_types_looks(builder->namer->types, block, paths->shapes[block]);
-        uint32_t holder = step_from(
-            builder, parent & PARENT_IS_ROOT ? parent - PARENT_IS_ROOT : builder->holders[parent],
-            paths->labels[block], looks.step);
+        uint32_t base =
+            parent & PARENT_IS_ROOT ? parent - PARENT_IS_ROOT : builder->holders[parent];
+        uint32_t holder = step_from(builder, base, paths->labels[block], looks.step);
         if (dominator != parent && dominator < ALL_ROOTS &&
             holder_at(builder->names, holder)->depth >
                 holder_at(builder->names, builder->holders[dominator])->depth + FAR_STEPS)
@@ -174,11 +183,15 @@ static void add_other_name(struct buffer *out, const struct snapshot *names, uin
     buffer_add_text(out, chain[0]->name);
     if (is_of_other_root)
         return;
-    size_t first = count > SHOWN_OTHER_STEPS ? count - SHOWN_OTHER_STEPS + 1 : 1;
-    buffer_add_text(out, first > 1 ? " > " SKIPPED_STEPS : "");
-    for (size_t i = first; i < count; i++)
-        buffer_printf(out, "%s%s", i == 1 && strchr(".+", *chain[i]->name) ? "" : " > ",
-                      chain[i]->name);
+    size_t first = 1;
+    if (count > SHOWN_OTHER_STEPS) {
+        first = count - SHOWN_OTHER_STEPS + 1;
+        buffer_add_text(out, " > " SKIPPED_STEPS);
+    }
+    for (size_t i = first; i < count; i++) {
+        bool is_field_of_root = i == 1 && strchr(".+", *chain[i]->name);
+        buffer_printf(out, "%s%s", is_field_of_root ? "" : " > ", chain[i]->name);
+    }
 }
 
 static void note_other(struct builder *builder, uint32_t holder, uint32_t other) {
@@ -250,14 +263,18 @@ static void add_moving_blocks(struct snapshot *snapshot) {
     }
     for (uint32_t stack = 0; stack < snapshot->stacks.count; stack++) {
         const int64_t *figures = snapshot->stacks.items[stack].figures;
-        int64_t bytes = figures[LIVE_BYTES] - sums[stack].bytes,
-                blocks = figures[LIVE_BLOCKS] - sums[stack].blocks;
+        int64_t bytes = figures[LIVE_BYTES] - sums[stack].bytes;
+        int64_t blocks = figures[LIVE_BLOCKS] - sums[stack].blocks;
         if (blocks <= 0)
             continue;
-        uint32_t root = holder_add(snapshot, (struct holder){0, ROOT_STACK, "a call of realloc"});
+        uint32_t root =
+            holder_add(snapshot, (struct holder){.kind = ROOT_STACK, .name = "a call of realloc"});
         VEC_PUSH(snapshot->holdings,
-                 (struct holding){add_child(snapshot, root, LEAF_TYPE, ""), stack,
-                                  histogram_size_class((uint64_t)(bytes / blocks)), bytes, blocks});
+                 (struct holding){.holder = add_child(snapshot, root, LEAF_TYPE, ""),
+                                  .stack = stack,
+                                  .size_class = histogram_size_class((uint64_t)(bytes / blocks)),
+                                  .bytes = bytes,
+                                  .blocks = blocks});
     }
     free(sums);
 }
@@ -275,8 +292,9 @@ static void save(struct builder *builder, struct snapshot *snapshot) {
         uint32_t parent = holder_import(snapshot, names, kept, known);
         if (kept != leaf->parent)
             parent = add_child(snapshot, parent, STEP_FIELD, SKIPPED_STEPS);
-        struct holding key = {add_child(snapshot, parent, LEAF_TYPE, leaf->name), holding->stack,
-                              holding->size_class};
+        struct holding key = {.holder = add_child(snapshot, parent, LEAF_TYPE, leaf->name),
+                              .stack = holding->stack,
+                              .size_class = holding->size_class};
         uint32_t *number = memo_at(&saved, key.holder, key.stack, key.size_class);
         if (!*number) {
             VEC_PUSH(snapshot->holdings, key);
@@ -294,8 +312,11 @@ static void save(struct builder *builder, struct snapshot *snapshot) {
 
 void holder_tree_build(const struct namer *namer, const struct named_root *roots,
                        struct best_paths *paths, struct snapshot *snapshot) {
-    struct builder builder = {namer, namer->images->names, paths,
-                              find_dominators(namer, roots, paths), paths->labels};
+    struct builder builder = {.namer = namer,
+                              .names = namer->images->names,
+                              .paths = paths,
+                              .dominators = find_dominators(namer, roots, paths),
+                              .holders = paths->labels};
     hang_blocks(&builder);
     note_others(&builder, roots);
     save(&builder, snapshot);

@@ -46,7 +46,7 @@ static void add_image(struct images *images, const struct remote_memory *memory,
     _Alignas(8) char bytes[HEAD_BYTES];
     if (!remote_memory_read(memory, first->start, bytes, sizeof bytes))
         return;
-    struct elf_file head = {bytes, sizeof bytes};
+    struct elf_file head = {.image = bytes, .size = sizeof bytes};
     struct image image = {.start = first->start, .search = search};
     Elf *elf = elf_file_parse(&head);
     read_segments(&image, elf);
@@ -59,7 +59,8 @@ static void add_image(struct images *images, const struct remote_memory *memory,
     char build_id[BUILD_ID_TEXT_BYTES];
     elf_file_build_id(&head, build_id);
     image.module.path = snapshot_intern(images->names, first->path);
-    image.module.build_id = *build_id ? snapshot_intern(images->names, build_id) : NULL;
+    if (*build_id)
+        image.module.build_id = snapshot_intern(images->names, build_id);
     if (memory->remote->dump)
         find_file_of_core(&image, bytes);
     else
@@ -76,8 +77,9 @@ static bool next_dwarf(void *context, size_t number, struct dwarf_index **dwarf)
 
 struct debug_search images_search_for(const struct remote *remote,
                                       const struct debug_search *chosen) {
-    struct debug_search search =
-        chosen ? *chosen : (struct debug_search){.skips_glibc_lines = true};
+    struct debug_search search = {.skips_glibc_lines = true};
+    if (chosen)
+        search = *chosen;
     if (*remote->root && !search.sysroot)
         search.sysroot = remote->root;
     return search;
@@ -86,7 +88,8 @@ struct debug_search images_search_for(const struct remote *remote,
 struct images *images_open(const struct remote *remote, const struct pointer_map *memory,
                            const struct debug_search *search) {
     struct images *images = must_calloc(1, sizeof *images);
-    *images = (struct images){.memory = memory, types_new(next_dwarf, images), snapshot_new()};
+    *images = (struct images){
+        .memory = memory, .types = types_new(next_dwarf, images), .names = snapshot_new()};
     struct remote_memory heads = remote_memory_open(remote, 0);
     struct maps maps = maps_open(remote->maps_fd);
     struct mapping first = {0};
@@ -131,10 +134,15 @@ struct image *images_find(const struct images *images, uint64_t address) {
     return image && image->start <= address && address < image->end ? image : NULL;
 }
 
+static bool is_image_of(const struct image *image, const struct module *module) {
+    if (module->build_id)
+        return text_same(module->build_id, image->module.build_id);
+    return text_same(module->path, image->module.path);
+}
+
 struct image *images_find_module(const struct images *images, const struct module *module) {
     VEC_EACH (image, images->list)
-        if (module && (module->build_id ? text_same(module->build_id, image->module.build_id)
-                                        : text_same(module->path, image->module.path)))
+        if (module && is_image_of(image, module))
             return image;
     return NULL;
 }
@@ -146,19 +154,25 @@ struct resolver *image_resolver(struct image *image) {
 }
 
 struct dwarf_index *image_dwarf(struct image *image) {
-    return image ? resolver_dwarf(image_resolver(image)) : NULL;
+    if (!image)
+        return NULL;
+    return resolver_dwarf(image_resolver(image));
 }
 
 Dwarf_CFI *image_unwind_table(struct image *image) {
-    if (image && !image->unwind_table)
+    if (!image)
+        return NULL;
+    if (!image->unwind_table)
         image->unwind_table = dwarf_getcfi_elf(resolver_elf(image_resolver(image)));
-    return image ? image->unwind_table : NULL;
+    return image->unwind_table;
 }
 
 /* What a module's file has at `address`, and how much of its segment is left there. */
 static const char *find_in_file(const struct images *images, uint64_t address, size_t *left) {
     struct image *image = images_find(images, address);
-    Elf *elf = image ? resolver_elf(image_resolver(image)) : NULL;
+    if (!image)
+        return NULL;
+    Elf *elf = resolver_elf(image_resolver(image));
     GElf_Phdr segment;
     for (int i = 0; elf && gelf_getphdr(elf, i, &segment); i++) {
         uint64_t offset = address - image->module.bias - segment.p_vaddr;
@@ -174,8 +188,10 @@ static const char *find_in_file(const struct images *images, uint64_t address, s
 
 uint64_t images_read_word(const struct images *images, uint64_t address) {
     uint64_t word = pointer_map_read(images->memory, address);
+    if (word)
+        return word;
     size_t left;
-    const char *bytes = word ? NULL : find_in_file(images, address, &left);
+    const char *bytes = find_in_file(images, address, &left);
     if (bytes && left >= sizeof word)
         memcpy(&word, bytes, sizeof word);
     return word;
@@ -188,22 +204,35 @@ static const char *images_read_text(const struct images *images, uint64_t addres
     return text && memchr(text, 0, left) ? text : NULL;
 }
 
+/* Where the C++ ABI puts things, from the address that an object's vtable pointer has. */
+enum { VTABLE_OFFSET_TO_TOP = -16, VTABLE_TYPE_INFO = -8 };
+
+/* Appends the symbol of the class's name, if the table has one. A stripped file still has that
+ * name, for dynamic_cast. */
+static void add_type_info_symbol(struct buffer *out, const struct images *images, uint64_t table) {
+    enum { TYPE_INFO_NAME = 8 }; /* after the type_info's own vtable pointer */
+    uint64_t info = images_read_word(images, table + VTABLE_TYPE_INFO);
+    if (!info || !images_find(images, images_read_word(images, info)))
+        return;
+    const char *stored = images_read_text(images, images_read_word(images, info + TYPE_INFO_NAME));
+    if (stored && strchr("123456789NSZ*", *stored))
+        buffer_printf(out, "_ZTS%s", stored + (*stored == '*'));
+}
+
 char *images_class_name(const struct images *images, uint64_t table) {
     static const char *const prefixes[] = {"vtable for ", "typeinfo name for "};
     struct image *image = images_find(images, table);
-    if (!image || images_read_word(images, table - 16)) /* the offset of a second base */
+    if (!image ||
+        images_read_word(images, table + VTABLE_OFFSET_TO_TOP)) /* a second base's table */
         return NULL;
     const char *symbol = symbol_table_find(resolver_variables(image_resolver(image)),
-                                           table - 8 - image->module.bias);
-    /* A stripped file still has the name, for dynamic_cast. */
-    uint64_t info = symbol ? 0 : images_read_word(images, table - 8);
-    const char *stored = info && images_find(images, images_read_word(images, info))
-                             ? images_read_text(images, images_read_word(images, info + 8))
-                             : NULL;
+                                           table + VTABLE_TYPE_INFO - image->module.bias);
     struct buffer mangled = {0};
-    if (stored && strchr("123456789NSZ*", *stored))
-        buffer_printf(&mangled, "_ZTS%s", stored + (*stored == '*'));
-    char *name = demangle_on_large_stack(symbol ? symbol : buffer_text(&mangled));
+    if (!symbol) {
+        add_type_info_symbol(&mangled, images, table);
+        symbol = buffer_text(&mangled);
+    }
+    char *name = demangle_on_large_stack(symbol);
     VEC_FREE(mangled);
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (text_starts(name, prefixes[i]))

@@ -11,8 +11,8 @@ struct image {
     uint64_t dynamic, tls_bytes; /* the address of its dynamic section; the size of its TLS block */
     struct elf_file file;        /* may be empty */
     const struct debug_search *search;
-    struct resolver *resolver; /* these two are made on first use */
-    Dwarf_CFI *unwind_table;
+    struct resolver *resolver; /* made by image_resolver, on first use */
+    Dwarf_CFI *unwind_table;   /* made by image_unwind_table, on first use */
 };
 
 struct images {

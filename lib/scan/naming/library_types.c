@@ -12,19 +12,19 @@ static const struct library_rule rules[] = {
     {"shared_ptr<", OWNS_COUNTED},
     {"weak_ptr<", WEAK},
     /* libstdc++ */
-    {"_Hashtable<", OWNS_NODES, 1, 8},
-    {"_Rb_tree<", OWNS_NODES, 1, 32},
-    {"_List_base<", OWNS_NODES, 0, 16},
-    {"_Fwd_list_base<", OWNS_NODES, 0, 8},
+    {"_Hashtable<", OWNS_NODES, .argument = 1, .link_bytes = 8},
+    {"_Rb_tree<", OWNS_NODES, .argument = 1, .link_bytes = 32},
+    {"_List_base<", OWNS_NODES, .link_bytes = 16},
+    {"_Fwd_list_base<", OWNS_NODES, .link_bytes = 8},
     {"_Sp_counted_ptr<", OWNS},
     {"_Sp_counted_deleter<", OWNS},
     {"__aligned_buffer<", STORAGE},
     {"__aligned_membuf<", STORAGE},
     /* libc++ */
-    {"__hash_table<", OWNS_NODES, 0, 16},
-    {"__tree<", OWNS_NODES, 0, 32},
-    {"__list_imp<", OWNS_NODES, 0, 16},
-    {"__forward_list_base<", OWNS_NODES, 0, 8},
+    {"__hash_table<", OWNS_NODES, .link_bytes = 16},
+    {"__tree<", OWNS_NODES, .link_bytes = 32},
+    {"__list_imp<", OWNS_NODES, .link_bytes = 16},
+    {"__forward_list_base<", OWNS_NODES, .link_bytes = 8},
     {"__shared_ptr_pointer<", OWNS},
     /* Rust */
     {"RawVec<", OWNS_ARRAY},
@@ -60,13 +60,14 @@ const char *library_object_inside(const char *name, uint32_t *offset) {
 
 struct type *library_type_made_by(struct types *types, struct dwarf_index *dwarf,
                                   const struct dwarf_level *level, bool is_first) {
-    const char *name = level->own_name ? level->own_name : "",
-               *file = level->file ? level->file : "";
+    const char *name = text_or(level->own_name, "");
+    const char *file = text_or(level->file, "");
     if (!strcmp(name, "allocate"))
         return type_target(types, types_of(types, dwarf, level->die));
     bool makes_function = is_first && text_starts(name, "_M_create<");
-    if (!makes_function && !(is_first && text_starts(name, "make_unique<")) &&
-        !(text_starts(name, "new<") && text_ends(file, "/boxed.rs")) && !strstr(file, "/raw_vec"))
+    bool makes_unique = is_first && text_starts(name, "make_unique<");
+    bool makes_box = text_starts(name, "new<") && text_ends(file, "/boxed.rs");
+    if (!makes_function && !makes_unique && !makes_box && !strstr(file, "/raw_vec"))
         return NULL;
     struct type *type = types_argument_of(types, dwarf, level->die, 0);
     if (type && (type->kind == TYPE_ARRAY || (makes_function && type->kind == TYPE_POINTER)))
@@ -78,9 +79,19 @@ const char *library_name_made_by(const char *function) {
     static const char *const classes[] = {"std::__new_allocator<", "__gnu_cxx::new_allocator<",
                                           "std::__1::allocator<", "std::vector<",
                                           "std::__1::vector<"};
-    function += text_starts(function, "void ") ? strlen("void ") : 0;
+    if (text_starts(function, "void "))
+        function += strlen("void ");
     for (size_t i = 0; i < COUNT_OF(classes); i++)
         if (text_starts(function, classes[i]))
             return function + strlen(classes[i]);
     return NULL;
+}
+
+struct type *library_unwrap(struct types *types, struct type *type) {
+    if (!type)
+        return NULL;
+    const struct library_rule *rule = library_rule_for(type);
+    if (rule && rule->role == STORAGE)
+        return type_argument(types, type, 0);
+    return type;
 }

@@ -5,12 +5,12 @@
 
 enum library_role {
     OWNS,         /* what its pointers point to */
-    OWNS_TEXT,    /* the same, and its other bytes are no pointers */
-    OWNS_QUEUE,   /* the same, but the slots that it has let go of keep their pointers */
+    OWNS_TEXT,    /* what its pointers point to; its other bytes are no pointers */
+    OWNS_QUEUE,   /* what its pointers point to, where slots that it has let go of keep theirs */
     OWNS_COUNTED, /* shared_ptr, whose object may be inside its control block */
     OWNS_VECTOR,  /* its first pointer is the start of its array, and the second the end */
     OWNS_ARRAY,   /* of its argument, whatever type its pointer has */
-    OWNS_TABLE,   /* the same, but its pointer is to the array's end */
+    OWNS_TABLE,   /* an array of its argument, to whose end its pointer is */
     OWNS_NODES,   /* each with links, and then its argument */
     WEAK,
     STORAGE, /* bytes that hold its argument */
@@ -33,5 +33,7 @@ const char *library_object_inside(const char *name, uint32_t *offset);
  * library that is known to. `is_first` says that it called the allocator itself. */
 struct type *library_type_made_by(struct types *types, struct dwarf_index *dwarf,
                                   const struct dwarf_level *level, bool is_first);
-/* The same from a demangled name alone: where the type's name starts in it, or NULL. */
+/* Where a function's demangled name has the name of the type that it allocates, or NULL. */
 const char *library_name_made_by(const char *function);
+/* What `type` stands for, if it is only room for another; else `type`, which may be NULL. */
+struct type *library_unwrap(struct types *types, struct type *type);

@@ -9,8 +9,9 @@ enum ownership links_ownership(struct link link, uint64_t into) {
         return into ? OWNS_NOT : OWNS_SURELY;
     if (link.kind == LINK_DATA || link.is_spare)
         return OWNS_PERHAPS;
-    return into && (link.kind == LINK_UNTYPED || link.kind == LINK_OWNING) ? OWNS_PERHAPS
-                                                                           : OWNS_SURELY;
+    if (into && (link.kind == LINK_UNTYPED || link.kind == LINK_OWNING))
+        return OWNS_PERHAPS;
+    return OWNS_SURELY;
 }
 
 void links_note_pair(struct linker *linker, struct link link, uint32_t block, uint64_t first,
@@ -27,7 +28,8 @@ void links_note_pair(struct linker *linker, struct link link, uint32_t block, ui
 static bool looks_like_struct(const struct graph *graph, uint32_t block) {
     if (graph->blocks.items[block].size > LARGEST_STRUCT_BYTES)
         return false;
-    uint64_t last_stack = UINT64_MAX, own_stack = graph->blocks.items[block].stack;
+    uint64_t own_stack = graph->blocks.items[block].stack;
+    uint64_t last_stack = UINT64_MAX;
     uint32_t last = NO_BLOCK;
     GRAPH_EACH_EDGE (edge, graph, block) {
         if (!edge_has_block(edge) || edge->into || edge->to == last)
@@ -43,11 +45,11 @@ static bool looks_like_struct(const struct graph *graph, uint32_t block) {
 struct link_walk links_of(struct linker *linker, uint32_t block, uint32_t shape) {
     const struct graph *graph = linker->graph;
     struct link_walk walk = {.linker = linker,
-                             block,
-                             shape,
-                             graph->edges + graph->first_edges[block],
-                             graph->edges + graph->first_edges[block + 1],
-                             block_types_size(linker->types, block, shape),
+                             .block = block,
+                             .shape = shape,
+                             .next = graph->edges + graph->first_edges[block],
+                             .end = graph->edges + graph->first_edges[block + 1],
+                             .size = block_types_size(linker->types, block, shape),
                              .extent = UINT64_MAX};
     const struct shape *known = shapes_at(linker->shapes, shape);
     if (known->form == FORM_ARRAY || !known->element)
@@ -59,6 +61,13 @@ struct link_walk links_of(struct linker *linker, uint32_t block, uint32_t shape)
     return walk;
 }
 
+/* For a link that lies past a vector's end. A block with no type only looks like a vector. */
+static enum link_kind kind_past_extent(const struct link_walk *walk) {
+    if (walk->link.kind == LINK_UNTYPED && !shapes_at(walk->linker->shapes, walk->shape)->element)
+        return LINK_DATA;
+    return LINK_IDLE;
+}
+
 bool links_next(struct link_walk *walk) {
     const struct graph *graph = walk->linker->graph;
     while (walk->next < walk->end) {
@@ -66,21 +75,20 @@ bool links_next(struct link_walk *walk) {
         walk->offset += (uint64_t)edge->gap * 8;
         if (!edge_has_block(edge))
             continue;
-        walk->link = walk->shape ? shapes_link(walk->linker->shapes, walk->shape, walk->size,
-                                               walk->offset, graph->blocks.items[edge->to].size)
-                                 : (struct link){.kind = LINK_UNTYPED};
+        if (walk->shape)
+            walk->link = shapes_link(walk->linker->shapes, walk->shape, walk->size, walk->offset,
+                                     graph->blocks.items[edge->to].size);
+        else
+            walk->link = (struct link){.kind = LINK_UNTYPED};
         if (walk->offset >= walk->extent)
-            /* With no type, it only looks like a vector. */
-            walk->link.kind = walk->link.kind == LINK_UNTYPED &&
-                                      !shapes_at(walk->linker->shapes, walk->shape)->element
-                                  ? LINK_DATA
-                                  : LINK_IDLE;
+            walk->link.kind = kind_past_extent(walk);
         else if (walk->next < walk->end && walk->next->gap == 1 && walk->next->to == edge->to)
             links_note_pair(walk->linker, walk->link, edge->to, edge->into, walk->next->into);
         /* A short string points into its own block. Only a count makes that a cycle. */
-        edge->ownership = edge->to == walk->block && walk->link.kind != LINK_COUNTED
-                              ? OWNS_NOT
-                              : links_ownership(walk->link, edge->into);
+        if (edge->to == walk->block && walk->link.kind != LINK_COUNTED)
+            edge->ownership = OWNS_NOT;
+        else
+            edge->ownership = links_ownership(walk->link, edge->into);
         return true;
     }
     return false;

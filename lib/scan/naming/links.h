@@ -2,7 +2,7 @@
 #pragma once
 #include "scan/naming/block_types.h"
 
-/* Empty when zeroed, but for the first three. */
+/* The caller sets `graph`, `shapes` and `types`, and zeroes the rest. */
 struct linker {
     struct graph *graph;
     struct shapes *shapes;
@@ -15,8 +15,8 @@ struct linker {
 
 /* Goes through the edges of one block that lead to blocks. */
 struct link_walk {
-    struct edge *edge; /* these two are the latest */
-    struct link link;
+    struct edge *edge; /* the one that links_next has just reached */
+    struct link link;  /* what `edge` means */
     struct linker *linker;
     uint32_t block, shape;
     struct edge *next, *end;

@@ -18,7 +18,8 @@ struct root_namer {
 
 /* Rust's thread_local! hides its variable in closures and constants of its own. */
 static void add_variable_name(struct buffer *out, const char *symbol) {
-    char *name = demangle_on_large_stack(symbol), *hidden = strstr(name, "::{");
+    char *name = demangle_on_large_stack(symbol);
+    char *hidden = strstr(name, "::{");
     if (hidden && (strstr(name, "::__") || text_ends(name, "VAL") || strstr(name, "VAL::h")))
         *hidden = 0;
     hidden = strstr(name, "::__getit");
@@ -32,29 +33,37 @@ static void add_type_and_line(struct root_namer *names, struct image *image, uin
                               struct holder *root, struct place *place) {
     struct types *types = names->namer->images->types;
     struct dwarf_index *dwarf = image_dwarf(image);
+    if (!dwarf)
+        return;
     const struct static_variable *found =
-        dwarf ? catalogue_variable_before(types_catalogue(types, dwarf), address) : NULL;
-    struct type *type = found ? types_of(types, dwarf, found->die) : NULL;
-    if (!type ||
-        address - found->piece.value >= (found->piece.size ? found->piece.size : type->size))
+        catalogue_variable_before(types_catalogue(types, dwarf), address);
+    if (!found)
+        return;
+    struct type *type = types_of(types, dwarf, found->die);
+    if (!type)
+        return;
+    uint64_t size = found->piece.size ? found->piece.size : type->size;
+    if (address - found->piece.value >= size)
         return;
     Dwarf_Die die = found->die;
     int line = 0;
     dwarf_decl_line(&die, &line);
-    root->file = line ? dwarf_index_declaring_file(die) : NULL;
+    if (line)
+        root->file = dwarf_index_declaring_file(die);
     root->line = (uint32_t)line;
     place->type = type;
     place->offset = found->piece.start + address - found->piece.value;
 }
 
-/* The variable at `address` of a module, whose root is at `place.start`. */
+/* The variable at `address` of a module. The root that is in it is at `at` in the process. */
 static struct place find_variable(struct root_namer *names, struct image *image, uint64_t address,
                                   uint64_t at) {
     const struct symbol_table *symbols = resolver_variables(image_resolver(image));
     const struct span *symbol = spans_find(&symbols->spans, address, NULL);
     struct holder root = {.kind = address >= THREAD_LOCAL_BASE ? ROOT_TLS : ROOT_GLOBAL,
                           .module = text_basename(image->module.path)};
-    struct place place = {at, at + 8, .rank = symbol ? RANK_GLOBAL : RANK_UNNAMED_GLOBAL};
+    struct place place = {
+        .start = at, .end = at + 8, .rank = symbol ? RANK_GLOBAL : RANK_UNNAMED_GLOBAL};
     names->text.count = 0;
     if (symbol) {
         add_variable_name(&names->text, symbol_table_find(symbols, address));
@@ -89,7 +98,10 @@ static struct place find_mapping(struct root_namer *names, uint64_t at) {
     } else if (area->use == USE_FILE) {
         root.name = "a mapped file";
     }
-    return (struct place){at, area->end, holder_add(namer->images->names, root), RANK_ANONYMOUS};
+    return (struct place){.start = at,
+                          .end = area->end,
+                          .holder = holder_add(namer->images->names, root),
+                          .rank = RANK_ANONYMOUS};
 }
 
 /* Neighbours with no symbol whose blocks have one stack are taken for one array. */
@@ -104,11 +116,12 @@ static struct place find_place(struct root_namer *names, const struct root *root
     const struct graph *graph = names->namer->graph;
     uint64_t at = root->place;
     struct place place;
-    if (thread_places_find(&names->threads, at, graph->addresses.items[root->to] + root->into,
-                           &place))
-        return place.tls_image
-                   ? find_variable(names, place.tls_image, THREAD_LOCAL_BASE + at - place.start, at)
-                   : place;
+    uint64_t value = graph->addresses.items[root->to] + root->into;
+    if (thread_places_find(&names->threads, at, value, &place)) {
+        if (place.tls_image)
+            return find_variable(names, place.tls_image, THREAD_LOCAL_BASE + at - place.start, at);
+        return place;
+    }
     if (at - names->last.start < names->last.end - names->last.start)
         return names->last;
     struct image *image = images_find(names->namer->images, at);
@@ -116,25 +129,41 @@ static struct place find_place(struct root_namer *names, const struct root *root
         !spans_find(&resolver_variables(image_resolver(image))->spans, at - image->module.bias,
                     NULL))
         return names->last;
-    return names->last = image ? find_variable(names, image, at - image->module.bias, at)
-                               : find_mapping(names, at);
+    if (image)
+        names->last = find_variable(names, image, at - image->module.bias, at);
+    else
+        names->last = find_mapping(names, at);
+    return names->last;
+}
+
+/* The innermost element of an array, with `*offset` made an offset in that; any other type as it
+ * is. */
+static struct type *element_at(struct types *types, struct type *whole, uint64_t *offset) {
+    struct type *type = whole;
+    while (type && type->kind == TYPE_ARRAY) {
+        type = type_target(types, type);
+        if (!type || !type->size || type->size >= whole->size)
+            break;
+        *offset %= type->size;
+    }
+    return type;
 }
 
 static struct named_root name_root(struct root_namer *names, const struct root *root) {
     struct shapes *shapes = names->namer->shapes;
     struct place place = find_place(names, root);
-    uint64_t offset =
-        place.offset + (root->place & PLACE_IN_REGISTERS ? 0 : root->place - place.start);
-    struct named_root named = {place.holder, place.rank, {.kind = LINK_UNTYPED}, place.distance};
-    struct type *type = place.type;
-    while (type && type->kind == TYPE_ARRAY &&
-           (type = type_target(names->namer->images->types, type)) && type->size &&
-           type->size < place.type->size)
-        offset %= type->size;
+    uint64_t offset = place.offset;
+    if (!(root->place & PLACE_IN_REGISTERS))
+        offset += root->place - place.start;
+    struct named_root named = {.holder = place.holder,
+                               .rank = place.rank,
+                               .link = {.kind = LINK_UNTYPED},
+                               .distance = place.distance};
+    struct type *type = element_at(names->namer->images->types, place.type, &offset);
     if (type && type->size)
-        named.link =
-            shapes_link(shapes, shapes_add(shapes, (struct shape){type, .form = FORM_ONE}),
-                        type->size, offset, names->namer->graph->blocks.items[root->to].size);
+        named.link = shapes_link(
+            shapes, shapes_add(shapes, (struct shape){.element = type, .form = FORM_ONE}),
+            type->size, offset, names->namer->graph->blocks.items[root->to].size);
     if (!place.variable && !(place.has_offsets && !type))
         return named;
     names->text.count = 0;
@@ -147,7 +176,7 @@ static struct named_root name_root(struct root_namer *names, const struct root *
 }
 
 struct named_root *root_names_find(const struct namer *namer) {
-    struct root_namer names = {namer};
+    struct root_namer names = {.namer = namer};
     thread_places_list(&names.threads, namer);
     struct named_root *named = must_calloc(namer->graph->roots.count, sizeof *named);
     for (size_t i = 0; i < namer->graph->roots.count; i++)

@@ -8,6 +8,7 @@
 #include "symbols/scopes.h"
 
 #include <dwarf.h>
+#include <sys/param.h>
 
 struct lister {
     struct thread_places *places;
@@ -24,16 +25,18 @@ static void add_place(struct thread_places *places, struct spans *spans, struct 
 static uint32_t add_holder(const struct lister *lister, const struct frame *frame) {
     struct snapshot *names = lister->namer->images->names;
     struct buffer name = {0};
-    buffer_printf(&name, "thread %s%s", lister->thread->name, frame ? ": " : "");
-    if (frame && frame->function)
-        name_add_short(&name, frame->function);
-    else if (frame)
-        buffer_add_text(&name, text_basename(frame_module(names, frame)->path));
-    uint32_t holder = holder_add(
-        names,
-        (struct holder){.kind = ROOT_STACK,
-                        .name = buffer_text(&name),
-                        .module = frame ? text_basename(frame_module(names, frame)->path) : NULL});
+    struct holder root = {.kind = ROOT_STACK};
+    buffer_printf(&name, "thread %s", lister->thread->name);
+    if (frame) {
+        root.module = text_basename(frame_module(names, frame)->path);
+        buffer_add_text(&name, ": ");
+        if (frame->function)
+            name_add_short(&name, frame->function);
+        else
+            buffer_add_text(&name, root.module);
+    }
+    root.name = buffer_text(&name);
+    uint32_t holder = holder_add(names, root);
     VEC_FREE(name);
     return holder;
 }
@@ -44,7 +47,9 @@ static uint64_t frame_base_of(const struct call_frame *frame, Dwarf_Die function
     if (!dwarf_attr(&function, DW_AT_frame_base, &attribute) ||
         !location_pieces(&attribute, pc, base))
         return 0;
-    return base->kind == PIECE_IN_FRAME ? frame->end : frame->registers[base->reg] + base->value;
+    if (base->kind == PIECE_IN_FRAME)
+        return frame->end;
+    return frame->registers[base->reg] + base->value;
 }
 
 /* `place` has its holder, and the frame's base for its start. */
@@ -92,8 +97,9 @@ static uint32_t add_frame(const struct lister *lister, const struct call_frame *
                                        .module = snapshot_add_module(images->names, image->module)},
                         &functions);
     size_t count = 0;
-    const struct dwarf_level *levels =
-        image_dwarf(image) ? dwarf_index_find(image_dwarf(image), pc, &count) : NULL;
+    const struct dwarf_level *levels = NULL;
+    if (image_dwarf(image))
+        levels = dwarf_index_find(image_dwarf(image), pc, &count);
     uint32_t outermost = 0;
     for (size_t level = 0; level < functions.count; level++) {
         const struct frame *function =
@@ -102,9 +108,9 @@ static uint32_t add_frame(const struct lister *lister, const struct call_frame *
             continue;
         struct place place = {.holder = add_holder(lister, function),
                               .rank = RANK_LOCAL,
-                              .distance =
-                                  distance < DISTANCE_LIMIT ? (uint32_t)distance : DISTANCE_LIMIT};
-        outermost = outermost ? outermost : place.holder;
+                              .distance = (uint32_t)MIN(distance, DISTANCE_LIMIT)};
+        if (!outermost)
+            outermost = place.holder;
         if (level >= count || !levels[level].die.addr)
             continue;
         place.start = frame_base_of(frame, levels->die, pc);
@@ -122,10 +128,14 @@ static void add_frames(const struct lister *lister) {
     struct call_frames frames = call_frames_of(lister->namer->images, &lister->thread->registers);
     for (size_t i = frames.count; i--;) {
         uint32_t holder = add_frame(lister, &frames.items[i], frames.count - i);
-        lister->own->holder = holder ? holder : lister->own->holder;
+        if (holder)
+            lister->own->holder = holder;
         add_place(lister->places, &lister->places->frames,
-                  (struct place){frames.items[i].start, frames.items[i].end, lister->own->holder,
-                                 RANK_ANONYMOUS, .thread = lister->places->threads.count - 1});
+                  (struct place){.start = frames.items[i].start,
+                                 .end = frames.items[i].end,
+                                 .holder = lister->own->holder,
+                                 .rank = RANK_ANONYMOUS,
+                                 .thread = lister->places->threads.count - 1});
     }
     VEC_FREE(frames);
 }
@@ -155,33 +165,36 @@ static void add_tls_block(const struct lister *lister, struct image *image, uint
             graph_add_root(graph, at.address, at.value);
     }
     add_place(lister->places, &lister->places->variables,
-              (struct place){start, start + image->tls_bytes, .tls_image = image});
+              (struct place){.start = start, .end = start + image->tls_bytes, .tls_image = image});
 }
 
 static void add_storage(const struct lister *lister, const struct address_list *modules) {
     const struct namer *namer = lister->namer;
-    uint64_t thread_pointer = lister->thread->registers.thread_pointer,
-             descriptor = thread_pointer + (uint64_t)processor.descriptor_offset;
+    uint64_t thread_pointer = lister->thread->registers.thread_pointer;
+    uint64_t descriptor = thread_pointer + (uint64_t)processor.descriptor_offset;
     size_t number = 0;
     VEC_EACH (dynamic, *modules) {
         struct image *image = images_find(namer->images, *dynamic);
-        uint64_t start = image && image->tls_bytes ? glibc_find_tls_block(&namer->process->pointers,
-                                                                          thread_pointer, ++number)
-                                                   : 0;
+        if (!image || !image->tls_bytes)
+            continue;
+        number++;
+        uint64_t start = glibc_find_tls_block(&namer->process->pointers, thread_pointer, number);
         if (start)
             add_tls_block(lister, image, start);
     }
     struct holder keys = {.kind = ROOT_TLS, .name = "pthread keys and descriptors"};
     add_place(lister->places, &lister->places->variables,
-              (struct place){descriptor, descriptor + GLIBC_DESCRIPTOR_BYTES,
-                             holder_add(namer->images->names, keys), RANK_LOCAL});
+              (struct place){.start = descriptor,
+                             .end = descriptor + GLIBC_DESCRIPTOR_BYTES,
+                             .holder = holder_add(namer->images->names, keys),
+                             .rank = RANK_LOCAL});
 }
 
 void thread_places_list(struct thread_places *places, const struct namer *namer) {
     const struct stopped_process *process = namer->process;
     struct address_list modules = list_loaded_modules(namer);
     VEC_EACH (thread, process->threads) {
-        struct lister lister = {places, namer, thread};
+        struct lister lister = {.places = places, .namer = namer, .thread = thread};
         uint32_t whole = add_holder(&lister, NULL);
         VEC_PUSH(places->threads, (struct thread_place){whole});
         lister.own = &places->threads.items[places->threads.count - 1];
@@ -190,7 +203,10 @@ void thread_places_list(struct thread_places *places, const struct namer *namer)
         const struct area *area = layout_area_after(&process->layout, thread->registers.live_stack);
         if (area < process->layout.items + process->layout.count && area->use == USE_STACK)
             add_place(places, &places->stacks,
-                      (struct place){area->start, area->end, whole, RANK_ANONYMOUS});
+                      (struct place){.start = area->start,
+                                     .end = area->end,
+                                     .holder = whole,
+                                     .rank = RANK_ANONYMOUS});
     }
     spans_sort(&places->variables);
     spans_sort(&places->frames);
@@ -211,6 +227,13 @@ static bool find_by_value(const struct thread_place *thread, uint64_t value, uin
     return false;
 }
 
+static bool find_in_spans(const struct spans *spans, uint64_t address, struct place *found) {
+    const struct span *span = spans_find(spans, address, NULL);
+    if (span)
+        *found = *(const struct place *)span->item;
+    return span;
+}
+
 bool thread_places_find(const struct thread_places *places, uint64_t root_place, uint64_t value,
                         struct place *found) {
     if (root_place & PLACE_IN_REGISTERS) {
@@ -219,15 +242,13 @@ bool thread_places_find(const struct thread_places *places, uint64_t root_place,
         find_by_value(thread, value, root_place, found);
         return true;
     }
-    const struct span *span = spans_find(&places->variables, root_place, NULL);
-    if (!span && (span = spans_find(&places->frames, root_place, NULL)) &&
-        find_by_value(&places->threads.items[((const struct place *)span->item)->thread], value,
-                      root_place, found))
+    if (find_in_spans(&places->variables, root_place, found))
         return true;
-    span = span ? span : spans_find(&places->stacks, root_place, NULL);
-    if (span)
-        *found = *(const struct place *)span->item;
-    return span;
+    if (find_in_spans(&places->frames, root_place, found)) {
+        find_by_value(&places->threads.items[found->thread], value, root_place, found);
+        return true;
+    }
+    return find_in_spans(&places->stacks, root_place, found);
 }
 
 void thread_places_release(struct thread_places *places) {

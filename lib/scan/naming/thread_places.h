@@ -1,7 +1,7 @@
 /* thread_places.h: what the threads of a process have where: frames, local variables and
  * thread-local storage. */
 #pragma once
-#include "scan/naming/root_names.h"
+#include "scan/naming/namer.h"
 
 /* Memory that has one name. */
 struct place {
@@ -9,11 +9,11 @@ struct place {
     uint32_t holder;
     enum root_rank rank;
     const char *variable;    /* if it is a local one */
-    struct type *type;       /* or NULL */
+    struct type *type;       /* NULL if it is not known */
     uint64_t offset;         /* of `start` in the variable */
     size_t thread;           /* of a frame */
     uint32_t distance;       /* of a variable from the outermost frame */
-    bool has_offsets;        /* they are worth showing, where there is no type */
+    bool has_offsets;        /* offsets in it are worth showing, where there is no type */
     struct image *tls_image; /* if it is a module's TLS block, whose variables name it instead */
 };
 

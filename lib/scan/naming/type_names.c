@@ -24,9 +24,10 @@ static void add_without_namespaces(struct buffer *out, const char *name) {
     static const char *const unwritten[] = {"__cxx11::", "__1::", "(anonymous namespace)::", NULL};
     for (const char *at = name; *at;) {
         size_t length = prefix_among(at, unwritten);
-        if (!length)
-            buffer_add_byte(out, *at);
-        at += length ? length : 1;
+        if (length)
+            at += length;
+        else
+            buffer_add_byte(out, *at++);
     }
 }
 
@@ -58,7 +59,8 @@ void type_name_add_short(struct buffer *out, const char *name) {
             buffer_add_text(out, "string");
         }
     }
-    buffer_add_text(out, *at ? "…" : "");
+    if (*at)
+        buffer_add_text(out, "…");
     VEC_FREE(plain);
 }
 
