@@ -15,7 +15,8 @@ static void offer(const char *begun, const char *prefix, const char *word) {
 }
 
 static void offer_values(const char *begun, const char *option) {
-    static const char *const choices[][9] = {
+    static const char *const choices[][10] = {
+        /* each row ends with NULL */
         {"--by", "function", "file", "module", "thread", "process", "holder", "type", "size"},
         {"--children", "auto", "all", "none"},
         {"--unwind", "fast", "libunwind", "verify"},

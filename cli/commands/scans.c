@@ -1,4 +1,5 @@
 /* The commands that make a scan, or show a saved one: leaks, holders and inspect. */
+#include "client/scans.h"
 #include "base/text.h"
 #include "cli/args/operands.h"
 #include "cli/args/processes.h"
@@ -9,6 +10,7 @@
 #include "formats/massif_write.h"
 #include "remote/core.h"
 #include "report/analysis/holder_rows.h"
+#include "report/analysis/view_result.h"
 #include "sources/source.h"
 
 #include <string.h>
@@ -23,7 +25,7 @@ static void notify(const char *text) {
 static void draw_inspection(struct snapshot *snapshot, struct buffer *massif) {
     struct sheet *sheet = sheet_new(snapshot, NULL);
     holder_rows_split(sheet, BY_HOLDER, &(struct error){0});
-    struct sheet *drawn = holder_rows_as_stacks(sheet, &(struct filter){0});
+    struct sheet *drawn = view_holders_as_stacks(sheet, &(struct filter){0});
     massif_write(drawn->snapshot, massif);
     sheet_free(drawn);
     sheet_free(sheet);

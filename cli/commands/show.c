@@ -57,7 +57,7 @@ static bool regroup(const struct view *view, struct sheet **sides, size_t count,
     if (view->grouping != BY_THREAD && view->grouping != BY_PROCESS)
         return true;
     const struct snapshot *later = sides[count - 1]->snapshot;
-    if (count > 1 && !compare_is_one_run(sides[0]->snapshot, later))
+    if (count > 1 && !snapshots_are_of_one_run(sides[0]->snapshot, later))
         later = NULL;
     bool is_by_thread = view->grouping == BY_THREAD;
     for (size_t i = 0; i < count; i++) {

@@ -54,7 +54,7 @@ static INLINE uint64_t word_at(const struct ring_reader *reader, uint64_t positi
 /* Both counts only rise, so their sum changes whenever either does. */
 static INLINE uint32_t site_key(const struct ring_reader *reader, const struct heap *heap,
                                 uint32_t entry) {
-    return reader->thread_serial + heap->sites.sweeps * SERIAL_STEP + entry;
+    return reader->thread_serial + heap->sites.purges * SERIAL_STEP + entry;
 }
 
 static INLINE enum outcome allocate(struct ring_reader *reader, struct heap *heap, uint64_t address,

@@ -16,14 +16,14 @@ enum {
     SITE_INDEX_BYTES = 28,
     /* As 1/N of the limit: */
     SLACK_PART = 8, /* the growth that may bring the next fold; with less room, the table is full */
-    SWEEP_GAIN_PART = 4, /* the room that a sweep of the sites must leave, to spare us a fold */
+    PURGE_GAIN_PART = 4, /* the room that a purge of the sites must leave, to spare us a fold */
     RANK_AT_PEAK = 65,   /* the ranks below are the number of bits in a stack's count of calls */
     RANK_KEPT,
 };
 
 size_t folding_snapshot_bytes(const struct model *model) {
     return stack_table_in_use(&model->heap.stacks) * SNAPSHOT_BYTES_PER_STACK +
-           model->heap.sites.kept_by_sweep * SNAPSHOT_BYTES_PER_SITE;
+           model->heap.sites.kept_by_purge * SNAPSHOT_BYTES_PER_SITE;
 }
 
 size_t folding_bytes(const struct model *model) {
@@ -38,8 +38,8 @@ bool folding_is_due(struct model *model, size_t limit_bytes) {
     size_t bytes = folding_bytes(model);
     if (bytes <= limit_bytes || bytes <= model->folding.bytes_after + limit_bytes / SLACK_PART)
         return false;
-    sites_sweep(&model->heap.sites);
-    return folding_bytes(model) > limit_bytes - limit_bytes / SWEEP_GAIN_PART;
+    sites_purge(&model->heap.sites);
+    return folding_bytes(model) > limit_bytes - limit_bytes / PURGE_GAIN_PART;
 }
 
 static uint8_t rank_of(const struct heap *heap, const struct heap_stack *stack) {

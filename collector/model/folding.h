@@ -15,7 +15,7 @@
 size_t folding_snapshot_bytes(const struct model *model);
 /* What the stacks take now, plus folding_snapshot_bytes. */
 size_t folding_bytes(const struct model *model);
-/* It first tries whether a sweep of the sites is enough, which loses nothing. */
+/* It first tries whether a purge of the sites is enough, which loses nothing. */
 bool folding_is_due(struct model *model, size_t limit_bytes);
 uint32_t *folding_begin(struct model *model);
 struct stable_array folding_finish(struct model *model, size_t limit_bytes, uint32_t *numbers);

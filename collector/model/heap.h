@@ -50,7 +50,7 @@ uint32_t heap_stack_at(struct heap *heap, uint32_t path, enum entry_point entry,
 /* Adds the figures of a stack of malloc's that has no live block and no site to another's, and
  * removes it. */
 void heap_merge_stack(struct heap *heap, uint32_t from, uint32_t to);
-/* Valid until that thread ends, or the next sweep of the sites. */
+/* Valid until that thread ends, or the next purge of the sites. */
 uint32_t heap_site(struct heap *heap, uint32_t thread, uint32_t path, enum entry_point entry);
 
 void heap_alloc(struct heap *heap, uint64_t address, uint64_t size, uint32_t site);

@@ -133,7 +133,7 @@ static uint32_t new_site(struct sites *sites, const struct age_clock *clock, uin
     return id;
 }
 
-static void sweep_thread(struct sites *sites, struct model_thread *thread) {
+static void purge_thread(struct sites *sites, struct model_thread *thread) {
     size_t kept = 0;
     index_release(&thread->site_by_stack);
     VEC_EACH (id, thread->sites) {
@@ -145,9 +145,9 @@ static void sweep_thread(struct sites *sites, struct model_thread *thread) {
     thread->sites.count = kept;
 }
 
-void sites_sweep(struct sites *sites) {
+void sites_purge(struct sites *sites) {
     VEC_EACH (thread, sites->threads)
-        sweep_thread(sites, thread);
+        purge_thread(sites, thread);
     VEC_EACH (first, sites->first_parked) {
         for (uint32_t *link = first; *link;) {
             uint32_t id = *link;
@@ -157,8 +157,8 @@ void sites_sweep(struct sites *sites) {
                 link = &sites->list.items[id - 1].next_parked;
         }
     }
-    sites->kept_by_sweep = sites_in_use(sites);
-    sites->sweeps++;
+    sites->kept_by_purge = sites_in_use(sites);
+    sites->purges++;
 }
 
 NOINLINE uint32_t sites_find_or_add(struct sites *sites, const struct age_clock *clock,
@@ -168,11 +168,11 @@ NOINLINE uint32_t sites_find_or_add(struct sites *sites, const struct age_clock 
     INDEX_EACH (id, &owner->site_by_stack, hash)
         if (sites->list.items[id].stack == stack)
             return id;
-    /* Most sites soon hold nothing. Their number at least doubles between sweeps, which pays for
+    /* Most sites soon hold nothing. Their number at least doubles between purges, which pays for
      * them. */
-    enum { FEWEST_WORTH_A_SWEEP = 1 << 16 };
-    if (sites_in_use(sites) >= 2 * sites->kept_by_sweep + FEWEST_WORTH_A_SWEEP)
-        sites_sweep(sites);
+    enum { FEWEST_WORTH_A_PURGE = 1 << 16 };
+    if (sites_in_use(sites) >= 2 * sites->kept_by_purge + FEWEST_WORTH_A_PURGE)
+        sites_purge(sites);
     uint32_t id = new_site(sites, clock, stack, thread);
     index_add(&owner->site_by_stack, hash, id);
     VEC_PUSH(owner->sites, id);

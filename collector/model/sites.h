@@ -28,8 +28,8 @@ struct model_thread {
 struct sites {
     VEC(struct site) list;
     VEC(struct model_thread) threads;
-    uint32_t sweeps; /* how often the sites with no live block have been dropped */
-    size_t kept_by_sweep;
+    uint32_t purges; /* how often the sites with no live block have been dropped */
+    size_t kept_by_purge;
     VEC(uint32_t) running;      /* from here on, this module's own */
     VEC(uint32_t) first_parked; /* by stack: a site, from 1 */
     VEC(uint32_t) spare;
@@ -46,13 +46,13 @@ void sites_name_thread(struct sites *sites, uint32_t tid, const char *name, bool
 /* In a forked child, which has none of its parent's threads. */
 void sites_end_all_threads(struct sites *sites);
 
-/* The result is valid until that thread ends, or the next sweep. This call may itself sweep. */
+/* The result is valid until that thread ends, or the next purge. This call may itself purge. */
 uint32_t sites_find_or_add(struct sites *sites, const struct age_clock *clock, uint32_t thread,
                            uint32_t stack);
 /* True if it had no live block, and is gone. */
 bool sites_drop_if_empty(struct sites *sites, uint32_t site);
 /* Drops every site that has no live block. */
-void sites_sweep(struct sites *sites);
+void sites_purge(struct sites *sites);
 void sites_release(struct sites *sites);
 
 static inline size_t sites_in_use(const struct sites *sites) {

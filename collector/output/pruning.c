@@ -257,8 +257,10 @@ static void add_directories(struct survey *survey) {
     if (fd < 0)
         return;
     DIR *folder = fdopendir(fd);
-    if (!folder)
+    if (!folder) {
+        close(fd);
         return;
+    }
     for (const struct dirent *file; (file = readdir(folder));)
         if (text_starts(file->d_name, "mtrace."))
             add_directory(survey, file->d_name);

@@ -98,6 +98,8 @@ static int open_entry(int folder_fd, const char *name, bool is_peers, struct err
     int fd = openat(folder_fd, name, flags);
     if (fd < 0 || fstat(fd, &opened)) {
         explain_errno(err);
+        if (fd >= 0)
+            close(fd);
         return -1;
     }
     /* It is judged again, as it may have been replaced meanwhile. Collectors do that. */

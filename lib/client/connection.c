@@ -5,7 +5,6 @@
 #include "base/proc.h"
 #include "base/pulse.h"
 #include "base/text.h"
-#include "client/transport.h"
 #include "heaps/recorded/channel.h"
 
 #include <errno.h>

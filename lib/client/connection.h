@@ -4,18 +4,8 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/place.h"
+#include "client/transport.h"
 #include "protocol/control.h"
-
-/* The pids are as we see them. Those in a reply are as its collector does. */
-struct traced {
-    int pid, collector_pid;
-    const struct transport *transport;
-};
-
-struct traced_list {
-    struct traced *items;
-    size_t count, capacity;
-};
 
 /* `label` may be NULL. */
 bool client_set_label(struct control_request *request, const char *label, struct error *err);

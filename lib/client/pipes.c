@@ -1,4 +1,5 @@
 /* The way to a collector whose socket cannot be reached: its pipes, through /proc. */
+#include "base/alloc.h"
 #include "base/now.h"
 #include "base/proc.h"
 #include "client/transport.h"

@@ -1,6 +1,19 @@
 /* transport.h: the ways to reach a collector, of which protocol/control.h has the rules. */
 #pragma once
-#include "client/connection.h"
+#include "protocol/control.h"
+
+#include <stddef.h>
+
+/* The pids are as we see them. Those in a reply are as its collector does. */
+struct traced {
+    int pid, collector_pid;
+    const struct transport *transport;
+};
+
+struct traced_list {
+    struct traced *items;
+    size_t count, capacity;
+};
 
 struct transport {
     /* Adds the collectors that it can reach, and that are not in the list yet. */

@@ -1,5 +1,6 @@
 /* Reads the parts of a .snap file that hold what a scan found. */
 #include "formats/snap_parts.h"
+#include "snapshot/holders.h"
 
 struct budget {
     int64_t bytes, blocks;

@@ -8,6 +8,7 @@
 #include "scan/naming/shapes.h"
 #include "scan/stop.h"
 #include "scan/unread_counts.h"
+#include "snapshot/holders.h"
 #include "symbols/allocators.h"
 
 enum { EXACT_SIZES = LARGEST_STRUCT_BYTES / 8 + 1, NOTABLE_BYTES = 1 << 20 };

@@ -1,7 +1,6 @@
 #include "snapshot/holders.h"
 
 #include "base/text.h"
-#include "snapshot/snapshot.h"
 
 const struct holder *holder_at(const struct snapshot *snapshot, uint32_t holder) {
     return &snapshot->holders.items[holder - 1];

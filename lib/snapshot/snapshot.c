@@ -313,3 +313,8 @@ void stack_add(struct stack *sum, const struct stack *more) {
         sum->figures[figure] += more->figures[figure];
     sum->variance += more->variance;
 }
+
+bool snapshots_are_of_one_run(const struct snapshot *before, const struct snapshot *after) {
+    return before->facts[FACT_RUN_ID] == after->facts[FACT_RUN_ID] &&
+           before->facts[FACT_RUN_ID] != RUN_ID_UNKNOWN;
+}

@@ -3,9 +3,10 @@
 #pragma once
 #include "base/alloc.h"
 #include "base/arena.h"
+#include "base/buffer.h"
 #include "base/names.h"
 #include "snapshot/histogram.h"
-#include "snapshot/holders.h"
+#include "snapshot/holder_types.h"
 #include "snapshot/kinds.h"
 #include "snapshot/messages.h"
 
@@ -288,6 +289,7 @@ static inline void snapshot_forget(struct snapshot *snapshot, enum fact fact) {
     snapshot->has_facts &= ~(1ULL << fact);
 }
 
+bool snapshots_are_of_one_run(const struct snapshot *before, const struct snapshot *after);
 /* Whether it is of a process that was not traced, and so has no frames at all. */
 bool snapshot_is_inspection(const struct snapshot *snapshot);
 

@@ -194,7 +194,7 @@ static struct lineage lineage_of(const struct snapshot *snapshot) {
     int64_t own = snapshot->facts[FACT_RUN_ID];
     for (size_t i = 0; i < lineage.forks; i++)
         lineage.owners[i] = snapshot->ancestors.items[i];
-    if (!snapshot_knows(snapshot, FACT_FORKED_MS) && snapshot->timeline.count) {
+    if (!lineage.forks && !snapshot_knows(snapshot, FACT_FORKED_MS) && snapshot->timeline.count) {
         const struct point *start = snapshot->timeline.items;
         int64_t first = -snapshot->facts[FACT_STARTED_UNIX_MS];
         if (start->allocated_blocks)

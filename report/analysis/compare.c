@@ -4,6 +4,7 @@
 #include "report/analysis/compare_heads.h"
 #include "report/analysis/family_changes.h"
 #include "report/analysis/frame_keys.h"
+#include "snapshot/holders.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -44,11 +45,6 @@ struct comparer {
     size_t longest_fold; /* the most keys before the mark of a folded row; 0 if there is none */
     uint32_t fold_key;   /* the key of the mark that ends a folded row */
 };
-
-bool compare_is_one_run(const struct snapshot *before, const struct snapshot *after) {
-    return before->facts[FACT_RUN_ID] == after->facts[FACT_RUN_ID] &&
-           before->facts[FACT_RUN_ID] != RUN_ID_UNKNOWN;
-}
 
 static bool is_piece(const struct frame *frame) {
     return frame->flags & FRAME_INLINED || (frame->function && strstr(frame->function, ".part."));
@@ -345,7 +341,7 @@ struct sheet *compare_sheets(const struct sheet *earlier, const struct sheet *la
     sheet->difference->before_label = snapshot_intern(result, before->texts[TEXT_LABEL]);
     compare_heads(result, before, after);
     family_subtract_members(sheet, earlier);
-    if (compare_is_one_run(before, after))
+    if (snapshots_are_of_one_run(before, after))
         compare_warn_of_replacement(result);
     comparer.keys = frame_keys_for(&comparer.arena, comparer.sides);
     sheet->matched_by = comparer.keys.matching;

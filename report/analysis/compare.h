@@ -10,6 +10,5 @@ struct stack_map {
 /* Has every stack of either side, changed or not, each with `before`. `map` may be NULL. */
 struct sheet *compare_sheets(const struct sheet *earlier, const struct sheet *later,
                              struct stack_map *map);
-bool compare_is_one_run(const struct snapshot *before, const struct snapshot *after);
 /* The live bytes in massif's "below threshold" leaves. */
 int64_t compare_hidden_bytes(const struct snapshot *snapshot);

@@ -1,7 +1,6 @@
 #include "report/analysis/compare_heads.h"
 
 #include "base/text.h"
-#include "report/analysis/compare.h"
 
 /* Slack that only one side knows must go in with the rest, as it does on the other. */
 static int64_t lone_slack(const struct snapshot *side, const struct snapshot *other) {
@@ -15,7 +14,7 @@ static void subtract_facts(struct snapshot *result, const struct snapshot *befor
     for (enum fact fact = FACT_TIME_MS; fact < FACT_COUNT; fact++) {
         bool is_amount = (fact >= FACT_UNRECORDED_BYTES && fact != FACT_ARENAS) ||
                          fact == FACT_PEAK_BYTES || fact == FACT_UNKNOWN_FREES ||
-                         (fact == FACT_TIME_MS && compare_is_one_run(before, after));
+                         (fact == FACT_TIME_MS && snapshots_are_of_one_run(before, after));
         if (is_amount && snapshot_knows(before, fact))
             result->facts[fact] -= before->facts[fact];
         else if (is_amount || fact == FACT_TIME_MS)
@@ -45,7 +44,7 @@ static void subtract_totals(struct snapshot *result, const struct snapshot *befo
 static void add_earlier_messages(struct snapshot *result, const struct snapshot *before,
                                  const struct snapshot *after) {
     /* A later snapshot lists the earlier one's pauses, and knows how they ended. */
-    bool is_told = compare_is_one_run(before, after) && snapshot_knows(after, FACT_PAUSED_MS);
+    bool is_told = snapshots_are_of_one_run(before, after) && snapshot_knows(after, FACT_PAUSED_MS);
     VEC_EACH (warning, before->warnings)
         if (!is_told || warning->kind != WARNING_PAUSED)
             snapshot_add_message(result, warning->kind, "%s", warning->text);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "formats/input.h"
 #include "snapshot/function_names.h"
+#include "snapshot/holders.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>

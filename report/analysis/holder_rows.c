@@ -1,7 +1,7 @@
 #include "report/analysis/holder_rows.h"
 
 #include "base/text.h"
-#include "report/analysis/view_result.h"
+#include "snapshot/holders.h"
 
 static bool needs_holders(const struct snapshot *snapshot, struct error *err) {
     if (snapshot_knows(snapshot, FACT_HOLDER_COUNT))
@@ -94,24 +94,6 @@ static enum holder_kind root_kind(const struct snapshot *snapshot, uint32_t hold
 bool holder_rows_is_lost(const struct snapshot *snapshot, uint32_t holder) {
     enum holder_kind root = root_kind(snapshot, holder);
     return root == ROOT_LOST || root == ROOT_CYCLE;
-}
-
-struct sheet *holder_rows_as_stacks(const struct sheet *sheet, const struct filter *filter) {
-    struct view_result viewed = view_apply(
-        sheet, &(struct view){.grouping = BY_HOLDER, .filter = *filter, .draws_holders = true},
-        true);
-    struct snapshot *drawn = viewed.sheet->snapshot;
-    drawn->has_figures &= LIVE_FIGURES | 1U << UNREACHABLE_BYTES | 1U << UNREACHABLE_BLOCKS;
-    VEC_EACH (stack, drawn->stacks) {
-        if (holder_rows_is_lost(drawn, sheet_row(viewed.sheet, stack)->holder)) {
-            stack->figures[UNREACHABLE_BYTES] = stack->figures[LIVE_BYTES];
-            stack->figures[UNREACHABLE_BLOCKS] = stack->figures[LIVE_BLOCKS];
-        }
-    }
-    VEC_EACH (row, viewed.sheet->rows)
-        row->holder = 0;
-    free(viewed.stack_map);
-    return viewed.sheet;
 }
 
 struct sheet *holder_rows_of_lost(const struct sheet *sheet, enum holder_kind root,

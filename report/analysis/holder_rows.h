@@ -11,9 +11,6 @@ bool holder_rows_split(struct sheet *sheet, enum grouping grouping, struct error
  * of a view of the leaks of `sheet`: what that view hid is left out. */
 struct sheet *holder_rows_of_lost(const struct sheet *sheet, enum holder_kind root,
                                   const uint32_t *stack_map);
-/* A new sheet in which the holders' paths stand in for frames, for the readers that know only
- * stacks. `sheet` must have been split. */
-struct sheet *holder_rows_as_stacks(const struct sheet *sheet, const struct filter *filter);
 bool holder_rows_is_lost(const struct snapshot *snapshot, uint32_t holder);
 
 /* The holder of `to` whose row, in that view, has the blocks of a split stack of `from`. `known` is

@@ -1,7 +1,6 @@
 #include "report/analysis/select.h"
 
 #include "base/text.h"
-#include "report/analysis/compare.h"
 #include "report/analysis/view_result.h"
 
 static bool needs_cohorts(const struct sheet *sheet, struct error *err) {
@@ -86,7 +85,7 @@ bool select_new(struct sheet *earlier, struct sheet *later, struct error *err) {
     struct snapshot *before = earlier->snapshot, *after = later->snapshot;
     if (!needs_cohorts(later, err))
         return false;
-    if (!compare_is_one_run(before, after) ||
+    if (!snapshots_are_of_one_run(before, after) ||
         before->facts[FACT_TIME_MS] > after->facts[FACT_TIME_MS])
         return error_set(err, "it needs two snapshots of one process, the earlier one first");
     int64_t all_bytes = after->totals[LIVE_BYTES];

@@ -5,6 +5,7 @@
 #include "report/analysis/holder_rows.h"
 #include "report/analysis/path_builder.h"
 #include "report/analysis/suppressor.h"
+#include "snapshot/holders.h"
 #include "snapshot/stack_index.h"
 
 #include <sys/param.h>
@@ -293,4 +294,22 @@ int64_t view_result_total(const struct view_result *viewed, enum figure figure) 
     for (int reason = 0; reason < HIDDEN_SMALL; reason++)
         total -= viewed->hidden[reason].figures[figure];
     return total;
+}
+
+struct sheet *view_holders_as_stacks(const struct sheet *sheet, const struct filter *filter) {
+    struct view_result viewed = view_apply(
+        sheet, &(struct view){.grouping = BY_HOLDER, .filter = *filter, .draws_holders = true},
+        true);
+    struct snapshot *drawn = viewed.sheet->snapshot;
+    drawn->has_figures &= LIVE_FIGURES | 1U << UNREACHABLE_BYTES | 1U << UNREACHABLE_BLOCKS;
+    VEC_EACH (stack, drawn->stacks) {
+        if (holder_rows_is_lost(drawn, sheet_row(viewed.sheet, stack)->holder)) {
+            stack->figures[UNREACHABLE_BYTES] = stack->figures[LIVE_BYTES];
+            stack->figures[UNREACHABLE_BLOCKS] = stack->figures[LIVE_BLOCKS];
+        }
+    }
+    VEC_EACH (row, viewed.sheet->rows)
+        row->holder = 0;
+    free(viewed.stack_map);
+    return viewed.sheet;
 }

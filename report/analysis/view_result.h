@@ -29,6 +29,9 @@ struct view_result {
 /* With `metric_only`, stacks whose metric is and was 0 are dropped. */
 struct view_result view_apply(const struct sheet *sheet, const struct view *view, bool metric_only);
 void view_result_release(struct view_result *viewed);
+/* A new sheet in which the holders' paths stand in for frames, for the readers that know only
+ * stacks. `sheet` must have been split. */
+struct sheet *view_holders_as_stacks(const struct sheet *sheet, const struct filter *filter);
 
 /* The sum of a figure over what the filters let through. */
 int64_t view_result_total(const struct view_result *viewed, enum figure figure);

@@ -6,6 +6,7 @@
 #include "report/analysis/compare.h"
 #include "report/analysis/holder_rows.h"
 #include "report/analysis/suppressor.h"
+#include "report/analysis/view_result.h"
 
 #include <math.h>
 #include <string.h>
@@ -120,7 +121,7 @@ static void reverse_frames(struct stack *stack) {
     }
 }
 
-/* `drawn` is as holder_rows_as_stacks gives it. */
+/* `drawn` is as view_holders_as_stacks gives it. */
 static void add_holders(struct snapshot_series *series, struct packed_snapshot *packed,
                         uint32_t *last_stack, struct snapshot *drawn) {
     VEC_EACH (stack, drawn->stacks)
@@ -167,7 +168,7 @@ static void add_packed(struct snapshot_series *series, size_t entry, struct shee
         add_whole_heap(series, &packed, &last_stack, sheet); /* frees `snapshot` */
     struct error has_no_scan;
     if (sheet->snapshot && holder_rows_split(sheet, BY_HOLDER, &has_no_scan)) {
-        struct sheet *drawn = holder_rows_as_stacks(sheet, series->filter);
+        struct sheet *drawn = view_holders_as_stacks(sheet, series->filter);
         if (is_inspection) {
             packed.head->has_figures = drawn->snapshot->has_figures;
             add_figures(series, &packed, &last_stack, drawn, packed.head->has_figures);

@@ -2,6 +2,7 @@
 
 #include "report/analysis/holder_rows.h"
 #include "report/text/terminal.h"
+#include "snapshot/holders.h"
 
 /* The columns for the path that made a row's blocks, when the screen sets no limit. In a longer
  * one, the holder's path would drown. */

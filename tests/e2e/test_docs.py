@@ -38,6 +38,11 @@ def test_links_lead_somewhere():
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], (page, anchor)
 
 
+def test_completion_offers_only_an_options_own_values(tracer):
+    offered = tracer.mtracer("--complete", "print", "--by", "").stdout.split()
+    assert offered == ["function", "file", "module", "thread", "process", "holder", "type", "size"]
+
+
 def test_the_include_check_finds_a_folder_that_reaches_too_far(tmp_path):
     shutil.copytree(ROOT / "docs", tmp_path / "docs")
     for folder in re.findall(r"^\| `(\w+)/`", (ROOT / "docs/architecture.md").read_text(), re.M):

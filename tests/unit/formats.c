@@ -4,6 +4,7 @@
 #include "formats/massif_write.h"
 #include "formats/snap.h"
 #include "report/analysis/compare.h"
+#include "sources/family_sum.h"
 #include "sources/source.h"
 #include "tests/unit/unit.h"
 
@@ -130,7 +131,26 @@ TEST(a_packet_from_a_later_version_is_kept_through_a_rewrite) {
     snapshot_free(snapshot);
 }
 
-RUN_TESTS(cmocka_unit_test(a_snap_file_keeps_every_figure),
+TEST(a_file_with_every_ancestor_and_no_time_of_its_fork_is_summed) {
+    struct snapshot *snapshot = snapshot_new();
+    snapshot_add_stack(snapshot, NULL, 0)->figures[LIVE_BYTES] = 48;
+    snapshot->has_figures = LIVE_FIGURES;
+    snapshot_sum(snapshot);
+    for (int64_t i = 0; i < ANCESTOR_LIMIT; i++)
+        VEC_PUSH(snapshot->ancestors, (struct ancestor){i + 1, i});
+    VEC_PUSH(snapshot->timeline, (struct point){.allocated_blocks = 1});
+    struct family_sum *sum = family_sum_new(0);
+    family_sum_add(sum, snapshot, "directory", 0);
+    struct family_members members;
+    struct snapshot *total = family_sum_finish(sum, &members);
+    assert_int_equal(total->totals[LIVE_BYTES], 48);
+    members_release(&members);
+    snapshot_free(total);
+    snapshot_free(snapshot);
+}
+
+RUN_TESTS(cmocka_unit_test(a_file_with_every_ancestor_and_no_time_of_its_fork_is_summed),
+          cmocka_unit_test(a_snap_file_keeps_every_figure),
           cmocka_unit_test(a_massif_file_keeps_live_bytes),
           cmocka_unit_test(an_xtree_file_keeps_six_figures),
           cmocka_unit_test(a_huge_tree_is_pruned_to_the_limit_and_keeps_its_total),

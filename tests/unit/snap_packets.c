@@ -2,6 +2,7 @@
  */
 #include "base/text.h"
 #include "formats/snap.h"
+#include "snapshot/holders.h"
 #include "tests/unit/unit.h"
 
 #include <math.h>

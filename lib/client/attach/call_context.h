@@ -1,8 +1,13 @@
 /* call_context.h: all that remote_call.c needs from a processor: the registers of a thread that it
  * has stopped, and the signal frame through which that thread can restore them by itself. */
 #pragma once
-#include "client/attach/remote_call.h"
 #include "remote/registers.h"
+
+struct remote_syscall {
+    long number;
+    uint64_t arguments[2];
+    long result; /* once it is over */
+};
 
 /* The instructions by which libc returns from a signal handler. */
 extern const struct sigreturn_code {

@@ -3,7 +3,6 @@
 #include "base/maps.h"
 #include "base/now.h"
 #include "base/proc.h"
-#include "client/attach/call_context.h"
 #include "client/attach/thread_checks.h"
 
 #include <fcntl.h>

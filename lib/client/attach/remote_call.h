@@ -4,6 +4,7 @@
  * The calls return into a signal frame that holds the thread's whole state. So if we are killed, or
  * give up waiting, the thread finishes its call and restores itself. */
 #pragma once
+#include "client/attach/call_context.h"
 #include "client/attach/target.h"
 
 struct remote_thread;
@@ -22,11 +23,6 @@ bool remote_thread_read(const struct remote_thread *thread, void *data, size_t s
 bool remote_thread_peek(const struct remote_thread *thread, uint64_t address, void *data,
                         size_t size);
 
-struct remote_syscall {
-    long number;
-    uint64_t arguments[2];
-    long result; /* once it is over */
-};
 /* `before` may change the call; the thread gets its own arguments back. */
 struct remote_watcher {
     void (*before)(void *context, struct remote_thread *thread, struct remote_syscall *call);

@@ -1,4 +1,5 @@
 /* call_context.h for x86-64. */
+#include "base/alloc.h"
 #include "client/attach/call_context.h"
 
 #include <cpuid.h>

@@ -16,6 +16,7 @@
 #include "scan/graph/cycles.h"
 #include "scan/graph/reach.h"
 #include "scan/naming/links.h"
+#include "snapshot/holders.h"
 
 #include <sys/param.h>
 

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "scan/graph/dominators.h"
 #include "scan/naming/links.h"
+#include "snapshot/holders.h"
 
 enum {
     FAR_STEPS = 6,

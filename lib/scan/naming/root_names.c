@@ -4,6 +4,7 @@
 #include "scan/naming/thread_places.h"
 #include "snapshot/demangle.h"
 #include "snapshot/function_names.h"
+#include "snapshot/holders.h"
 #include "symbols/catalogue.h"
 
 #include <dwarf.h>

@@ -4,6 +4,7 @@
 #include "remote/glibc_threads.h"
 #include "scan/naming/call_frames.h"
 #include "snapshot/function_names.h"
+#include "snapshot/holders.h"
 #include "symbols/locations.h"
 #include "symbols/scopes.h"
 
