@@ -54,11 +54,6 @@ bool proc_ranks_with(int pid, int other) {
            !(proc_status_number(pid, "CapPrm", 16) & ~proc_status_number(other, "CapPrm", 16));
 }
 
-bool proc_catches_signal(int pid, int signal) {
-    int64_t caught = proc_status_number(pid, "SigCgt", 16);
-    return caught != -1 && (uint64_t)caught >> (signal - 1) & 1;
-}
-
 int proc_inner_pid(int pid) {
     struct buffer status = {0};
     char *at = (char *)status_field(pid, "NSpid", &status);

@@ -45,7 +45,6 @@ char proc_state(int pid);
 bool proc_is_gone(int tid);
 /* Whether the process of that pidfd is dead, or dies within that time. False for a pidfd of -1. */
 bool proc_await_death(int pid_fd, int timeout_ms);
-bool proc_catches_signal(int pid, int signal);
 /* Whether that thread is asleep in sigwait or its kin, for this signal as far as can be seen. */
 bool proc_waits_for_signal(int tid, int signal);
 

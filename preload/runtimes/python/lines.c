@@ -30,7 +30,7 @@ static long signed_varint(const uint8_t *at, const uint8_t *end) {
 static struct entry read_entry_3_9(const uint8_t *at, const uint8_t *end, bool is_first) {
     struct entry entry = {.table_bytes = 1, .code_bytes = INT32_MAX, .has_line = true};
     if (!is_first) {
-        entry.line_change = (int8_t)*at++;
+        entry.line_change = (long)(int8_t)*at++;
         entry.table_bytes++;
     }
     if (at < end)
