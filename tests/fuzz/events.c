@@ -5,10 +5,10 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *path = splice_into("tests/fixtures/format-1.mtlog", &event_log_format, data, size);
     struct error err;
-    struct snapshot *snapshot = replay_until(path, INT64_MAX, &err);
-    if (snapshot)
-        use_sheet(snapshot);
-    snapshot_free(snapshot);
+    struct sheet *sheet = sheet_new(replay_until(path, INT64_MAX, &err), NULL);
+    if (sheet)
+        use_sheet(sheet);
+    sheet_free(sheet);
     struct event_log *log = event_log_open(path, &err);
     if (!log)
         return 0;

@@ -1,12 +1,12 @@
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static struct snapshot *snapshot;
+    static struct sheet *sheet;
     struct error err;
-    if (!snapshot) {
+    if (!sheet) {
         struct source *source =
             source_open("tests/fixtures/format-1.snap", &(struct source_needs){0}, &err);
-        snapshot = source_load(source, source->entries.items, &err);
+        sheet = sheet_load(source, source->entries.items, &err);
         source_close(source);
     }
     struct view view = {0};

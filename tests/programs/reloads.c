@@ -21,7 +21,7 @@ static void *reload_for_ever(void *path) {
         call(plugin, "plugin_work");
         call(plugin, "plugin_clear");
         usleep(500);
-        CHECK(!dlclose(plugin));
+        CHECK(plugin && !dlclose(plugin));
     }
 }
 
@@ -50,7 +50,7 @@ CASE(obeys) {
         if (*line == 'o')
             CHECK((plugin = dlopen(line + 2, RTLD_NOW)));
         else if (*line == 'c')
-            CHECK(!dlclose(plugin));
+            CHECK(plugin && !dlclose(plugin));
         else if (*line == 'w' || *line == 'f')
             call(plugin, *line == 'w' ? "plugin_work" : "plugin_clear");
         else if (*line == 'm')
