@@ -4,6 +4,7 @@
 #include "formats/event_log.h"
 #include "report/text/event_lines.h"
 #include "report/text/json.h"
+#include "sources/source.h"
 
 #include <search.h>
 
@@ -160,7 +161,10 @@ static int print_log(struct arguments *arguments, struct view *view, struct erro
         .lines = {.view = view, .as_json = arguments_value(arguments, OPTION_JSON)}};
     if (!limits_from_arguments(&listing, arguments, err))
         return STATUS_FAILED;
-    struct event_log *log = event_log_open(arguments->operands.items[0], err);
+    char path[PATH_MAX];
+    if (!source_of_one_process(arguments->operands.items[0], path, err))
+        return STATUS_FAILED;
+    struct event_log *log = event_log_open(path, err);
     if (!log)
         return STATUS_FAILED;
     listing.lines.snapshot = log->snapshot;

@@ -84,7 +84,10 @@ static struct sheet *replay(const struct arguments *arguments, struct error *err
     bool is_at_exit = text_same(arguments_value(arguments, OPTION_AT), "exit");
     if (!is_at_exit && !arguments_time(arguments, OPTION_AT, &time_ms, err))
         return NULL;
-    return sheet_new(replay_until(arguments->operands.items[0], time_ms, err), NULL);
+    char path[PATH_MAX];
+    if (!source_of_one_process(arguments->operands.items[0], path, err))
+        return NULL;
+    return sheet_new(replay_until(path, time_ms, err), NULL);
 }
 
 static struct sheet *load_moment(const struct arguments *arguments, const struct view *view,

@@ -4,6 +4,8 @@
 #include "base/place.h"
 #include "sources/family_members.h"
 
+#include <limits.h>
+
 /* An empty file in a family's folder: MTRACE_DISK has removed ended processes from it. */
 #define PRUNED_MARK ".mtrace-pruned"
 
@@ -78,6 +80,8 @@ bool source_exists(const char *path);
 /* Whether `path` has our snapshots of a process that was not traced. It never reads another tool's
  * file. */
 bool source_is_inspection(const char *path);
+/* The path itself, or the only process's directory in it. It fails on a folder of several. */
+bool source_of_one_process(const char *path, char found[PATH_MAX], struct error *err);
 /* Whether `path` is a folder in which some snapshot has that label. */
 bool source_has_label(const char *path, const char *label);
 struct source *source_open(const char *path, const struct source_needs *needs, struct error *err);

@@ -68,6 +68,26 @@ static bool directory_is_inspection(const char *path) {
     return is_one;
 }
 
+static size_t count_processes(const char *path, char first[PATH_MAX]) {
+    struct arena scratch = {0};
+    struct place_list inner = {0};
+    if (file_is_folder(path))
+        inner = directory_list_inner(&scratch, path);
+    snprintf(first, PATH_MAX, "%s", inner.count ? inner.items[0].path : path);
+    size_t count = inner.count ? inner.count : 1;
+    VEC_FREE(inner);
+    arena_release(&scratch);
+    return count;
+}
+
+bool source_of_one_process(const char *path, char found[PATH_MAX], struct error *err) {
+    size_t count = count_processes(path, found);
+    if (count > 1)
+        return error_set(err, "%s has the directories of %zu processes: name one, such as %s", path,
+                         count, found);
+    return true;
+}
+
 bool source_is_inspection(const char *path) {
     char found[PATH_MAX];
     struct stat status;
@@ -75,14 +95,8 @@ bool source_is_inspection(const char *path) {
         return false;
     if (!S_ISDIR(status.st_mode))
         return S_ISREG(status.st_mode) && file_is_inspection(*found == '/' ? "" : ".", found);
-    /* A folder with one directory stands for that directory. */
-    struct arena scratch = {0};
-    struct place_list inner = directory_list_inner(&scratch, found);
-    const char *directory = inner.count ? inner.items[0].path : found;
-    bool is_one = inner.count <= 1 && directory_is_inspection(directory);
-    VEC_FREE(inner);
-    arena_release(&scratch);
-    return is_one;
+    char directory[PATH_MAX];
+    return count_processes(found, directory) == 1 && directory_is_inspection(directory);
 }
 
 bool source_has_label(const char *path, const char *label) {

@@ -85,3 +85,12 @@ def test_format_1_still_opens(tracer):
     assert [event["event"] for event in events(tracer, FIXTURES / "format-1.mtlog")].count("heap_alloc") == 4
     snapshot = tracer.json("print", FIXTURES / "format-1-heaps.snap")
     assert essence(snapshot)[:2] == essence(tracer.json("print", FIXTURES / "format-1.mtlog", "--at", "exit"))[:2]
+
+
+def test_a_folder_of_one_process_stands_for_its_directory(tracer):
+    first = tracer.start("perl", "-e", "1", events=1).finish()
+    directory = tracer.wait_for(first, "exit")
+    assert events(tracer, directory.parent) == events(tracer, directory) != []
+    assert essence(tracer.json("print", directory.parent, "--at", "exit")) == essence(tracer.json("print", directory, "--at", "exit"))
+    tracer.wait_for(tracer.start("perl", "-e", "1", events=1).finish(), "exit")
+    assert "the directories of 2 processes: name one" in tracer.mtracer("events", directory.parent, status=2).stderr
