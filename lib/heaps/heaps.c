@@ -46,11 +46,11 @@ struct word_filters heaps_choose_filters(const struct remote *remote, const stru
     return filters;
 }
 
-struct code_range heaps_find_busy_code(Elf *module) {
+struct code_range heaps_find_busy_code(const char *path, Elf *module) {
     struct code_range code = {0};
     for (size_t i = 0; i < READER_COUNT && !code.end; i++)
         if (heap_readers[i]->find_busy_code)
-            code = heap_readers[i]->find_busy_code(module);
+            code = heap_readers[i]->find_busy_code(path, module);
     return code;
 }
 

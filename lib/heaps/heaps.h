@@ -14,6 +14,6 @@ const struct heap_reader *heaps_malloc_of(const struct layout *layout);
 /* For a pointer map from which heaps are to be read. */
 struct word_filters heaps_choose_filters(const struct remote *remote, const struct area *area);
 /* What the first reader that knows the module says. `module` may be NULL. */
-struct code_range heaps_find_busy_code(Elf *module);
+struct code_range heaps_find_busy_code(const char *path, Elf *module);
 /* Whose mallocs can be read, as in "glibc's or musl's". */
 struct short_text heaps_readable_mallocs(void);

@@ -67,7 +67,7 @@ struct heap_reader {
     void (*mark_areas)(const struct remote *remote, struct layout *layout);
     /* The code in which a stopped thread may leave the heap in mid-change, before the module's load
      * bias; empty in any other module. */
-    struct code_range (*find_busy_code)(Elf *module);
+    struct code_range (*find_busy_code)(const char *path, Elf *module);
     /* Which words of that area it needs besides pointers; NULL if it needs none. */
     word_filter *(*filter_for)(const struct remote *remote, const struct area *area);
     /* Whether a word of libc's data that points into a block may be just the allocator's own. */

@@ -41,10 +41,8 @@ bool stop_find_room(uint64_t block_count, uint64_t *budget_bytes, struct error *
 
 static struct known_range code_of_malloc(const struct images *images) {
     VEC_EACH (image, images->list) {
-        Elf *elf = NULL;
-        if (module_is_glibc(&image->module))
-            elf = elf_file_parse(&image->file);
-        struct code_range code = heaps_find_busy_code(elf);
+        Elf *elf = elf_file_parse(&image->file);
+        struct code_range code = heaps_find_busy_code(image->module.path, elf);
         elf_end(elf);
         if (code.end)
             return (struct known_range){image->module.bias + code.start,

@@ -188,8 +188,8 @@ static void note_module(struct safe_points *points, Dwfl_Module *module, const s
         VEC_PUSH(points->unsafe, whole);
     if (glibc_file_is_libpthread(path))
         points->libpthread = whole;
-    struct code_range allocator = heaps_find_busy_code(glibc_file_is_libc(path) ? elf : NULL);
-    if (allocator.end && !points->facts.libc.end) {
+    struct code_range allocator = heaps_find_busy_code(path, elf);
+    if (allocator.end && glibc_file_is_libc(path) && !points->facts.libc.end) {
         points->facts.libc = whole;
         VEC_PUSH(points->unsafe,
                  (struct address_range){bias + allocator.start, bias + allocator.end});

@@ -1,6 +1,7 @@
 /* The heap reader for glibc's malloc, of any version from 2.17 on. */
 #include "heaps/reader.h"
 
+#include "base/glibc_files.h"
 #include "base/text.h"
 #include "heaps/glibc/areas.h"
 #include "heaps/glibc/chunks.h"
@@ -17,7 +18,9 @@ static bool detects(const struct layout_knowledge *knowledge) {
     return knowledge->is_untraced;
 }
 
-static struct code_range find_busy_code(Elf *elf) {
+static struct code_range find_busy_code(const char *path, Elf *elf) {
+    if (!glibc_file_is_libc(path))
+        return (struct code_range){0};
     enum { HELPER_BYTES = 40 << 10 }; /* they come first, and have no symbols */
     static const char *const names[] = {"__libc_malloc",  "__libc_free", "__libc_calloc",
                                         "__libc_realloc", "malloc_trim", "posix_memalign",
