@@ -127,6 +127,11 @@ def scan_once(process: Process, mtracer_path: str) -> ScanCost:
     return ScanCost(seconds, pause_ms, peaks[0])
 
 
+def mean_cost(costs: list[ScanCost]) -> ScanCost:
+    return ScanCost(statistics.mean(cost.seconds for cost in costs), statistics.mean(cost.pause_ms for cost in costs),
+                    statistics.mean(cost.peak_bytes for cost in costs))
+
+
 def scan_cost(arguments: list[int], rounds: int, is_traced: bool = True) -> ScanCost:
     """The medians."""
     runs = with_holder(arguments, lambda process: [scan_once(process, MTRACER) for _ in range(rounds)], is_traced)
@@ -155,12 +160,19 @@ def run_inspect(rounds: int, _peers: bool) -> None:
 
 
 def run_scan_against(build: Path, rounds: int, is_traced: bool) -> None:
-    """Two holders wait side by side, and each round scans both."""
+    """Two holders wait side by side. A round scans them in the order A B B A, as a scan's cost depends on the one before it."""
     def compare(ours: Process) -> list[tuple[ScanCost, ScanCost]]:
         preload = {"LD_PRELOAD": str(build / "libmtrace.so")} if is_traced else {}
         with subprocess.Popen(ours.args, env={**os.environ, **preload}, cwd=OUTPUT, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as theirs:
             converse(theirs)
-            return [(scan_once(ours, MTRACER), scan_once(theirs, str(build / "mtracer"))) for _ in range(rounds)]
+            other = str(build / "mtracer")
+            scan_once(theirs, other)  # the first use of free memory costs a virtual machine more
+            pairs = []
+            for _ in range(rounds):
+                first = scan_once(ours, MTRACER)
+                middle = [scan_once(theirs, other), scan_once(theirs, other)]
+                pairs.append((mean_cost([first, scan_once(ours, MTRACER)]), mean_cost(middle)))
+            return pairs
 
     pairs = with_holder([10_000_000, 3, 68], compare, is_traced)
     for what, figure in (("time", "seconds"), ("pause", "pause_ms"), ("peak memory", "peak_bytes")):
