@@ -57,8 +57,19 @@ static void swap(struct pass *pass, const struct dl_phdr_info *module, void *wor
         pass->ok = false;
 }
 
+/* Every program's start looks at thousands of symbols. Their first two letters rule out most. */
+static bool is_hooked_prefix[UINT8_MAX + 1];
+
+static uint8_t hash_of_prefix(const char *name) {
+    if (!name[0])
+        return 0;
+    return (uint8_t)(name[0] * 31 + name[1]);
+}
+
 static void swap_named(struct pass *pass, const struct dl_phdr_info *module, void *word,
                        const char *name, uintptr_t bias) {
+    if (!is_hooked_prefix[hash_of_prefix(name)])
+        return;
     for (const struct hook *hook = hooks; hook < hooks + hook_count; hook++)
         if (*hook->name == *name && (hook->is_further || !pass->is_only_further) &&
             !strcmp(hook->name, name))
@@ -67,10 +78,15 @@ static void swap_named(struct pass *pass, const struct dl_phdr_info *module, voi
                 swap(pass, module, word, hook, bias);
 }
 
+static void add_to_list(struct hook hook) {
+    if (hook_count == HOOK_LIMIT)
+        return;
+    is_hooked_prefix[hash_of_prefix(hook.name)] = true;
+    hooks[hook_count++] = hook;
+}
+
 static void add_hook(const char *name, void *function, void *hook) {
-    if (hook_count < HOOK_LIMIT)
-        hooks[hook_count++] =
-            (struct hook){.name = name, .addresses = {(uintptr_t)function, (uintptr_t)hook}};
+    add_to_list((struct hook){.name = name, .addresses = {(uintptr_t)function, (uintptr_t)hook}});
 }
 
 /* `wants` chooses among our exports, and finds the function that each stands in front of. */
@@ -128,9 +144,9 @@ static int list_further_functions(struct dl_phdr_info *module, size_t size, void
             continue;
         void *hook = hooks_for_api(api, function);
         if (hook)
-            hooks[hook_count++] = (struct hook){.name = name,
-                                                .addresses = {(uintptr_t)function, (uintptr_t)hook},
-                                                .is_further = true};
+            add_to_list((struct hook){.name = name,
+                                      .addresses = {(uintptr_t)function, (uintptr_t)hook},
+                                      .is_further = true});
     }
     bind_own_calls(module, &tables);
     return 0;
