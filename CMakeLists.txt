@@ -108,7 +108,7 @@ add_folder(lib/remote formats ${elf})
 add_folder(lib/heaps remote symbols)
 add_folder(lib/scan heaps)
 add_folder(lib/client scan patch sources)
-add_folder(report sources)
+add_folder(report heaps sources)
 add_folder(collector scan patch sources)
 add_folder(cli report client ${event} ${ncursesw} $<$<BOOL:${tinfo}>:${tinfo}>)
 

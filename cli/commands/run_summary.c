@@ -5,6 +5,7 @@
 #include "cli/args/view_options.h"
 #include "report/analysis/view_result.h"
 #include "report/text/reports.h"
+#include "sources/collector_state.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -56,10 +57,10 @@ static void load(const struct run *run, const char *path, struct outcome *outcom
  * just ending, so this waits and loads it again. */
 static bool is_abandoned(const struct run *run, const char *path, struct outcome *outcome,
                          struct error *err) {
-    if (source_collector_of(AT_FDCWD, path) == COLLECTOR_AT_WORK)
+    if (collector_state_of(AT_FDCWD, path) == COLLECTOR_AT_WORK)
         return false;
     sleep_ms(SETTLING_MS);
-    bool has_collector = source_collector_of(AT_FDCWD, path) == COLLECTOR_AT_WORK;
+    bool has_collector = collector_state_of(AT_FDCWD, path) == COLLECTOR_AT_WORK;
     source_close(outcome->source);
     load(run, path, outcome, err);
     return !outcome->last && !has_collector;

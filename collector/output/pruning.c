@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "collector/output/file_names.h"
 #include "formats/event_codec.h"
+#include "sources/collector_state.h"
 #include "sources/source.h"
 
 #include <dirent.h>
@@ -85,7 +86,7 @@ static void add_directory(struct survey *survey, const char *name) {
     struct directory directory = {.name = arena_strdup(&survey->arena, name),
                                   .bytes = disk_bytes_for(1),
                                   .has_ended =
-                                      source_collector_of(dirfd(files), ".") == COLLECTOR_GONE};
+                                      collector_state_of(dirfd(files), ".") == COLLECTOR_GONE};
     struct stat status;
     for (const struct dirent *file; (file = readdir(files));) {
         if (!file_names_is_ours(file->d_name) ||

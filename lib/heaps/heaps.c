@@ -64,3 +64,12 @@ struct short_text heaps_readable_mallocs(void) {
     }
     return names;
 }
+
+const struct heap_adviser *heaps_adviser_for(const struct snapshot *snapshot) {
+    for (size_t i = 0; i < READER_COUNT; i++) {
+        const struct heap_adviser *adviser = heap_readers[i]->adviser;
+        if (adviser && adviser->applies(snapshot))
+            return adviser;
+    }
+    return NULL;
+}

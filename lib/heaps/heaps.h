@@ -17,3 +17,5 @@ struct word_filters heaps_choose_filters(const struct remote *remote, const stru
 struct code_range heaps_find_busy_code(const char *path, Elf *module);
 /* Whose mallocs can be read, as in "glibc's or musl's". */
 struct short_text heaps_readable_mallocs(void);
+/* That of the reader whose facts the snapshot has, or NULL. */
+const struct heap_adviser *heaps_adviser_for(const struct snapshot *snapshot);

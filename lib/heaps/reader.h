@@ -50,6 +50,14 @@ struct free_page_counter {
     void (*end)(void *count);
 };
 
+/* Puts the facts that a reader has left in a snapshot, or in a difference, into words. */
+struct heap_adviser {
+    bool (*applies)(const struct snapshot *snapshot);
+    const char *(*sum_up)(struct arena *home, const struct snapshot *snapshot);
+    /* Where its free but resident memory is, and what would give that back. */
+    const char *(*cure)(struct arena *home, const struct snapshot *snapshot);
+};
+
 struct heap_reader {
     bool (*is_needed)(const struct heap_input *input);
     struct opened_heap *(*open)(const struct heap_input *input);
@@ -73,5 +81,6 @@ struct heap_reader {
     /* Whether a word of libc's data that points into a block may be just the allocator's own. */
     bool (*may_be_own_pointer)(uint64_t word, uint64_t block_address, uint64_t block_size);
     const struct free_page_counter *free_pages;
+    const struct heap_adviser *adviser;
     bool gives_back_only_the_top; /* of a heap, so that a block pins the free pages below it */
 };

@@ -4,13 +4,13 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "formats/snap.h"
+#include "sources/collector_state.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -195,18 +195,6 @@ static void sort_entries(struct source *source) {
         entry->position = (size_t)(entry - source->entries.items);
 }
 
-/* The collector holds a lock on its log for as long as it lives. */
-enum collector_state source_collector_of(int dir_fd, const char *directory) {
-    char path[PATH_MAX + 8];
-    snprintf(path, sizeof path, "%s/log", directory);
-    int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY);
-    if (fd < 0)
-        return COLLECTOR_UNKNOWN;
-    bool is_gone = !flock(fd, LOCK_SH | LOCK_NB);
-    close(fd);
-    return is_gone ? COLLECTOR_GONE : COLLECTOR_AT_WORK;
-}
-
 /* The last path that exists in the unbroken run "STEM.FIRST", "STEM.FIRST+1", ...; or NULL. */
 static const char *last_numbered(struct arena *home, const char *stem, long first) {
     const char *last = NULL;
@@ -242,7 +230,7 @@ static int by_version(const void *left, const void *right) {
 struct place_list directory_list_inner(struct arena *home, const char *path) {
     struct place_list inner = {0};
     bool is_collectors = text_starts(text_basename(path), "mtrace.") &&
-                         source_collector_of(AT_FDCWD, path) != COLLECTOR_UNKNOWN;
+                         collector_state_of(AT_FDCWD, path) != COLLECTOR_UNKNOWN;
     if (is_collectors)
         return inner;
     DIR *folder = opendir(path);
@@ -285,7 +273,7 @@ bool directory_list(struct source *source, struct error *err) {
     source->state = ARENA_NEW(&source->arena, struct directory, 1);
     for (size_t length = strlen(source->path); length > 1 && source->path[length - 1] == '/';)
         source->path = arena_strndup(&source->arena, source->path, --length);
-    bool is_abandoned = source_collector_of(AT_FDCWD, source->path) == COLLECTOR_GONE;
+    bool is_abandoned = collector_state_of(AT_FDCWD, source->path) == COLLECTOR_GONE;
     DIR *directory = open_listing(source, err);
     if (!directory)
         return error_wrap(err, "cannot read %s", source->path);

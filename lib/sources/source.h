@@ -99,9 +99,6 @@ const struct source_entry *source_select(const struct source *source, const char
 /* The last two of the series, or else the last two there are. */
 bool source_select_pair(const struct source *source, const struct source_entry *pair[2],
                         struct error *err);
-enum collector_state { COLLECTOR_UNKNOWN, COLLECTOR_AT_WORK, COLLECTOR_GONE };
-/* Of a process's directory, which is found as by openat. */
-enum collector_state source_collector_of(int dir_fd, const char *directory);
 /* For a snapshot that was taken as the latest: warns if later ones were lost. */
 void source_warn_of_lost_end(const struct source *source, struct snapshot *snapshot);
 /* The .snap file that was read in place of its .massif file, or NULL. */

@@ -1,6 +1,7 @@
 #include "report/analysis/memory.h"
 
 #include "base/text.h"
+#include "heaps/heaps.h"
 
 #include <sys/param.h>
 
@@ -93,48 +94,20 @@ const char *memory_verdict(struct arena *home, const struct sheet *sheet) {
     return text;
 }
 
-static const char *arenas_text(struct arena *home, const struct snapshot *snapshot) {
-    int64_t count = snapshot->facts[FACT_ARENAS];
-    return arena_printf(home, "%s arena%s", text_count(count, false).text, text_plural(count));
+const char *memory_remedy(struct arena *home, const struct sheet *sheet) {
+    const struct snapshot *snapshot = sheet->snapshot;
+    int64_t idle = snapshot->facts[FACT_FREE_RESIDENT_BYTES];
+    if (!snapshot_knows(snapshot, FACT_FREE_RESIDENT_BYTES) || idle < NOTABLE_IDLE_BYTES ||
+        idle < snapshot->facts[FACT_RSS_BYTES] / NOTABLE_PARTS_OF_RSS)
+        return NULL;
+    const struct heap_adviser *adviser = heaps_adviser_for(snapshot);
+    if (!adviser)
+        return NULL;
+    return arena_printf(home, "%s%s is free but resident, %s", text_bytes(idle, false).text,
+                        sheet->difference ? " more" : "", adviser->cure(home, snapshot));
 }
 
 const char *memory_of_malloc(struct arena *home, const struct snapshot *snapshot) {
-    const int64_t *facts = snapshot->facts;
-    if (!snapshot_knows(snapshot, FACT_TRIMMABLE_BYTES))
-        return NULL;
-    int64_t free_bytes = facts[FACT_FREE_RESIDENT_BYTES];
-    if (snapshot_knows(snapshot, FACT_FREE_BYTES))
-        free_bytes = facts[FACT_FREE_BYTES];
-    return arena_printf(home, "malloc has %s in use and %s free, in %s; a trim would give back %s",
-                        text_bytes(snapshot->totals[LIVE_BYTES], false).text,
-                        text_bytes(free_bytes, false).text, arenas_text(home, snapshot),
-                        text_bytes(facts[FACT_TRIMMABLE_BYTES], false).text);
-}
-
-const char *memory_remedy(struct arena *home, const struct sheet *sheet) {
-    const struct snapshot *snapshot = sheet->snapshot;
-    const int64_t *facts = snapshot->facts;
-    int64_t idle = facts[FACT_FREE_RESIDENT_BYTES];
-    int64_t trimmable = facts[FACT_TRIMMABLE_BYTES];
-    if (!snapshot_knows(snapshot, FACT_TRIMMABLE_BYTES) || idle < NOTABLE_IDLE_BYTES ||
-        idle < facts[FACT_RSS_BYTES] / NOTABLE_PARTS_OF_RSS)
-        return NULL;
-    const char *start =
-        arena_printf(home, "%s%s is free but resident, in %s", text_bytes(idle, false).text,
-                     sheet->difference ? " more" : "", arenas_text(home, snapshot));
-    int64_t gain = MAX(trimmable, 0);
-    struct short_text back = text_bytes(MIN(gain, idle), false);
-    if (trimmable >= idle / 2)
-        return arena_printf(home, "%s: call malloc_trim(0), which would give back %s", start,
-                            back.text);
-    /* With one arena, the threads would have reused each other's free memory. */
-    if (facts[FACT_ARENAS] > 1 && facts[FACT_FREE_IN_ONE_ARENA_BYTES] <= idle / 2)
-        return arena_printf(home,
-                            "%s: run it with MALLOC_ARENA_MAX=1 or 2, so that its threads reuse "
-                            "that; a trim would give back only %s",
-                            start, back.text);
-    return arena_printf(home,
-                        "%s: keep the long-lived blocks that pin it apart from the short-lived, as "
-                        "in a pool; a trim would give back only %s",
-                        start, back.text);
+    const struct heap_adviser *adviser = heaps_adviser_for(snapshot);
+    return adviser ? adviser->sum_up(home, snapshot) : NULL;
 }

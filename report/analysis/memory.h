@@ -16,8 +16,8 @@ const char *memory_sum(struct arena *home, const struct sheet *sheet);
 /* Says that the heap does not explain the growth of RSS, and what does. NULL if the heap explains
  * it, or the sheet is no difference. */
 const char *memory_verdict(struct arena *home, const struct sheet *sheet);
-/* What glibc's malloc has in use and free. NULL if the snapshot does not record that. */
+/* What its malloc has in use and free. NULL if the snapshot does not record that. */
 const char *memory_of_malloc(struct arena *home, const struct snapshot *snapshot);
-/* If much of RSS, or of its growth, is free memory in glibc's heap: what would cure that. Else
+/* If much of RSS, or of its growth, is free memory in its malloc's heap: what would cure that. Else
  * NULL. */
 const char *memory_remedy(struct arena *home, const struct sheet *sheet);

@@ -3,6 +3,7 @@
 
 #include "base/glibc_files.h"
 #include "base/text.h"
+#include "heaps/glibc/advice.h"
 #include "heaps/glibc/areas.h"
 #include "heaps/glibc/chunks.h"
 #include "heaps/glibc/free_pages.h"
@@ -151,5 +152,6 @@ const struct heap_reader glibc_reader = {
     .filter_for = filter_for,
     .may_be_own_pointer = may_be_own_pointer,
     .free_pages = &glibc_free_page_counter,
+    .adviser = &glibc_adviser,
     .gives_back_only_the_top = true,
 };
