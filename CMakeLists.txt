@@ -71,7 +71,7 @@ target_compile_options(mtrace PRIVATE -fno-builtin-malloc -fno-builtin-calloc -f
     -include ${PROJECT_SOURCE_DIR}/preload/loader/glibc_versions.h)
 # These two are empty from glibc 2.34 on, and before that hold functions that the shim needs.
 target_link_libraries(mtrace PRIVATE -Wl,--push-state,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -Wl,--pop-state)
-target_link_options(mtrace PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs)
+target_link_options(mtrace PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs LINKER:--wrap=syscall)
 
 include(cmake/Libraries.cmake)
 find_package(Threads REQUIRED)

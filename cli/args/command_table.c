@@ -15,7 +15,8 @@ const struct option_row option_table[OPTION_COUNT] = {
                        .help =
                            "rank by live_bytes (default), live_blocks, allocated_bytes, "
                            "allocated_blocks (calls), freed_bytes, freed_blocks, temporary_blocks, "
-                           "mapped_bytes, pinned_bytes or unreachable_bytes"},
+                           "mapped_bytes, resident_bytes, private_bytes, copied_bytes, "
+                           "pinned_bytes or unreachable_bytes"},
     [OPTION_THRESHOLD] = {.name = "threshold",
                           .operand = "SIZE",
                           .help = "hide what is smaller, such as 64K or 0.5%"},
@@ -296,7 +297,7 @@ const struct command command_table[] = {
      .examples = "mtracer trend mtrace.app.4100\n"
                  "mtracer trend /var/tmp/heap   # which worker grows, and what over them all\n"
                  "mtracer trend monday.massif tuesday.massif friday.massif\n",
-     .options = RANKING | ACCEPTS(HEAP),
+     .options = RANKING | ACCEPTS(METRIC) | ACCEPTS(HEAP),
      .fewest_operands = 1,
      .most_operands = SIZE_MAX,
      .run = trend_main},

@@ -77,6 +77,32 @@ static const char *flaw_of_total(const struct arguments *arguments, const struct
     return NULL;
 }
 
+static int64_t unseen_growth(const struct sheet *sheet) {
+    if (sheet->members.list.count > 1)
+        return family_unseen_growth(sheet);
+    if (!snapshot_knows(sheet->snapshot, FACT_OUTSIDE_HEAP_BYTES))
+        return 0;
+    return snapshot_unseen_bytes(sheet->snapshot);
+}
+
+/* A gate on the live heap must not pass a run that has grown elsewhere. */
+static int judge_unseen(const struct arguments *arguments, const struct sheet *sheet) {
+    enum { LEAST_BYTES = 16 << 20 };
+    const struct snapshot *snapshot = sheet->snapshot;
+    bool is_of_one_exact_run = sheet->difference && snapshot_knows(snapshot, FACT_TIME_MS) &&
+                               !snapshot->warnings.count && !snapshot_is_inspection(snapshot);
+    if (!is_of_one_exact_run || sheet->live_title || arguments_value(arguments, OPTION_FOCUS))
+        return STATUS_DONE;
+    int64_t bytes = unseen_growth(sheet);
+    if (bytes <= LEAST_BYTES || bytes <= gate_limit(arguments))
+        return STATUS_DONE;
+    char cause[160];
+    snprintf(cause, sizeof cause,
+             "memory outside the heap grew by %s, which --metric resident_bytes judges too",
+             text_bytes(bytes, false).text);
+    return gate_refuse_incomplete(arguments, NULL, cause);
+}
+
 int gate_judge(const struct arguments *arguments, const struct sheet *sheet, enum figure metric,
                int64_t total) {
     int64_t limit = gate_limit(arguments);
@@ -94,5 +120,7 @@ int gate_judge(const struct arguments *arguments, const struct sheet *sheet, enu
     const char *flaw = flaw_of_total(arguments, sheet, metric, total, error);
     if (flaw)
         return gate_refuse_incomplete(arguments, NULL, flaw);
+    if (metric == LIVE_BYTES)
+        return judge_unseen(arguments, sheet);
     return STATUS_DONE;
 }

@@ -135,6 +135,10 @@ bool view_from_arguments(struct view *view, const struct arguments *arguments, s
         return false;
     if (!parse_filter(&view->filter, arguments, err))
         return false;
+    view->may_change_metric = !metric && !grouping_needs_scan(view->grouping) &&
+                              !arguments_value(arguments, OPTION_JSON) &&
+                              !arguments_value(arguments, OPTION_FOCUS) &&
+                              !arguments_value(arguments, OPTION_HISTOGRAMS);
     return goes_with_scan(view, arguments, err);
 }
 
@@ -150,9 +154,11 @@ int view_run(struct arguments *arguments,
 }
 
 bool view_fits(const struct view *view, const struct sheet *sheet, struct error *err) {
-    if ((view->grouping == BY_THREAD || view->grouping == BY_PROCESS) && view->metric > LIVE_BLOCKS)
-        return error_set(err, "--by %s goes only with live bytes and blocks",
-                         view->grouping == BY_THREAD ? "thread" : "process");
+    if (view->grouping == BY_THREAD && view->metric > LIVE_BLOCKS)
+        return error_set(err, "--by thread goes only with live bytes and blocks");
+    if (view->grouping == BY_PROCESS && !member_shares_have(view->metric))
+        return error_set(err, "--by process goes only with live bytes and blocks, and with mapped, "
+                              "resident, private and copied bytes");
     if (snapshot_has(sheet->snapshot, view->metric))
         return true;
     return error_set(err, "this source does not record %s%s", figure_table[view->metric].name,

@@ -144,11 +144,20 @@ static bool narrow_pair(const struct arguments *arguments, const struct view *vi
     return regroup(view, pair, 2, err);
 }
 
+/* Rows by process keep just one figure, so that must be chosen before they are made. */
+static enum figure lead_of(struct sheet *pair[2]) {
+    struct balance before = balance_of(pair[0]->snapshot), after = balance_of(pair[1]->snapshot);
+    struct balance change = balance_change(&before, &after);
+    return balance_lead(&change);
+}
+
 static int show_difference(struct arguments *arguments, struct view *view, struct error *err) {
     struct sheet *pair[2];
     if (!operands_load_pair(&arguments->operands, view, pair, err))
         return STATUS_FAILED;
     struct sheet *difference = NULL;
+    if (view->grouping == BY_PROCESS && view->may_change_metric && !view->is_gated)
+        view->metric = lead_of(pair);
     if (narrow_pair(arguments, view, pair, err))
         difference = compare_sheets(pair[0], pair[1], NULL);
     sheet_free(pair[0]);
@@ -189,7 +198,8 @@ static bool gather_from_source(struct history *history, const struct text_list *
     struct gatherer gatherer = {history, grouping};
     const char *path = paths->items[0];
     struct source_needs needs = operands_as_family(paths);
-    needs.wishes.scan = grouping_needs_scan(grouping);
+    needs.wishes.scan =
+        view_needs_scan_figures(&(struct view){.metric = history->metric, .grouping = grouping});
     needs.visit = add_moment;
     needs.context = &gatherer;
     struct source *source = source_open(path, &needs, err);
@@ -203,11 +213,13 @@ static bool gather_from_source(struct history *history, const struct text_list *
     source_close(source);
     if (history->moments.count >= FEWEST_TREND_MOMENTS)
         return true;
+    const char *wanted = grouping_needs_scan(grouping) ? "scans" : "trees";
+    if (history->metric != LIVE_BYTES)
+        wanted = figure_table[history->metric].name;
     return error_set(err,
                      "a trend needs three numbered snapshots with %s, and %s has %zu; for two, "
                      "use `mtracer diff`",
-                     grouping_needs_scan(grouping) ? "scans" : "trees", path,
-                     history->moments.count);
+                     wanted, path, history->moments.count);
 }
 
 /* Whether the snapshot's time can follow the history's on one clock. */
@@ -236,6 +248,11 @@ static bool gather_from_files(struct history *history, const struct text_list *p
             sheet_free(sheet);
             return error_set(err, "%s has no snapshot with a tree", *path);
         }
+        if (!snapshot_has(sheet->snapshot, history->metric)) {
+            sheet_free(sheet);
+            return error_set(err, "%s does not record %s", *path,
+                             figure_table[history->metric].name);
+        }
         if (!continues_clock(history, sheet->snapshot))
             *has_clock = false;
         history_add(history, *path, (double)sheet->snapshot->facts[FACT_TIME_MS], sheet);
@@ -262,10 +279,35 @@ static bool gather(struct history *history, const struct text_list *paths, enum 
     return true;
 }
 
+/* Gathers the history again by another figure, if the heap does not explain its growth. */
+static void follow_the_lead(struct history *history, const struct text_list *paths,
+                            struct view *view) {
+    struct history_span span = history_late_span(history);
+    struct balance change = balance_change(span.before, span.after);
+    struct history other = {.metric = balance_lead(&change)};
+    bool has_clock;
+    if (other.metric != history->metric &&
+        gather(&other, paths, view->grouping, &has_clock, &(struct error){0})) {
+        history_release(history);
+        *history = other;
+        view->metric = other.metric;
+    } else {
+        history_release(&other);
+    }
+}
+
 static int show_trend(struct arguments *arguments, struct view *view, struct error *err) {
-    struct history history = {.heap = arguments_value(arguments, OPTION_HEAP)};
+    if (!figure_table[view->metric].is_bytes) {
+        error_format(err, "--metric: a trend follows bytes, not %s",
+                     figure_table[view->metric].name);
+        return STATUS_FAILED;
+    }
+    struct history history = {.metric = view->metric,
+                              .heap = arguments_value(arguments, OPTION_HEAP)};
     bool has_clock = false;
     bool ok = gather(&history, &arguments->operands, view->grouping, &has_clock, err);
+    if (ok && view->may_change_metric)
+        follow_the_lead(&history, &arguments->operands, view);
     struct screen screen = screen_for(stdout);
     if (ok && arguments_value(arguments, OPTION_JSON))
         report_trend_json(stdout, &history, view, has_clock);

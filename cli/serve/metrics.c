@@ -10,6 +10,13 @@ enum metric {
     METRIC_ALLOCATED_BYTES,
     METRIC_RSS_BYTES,
     METRIC_SLACK_BYTES,
+    METRIC_PRIVATE_BYTES,
+    METRIC_PROPORTIONAL_BYTES,
+    METRIC_MAPPED_BYTES,
+    METRIC_COPIED_BYTES,
+    METRIC_SWAP_BYTES,
+    METRIC_UNMAPPED_SHMEM_BYTES,
+    METRIC_THREADS,
     METRIC_EXACT,
     METRIC_UP,
     METRIC_COUNT,
@@ -34,6 +41,29 @@ static const struct {
         {.name = "slack_bytes",
          .type = "gauge",
          .help = "Resident memory that the allocator holds, and that is in no live block."},
+    [METRIC_PRIVATE_BYTES] = {.name = "private_bytes",
+                              .type = "gauge",
+                              .help = "Resident memory that no other process maps."},
+    [METRIC_PROPORTIONAL_BYTES] =
+        {.name = "proportional_bytes",
+         .type = "gauge",
+         .help = "Resident memory, with each shared page divided among the processes that map it."},
+    [METRIC_MAPPED_BYTES] = {.name = "mapped_bytes",
+                             .type = "gauge",
+                             .help =
+                                 "Bytes that the program has mapped for itself, resident or not."},
+    [METRIC_COPIED_BYTES] = {.name = "copied_bytes",
+                             .type = "gauge",
+                             .help =
+                                 "Inherited blocks and mappings whose pages are no longer shared."},
+    [METRIC_SWAP_BYTES] = {.name = "swap_bytes",
+                           .type = "gauge",
+                           .help = "Memory that is swapped out."},
+    [METRIC_UNMAPPED_SHMEM_BYTES] =
+        {.name = "unmapped_shmem_bytes",
+         .type = "gauge",
+         .help = "Open memfds and deleted tmpfs files, as far as they are in no RSS."},
+    [METRIC_THREADS] = {.name = "threads", .type = "gauge", .help = "Threads that are running."},
     [METRIC_EXACT] = {.name = "exact",
                       .type = "gauge",
                       .help = "1 if the figures are exact, 0 if they are estimates or incomplete."},
@@ -42,6 +72,10 @@ static const struct {
                    .help = "1 if the figures are of now, 0 if the collector does not answer or "
                            "they are from a file."},
 };
+
+static int64_t figure_of(const struct member *member, enum member_figure figure) {
+    return member_has(member, figure) ? member->figures[figure] : -1;
+}
 
 /* Below 0 if it is not known. */
 static int64_t value_of(const struct reading *reading, enum metric metric) {
@@ -54,6 +88,13 @@ static int64_t value_of(const struct reading *reading, enum metric metric) {
         [METRIC_ALLOCATED_BYTES] = member->allocated_bytes,
         [METRIC_RSS_BYTES] = member->rss_bytes,
         [METRIC_SLACK_BYTES] = member->slack_bytes,
+        [METRIC_PRIVATE_BYTES] = figure_of(member, MEMBER_PRIVATE_BYTES),
+        [METRIC_PROPORTIONAL_BYTES] = figure_of(member, MEMBER_PROPORTIONAL_BYTES),
+        [METRIC_MAPPED_BYTES] = figure_of(member, MEMBER_MAPPED_BYTES),
+        [METRIC_COPIED_BYTES] = figure_of(member, MEMBER_COPIED_BYTES),
+        [METRIC_SWAP_BYTES] = figure_of(member, MEMBER_SWAP_BYTES),
+        [METRIC_UNMAPPED_SHMEM_BYTES] = figure_of(member, MEMBER_UNMAPPED_SHMEM_BYTES),
+        [METRIC_THREADS] = figure_of(member, MEMBER_THREADS),
         [METRIC_EXACT] = reading->is_exact,
         [METRIC_UP] = reading->snap.count != 0,
     };

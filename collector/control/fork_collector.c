@@ -52,6 +52,7 @@ struct collector *fork_collector(struct collector *parent, uint32_t child_unit) 
     child_block->lost_to_handlers += process->block->lost_to_handlers;
     child_block->has_second_namespace |= process->block->has_second_namespace;
     runtimes_inherit(&child_block->interpreter, process->block->interpreter);
+    residency_queue_hold(&parent->residency);
     writer_hold(parent->writer);
     int pid = -1;
     if (!process->corruption)

@@ -163,14 +163,43 @@ static void change_thread(struct ring_reader *reader, uint32_t tid) {
     reader->last_allocated = 0;
 }
 
+/* `id` must be a known one. */
+static uint32_t non_malloc_stack(struct ring_reader *reader, uint64_t id) {
+    struct model *model = reader->model;
+    return heap_stack_at(&model->heap, folding_admit(model, reader->stacks.items[id].path),
+                         ENTRY_NONE, 0);
+}
+
 static enum outcome map(struct ring_reader *reader, uint64_t address, uint64_t bytes, uint64_t id) {
     struct model *model = reader->model;
     if (id >= reader->stacks.count || bytes > RECORD_VALUE_MASK)
         return reject(reader, "an impossible mapping");
-    uint32_t stack = heap_stack_at(
-        &model->heap, folding_admit(model, reader->stacks.items[id].path), ENTRY_NONE, 0);
     mappings_add(&model->mappings, &model->heap,
-                 (struct direct_mapping){.start = address, .end = address + bytes, .stack = stack});
+                 (struct direct_mapping){.start = address,
+                                         .end = address + bytes,
+                                         .stack = non_malloc_stack(reader, id),
+                                         .birth_ms = model->heap.clock.now_ms});
+    return APPLIED;
+}
+
+static void unmap(struct ring_reader *reader, uint64_t address, uint64_t bytes) {
+    struct model *model = reader->model;
+    uint64_t end =
+        bytes == UNMAP_WHOLE ? mappings_end_of(&model->mappings, address) : address + bytes;
+    reader->unmapped.count = 0;
+    mappings_remove(&model->mappings, &model->heap, address, end, &reader->unmapped);
+}
+
+static enum outcome start_thread(struct ring_reader *reader, const uint64_t *words) {
+    struct model *model = reader->model;
+    uint64_t id = words[3];
+    if (id >= reader->stacks.count)
+        return reject(reader, "an impossible thread");
+    uint32_t stack = non_malloc_stack(reader, id);
+    model->heap.stacks.items[stack].maker = MAKER_OF_THREADS;
+    struct thread_signs signs = {
+        .descriptor = record_value(words[0]), .routine = words[1], .argument = words[2]};
+    thread_starts_add(&model->thread_starts, signs, stack);
     return APPLIED;
 }
 
@@ -285,13 +314,17 @@ static NOINLINE enum outcome apply_rare(struct ring_reader *reader, uint64_t hea
     case RECORD_MAP:
         return map(reader, value, words[1], words[2]);
     case RECORD_UNMAP:
-        reader->unmapped.count = 0;
-        mappings_remove(&model->mappings, &model->heap, value, value + words[1], &reader->unmapped);
+        unmap(reader, value, words[1]);
         return APPLIED;
     case RECORD_UNMAP_FAILED:
         VEC_EACH (mapping, reader->unmapped)
             mappings_add(&model->mappings, &model->heap, *mapping);
         reader->unmapped.count = 0;
+        return APPLIED;
+    case RECORD_THREAD_START:
+        return start_thread(reader, words);
+    case RECORD_LIBRARY:
+        libraries_add(&model->libraries, &model->heap, &model->paths, value, words[1], words[2]);
         return APPLIED;
     case RECORD_MODULE:
         return load_module(reader, &record.module, notice);

@@ -17,6 +17,7 @@ void heap_restart_peak(struct heap *heap) {
 void heap_enter_child(struct heap *heap) {
     heap_restart_peak(heap);
     heap->fork_serial = heap->peak_serial;
+    heap->live.first_own_ms = heap->clock.now_ms + 1;
     VEC_FREE(heap->at_fork);
     heap->at_fork.count = heap->at_fork.capacity = heap->stacks.count;
     /* Only the pages of the stacks that change cost memory. */

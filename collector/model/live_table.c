@@ -223,16 +223,29 @@ bool live_table_add(struct live_table *table, uint32_t heap, uint64_t address, s
     return was_there;
 }
 
-bool live_table_remove(struct live_table *table, uint32_t heap, uint64_t address,
-                       struct block *removed) {
-    struct live_zone *zone = find_zone(table, key_of(heap, address));
+/* NULL unless a block is there. */
+static INLINE uint64_t *entry_in(const struct live_zone *zone, uint64_t address) {
     unsigned number = (address >> REGION_BITS) % REGIONS;
     uint64_t bit = 1ULL << (address >> GRANULE_BITS) % 64;
     if (UNLIKELY(!zone || !(zone->regions[number].bitmap & bit)))
-        return false;
+        return NULL;
     uint64_t *entry =
         zone->regions[number].entries + bits_in(zone->regions[number].bitmap & (bit - 1));
-    if (UNLIKELY(*entry == VACANT))
+    return UNLIKELY(*entry == VACANT) ? NULL : entry;
+}
+
+bool live_table_find(const struct live_table *table, uint64_t address, struct block *found) {
+    const uint64_t *entry = entry_in(find_zone(table, key_of(0, address)), address);
+    if (entry)
+        *found = unpack(table, *entry);
+    return entry;
+}
+
+bool live_table_remove(struct live_table *table, uint32_t heap, uint64_t address,
+                       struct block *removed) {
+    struct live_zone *zone = find_zone(table, key_of(heap, address));
+    uint64_t *entry = entry_in(zone, address);
+    if (UNLIKELY(!entry))
         return false;
     *removed = take(table, *entry);
     *entry = VACANT;
@@ -273,7 +286,8 @@ static void list_zone(const struct live_table *table, const struct live_zone *zo
                 (struct placed_block){.address = start + (number << REGION_BITS) +
                                                  ((uint64_t)__builtin_ctzll(left) << GRANULE_BITS),
                                       .size = block.size,
-                                      .origin = block.site};
+                                      .origin = block.site,
+                                      .is_inherited = block.birth_ms < table->first_own_ms};
         }
     }
     blocks->count = (size_t)(to - blocks->items);

@@ -13,8 +13,9 @@ struct block {
 
 enum { LIVE_SIZE_CLASSES = 12 };
 
-/* Empty when zeroed. The fields are this module's own. */
+/* Empty when zeroed. All fields but the first are this module's own. */
 struct live_table {
+    int64_t first_own_ms; /* in a forked process, earlier blocks are inherited */
     struct live_directory_slot *directory;
     uint32_t directory_mask, zone_count;
     uint32_t offsets_seen; /* a bit for each address modulo 16 */
@@ -31,6 +32,8 @@ bool live_table_add(struct live_table *table, uint32_t heap, uint64_t address, s
                     struct block *replaced);
 bool live_table_remove(struct live_table *table, uint32_t heap, uint64_t address,
                        struct block *removed);
+/* In malloc's heap. */
+bool live_table_find(const struct live_table *table, uint64_t address, struct block *found);
 /* The zones that blocks of malloc's heap start in, in order. The caller frees them. */
 struct address_list live_table_zones(const struct live_table *table);
 /* Replaces `*blocks` with those of malloc's heap that start in that zone, in order. Their origins

@@ -20,6 +20,18 @@ static void insert(struct mappings *mappings, struct direct_mapping mapping) {
         out_of_memory();
 }
 
+static struct direct_mapping part_of(struct direct_mapping whole, uint64_t start, uint64_t end) {
+    whole.start = start;
+    whole.end = end;
+    return whole;
+}
+
+uint64_t mappings_end_of(const struct mappings *mappings, uint64_t address) {
+    struct direct_mapping wanted = {.start = address, .end = address + 1};
+    struct direct_mapping **found = tfind(&wanted, &mappings->tree, by_address);
+    return found ? (*found)->end : address;
+}
+
 void mappings_remove(struct mappings *mappings, struct heap *heap, uint64_t start, uint64_t end,
                      struct mapping_list *removed) {
     struct direct_mapping gone = {.start = start, .end = end};
@@ -31,11 +43,9 @@ void mappings_remove(struct mappings *mappings, struct heap *heap, uint64_t star
         struct direct_mapping old = *held;
         tdelete(held, &mappings->tree, by_address);
         free(held);
-        insert(mappings,
-               (struct direct_mapping){.start = old.start, .end = start, .stack = old.stack});
-        insert(mappings, (struct direct_mapping){.start = end, .end = old.end, .stack = old.stack});
-        struct direct_mapping part = {
-            .start = MAX(old.start, start), .end = MIN(old.end, end), .stack = old.stack};
+        insert(mappings, part_of(old, old.start, start));
+        insert(mappings, part_of(old, end, old.end));
+        struct direct_mapping part = part_of(old, MAX(old.start, start), MIN(old.end, end));
         heap_count_non_malloc(heap, EVENT_UNMAP, part.start, part.end - part.start, part.stack);
         if (removed)
             VEC_PUSH(*removed, part);

@@ -12,6 +12,8 @@ void model_free(struct model *model) {
     paths_release(&model->paths);
     source_lines_release(&model->source_lines);
     mappings_release(&model->mappings);
+    VEC_FREE(model->libraries.list);
+    thread_starts_release(&model->thread_starts);
     named_heaps_release(&model->named_heaps);
     VEC_FREE(model->timeline.points);
     free(model);

@@ -2,11 +2,13 @@
  * of no ring or file, so a test can drive it alone. A forked child's collector goes on with its
  * parent's. Main thread only, except as paths.h says. */
 #pragma once
+#include "collector/model/libraries.h"
 #include "collector/model/mappings.h"
 #include "collector/model/named_heaps.h"
 #include "collector/model/paths.h"
 #include "collector/model/pause_history.h"
 #include "collector/model/source_lines.h"
+#include "collector/model/thread_starts.h"
 #include "collector/model/timeline.h"
 
 /* For folding.c. */
@@ -24,6 +26,8 @@ struct model {
     struct paths paths;
     struct source_lines source_lines;
     struct mappings mappings;
+    struct libraries libraries;
+    struct thread_starts thread_starts;
     struct named_heaps named_heaps;
     struct pause_history pauses;
     struct timeline timeline;

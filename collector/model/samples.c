@@ -8,8 +8,12 @@ static double chance_of(const struct sampling *sampling, uint64_t size) {
     return -expm1(-(double)(size + 1) / (double)sampling->interval_bytes);
 }
 
+double sampling_factor(const struct sampling *sampling, uint64_t size) {
+    return 1 / chance_of(sampling, size);
+}
+
 NOINLINE uint64_t sample_stored_size(struct sampling *sampling, uint64_t size) {
-    double blocks = 1 / chance_of(sampling, size);
+    double blocks = sampling_factor(sampling, size);
     /* The hash's top 53 bits, which a double holds exactly, as a fraction in [0, 1). */
     double luck = (double)(hash_mix(++sampling->draws, size) >> 11) * 0x1p-53;
     return size << 1 | (luck < blocks - floor(blocks));

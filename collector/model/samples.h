@@ -16,6 +16,9 @@ struct weight {
     double variance;
 };
 
+/* 1/p, for a block of that size. */
+double sampling_factor(const struct sampling *sampling, uint64_t size);
+
 /* 1/p is rounded up or down at random, so as to be right on average. The block's free must take
  * away the same, so the live table holds a "stored size": the size, and that choice in one more
  * bit. */

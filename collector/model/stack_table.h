@@ -27,6 +27,8 @@ struct counters {
 #define STACK_VACANT UINT32_MAX
 #define HISTOGRAM_IS_FULL (1U << 31)
 
+enum maker { MAKER_OF_MAPPINGS, MAKER_OF_THREADS, MAKER_OF_LIBRARIES };
+
 struct heap_stack {
     /* Its saved counters are for this peak; at any later one, they were `now`. */
     uint64_t peak_serial;
@@ -38,7 +40,10 @@ struct heap_stack {
     uint32_t histogram;
     uint16_t named_heap; /* from 1; 0 is malloc's */
     uint8_t entry_point; /* ENTRY_NONE for mappings and named heaps */
-    uint8_t only_size_class;
+    union {
+        uint8_t only_size_class;
+        uint8_t maker; /* with ENTRY_NONE: an enum maker */
+    };
     struct counters now;
 };
 

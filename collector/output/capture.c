@@ -75,6 +75,9 @@ static void describe(struct stack_entry *entry, struct snapshot *snapshot,
         snapshot->has_figures |= NAMED_FIGURES;
     int64_t *figures = stack->figures;
     if (from->entry_point == ENTRY_NONE) {
+        static const char *const makers[] = {
+            [MAKER_OF_THREADS] = THREAD_STARTER, [MAKER_OF_LIBRARIES] = LIBRARY_LOADER};
+        stack->allocator = makers[from->maker];
         figures[stack->heap ? NAMED_BYTES : MAPPED_BYTES] = counters->non_malloc_bytes;
         figures[NAMED_BLOCKS] = counters->non_malloc_blocks;
         return;
@@ -212,16 +215,18 @@ void capture_add_peak(struct capture *capture, const struct process *process,
     }
 }
 
-void capture_add_pinned(struct capture *capture, uint32_t stack, int64_t bytes) {
-    if (stack >= capture->numbers.count)
-        return;
+bool capture_add_pages(struct capture *capture, uint32_t stack,
+                       const int64_t figures[FIGURE_COUNT]) {
+    if (stack >= capture->numbers.count || capture->numbers.items[stack] == CAPTURE_ABSENT)
+        return false;
     uint32_t number = capture->numbers.items[stack];
     if (number == CAPTURE_PACKED) {
-        VEC_PUSH(capture->now_stacks.pinned, (struct pinned){stack, bytes});
-        capture->now_stacks.packed_totals[PINNED_BYTES] += bytes;
-    } else if (number != CAPTURE_ABSENT) {
-        capture->now->stacks.items[number].figures[PINNED_BYTES] = bytes;
+        stack_set_add_pages(&capture->now_stacks, stack, figures);
+        return true;
     }
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        capture->now->stacks.items[number].figures[figure] += figures[figure];
+    return true;
 }
 
 void capture_add_no_scan(struct capture *capture, enum message_kind kind, const char *cause) {

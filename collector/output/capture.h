@@ -28,8 +28,10 @@ struct capture capture_present(const struct process *process, const struct model
 void capture_add_ending(struct capture *capture, const struct process *process);
 void capture_add_peak(struct capture *capture, const struct process *process,
                       const struct model *model);
-/* In rising order of the model's stacks. */
-void capture_add_pinned(struct capture *capture, uint32_t stack, int64_t bytes);
+/* What the division of RSS has found, in rising order of the model's stacks. False for a stack that
+ * is newer than the capture. */
+bool capture_add_pages(struct capture *capture, uint32_t stack,
+                       const int64_t figures[FIGURE_COUNT]);
 /* Any thread may call it. */
 void capture_add_no_scan(struct capture *capture, enum message_kind kind, const char *cause);
 /* Any thread may call it. */

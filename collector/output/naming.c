@@ -5,6 +5,7 @@
 #include "collector/output/jit_names.h"
 #include "collector/process/blind_spots.h"
 #include "formats/snap.h"
+#include "snapshot/runtime_heaps.h"
 #include "symbols/confined_names.h"
 #include "symbols/resolver.h"
 
@@ -311,6 +312,7 @@ static void fill(const struct naming *naming, const struct capture *capture,
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         snapshot->totals[figure] += stacks->packed_totals[figure];
     blind_spots_add_named(snapshot);
+    runtime_heaps_measure(snapshot);
 }
 
 void naming_fill(struct naming *naming, const struct process *process, struct capture *capture) {

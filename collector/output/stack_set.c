@@ -5,6 +5,8 @@
 /* The other figures follow from these, or are 0. */
 static const enum figure packed_figures[] = {LIVE_BYTES, LIVE_BLOCKS, ALLOCATED_BYTES,
                                              ALLOCATED_BLOCKS, TEMPORARY_BLOCKS};
+static const enum figure page_figures[] = {PINNED_BYTES, RESIDENT_BYTES, PRIVATE_BYTES,
+                                           COPIED_BYTES};
 
 void stack_set_pack(struct stack_set *set, const struct stack_entry *entry) {
     const struct stack *stack = &entry->stack;
@@ -40,6 +42,14 @@ void stack_set_pack(struct stack_set *set, const struct stack_entry *entry) {
     set->packed_count++;
 }
 
+void stack_set_add_pages(struct stack_set *set, uint32_t id, const int64_t figures[FIGURE_COUNT]) {
+    buffer_add_varint(&set->pages, id);
+    for (size_t i = 0; i < COUNT_OF(page_figures); i++) {
+        buffer_add_varint(&set->pages, (uint64_t)figures[page_figures[i]]);
+        set->packed_totals[page_figures[i]] += figures[page_figures[i]];
+    }
+}
+
 void stack_set_spell_out(struct stack_set *set, struct snapshot *snapshot,
                          const struct stack_entry *entry) {
     struct stack stack = entry->stack;
@@ -58,12 +68,13 @@ void stack_set_spell_out(struct stack_set *set, struct snapshot *snapshot,
 void stack_set_release(struct stack_set *set) {
     VEC_FREE(set->paths);
     VEC_FREE(set->packed);
-    VEC_FREE(set->pinned);
+    VEC_FREE(set->pages);
 }
 
 struct stack_set_reader stack_set_open(const struct stack_set *set) {
     return (struct stack_set_reader){.set = set,
-                                     .in = cursor_over(set->packed.items, set->packed.count)};
+                                     .in = cursor_over(set->packed.items, set->packed.count),
+                                     .pages = cursor_over(set->pages.items, set->pages.count)};
 }
 
 static void read_cohorts(struct cursor *in, struct stack_entry *entry) {
@@ -82,6 +93,15 @@ static void read_cohorts(struct cursor *in, struct stack_entry *entry) {
     entry->stack.cohort_count = (uint32_t)entry->cohorts.count;
 }
 
+static void read_pages(struct cursor *pages, struct stack_entry *entry) {
+    struct cursor ahead = *pages;
+    bool has_any = ahead.at != ahead.end && cursor_varint(&ahead) == entry->id;
+    for (size_t i = 0; i < COUNT_OF(page_figures); i++)
+        entry->stack.figures[page_figures[i]] = has_any ? (int64_t)cursor_varint(&ahead) : 0;
+    if (has_any)
+        *pages = ahead;
+}
+
 bool stack_set_next(struct stack_set_reader *reader) {
     const struct stack_set *set = reader->set;
     struct cursor *in = &reader->in;
@@ -97,11 +117,7 @@ bool stack_set_next(struct stack_set_reader *reader) {
         figures[packed_figures[i]] = (int64_t)cursor_varint(in);
     figures[FREED_BYTES] = figures[ALLOCATED_BYTES] - figures[LIVE_BYTES];
     figures[FREED_BLOCKS] = figures[ALLOCATED_BLOCKS] - figures[LIVE_BLOCKS];
-    bool pins = reader->next_pinned < set->pinned.count &&
-                set->pinned.items[reader->next_pinned].id == entry->id;
-    figures[PINNED_BYTES] = 0;
-    if (pins)
-        figures[PINNED_BYTES] = set->pinned.items[reader->next_pinned++].bytes;
+    read_pages(&reader->pages, entry);
     if (set->is_sampled) {
         memcpy(&stack->variance, in->at, sizeof stack->variance);
         in->at += sizeof stack->variance;

@@ -13,11 +13,8 @@ struct stack_set {
     int64_t packed_totals[FIGURE_COUNT];
     uint32_t last_id;
     bool is_sampled, is_forked;
-    VEC(struct pinned {
-        uint32_t id;
-        int64_t bytes;
-    })
-    pinned; /* by packed stacks, in order */
+    struct buffer
+        pages; /* for some packed stacks, in order: its id, and what stack_set_add_pages got */
 };
 
 /* What a model's stack gives a snapshot, apart from its frames. `stack` may point into the rest. */
@@ -31,14 +28,15 @@ struct stack_entry {
 
 /* In rising order of id. Only stacks of malloc's can be packed. */
 void stack_set_pack(struct stack_set *set, const struct stack_entry *entry);
+/* Gives a packed stack its pinned bytes and PAGE_FIGURES. In rising order of id. */
+void stack_set_add_pages(struct stack_set *set, uint32_t id, const int64_t figures[FIGURE_COUNT]);
 void stack_set_spell_out(struct stack_set *set, struct snapshot *snapshot,
                          const struct stack_entry *entry);
 void stack_set_release(struct stack_set *set);
 
 struct stack_set_reader {
     const struct stack_set *set;
-    struct cursor in;
-    size_t next_pinned;
+    struct cursor in, pages;
     struct stack_entry entry; /* the latest; the caller frees its cohorts */
 };
 struct stack_set_reader stack_set_open(const struct stack_set *set);

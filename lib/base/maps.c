@@ -15,7 +15,7 @@ void maps_close(struct maps *maps) {
     VEC_FREE(maps->text);
 }
 
-static char *next_line(struct maps *maps) {
+char *maps_next_line(struct maps *maps) {
     struct buffer *text = &maps->text;
     for (;;) {
         VEC_RESERVE(*text, text->count + READ_BYTES);
@@ -49,7 +49,7 @@ static void unescape_newlines(char *path) {
 
 /* A line is "START-END rwxp OFFSET DEVICE INODE   PATH". */
 bool maps_next(struct maps *maps, struct mapping *mapping) {
-    char *at = next_line(maps);
+    char *at = maps_next_line(maps);
     if (!at)
         return false;
     *mapping = (struct mapping){.start = strtoull(at, &at, 16)};

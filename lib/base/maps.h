@@ -17,4 +17,6 @@ struct maps {
 /* Borrows `fd`, and leaves its position alone. */
 struct maps maps_open(int fd);
 bool maps_next(struct maps *maps, struct mapping *mapping);
+/* For the lines that an smaps file has after each mapping's. NULL at the end. */
+char *maps_next_line(struct maps *maps);
 void maps_close(struct maps *maps);

@@ -2,13 +2,26 @@
 
 #include <string.h>
 
-uint32_t names_add(struct names *names, struct arena *home, const char *text, size_t length) {
-    uint64_t hash = hash_bytes(text, length);
+#define NO_NAME UINT32_MAX
+
+static uint32_t find(const struct names *names, uint64_t hash, const char *text, size_t length) {
     INDEX_EACH (id, &names->index, hash) {
         const char *known = names->list.items[id];
         if (strnlen(known, length + 1) == length && !memcmp(known, text, length))
             return id;
     }
+    return NO_NAME;
+}
+
+bool names_has(const struct names *names, const char *text) {
+    return find(names, hash_bytes(text, strlen(text)), text, strlen(text)) != NO_NAME;
+}
+
+uint32_t names_add(struct names *names, struct arena *home, const char *text, size_t length) {
+    uint64_t hash = hash_bytes(text, length);
+    uint32_t known = find(names, hash, text, length);
+    if (known != NO_NAME)
+        return known;
     uint32_t id = (uint32_t)names->list.count;
     VEC_PUSH(names->list, arena_strndup(home, text, length));
     index_add(&names->index, hash, id);

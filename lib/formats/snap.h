@@ -9,6 +9,8 @@ extern const struct packets_format snap_format;
 #define SNAP_SIZE_LIMIT (2 * PACKET_SIZE_LIMIT)
 
 enum snap_value_type { SNAP_NUMBER, SNAP_TEXT };
+/* The rows of the packet SEEN. Mappings are now written as groups. */
+enum { SNAP_SEEN_MAPPING, SNAP_SEEN_VTABLE };
 
 #define SNAP_WARNING "caveat"
 #define SNAP_NOTE "hint"

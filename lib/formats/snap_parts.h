@@ -27,6 +27,7 @@ void snap_read_histograms(struct snap_reader *reader);
 void snap_read_heaps(struct snap_reader *reader);
 void snap_read_symbols(struct snap_reader *reader);
 void snap_read_forks(struct snap_reader *reader);
+void snap_read_groups(struct snap_reader *reader);
 
 /* In snap_read_scan.c. */
 void snap_read_lost_groups(struct snap_reader *reader);

@@ -73,6 +73,7 @@ static const struct part {
     {.tag = "SEEN", .read = snap_read_unread_counts},
     {.tag = "FORK", .read = snap_read_forks},
     {.tag = "FULL", .read = snap_read_whole_heap},
+    {.tag = "GRPS", .read = snap_read_groups},
     {.tag = "END ", .is_required = true},
 };
 

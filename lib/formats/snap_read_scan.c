@@ -87,11 +87,14 @@ void snap_read_holders(struct snap_reader *reader) {
 void snap_read_unread_counts(struct snap_reader *reader) {
     int64_t budget = FIGURE_LIMIT;
     for (size_t count = 0; has_more(reader); count++) {
-        struct unread_count unread_count = {
-            .kind = (enum unread_kind)cursor_below(&reader->in, UNREAD_KINDS)};
-        unread_count.name = take_text(reader);
-        unread_count.amount = take_part_of(reader, &budget);
-        snapshot_add_unread_count(reader->snapshot, unread_count);
+        uint64_t kind = cursor_below(&reader->in, SNAP_SEEN_VTABLE + 1);
+        const char *name = take_text(reader);
+        int64_t amount = take_part_of(reader, &budget);
+        if (kind == SNAP_SEEN_MAPPING)
+            memory_groups_add(reader->snapshot,
+                              (struct memory_group){.name = name, .resident_bytes = amount});
+        else
+            snapshot_add_unread_count(reader->snapshot, (struct unread_count){name, amount});
         if (count == UNREAD_COUNT_LIMIT)
             cursor_fail(&reader->in);
     }

@@ -200,3 +200,20 @@ void snap_read_forks(struct snap_reader *reader) {
         stack->blocks_at_fork = take_part_of(reader, &blocks);
     }
 }
+
+void snap_read_groups(struct snap_reader *reader) {
+    for (size_t count = 0; has_more(reader); count++) {
+        uint64_t kind = cursor_varint(&reader->in);
+        struct memory_group group = {.kind = kind < MEMORY_KINDS ? (enum memory_kind)kind
+                                                                 : MEMORY_MAPPINGS};
+        group.name = take_text(reader);
+        group.identity = cursor_varint(&reader->in);
+        int64_t *values[] = {&group.each_bytes, &group.count, &group.resident_bytes,
+                             &group.private_bytes};
+        for (size_t i = 0; i < COUNT_OF(values); i++)
+            *values[i] = take_amount(reader);
+        memory_groups_add(reader->snapshot, group);
+        if (count == MEMORY_GROUP_LIMIT)
+            cursor_fail(&reader->in);
+    }
+}

@@ -288,11 +288,24 @@ static void write_holders(struct snap_writer *writer) {
 
 static void write_unread_counts(struct snap_writer *writer) {
     VEC_EACH (unread_count, writer->snapshot->unread_counts) {
-        buffer_add_varint(&writer->part, unread_count->kind);
+        buffer_add_varint(&writer->part, SNAP_SEEN_VTABLE);
         add_text(&writer->part, unread_count->name);
         buffer_add_varint(&writer->part, (uint64_t)unread_count->amount);
     }
     write_packet(writer, "SEEN", &writer->part, writer->part.count);
+}
+
+static void write_groups(struct snap_writer *writer) {
+    VEC_EACH (group, writer->snapshot->groups) {
+        buffer_add_varint(&writer->part, group->kind);
+        add_text(&writer->part, group->name);
+        buffer_add_varint(&writer->part, group->identity);
+        const int64_t values[] = {group->each_bytes, group->count, group->resident_bytes,
+                                  group->private_bytes};
+        for (size_t i = 0; i < COUNT_OF(values); i++)
+            buffer_add_varint(&writer->part, (uint64_t)values[i]);
+    }
+    write_packet(writer, "GRPS", &writer->part, writer->part.count);
 }
 
 struct snap_writer *snap_writer_new(const struct snapshot *snapshot, size_t more_stacks,
@@ -333,6 +346,7 @@ void snap_writer_finish(struct snap_writer *writer) {
     if (snapshot->whole_heap.count)
         packets_add(writer->out, "FULL", snapshot->whole_heap.items, snapshot->whole_heap.count,
                     ZSTD_LEVEL);
+    write_groups(writer);
     VEC_EACH (part, snapshot->unknown_parts)
         packets_add(writer->out, part->tag, part->data, part->size, ZSTD_LEVEL);
     finish_part(writer, "END ");

@@ -1,9 +1,17 @@
+/* Each resident page goes to one owner: the blocks in it, with the rest as slack; or else the stack
+ * that made its range; or else the mapping that it is in, which unclaimed.c names.
+ *
+ * The page map also calls a page present that was only read, and is the kernel's page of zeros. It
+ * looks just like one that is shared with a forked relative. So if more is found than RSS has, a
+ * second pass counts only as many shared pages in each mapping as the kernel does. */
 #include "heaps/residency.h"
 
 #include "base/now.h"
 #include "heaps/heaps.h"
+#include "heaps/unclaimed.h"
 #include "remote/glibc_threads.h"
 
+#include <math.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -13,128 +21,284 @@ enum {
     NO_ZONE = 1,                  /* no zone starts at this address */
 };
 
-struct residency {
-    const struct remote *remote;
-    struct block_source source;
-    struct layout layout;
-    size_t area;
-    uint64_t address, page_bytes;
-    struct block_list blocks; /* of the zone that `address` is in */
-    size_t next_block;
-    uint64_t zone, covered_until; /* the end of the last block passed */
-    int64_t free_run;             /* slack since the last page that a block starts in */
-    int64_t by_use[USE_COUNT], heap_bytes, rss_bytes, virtual_bytes;
-    VEC(int64_t) pinned; /* by stack */
-    const struct free_page_counter *counter;
-    void *free_pages; /* its count, or NULL */
-    bool pins_pages_below;
-    bool has_failed;
+struct stack_tally {
+    struct page_tally pages;
+    int64_t pinned_bytes;
 };
 
+/* All that a second pass starts afresh. */
+struct pass {
+    size_t area, mapping, range; /* the first of each that ends after `address` */
+    uint64_t address;
+    int64_t shared_bytes; /* so far in that mapping */
+    uint64_t zone;
+    size_t next_block;
+    struct placed_block last; /* the last block passed */
+    int64_t free_run;         /* slack since the last page that a block starts in */
+    int64_t by_use[USE_COUNT], heap_bytes;
+    int64_t outside_bytes; /* anonymous, as FACT_OUTSIDE_HEAP_BYTES counts them */
+    int64_t tracers_shmem_bytes;
+    VEC(struct stack_tally) stacks;
+    struct unclaimed unclaimed;
+    void *free_pages; /* the counter's count, or NULL */
+};
+
+struct residency {
+    const struct remote *remote;
+    const struct kernel_view *view;
+    struct block_source source;
+    struct layout layout;
+    struct block_list ranges; /* in order */
+    struct block_list blocks; /* of the zone that the pass is in */
+    struct pass pass;
+    uint64_t page_bytes;
+    int64_t rss_bytes, virtual_bytes;
+    const struct free_page_counter *counter;
+    bool pins_pages_below;
+    bool is_second_pass, has_failed;
+};
+
+/* Pages in a row that have all of these in common. */
+struct stretch {
+    const struct area *area;
+    const struct viewed_mapping *mapping; /* NULL if the view lacks it */
+    const struct placed_block *range;     /* NULL if no stack made it */
+};
+
+static void begin_pass(struct residency *residency) {
+    struct pass *pass = &residency->pass;
+    *pass = (struct pass){0};
+    pass->unclaimed.by_mapping =
+        must_calloc(residency->view->mappings.count + 1, sizeof(struct page_tally));
+    if (residency->counter && !residency->source.weigh)
+        pass->free_pages = residency->counter->begin(residency->remote, &residency->layout);
+}
+
+static void end_pass(struct residency *residency) {
+    struct pass *pass = &residency->pass;
+    VEC_FREE(pass->stacks);
+    free(pass->unclaimed.by_mapping);
+    if (pass->free_pages)
+        residency->counter->end(pass->free_pages);
+}
+
+static int by_address(const void *left, const void *right) {
+    return ORDER(((const struct placed_block *)left)->address,
+                 ((const struct placed_block *)right)->address);
+}
+
 struct residency *residency_begin(const struct remote *remote, struct layout layout,
-                                  struct block_source source) {
+                                  const struct kernel_view *view, struct block_source source) {
     struct residency *residency = must_calloc(1, sizeof *residency);
-    *residency = (struct residency){.remote = remote, .source = source, .layout = layout};
+    *residency =
+        (struct residency){.remote = remote, .view = view, .source = source, .layout = layout};
     residency->page_bytes = (uint64_t)getpagesize();
     residency->has_failed = !residency->layout.count;
+    source.list_ranges(source.context, &view->thread_stacks, &residency->ranges);
+    VEC_SORT(residency->ranges, by_address);
     const struct heap_reader *reader = heaps_malloc_of(&layout);
-    if (!reader)
-        return residency;
-    residency->pins_pages_below = reader->gives_back_only_the_top;
-    residency->counter = reader->free_pages;
-    if (residency->counter && !source.has_only_samples)
-        residency->free_pages = residency->counter->begin(remote, &layout);
+    if (reader) {
+        residency->pins_pages_below = reader->gives_back_only_the_top;
+        residency->counter = reader->free_pages;
+    }
+    begin_pass(residency);
     return residency;
 }
 
 void residency_free(struct residency *residency) {
+    end_pass(residency);
     VEC_FREE(residency->layout);
+    VEC_FREE(residency->ranges);
     VEC_FREE(residency->blocks);
-    VEC_FREE(residency->pinned);
-    if (residency->free_pages)
-        residency->counter->end(residency->free_pages);
     free(residency);
 }
 
-/* Shares out slack among the blocks that start in the page just passed. */
-static void blame(struct residency *residency, size_t first, int64_t slack) {
-    for (size_t i = first; i < residency->next_block; i++) {
-        uint32_t stack = residency->blocks.items[i].origin;
-        while (residency->pinned.count <= stack)
-            VEC_PUSH(residency->pinned, 0);
-        residency->pinned.items[stack] += slack / (int64_t)(residency->next_block - first);
-    }
+static struct stack_tally *tally_of(struct pass *pass, uint32_t stack) {
+    while (pass->stacks.count <= stack)
+        VEC_PUSH(pass->stacks, (struct stack_tally){0});
+    return &pass->stacks.items[stack];
 }
 
-/* The live bytes in the page. Moves `next_block` past those that start in it. */
-static uint64_t pass_blocks(struct residency *residency, uint64_t page, size_t *first) {
+struct page {
+    uint64_t address, end;
+    bool is_resident;
+    enum page_state own, inherited; /* the state of the bytes in it, by where they came from */
+};
+
+static enum page_state state_of(const struct page *page, const struct placed_block *owner) {
+    return owner->is_inherited ? page->inherited : page->own;
+}
+
+/* Returns the block's bytes in the page. It must start before the page's end. */
+static inline int64_t count_block(struct residency *residency, const struct page *page,
+                                  const struct placed_block *block) {
+    uint64_t start = MAX(block->address, page->address);
+    uint64_t end = MIN(block->address + block->size, page->end);
+    if (end <= start)
+        return 0;
+    int64_t bytes = (int64_t)(end - start);
+    if (residency->source.weigh)
+        bytes = llround((double)bytes *
+                        residency->source.weigh(residency->source.context, block->size));
+    if (page->is_resident)
+        tally_of(&residency->pass, block->origin)->pages.bytes[state_of(page, block)] += bytes;
+    return bytes;
+}
+
+/* The live bytes in the page. Moves `next_block` past those that start in it, from `*first`. */
+static int64_t count_blocks(struct residency *residency, const struct page *page, size_t *first) {
+    struct pass *pass = &residency->pass;
     const struct block_list *blocks = &residency->blocks;
-    uint64_t end = page + residency->page_bytes;
-    uint64_t covered = residency->covered_until;
-    if (residency->zone != (page & -(uint64_t)ZONE_BYTES)) {
-        residency->zone = page & -(uint64_t)ZONE_BYTES;
-        residency->source.list(residency->source.context, residency->zone, &residency->blocks);
-        residency->next_block = 0;
+    if (pass->zone != (page->address & -(uint64_t)ZONE_BYTES)) {
+        pass->zone = page->address & -(uint64_t)ZONE_BYTES;
+        residency->source.list(residency->source.context, pass->zone, &residency->blocks);
+        pass->next_block = 0;
     }
-    size_t at = residency->next_block;
-    while (at < blocks->count && blocks->items[at].address < page)
+    size_t at = pass->next_block;
+    while (at < blocks->count && blocks->items[at].address < page->address)
         at++;
-    uint64_t live = covered > page ? covered - page : 0;
-    for (*first = at; at < blocks->count && blocks->items[at].address < end; at++)
-        if (!residency->source.has_only_samples)
-            live += blocks->items[at].size;
+    int64_t live = count_block(residency, page, &pass->last);
+    for (*first = at; at < blocks->count && blocks->items[at].address < page->end; at++)
+        live += count_block(residency, page, &blocks->items[at]);
     if (at > *first)
-        covered = blocks->items[at - 1].address + blocks->items[at - 1].size;
-    residency->next_block = at;
-    residency->covered_until = covered;
-    if (covered > end && live >= covered - end) /* the last block runs on past the page */
-        live -= covered - end;
-    return MIN(live, residency->page_bytes);
+        pass->last = blocks->items[at - 1];
+    pass->next_block = at;
+    return live;
 }
 
-static void count_page(struct residency *residency, enum use use, uint64_t page, bool is_resident) {
-    int64_t size = (int64_t)residency->page_bytes, live = 0;
-    size_t first = residency->next_block;
-    if (use == USE_ALLOCATOR || use == USE_OTHER || use == USE_STACK) {
-        uint64_t covered_until = residency->covered_until;
-        live = (int64_t)pass_blocks(residency, page, &first);
-        if (use == USE_ALLOCATOR && residency->free_pages &&
-            residency->layout.items[residency->area].owner != OWNER_ALLOCATOR)
-            residency->counter->add(
-                residency->free_pages,
-                (struct heap_page){.address = page,
-                                   .is_resident = is_resident,
-                                   .end_of_last_block = covered_until,
-                                   .live_bytes = live,
-                                   .new_blocks = (int64_t)(residency->next_block - first)});
-        if (covered_until > page || first < residency->next_block)
-            use = USE_ALLOCATOR;
-    }
-    if (is_resident)
-        residency->by_use[use] += size;
-    if (use != USE_ALLOCATOR)
+/* Shares out the slack before them among the blocks that start in the page just passed. */
+static void blame(struct residency *residency, size_t first) {
+    struct pass *pass = &residency->pass;
+    if (first == pass->next_block || !pass->free_run)
         return;
-    if (is_resident)
-        residency->heap_bytes += live;
-    if (is_resident && live <= size / 4 && (live || residency->pins_pages_below))
-        residency->free_run += size - live;
-    if (first < residency->next_block && residency->free_run) {
-        blame(residency, first, residency->free_run);
-        residency->free_run = 0;
+    int64_t share = pass->free_run / (int64_t)(pass->next_block - first);
+    for (size_t i = first; i < pass->next_block; i++)
+        tally_of(pass, residency->blocks.items[i].origin)->pinned_bytes += share;
+    pass->free_run = 0;
+}
+
+/* False if it is no page of the allocator's. */
+static bool count_heap_page(struct residency *residency, const struct area *area,
+                            const struct page *page) {
+    if (area->use != USE_ALLOCATOR && area->use != USE_OTHER && area->use != USE_STACK)
+        return false;
+    struct pass *pass = &residency->pass;
+    int64_t size = (int64_t)residency->page_bytes;
+    uint64_t covered_until = pass->last.address + pass->last.size;
+    size_t first;
+    int64_t live = count_blocks(residency, page, &first);
+    if (area->use != USE_ALLOCATOR && covered_until <= page->address && first == pass->next_block)
+        return false;
+    if (area->use == USE_ALLOCATOR && pass->free_pages && area->owner != OWNER_ALLOCATOR)
+        residency->counter->add(
+            pass->free_pages,
+            (struct heap_page){.address = page->address,
+                               .is_resident = page->is_resident,
+                               .end_of_last_block = covered_until,
+                               .live_bytes = MIN(live, size),
+                               .new_blocks = (int64_t)(pass->next_block - first)});
+    if (page->is_resident) {
+        pass->heap_bytes += live;
+        pass->unclaimed.slack.bytes[page->own] += size - live;
+        if (live <= size / 4 && (live || residency->pins_pages_below))
+            pass->free_run += size - live;
     }
+    blame(residency, first);
+    return true;
+}
+
+/* Of a resident page that is neither the allocator's nor the tracer's. */
+static int64_t *sum_for(struct residency *residency, const struct stretch *stretch,
+                        const struct page *page) {
+    struct pass *pass = &residency->pass;
+    if (stretch->range)
+        return &tally_of(pass, stretch->range->origin)->pages.bytes[state_of(page, stretch->range)];
+    if (stretch->area->is_main_stack)
+        return &pass->unclaimed.main_stack.bytes[page->own];
+    if (stretch->area->use == USE_STACK)
+        return &pass->unclaimed.other_stacks.bytes[page->own];
+    size_t mapping = stretch->mapping ? pass->mapping : residency->view->mappings.count;
+    return &pass->unclaimed.by_mapping[mapping].bytes[page->own];
+}
+
+static bool is_page_of_zeros(struct residency *residency, const struct stretch *stretch,
+                             uint64_t entry) {
+    const struct viewed_mapping *mapping = stretch->mapping;
+    if (!residency->is_second_pass || !mapping || mapping->is_hugetlb || entry & PAGE_EXCLUSIVE)
+        return false;
+    /* The huge page of zeros passes for a file's. */
+    if (entry & PAGE_OF_FILE && (mapping->is_shared || *mapping->name == '/'))
+        return false;
+    residency->pass.shared_bytes += (int64_t)residency->page_bytes;
+    return residency->pass.shared_bytes > mapping->shared_bytes;
+}
+
+static void count_page(struct residency *residency, const struct stretch *stretch, uint64_t address,
+                       uint64_t entry) {
+    struct pass *pass = &residency->pass;
+    const struct area *area = stretch->area;
+    int64_t size = (int64_t)residency->page_bytes;
+    bool is_anonymous = !(entry & PAGE_OF_FILE) && !area->is_shared;
+    struct page page = {.address = address, .end = address + residency->page_bytes};
+    page.is_resident = entry & PAGE_PRESENT && !is_page_of_zeros(residency, stretch, entry);
+    page.own = entry & PAGE_EXCLUSIVE ? PAGE_IS_PRIVATE : PAGE_IS_SHARED;
+    page.inherited = entry & PAGE_EXCLUSIVE && is_anonymous ? PAGE_IS_COPIED : page.own;
+    enum use use = count_heap_page(residency, area, &page) ? USE_ALLOCATOR : area->use;
+    if (!page.is_resident)
+        return;
+    bool is_hugetlb = stretch->mapping && stretch->mapping->is_hugetlb;
+    if (!is_hugetlb)
+        pass->by_use[use] += size;
+    if (use == USE_TRACER && area->is_shared)
+        pass->tracers_shmem_bytes += size;
+    if (use == USE_TRACER || use == USE_ALLOCATOR)
+        return;
+    *sum_for(residency, stretch, &page) += size;
+    if ((is_anonymous || is_hugetlb) && use != USE_STACK)
+        pass->outside_bytes += size;
+}
+
+/* Moves the pass on to `start`, and brings `*end` down to where the stretch ends. */
+static struct stretch find_stretch(struct residency *residency, uint64_t start, uint64_t *end) {
+    struct pass *pass = &residency->pass;
+    struct stretch stretch = {.area = &residency->layout.items[pass->area]};
+    const struct kernel_view *view = residency->view;
+    while (pass->mapping < view->mappings.count &&
+           view->mappings.items[pass->mapping].end <= start) {
+        pass->mapping++;
+        pass->shared_bytes = 0;
+    }
+    if (pass->mapping < view->mappings.count) {
+        const struct viewed_mapping *mapping = &view->mappings.items[pass->mapping];
+        if (mapping->start <= start)
+            stretch.mapping = mapping;
+        *end = MIN(*end, stretch.mapping ? mapping->end : mapping->start);
+    }
+    for (; pass->range < residency->ranges.count; pass->range++) {
+        const struct placed_block *range = &residency->ranges.items[pass->range];
+        if (range->address + range->size <= start)
+            continue;
+        if (range->address <= start)
+            stretch.range = range;
+        *end = MIN(*end, stretch.range ? range->address + range->size : range->address);
+        break;
+    }
+    return stretch;
 }
 
 static void count_batch(struct residency *residency, const struct area *area) {
+    struct pass *pass = &residency->pass;
     uint64_t entries[BATCH_PAGES];
-    uint64_t start = MAX(residency->address, area->start);
-    uint64_t left = (area->end - start + residency->page_bytes - 1) / residency->page_bytes;
+    uint64_t start = MAX(pass->address, area->start);
+    uint64_t end = area->end;
+    struct stretch stretch = find_stretch(residency, start, &end);
+    uint64_t left = (end - start + residency->page_bytes - 1) / residency->page_bytes;
     uint64_t count = MIN(left, BATCH_PAGES);
     residency->has_failed = !remote_read_pagemap(residency->remote, start, entries, count);
-    residency->zone = NO_ZONE; /* the heap has moved on, so the blocks must be listed again */
+    pass->zone = NO_ZONE; /* the heap has moved on, so the blocks must be listed again */
     for (size_t i = 0; i < count && !residency->has_failed; i++)
-        count_page(residency, area->use, start + i * residency->page_bytes,
-                   entries[i] & PAGE_PRESENT);
-    residency->address = start + count * residency->page_bytes;
+        count_page(residency, &stretch, start + i * residency->page_bytes, entries[i]);
+    pass->address = start + count * residency->page_bytes;
 }
 
 /* A block may start in a guard page. */
@@ -142,14 +306,14 @@ static bool is_reserve(const struct area *area) {
     return !area->is_accessible && area->end - area->start > GLIBC_LARGEST_GUARD_BYTES;
 }
 
-bool residency_step(struct residency *residency, int64_t budget_us) {
-    for (int64_t end_us = now_us() + budget_us;
-         residency->area < residency->layout.count && !residency->has_failed;) {
-        const struct area *area = &residency->layout.items[residency->area];
-        if (residency->address >= remote_end_of_data(residency->remote, area->start, area->end) ||
+static bool go_on(struct residency *residency, int64_t end_us) {
+    struct pass *pass = &residency->pass;
+    while (pass->area < residency->layout.count && !residency->has_failed) {
+        const struct area *area = &residency->layout.items[pass->area];
+        if (pass->address >= remote_end_of_data(residency->remote, area->start, area->end) ||
             is_reserve(area) || area->end - area->start > LARGEST_AREA_BYTES) {
-            residency->area++;
-            residency->free_run = 0;
+            pass->area++;
+            pass->free_run = 0;
         } else if (now_us() < end_us) {
             count_batch(residency, area);
         } else {
@@ -161,7 +325,27 @@ bool residency_step(struct residency *residency, int64_t budget_us) {
     return true;
 }
 
-/* The kernel's total lags a little, and leaves out the shared page of zeros. */
+static bool has_found_too_much(const struct residency *residency) {
+    enum { LAG_BYTES = 512 << 10, LAG_PARTS = 200 }; /* of the kernel's total */
+    int64_t found = 0;
+    for (enum use use = 0; use < USE_COUNT; use++)
+        found += residency->pass.by_use[use];
+    return found - residency->rss_bytes > MAX(LAG_BYTES, residency->rss_bytes / LAG_PARTS);
+}
+
+bool residency_step(struct residency *residency, int64_t budget_us) {
+    if (!go_on(residency, now_us() + budget_us))
+        return false;
+    if (residency->has_failed || residency->is_second_pass || !residency->view->has_page_counts ||
+        !has_found_too_much(residency))
+        return true;
+    end_pass(residency);
+    begin_pass(residency);
+    residency->is_second_pass = true;
+    return false;
+}
+
+/* The kernel's total lags a little, and is of a later moment. */
 static void make_parts_add_up(struct snapshot *snapshot) {
     int64_t *facts = snapshot->facts;
     int64_t rest = facts[FACT_RSS_BYTES];
@@ -182,14 +366,10 @@ static void make_parts_add_up(struct snapshot *snapshot) {
     snapshot_set(snapshot, FACT_OTHER_BYTES, rest);
 }
 
-void residency_fill(const struct residency *residency, enum coverage coverage,
-                    int64_t estimated_bytes, struct snapshot *snapshot) {
-    if (residency->has_failed)
-        return;
-    const int64_t *by_use = residency->by_use;
-    int64_t heap_bytes = residency->heap_bytes, allocators = by_use[USE_ALLOCATOR];
-    if (residency->source.has_only_samples)
-        heap_bytes = MIN(estimated_bytes, allocators);
+static void fill_parts(const struct residency *residency, enum coverage coverage,
+                       struct snapshot *snapshot) {
+    const int64_t *by_use = residency->pass.by_use;
+    int64_t heap_bytes = MIN(residency->pass.heap_bytes, by_use[USE_ALLOCATOR]);
     snapshot_set(snapshot, FACT_RSS_BYTES, residency->rss_bytes);
     snapshot_set(snapshot, FACT_VIRTUAL_BYTES, residency->virtual_bytes);
     snapshot_set(snapshot, FACT_HEAP_RESIDENT_BYTES, heap_bytes);
@@ -199,18 +379,58 @@ void residency_fill(const struct residency *residency, enum coverage coverage,
     snapshot_set(snapshot, FACT_TRACER_BYTES, by_use[USE_TRACER]);
     /* Free space cannot be told from blocks that were never recorded. */
     if (coverage != COVERS_PART)
-        snapshot_set(snapshot, FACT_SLACK_BYTES, allocators - heap_bytes);
+        snapshot_set(snapshot, FACT_SLACK_BYTES, by_use[USE_ALLOCATOR] - heap_bytes);
     make_parts_add_up(snapshot);
-    if (coverage == COVERS_ALL)
-        snapshot->has_figures |= 1U << PINNED_BYTES;
-    if (coverage == COVERS_ALL && residency->free_pages)
-        residency->counter->fill(residency->free_pages, snapshot);
 }
 
-void residency_list_pinned(const struct residency *residency,
-                           void (*add)(void *context, uint32_t stack, int64_t bytes),
-                           void *context) {
-    for (uint32_t stack = 0; stack < residency->pinned.count; stack++)
-        if (residency->pinned.items[stack] >= LEAST_PINNED_BYTES)
-            add(context, stack, residency->pinned.items[stack]);
+/* Returns the bytes of the stacks that the sink lacks. */
+static struct page_tally fill_stacks(const struct pass *pass, bool has_pinned,
+                                     struct stack_sink sink) {
+    struct page_tally refused = {0};
+    for (uint32_t stack = 0; stack < pass->stacks.count; stack++) {
+        const struct stack_tally *tally = &pass->stacks.items[stack];
+        int64_t figures[FIGURE_COUNT] = {[RESIDENT_BYTES] = page_tally_resident(&tally->pages),
+                                         [PRIVATE_BYTES] = page_tally_private(&tally->pages),
+                                         [COPIED_BYTES] = tally->pages.bytes[PAGE_IS_COPIED]};
+        if (has_pinned && tally->pinned_bytes >= LEAST_PINNED_BYTES)
+            figures[PINNED_BYTES] = tally->pinned_bytes;
+        if ((!figures[RESIDENT_BYTES] && !figures[PINNED_BYTES]) ||
+            sink.add(sink.context, stack, figures))
+            continue;
+        for (enum page_state state = 0; state < PAGE_STATES; state++)
+            refused.bytes[state] += tally->pages.bytes[state];
+    }
+    return refused;
+}
+
+void residency_fill(const struct residency *residency, enum coverage coverage,
+                    struct snapshot *snapshot, struct stack_sink sink) {
+    const struct pass *pass = &residency->pass;
+    if (residency->has_failed)
+        return;
+    fill_parts(residency, coverage, snapshot);
+    unclaimed_add_facts(residency->view, snapshot);
+    int64_t shmem_bytes = snapshot->facts[FACT_SHMEM_BYTES] - pass->tracers_shmem_bytes;
+    snapshot_set(snapshot, FACT_OUTSIDE_HEAP_BYTES,
+                 pass->outside_bytes + MAX(shmem_bytes, 0) +
+                     snapshot->facts[FACT_UNMAPPED_SHMEM_BYTES]);
+
+    snapshot->has_figures |= 1U << RESIDENT_BYTES;
+    if (!residency->remote->dump)
+        snapshot->has_figures |= 1U << PRIVATE_BYTES;
+    if (residency->source.is_forked)
+        snapshot->has_figures |= 1U << COPIED_BYTES;
+    if (coverage == COVERS_ALL)
+        snapshot->has_figures |= 1U << PINNED_BYTES;
+    if (coverage == COVERS_ALL && pass->free_pages)
+        residency->counter->fill(pass->free_pages, snapshot);
+
+    struct unclaimed unclaimed = pass->unclaimed;
+    unclaimed.too_new = fill_stacks(pass, coverage == COVERS_ALL, sink);
+    for (enum page_state state = 0; state < PAGE_STATES; state++) /* samples may weigh too much */
+        unclaimed.slack.bytes[state] = MAX(unclaimed.slack.bytes[state], 0);
+    unclaimed_add_groups(&unclaimed, residency->view,
+                         coverage == COVERS_PART ? "unrecorded blocks, and allocator slack"
+                                                 : "allocator slack",
+                         snapshot);
 }

@@ -22,7 +22,7 @@ enum record_kind {
     RECORD_HEAP_ALLOC,     /* address; size; entry point and stack id; the heap's name, if any */
     RECORD_HEAP_FREE,      /* address; the heap's name */
     RECORD_MAP,            /* address; bytes; stack id */
-    RECORD_UNMAP,          /* address; bytes */
+    RECORD_UNMAP,          /* address; bytes, or UNMAP_WHOLE */
     RECORD_UNMAP_FAILED,   /* what the last RECORD_UNMAP named is still there */
     RECORD_THREAD_NAME,    /* tid, and NAME_IS_INHERITED; two words of text */
     RECORD_SNAPSHOT,       /* a label follows; answered with the snapshot's number */
@@ -32,6 +32,8 @@ enum record_kind {
     RECORD_TEXT,           /* where this piece goes in the text of the next record; the piece */
     RECORD_SOURCE_LINE,    /* its key; its runtime << 32 | its number. The text has the function and
                               the file */
+    RECORD_THREAD_START,   /* its descriptor, or 0; its routine; its argument; stack id */
+    RECORD_LIBRARY,        /* its link_map; its first address; its end */
 };
 
 /* A detach ends the collector, so garbage must not pass for one. */
@@ -63,6 +65,7 @@ enum { STACK_WHOLE, STACK_CUT, STACK_BROKEN, STACK_FOLDED, STACK_FIRST_ID };
 #define FRAME_SOURCE_LINE (1ULL << 55)          /* with a hash of the line, which makes its key */
 #define FRAME_EVALUATOR_ENTRY FRAME_SOURCE_LINE /* with none: an entry into the evaluator */
 #define NAME_IS_INHERITED (1ULL << 32)          /* so it yields to one that was set meanwhile */
+#define UNMAP_WHOLE UINT64_MAX                  /* up to the end of the mapping */
 #define RECORD_VALUE_MASK ((1ULL << RECORD_VALUE_BITS) - 1)
 #define RECORD_SIZE_LIMIT (1ULL << (64 - RECORD_SIZE_SHIFT))
 _Static_assert(ENTRY_POINTS <= 1 << ENTRY_POINT_BITS, "an entry point fits its bits");
@@ -132,7 +135,10 @@ static inline unsigned record_words(unsigned kind) {
         return 1 + TEXT_PIECE_BYTES / 8;
     case RECORD_MAP:
     case RECORD_THREAD_NAME:
+    case RECORD_LIBRARY:
         return 3;
+    case RECORD_THREAD_START:
+        return 4;
     case RECORD_HEAP_ALLOC:
         return 3 + HEAP_NAME_BYTES / 8;
     case RECORD_HEAP_FREE:

@@ -21,13 +21,16 @@ static bool may_be_code(const struct layout *layout, uint64_t address) {
 
 /* After the values of its keys, a descriptor has the thread's result, a word, its routine and its
  * argument. The result may look like code too. */
+static bool is_routine(const struct layout *layout, uint64_t word, uint64_t next_but_one) {
+    return may_be_code(layout, word) && !may_be_code(layout, next_but_one);
+}
+
 uint64_t glibc_find_thread_argument(const struct pointer_map *memory, const struct layout *layout,
                                     uint64_t control_block) {
     enum { END_OF_KEYS = 0x600 };
     for (struct pointer_cursor at = pointer_map_seek(memory, control_block + END_OF_KEYS);
          pointer_cursor_next(&at) && at.address < control_block + GLIBC_DESCRIPTOR_BYTES;)
-        if (may_be_code(layout, at.value) &&
-            !may_be_code(layout, pointer_map_read(memory, at.address + 16)))
+        if (is_routine(layout, at.value, pointer_map_read(memory, at.address + 16)))
             return at.address + 8;
     return 0;
 }
@@ -42,6 +45,30 @@ uint64_t glibc_stack_start(const uint64_t *top_page, size_t page_bytes, uint64_t
             return start;
     }
     return 0;
+}
+
+/* The descriptor's list of robust mutexes has a fixed offset after its head, which is known by
+ * that. The other fields are at fixed distances from there. */
+struct glibc_thread glibc_describe_thread(const uint64_t *top_page, size_t page_bytes,
+                                          const struct layout *layout) {
+    enum { FUTEX_OFFSET = -32, TO_STATE = 4, TO_END_OF_KEYS = 99, TO_END = 131 }; /* words */
+    enum { IS_EXITING = 0x10, IS_RELEASED = 0x20 };
+    size_t count = page_bytes / sizeof *top_page;
+    size_t at = count - TO_END - 2;
+    while (at && top_page[at] != (uint64_t)FUTEX_OFFSET)
+        at--;
+    if (!at)
+        return (struct glibc_thread){0};
+    struct glibc_thread thread = {
+        .is_unjoined = (top_page[at + TO_STATE] & (IS_EXITING | IS_RELEASED)) == IS_EXITING};
+    for (const uint64_t *word = top_page + at + TO_END_OF_KEYS;
+         !thread.routine && word < top_page + at + TO_END; word++) {
+        if (is_routine(layout, word[0], word[2])) {
+            thread.routine = word[0];
+            thread.argument = word[1];
+        }
+    }
+    return thread;
 }
 
 struct address_list glibc_list_modules(const struct pointer_map *memory, uint64_t debug) {

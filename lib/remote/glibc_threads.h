@@ -18,6 +18,14 @@ uint64_t glibc_find_thread_argument(const struct pointer_map *memory, const stru
 /* If `top_page`, which ends at `end`, is the top of a thread's stack: where that starts. Else 0. */
 uint64_t glibc_stack_start(const uint64_t *top_page, size_t page_bytes, uint64_t end);
 
+struct glibc_thread {
+    uint64_t routine, argument; /* 0 if not found */
+    bool is_unjoined;           /* it has ended, and nobody has joined or detached it */
+};
+/* From the top page of its stack. */
+struct glibc_thread glibc_describe_thread(const uint64_t *top_page, size_t page_bytes,
+                                          const struct layout *layout);
+
 /* The addresses of the dynamic sections of the loaded modules, in the loader's order. `debug` is
  * the address of its _r_debug. The caller frees them. */
 struct address_list glibc_list_modules(const struct pointer_map *memory, uint64_t debug);

@@ -11,6 +11,8 @@
 struct cgroup_version {
     const char *marker; /* in its line of /proc/self/cgroup */
     const char *mount, *limits[2], *usage, *cache[2];
+    const char *anon, *file, *shmem; /* keys of memory.stat; `file` includes `shmem` */
+    const char *kernel_file;         /* NULL if memory.stat has that figure */
 };
 
 static const struct cgroup_version versions[] = {
@@ -18,12 +20,19 @@ static const struct cgroup_version versions[] = {
      .mount = "/sys/fs/cgroup",
      .limits = {"memory.max", "memory.high"},
      .usage = "memory.current",
-     .cache = {"\ninactive_file ", "\nactive_file "}},
+     .cache = {"\ninactive_file ", "\nactive_file "},
+     .anon = "\nanon ",
+     .file = "\nfile ",
+     .shmem = "\nshmem "},
     {.marker = ":memory:",
      .mount = "/sys/fs/cgroup/memory",
      .limits = {"memory.limit_in_bytes", "memory.limit_in_bytes"},
      .usage = "memory.usage_in_bytes",
-     .cache = {"\ntotal_inactive_file ", "\ntotal_active_file "}},
+     .cache = {"\ntotal_inactive_file ", "\ntotal_active_file "},
+     .anon = "\ntotal_rss ",
+     .file = "\ntotal_cache ",
+     .shmem = "\ntotal_shmem ",
+     .kernel_file = "memory.kmem.usage_in_bytes"},
 };
 
 static char *read_text(struct arena *home, const char *folder, const char *name) {
@@ -41,12 +50,24 @@ static int64_t number_after(const char *text, const char *key) {
     return strtoll(at + strlen(key), NULL, 10);
 }
 
-static int64_t bytes_in_use(struct arena *home, const struct cgroup_version *version,
-                            const char *folder) {
-    const char *stat = read_text(home, folder, "memory.stat");
-    int64_t used = number_after(read_text(home, folder, version->usage), "") -
-                   number_after(stat, version->cache[0]) - number_after(stat, version->cache[1]);
-    return MAX(used, 0);
+static struct cgroup_bill read_bill(struct arena *home, const struct cgroup_version *version,
+                                    const char *folder) {
+    const char *stat = arena_printf(home, "\n%s", read_text(home, folder, "memory.stat"));
+    struct cgroup_bill bill = {.used_bytes =
+                                   number_after(read_text(home, folder, version->usage), ""),
+                               .anon_bytes = number_after(stat, version->anon),
+                               .shmem_bytes = number_after(stat, version->shmem),
+                               .cache_bytes = number_after(stat, version->cache[0]) +
+                                              number_after(stat, version->cache[1])};
+    int64_t file_bytes = number_after(stat, version->file);
+    bill.file_bytes = MAX(file_bytes - bill.shmem_bytes, 0);
+    if (version->kernel_file)
+        bill.kernel_bytes = number_after(read_text(home, folder, version->kernel_file), "");
+    else if (strstr(stat, "\nkernel "))
+        bill.kernel_bytes = number_after(stat, "\nkernel ") + number_after(stat, "\nsock ");
+    else /* before Linux 5.18 */
+        bill.kernel_bytes = MAX(bill.used_bytes - bill.anon_bytes - file_bytes, 0);
+    return bill;
 }
 
 struct question {
@@ -68,9 +89,11 @@ static void apply_cgroup(struct question *question, const struct cgroup_version 
         int64_t limit = number_after(text, "");
         if (limit >= unlimited)
             continue;
-        int64_t left = limit - bytes_in_use(home, version, folder);
+        struct cgroup_bill bill = read_bill(home, version, folder);
+        int64_t left = limit - MAX(bill.used_bytes - bill.cache_bytes, 0);
         if (left < question->room.bytes) /* a limit_bytes of 0 would mean the whole machine */
-            question->room = (struct headroom){.bytes = MAX(left, 0), .limit_bytes = MAX(limit, 1)};
+            question->room = (struct headroom){
+                .bytes = MAX(left, 0), .limit_bytes = MAX(limit, 1), .bill = bill};
     }
 }
 

@@ -3,9 +3,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* What a control group is charged for. The four after the first divide that. */
+struct cgroup_bill {
+    int64_t used_bytes, anon_bytes, file_bytes, shmem_bytes, kernel_bytes;
+    int64_t cache_bytes; /* the pages of files that can be reclaimed */
+};
+
 struct headroom {
     int64_t bytes;
     int64_t limit_bytes; /* of the cgroup that has the least left; 0 if that is the whole machine */
+    struct cgroup_bill bill; /* of that cgroup */
 };
 
 /* The least that is left to us under the limits of our cgroups, and of the machine's memory. The

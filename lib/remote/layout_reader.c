@@ -5,13 +5,17 @@
 #include "remote/glibc_threads.h"
 #include "remote/thread_stacks.h"
 
-static bool is_shared_memory(const struct mapping *mapping) {
+bool layout_names_shared_memory(const char *path) {
     static const char *const prefixes[] = {"/dev/zero", "/dev/shm/", "/memfd:", "/SYSV",
                                            "[anon_shmem:"};
-    for (size_t i = 0; mapping->is_shared && mapping->is_writable && i < COUNT_OF(prefixes); i++)
-        if (text_starts(mapping->path, prefixes[i]))
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (text_starts(path, prefixes[i]))
             return true;
     return false;
+}
+
+static bool is_shared_memory(const struct mapping *mapping) {
+    return mapping->is_shared && mapping->is_writable && layout_names_shared_memory(mapping->path);
 }
 
 static bool is_of_tracer(const struct mapping *mapping, uint64_t tracer_inode) {
@@ -77,6 +81,15 @@ static struct layout read_maps(const struct remote *remote, uint64_t tracer_inod
     return whole;
 }
 
+static struct known_ranges find_stacks(const struct remote *remote, const struct layout *whole) {
+    struct thread_stacks stacks = thread_stacks_find(remote, whole);
+    struct known_ranges ranges = {0};
+    VEC_EACH (stack, stacks)
+        VEC_PUSH(ranges, (struct known_range){stack->start, stack->end});
+    VEC_FREE(stacks);
+    return ranges;
+}
+
 struct layout layout_read(const struct remote *remote, const struct layout_knowledge *knowledge,
                           heap_marker *mark_heaps) {
     struct layout whole = read_maps(remote, knowledge->tracer_inode);
@@ -85,7 +98,7 @@ struct layout layout_read(const struct remote *remote, const struct layout_knowl
 
     struct layout layout = {.malloc_reader = whole.malloc_reader,
                             .has_second_libc = whole.has_second_libc};
-    struct known_ranges stacks = thread_stacks_find(remote, &whole);
+    struct known_ranges stacks = find_stacks(remote, &whole);
     size_t next_owned = 0, next_direct = 0, next_stack = 0;
     VEC_EACH (rest, whole) {
         while (rest->start < rest->end) {

@@ -8,3 +8,5 @@ typedef void heap_marker(const struct remote *remote, const struct layout_knowle
 /* Empty if the maps file cannot be read. The caller frees it. */
 struct layout layout_read(const struct remote *remote, const struct layout_knowledge *knowledge,
                           heap_marker *mark_heaps);
+/* Whether a shared mapping of that name is neither a device nor a file on disk. */
+bool layout_names_shared_memory(const char *path);

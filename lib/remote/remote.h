@@ -50,6 +50,7 @@ bool remote_read_sizes(const struct remote *remote, int64_t *rss_bytes, int64_t 
 #define PAGE_PRESENT (1ULL << 63)
 #define PAGE_SWAPPED (1ULL << 62)
 #define PAGE_OF_FILE (1ULL << 61)
+#define PAGE_EXCLUSIVE (1ULL << 56)
 bool remote_read_pagemap(const struct remote *remote, uint64_t address, uint64_t *entries,
                          size_t count);
 

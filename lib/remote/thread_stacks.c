@@ -39,8 +39,13 @@ static int highest_first(const void *left, const void *right) {
     return ORDER(*(const uint64_t *)right, *(const uint64_t *)left);
 }
 
-struct known_ranges thread_stacks_find(const struct remote *remote, const struct layout *layout) {
-    struct known_ranges stacks = {0};
+static int lowest_first(const void *left, const void *right) {
+    return ORDER(((const struct thread_stack *)left)->start,
+                 ((const struct thread_stack *)right)->start);
+}
+
+struct thread_stacks thread_stacks_find(const struct remote *remote, const struct layout *layout) {
+    struct thread_stacks stacks = {0};
     struct tid_list tids = {0};
     if (!remote->dump)
         tids = proc_threads(remote->pid);
@@ -65,11 +70,14 @@ struct known_ranges thread_stacks_find(const struct remote *remote, const struct
             uint64_t start = probe(&prober, end);
             if (!start)
                 break;
-            VEC_PUSH(stacks, (struct known_range){start, end});
+            VEC_PUSH(stacks, (struct thread_stack){.start = start,
+                                                   .end = end,
+                                                   .thread = glibc_describe_thread(
+                                                       prober.memory.words, page, layout)});
             lowest = end = start;
         }
     }
-    VEC_SORT(stacks, known_range_order);
+    VEC_SORT(stacks, lowest_first);
     VEC_FREE(ends);
     VEC_FREE(tids);
     remote_memory_close(&prober.memory);

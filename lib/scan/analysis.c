@@ -37,6 +37,7 @@ static void add_notes(struct snapshot *snapshot, const struct pointer_map *point
 void scan_release(struct scan *scan) {
     graph_release(&scan->graph);
     images_close(scan->images);
+    kernel_view_release(&scan->view);
     stopped_process_release(&scan->process);
 }
 

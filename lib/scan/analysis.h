@@ -1,5 +1,6 @@
 /* analysis.h: all that a scan does once the process runs again. */
 #pragma once
+#include "remote/kernel_view.h"
 #include "scan/graph/roots.h"
 #include "scan/naming/images.h"
 
@@ -13,6 +14,7 @@ struct scan {
     struct images *images;
     struct graph graph;         /* at first the blocks alone */
     struct block_list mappings; /* the direct ones; borrowed */
+    struct kernel_view view;    /* only if it is partly recorded */
 };
 void scan_release(struct scan *scan);
 

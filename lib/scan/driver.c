@@ -62,6 +62,8 @@ static bool copy_process(struct driver *driver, struct error *err) {
     pointer_map_prepare(&scan->process.pointers, expected_words(driver, stopper.budget_bytes));
     bool ok = stop_and_copy(&stopper, &scan->process, err);
     driver->pause_us = stopper.pause_us;
+    if (ok && scan->process.is_partly_recorded)
+        scan->view = kernel_view_read(scan->remote, &scan->process.layout);
     return ok;
 }
 
@@ -96,6 +98,7 @@ static bool copy_core(struct driver *driver, struct error *err) {
     process->lacks_memory = core->missing_bytes;
     if (!describe_process(driver, process, err))
         return false;
+    driver->scan.view = kernel_view_read(&core->remote, &process->layout);
     return pointer_map_copy(&process->pointers, &core->remote, 0, &process->layout, budget_bytes,
                             err);
 }

@@ -1,5 +1,5 @@
-/* unread_counts.h: what can be said of memory without knowing its blocks: which mappings are
- * resident, and which classes' vtables are pointed to outside the heap that could be read. */
+/* unread_counts.h: what can be said of memory without knowing its blocks: which classes'
+ * vtables are pointed to outside the heap that could be read. */
 #pragma once
 #include "scan/analysis.h"
 

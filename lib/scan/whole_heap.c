@@ -9,6 +9,7 @@
 #include "scan/stop.h"
 #include "scan/unread_counts.h"
 #include "snapshot/holders.h"
+#include "snapshot/runtime_heaps.h"
 #include "symbols/allocators.h"
 
 enum { EXACT_SIZES = LARGEST_STRUCT_BYTES / 8 + 1, NOTABLE_BYTES = 1 << 20 };
@@ -115,8 +116,8 @@ static size_t first_block_from(const struct graph *graph, uint64_t address) {
     return before == NO_BLOCK ? 0 : before + 1;
 }
 
-static void list_zone(const void *context, uint64_t zone_start, struct block_list *blocks) {
-    const struct graph *graph = context;
+static void list_zone(const void *scan, uint64_t zone_start, struct block_list *blocks) {
+    const struct graph *graph = &((const struct scan *)scan)->graph;
     blocks->count = 0;
     for (size_t i = first_block_from(graph, zone_start);
          i < graph->blocks.count && graph->addresses.items[i] - zone_start < ZONE_BYTES; i++)
@@ -125,8 +126,20 @@ static void list_zone(const void *context, uint64_t zone_start, struct block_lis
                                                 .origin = graph->blocks.items[i].stack});
 }
 
-static void add_pinned(void *snapshot, uint32_t stack, int64_t bytes) {
-    ((struct snapshot *)snapshot)->stacks.items[stack].figures[PINNED_BYTES] = bytes;
+static void list_mappings(const void *scan, const struct thread_stacks *stacks,
+                          struct block_list *ranges) {
+    (void)stacks;
+    VEC_EACH (mapping, ((const struct scan *)scan)->mappings)
+        VEC_PUSH(*ranges, (struct placed_block){.address = mapping->address,
+                                                .size = mapping->size,
+                                                .origin = mapping->origin});
+}
+
+static bool add_page_figures(void *context, uint32_t stack, const int64_t figures[FIGURE_COUNT]) {
+    struct snapshot *snapshot = context;
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        snapshot->stacks.items[stack].figures[figure] += figures[figure];
+    return true;
 }
 
 static void divide_rss(const struct scan *scan, const struct opened_heap *heap,
@@ -136,14 +149,15 @@ static void divide_rss(const struct scan *scan, const struct opened_heap *heap,
         layout.malloc_reader = scan->process.layout.malloc_reader;
     VEC_EACH (area, scan->process.layout)
         VEC_PUSH(layout, *area);
-    struct residency *residency =
-        residency_begin(scan->remote, layout, (struct block_source){list_zone, &scan->graph});
+    struct block_source source = {.list = list_zone, .list_ranges = list_mappings, .context = scan};
+    struct residency *residency = residency_begin(scan->remote, layout, &scan->view, source);
     while (!residency_step(residency, INT32_MAX))
         continue;
-    residency_fill(residency, heap->is_found ? COVERS_ALL : COVERS_PART, 0, snapshot);
-    if (snapshot_has(snapshot, PINNED_BYTES))
-        residency_list_pinned(residency, add_pinned, snapshot);
+    residency_fill(residency, heap->is_found ? COVERS_ALL : COVERS_PART, snapshot,
+                   (struct stack_sink){add_page_figures, snapshot});
     residency_free(residency);
+    snapshot_sum(snapshot);
+    runtime_heaps_measure(snapshot);
 }
 
 static bool warn_of_other_allocator(const struct images *images, struct snapshot *snapshot) {

@@ -38,6 +38,7 @@ static const struct {
     [NOTE_WHOLE_HEAP] = {"completed"},
     [NOTE_CANNOT_SCAN] = {"cannot_scan"},
     [NOTE_RUNTIME] = {"runtime"},
+    [NOTE_UNSEEN_RUNTIME] = {"unseen_runtime"},
     [NOTE_PINNED] = {"pinned"},
     [NOTE_SCAN_FAILED] = {"scan_failed"},
     [NOTE_MISSING_NAMES] = {"missing_names", "* has *debug *"},

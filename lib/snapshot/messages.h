@@ -43,7 +43,8 @@ enum message_kind {
     NOTE_FOLDED, /* from here on, a later snapshot's note replaces an earlier one's */
     NOTE_WHOLE_HEAP,
     NOTE_PINNED,
-    NOTE_RUNTIME, /* what it would take to see more of an interpreter or a JIT */
+    NOTE_UNSEEN_RUNTIME, /* see runtime_heaps.h */
+    NOTE_RUNTIME,        /* what it would take to see more of an interpreter or a JIT */
     MESSAGE_KINDS,
 };
 

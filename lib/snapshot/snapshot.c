@@ -56,6 +56,18 @@ const struct figure_info figure_table[FIGURE_COUNT] = {
                      .is_bytes = true,
                      .partner = NAMED_BLOCKS},
     [NAMED_BLOCKS] = {.name = "named_heap_blocks", .title = "named heaps", .partner = NAMED_BYTES},
+    [RESIDENT_BYTES] = {.name = "resident_bytes",
+                        .title = "resident",
+                        .is_bytes = true,
+                        .partner = RESIDENT_BYTES},
+    [PRIVATE_BYTES] = {.name = "private_bytes",
+                       .title = "private",
+                       .is_bytes = true,
+                       .partner = PRIVATE_BYTES},
+    [COPIED_BYTES] = {.name = "copied_bytes",
+                      .title = "copied",
+                      .is_bytes = true,
+                      .partner = COPIED_BYTES},
 };
 
 const char *const fact_names[FACT_COUNT] = {
@@ -81,6 +93,23 @@ const char *const fact_names[FACT_COUNT] = {
     [FACT_HOLDER_COUNT] = "holder_count",
     [FACT_UNRECORDED_BYTES] = "unrecorded_bytes",
     [FACT_WHOLE_HEAP_BYTES] = "completed_live_bytes",
+    [FACT_CGROUP_LIMIT_BYTES] = "cgroup.limit_bytes",
+    [FACT_CGROUP_USED_BYTES] = "cgroup.used_bytes",
+    [FACT_CGROUP_ANON_BYTES] = "cgroup.anon_bytes",
+    [FACT_CGROUP_FILE_BYTES] = "cgroup.file_bytes",
+    [FACT_CGROUP_SHMEM_BYTES] = "cgroup.shmem_bytes",
+    [FACT_CGROUP_KERNEL_BYTES] = "cgroup.kernel_bytes",
+    [FACT_PRIVATE_BYTES] = "memory.private_bytes", /* apart from the figure of that name */
+    [FACT_PROPORTIONAL_BYTES] = "proportional_bytes",
+    [FACT_SHMEM_BYTES] = "shmem_bytes",
+    [FACT_HUGE_PAGE_BYTES] = "huge_page_bytes",
+    [FACT_SWAP_BYTES] = "swap_bytes",
+    [FACT_UNMAPPED_SHMEM_BYTES] = "unmapped_shmem_bytes",
+    [FACT_THREADS] = "threads",
+    [FACT_UNJOINED_THREADS] = "unjoined_threads",
+    [FACT_LIBRARIES] = "libraries",
+    [FACT_OUTSIDE_HEAP_BYTES] = "outside_heap_bytes",
+    [FACT_RUNTIME_HEAP_BYTES] = "runtime_heap_bytes",
     [FACT_ARENAS] = "arenas",
     [FACT_TRIMMABLE_BYTES] = "trimmable_bytes",
     [FACT_FREE_BYTES] = "free_bytes",
@@ -98,7 +127,7 @@ const char *const fact_names[FACT_COUNT] = {
 
 const char *const text_field_names[TEXT_COUNT] = {
     [TEXT_COMMAND] = "command", [TEXT_NAME] = "name",     [TEXT_LABEL] = "label",
-    [TEXT_TRIGGER] = "trigger", [TEXT_ENDING] = "ending",
+    [TEXT_TRIGGER] = "trigger", [TEXT_ENDING] = "ending", [TEXT_RUNTIME] = "runtime",
 };
 
 struct snapshot *snapshot_new(void) {
@@ -121,6 +150,7 @@ void snapshot_free(struct snapshot *snapshot) {
     VEC_FREE(snapshot->threads);
     VEC_FREE(snapshot->timeline);
     VEC_FREE(snapshot->unread_counts);
+    VEC_FREE(snapshot->groups);
     VEC_FREE(snapshot->whole_heap);
     VEC_FREE(snapshot->unknown_parts);
     names_release(&snapshot->strings);
@@ -134,6 +164,9 @@ void snapshot_take_head(struct snapshot *copy, const struct snapshot *from) {
     copy->warnings.count = copy->notes.count = copy->unread_counts.count = 0;
     VEC_EACH (unread_count, from->unread_counts)
         snapshot_add_unread_count(copy, *unread_count);
+    copy->groups.count = 0;
+    VEC_EACH (group, from->groups)
+        memory_groups_add(copy, *group);
     copy->has_figures = from->has_figures;
     copy->has_facts = from->has_facts;
     copy->has_tree = from->has_tree;
@@ -278,7 +311,7 @@ void snapshot_add_message(struct snapshot *snapshot, enum message_kind kind, con
 void snapshot_add_unread_count(struct snapshot *snapshot, struct unread_count unread_count) {
     unread_count.name = snapshot_intern(snapshot, unread_count.name);
     VEC_EACH (known, snapshot->unread_counts) {
-        if (known->kind == unread_count.kind && known->name == unread_count.name) {
+        if (known->name == unread_count.name) {
             known->amount += unread_count.amount;
             return;
         }

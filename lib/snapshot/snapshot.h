@@ -8,6 +8,7 @@
 #include "snapshot/histogram.h"
 #include "snapshot/holder_types.h"
 #include "snapshot/kinds.h"
+#include "snapshot/memory_groups.h"
 #include "snapshot/messages.h"
 
 enum figure {
@@ -26,11 +27,15 @@ enum figure {
     INDIRECT_BLOCKS,
     NAMED_BYTES, /* live in the stack's named heap */
     NAMED_BLOCKS,
+    RESIDENT_BYTES, /* of its blocks and mappings, its threads' stacks and its libraries */
+    PRIVATE_BYTES,  /* the resident bytes that no other process maps */
+    COPIED_BYTES,   /* the private bytes that a forked process inherited */
     FIGURE_COUNT,
 };
 #define LIVE_FIGURES (1U << LIVE_BYTES | 1U << LIVE_BLOCKS)
 #define LEAK_FIGURES (0xfU << UNREACHABLE_BYTES)
 #define NAMED_FIGURES (1U << NAMED_BYTES | 1U << NAMED_BLOCKS)
+#define PAGE_FIGURES (1U << RESIDENT_BYTES | 1U << PRIVATE_BYTES | 1U << COPIED_BYTES)
 #define HEAP_FIGURES ((1U << (TEMPORARY_BLOCKS + 1)) - 1)
 
 struct figure_info {
@@ -40,6 +45,10 @@ struct figure_info {
     enum figure partner; /* the blocks for these bytes, and the reverse; else itself */
 };
 extern const struct figure_info figure_table[FIGURE_COUNT];
+
+static inline bool figure_is_of_pages(enum figure figure) {
+    return PAGE_FIGURES >> figure & 1;
+}
 
 /* Numbers about the whole process. Any may be absent. */
 enum fact {
@@ -63,9 +72,27 @@ enum fact {
     FACT_HOLDER_COUNT,     /* only if a scan named the holders */
     FACT_UNRECORDED_BYTES, /* only if a scan took blocks from the allocator. They have no frames */
     FACT_WHOLE_HEAP_BYTES, /* only if it has a `whole_heap`: the live bytes in it */
-    FACT_RSS_BYTES,        /* from here on, facts about memory */
+    FACT_CGROUP_LIMIT_BYTES, /* from here on, facts about its tightest control group */
+    FACT_CGROUP_USED_BYTES,
+    FACT_CGROUP_ANON_BYTES,
+    FACT_CGROUP_FILE_BYTES,
+    FACT_CGROUP_SHMEM_BYTES,
+    FACT_CGROUP_KERNEL_BYTES,
+    FACT_RSS_BYTES, /* from here on, facts about memory */
     FACT_VIRTUAL_BYTES,
     FACT_HEAP_EXTRA_BYTES,
+    FACT_PRIVATE_BYTES,
+    FACT_PROPORTIONAL_BYTES,
+    FACT_SHMEM_BYTES,
+    FACT_HUGE_PAGE_BYTES,
+    FACT_SWAP_BYTES,
+    FACT_UNMAPPED_SHMEM_BYTES,
+    FACT_THREADS,
+    FACT_UNJOINED_THREADS,
+    FACT_LIBRARIES,
+    /* Anonymous and shared memory that is not the allocator's, the tracer's or a stack. */
+    FACT_OUTSIDE_HEAP_BYTES,
+    FACT_RUNTIME_HEAP_BYTES, /* the part of that which a garbage collector manages */
     FACT_ARENAS, /* from here on, facts that need the whole heap; first those of glibc's malloc */
     FACT_TRIMMABLE_BYTES,
     FACT_FREE_BYTES,
@@ -80,11 +107,21 @@ enum fact {
     FACT_OTHER_BYTES,
     FACT_COUNT,
 };
+_Static_assert(FACT_COUNT < 64, "has_facts has a bit for each");
+/* As files have them. In JSON, a name with a dot is that of a member of another object. */
 extern const char *const fact_names[FACT_COUNT];
 /* Another tool's runs have ids below 0. A lone snapshot of one, as vgdb writes it, has this. */
 enum { RUN_ID_UNKNOWN = 0 };
 
-enum text_field { TEXT_COMMAND, TEXT_NAME, TEXT_LABEL, TEXT_TRIGGER, TEXT_ENDING, TEXT_COUNT };
+enum text_field {
+    TEXT_COMMAND,
+    TEXT_NAME,
+    TEXT_LABEL,
+    TEXT_TRIGGER,
+    TEXT_ENDING,
+    TEXT_RUNTIME,
+    TEXT_COUNT
+};
 extern const char *const text_field_names[TEXT_COUNT];
 
 struct module {
@@ -187,11 +224,9 @@ struct point {
 };
 
 /* What a scan can still say of memory whose blocks it cannot read. */
-enum unread_kind { UNREAD_MAPPING, UNREAD_VTABLE, UNREAD_KINDS };
 struct unread_count {
-    enum unread_kind kind;
-    const char *name;
-    int64_t amount; /* the mapping's resident bytes; the number of pointers to the vtable */
+    const char *name; /* of a class */
+    int64_t amount;   /* the number of pointers to its vtable */
 };
 enum { UNREAD_COUNT_LIMIT = 256 };
 
@@ -231,6 +266,7 @@ struct snapshot {
     VEC(struct thread) threads;
     VEC(struct point) timeline;
     VEC(struct unread_count) unread_counts;
+    VEC(struct memory_group) groups;
     /* The bytes of another .snap: this moment of a partial trace with all its blocks, and their
      * scan. It is kept apart so that this one can still be compared with the others of its run. */
     struct buffer whole_heap;
@@ -241,7 +277,7 @@ struct snapshot {
 
 struct snapshot *snapshot_new(void);
 void snapshot_free(struct snapshot *snapshot);
-/* Replaces the totals, facts, texts, notes and unread counts with those of `from`. */
+/* Replaces the totals, facts, texts, notes, unread counts and groups with those of `from`. */
 void snapshot_take_head(struct snapshot *copy, const struct snapshot *from);
 /* A snapshot with the totals, facts, texts and notes of `from`, and no stacks. */
 struct snapshot *snapshot_like(const struct snapshot *from);
@@ -287,6 +323,11 @@ static inline void snapshot_set(struct snapshot *snapshot, enum fact fact, int64
 static inline void snapshot_forget(struct snapshot *snapshot, enum fact fact) {
     snapshot->facts[fact] = 0;
     snapshot->has_facts &= ~(1ULL << fact);
+}
+
+/* The anonymous and shared memory in which a leak would pass a gate on live bytes. */
+static inline int64_t snapshot_unseen_bytes(const struct snapshot *snapshot) {
+    return snapshot->facts[FACT_OUTSIDE_HEAP_BYTES] - snapshot->facts[FACT_RUNTIME_HEAP_BYTES];
 }
 
 bool snapshots_are_of_one_run(const struct snapshot *before, const struct snapshot *after);

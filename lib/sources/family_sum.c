@@ -19,6 +19,7 @@
 
 #include "base/text.h"
 #include "snapshot/stack_index.h"
+#include "sources/family_pages.h"
 
 #include <sys/param.h>
 
@@ -56,6 +57,7 @@ struct family_sum {
     VEC(struct legacy) legacies;
     struct index legacy_index;
     struct span_list scratch;
+    struct family_pages pages;
     uint64_t kinds_said; /* a bit for each kind of message that the result has */
     int64_t inheritors;  /* how many members have blocks that they inherited */
 };
@@ -311,8 +313,8 @@ static void add_counter(struct snapshot *result, const struct snapshot *snapshot
 static void add_head(struct family_sum *sum, const struct snapshot *snapshot,
                      const struct member *member) {
     struct snapshot *result = sum->result;
-    /* The sum has a figure if every process has it; but named heaps, if any has. */
-    result->has_figures &= snapshot->has_figures | NAMED_FIGURES;
+    /* The sum has a figure if every process has it; but named heaps and pages, if any has. */
+    result->has_figures &= snapshot->has_figures | NAMED_FIGURES | PAGE_FIGURES;
     result->has_figures |= snapshot->has_figures & NAMED_FIGURES;
     /* A snapshot that does not say when it was forked may have its parent's calls too. */
     if (!snapshot_knows(snapshot, FACT_FORKED_MS))
@@ -382,16 +384,19 @@ static void add_member(struct family_sum *sum, const struct snapshot *snapshot,
                                 .known = must_calloc(snapshot->frames.count, sizeof(uint32_t))};
     VEC_EACH (stack, snapshot->stacks) {
         struct amount own = own_part(&lineage, stack);
-        if (is_aside && !own.bytes)
+        if (is_aside && !own.bytes && !stack->figures[RESIDENT_BYTES])
             continue;
         uint32_t id = import_stack(sum, &importer, stack);
-        members_add_share(&sum->members, &member, id, own.bytes, own.blocks);
+        members_add_share(&sum->members, &member, id, stack, own.bytes, own.blocks);
         if (is_aside)
             continue;
         add_live(sum, &lineage, stack, id);
         add_calls(sum, &lineage, stack, id);
+        family_pages_add_stack(&sum->pages, result, id, stack);
         result->stacks.items[id].variance += stack->variance;
     }
+    if (!is_aside)
+        family_pages_add_process(&sum->pages, result, snapshot, member.time_ms);
     sum->inheritors += member.own_bytes < member.live_bytes;
     members_add(&sum->members, member);
     VEC_FREE(importer.path);
@@ -435,6 +440,7 @@ static void clear_absent_figures(const struct snapshot *result, struct stack *st
 struct snapshot *family_sum_finish(struct family_sum *sum, struct family_members *members) {
     struct snapshot *result = sum->result;
     count_legacies(sum);
+    family_pages_finish(&sum->pages, result);
     VEC_EACH (stack, result->stacks) {
         derive_freed(stack);
         clear_absent_figures(result, stack);

@@ -2,12 +2,14 @@
  * owned ranges, so that its memory is not counted twice. */
 #include "preload/hooks/allocators.h"
 #include "preload/hooks/any_api.h"
+#include "preload/hooks/syscall_entry.h"
 #include "preload/hooks/track.h"
 #include "preload/record/owned_ranges.h"
 
 #include <stdarg.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 
 static struct {
     __typeof__(mmap) *mmap;
@@ -15,9 +17,42 @@ static struct {
     __typeof__(mremap) *mremap;
     __typeof__(sbrk) *sbrk;
     __typeof__(brk) *brk;
+    __typeof__(shmat) *shmat;
+    __typeof__(shmdt) *shmdt;
 } next;
 
+struct syscall_arguments {
+    long items[6];
+};
+
+static struct syscall_arguments take_arguments(va_list rest) {
+    struct syscall_arguments arguments;
+    for (size_t i = 0; i < 6; i++)
+        arguments.items[i] = va_arg(rest, long);
+    return arguments;
+}
+
+static long pass_syscall_on(long number, const long *with) {
+    return hooks_next_syscall(number, with[0], with[1], with[2], with[3], with[4], with[5]);
+}
+
+static long first_syscall(long number, ...) {
+    va_list rest;
+    va_start(rest, number);
+    struct syscall_arguments arguments = take_arguments(rest);
+    va_end(rest);
+    int saved = errno;
+    hooks_next_syscall = real_lookup("syscall");
+    errno = saved;
+    return pass_syscall_on(number, arguments.items);
+}
+
+long (*hooks_next_syscall)(long number, ...) = first_syscall;
+
 void hooks_mappings_resolve(void) {
+    hooks_next_syscall = real_lookup("syscall");
+    next.shmat = real_lookup("shmat");
+    next.shmdt = real_lookup("shmdt");
     next.munmap = real_lookup("munmap");
     next.mremap = real_lookup("mremap");
     next.sbrk = real_lookup("sbrk");
@@ -36,6 +71,12 @@ void *hooks_mappings_function(const char *name) {
         return next.sbrk;
     if (!strcmp(name, "brk"))
         return next.brk;
+    if (!strcmp(name, "shmat"))
+        return next.shmat;
+    if (!strcmp(name, "shmdt"))
+        return next.shmdt;
+    if (!strcmp(name, "syscall"))
+        return hooks_next_syscall;
     return NULL;
 }
 
@@ -120,6 +161,10 @@ EXPORT int munmap(void *start, size_t bytes) {
     return failure;
 }
 
+static size_t bytes_leaving(size_t old_bytes, long flags) {
+    return flags & MREMAP_DONTUNMAP ? 0 : in_whole_pages(old_bytes);
+}
+
 EXPORT void *mremap(void *old, size_t old_bytes, size_t bytes, int flags, ...) {
     va_list rest;
     va_start(rest, flags);
@@ -128,7 +173,7 @@ EXPORT void *mremap(void *old, size_t old_bytes, size_t bytes, int flags, ...) {
         at = va_arg(rest, void *);
     va_end(rest);
     bool by_allocator = is_allocators_call(__builtin_return_address(0));
-    size_t leaving = flags & MREMAP_DONTUNMAP ? 0 : in_whole_pages(old_bytes);
+    size_t leaving = bytes_leaving(old_bytes, flags);
     note_unmap(by_allocator, old, leaving);
     void *start = next.mremap(old, old_bytes, bytes, flags, at);
     if (start == MAP_FAILED)
@@ -160,4 +205,66 @@ EXPORT int brk(void *end) {
     if (!failure)
         note_break(by_allocator, old, next.sbrk(0), HOOK_FRAME);
     return failure;
+}
+
+/* 0 if it cannot be told. */
+static size_t bytes_of_segment(int id) {
+    int saved = errno;
+    struct shmid_ds status = {0};
+    shmctl(id, IPC_STAT, &status);
+    errno = saved;
+    return in_whole_pages(status.shm_segsz);
+}
+
+EXPORT void *shmat(int id, const void *at, int flags) {
+    bool is_recorded = !is_allocators_call(__builtin_return_address(0));
+    void *start = next.shmat(id, at, flags);
+    if (is_recorded && start != MAP_FAILED)
+        note_map(false, start, bytes_of_segment(id), HOOK_FRAME);
+    return start;
+}
+
+EXPORT int shmdt(const void *start) {
+    if (is_allocators_call(__builtin_return_address(0)))
+        return next.shmdt(start);
+    note_unmap(false, (void *)start, UNMAP_WHOLE);
+    int failure = next.shmdt(start);
+    if (failure)
+        note_failed_unmap(false, (void *)start, UNMAP_WHOLE);
+    return failure;
+}
+
+/* An allocator's calls are not even owned ranges: gperftools also passes the program's own calls of
+ * mmap on in this way. */
+long hooks_mapping_syscall(long number, ...) {
+    va_list rest;
+    va_start(rest, number);
+    struct syscall_arguments arguments = take_arguments(rest);
+    va_end(rest);
+    const long *with = arguments.items;
+    if (is_allocators_call(__builtin_return_address(0)))
+        return pass_syscall_on(number, with);
+
+    size_t leaving = 0;
+    if (number == SYS_munmap)
+        leaving = in_whole_pages((size_t)with[1]);
+    else if (number == SYS_mremap)
+        leaving = bytes_leaving((size_t)with[1], with[3]);
+    else if (number == SYS_shmdt)
+        leaving = UNMAP_WHOLE;
+    if (leaving)
+        note_unmap(false, (void *)with[0], leaving);
+
+    long result = pass_syscall_on(number, with);
+    if (result == -1) {
+        if (leaving)
+            note_failed_unmap(false, (void *)with[0], leaving);
+    } else if (number == SYS_mmap) {
+        note_map(false, (void *)result, in_whole_pages((size_t)with[1]), HOOK_FRAME);
+    } else if (number == SYS_mremap) {
+        note_map(false, (void *)result, in_whole_pages((size_t)with[2]), HOOK_FRAME);
+    } else if (number == SYS_shmat) {
+        note_map(false, (void *)result, bytes_of_segment((int)with[0]), HOOK_FRAME);
+    }
+    return result;
 }

@@ -1,17 +1,45 @@
-/* prctl, and the calls that name a thread: by the time of a snapshot it may be gone, and its name
- * with it. */
+/* prctl, and the calls that start a thread or name one: by the time of a snapshot it may be gone,
+ * and its name with it. */
 #include "preload/hooks/track.h"
+#include "preload/loader/glibc.h"
 #include "preload/process/wait.h"
 
 #include <stdarg.h>
 #include <sys/prctl.h>
 
 static __typeof__(pthread_setname_np) *next_set_name;
+static __typeof__(pthread_create) *next_create;
 static int (*next_prctl)(int, ...);
 
 void hooks_threads_resolve(void) {
     next_set_name = real_lookup("pthread_setname_np");
+    next_create = real_lookup("pthread_create");
     next_prctl = real_lookup("prctl");
+}
+
+/* Anywhere but on our stack or in a module, the new thread may have freed its handle by now. */
+static bool handle_lasts(const pthread_t *handle) {
+    struct loaded_object module;
+    return glibc_stack_top((uintptr_t)handle) || glibc_find_object(handle, &module);
+}
+
+/* Allocators call this while they set themselves up, so it must not start the shim. */
+EXPORT int pthread_create(pthread_t *handle, const pthread_attr_t *attributes,
+                          void *(*routine)(void *), void *argument) {
+    if (UNLIKELY(!next_create))
+        next_create = real_lookup("pthread_create");
+    int failure = next_create(handle, attributes, routine, argument);
+    if (failure || shim.phase != SHIM_TRACING || track_pause() == PAUSE_FROM_START)
+        return failure;
+    struct recorder *recorder = recorder_enter();
+    if (recorder) {
+        uint64_t words[] = {record_head(RECORD_THREAD_START, handle_lasts(handle) ? *handle : 0),
+                            (uintptr_t)routine, (uintptr_t)argument,
+                            unwind_stack_of_mapping(recorder, HOOK_FRAME)};
+        recorder_send(recorder, words, 4);
+        recorder_leave(recorder);
+    }
+    return 0;
 }
 
 static void note_name(pthread_t thread, const char *name) {

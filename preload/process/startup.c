@@ -13,6 +13,7 @@
 #include "preload/process/relatives.h"
 #include "preload/process/signals.h"
 #include "preload/process/wait.h"
+#include "preload/record/modules.h"
 #include "preload/record/owned_ranges.h"
 #include "preload/record/recorder.h"
 #include "preload/record/sampler.h"
@@ -256,6 +257,7 @@ void __gmon_start__(void) {       /* NOLINT(bugprone-reserved-identifier) */
     if (start_and_hook_allocators()) {
         allocators_hook_module(__builtin_return_address(0));
         runtimes_examine_module(__builtin_return_address(0));
+        modules_note_load(__builtin_return_address(0));
     }
     errno = saved;
 }

@@ -116,6 +116,23 @@ int64_t modules_ask_for_plan(struct recorder *recorder, const void *address,
     return announce(recorder, &found, role);
 }
 
+void modules_note_load(const void *address) {
+    struct loaded_object found;
+    if (shim.phase != SHIM_TRACING || !glibc_find_object(address, &found))
+        return;
+    struct module_record range = {.head = record_head(RECORD_MODULE, found.start),
+                                  .end = found.end,
+                                  .bias = found.map->l_addr};
+    read_headers(&range, &found);
+    uint64_t words[] = {record_head(RECORD_LIBRARY, (uintptr_t)found.map), record_value(range.head),
+                        range.end};
+    struct recorder *recorder = recorder_enter();
+    if (recorder) {
+        recorder_send(recorder, words, 3);
+        recorder_leave(recorder);
+    }
+}
+
 void modules_note_loader_free(void *block) {
     if (!find(block))
         return;

@@ -339,6 +339,8 @@ struct sheet *compare_sheets(const struct sheet *earlier, const struct sheet *la
     sheet->difference = ARENA_NEW(&result->arena, struct difference, 1);
     sheet->difference->before_name = snapshot_intern(result, before->texts[TEXT_NAME]);
     sheet->difference->before_label = snapshot_intern(result, before->texts[TEXT_LABEL]);
+    sheet->difference->before = balance_of(before);
+    sheet->difference->after = balance_of(after);
     compare_heads(result, before, after);
     family_subtract_members(sheet, earlier);
     if (snapshots_are_of_one_run(before, after))

@@ -12,7 +12,8 @@ static int64_t lone_slack(const struct snapshot *side, const struct snapshot *ot
 static void subtract_facts(struct snapshot *result, const struct snapshot *before,
                            const struct snapshot *after) {
     for (enum fact fact = FACT_TIME_MS; fact < FACT_COUNT; fact++) {
-        bool is_amount = (fact >= FACT_UNRECORDED_BYTES && fact != FACT_ARENAS) ||
+        bool is_amount = (fact >= FACT_UNRECORDED_BYTES && fact != FACT_ARENAS &&
+                          fact != FACT_CGROUP_LIMIT_BYTES) ||
                          fact == FACT_PEAK_BYTES || fact == FACT_UNKNOWN_FREES ||
                          (fact == FACT_TIME_MS && snapshots_are_of_one_run(before, after));
         if (is_amount && snapshot_knows(before, fact))
@@ -57,11 +58,24 @@ static void add_earlier_messages(struct snapshot *result, const struct snapshot 
 static void subtract_unread_counts(struct snapshot *result, const struct snapshot *before,
                                    const struct snapshot *after) {
     VEC_EACH (unread_count, before->unread_counts)
-        snapshot_add_unread_count(result, (struct unread_count){.kind = unread_count->kind,
-                                                                .name = unread_count->name,
+        snapshot_add_unread_count(result, (struct unread_count){.name = unread_count->name,
                                                                 .amount = -unread_count->amount});
     if (!before->unread_counts.count || !after->unread_counts.count)
         result->unread_counts.count = 0;
+}
+
+static void subtract_groups(struct snapshot *result, const struct snapshot *before,
+                            const struct snapshot *after) {
+    VEC_EACH (group, before->groups) {
+        struct memory_group gone = *group;
+        gone.count = -group->count;
+        gone.resident_bytes = -group->resident_bytes;
+        gone.private_bytes = -group->private_bytes;
+        memory_groups_add(result, gone);
+    }
+    if (!before->groups.count || !after->groups.count ||
+        snapshot_has(before, RESIDENT_BYTES) != snapshot_has(after, RESIDENT_BYTES))
+        result->groups.count = 0;
 }
 
 void compare_heads(struct snapshot *result, const struct snapshot *before,
@@ -70,6 +84,7 @@ void compare_heads(struct snapshot *result, const struct snapshot *before,
     subtract_totals(result, before, after);
     add_earlier_messages(result, before, after);
     subtract_unread_counts(result, before, after);
+    subtract_groups(result, before, after);
 }
 
 /* A new block that takes the place of an unknown one adds to the figures, and its forerunner's free

@@ -1,6 +1,7 @@
 #include "report/analysis/family_changes.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 /* A difference between two runs has no time. */
 static bool is_of_one_family(const struct sheet *sheet) {
@@ -42,10 +43,19 @@ void family_subtract_members(struct sheet *sheet, const struct sheet *before) {
         member->live_bytes -= earlier->live_bytes;
         member->live_blocks -= earlier->live_blocks;
         member->own_bytes -= earlier->own_bytes;
+        if (found < later_count)
+            member->has_figures &= earlier->has_figures;
+        else
+            member->has_figures = earlier->has_figures;
+        for (enum member_figure figure = 0; figure < MEMBER_FIGURES; figure++)
+            member->figures[figure] -= earlier->figures[figure];
     }
     for (size_t id = 0; id < members->list.count; id++) {
         struct member *member = &members->list.items[id];
         member->rss_bytes = member->slack_bytes = -1;
+        if (id < later_count && !was_there[id]) /* what it inherited is no growth */
+            member->figures[MEMBER_UNSEEN_BYTES] = MIN(member->figures[MEMBER_UNSEEN_BYTES],
+                                                       member->figures[MEMBER_OWN_OUTSIDE_BYTES]);
         if (member->has_ended && (id >= later_count || !was_there[id]))
             sheet->difference->has_lost_members = true;
     }
@@ -89,5 +99,13 @@ int64_t family_remaining_growth(const struct sheet *sheet) {
     VEC_EACH (member, sheet->members.list)
         if (member->time_ms >= 0)
             bytes += (double)member->own_bytes;
+    return (int64_t)fmax(0, fmin(bytes, (double)FIGURE_LIMIT));
+}
+
+int64_t family_unseen_growth(const struct sheet *sheet) {
+    double bytes = 0;
+    VEC_EACH (member, sheet->members.list)
+        if (member->time_ms >= 0 && member_has(member, MEMBER_UNSEEN_BYTES))
+            bytes += (double)member->figures[MEMBER_UNSEEN_BYTES];
     return (int64_t)fmax(0, fmin(bytes, (double)FIGURE_LIMIT));
 }

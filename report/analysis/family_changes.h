@@ -13,3 +13,5 @@ bool family_has_lost_members(const struct sheet *sheet);
 void family_hide_spoiled_figures(struct sheet *sheet);
 /* The growth of the own bytes of the processes on its later side; 0 if it is of two families. */
 int64_t family_remaining_growth(const struct sheet *sheet);
+/* The growth of snapshot_unseen_bytes, over the processes on its later side. */
+int64_t family_unseen_growth(const struct sheet *sheet);

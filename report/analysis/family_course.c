@@ -11,7 +11,7 @@
 #include <math.h>
 #include <sys/param.h>
 
-/* A process's own live bytes at one slot of the course. */
+/* A process's own bytes at one slot of the course. */
 struct cell {
     uint32_t slot;
     int64_t bytes;
@@ -22,6 +22,7 @@ struct visit {
     double time_ms;
     struct cell *cells;
     size_t cell_count;
+    int64_t other_bytes; /* that are its own too, and in no cell; -1 if they are not known */
 };
 
 /* One process, through all the snapshots. */
@@ -59,6 +60,15 @@ static bool has_visit_at(const struct life *life, int64_t time_ms) {
     return false;
 }
 
+/* A process is judged by all its memory, even in a course of live bytes. */
+static int64_t other_bytes_of(const struct member *member, enum figure metric) {
+    if (metric != LIVE_BYTES)
+        return member_beyond_shares(member, metric);
+    if (!member_has(member, MEMBER_OWN_OUTSIDE_BYTES))
+        return -1;
+    return member->figures[MEMBER_OWN_OUTSIDE_BYTES];
+}
+
 void family_course_add(struct family_course *course, const struct sheet *sheet,
                        const uint32_t *numbers) {
     const struct snapshot *snapshot = sheet->snapshot;
@@ -83,13 +93,16 @@ void family_course_add(struct family_course *course, const struct sheet *sheet,
         if (!member.is_aside && now_ms > life->last_seen_ms)
             life->last_seen_ms = now_ms;
         update_latest(life, member);
-        if (has_visit_at(life, member.time_ms))
+        if (has_visit_at(life, member.time_ms) ||
+            (figure_is_of_pages(course->metric) && !member_has(&member, MEMBER_OWN_RESIDENT_BYTES)))
             continue;
         struct visit visit = {.time_ms = (double)member.time_ms,
                               .cells = ARENA_NEW(&course->arena, struct cell, end - start),
-                              .cell_count = end - start};
+                              .cell_count = end - start,
+                              .other_bytes = other_bytes_of(&member, course->metric)};
         for (size_t i = start; i < end; i++)
-            visit.cells[i - start] = (struct cell){first_slot + shares[i].stack, shares[i].bytes};
+            visit.cells[i - start] = (struct cell){first_slot + shares[i].stack,
+                                                   member_share_of(&shares[i], course->metric)};
         VEC_PUSH(life->visits, visit);
     }
 }
@@ -103,6 +116,7 @@ void family_course_release(struct family_course *course) {
     arena_release(&course->arena);
 }
 
+enum { OTHER_NOISE_BYTES = 1 << 20 };
 enum { FEWEST_VISITS = 3, WHOLE_PROCESS = UINT32_MAX };
 #define UNJUDGED VERDICT_COUNT
 /* A process is young while its age is under this share of that of one that has come to rest. */
@@ -133,6 +147,8 @@ struct judge {
     uint32_t *row_of; /* by path, from 1, for the process in hand */
     VEC(struct finding) findings;
     struct tally *tallies;
+    uint32_t
+        other_path; /* stands for the bytes that are in no cell; it comes after the real ones */
 };
 
 static int by_time(const void *left, const void *right) {
@@ -160,7 +176,23 @@ static void judge_series(const struct judge *judge, struct finding *finding, con
     struct stack last = {.figures[LIVE_BYTES] = finding->bytes,
                          .variance = (double)finding->bytes * (double)judge->course->sample_bytes};
     double noise = estimate_series_noise(&head, &last, series, count);
+    if (figure_is_of_pages(judge->course->metric))
+        noise = fmax(noise, PAGE_NOISE_BYTES);
+    if (finding->path == judge->other_path) /* it has all that a runtime and its threads touch */
+        noise = fmax(noise, OTHER_NOISE_BYTES);
     finding->verdict = verdict_without(is_hasty, times, series, count, noise);
+}
+
+/* A snapshot that lacks them has those of the nearest before it, or else after it. */
+static int64_t other_bytes_at(const struct life *life, size_t at) {
+    const struct visit *visits = life->visits.items;
+    for (size_t i = at + 1; i--;)
+        if (visits[i].other_bytes >= 0)
+            return visits[i].other_bytes;
+    for (size_t i = at; i < life->visits.count; i++)
+        if (visits[i].other_bytes >= 0)
+            return visits[i].other_bytes;
+    return 0;
 }
 
 /* Adds a finding for the whole process, and then one for each of its paths. Returns their series,
@@ -193,6 +225,9 @@ static int64_t *gather_series(struct judge *judge, uint32_t number) {
     }
     for (size_t i = first + 1; i < judge->findings.count; i++)
         judge->row_of[judge->findings.items[i].path] = 0;
+    VEC_PUSH(judge->findings, (struct finding){.life = number, .path = judge->other_path});
+    for (size_t at = 0; at < count; at++)
+        VEC_PUSH(series, other_bytes_at(life, at));
     return series.items;
 }
 
@@ -296,6 +331,8 @@ static struct finding *sum_up_life(struct judge *judge, struct finding *whole,
         struct tally *tally = &judge->tallies[finding->path];
         if (is_warming(life, finding, tally))
             finding->verdict = VERDICT_LEVELLED;
+        if (finding->path == judge->other_path && finding->verdict != VERDICT_GROWING)
+            continue;
         add_to_tally(tally, finding, is_running);
         tally->has_late_grower |=
             finding->verdict == VERDICT_GROWING &&
@@ -312,9 +349,14 @@ static struct finding *sum_up_life(struct judge *judge, struct finding *whole,
     else if (verdict == VERDICT_GROWING && has_levelled)
         verdict = VERDICT_LEVELLED;
     struct judged_member judged = {.member = life->latest,
+                                   .bytes = whole->bytes,
                                    .verdict =
                                        verdict == UNJUDGED ? "unknown" : verdict_names[verdict],
                                    .bytes_per_ms = of_growers + of_others};
+    if (judge->course->metric != LIVE_BYTES)
+        judged.bytes += finding[-1].bytes; /* of the other path */
+    else
+        judged.bytes = life->latest.own_bytes;
     judged.member.has_ended |= !is_running;
     VEC_PUSH(*members, judged);
     return finding;
@@ -340,10 +382,12 @@ struct judged_members family_course_judge(struct family_course *course, const ui
     struct judge judge = {.course = course,
                           .path_of = path_of,
                           .row_of = must_calloc(path_count, sizeof(uint32_t)),
-                          .tallies = must_calloc(path_count, sizeof(struct tally))};
+                          .tallies = must_calloc(path_count + 1, sizeof(struct tally)),
+                          .other_path = (uint32_t)path_count};
     for (uint32_t number = 0; number < course->lives.count; number++) {
         VEC_SORT(course->lives.items[number].visits, by_time);
-        judge_life(&judge, number);
+        if (course->lives.items[number].visits.count)
+            judge_life(&judge, number);
     }
     struct judged_members members = {0};
     for (size_t at = 0; at < judge.findings.count;)

@@ -5,6 +5,7 @@
 #include "report/analysis/verdict.h"
 
 struct family_course {
+    enum figure metric; /* one that shares have */
     VEC(struct life) lives;
     struct index by_run;
     /* By slot, which is one stack of one snapshot: the caller's number for it. */
@@ -27,6 +28,7 @@ struct path_verdict {
 struct judged_member {
     struct member member; /* its strings are the course's */
     const char *verdict;
+    int64_t bytes; /* its own, of the course's metric */
     double bytes_per_ms;
 };
 struct judged_members {

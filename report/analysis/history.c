@@ -3,22 +3,31 @@
 #include "base/text.h"
 #include "report/analysis/compare.h"
 #include "report/analysis/estimate.h"
+#include "report/analysis/group_rows.h"
 #include "report/analysis/select.h"
 
 #include <string.h>
 #include <sys/param.h>
 
-static void drop_empty_stacks(struct sheet *sheet) {
+static void drop_empty_stacks(struct sheet *sheet, enum figure metric) {
     struct snapshot *snapshot = sheet->snapshot;
     bool *has_share = must_calloc(snapshot->stacks.count, sizeof *has_share);
-    VEC_EACH (share, sheet->members.shares)
+    size_t share_count = 0;
+    VEC_EACH (share, sheet->members.shares) {
+        if (!member_share_of(share, metric) &&
+            !member_share_of(share, figure_table[metric].partner))
+            continue;
         has_share[share->stack] = true;
+        sheet->members.shares.items[share_count++] = *share;
+    }
+    sheet->members.shares.count = share_count;
     uint32_t *numbers = must_calloc(snapshot->stacks.count, sizeof *numbers);
     uint32_t kept = 0;
     VEC_EACH (stack, snapshot->stacks) {
         size_t old = (size_t)(stack - snapshot->stacks.items);
         numbers[old] = kept;
-        if (has_share[old] || stack->figures[LIVE_BYTES] || stack->figures[LIVE_BLOCKS]) {
+        if (has_share[old] || stack->figures[metric] ||
+            stack->figures[figure_table[metric].partner]) {
             struct row row = *sheet_row(sheet, stack);
             if (sheet->rows.count)
                 *sheet_edit_row(sheet, kept) = row;
@@ -53,13 +62,15 @@ static void undo_subtraction(struct sheet *sheet, const struct snapshot *later) 
     memcpy(joined->totals, later->totals, sizeof joined->totals);
     message_remove(&joined->warnings, WARNING_THRESHOLD_IN_PAIR);
     message_remove(&joined->warnings, WARNING_REPLACED);
-    joined->unread_counts.count = 0;
+    joined->unread_counts.count = joined->groups.count = 0;
 }
 
 static void extend_course(struct history *history, const struct sheet *sheet,
                           struct stack_map map) {
-    if (sheet->members.list.count && !history->course)
+    if (sheet->members.list.count && !history->course && member_shares_have(history->metric)) {
         history->course = ARENA_NEW(&history->arena, struct family_course, 1);
+        history->course->metric = history->metric;
+    }
     if (!history->course)
         return;
     VEC_EACH (stack, history->course->stacks)
@@ -88,7 +99,7 @@ static void extend_series(struct history *history, const struct snapshot *joined
             series[id] = must_realloc(series[id], moment + 1, sizeof **series);
         else
             series[id] = must_calloc(moment + 1, sizeof **series);
-        series[id][moment] = joined->stacks.items[id].figures[LIVE_BYTES];
+        series[id][moment] = joined->stacks.items[id].figures[history->metric];
     }
     free(history->series);
     history->series = series;
@@ -98,12 +109,19 @@ void history_add(struct history *history, const char *name, double time, struct 
     struct snapshot *snapshot = sheet->snapshot;
     if (history->heap)
         history->has_heap |= select_heap(sheet, history->heap);
+    if (history->metric != LIVE_BYTES && !snapshot_has(snapshot, history->metric)) {
+        sheet_free(sheet);
+        return;
+    }
     size_t moment = history->moments.count;
     VEC_PUSH(history->moments, (struct moment){.name = arena_strdup(&history->arena, name),
                                                .time = time,
                                                .live_bytes = snapshot->totals[LIVE_BYTES],
-                                               .rss_bytes = snapshot->facts[FACT_RSS_BYTES]});
-    drop_empty_stacks(sheet);
+                                               .bytes = group_rows_total(snapshot, history->metric),
+                                               .balance = balance_of(snapshot)});
+    if (figure_is_of_pages(history->metric))
+        group_rows_add(sheet, GROUP_ROWS_OF_SERIES, ALL_MEMORY_KINDS);
+    drop_empty_stacks(sheet, history->metric);
     struct sheet *earlier = history->latest;
     if (!earlier)
         earlier = sheet_like(sheet);
@@ -135,6 +153,25 @@ void history_release(struct history *history) {
     if (history->course)
         family_course_release(history->course);
     arena_release(&history->arena);
+}
+
+struct history_span history_late_span(const struct history *history) {
+    enum { LONG_HISTORY = 5 };
+    const struct moment *first = history->moments.items, *last = first + history->moments.count - 1;
+    if (history->moments.count >= LONG_HISTORY)
+        first += history->moments.count / 3;
+    struct history_span span = {&first->balance, &last->balance};
+    /* A family's growth goes with the workers that end, and is no less for that. */
+    int64_t most = 0;
+    for (const struct moment *moment = first + 1; last->balance.is_of_family && moment <= last;
+         moment++) {
+        struct balance change = balance_change(span.before, &moment->balance);
+        if (balance_unexplained(&change) > most) {
+            most = balance_unexplained(&change);
+            span.after = &moment->balance;
+        }
+    }
+    return span;
 }
 
 static int most_worrying_first(const void *left, const void *right) {
@@ -197,8 +234,10 @@ struct trend history_trend(const struct history *history, const struct view *vie
                                 .series = sums + (size_t)(stack - snapshot->stacks.items) * count};
         for (size_t i = 0; i < count; i++)
             row.highest = MAX(row.highest, row.series[i]);
-        row.verdict = verdict_without(is_hasty, times, row.series, count,
-                                      estimate_series_noise(snapshot, stack, row.series, count));
+        double noise = estimate_series_noise(snapshot, stack, row.series, count);
+        if (figure_is_of_pages(history->metric))
+            noise = MAX(noise, PAGE_NOISE_BYTES);
+        row.verdict = verdict_without(is_hasty, times, row.series, count, noise);
         if (count > 1)
             row.rate = (double)(row.series[count - 1] - row.series[from]) / span;
         VEC_PUSH(trend.rows, row);

@@ -1,4 +1,5 @@
-/* history.h: every stack that was ever live in a series of snapshots, with its size in each. */
+/* history.h: every stack that ever had any bytes in a series of snapshots, with its size in each.
+ */
 #pragma once
 #include "report/analysis/family_course.h"
 #include "report/analysis/view_result.h"
@@ -7,16 +8,18 @@ struct moment {
     const char *name;
     double time;
     int64_t live_bytes;
-    int64_t rss_bytes; /* 0 if it is not known */
+    int64_t bytes; /* of the history's metric */
+    struct balance balance;
 };
 
 /* Empty when zeroed. */
 struct history {
-    const char *heap; /* a named heap to follow in place of malloc's, or NULL */
-    bool has_heap;    /* some snapshot had it */
+    enum figure metric; /* a figure of bytes. Snapshots that lack it are left out */
+    const char *heap;   /* a named heap to follow in place of malloc's, or NULL */
+    bool has_heap;      /* some snapshot had it */
     VEC(struct moment) moments;
     struct sheet *latest;         /* has all the stacks, with the last moment's figures */
-    int64_t **series;             /* by stack: its live bytes at each moment */
+    int64_t **series;             /* by stack: its bytes at each moment */
     struct family_course *course; /* if the snapshots are a family's */
     struct arena arena;
 };
@@ -24,6 +27,13 @@ struct history {
 /* Takes over `sheet`. */
 void history_add(struct history *history, const char *name, double time, struct sheet *sheet);
 void history_release(struct history *history);
+
+/* The two moments between which growth is reconciled with the kernel's figures. The first third of
+ * a long history is taken for warming up. */
+struct history_span {
+    const struct balance *before, *after;
+};
+struct history_span history_late_span(const struct history *history);
 
 struct trend_row {
     const struct stack *stack; /* of the viewed snapshot */

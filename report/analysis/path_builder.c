@@ -8,6 +8,7 @@
  * Many stacks share a frame, so all that depends on the frame alone is worked out only once. */
 #include "report/analysis/path_builder.h"
 
+#include "base/glibc_files.h"
 #include "base/text.h"
 #include "snapshot/function_names.h"
 #include "snapshot/languages.h"
@@ -243,6 +244,8 @@ static uint32_t skip_named_allocators(struct path_builder *builder, struct span 
 static bool starts_inside_allocator(const struct path_builder *builder, struct span span) {
     if (builder->view->metric == MAPPED_BYTES)
         return true;
+    if (figure_is_of_pages(builder->view->metric) && memory_kind_of(span.stack) == MEMORY_MAPPINGS)
+        return true;
     if (!span.end)
         return false;
     const char *innermost = stack_frame(builder->from, span.stack, 0)->function;
@@ -259,6 +262,25 @@ static uint32_t skip_allocator_insides(struct path_builder *builder, struct span
     return start;
 }
 
+static bool is_in_glibc(const struct path_builder *builder, const struct stack *stack,
+                        uint32_t level) {
+    const struct module *module =
+        frame_module(builder->from, stack_frame(builder->from, stack, level));
+    return module && module_is_glibc(module);
+}
+
+/* The loader allocates a dozen frames below a call of dlopen, and for each new thread. */
+static uint32_t skip_loader(const struct path_builder *builder, struct span span) {
+    uint32_t level = span.start;
+    bool has_loader = false;
+    for (; level < span.end && is_in_glibc(builder, span.stack, level); level++)
+        has_loader |= glibc_file_is_loader(
+            frame_module(builder->from, stack_frame(builder->from, span.stack, level))->path);
+    if (!has_loader || level == span.end || is_mark(builder, span.stack, level))
+        return span.start;
+    return level;
+}
+
 /* The levels that are neither the allocator's nor start-up code. */
 static struct span program_span(struct path_builder *builder, const struct stack *stack) {
     const struct view *view = builder->view;
@@ -269,6 +291,8 @@ static struct span program_span(struct path_builder *builder, const struct stack
         span.start = skip_named_allocators(builder, span);
     if (view->simplifies && starts_inside_allocator(builder, span))
         span.start = skip_allocator_insides(builder, span);
+    if (view->simplifies)
+        span.start = skip_loader(builder, span);
     return span;
 }
 
@@ -351,12 +375,37 @@ static size_t depth_limit(const struct view *view) {
     return SIZE_MAX;
 }
 
+/* The level of the first frame of the user's own, if a row by pages must leap there from its first
+ * frame; else 0. Whoever maps memory for a program is mostly a deep library. */
+static uint32_t level_to_leap_to(struct path_builder *builder, struct span span) {
+    enum { FRAMES_BEFORE_A_LEAP = 3 };
+    const struct view *view = builder->view;
+    if (!figure_is_of_pages(view->metric) || !view->path_columns || view->layout != LAYOUT_RANKED ||
+        is_flat(view))
+        return 0;
+    for (uint32_t level = span.start; level < span.end; level++)
+        if (treat(builder, span.stack->frames[level])->role == ROLE_OWN &&
+            frame_author(builder->from, stack_frame(builder->from, span.stack, level)) ==
+                AUTHOR_USER)
+            return level - span.start >= FRAMES_BEFORE_A_LEAP ? level : 0;
+    return 0;
+}
+
 /* Fills `builder->path`. False if the view's depth or width ended it early. */
 static bool add_frames(struct path_builder *builder, struct span span, enum frame_author author) {
     const struct view *view = builder->view;
     size_t most_frames = depth_limit(view);
     size_t room = view->path_columns ? view->path_columns : SIZE_MAX;
     builder->path.count = 0;
+    uint32_t leap = level_to_leap_to(builder, span);
+    if (leap) {
+        add_frame(builder, span.stack->frames[span.start], &room);
+        VEC_PUSH(
+            builder->path,
+            snapshot_add_frame(builder->to, (struct frame){.function = "…", .flags = FRAME_LABEL}));
+        VEC_PUSH(builder->path, convert(builder, span.stack->frames[leap], true).frame - 1);
+        return leap + 1 == span.end;
+    }
     for (uint32_t level = span.start; level < span.end; level++) {
         if (level > span.start && view->simplifies &&
             is_left_out(builder, span.stack, level, author))

@@ -19,14 +19,20 @@ static int in_rank_order(const void *left, const void *right, void *metric) {
     enum figure figure = *(const enum figure *)metric;
     int64_t x = a->figures[figure], y = b->figures[figure];
     if (x == y) {
-        x = a->figures[figure_table[figure].partner];
-        y = b->figures[figure_table[figure].partner];
+        x = a->figures[figure_beside(figure)];
+        y = b->figures[figure_beside(figure)];
     }
     if (x == y)
         return ORDER(a, b);
     if (x < 0 && y < 0) /* the largest shrinkage first */
         return ORDER(x, y);
     return ORDER(y, x);
+}
+
+static bool is_small(const struct stack *stack, enum figure metric, int64_t threshold) {
+    if (metric == RESIDENT_BYTES && llabs(stack->figures[LIVE_BYTES]) >= threshold)
+        return false;
+    return llabs(stack->figures[metric]) < threshold;
 }
 
 static bool has_any_figure(const struct stack *stack) {
@@ -73,7 +79,7 @@ struct ranking view_result_rank(struct view_result *viewed, const struct view *v
             continue;
         if (!keeps_zeros && estimate_is_noise(viewed->sheet, stack, metric)) {
             hidden_add(&viewed->hidden[HIDDEN_NOISE], stack);
-        } else if (llabs(stack->figures[metric]) < threshold) {
+        } else if (is_small(stack, metric, threshold)) {
             hidden_add(&viewed->hidden[HIDDEN_SMALL], stack);
         } else {
             VEC_PUSH(ranking, stack);

@@ -12,6 +12,7 @@ static bool needs_cohorts(const struct sheet *sheet, struct error *err) {
 
 static void keep_live_figures_only(struct snapshot *snapshot) {
     snapshot->has_figures = LIVE_FIGURES;
+    snapshot->groups.count = 0;
     snapshot->lost_groups.count = snapshot->holdings.count = snapshot->holders.count = 0;
     snapshot->has_facts &= ~(1ULL << FACT_HOLDER_COUNT);
     snapshot->has_facts &= ~(1ULL << FACT_PEAK_BYTES);
@@ -167,6 +168,28 @@ struct sheet *select_threads(const struct sheet *sheet, const struct snapshot *l
     return grouped;
 }
 
+/* `result` has a stack for each member, and then one for the rest. */
+static void divide_among_members(struct snapshot *result, const struct sheet *sheet,
+                                 const struct view_result *viewed, const struct view *view,
+                                 enum figure figure) {
+    struct stack *rows = result->stacks.items;
+    size_t count = sheet->members.list.count;
+    VEC_EACH (share, sheet->members.shares) {
+        if (viewed->stack_map[share->stack] == UINT32_MAX)
+            continue;
+        rows[share->member].figures[figure] += member_share_of(share, figure);
+        if (figure == LIVE_BYTES)
+            rows[share->member].variance +=
+                (double)share->bytes * (double)result->facts[FACT_SAMPLE_BYTES];
+    }
+    rows[count].figures[figure] = view_result_total(viewed, figure);
+    for (size_t i = 0; i < count; i++) {
+        if (!(view->filter.kinds & 1U << PATTERN_FOCUS))
+            rows[i].figures[figure] += member_beyond_shares(&sheet->members.list.items[i], figure);
+        rows[count].figures[figure] -= rows[i].figures[figure];
+    }
+}
+
 struct sheet *select_processes(const struct sheet *sheet, const struct view *view,
                                struct error *err) {
     const struct snapshot *snapshot = sheet->snapshot;
@@ -178,24 +201,20 @@ struct sheet *select_processes(const struct sheet *sheet, const struct view *vie
     struct snapshot *result = grouped->snapshot;
     VEC_EACH (member, sheet->members.list)
         add_labelled(result, text_basename(member->directory));
-    add_labelled(result, "(inherited, and no longer its allocating process's)");
-    struct view_result viewed =
-        view_apply(sheet, &(struct view){.filter = view->filter, .depth = 1}, false);
-    int64_t *rest = result->stacks.items[sheet->members.list.count].figures;
-    rest[LIVE_BYTES] = view_result_total(&viewed, LIVE_BYTES);
-    rest[LIVE_BLOCKS] = view_result_total(&viewed, LIVE_BLOCKS);
-    VEC_EACH (share, sheet->members.shares) {
-        struct stack *row = &result->stacks.items[share->member];
-        if (viewed.stack_map[share->stack] == UINT32_MAX)
-            continue;
-        row->figures[LIVE_BYTES] += share->bytes;
-        row->figures[LIVE_BLOCKS] += share->blocks;
-        row->variance += (double)share->bytes * (double)snapshot->facts[FACT_SAMPLE_BYTES];
-        rest[LIVE_BYTES] -= share->bytes;
-        rest[LIVE_BLOCKS] -= share->blocks;
+    add_labelled(result, view->metric <= LIVE_BLOCKS
+                             ? "(inherited, and no longer its allocating process's)"
+                             : "(shared or inherited)");
+    struct view_result viewed = view_apply(
+        sheet, &(struct view){.metric = view->metric, .filter = view->filter, .depth = 1}, false);
+    divide_among_members(result, sheet, &viewed, view, LIVE_BYTES);
+    divide_among_members(result, sheet, &viewed, view, LIVE_BLOCKS);
+    keep_live_figures_only(result);
+    if (view->metric > LIVE_BLOCKS && snapshot_has(snapshot, view->metric)) {
+        divide_among_members(result, sheet, &viewed, view, view->metric);
+        result->has_figures |= 1U << view->metric;
+        snapshot_sum(result);
     }
     view_result_release(&viewed);
-    keep_live_figures_only(result);
     say_left_out(grouped, snapshot->totals[LIVE_BYTES], 0, "filtered");
     return grouped;
 }

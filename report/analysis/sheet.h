@@ -5,11 +5,13 @@
  *
  * Each stack of the snapshot is one row. */
 #pragma once
+#include "report/analysis/balance.h"
 #include "sources/source.h"
 
 struct row {
     int64_t *before;      /* in a difference, the figures that it starts from; else NULL */
     uint32_t holder;      /* once the stacks have been split by it: a leaf; else 0 */
+    uint8_t memory_kind;  /* in a view by pages: what most of it is */
     bool has_other_paths; /* a view has added other functions' blocks of that holder to it */
     bool is_shortened;    /* a view has left out outer frames */
     bool may_be_hidden;   /* in a difference: one side may have it under another tool's threshold */
@@ -30,6 +32,7 @@ extern const char *const matching_names[MATCHINGS];
 struct difference {
     const char *before_name, *before_label;
     bool has_lost_members; /* processes ended between its two sides */
+    struct balance before, after;
 };
 
 struct sheet {
@@ -74,4 +77,9 @@ static inline int64_t sheet_before(const struct sheet *sheet, const struct stack
                                    enum figure figure) {
     const int64_t *before = sheet_row(sheet, stack)->before;
     return before ? before[figure] : 0;
+}
+
+/* Of a difference. */
+static inline struct balance sheet_change(const struct sheet *sheet) {
+    return balance_change(&sheet->difference->before, &sheet->difference->after);
 }

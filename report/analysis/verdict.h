@@ -16,6 +16,9 @@ enum verdict {
 };
 extern const char *const verdict_names[VERDICT_COUNT];
 
+/* Single pages come and go, so a series of resident bytes has this much noise. */
+enum { PAGE_NOISE_BYTES = 64 << 10 };
+
 /* Changes within `noise` count as none. */
 enum verdict verdict_of(const int64_t *series, size_t count, double noise);
 

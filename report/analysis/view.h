@@ -34,9 +34,11 @@ struct view {
     enum grouping grouping;
     enum held held;
     struct filter filter;
-    bool is_gated;         /* by --fail-over */
-    bool simplifies;       /* drop wrappers and standard libraries, and shorten names */
-    bool merges_addresses; /* frames that read the same are the same */
+    bool may_change_metric; /* to one that explains more, as the user has chosen none */
+    bool only_outside_heap; /* in a view by pages: no blocks, and no slack */
+    bool is_gated;          /* by --fail-over */
+    bool simplifies;        /* drop wrappers and standard libraries, and shorten names */
+    bool merges_addresses;  /* frames that read the same are the same */
     bool merges_caller_lines;
     bool has_histograms;
     bool draws_holders;  /* the steps of a holder's path stand in for frames, the root outermost */

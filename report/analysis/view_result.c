@@ -2,6 +2,7 @@
  * path_builder.h makes the paths. */
 #include "report/analysis/view_result.h"
 
+#include "report/analysis/group_rows.h"
 #include "report/analysis/holder_rows.h"
 #include "report/analysis/path_builder.h"
 #include "report/analysis/suppressor.h"
@@ -147,6 +148,9 @@ static uint32_t merge(struct applier *applier, const struct part *part) {
     else
         id = find_path_row(applier, stack, 0);
     struct stack *sum = &to->stacks.items[id];
+    enum figure metric = applier->view->metric;
+    if (figure_is_of_pages(metric) && llabs(stack->figures[metric]) >= llabs(sum->figures[metric]))
+        sheet_edit_row(applier->viewed.sheet, id)->memory_kind = memory_kind_of(stack);
     stack_add(sum, stack);
     if (applier->view->has_histograms)
         histogram_add(&to->arena, &sum->histogram, &stack->histogram, 1);
@@ -222,6 +226,8 @@ static uint32_t apply_to_stack(struct applier *applier, size_t number, bool metr
     const struct row *row = sheet_row(applier->sheet, stack);
     if (grouping_needs_scan(view->grouping) && !takes_holder(applier, row->holder))
         return UINT32_MAX;
+    if (view->only_outside_heap && memory_kind_of(stack) == MEMORY_HEAP)
+        return UINT32_MAX;
     bool counts = !metric_only || stack_has_metric(stack, view->metric);
     /* A layout that sums rows needs the unchanged ones too, for what its sums were before. */
     if (!counts &&
@@ -242,6 +248,21 @@ static uint8_t *kinds_of_holders(const struct snapshot *snapshot, const struct f
     if (snapshot->holdings.count)
         return filter_kinds_of_holders(&(struct filter){0}, snapshot);
     return filter_kinds_of_holders(filter, snapshot);
+}
+
+/* No focus matches what has no stack. */
+static void add_groups(struct view_result *viewed, const struct view *view) {
+    struct snapshot *to = viewed->sheet->snapshot;
+    size_t first = to->stacks.count;
+    unsigned kinds = ALL_MEMORY_KINDS;
+    if (view->only_outside_heap)
+        kinds &= ~(1U << MEMORY_HEAP | 1U << MEMORY_SLACK);
+    group_rows_add(viewed->sheet, GROUP_ROWS_WITH_COUNTS, kinds);
+    if (!(view->filter.kinds & 1U << PATTERN_FOCUS))
+        return;
+    for (size_t i = first; i < to->stacks.count; i++)
+        hidden_add(&viewed->hidden[HIDDEN_UNFOCUSED], &to->stacks.items[i]);
+    to->stacks.count = first;
 }
 
 /* Frees all but `applier->viewed`. */
@@ -273,6 +294,8 @@ struct view_result view_apply(const struct sheet *sheet, const struct view *view
     };
     for (size_t i = 0; i < snapshot->stacks.count; i++)
         applier.viewed.stack_map[i] = apply_to_stack(&applier, i, metric_only);
+    if (view->metric == RESIDENT_BYTES || view->metric == PRIVATE_BYTES)
+        add_groups(&applier.viewed, view);
     struct missing_names missing = path_builder_missing_names(applier.paths);
     applier.viewed.has_unnamed_frames = missing.has_unnamed_frames;
     applier.viewed.module_without_lines = missing.module_without_lines;

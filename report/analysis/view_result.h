@@ -39,8 +39,13 @@ int64_t view_result_total(const struct view_result *viewed, enum figure figure);
 int64_t view_result_threshold(const struct view_result *viewed, const struct view *view);
 void hidden_add(struct hidden *hidden, const struct stack *stack);
 
+/* The figure that breaks a tie of `metric`. Blocks that are not resident still have their rows. */
+static inline enum figure figure_beside(enum figure metric) {
+    return metric == RESIDENT_BYTES ? LIVE_BYTES : figure_table[metric].partner;
+}
+
 static inline bool stack_has_metric(const struct stack *stack, enum figure metric) {
-    return stack->figures[metric] || stack->figures[figure_table[metric].partner];
+    return stack->figures[metric] || stack->figures[figure_beside(metric)];
 }
 
 struct ranking {

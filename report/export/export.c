@@ -166,7 +166,7 @@ int64_t export_snapshot(struct buffer *out, const struct export_format *format,
     if (drawn.draws_holders)
         viewed.sheet->snapshot->has_figures = LIVE_FIGURES;
     int64_t left_out =
-        sheet->snapshot->totals[view->metric] - view_result_total(&viewed, view->metric);
+        viewed.sheet->snapshot->totals[view->metric] - view_result_total(&viewed, view->metric);
     snapshot_sum(viewed.sheet->snapshot);
     format->write(out, viewed.sheet, view);
     view_result_release(&viewed);

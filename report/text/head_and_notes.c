@@ -1,7 +1,9 @@
 /* The lines around a text report's rows: the total and warnings above, and below them what was left
  * out, and notes. */
+#include "report/analysis/bill.h"
 #include "report/analysis/estimate.h"
 #include "report/analysis/family_changes.h"
+#include "report/analysis/group_rows.h"
 #include "report/analysis/memory.h"
 #include "report/text/terminal.h"
 
@@ -75,8 +77,12 @@ static size_t say_total(const struct screen *screen, const struct sheet *sheet,
     const char *title = figure_table[view->metric].title;
     if (is_of_live_heap && sheet->live_title)
         title = sheet->live_title;
-    buffer_printf(&line, "%s %s", title,
-                  terminal_amount(&arena, sheet, view->metric, snapshot->totals));
+    int64_t totals[FIGURE_COUNT];
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        totals[figure] = group_rows_total(snapshot, figure);
+    buffer_printf(&line, "%s %s", title, terminal_amount(&arena, sheet, view->metric, totals));
+    if (figure_is_of_pages(view->metric))
+        buffer_printf(&line, ", live heap %s", terminal_amount(&arena, sheet, LIVE_BYTES, totals));
     if (message_find(&snapshot->warnings, WARNING_UNREAD_HEAP) ||
         message_find(&snapshot->warnings, WARNING_CUT_CORE))
         buffer_add_text(&line, " in what could be read");
@@ -84,7 +90,7 @@ static size_t say_total(const struct screen *screen, const struct sheet *sheet,
     if (ended_bytes && is_of_live_heap)
         buffer_printf(&line, ", %s of it in processes that have ended",
                       text_bytes(ended_bytes, sheet->difference).text);
-    if (estimate_applies(snapshot))
+    if (estimate_applies(snapshot) && !figure_is_of_pages(view->metric))
         buffer_printf(
             &line, ", estimated to ±%s",
             terminal_figure(view->metric, estimate_total_error(sheet, view->metric), false).text);
@@ -94,6 +100,8 @@ static size_t say_total(const struct screen *screen, const struct sheet *sheet,
     if (!sheet->difference && is_of_live_heap)
         add_fact(&line, sheet, FACT_PEAK_BYTES, "peak");
     add_fact(&line, sheet, FACT_RSS_BYTES, "RSS");
+    if (!snapshot_knows(snapshot, FACT_RSS_BYTES))
+        add_fact(&line, sheet, FACT_PROPORTIONAL_BYTES, "proportional");
     add_fact(&line, sheet, FACT_HEAP_EXTRA_BYTES, "overhead");
     if (!snapshot_knows(snapshot, FACT_RSS_BYTES))
         add_fact(&line, sheet, FACT_STACK_BYTES, "stacks");
@@ -128,15 +136,46 @@ static size_t say_how_lost(const struct screen *screen, const struct sheet *shee
     return lines;
 }
 
+size_t terminal_reconcile(const struct screen *screen, const struct balance *before,
+                          const struct balance *after) {
+    struct arena arena = {0};
+    struct balance change = balance_change(before, after);
+    size_t lines = say_if_any(screen, INK_WARNING, memory_verdict(&arena, &change));
+    lines += say_if_any(screen, INK_WARNING,
+                        memory_of_threads(&arena, change.facts[FACT_UNJOINED_THREADS], true));
+    lines += say_if_any(screen, INK_PLAIN, memory_of_untouched(&arena, &change));
+    if (bill_is_urgent(before, after))
+        lines += say_if_any(screen, INK_WARNING, bill_text(&arena, before, after));
+    arena_release(&arena);
+    return lines;
+}
+
+size_t terminal_calm_bill(const struct screen *screen, const struct balance *before,
+                          const struct balance *after) {
+    if (bill_is_urgent(before, after))
+        return 0;
+    struct arena arena = {0};
+    size_t lines = say_if_any(screen, INK_PLAIN, bill_text(&arena, before, after));
+    arena_release(&arena);
+    return lines;
+}
+
+static bool is_of_memory(const struct view *view) {
+    return terminal_is_of_live_heap(view->metric) || figure_is_of_pages(view->metric);
+}
+
 size_t terminal_head(const struct screen *screen, const struct sheet *sheet,
                      const struct view *view) {
-    bool is_of_live_heap = terminal_is_of_live_heap(view->metric);
     struct arena arena = {0};
     size_t lines = say_total(screen, sheet, view);
     lines += terminal_warnings(screen, sheet->snapshot);
-    if (is_of_live_heap)
-        lines += say_if_any(screen, INK_WARNING, memory_verdict(&arena, sheet));
-    if (is_of_live_heap || view->metric == PINNED_BYTES)
+    if (is_of_memory(view) && sheet->difference)
+        lines += terminal_reconcile(screen, &sheet->difference->before, &sheet->difference->after);
+    else if (is_of_memory(view))
+        lines += say_if_any(
+            screen, INK_WARNING,
+            memory_of_threads(&arena, sheet->snapshot->facts[FACT_UNJOINED_THREADS], false));
+    if (is_of_memory(view) || view->metric == PINNED_BYTES)
         lines += say_if_any(screen, INK_WARNING, memory_remedy(&arena, sheet));
     if (terminal_is_of_leaks(view->metric) && sheet->snapshot->totals[UNREACHABLE_BLOCKS])
         lines += say_how_lost(screen, sheet);
@@ -174,21 +213,21 @@ static int largest_first(const void *left, const void *right) {
     return strcmp(a->name, b->name);
 }
 
-static size_t say_unread_counts(const struct screen *screen, const struct sheet *sheet,
-                                enum unread_kind kind, const char *title,
-                                struct short_text (*amount_text)(int64_t amount, bool sign)) {
+static size_t say_unread_counts(const struct screen *screen, const struct sheet *sheet) {
     enum { SHOWN = 5 };
     VEC(struct unread_count) list = {0};
     VEC_EACH (unread_count, sheet->snapshot->unread_counts)
-        if (unread_count->kind == kind && unread_count->amount)
+        if (unread_count->amount)
             VEC_PUSH(list, *unread_count);
     VEC_SORT(list, largest_first);
     size_t lines = 0;
     if (list.count)
-        lines += terminal_say(screen, INK_BOLD, "%s", title);
+        lines += terminal_say(
+            screen, INK_BOLD,
+            "objects outside the heap that was read, by their vtables; freed ones may count");
     for (size_t i = 0; i < list.count && i < SHOWN; i++)
         lines += terminal_say(screen, INK_PLAIN, "%10s  %s",
-                              amount_text(list.items[i].amount, sheet->difference).text,
+                              text_count(list.items[i].amount, sheet->difference).text,
                               list.items[i].name);
     VEC_FREE(list);
     return lines;
@@ -242,13 +281,17 @@ size_t terminal_notes(const struct screen *screen, const struct view_result *vie
                       const struct view *view) {
     const struct sheet *sheet = viewed->sheet;
     struct arena arena = {0};
-    size_t lines = say_unread_counts(screen, sheet, UNREAD_MAPPING, "RSS by mapping", text_bytes);
-    lines += say_unread_counts(screen, sheet, UNREAD_VTABLE,
-                               "objects outside the heap that was read, "
-                               "by their vtables; freed ones may count",
-                               text_count);
-    if (terminal_is_of_live_heap(view->metric) && view->layout != LAYOUT_OVERVIEW)
+    size_t lines = say_unread_counts(screen, sheet);
+    if (is_of_memory(view) && view->layout != LAYOUT_OVERVIEW)
         lines += say_if_any(screen, INK_PLAIN, memory_sum(&arena, sheet));
+    if (is_of_memory(view))
+        lines += say_if_any(screen, INK_PLAIN, memory_of_pages(&arena, sheet));
+    if (is_of_memory(view) && sheet->difference) {
+        lines += terminal_calm_bill(screen, &sheet->difference->before, &sheet->difference->after);
+    } else if (is_of_memory(view)) {
+        struct balance now = balance_of(sheet->snapshot);
+        lines += terminal_calm_bill(screen, NULL, &now);
+    }
     lines += say_which(screen, sheet);
     lines += say_snapshot_notes(screen, sheet->snapshot, view);
     lines += say_missing_symbols(screen, viewed, view);

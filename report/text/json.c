@@ -1,6 +1,7 @@
 #include "report/text/json.h"
 
 #include "report/analysis/estimate.h"
+#include "report/analysis/memory.h"
 #include "snapshot/languages.h"
 
 enum { FLUSH_BYTES = 1 << 16 };
@@ -96,11 +97,16 @@ static bool is_reported(const struct snapshot *snapshot, enum fact fact) {
     return fact != FACT_RUN_ID && fact != FACT_RUNNER_PID && fact != FACT_HOLDER_COUNT;
 }
 
+static const char *short_name_of(enum fact fact) {
+    const char *dot = strchr(fact_names[fact], '.');
+    return dot ? dot + 1 : fact_names[fact];
+}
+
 static void add_facts(struct buffer *out, const struct snapshot *snapshot, enum fact first,
                       enum fact end) {
     for (enum fact fact = first; fact < end; fact++)
         if (is_reported(snapshot, fact))
-            json_add_number(out, fact_names[fact], snapshot->facts[fact]);
+            json_add_number(out, short_name_of(fact), snapshot->facts[fact]);
 }
 
 static void add_list(struct buffer *out, const char *name, const struct message_list *list) {
@@ -129,7 +135,7 @@ void json_begin(struct buffer *out, const struct sheet *sheet, const struct mess
     if (sheet->difference)
         json_add_text(out, "before_name", sheet->difference->before_name);
     json_add_text(out, "matched_by", matching_names[sheet->matched_by]);
-    add_facts(out, snapshot, 0, FACT_RSS_BYTES);
+    add_facts(out, snapshot, 0, FACT_CGROUP_LIMIT_BYTES);
     json_add_bool(out, "exact", !snapshot->warnings.count);
     add_list(out, "warnings", &snapshot->warnings);
     add_list(out, "notes", notes);
@@ -145,6 +151,23 @@ void json_begin(struct buffer *out, const struct sheet *sheet, const struct mess
         add_memory_figures(out, snapshot, snapshot->totals);
         buffer_add_text(out, "}");
     }
+    if (snapshot_knows(snapshot, FACT_CGROUP_USED_BYTES)) {
+        buffer_add_text(out, ",\n \"cgroup\": {");
+        add_facts(out, snapshot, FACT_CGROUP_LIMIT_BYTES, FACT_RSS_BYTES);
+        buffer_add_text(out, "}");
+    }
+}
+
+void json_add_unexplained(struct buffer *out, const struct balance *change) {
+    struct arena arena = {0};
+    const char *verdict = memory_verdict(&arena, change);
+    if (verdict) {
+        buffer_add_text(out, ",\n \"unexplained\": {");
+        json_add_text(out, "summary", verdict);
+        json_add_text(out, "metric", figure_table[balance_lead(change)].name);
+        buffer_add_text(out, "}");
+    }
+    arena_release(&arena);
 }
 
 void json_add_hidden(struct buffer *out, const struct view_result *viewed) {

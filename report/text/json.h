@@ -13,6 +13,8 @@ void json_add_text(struct buffer *out, const char *name, const char *text);
 /* Begins the object: its format, the process, totals, memory and notes. */
 void json_begin(struct buffer *out, const struct sheet *sheet, const struct message_list *notes);
 void json_add_notes(struct buffer *out, const struct snapshot *snapshot);
+/* Adds `unexplained`, if the heap does not explain that change. */
+void json_add_unexplained(struct buffer *out, const struct balance *change);
 void json_add_hidden(struct buffer *out, const struct view_result *viewed);
 
 /* Each frame's JSON, made when it is first needed. Empty when zeroed. */

@@ -1,4 +1,5 @@
 /* A snapshot or a difference as one JSON object. */
+#include "report/analysis/group_rows.h"
 #include "report/analysis/holder_rows.h"
 #include "report/text/holder_text.h"
 #include "report/text/members.h"
@@ -13,23 +14,50 @@ static void add_cycles(struct buffer *out, const struct sheet *sheet,
     sheet_free(cycles);
 }
 
-static void add_unread_counts(struct buffer *out, const struct snapshot *snapshot,
-                              enum unread_kind kind, const char *list, const char *amount) {
+/* Begins an object of a list that is left out while it is empty. */
+static void begin_item(struct buffer *out, const char *list, bool *has_any) {
+    if (*has_any)
+        buffer_add_text(out, ",\n  {");
+    else
+        buffer_printf(out, ",\n \"%s\": [\n  {", list);
+    *has_any = true;
+}
+
+static void add_vtables(struct buffer *out, const struct snapshot *snapshot) {
     bool has_any = false;
     VEC_EACH (unread_count, snapshot->unread_counts) {
-        if (unread_count->kind != kind || !unread_count->amount)
+        if (!unread_count->amount)
             continue;
-        if (has_any)
-            buffer_add_text(out, ",\n  {");
-        else
-            buffer_printf(out, ",\n \"%s\": [\n  {", list);
+        begin_item(out, "vtables", &has_any);
         json_add_text(out, "name", unread_count->name);
-        json_add_number(out, amount, unread_count->amount);
+        json_add_number(out, "count", unread_count->amount);
         buffer_add_text(out, "}");
-        has_any = true;
     }
     if (has_any)
         buffer_add_text(out, "]");
+}
+
+static void add_groups(struct buffer *out, const struct snapshot *snapshot) {
+    struct snapshot *head = snapshot_like(snapshot);
+    memory_groups_join_sizes(head, FEWEST_OF_ONE_SIZE);
+    memory_groups_sort(head);
+    bool has_any = false;
+    VEC_EACH (group, head->groups) {
+        if (!group->resident_bytes || group->kind == MEMORY_SLACK)
+            continue;
+        begin_item(out, "mappings", &has_any);
+        json_add_text(out, "name", group->name);
+        json_add_text(out, "kind", memory_kind_names[group->kind]);
+        if (group->count)
+            json_add_number(out, "count", group->count);
+        if (group->each_bytes)
+            json_add_number(out, "each_bytes", group->each_bytes);
+        json_add_number(out, figure_table[RESIDENT_BYTES].name, group->resident_bytes);
+        buffer_add_text(out, "}");
+    }
+    if (has_any)
+        buffer_add_text(out, "]");
+    snapshot_free(head);
 }
 
 /* The list for the view's grouping, if that needs a scan. An overview has the later ones too. */
@@ -55,12 +83,17 @@ int64_t report_json(FILE *out, const struct sheet *sheet, const struct view *vie
     struct ranking ranking = view_result_rank(&viewed, view, view->top, true);
     struct buffer text = {0};
     struct json_frames frames = {0};
-    json_begin(&text, sheet, &viewed.sheet->snapshot->notes);
+    json_begin(&text, figure_is_of_pages(view->metric) ? viewed.sheet : sheet,
+               &viewed.sheet->snapshot->notes);
+    if (sheet->difference) {
+        struct balance change = sheet_change(sheet);
+        json_add_unexplained(&text, &change);
+    }
     members_add_json(&text, sheet);
     json_add_hidden(&text, &viewed);
     add_scan_lists(&text, sheet, view, is_of_leaks);
-    add_unread_counts(&text, snapshot, UNREAD_MAPPING, "mappings", "resident_bytes");
-    add_unread_counts(&text, snapshot, UNREAD_VTABLE, "vtables", "count");
+    add_groups(&text, snapshot);
+    add_vtables(&text, snapshot);
     if (is_of_leaks)
         add_cycles(&text, sheet, &viewed, view);
     buffer_add_text(&text, ",\n \"stacks\": [");

@@ -166,7 +166,7 @@ void report_list(const struct screen *screen, const struct source *source,
     put_heap_over_time(screen, source, latest);
     put_table(screen, source);
     if (latest)
-        members_put_largest(screen, latest, PROCESS_ROWS);
+        members_put_largest(screen, latest, PROCESS_ROWS, false);
     VEC_EACH (note, source->common->notes)
         terminal_say(screen, INK_FAINT, "note: %s", note->text);
 }

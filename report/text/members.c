@@ -5,7 +5,7 @@
 
 #include <sys/param.h>
 
-enum { WIDTH = 10 };
+enum { WIDTH = 10, WIDE = 13 };
 
 const char *members_count_text(struct arena *home, size_t count, size_t ended) {
     const char *all = arena_printf(home, "%s %s", text_count((int64_t)count, false).text,
@@ -27,45 +27,64 @@ void members_end_line(const struct screen *screen, size_t used, const struct mem
     VEC_FREE(text);
 }
 
-static int most_first(const void *left, const void *right) {
+static int most_first(const void *left, const void *right, void *by_pages) {
     const struct member *a = left, *b = right;
-    if (a->own_bytes != b->own_bytes)
-        return ORDER(b->own_bytes, a->own_bytes);
+    int64_t of_a = a->own_bytes, of_b = b->own_bytes;
+    if (*(const bool *)by_pages) {
+        of_a = a->figures[MEMBER_OWN_RESIDENT_BYTES];
+        of_b = b->figures[MEMBER_OWN_RESIDENT_BYTES];
+    }
+    if (of_a != of_b)
+        return ORDER(of_b, of_a);
     return ORDER(a->pid, b->pid);
 }
 
 /* A copy of the members, with those that have most of their own first. The caller frees it. */
-static struct member *in_order(const struct sheet *sheet) {
+static struct member *in_order(const struct sheet *sheet, bool by_pages) {
     struct member *list = must_calloc(sheet->members.list.count, sizeof *list);
     memcpy(list, sheet->members.list.items, sheet->members.list.count * sizeof *list);
-    sort(list, sheet->members.list.count, sizeof *list, most_first);
+    qsort_r(list, sheet->members.list.count, sizeof *list, most_first, &by_pages);
     return list;
 }
 
 /* A difference has no column for RSS. */
 static size_t put_headings(const struct screen *screen, const struct sheet *sheet) {
-    if (sheet->difference)
-        return terminal_say(screen, INK_FAINT, "%*s%*s  process", WIDTH, "its own", WIDTH,
-                            "live heap");
-    return terminal_say(screen, INK_FAINT, "%*s%*s%*s  process", WIDTH, "its own", WIDTH,
-                        "live heap", WIDTH, "RSS");
+    return terminal_say(screen, INK_FAINT, "%*s%*s%*s%*s%*s  process", WIDTH, "its own", WIDTH,
+                        "live heap", sheet->difference ? 0 : WIDTH, sheet->difference ? "" : "RSS",
+                        WIDTH, "private", WIDE, "proportional");
+}
+
+static struct short_text figure_text(const struct member *member, enum member_figure figure,
+                                     bool sign) {
+    if (!member_has(member, figure))
+        return (struct short_text){"-"};
+    return text_bytes(member->figures[figure], sign);
 }
 
 static void put_member(const struct screen *screen, const struct sheet *sheet,
-                       const struct member *member) {
+                       const struct member *member, bool by_pages) {
     bool is_change = sheet->difference;
-    terminal_put(screen, terminal_ink_for(sheet, member->own_bytes), WIDTH,
-                 text_bytes(member->own_bytes, is_change).text);
+    if (by_pages)
+        terminal_put(screen, terminal_ink_for(sheet, member->figures[MEMBER_OWN_RESIDENT_BYTES]),
+                     WIDTH, figure_text(member, MEMBER_OWN_RESIDENT_BYTES, is_change).text);
+    else
+        terminal_put(screen, terminal_ink_for(sheet, member->own_bytes), WIDTH,
+                     text_bytes(member->own_bytes, is_change).text);
     terminal_put(screen, INK_PLAIN, WIDTH, text_bytes(member->live_bytes, is_change).text);
-    size_t used = 2 * WIDTH;
+    size_t used = 3 * WIDTH + WIDE;
     if (!is_change) {
         terminal_put(screen, INK_PLAIN, WIDTH, terminal_rss(member->rss_bytes).text);
         used += WIDTH;
     }
+    terminal_put(screen, INK_PLAIN, WIDTH,
+                 figure_text(member, MEMBER_PRIVATE_BYTES, is_change).text);
+    terminal_put(screen, INK_PLAIN, WIDE,
+                 figure_text(member, MEMBER_PROPORTIONAL_BYTES, is_change).text);
     members_end_line(screen, used, member);
 }
 
-size_t members_put_largest(const struct screen *screen, const struct sheet *sheet, size_t top) {
+size_t members_put_largest(const struct screen *screen, const struct sheet *sheet, size_t top,
+                           bool by_pages) {
     size_t count = sheet->members.list.count;
     if (count < 2)
         return 0;
@@ -76,10 +95,10 @@ size_t members_put_largest(const struct screen *screen, const struct sheet *shee
     size_t lines = terminal_say(screen, INK_BOLD, "%s%s", members_count_text(&arena, count, ended),
                                 count > top ? "; for all of them, --by process" : "");
     lines += put_headings(screen, sheet);
-    struct member *list = in_order(sheet);
+    struct member *list = in_order(sheet, by_pages);
     size_t shown = MIN(count, top);
     for (size_t i = 0; i < shown; i++)
-        put_member(screen, sheet, &list[i]);
+        put_member(screen, sheet, &list[i], by_pages);
     free(list);
     arena_release(&arena);
     return lines + shown;
@@ -95,13 +114,16 @@ static void begin_json(struct buffer *out, const struct member *member, bool is_
     json_add_number(out, "own_bytes", member->own_bytes);
     if (member->rss_bytes >= 0)
         json_add_number(out, "rss_bytes", member->rss_bytes);
+    for (enum member_figure figure = 0; figure < MEMBER_FIGURES; figure++)
+        if (member_figure_names[figure] && member_has(member, figure))
+            json_add_number(out, member_figure_names[figure], member->figures[figure]);
     json_add_bool(out, "ended", member->has_ended);
 }
 
 void members_add_json(struct buffer *out, const struct sheet *sheet) {
     if (!sheet->members.list.count)
         return;
-    struct member *list = in_order(sheet);
+    struct member *list = in_order(sheet, false);
     for (size_t i = 0; i < sheet->members.list.count; i++) {
         begin_json(out, &list[i], !i);
         buffer_add_text(out, "}");

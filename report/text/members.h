@@ -6,7 +6,8 @@
 
 /* The processes that have most of their own, or changed most. Nothing for fewer than two. Returns
  * the lines taken. */
-size_t members_put_largest(const struct screen *screen, const struct sheet *sheet, size_t top);
+size_t members_put_largest(const struct screen *screen, const struct sheet *sheet, size_t top,
+                           bool by_pages);
 /* "7 processes, 1 of them ended"; it lives in `home`. */
 const char *members_count_text(struct arena *home, size_t count, size_t ended);
 /* Puts the member's pid and command, as the end of a line that has `used` columns. */

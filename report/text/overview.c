@@ -43,6 +43,12 @@ static size_t put_tables(const struct screen *screen, const struct sheet *sheet,
         lines += put_lost(screen, sheet, *asked, top);
         view.metric = LIVE_BYTES;
     }
+    /* What is outside the heap comes first if it is the more. */
+    struct balance balance = balance_of(sheet->snapshot);
+    bool leads_with_outside = balance_outside_heap(&balance) - balance.by_kind[MEMORY_LIBRARIES] >
+                              balance.by_kind[MEMORY_HEAP];
+    if (leads_with_outside)
+        lines += report_outside_heap(screen, sheet, view, few + 1);
     view.held = ONLY_HELD;
     lines += report_rows(screen, sheet, view, leads_with_lost ? few : top, "held by");
     view.held = HELD_OR_LOST;
@@ -50,6 +56,8 @@ static size_t put_tables(const struct screen *screen, const struct sheet *sheet,
     lines += report_rows(screen, sheet, view, few + 1, "type");
     view.grouping = BY_SIZE;
     lines += report_rows(screen, sheet, view, few, "size");
+    if (!leads_with_outside)
+        lines += report_outside_heap(screen, sheet, view, few);
     if (!leads_with_lost)
         lines += put_lost(screen, sheet, *asked, few);
     return lines;

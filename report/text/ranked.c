@@ -18,8 +18,12 @@ enum {
     BYTES_WIDTH = 10,
     BLOCKS_WIDTH = 10,
     ERROR_WIDTH = 11,
+    KIND_WIDTH = 9,
     GAP_WIDTH = 2
 };
+
+/* Single pages come and go all over a process. */
+#define LEAST_PERCENT_OF_PAGES 0.2
 
 enum { MOST_FIGURES = 3 }; /* bytes, blocks, and indirectly lost bytes */
 
@@ -29,7 +33,7 @@ struct columns {
     int widths[MOST_FIGURES];
     size_t count;
     size_t used; /* the width of them all, with the gap before the path */
-    bool has_error;
+    bool has_error, has_kind;
 };
 
 static bool is_shown_with(enum figure metric, enum figure figure) {
@@ -53,19 +57,36 @@ static int column_width(const struct snapshot *snapshot, enum figure figure) {
     return width;
 }
 
-static struct columns columns_for(const struct snapshot *snapshot, enum figure metric) {
+static void add_column(struct columns *columns, const struct snapshot *snapshot,
+                       enum figure figure) {
+    int width = column_width(snapshot, figure);
+    columns->figures[columns->count] = figure;
+    columns->widths[columns->count++] = width;
+    columns->used += (size_t)width;
+}
+
+static struct columns columns_by_pages(const struct snapshot *snapshot, const struct view *view) {
+    struct columns columns = {.used = GAP_WIDTH + KIND_WIDTH, .has_kind = true};
+    add_column(&columns, snapshot, view->metric);
+    if (view->only_outside_heap)
+        return columns;
+    if (view->metric != COPIED_BYTES && llabs(snapshot->totals[COPIED_BYTES]) >= NOTABLE_BYTES)
+        add_column(&columns, snapshot, COPIED_BYTES);
+    add_column(&columns, snapshot, LIVE_BYTES);
+    return columns;
+}
+
+static struct columns columns_for(const struct snapshot *snapshot, const struct view *view) {
+    enum figure metric = view->metric;
+    if (figure_is_of_pages(metric) && view->grouping != BY_PROCESS)
+        return columns_by_pages(snapshot, view);
     struct columns columns = {.used = GAP_WIDTH,
                               .has_error = estimate_applies(snapshot) && metric < MAPPED_BYTES};
     if (columns.has_error)
         columns.used += ERROR_WIDTH;
-    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
-        if (!is_shown_with(metric, figure) || !snapshot_has(snapshot, figure))
-            continue;
-        int width = column_width(snapshot, figure);
-        columns.figures[columns.count] = figure;
-        columns.widths[columns.count++] = width;
-        columns.used += (size_t)width;
-    }
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        if (is_shown_with(metric, figure) && snapshot_has(snapshot, figure))
+            add_column(&columns, snapshot, figure);
     return columns;
 }
 
@@ -97,6 +118,8 @@ static size_t rows_that_fit(const struct screen *screen, struct view_result *vie
 
 static const char *column_heading(const struct columns *columns, size_t index) {
     enum figure figure = columns->figures[index];
+    if (columns->has_kind)
+        return figure_table[figure].title;
     if (figure == INDIRECT_BYTES && index > 0)
         return "indirect";
     return terminal_unit(figure);
@@ -108,9 +131,16 @@ static void put_headings(const struct screen *screen, const struct columns *colu
         terminal_put(screen, INK_FAINT, columns->widths[i], column_heading(columns, i));
     if (columns->has_error)
         terminal_put(screen, INK_FAINT, ERROR_WIDTH, "error");
+    if (columns->has_kind)
+        terminal_put(screen, INK_FAINT, KIND_WIDTH, "of");
     terminal_put(screen, INK_PLAIN, 0, "  ");
     terminal_end_line(screen, INK_FAINT, columns->used, what);
 }
+
+static const char *const kind_words[MEMORY_KINDS] = {
+    [MEMORY_MAPPINGS] = "mapping", [MEMORY_HEAP] = "heap",         [MEMORY_SLACK] = "heap",
+    [MEMORY_STACKS] = "stacks",    [MEMORY_LIBRARIES] = "library", [MEMORY_FILES] = "file",
+    [MEMORY_SHARED] = "shmem",     [MEMORY_OPEN_FILES] = "shmem"};
 
 /* Returns the lines taken. */
 static size_t put_row(const struct screen *screen, const struct sheet *sheet,
@@ -127,6 +157,9 @@ static size_t put_row(const struct screen *screen, const struct sheet *sheet,
         terminal_put(screen, INK_FAINT, ERROR_WIDTH - (int)strlen(error.text), "±");
         terminal_put(screen, INK_FAINT, 0, error.text);
     }
+    if (columns->has_kind)
+        terminal_put(screen, INK_FAINT, KIND_WIDTH,
+                     kind_words[sheet_row(sheet, stack)->memory_kind]);
     if (sheet_row(sheet, stack)->may_be_hidden) {
         terminal_put(screen, INK_WARNING, 0, "?");
         terminal_put(screen, INK_PLAIN, 0, " ");
@@ -172,7 +205,7 @@ static size_t put_aside(const struct screen *screen, const struct sheet *sheet, 
     view.has_histograms = false;
     if (grouping_needs_scan(view.grouping))
         view.grouping = BY_STACK;
-    struct columns columns = columns_for(snapshot, metric);
+    struct columns columns = columns_for(snapshot, &view);
     struct view_result viewed = apply_view_for(screen, sheet, &view, &columns);
     struct ranking ranking = view_result_rank(&viewed, &view, ASIDE_ROWS, false);
     size_t lines = 0;
@@ -194,6 +227,30 @@ static size_t put_aside(const struct screen *screen, const struct sheet *sheet, 
     return lines;
 }
 
+size_t report_outside_heap(const struct screen *screen, const struct sheet *sheet, struct view view,
+                           size_t top) {
+    enum { NOTABLE_PARTS = 10, SHOWN_PARTS = 100 };
+    struct balance balance = sheet->difference ? sheet_change(sheet) : balance_of(sheet->snapshot);
+    /* Every process has its libraries, so they are news only if they grow. */
+    int64_t outside = balance_outside_heap(&balance);
+    if (!sheet->difference)
+        outside -= MIN(balance.by_kind[MEMORY_LIBRARIES], balance.facts[FACT_FILE_BYTES]);
+    int64_t heap = balance.by_kind[MEMORY_HEAP] + balance.by_kind[MEMORY_SLACK];
+    if (!sheet->snapshot->groups.count || outside < NOTABLE_BYTES ||
+        outside < (outside + heap) / NOTABLE_PARTS)
+        return 0;
+    struct view by_pages = {.metric = RESIDENT_BYTES,
+                            .filter = view.filter,
+                            .simplifies = view.simplifies,
+                            .only_outside_heap = true,
+                            .threshold = outside / SHOWN_PARTS};
+    if (!report_rows(&(struct screen){0}, sheet, by_pages, 1, NULL))
+        return 0;
+    size_t lines = terminal_say(
+        screen, INK_BOLD, "RSS by mapping, outside the heap; for all, --metric resident_bytes");
+    return lines + report_rows(screen, sheet, by_pages, top, NULL);
+}
+
 static size_t put_asides(const struct screen *screen, const struct sheet *sheet,
                          const struct view *view) {
     const struct snapshot *snapshot = sheet->snapshot;
@@ -209,18 +266,24 @@ static size_t put_asides(const struct screen *screen, const struct sheet *sheet,
         {.figure = MAPPED_BYTES, .least = NOTABLE_BYTES, .title = "direct mappings"},
         {.figure = NAMED_BYTES, .least = 1, .title = "named heaps"},
     };
-    if (snapshot_is_inspection(snapshot)) /* it has no paths to show */
+    bool is_by_pages = figure_is_of_pages(view->metric);
+    if (!terminal_is_of_live_heap(view->metric) && !is_by_pages)
         return 0;
-    if (!terminal_is_of_live_heap(view->metric))
-        return 0;
-    size_t lines = 0;
+    size_t lines = 0, outside_lines = 0;
     if (view->grouping != BY_PROCESS)
-        lines += members_put_largest(screen, sheet, ASIDE_ROWS);
+        lines += members_put_largest(screen, sheet, ASIDE_ROWS, is_by_pages);
+    if (!is_by_pages)
+        outside_lines = report_outside_heap(screen, sheet, *view, ASIDE_ROWS);
+    lines += outside_lines;
+    if (snapshot_is_inspection(snapshot)) /* it has no paths to show */
+        return lines;
     for (size_t i = 0; i < COUNT_OF(asides); i++) {
         int64_t total = snapshot->totals[asides[i].figure];
         /* Any heap has some slack; it is worth naming only from a tenth of RSS. */
         if (asides[i].figure == PINNED_BYTES && total < llabs(snapshot->facts[FACT_RSS_BYTES]) / 10)
             continue;
+        if (asides[i].figure == MAPPED_BYTES && (is_by_pages || outside_lines))
+            continue; /* what is resident of them has been shown */
         if (asides[i].figure == UNREACHABLE_BYTES && view->grouping == BY_HOLDER)
             continue; /* lost blocks have rows of their own there */
         if (snapshot_has(snapshot, asides[i].figure) && llabs(total) >= asides[i].least)
@@ -231,7 +294,7 @@ static size_t put_asides(const struct screen *screen, const struct sheet *sheet,
 
 size_t report_rows(const struct screen *screen, const struct sheet *sheet, struct view view,
                    size_t top, const char *heading) {
-    struct columns columns = columns_for(sheet->snapshot, view.metric);
+    struct columns columns = columns_for(sheet->snapshot, &view);
     struct view_result viewed = apply_view_for(screen, sheet, &view, &columns);
     struct ranking ranking = view_result_rank(&viewed, &view, top, false);
     size_t lines = 0;
@@ -293,7 +356,10 @@ static bool holders_may_help(const struct snapshot *snapshot) {
 static void point_to_holders(const struct screen *screen, const struct sheet *sheet,
                              const struct view *view) {
     const struct snapshot *snapshot = sheet->snapshot;
-    bool has_grown = sheet->difference && terminal_is_of_live_heap(view->metric) &&
+    bool has_grown = sheet->difference &&
+                     (terminal_is_of_live_heap(view->metric) ||
+                      (view->metric == RESIDENT_BYTES &&
+                       sheet_change(sheet).by_kind[MEMORY_HEAP] >= NOTABLE_BYTES)) &&
                      snapshot->totals[LIVE_BYTES] > 0 && !grouping_needs_scan(view->grouping) &&
                      snapshot->facts[FACT_RUN_ID] > 0 && !estimate_applies(snapshot) &&
                      holders_may_help(snapshot);
@@ -329,7 +395,8 @@ static void say_nothing_found(const struct screen *screen, const struct view_res
         terminal_say_none_lost(screen, message_find(&snapshot->warnings, WARNING_UNREAD_HEAP));
 }
 
-int64_t report_ranked(const struct screen *screen, const struct sheet *sheet, struct view view) {
+static int64_t put_ranked(const struct screen *screen, const struct sheet *sheet,
+                          struct view view) {
     static const char *const headings[] = {
         [BY_STACK] = "where",    [BY_FUNCTION] = "function",
         [BY_FILE] = "file",      [BY_MODULE] = "module",
@@ -337,7 +404,7 @@ int64_t report_ranked(const struct screen *screen, const struct sheet *sheet, st
         [BY_HOLDER] = "held by", [BY_TYPE] = "type",
         [BY_SIZE] = "size",
     };
-    struct columns columns = columns_for(sheet->snapshot, view.metric);
+    struct columns columns = columns_for(sheet->snapshot, &view);
     struct view_result viewed = apply_view_for(screen, sheet, &view, &columns);
     size_t lines = terminal_head(screen, sheet, &view);
     if (view.grouping == BY_HOLDER && view.depth != 1)
@@ -348,6 +415,8 @@ int64_t report_ranked(const struct screen *screen, const struct sheet *sheet, st
     size_t top = view.top;
     if (!terminal_has_own_limit(&view))
         top = rows_that_fit(screen, &viewed, &view, columns.used, lines);
+    if (figure_is_of_pages(view.metric) && !terminal_has_own_limit(&view))
+        view.threshold_percent = LEAST_PERCENT_OF_PAGES;
     struct ranking ranking = view_result_rank(&viewed, &view, top, false);
     if (ranking.count)
         put_headings(screen, &columns, headings[view.grouping]);
@@ -363,6 +432,22 @@ int64_t report_ranked(const struct screen *screen, const struct sheet *sheet, st
     terminal_notes(screen, &viewed, &view);
     int64_t total = view_result_total(&viewed, view.metric);
     VEC_FREE(ranking);
+    view_result_release(&viewed);
+    return total;
+}
+
+int64_t report_ranked(const struct screen *screen, const struct sheet *sheet, struct view view) {
+    struct view shown = view;
+    if (view.may_change_metric && sheet->difference &&
+        snapshot_knows(sheet->snapshot, FACT_TIME_MS)) {
+        struct balance change = sheet_change(sheet);
+        shown.metric = balance_lead(&change);
+    }
+    int64_t total = put_ranked(screen, sheet, shown);
+    if (shown.metric == view.metric)
+        return total;
+    struct view_result viewed = view_apply(sheet, &view, true);
+    total = view_result_total(&viewed, view.metric);
     view_result_release(&viewed);
     return total;
 }

@@ -5,6 +5,7 @@
 #include "report/analysis/history.h"
 #include "sources/source.h"
 
+/* A difference is shown by pages if the view allows, and the heap does not explain it. */
 int64_t report_ranked(const struct screen *screen, const struct sheet *sheet, struct view view);
 /* All that a scan found, on one screen. */
 int64_t report_overview(const struct screen *screen, const struct sheet *sheet, struct view view);
@@ -12,6 +13,9 @@ int64_t report_overview(const struct screen *screen, const struct sheet *sheet, 
  * taken. */
 size_t report_rows(const struct screen *screen, const struct sheet *sheet, struct view view,
                    size_t top, const char *heading);
+/* The largest of what is resident outside the heap, if that is notable. Returns the lines taken. */
+size_t report_outside_heap(const struct screen *screen, const struct sheet *sheet, struct view view,
+                           size_t top);
 int64_t report_tree(const struct screen *screen, const struct sheet *sheet, struct view view);
 int64_t report_json(FILE *out, const struct sheet *sheet, const struct view *view);
 

@@ -54,6 +54,12 @@ void terminal_histograms(const struct screen *screen, size_t used,
 /* The total, and why it may not be exact. Returns the lines taken. */
 size_t terminal_head(const struct screen *screen, const struct sheet *sheet,
                      const struct view *view);
+/* What the heap does not explain of that change. Returns the lines taken. */
+size_t terminal_reconcile(const struct screen *screen, const struct balance *before,
+                          const struct balance *after);
+/* The control group's charge, unless terminal_reconcile gives it. `before` may be NULL. */
+size_t terminal_calm_bill(const struct screen *screen, const struct balance *before,
+                          const struct balance *after);
 size_t terminal_warnings(const struct screen *screen, const struct snapshot *snapshot);
 /* Says that every block can be reached. Returns the lines taken. */
 size_t terminal_say_none_lost(const struct screen *screen, bool may_have_unread_blocks);

@@ -286,7 +286,7 @@ int64_t report_tree(const struct screen *screen, const struct sheet *sheet, stru
     struct printer printer = {.screen = screen,
                               .sheet = viewed.sheet,
                               .view = &view,
-                              .total = sheet->snapshot->totals[view.metric]};
+                              .total = viewed.sheet->snapshot->totals[view.metric]};
     printer.tree = tree_of(&arena, viewed.sheet, &view);
     int64_t for_view = view_result_threshold(&viewed, &view);
     int64_t for_length = threshold_for_length(&printer);

@@ -103,9 +103,9 @@ static size_t say_summary(const struct screen *screen, const struct history *his
         growing += row->verdict == VERDICT_GROWING;
     struct buffer line = {0};
     buffer_printf(&line, "%s %s to %s over %zu snapshots",
-                  text_or(history->latest->live_title, "live heap"),
-                  text_bytes(first->live_bytes, false).text,
-                  text_bytes(last->live_bytes, false).text, history->moments.count);
+                  text_or(history->latest->live_title, figure_table[history->metric].title),
+                  text_bytes(first->bytes, false).text, text_bytes(last->bytes, false).text,
+                  history->moments.count);
     if (!trend->rate_is_per_snapshot)
         buffer_printf(&line, " and %s", text_duration(last->time - first->time).text);
     const char *noun = history->latest->snapshot->holders.count ? "row" : "path";
@@ -120,28 +120,12 @@ static size_t say_summary(const struct screen *screen, const struct history *his
     return lines;
 }
 
-/* Warns if RSS has grown notably, and the heap by less than half as much. */
-static size_t say_unexplained_rss(const struct screen *screen, const struct history *history) {
-    enum { NOTABLE_BYTES = 1 << 20 };
-    const struct moment *first = history->moments.items;
-    const struct moment *last = first + history->moments.count - 1;
-    if (history->heap || !first->rss_bytes || !last->rss_bytes)
-        return 0;
-    int64_t rss_gain = last->rss_bytes - first->rss_bytes;
-    if (rss_gain < NOTABLE_BYTES || last->live_bytes - first->live_bytes >= rss_gain / 2)
-        return 0;
-    return terminal_say(screen, INK_WARNING,
-                        "the heap does not explain the growth of RSS, from %s to %s; "
-                        "`mtracer diff` divides that",
-                        text_bytes(first->rss_bytes, false).text,
-                        text_bytes(last->rss_bytes, false).text);
-}
-
 /* Returns the lines taken. */
 static size_t put_head(const struct screen *screen, const struct history *history,
                        const struct trend *trend) {
     size_t lines = say_summary(screen, history, trend);
-    lines += say_unexplained_rss(screen, history);
+    struct history_span span = history_late_span(history);
+    lines += terminal_reconcile(screen, span.before, span.after);
     return lines + terminal_warnings(screen, trend->viewed.sheet->snapshot);
 }
 
@@ -178,7 +162,7 @@ static size_t put_processes(const struct screen *screen, const struct history *h
         shown++;
         lines++;
         terminal_put(screen, i < growing ? INK_GREW : INK_PLAIN, -(int)width, judged->verdict);
-        terminal_put(screen, INK_PLAIN, NOW_WIDTH + 1, text_bytes(member->own_bytes, false).text);
+        terminal_put(screen, INK_PLAIN, NOW_WIDTH + 1, text_bytes(judged->bytes, false).text);
         terminal_put(screen, INK_PLAIN, RATE_WIDTH,
                      rate_text(&trend->arena, trend, history, judged->bytes_per_ms));
         members_end_line(screen, width + NOW_WIDTH + 1 + RATE_WIDTH, member);
@@ -262,6 +246,9 @@ void report_trend(const struct screen *screen, const struct history *history, st
     VEC_EACH (row, trend.rows)
         put_row(screen, history, &trend, &layout, row);
     terminal_hidden(screen, &trend.viewed, &view, "other path");
+    struct history_span span = history_late_span(history);
+    terminal_calm_bill(screen, span.before, span.after);
+    snapshot_forget(trend.viewed.sheet->snapshot, FACT_CGROUP_LIMIT_BYTES); /* it has been said */
     terminal_notes(screen, &trend.viewed, &view);
     if (trend.rows.count && trend.rows.items[0].verdict == VERDICT_GROWING)
         terminal_say(screen, INK_FAINT,
@@ -302,6 +289,19 @@ static void add_rows(struct buffer *text, FILE *out, const char *name, const str
     arena_release(&frames.arena);
 }
 
+static void add_kernel_figures(struct buffer *text, const struct moment *moment,
+                               enum figure metric) {
+    const struct balance *balance = &moment->balance;
+    if (balance_knows(balance, FACT_RSS_BYTES))
+        json_add_number(text, fact_names[FACT_RSS_BYTES], balance->facts[FACT_RSS_BYTES]);
+    if (!balance_knows(balance, FACT_PROPORTIONAL_BYTES))
+        return;
+    json_add_number(text, fact_names[FACT_PROPORTIONAL_BYTES],
+                    balance->facts[FACT_PROPORTIONAL_BYTES]);
+    if (metric != PRIVATE_BYTES)
+        json_add_number(text, figure_table[PRIVATE_BYTES].name, balance->facts[FACT_PRIVATE_BYTES]);
+}
+
 static struct trend trend_for_json(const struct history *history, struct view view,
                                    enum grouping grouping, bool has_clock) {
     view.grouping = grouping;
@@ -324,14 +324,22 @@ void report_trend_json(FILE *out, const struct history *history, const struct vi
     else
         members_add_json(&text, trend.viewed.sheet);
     json_add_hidden(&text, &trend.viewed);
+    json_add_text(&text, "metric", figure_table[history->metric].name);
+    struct history_span span = history_late_span(history);
+    struct balance change = balance_change(span.before, span.after);
+    json_add_unexplained(&text, &change);
     buffer_add_text(&text, ",\n \"snapshots\": [");
     VEC_EACH (moment, history->moments) {
         if (moment != history->moments.items)
             buffer_add_text(&text, ", ");
         buffer_add_text(&text, "{");
         json_add_text(&text, "name", moment->name);
-        buffer_printf(&text, ", \"time\": %.17g, \"live_bytes\": %" PRId64 "}", moment->time,
+        buffer_printf(&text, ", \"time\": %.17g, \"live_bytes\": %" PRId64, moment->time,
                       moment->live_bytes);
+        if (history->metric != LIVE_BYTES)
+            json_add_number(&text, figure_table[history->metric].name, moment->bytes);
+        add_kernel_figures(&text, moment, history->metric);
+        buffer_add_text(&text, "}");
     }
     buffer_add_text(&text, "]");
     add_rows(&text, out, "stacks", &trend, history->moments.count);
