@@ -6,6 +6,7 @@ from pathlib import Path
 
 import allocators
 import families
+import incidents
 import overhead
 import page
 import python
@@ -17,6 +18,7 @@ import unattended
 SUITES: dict[str, Callable[[int, bool], None]] = {
     "programs": overhead.run_programs,
     "churn": overhead.run_churn,
+    "futexes": overhead.run_futexes,
     "stacks": stacks.run_stacks,
     "families": families.run_families,
     "workers": families.run_workers,
@@ -36,24 +38,30 @@ SUITES: dict[str, Callable[[int, bool], None]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all but soak by default")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}, incidents; all but soak by default")
     parser.add_argument("--rounds", type=int, default=5, help="paired runs of each job (default 5)")
     parser.add_argument("--peers", action="store_true", help="also run massif and jemalloc's profiler")
     parser.add_argument("--against", type=Path, metavar="BUILD",
-                        help="only compare with the build in that folder, on the jobs of programs and churn; or, with the suite leaks or inspect, on a scan")
+                        help="only compare with the build in that folder: on the jobs of programs and churn, or with the suite "
+                             "leaks, inspect or scale on a scan or a snapshot")
+    parser.add_argument("--only", default="", metavar="PATTERN", help="of the incidents, only those whose names match")
     options = parser.parse_args()
+    suites = SUITES | {"incidents": lambda rounds, peers: incidents.run_incidents(options.only)}
     if options.against and options.suites in (["leaks"], ["inspect"]):
         scale.run_scan_against(options.against.resolve(), options.rounds, options.suites == ["leaks"])
+        return
+    if options.against and options.suites == ["scale"]:
+        scale.run_snapshot_against(options.against.resolve(), options.rounds)
         return
     if options.against:
         overhead.run_against(options.against.resolve(), options.rounds)
         return
     for name in options.suites:
-        if name not in SUITES:
+        if name not in suites:
             parser.error(f"there is no suite {name}")
-    for name in options.suites or [name for name in SUITES if name != "soak"]:
+    for name in options.suites or [name for name in suites if name != "soak"]:
         print(f"\n== {name}", flush=True)
-        SUITES[name](options.rounds, options.peers)
+        suites[name](options.rounds, options.peers)
 
 
 if __name__ == "__main__":

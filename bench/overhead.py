@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean
 
-from measure import MB, OUTPUT, WORKLOADS, Job, compiled, interleave, measure, median, mtracer_json, ratio, target, traced, under_heaptrack
+from measure import MB, OUTPUT, ROOT, WORKLOADS, Job, compiled, interleave, measure, median, mtracer_json, ratio, target, traced, under_heaptrack
 
 
 def load_redis(_server: "subprocess.Popen[str]") -> None:
@@ -142,3 +142,9 @@ def run_against(baseline: Path, rounds: int) -> None:
     start = Job(["/bin/true"])
     costs = interleave({"this": traced(start), "other": replace(start, environment={"LD_PRELOAD": str(baseline.resolve() / "libmtrace.so")})}, 40 * rounds)
     target("the start and end of a program that does nothing, over the baseline's", ratio(costs["this"], costs["other"]), 1, "x")
+
+
+def run_futexes(rounds: int, _peers: bool) -> None:
+    job = Job([compiled(ROOT / "bench/programs/futexes.c"), "10000000"])
+    costs = interleave({"untraced": job, "mtrace": traced(job)}, rounds)
+    target("futexes through syscall: wall time over untraced", ratio(costs["mtrace"], costs["untraced"]), 1.02, "x")

@@ -49,6 +49,13 @@ def collector_peak(process: Process) -> int:
     return status_bytes(collector_of(process.pid), "VmHWM")
 
 
+def signal_and_wait(process: Process, number: int) -> None:
+    path = directory_of(process.pid) / f"{number:04}.massif"
+    process.send_signal(signal.SIGUSR1)
+    while not path.exists():
+        time.sleep(0.001)
+
+
 def many_blocks(rounds: int) -> None:
     peaks, seconds = {}, {}
     for blocks in (10_000_000, 100_000_000):
@@ -57,12 +64,6 @@ def many_blocks(rounds: int) -> None:
     target("collector's whole peak for each of 10 million blocks", peaks[10_000_000] / 10_000_000, 16, " B")
     target("memory for ten times the blocks", peaks[100_000_000] / peaks[10_000_000], 12, "x")
     target("time for ten times the blocks", seconds[100_000_000] / seconds[10_000_000], 12, "x")
-
-    def signal_and_wait(process: Process, number: int) -> None:
-        path = directory_of(process.pid) / f"{number:04}.massif"
-        process.send_signal(signal.SIGUSR1)
-        while not path.exists():
-            time.sleep(0.001)
 
     runs = with_holder([10_000_000, 3], lambda process: [
         while_running(process, "s", lambda: signal_and_wait(process, number)) for number in range(1, rounds + 1)])
@@ -178,3 +179,14 @@ def run_scan_against(build: Path, rounds: int, is_traced: bool) -> None:
     for what, figure in (("time", "seconds"), ("pause", "pause_ms"), ("peak memory", "peak_bytes")):
         ratios = [getattr(ours, figure) / getattr(theirs, figure) for ours, theirs in pairs]
         target(f"a scan's {what} over the other build's (from {min(ratios):.2f} to {max(ratios):.2f})", statistics.median(ratios), 1, "x")
+
+
+def run_snapshot_against(build: Path, rounds: int) -> None:
+    """Two holders wait side by side, and take snapshots in turn."""
+    def compare(ours: Process) -> list[float]:
+        with subprocess.Popen(ours.args, env={**os.environ, "LD_PRELOAD": str(build / "libmtrace.so")}, cwd=OUTPUT, text=True,
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE) as theirs:
+            converse(theirs)
+            return [timed(lambda: signal_and_wait(ours, number)) / timed(lambda: signal_and_wait(theirs, number)) for number in range(1, rounds + 1)]
+
+    target("a snapshot of 10 million blocks over the other build's", statistics.median(with_holder([10_000_000, 3], compare)), 1.25, "x")

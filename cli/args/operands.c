@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "report/analysis/compare.h"
 #include "report/analysis/holder_rows.h"
+#include "report/analysis/two_runs.h"
 #include "sources/source.h"
 
 #include <string.h>
@@ -159,10 +160,54 @@ static bool name_sources(const struct text_list *operands, struct named_source s
     return true;
 }
 
+/* Whether two whole runs differ far more at some moment than at their exits. */
+struct other_moment {
+    char name[32]; /* empty if not */
+    int64_t change_bytes;
+};
+
+static struct other_moment find_other_moment(const struct named_source named[2],
+                                             const struct view *view) {
+    struct other_moment moment = {0};
+    struct source *sources[2] = {0};
+    for (size_t i = 0; i < 2; i++) {
+        if (view->metric == LIVE_BYTES && !grouping_needs_scan(view->grouping) &&
+            !named[i].selectors[0] && file_is_folder(named[i].path))
+            sources[i] = source_open(named[i].path, &(struct source_needs){0}, &(struct error){0});
+        if (sources[i])
+            source_measure(sources[i]);
+    }
+    const struct source_entry *found[2];
+    if (sources[0] && sources[1] && two_runs_find_moment(sources, found)) {
+        snprintf(moment.name, sizeof moment.name, "%s", found[0]->name);
+        moment.change_bytes = found[1]->live_bytes - found[0]->live_bytes;
+    }
+    source_close(sources[0]);
+    source_close(sources[1]);
+    return moment;
+}
+
+static void note_moment(struct snapshot *later, const struct other_moment *moment, bool is_shown) {
+    if (is_shown)
+        snapshot_add_message(later, NOTE_MOMENT,
+                             "this is snapshot %s of each run, as they hardly differ at their "
+                             "exits; for those, put `exit` after each run",
+                             moment->name);
+    else
+        snapshot_add_message(later, NOTE_MOMENT,
+                             "this is the exit of each run, but at snapshot %s they differ by %s; "
+                             "for that, put `%s` after each run",
+                             moment->name, text_bytes(moment->change_bytes, true).text,
+                             moment->name);
+}
+
 static bool load_from_two_sources(const struct named_source sources[2], const struct view *view,
                                   struct sheet *pair[2], struct error *err) {
+    struct other_moment moment = find_other_moment(sources, view);
+    bool shows_moment = *moment.name && view->may_change_moment;
     for (size_t i = 0; i < 2; i++) {
-        pair[i] = operands_load_one(sources[i].path, sources[i].selectors[0], view, err);
+        const char *selector = shows_moment ? moment.name : sources[i].selectors[0];
+        pair[i] = operands_load_one(sources[i].path, selector, view, err);
         if (!pair[i])
             return false;
         if (!pair[i]->snapshot->has_tree)
@@ -171,6 +216,8 @@ static bool load_from_two_sources(const struct named_source sources[2], const st
                              "to compare; `mtracer list` shows its totals",
                              sources[i].path);
     }
+    if (*moment.name)
+        note_moment(pair[1]->snapshot, &moment, shows_moment);
     return true;
 }
 

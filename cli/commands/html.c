@@ -14,6 +14,8 @@ static bool write_page(const struct arguments *arguments, struct view *view, siz
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++)
         ok = series_read(&runs[i], arguments->operands.items[i], needs, err);
+    if (ok && count == RUN_LIMIT)
+        ok = series_compare(runs, err);
     if (ok) {
         struct buffer page = {0};
         html_write(&page, runs, count, *view, false);

@@ -129,6 +129,7 @@ static int run_program(struct arguments *arguments, struct view *view, struct er
         continue;
     child = 0;
     client_await_files(pid);
+    client_await_ended_descendants();
     struct run run = {
         .arguments = arguments, .settings = &settings, .view = view, .pid = pid, .started = since};
     if (arguments_value(arguments, OPTION_FAIL_OVER))

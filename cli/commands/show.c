@@ -153,6 +153,7 @@ static enum figure lead_of(struct sheet *pair[2]) {
 
 static int show_difference(struct arguments *arguments, struct view *view, struct error *err) {
     struct sheet *pair[2];
+    view->may_change_moment = !view->is_gated && !arguments_value(arguments, OPTION_JSON);
     if (!operands_load_pair(&arguments->operands, view, pair, err))
         return STATUS_FAILED;
     struct sheet *difference = NULL;

@@ -47,6 +47,12 @@ void file_names_mark_requested(int dir_fd, uint32_t number) {
     file_make_empty(dir_fd, name);
 }
 
+void file_names_remove_massif(int dir_fd, uint32_t number) {
+    char name[NAME_MAX];
+    snprintf(name, sizeof name, NUMBER ".massif", number);
+    unlinkat(dir_fd, name, 0);
+}
+
 void file_names_remove_snapshot(int dir_fd, uint32_t number) {
     static const char *const formats[] = {NUMBER ".massif", NUMBER ".snap",
                                           "." NUMBER REQUESTED_SUFFIX};

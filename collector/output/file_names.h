@@ -16,4 +16,5 @@ bool file_names_is_ours(const char *name);
 void file_names_mark_bounded(int dir_fd, const char *directory_name);
 bool file_names_is_bounded(int dir_fd, const char *directory_name);
 void file_names_mark_requested(int dir_fd, uint32_t number);
+void file_names_remove_massif(int dir_fd, uint32_t number);
 void file_names_remove_snapshot(int dir_fd, uint32_t number);

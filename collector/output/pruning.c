@@ -1,11 +1,13 @@
 /* What goes, in order, until enough has gone:
  *
- * 1. Automatic snapshots, and the directories of ended processes that have no requested snapshot.
+ * 1. The .massif files of automatic snapshots, the oldest first. They are many times as large as
+ * the .snap files, from which `export` can make them again.
+ * 2. Automatic snapshots, and the directories of ended processes that have no requested snapshot.
  *    The kind that takes more room gives more, so neither crowds the other out. Directories go
  *    by age. Snapshots are thinned to one in each step of a grid of time, which is the same for all
  *    processes, so that they keep the same moments.
- * 2. The automatic snapshots that thinning spares: each process's first, and its last but one.
- * 3. By age: requested snapshots, and the other ended directories.
+ * 3. The automatic snapshots that thinning spares: each process's first, and its last but one.
+ * 4. By age: requested snapshots, and the other ended directories.
  *
  * A running process always keeps its latest numbered snapshot, and the files that it rewrites. */
 #include "collector/output/pruning.h"
@@ -26,7 +28,8 @@
 
 struct numbered {
     uint32_t number;
-    int64_t bytes; /* 0 once it is removed */
+    int64_t bytes;        /* 0 once it is removed */
+    int64_t massif_bytes; /* of those */
     int64_t time_ms;
     bool is_requested;
 };
@@ -70,6 +73,7 @@ static void join_files(struct directory *directory) {
         if (count && directory->snapshots.items[count - 1].number == file->number) {
             struct numbered *joined = &directory->snapshots.items[count - 1];
             joined->bytes += file->bytes;
+            joined->massif_bytes += file->massif_bytes;
             joined->is_requested |= file->is_requested;
         } else {
             directory->snapshots.items[count++] = *file;
@@ -97,6 +101,8 @@ static void add_directory(struct survey *survey, const char *name) {
             .bytes = disk_bytes_for(status.st_size),
             .time_ms = file_modified_ns(&status) / 1000000,
             .is_requested = text_ends(file->d_name, REQUESTED_SUFFIX)};
+        if (text_ends(file->d_name, ".massif"))
+            found.massif_bytes = found.bytes;
         directory.bytes += found.bytes;
         directory.time_ms = MAX(directory.time_ms, found.time_ms);
         if (!directory.has_ended && !strcmp(file->d_name, EVENT_LOG_FILE))
@@ -222,8 +228,14 @@ static int least_wanted_first(const void *left, const void *right) {
     return ORDER(!a->snapshot, !b->snapshot);
 }
 
-static void remove_the_rest(struct survey *survey, int64_t target_bytes) {
-    VEC(struct remainder) all = {0};
+struct remainders {
+    struct remainder *items;
+    size_t count, capacity;
+};
+
+/* The least wanted first, so a directory comes after its snapshots. */
+static struct remainders list_remainders(struct survey *survey) {
+    struct remainders all = {0};
     VEC_EACH (directory, survey->directories) {
         if (directory->has_ended && directory->bytes)
             VEC_PUSH(all, (struct remainder){.is_requested = true,
@@ -238,7 +250,31 @@ static void remove_the_rest(struct survey *survey, int64_t target_bytes) {
                                                  .snapshot = snapshot});
         }
     }
-    VEC_SORT(all, least_wanted_first); /* so a directory comes after its snapshots */
+    VEC_SORT(all, least_wanted_first);
+    return all;
+}
+
+static void remove_massif_files(struct survey *survey, int64_t target_bytes) {
+    struct remainders all = list_remainders(survey);
+    for (size_t i = 0; i < all.count && survey->use.bytes > target_bytes; i++) {
+        struct directory *directory = all.items[i].directory;
+        struct numbered *snapshot = all.items[i].snapshot;
+        if (all.items[i].is_requested || !snapshot->massif_bytes)
+            continue;
+        DIR *files = open_if_bounded(survey->fd, directory->name);
+        if (files) {
+            file_names_remove_massif(dirfd(files), snapshot->number);
+            closedir(files);
+        }
+        survey->use.bytes -= snapshot->massif_bytes;
+        directory->bytes -= snapshot->massif_bytes;
+        snapshot->bytes -= snapshot->massif_bytes;
+    }
+    VEC_FREE(all);
+}
+
+static void remove_the_rest(struct survey *survey, int64_t target_bytes) {
+    struct remainders all = list_remainders(survey);
     for (size_t i = 0; i < all.count && survey->use.bytes > target_bytes; i++) {
         if (all.items[i].snapshot)
             remove_snapshot(survey, all.items[i].directory, all.items[i].snapshot);
@@ -272,6 +308,7 @@ struct disk_use pruning_reduce_to(int folder_fd, int64_t target_bytes, int64_t l
     struct survey survey = {.fd = folder_fd};
     add_directories(&survey);
     VEC_SORT(survey.directories, oldest_first);
+    remove_massif_files(&survey, target_bytes);
     remove_automatic_and_ended(&survey, target_bytes);
     remove_the_rest(&survey, limit_bytes);
     VEC_EACH (directory, survey.directories)

@@ -88,10 +88,12 @@ void linked_allocators_examine(struct process *process, uint32_t file, enum modu
         known = take(program, file, found);
     }
     bool has_plan = known && !known->obstacle;
+    bool hooks_another = known && found && *found->obstacle && program->settings.patch &&
+                         (found->plan.patch_count || found->plan.mallctl);
     if (role != MODULE_MAY_ALLOCATE) {
         if (has_plan)
             known->obstacle = "it was in use before it was noticed";
-    } else if (has_plan) {
+    } else if (has_plan || hooks_another) {
         process->block->plan = found->plan;
         ring_answer(asker, known - program->linked_allocators.items + 1);
     } else {

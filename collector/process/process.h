@@ -10,7 +10,7 @@
 
 struct known_allocator {
     uint32_t file;
-    const char *name, *obstacle; /* the latter is NULL if the shim was given a plan */
+    const char *name, *obstacle; /* the latter is NULL if all of the file's are hooked */
 };
 
 /* What holds from an exec or an attach on. A forked child has a copy of its parent's. */

@@ -1,6 +1,7 @@
 #include "client/requests.h"
 
 #include "base/files.h"
+#include "base/now.h"
 #include "protocol/settings.h"
 
 #include <fcntl.h>
@@ -57,25 +58,58 @@ void client_await_files(int pid) {
     VEC_FREE(list);
 }
 
+enum belonging { OF_OUR_RUN, OF_ANOTHER_RUN, OF_UNKNOWN_RUN };
+
 /* Told by its environment and not by asking it, since a stranger's collector may be frozen, as in a
  * paused container. */
-static bool is_of_another_run(int collector_pid) {
+static enum belonging run_of(int collector_pid) {
     char mark[48];
     int length = snprintf(mark, sizeof mark, RUNNER_VARIABLE "=%d", getpid());
     int proc_fd = proc_open(collector_pid, ".", O_RDONLY);
     struct buffer variables = {0};
-    bool is_another = file_read(proc_fd, "environ", &variables) &&
-                      !memmem(variables.items, variables.count, mark, (size_t)length + 1);
+    enum belonging belonging = OF_UNKNOWN_RUN;
+    if (file_read(proc_fd, "environ", &variables))
+        belonging = memmem(variables.items, variables.count, mark, (size_t)length + 1)
+                        ? OF_OUR_RUN
+                        : OF_ANOTHER_RUN;
     VEC_FREE(variables);
     close(proc_fd);
-    return is_another;
+    return belonging;
+}
+
+/* A collector that has just been forked is not in the list yet, and may be of a child that has
+ * ended already. */
+static bool is_writing_an_end(int collector_pid, const struct traced_list *listening) {
+    if (strcmp(proc_name(collector_pid).text, COLLECTOR_NAME) != 0 ||
+        run_of(collector_pid) != OF_OUR_RUN)
+        return false;
+    VEC_EACH (traced, *listening)
+        if (traced->collector_pid == collector_pid)
+            return proc_is_gone(traced->pid);
+    return true;
+}
+
+void client_await_ended_descendants(void) {
+    enum { PATIENCE_MS = 10000, POLL_MS = 2 };
+    int64_t deadline_ms = now_ms() + PATIENCE_MS;
+    for (bool is_pending = true; is_pending && now_ms() < deadline_ms;) {
+        struct tid_list everyone = proc_everyone();
+        struct traced_list listening = client_list();
+        is_pending = false;
+        VEC_EACH (pid, everyone)
+            is_pending = is_pending || is_writing_an_end(*pid, &listening);
+        VEC_FREE(everyone);
+        VEC_FREE(listening);
+        if (is_pending)
+            sleep_ms(POLL_MS);
+    }
 }
 
 struct tid_list client_settle_descendants(bool wants_scans) {
     struct traced_list list = client_list();
     struct tid_list running = {0};
     VEC_EACH (traced, list) {
-        if (is_of_another_run(traced->collector_pid))
+        if (run_of(traced->collector_pid) == OF_ANOTHER_RUN)
             continue;
         struct reply reply = {0};
         bool is_ours = ask(*traced, CONTROL_STATUS, &reply) && reply.told.runner_pid == getpid();

@@ -17,6 +17,8 @@ void client_ask_all(const struct traced_list *targets, struct control_request re
 /* Waits until the files of a process that has ended are whole. A killed program's are written after
  * its death. */
 void client_await_files(int pid);
+/* The same for every ended process of the programs that we have started, for at most 10 s. */
+void client_await_ended_descendants(void);
 /* Of the programs that we have started: those that have ended may still be getting their files
  * written, and those that run on must give a snapshot now. Returns the pids of the ones that did.
  */

@@ -28,7 +28,8 @@ static const struct family {
 } families[] = {
     [JEMALLOC] = {.name = "jemalloc",
                   .library = "libjemalloc",
-                  .signs = {"*allocx", "je_malloc", "_rjem_malloc", "*malloc_default*"},
+                  .signs = {"*allocx", "je_malloc", "_rjem_malloc", "*malloc_default*",
+                            "*sdallocx_default*"},
                   .slow_paths = {"*malloc_default*", "*free_default*", "*sdallocx_default*",
                                  "*hook_invoke_*", "*fallback_impl*", "*fallbackNewImpl*"},
                   .insiders = {"*batch_alloc*"}},
@@ -49,7 +50,8 @@ static const struct family {
 
 struct planner {
     struct functions functions;
-    const struct family *family;
+    const struct family *family; /* the one that is being planned for */
+    uint64_t mallctl;
     const char *prefix; /* of jemalloc's names, and its length */
     size_t prefix_length;
     bool is_library; /* the module is the allocator and nothing else */
@@ -104,15 +106,18 @@ static void note_jemalloc_prefix(struct planner *planner, const char *name) {
     }
 }
 
-static bool recognise(struct planner *planner) {
+/* Returns a bit for each family that the module has. */
+static unsigned recognise(struct planner *planner) {
+    unsigned found = 0;
     VEC_EACH (function, planner->functions) {
         if (!strcmp(function->name, "PyObject_Malloc")) /* a runtime's own heap */
-            return false;
-        if (!planner->family)
-            planner->family = family_shown_by(function->name, planner->is_library);
+            return 0;
+        const struct family *family = family_shown_by(function->name, planner->is_library);
+        if (family && !(found && planner->is_library))
+            found |= 1U << (family - families);
         note_jemalloc_prefix(planner, function->name);
     }
-    return planner->family;
+    return found;
 }
 
 /* Its name among the allocator's own functions; NULL if it has no such prefix. */
@@ -157,6 +162,8 @@ static bool is_copy_of_entry(const struct planner *planner, const char *name) {
 /* A copy of an entry point is marked too. False if none of the family's slow paths is there. */
 static bool mark_slow_paths(struct planner *planner) {
     bool has_any = false;
+    VEC_EACH (function, planner->functions)
+        function->is_slow_path = false;
     VEC_EACH (function, planner->functions) {
         bool is_slow_path = matches(planner->family->slow_paths, function->name);
         has_any |= is_slow_path;
@@ -186,7 +193,7 @@ static void list_own_entries(struct planner *planner) {
         if (!function)
             continue;
         if (!strcmp(own, "mallctl"))
-            planner->plan->mallctl = function->start;
+            planner->mallctl = function->start;
         if (is_other_cxx_name(alias->name))
             continue;
         struct api api = api_of(own);
@@ -213,8 +220,8 @@ static void list_standard_entries(struct planner *planner) {
 static void mark_allocator(struct planner *planner) {
     VEC(struct function *) pending = {0};
     VEC_EACH (function, planner->functions) {
-        bool is_mallctl = planner->plan->mallctl && function->start == planner->plan->mallctl;
-        function->is_in_allocator =
+        bool is_mallctl = planner->mallctl && function->start == planner->mallctl;
+        function->is_in_allocator |=
             function->is_entry || function->is_slow_path || planner->is_library || is_mallctl;
         if (function->is_in_allocator)
             VEC_PUSH(pending, function);
@@ -288,14 +295,15 @@ static bool is_jumped_into(const struct planner *planner) {
 static const char *plan_patches(const struct planner *planner) {
     struct patch_plan *plan = planner->plan;
     bool has_free = false;
-    bool is_movable = planner->entries.count <= PATCH_LIMIT;
+    bool is_movable = plan->patch_count + planner->entries.count <= PATCH_LIMIT;
     for (size_t i = 0; is_movable && i < planner->entries.count; i++) {
         const struct entry *entry = &planner->entries.items[i];
+        struct patch *patch = &plan->patches[plan->patch_count++];
         size_t room;
         const uint8_t *code = functions_code(&planner->functions, entry->function, &room);
         is_movable = code && instructions_move(code, entry->function->end - entry->function->start,
-                                               room, entry->function->start, &plan->patches[i]);
-        plan->patches[plan->patch_count++].api = entry->api;
+                                               room, entry->function->start, patch);
+        patch->api = entry->api;
         has_free |= entry->api.kind == API_FREE;
     }
     if (!is_movable || is_jumped_into(planner))
@@ -305,9 +313,13 @@ static const char *plan_patches(const struct planner *planner) {
     return NULL;
 }
 
-/* Returns the obstacle, or NULL if the plan has patches or a mallctl. */
-static const char *make_plan(struct planner *planner) {
+/* Returns the obstacle, or NULL if the plan has gained patches or a mallctl. */
+static const char *add_to_plan(struct planner *planner, const struct family *family) {
     struct patch_plan *plan = planner->plan;
+    uint32_t earlier_patches = plan->patch_count;
+    planner->family = family;
+    planner->mallctl = 0;
+    planner->entries.count = 0;
     bool knows_slow_paths = mark_slow_paths(planner);
     list_own_entries(planner);
     list_standard_entries(planner);
@@ -320,31 +332,48 @@ static const char *make_plan(struct planner *planner) {
         obstacle = "it was inlined into its callers";
     else
         obstacle = plan_patches(planner);
-    if (obstacle)
-        plan->patch_count = 0;
+    if (!obstacle)
+        return NULL;
+    plan->patch_count = earlier_patches;
     /* mallctl is only for a known build that cannot be patched. */
-    if (!obstacle || !knows_slow_paths)
-        plan->mallctl = 0;
-    return plan->mallctl ? NULL : obstacle;
+    if (!knows_slow_paths || !planner->mallctl)
+        return obstacle;
+    plan->mallctl = planner->mallctl;
+    return NULL;
+}
+
+/* Each allocator is hooked or not by itself. One that is not goes first in the result. */
+static struct linked_allocator make_plan(struct planner *planner) {
+    struct linked_allocator found = {0};
+    unsigned recognised = recognise(planner);
+    planner->plan->mallctl = planner->plan->patch_count = 0;
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        if (!(recognised >> i & 1))
+            continue;
+        const char *obstacle = add_to_plan(planner, &families[i]);
+        if (!found.obstacle)
+            found = (struct linked_allocator){families[i].name, obstacle};
+    }
+    return found;
 }
 
 /* Far quicker than reading the symbols, and true of few modules. */
 static bool may_name_allocator(Elf *symbols) {
-    static const char *const befores[] = {"je_", "_rjem_", "mi_", "tc_"};
+    static const char *const signs[] = {"je_malloc", "_rjem_malloc",   "mi_malloc",
+                                        "tc_malloc", "malloc_default", "sdallocx_default"};
     const Elf_Data *names = elf_rawdata(elf_section_named(symbols, ".strtab"), NULL);
     if (!names || !names->d_buf)
         return false;
     const char *start = names->d_buf;
     const char *end = start + names->d_size;
-    static const char slow_path[] = "malloc_default";
-    for (const char *at = start; (at = memmem(at, (size_t)(end - at), "malloc", strlen("malloc")));
+    for (const char *at = start; (at = memmem(at, (size_t)(end - at), "alloc", strlen("alloc")));
          at++) {
-        if ((size_t)(end - at) > strlen(slow_path) && !memcmp(at, slow_path, strlen(slow_path)))
-            return true;
-        for (size_t i = 0; i < COUNT_OF(befores); i++)
-            if ((size_t)(at - start) >= strlen(befores[i]) &&
-                !memcmp(at - strlen(befores[i]), befores[i], strlen(befores[i])))
+        for (size_t i = 0; i < COUNT_OF(signs); i++) {
+            size_t before = (size_t)(strstr(signs[i], "alloc") - signs[i]);
+            if ((size_t)(at - start) >= before && (size_t)(end - at) >= strlen(signs[i]) - before &&
+                !memcmp(at - before, signs[i], strlen(signs[i])))
                 return true;
+        }
     }
     return false;
 }
@@ -364,11 +393,7 @@ struct linked_allocator planner_run(const struct module *module, const struct el
     if (planner.is_library || may_name_allocator(symbols))
         planner.functions =
             functions_read(file, elf, symbols, planner.is_library ? ".dynsym" : ".symtab");
-    struct linked_allocator found = {0};
-    if (recognise(&planner)) {
-        plan->mallctl = plan->patch_count = 0;
-        found = (struct linked_allocator){planner.family->name, make_plan(&planner)};
-    }
+    struct linked_allocator found = make_plan(&planner);
     VEC_FREE(planner.entries);
     VEC_FREE(planner.functions);
     elf_end(debug);

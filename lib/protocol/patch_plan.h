@@ -1,10 +1,10 @@
-/* patch_plan.h: how the shim is to hook an allocator that is linked into one module. The collector
- * works it out. Addresses are without the module's load bias. */
+/* patch_plan.h: how the shim is to hook the allocators that are linked into one module. The
+ * collector works it out. Addresses are without the module's load bias. */
 #pragma once
 #include "protocol/allocator_api.h"
 
 enum {
-    PATCH_LIMIT = 160,
+    PATCH_LIMIT = 192,
     PATCH_JUMP_BYTES = 5,
     PATCH_CODE_BYTES = 48,
     PATCH_RANGE_LIMIT = 512,
@@ -23,7 +23,7 @@ struct patch {
 };
 
 struct patch_plan {
-    /* If not 0, there are no patches: this jemalloc is asked to report its calls instead. */
+    /* If not 0, this jemalloc has no patches, and is asked to report its calls instead. */
     uint64_t mallctl;
     uint32_t patch_count, range_count;
     struct patch patches[PATCH_LIMIT];

@@ -34,6 +34,7 @@ static const struct {
     [WARNING_THRESHOLD_IN_PAIR] = {"threshold_in_pair"},
     [WARNING_THRESHOLD_IN_TREND] = {"threshold_in_trend"},
     [NOTE_NO_SCAN] = {"no_scan", "there was no scan for leaks: *"},
+    [NOTE_MOMENT] = {"moment"},
     [NOTE_FOLDED] = {"folded"},
     [NOTE_WHOLE_HEAP] = {"completed"},
     [NOTE_CANNOT_SCAN] = {"cannot_scan"},

@@ -105,7 +105,9 @@ static void describe_if_latest(struct source *source, const struct snapshot *hea
         return;
     directory->latest_ms = head->facts[FACT_TIME_MS];
     directory->process =
-        (struct directory_process){.run_id = head->facts[FACT_RUN_ID],
+        (struct directory_process){.pid = head->facts[FACT_PID],
+                                   .ending = head->ending,
+                                   .run_id = head->facts[FACT_RUN_ID],
                                    .started_unix_ms = head->facts[FACT_STARTED_UNIX_MS],
                                    .forked_ms = head->facts[FACT_FORKED_MS]};
     source_describe_by(source, head);

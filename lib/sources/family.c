@@ -152,18 +152,32 @@ static void add_entries(struct source *source) {
     }
 }
 
-/* A running collector may have thinned the shot out since; the one before then stands in. */
+/* Whether a running collector has thinned it out since it was listed. */
+static bool is_gone(const struct shot *shot) {
+    return source_entry_is_gone(&(struct source_entry){.file = shot->file});
+}
+
+/* For a shot that is gone: the nearest earlier one that is left, or else the nearest later one.
+ * NULL if none is left. */
+static const struct shot *stand_in_for(const struct relative *relative, const struct shot *gone) {
+    const struct shot *found = NULL;
+    VEC_EACH (shot, relative->shots)
+        if ((!found || shot->unix_ms <= gone->unix_ms) && !is_gone(shot))
+            found = shot;
+    return found;
+}
+
+/* `*is_pruned` becomes true if the process has no snapshot left. */
 static struct snapshot *load_shot(const struct relative *relative, const struct shot *shot,
-                                  struct error *err) {
-    struct snapshot *snapshot =
-        directory_load((struct place){shot->file, relative->pin}, false, err);
-    const struct source_entry entry = {.file = shot->file};
-    if (snapshot || !source_entry_is_gone(&entry) || !relative->shots.count ||
-        shot == relative->shots.items)
-        return snapshot;
-    if (shot == &relative->last)
-        return load_shot(relative, &relative->shots.items[relative->shots.count - 1], err);
-    return load_shot(relative, shot - 1, err);
+                                  bool *is_pruned, struct error *err) {
+    for (; shot; shot = stand_in_for(relative, shot)) {
+        struct snapshot *snapshot =
+            directory_load((struct place){shot->file, relative->pin}, false, err);
+        if (snapshot || !is_gone(shot))
+            return snapshot;
+    }
+    *is_pruned = true;
+    return NULL;
 }
 
 /* A short life may fall between the rounds that are kept. So a few snapshots from all over it come
@@ -209,14 +223,16 @@ static struct snapshot *load_sum(struct source *source, const struct source_entr
         bool is_in_it;
         const struct shot *shot = relative_shot_in(relative, round, &is_in_it);
         struct snapshot *part = NULL;
+        bool is_pruned = false;
         if (shot)
-            part = load_shot(relative, shot, &err);
+            part = load_shot(relative, shot, &is_pruned, &err);
+        source->folder.was_pruned |= is_pruned;
         if (part)
             family_sum_add(sum, part, relative->directory, relative->started_unix_ms);
         if (source->wishes.asides && follows_gap)
             add_asides(sum, relative, round, shot);
         absent += shot && !is_in_it;
-        unreadable += shot && !part;
+        unreadable += shot && !part && !is_pruned;
         snapshot_free(part);
     }
     struct snapshot *snapshot = family_sum_finish(sum, members);

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "formats/snap.h"
+#include "snapshot/unseen_allocators.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -91,6 +92,7 @@ void source_warn_of_lost_end(const struct source *source, struct snapshot *snaps
 
 static void add_caveats(const struct source *source, const struct source_entry *entry,
                         struct snapshot *snapshot) {
+    unseen_allocators_warn(snapshot);
     if (source->folder.only_scanned)
         snapshot_add_message(snapshot, WARNING_MISSING_MEMBER,
                              "incomplete: this is only %s, as no other process has a scan",

@@ -21,7 +21,8 @@ struct place_list directory_list_inner(struct arena *home, const char *path);
 bool directory_list(struct source *source, struct error *err);
 /* Facts about the process whose directory a source is, from its latest snapshot. */
 struct directory_process {
-    int64_t run_id, started_unix_ms, forked_ms;
+    int64_t pid, run_id, started_unix_ms, forked_ms;
+    enum ending ending;
 };
 struct directory_process directory_process_of(const struct source *source);
 /* Reads a .snap file, or a .massif file that has none beside it. */

@@ -68,11 +68,58 @@ static bool directory_is_inspection(const char *path) {
     return is_one;
 }
 
+struct program {
+    struct directory_process process;
+    size_t numbered; /* of its snapshots */
+};
+
+/* Its pid is 0 if the directory cannot be read. */
+static struct program program_in(struct place directory) {
+    struct program program = {0};
+    struct source *own = source_open_directory(directory, &(struct error){0});
+    if (!own)
+        return program;
+    program.process = directory_process_of(own);
+    VEC_EACH (entry, own->entries)
+        program.numbered += entry->kind == SNAPSHOT_NUMBERED;
+    source_close(own);
+    return program;
+}
+
+/* If all are of one process, whose wrappers only led up to its last program, that one is meant.
+ * Returns how many numbered snapshots are left out. */
+static size_t skip_wrappers(struct place_list *all) {
+    const struct place *last = NULL;
+    size_t of_last = 0, of_wrappers = 0;
+    int64_t pid = 0;
+    if (all->count < 2)
+        return 0;
+    VEC_EACH (place, *all) {
+        struct program program = program_in(*place);
+        bool is_wrapper = program.process.ending == ENDING_EXEC;
+        if (!program.process.pid || (pid && program.process.pid != pid) || (last && !is_wrapper))
+            return 0;
+        pid = program.process.pid;
+        if (is_wrapper) {
+            of_wrappers += program.numbered;
+        } else {
+            last = place;
+            of_last = program.numbered;
+        }
+    }
+    if (!last || (of_wrappers && of_wrappers >= of_last))
+        return 0;
+    all->items[0] = *last;
+    all->count = 1;
+    return of_wrappers;
+}
+
 static size_t count_processes(const char *path, char first[PATH_MAX]) {
     struct arena scratch = {0};
     struct place_list inner = {0};
     if (file_is_folder(path))
         inner = directory_list_inner(&scratch, path);
+    skip_wrappers(&inner);
     snprintf(first, PATH_MAX, "%s", inner.count ? inner.items[0].path : path);
     size_t count = inner.count ? inner.count : 1;
     VEC_FREE(inner);
@@ -189,6 +236,10 @@ static bool list_folder(struct source *source, const struct source_needs *needs,
         add_directories(source, (struct place){needs->others[i], pin_of_operand(needs, i + 1)},
                         &all);
     drop_repeats(&all);
+    if (!needs->other_count && skip_wrappers(&all))
+        snapshot_add_message(source->common, NOTE_OTHER,
+                             "what the process was before its last exec is left out; the "
+                             "directories beside this one have that");
     size_t whole_count = all.count;
     if (all.count > 1 && (needs->wishes.scan || needs->wishes.holders))
         keep_the_scanned(&all);

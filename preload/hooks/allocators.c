@@ -164,7 +164,7 @@ static struct linked *prepare(const struct link_map *map, const struct patch_pla
         if (linked->is_written)
             return NULL;
         release(linked);
-        if (!plan->mallctl && !code_patches_prepare(&linked->patches, plan, map->l_addr))
+        if (plan->patch_count && !code_patches_prepare(&linked->patches, plan, map->l_addr))
             return NULL;
     }
     linked->plan = *plan;
@@ -223,9 +223,9 @@ static void carry_out(uint32_t number, const struct link_map *map, bool may_writ
         linked->reports = jemalloc_reports_start(mallctl_of(linked));
         if (!linked->reports)
             give_up_on(linked);
-    } else if (may_write) {
-        write_patches(linked);
     }
+    if (may_write && must_rewrite(linked))
+        write_patches(linked);
 }
 
 /* When a module is met. */
@@ -323,6 +323,7 @@ static int forget_session(struct dl_phdr_info *first, size_t size, void *unused)
     EACH_LINKED (linked) {
         if (linked->reports)
             jemalloc_reports_stop(mallctl_of(linked), linked->reports);
+        linked->reports = NULL;
         linked->number = 0;
         if (!linked->patches.count)
             release(linked);

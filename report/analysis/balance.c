@@ -109,3 +109,9 @@ enum figure balance_lead(const struct balance *change) {
         return COPIED_BYTES;
     return RESIDENT_BYTES;
 }
+
+bool balance_is_better_end(const struct balance *start, const struct balance *end,
+                           const struct balance *later) {
+    struct balance to_end = balance_change(start, end), to_later = balance_change(start, later);
+    return !later->is_of_family || balance_unexplained(&to_later) >= balance_unexplained(&to_end);
+}

@@ -31,3 +31,7 @@ int64_t balance_unexplained(const struct balance *change);
 int64_t balance_untouched(const struct balance *change);
 /* The figure that best shows where a change came from. */
 enum figure balance_lead(const struct balance *change);
+/* Whether growth from `start` is better measured up to `later` than up to `end`. It is, but that a
+ * family's growth goes with the workers that end, and is no less for that. */
+bool balance_is_better_end(const struct balance *start, const struct balance *end,
+                           const struct balance *later);

@@ -78,7 +78,7 @@ int64_t family_ended_bytes(const struct sheet *sheet) {
         else
             has_running = true;
     }
-    if (!has_running || fabs(bytes) >= (double)FIGURE_LIMIT)
+    if (!has_running || !is_of_one_family(sheet) || fabs(bytes) >= (double)FIGURE_LIMIT)
         return 0;
     return (int64_t)bytes;
 }

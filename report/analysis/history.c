@@ -160,17 +160,10 @@ struct history_span history_late_span(const struct history *history) {
     const struct moment *first = history->moments.items, *last = first + history->moments.count - 1;
     if (history->moments.count >= LONG_HISTORY)
         first += history->moments.count / 3;
-    struct history_span span = {&first->balance, &last->balance};
-    /* A family's growth goes with the workers that end, and is no less for that. */
-    int64_t most = 0;
-    for (const struct moment *moment = first + 1; last->balance.is_of_family && moment <= last;
-         moment++) {
-        struct balance change = balance_change(span.before, &moment->balance);
-        if (balance_unexplained(&change) > most) {
-            most = balance_unexplained(&change);
+    struct history_span span = {&first->balance, &first->balance};
+    for (const struct moment *moment = first + 1; moment <= last; moment++)
+        if (balance_is_better_end(span.before, span.after, &moment->balance))
             span.after = &moment->balance;
-        }
-    }
     return span;
 }
 

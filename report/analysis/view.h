@@ -35,6 +35,7 @@ struct view {
     enum held held;
     struct filter filter;
     bool may_change_metric; /* to one that explains more, as the user has chosen none */
+    bool may_change_moment; /* of two runs: see two_runs.h */
     bool only_outside_heap; /* in a view by pages: no blocks, and no slack */
     bool is_gated;          /* by --fail-over */
     bool simplifies;        /* drop wrappers and standard libraries, and shorten names */

@@ -24,13 +24,13 @@ enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
 enum { WIRE_TYPE_BITS = 3, WIRE_VARINT = 0, WIRE_COUNTED = 2 };
 enum { NS_PER_MS = 1000000 };
 
-static const struct {
+static const struct sample_type {
     enum figure figure;
     const char *type, *unit;
-} sample_types[] = {{.figure = ALLOCATED_BLOCKS, .type = "alloc_objects", .unit = "count"},
-                    {.figure = ALLOCATED_BYTES, .type = "alloc_space", .unit = "bytes"},
-                    {.figure = LIVE_BLOCKS, .type = "inuse_objects", .unit = "count"},
-                    {.figure = LIVE_BYTES, .type = "inuse_space", .unit = "bytes"}};
+} usual_types[] = {{.figure = ALLOCATED_BLOCKS, .type = "alloc_objects", .unit = "count"},
+                   {.figure = ALLOCATED_BYTES, .type = "alloc_space", .unit = "bytes"},
+                   {.figure = LIVE_BLOCKS, .type = "inuse_objects", .unit = "count"},
+                   {.figure = LIVE_BYTES, .type = "inuse_space", .unit = "bytes"}};
 
 /* Some servers tell locations apart by their addresses alone, from one profile to the next. So each
  * module has a range that follows from its name, whatever else is in the profile. */
@@ -42,6 +42,7 @@ struct mapping {
 };
 
 struct writer {
+    VEC(struct sample_type) types;
     const struct snapshot *snapshot;
     struct arena arena;
     const char **frame_names;
@@ -184,9 +185,8 @@ static void add_samples(struct writer *writer) {
             }
         }
         add_part(&sample, SAMPLE_LOCATIONS, &list);
-        for (size_t i = 0; i < COUNT_OF(sample_types); i++)
-            if (snapshot_has(snapshot, sample_types[i].figure))
-                buffer_add_varint(&list, (uint64_t)stack->figures[sample_types[i].figure]);
+        VEC_EACH (type, writer->types)
+            buffer_add_varint(&list, (uint64_t)stack->figures[type->figure]);
         add_part(&sample, SAMPLE_VALUES, &list);
         add_part(&writer->profile, PROFILE_SAMPLE, &sample);
     }
@@ -210,18 +210,25 @@ static void add_gzipped(struct buffer *out, const struct buffer *data) {
     deflateEnd(&stream);
 }
 
+/* The usual ones that the snapshot has, and a metric of pages under its own name. */
+static void choose_types(struct writer *writer, enum figure metric) {
+    for (size_t i = 0; i < COUNT_OF(usual_types); i++)
+        if (snapshot_has(writer->snapshot, usual_types[i].figure))
+            VEC_PUSH(writer->types, usual_types[i]);
+    if (figure_is_of_pages(metric))
+        VEC_PUSH(writer->types, (struct sample_type){metric, figure_table[metric].name, "bytes"});
+}
+
 void export_pprof(struct buffer *out, const struct sheet *sheet, const struct view *view) {
     const struct snapshot *snapshot = sheet->snapshot;
     struct writer writer = {.snapshot = snapshot};
     struct buffer *profile = &writer.profile;
     writer.frame_names = export_frame_names(&writer.arena, snapshot);
     string(&writer, ""); /* the format wants this to be string 0 */
-    for (size_t i = 0; i < COUNT_OF(sample_types); i++)
-        if (snapshot_has(snapshot, sample_types[i].figure))
-            add_message(&writer, profile, PROFILE_SAMPLE_TYPE,
-                        (uint64_t[]){string(&writer, sample_types[i].type),
-                                     string(&writer, sample_types[i].unit)},
-                        2);
+    choose_types(&writer, view->metric);
+    VEC_EACH (type, writer.types)
+        add_message(&writer, profile, PROFILE_SAMPLE_TYPE,
+                    (uint64_t[]){string(&writer, type->type), string(&writer, type->unit)}, 2);
     add_mappings(&writer);
     add_samples(&writer);
     /* With no system name, pprof leaves the name as it is. */
@@ -238,9 +245,9 @@ void export_pprof(struct buffer *out, const struct sheet *sheet, const struct vi
     add_message(&writer, profile, PROFILE_PERIOD_TYPE,
                 (uint64_t[]){string(&writer, "space"), string(&writer, "bytes")}, 2);
     add_number(profile, PROFILE_PERIOD, 1);
-    for (size_t i = 0; i < COUNT_OF(sample_types); i++)
-        if (sample_types[i].figure == view->metric && snapshot_has(snapshot, view->metric))
-            add_number(profile, PROFILE_DEFAULT_TYPE, string(&writer, sample_types[i].type));
+    VEC_EACH (type, writer.types)
+        if (type->figure == view->metric)
+            add_number(profile, PROFILE_DEFAULT_TYPE, string(&writer, type->type));
     VEC_EACH (warning, snapshot->warnings)
         add_number(profile, PROFILE_COMMENT, string(&writer, warning->text));
     VEC_EACH (text, writer.strings.list) {
@@ -248,6 +255,7 @@ void export_pprof(struct buffer *out, const struct sheet *sheet, const struct vi
         add_part(profile, PROFILE_STRING, &writer.part);
     }
     add_gzipped(out, profile);
+    VEC_FREE(writer.types);
     VEC_FREE(writer.profile);
     VEC_FREE(writer.part);
     names_release(&writer.strings);

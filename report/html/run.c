@@ -3,6 +3,7 @@
 #include "report/analysis/estimate.h"
 #include "report/analysis/memory.h"
 #include "report/analysis/verdict.h"
+#include "report/html/lead.h"
 #include "report/text/json.h"
 #include "report/text/members.h"
 
@@ -203,6 +204,8 @@ static void add_moment(struct writer *writer, const struct packed_snapshot *pack
     html_separate(out);
     buffer_printf(out, "{\"time\":%.17g,\"in_series\":%s", finite_time(entry),
                   json_bool_text(is_in_series));
+    if (entry == writer->series->compared)
+        json_add_bool(out, "is_compared", true);
     json_add_number(out, "hidden_bytes", packed->hidden_bytes);
     add_text_member(out, "name", entry->name);
     add_head(out, packed);
@@ -347,6 +350,7 @@ void html_add_run(struct buffer *out, const struct snapshot_series *series,
     VEC_EACH (packed, series->snapshots)
         add_moment(&writer, packed);
     buffer_add_byte(out, ']');
+    html_add_lead(out, series);
     add_verdicts(&writer);
     buffer_add_byte(out, '}');
     arena_release(&writer.arena);

@@ -4,8 +4,10 @@
 #include "base/thinning.h"
 #include "formats/snap.h"
 #include "report/analysis/compare.h"
+#include "report/analysis/group_rows.h"
 #include "report/analysis/holder_rows.h"
 #include "report/analysis/suppressor.h"
+#include "report/analysis/two_runs.h"
 #include "report/analysis/view_result.h"
 
 #include <math.h>
@@ -155,13 +157,17 @@ static void add_whole_heap(struct snapshot_series *series, struct packed_snapsho
  * paths, so its holders are drawn in their place. */
 static void add_packed(struct snapshot_series *series, size_t entry, struct sheet *sheet) {
     struct snapshot *snapshot = sheet->snapshot;
+    struct balance balance = balance_of(snapshot);
+    bool is_inspection = snapshot_is_inspection(snapshot);
+    if (!is_inspection && snapshot_has(snapshot, RESIDENT_BYTES))
+        group_rows_add(sheet, GROUP_ROWS_OF_SERIES, ALL_MEMORY_KINDS);
     if (!series->catalogue)
         series->catalogue = snapshot_like(snapshot);
     struct packed_snapshot packed = {.entry = entry,
                                      .head = snapshot_like(snapshot),
+                                     .balance = balance,
                                      .hidden_bytes = compare_hidden_bytes(snapshot)};
     uint32_t last_stack = 0;
-    bool is_inspection = snapshot_is_inspection(snapshot);
     if (!is_inspection)
         add_figures(series, &packed, &last_stack, sheet, ALL_FIGURES);
     if (snapshot->whole_heap.count)
@@ -285,6 +291,14 @@ static int by_entry(const void *left, const void *right) {
                  ((const struct packed_snapshot *)right)->entry);
 }
 
+static void put_in_order(struct snapshot_series *series) {
+    size_t peak = peak_of(series->source)->position;
+    VEC_SORT(series->snapshots, by_entry);
+    series->peak = 0;
+    while (series->snapshots.items[series->peak].entry != peak)
+        series->peak++;
+}
+
 bool series_read(struct snapshot_series *series, const char *path, struct source_needs needs,
                  struct error *err) {
     needs.selectors[0] = "peak";
@@ -315,9 +329,21 @@ bool series_take(struct snapshot_series *series, struct source *source, struct e
         return false;
     if (!ensure_packed(series, peak, err))
         return false;
-    VEC_SORT(series->snapshots, by_entry);
-    while (series->snapshots.items[series->peak].entry != peak->position)
-        series->peak++;
+    put_in_order(series);
+    return true;
+}
+
+bool series_compare(struct snapshot_series runs[2], struct error *err) {
+    const struct source_entry *found[2];
+    if (!series_is_directory(runs[0].source) || !series_is_directory(runs[1].source) ||
+        !two_runs_find_moment((struct source *[]){runs[0].source, runs[1].source}, found))
+        return true;
+    for (size_t side = 0; side < 2; side++) {
+        runs[side].compared = found[side];
+        if (!ensure_packed(&runs[side], found[side], err))
+            return false;
+        put_in_order(&runs[side]);
+    }
     return true;
 }
 

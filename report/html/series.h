@@ -23,8 +23,9 @@ struct cell {
 struct packed_snapshot {
     size_t entry;          /* in the source */
     struct snapshot *head; /* has no stacks */
-    int64_t hidden_bytes;  /* under massif's threshold */
-    int64_t held[2];       /* the bytes and blocks of its scan, which may know more than it does */
+    struct balance balance;
+    int64_t hidden_bytes; /* under massif's threshold */
+    int64_t held[2];      /* the bytes and blocks of its scan, which may know more than it does */
     bool has_histograms;
     struct buffer cells; /* read with series_next_cell */
 };
@@ -36,6 +37,7 @@ struct snapshot_series {
     struct snapshot *catalogue; /* each stack's live bytes are the most that it ever held */
     VEC(struct packed_snapshot) snapshots; /* at least one, in order of time */
     size_t peak;                           /* an index into `snapshots` */
+    const struct source_entry *compared;   /* with the other run, in place of its end; or NULL */
     size_t tree_count;                     /* before thinning */
     struct stack_index index;
     struct family_course *course; /* of a family, by the catalogue's stacks; else NULL */
@@ -46,6 +48,8 @@ bool series_read(struct snapshot_series *series, const char *path, struct source
                  struct error *err);
 /* As series_read, for a directory or a family that is already open. Takes over `source`. */
 bool series_take(struct snapshot_series *series, struct source *source, struct error *err);
+/* Sets what is `compared` in each of two runs. */
+bool series_compare(struct snapshot_series runs[2], struct error *err);
 void series_release(struct snapshot_series *series);
 
 static inline bool series_is_directory(const struct source *source) {

@@ -168,6 +168,9 @@ size_t terminal_head(const struct screen *screen, const struct sheet *sheet,
                      const struct view *view) {
     struct arena arena = {0};
     size_t lines = say_total(screen, sheet, view);
+    const struct message *moment = message_find(&sheet->snapshot->notes, NOTE_MOMENT);
+    if (moment)
+        lines += terminal_say(screen, INK_WARNING, "%s", moment->text);
     lines += terminal_warnings(screen, sheet->snapshot);
     if (is_of_memory(view) && sheet->difference)
         lines += terminal_reconcile(screen, &sheet->difference->before, &sheet->difference->after);
@@ -250,7 +253,8 @@ static size_t say_snapshot_notes(const struct screen *screen, const struct snaps
                          text_count(snapshot->facts[FACT_UNWIND_DISAGREEMENTS], false).text,
                          text_count(snapshot->facts[FACT_VERIFIED_STACKS], false).text);
     VEC_EACH (note, snapshot->notes)
-        lines += terminal_say(screen, INK_FAINT, "note: %s", note->text);
+        if (note->kind != NOTE_MOMENT)
+            lines += terminal_say(screen, INK_FAINT, "note: %s", note->text);
     return lines;
 }
 

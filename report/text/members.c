@@ -86,7 +86,7 @@ static void put_member(const struct screen *screen, const struct sheet *sheet,
 size_t members_put_largest(const struct screen *screen, const struct sheet *sheet, size_t top,
                            bool by_pages) {
     size_t count = sheet->members.list.count;
-    if (count < 2)
+    if (count < 2 || !snapshot_knows(sheet->snapshot, FACT_TIME_MS)) /* two runs share no process */
         return 0;
     struct arena arena = {0};
     size_t ended = 0;

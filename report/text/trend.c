@@ -134,17 +134,21 @@ static size_t put_processes(const struct screen *screen, const struct history *h
                             struct trend *trend, size_t top) {
     size_t count = trend->members.count;
     size_t width = VERDICT_WIDTH + spark_width(history);
-    size_t growing = 0, ended = 0;
+    size_t growing = 0, levelled = 0, ended = 0;
     VEC_EACH (judged, trend->members) {
         growing += judged->verdict == verdict_names[VERDICT_GROWING];
+        levelled += judged->verdict == verdict_names[VERDICT_LEVELLED];
         ended += judged->member.has_ended;
     }
     struct short_text how_many = {"none"};
     if (growing)
         how_many = text_count((int64_t)growing, false);
-    size_t lines = terminal_say(screen, INK_BOLD, "%s; %s growing%s",
+    const char *others = "";
+    if (levelled && !growing)
+        others = arena_printf(&trend->arena, " now, but %zu grew and then levelled", levelled);
+    size_t lines = terminal_say(screen, INK_BOLD, "%s; %s growing%s%s",
                                 members_count_text(&trend->arena, count, ended), how_many.text,
-                                count <= top ? "" : "; for more, --by process or --top");
+                                others, count <= top ? "" : "; for more, --by process or --top");
     lines += terminal_say(screen, INK_FAINT, "%-*s %*s%*s  process", (int)width, "verdict",
                           NOW_WIDTH, "its own", RATE_WIDTH, "lately");
     /* The growing processes are first in the list. One that has ended gives up its row to one that

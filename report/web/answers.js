@@ -2,8 +2,8 @@
 import {byId, faint, html, ink, swatch, tipped} from './dom.js';
 import {bytes, count, counted, duration, percent} from './format.js';
 import {holderLabel, pathLabel, verdictLabel} from './labels.js';
-import {lastOf, peakOf, timeOf, titleOf} from './model.js';
-import {Selection, growthPair, holderPair} from './selection.js';
+import {comparedOf, lastOf, peakOf, timeOf, titleOf} from './model.js';
+import {Selection, growthPair, holderPair, openingMetric} from './selection.js';
 
 /** @typedef {import('./app.js').App} App */
 /** @typedef {import('./dom.js').Child} Child */
@@ -11,6 +11,7 @@ import {Selection, growthPair, holderPair} from './selection.js';
 /** @typedef {import('./model.js').Run} Run */
 
 const ROWS = 4;
+const PAGE_FIGURES = ['resident_bytes', 'copied_bytes'];
 /** @type {Record<string, string>} */
 const PART_COLOURS = {
   'live heap': 'var(--band0)', 'allocator slack': 'var(--band1)', 'direct mappings': 'var(--band2)',
@@ -57,7 +58,7 @@ function pathButton(app, shown, path) {
 
 /** @param {App} app @param {Selection} shown @param {number} [direction] */
 function leaderList(app, shown, direction) {
-  const {model} = app, hasVerdicts = shown.from?.run === shown.to.run && !shown.isOfHolders;
+  const {model} = app, hasVerdicts = shown.from?.run === shown.to.run && !shown.isOfHolders && !PAGE_FIGURES.includes(shown.figure.name);
   return html('ul', {}, ...shown.leaders(ROWS, direction).map(({path, value, error, isDoubtful}) => html('li', {},
     html('span', {class: `amount ${shown.isChange ? ink(value) : ''}`},
       bytes(value, shown.isChange), isDoubtful && '?', error > 0 && faint(` ± ${bytes(error)}`)),
@@ -90,9 +91,10 @@ function peakCard(app, run) {
 function growthCard(app, run) {
   const [from, to] = growthPair(run) ?? [undefined, run.moments[run.moments.length - 1]];
   if (!from && to === peakOf(run)) return quietCard('growth', 'What grew', 'One snapshot', 'It takes two to tell.');
-  const shown = new Selection(app.model, from, to, 'live_bytes');
+  const shown = new Selection(app.model, from, to, openingMetric(app.model));
+  const by = shown.figure.name === 'live_bytes' ? '' : `, by ${shown.figure.title} bytes`;
   const span = from && run.time_unit === 'ms' ? `, over ${duration(to.time - from.time)}` : '';
-  const node = card('growth', from ? 'What grew' : `Live at ${titleOf(to)}`, headline(app, shown),
+  const node = card('growth', from ? `What grew${by}` : `Live at ${titleOf(to)}`, headline(app, shown),
     from ? `${titleOf(from)} to ${titleOf(to)}${span}` : `at ${timeOf(to)}${to.ending && `, ${to.ending}`}`,
     leaderList(app, shown));
   node.classList.toggle('wide', Boolean(from));
@@ -140,19 +142,49 @@ function namedHeapCards(app, run) {
   return [card('named', 'Named heaps', headline(app, shown), `at ${titleOf(most)}`, leaderList(app, shown))];
 }
 
+/** @param {import('./model.js').Process} process */
+function describeProcess(process) {
+  const figures = {
+    'own blocks': process.own_bytes, private: process.private_bytes, proportional: process.proportional_bytes,
+    'direct mappings': process.mapped_bytes,
+  };
+  const known = Object.entries(figures).flatMap(([name, size]) => size === undefined ? [] : [`${name} ${bytes(size)}`]);
+  return `${process.command}: ${known.join(', ')}`;
+}
+
 /** @param {Run} run @param {boolean} isServed so each running process has a page of its own */
 function processCards({processes = []}, isServed) {
   if (processes.length < 2) return [];
   const running = processes.filter((each) => !each.ended), current = running.length ? running : processes;
   const growing = current.filter(({verdict}) => verdict === 'growing').length, ended = processes.filter((each) => each.ended).length;
-  const node = card('processes', 'Processes', html('div', {class: 'figure clip'}, count(processes.length), ' ',
-    html('small', {}, [growing && `${growing} growing`, ended && `${ended} ended`].filter(Boolean).join(', '))), 'by their own blocks, lately',
-  html('ul', {}, ...[processes[0], ...current.filter((each) => each !== processes[0])].slice(0, ROWS).map((each) => html('li', {},
-    html('span', {class: `amount ${ink(each.bytes_per_second)}`}, `${bytes(Math.round(each.bytes_per_second), true)}/s`),
-    html('span', {class: 'clip', title: `${each.command}: ${bytes(each.own_bytes)} of its own`},
-      isServed && !each.ended ? html('a', {href: `?pid=${each.pid}`}, String(each.pid)) : String(each.pid), ' ',
-      faint(`${each.ended ? '(ended) ' : ''}${each.command}`)), verdictLabel(each.verdict)))));
+  const tally = [growing && `${growing} growing`, ended && `${ended} ended`].filter(Boolean).join(', ');
+  const listed = [processes[0], ...current.filter((each) => each !== processes[0])].slice(0, ROWS);
+  const node = card('processes', 'Processes', html('div', {class: 'figure clip'}, count(processes.length), ' ', html('small', {}, tally)),
+    'by their own memory, lately', html('ul', {}, ...listed.map((each) => html('li', {},
+      html('span', {class: `amount ${ink(each.bytes_per_second)}`}, `${bytes(Math.round(each.bytes_per_second), true)}/s`),
+      html('span', {class: 'clip', title: describeProcess(each)},
+        isServed && !each.ended ? html('a', {href: `?pid=${each.pid}`}, String(each.pid)) : String(each.pid), ' ',
+        faint(`${each.ended ? '(ended) ' : ''}${each.command}`)), verdictLabel(each.verdict)))));
   return [node];
+}
+
+/** A family's processes share pages, so their RSS would add up to too much. @param {Run} run */
+function familyMemoryCards(run) {
+  const [from, to] = growthPair(run) ?? [undefined, lastOf(run)];
+  if (!('proportional_bytes' in to.facts)) return [];
+  /** @type {[string, (moment: Moment) => number | undefined][]} */
+  const figures = [
+    ['private', ({facts}) => facts.private_bytes], ['direct mappings', ({totals}) => totals.mapped_bytes],
+    ['copied since a fork', ({totals}) => totals.copied_bytes], ['swap', ({facts}) => facts.swap_bytes],
+  ];
+  const change = (/** @type {(moment: Moment) => number | undefined} */ of) => from ? (of(to) ?? 0) - (of(from) ?? 0) : 0;
+  return [card('shares', 'Proportional memory',
+    html('div', {class: 'figure clip'}, bytes(to.facts.proportional_bytes), ' ',
+      html('small', {}, from && bytes(change(({facts}) => facts.proportional_bytes), true))),
+    from ? `${titleOf(from)} to ${titleOf(to)}` : `at ${titleOf(to)}`,
+    html('ul', {}, ...figures.filter(([, of]) => of(to)).map(([name, of]) => html('li', {},
+      html('span', {class: 'amount'}, bytes(of(to) ?? 0)), html('span', {class: 'clip'}, name),
+      from && html('span', {class: ink(change(of))}, bytes(change(of), true))))))];
 }
 
 /** @param {Moment} peak */
@@ -199,18 +231,18 @@ function peaksCard(app, before, after) {
 
 /** The ends lead, as in `mtracer diff`: two peaks may be of different phases. @param {App} app @param {Run} before @param {Run} after */
 function comparisonCards(app, before, after) {
-  const shown = new Selection(app.model, lastOf(before), lastOf(after), 'live_bytes');
-  const [was, now] = [before, after].map((run) => lastOf(run).totals.live_bytes), direction = now <= was ? -1 : 1;
-  const cards = [peaksCard(app, before, after)];
-  if ([before, after].some((run) => lastOf(run) !== peakOf(run))) {
-    cards.unshift(card('change', 'At the end, after minus before', headline(app, shown),
-      `${bytes(was)} before, ${bytes(now)} after`, leaderList(app, shown, direction)));
+  const from = comparedOf(before), to = comparedOf(after), shown = new Selection(app.model, from, to, 'live_bytes');
+  const [was, now] = [from, to].map(({totals}) => totals.live_bytes), direction = now <= was ? -1 : 1;
+  const cards = [peaksCard(app, before, after)], where = to.is_compared ? `snapshot ${to.name}` : 'the end';
+  if (from !== peakOf(before) || to !== peakOf(after)) {
+    cards.unshift(card('change', `At ${where}, after minus before`, headline(app, shown),
+      `${bytes(was)} before, ${bytes(now)} after${to.is_compared ? '; their exits hardly differ' : ''}`, leaderList(app, shown, direction)));
   }
   cards[0].classList.add('wide');
   const title = direction < 0 ? 'What grew' : 'What shrank';
   const against = app.model.byPath(shown.values).reduce((sum, change) => sum + (change * direction < 0 ? change : 0), 0);
   return [...cards, shown.leaders(1, -direction).length
-    ? card('growth', title, headline(app, shown, against), 'between the two ends', leaderList(app, shown, -direction))
+    ? card('growth', title, headline(app, shown, against), to.is_compared ? `at ${where}` : 'between the two ends', leaderList(app, shown, -direction))
     : quietCard('growth', title, 'Nothing', 'No path went the other way.')];
 }
 
@@ -219,8 +251,8 @@ export function drawAnswers(app) {
   const [first, second] = app.model.runs;
   const leading = second ? comparisonCards(app, first, second) : [peakCard(app, first), growthCard(app, first)];
   const processes = processCards(second ?? first, app.model.data.is_served);
-  // A family's sum has no scan, and its processes share their pages.
+  // A family's sum has no scan.
   byId('answers').replaceChildren(...leading, ...processes, ...holderCards(app), ...namedHeapCards(app, second ?? first),
-    ...processes.length ? [] : [leakCard(app), memoryCard(app)]);
+    ...processes.length ? familyMemoryCards(second ?? first) : [leakCard(app), memoryCard(app)]);
   return () => document.getElementById('memory')?.replaceWith(memoryCard(app));
 }

@@ -1,5 +1,5 @@
 // What the user is looking at. It lives in the URL, so a link or a reload shows the same view.
-import {Selection, onlyPath, opening, search} from './selection.js';
+import {Selection, onlyPath, opening, openingMetric, search} from './selection.js';
 
 /** @typedef {import('./model.js').Model} Model */
 /** @typedef {import('./model.js').Moment} Moment */
@@ -30,7 +30,7 @@ export class App {
     const named = (/** @type {string} */ id) => this.model.moments.find((moment) => moment.id === id);
     const chosen = named(this.state.to);
     const [from, to] = chosen ? [named(this.state.from), chosen] : opening(this.model);
-    return new Selection(this.model, from === to ? undefined : from, to, this.state.metric);
+    return new Selection(this.model, from === to ? undefined : from, to, this.state.metric || (chosen ? '' : openingMetric(this.model)));
   }
 
   find() {

@@ -19,6 +19,11 @@ function list(id, texts) {
   byId(id).replaceChildren(...[...new Set(texts)].filter(Boolean).map((text) => html('p', {}, text)));
 }
 
+/** @param {string} text */
+function sentence(text) {
+  return `${text[0].toUpperCase()}${text.slice(1)}.`;
+}
+
 /** They speak for the cards as well as for the selection. @param {App} app */
 export function drawNotes({model, selection: {from, to}}) {
   const selected = from ? [from, to] : [to];
@@ -26,11 +31,14 @@ export function drawNotes({model, selection: {from, to}}) {
   const hidden = [...from ? selected : [], ...pair].reduce((most, moment) => Math.max(most, moment.hidden_bytes), 0);
   const lasts = model.runs.map((run) => run.moments[run.moments.length - 1]);
   // A run's warnings only gather, so its last snapshot has them all.
+  const lead = model.runs.length > 1 ? undefined : model.runs[0].lead;
   list('warnings', [
+    ...(lead?.findings ?? []).map((text) => text && sentence(text)),
     ...lasts.flatMap((moment) => moment.warnings.map((text) => `${moment.run.role && `${moment.run.role}: `}${text}`)),
     hidden > 0 && `Massif’s threshold hid the callers of up to ${bytes(hidden)}. A path marked ? may have been among them, and changed less than it seems.`,
   ]);
   list('notes', [
+    lead?.bill ? sentence(lead.bill) : false,
     ...selected.flatMap((moment) => moment.notes.map((text) => `Note: ${text}.`)),
     ...model.runs.map((run) => run.moments.length < run.tree_count &&
       `This page holds ${run.moments.length} of the ${run.tree_count} snapshots of ${run.source}; mtracer print reads any.`),

@@ -19,6 +19,7 @@ import {basename, time} from './format.js';
  * @property {string} ending
  * @property {number} time
  * @property {boolean} in_series
+ * @property {boolean} [is_compared] with the other run, in place of its end
  * @property {number} hidden_bytes under massif's threshold
  * @property {string[]} warnings
  * @property {string[]} notes
@@ -29,7 +30,26 @@ import {basename, time} from './format.js';
  * @property {Run} run
  * @property {string} id in the URL
  */
-/** @typedef {{pid: number, command: string, own_bytes: number, ended: boolean, verdict: string, bytes_per_second: number}} Process */
+/**
+ * @typedef {object} Process
+ * @property {number} pid
+ * @property {string} command
+ * @property {number} own_bytes
+ * @property {number} [private_bytes]
+ * @property {number} [proportional_bytes]
+ * @property {number} [mapped_bytes]
+ * @property {boolean} ended
+ * @property {string} verdict
+ * @property {number} bytes_per_second
+ */
+/**
+ * @typedef {object} Lead what best shows a run's growth
+ * @property {number} from a moment
+ * @property {number} to
+ * @property {string} metric
+ * @property {string[]} findings that the heap does not explain; some are empty
+ * @property {string} [bill] of the control group, unless it is among those
+ */
 /**
  * @typedef {object} Run
  * @property {string} source
@@ -41,6 +61,7 @@ import {basename, time} from './format.js';
  * @property {number} tree_count
  * @property {Point[]} points
  * @property {Moment[]} moments
+ * @property {Lead} [lead]
  * @property {string} verdicts a digit for each path
  * @property {Process[]} [processes] of a family, the fastest growing first
  * @property {string} role "before" or "after", if there are two
@@ -238,9 +259,14 @@ export function peakOf(run) {
   return run.moments[run.peak];
 }
 
-/** The snapshot that `mtracer diff` takes of it. @param {Run} run */
+/** Its end. @param {Run} run */
 export function lastOf(run) {
   return run.moments.filter((moment) => moment.name !== 'peak').pop() ?? peakOf(run);
+}
+
+/** The snapshot that `mtracer diff` takes of it. @param {Run} run */
+export function comparedOf(run) {
+  return run.moments.find((moment) => moment.is_compared) ?? lastOf(run);
 }
 
 /** @param {Moment} moment */

@@ -1,5 +1,5 @@
 // One figure of one snapshot, or its change between two.
-import {lastOf, peakOf} from './model.js';
+import {comparedOf, peakOf} from './model.js';
 
 /** @typedef {import('./model.js').Model} Model */
 /** @typedef {import('./model.js').Moment} Moment */
@@ -110,6 +110,7 @@ export function largest(scores, limit) {
 
 /** The snapshots that best show what grew. @param {Run} run @returns {[Moment, Moment] | undefined} */
 export function growthPair(run) {
+  if (run.lead && run.lead.metric !== 'live_bytes') return [run.moments[run.lead.from], run.moments[run.lead.to]];
   const series = run.moments.filter((moment) => moment.in_series);
   if (series.length < 2) return undefined;
   const first = series[0], last = series[series.length - 1], peak = peakOf(run);
@@ -134,8 +135,13 @@ export function holderPair({runs}) {
 
 /** What the page opens on. @param {Model} model @returns {[Moment | undefined, Moment]} */
 export function opening({runs}) {
-  if (runs.length === 2) return [lastOf(runs[0]), lastOf(runs[1])];
+  if (runs.length === 2) return [comparedOf(runs[0]), comparedOf(runs[1])];
   return (runs[0].is_directory && growthPair(runs[0])) || [undefined, peakOf(runs[0])];
+}
+
+/** The figure that the page opens on. @param {Model} model */
+export function openingMetric({runs}) {
+  return (runs.length === 1 && runs[0].lead?.metric) || 'live_bytes';
 }
 
 /** The stacks of one path, and its functions. @param {Model} model @param {number} path */

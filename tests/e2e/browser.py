@@ -23,9 +23,9 @@ class Browser:
         options.add_argument(f"--window-size={WIDTH},{HEIGHT + 400}")
         options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
         self.driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
-        self.resize(WIDTH)
+        self.resize()
 
-    def resize(self, width):
+    def resize(self, width=WIDTH):
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
                                     {"width": width, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False})
         self.driver.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")  # it redraws

@@ -81,3 +81,18 @@ def public_tracer(compile_program):
         tracer = Tracer(folder, folder, functools.cache(compile_here))
         yield tracer
         tracer.close()
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    from browser import Browser  # only the tests of the page need selenium
+    browser = Browser()
+    yield browser
+    browser.driver.quit()
+
+
+@pytest.fixture
+def page(chromium):
+    yield chromium
+    chromium.check()
+    chromium.resize()

@@ -27,6 +27,7 @@ SANITIZED_BUILD = Path(os.environ.get("TEST_SANITIZED_BUILD", PLAIN_BUILD)).reso
 PYTHON = "/usr/bin/python3"
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 AS_PID_1 = ("unshare", "-Urpf", "--mount-proc")
+PAGE_FIGURES = ("resident_bytes", "private_bytes", "copied_bytes")
 TIMEOUT = int(os.environ.get("TEST_TIMEOUT", 120))
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")

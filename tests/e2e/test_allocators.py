@@ -76,7 +76,7 @@ def test_an_allocator_that_is_not_hooked_is_never_silent(tracer, name, flags, se
     assert not report["exact"] and any(f"the {name} in linked is not hooked, as {cause}" in text for text in report["warnings"])
     assert "incomplete" in tracer.mtracer("print", tracer.directory(process), "--fail-over", "1G", status=2).stderr
     if name == "jemalloc" and not flags:
-        assert re.search(r"MB  (keep|lose)_blocks \(linked.cc", tracer.mtracer("print", tracer.directory(process)).stdout)
+        assert re.search(r"MB  mapping  (keep|lose)_blocks \(linked.cc", tracer.mtracer("print", tracer.directory(process)).stdout)
 
 
 def test_a_stripped_allocator_is_hooked_through_its_debug_file(tracer):

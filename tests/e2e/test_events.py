@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import FIXTURES, WORKLOADS, functions, until
+from harness import FIXTURES, PAGE_FIGURES, WORKLOADS, functions, until
 
 
 def events(tracer, source, *options, **keywords):
@@ -14,8 +14,12 @@ def events(tracer, source, *options, **keywords):
 
 
 def essence(report):
-    stacks = [{key: value for key, value in stack.items() if key not in ("pinned_bytes", "live_bytes_error")} for stack in report["stacks"]]
-    return report["totals"] | {"live_bytes_error": 0}, report["peak_bytes"], report["memory"]["mapped_bytes"], sorted(json.dumps(stack) for stack in stacks)
+    """An event log has no pages."""
+    def logged(figures):
+        return {key: value for key, value in figures.items() if key not in (*PAGE_FIGURES, "pinned_bytes", "live_bytes_error")}
+
+    stacks = [logged(stack) for stack in report["stacks"] if stack["allocated_blocks"] or stack.get("mapped_bytes") or "heap" in stack]
+    return logged(report["totals"]), report["peak_bytes"], report["memory"]["mapped_bytes"], sorted(json.dumps(stack) for stack in stacks)
 
 
 RUNS = {

@@ -304,6 +304,8 @@ def test_the_disk_limit_thins_automatic_snapshots_and_keeps_requested_ones(trace
         if numbers:
             assert numbers[0] == 1 and numbers[-1] == numbers[-2] + 1 and 10 < len(numbers) < numbers[-1] / 2
             assert any(numbers[-1] / 3 < number < numbers[-1] * 2 / 3 for number in numbers)
+            assert (directory / f"{numbers[-1]:04}.massif").exists() and len(list(directory.glob("0*.massif"))) < len(numbers) / 2
+    assert kept.with_suffix(".massif").exists()
     trend = tracer.json("trend", "heap")
     assert len(trend["processes"]) >= 1 + WORKERS and len(trend["snapshots"]) > 8
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from browser import WIDTH, Browser
+from browser import WIDTH
 from firefox import Firefox
 from harness import FIXTURES, ROOT, SAMPLES, children_of, until
 from selenium.webdriver import Keys
@@ -12,20 +12,6 @@ from servers import Redis, Served
 
 pytestmark = pytest.mark.xdist_group("browser")
 VIEWS = "1234"
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    browser = Browser()
-    yield browser
-    browser.driver.quit()
-
-
-@pytest.fixture
-def page(chromium):
-    yield chromium
-    chromium.check()
-    chromium.resize(WIDTH)
 
 
 def massif(tracer, *snapshots, name="run.massif", step=1000, command="./app"):
@@ -100,7 +86,7 @@ def test_a_fix_leads_even_if_the_peaks_are_of_another_phase(tracer, page):
 def test_paths_that_share_their_inner_frames_stay_apart(tracer, page):
     directory = tracer.directory(tracer.case("calls", "leak_beside_a_queue").finish())
     page.open(tracer, directory, state="view=trend")
-    assert "leaky_login" in tracer.mtracer("trend", directory).stdout.splitlines()[2]
+    assert "leaky_login" in tracer.mtracer("trend", directory).stdout.partition("  where\n")[2].splitlines()[0]
     assert re.fullmatch(r"\+350.0 kB.* ‹ … ‹ leaky_login.*growing", page.text("#growth li"))
     assert [(row[0], row[2]) for row in page.table()] == [("growing", "+350.0 kB"), ("fluctuating", "−2.9 MB")]
     page.press("/", "leaky_login")

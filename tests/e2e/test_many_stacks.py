@@ -1,7 +1,7 @@
 """MTRACE_MEMORY, and what many stacks and threads cost."""
 
 import pytest
-from harness import check_massif, functions, live, under
+from harness import PAGE_FIGURES, check_massif, functions, live, under
 
 ROUND = 60000
 
@@ -49,7 +49,8 @@ def test_forks_logs_and_samples_go_on_through_folds(tracer, settings):
         assert under(report, "during", "allocated_blocks") == pytest.approx(2 * ROUND, rel=0.02 if "sample" in settings else 0)
         if "events" in settings:
             assert under(report, "after") == (5 if report["pid"] == process.pid else 7)
-            assert tracer.json("print", tracer.directory(report["pid"]), "--at", "exit", "--top", 1)["totals"] == report["totals"]
+            logged = {name: total for name, total in report["totals"].items() if name not in PAGE_FIGURES}
+            assert tracer.json("print", tracer.directory(report["pid"]), "--at", "exit", "--top", 1)["totals"] == logged
 
 
 @pytest.mark.parametrize("memory", ["256M", "8M"])

@@ -51,8 +51,9 @@ def guest(tmp_path_factory):
     for name in ("opt/mtrace", "srv"):
         (folder / name).mkdir(parents=True)
     sh("tar", "xf", next(PLAIN_BUILD.glob("mtrace-*.tar.gz")), "--strip-components=1", "-C", folder / "opt/mtrace")
-    sh("gcc", "-O2", "-g", "-D_GNU_SOURCE", "-fno-builtin", "-fno-ipa-icf", "-fno-optimize-sibling-calls", PROGRAMS / "portable.c", "-o", folder / "srv/app")
-    sh("tar", "cf", "files.tar", "opt/mtrace", "srv/app", cwd=folder)
+    for source, name in (("portable.c", "app"), ("resident.c", "resident")):
+        sh("gcc", "-O2", "-g", "-D_GNU_SOURCE", "-fno-builtin", "-fno-ipa-icf", "-fno-optimize-sibling-calls", PROGRAMS / source, "-o", folder / "srv" / name)
+    sh("tar", "cf", "files.tar", "opt/mtrace", "srv/app", "srv/resident", cwd=folder)
     with subprocess.Popen([
         "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "1500", "-nic", "none", "-display", "none", "-monitor", "none",
         "-kernel", disks / "kernel", "-initrd", disks / "initrd", "-append", "root=/dev/vda rw console=ttyS0 quiet mitigations=off",

@@ -58,6 +58,37 @@ TEST(a_container_under_version_1_finds_its_limit_at_the_top_of_the_mount) {
     assert_int_equal(room.bytes, 100);
 }
 
-RUN_TESTS(cmocka_unit_test(with_no_limit_it_is_what_the_machine_has_available),
+static void assert_bill(struct cgroup_bill bill) {
+    assert_int_equal(bill.used_bytes, 1000);
+    assert_int_equal(bill.anon_bytes, 400);
+    assert_int_equal(bill.file_bytes, 200);
+    assert_int_equal(bill.shmem_bytes, 100);
+    assert_int_equal(bill.kernel_bytes, 300);
+}
+
+TEST(the_bill_is_read_by_key_and_the_page_cache_leaves_out_shared_memory) {
+    assert_bill(
+        headroom_with((const char *[]){MACHINE, "proc/self/cgroup", "0::/a\n",
+                                       "sys/fs/cgroup/a/memory.max", "5000\n",
+                                       "sys/fs/cgroup/a/memory.current", "1000\n",
+                                       "sys/fs/cgroup/a/memory.stat",
+                                       "anon_thp 7\nanon 400\nfile_mapped 9\nfile "
+                                       "300\nkernel_stack 5\nkernel 280\nsock 20\nshmem 100\n",
+                                       NULL})
+            .bill);
+    assert_bill(
+        headroom_with((const char *[]){MACHINE, "proc/self/cgroup", "4:memory:/\n",
+                                       "sys/fs/cgroup/memory/memory.limit_in_bytes", "5000\n",
+                                       "sys/fs/cgroup/memory/memory.usage_in_bytes", "1000\n",
+                                       "sys/fs/cgroup/memory/memory.kmem.usage_in_bytes", "300\n",
+                                       "sys/fs/cgroup/memory/memory.stat",
+                                       "cache 1\nrss 2\ntotal_cache 300\ntotal_rss_huge "
+                                       "3\ntotal_rss 400\ntotal_shmem 100\n",
+                                       NULL})
+            .bill);
+}
+
+RUN_TESTS(cmocka_unit_test(the_bill_is_read_by_key_and_the_page_cache_leaves_out_shared_memory),
+          cmocka_unit_test(with_no_limit_it_is_what_the_machine_has_available),
           cmocka_unit_test(the_tightest_ancestor_counts_and_the_page_cache_is_free),
           cmocka_unit_test(a_container_under_version_1_finds_its_limit_at_the_top_of_the_mount))

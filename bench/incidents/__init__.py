@@ -1,0 +1,33 @@
+"""The scoreboard: how often the first screen names the cause of a known incident."""
+
+import collections
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+from incidents import heaps, holders, outside, runtimes
+from incidents.scene import FOLDER, Incident, Scene
+from incidents.score import GRADES, grade
+
+INCIDENTS = [*outside.INCIDENTS, *heaps.INCIDENTS, *holders.INCIDENTS, *runtimes.INCIDENTS]
+AT_ONCE = 3  # they mostly sleep
+
+
+def play(incident: Incident) -> str:
+    missing = [program for program in incident.needs if not shutil.which(program)]
+    if missing:
+        return f"not run: it needs {missing[0]}"
+    with Scene(incident.name) as scene:
+        screen = incident.look(scene)
+    (scene.folder / "screen.txt").write_text(screen)
+    return grade(screen, incident.answer)
+
+
+def run_incidents(pattern: str) -> None:
+    chosen = [incident for incident in INCIDENTS if re.search(pattern, incident.name)]
+    tally: collections.Counter[str] = collections.Counter()
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        for incident, result in zip(chosen, pool.map(play, chosen)):
+            print(f"{incident.name:<36}{result}", flush=True)
+            tally[result] += 1
+    print(", ".join(f"{tally[each]} {each}" for each in GRADES), f"of {len(chosen)}; the screens are in {FOLDER}")

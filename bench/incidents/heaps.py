@@ -1,0 +1,53 @@
+"""Incidents whose answer is a call path: leaks in workers, and slack."""
+
+import shutil
+import time
+from functools import partial
+
+from incidents.scene import PYTHON, SOURCES, Incident, Scene, free_port, request
+
+
+def prefork(scene: Scene) -> str:
+    scene.trace("--every", "4s", scene.build("prefork.c", "-O0"))
+    time.sleep(80)
+    return scene.screen("trend", "heap")
+
+
+def audit(scene: Scene) -> str:
+    port = free_port()
+    shutil.copy(SOURCES / "audit.py", scene.folder)
+    scene.trace("--every", "2s", "--signal", "none", "gunicorn", "-w", 4, "--preload", "--max-requests", 700, "-b", f"127.0.0.1:{port}", "audit:app",
+                MTRACE_DISK="50M")
+    for second in range(40):
+        request(port, (f"/q?id={second}-{number}" for number in range(120)))
+        time.sleep(0.7)
+    return scene.screen("trend", "heap")
+
+
+def features(scene: Scene) -> str:
+    port = free_port()
+    process = scene.trace(PYTHON, SOURCES / "features.py", port)
+    return scene.diff_round(process.pid, lambda: request(port, (f"/{number}" for number in range(1000))))
+
+
+def slack(source: str, mode: str, scene: Scene) -> str:
+    process = scene.trace(scene.build(source), mode)
+    time.sleep(6)
+    scene.mtracer("snap", process.pid)
+    return scene.screen("print", "heap")
+
+
+def spike(scene: Scene) -> str:
+    process = scene.start(scene.build("spike.cc"))
+    time.sleep(6)
+    return scene.screen("inspect", process.pid)
+
+
+INCIDENTS = [
+    Incident("prefork workers", prefork, ["log_request"]),
+    Incident("gunicorn under a disk limit", audit, [r"growing.*audit \("], ["gunicorn"]),
+    Incident("numpy arrays", features, ["remember"]),
+    Incident("slack that a trim frees", partial(slack, "fragments.cc", "trim"), ["^.*free but resident.*malloc_trim"]),
+    Incident("pinned slack", partial(slack, "fragments.cc", "pin"), [r"^slack kept resident.*\n.*record_stat"]),
+    Incident("slack after a spike, untraced", spike, [r"^[^\n]*free but resident(?!.*MALLOC_ARENA_MAX).*dictionary"]),
+]

@@ -1,0 +1,136 @@
+"""Incidents whose answer is the variable that keeps the memory."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from incidents.scene import INSTALLING, PYTHON, SOURCES, Incident, Scene, await_port, conda, free_port
+from measure import SCRATCH, converse
+
+GATEWAY_BUGS = {"map": "inflight", "deque": "dead_letters", "func": "subs_", "single": "exemplars_", "local": "batch_", "cycle": "cycle.*Call"}
+WARMING_SECONDS = 28  # until the gateway's cache is full
+
+
+def gateway_traced(bug: str, scene: Scene) -> str:
+    process = scene.trace(scene.build("gateway.cc"), bug)
+    time.sleep(WARMING_SECONDS - 8)
+    return scene.diff_round(process.pid, lambda: time.sleep(8), by_holder=True)
+
+
+def inspect_twice(pid: int, scene: Scene) -> str:
+    for _ in range(2):
+        time.sleep(8)
+        scene.mtracer("inspect", pid, "--dir", "heap")
+    return scene.screen("diff", "heap")
+
+
+def gateway_untraced(bug: str, flags: tuple[str, ...], scene: Scene) -> str:
+    process = scene.start(scene.build("gateway.cc", *flags), bug)
+    time.sleep(WARMING_SECONDS - 8)
+    return inspect_twice(process.pid, scene)
+
+
+def sessions(bug: str, scene: Scene) -> str:
+    process = scene.trace(scene.build("holders.cc"), bug)
+    return scene.diff_round(process.pid, lambda: time.sleep(4), by_holder=True)
+
+
+def grown(scene: Scene) -> str:
+    process = scene.start(scene.build("grown.cc"))
+    time.sleep(4)
+    return scene.screen("inspect", process.pid)
+
+
+def hub(bug: str, scene: Scene) -> str:
+    project = SCRATCH / "hub"
+    with INSTALLING:
+        project.mkdir(exist_ok=True)
+        for name in ("Cargo.toml", "hub.rs"):
+            shutil.copy2(SOURCES / name, project)
+        scene.do("cargo", "build", "--release", "--offline", "--manifest-path", project / "Cargo.toml", "--config", 'source.crates-io.replace-with="debian"',
+                 "--config", 'source.debian.directory="/usr/share/cargo/registry"')
+    process = scene.trace(project / "target/release/hub", bug)
+    return scene.diff_round(process.pid, lambda: time.sleep(8), by_holder=True)
+
+
+NGINX_CONFIG = """daemon off; master_process off; pid nginx.pid; error_log error.log crit;
+events {{}}
+http {{
+    access_log off; log_not_found off;
+    client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
+    open_file_cache max=5000000 inactive=24h; open_file_cache_errors on;
+    server {{ listen 127.0.0.1:{port}; root html; gzip on; }}
+}}
+"""
+
+
+def nginx(scene: Scene) -> str:
+    port = free_port()
+    (scene.folder / "nginx.conf").write_text(NGINX_CONFIG.format(port=port))
+    (scene.folder / "paths.lua").write_text('n = 0 request = function() n = n + 1 return wrk.format("GET", "/assets/" .. n .. ".js") end')
+    process = scene.start("nginx", "-p", scene.folder, "-c", "nginx.conf", "-e", "error.log")
+    await_port(port)
+    scene.do("wrk", "-t1", "-c8", "-d3", "-s", "paths.lua", f"http://127.0.0.1:{port}")
+    return scene.screen("inspect", process.pid)
+
+
+def postgres(scene: Scene) -> str:
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    as_owner = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups") if os.geteuid() == 0 else ()
+    with tempfile.TemporaryDirectory() as home:
+        os.chmod(home, 0o777)
+        scene.do(*as_owner, programs / "initdb", "-D", f"{home}/data", "-U", "owner")
+        server = scene.start(*as_owner, programs / "postgres", "-D", f"{home}/data", "-k", home, "-c", "listen_addresses=")
+        while subprocess.run([programs / "pg_isready", "-q", "-h", home]).returncode:
+            time.sleep(0.2)
+        client = scene.start(programs / "psql", "-qAt", "-h", home, "-U", "owner", "postgres")
+        pid = converse(client, "create table o(id int primary key, c int, t text); "
+                               "insert into o select g, g % 100, md5(g::text) from generate_series(1, 20000) g; analyze o; select pg_backend_pid();")
+        for number in range(1500):
+            converse(client, f"prepare s{number}(int) as select count(*) from o a join o b on a.c = b.id where a.id = $1; execute s{number}({number});")
+        screen = scene.screen("inspect", int(pid))
+        client.kill()
+        server.terminate()
+        server.wait()
+    return screen
+
+
+def toasts(scene: Scene) -> str:
+    flags = scene.do("pkg-config", "--cflags", "--libs", "Qt5Widgets").split()
+    process = scene.trace(scene.build("toasts.cc", "-O1", "-fPIC", *flags), QT_QPA_PLATFORM="offscreen")
+    return scene.diff_round(process.pid, lambda: converse(process, ""), by_holder=True)
+
+
+def subscriber(is_traced: bool, scene: Scene) -> str:
+    port = free_port()
+    begin = scene.trace if is_traced else scene.start
+    server = begin(conda("valkey-server") / "bin/valkey-server", "--port", port, "--bind", "127.0.0.1", "--save", "", "--logfile", "log",
+                   "--client-output-buffer-limit", "pubsub 0 0 0")
+    await_port(port)
+    scene.start(PYTHON, SOURCES / "subscriber.py", port)
+    if is_traced:
+        return scene.diff_round(server.pid, lambda: time.sleep(8), by_holder=True)
+    return inspect_twice(server.pid, scene)
+
+
+INCIDENTS = [
+    *(Incident(f"gateway {bug}", partial(gateway_traced, bug), [holder]) for bug, holder in GATEWAY_BUGS.items()),
+    *(Incident(f"gateway {bug}, untraced", partial(gateway_untraced, bug, ()), [holder]) for bug, holder in GATEWAY_BUGS.items()),
+    Incident("gateway map, stripped", partial(gateway_untraced, "map", ("-s",)), ["main thread|local in"]),
+    Incident("gateway func, stripped", partial(gateway_untraced, "func", ("-s",)), ["main thread|local in"]),
+    Incident("gateway single, stripped", partial(gateway_untraced, "single", ("-s",)), [r"gateway\+0x"]),
+    Incident("sessions listener", partial(sessions, "listener"), [r"bus\.listeners"]),
+    Incident("sessions map", partial(sessions, "map"), [r"registry\.by_id"]),
+    Incident("sessions cycle", partial(sessions, "cycle"), ["cycle.*(Session|Conn)"]),
+    Incident("grown, untraced", grown, ["responses"]),
+    Incident("tokio hub", partial(hub, "map"), [r"State[^\n]*\.pending"], ["cargo"]),
+    Incident("nginx file cache, untraced", nginx, ["ngx_cycle"], ["nginx", "wrk"]),
+    Incident("PostgreSQL plans, untraced", postgres, ["CacheMemoryContext|TopMemoryContext|prepared_queries"], ["psql"]),
+    Incident("Qt labels", toasts, [r"\bw\b|allWidgets"], ["qmake"]),
+    Incident("valkey subscriber", partial(subscriber, True), [r"\.reply"], ["micromamba"]),
+    Incident("valkey subscriber, untraced", partial(subscriber, False), [r"\.reply"], ["micromamba"]),
+]

@@ -1,0 +1,46 @@
+"""Incidents in which memory grows outside malloc's blocks."""
+
+import shutil
+import time
+from functools import partial
+
+from incidents.scene import PYTHON, SOURCES, Incident, Scene
+
+
+def outside_malloc(mode: str, wrapper: tuple[str, ...], scene: Scene) -> str:
+    scene.trace(*wrapper, scene.build("outside_malloc.c", "-O1"), mode).wait()
+    return scene.screen("diff", "heap")
+
+
+def mapped_memfds(scene: Scene) -> str:
+    process = scene.start(scene.build("outside_malloc.c", "-O1"), "mapped", "wait")
+    time.sleep(2)
+    return scene.screen("inspect", process.pid)
+
+
+def plugins(scene: Scene) -> str:
+    plugin = scene.build("plugin.c", "-shared", "-fPIC")
+    for number in range(20):
+        shutil.copy(plugin, f"{plugin}{number}.so")
+    scene.trace(scene.build("plugins.c")).wait()
+    return scene.screen("diff", "heap")
+
+
+def workers(command: tuple[object, ...], seconds: int, scene: Scene) -> str:
+    scene.trace("--every", "1s", "--signal", "none", *command)
+    time.sleep(seconds)
+    return scene.screen("trend", "heap")
+
+
+INCIDENTS = [
+    Incident("raw mmap", partial(outside_malloc, "raw", ()), ["ring_new"]),
+    Incident("raw mmap, behind a wrapper", partial(outside_malloc, "raw", ("env", "A=1")), ["ring_new"]),
+    Incident("untouched mapping", partial(outside_malloc, "reserve", ()), ["load_table"]),
+    Incident("untouched block", partial(outside_malloc, "calloc", ()), ["real_cache"]),
+    Incident("unjoined threads", partial(outside_malloc, "threads", ()), ["spawn_job", "^1,000 more threads ended and were never joined"]),
+    Incident("open memfds", partial(outside_malloc, "memfd", ()), [r"\+52.4 MB.*memfd:frame"]),
+    Incident("mapped memfds, untraced", mapped_memfds, [r"^ *10\d.\d MB.*memfd:frame.*20 mappings.*cannot be reclaimed"]),
+    Incident("plugins", plugins, ["10 more libraries.*reload_plugin"]),
+    Incident("copied pages", partial(workers, (PYTHON, SOURCES / "copied.py"), 15), [r"copies of pages.* 3 gr.*copied\.py:5\)"]),
+    Incident("PHP workers", partial(workers, ("php", SOURCES / "workers.php"), 8), ["direct mappings.*3 growing", "^note: it runs PHP"], ["php"]),
+]

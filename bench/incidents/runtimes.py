@@ -1,0 +1,82 @@
+"""Incidents in programs that an interpreter or a virtual machine runs."""
+
+import itertools
+import time
+from functools import partial
+
+from incidents.scene import PYTHON, SOURCES, Incident, Scene, conda, free_port, request
+from measure import BUILD, converse
+
+SCRIPTS = {
+    "Perl": ("perl", "-e", '$| = 1; while (<STDIN>) { $SEEN{$n++} = "x" x 1000 for 1..20000; print "\\n" }'),
+    "Ruby": ("ruby", "-e", '$stdout.sync = true; SEEN = []; while $stdin.gets do 20000.times { SEEN << "x" * 1000 }; puts end'),
+    "PHP": ("php", "-r", 'while (fgets(STDIN)) { for ($i = 0; $i < 20000; $i++) $seen[] = str_repeat("x", 1000) . $i; echo "\\n"; }'),
+    "Lua": ("lua5.4", "-e", 'SEEN = {} while io.read() do for i = 1, 20000 do SEEN[#SEEN + 1] = ("x"):rep(1000) .. i end print() io.flush() end'),
+}
+
+
+def script(command: tuple[str, ...], scene: Scene) -> str:
+    process = scene.trace(*command)
+    return scene.diff_round(process.pid, lambda: converse(process, ""))
+
+
+def pricing(bug: str, scene: Scene) -> str:
+    port, numbers = free_port(), itertools.count()
+    process = scene.trace(PYTHON, SOURCES / "pricing.py", BUG=bug, PORT=str(port))
+    return scene.diff_round(process.pid, lambda: request(port, (f"/quote?id={next(numbers)}" for _ in range(600))), by_holder=True)
+
+
+def losses(scene: Scene) -> str:
+    scene.trace(conda("python=3.12", "pytorch-cpu") / "bin/python", SOURCES / "losses.py").wait()
+    return scene.screen("diff", "heap")
+
+
+def node(source: str, scene: Scene) -> str:
+    port, numbers = free_port(), itertools.count()
+    process = scene.trace("node", "--perf-basic-prof", "--interpreted-frames-native-stack", SOURCES / source, port, PORT=str(port))
+    return scene.diff_round(process.pid, lambda: request(port, (f"/{next(numbers)}" for _ in range(2000))))
+
+
+def java(name: str, scene: Scene) -> str:
+    scene.do("javac", "-d", ".", SOURCES / f"{name}.java")
+    process = scene.start("java", "-Xmx128m", "-XX:+PreserveFramePointer", name, LD_PRELOAD=str(BUILD / "libmtrace.so"), MTRACE_DIR="heap")
+
+    def work() -> None:
+        time.sleep(10)
+        scene.do("jcmd", process.pid, "Compiler.perfmap")
+
+    return scene.diff_round(process.pid, work)
+
+
+def go(scene: Scene) -> str:
+    scene.do("go", "build", "-o", "strings", SOURCES / "strings.go")
+    scene.trace("--leaks", "./strings").wait()
+    return scene.screen("leaks", "heap")
+
+
+DOTNET_PROJECT = '<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup><OutputType>Exe</OutputType><TargetFramework>net8.0</TargetFramework>' \
+                 '<UseAppHost>false</UseAppHost></PropertyGroup><ItemGroup><Compile Include="{}" /></ItemGroup></Project>'
+
+
+def dotnet(scene: Scene) -> str:
+    program = conda("dotnet-sdk=8") / "lib/dotnet/dotnet"
+    settings = {"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1", "DOTNET_CLI_HOME": str(scene.folder)}
+    (scene.folder / "Leak.csproj").write_text(DOTNET_PROJECT.format(SOURCES / "Leak.cs"))
+    scene.do(program, "build", "-c", "Release", "-o", "out", "--source", scene.folder, "--disable-build-servers", **settings)
+    process = scene.trace(program, "out/Leak.dll", DOTNET_PerfMapEnabled="3", **settings)
+    return scene.diff_round(process.pid, lambda: converse(process, ""))
+
+
+INCIDENTS = [
+    *(Incident(f"{name} script", partial(script, command), [f"^note: it runs {name}"], command[:1]) for name, command in SCRIPTS.items()),
+    Incident("Python dict", partial(pricing, "cache"), ["_seen"]),
+    Incident("Python lru_cache", partial(pricing, "lru"), [r"Quote.*total"]),
+    Incident("Python log handler", partial(pricing, "log"), ["pending"]),
+    Incident("torch losses", losses, ["evaluate"], ["micromamba"]),
+    Incident("Node uploads", partial(node, "uploads.js"), ["keepUpload"], ["node"]),
+    Incident("Node listener", partial(node, "listener.js"), ["openUpload"], ["node"]),
+    Incident("Java inflaters", partial(java, "Leak"), ["decodeBody", "frame"], ["javac"]),
+    Incident("Java sessions", partial(java, "Svc"), ["Session", "reply"], ["javac"]),
+    Incident("Go strings", go, ["resolve"], ["go"]),
+    Incident(".NET blocks", dotnet, ["Encode"], ["micromamba"]),
+]
