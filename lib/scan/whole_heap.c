@@ -153,7 +153,7 @@ static void divide_rss(const struct scan *scan, const struct opened_heap *heap,
     struct residency *residency = residency_begin(scan->remote, layout, &scan->view, source);
     while (!residency_step(residency, INT32_MAX))
         continue;
-    residency_fill(residency, heap->is_found && !heap->flaws ? COVERS_ALL : COVERS_PART, snapshot,
+    residency_fill(residency, heap->is_found ? COVERS_ALL : COVERS_PART, snapshot,
                    (struct stack_sink){add_page_figures, snapshot});
     residency_free(residency);
     snapshot_sum(snapshot);

@@ -20,6 +20,11 @@ static const char *allocator_of(const struct frame *frame) {
     return NULL;
 }
 
+/* Python has a mimalloc for its own objects, and a note of its own on those. */
+static bool is_interpreter(const struct snapshot *snapshot, const char *path) {
+    return strstr(text_basename(path), "python") && message_find(&snapshot->notes, NOTE_RUNTIME);
+}
+
 void unseen_allocators_warn(struct snapshot *snapshot) {
     if (message_find(&snapshot->warnings, WARNING_LINKED_ALLOCATOR) ||
         message_find(&snapshot->warnings, WARNING_OWN_ALLOCATOR))
@@ -31,7 +36,7 @@ void unseen_allocators_warn(struct snapshot *snapshot) {
             const struct frame *frame = stack_frame(snapshot, stack, level);
             const char *name = allocator_of(frame);
             const char *path = name && frame->module ? frame_module(snapshot, frame)->path : NULL;
-            if (!path)
+            if (!path || is_interpreter(snapshot, path))
                 continue;
             snapshot_add_message(snapshot, WARNING_LINKED_ALLOCATOR,
                                  "incomplete: the %s in %s is not hooked. Its blocks cannot be "

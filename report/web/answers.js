@@ -174,7 +174,7 @@ function familyMemoryCards(run) {
   if (!('proportional_bytes' in to.facts)) return [];
   /** @type {[string, (moment: Moment) => number | undefined][]} */
   const figures = [
-    ['private', ({facts}) => facts.private_bytes], ['direct mappings', ({totals}) => totals.mapped_bytes],
+    ['private', ({facts}) => facts['memory.private_bytes']], ['direct mappings', ({totals}) => totals.mapped_bytes],
     ['copied since a fork', ({totals}) => totals.copied_bytes], ['swap', ({facts}) => facts.swap_bytes],
   ];
   const change = (/** @type {(moment: Moment) => number | undefined} */ of) => from ? (of(to) ?? 0) - (of(from) ?? 0) : 0;

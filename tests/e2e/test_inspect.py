@@ -215,7 +215,7 @@ def test_a_corrupt_heap_is_read_as_far_as_it_makes_sense(tracer):
     report = tracer.json("inspect", process.pid)
     assert not report["exact"] and re.search("a chunk that makes no sense at 0x.* hides 240", report["warnings"][0])
     assert report["totals"]["live_blocks"] == 4999 and report["totals"]["unreachable_bytes"] == 0
-    assert any(row["name"].startswith("unrecorded blocks") and row["resident_bytes"] > 480000 for row in report["mappings"])
+    assert any(row["name"] == "[heap]" and 240000 <= row["resident_bytes"] < 250000 for row in report["mappings"])
     assert "incomplete" in tracer.mtracer("leaks", process.pid, "--fail-over", "0", status=2).stderr
 
 
