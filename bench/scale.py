@@ -151,7 +151,7 @@ def run_leaks(rounds: int, _peers: bool) -> None:
     for what, figure in (("time", "seconds"), ("pause", "pause_ms"), ("memory", "peak_bytes")):
         target(f"{what} for {factor} times the heap", getattr(large, figure) / getattr(small, figure), factor * 1.2, "x")
     full = scan_cost([blocks, 3, 68, 1], 1)
-    print(f"1 GB full of pointers: {full.seconds:.1f} s, a pause of {full.pause_ms:.0f} ms, {full.peak_bytes / MB:.0f} MB")
+    target(f"a scan of 1 GB full of pointers, with a pause of {full.pause_ms:.0f} ms and {full.peak_bytes / MB:.0f} MB", full.seconds, 12, " s")
 
 
 def run_inspect(rounds: int, _peers: bool) -> None:

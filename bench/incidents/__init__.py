@@ -6,6 +6,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 from incidents import heaps, holders, outside, runtimes
+from incidents.judge import largest_gap
 from incidents.scene import FOLDER, Incident, Scene
 from incidents.score import GRADES, grade
 
@@ -20,6 +21,8 @@ def play(incident: Incident) -> str:
     with Scene(incident.name) as scene:
         screen = incident.look(scene)
     (scene.folder / "screen.txt").write_text(screen)
+    if incident.is_judged:
+        return f"{grade(screen, incident.answer):<10}roots' shares within {largest_gap(incident, scene):.1f} points of a wiped run's (target: 5)"
     return grade(screen, incident.answer)
 
 
@@ -29,5 +32,5 @@ def run_incidents(pattern: str) -> None:
     with ThreadPoolExecutor(AT_ONCE) as pool:
         for incident, result in zip(chosen, pool.map(play, chosen)):
             print(f"{incident.name:<36}{result}", flush=True)
-            tally[result] += 1
+            tally[result.split()[0]] += 1
     print(", ".join(f"{tally[each]} {each}" for each in GRADES), f"of {len(chosen)}; the screens are in {FOLDER}")

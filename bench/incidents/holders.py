@@ -117,20 +117,47 @@ def subscriber(is_traced: bool, scene: Scene) -> str:
     return inspect_twice(server.pid, scene)
 
 
+def tmux(scene: Scene) -> str:
+    (scene.folder / "tmux.conf").write_text("set -g history-limit 500000\n")
+    server = scene.start("tmux", "-S", "socket", "-f", "tmux.conf", "-D")
+    time.sleep(1)
+    scene.do("tmux", "-S", "socket", "new-session", "-d", "seq -f 'line %g of a long build log' 200000; tmux wait-for -S printed; sleep 99")
+    scene.do("tmux", "-S", "socket", "wait-for", "printed")
+    time.sleep(2)
+    return scene.screen("inspect", server.pid)
+
+
+def filled(command: tuple[str, ...], text: str, scene: Scene) -> str:
+    """The program prints a line once it has taken in the text."""
+    process = scene.start(*command)
+    converse(process, text)
+    return scene.screen("inspect", process.pid)
+
+
+PERL = ("perl", "-e", '$| = 1; <STDIN>; $seen{$_} = [("x" x 300) . $_] for 1..50000; print "\\n"; <STDIN>')
+BASH = 'declare -A seen; for ((n = 0; n < 60000; n++)); do seen[key$n]=value$n; done; echo'
+SQLITE = "create table t as select value, hex(randomblob(100)) from generate_series(1, 100000); select 1;"
+AWK = ("gawk", '{ for (n = 0; n < 100000; n++) seen["key" n] = sprintf("%100d", n); print; fflush() }')
+
 INCIDENTS = [
     *(Incident(f"gateway {bug}", partial(gateway_traced, bug), [holder]) for bug, holder in GATEWAY_BUGS.items()),
     *(Incident(f"gateway {bug}, untraced", partial(gateway_untraced, bug, ()), [holder]) for bug, holder in GATEWAY_BUGS.items()),
-    Incident("gateway map, stripped", partial(gateway_untraced, "map", ("-s",)), ["main thread|local in"]),
-    Incident("gateway func, stripped", partial(gateway_untraced, "func", ("-s",)), ["main thread|local in"]),
+    Incident("gateway map, stripped", partial(gateway_untraced, "map", ("-s",)), ["thread gateway"]),
+    Incident("gateway func, stripped", partial(gateway_untraced, "func", ("-s",)), ["thread gateway"]),
     Incident("gateway single, stripped", partial(gateway_untraced, "single", ("-s",)), [r"gateway\+0x"]),
     Incident("sessions listener", partial(sessions, "listener"), [r"bus\.listeners"]),
     Incident("sessions map", partial(sessions, "map"), [r"registry\.by_id"]),
     Incident("sessions cycle", partial(sessions, "cycle"), ["cycle.*(Session|Conn)"]),
     Incident("grown, untraced", grown, ["responses"]),
-    Incident("tokio hub", partial(hub, "map"), [r"State[^\n]*\.pending"], ["cargo"]),
-    Incident("nginx file cache, untraced", nginx, ["ngx_cycle"], ["nginx", "wrk"]),
-    Incident("PostgreSQL plans, untraced", postgres, ["CacheMemoryContext|TopMemoryContext|prepared_queries"], ["psql"]),
-    Incident("Qt labels", toasts, [r"\bw\b|allWidgets"], ["qmake"]),
-    Incident("valkey subscriber", partial(subscriber, True), [r"\.reply"], ["micromamba"]),
+    Incident("tokio hub", partial(hub, "map"), [r"\.pending"], ["cargo"], is_judged=True),
+    Incident("nginx file cache, untraced", nginx, ["ngx_cycle"], ["nginx", "wrk"], is_judged=True),
+    Incident("PostgreSQL plans, untraced", postgres, ["CacheMemoryContext|TopMemoryContext|prepared_queries"], ["psql"], is_judged=True),
+    Incident("Qt labels", toasts, [r"\bw\b|allWidgets"], ["qmake"], is_judged=True),
+    Incident("tmux history, untraced", tmux, [r"\d  tmux\+0x"], ["tmux"], is_judged=True),
+    Incident("Perl hash, untraced", partial(filled, PERL, ""), ["PL_curinterp"], is_judged=True),
+    Incident("bash array, untraced", partial(filled, ("bash",), BASH), ["(shell|global)_variables"], is_judged=True),
+    Incident("SQLite in memory, untraced", partial(filled, ("sqlite3",), SQLITE), [r"\d  (lib)?sqlite3\S*\+0x"], is_judged=True),
+    Incident("awk array, untraced", partial(filled, AWK, ""), [r"\d  (gawk\+0x|symbol_table)"], ["gawk"], is_judged=True),
+    Incident("valkey subscriber", partial(subscriber, True), [r"\.reply"], ["micromamba"], is_judged=True),
     Incident("valkey subscriber, untraced", partial(subscriber, False), [r"\.reply"], ["micromamba"]),
 ]

@@ -5,6 +5,7 @@ import time
 from functools import partial
 
 from incidents.scene import PYTHON, SOURCES, Incident, Scene
+from measure import converse
 
 
 def outside_malloc(mode: str, wrapper: tuple[str, ...], scene: Scene) -> str:
@@ -26,6 +27,29 @@ def plugins(scene: Scene) -> str:
     return scene.screen("diff", "heap")
 
 
+def sqlite(scene: Scene) -> str:
+    scene.do("sqlite3", "big.db", "create table t as select randomblob(1000) b from generate_series(1, 60000)")
+    process, limits = scene.trace("sqlite3", "-cmd", "pragma mmap_size = 1000000000", "big.db"), iter((20000, 60000))
+    converse(process)
+    return scene.diff_round(process.pid, lambda: converse(process, f"select sum(length(hex(b))) from t where rowid < {next(limits)};"))
+
+
+def fibers(scene: Scene) -> str:
+    process = scene.start("ruby", "-e", "def down(n) = n == 0 ? Fiber.yield : [1].each { down(n - 1) }; $stdout.sync = true; "
+                                        "kept = Array.new(1500) { Fiber.new { down(60) }.tap(&:resume) }; puts; sleep")
+    converse(process)
+    return scene.screen("inspect", process.pid)
+
+
+def shared_memory(scene: Scene) -> str:
+    process = scene.trace(PYTHON, "-uc", "from multiprocessing.shared_memory import SharedMemory\nmade = []\nwhile input():\n"
+                          "    made.append(SharedMemory(create=True, size=20 << 20)); made[-1].buf[:] = bytes(20 << 20); made[-1].close(); print()\n"
+                          "for each in made: each.unlink()")
+    screen = scene.diff_round(process.pid, lambda: converse(process, "more"))
+    process.communicate("\n")
+    return screen
+
+
 def workers(command: tuple[object, ...], seconds: int, scene: Scene) -> str:
     scene.trace("--every", "1s", "--signal", "none", *command)
     time.sleep(seconds)
@@ -41,6 +65,9 @@ INCIDENTS = [
     Incident("open memfds", partial(outside_malloc, "memfd", ()), [r"\+52.4 MB.*memfd:frame"]),
     Incident("mapped memfds, untraced", mapped_memfds, [r"^ *10\d.\d MB.*memfd:frame.*20 mappings.*cannot be reclaimed"]),
     Incident("plugins", plugins, ["10 more libraries.*reload_plugin"]),
+    Incident("SQLite's mapped file", sqlite, [r"^\+4\d.\d MB of the mappings is [^\n]*big.db"]),
+    Incident("Ruby fibers, untraced", fibers, [r"mapping  anonymous memory", "^note: it runs Ruby"], ["ruby"]),
+    Incident("closed files in tmpfs", shared_memory, ["^[^\n]*(shared memory|/dev/shm)"]),
     Incident("copied pages", partial(workers, (PYTHON, SOURCES / "copied.py"), 15), [r"copies of pages.* 3 gr.*copied\.py:5\)"]),
     Incident("PHP workers", partial(workers, ("php", SOURCES / "workers.php"), 8), ["direct mappings.*3 growing", "^note: it runs PHP"], ["php"]),
 ]

@@ -59,8 +59,9 @@ def request(port: int, paths: Iterable[str]) -> None:
 
 
 class Scene:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, **environment: str) -> None:
         self.folder = FOLDER / name.replace(" ", "_")
+        self.environment = os.environ | environment  # of all that it starts
         self.started: list[subprocess.Popen[str]] = []
 
     def __enter__(self) -> "Scene":
@@ -84,7 +85,7 @@ class Scene:
         return str(program)
 
     def start(self, *command: object, **environment: str) -> "subprocess.Popen[str]":
-        self.started.append(subprocess.Popen(list(map(str, command)), cwd=self.folder, env=os.environ | environment, text=True,
+        self.started.append(subprocess.Popen(list(map(str, command)), cwd=self.folder, env=self.environment | environment, text=True,
                                              stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True))
         return self.started[-1]
 
@@ -123,3 +124,4 @@ class Incident:
     look: Callable[[Scene], str]  # by the manual's shortest way; gives the first screen
     answer: Sequence[str]  # see score.py
     needs: Sequence[str] = ()
+    is_judged: bool = False  # against a run with stale words wiped

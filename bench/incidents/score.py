@@ -20,7 +20,7 @@ def lead_of(screen: str, row_count: int) -> str:
             rows += 1
         if rows > row_count or (rows and not ROW.match(line) and not line.startswith(" ")):
             break
-        lines.append(line)
+        lines.append(line.partition("also held by")[0])
     return "\n".join(lines)
 
 

@@ -74,6 +74,7 @@ static const struct part {
     {.tag = "FORK", .read = snap_read_forks},
     {.tag = "FULL", .read = snap_read_whole_heap},
     {.tag = "GRPS", .read = snap_read_groups},
+    {.tag = "DOUB", .read = snap_read_doubts},
     {.tag = "END ", .is_required = true},
 };
 

@@ -1,4 +1,5 @@
 /* Reads the parts of a .snap file that hold what a scan found. */
+#include "base/text.h"
 #include "formats/snap_parts.h"
 #include "snapshot/holders.h"
 
@@ -82,6 +83,30 @@ void snap_read_holders(struct snap_reader *reader) {
     read_holdings(reader, ids.items, ids.count);
     reader->has_holders = true;
     VEC_FREE(ids);
+}
+
+void snap_read_doubts(struct snap_reader *reader) {
+    struct cursor *in = &reader->in;
+    struct snapshot *snapshot = reader->snapshot;
+    reader->strings.count = 0;
+    while (has_more(reader)) {
+        uint64_t number = cursor_below(in, snapshot->holders.count);
+        struct doubt doubt = {.why = take_shared_text(reader)};
+        doubt.rival_count = cursor_below(in, RIVAL_LIMIT + 1);
+        for (struct holder_root *root = doubt.rivals; root < doubt.rivals + doubt.rival_count;
+             root++) {
+            root->kind = (enum holder_kind)cursor_below(in, ROOT_CYCLE + 1);
+            root->name = text_or(take_shared_text(reader), "");
+            root->module = take_shared_text(reader);
+            root->file = take_shared_text(reader);
+            root->line = (uint32_t)cursor_below(in, 1ULL << 32);
+        }
+        if (!doubt.why)
+            cursor_fail(in);
+        if (!in->failed)
+            snapshot->holders.items[number].doubt =
+                arena_copy(&snapshot->arena, &doubt, sizeof doubt);
+    }
 }
 
 void snap_read_unread_counts(struct snap_reader *reader) {

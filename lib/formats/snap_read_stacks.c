@@ -209,7 +209,7 @@ void snap_read_groups(struct snap_reader *reader) {
         group.name = take_text(reader);
         group.identity = cursor_varint(&reader->in);
         int64_t *values[] = {&group.each_bytes, &group.count, &group.resident_bytes,
-                             &group.private_bytes};
+                             &group.private_bytes, &group.claimed_bytes};
         for (size_t i = 0; i < COUNT_OF(values); i++)
             *values[i] = take_amount(reader);
         memory_groups_add(reader->snapshot, group);

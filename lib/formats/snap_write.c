@@ -286,6 +286,27 @@ static void write_holders(struct snap_writer *writer) {
     finish_part(writer, "HOLD");
 }
 
+static void write_doubts(struct snap_writer *writer) {
+    struct buffer *part = &writer->part;
+    restart_shared_texts(writer);
+    VEC_EACH (holder, writer->snapshot->holders) {
+        const struct doubt *doubt = holder->doubt;
+        if (!doubt)
+            continue;
+        buffer_add_varint(part, (uint64_t)(holder - writer->snapshot->holders.items));
+        add_shared_text(writer, part, doubt->why);
+        buffer_add_varint(part, doubt->rival_count);
+        for (size_t i = 0; i < doubt->rival_count; i++) {
+            buffer_add_varint(part, doubt->rivals[i].kind);
+            add_shared_text(writer, part, doubt->rivals[i].name);
+            add_shared_text(writer, part, doubt->rivals[i].module);
+            add_shared_text(writer, part, doubt->rivals[i].file);
+            buffer_add_varint(part, doubt->rivals[i].line);
+        }
+    }
+    write_packet(writer, "DOUB", part, part->count);
+}
+
 static void write_unread_counts(struct snap_writer *writer) {
     VEC_EACH (unread_count, writer->snapshot->unread_counts) {
         buffer_add_varint(&writer->part, SNAP_SEEN_VTABLE);
@@ -301,7 +322,7 @@ static void write_groups(struct snap_writer *writer) {
         add_text(&writer->part, group->name);
         buffer_add_varint(&writer->part, group->identity);
         const int64_t values[] = {group->each_bytes, group->count, group->resident_bytes,
-                                  group->private_bytes};
+                                  group->private_bytes, group->claimed_bytes};
         for (size_t i = 0; i < COUNT_OF(values); i++)
             buffer_add_varint(&writer->part, (uint64_t)values[i]);
     }
@@ -347,6 +368,8 @@ void snap_writer_finish(struct snap_writer *writer) {
         packets_add(writer->out, "FULL", snapshot->whole_heap.items, snapshot->whole_heap.count,
                     ZSTD_LEVEL);
     write_groups(writer);
+    if (snapshot_knows(snapshot, FACT_HOLDER_COUNT))
+        write_doubts(writer);
     VEC_EACH (part, snapshot->unknown_parts)
         packets_add(writer->out, part->tag, part->data, part->size, ZSTD_LEVEL);
     finish_part(writer, "END ");

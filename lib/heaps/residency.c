@@ -63,6 +63,7 @@ struct stretch {
     const struct area *area;
     const struct viewed_mapping *mapping; /* NULL if the view lacks it */
     const struct placed_block *range;     /* NULL if no stack made it */
+    bool is_of_thread; /* a stack that is not may be a fiber's, or any guarded mapping */
 };
 
 static void begin_pass(struct residency *residency) {
@@ -70,6 +71,7 @@ static void begin_pass(struct residency *residency) {
     *pass = (struct pass){0};
     pass->unclaimed.by_mapping =
         must_calloc(residency->view->mappings.count + 1, sizeof(struct page_tally));
+    pass->unclaimed.claimed_bytes = must_calloc(residency->view->mappings.count, sizeof(int64_t));
     if (residency->counter && !residency->source.weigh)
         pass->free_pages = residency->counter->begin(residency->remote, &residency->layout);
 }
@@ -78,6 +80,7 @@ static void end_pass(struct residency *residency) {
     struct pass *pass = &residency->pass;
     VEC_FREE(pass->stacks);
     free(pass->unclaimed.by_mapping);
+    free(pass->unclaimed.claimed_bytes);
     if (pass->free_pages)
         residency->counter->end(pass->free_pages);
 }
@@ -215,7 +218,7 @@ static int64_t *sum_for(struct residency *residency, const struct stretch *stret
         return &tally_of(pass, stretch->range->origin)->pages.bytes[state_of(page, stretch->range)];
     if (stretch->area->is_main_stack)
         return &pass->unclaimed.main_stack.bytes[page->own];
-    if (stretch->area->use == USE_STACK)
+    if (stretch->is_of_thread)
         return &pass->unclaimed.other_stacks.bytes[page->own];
     size_t mapping = stretch->mapping ? pass->mapping : residency->view->mappings.count;
     return &pass->unclaimed.by_mapping[mapping].bytes[page->own];
@@ -254,8 +257,23 @@ static void count_page(struct residency *residency, const struct stretch *stretc
     if (use == USE_TRACER || use == USE_ALLOCATOR)
         return;
     *sum_for(residency, stretch, &page) += size;
+    if (stretch->range && stretch->mapping && !is_anonymous)
+        pass->unclaimed.claimed_bytes[pass->mapping] += size;
     if ((is_anonymous || is_hugetlb) && use != USE_STACK)
         pass->outside_bytes += size;
+}
+
+static int by_overlap(const void *key, const void *item) {
+    const struct area *area = key;
+    const struct thread_stack *stack = item;
+    return (area->start >= stack->end) - (area->end <= stack->start);
+}
+
+static bool has_thread(const struct kernel_view *view, const struct area *area) {
+    return !view->has_thread_stacks ||
+           (view->thread_stacks.count &&
+            bsearch(area, view->thread_stacks.items, view->thread_stacks.count,
+                    sizeof *view->thread_stacks.items, by_overlap));
 }
 
 /* Moves the pass on to `start`, and brings `*end` down to where the stretch ends. */
@@ -263,6 +281,7 @@ static struct stretch find_stretch(struct residency *residency, uint64_t start, 
     struct pass *pass = &residency->pass;
     struct stretch stretch = {.area = &residency->layout.items[pass->area]};
     const struct kernel_view *view = residency->view;
+    stretch.is_of_thread = stretch.area->use == USE_STACK && has_thread(view, stretch.area);
     while (pass->mapping < view->mappings.count &&
            view->mappings.items[pass->mapping].end <= start) {
         pass->mapping++;

@@ -15,7 +15,7 @@ struct grouper {
 
 static void add(struct grouper *grouper, struct memory_group group,
                 const struct page_tally *tally) {
-    if (!page_tally_resident(tally))
+    if (!page_tally_resident(tally) && !group.claimed_bytes)
         return;
     uint64_t hash = hash_mix(hash_text(group.name), (uint64_t)group.each_bytes);
     struct memory_group *sum = NULL;
@@ -27,6 +27,7 @@ static void add(struct grouper *grouper, struct memory_group group,
     }
     if (sum) {
         sum->count += group.count;
+        sum->claimed_bytes += group.claimed_bytes;
         sum->identity ^= group.identity;
     } else {
         index_add(&grouper->index, hash, (uint32_t)grouper->groups.count);
@@ -99,8 +100,14 @@ void unclaimed_add_groups(const struct unclaimed *unclaimed, const struct kernel
                           const char *slack_name, struct snapshot *snapshot) {
     struct grouper grouper = {0};
     grouper.libraries = list_libraries(view, &grouper.arena);
-    for (size_t at = 0; at < view->mappings.count; at++)
-        add(&grouper, group_of(&grouper, view, at), &unclaimed->by_mapping[at]);
+    for (size_t at = 0; at < view->mappings.count; at++) {
+        struct memory_group group = group_of(&grouper, view, at);
+        if (group.kind == MEMORY_FILES || group.kind == MEMORY_SHARED)
+            group.claimed_bytes = unclaimed->claimed_bytes[at];
+        if (!page_tally_resident(&unclaimed->by_mapping[at]))
+            group.count = 0;
+        add(&grouper, group, &unclaimed->by_mapping[at]);
+    }
     VEC_EACH (file, view->open_files) {
         struct memory_group group = {.kind = MEMORY_OPEN_FILES,
                                      .name = file->name,
@@ -155,6 +162,8 @@ void unclaimed_add_facts(const struct kernel_view *view, struct snapshot *snapsh
     }
     if (view->shmem_bytes >= 0)
         snapshot_set(snapshot, FACT_SHMEM_BYTES, view->shmem_bytes);
+    if (view->dev_shm_bytes >= 0)
+        snapshot_set(snapshot, FACT_DEV_SHM_BYTES, view->dev_shm_bytes);
     if (view->threads >= 0)
         snapshot_set(snapshot, FACT_THREADS, view->threads);
     int64_t unmapped_bytes = 0;

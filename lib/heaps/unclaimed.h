@@ -20,6 +20,7 @@ static inline int64_t page_tally_resident(const struct page_tally *tally) {
 
 struct unclaimed {
     struct page_tally *by_mapping; /* of the view, and one more for those that it lacks */
+    int64_t *claimed_bytes;        /* by mapping of the view: pages of its file that a stack has */
     struct page_tally slack, main_stack, other_stacks;
     struct page_tally too_new; /* of stacks that the snapshot does not have */
 };

@@ -5,7 +5,9 @@
 #include "base/text.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/param.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 enum { KB = 1024 };
@@ -93,6 +95,19 @@ static bool is_built_by_go(int proc_fd) {
     return size > 0 && memmem(start, (size_t)size, type_and_name, sizeof type_and_name);
 }
 
+/* Never a link, which the process could point at a file system that hangs. */
+static int64_t read_dev_shm(int proc_fd) {
+    int dev_fd = openat(proc_fd, "root/dev", O_PATH | O_NOFOLLOW | O_DIRECTORY | O_CLOEXEC);
+    int fd = openat(dev_fd, "shm", O_PATH | O_NOFOLLOW | O_DIRECTORY | O_CLOEXEC);
+    struct statfs use;
+    int64_t bytes = -1;
+    if (fd >= 0 && !fstatfs(fd, &use) && use.f_type == TMPFS_MAGIC)
+        bytes = (int64_t)(use.f_blocks - use.f_bfree) * use.f_bsize;
+    close(fd);
+    close(dev_fd);
+    return bytes;
+}
+
 struct kernel_view kernel_view_read(const struct remote *remote, const struct layout *layout) {
     struct kernel_view view = {0};
     view.has_open_files = open_files_read(remote->proc_fd, &view.arena, &view.open_files);
@@ -104,6 +119,7 @@ struct kernel_view kernel_view_read(const struct remote *remote, const struct la
     struct buffer status = {0};
     file_read(remote->proc_fd, "status", &status);
     view.shmem_bytes = status_number(&status, "\nRssShmem:", KB);
+    view.dev_shm_bytes = read_dev_shm(remote->proc_fd);
     view.threads = status_number(&status, "\nThreads:", 1);
     VEC_FREE(status);
     fd = remote_open_memory(remote);

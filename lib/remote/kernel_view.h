@@ -20,7 +20,7 @@ struct kernel_view {
     VEC(struct viewed_mapping) mappings; /* in order */
     bool has_page_counts;                /* in its mappings, and in the next four figures */
     int64_t private_bytes, proportional_bytes, huge_page_bytes, swap_bytes;
-    int64_t shmem_bytes, threads;
+    int64_t shmem_bytes, dev_shm_bytes, threads;
     bool has_open_files;
     struct open_files open_files; /* their bytes are those that are not resident in a mapping */
     bool has_thread_stacks;       /* its memory may be read */

@@ -1,6 +1,7 @@
 #include "scan/analysis.h"
 
 #include "base/text.h"
+#include "scan/graph/evidence.h"
 #include "scan/graph/reach.h"
 #include "scan/naming/holder_tree.h"
 
@@ -34,6 +35,18 @@ static void add_notes(struct snapshot *snapshot, const struct pointer_map *point
             text_bytes(paths->weakly_held_bytes, false).text);
 }
 
+static void weigh_evidence(const struct namer *namer, const struct named_root *roots) {
+    uint32_t *variables = must_calloc(namer->graph->roots.count, sizeof *variables);
+    for (size_t i = 0; i < namer->graph->roots.count; i++)
+        variables[i] = roots[i].holder;
+    struct block_kinds kinds = {0};
+    uint32_t *of_stacks = block_types_kinds(namer->types, &kinds.count);
+    kinds.of_stacks = of_stacks;
+    evidence_weigh(namer->graph, kinds, variables);
+    free(of_stacks);
+    free(variables);
+}
+
 void scan_release(struct scan *scan) {
     graph_release(&scan->graph);
     images_close(scan->images);
@@ -61,6 +74,7 @@ bool analysis_run(struct scan *scan, struct snapshot *snapshot, struct error *er
     graph_drop_addresses(graph);
     if (ok) {
         uint8_t *reaches = reach_count(graph, snapshot);
+        weigh_evidence(&namer, roots);
         struct best_paths paths = best_paths_find(&namer, roots, reaches);
         free(reaches);
         holder_tree_build(&namer, roots, &paths, snapshot);

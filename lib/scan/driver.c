@@ -6,6 +6,7 @@
 #include "heaps/recorded/recording.h"
 #include "scan/stop.h"
 #include "scan/whole_heap.h"
+#include "snapshot/holders.h"
 
 #include <sys/param.h>
 
@@ -137,6 +138,31 @@ static bool read_heaps(struct driver *driver, struct error *err) {
     return ok;
 }
 
+/* A core has a file's pages only if the process changed its own copy, so not those of a shared
+ * file. */
+static bool lacks_a_shared_mapping(const struct scan *scan) {
+    VEC_EACH (area, scan->process.layout)
+        if (area->is_writable && (area->use == USE_FILE || area->is_shared) &&
+            !images_find(scan->images, area->start) &&
+            dump_end_of_stored(scan->remote->dump, area->start) == area->start)
+            return true;
+    return false;
+}
+
+static void doubt_what_is_lost(struct snapshot *snapshot) {
+    static const struct doubt doubt = {
+        .why = "as far as the core shows",
+        .rival_count = 1,
+        .rivals = {{.kind = ROOT_MAPPING, .name = "a shared mapping that the core lacks"}}};
+    VEC_EACH (holder, snapshot->holders)
+        if (holder->kind == ROOT_LOST || holder->kind == ROOT_CYCLE)
+            holder->doubt = &doubt;
+    snapshot_add_message(
+        snapshot, WARNING_CUT_CORE,
+        "incomplete: the core lacks a shared mapping, which may hold what seems lost; "
+        "0x3f in /proc/PID/coredump_filter keeps those");
+}
+
 static bool analyse(struct driver *driver, struct error *err) {
     struct scan *scan = &driver->scan;
     if (driver->core && !copy_core(driver, err))
@@ -147,6 +173,9 @@ static bool analyse(struct driver *driver, struct error *err) {
         snapshot_set(driver->snapshot, FACT_SCAN_PAUSE_US, driver->pause_us);
     if (scan->process.is_partly_recorded)
         whole_heap_finish(scan, driver->snapshot);
+    if (driver->core && driver->snapshot->totals[UNREACHABLE_BLOCKS] &&
+        lacks_a_shared_mapping(scan))
+        doubt_what_is_lost(driver->snapshot);
     if (driver->recording)
         return recording_send_result(driver->recording, scan->process.is_partly_recorded, err);
     return true;

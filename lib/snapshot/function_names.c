@@ -161,7 +161,7 @@ void name_add_short(struct buffer *out, const char *name) {
     VEC_FREE(stable);
 }
 
-static bool is_library_name(const char *name) {
+bool name_is_of_library(const char *name) {
     static const char *const prefixes[] = {"std::",
                                            "__gnu_cxx::",
                                            "__cxxabiv1::",
@@ -173,6 +173,29 @@ static bool is_library_name(const char *name) {
                                            "__rg_",
                                            "__rustc::",
                                            "execute_native_thread_routine",
+                                           "tokio::",
+                                           "futures_util::",
+                                           "parking_lot::",
+                                           "lock_api::",
+                                           "absl::",
+                                           "QArrayData",
+                                           "QListData",
+                                           "QHashData",
+                                           "QMapData",
+                                           "QHashPrivate::",
+                                           "QtPrivate::",
+                                           "QList<",
+                                           "QList::",
+                                           "QVector<",
+                                           "QVector::",
+                                           "QHash<",
+                                           "QHash::",
+                                           "QMap<",
+                                           "QMap::",
+                                           "QSet<",
+                                           "QSet::",
+                                           "QTypedArrayData",
+                                           "QScopedPointer<",
                                            NULL};
     return starts_with_any(name, prefixes);
 }
@@ -260,6 +283,19 @@ static bool is_wrapper_name(const char *name) {
                                            "ngx_alloc",
                                            "ngx_calloc",
                                            "ngx_memalign",
+                                           "ngx_p*alloc*",
+                                           "palloc*",
+                                           "repalloc*",
+                                           "pstrdup",
+                                           "pnstrdup",
+                                           "AllocSet*",
+                                           "MemoryContextAlloc*",
+                                           "MemoryContextStrdup",
+                                           "apr_p*alloc",
+                                           "apr_pstr*dup",
+                                           "allocator_alloc",
+                                           "_talloc*",
+                                           "__talloc*",
                                            "PyMem_*alloc",
                                            "PyObject_[MCR]*alloc",
                                            "_PyMem_*alloc",
@@ -277,7 +313,7 @@ static bool is_wrapper_name(const char *name) {
                                            "jv_mem_*alloc*",
                                            NULL};
     /* For speed, only names with one of these words are matched. A new pattern may need another. */
-    return (strstr(name, "alloc") || strstr(name, "dup") || strstr(name, "new") ||
+    return (strstr(name, "lloc") || strstr(name, "dup") || strstr(name, "new") ||
             strstr(name, "memalign")) &&
            text_matches_any(name, patterns);
 }
@@ -288,14 +324,14 @@ static bool is_library_blanket_impl(const char *function) {
         return false;
     const char *as = strstr(function, " as ");
     return as && !memchr(function, ':', (size_t)(as - function)) &&
-           is_library_name(as + strlen(" as "));
+           name_is_of_library(as + strlen(" as "));
 }
 
 static enum frame_role role_by_name(const char *function, const char *short_name) {
     static const char *const startup[] = {
         "_start", "__libc_start_*", "(below main)", "start_thread",  "clone",
         "clone3", "__clone",        "__clone3",     "__GI___clone*", NULL};
-    if (is_library_name(short_name) || is_library_blanket_impl(function))
+    if (name_is_of_library(short_name) || is_library_blanket_impl(function))
         return ROLE_LIBRARY;
     if (is_wrapper_name(short_name) || is_allocator_name(short_name))
         return ROLE_WRAPPER;

@@ -11,10 +11,14 @@ void name_add_short(struct buffer *out, const char *name);
 /* The length of the name without its parameter list. */
 size_t name_length_before_parameters(const char *name);
 
+/* Whether a function or a type is of a standard library, or of one that is as basic: tokio, Abseil,
+ * and the containers of Qt. */
+bool name_is_of_library(const char *name);
+
 enum frame_role {
     ROLE_OWN,
     ROLE_WRAPPER, /* only passes a request on to the allocator */
-    ROLE_LIBRARY, /* the C++ or Rust standard library */
+    ROLE_LIBRARY, /* see name_is_of_library */
     ROLE_STARTUP, /* below main, or below a thread's function */
 };
 enum frame_role frame_role(const struct snapshot *snapshot, const struct frame *frame);

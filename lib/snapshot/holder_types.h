@@ -23,7 +23,21 @@ enum holder_kind {
 #define GUESS_MARK "?"    /* ends a type's name where only its size and its maker suggest it */
 #define SKIPPED_STEPS "…" /* the name of a field that stands for any number of steps */
 
-enum { HOLDER_DEPTH_LIMIT = 64, OTHER_HOLDER_LIMIT = 4 };
+enum { HOLDER_DEPTH_LIMIT = 64, OTHER_HOLDER_LIMIT = 4, RIVAL_LIMIT = 3 };
+
+/* A root's own fields, as `struct holder` has them. */
+struct holder_root {
+    enum holder_kind kind;
+    const char *name, *module, *file;
+    uint32_t line;
+};
+
+/* Why the root above a holder may not be its owner, and which may be; the likeliest first. */
+struct doubt {
+    const char *why;
+    size_t rival_count;
+    struct holder_root rivals[RIVAL_LIMIT];
+};
 
 /* Holders are numbered from 1, parents first. Strings but the name are NULL when unknown. */
 struct holder {
@@ -32,8 +46,9 @@ struct holder {
     const char *name;
     const char *module, *file; /* of a root */
     uint32_t line;
-    const char *others; /* who else holds some of the blocks here, one a line */
-    uint32_t depth;     /* derived: 1 for a root */
+    const char *others;        /* who else holds some of the blocks here, one a line */
+    const struct doubt *doubt; /* holds for all under it too; NULL if none starts here */
+    uint32_t depth;            /* derived: 1 for a root */
 };
 
 /* The live blocks of one stack and size class under one leaf. Each block is in exactly one. */

@@ -6,6 +6,28 @@ const struct holder *holder_at(const struct snapshot *snapshot, uint32_t holder)
     return &snapshot->holders.items[holder - 1];
 }
 
+uint32_t holder_ancestor(const struct snapshot *snapshot, uint32_t holder, uint32_t depth) {
+    while (holder_at(snapshot, holder)->depth > depth)
+        holder = holder_at(snapshot, holder)->parent;
+    return holder;
+}
+
+uint32_t holder_doubted(const struct snapshot *snapshot, uint32_t holder) {
+    uint32_t found = 0;
+    for (; holder; holder = holder_at(snapshot, holder)->parent)
+        if (holder_at(snapshot, holder)->doubt)
+            found = holder;
+    return found;
+}
+
+struct holder_root holder_root_of(const struct holder *root) {
+    return (struct holder_root){.kind = root->kind,
+                                .name = root->name,
+                                .module = root->module,
+                                .file = root->file,
+                                .line = root->line};
+}
+
 bool holder_is_local(const struct holder *root, const struct holder *step) {
     return root->kind == ROOT_STACK && step->kind == STEP_FIELD && !strchr(".+(", *step->name) &&
            strcmp(step->name, SKIPPED_STEPS) != 0;
@@ -31,10 +53,25 @@ void holder_join_others(struct buffer *lines, const char *more) {
     }
 }
 
+static const struct doubt *copy_doubt(struct snapshot *snapshot, const struct doubt *doubt) {
+    if (!doubt)
+        return NULL;
+    struct doubt *copy = arena_copy(&snapshot->arena, doubt, sizeof *doubt);
+    copy->why = snapshot_intern(snapshot, copy->why);
+    for (struct holder_root *root = copy->rivals; root < copy->rivals + copy->rival_count; root++) {
+        root->name = snapshot_intern(snapshot, root->name);
+        root->module = snapshot_intern(snapshot, root->module);
+        root->file = snapshot_intern(snapshot, root->file);
+    }
+    return copy;
+}
+
 static void add_to_known(struct snapshot *snapshot, struct holder *known, const struct holder *more,
                          bool is_of_another_build) {
     if (known->module && !text_same(known->module, more->module) && !is_of_another_build)
         known->module = NULL; /* it stands for variables of several */
+    if (!known->doubt)
+        known->doubt = copy_doubt(snapshot, more->doubt);
     if (!more->others)
         return;
     struct buffer lines = {0};
@@ -63,6 +100,7 @@ static uint32_t add(struct snapshot *snapshot, struct holder holder, bool is_of_
     holder.module = snapshot_intern(snapshot, holder.module);
     holder.file = snapshot_intern(snapshot, holder.file);
     holder.others = snapshot_intern(snapshot, holder.others);
+    holder.doubt = copy_doubt(snapshot, holder.doubt);
     holder.depth = 1;
     if (holder.parent)
         holder.depth += holder_at(snapshot, holder.parent)->depth;

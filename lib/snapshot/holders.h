@@ -16,6 +16,11 @@ uint32_t holder_import(struct snapshot *snapshot, const struct snapshot *from, u
 uint32_t holder_import_from_any_build(struct snapshot *snapshot, const struct snapshot *from,
                                       uint32_t holder, uint32_t *known);
 const struct holder *holder_at(const struct snapshot *snapshot, uint32_t holder);
+/* The holder's ancestor that is `depth` steps long, or itself. */
+uint32_t holder_ancestor(const struct snapshot *snapshot, uint32_t holder, uint32_t depth);
+/* The holder, itself or above it and nearest to the root, at which a doubt starts; or 0. */
+uint32_t holder_doubted(const struct snapshot *snapshot, uint32_t holder);
+struct holder_root holder_root_of(const struct holder *root);
 /* Gives the holders from the root down to `holder`, and their count. */
 size_t holder_chain(const struct snapshot *snapshot, uint32_t holder,
                     const struct holder *chain[HOLDER_DEPTH_LIMIT]);

@@ -47,12 +47,15 @@ void memory_groups_add(struct snapshot *snapshot, struct memory_group group) {
     add_within_limit(&sum->count, group.count);
     add_within_limit(&sum->resident_bytes, group.resident_bytes);
     add_within_limit(&sum->private_bytes, group.private_bytes);
+    add_within_limit(&sum->claimed_bytes, group.claimed_bytes);
 }
 
 static int largest_first(const void *left, const void *right) {
     const struct memory_group *a = left, *b = right;
-    if (a->resident_bytes != b->resident_bytes)
-        return ORDER(b->resident_bytes, a->resident_bytes);
+    int64_t of_a = a->resident_bytes + a->claimed_bytes,
+            of_b = b->resident_bytes + b->claimed_bytes;
+    if (of_a != of_b)
+        return ORDER(of_b, of_a);
     return strcmp(a->name, b->name);
 }
 

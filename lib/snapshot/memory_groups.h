@@ -36,6 +36,7 @@ struct memory_group {
     uint64_t identity;  /* of open files: the same in processes that have the same ones */
     int64_t count;      /* of mappings or files; 0 if it is not made of those */
     int64_t resident_bytes, private_bytes;
+    int64_t claimed_bytes; /* more of that file, which counts for the stacks that mapped it */
 };
 enum { MEMORY_GROUP_LIMIT = 256 };
 

@@ -104,6 +104,7 @@ const char *const fact_names[FACT_COUNT] = {
     [FACT_SHMEM_BYTES] = "shmem_bytes",
     [FACT_HUGE_PAGE_BYTES] = "huge_page_bytes",
     [FACT_SWAP_BYTES] = "swap_bytes",
+    [FACT_DEV_SHM_BYTES] = "dev_shm_bytes",
     [FACT_UNMAPPED_SHMEM_BYTES] = "unmapped_shmem_bytes",
     [FACT_THREADS] = "threads",
     [FACT_UNJOINED_THREADS] = "unjoined_threads",

@@ -87,6 +87,7 @@ enum fact {
     FACT_HUGE_PAGE_BYTES,
     FACT_SWAP_BYTES,
     FACT_UNMAPPED_SHMEM_BYTES,
+    FACT_DEV_SHM_BYTES, /* of all the files there, whoever made them */
     FACT_THREADS,
     FACT_UNJOINED_THREADS,
     FACT_LIBRARIES,

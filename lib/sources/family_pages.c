@@ -44,6 +44,7 @@ static void add_group(struct family_pages *pages, struct snapshot *sum, struct m
     int64_t counted = known->resident_bytes - known->private_bytes;
     int64_t shared = group.resident_bytes - group.private_bytes;
     group.resident_bytes -= MIN(shared, counted);
+    group.claimed_bytes = MAX(group.claimed_bytes - known->claimed_bytes, 0);
     if (shared > group.private_bytes) /* they are mostly the same mappings */
         group.count = MAX(group.count - known->count, 0);
     memory_groups_add(sum, group);
@@ -58,6 +59,8 @@ static void add_facts(struct family_pages *pages, struct snapshot *sum,
             snapshot_set(
                 sum, summed[i],
                 MIN(sum->facts[summed[i]] + llabs(process->facts[summed[i]]), FIGURE_LIMIT - 1));
+    if (snapshot_knows(process, FACT_DEV_SHM_BYTES))
+        snapshot_set(sum, FACT_DEV_SHM_BYTES, process->facts[FACT_DEV_SHM_BYTES]);
     if (!snapshot_knows(process, FACT_CGROUP_USED_BYTES) || time_ms < pages->bill_ms)
         return;
     pages->bill_ms = time_ms;

@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/index.h"
 #include "base/text.h"
+#include "snapshot/function_names.h"
 #include "symbols/catalogue.h"
 
 #include <dwarf.h>
@@ -102,14 +103,10 @@ static uint64_t array_size(struct types *types, struct type *array) {
     return size;
 }
 
+/* Rust's tuples, references and pointers have names too. */
 static bool is_library_name(const char *name) {
-    static const char *const prefixes[] = {
-        "std::",       "__gnu_cxx::",           "alloc::", "core::",
-        "hashbrown::", "(" /* Rust's tuples */, "&",       "*"};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (text_starts(name, prefixes[i]))
-            return !text_starts(name, "(anonymous");
-    return false;
+    return name_is_of_library(name) ||
+           (*name && strchr("(&*", *name) && !text_starts(name, "(anonymous"));
 }
 
 /* `name` is NULL if the type has none. */
@@ -161,6 +158,7 @@ static struct type *read_type(struct types *types, struct dwarf_index *dwarf, Dw
     *type = (struct type){.kind = kind_of(dwarf_tag(&die)),
                           .number = ++types->count,
                           .own_name = "",
+                          .is_function = dwarf_tag(&die) == DW_TAG_subroutine_type,
                           .dwarf = dwarf,
                           .die = die};
     number_in(&die, DW_AT_byte_size, &type->size);
@@ -240,6 +238,14 @@ struct type *type_argument(struct types *types, const struct type *type, unsigne
     return types_argument_of(types, type->dwarf, type->die, number);
 }
 
+struct type *type_inner(struct types *types, const struct type *type, const char *name) {
+    Dwarf_Die die = type->die, child;
+    for (int done = dwarf_child(&die, &child); !done; done = dwarf_siblingof(&child, &child))
+        if (dwarf_tag(&child) == DW_TAG_typedef && text_same(dwarf_diename(&child), name))
+            return types_of(types, type->dwarf, child);
+    return NULL;
+}
+
 struct type *types_class_of(struct types *types, struct dwarf_index *dwarf, Dwarf_Die function) {
     return type_target(types, type_of_child(types, dwarf, function, DW_TAG_formal_parameter, 0));
 }
@@ -265,8 +271,11 @@ static void add_members(struct types *types, const struct type *type, Dwarf_Die 
         if (nesting == IN_VARIANT_PART || (tag != DW_TAG_member && tag != DW_TAG_inheritance))
             continue;
         struct type_member member = {.name = nesting == IN_TYPE ? dwarf_diename(&die) : NULL};
-        /* A virtual base has an expression for its place, and a static member has none. */
-        bool has_place = number_in(&die, DW_AT_data_member_location, &member.offset) ||
+        member.is_base = tag == DW_TAG_inheritance;
+        member.is_virtual = member.is_base && dwarf_hasattr(&die, DW_AT_virtuality);
+        /* A static member has no place. */
+        bool has_place = member.is_virtual ||
+                         number_in(&die, DW_AT_data_member_location, &member.offset) ||
                          (!dwarf_hasattr(&die, DW_AT_data_member_location) &&
                           !dwarf_hasattr(&die, DW_AT_declaration));
         if (!has_place || dwarf_hasattr(&die, DW_AT_bit_size))
@@ -277,10 +286,60 @@ static void add_members(struct types *types, const struct type *type, Dwarf_Die 
     }
 }
 
+static void add_virtual_base(struct member_list *bases, struct type_member base) {
+    VEC_EACH (known, *bases)
+        if (known->type == base.type)
+            return;
+    VEC_PUSH(*bases, base);
+}
+
+/* The bytes of a class as a base: up to its first virtual base. */
+static uint64_t size_as_base(struct types *types, struct type *type) {
+    struct members members = type_members(types, type);
+    for (size_t i = 0; i < members.count; i++)
+        if (members.items[i].is_virtual)
+            return members.items[i].offset;
+    return type->size;
+}
+
+/* DWARF leaves a virtual base's place to the vtable. In a whole object, they all follow the other
+ * members, each once, in the order in which they are met. One with no data lies at the start. */
+static void place_virtual_bases(struct types *types, const struct type *type,
+                                struct member_list *list) {
+    struct member_list bases = {0};
+    size_t kept = 0;
+    VEC_EACH (member, *list) {
+        if (member->is_virtual)
+            add_virtual_base(&bases, *member);
+        struct members inherited = {0};
+        if (member->is_base)
+            inherited = type_members(types, member->type);
+        for (size_t i = 0; i < inherited.count; i++)
+            if (inherited.items[i].is_virtual)
+                add_virtual_base(&bases, inherited.items[i]);
+        if (!member->is_virtual)
+            list->items[kept++] = *member;
+    }
+    list->count = kept;
+    uint64_t end = type->size;
+    for (size_t i = bases.count; i--;) {
+        uint64_t size = size_as_base(types, bases.items[i].type);
+        bases.items[i].offset = 0;
+        if (size > sizeof(void *) && size < end)
+            end = bases.items[i].offset = (end - size) & -8ULL;
+    }
+    VEC_EACH (base, bases)
+        if (base->offset)
+            VEC_PUSH(*list, *base);
+    VEC_FREE(bases);
+}
+
 struct members type_members(struct types *types, struct type *type) {
     if (!type->has_members && (type->kind == TYPE_STRUCT || type->kind == TYPE_UNION)) {
         struct member_list list = {0};
+        type->has_members = true; /* a damaged file may make it its own base */
         add_members(types, type, &type->die, &list, IN_TYPE);
+        place_virtual_bases(types, type, &list);
         type->members = (struct members){
             arena_copy(&types->arena, list.items, list.count * sizeof *list.items), list.count};
         VEC_FREE(list);

@@ -12,6 +12,8 @@ struct type_member {
     const char *name; /* NULL for a base class, an anonymous member and a variant of a Rust enum */
     uint64_t offset;
     struct type *type;
+    bool is_base;
+    bool is_virtual; /* its offset holds only where the type is the whole object's */
 };
 struct members {
     const struct type_member *items;
@@ -24,7 +26,8 @@ struct type {
     uint64_t size;        /* 0 if it is only declared, or an array with no bound */
     const char *name;     /* with its namespaces and classes; NULL for pointers and arrays */
     const char *own_name; /* without them; "" if it has none */
-    bool is_library;      /* it is of the C++ or Rust standard library */
+    bool is_library;      /* as name_is_of_library says */
+    bool is_function;
 
     struct dwarf_index *dwarf; /* from here on, this module's own */
     Dwarf_Die die;
@@ -54,6 +57,8 @@ struct type *types_find(struct types *types, const char *name);
 /* What a pointer points to, or an array's element. */
 struct type *type_target(struct types *types, const struct type *type);
 struct type *type_argument(struct types *types, const struct type *type, unsigned number);
+/* The type that a class's typedef of that name stands for. */
+struct type *type_inner(struct types *types, const struct type *type, const char *name);
 /* The variants of a Rust enum overlap, as a union's members do. */
 struct members type_members(struct types *types, struct type *type);
 

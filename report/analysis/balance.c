@@ -44,6 +44,8 @@ struct balance balance_of(const struct snapshot *snapshot) {
     VEC_EACH (group, snapshot->groups) {
         if (balance.has_stacks)
             balance.by_kind[group->kind] += group->resident_bytes;
+        balance.by_kind[group->kind] += group->claimed_bytes;
+        balance.by_kind[MEMORY_MAPPINGS] -= group->claimed_bytes;
         if (group->kind == MEMORY_OPEN_FILES)
             balance.open_files += group->count;
     }

@@ -4,6 +4,7 @@
 #include "report/analysis/compare_heads.h"
 #include "report/analysis/family_changes.h"
 #include "report/analysis/frame_keys.h"
+#include "report/analysis/moved_holders.h"
 #include "snapshot/holders.h"
 
 #include <string.h>
@@ -350,6 +351,8 @@ struct sheet *compare_sheets(const struct sheet *earlier, const struct sheet *la
     for (int side = BEFORE; side <= AFTER; side++)
         comparer.holders[side] =
             ARENA_NEW(&comparer.arena, uint32_t, comparer.sides[side]->holders.count + 1);
+    if (before->holders.count && after->holders.count)
+        moved_holders_pair(comparer.sheets, result, comparer.holders);
     add_folded_matches(&comparer);
     uint32_t *from_after = add_side(&comparer, AFTER);
     uint32_t *from_before = add_side(&comparer, BEFORE);

@@ -71,6 +71,7 @@ static void subtract_groups(struct snapshot *result, const struct snapshot *befo
         gone.count = -group->count;
         gone.resident_bytes = -group->resident_bytes;
         gone.private_bytes = -group->private_bytes;
+        gone.claimed_bytes = -group->claimed_bytes;
         memory_groups_add(result, gone);
     }
     if (!before->groups.count || !after->groups.count ||

@@ -64,19 +64,13 @@ bool holder_rows_split(struct sheet *sheet, enum grouping grouping, struct error
     return true;
 }
 
-uint32_t holder_rows_cut(const struct snapshot *snapshot, uint32_t holder, uint32_t depth) {
-    while (holder_at(snapshot, holder)->depth > depth)
-        holder = holder_at(snapshot, holder)->parent;
-    return holder;
-}
-
 uint32_t holder_rows_import(struct snapshot *to, const struct snapshot *from, uint32_t holder,
                             const struct view *view, uint32_t *known) {
     if (view->grouping != BY_SIZE && holder_at(from, holder)->kind == LEAF_SIZE)
         holder = holder_at(from, holder)->parent;
     if (view->grouping == BY_HOLDER) {
         if (view->depth)
-            holder = holder_rows_cut(from, holder, view->depth);
+            holder = holder_ancestor(from, holder, view->depth);
         return holder_import(to, from, holder, known);
     }
     if (!known[holder]) {
@@ -88,7 +82,7 @@ uint32_t holder_rows_import(struct snapshot *to, const struct snapshot *from, ui
 }
 
 static enum holder_kind root_kind(const struct snapshot *snapshot, uint32_t holder) {
-    return holder_at(snapshot, holder_rows_cut(snapshot, holder, 1))->kind;
+    return holder_at(snapshot, holder_ancestor(snapshot, holder, 1))->kind;
 }
 
 bool holder_rows_is_lost(const struct snapshot *snapshot, uint32_t holder) {

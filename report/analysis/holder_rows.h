@@ -17,8 +17,12 @@ bool holder_rows_is_lost(const struct snapshot *snapshot, uint32_t holder);
  * as for holder_import. */
 uint32_t holder_rows_import(struct snapshot *to, const struct snapshot *from, uint32_t holder,
                             const struct view *view, uint32_t *known);
-/* The holder's ancestor that is `depth` steps long, or itself. */
-uint32_t holder_rows_cut(const struct snapshot *snapshot, uint32_t holder, uint32_t depth);
+#define UNSURE_MARK "(owner unsure)"
+/* The holder at which the doubt on most of the row's bytes starts, or 0. */
+static inline uint32_t holder_rows_doubted(const struct row *row) {
+    return row->doubt_lead >= 0 ? row->doubted : 0;
+}
+
 /* What people read for one holder of a path; NULL if it adds nothing. It lives in `home`. */
 const char *holder_rows_label(struct arena *home, const struct snapshot *snapshot,
                               const struct holder *holder);

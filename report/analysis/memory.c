@@ -130,11 +130,14 @@ static int largest_cause_first(const void *left, const void *right) {
 }
 
 static const char *add_causes(struct arena *home, const char *text, const struct balance *change) {
-    struct cause causes[MEMORY_KINDS + 2];
+    struct cause causes[MEMORY_KINDS + 3];
     size_t count = 0;
     for (enum memory_kind kind = 0; kind < MEMORY_KINDS; kind++)
         causes[count++] = (struct cause){kind_text(home, change, kind), change->by_kind[kind]};
     causes[MEMORY_HEAP].bytes -= MAX(change->live_bytes, 0);
+    int64_t tracers = change->facts[FACT_TRACER_BYTES];
+    causes[count++] = (struct cause){
+        arena_printf(home, "the tracer's own %s", text_bytes(tracers, true).text), tracers};
     int64_t swapped = change->facts[FACT_SWAP_BYTES];
     causes[count++] =
         (struct cause){arena_printf(home, "swap %s", text_bytes(swapped, true).text), swapped};
@@ -173,11 +176,37 @@ const char *memory_verdict(struct arena *home, const struct balance *change) {
     return add_causes(home, text, change);
 }
 
+const char *memory_of_mapped_file(struct arena *home, const struct sheet *sheet) {
+    const struct snapshot *snapshot = sheet->snapshot;
+    const struct memory_group *most = NULL;
+    VEC_EACH (group, snapshot->groups)
+        if (!most || group->claimed_bytes > most->claimed_bytes)
+            most = group;
+    if (!most || most->claimed_bytes < NOTABLE_BYTES ||
+        most->claimed_bytes < snapshot->totals[RESIDENT_BYTES] / NOTABLE_PARTS_OF_GROWTH)
+        return NULL;
+    return arena_printf(home, "%s of the mappings is %s, which the kernel %s reclaim",
+                        text_bytes(most->claimed_bytes, sheet->difference).text, most->name,
+                        most->kind == MEMORY_FILES ? "can" : "cannot");
+}
+
 const char *memory_of_untouched(struct arena *home, const struct balance *change) {
     int64_t bytes = balance_untouched(change);
     if (!bytes)
         return NULL;
     return arena_printf(home, "%s of the new blocks has not been touched, and takes no memory yet",
+                        text_bytes(bytes, false).text);
+}
+
+const char *memory_of_closed_files(struct arena *home, const struct balance *change) {
+    enum { NOTABLE_FOR_ALL_BYTES = 16 << 20 }; /* other processes write there too */
+    int64_t bytes = change->facts[FACT_DEV_SHM_BYTES] - MAX(change->by_kind[MEMORY_SHARED], 0) -
+                    MAX(change->by_kind[MEMORY_OPEN_FILES], 0);
+    if (bytes < NOTABLE_FOR_ALL_BYTES)
+        return NULL;
+    return arena_printf(home,
+                        "/dev/shm grew by %s meanwhile, in files that are not open or mapped here; "
+                        "whoever made them has not unlinked them",
                         text_bytes(bytes, false).text);
 }
 

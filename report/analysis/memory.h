@@ -15,7 +15,9 @@ size_t memory_parts(const struct snapshot *snapshot, struct memory_part parts[ME
 const char *memory_sum(struct arena *home, const struct sheet *sheet);
 /* Says that the heap does not explain a change, and what does. NULL if the heap explains it. */
 const char *memory_verdict(struct arena *home, const struct balance *change);
-/* These three give NULL if there is nothing notable to say. */
+/* These five give NULL if there is nothing notable to say. */
+const char *memory_of_closed_files(struct arena *home, const struct balance *change);
+const char *memory_of_mapped_file(struct arena *home, const struct sheet *sheet);
 const char *memory_of_untouched(struct arena *home, const struct balance *change);
 const char *memory_of_threads(struct arena *home, int64_t unjoined, bool is_change);
 /* Shared memory, huge pages, swap and copies. */

@@ -10,13 +10,14 @@
 
 #include "base/glibc_files.h"
 #include "base/text.h"
+#include "report/analysis/pools.h"
 #include "snapshot/function_names.h"
 #include "snapshot/languages.h"
 
 #include <string.h>
 #include <sys/param.h>
 
-enum { ALLOCATOR_DEPTH_LIMIT = 64, SEPARATOR_COLUMNS = 3 };
+enum { ALLOCATOR_DEPTH_LIMIT = 64, SEPARATOR_COLUMNS = 3, FRAMES_BEFORE_A_GAP = 2 };
 
 /* A frame as a path shows it. */
 struct conversion {
@@ -39,6 +40,7 @@ struct path_builder {
     struct treatment *treatments; /* by frame of `from` */
     bool *modules_with_lines;     /* by module of `from`, from 1 */
     bool simplifies_languages;    /* the view simplifies, and some frame is of a language */
+    uint32_t *shared_callers;     /* by stack of `from`: see pools.h; or NULL */
     struct missing_names missing;
     VEC(uint32_t) path;
     struct buffer text;
@@ -67,11 +69,14 @@ struct path_builder *path_builder_new(const struct snapshot *from, const struct 
         if (view->simplifies && frame_is_of_language(frame))
             builder->simplifies_languages = true;
     }
+    if (view->looks_past_pools)
+        builder->shared_callers = pools_find_shared_callers(from, view->metric);
     return builder;
 }
 
 void path_builder_free(struct path_builder *builder) {
     free(builder->treatments);
+    free(builder->shared_callers);
     free(builder->modules_with_lines);
     VEC_FREE(builder->path);
     VEC_FREE(builder->text);
@@ -391,8 +396,14 @@ static uint32_t level_to_leap_to(struct path_builder *builder, struct span span)
     return 0;
 }
 
+static void add_gap(struct path_builder *builder) {
+    VEC_PUSH(builder->path, snapshot_add_frame(builder->to, (struct frame){.function = "…",
+                                                                           .flags = FRAME_LABEL}));
+}
+
 /* Fills `builder->path`. False if the view's depth or width ended it early. */
-static bool add_frames(struct path_builder *builder, struct span span, enum frame_author author) {
+static bool add_frames(struct path_builder *builder, struct span span, enum frame_author author,
+                       uint32_t shared_caller) {
     const struct view *view = builder->view;
     size_t most_frames = depth_limit(view);
     size_t room = view->path_columns ? view->path_columns : SIZE_MAX;
@@ -400,9 +411,7 @@ static bool add_frames(struct path_builder *builder, struct span span, enum fram
     uint32_t leap = level_to_leap_to(builder, span);
     if (leap) {
         add_frame(builder, span.stack->frames[span.start], &room);
-        VEC_PUSH(
-            builder->path,
-            snapshot_add_frame(builder->to, (struct frame){.function = "…", .flags = FRAME_LABEL}));
+        add_gap(builder);
         VEC_PUSH(builder->path, convert(builder, span.stack->frames[leap], true).frame - 1);
         return leap + 1 == span.end;
     }
@@ -410,6 +419,12 @@ static bool add_frames(struct path_builder *builder, struct span span, enum fram
         if (level > span.start && view->simplifies &&
             is_left_out(builder, span.stack, level, author))
             continue;
+        if (builder->path.count == FRAMES_BEFORE_A_GAP && level + 1 < shared_caller &&
+            shared_caller < span.end) {
+            add_gap(builder);
+            room -= MIN(room, 1 + SEPARATOR_COLUMNS);
+            level = shared_caller;
+        }
         if (builder->path.count == most_frames)
             return false;
         if (!add_frame(builder, span.stack->frames[level], &room))
@@ -418,12 +433,16 @@ static bool add_frames(struct path_builder *builder, struct span span, enum fram
     return true;
 }
 
-struct built_path path_builder_build(struct path_builder *builder, const struct stack *stack) {
+struct built_path path_builder_build(struct path_builder *builder, const struct stack *stack,
+                                     size_t number) {
     struct span span = program_span(builder, stack);
     enum frame_author author = author_shown(builder, span);
     if (builder->view->simplifies)
         span.start = first_own_level(builder, span, author);
-    bool is_whole = add_frames(builder, span, author);
+    uint32_t shared_caller = 0;
+    if (builder->shared_callers && author == AUTHOR_RUNTIME)
+        shared_caller = builder->shared_callers[number];
+    bool is_whole = add_frames(builder, span, author, shared_caller);
     return (struct built_path){.frames = builder->path.items,
                                .depth = builder->path.count,
                                .is_shortened = !is_whole && !is_flat(builder->view)};

@@ -22,7 +22,8 @@ struct path_builder *path_builder_new(const struct snapshot *from, const struct 
                                       struct snapshot *to);
 void path_builder_free(struct path_builder *builder);
 
-struct built_path path_builder_build(struct path_builder *builder, const struct stack *stack);
+struct built_path path_builder_build(struct path_builder *builder, const struct stack *stack,
+                                     size_t number);
 struct missing_names path_builder_missing_names(const struct path_builder *builder);
 
 /* A bit for each kind of the view's patterns that matches a frame of the stack, shown or not. */

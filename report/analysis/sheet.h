@@ -11,6 +11,9 @@
 struct row {
     int64_t *before;      /* in a difference, the figures that it starts from; else NULL */
     uint32_t holder;      /* once the stacks have been split by it: a leaf; else 0 */
+    uint32_t doubted;     /* in a view by holder: where a doubt on some of its bytes starts, or 0 */
+    int64_t doubt_lead;   /* by how much those bytes are more than the others */
+    int64_t lender_bytes; /* in a view by holder: of the largest stack in it */
     uint8_t memory_kind;  /* in a view by pages: what most of it is */
     bool has_other_paths; /* a view has added other functions' blocks of that holder to it */
     bool is_shortened;    /* a view has left out outer frames */

@@ -2,6 +2,7 @@
  * path_builder.h makes the paths. */
 #include "report/analysis/view_result.h"
 
+#include "report/analysis/containers.h"
 #include "report/analysis/group_rows.h"
 #include "report/analysis/holder_rows.h"
 #include "report/analysis/path_builder.h"
@@ -19,11 +20,13 @@ struct applier {
     const struct snapshot *from; /* the snapshot of `sheet` */
     const struct view *view;
     struct view_result viewed;
+    size_t number; /* of the original stack that is being applied */
     struct path_builder *paths;
     struct suppressor *suppressor;
     struct stack_index index;
     VEC(uint32_t) labels;      /* the frames that spell_holder last made */
     uint8_t *holder_kinds;     /* by original holder: the kinds of the patterns that it matches */
+    uint32_t *containers;      /* by original holder; NULL if each has a row of its own */
     uint32_t *new_holders;     /* by original holder */
     VEC(int64_t) weights;      /* by new stack: of the largest original in it, or NO_WEIGHT */
     VEC(uint32_t) holder_rows; /* by new holder: its stack, from 1 */
@@ -47,7 +50,7 @@ static enum hidden_reason reason_to_hide(struct applier *applier, const struct s
 }
 
 static uint32_t find_path_row(struct applier *applier, const struct stack *stack, uint32_t holder) {
-    struct built_path path = path_builder_build(applier->paths, stack);
+    struct built_path path = path_builder_build(applier->paths, stack, applier->number);
     struct snapshot *to = applier->viewed.sheet->snapshot;
     uint32_t id = stack_index_find_or_add_tagged(&applier->index, to, path.frames, path.depth,
                                                  stack->heap, holder);
@@ -67,6 +70,8 @@ static void spell_holder(struct applier *applier, uint32_t holder) {
             .file = step.file, .line = step.file ? step.line : 0, .flags = FRAME_LABEL};
         step.module = step.file = NULL; /* the name must be the same in every build */
         frame.function = holder_rows_label(&to->arena, to, &step);
+        if (frame.function && step.doubt)
+            frame.function = arena_printf(&to->arena, "%s " UNSURE_MARK, frame.function);
         if (frame.function)
             VEC_PUSH(applier->labels, snapshot_add_frame(to, frame));
     }
@@ -96,7 +101,7 @@ static void lend_path(struct applier *applier, const struct stack *stack, uint32
     int64_t weight = weight_of(stack, applier->view->metric);
     int64_t most = applier->weights.items[id];
     bool is_first = most == NO_WEIGHT;
-    struct built_path path = path_builder_build(applier->paths, stack);
+    struct built_path path = path_builder_build(applier->paths, stack, applier->number);
     uint32_t common = common_depth(shown, path);
     if (!is_first && !common && (shown->depth || path.depth))
         row->has_other_paths = true;
@@ -108,13 +113,15 @@ static void lend_path(struct applier *applier, const struct stack *stack, uint32
         row->is_shortened |= common < shown->depth || common < path.depth;
         shown->depth = common;
     }
-    applier->weights.items[id] = MAX(most, weight);
+    applier->weights.items[id] = row->lender_bytes = MAX(most, weight);
 }
 
 static uint32_t find_holder_row(struct applier *applier, const struct stack *stack,
                                 uint32_t original) {
     const struct view *view = applier->view;
     struct snapshot *to = applier->viewed.sheet->snapshot;
+    if (applier->containers)
+        original = applier->containers[original];
     uint32_t holder = holder_rows_import(to, applier->from, original, view, applier->new_holders);
     if (view->grouping == BY_HOLDER && !view->merges_addresses && !view->draws_holders)
         return find_path_row(applier, stack, holder);
@@ -139,6 +146,16 @@ struct part {
     struct row row;
 };
 
+/* A row may have blocks from under a doubt that starts below its own holder. */
+static void weigh_doubt(struct applier *applier, struct row *row, const struct part *part) {
+    uint32_t doubted = holder_doubted(applier->from, part->row.holder);
+    int64_t bytes = llabs(part->stack.figures[LIVE_BYTES]);
+    row->doubt_lead += doubted ? bytes : -bytes;
+    if (doubted && (!row->doubted || row->doubt_lead < 2 * bytes))
+        row->doubted = holder_import(applier->viewed.sheet->snapshot, applier->from, doubted,
+                                     applier->new_holders);
+}
+
 static uint32_t merge(struct applier *applier, const struct part *part) {
     struct snapshot *to = applier->viewed.sheet->snapshot;
     const struct stack *stack = &part->stack;
@@ -156,6 +173,8 @@ static uint32_t merge(struct applier *applier, const struct part *part) {
         histogram_add(&to->arena, &sum->histogram, &stack->histogram, 1);
     struct row *row = sheet_edit_row(applier->viewed.sheet, id);
     row->may_be_hidden |= part->row.may_be_hidden;
+    if (applier->view->grouping == BY_HOLDER)
+        weigh_doubt(applier, row, part);
     if (!part->row.before)
         return id;
     if (!row->before)
@@ -224,6 +243,7 @@ static uint32_t apply_to_stack(struct applier *applier, size_t number, bool metr
     const struct view *view = applier->view;
     const struct stack *stack = &applier->from->stacks.items[number];
     const struct row *row = sheet_row(applier->sheet, stack);
+    applier->number = number;
     if (grouping_needs_scan(view->grouping) && !takes_holder(applier, row->holder))
         return UINT32_MAX;
     if (view->only_outside_heap && memory_kind_of(stack) == MEMORY_HEAP)
@@ -271,6 +291,7 @@ static void release_applier(struct applier *applier) {
     suppressor_free(applier->suppressor);
     free(applier->holder_kinds);
     free(applier->new_holders);
+    free(applier->containers);
     VEC_FREE(applier->weights);
     VEC_FREE(applier->holder_rows);
     VEC_FREE(applier->labels);
@@ -292,6 +313,9 @@ struct view_result view_apply(const struct sheet *sheet, const struct view *view
         .holder_kinds = kinds_of_holders(snapshot, &view->filter),
         .new_holders = must_calloc(snapshot->holders.count + 1, sizeof(uint32_t)),
     };
+    if (view->grouping == BY_HOLDER && view->simplifies && view->merges_addresses &&
+        !view->draws_holders && !view->depth)
+        applier.containers = containers_find(sheet);
     for (size_t i = 0; i < snapshot->stacks.count; i++)
         applier.viewed.stack_map[i] = apply_to_stack(&applier, i, metric_only);
     if (view->metric == RESIDENT_BYTES || view->metric == PRIVATE_BYTES)
@@ -332,7 +356,7 @@ struct sheet *view_holders_as_stacks(const struct sheet *sheet, const struct fil
         }
     }
     VEC_EACH (row, viewed.sheet->rows)
-        row->holder = 0;
+        row->holder = row->doubted = 0;
     free(viewed.stack_map);
     return viewed.sheet;
 }

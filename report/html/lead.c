@@ -11,7 +11,8 @@ static void add_findings(struct buffer *out, const struct balance *before,
     struct balance change = balance_change(before, after);
     const char *findings[] = {memory_verdict(&arena, &change),
                               memory_of_threads(&arena, change.facts[FACT_UNJOINED_THREADS], true),
-                              memory_of_untouched(&arena, &change), NULL};
+                              memory_of_untouched(&arena, &change),
+                              memory_of_closed_files(&arena, &change), NULL};
     const char *bill = bill_text(&arena, before, after);
     if (bill_is_urgent(before, after))
         findings[COUNT_OF(findings) - 1] = bill;

@@ -137,13 +137,17 @@ static size_t say_how_lost(const struct screen *screen, const struct sheet *shee
 }
 
 size_t terminal_reconcile(const struct screen *screen, const struct balance *before,
-                          const struct balance *after) {
+                          const struct balance *after, const char *when) {
     struct arena arena = {0};
     struct balance change = balance_change(before, after);
-    size_t lines = say_if_any(screen, INK_WARNING, memory_verdict(&arena, &change));
+    const char *verdict = memory_verdict(&arena, &change);
+    size_t lines = 0;
+    if (verdict)
+        lines = terminal_say(screen, INK_WARNING, "%s%s", when, verdict);
     lines += say_if_any(screen, INK_WARNING,
                         memory_of_threads(&arena, change.facts[FACT_UNJOINED_THREADS], true));
     lines += say_if_any(screen, INK_PLAIN, memory_of_untouched(&arena, &change));
+    lines += say_if_any(screen, INK_PLAIN, memory_of_closed_files(&arena, &change));
     if (bill_is_urgent(before, after))
         lines += say_if_any(screen, INK_WARNING, bill_text(&arena, before, after));
     arena_release(&arena);
@@ -173,11 +177,14 @@ size_t terminal_head(const struct screen *screen, const struct sheet *sheet,
         lines += terminal_say(screen, INK_WARNING, "%s", moment->text);
     lines += terminal_warnings(screen, sheet->snapshot);
     if (is_of_memory(view) && sheet->difference)
-        lines += terminal_reconcile(screen, &sheet->difference->before, &sheet->difference->after);
+        lines +=
+            terminal_reconcile(screen, &sheet->difference->before, &sheet->difference->after, "");
     else if (is_of_memory(view))
         lines += say_if_any(
             screen, INK_WARNING,
             memory_of_threads(&arena, sheet->snapshot->facts[FACT_UNJOINED_THREADS], false));
+    if (is_of_memory(view))
+        lines += say_if_any(screen, INK_PLAIN, memory_of_mapped_file(&arena, sheet));
     if (is_of_memory(view) || view->metric == PINNED_BYTES)
         lines += say_if_any(screen, INK_WARNING, memory_remedy(&arena, sheet));
     if (terminal_is_of_leaks(view->metric) && sheet->snapshot->totals[UNREACHABLE_BLOCKS])

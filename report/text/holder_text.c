@@ -4,9 +4,11 @@
 #include "report/text/terminal.h"
 #include "snapshot/holders.h"
 
+#include <sys/param.h>
+
 /* The columns for the path that made a row's blocks, when the screen sets no limit. In a longer
  * one, the holder's path would drown. */
-enum { WIDEST_MAKER = 160 };
+enum { WIDEST_MAKER = 160, SEPARATOR_COLUMNS = 3 };
 
 static const char *safe_text(struct arena *home, const char *text) {
     struct buffer safe = {0};
@@ -16,43 +18,86 @@ static const char *safe_text(struct arena *home, const char *text) {
     return copy;
 }
 
-/* Ends the line with the steps of a holder's path, wrapped between steps. Returns the lines taken.
- */
-static size_t put_labels(const struct screen *screen, size_t used, const char **labels,
-                         size_t count) {
-    size_t room = terminal_room_beside(screen, used);
-    size_t column = 0, lines = 1;
-    for (size_t i = 0; i < count; i++) {
-        const char *separator = i ? " > " : "";
-        if (i && column + strlen(separator) + text_width(labels[i]) > room) {
-            terminal_put(screen, INK_PLAIN, 0, "\n");
-            terminal_put(screen, INK_PLAIN, (int)used, "");
-            column = 0;
-            lines++;
-        }
-        terminal_put(screen, INK_FAINT, 0, separator);
-        column += strlen(separator);
-        column += terminal_put_cut(screen, i ? INK_PLAIN : INK_BOLD, room - column, labels[i]);
-    }
-    terminal_put(screen, INK_PLAIN, 0, "\n");
-    return lines;
+/* Of the root, and the labels from `first` on. */
+static size_t columns_of(const char **labels, size_t count, size_t first) {
+    size_t columns = text_width(labels[0]) + (first > 1 ? SEPARATOR_COLUMNS + 1 : 0);
+    for (size_t i = first; i < count; i++)
+        columns += SEPARATOR_COLUMNS + text_width(labels[i]);
+    return columns;
 }
 
-/* Puts `text` on a line of its own, and empties it. */
-static void put_remark(const struct screen *screen, size_t used, struct buffer *text) {
-    terminal_put(screen, INK_PLAIN, (int)used, "");
-    terminal_end_line(screen, INK_FAINT, used, buffer_text(text));
-    text->count = 0;
+static size_t first_that_fits(const char **labels, size_t count, size_t room) {
+    enum { FEWEST_LABELS = 2 };
+    size_t first = 1;
+    while (first + FEWEST_LABELS < count && columns_of(labels, count, first) > room)
+        first++;
+    return first;
+}
+
+/* Ends the line with the steps of a holder's path. Where they do not fit, those after the root give
+ * way, as the last ones name the container. So may the root's place, which is cut off its label. */
+static void put_labels(const struct screen *screen, size_t used, const char **labels,
+                       size_t count) {
+    enum { WANTED_LABELS = 5, LEAST_LABEL_COLUMNS = 24 };
+    size_t room = terminal_room_beside(screen, used);
+    size_t first = first_that_fits(labels, count, room);
+    char *place = strstr(labels[0], " (");
+    if (first > 1 && count - first < WANTED_LABELS && place) {
+        *place = 0;
+        first = first_that_fits(labels, count, room);
+    }
+    size_t needed = columns_of(labels, count, first);
+    for (size_t i = 0; i < count && room > SEPARATOR_COLUMNS; i = MAX(i + 1, first - 1)) {
+        const char *label = i && i < first ? SKIPPED_STEPS : labels[i];
+        if (i) {
+            terminal_put(screen, INK_FAINT, 0, " > ");
+            room -= SEPARATOR_COLUMNS;
+        }
+        size_t for_later = MIN((count - 1 - MAX(i, first - 1)) * LEAST_LABEL_COLUMNS, room / 3);
+        if (needed <= terminal_room_beside(screen, used))
+            for_later = 0;
+        room -= terminal_put_cut(screen, i ? INK_PLAIN : INK_BOLD, room - for_later, label);
+    }
+    terminal_put(screen, INK_PLAIN, 0, "\n");
+}
+
+/* What is sure comes first, as in "152 B blocks; owner unsure: cycle, or lost".
+ */
+static void describe_doubt(struct buffer *text, size_t room, struct arena *home,
+                           const struct snapshot *snapshot, const struct row *row) {
+    const struct holder *doubted = holder_at(snapshot, row->doubted);
+    const char *labels[HOLDER_DEPTH_LIMIT];
+    size_t count = holder_rows_labels(home, snapshot, row->holder, labels);
+    const char *structure = count > 1 ? labels[count - 1] : "blocks";
+    if (*structure == '(' && text_ends(structure, " B)"))
+        structure =
+            arena_printf(home, "linked blocks of %.*s", (int)strlen(structure) - 2, structure + 1);
+    else if (strchr(".+", *structure) || text_same(structure, SKIPPED_STEPS))
+        structure = "blocks";
+    text_add_safe(text, structure);
+    buffer_add_text(text, "; owner unsure: ");
+    text_add_safe(text, holder_at(snapshot, holder_ancestor(snapshot, row->holder, 1))->name);
+    for (size_t i = 0; i < doubted->doubt->rival_count; i++) {
+        const char *name = doubted->doubt->rivals[i].name;
+        if (i && text_width(buffer_text(text)) + strlen(", or , …") + text_width(name) > room) {
+            buffer_add_text(text, ", …");
+            return;
+        }
+        buffer_add_text(text, ", or ");
+        text_add_safe(text, name);
+    }
 }
 
 /* Sets `text` to "made in" and as many frames as fit in `room`, but at least one. */
 static void describe_maker(struct buffer *text, size_t room, const struct sheet *sheet,
                            const struct stack *stack) {
     const char *lead = "made in ";
-    if (sheet_row(sheet, stack)->has_other_paths)
-        lead = "made, among others, in ";
+    const struct row *row = sheet_row(sheet, stack);
+    if (row->has_other_paths)
+        lead = row->lender_bytes * 2 > llabs(stack->figures[LIVE_BYTES]) ? "mostly made in "
+                                                                         : "partly made in ";
     struct stack shown = *stack;
-    bool is_shortened = sheet_row(sheet, stack)->is_shortened;
+    bool is_shortened = row->is_shortened;
     for (;;) {
         text->count = 0;
         buffer_add_text(text, lead);
@@ -71,7 +116,7 @@ static void describe_others(struct buffer *text, size_t room, char *others) {
     while (others) {
         const char *other = strsep(&others, "\n");
         if (!text->count) {
-            buffer_add_text(text, "some also held by ");
+            buffer_add_text(text, "also held by ");
         } else if (text_width(buffer_text(text)) + strlen(other) + PUNCTUATION_COLUMNS <= room) {
             buffer_add_text(text, ", ");
         } else {
@@ -90,20 +135,35 @@ static size_t put_holder(const struct screen *screen, size_t used, const struct 
     size_t count = holder_rows_labels(&arena, snapshot, sheet_row(sheet, stack)->holder, labels);
     for (size_t i = 0; i < count; i++)
         labels[i] = safe_text(&arena, labels[i]);
-    size_t lines = put_labels(screen, used, labels, count);
-    struct buffer text = {0};
+    struct buffer text = {0}, aside = {0};
     size_t room = terminal_room_beside(screen, used);
-    if (stack->depth) {
-        describe_maker(&text, screen->columns ? room : WIDEST_MAKER, sheet, stack);
-        put_remark(screen, used, &text);
-        lines++;
+    const struct row *row = sheet_row(sheet, stack);
+    if (holder_rows_doubted(row)) {
+        describe_doubt(&text, room, &arena, snapshot, row);
+        terminal_end_line(screen, INK_WARNING, used, buffer_text(&text));
+        buffer_add_text(&aside, "the first holds it only ");
+        text_add_safe(&aside, holder_at(snapshot, row->doubted)->doubt->why);
+    } else {
+        put_labels(screen, used, labels, count);
+        describe_others(&aside, stack->depth ? room / 2 : room,
+                        (char *)holder_rows_others(&arena, snapshot, row->holder));
     }
-    char *others = (char *)holder_rows_others(&arena, snapshot, sheet_row(sheet, stack)->holder);
-    describe_others(&text, room, others);
+    text.count = 0;
+    size_t maker_room = screen->columns ? room : WIDEST_MAKER;
+    size_t aside_columns = text_width(buffer_text(&aside)) + strlen("; ");
+    if (stack->depth)
+        describe_maker(&text, maker_room - MIN(aside_columns, maker_room / 2), sheet, stack);
+    if (aside.count && (!text.count || text_width(buffer_text(&text)) + aside_columns <= room))
+        buffer_printf(&text, "%s%s", text.count ? "; " : "", buffer_text(&aside));
+    else if (stack->depth)
+        describe_maker(&text, maker_room, sheet, stack);
+    size_t lines = 1;
     if (text.count) {
-        put_remark(screen, used, &text);
+        terminal_put(screen, INK_PLAIN, (int)used, "");
+        terminal_end_line(screen, INK_FAINT, used, buffer_text(&text));
         lines++;
     }
+    VEC_FREE(aside);
     VEC_FREE(text);
     arena_release(&arena);
     return lines;
@@ -117,7 +177,7 @@ size_t holder_text_where(const struct screen *screen, size_t used, const struct 
 }
 
 struct root_sum {
-    uint32_t root;
+    uint32_t root; /* 0 for all that is in doubt */
     int64_t bytes;
 };
 
@@ -130,8 +190,11 @@ static int largest_first(const void *left, const void *right) {
 
 static void add_root(struct buffer *line, const struct sheet *sheet, struct root_sum sum) {
     enum { NAME_COLUMNS = 32 };
-    const struct holder *root = holder_at(sheet->snapshot, sum.root);
-    const char *name = root->kind == ROOT_CYCLE ? "a lost cycle" : root->name;
+    const char *name = "unsure";
+    if (sum.root && holder_at(sheet->snapshot, sum.root)->kind == ROOT_CYCLE)
+        name = "a lost cycle";
+    else if (sum.root)
+        name = holder_at(sheet->snapshot, sum.root)->name;
     terminal_add_start(line, name, NAME_COLUMNS);
     buffer_printf(line, " %s", text_bytes(sum.bytes, sheet->difference).text);
 }
@@ -142,7 +205,8 @@ size_t holder_text_roots(const struct screen *screen, const struct sheet *sheet)
     size_t count = viewed->holders.count + 1;
     struct root_sum *sums = must_calloc(count, sizeof *sums);
     VEC_EACH (stack, viewed->stacks) {
-        uint32_t root = holder_rows_cut(viewed, sheet_row(sheet, stack)->holder, 1);
+        const struct row *row = sheet_row(sheet, stack);
+        uint32_t root = holder_rows_doubted(row) ? 0 : holder_ancestor(viewed, row->holder, 1);
         sums[root] = (struct root_sum){root, sums[root].bytes + stack->figures[LIVE_BYTES]};
     }
     sort(sums, count, sizeof *sums, largest_first);
@@ -182,12 +246,12 @@ static void add_type(struct buffer *out, struct arena *home, const char *name) {
         json_add_bool(out, "type_is_guess", true);
 }
 
-static void add_root_object(struct buffer *out, const struct holder *root) {
+static void add_root_object(struct buffer *out, const struct holder_root *root) {
     static const char *const kinds[] = {
         [ROOT_GLOBAL] = "global",   [ROOT_TLS] = "tls",   [ROOT_STACK] = "stack",
         [ROOT_MAPPING] = "mapping", [ROOT_LOST] = "lost", [ROOT_CYCLE] = "lost",
     };
-    buffer_add_text(out, ", \"root\": {");
+    buffer_add_text(out, "{");
     json_add_text(out, "kind", kinds[root->kind]);
     json_add_text(out, "name", root->name);
     json_add_text(out, "module", root->module);
@@ -201,7 +265,9 @@ static void add_path(struct buffer *out, struct arena *home, const struct snapsh
                      uint32_t holder) {
     const struct holder *chain[HOLDER_DEPTH_LIMIT];
     size_t count = holder_chain(snapshot, holder, chain);
-    add_root_object(out, chain[0]);
+    struct holder_root root = holder_root_of(chain[0]);
+    buffer_add_text(out, ", \"root\": ");
+    add_root_object(out, &root);
     buffer_add_text(out, ", \"path\": [");
     for (size_t i = 1; i < count && chain[i]->kind != LEAF_TYPE; i++) {
         if (i > 1)
@@ -222,6 +288,20 @@ static void add_path(struct buffer *out, struct arena *home, const struct snapsh
     json_add_bool(out, "cycle", chain[0]->kind == ROOT_CYCLE);
 }
 
+static void add_confidence(struct buffer *out, const struct snapshot *snapshot, uint32_t doubted) {
+    json_add_text(out, "confidence", doubted ? "doubtful" : "sure");
+    if (!doubted)
+        return;
+    const struct doubt *doubt = holder_at(snapshot, doubted)->doubt;
+    json_add_text(out, "doubt", doubt->why);
+    buffer_add_text(out, ", \"rivals\": [");
+    for (size_t i = 0; i < doubt->rival_count; i++) {
+        buffer_add_text(out, i ? ", " : "");
+        add_root_object(out, &doubt->rivals[i]);
+    }
+    buffer_add_text(out, "]");
+}
+
 void holder_json_begin_row(struct buffer *out, struct json_frames *frames,
                            const struct sheet *sheet, const struct stack *stack) {
     const struct snapshot *snapshot = sheet->snapshot;
@@ -236,6 +316,7 @@ void holder_json_begin_row(struct buffer *out, struct json_frames *frames,
         add_type(out, &frames->arena, holder->name);
     } else {
         add_path(out, &frames->arena, snapshot, sheet_row(sheet, stack)->holder);
+        add_confidence(out, snapshot, holder_rows_doubted(sheet_row(sheet, stack)));
         json_add_frames(out, frames, sheet, stack);
     }
 }

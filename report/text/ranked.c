@@ -180,6 +180,8 @@ static struct view_result apply_view_for(const struct screen *screen, const stru
     view->path_columns = 0;
     if (view->simplifies && !has_own_depth)
         view->path_columns = terminal_path_columns(screen, columns->used);
+    view->looks_past_pools = view->path_columns && sheet->difference &&
+                             view->grouping == BY_STACK && view->metric == LIVE_BYTES;
     return view_apply(sheet, view, true);
 }
 

@@ -56,7 +56,7 @@ size_t terminal_head(const struct screen *screen, const struct sheet *sheet,
                      const struct view *view);
 /* What the heap does not explain of that change. Returns the lines taken. */
 size_t terminal_reconcile(const struct screen *screen, const struct balance *before,
-                          const struct balance *after);
+                          const struct balance *after, const char *when);
 /* The control group's charge, unless terminal_reconcile gives it. `before` may be NULL. */
 size_t terminal_calm_bill(const struct screen *screen, const struct balance *before,
                           const struct balance *after);

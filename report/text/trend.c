@@ -18,7 +18,7 @@ enum {
     RATE_WIDTH = 15, /* a blank, and "+999.9 kB/snap" */
     FOOT_LINES = 8,
     FEWEST_ROWS = 3,
-    HOLDER_LINES = 3,    /* a holder, who made its blocks, and who else holds them */
+    HOLDER_LINES = 2,    /* a holder, and who made its blocks */
     NARROWEST_PATH = 50, /* with less room, a path goes under its figures */
     PATH_INDENT = 2,
 };
@@ -125,7 +125,8 @@ static size_t put_head(const struct screen *screen, const struct history *histor
                        const struct trend *trend) {
     size_t lines = say_summary(screen, history, trend);
     struct history_span span = history_late_span(history);
-    lines += terminal_reconcile(screen, span.before, span.after);
+    lines += terminal_reconcile(screen, span.before, span.after,
+                                span.before == &history->moments.items->balance ? "" : "lately, ");
     return lines + terminal_warnings(screen, trend->viewed.sheet->snapshot);
 }
 

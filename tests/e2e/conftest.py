@@ -8,6 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "browser", "firefox")
 from harness import PLAIN_BUILD, PROGRAMS, ROOT, SANITIZED_BUILD, Tracer, sh  # noqa: E402
+from servers import Postgres  # noqa: E402
 
 
 def pytest_configure(config):
@@ -96,3 +97,11 @@ def page(chromium):
     yield chromium
     chromium.check()
     chromium.resize()
+
+
+@pytest.fixture
+def postgres(tracer):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        server = Postgres(tracer, home)
+        yield server
+        server.stop()

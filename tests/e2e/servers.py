@@ -1,11 +1,14 @@
 """Real servers, on unix sockets or loopback."""
 
 import http.client
+import os
 import re
+import shutil
 import socket
+from pathlib import Path
 from urllib.parse import urlsplit
 
-from harness import sh, until
+from harness import NOBODY, sh, until
 
 
 class Redis:
@@ -29,6 +32,32 @@ class Redis:
     def stop(self):
         self.ask("shutdown", "nosave")
         return self.process.finish()
+
+
+class Postgres:
+    """A traced server in `home`, which its user must be able to reach, and one connection to it."""
+
+    def __init__(self, tracer, home):
+        programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+        as_owner = NOBODY if os.geteuid() == 0 else ()
+        os.chmod(home, 0o777)
+        for name in ("libmtrace.so", "mtrace-collector"):
+            shutil.copy(tracer.build / name, home)
+        sh(*as_owner, programs / "initdb", "-N", "-D", "data", "-U", "owner", cwd=home)
+        self.server = tracer.start(*as_owner, "env", "-C", home, f"LD_PRELOAD={home}/libmtrace.so", programs / "postgres", "-D", "data", "-k", home,
+                                   "-c", "listen_addresses=", "-c", "log_min_messages=fatal", LD_PRELOAD="", signal="none", dir=f"{home}/heap")
+        until(lambda: not sh(programs / "pg_isready", "-h", home, check=False).returncode)
+        self.client = tracer.start(programs / "psql", "-qAt", "-h", home, "-U", "owner", "postgres", LD_PRELOAD="")
+
+    def ask(self, statements):
+        """They must give one line."""
+        print(statements, file=self.client.stdin, flush=True)
+        return self.client.stdout.readline().strip()
+
+    def stop(self):
+        self.client.finish()
+        self.server.terminate()
+        self.server.wait()
 
 
 NGINX_CONFIG = """

@@ -197,7 +197,7 @@ def test_holders_are_matched_across_builds(tracer):
     before = scanned(tracer, jobs(tracer, "gcc -O0"), "vector", rounds=1)
     after = scanned(tracer, jobs(tracer, "clang"), "vector")
     text = tracer.mtracer("diff", before, after, "--by", "holder").stdout
-    assert re.search(r"held by\n +\+409.6 kB +\+100  board.watchers", text), text
+    assert re.search(r"held by\n +\+421.2 kB +\+300  board.watchers .* > Job\n.*made in make_job.*\n\S", text), text
 
 
 def test_with_the_setting_every_numbered_snapshot_holds_a_scan(tracer):

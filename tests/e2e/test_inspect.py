@@ -94,7 +94,7 @@ def check_grown(report):
 def test_one_screen_answers_and_inspections_compare_like_any_snapshots(tracer):
     process = untraced(tracer, tracer.compile("grown.cc"))
     text = tracer.mtracer("inspect", process.pid, "--dir", "out").stdout
-    for pattern in (r"^RSS .*live heap", r"^malloc has 14\.\d MB in use and .* free, in 1 arena", r"10\.1 MB +5,000  responses \(grown.cc:\d+\) > char\[\]",
+    for pattern in (r"^RSS .*live heap", r"^malloc has 14\.\d MB in use and .* free, in 1 arena", r"10\.5 MB +10,000  responses \(grown.cc:\d+\) > char\[\]",
                     r"8,000  Order$", r"1,025 to 2,048 bytes$", r"^unreachable ", r"lost cycle Peer.other -> Peer", "usable sizes"):
         assert re.search(pattern, text, re.M), pattern
     for command in ("holders", "leaks"):
@@ -143,6 +143,13 @@ def kernel_core(tracer, case="known", limit=resource.RLIM_INFINITY, dump_filter=
 
 def test_a_core_from_the_kernel(tracer):
     check_known_contents(tracer.json("inspect", kernel_core(tracer)))
+
+
+def test_what_a_core_s_missing_mapping_may_hold_is_not_surely_lost(tracer):
+    core = kernel_core(tracer, "held_by_a_file")
+    row = tracer.json("inspect", core)["holders"][0]
+    assert (row["root"]["kind"], row["confidence"], row["rivals"][0]["kind"]) == ("lost", "doubtful", "mapping")
+    assert "owner unsure: lost, or a shared mapping" in tracer.mtracer("inspect", core).stdout
 
 
 def test_a_core_whose_segments_are_in_order_of_size(tracer):

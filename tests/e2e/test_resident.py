@@ -1,14 +1,11 @@
 """Every resident byte: by stack, by group, in families, and against the kernel's own figures."""
 
-import os
 import re
 import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
-from harness import FIXTURES, NOBODY, PYTHON, WORKLOADS, children_of, sh, status_kb, under, until
+from harness import FIXTURES, PYTHON, WORKLOADS, children_of, sh, status_kb, under, until
 from servers import Redis
 
 STEP = 32 << 20
@@ -73,6 +70,19 @@ def test_an_inspection_names_mapped_memfds(tracer):
     row, = (row for row in report["mappings"] if "memfd:frame" in row["name"])
     assert (row["resident_bytes"], row["count"], report["memory"]["shmem_bytes"]) == (STEP, 4, STEP)
     assert re.search(r"33.6 MB.*memfd:frame.*4 mappings.*cannot be reclaimed", screen(tracer, "inspect", process.pid))
+
+
+def test_a_mapped_file_is_not_taken_for_anonymous_memory(tracer):
+    (tracer.folder / "index.db").write_text("x" * STEP)
+    text = screen(tracer, "diff", grown(tracer, "file", "index.db"))
+    assert re.search(r"growth of RSS: (files|shared memory) \+33.6 MB\n\+33.6 MB of the mappings is /.*/index.db, which the kernel can", text)
+    assert "read_index" in first_row(text)
+
+
+def test_fibers_are_not_taken_for_threads(tracer):
+    process = tracer.case("resident", "fibers", LD_PRELOAD="").ready().go().ready()
+    rows = tracer.json("inspect", process.pid)["mappings"]
+    assert rows[0]["kind"] == "mapping" and rows[0]["resident_bytes"] >= STEP - (2 << 20)
 
 
 def test_libraries_count_for_who_loaded_them(tracer):
@@ -245,20 +255,5 @@ def test_the_parts_agree_with_smaps_for_a_jvm(tracer):
     check_against_smaps(tracer, tracer.start("java", "Idle.java").ready().pid)
 
 
-def test_the_parts_agree_with_smaps_for_postgresql(tracer):
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
-    as_owner = NOBODY if os.geteuid() == 0 else ()
-    with tempfile.TemporaryDirectory() as home:
-        os.chmod(home, 0o777)
-        for name in ("libmtrace.so", "mtrace-collector"):
-            shutil.copy(tracer.build / name, home)
-        sh(*as_owner, programs / "initdb", "-N", "-D", "data", "-U", "owner", cwd=home)
-        server = tracer.start(*as_owner, "env", "-C", home, f"LD_PRELOAD={home}/libmtrace.so", programs / "postgres", "-D", "data", "-k", home,
-                              "-c", "listen_addresses=", "-c", "log_min_messages=fatal", LD_PRELOAD="", signal="none", dir=f"{home}/heap")
-        until(lambda: not sh(programs / "pg_isready", "-h", home, check=False).returncode)
-        with subprocess.Popen([programs / "psql", "-qAt", "-h", home, "-U", "owner", "postgres"], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                              text=True) as client:
-            print("create table t as select n, md5(n::text) from generate_series(1, 300000) n; select pg_backend_pid();", file=client.stdin, flush=True)
-            check_against_smaps(tracer, int(client.stdout.readline()))
-        server.terminate()
-        server.wait()
+def test_the_parts_agree_with_smaps_for_postgresql(tracer, postgres):
+    check_against_smaps(tracer, int(postgres.ask("create table t as select n, md5(n::text) from generate_series(1, 300000) n; select pg_backend_pid();")))

@@ -114,6 +114,28 @@ CASE(plugins) {
     grow_by(reload_plugin);
 }
 
+static void read_index(void) {
+    volatile char *index = mmap(NULL, STEP, PROT_READ, MAP_SHARED, open(*arguments, O_RDONLY), 0);
+    for (long at = 0; at < STEP; at += 4096)
+        CHECK(index[at] == 'x');
+}
+
+CASE(file) {
+    grow_by(read_index);
+}
+
+static void make_fibers(void) {
+    for (int i = 0; i < STEP / MIB; i++) {
+        char *stack = mmap(NULL, MIB + 4096, WRITABLE, ANONYMOUS | MAP_STACK, -1, 0);
+        CHECK(!mprotect(stack, 4096, PROT_NONE));
+        keep(memset(stack + 4096, 1, MIB));
+    }
+}
+
+CASE(fibers) {
+    grow_by(make_fibers);
+}
+
 static char *catalog;
 
 static void touch_half(void) {

@@ -164,6 +164,15 @@ static void *outlive_main(void *main_thread) {
     return NULL;
 }
 
+CASE(held_by_a_file) {
+    FILE *file = fopen("table", "w+");
+    CHECK(file && !ftruncate(fileno(file), 4096));
+    void **table = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file), 0);
+    for (int i = 0; i < 100; i++)
+        table[i] = during(1000);
+    await_test();
+}
+
 CASE(main_ends) {
     static pthread_t self;
     self = pthread_self();

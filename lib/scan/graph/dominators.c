@@ -48,6 +48,12 @@ static void number_from(struct solver *solver, uint32_t entry) {
     }
 }
 
+static inline uint32_t owned_ahead(const struct graph *graph, const struct edge *edge,
+                                   size_t distance) {
+    uint32_t block = graph_block_ahead(graph, edge, distance);
+    return block && edge[distance].ownership == OWNS_SURELY ? block : 0;
+}
+
 /* Counts the edges that are not the tree's, or with `sources` lists them. Most heaps have few. */
 static void pass_over_edges(struct solver *solver) {
     /* In edges. A block's number is fetched first, and then what that number leads to. */
@@ -55,11 +61,13 @@ static void pass_over_edges(struct solver *solver) {
     for (uint32_t block = 0; block < solver->graph->blocks.count; block++) {
         uint32_t from = solver->numbers[block];
         GRAPH_EACH_EDGE (edge, solver->graph, block) {
-            uint32_t soon = solver->numbers[graph_block_ahead(solver->graph, edge, VERTEX_AHEAD)];
-            __builtin_prefetch(
-                &solver->numbers[graph_block_ahead(solver->graph, edge, NUMBER_AHEAD)]);
-            __builtin_prefetch(&solver->parents[soon]);
-            __builtin_prefetch(&solver->ends[soon]);
+            uint32_t later = owned_ahead(solver->graph, edge, NUMBER_AHEAD);
+            uint32_t soon = owned_ahead(solver->graph, edge, VERTEX_AHEAD);
+            __builtin_prefetch(&solver->numbers[later]);
+            if (soon) {
+                __builtin_prefetch(&solver->parents[solver->numbers[soon]]);
+                __builtin_prefetch(&solver->ends[solver->numbers[soon]]);
+            }
             if (!from || !surely_owns(edge))
                 continue;
             uint32_t to = solver->numbers[edge->to];
@@ -81,7 +89,8 @@ static void list_sources(struct solver *solver) {
         total += own;
     }
     solver->sources = must_calloc_huge(total, sizeof *solver->sources);
-    pass_over_edges(solver);
+    if (total)
+        pass_over_edges(solver);
 }
 
 /* The lowest semidominator on the way up from `vertex`, among the vertices above `limit`. On the

@@ -4,7 +4,11 @@
 
 #include <sys/param.h>
 
-enum { GAP_LIMIT = (1 << 9) - 1, BATCH = 32 /* of lookups, so that their cache misses overlap */ };
+enum {
+    GAP_LIMIT = (1 << 7) - 1,
+    BATCH = 64,      /* of lookups, so that their cache misses overlap */
+    GUESS_ERROR = 4, /* in blocks, as a rule */
+};
 
 void graph_reserve(struct graph *graph, size_t block_count) {
     graph->addresses.items = must_calloc_huge(block_count, sizeof *graph->addresses.items);
@@ -28,18 +32,22 @@ bool graph_add_block(struct graph *graph, struct placed_block block) {
 
 void graph_end_blocks(struct graph *graph) {
     VEC_PUSH(graph->groups, (struct block_group){UINT64_MAX, graph->blocks.count});
+    graph->hint_mask = 1;
+    while (graph->hint_mask < graph->groups.count * 2)
+        graph->hint_mask = graph->hint_mask * 2 + 1;
+    graph->group_hints = must_calloc(graph->hint_mask + 1, sizeof *graph->group_hints);
+    for (uint32_t i = 0; i + 1 < graph->groups.count; i++)
+        graph->group_hints[graph->groups.items[i].address / ZONE_BYTES & graph->hint_mask] = i;
 }
 
-/* Where the block would be if those of its group were evenly spread. `*last` speeds up the search.
- */
-static inline size_t guess(const struct graph *graph, uint64_t address,
-                           const struct block_group **last) {
-    const struct block_group *group = *last;
+/* Where the block would be if those of its group were evenly spread. */
+static inline size_t guess(const struct graph *graph, uint64_t address) {
+    const struct block_group *group =
+        graph->groups.items + graph->group_hints[address / ZONE_BYTES & graph->hint_mask];
     if (address < group->address || address >= group[1].address) {
         group = graph->groups.items;
         for (size_t left = graph->groups.count - 1; left > 1; left -= left / 2)
             group += group[left / 2].address <= address ? left / 2 : 0;
-        *last = group;
     }
     uint64_t offset = address - group->address, count = group[1].first - group->first;
     if (offset >= ZONE_BYTES)
@@ -51,6 +59,13 @@ static inline size_t guess(const struct graph *graph, uint64_t address,
 static inline uint32_t settle(const struct graph *graph, uint64_t address, size_t near) {
     const uint64_t *addresses = graph->addresses.items;
     size_t low = near, high = near + 1, count = graph->addresses.count;
+    if (near >= GUESS_ERROR && near + GUESS_ERROR < count &&
+        addresses[near - GUESS_ERROR] <= address && address < addresses[near + GUESS_ERROR]) {
+        low = near - GUESS_ERROR;
+        for (size_t i = 1; i < 2 * (size_t)GUESS_ERROR; i++) /* with no branch to guess wrong */
+            low += addresses[near - GUESS_ERROR + i] <= address;
+        return (uint32_t)low;
+    }
     for (size_t stride = 1; low && addresses[low] > address; stride *= 2) {
         high = low;
         low -= MIN(stride, low);
@@ -65,10 +80,9 @@ static inline uint32_t settle(const struct graph *graph, uint64_t address, size_
 }
 
 uint32_t graph_block_before(const struct graph *graph, uint64_t address) {
-    const struct block_group *group = graph->groups.items;
     if (!graph->blocks.count)
         return NO_BLOCK;
-    return settle(graph, address, guess(graph, address, &group));
+    return settle(graph, address, guess(graph, address));
 }
 
 /* The offset of `value` in the block before it, or -1 if it is past its end. */
@@ -145,7 +159,6 @@ static inline void add_edge(struct edge_maker *maker, const struct found_word *w
 static size_t find_batch(const struct graph *graph, struct pointer_cursor *cursor, uint32_t *block,
                          struct found_word batch[BATCH]) {
     const uint64_t *addresses = graph->addresses.items;
-    const struct block_group *group = graph->groups.items;
     size_t count = 0;
     while (count < BATCH && pointer_cursor_next(cursor)) {
         while (*block + 1 < graph->blocks.count && addresses[*block + 1] <= cursor->address)
@@ -153,9 +166,11 @@ static size_t find_batch(const struct graph *graph, struct pointer_cursor *curso
         uint64_t offset = cursor->address - addresses[*block];
         if (cursor->address < addresses[*block] || offset + 8 > graph->blocks.items[*block].size)
             continue;
-        size_t near = guess(graph, cursor->value, &group);
-        __builtin_prefetch(&addresses[near]);
-        __builtin_prefetch(&graph->blocks.items[near]);
+        size_t near = guess(graph, cursor->value);
+        __builtin_prefetch(addresses + near - MIN(near, GUESS_ERROR));
+        __builtin_prefetch(addresses + near + GUESS_ERROR);
+        if (cursor->value % 16) /* else it is likely a block's start, which needs no size */
+            __builtin_prefetch(&graph->blocks.items[near]);
         batch[count++] = (struct found_word){
             .value = cursor->value, .position = offset / 8, .near = near, .block = *block};
     }
@@ -190,6 +205,8 @@ bool graph_add_edges(struct graph *graph, struct pointer_map *map, const struct 
 void graph_drop_addresses(struct graph *graph) {
     VEC_FREE(graph->addresses);
     VEC_FREE(graph->groups);
+    free(graph->group_hints);
+    graph->group_hints = NULL;
 }
 
 void graph_release(struct graph *graph) {

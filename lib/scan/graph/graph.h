@@ -10,7 +10,7 @@ enum {
     NO_BLOCK = GRAPH_BLOCK_LIMIT,
     /* In place of a block, where a block's first word points into a module, as to a vtable. */
     TO_MODULE,
-    INTO_FAR = (1 << 25) - 1,
+    INTO_FAR = (1 << 24) - 1,
     GRAPH_SIZE_BITS = 38,
 };
 
@@ -26,11 +26,21 @@ enum ownership {
     OWNS_NOT,     /* a weak pointer, or one in a vector's spare room */
 };
 
+/* What the patterns of all edges say of one: see evidence.c. */
+enum evidence {
+    EVIDENCE_REGULAR,
+    EVIDENCE_KIN,       /* regular, and to a block of its own kind */
+    EVIDENCE_RARE,      /* as the one pointer to a container is */
+    EVIDENCE_ODD_PLACE, /* like blocks have no pointer where it is, or where it leads */
+    EVIDENCE_STRAY,     /* rare, and into the middle of a structure */
+};
+
 struct edge {
     uint64_t to : 28;
-    uint64_t into : 25; /* the offset in the target, up to INTO_FAR; for TO_MODULE, see `tables` */
-    uint64_t gap : 9;   /* in words, from the block's last edge or its start */
+    uint64_t into : 24; /* the offset in the target, up to INTO_FAR; for TO_MODULE, see `tables` */
+    uint64_t gap : 7;   /* in words, from the block's last edge or its start */
     uint64_t ownership : 2;
+    uint64_t evidence : 3;
 };
 
 /* A root's place is its address, or this plus its thread's number among the frozen ones. */
@@ -38,7 +48,9 @@ struct edge {
 
 struct root {
     uint64_t place;
-    uint32_t to, into;
+    uint32_t to;
+    uint32_t into : 24;
+    uint32_t evidence : 3;
 };
 
 struct graph {
@@ -53,6 +65,9 @@ struct graph {
         size_t first;
     })
     groups;
+    uint32_t
+        *group_hints; /* by the low bits of a zone's number: one of its groups, if it has any */
+    size_t hint_mask;
 };
 
 /* For speed, before the first block: about so many are to come. */

@@ -1,8 +1,8 @@
-/* Dijkstra's algorithm, with a bucket for each cost. A path costs first by its worst link, then by
- * its root's rank, and then more for each link the less it looks like ownership. A link between
- * blocks of one kind costs nothing, so a list or a tree is taken whole. A block's shape is settled
- * with its path, and gives its own links their meaning, so types spread from the roots as the
- * search does.
+/* Dijkstra's algorithm, with a bucket for each cost. A path costs first by its flaws, then by
+ * whether all its links own, then by its root's rank, and then more for each link the less it looks
+ * like ownership. A link between blocks of one kind costs nothing, so a list or a tree is taken
+ * whole. A block's shape is settled with its path, and gives its own links their meaning, so types
+ * spread from the roots as the search does.
  *
  * It runs in phases, each on the blocks that are left:
  *
@@ -15,17 +15,17 @@
 #include "base/text.h"
 #include "scan/graph/cycles.h"
 #include "scan/graph/reach.h"
+#include "scan/naming/flaws.h"
 #include "scan/naming/links.h"
 #include "snapshot/holders.h"
 
 #include <sys/param.h>
 
-/* What a path's worst link is. */
-enum tier { TIER_OWNING, TIER_PLAIN, TIER_DOUBTFUL, TIERS };
 enum {
-    RANK_COST = 1024,
-    TIER_COST = ROOT_RANKS * RANK_COST,
-    COST_LIMIT = TIERS * TIER_COST,
+    RANK_COST = 512,
+    PLAIN_COST = ROOT_RANKS * RANK_COST, /* of a path that has a link which need not own */
+    FLAW_COST = 2 * PLAIN_COST,
+    COST_LIMIT = FLAW_WEIGHT_LIMIT * FLAW_COST,
     CYCLE_STEP_LIMIT = 6
 };
 /* What one link adds to the cost of a path. */
@@ -38,12 +38,15 @@ enum {
     COST_UNTYPED = 4,
     COST_LEADS_TO_STALE = 4,
     COST_INTERIOR = 8, /* an owner nearly always keeps the block's start */
+    COST_NO_NAME = 10, /* of a global: a far longer path from a named one is more likely stale */
     COST_UNSURE = 24,
 };
 enum phase { UNSETTLED, FROM_ROOTS, FROM_CYCLES, FROM_WEAK, FROM_LOST };
 
 struct offer {
     uint32_t parent, to, label, shape;
+    uint8_t flaws;
+    bool is_to_kin;
 };
 
 struct search {
@@ -59,18 +62,24 @@ struct search {
     VEC(struct offer) passed_over;
 };
 
+/* A structure that only strays lead to goes whole to the first of them. */
+static unsigned takes_ties(struct offer offer) {
+    return offer.is_to_kin && offer.flaws & FLAW_STRAY;
+}
+
 static void make_offer(struct search *search, struct offer offer, unsigned cost) {
     uint32_t to = offer.to;
     if (search->phases[to])
         return;
-    bool is_better = !search->costs[to] || cost + 1 < search->costs[to];
-    if (offer.shape && (is_better || !search->paths.shapes[to]))
+    bool is_better = !search->costs[to] || cost + 1 < search->costs[to] + takes_ties(offer);
+    if (offer.shape && (is_better || (!search->paths.shapes[to] && !offer.flaws)))
         search->paths.shapes[to] = offer.shape;
     if (!is_better)
         return;
     search->costs[to] = (uint16_t)(cost + 1);
     search->paths.parents[to] = offer.parent;
     search->paths.labels[to] = offer.label;
+    search->paths.flaws[to] = search->phase == FROM_ROOTS ? offer.flaws : 0;
     VEC_PUSH(search->buckets[cost], to);
     search->highest = MAX(cost, search->highest);
 }
@@ -93,34 +102,28 @@ static unsigned cost_of(struct link link, enum ownership ownership, uint64_t int
     return COST_UNTYPED;
 }
 
-static enum tier tier_of(struct link link, enum ownership ownership, bool is_contradicted) {
-    if (is_contradicted || link.kind == LINK_DATA || link.is_spare)
-        return TIER_DOUBTFUL;
-    if (link_is_owning(link) && ownership == OWNS_SURELY)
-        return TIER_OWNING;
-    return TIER_PLAIN;
-}
-
-/* The cost of a path with one more link. A cost is three numbers in one:
+/* The cost of a path with one more link, and then those flaws. A cost is four numbers in one:
  *
- *     worst tier * TIER_COST + root's rank * RANK_COST + sum of the links' costs
+ *     flaws' weight * FLAW_COST + is plain * PLAIN_COST + root's rank * RANK_COST + links' costs
  *
  * The sum stops growing before it would spill into the rank. */
-static unsigned extend_cost(unsigned cost, enum tier tier, unsigned link_cost) {
-    unsigned worst_tier = cost / TIER_COST;
-    if (tier > worst_tier)
-        cost += (tier - worst_tier) * TIER_COST;
+static unsigned extend_cost(unsigned cost, unsigned flaws, bool is_plain, unsigned link_cost) {
+    cost %= FLAW_COST;
+    if (is_plain && cost < PLAIN_COST)
+        cost += PLAIN_COST;
     unsigned most = cost / RANK_COST * RANK_COST + RANK_COST - 1;
-    return MIN(cost + link_cost, most);
+    return flaws_weight(flaws) * FLAW_COST + MIN(cost + link_cost, most);
 }
 
 /* An unrolled loop gives the nodes of one list several stacks. */
 static bool are_made_alike(const struct search *search, uint32_t first, uint32_t second) {
     const struct graph_block *a = &search->namer->graph->blocks.items[first];
     const struct graph_block *b = &search->namer->graph->blocks.items[second];
-    return a->stack == b->stack ||
-           (a->size == b->size && block_types_maker(search->namer->types, a->stack) ==
-                                      block_types_maker(search->namer->types, b->stack));
+    struct block_types *types = search->namer->types;
+    if (!block_types_maker(types, a->stack)) /* its stack is only a class of sizes */
+        return a->stack == b->stack && a->size == b->size;
+    return a->stack == b->stack || (a->size == b->size && block_types_maker(types, a->stack) ==
+                                                              block_types_maker(types, b->stack));
 }
 
 static uint32_t mark_as_weak(struct shapes *shapes, uint32_t label) {
@@ -131,8 +134,8 @@ static uint32_t mark_as_weak(struct shapes *shapes, uint32_t label) {
     return marked;
 }
 
-/* `offer` lacks only its shape. `cost` is that of the path to its parent. Returns the link's
- * ownership, now that its target is known. */
+/* `offer` lacks only its shape, and the flaws that its target shows. `cost` is that of the path to
+ * its parent. Returns the link's ownership, now that its target is known. */
 static enum ownership follow(struct search *search, struct offer offer, struct link link,
                              enum ownership ownership, uint64_t into, unsigned cost) {
     const struct graph_block *blocks = search->namer->graph->blocks.items;
@@ -147,15 +150,22 @@ static enum ownership follow(struct search *search, struct offer offer, struct l
     }
     uint32_t from = offer.parent;
     bool is_of_same_kind =
-        !(from & PARENT_IS_ROOT) && (are_made_alike(search, from, offer.to) ||
-                                     (offer.shape && offer.shape == search->paths.shapes[from]));
+        !(from & PARENT_IS_ROOT) &&
+        ((offer.is_to_kin && !link.shape) || are_made_alike(search, from, offer.to) ||
+         (offer.shape && offer.shape == search->paths.shapes[from]));
     bool is_contradicted =
         link.shape && !into && block_types_contradict(search->namer->types, offer.to, link.shape);
-    if (is_contradicted)
+    if (is_contradicted) {
         offer.shape = 0;
-    make_offer(search, offer,
-               extend_cost(cost, tier_of(link, ownership, is_contradicted),
-                           cost_of(link, ownership, into, is_of_same_kind)));
+        offer.flaws |= FLAW_DATA;
+    }
+    unsigned counted = offer.flaws;
+    if (from & PARENT_IS_ROOT && !into) /* the block that libc itself points to is its own */
+        counted &= ~FLAW_SYSTEM;
+    bool is_plain = !link_is_owning(link) || ownership != OWNS_SURELY;
+    make_offer(
+        search, offer,
+        extend_cost(cost, counted, is_plain, cost_of(link, ownership, into, is_of_same_kind)));
     return is_contradicted ? OWNS_PERHAPS : ownership;
 }
 
@@ -165,19 +175,34 @@ static void settle(struct search *search, uint32_t block, unsigned cost) {
     search->paths.order[search->settled++] = block;
     GRAPH_EACH_EDGE (edge, search->namer->graph, block) {
         uint32_t to = edge_has_block(edge) ? edge->to : block;
-        __builtin_prefetch(&search->namer->graph->blocks.items[to]);
-        __builtin_prefetch(&search->phases[to]);
         __builtin_prefetch(&search->costs[to]);
+        if (edge->evidence != EVIDENCE_KIN) {
+            __builtin_prefetch(&search->namer->graph->blocks.items[to]);
+            __builtin_prefetch(&search->phases[to]);
+        }
     }
     *shape = block_types_shape(search->namer->types, block, *shape);
     for (struct link_walk walk = links_of(&search->linker, block, *shape); links_next(&walk);) {
         struct edge *edge = walk.edge;
+        unsigned flaws = flaws_of_link(walk.link, edge->evidence);
+        if (flaws & FLAW_STRAY && edge->ownership == OWNS_SURELY)
+            edge->ownership = OWNS_PERHAPS;
+        struct offer offer = {.parent = block,
+                              .to = edge->to,
+                              .flaws = (uint8_t)(search->paths.flaws[block] | flaws),
+                              .is_to_kin = edge->evidence == EVIDENCE_KIN};
+        /* A second way from within a structure tells nothing, and a dense heap is little else. */
+        if (offer.is_to_kin && search->phase == FROM_ROOTS && search->costs[edge->to] &&
+            search->costs[edge->to] + takes_ties(offer) <= cost + 1) {
+            edge->ownership = MAX(edge->ownership, OWNS_PERHAPS);
+            continue;
+        }
         /* An owner's other pointers to the same block, as a vector's end, would only fill the list.
          */
         bool is_repeat =
             edge->ownership == OWNS_NOT && walk.link.kind != LINK_WEAK && search->costs[edge->to];
         if (!search->phases[edge->to] && !is_repeat) {
-            struct offer offer = {.parent = block, .to = edge->to, .label = links_label(&walk)};
+            offer.label = links_label(&walk);
             edge->ownership = follow(search, offer, walk.link, edge->ownership, edge->into, cost);
         } else if (search->phases[edge->to] && search->phases[edge->to] != search->phase) {
             edge->ownership = OWNS_NOT;
@@ -198,20 +223,54 @@ static void spread(struct search *search) {
     search->highest = 0;
 }
 
-static void start_from_roots(struct search *search, const struct named_root *named) {
-    const struct graph *graph = search->namer->graph;
-    search->phase = FROM_ROOTS;
-    VEC_EACH (root, graph->roots) {
-        if (root + 1 < graph->roots.items + graph->roots.count &&
-            root[1].place == root->place + 8 && root[1].to == root->to &&
-            named->rank != RANK_ANONYMOUS)
-            links_note_pair(&search->linker, named->link, root->to, root->into, root[1].into);
-        struct offer offer = {
-            .parent = PARENT_IS_ROOT + named->holder, .to = root->to, .label = named->link.label};
-        follow(search, offer, named->link, links_ownership(named->link, root->into), root->into,
-               named->rank * RANK_COST + named->distance);
-        named++;
+/* Of roots that are as good, the first wins. An alias mostly has the longer name. */
+static int shortest_name_first(const void *left, const void *right, void *lengths) {
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    const uint8_t *length = lengths;
+    return length[a] != length[b] ? ORDER(length[a], length[b]) : ORDER(a, b);
+}
+
+static uint32_t *order_roots(const struct namer *namer, const struct named_root *named) {
+    size_t count = namer->graph->roots.count;
+    uint32_t *order = must_calloc(count, sizeof *order);
+    uint8_t *lengths = must_calloc(count, 1);
+    for (uint32_t i = 0; i < count; i++) {
+        order[i] = i;
+        if (named[i].rank == RANK_GLOBAL)
+            lengths[i] =
+                (uint8_t)strnlen(holder_at(namer->images->names, named[i].holder)->name, UINT8_MAX);
     }
+    qsort_r(order, count, sizeof *order, shortest_name_first, lengths);
+    free(lengths);
+    return order;
+}
+
+static unsigned cost_of_root(const struct named_root *named) {
+    if (named->rank == RANK_UNNAMED_GLOBAL)
+        return RANK_GLOBAL * RANK_COST + COST_NO_NAME;
+    return named->rank * RANK_COST + named->distance;
+}
+
+static void start_from_roots(struct search *search, const struct named_root *all_named) {
+    const struct graph *graph = search->namer->graph;
+    uint32_t *order = order_roots(search->namer, all_named);
+    search->phase = FROM_ROOTS;
+    for (size_t i = 0; i < graph->roots.count; i++) {
+        const struct root *root = &graph->roots.items[order[i]];
+        const struct named_root *named = &all_named[order[i]];
+        if (order[i] + 1 < graph->roots.count && root[1].place == root->place + 8 &&
+            root[1].to == root->to && named->rank != RANK_ANONYMOUS)
+            links_note_pair(&search->linker, named->link, root->to, root->into, root[1].into);
+        struct offer offer = {.parent = PARENT_IS_ROOT + named->holder,
+                              .to = root->to,
+                              .label = named->link.label,
+                              .flaws = (uint8_t)flaws_of_root(root, named)};
+        enum ownership ownership = links_ownership(named->link, root->into);
+        if (named->link.kind == LINK_UNTYPED && !offer.flaws)
+            ownership = OWNS_SURELY;
+        follow(search, offer, named->link, ownership, root->into, cost_of_root(named));
+    }
+    free(order);
     spread(search);
 }
 
@@ -403,6 +462,7 @@ struct best_paths best_paths_find(const struct namer *namer, const struct named_
     search->phases = must_calloc_huge(count, sizeof *search->phases);
     search->costs = must_calloc_huge(count, sizeof *search->costs);
     struct best_paths *paths = &search->paths;
+    paths->flaws = must_calloc_huge(count, sizeof *paths->flaws);
     uint32_t **arrays[] = {&paths->parents, &paths->labels, &paths->shapes, &paths->order};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         *arrays[i] = must_calloc_huge(count, sizeof(uint32_t));
@@ -432,4 +492,5 @@ void best_paths_release(struct best_paths *paths) {
     free(paths->labels);
     free(paths->shapes);
     free(paths->order);
+    free(paths->flaws);
 }

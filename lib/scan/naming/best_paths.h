@@ -10,6 +10,7 @@ struct best_paths {
     uint32_t *parents;
     uint32_t *labels; /* of the links from their parents */
     uint32_t *shapes;
+    uint8_t *flaws;            /* see flaws.h */
     uint32_t *order;           /* of all blocks: parents come first */
     int64_t weakly_held_bytes; /* in cycles, although a root leads to them */
 };

@@ -7,9 +7,11 @@
 #include "snapshot/languages.h"
 #include "symbols/scopes.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 enum { SLOT_LIMIT = 12, LEVEL_LIMIT = 32, GUESS_LIMIT = 32 };
+enum { NODE_SLACK_BYTES = 64 }; /* a cached hash, alignment, and the rounding of malloc */
 
 /* What one frame says of the blocks that are made under it. */
 struct frame_facts {
@@ -267,18 +269,61 @@ uint32_t block_types_maker(struct block_types *types, uint32_t stack) {
     return facts_of_stack(types, stack)->maker;
 }
 
+/* Of the frames up to the program's own line, by what the compiler's copies of them have in common.
+ */
+static uint64_t hash_site(struct block_types *types, const struct stack *stack) {
+    uint64_t hash = 0;
+    for (uint32_t level = 0; level < stack->depth && level < LEVEL_LIMIT; level++) {
+        const struct frame *frame = stack_frame(types->snapshot, stack, level);
+        hash = hash_mix(hash_mix(hash, (uintptr_t)frame->function),
+                        frame->line ? frame->line : frame->offset);
+        if (facts_of_frame(types, stack, level)->is_own)
+            break;
+    }
+    return hash;
+}
+
+uint32_t *block_types_kinds(struct block_types *types, uint32_t *count) {
+    const struct snapshot *snapshot = types->snapshot;
+    uint32_t *kinds = must_calloc(snapshot->stacks.count, sizeof *kinds);
+    struct names sites = {0};
+    struct arena arena = {0};
+    for (uint32_t number = 0; number < snapshot->stacks.count; number++) {
+        const struct stack *stack = &snapshot->stacks.items[number];
+        if (!stack->figures[LIVE_BLOCKS])
+            continue;
+        uint64_t site = stack->depth ? hash_site(types, stack) : number;
+        kinds[number] = names_id(&sites, &arena, arena_printf(&arena, "%" PRIx64, site));
+    }
+    *count = (uint32_t)sites.list.count;
+    names_release(&sites);
+    arena_release(&arena);
+    return kinds;
+}
+
 static uint64_t bytes_of(const struct block_types *types, uint32_t number) {
     const struct shape *shape = shapes_at(types->shapes, number);
     return shape->element ? shape->start + shape->element->size : 0;
 }
 
+/* No pointer to a function leads to a block. */
+static bool can_be(const struct block_types *types, uint32_t block, uint32_t shape, uint64_t size) {
+    uint64_t offset = 0;
+    GRAPH_EACH_EDGE (edge, types->graph, block) {
+        offset += (uint64_t)edge->gap * 8;
+        if (edge_has_block(edge) && shapes_link(types->shapes, shape, size, offset, 0).is_to_code)
+            return false;
+    }
+    return true;
+}
+
 /* The one struct of that size among the maker's, or 0. */
 static uint32_t guess(const struct block_types *types, const struct frame_facts *maker,
-                      uint64_t size) {
+                      uint32_t block, uint64_t size) {
     uint32_t found = 0;
     for (uint32_t i = 0; maker && i < maker->guess_count; i++) {
         uint32_t shape = types->guesses.items[maker->first_guess + i];
-        if (bytes_of(types, shape) != size)
+        if (bytes_of(types, shape) != size || !can_be(types, block, shape, size))
             continue;
         if (found && found != shape)
             return 0;
@@ -301,7 +346,11 @@ static uint32_t shape_by_vtable(struct block_types *types, uint32_t block) {
 
 bool block_types_contradict(struct block_types *types, uint32_t block, uint32_t suggested) {
     const struct graph_block *known = &types->graph->blocks.items[block];
-    const struct type *pointed = shapes_at(types->shapes, suggested)->element;
+    const struct shape *shape = shapes_at(types->shapes, suggested);
+    const struct type *pointed = shape->element;
+    if (shape->form == FORM_NODE && shape->start && pointed && pointed->size)
+        return known->size < bytes_of(types, suggested) ||
+               known->size > bytes_of(types, suggested) + NODE_SLACK_BYTES;
     if (!pointed || pointed->kind != TYPE_SCALAR || pointed->size != 1)
         return false;
     const struct type *made =
@@ -344,12 +393,16 @@ uint32_t block_types_shape(struct block_types *types, uint32_t block, uint32_t s
     if (by_vtable && bytes_of(types, by_vtable) <= room &&
         ((bytes_of(types, by_vtable) == room && room >= size) || pointed_bytes != size))
         return by_vtable;
-    if (made_bytes && !(size % made_bytes) && (!suggested || made->element->kind != TYPE_SCALAR))
+    /* The compiler may have merged the functions that allocate types of one size. */
+    bool is_as_good = pointed_bytes == made_bytes && pointed_bytes > 1 && !pointed->is_guess &&
+                      pointed->element->kind == made->element->kind;
+    if (made_bytes && !(size % made_bytes) && !is_as_good &&
+        (!suggested || made->element->kind != TYPE_SCALAR))
         return facts->shape;
     struct shape member = *pointed;
     bool is_embedded = shapes_is_embedded(types->shapes, suggested, size);
     if (is_embedded || (pointed_bytes != size && (!suggested || pointed_bytes > 1))) {
-        uint32_t guessed = guess(types, facts->guesser, size);
+        uint32_t guessed = guess(types, facts->guesser, block, size);
         if (guessed)
             return guessed;
     }

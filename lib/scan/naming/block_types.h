@@ -19,5 +19,8 @@ uint32_t block_types_shape(struct block_types *types, uint32_t block, uint32_t s
 bool block_types_contradict(struct block_types *types, uint32_t block, uint32_t suggested);
 /* The text for the program's function that made that stack's blocks, such as "make_session()". */
 uint32_t block_types_maker(struct block_types *types, uint32_t stack);
+/* By stack: a number below `*count` that those share whose blocks are likely laid out alike. The
+ * caller frees them. */
+uint32_t *block_types_kinds(struct block_types *types, uint32_t *count);
 /* As shapes_looks. The step of a block whose type is not known is its maker, or else its size. */
 struct looks block_types_looks(struct block_types *types, uint32_t block, uint32_t shape);

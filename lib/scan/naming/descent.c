@@ -40,6 +40,7 @@ struct descent {
     struct type *ruled;
     uint64_t offset_in_ruled;
     const struct type *payload; /* until the first own struct: the one that the block is shown as */
+    bool is_base;               /* so its virtual bases are not in it */
     bool is_guess;              /* the block's type is, and so all that follows from it */
     int nesting;
 };
@@ -59,6 +60,11 @@ static void apply_rule(struct walk *walk, const struct descent *descent, struct 
     case OWNS_TABLE:
         link->kind = rule->role == OWNS_TABLE ? LINK_TABLE : LINK_OWNING;
         to->element = argument;
+        to->form = FORM_ARRAY;
+        break;
+    case OWNS_SLOTS: /* its other pointer is to the control bytes */
+        link->kind = to->element ? LINK_IDLE : LINK_TABLE;
+        to->element = type_inner(walk->types, descent->ruled, "slot_type");
         to->form = FORM_ARRAY;
         break;
     case OWNS_NODES:
@@ -93,7 +99,9 @@ static void report_pointer(struct walk *walk, const struct descent *descent,
                            const struct type *pointer) {
     struct shape to = {.element = type_target(walk->types, pointer), .is_guess = descent->is_guess};
     struct link link = {.kind = pointer->is_library ? LINK_OWNING : LINK_PLAIN};
-    if (descent->rule)
+    if (to.element && to.element->is_function)
+        link = (struct link){.kind = LINK_IDLE, .is_to_code = true};
+    else if (descent->rule)
         apply_rule(walk, descent, &link, &to);
     if (to.element && to.form == FORM_PLAIN) {
         const struct library_rule *of_target = library_rule_for(to.element);
@@ -164,11 +172,15 @@ static void descend_members(struct walk *walk, struct descent descent, struct ty
     if (!type->size)
         report_without_target(walk, kind_in_declared(rule, offset));
     size_t length = walk->label.count;
+    bool is_base = descent.is_base;
     for (size_t i = 0; i < members.count; i++) {
         const struct type_member *member = &members.items[i];
         bool is_open = is_open_ended(walk, type, member, i + 1 == members.count, offset);
         if (offset < member->offset || (offset - member->offset >= member->type->size && !is_open))
             continue;
+        if (member->is_virtual && is_base)
+            continue;
+        descent.is_base = member->is_base;
         add_member_name(walk, type, member->name);
         descend(walk, descent, member->type, offset - member->offset);
         walk->label.count = length;

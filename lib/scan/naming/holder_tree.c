@@ -4,7 +4,8 @@
  *  - A step that is on the path already leads back there, so a list or a tree is one step:
  *        head > Node > .next > Node > .name     becomes     head > Node > .name
  *  - A block that several hold, all far below its dominator, hangs under the dominator: which of
- *    many ways is the shortest says nothing.
+ *    many ways is the shortest says nothing. The only object of its type, if many lead to it, hangs
+ * under the root.
  *  - Holders with the least under them give way to SKIPPED_STEPS.
  *
  * Invariant: every block is in exactly one holding. */
@@ -12,22 +13,21 @@
 
 #include "base/text.h"
 #include "scan/graph/dominators.h"
+#include "scan/naming/flaws.h"
 #include "scan/naming/links.h"
+#include "scan/naming/memo.h"
+#include "scan/naming/rivals.h"
+#include "snapshot/function_names.h"
 #include "snapshot/holders.h"
 
+#include <sys/param.h>
+
 enum {
+    PREFETCH_BLOCKS = 12,
     FAR_STEPS = 6,
     DEPTH_LIMIT = HOLDER_DEPTH_LIMIT / 2,
     MADE_LIMIT = 1 << 18, /* of holders while the tree is built */
     KEPT_LIMIT = 1 << 14, /* of holders that are saved, roughly */
-    SHOWN_OTHER_STEPS = 4,
-};
-
-/* Remembers a function of three numbers. */
-struct memo {
-    VEC(struct memo_entry { uint32_t key[3], value; }) entries;
-    struct index index;
-    uint32_t last; /* blocks of one kind come in runs */
 };
 
 struct builder {
@@ -35,33 +35,11 @@ struct builder {
     struct snapshot *names; /* has every holder that was made */
     const struct best_paths *paths;
     uint32_t *dominators;
-    uint32_t *holders; /* by block: the one that its children hang under */
-    struct memo steps, leaves, pairs, tallies;
+    uint32_t *holders;          /* by block: the one that its children hang under */
+    VEC(uint32_t) shape_counts; /* of blocks, by shape */
+    struct memo steps, leaves, tallies;
     VEC(struct holding) holdings;
 };
-
-/* The value is 0 at first. It may move with the next call. */
-static uint32_t *memo_at(struct memo *memo, uint32_t a, uint32_t b, uint32_t c) {
-    const uint32_t key[] = {a, b, c};
-    if (memo->entries.count && !memcmp(memo->entries.items[memo->last].key, key, sizeof key))
-        return &memo->entries.items[memo->last].value;
-    uint64_t hash = hash_mix(hash_mix(a, b), c);
-    INDEX_EACH (id, &memo->index, hash) {
-        if (memo->entries.count && !memcmp(memo->entries.items[id].key, key, sizeof key)) {
-            memo->last = id;
-            return &memo->entries.items[id].value;
-        }
-    }
-    memo->last = (uint32_t)memo->entries.count;
-    index_add(&memo->index, hash, memo->last);
-    VEC_PUSH(memo->entries, (struct memo_entry){{a, b, c}});
-    return &memo->entries.items[memo->last].value;
-}
-
-static void memo_release(struct memo *memo) {
-    VEC_FREE(memo->entries);
-    index_release(&memo->index);
-}
 
 static uint32_t add_child(struct snapshot *snapshot, uint32_t parent, enum holder_kind kind,
                           const char *name) {
@@ -72,16 +50,6 @@ static uint32_t add_child(struct snapshot *snapshot, uint32_t parent, enum holde
     return holder_add(snapshot, (struct holder){.parent = parent, .kind = kind, .name = name});
 }
 
-static uint32_t ancestor_at(const struct snapshot *names, uint32_t holder, uint32_t depth) {
-    while (holder_at(names, holder)->depth > depth)
-        holder = holder_at(names, holder)->parent;
-    return holder;
-}
-
-static bool is_within(const struct snapshot *names, uint32_t holder, uint32_t ancestor) {
-    return ancestor_at(names, holder, holder_at(names, ancestor)->depth) == ancestor;
-}
-
 static uint32_t make_step(struct builder *builder, uint32_t base, const char *field,
                           const char *step) {
     struct snapshot *names = builder->names;
@@ -89,8 +57,8 @@ static uint32_t make_step(struct builder *builder, uint32_t base, const char *fi
         if (holder_at(names, at)->kind == STEP_BLOCK && !strcmp(holder_at(names, at)->name, step))
             return at;
     if (holder_at(names, base)->depth >= DEPTH_LIMIT)
-        base =
-            add_child(names, ancestor_at(names, base, DEPTH_LIMIT / 2), STEP_FIELD, SKIPPED_STEPS);
+        base = add_child(names, holder_ancestor(names, base, DEPTH_LIMIT / 2), STEP_FIELD,
+                         SKIPPED_STEPS);
     if (names->holders.count > MADE_LIMIT)
         return add_child(names, base, STEP_FIELD, SKIPPED_STEPS);
     if (*field)
@@ -126,12 +94,47 @@ static void tally(struct builder *builder, uint32_t holder, uint32_t type,
     builder->holdings.items[*number - 1].blocks++;
 }
 
+static bool is_lone(const struct builder *builder, uint32_t block) {
+    uint32_t shape = builder->paths->shapes[block];
+    return shape && builder->shape_counts.items[shape] == 1;
+}
+
+/* Whether the path to `parent` starts in a library's variable, or passes through a typed block that
+ * has its like. */
+static bool is_one_of_many_ways(const struct builder *builder, uint32_t parent) {
+    for (int left = DEPTH_LIMIT; left && !(parent & PARENT_IS_ROOT); left--) {
+        if (builder->paths->shapes[parent] && !is_lone(builder, parent))
+            return true;
+        parent = builder->paths->parents[parent];
+    }
+    return !(parent & PARENT_IS_ROOT) ||
+           name_is_of_library(holder_at(builder->names, parent - PARENT_IS_ROOT)->name);
+}
+
+static void count_shapes(struct builder *builder) {
+    for (size_t block = 0; block < builder->namer->graph->blocks.count; block++) {
+        uint32_t shape = builder->paths->shapes[block];
+        while (builder->shape_counts.count <= shape)
+            VEC_PUSH(builder->shape_counts, 0);
+        builder->shape_counts.items[shape]++;
+    }
+}
+
+static void prefetch_block(const struct builder *builder, uint32_t block) {
+    __builtin_prefetch(&builder->paths->parents[block]);
+    __builtin_prefetch(&builder->paths->shapes[block]);
+    __builtin_prefetch(&builder->dominators[block]);
+    __builtin_prefetch(&builder->holders[block]);
+    __builtin_prefetch(&builder->namer->graph->blocks.items[block]);
+}
+
 static void hang_blocks(struct builder *builder) {
     const struct graph *graph = builder->namer->graph;
     const struct best_paths *paths = builder->paths;
     uint32_t skipped = shapes_add_text(builder->namer->shapes, SKIPPED_STEPS);
     for (size_t i = 0; i < graph->blocks.count; i++) {
         uint32_t block = paths->order[i];
+        prefetch_block(builder, paths->order[MIN(i + PREFETCH_BLOCKS, graph->blocks.count - 1)]);
         uint32_t parent = paths->parents[block];
         uint32_t dominator = builder->dominators[block];
         struct looks looks = block_types_looks(builder->namer->types, block, paths->shapes[block]);
@@ -142,14 +145,18 @@ static void hang_blocks(struct builder *builder) {
             holder_at(builder->names, holder)->depth >
                 holder_at(builder->names, builder->holders[dominator])->depth + FAR_STEPS)
             holder = step_from(builder, builder->holders[dominator], skipped, looks.step);
+        else if (dominator != parent && looks.step && is_lone(builder, block) &&
+                 is_one_of_many_ways(builder, parent))
+            holder =
+                step_from(builder, holder_ancestor(builder->names, holder, 1), skipped, looks.step);
         builder->holders[block] = holder; /* in place of its label */
         tally(builder, holder, looks.type, &graph->blocks.items[block]);
     }
 }
 
-/* A stack's nameless slots are mostly stale, or copies. */
 static bool root_counts(const struct root *root, const struct named_root *named) {
-    return named->rank != RANK_ANONYMOUS && links_ownership(named->link, root->into) == OWNS_SURELY;
+    return !(flaws_of_root(root, named) & ~FLAW_CURSOR) &&
+           links_ownership(named->link, root->into) == OWNS_SURELY;
 }
 
 /* The edges of the best paths count, whatever their ownership. */
@@ -171,65 +178,6 @@ static uint32_t *find_dominators(const struct namer *namer, const struct named_r
     uint32_t *dominators = dominators_find(graph, entries.items, entries.count);
     VEC_FREE(entries);
     return dominators;
-}
-
-/* Another root is named; another way from the same root needs its last steps as well. */
-static void add_other_name(struct buffer *out, const struct snapshot *names, uint32_t holder,
-                           uint32_t other) {
-    const struct holder *chain[HOLDER_DEPTH_LIMIT];
-    size_t count = holder_chain(names, other, chain);
-    bool is_of_other_root = ancestor_at(names, holder, 1) != ancestor_at(names, other, 1);
-    if (is_of_other_root && count > 1 && holder_is_local(chain[0], chain[1]))
-        buffer_printf(out, "%s in ", chain[1]->name);
-    buffer_add_text(out, chain[0]->name);
-    if (is_of_other_root)
-        return;
-    size_t first = 1;
-    if (count > SHOWN_OTHER_STEPS) {
-        first = count - SHOWN_OTHER_STEPS + 1;
-        buffer_add_text(out, " > " SKIPPED_STEPS);
-    }
-    for (size_t i = first; i < count; i++) {
-        bool is_field_of_root = i == 1 && strchr(".+", *chain[i]->name);
-        buffer_printf(out, "%s%s", is_field_of_root ? "" : " > ", chain[i]->name);
-    }
-}
-
-static void note_other(struct builder *builder, uint32_t holder, uint32_t other) {
-    enum { PAIR_LIMIT = 1 << 20 };
-    if (holder == other || builder->pairs.entries.count > PAIR_LIMIT)
-        return;
-    uint32_t *is_known = memo_at(&builder->pairs, holder, other, 0);
-    if (*is_known)
-        return;
-    *is_known = true;
-    if (is_within(builder->names, holder, other) || is_within(builder->names, other, holder))
-        return;
-    struct buffer name = {0};
-    add_other_name(&name, builder->names, holder, other);
-    struct holder same = *holder_at(builder->names, holder);
-    same.others = buffer_text(&name);
-    holder_add(builder->names, same);
-    VEC_FREE(name);
-}
-
-/* A block is shared unless its parent dominates it. */
-static void note_others(struct builder *builder, const struct named_root *roots) {
-    const struct graph *graph = builder->namer->graph;
-    const uint32_t *parents = builder->paths->parents;
-    for (uint32_t block = 0; block < graph->blocks.count; block++)
-        GRAPH_EACH_EDGE (edge, graph, block)
-            if (edge_has_block(edge) && edge->ownership == OWNS_SURELY &&
-                builder->holders[edge->to] != builder->holders[block] &&
-                parents[edge->to] != block && builder->dominators[edge->to] != parents[edge->to])
-                note_other(builder, builder->holders[edge->to], builder->holders[block]);
-    for (size_t i = 0; i < graph->roots.count; i++)
-        if (root_counts(&graph->roots.items[i], &roots[i]) &&
-            /* Other offsets in the same variable, as in a FILE, tell nothing. */
-            (parents[graph->roots.items[i].to] != PARENT_IS_ROOT + roots[i].holder ||
-             *shapes_text(builder->namer->shapes, roots[i].link.label) != '+'))
-            note_other(builder, builder->holders[graph->roots.items[i].to],
-                       step_from(builder, roots[i].holder, roots[i].link.label, 0));
 }
 
 static int largest_first(const void *left, const void *right) {
@@ -280,9 +228,8 @@ static void add_moving_blocks(struct snapshot *snapshot) {
     free(sums);
 }
 
-static void save(struct builder *builder, struct snapshot *snapshot) {
+static void save(struct builder *builder, const int64_t *weights, struct snapshot *snapshot) {
     const struct snapshot *names = builder->names;
-    int64_t *weights = weigh(builder);
     uint32_t *known = must_calloc(names->holders.count + 1, sizeof *known);
     struct memo saved = {0};
     VEC_EACH (holding, builder->holdings) {
@@ -308,7 +255,6 @@ static void save(struct builder *builder, struct snapshot *snapshot) {
     snapshot_set(snapshot, FACT_HOLDER_COUNT, (int64_t)snapshot->holders.count);
     memo_release(&saved);
     free(known);
-    free(weights);
 }
 
 void holder_tree_build(const struct namer *namer, const struct named_root *roots,
@@ -318,12 +264,25 @@ void holder_tree_build(const struct namer *namer, const struct named_root *roots
                               .paths = paths,
                               .dominators = find_dominators(namer, roots, paths),
                               .holders = paths->labels};
+    count_shapes(&builder);
     hang_blocks(&builder);
-    note_others(&builder, roots);
-    save(&builder, snapshot);
+    uint32_t *root_holders = must_calloc(namer->graph->roots.count, sizeof *root_holders);
+    for (size_t i = 0; i < namer->graph->roots.count; i++)
+        root_holders[i] = step_from(&builder, roots[i].holder, roots[i].link.label, 0);
+    int64_t *weights = weigh(&builder);
+    rivals_note(namer, roots,
+                &(struct hung_blocks){.paths = paths,
+                                      .holders = builder.holders,
+                                      .dominators = builder.dominators,
+                                      .root_holders = root_holders,
+                                      .weights = weights});
+    save(&builder, weights, snapshot);
+    free(weights);
+    free(root_holders);
     free(builder.dominators);
-    struct memo *memos[] = {&builder.steps, &builder.leaves, &builder.pairs, &builder.tallies};
+    struct memo *memos[] = {&builder.steps, &builder.leaves, &builder.tallies};
     for (size_t i = 0; i < COUNT_OF(memos); i++)
         memo_release(memos[i]);
     VEC_FREE(builder.holdings);
+    VEC_FREE(builder.shape_counts);
 }

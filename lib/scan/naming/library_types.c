@@ -26,6 +26,8 @@ static const struct library_rule rules[] = {
     {"__list_imp<", OWNS_NODES, .link_bytes = 16},
     {"__forward_list_base<", OWNS_NODES, .link_bytes = 8},
     {"__shared_ptr_pointer<", OWNS},
+    /* Abseil */
+    {"raw_hash_set<", OWNS_SLOTS},
     /* Rust */
     {"RawVec<", OWNS_ARRAY},
     {"RawTable<", OWNS_TABLE},

@@ -11,6 +11,7 @@ enum library_role {
     OWNS_VECTOR,  /* its first pointer is the start of its array, and the second the end */
     OWNS_ARRAY,   /* of its argument, whatever type its pointer has */
     OWNS_TABLE,   /* an array of its argument, to whose end its pointer is */
+    OWNS_SLOTS,   /* an array of its slot_type, to which it has a void pointer */
     OWNS_NODES,   /* each with links, and then its argument */
     WEAK,
     STORAGE, /* bytes that hold its argument */

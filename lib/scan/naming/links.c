@@ -35,9 +35,11 @@ static bool looks_like_struct(const struct graph *graph, uint32_t block) {
         if (!edge_has_block(edge) || edge->into || edge->to == last)
             continue;
         last = edge->to;
-        if (graph->blocks.items[last].stack == last_stack && last_stack != own_stack)
+        uint64_t stack =
+            edge->evidence == EVIDENCE_KIN ? own_stack : graph->blocks.items[last].stack;
+        if (stack == last_stack && stack != own_stack)
             return false;
-        last_stack = graph->blocks.items[last].stack;
+        last_stack = stack;
     }
     return true;
 }
@@ -80,7 +82,9 @@ bool links_next(struct link_walk *walk) {
                                      graph->blocks.items[edge->to].size);
         else
             walk->link = (struct link){.kind = LINK_UNTYPED};
-        if (walk->offset >= walk->extent)
+        if (walk->offset >= walk->size) /* what malloc added to a block of a known type */
+            walk->link = (struct link){.kind = LINK_DATA};
+        else if (walk->offset >= walk->extent)
             walk->link.kind = kind_past_extent(walk);
         else if (walk->next < walk->end && walk->next->gap == 1 && walk->next->to == edge->to)
             links_note_pair(walk->linker, walk->link, edge->to, edge->into, walk->next->into);

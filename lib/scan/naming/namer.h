@@ -4,7 +4,14 @@
 #include "scan/naming/block_types.h"
 
 /* Lower ones make better holders. */
-enum root_rank { RANK_GLOBAL, RANK_UNNAMED_GLOBAL, RANK_LOCAL, RANK_ANONYMOUS, ROOT_RANKS };
+enum root_rank {
+    RANK_GLOBAL,
+    RANK_UNNAMED_GLOBAL,
+    RANK_LOCAL,
+    RANK_OF_LIBRARY,
+    RANK_ANONYMOUS,
+    ROOT_RANKS
+};
 
 /* What naming draws on. It adds the holders to `images->names`. */
 struct namer {

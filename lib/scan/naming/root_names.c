@@ -9,6 +9,7 @@
 
 #include <dwarf.h>
 #include <inttypes.h>
+#include <sys/param.h>
 
 struct root_namer {
     const struct namer *namer;
@@ -68,6 +69,8 @@ static struct place find_variable(struct root_namer *names, struct image *image,
     names->text.count = 0;
     if (symbol) {
         add_variable_name(&names->text, symbol_table_find(symbols, address));
+        if (name_is_of_library(buffer_text(&names->text)))
+            place.rank = RANK_OF_LIBRARY;
         place.end = at + symbol->end - address;
         place.offset = address - symbol->start;
         place.has_offsets =
@@ -150,6 +153,27 @@ static struct type *element_at(struct types *types, struct type *whole, uint64_t
     return type;
 }
 
+static bool is_of_system(const struct holder *root) {
+    static const char *const modules[] = {"libc.so*", "libc-2.*", "libstdc++*",
+                                          "libc++*",  "ld-*",     NULL};
+    static const char *const for_the_program[] = {
+        "*environ*", "initial", "__exit_funcs", "*_keys", "known_values", "tls_dtor_list", NULL};
+    return root->kind <= ROOT_TLS && root->module && text_matches_any(root->module, modules) &&
+           !text_matches_any(root->name, for_the_program);
+}
+
+static bool is_pointed_back(const struct namer *namer, const struct root *root) {
+    enum { NODE_BYTES = 64, HEAD_BYTES = 32 };
+    uint64_t node = namer->graph->addresses.items[root->to] + root->into;
+    uint64_t end =
+        MIN(node + NODE_BYTES, node - root->into + namer->graph->blocks.items[root->to].size);
+    for (struct pointer_cursor at = pointer_map_seek(&namer->process->pointers, node + 7);
+         pointer_cursor_next(&at) && at.address < end;)
+        if (root->place - at.value <= HEAD_BYTES)
+            return true;
+    return false;
+}
+
 static struct named_root name_root(struct root_namer *names, const struct root *root) {
     struct shapes *shapes = names->namer->shapes;
     struct place place = find_place(names, root);
@@ -160,6 +184,10 @@ static struct named_root name_root(struct root_namer *names, const struct root *
                                .rank = place.rank,
                                .link = {.kind = LINK_UNTYPED},
                                .distance = place.distance};
+    const struct holder *holder = holder_at(names->namer->images->names, place.holder);
+    named.is_of_system = is_of_system(holder);
+    if (!place.type && !named.is_of_system && holder->kind != ROOT_MAPPING)
+        named.is_pointed_back = is_pointed_back(names->namer, root);
     struct type *type = element_at(names->namer->images->types, place.type, &offset);
     if (type && type->size)
         named.link = shapes_link(

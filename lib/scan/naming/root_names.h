@@ -6,7 +6,9 @@ struct named_root {
     uint32_t holder;
     enum root_rank rank;
     struct link link;
-    uint32_t distance; /* of a local variable from its thread's outermost frame */
+    uint32_t distance;    /* of a local variable from its thread's outermost frame */
+    bool is_of_system;    /* in data of libc or libstdc++ that keeps nothing for the program */
+    bool is_pointed_back; /* by its block, as a list's head is */
 };
 
 /* One for each root; the caller frees them. It needs the graph's addresses and the whole pointer

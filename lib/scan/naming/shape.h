@@ -40,7 +40,8 @@ struct link {
     uint32_t shape; /* of what it points to */
     enum link_kind kind;
     bool starts_vector;
-    bool is_spare; /* by its name it is in a free list, whose unused slots keep their pointers */
+    bool is_to_code; /* a pointer to a function */
+    bool is_spare;   /* by its name it is in a free list, whose unused slots keep their pointers */
     bool leads_to_stale; /* its target may keep stale pointers, so any other holder is better */
 };
 

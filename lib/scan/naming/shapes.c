@@ -297,6 +297,9 @@ struct link shapes_link(struct shapes *shapes, uint32_t number, uint64_t size, u
             return *links;
         return choose(shapes, links, place->count, target_size);
     }
+    /* Past a C++ node's element is at most its hash, and then what malloc added. */
+    if (shape.form == FORM_NODE && shape.start && each && offset >= shape.start)
+        return (struct link){.kind = LINK_IDLE};
     if (shape.form < FORM_NODE || (shape.form == FORM_NODE && !each && offset >= shape.start))
         return (struct link){.kind = LINK_UNTYPED};
     if (shape.form == FORM_BUCKETS) {

@@ -11,6 +11,8 @@
 #include <dwarf.h>
 #include <sys/param.h>
 
+enum { DISTANCE_LIMIT = 128 };
+
 struct lister {
     struct thread_places *places;
     const struct namer *namer;
@@ -88,7 +90,6 @@ static bool is_own(const struct snapshot *names, const struct frame *frame) {
  */
 static uint32_t add_frame(const struct lister *lister, const struct call_frame *frame,
                           size_t distance) {
-    enum { DISTANCE_LIMIT = 256 };
     struct images *images = lister->namer->images;
     struct image *image = images_find(images, frame->pc);
     uint64_t pc = frame->pc - image->module.bias;
@@ -136,6 +137,7 @@ static void add_frames(const struct lister *lister) {
                                  .end = frames.items[i].end,
                                  .holder = lister->own->holder,
                                  .rank = RANK_ANONYMOUS,
+                                 .distance = (uint32_t)MIN(frames.count - i, DISTANCE_LIMIT),
                                  .thread = lister->places->threads.count - 1});
     }
     VEC_FREE(frames);
@@ -239,7 +241,8 @@ bool thread_places_find(const struct thread_places *places, uint64_t root_place,
                         struct place *found) {
     if (root_place & PLACE_IN_REGISTERS) {
         const struct thread_place *thread = &places->threads.items[root_place - PLACE_IN_REGISTERS];
-        *found = (struct place){.holder = thread->holder, .rank = RANK_ANONYMOUS};
+        *found = (struct place){
+            .holder = thread->holder, .rank = RANK_ANONYMOUS, .distance = DISTANCE_LIMIT};
         find_by_value(thread, value, root_place, found);
         return true;
     }

@@ -1,0 +1,136 @@
+/* A container is the first holder on a path that has many blocks of its own. What hangs under it
+ * belongs to its elements if there are about as many blocks of that:
+ *
+ *     server > .clients > client > .name          50 clients, 50 names       one row
+ *                                > .reply > node  100,000 nodes              a container of its own
+ *
+ * A difference goes by the changes, so a row ends at the container that grew. Where nothing on a
+ * path changed in number, it goes by what there is. */
+#include "report/analysis/containers.h"
+
+#include "base/text.h"
+#include "snapshot/holders.h"
+
+#include <math.h>
+
+enum {
+    FEWEST_ELEMENTS = 8,
+    MOST_BLOCKS_PER_ELEMENT = 50,
+    MOST_ELEMENTS_PER_BLOCK = 8,
+    SMALL_PARTS = 20, /* what has under one part in so many of a container's bytes stays with it */
+};
+
+struct node {
+    double elements;       /* the blocks that are right under it */
+    double blocks, bytes;  /* all that are under it */
+    uint32_t container;    /* that it is in, or 0 */
+    uint32_t largest_part; /* the child in the same container that has the most bytes */
+};
+
+/* A stack's slots and the lost blocks have nothing in common. */
+static bool has_its_blocks_as_elements(const struct holder *holder) {
+    return holder->kind == STEP_FIELD || holder->kind <= ROOT_TLS || holder->kind == ROOT_CYCLE;
+}
+
+static struct node *count(const struct sheet *sheet, bool by_change) {
+    const struct snapshot *snapshot = sheet->snapshot;
+    struct node *nodes = must_calloc(snapshot->holders.count + 1, sizeof *nodes);
+    VEC_EACH (stack, snapshot->stacks) {
+        struct node *node = &nodes[sheet_row(sheet, stack)->holder];
+        node->blocks += (double)stack->figures[LIVE_BLOCKS];
+        node->bytes += (double)stack->figures[LIVE_BYTES];
+        if (!by_change) {
+            node->blocks += (double)sheet_before(sheet, stack, LIVE_BLOCKS);
+            node->bytes += (double)sheet_before(sheet, stack, LIVE_BYTES);
+        }
+    }
+    for (uint32_t id = (uint32_t)snapshot->holders.count; id; id--) {
+        const struct holder *holder = holder_at(snapshot, id);
+        struct node *node = &nodes[id], *parent = &nodes[holder->parent];
+        if (holder->kind <= LEAF_TYPE) {
+            node->blocks = fabs(node->blocks);
+            node->bytes = fabs(node->bytes);
+        }
+        parent->blocks += node->blocks;
+        parent->bytes += node->bytes;
+        if (holder->kind == LEAF_TYPE)
+            parent->elements = fmax(parent->elements, node->blocks);
+        else if (holder->kind == STEP_BLOCK &&
+                 has_its_blocks_as_elements(holder_at(snapshot, holder->parent)))
+            parent->elements = fmax(parent->elements, node->elements);
+    }
+    return nodes;
+}
+
+static bool belongs_to(const struct node *node, const struct node *container) {
+    if (node->bytes * SMALL_PARTS < container->bytes)
+        return true;
+    return node->blocks * MOST_ELEMENTS_PER_BLOCK >= container->elements &&
+           node->elements <= container->elements * MOST_BLOCKS_PER_ELEMENT;
+}
+
+static void assign(const struct snapshot *snapshot, struct node *nodes) {
+    nodes[0] = (struct node){0};
+    for (uint32_t id = 1; id <= snapshot->holders.count; id++) {
+        const struct holder *holder = holder_at(snapshot, id);
+        struct node *node = &nodes[id], *parent = &nodes[holder->parent];
+        bool is_leaf = holder->kind >= LEAF_TYPE;
+        if (parent->container && (is_leaf || belongs_to(node, &nodes[parent->container]))) {
+            node->container = parent->container;
+            if (node->bytes > nodes[parent->largest_part].bytes)
+                parent->largest_part = id;
+        } else if (!is_leaf && node->elements >= FEWEST_ELEMENTS) {
+            node->container = id;
+        }
+    }
+}
+
+/* As against a lambda, a size, or the function that made them. */
+static bool names_a_type(const struct holder *step) {
+    return !strchr("({", *step->name) && !text_ends(step->name, "()");
+}
+
+/* The first step with a type on the way to most of its bytes; or else the first step of all. */
+static uint32_t elements_of(const struct snapshot *snapshot, const struct node *nodes,
+                            uint32_t container) {
+    uint32_t first = 0, last = container;
+    for (uint32_t id = container; id; id = nodes[id].largest_part) {
+        const struct holder *holder = holder_at(snapshot, id);
+        if (holder->kind == LEAF_SIZE || (first && nodes[id].bytes * 2 < nodes[container].bytes))
+            break;
+        if (holder->kind == STEP_BLOCK && names_a_type(holder))
+            return id;
+        if (holder->kind == STEP_BLOCK && !first)
+            first = id;
+        last = id;
+    }
+    return first ? first : last;
+}
+
+/* Sets the rows that are still 0. */
+static void find_rows(const struct sheet *sheet, bool by_change, uint32_t *rows) {
+    const struct snapshot *snapshot = sheet->snapshot;
+    struct node *nodes = count(sheet, by_change);
+    uint32_t *shown = must_calloc(snapshot->holders.count + 1, sizeof *shown);
+    assign(snapshot, nodes);
+    for (uint32_t id = 1; id <= snapshot->holders.count; id++) {
+        if (nodes[id].container == id)
+            shown[id] = elements_of(snapshot, nodes, id);
+        if (!rows[id])
+            rows[id] = shown[nodes[id].container];
+    }
+    free(shown);
+    free(nodes);
+}
+
+uint32_t *containers_find(const struct sheet *sheet) {
+    size_t holder_count = sheet->snapshot->holders.count;
+    uint32_t *rows = must_calloc(holder_count + 1, sizeof *rows);
+    find_rows(sheet, true, rows);
+    if (sheet->difference)
+        find_rows(sheet, false, rows);
+    for (uint32_t id = 1; id <= holder_count; id++)
+        if (!rows[id])
+            rows[id] = id;
+    return rows;
+}

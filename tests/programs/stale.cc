@@ -1,0 +1,110 @@
+// Structures that stale words also lead to, and types that hide their pointers. Its argument picks
+// one.
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <unistd.h>
+#include <vector>
+#ifdef WITH_ABSEIL
+#include <absl/container/flat_hash_map.h>
+#endif
+
+enum { COUNT = 3000 };
+
+struct Entry {
+    char bytes[1000];
+};
+
+struct Node {
+    Node *next, *previous;
+    char bytes[104];
+};
+
+struct Box {
+    void *inner;
+    char bytes[200];
+};
+
+// The owner is four steps from the list, and either other variable just one.
+void *real_owner_of_the_list, *a, *b;
+
+static Node *make_list(void **middle) {
+    Node *head = nullptr;
+    for (int i = 0; i < COUNT; i++) {
+        Node *node = new Node{head, nullptr, {}};
+        if (head)
+            head->previous = node;
+        head = node;
+        if (i == COUNT / 2)
+            *middle = node;
+    }
+    return head;
+}
+
+__attribute__((noinline)) static void strays(bool has_owner) {
+    void *inner = make_list(&a);
+    for (int i = 0; i < 3 && has_owner; i++)
+        inner = new Box{inner, {}};
+    if (has_owner)
+        real_owner_of_the_list = inner;
+    b = static_cast<Node *>(a)->next->next;
+}
+
+struct Store {
+    virtual ~Store() = default;
+    std::vector<Entry *> recent, pinned;
+};
+struct Reader : virtual Store {
+    long position = 0;
+};
+struct Writer : virtual Store {
+    std::vector<Entry *> dirty;
+};
+struct File : Reader, Writer {
+    std::vector<Entry *> own;
+} file;
+
+std::deque<Entry *> all;
+
+#ifdef WITH_ABSEIL
+struct Frame {
+    char payload[6000];
+};
+absl::flat_hash_map<int, std::unique_ptr<Entry>> users;
+std::vector<std::unique_ptr<Frame>> frames;
+#endif
+
+static void fill(const std::string &mode) {
+    for (int i = 0; i < COUNT; i++) {
+        if (mode == "virtual")
+            for (auto *list : {&file.recent, &file.pinned, &file.dirty, &file.own})
+                list->push_back(new Entry());
+        if (mode == "deque")
+            all.push_back(new Entry());
+#ifdef WITH_ABSEIL
+        users[i] = std::make_unique<Entry>();
+        frames.emplace_back(new Frame); // its bytes are those of tables that were freed
+#endif
+    }
+}
+
+__attribute__((noinline)) static void wipe_stack() {
+    volatile char bytes[20000];
+    for (auto &byte : bytes)
+        byte = 0;
+}
+
+int main(int argc, char **argv) {
+    std::string mode = argc > 1 ? argv[1] : "";
+    if (mode == "owned" || mode == "unowned")
+        strays(mode == "owned");
+    fill(mode);
+    for (char byte = 0; wipe_stack(), write(1, "ready\n", 6) > 0 && read(0, &byte, 1) > 0;) {
+        b = a; // so the next scan has another root to choose
+        a = nullptr;
+    }
+}
