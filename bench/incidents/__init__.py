@@ -3,6 +3,7 @@
 import collections
 import re
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from incidents import heaps, holders, outside, runtimes
@@ -19,7 +20,10 @@ def play(incident: Incident) -> str:
     if missing:
         return f"not run: it needs {missing[0]}"
     with Scene(incident.name) as scene:
-        screen = incident.look(scene)
+        try:
+            screen = incident.look(scene)
+        except subprocess.CalledProcessError as error:
+            return f"failed: {error.cmd}: {error.stderr}"
     (scene.folder / "screen.txt").write_text(screen)
     if incident.is_judged:
         return f"{grade(screen, incident.answer):<10}roots' shares within {largest_gap(incident, scene):.1f} points of a wiped run's (target: 5)"

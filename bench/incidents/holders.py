@@ -134,6 +134,17 @@ def filled(command: tuple[str, ...], text: str, scene: Scene) -> str:
     return scene.screen("inspect", process.pid)
 
 
+def interpreter(package: str, command: tuple[str, ...], text: str, scene: Scene) -> str:
+    process = scene.start(conda(package) / "bin" / command[0], *command[1:])
+    print(text, file=process.stdin, flush=True)
+    time.sleep(4)
+    return scene.screen("inspect", process.pid)
+
+
+VIM = ("vim", ("vim", "-u", "NONE", "-i", "NONE", "-N", "-n", "-es"), 'let g:c={} | for i in range(50000) | let g:c[i]=repeat("x",300).i | endfor')
+LUA = ("lua", ("lua", "-i"), 'cache={} for i=1,50000 do cache["k"..i]={id=i,s=("x"):rep(200)..i} end')
+ZSH = ("zsh", ("zsh", "-f"), "typeset -A cache; for i in {1..25000}; cache[k$i]=${(l:300::x:)i}")
+JQ = ("jq", ("jq", "-n", "[inputs]|length"), "\n".join(f'{{"id":{number},"s":"value-{number}"}}' for number in range(40000)))
 PERL = ("perl", "-e", '$| = 1; <STDIN>; $seen{$_} = [("x" x 300) . $_] for 1..50000; print "\\n"; <STDIN>')
 BASH = 'declare -A seen; for ((n = 0; n < 60000; n++)); do seen[key$n]=value$n; done; echo'
 SQLITE = "create table t as select value, hex(randomblob(100)) from generate_series(1, 100000); select 1;"
@@ -158,6 +169,10 @@ INCIDENTS = [
     Incident("bash array, untraced", partial(filled, ("bash",), BASH), ["(shell|global)_variables"], is_judged=True),
     Incident("SQLite in memory, untraced", partial(filled, ("sqlite3",), SQLITE), [r"\d  (lib)?sqlite3\S*\+0x"], is_judged=True),
     Incident("awk array, untraced", partial(filled, AWK, ""), [r"\d  (gawk\+0x|symbol_table)"], ["gawk"], is_judged=True),
+    Incident("vim dictionary, untraced", partial(interpreter, *VIM), [r"vim\+0x"], ["micromamba"], is_judged=True),
+    Incident("Lua table, untraced", partial(interpreter, *LUA), ["globalL"], ["micromamba"], is_judged=True),
+    Incident("zsh hash, untraced", partial(interpreter, *ZSH), ["paramtab"], ["micromamba"], is_judged=True),
+    Incident("jq inputs, untraced", partial(interpreter, *JQ), ["thread jq"], ["micromamba"], is_judged=True),
     Incident("valkey subscriber", partial(subscriber, True), [r"\.reply"], ["micromamba"], is_judged=True),
     Incident("valkey subscriber, untraced", partial(subscriber, False), [r"\.reply"], ["micromamba"]),
 ]

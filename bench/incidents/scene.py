@@ -76,8 +76,7 @@ class Scene:
             process.wait()
 
     def do(self, *command: object, **environment: str) -> str:
-        return subprocess.run(list(map(str, command)), cwd=self.folder, env=os.environ | environment, check=True, text=True,
-                              stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout
+        return subprocess.run(list(map(str, command)), cwd=self.folder, env=os.environ | environment, check=True, text=True, capture_output=True).stdout
 
     def build(self, source: str, *flags: str) -> str:
         program = self.folder / Path(source).stem

@@ -254,6 +254,8 @@ static bool is_wrapper_name(const char *name) {
                                            "__GI___strn*dup",
                                            "__GI___strdup",
                                            "[xze][mcz]alloc",
+                                           "[lz]alloc",
+                                           "TclpAlloc",
                                            "[xze]realloc",
                                            "[xze]strdup",
                                            "[xze]strndup",

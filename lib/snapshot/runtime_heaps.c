@@ -23,6 +23,10 @@ static const struct runtime_heap {
      .modules = {"lua", "lua5*", "luajit*", "liblua*"},
      .advice = "its lines and variables are not seen; collectgarbage(\"count\") round a suspect "
                "call shows what it keeps"},
+    {.name = "Tcl",
+     .modules = {"tclsh*", "wish*", "libtcl[0-9]*"},
+     .advice = "its lines and variables are not seen, and its objects are in pools, whose free "
+               "lists seem to hold them; `info vars` and `array size` show what it keeps"},
     {.name = RUNTIME_GO,
      .advice =
          "its own heap is seen only as mappings; a heap profile from runtime/pprof shows its lines",

@@ -190,7 +190,7 @@ static int largest_first(const void *left, const void *right) {
 
 static void add_root(struct buffer *line, const struct sheet *sheet, struct root_sum sum) {
     enum { NAME_COLUMNS = 32 };
-    const char *name = "unsure";
+    const char *name = "(owner unsure)";
     if (sum.root && holder_at(sheet->snapshot, sum.root)->kind == ROOT_CYCLE)
         name = "a lost cycle";
     else if (sum.root)

@@ -163,9 +163,10 @@ static enum ownership follow(struct search *search, struct offer offer, struct l
     if (from & PARENT_IS_ROOT && !into) /* the block that libc itself points to is its own */
         counted &= ~FLAW_SYSTEM;
     bool is_plain = !link_is_owning(link) || ownership != OWNS_SURELY;
-    make_offer(
-        search, offer,
-        extend_cost(cost, counted, is_plain, cost_of(link, ownership, into, is_of_same_kind)));
+    unsigned extended =
+        extend_cost(cost, counted, is_plain, cost_of(link, ownership, into, is_of_same_kind));
+    /* Lost blocks keep no flaws, and a bucket below the current one would never be emptied. */
+    make_offer(search, offer, MAX(extended, cost));
     return is_contradicted ? OWNS_PERHAPS : ownership;
 }
 

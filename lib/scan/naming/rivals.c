@@ -1,7 +1,7 @@
 /* Each edge that is on no best path is a claim by its source's holder on its target's, for the
  * bytes that hang under that target. A sound claim on a fair part makes another holder. If a
  * holder's own bytes mostly came by a flawed link, its owner is in doubt, and the claims are its
- * rivals.
+ * rivals. Without types, even a sound path is in doubt where a claim contests it: see contest_of.
  *
  * Invariant: no sound path leads to a block whose best path has a flaw. */
 #include "scan/naming/rivals.h"
@@ -19,6 +19,7 @@ enum {
     SHOWN_OTHER_STEPS = 4,
     FAIR_PARTS = 10, /* another holder has at least one part in this many */
     LARGE_FOR_LIBC_BYTES = 1 << 20,
+    GRAVE_FLAWS = FLAW_SYSTEM | FLAW_STRAY | FLAW_DATA,
 };
 
 struct claim {
@@ -27,6 +28,7 @@ struct claim {
     bool is_shared; /* an edge that surely owns bypasses the target's parent */
     bool is_alias;  /* each is a root that points where the owning root does */
     double bytes;
+    const char *contest; /* why it puts a sound path in doubt, or NULL */
 };
 
 /* What a holder got by the links at which paths gain a flaw. */
@@ -83,7 +85,42 @@ static void add_claim(struct judge *judge, uint32_t block, struct claim claim) {
         known->flaws = claim.flaws;
     known->is_shared |= claim.is_shared;
     known->is_alias &= claim.is_alias;
+    if (claim.contest)
+        known->contest = claim.contest;
     known->bytes += judge->bytes_under[block];
+}
+
+static bool are_alike(const struct graph *graph, uint32_t a, uint32_t b) {
+    return graph->blocks.items[a].size == graph->blocks.items[b].size;
+}
+
+/* What hangs under a member of a list, but for the rest of the list. */
+static double bytes_of_member(const struct judge *judge, uint32_t block) {
+    double bytes = judge->bytes_under[block];
+    GRAPH_EACH_EDGE (edge, judge->graph, block)
+        if (edge_has_block(edge) && judge->hung->paths->parents[edge->to] == block &&
+            are_alike(judge->graph, block, edge->to))
+            bytes -= judge->bytes_under[edge->to];
+    return bytes;
+}
+
+/* Two untyped ways to a block win merely by being short: a word that is left over in a variable,
+ * and a list of all blocks of a kind, such as a garbage collector keeps. */
+static const char *contest_of(const struct judge *judge, uint32_t source, uint32_t block) {
+    const struct hung_blocks *hung = judge->hung;
+    double half = (double)hung->weights[hung->holders[block]] / 2;
+    if (judge->bytes_under[block] < half || hung->paths->shapes[block])
+        return NULL;
+    uint32_t parent = hung->paths->parents[block];
+    uint32_t other_root = holder_ancestor(judge->names, hung->holders[source], 1);
+    if (parent & PARENT_IS_ROOT)
+        return hung->weights[other_root] > hung->weights[parent - PARENT_IS_ROOT]
+                   ? "by one untyped word, into a larger structure"
+                   : NULL;
+    if (are_alike(judge->graph, parent, block) && !are_alike(judge->graph, source, block) &&
+        bytes_of_member(judge, block) >= half)
+        return "through a list of like blocks";
+    return NULL;
 }
 
 static void list_claims_of_blocks(struct judge *judge) {
@@ -101,6 +138,8 @@ static void list_claims_of_blocks(struct judge *judge) {
                                                hung->dominators[edge->to] != parents[edge->to]};
             if (edge->ownership != OWNS_SURELY)
                 claim.flaws |= flaws_of_link((struct link){.kind = LINK_UNTYPED}, edge->evidence);
+            if (!(claim.flaws & GRAVE_FLAWS))
+                claim.contest = contest_of(judge, block, edge->to);
             add_claim(judge, edge->to, claim);
         }
     }
@@ -175,7 +214,7 @@ static const char *words_for(unsigned flaws) {
     if (flaws & FLAW_STRAY)
         return "by one stray pointer";
     if (flaws & FLAW_DATA)
-        return "by a word that is not typed as such a pointer";
+        return "by a word that is data, by its type";
     if (flaws & FLAW_INTERIOR)
         return "by a pointer to the inside of a block";
     if (flaws & FLAW_ODD_PLACE)
@@ -189,8 +228,10 @@ static bool is_rival(const struct judge *judge, const struct claim *claim, unsig
         holder_at(judge->names, holder_ancestor(judge->names, claim->claimant, 1))->kind;
     if (kind == ROOT_LOST || kind == ROOT_CYCLE)
         return false;
-    if (flaws & (FLAW_SYSTEM | FLAW_STRAY | FLAW_DATA))
+    if (flaws & GRAVE_FLAWS || claim->contest)
         return true;
+    if (!flaws)
+        return false;
     return !claim->is_alias && flaws_weight(claim->flaws) <= flaws_weight(flaws) &&
            !(claim->flaws & ~flaws & FLAW_NAMELESS) &&
            claim->bytes * 2 >= (double)judge->hung->weights[claim->holder];
@@ -209,20 +250,21 @@ static void note_doubt(struct judge *judge, uint32_t holder, const struct claim 
     struct snapshot *names = judge->names;
     const struct entry *entry = &judge->entries[holder];
     int64_t weight = judge->hung->weights[holder];
-    if (!entry->flaws || entry->bytes * 2 < (double)weight)
-        return;
-    struct doubt doubt = {.why = words_for(entry->flaws)};
+    unsigned flaws = entry->bytes * 2 < (double)weight ? 0 : entry->flaws;
+    struct doubt doubt = {.why = words_for(flaws)};
     const struct claim *end = judge->claims.items + judge->claims.count;
     for (const struct claim *claim = first; claim < end && claim->holder == holder; claim++) {
         uint32_t root = holder_ancestor(names, claim->claimant, 1);
-        if (root != holder_ancestor(names, holder, 1) && is_rival(judge, claim, entry->flaws))
-            add_rival(&doubt, holder_at(names, root));
+        if (root == holder_ancestor(names, holder, 1) || !is_rival(judge, claim, flaws))
+            continue;
+        add_rival(&doubt, holder_at(names, root));
+        if (!flaws)
+            doubt.why = claim->contest;
     }
-    if (entry->flaws & FLAW_SYSTEM && weight < LARGE_FOR_LIBC_BYTES &&
-        !(entry->flaws & (FLAW_STRAY | FLAW_DATA)))
+    if (flaws & FLAW_SYSTEM && weight < LARGE_FOR_LIBC_BYTES && !(flaws & (FLAW_STRAY | FLAW_DATA)))
         return;
     /* With no rival, the word is either the owner's, or hides a leak. */
-    if (entry->flaws & (FLAW_SYSTEM | FLAW_STRAY | FLAW_DATA))
+    if (flaws & GRAVE_FLAWS)
         add_rival(&doubt, &(struct holder){.kind = ROOT_LOST, .name = "lost"});
     struct holder same = *holder_at(names, holder);
     same.doubt = &doubt;
