@@ -2,7 +2,6 @@
 #include "base/text.h"
 #include "collector/control/process_layout.h"
 #include "collector/process/blind_spots.h"
-#include "heaps/heaps.h"
 #include "scan/stop.h"
 
 #include <stdio.h>
@@ -15,47 +14,42 @@ void scan_queue_add(struct scan_queue *queue, struct snapshot_order order, scan_
     VEC_PUSH(queue->orders, queued);
 }
 
-/* These leave the recorded blocks right, so glibc's heap can supply the others. */
-#define CHOSEN_GAPS                                                                                \
-    (BLIND_SPOT(WARNING_SAMPLED) | BLIND_SPOT(WARNING_LATE_START) | BLIND_SPOT(WARNING_PAUSED))
+/* After these the allocators' heaps can supply the other blocks, and show which have gone. */
+#define CURABLE_GAPS                                                                               \
+    (BLIND_SPOT(WARNING_SAMPLED) | BLIND_SPOT(WARNING_LATE_START) | BLIND_SPOT(WARNING_PAUSED) |   \
+     BLIND_SPOT(WARNING_OWN_ALLOCATOR) | BLIND_SPOT(WARNING_LINKED_ALLOCATOR) |                    \
+     BLIND_SPOT(WARNING_DESTROYED_HEAP))
 
 /* Whether a heap reader can find the blocks that were not recorded. */
-static bool can_find_the_rest(const struct process *process, const struct layout *layout,
-                              struct error *obstacle) {
-    const struct program *program = &process->program;
+static bool can_find_the_rest(const struct process *process, struct error *obstacle) {
     const struct runtime *runtime =
-        runtimes_with_own_heap(&program->runtimes, process->block->interpreter);
-    if (!heaps_malloc_of(layout) || program->linked_allocators.count)
-        return error_set(obstacle, ", and its allocator is not %s, whose heap could be read",
-                         heaps_readable_mallocs().text);
+        runtimes_with_own_heap(&process->program.runtimes, process->block->interpreter);
     if (runtime)
-        return error_set(obstacle, ", and %s's objects are not in %s heap, which could be read",
-                         runtime->title, heaps_malloc_of(layout)->whose);
+        return error_set(obstacle,
+                         ", and %s's objects are not in malloc's heap, which could be read",
+                         runtime->title);
     return true;
 }
 
-/* Sets whether the process is partly recorded. It must have its layout. */
+/* Sets whether the process is partly recorded. */
 static bool is_sound(const struct merge *merge, struct stopped_process *process,
                      struct error *err) {
     uint32_t blind = blind_spots_hiding_blocks(merge->process, merge->model);
     process->is_partly_recorded = blind;
     struct error obstacle = {0};
-    if (can_find_the_rest(merge->process, &process->layout, &obstacle))
-        blind &= ~CHOSEN_GAPS;
+    if (can_find_the_rest(merge->process, &obstacle))
+        blind &= ~CURABLE_GAPS;
     if (!blind)
         return true;
     return error_set(
         err, "a block that was not recorded may hold the only pointer to one that was%.200s: %s",
-        blind & ~CHOSEN_GAPS ? "" : obstacle.text, blind_spots_advice(blind));
+        blind & ~CURABLE_GAPS ? "" : obstacle.text, blind_spots_advice(blind));
 }
 
 static bool begin(struct scan_queue *queue, struct error *err) {
     const struct queued_scan *first = queue->orders.items;
     const struct remote *remote = &queue->merge->process->remote;
-    struct stopped_process process = {.layout = process_layout_read(queue->merge)};
-    bool may_scan = is_sound(queue->merge, &process, err);
-    stopped_process_release(&process);
-    if (!may_scan)
+    if (!is_sound(queue->merge, &(struct stopped_process){0}, err))
         return false;
     char notice[STOP_NOTICE_BYTES];
     if (stop_is_long(remote, notice, sizeof notice))

@@ -50,8 +50,8 @@ static const struct blind_spot {
     {.kind = WARNING_DESTROYED_HEAP,
      .permanence = 0,
      .warning =
-         "incomplete: the program destroyed a heap of mimalloc's, whose blocks still count as live",
-     .advice = "the program destroyed a heap of mimalloc's, so some recorded blocks are gone"},
+         "incomplete: the program destroyed a heap or an arena, whose blocks still count as live",
+     .advice = "the program destroyed a heap or an arena, so some recorded blocks are gone"},
     {.kind = WARNING_LATE_START,
      .permanence = 3,
      .warning = "tracing began after the process did: earlier blocks are unknown",

@@ -2,13 +2,11 @@
 
 #include "remote/layout_reader.h"
 
-#include <stdio.h>
-
-extern const struct heap_reader recorded_reader, glibc_reader;
-const struct heap_reader *const heap_readers[] = {&recorded_reader, &glibc_reader, NULL};
-
-enum { READER_COUNT = COUNT_OF(heap_readers) - 1 };
-_Static_assert((int)READER_COUNT <= WORD_FILTER_LIMIT, "each may have a filter");
+extern const struct heap_reader recorded_reader, glibc_reader, jemalloc_reader, tcmalloc_reader,
+    mimalloc_reader;
+/* glibc's comes last, as it looks for its large blocks in all memory that no other has taken. */
+const struct heap_reader *const heap_readers[READER_COUNT] = {
+    &recorded_reader, &jemalloc_reader, &tcmalloc_reader, &mimalloc_reader, &glibc_reader};
 
 static void mark_heaps(const struct remote *remote, const struct layout_knowledge *knowledge,
                        struct layout *layout) {
@@ -40,7 +38,7 @@ struct word_filters heaps_choose_filters(const struct remote *remote, const stru
         if (!heap_readers[i]->filter_for)
             continue;
         word_filter *filter = heap_readers[i]->filter_for(remote, area);
-        if (filter)
+        if (filter && filters.count < WORD_FILTER_LIMIT)
             filters.items[filters.count++] = filter;
     }
     return filters;
@@ -54,22 +52,20 @@ struct code_range heaps_find_busy_code(const char *path, Elf *module) {
     return code;
 }
 
-struct short_text heaps_readable_mallocs(void) {
-    struct short_text names = {0};
+bool heaps_is_library(const char *path) {
     for (size_t i = 0; i < READER_COUNT; i++) {
-        size_t used = strlen(names.text);
-        if (heap_readers[i]->detects)
-            snprintf(names.text + used, sizeof names.text - used, "%s%s", used ? " or " : "",
-                     heap_readers[i]->whose);
+        const char *const globs[] = {heap_readers[i]->library, NULL};
+        if (text_matches_any(text_basename(path), globs))
+            return true;
     }
-    return names;
+    return false;
 }
 
+/* Only a walk names the allocator. Without one, the facts are of libc's malloc. */
 const struct heap_adviser *heaps_adviser_for(const struct snapshot *snapshot) {
-    for (size_t i = 0; i < READER_COUNT; i++) {
-        const struct heap_adviser *adviser = heap_readers[i]->adviser;
-        if (adviser && adviser->applies(snapshot))
-            return adviser;
-    }
+    const char *name = snapshot->texts[TEXT_ALLOCATOR];
+    for (size_t i = 0; i < READER_COUNT && snapshot_knows(snapshot, FACT_TRIMMABLE_BYTES); i++)
+        if (name ? text_same(name, heap_readers[i]->name) : heap_readers[i]->free_pages != NULL)
+            return heap_readers[i]->adviser;
     return NULL;
 }

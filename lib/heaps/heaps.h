@@ -3,8 +3,9 @@
 #include "base/text.h"
 #include "heaps/reader.h"
 
-/* Ends with NULL. A reader's number is its place here, from 1. */
-extern const struct heap_reader *const heap_readers[];
+enum { READER_COUNT = 5 };
+/* A reader's number is its place here, from 1. */
+extern const struct heap_reader *const heap_readers[READER_COUNT];
 
 /* As layout_read, with the heaps of its malloc marked. */
 struct layout heaps_read_layout(const struct remote *remote,
@@ -15,7 +16,7 @@ const struct heap_reader *heaps_malloc_of(const struct layout *layout);
 struct word_filters heaps_choose_filters(const struct remote *remote, const struct area *area);
 /* What the first reader that knows the module says. `module` may be NULL. */
 struct code_range heaps_find_busy_code(const char *path, Elf *module);
-/* Whose mallocs can be read, as in "glibc's or musl's". */
-struct short_text heaps_readable_mallocs(void);
+/* Whether that file has an allocator, and nothing else. */
+bool heaps_is_library(const char *path);
 /* That of the reader whose facts the snapshot has, or NULL. */
 const struct heap_adviser *heaps_adviser_for(const struct snapshot *snapshot);

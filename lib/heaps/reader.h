@@ -3,11 +3,11 @@
  * A scan asks each reader in the order of heaps.c:
  *
  *     before the stop    find_busy_code
- *     during the stop    detects, mark_areas, filter_for       as little as possible
+ *     during the stop    detects, mark_areas, filter_for, capture       as little as possible
  *     afterwards         is_needed, open, list, describe, close
  *
- * Readers stack. The blocks of a later one replace those of the earlier, but a block that both have
- * keeps its size and its call stack. What does not apply to a reader is left zeroed. */
+ * The blocks that all allocators' readers find replace the recorded ones, but a block that was
+ * recorded keeps its size and its call stack. What does not apply to a reader is left zeroed. */
 #pragma once
 #include "base/block_list.h"
 #include "remote/stopped_process.h"
@@ -16,13 +16,17 @@
 
 /* What a reader may look at. It trusts none of it. */
 struct heap_input {
-    struct stopped_process *process; /* a reader may correct its layout */
-    struct recording *recording;     /* NULL unless a collector follows the process */
+    const struct remote *remote;
+    struct stopped_process *process;    /* a reader may correct its layout */
+    struct recording *recording;        /* NULL unless a collector follows the process */
+    const struct known_ranges *modules; /* that have the reader's allocator */
+    struct opened_heap *captured;       /* what its `capture` gave */
 };
 
 /* What a reader has found. Its own struct starts with this. */
 struct opened_heap {
     uint64_t block_count; /* at most */
+    uint64_t bytes;       /* of its blocks, free ones too */
     bool is_found;        /* the process has such a heap */
     const char *flaws;    /* what could not be read, and why; NULL if all could */
 };
@@ -52,24 +56,28 @@ struct free_page_counter {
 
 /* Puts the facts that a reader has left in a snapshot, or in a difference, into words. */
 struct heap_adviser {
-    bool (*applies)(const struct snapshot *snapshot);
     const char *(*sum_up)(struct arena *home, const struct snapshot *snapshot);
     /* Where its free but resident memory is, and what would give that back. */
     const char *(*cure)(struct arena *home, const struct snapshot *snapshot);
 };
 
 struct heap_reader {
-    bool (*is_needed)(const struct heap_input *input);
+    bool (*is_needed)(const struct heap_input *input); /* NULL: if it has captured anything */
     struct opened_heap *(*open)(const struct heap_input *input);
     /* In order of address. */
     bool (*list)(struct opened_heap *heap, block_visitor *visit, void *context, struct error *err);
     /* Sets the facts that only this reader knows. */
-    void (*describe)(const struct opened_heap *heap, struct snapshot *snapshot);
+    void (*describe)(const struct opened_heap *heap, const struct remote *remote,
+                     struct snapshot *snapshot);
     void (*close)(struct opened_heap *heap);
 
     /* The rest is for a reader that finds blocks in the process's own memory. */
-    const char *whose; /* for messages, as in "glibc's" */
-    /* Whether it is the process's malloc, as far as can be told before its memory is read. */
+    const char *name;    /* as allocators.h has it, if a module may bring that allocator */
+    const char *library; /* a glob for the files that have nothing but the allocator */
+    /* Reads what a copy of the pointers would lack. It is called only if a module has it. */
+    struct opened_heap *(*capture)(const struct heap_input *input);
+    /* Whether it is libc's and the process's malloc, as far as can be told before its memory is
+     * read. */
     bool (*detects)(const struct layout_knowledge *knowledge);
     /* Marks the areas of its heaps. The process may be running. */
     void (*mark_areas)(const struct remote *remote, struct layout *layout);

@@ -404,7 +404,7 @@ struct linked_allocator planner_run(const struct module *module, const struct el
 
 struct linked_allocator planner_find_stripped(const struct elf_file *file) {
     Elf *elf = elf_file_parse(file);
-    struct linked_allocator found = {allocators_find_built_in(elf),
+    struct linked_allocator found = {allocators_find_built_in(elf).items[0],
                                      "its symbols are stripped; install its debug file"};
     if (text_same(found.name, ALLOCATORS_GOOGLE_TCMALLOC))
         found.obstacle = "Google's tcmalloc is not supported, unlike that of gperftools";

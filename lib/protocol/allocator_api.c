@@ -90,6 +90,8 @@ struct api api_of(const char *name) {
             return (struct api){.kind = API_NEW, .entry_point = (uint8_t)entry, .size = 1};
     if (lists("mi_heap_destroy mi_subproc_destroy", name))
         return (struct api){API_DESTROY};
+    if (lists("mallctl mallctlnametomib", name))
+        return (struct api){API_CONTROL};
     bool takes_heap = skip(&name, "mi_heap_") || skip(&name, "mi_theap_");
     if (takes_heap && lists("new* delete", name)) /* these are about the heap itself */
         return (struct api){API_NONE};

@@ -18,6 +18,7 @@ enum api_kind {
     API_RESIZE_OUT,     /* `block` points to the block's address; it returns 0 if it succeeds */
     API_XALLOCX,
     API_DESTROY, /* frees many blocks, and does not say which */
+    API_CONTROL, /* the same, if its first argument names a reset or a destruction of an arena */
 };
 
 struct api {

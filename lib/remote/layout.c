@@ -17,7 +17,9 @@ const struct known_range *area_clip_to(struct area *area, const struct known_ran
     return range;
 }
 
-void layout_add_heaps(struct layout *whole, const struct known_ranges *heaps) {
+/* Makes the allocator's those parts of the areas that `heaps` cover, if they pass the test. */
+static void mark_heaps(struct layout *whole, const struct known_ranges *heaps,
+                       bool (*may_hold)(const struct area *area), enum owner owner) {
     struct layout old = *whole;
     whole->items = NULL;
     whole->count = whole->capacity = 0;
@@ -25,13 +27,27 @@ void layout_add_heaps(struct layout *whole, const struct known_ranges *heaps) {
     VEC_EACH (rest, old) {
         while (rest->start < rest->end) {
             struct area area = *rest;
-            if (area_may_hold_heaps(&area) && area_clip_to(&area, heaps, &next))
+            if (may_hold(&area) && area_clip_to(&area, heaps, &next)) {
                 area.use = USE_ALLOCATOR;
+                area.owner = owner;
+            }
             VEC_PUSH(*whole, area);
             rest->start = area.end;
         }
     }
     VEC_FREE(old);
+}
+
+void layout_add_heaps(struct layout *layout, const struct known_ranges *heaps) {
+    mark_heaps(layout, heaps, area_may_hold_heaps, OWNER_PROGRAM);
+}
+
+static bool is_anonymous(const struct area *area) {
+    return area->use != USE_FILE && area->use != USE_TRACER;
+}
+
+void layout_give_to_allocator(struct layout *layout, const struct known_ranges *heaps) {
+    mark_heaps(layout, heaps, is_anonymous, OWNER_ALLOCATOR);
 }
 
 const struct area *layout_area_after(const struct layout *layout, uint64_t address) {
@@ -56,7 +72,7 @@ void layout_set_heaps(struct layout *layout, const struct known_ranges *heaps) {
             struct area area = *rest;
             if (area_clip_to(&area, heaps, &next))
                 area.use = USE_ALLOCATOR;
-            else if (area.use == USE_ALLOCATOR)
+            else if (area.use == USE_ALLOCATOR && area.owner != OWNER_ALLOCATOR)
                 area.use = USE_OTHER;
             VEC_PUSH(*layout, area);
             rest->start = area.end;
@@ -68,4 +84,10 @@ void layout_set_heaps(struct layout *layout, const struct known_ranges *heaps) {
 int known_range_order(const void *left, const void *right) {
     return ORDER(((const struct known_range *)left)->start,
                  ((const struct known_range *)right)->start);
+}
+
+int known_range_place(const void *address, const void *range) {
+    uint64_t at = *(const uint64_t *)address;
+    const struct known_range *known = range;
+    return (at >= known->end) - (at < known->start);
 }

@@ -57,6 +57,8 @@ void layout_knowledge_release(struct layout_knowledge *knowledge);
 
 /* Adds `heaps`, which are in order, to the allocator's memory, in the areas that may hold any. */
 void layout_add_heaps(struct layout *layout, const struct known_ranges *heaps);
+/* The same for an allocator other than libc's, whatever its memory was taken for. */
+void layout_give_to_allocator(struct layout *layout, const struct known_ranges *heaps);
 /* Makes `heaps`, which are in order, the allocator's memory, in place of what was taken for that.
  */
 void layout_set_heaps(struct layout *layout, const struct known_ranges *heaps);
@@ -92,3 +94,5 @@ static inline const struct area *layout_find(const struct layout *layout, uint64
 
 /* For sorting known ranges. */
 int known_range_order(const void *left, const void *right);
+/* For searching them by a uint64_t. */
+int known_range_place(const void *address, const void *range);

@@ -14,7 +14,9 @@ static bool is_allocated_by(void *context, uint32_t number, uint64_t address) {
     const struct stacks_and_images *known = context;
     const struct stack *stack = &known->snapshot->stacks.items[number];
     const struct image *image = images_find(known->images, address);
-    return image && stack->depth &&
+    if (!stack->depth) /* it was not recorded, so anyone may have */
+        return true;
+    return image &&
            image == images_find_module(
                         known->images,
                         frame_module(known->snapshot, stack_frame(known->snapshot, stack, 0)));

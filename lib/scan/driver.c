@@ -5,6 +5,7 @@
 #include "heaps/heaps.h"
 #include "heaps/recorded/recording.h"
 #include "scan/stop.h"
+#include "scan/survey.h"
 #include "scan/whole_heap.h"
 #include "snapshot/holders.h"
 
@@ -16,12 +17,22 @@ struct driver {
     struct recording *recording; /* NULL unless the process is traced */
     struct core *core;           /* NULL for a process */
     struct snapshot *snapshot;   /* of a traced process, NULL until its blocks have come */
+    struct survey survey;
+    struct opened_heap *captured[READER_COUNT];
     int64_t pause_us;
     struct error *err;
 };
 
+static struct heap_input input_for(struct driver *driver, size_t reader) {
+    return (struct heap_input){.remote = driver->scan.remote,
+                               .process = &driver->scan.process,
+                               .recording = driver->recording,
+                               .modules = &driver->survey.modules[reader],
+                               .captured = driver->captured[reader]};
+}
+
 static bool describe_process(void *context, struct stopped_process *process, struct error *err) {
-    const struct driver *driver = context;
+    struct driver *driver = context;
     const struct remote *remote = driver->scan.remote;
     if (!driver->recording) {
         process->is_partly_recorded = true;
@@ -34,6 +45,11 @@ static bool describe_process(void *context, struct stopped_process *process, str
         return error_set(err, "the list of its mappings cannot be read");
     if (process->is_partly_recorded)
         process->pointers.choose_filters = heaps_choose_filters;
+    for (size_t i = 0; i < READER_COUNT; i++) {
+        struct heap_input input = input_for(driver, i);
+        if (input.modules->count)
+            driver->captured[i] = heap_readers[i]->capture(&input);
+    }
     return true;
 }
 
@@ -52,8 +68,9 @@ static bool copy_process(struct driver *driver, struct error *err) {
     struct scan *scan = &driver->scan;
     struct recording *recording = driver->recording;
     scan->images = images_open(scan->remote, &scan->process.pointers, &driver->search);
+    driver->survey = survey_make(scan->images, !confined_parent());
     struct stopper stopper = {.remote = scan->remote,
-                              .malloc_code = stop_find_malloc(scan->images),
+                              .busy_code = driver->survey.busy_code,
                               .describe = describe_process,
                               .context = driver};
     if (recording && !recording_await_offer(recording, err))
@@ -93,6 +110,7 @@ static bool copy_core(struct driver *driver, struct error *err) {
         return false;
     driver->scan.images = images_open(&core->remote, &process->pointers, &driver->search);
     note_missing_files(driver->scan.images, driver->snapshot);
+    driver->survey = survey_make(driver->scan.images, true);
     process->pid = core->remote.pid;
     process->threads = core->threads;
     core->threads = (struct frozen_threads){0};
@@ -122,19 +140,25 @@ static bool take_recorded(struct driver *driver, const struct heap_reader *reade
 }
 
 static bool read_heaps(struct driver *driver, struct error *err) {
-    struct heap_input input = {.process = &driver->scan.process, .recording = driver->recording};
+    struct opened_heap *heaps[READER_COUNT] = {0};
     bool ok = true;
-    for (const struct heap_reader *const *row = heap_readers; ok && *row; row++) {
-        const struct heap_reader *reader = *row;
-        if (!reader->is_needed(&input))
+    for (size_t i = 0; ok && i < READER_COUNT; i++) {
+        const struct heap_reader *reader = heap_readers[i];
+        struct heap_input input = input_for(driver, i);
+        if (reader->is_needed ? !reader->is_needed(&input) : !input.captured)
             continue;
-        struct opened_heap *heap = reader->open(&input);
-        if (driver->snapshot)
-            ok = whole_heap_take(&driver->scan, reader, heap, driver->snapshot, err);
-        else
-            ok = take_recorded(driver, reader, heap, err);
-        reader->close(heap);
+        heaps[i] = reader->open(&input);
+        driver->captured[i] = NULL;
+        if (!driver->snapshot)
+            ok = take_recorded(driver, reader, heaps[i], err);
     }
+    if (ok && driver->scan.process.is_partly_recorded)
+        ok = whole_heap_take(&driver->scan, heaps, driver->snapshot, err);
+    else if (ok)
+        whole_heap_explain_slack(&driver->scan, heaps, driver->snapshot);
+    for (size_t i = 0; i < READER_COUNT; i++)
+        if (heaps[i])
+            heap_readers[i]->close(heaps[i]);
     return ok;
 }
 
@@ -227,6 +251,10 @@ static bool run(void *context, struct buffer *snap, struct error *err) {
     if (driver->recording)
         recording_close(driver->recording, ok ? NULL : err->text);
     scan_release(&driver->scan);
+    survey_release(&driver->survey);
+    for (size_t i = 0; i < READER_COUNT; i++)
+        if (driver->captured[i])
+            heap_readers[i]->close(driver->captured[i]);
     if (ok && !driver->recording)
         snap_encode(driver->snapshot, snap);
     return ok;

@@ -3,7 +3,6 @@
 #include "base/now.h"
 #include "base/proc.h"
 #include "base/text.h"
-#include "heaps/heaps.h"
 #include "remote/headroom.h"
 #include "scan/analysis.h"
 
@@ -39,48 +38,11 @@ bool stop_find_room(uint64_t block_count, uint64_t *budget_bytes, struct error *
                      text_bytes(least_room, false).text, text_bytes(room.bytes, false).text, where);
 }
 
-static struct known_range code_of_malloc(const struct images *images) {
-    VEC_EACH (image, images->list) {
-        Elf *elf = elf_file_parse(&image->file);
-        struct code_range code = heaps_find_busy_code(image->module.path, elf);
-        elf_end(elf);
-        if (code.end)
-            return (struct known_range){image->module.bias + code.start,
-                                        image->module.bias + code.end};
-    }
-    return (struct known_range){0};
-}
-
-static bool send_code_of_malloc(void *images, struct buffer *result, struct error *err) {
-    confined_close_others(NULL, 0);
-    if (!confined_lock(err))
-        return false;
-    struct known_range code = code_of_malloc(images);
-    buffer_add_varint(result, code.start);
-    buffer_add_varint(result, code.end);
-    return true;
-}
-
-/* A confined scanner still has its rights at this point, so it leaves the symbols to another. */
-struct known_range stop_find_malloc(const struct images *images) {
-    if (!confined_parent())
-        return code_of_malloc(images);
-    struct buffer result = {0};
-    struct known_range code = {0};
-    if (confined_run(&(struct confinement){.rights = confined_parent()->confinement.rights},
-                     send_code_of_malloc, (void *)images, &result, &(struct error){0})) {
-        struct cursor in = cursor_over(result.items, result.count);
-        code.start = cursor_varint(&in);
-        code.end = cursor_varint(&in);
-    }
-    VEC_FREE(result);
-    return code;
-}
-
 bool stop_and_copy(struct stopper *stopper, struct stopped_process *process, struct error *err) {
     struct freeze freeze;
     int64_t start_us = now_us();
-    struct freeze_rules rules = {.avoided = &stopper->malloc_code, .avoided_count = 1};
+    struct freeze_rules rules = {.avoided = stopper->busy_code.items,
+                                 .avoided_count = stopper->busy_code.count};
     if (!freeze_begin(&freeze, stopper->remote, rules, err))
         return false;
     process->pid = stopper->remote->pid;

@@ -13,12 +13,9 @@ bool stop_is_long(const struct remote *remote, char *text, size_t size);
  * also makes our own process the first that the kernel kills. */
 bool stop_find_room(uint64_t block_count, uint64_t *budget_bytes, struct error *err);
 
-/* The code of its malloc, in which a stopped thread may leave the heap in mid-change. */
-struct known_range stop_find_malloc(const struct images *images);
-
 struct stopper {
     const struct remote *remote;
-    struct known_range malloc_code;
+    struct known_ranges busy_code;
     uint64_t budget_bytes;
     /* Called once the process stands still, to fill in the layout at least. */
     bool (*describe)(void *context, struct stopped_process *process, struct error *err);

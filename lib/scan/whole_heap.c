@@ -12,12 +12,15 @@
 #include "snapshot/runtime_heaps.h"
 #include "symbols/allocators.h"
 
+#include <sys/param.h>
+
 enum { EXACT_SIZES = LARGEST_STRUCT_BYTES / 8 + 1, NOTABLE_BYTES = 1 << 20 };
 
 struct merger {
     const struct graph *recorded;
     size_t next, matched; /* of the recorded blocks */
     struct graph graph;
+    struct block_list waiting; /* the blocks of the smaller heaps, the lowest last */
     struct snapshot *snapshot;
     uint32_t stacks[EXACT_SIZES + SIZE_CLASSES]; /* by size, from 1 */
 };
@@ -34,28 +37,27 @@ static uint32_t stack_for_size(struct merger *merger, uint64_t size) {
     return *number - 1;
 }
 
-/* The recorded block that starts at `address`, or NULL. Addresses must rise. */
-static const struct graph_block *find_recorded(struct merger *merger, uint64_t address) {
+/* Gives the block its recorded place, size and stack, if it has them. One that was aligned may lie
+ * anywhere in the allocator's. Addresses must rise. */
+static bool take_recorded(struct merger *merger, struct placed_block *block) {
     const struct graph *recorded = merger->recorded;
     while (merger->next < recorded->blocks.count &&
-           recorded->addresses.items[merger->next] < address)
+           recorded->addresses.items[merger->next] < block->address)
         merger->next++;
-    if (merger->next == recorded->blocks.count ||
-        recorded->addresses.items[merger->next] != address)
-        return NULL;
-    return &recorded->blocks.items[merger->next];
+    if (merger->next == recorded->blocks.count)
+        return false;
+    uint64_t address = recorded->addresses.items[merger->next];
+    struct graph_block known = recorded->blocks.items[merger->next];
+    if (address - block->address + MAX((uint64_t)known.size, 1) > block->size)
+        return false;
+    *block = (struct placed_block){.address = address, .size = known.size, .origin = known.stack};
+    return true;
 }
 
-static bool add_block(void *context, struct placed_block block) {
-    struct merger *merger = context;
-    const struct graph_block *known = find_recorded(merger, block.address);
-    bool is_recorded = known && known->size <= block.size;
-    if (is_recorded) {
-        block.size = known->size;
-        block.origin = known->stack;
-    } else {
+static bool add_block(struct merger *merger, struct placed_block block) {
+    bool is_recorded = take_recorded(merger, &block);
+    if (!is_recorded)
         block.origin = stack_for_size(merger, block.size);
-    }
     if (block.size >> GRAPH_SIZE_BITS || !graph_add_block(&merger->graph, block))
         return false;
     if (is_recorded)
@@ -68,8 +70,68 @@ static bool add_block(void *context, struct placed_block block) {
     return true;
 }
 
+static void add_waiting_blocks(struct merger *merger, uint64_t end) {
+    struct block_list *waiting = &merger->waiting;
+    while (waiting->count && waiting->items[waiting->count - 1].address < end)
+        add_block(merger, waiting->items[--waiting->count]);
+}
+
+static bool add_in_turn(void *merger, struct placed_block block) {
+    add_waiting_blocks(merger, block.address);
+    return add_block(merger, block);
+}
+
+static bool keep_waiting(void *merger, struct placed_block block) {
+    VEC_PUSH(((struct merger *)merger)->waiting, block);
+    return true;
+}
+
+static int highest_first(const void *left, const void *right) {
+    return ORDER(((const struct placed_block *)right)->address,
+                 ((const struct placed_block *)left)->address);
+}
+
+/* The allocators' heaps that a scan has opened. */
+struct walks {
+    struct walk {
+        const struct heap_reader *reader;
+        struct opened_heap *heap;
+    } items[READER_COUNT], largest;
+    size_t count;
+    uint64_t block_count;
+};
+
+static struct walks walks_among(struct opened_heap *const heaps[READER_COUNT]) {
+    struct walks walks = {0};
+    for (size_t i = 0; i < READER_COUNT; i++) {
+        if (!heaps[i] || !heap_readers[i]->name)
+            continue;
+        struct walk walk = {heap_readers[i], heaps[i]};
+        walks.items[walks.count++] = walk;
+        walks.block_count += walk.heap->block_count;
+        if (walk.heap->is_found &&
+            (!walks.largest.heap || walk.heap->bytes > walks.largest.heap->bytes))
+            walks.largest = walk;
+    }
+    return walks;
+}
+
+static bool merge_blocks(struct merger *merger, const struct walks *walks, struct error *err) {
+    bool ok = true;
+    for (const struct walk *walk = walks->items; walk < walks->items + walks->count; walk++)
+        if (walk->heap != walks->largest.heap)
+            ok &= walk->reader->list(walk->heap, keep_waiting, merger, err);
+    VEC_SORT(merger->waiting, highest_first);
+    if (walks->largest.heap)
+        ok &= walks->largest.reader->list(walks->largest.heap, add_in_turn, merger, err);
+    add_waiting_blocks(merger, UINT64_MAX);
+    VEC_FREE(merger->waiting);
+    return ok;
+}
+
 static void forget_the_record(struct snapshot *snapshot) {
-    static const enum message_kind cured[] = {WARNING_SAMPLED, WARNING_LATE_START, WARNING_PAUSED};
+    static const enum message_kind cured[] = {WARNING_SAMPLED, WARNING_LATE_START, WARNING_PAUSED,
+                                              WARNING_DESTROYED_HEAP};
     static const enum fact partial[] = {FACT_PEAK_BYTES, FACT_UNKNOWN_FREES, FACT_SAMPLE_BYTES,
                                         FACT_PAUSED_MS};
     for (size_t i = 0; i < COUNT_OF(cured); i++)
@@ -86,13 +148,13 @@ static void forget_the_record(struct snapshot *snapshot) {
     snapshot->timeline.count = 0;
 }
 
-static bool take_blocks(struct scan *scan, const struct heap_reader *reader,
-                        struct opened_heap *heap, struct snapshot *snapshot, struct error *err) {
+static bool take_blocks(struct scan *scan, const struct walks *walks, struct snapshot *snapshot,
+                        struct error *err) {
     struct merger merger = {.recorded = &scan->graph, .snapshot = snapshot};
     forget_the_record(snapshot);
     snapshot_set(snapshot, FACT_UNRECORDED_BYTES, 0);
-    graph_reserve(&merger.graph, heap->block_count + 1);
-    bool ok = reader->list(heap, add_block, &merger, err);
+    graph_reserve(&merger.graph, walks->block_count + 1);
+    bool ok = merge_blocks(&merger, walks, err);
     graph_end_blocks(&merger.graph);
     snapshot_sum(snapshot);
     if (merger.matched < scan->graph.blocks.count)
@@ -142,10 +204,11 @@ static bool add_page_figures(void *context, uint32_t stack, const int64_t figure
     return true;
 }
 
-static void divide_rss(const struct scan *scan, const struct opened_heap *heap,
+/* `reader` is that of the largest heap, or NULL. */
+static void divide_rss(const struct scan *scan, const struct heap_reader *reader,
                        struct snapshot *snapshot) {
     struct layout layout = {0};
-    if (heap->is_found)
+    if (reader && reader == heaps_malloc_of(&scan->process.layout))
         layout.malloc_reader = scan->process.layout.malloc_reader;
     VEC_EACH (area, scan->process.layout)
         VEC_PUSH(layout, *area);
@@ -153,54 +216,84 @@ static void divide_rss(const struct scan *scan, const struct opened_heap *heap,
     struct residency *residency = residency_begin(scan->remote, layout, &scan->view, source);
     while (!residency_step(residency, INT32_MAX))
         continue;
-    residency_fill(residency, heap->is_found ? COVERS_ALL : COVERS_PART, snapshot,
+    residency_fill(residency, reader ? COVERS_ALL : COVERS_PART, snapshot,
                    (struct stack_sink){add_page_figures, snapshot});
     residency_free(residency);
     snapshot_sum(snapshot);
     runtime_heaps_measure(snapshot);
 }
 
-static bool warn_of_other_allocator(const struct images *images, struct snapshot *snapshot) {
+static bool was_read(const struct walks *walks, const char *name) {
+    for (size_t i = 0; i < walks->count; i++)
+        if (walks->items[i].heap->is_found && text_same(walks->items[i].reader->name, name))
+            return true;
+    return false;
+}
+
+static bool warn_of_unread_allocator(const struct images *images, const struct walks *walks,
+                                     struct snapshot *snapshot) {
     VEC_EACH (image, images->list) {
         Elf *elf = elf_file_parse(&image->file);
-        const char *name = allocators_find_built_in(elf);
+        struct allocator_names names = allocators_find_built_in(elf);
         elf_end(elf);
-        if (name) {
-            const char *advice = "tracing it from its start shows them";
-            if (text_same(name, ALLOCATORS_GOOGLE_TCMALLOC))
-                advice = "Google's tcmalloc cannot be traced either";
+        for (size_t i = 0; i < names.count; i++) {
+            if (was_read(walks, names.items[i]))
+                continue;
+            const char *why = "it has none yet, or its version or build is not known";
+            if (text_same(names.items[i], ALLOCATORS_GOOGLE_TCMALLOC))
+                why = "Google's tcmalloc can be neither read nor traced";
             snapshot_add_message(snapshot, WARNING_UNREAD_HEAP,
-                                 "incomplete: the blocks of the %s in %s cannot be read, only "
-                                 "those of %s malloc; %s",
-                                 name, text_basename(image->module.path),
-                                 heaps_readable_mallocs().text, advice);
+                                 "incomplete: the blocks of the %s in %s cannot be read: %s",
+                                 names.items[i], text_basename(image->module.path), why);
             return true;
         }
     }
     return false;
 }
 
-/* Returns whether much of its memory is left unexplained. */
-static bool say_what_is_unread(const struct scan *scan, const struct opened_heap *heap,
-                               struct snapshot *snapshot) {
-    int64_t other_bytes =
-        snapshot->facts[FACT_OTHER_BYTES] + snapshot->facts[FACT_MAPPED_RESIDENT_BYTES];
-    if (heap->flaws)
+static bool warn_of_flaws(const struct walks *walks, struct snapshot *snapshot) {
+    bool has_flaws = false;
+    for (const struct walk *walk = walks->items; walk < walks->items + walks->count; walk++) {
+        if (!walk->heap->flaws)
+            continue;
         snapshot_add_message(
             snapshot, WARNING_UNREAD_HEAP,
             "incomplete: part of the heap cannot be read, as it is corrupt, was caught in "
-            "mid-change, is missing from a core, or is laid out in an unusual way: %s",
-            heap->flaws);
+            "mid-change, is missing from a core, or is laid out in an unusual way: %s has %s",
+            walk->reader->name, walk->heap->flaws);
+        has_flaws = true;
+    }
+    return has_flaws;
+}
+
+/* Returns whether much of its memory is left unexplained. */
+static bool say_what_is_unread(const struct scan *scan, const struct walks *walks,
+                               struct snapshot *snapshot) {
+    int64_t other_bytes =
+        snapshot->facts[FACT_OTHER_BYTES] + snapshot->facts[FACT_MAPPED_RESIDENT_BYTES];
+    bool is_found = walks->largest.heap;
+    bool has_flaws = warn_of_flaws(walks, snapshot);
     bool has_other = false;
-    if (!heap->is_found || other_bytes >= NOTABLE_BYTES)
-        has_other = warn_of_other_allocator(scan->images, snapshot);
-    if (!has_other && !heap->is_found && !scan->process.lacks_memory)
+    if (!is_found || other_bytes >= NOTABLE_BYTES)
+        has_other = warn_of_unread_allocator(scan->images, walks, snapshot);
+    if (!has_other && !is_found && !scan->process.lacks_memory)
         snapshot_add_message(snapshot, WARNING_UNREAD_HEAP,
-                             "incomplete: no heap of %s malloc was found: the program has "
-                             "another allocator, or has no block from malloc",
-                             heaps_readable_mallocs().text);
-    return has_other || heap->flaws || !heap->is_found ||
+                             "incomplete: no heap of a known malloc was found: the program has "
+                             "another allocator, or has no block from malloc");
+    return has_other || has_flaws || !is_found ||
            (other_bytes >= NOTABLE_BYTES && other_bytes >= snapshot->facts[FACT_RSS_BYTES] / 4);
+}
+
+/* Where there are slabs, the blocks of one size pin them. */
+static int64_t pinned_by(const struct snapshot *snapshot, const struct stack *stack) {
+    const int64_t *figures = stack->figures;
+    if (stack->depth)
+        return 0;
+    if (!snapshot_knows(snapshot, FACT_PINNING_SIZE))
+        return figures[PINNED_BYTES];
+    bool is_of_size =
+        figures[LIVE_BYTES] == figures[LIVE_BLOCKS] * snapshot->facts[FACT_PINNING_SIZE];
+    return is_of_size ? snapshot->facts[FACT_FREE_OF_THAT_SIZE_BYTES] : 0;
 }
 
 /* A stack with no frames names nobody, but the holder of most of its blocks does. */
@@ -209,7 +302,7 @@ static void name_pinning_blocks(struct snapshot *snapshot) {
     int64_t most = snapshot->facts[FACT_RSS_BYTES] / 10;
     VEC_EACH (holding, snapshot->holdings) {
         const struct stack *stack = &snapshot->stacks.items[holding->stack];
-        int64_t pinned = stack->depth ? 0 : stack->figures[PINNED_BYTES];
+        int64_t pinned = pinned_by(snapshot, stack);
         if (pinned > most ||
             (best && holding->stack == best->stack && holding->blocks > best->blocks)) {
             best = holding;
@@ -234,15 +327,37 @@ static void forget_leaks(struct snapshot *snapshot) {
     snapshot_sum(snapshot);
 }
 
-bool whole_heap_take(struct scan *scan, const struct heap_reader *reader, struct opened_heap *heap,
+static void describe(const struct scan *scan, struct walk walk, struct snapshot *snapshot) {
+    snapshot_set_text(snapshot, TEXT_ALLOCATOR, walk.reader->name);
+    walk.reader->describe(walk.heap, scan->remote, snapshot);
+}
+
+void whole_heap_explain_slack(const struct scan *scan,
+                              struct opened_heap *const heaps[READER_COUNT],
+                              struct snapshot *snapshot) {
+    struct walk walk = walks_among(heaps).largest;
+    if (walk.heap && !walk.heap->flaws &&
+        (int64_t)walk.heap->bytes * 2 > snapshot->totals[LIVE_BYTES])
+        describe(scan, walk, snapshot);
+}
+
+bool whole_heap_take(struct scan *scan, struct opened_heap *const heaps[READER_COUNT],
                      struct snapshot *snapshot, struct error *err) {
-    if (!stop_find_room(heap->block_count, &(uint64_t){0}, err) ||
-        !take_blocks(scan, reader, heap, snapshot, err))
+    struct walks walks = walks_among(heaps);
+    if (!stop_find_room(walks.block_count, &(uint64_t){0}, err) ||
+        !take_blocks(scan, &walks, snapshot, err))
         return false;
-    divide_rss(scan, heap, snapshot);
-    if (heap->is_found)
-        reader->describe(heap, snapshot);
-    if (say_what_is_unread(scan, heap, snapshot))
+    const struct heap_reader *reader = walks.largest.reader;
+    divide_rss(scan, reader, snapshot);
+    if (reader)
+        describe(scan, walks.largest, snapshot);
+    for (size_t i = 0; i < walks.count; i++) {
+        if (walks.items[i].reader->capture && walks.items[i].heap->is_found) {
+            message_remove(&snapshot->warnings, WARNING_OWN_ALLOCATOR);
+            message_remove(&snapshot->warnings, WARNING_LINKED_ALLOCATOR);
+        }
+    }
+    if (say_what_is_unread(scan, &walks, snapshot))
         unread_counts_add(scan, snapshot);
     return true;
 }

@@ -7,23 +7,28 @@ static const struct runtime_heap {
     const char *modules[5]; /* globs of the names of its files */
     const char *advice;     /* NULL if the collector has notes of its own on it */
     bool sizes_its_heap;    /* which may grow with no leak, so a gate does not count it */
+    bool needs_extension;   /* to call a C function */
 } rows[] = {
     {.name = "Ruby",
      .modules = {"ruby", "ruby[0-9]*", "libruby*"},
      .advice = "its lines and variables are not seen; ObjectSpace.trace_object_allocations and "
                "dump_all show them"},
     {.name = "PHP",
+     .needs_extension = true,
      .modules = {"php", "php[0-9]*", "php-[cf]*", "libphp*"},
      .advice = "its lines and variables are not seen, and its heap is direct mappings; the memprof "
                "extension shows them"},
     {.name = "Perl",
+     .needs_extension = true,
      .modules = {"perl", "perl5*", "libperl*"},
      .advice = "its lines and variables are not seen; Devel::MAT shows them"},
     {.name = "Lua",
+     .needs_extension = true,
      .modules = {"lua", "lua5*", "luajit*", "liblua*"},
      .advice = "its lines and variables are not seen; collectgarbage(\"count\") round a suspect "
                "call shows what it keeps"},
     {.name = "Tcl",
+     .needs_extension = true,
      .modules = {"tclsh*", "wish*", "libtcl[0-9]*"},
      .advice = "its lines and variables are not seen, and its objects are in pools, whose free "
                "lists seem to hold them; `info vars` and `array size` show what it keeps"},
@@ -36,7 +41,10 @@ static const struct runtime_heap {
      .advice = "its own heap is seen only as mappings; dotnet-gcdump shows its objects",
      .sizes_its_heap = true},
     {.name = "Java", .modules = {"libjvm.so"}, .sizes_its_heap = true},
-    {.name = "Node", .modules = {"node", "nodejs", "libnode.*", "libv8*"}, .sizes_its_heap = true},
+    {.name = "Node",
+     .needs_extension = true,
+     .modules = {"node", "nodejs", "libnode.*", "libv8*"},
+     .sizes_its_heap = true},
 };
 
 static const struct runtime_heap *row_of_file(const char *path) {
@@ -49,6 +57,13 @@ static const struct runtime_heap *row_of_file(const char *path) {
 const char *runtime_heaps_name_of(const char *path) {
     const struct runtime_heap *row = row_of_file(path);
     return row ? row->name : NULL;
+}
+
+bool runtime_heaps_needs_extension(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (text_same(rows[i].name, name))
+            return rows[i].needs_extension;
+    return false;
 }
 
 void runtime_heaps_add_note(struct snapshot *snapshot, const char *name) {

@@ -11,3 +11,6 @@ const char *runtime_heaps_name_of(const char *path);
 void runtime_heaps_add_note(struct snapshot *snapshot, const char *name);
 /* Sets FACT_RUNTIME_HEAP_BYTES, if a garbage collector has mapped any. It needs named frames. */
 void runtime_heaps_measure(struct snapshot *snapshot);
+/* Whether its programs can call a C function only through a native extension. `name` may be NULL.
+ */
+bool runtime_heaps_needs_extension(const char *name);

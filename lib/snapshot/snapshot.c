@@ -116,6 +116,10 @@ const char *const fact_names[FACT_COUNT] = {
     [FACT_FREE_BYTES] = "free_bytes",
     [FACT_FREE_RESIDENT_BYTES] = "free_resident_bytes",
     [FACT_FREE_IN_ONE_ARENA_BYTES] = "free_in_one_arena_bytes",
+    [FACT_CACHED_BYTES] = "cached_bytes",
+    [FACT_FREE_IN_SLABS_BYTES] = "free_in_slabs_bytes",
+    [FACT_PINNING_SIZE] = "pinning_size",
+    [FACT_FREE_OF_THAT_SIZE_BYTES] = "free_of_that_size_bytes",
     [FACT_SCAN_PAUSE_US] = "scan_pause_us",
     [FACT_HEAP_RESIDENT_BYTES] = "heap_resident_bytes",
     [FACT_SLACK_BYTES] = "allocator_slack_bytes",
@@ -127,8 +131,9 @@ const char *const fact_names[FACT_COUNT] = {
 };
 
 const char *const text_field_names[TEXT_COUNT] = {
-    [TEXT_COMMAND] = "command", [TEXT_NAME] = "name",     [TEXT_LABEL] = "label",
-    [TEXT_TRIGGER] = "trigger", [TEXT_ENDING] = "ending", [TEXT_RUNTIME] = "runtime",
+    [TEXT_COMMAND] = "command",     [TEXT_NAME] = "name",     [TEXT_LABEL] = "label",
+    [TEXT_TRIGGER] = "trigger",     [TEXT_ENDING] = "ending", [TEXT_RUNTIME] = "runtime",
+    [TEXT_ALLOCATOR] = "allocator",
 };
 
 struct snapshot *snapshot_new(void) {

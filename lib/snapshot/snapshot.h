@@ -94,12 +94,16 @@ enum fact {
     /* Anonymous and shared memory that is not the allocator's, the tracer's or a stack. */
     FACT_OUTSIDE_HEAP_BYTES,
     FACT_RUNTIME_HEAP_BYTES, /* the part of that which a garbage collector manages */
-    FACT_ARENAS, /* from here on, facts that need the whole heap; first those of glibc's malloc */
+    FACT_ARENAS, /* from here on, facts that need the whole heap; first those of any malloc */
     FACT_TRIMMABLE_BYTES,
     FACT_FREE_BYTES,
     FACT_FREE_RESIDENT_BYTES,
     FACT_FREE_IN_ONE_ARENA_BYTES, /* the most free resident bytes of any arena */
-    FACT_HEAP_RESIDENT_BYTES,     /* from here on, the parts of RSS */
+    FACT_CACHED_BYTES,            /* from here on, facts of an allocator that has slabs */
+    FACT_FREE_IN_SLABS_BYTES,
+    FACT_PINNING_SIZE, /* of the blocks whose slabs have the most of that */
+    FACT_FREE_OF_THAT_SIZE_BYTES,
+    FACT_HEAP_RESIDENT_BYTES, /* from here on, the parts of RSS */
     FACT_SLACK_BYTES,
     FACT_MAPPED_RESIDENT_BYTES,
     FACT_FILE_BYTES,
@@ -121,6 +125,7 @@ enum text_field {
     TEXT_TRIGGER,
     TEXT_ENDING,
     TEXT_RUNTIME,
+    TEXT_ALLOCATOR, /* whose heap was walked; of several, the largest */
     TEXT_COUNT
 };
 extern const char *const text_field_names[TEXT_COUNT];

@@ -18,26 +18,38 @@ static bool is_mark_at(const struct mark *mark, const char *start, const char *a
 }
 
 /* One pass, since a compiler has tens of megabytes of texts. */
-const char *allocators_find_built_in(Elf *elf) {
-    /* Google's tcmalloc has the other's mark too, so an earlier row wins. */
+struct allocator_names allocators_find_built_in(Elf *elf) {
     static const struct mark marks[] = {
         {.name = "jemalloc", .before = "<je", .after = ">: "},
         {.name = ALLOCATORS_GOOGLE_TCMALLOC, .before = "tc", .after = ".cpu_free"},
         {.name = ALLOCATORS_GOOGLE_TCMALLOC, .before = "tc", .after = ".per_cpu_caches_active"},
         {.name = "tcmalloc", .before = "tc", .after = ".pageheap_unmapped_bytes"},
         {.name = "mimalloc", .before = "mi", .after = ": error: "}};
+    struct allocator_names names = {0};
     const Elf_Data *texts = elf_rawdata(elf_section_named(elf, ".rodata"), NULL);
     if (!texts || !texts->d_buf)
-        return NULL;
+        return names;
     const char *start = texts->d_buf, *end = start + texts->d_size;
-    size_t best = COUNT_OF(marks);
+    bool is_found[COUNT_OF(marks)] = {0};
     for (const char *at = start; (at = memmem(at, (size_t)(end - at), "malloc", 6)); at++)
-        for (size_t i = 0; i < best; i++)
-            if (is_mark_at(&marks[i], start, at, end))
-                best = i;
-    if (best == COUNT_OF(marks))
-        return NULL;
-    bool is_pythons_own =
-        text_same(marks[best].name, "mimalloc") && memmem(start, texts->d_size, "PYTHONMALLOC", 12);
-    return is_pythons_own ? NULL : marks[best].name;
+        for (size_t i = 0; i < COUNT_OF(marks); i++)
+            is_found[i] |= is_mark_at(&marks[i], start, at, end);
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        const char *name = marks[i].name;
+        if (!is_found[i] || allocators_include(&names, name))
+            continue;
+        /* Google's tcmalloc has the other's mark too. */
+        if (text_same(name, "tcmalloc") && allocators_include(&names, ALLOCATORS_GOOGLE_TCMALLOC))
+            continue;
+        if (!text_same(name, "mimalloc") || !memmem(start, texts->d_size, "PYTHONMALLOC", 12))
+            names.items[names.count++] = name;
+    }
+    return names;
+}
+
+bool allocators_include(const struct allocator_names *names, const char *name) {
+    for (size_t i = 0; i < names->count; i++)
+        if (text_same(names->items[i], name))
+            return true;
+    return false;
 }

@@ -173,14 +173,23 @@ static void *new_block(struct api api, uintptr_t given, uintptr_t result) {
     return (void *)result;
 }
 
+/* As in "arena.3.reset". A program that looks the name up is taken to use it. */
+static bool names_end_of_arena(const char *name) {
+    if (!name || strncmp(name, "arena.", strlen("arena.")) != 0)
+        return false;
+    const char *action = strrchr(name, '.');
+    return !strcmp(action, ".reset") || !strcmp(action, ".destroy");
+}
+
 static uintptr_t handle_other(PARAMETERS, double number) {
     const struct hook *hook = &hooks[(int)number];
     const uintptr_t arguments[] = {0, ARGUMENTS};
     struct api api = hook->api;
     size_t size = size_asked(api, arguments);
-    if (api.kind == API_DESTROY)
+    if (api.kind == API_DESTROY ||
+        (api.kind == API_CONTROL && names_end_of_arena((const char *)arguments[1])))
         allocators_note_destroyed_heap();
-    if (api.kind == API_DESTROY || is_nested(size))
+    if (api.kind == API_DESTROY || api.kind == API_CONTROL || is_nested(size))
         return hook->original(ARGUMENTS);
     uintptr_t result = call(hook, 0, ARGUMENTS);
     void *block = new_block(api, arguments[api.block], result);

@@ -27,6 +27,8 @@ static void subtract_facts(struct snapshot *result, const struct snapshot *befor
     if (before->facts[FACT_SAMPLE_BYTES] > after->facts[FACT_SAMPLE_BYTES])
         snapshot_set(result, FACT_SAMPLE_BYTES, before->facts[FACT_SAMPLE_BYTES]);
     result->has_facts &= ~(1ULL << FACT_SCAN_PAUSE_US);
+    snapshot_forget(result, FACT_PINNING_SIZE); /* the two may be of different sizes */
+    snapshot_forget(result, FACT_FREE_OF_THAT_SIZE_BYTES);
     if (!snapshot_knows(before, FACT_HOLDER_COUNT))
         result->has_facts &= ~(1ULL << FACT_HOLDER_COUNT);
 }

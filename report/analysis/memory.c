@@ -260,7 +260,8 @@ const char *memory_remedy(struct arena *home, const struct sheet *sheet) {
         idle < snapshot->facts[FACT_RSS_BYTES] / NOTABLE_PARTS_OF_RSS)
         return NULL;
     const struct heap_adviser *adviser = heaps_adviser_for(snapshot);
-    if (!adviser)
+    bool is_outgrown = sheet->difference && snapshot->totals[LIVE_BYTES] > idle;
+    if (!adviser || is_outgrown)
         return NULL;
     return arena_printf(home, "%s%s is free but resident, %s", text_bytes(idle, false).text,
                         sheet->difference ? " more" : "", adviser->cure(home, snapshot));

@@ -1,5 +1,6 @@
 #include "report/analysis/moved_holders.h"
 
+#include "base/text.h"
 #include "snapshot/holders.h"
 
 #include <math.h>
@@ -38,15 +39,21 @@ static bool is_only_here(const struct side *side, const struct side *other, uint
            other->of_common[side->common[id]] * 2 < side->bytes[id];
 }
 
+/* Whether a scan might as well have taken another way there. */
+static bool is_loosely_held(const struct snapshot *snapshot, uint32_t id) {
+    return holder_doubted(snapshot, id) ||
+           text_same(holder_at(snapshot, holder_at(snapshot, id)->parent)->name, SKIPPED_STEPS);
+}
+
 /* The later side's holder that took the structure over, or 0. */
 static uint32_t find_heir(const struct side sides[2], uint32_t earlier) {
     const char *name = holder_at(sides[0].snapshot, earlier)->name;
-    bool was_doubted = holder_doubted(sides[0].snapshot, earlier);
+    bool was_loose = is_loosely_held(sides[0].snapshot, earlier);
     uint32_t heir = 0;
     for (uint32_t id = 1; id <= sides[1].snapshot->holders.count; id++)
         if (is_only_here(&sides[1], &sides[0], id) &&
             !strcmp(holder_at(sides[1].snapshot, id)->name, name) &&
-            (was_doubted || holder_doubted(sides[1].snapshot, id)) &&
+            (was_loose || is_loosely_held(sides[1].snapshot, id)) &&
             (!heir || sides[1].bytes[id] > sides[1].bytes[heir]))
             heir = id;
     return heir;

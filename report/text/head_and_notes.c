@@ -187,6 +187,9 @@ size_t terminal_head(const struct screen *screen, const struct sheet *sheet,
         lines += say_if_any(screen, INK_PLAIN, memory_of_mapped_file(&arena, sheet));
     if (is_of_memory(view) || view->metric == PINNED_BYTES)
         lines += say_if_any(screen, INK_WARNING, memory_remedy(&arena, sheet));
+    const struct message *pinned = message_find(&sheet->snapshot->notes, NOTE_PINNED);
+    if (pinned && is_of_memory(view) && !sheet->difference)
+        lines += terminal_say(screen, INK_WARNING, "%s", pinned->text);
     if (terminal_is_of_leaks(view->metric) && sheet->snapshot->totals[UNREACHABLE_BLOCKS])
         lines += say_how_lost(screen, sheet);
     arena_release(&arena);
@@ -260,7 +263,7 @@ static size_t say_snapshot_notes(const struct screen *screen, const struct snaps
                          text_count(snapshot->facts[FACT_UNWIND_DISAGREEMENTS], false).text,
                          text_count(snapshot->facts[FACT_VERIFIED_STACKS], false).text);
     VEC_EACH (note, snapshot->notes)
-        if (note->kind != NOTE_MOMENT)
+        if (note->kind != NOTE_MOMENT && note->kind != NOTE_PINNED)
             lines += terminal_say(screen, INK_FAINT, "note: %s", note->text);
     return lines;
 }

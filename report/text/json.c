@@ -130,7 +130,7 @@ void json_add_notes(struct buffer *out, const struct snapshot *snapshot) {
 void json_begin(struct buffer *out, const struct sheet *sheet, const struct message_list *notes) {
     const struct snapshot *snapshot = sheet->snapshot;
     buffer_add_text(out, "{\"format\": 1");
-    for (int field = 0; field < TEXT_COUNT; field++)
+    for (int field = 0; field < TEXT_ALLOCATOR; field++)
         json_add_text(out, text_field_names[field], snapshot->texts[field]);
     if (sheet->difference)
         json_add_text(out, "before_name", sheet->difference->before_name);
@@ -148,6 +148,7 @@ void json_begin(struct buffer *out, const struct sheet *sheet, const struct mess
     if (has_memory_facts || snapshot_has(snapshot, MAPPED_BYTES)) {
         buffer_add_text(out, ",\n \"memory\": {");
         add_facts(out, snapshot, FACT_RSS_BYTES, FACT_COUNT);
+        json_add_text(out, text_field_names[TEXT_ALLOCATOR], snapshot->texts[TEXT_ALLOCATOR]);
         add_memory_figures(out, snapshot, snapshot->totals);
         buffer_add_text(out, "}");
     }

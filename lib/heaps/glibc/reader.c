@@ -115,6 +115,8 @@ static struct opened_heap *open_heap(const struct heap_input *input) {
     own->memory = &input->process->pointers;
     own->heap = (struct opened_heap){.block_count = own->walk.block_count,
                                      .is_found = own->walk.arenas.count};
+    VEC_EACH (run, own->walk.runs)
+        own->heap.bytes += run->end - run->start;
     if (own->walk.flaws.count)
         own->heap.flaws = buffer_text(&own->walk.flaws);
     return &own->heap;
@@ -127,7 +129,9 @@ static bool list(struct opened_heap *heap, block_visitor *visit, void *context, 
     return true;
 }
 
-static void describe(const struct opened_heap *heap, struct snapshot *snapshot) {
+static void describe(const struct opened_heap *heap, const struct remote *remote,
+                     struct snapshot *snapshot) {
+    (void)remote;
     const struct walked_heap *own = (const struct walked_heap *)heap;
     snapshot_set(snapshot, FACT_ARENAS, (int64_t)own->walk.arenas.count);
     snapshot_set(snapshot, FACT_FREE_BYTES, (int64_t)own->walk.free_bytes);
@@ -145,7 +149,7 @@ const struct heap_reader glibc_reader = {
     .list = list,
     .describe = describe,
     .close = close_heap,
-    .whose = "glibc's",
+    .name = "glibc",
     .detects = detects,
     .mark_areas = glibc_mark_areas,
     .find_busy_code = find_busy_code,

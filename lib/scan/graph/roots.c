@@ -90,13 +90,20 @@ static uint64_t dead_argument(const struct stopped_process *process, const struc
     return glibc_find_thread_argument(&process->pointers, &process->layout, start);
 }
 
+static bool is_stale(const struct stopped_process *process, uint64_t address) {
+    VEC_EACH (range, process->stale_words)
+        if (!known_range_place(&address, range))
+            return true;
+    return false;
+}
+
 static void add_area_roots(struct finder *finder, const struct area *area) {
     uint64_t start = start_of_roots(finder->process, area);
     uint64_t dead = dead_argument(finder->process, area, start);
     uint64_t block_end = 0; /* a word before this is inside a block, and so is no root */
     struct pointer_cursor at = pointer_map_seek(&finder->process->pointers, start + 7);
     while (pointer_cursor_next(&at) && at.address < area->end) {
-        if (at.address == dead || at.address < block_end)
+        if (at.address == dead || at.address < block_end || is_stale(finder->process, at.address))
             continue;
         block_end = end_of_block_before(finder->graph, at.address);
         if (at.address >= block_end && counts_as_root(finder, area, at.value))

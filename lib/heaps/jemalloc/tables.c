@@ -1,0 +1,204 @@
+/* A radix tree in the module's data leads from each page to the record of its extent, and the
+ * record names its first page, which proves both. Full slabs are on no list, so the tree is the
+ * only way to them.
+ *
+ *     root[address >> 30] -> leaf[address >> 12 & 0x3ffff] -> extent { bits, address, size, … }
+ *
+ * The records and leaves lie in "bases", each of which starts with its own size. */
+#include "heaps/jemalloc/tables.h"
+
+#include <sys/param.h>
+
+enum {
+    PAGE_BITS = 12,
+    PAGE_BYTES = 1 << PAGE_BITS,
+    LEVEL_BITS = 18,
+    LEVEL_BYTES = 8 << LEVEL_BITS,
+    BASE_ALIGNMENT = 2 << 20,
+    BASE_UNUSED_ADDRESS = 24, /* the offsets in a base of where its unused end is */
+    BASE_UNUSED_BYTES = 32,
+    EXTENT_ADDRESS = 8,
+    EXTENT_SIZE = 16,
+    EXTENT_BITMAP = 64, /* a set bit is a free block */
+    EXTENT_BYTES = 128,
+    SLAB_BLOCK_LIMIT = 512,
+    SLAB_BIT = 12,
+    CLASS_BITS = 8,
+    FREE_COUNT_BITS = 10,
+};
+
+/* Where the state lies in an extent's first word. The class and the free count follow it. */
+static const struct version {
+    unsigned state_shift, state_bits;
+} versions[] = {{17, 3} /* 5.3 */, {16, 2} /* 5.2 */};
+
+struct extent {
+    uint64_t record, bits, address, bytes;
+    unsigned class; /* by the tree */
+};
+
+struct extents {
+    struct extent *items;
+    size_t count, capacity;
+};
+
+static uint64_t first_page(const struct extent *extent) {
+    return extent->address & -(uint64_t)PAGE_BYTES;
+}
+
+/* Above the record's address an entry has the class, and below it flags. */
+static struct extent extent_of(struct peek *peek, uint64_t entry) {
+    enum { ADDRESS_BITS = 48, FLAG_BITS = 6 };
+    uint64_t record = entry & ((1ULL << ADDRESS_BITS) - (1 << FLAG_BITS));
+    if (!peek_may_be_heap(peek, record))
+        return (struct extent){0};
+    return (struct extent){.record = record,
+                           .bits = peek_word(peek, record),
+                           .address = peek_word(peek, record + EXTENT_ADDRESS),
+                           .bytes = peek_word(peek, record + EXTENT_SIZE) & -(uint64_t)PAGE_BYTES,
+                           .class = entry >> ADDRESS_BITS & ((1 << CLASS_BITS) - 1)};
+}
+
+static bool is_leaf(struct peek *peek, uint64_t leaf, uint64_t *place) {
+    enum { TRIED_ENTRIES = 4 }; /* the first may be the end of an extent of the leaf before */
+    unsigned tries = 0;
+    PEEK_EACH(at, peek, leaf, leaf + LEVEL_BYTES) {
+        struct extent extent = extent_of(peek, peek_word(peek, at));
+        uint64_t page = extent.address >> PAGE_BITS;
+        *place = page >> LEVEL_BITS;
+        if (extent.bytes && layout_find(peek->layout, extent.address) &&
+            page % (1 << LEVEL_BITS) == (at - leaf) / 8)
+            return true;
+        if (extent.record == 0 && peek_word(peek, at) << 16)
+            break;
+        if (extent.record && ++tries == TRIED_ENTRIES)
+            break;
+    }
+    return false;
+}
+
+/* An entry with no record is one that was cleared. */
+static void read_leaf(struct peek *peek, uint64_t leaf, uint64_t first_address,
+                      struct extents *extents) {
+    for (uint64_t at = leaf; (at = peek_next(peek, at, leaf + LEVEL_BYTES)) < leaf + LEVEL_BYTES;) {
+        struct extent extent = extent_of(peek, peek_word(peek, at));
+        uint64_t pages = 1;
+        if (extent.bytes && first_page(&extent) == first_address + (at - leaf) / 8 * PAGE_BYTES) {
+            VEC_PUSH(*extents, extent);
+            pages = MIN(extent.bytes / PAGE_BYTES, 1 << LEVEL_BITS);
+        }
+        at += pages * 8;
+    }
+}
+
+/* There are four classes for each doubling, but none that is no multiple of the quantum, save 8. */
+static uint64_t size_of_class(unsigned class, unsigned quantum) {
+    enum { LARGEST_SHIFT = 48 };
+    if (quantum > 8 && !class --)
+        return 8;
+    if (class < 4)
+        return (uint64_t)(class + 1) * quantum;
+    return (uint64_t)quantum * (5 + class % 4) << MIN(class / 4 - 1, LARGEST_SHIFT);
+}
+
+/* What a build may vary. */
+struct build {
+    const struct version *version;
+    unsigned quantum;
+};
+
+static uint64_t bits_at(const struct extent *extent, unsigned shift, unsigned count) {
+    return extent->bits >> shift & ((1ULL << count) - 1);
+}
+
+static bool is_in_use(const struct extent *extent, struct build build) {
+    return !bits_at(extent, build.version->state_shift, build.version->state_bits);
+}
+
+static unsigned class_shift(struct build build) {
+    return build.version->state_shift + build.version->state_bits;
+}
+
+/* A slab is the fewest pages that its blocks fill exactly. */
+static bool fits(const struct extent *extent, struct build build) {
+    uint64_t size = size_of_class(extent->class, build.quantum);
+    if (bits_at(extent, class_shift(build), CLASS_BITS) != extent->class)
+        return false;
+    if (!bits_at(extent, SLAB_BIT, 1))
+        return size >= 4ULL * PAGE_BYTES && size / 2 < extent->bytes &&
+               extent->bytes <= size + PAGE_BYTES;
+    return extent->bytes / PAGE_BYTES == size / MIN(size & -size, PAGE_BYTES) &&
+           extent->bytes / size <= SLAB_BLOCK_LIMIT;
+}
+
+static struct build choose_build(const struct extents *extents) {
+    struct build best = {versions, 16};
+    size_t most = 0;
+    for (size_t i = 0; i < COUNT_OF(versions) * 2; i++) {
+        struct build build = {&versions[i / 2], i % 2 ? 8 : 16};
+        size_t count = 0;
+        VEC_EACH (extent, *extents)
+            count += is_in_use(extent, build) && fits(extent, build);
+        if (count > most) {
+            best = build;
+            most = count;
+        }
+    }
+    return best;
+}
+
+static void add_extent(struct slab_heap *heap, struct peek *peek, const struct extent *extent,
+                       struct build build) {
+    struct slab_of_blocks slab = {.pages = {first_page(extent), first_page(extent) + extent->bytes},
+                                  .start = extent->address,
+                                  .block_bytes = size_of_class(extent->class, build.quantum),
+                                  .capacity = 1};
+    if (!bits_at(extent, SLAB_BIT, 1)) {
+        /* A large block starts anywhere in an extra page, and from 5.3.1 need not fill its class.
+         */
+        slab.block_bytes =
+            MIN(slab.block_bytes, (slab.pages.end - slab.start) & -(uint64_t)PAGE_BYTES);
+        slabs_add(heap, peek, slab);
+        return;
+    }
+    slab.capacity = (uint32_t)(extent->bytes / slab.block_bytes);
+    slab.free_count = (uint32_t)bits_at(extent, class_shift(build) + CLASS_BITS, FREE_COUNT_BITS);
+    uint64_t *bits = slabs_add(heap, peek, slab);
+    for (uint64_t first = 0; bits && first < slab.capacity; first += 64)
+        bits[first / 64] = peek_word(peek, extent->record + EXTENT_BITMAP + first / 8) &
+                           UINT64_MAX >> (64 - MIN(slab.capacity - first, 64));
+}
+
+static void add_bases(struct slab_heap *heap, struct peek *peek) {
+    for (uint64_t at = 0; (at = peek_next_boundary(peek, at + 1, BASE_ALIGNMENT));) {
+        uint64_t bytes = peek_lone_word(peek, at);
+        if (!bytes || bytes % BASE_ALIGNMENT)
+            continue;
+        uint64_t unused = peek_word(peek, at + BASE_UNUSED_ADDRESS);
+        if (unused > at && unused + peek_word(peek, at + BASE_UNUSED_BYTES) == at + bytes)
+            slabs_add_pages(&heap->tables, at, bytes);
+    }
+}
+
+void jemalloc_read_tables(struct slab_heap *heap, struct peek *peek, struct known_range module) {
+    uint64_t root = peek_find_root(peek, module, is_leaf);
+    if (!root)
+        return;
+    struct extents extents = {0};
+    PEEK_EACH(at, peek, root, root + LEVEL_BYTES)
+    read_leaf(peek, peek_word(peek, at), (at - root) / 8 << (LEVEL_BITS + PAGE_BITS), &extents);
+    struct build build = choose_build(&extents);
+    VEC_EACH (extent, extents) {
+        slabs_add_pages(&heap->data, first_page(extent), extent->bytes);
+        if (!is_in_use(extent, build))
+            continue;
+        if (fits(extent, build))
+            add_extent(heap, peek, extent, build);
+        else
+            slabs_add_flaw(heap, "an extent of no known kind", extent->address);
+    }
+    VEC_FREE(extents);
+    add_bases(heap, peek);
+    slabs_sort(heap);
+    jemalloc_read_caches(heap, peek);
+}

@@ -1,0 +1,135 @@
+/* Each resident byte for blocks that is in no live block is of one of three kinds:
+ *
+ *     unreturned    outside slabs, or in an empty one
+ *     cached        in a block that a thread keeps for reuse, or in a slab that only those keep
+ *     pinned        in a slab that has a live block */
+#include "heaps/slabs/slack.h"
+
+#include "base/text.h"
+#include "heaps/slabs/slabs.h"
+
+#include <sys/param.h>
+#include <unistd.h>
+
+enum { BATCH_PAGES = 512, SIZE_LIMIT = 256 };
+
+struct slack {
+    int64_t unreturned, cached, pinned;
+    struct pinned_size {
+        int64_t block_bytes, bytes;
+    } sizes[SIZE_LIMIT];
+};
+
+/* Sets the resident bytes of each slab, and returns those outside slabs. */
+static int64_t count_resident(const struct slab_heap *heap, const struct remote *remote,
+                              int64_t *by_slab) {
+    uint64_t page = (uint64_t)getpagesize();
+    int64_t outside = 0;
+    size_t slab = 0;
+    VEC_EACH (range, heap->data) {
+        for (uint64_t at = range->start; at < range->end;) {
+            uint64_t entries[BATCH_PAGES];
+            size_t count = MIN((range->end - at) / page, BATCH_PAGES);
+            if (!remote_read_pagemap(remote, at, entries, count))
+                break;
+            for (size_t i = 0; i < count; i++, at += page) {
+                while (slab < heap->slabs.count && heap->slabs.items[slab].pages.end <= at)
+                    slab++;
+                if (!(entries[i] & PAGE_PRESENT))
+                    continue;
+                if (slab < heap->slabs.count && heap->slabs.items[slab].pages.start <= at)
+                    by_slab[slab] += (int64_t)page;
+                else
+                    outside += (int64_t)page;
+            }
+        }
+    }
+    return outside;
+}
+
+static void add_pinned(struct slack *slack, int64_t block_bytes, int64_t bytes) {
+    slack->pinned += bytes;
+    for (struct pinned_size *size = slack->sizes; size < slack->sizes + SIZE_LIMIT; size++) {
+        if (!size->block_bytes || size->block_bytes == block_bytes) {
+            *size = (struct pinned_size){block_bytes, size->bytes + bytes};
+            return;
+        }
+    }
+}
+
+static void add_slab(struct slack *slack, const struct slab_of_blocks *slab, uint32_t live_count,
+                     int64_t resident) {
+    int64_t block_bytes = (int64_t)slab->block_bytes;
+    int64_t idle = resident - live_count * block_bytes;
+    if (!live_count && slab->cached_count) {
+        slack->cached += idle;
+    } else if (!live_count) {
+        slack->unreturned += idle;
+    } else if (idle > 0 && slab->capacity > 1) {
+        int64_t cached = MIN(slab->cached_count * block_bytes, idle);
+        slack->cached += cached;
+        if (idle > cached)
+            add_pinned(slack, block_bytes, idle - cached);
+    }
+}
+
+void slack_describe(const struct opened_heap *opened, const struct remote *remote,
+                    struct snapshot *snapshot) {
+    const struct slab_heap *heap = (const struct slab_heap *)opened;
+    int64_t *resident = must_calloc(heap->slabs.count + 1, sizeof *resident);
+    struct slack slack = {.unreturned = count_resident(heap, remote, resident)};
+    VEC_EACH (slab, heap->slabs)
+        add_slab(&slack, slab, slabs_count_live(heap, slab), resident[slab - heap->slabs.items]);
+    free(resident);
+    struct pinned_size worst = {0};
+    for (size_t i = 0; i < SIZE_LIMIT; i++)
+        if (slack.sizes[i].bytes > worst.bytes)
+            worst = slack.sizes[i];
+    snapshot_set(snapshot, FACT_TRIMMABLE_BYTES, slack.unreturned);
+    snapshot_set(snapshot, FACT_CACHED_BYTES, slack.cached);
+    snapshot_set(snapshot, FACT_FREE_IN_SLABS_BYTES, slack.pinned);
+    snapshot_set(snapshot, FACT_FREE_RESIDENT_BYTES,
+                 slack.unreturned + slack.cached + slack.pinned);
+    snapshot_set(snapshot, FACT_PINNING_SIZE, worst.block_bytes);
+    snapshot_set(snapshot, FACT_FREE_OF_THAT_SIZE_BYTES, worst.bytes);
+}
+
+const char *slack_sum_up(struct arena *home, const struct snapshot *snapshot) {
+    const int64_t *facts = snapshot->facts;
+    return arena_printf(home,
+                        "%s keeps %s free: %s not yet returned, %s in partly used slabs, %s in "
+                        "threads' caches",
+                        snapshot->texts[TEXT_ALLOCATOR],
+                        text_bytes(facts[FACT_FREE_RESIDENT_BYTES], false).text,
+                        text_bytes(facts[FACT_TRIMMABLE_BYTES], false).text,
+                        text_bytes(facts[FACT_FREE_IN_SLABS_BYTES], false).text,
+                        text_bytes(facts[FACT_CACHED_BYTES], false).text);
+}
+
+static const char *cure_with(struct arena *home, const char *cause, const char *cure,
+                             int64_t bytes) {
+    if (!cure)
+        return arena_printf(home, "mostly %s, for which it has no sure cure", cause);
+    return arena_printf(home, "mostly %s: %s, which would give back %s", cause, cure,
+                        text_bytes(bytes, false).text);
+}
+
+const char *slack_cure(struct arena *home, const struct snapshot *snapshot,
+                       struct slack_cures cures) {
+    const int64_t *facts = snapshot->facts;
+    int64_t unreturned = facts[FACT_TRIMMABLE_BYTES], cached = facts[FACT_CACHED_BYTES];
+    int64_t pinned = facts[FACT_FREE_IN_SLABS_BYTES];
+    if (unreturned >= MAX(cached, pinned))
+        return cure_with(home, "not yet returned", cures.for_unreturned, unreturned);
+    if (cached >= pinned)
+        return cure_with(home, "in threads' caches", cures.for_cached, cached);
+    const char *size = "";
+    if (facts[FACT_PINNING_SIZE] > 0) /* a difference lacks it */
+        size = arena_printf(home, " (%s in those for blocks of %s)",
+                            text_bytes(facts[FACT_FREE_OF_THAT_SIZE_BYTES], false).text,
+                            text_bytes(facts[FACT_PINNING_SIZE], false).text);
+    return arena_printf(home,
+                        "mostly in partly used slabs%s: no setting gives that back; keep the "
+                        "long-lived blocks that pin them apart from the short-lived, or copy them",
+                        size);
+}
