@@ -17,7 +17,7 @@
 
 enum {
     WINDOW_WORDS = REMOTE_WINDOW_BYTES / 8,
-    SLAB_BYTES = 4 << 20,
+    STORE_BYTES = 4 << 20,
     COPIER_LIMIT = 16,
     BYTES_WORTH_A_COPIER = 16 << 20,
     COPIER_STACK_BYTES = 256 << 10,
@@ -28,7 +28,7 @@ enum {
 };
 
 /* Windows are freed as the graph is built, and free would not give their memory back. */
-struct slab {
+struct store {
     size_t users, used_words;
     uint64_t words[];
 };
@@ -44,13 +44,13 @@ struct task {
 struct plan {
     const struct remote *remote;
     int tid;
-    struct slab **spare_slabs;
+    struct store **spare_stores;
     size_t spare_count;
     VEC(struct task) tasks;
     uint64_t window_count, budget_bytes;
     struct mapped_addresses mapped;
     /* Relaxed: joining the threads orders all else. */
-    _Atomic uint64_t next_window, slab_count;
+    _Atomic uint64_t next_window, store_count;
     _Atomic bool is_over_budget;
 };
 
@@ -58,7 +58,7 @@ struct copier {
     struct plan *plan;
     pthread_t thread;
     struct pointer_map map;
-    struct slab *slab;
+    struct store *store;
     bool has_failed;
 };
 
@@ -66,50 +66,50 @@ static size_t groups_in(const struct window *window) {
     return ((window->end - window->start) / 8 + 63) / 64;
 }
 
-static void leave_slab(struct slab *slab) {
-    if (slab && !--slab->users)
-        munmap(slab, SLAB_BYTES);
+static void leave_store(struct store *store) {
+    if (store && !--store->users)
+        munmap(store, STORE_BYTES);
 }
 
 /* With one user: whoever fills it. */
-static struct slab *new_slab(bool is_one_of_many) {
-    struct slab *slab =
-        mmap(NULL, SLAB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (slab == MAP_FAILED)
+static struct store *new_store(bool is_one_of_many) {
+    struct store *store =
+        mmap(NULL, STORE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (store == MAP_FAILED)
         return NULL;
     if (is_one_of_many) /* page faults would be a third of the pause */
-        madvise(slab, SLAB_BYTES, MADV_HUGEPAGE);
-    slab->users = 1;
-    return slab;
+        madvise(store, STORE_BYTES, MADV_HUGEPAGE);
+    store->users = 1;
+    return store;
 }
 
 void pointer_map_prepare(struct pointer_map *map, uint64_t count) {
-    while (map->spare_slabs.count < count * 8 / SLAB_BYTES) {
-        struct slab *slab = new_slab(true);
-        if (!slab)
+    while (map->spare_stores.count < count * 8 / STORE_BYTES) {
+        struct store *store = new_store(true);
+        if (!store)
             return;
-        for (size_t at = 0; at < SLAB_BYTES / 8 - 2; at += 4096 / 8)
-            ((volatile uint64_t *)slab->words)[at] = 0;
-        VEC_PUSH(map->spare_slabs, slab);
+        for (size_t at = 0; at < STORE_BYTES / 8 - 2; at += 4096 / 8)
+            ((volatile uint64_t *)store->words)[at] = 0;
+        VEC_PUSH(map->spare_stores, store);
     }
 }
 
 static bool make_room(struct copier *copier) {
     struct plan *plan = copier->plan;
-    if (copier->slab && (copier->slab->used_words + 2 * WINDOW_WORDS) * 8 < SLAB_BYTES)
+    if (copier->store && (copier->store->used_words + 2 * WINDOW_WORDS) * 8 < STORE_BYTES)
         return true;
-    bool is_first = !copier->slab;
-    leave_slab(copier->slab);
-    uint64_t number = plan->slab_count++;
+    bool is_first = !copier->store;
+    leave_store(copier->store);
+    uint64_t number = plan->store_count++;
     if (number < plan->spare_count)
-        copier->slab = plan->spare_slabs[number];
-    else if (number < plan->budget_bytes / SLAB_BYTES)
-        copier->slab = new_slab(!is_first);
+        copier->store = plan->spare_stores[number];
+    else if (number < plan->budget_bytes / STORE_BYTES)
+        copier->store = new_store(!is_first);
     else
-        copier->slab = NULL;
-    if (!copier->slab)
+        copier->store = NULL;
+    if (!copier->store)
         plan->is_over_budget = true;
-    return copier->slab;
+    return copier->store;
 }
 
 /* It has no branch, as any share of the words may be pointers. */
@@ -138,10 +138,11 @@ static inline uint64_t apply_filters(const struct word_filters *filters,
 
 /* Keeps the words of a window that may be pointers, or that a filter wants. The length of `words`
  * is a multiple of 64. */
-static void sift(struct pointer_map *map, struct slab *slab, const struct mapped_addresses *mapped,
-                 const struct word_filters *filters, struct window window, const uint64_t *words) {
+static void sift(struct pointer_map *map, struct store *store,
+                 const struct mapped_addresses *mapped, const struct word_filters *filters,
+                 struct window window, const uint64_t *words) {
     size_t groups = groups_in(&window);
-    uint64_t *bits = slab->words + slab->used_words;
+    uint64_t *bits = store->words + store->used_words;
     uint64_t *values = bits + groups;
     uint64_t *to = values;
     for (size_t group = 0; group < groups; group++, words += 64) {
@@ -161,9 +162,9 @@ static void sift(struct pointer_map *map, struct slab *slab, const struct mapped
     if (to == values)
         return;
     window.bits = bits;
-    window.slab = slab;
-    slab->users++;
-    slab->used_words += (size_t)(to - bits);
+    window.store = store;
+    store->users++;
+    store->used_words += (size_t)(to - bits);
     map->count += (uint64_t)(to - values);
     VEC_PUSH(map->windows, window);
 }
@@ -183,7 +184,7 @@ static void *copy_windows(void *argument) {
                            task->area->start + (number - task->first_window) * REMOTE_WINDOW_BYTES,
                            task->area->end, task->pages);
         if (!memory.is_blank && make_room(copier))
-            sift(&copier->map, copier->slab, &plan->mapped, &task->filters,
+            sift(&copier->map, copier->store, &plan->mapped, &task->filters,
                  (struct window){.start = memory.start,
                                  .end = memory.end,
                                  .is_of_file = task->area->use == USE_FILE},
@@ -257,7 +258,7 @@ static bool run_copiers(struct plan *plan, struct pointer_map *map) {
         if (copier != copiers)
             pthread_join(copier->thread, NULL);
         ok &= !copier->has_failed;
-        leave_slab(copier->slab);
+        leave_store(copier->store);
         map->count += copier->map.count;
         VEC_EACH (window, copier->map.windows)
             VEC_PUSH(map->windows, *window);
@@ -272,8 +273,8 @@ bool pointer_map_copy(struct pointer_map *map, const struct remote *remote, int 
     struct plan *plan = must_calloc(1, sizeof *plan);
     *plan = (struct plan){.remote = remote,
                           .tid = tid,
-                          .spare_slabs = map->spare_slabs.items,
-                          .spare_count = map->spare_slabs.count,
+                          .spare_stores = map->spare_stores.items,
+                          .spare_count = map->spare_stores.count,
                           .budget_bytes = budget_bytes};
     uint64_t shared_bytes = 0;
     VEC_EACH (area, *layout) {
@@ -289,9 +290,9 @@ bool pointer_map_copy(struct pointer_map *map, const struct remote *remote, int 
         ok = error_set(err, "its pointers need more memory than is left under the limit");
         err->kind = ERROR_NO_ROOM;
     }
-    for (size_t i = plan->slab_count; i < plan->spare_count; i++)
-        leave_slab(plan->spare_slabs[i]);
-    VEC_FREE(map->spare_slabs);
+    for (size_t i = plan->store_count; i < plan->spare_count; i++)
+        leave_store(plan->spare_stores[i]);
+    VEC_FREE(map->spare_stores);
     VEC_FREE(plan->tasks);
     free(plan);
     return ok;
@@ -306,17 +307,17 @@ void pointer_map_add(struct pointer_map *map, uint64_t start, const uint64_t *wo
     for (size_t at = 0; at < count && make_room(&copier); at += WINDOW_WORDS) {
         size_t part = MIN(count - at, WINDOW_WORDS);
         memset(mempcpy(padded, words + at, part * 8), 0, (WINDOW_WORDS - part) * 8);
-        sift(map, copier.slab, &plan->mapped, &(struct word_filters){0},
+        sift(map, copier.store, &plan->mapped, &(struct word_filters){0},
              (struct window){.start = start + at * 8, .end = start + (at + part) * 8}, padded);
     }
-    leave_slab(copier.slab);
+    leave_store(copier.store);
     free(padded);
     free(plan);
 }
 
 void pointer_map_drop(struct window *window) {
-    leave_slab(window->slab);
-    window->slab = NULL;
+    leave_store(window->store);
+    window->store = NULL;
     window->start = window->end;
 }
 
@@ -324,9 +325,9 @@ void pointer_map_release(struct pointer_map *map) {
     VEC_EACH (window, map->windows)
         pointer_map_drop(window);
     VEC_FREE(map->windows);
-    VEC_EACH (slab, map->spare_slabs)
-        leave_slab(*slab);
-    VEC_FREE(map->spare_slabs);
+    VEC_EACH (store, map->spare_stores)
+        leave_store(*store);
+    VEC_FREE(map->spare_stores);
 }
 
 struct pointer_cursor pointer_map_seek(const struct pointer_map *map, uint64_t address) {

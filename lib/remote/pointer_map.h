@@ -9,7 +9,7 @@
 struct window {
     uint64_t start, end;
     const uint64_t *bits; /* one for each word; the values of those that are set follow */
-    struct slab *slab;    /* that they are in */
+    struct store *store;  /* that they are in */
     bool is_of_file;
 };
 
@@ -38,7 +38,7 @@ word_filter pointer_map_keep_all;
 
 struct pointer_map {
     VEC(struct window) windows; /* in order */
-    VEC(struct slab *) spare_slabs;
+    VEC(struct store *) spare_stores;
     /* The caller may set this, to have more than pointers kept of each area. */
     struct word_filters (*choose_filters)(const struct remote *remote, const struct area *area);
     uint64_t count;

@@ -18,7 +18,7 @@ bool stop_is_long(const struct remote *remote, char *text, size_t size) {
 }
 
 bool stop_find_room(uint64_t block_count, uint64_t *budget_bytes, struct error *err) {
-    enum { FIXED_BYTES = 24 << 20 /* symbols, types and the first slabs */ };
+    enum { FIXED_BYTES = 24 << 20 /* symbols, types and the first pointers */ };
     proc_volunteer_for_oom_kill();
     if (block_count > GRAPH_BLOCK_LIMIT)
         return error_set(err, "it has more than the limit of %s blocks",

@@ -62,7 +62,7 @@ static bool take_row(struct slab_heap *heap, struct peek *peek, bin_reader *read
     if (!is_row(peek, read_bin, row))
         return false;
     uint64_t last_end = read_bin(peek, row).start - 1;
-    const struct slab_of_blocks *home = slabs_find(heap, last_end);
+    const struct slab *home = slabs_find(heap, last_end);
     if (!home || last_end < home->start)
         return false;
     uint64_t stacks = last_end - (last_end - home->start) % home->block_bytes;

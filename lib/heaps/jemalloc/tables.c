@@ -149,10 +149,10 @@ static struct build choose_build(const struct extents *extents) {
 
 static void add_extent(struct slab_heap *heap, struct peek *peek, const struct extent *extent,
                        struct build build) {
-    struct slab_of_blocks slab = {.pages = {first_page(extent), first_page(extent) + extent->bytes},
-                                  .start = extent->address,
-                                  .block_bytes = size_of_class(extent->class, build.quantum),
-                                  .capacity = 1};
+    struct slab slab = {.pages = {first_page(extent), first_page(extent) + extent->bytes},
+                        .start = extent->address,
+                        .block_bytes = size_of_class(extent->class, build.quantum),
+                        .capacity = 1};
     if (!bits_at(extent, SLAB_BIT, 1)) {
         /* A large block starts anywhere in an extra page, and from 5.3.1 need not fill its class.
          */

@@ -28,7 +28,7 @@ static const struct version {
 
 /* False unless, in that version, the record is of a page that starts in that slice of its part. */
 static bool read_page(struct peek *peek, uint64_t record, const struct version *version,
-                      uint64_t slice, struct slab_of_blocks *slab) {
+                      uint64_t slice, struct slab *slab) {
     slab->start = peek_field(peek, record + version->start, version->start_bytes);
     if (version->start_unit)
         slab->start = record + slab->start * version->start_unit;
@@ -52,7 +52,7 @@ struct map_reader {
 static bool add_page(struct map_reader *reader, uint64_t record, uint64_t slice) {
     for (const struct version *version = versions; version < versions + COUNT_OF(versions);
          version++) {
-        struct slab_of_blocks slab = {0};
+        struct slab slab = {0};
         if ((reader->version && version != reader->version) ||
             !read_page(reader->peek, record, version, slice, &slab))
             continue;

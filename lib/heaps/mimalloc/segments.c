@@ -165,9 +165,9 @@ void mimalloc_read_segments(struct slab_heap *heap, struct peek *peek, struct kn
         at += read_segment(heap, peek, at, &pages) ?: 1;
     enum spacing spacing = choose_spacing(peek, &pages);
     VEC_EACH (page, pages) {
-        struct slab_of_blocks slab = {.pages = page->slices,
-                                      .start = first_block(peek, page, spacing),
-                                      .block_bytes = page->block_bytes};
+        struct slab slab = {.pages = page->slices,
+                            .start = first_block(peek, page, spacing),
+                            .block_bytes = page->block_bytes};
         if (page->block_bytes > SEGMENT_BYTES) /* the field may be too narrow */
             slab.block_bytes = slab.pages.end - slab.start;
         mimalloc_add_page(heap, peek, page->record, &page->version->page, slab);

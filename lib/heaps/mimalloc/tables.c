@@ -1,7 +1,7 @@
 #include "heaps/mimalloc/tables.h"
 
 void mimalloc_add_page(struct slab_heap *heap, struct peek *peek, uint64_t record,
-                       const struct page_layout *layout, struct slab_of_blocks slab) {
+                       const struct page_layout *layout, struct slab slab) {
     enum { FLAG_BITS = 3 }; /* beside the head of the other threads' list */
     slab.capacity = (uint32_t)peek_field(peek, record + layout->capacity, 2);
     slab.free_count = slab.capacity - (uint32_t)peek_field(peek, record + layout->used, 2);

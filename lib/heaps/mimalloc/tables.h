@@ -13,7 +13,7 @@ struct page_layout {
 
 /* `slab` has its pages, its start and its size. */
 void mimalloc_add_page(struct slab_heap *heap, struct peek *peek, uint64_t record,
-                       const struct page_layout *layout, struct slab_of_blocks slab);
+                       const struct page_layout *layout, struct slab slab);
 
 table_reader mimalloc_read_segments; /* of version 2 */
 table_reader mimalloc_read_page_map; /* of version 3 */

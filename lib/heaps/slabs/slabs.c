@@ -14,11 +14,11 @@ void slabs_add_flaw(struct slab_heap *heap, const char *what, uint64_t address) 
         buffer_printf(&heap->flaws, " at 0x%" PRIx64, address);
 }
 
-static uint32_t words_of(const struct slab_of_blocks *slab) {
+static uint32_t words_of(const struct slab *slab) {
     return (uint32_t)howmany((uint64_t)slab->capacity, 64);
 }
 
-static bool is_sound(const struct peek *peek, const struct slab_of_blocks *slab) {
+static bool is_sound(const struct peek *peek, const struct slab *slab) {
     return slab->pages.start <= slab->start && slab->start < slab->pages.end &&
            layout_find(peek->layout, slab->start) &&
            layout_find(peek->layout, slab->pages.end - 1) &&
@@ -28,7 +28,7 @@ static bool is_sound(const struct peek *peek, const struct slab_of_blocks *slab)
            slab->free_count <= slab->capacity;
 }
 
-uint64_t *slabs_add(struct slab_heap *heap, const struct peek *peek, struct slab_of_blocks slab) {
+uint64_t *slabs_add(struct slab_heap *heap, const struct peek *peek, struct slab slab) {
     if (!is_sound(peek, &slab) || heap->free_bits.count + words_of(&slab) >= BIT_WORD_LIMIT) {
         slabs_add_flaw(heap, "a slab that makes no sense", slab.pages.start);
         return NULL;
@@ -84,7 +84,7 @@ void slabs_sort(struct slab_heap *heap) {
     heap->slabs.count = kept;
 }
 
-struct slab_of_blocks *slabs_find(const struct slab_heap *heap, uint64_t address) {
+struct slab *slabs_find(const struct slab_heap *heap, uint64_t address) {
     if (!heap->slabs.count)
         return NULL;
     return bsearch(&address, heap->slabs.items, heap->slabs.count, sizeof *heap->slabs.items,
@@ -93,7 +93,7 @@ struct slab_of_blocks *slabs_find(const struct slab_heap *heap, uint64_t address
 
 enum marking { MARKED, WAS_FREE, NO_SUCH_BLOCK };
 
-static enum marking mark_free(struct slab_heap *heap, struct slab_of_blocks *slab, uint64_t address,
+static enum marking mark_free(struct slab_heap *heap, struct slab *slab, uint64_t address,
                               bool is_cached) {
     if (!slab)
         return NO_SUCH_BLOCK;
@@ -114,7 +114,7 @@ bool slabs_mark_cached(struct slab_heap *heap, uint64_t address) {
     return mark_free(heap, slabs_find(heap, address), address, true) != NO_SUCH_BLOCK;
 }
 
-uint32_t slabs_count_live(const struct slab_heap *heap, const struct slab_of_blocks *slab) {
+uint32_t slabs_count_live(const struct slab_heap *heap, const struct slab *slab) {
     uint32_t count = slab->capacity;
     for (uint32_t i = 0; i < words_of(slab); i++)
         count -= (uint32_t)__builtin_popcountll(heap->free_bits.items[slab->first_word + i]);
@@ -140,7 +140,7 @@ static bool counts_agree(int64_t found, int64_t expected) {
 /* Each step marks a block, so a loop ends the walk. */
 static void follow_list(struct slab_heap *heap, const struct pointer_map *memory,
                         const struct free_list *list) {
-    struct slab_of_blocks *slab = NULL;
+    struct slab *slab = NULL;
     int64_t length = 0;
     uint64_t block = list->head;
     for (; block; block = pointer_map_read(memory, block), length++) {

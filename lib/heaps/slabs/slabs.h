@@ -6,7 +6,7 @@
 #include "heaps/reader.h"
 #include "heaps/slabs/peek.h"
 
-struct slab_of_blocks {
+struct slab {
     struct known_range pages;
     uint64_t start, block_bytes;
     uint32_t capacity;
@@ -24,7 +24,7 @@ struct free_list {
 
 struct slab_heap {
     struct opened_heap heap;
-    VEC(struct slab_of_blocks) slabs;
+    VEC(struct slab) slabs;
     VEC(uint64_t) free_bits;
     VEC(struct free_list) lists;
     struct known_ranges data;        /* all the pages that are for blocks, in slabs or not */
@@ -36,16 +36,16 @@ struct slab_heap {
 
 void slabs_add_flaw(struct slab_heap *heap, const char *what, uint64_t address);
 /* Returns its bits, all clear, which last until the next call; or NULL, with a flaw. */
-uint64_t *slabs_add(struct slab_heap *heap, const struct peek *peek, struct slab_of_blocks slab);
+uint64_t *slabs_add(struct slab_heap *heap, const struct peek *peek, struct slab slab);
 void slabs_add_list(struct slab_heap *heap, struct free_list list);
 /* Adds the pages that the range touches. */
 void slabs_add_pages(struct known_ranges *ranges, uint64_t start, uint64_t bytes);
 /* Puts the slabs and ranges so far in order, which the calls below need. */
 void slabs_sort(struct slab_heap *heap);
-struct slab_of_blocks *slabs_find(const struct slab_heap *heap, uint64_t address);
+struct slab *slabs_find(const struct slab_heap *heap, uint64_t address);
 /* False if no block starts there. */
 bool slabs_mark_cached(struct slab_heap *heap, uint64_t address);
-uint32_t slabs_count_live(const struct slab_heap *heap, const struct slab_of_blocks *slab);
+uint32_t slabs_count_live(const struct slab_heap *heap, const struct slab *slab);
 
 /* Adds the heap of the copy of an allocator in that module, if it has one. */
 typedef void table_reader(struct slab_heap *heap, struct peek *peek, struct known_range module);

@@ -57,7 +57,7 @@ static void add_pinned(struct slack *slack, int64_t block_bytes, int64_t bytes) 
     }
 }
 
-static void add_slab(struct slack *slack, const struct slab_of_blocks *slab, uint32_t live_count,
+static void add_slab(struct slack *slack, const struct slab *slab, uint32_t live_count,
                      int64_t resident) {
     int64_t block_bytes = (int64_t)slab->block_bytes;
     int64_t idle = resident - live_count * block_bytes;

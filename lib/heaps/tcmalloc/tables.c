@@ -71,8 +71,7 @@ static void add_span(struct reader *reader, uint64_t span, struct known_range pa
     slabs_add_pages(&reader->heap->tables, span, SPAN_BYTES);
     if (peek_field(peek, span + SPAN_FLAGS, 1) & SPAN_IS_FREE)
         return;
-    struct slab_of_blocks slab = {
-        .pages = pages, .start = pages.start, .block_bytes = bytes, .capacity = 1};
+    struct slab slab = {.pages = pages, .start = pages.start, .block_bytes = bytes, .capacity = 1};
     uint64_t class = peek_field(peek, span + SPAN_CLASS, 1);
     if (class >= reader->class_count) {
         slabs_add_flaw(reader->heap, "a span of no known class", pages.start);
