@@ -1,6 +1,7 @@
 #include "collector/output/capture.h"
 #include "base/text.h"
 #include "collector/process/blind_spots.h"
+#include "snapshot/memory_groups.h"
 
 #include <string.h>
 

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "formats/snap_parts.h"
 #include "snapshot/holders.h"
+#include "snapshot/memory_groups.h"
 
 struct budget {
     int64_t bytes, blocks;

@@ -2,6 +2,7 @@
 #include "formats/snap_parts.h"
 
 #include "base/text.h"
+#include "snapshot/memory_groups.h"
 
 #include <math.h>
 

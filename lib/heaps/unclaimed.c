@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "remote/layout_reader.h"
+#include "snapshot/memory_groups.h"
 #include "snapshot/runtime_heaps.h"
 
 #include <sys/param.h>

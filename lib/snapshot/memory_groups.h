@@ -2,43 +2,14 @@
  * resident bytes and the tracer's, a snapshot's groups add up to RSS and the unmapped shared
  * memory. */
 #pragma once
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "snapshot/snapshot.h"
 
-struct snapshot;
-struct stack;
-
-/* Files store these numbers, so a new one goes last. */
-enum memory_kind {
-    MEMORY_MAPPINGS,
-    MEMORY_HEAP,
-    MEMORY_SLACK,
-    MEMORY_STACKS,
-    MEMORY_LIBRARIES,
-    MEMORY_FILES,
-    MEMORY_SHARED,
-    MEMORY_OPEN_FILES, /* memfds and deleted tmpfs files, as far as they are not mapped */
-    MEMORY_KINDS,
-};
 extern const char *const memory_kind_names[MEMORY_KINDS];
 
 /* What a stack has for its allocator, if it started threads or loaded libraries. */
 #define THREAD_STARTER "pthread_create"
 #define LIBRARY_LOADER "dlopen"
 enum memory_kind memory_kind_of(const struct stack *stack);
-
-/* In a difference, its count and bytes are changes. */
-struct memory_group {
-    enum memory_kind kind;
-    const char *name;
-    int64_t each_bytes; /* the size of each of its mappings; 0 if they may differ */
-    uint64_t identity;  /* of open files: the same in processes that have the same ones */
-    int64_t count;      /* of mappings or files; 0 if it is not made of those */
-    int64_t resident_bytes, private_bytes;
-    int64_t claimed_bytes; /* more of that file, which counts for the stacks that mapped it */
-};
-enum { MEMORY_GROUP_LIMIT = 256 };
 
 /* The snapshot's group of that kind, name and size; a new one is empty. It is valid until the next
  * call. */

@@ -1,6 +1,7 @@
 #include "snapshot/runtime_heaps.h"
 
 #include "base/text.h"
+#include "snapshot/memory_groups.h"
 
 static const struct runtime_heap {
     const char *name;

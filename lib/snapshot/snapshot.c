@@ -171,8 +171,10 @@ void snapshot_take_head(struct snapshot *copy, const struct snapshot *from) {
     VEC_EACH (unread_count, from->unread_counts)
         snapshot_add_unread_count(copy, *unread_count);
     copy->groups.count = 0;
-    VEC_EACH (group, from->groups)
-        memory_groups_add(copy, *group);
+    VEC_EACH (group, from->groups) {
+        VEC_PUSH(copy->groups, *group);
+        copy->groups.items[copy->groups.count - 1].name = snapshot_intern(copy, group->name);
+    }
     copy->has_figures = from->has_figures;
     copy->has_facts = from->has_facts;
     copy->has_tree = from->has_tree;

@@ -8,7 +8,7 @@
 #include "snapshot/histogram.h"
 #include "snapshot/holder_types.h"
 #include "snapshot/kinds.h"
-#include "snapshot/memory_groups.h"
+#include "snapshot/memory_group_types.h"
 #include "snapshot/messages.h"
 
 enum figure {

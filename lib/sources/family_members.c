@@ -1,6 +1,7 @@
 #include "sources/family_members.h"
 
 #include "base/text.h"
+#include "snapshot/memory_groups.h"
 
 #include <sys/param.h>
 

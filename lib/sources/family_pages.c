@@ -1,4 +1,5 @@
 #include "sources/family_pages.h"
+#include "snapshot/memory_groups.h"
 
 #include <sys/param.h>
 

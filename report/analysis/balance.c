@@ -1,4 +1,5 @@
 #include "report/analysis/balance.h"
+#include "snapshot/memory_groups.h"
 
 #include <string.h>
 #include <sys/param.h>

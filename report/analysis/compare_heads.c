@@ -1,6 +1,7 @@
 #include "report/analysis/compare_heads.h"
 
 #include "base/text.h"
+#include "snapshot/memory_groups.h"
 
 /* Slack that only one side knows must go in with the rest, as it does on the other. */
 static int64_t lone_slack(const struct snapshot *side, const struct snapshot *other) {

@@ -1,6 +1,7 @@
 #include "report/analysis/group_rows.h"
 
 #include "base/text.h"
+#include "snapshot/memory_groups.h"
 
 static const char *count_text(struct arena *home, const struct sheet *sheet,
                               const struct memory_group *group) {

@@ -13,6 +13,7 @@
 #include "report/analysis/pools.h"
 #include "snapshot/function_names.h"
 #include "snapshot/languages.h"
+#include "snapshot/memory_groups.h"
 
 #include <string.h>
 #include <sys/param.h>

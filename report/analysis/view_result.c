@@ -8,6 +8,7 @@
 #include "report/analysis/path_builder.h"
 #include "report/analysis/suppressor.h"
 #include "snapshot/holders.h"
+#include "snapshot/memory_groups.h"
 #include "snapshot/stack_index.h"
 
 #include <sys/param.h>

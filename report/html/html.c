@@ -3,6 +3,7 @@
 #include "report/analysis/compare.h"
 #include "report/analysis/verdict.h"
 #include "report/html/run.h"
+#include "report/html/values.h"
 #include "report/text/json.h"
 #include "snapshot/function_names.h"
 

@@ -2,7 +2,7 @@
 
 #include "report/analysis/bill.h"
 #include "report/analysis/memory.h"
-#include "report/html/run.h"
+#include "report/html/values.h"
 #include "report/text/json.h"
 
 static void add_findings(struct buffer *out, const struct balance *before,

@@ -4,6 +4,7 @@
 #include "report/analysis/memory.h"
 #include "report/analysis/verdict.h"
 #include "report/html/lead.h"
+#include "report/html/values.h"
 #include "report/text/json.h"
 #include "report/text/members.h"
 
@@ -38,30 +39,9 @@ struct writer {
     struct arena arena;
 };
 
-void html_add_text(struct buffer *out, const char *text) {
-    struct buffer safe = {0};
-    text_add_safe(&safe, text_or(text, ""));
-    text_add_json(out, buffer_text(&safe));
-    VEC_FREE(safe);
-}
-
 static void add_text_member(struct buffer *out, const char *name, const char *text) {
     buffer_printf(out, ",\"%s\":", name);
     html_add_text(out, text);
-}
-
-void html_add_texts(struct buffer *out, const char *name, const char *const *texts, size_t count) {
-    buffer_printf(out, ",\"%s\":[", name);
-    for (size_t i = 0; i < count; i++) {
-        html_separate(out);
-        html_add_text(out, texts[i]);
-    }
-    buffer_add_byte(out, ']');
-}
-
-void html_separate(struct buffer *out) {
-    if (!strchr("[{", out->items[out->count - 1]))
-        buffer_add_byte(out, ',');
 }
 
 static bool has_column(const struct packed_snapshot *packed, unsigned key) {

@@ -14,9 +14,3 @@ extern const struct figure_info html_held_figures[2];
 
 void html_add_run(struct buffer *out, const struct snapshot_series *series,
                   struct html_numbers numbers);
-/* Appends a comma, unless a list or an object has just been opened. `out` must not be empty. */
-void html_separate(struct buffer *out);
-/* Appends `text` as a JSON string that is safe to show. NULL gives the empty string. */
-void html_add_text(struct buffer *out, const char *text);
-/* Appends a comma, and a member that lists the texts as html_add_text writes them. */
-void html_add_texts(struct buffer *out, const char *name, const char *const *texts, size_t count);

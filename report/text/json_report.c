@@ -4,6 +4,7 @@
 #include "report/text/holder_text.h"
 #include "report/text/members.h"
 #include "report/text/reports.h"
+#include "snapshot/memory_groups.h"
 
 static void add_cycles(struct buffer *out, const struct sheet *sheet,
                        const struct view_result *leaks, const struct view *view) {

@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from browser import WIDTH
 from firefox import Firefox
 from harness import FIXTURES, ROOT, SAMPLES, children_of, until
 from selenium.webdriver import Keys

@@ -37,7 +37,8 @@ def test_a_diff_leads_with_what_is_resident(tracer, case, function):
     if case in ("raw", "segment"):
         assert under(diff, function, "mapped_bytes") == STEP
     tracer.mtracer("export", directory, "--format", "pprof", "--metric", "resident_bytes", "-o", "heap.pb")
-    assert re.search(rf"Type: resident_bytes.*\n +(32MB|32768kB) [^\n]* {function}\n", sh("go", "tool", "pprof", "-top", tracer.folder / "heap.pb").stdout, re.S)
+    top = sh("go", "tool", "pprof", "-top", tracer.folder / "heap.pb").stdout
+    assert re.search(rf"Type: resident_bytes.*\n +(32MB|32768kB) [^\n]* {function}\n", top, re.S)
 
 
 @pytest.mark.parametrize("case", ["raw", "segment", "memfds"])
@@ -221,7 +222,8 @@ def check_against_smaps(tracer, pid):
     memory, rss = report["memory"], sum(figures["Rss"] for _, figures in mappings)
     named = sum(stack.get("resident_bytes", 0) for stack in report["stacks"])
     named += sum(row["resident_bytes"] for row in report["mappings"] if row["kind"] != "open_file")
-    assert named + memory["allocator_slack_bytes"] + memory["tracer_bytes"] == pytest.approx(rss, rel=0.01) and memory["rss_bytes"] == pytest.approx(rss, rel=0.01)
+    assert named + memory["allocator_slack_bytes"] + memory["tracer_bytes"] == pytest.approx(rss, rel=0.01)
+    assert memory["rss_bytes"] == pytest.approx(rss, rel=0.01)
     for field, keys in (("private_bytes", ("Private_Clean", "Private_Dirty")), ("swap_bytes", ("Swap",)), ("huge_page_bytes", ("AnonHugePages",))):
         # Other tests' processes come to share its libraries, so only what is no file's must agree.
         least = sum(figures[key] for name, figures in mappings if not name.startswith("/") for key in keys)

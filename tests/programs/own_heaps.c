@@ -47,7 +47,7 @@ static void *work(void *argument) {
     free_all(passed[(number + 1) % THREADS], 3000);
     wipe_stack();
     pthread_barrier_wait(&barrier);
-    while (number) /* the first ends, and leaves its slabs behind */
+    if (number) /* the first ends, and leaves its slabs behind */
         pause();
     return NULL;
 }
@@ -94,9 +94,8 @@ static void *fill_cache(void *unused) {
         free_all(blocks, 20);
     }
     pthread_barrier_wait(&barrier);
-    while (!unused)
-        pause();
-    return NULL;
+    pause();
+    return unused;
 }
 
 static void fill_caches(void) {

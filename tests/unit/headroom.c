@@ -67,24 +67,21 @@ static void assert_bill(struct cgroup_bill bill) {
 }
 
 TEST(the_bill_is_read_by_key_and_the_page_cache_leaves_out_shared_memory) {
-    assert_bill(
-        headroom_with((const char *[]){MACHINE, "proc/self/cgroup", "0::/a\n",
-                                       "sys/fs/cgroup/a/memory.max", "5000\n",
-                                       "sys/fs/cgroup/a/memory.current", "1000\n",
-                                       "sys/fs/cgroup/a/memory.stat",
-                                       "anon_thp 7\nanon 400\nfile_mapped 9\nfile "
-                                       "300\nkernel_stack 5\nkernel 280\nsock 20\nshmem 100\n",
-                                       NULL})
-            .bill);
+    const char *stat_of_v2 = "anon_thp 7\nanon 400\nfile_mapped 9\nfile 300\nkernel_stack "
+                             "5\nkernel 280\nsock 20\nshmem 100\n";
+    const char *stat_of_v1 =
+        "cache 1\nrss 2\ntotal_cache 300\ntotal_rss_huge 3\ntotal_rss 400\ntotal_shmem 100\n";
+    assert_bill(headroom_with((const char *[]){MACHINE, "proc/self/cgroup", "0::/a\n",
+                                               "sys/fs/cgroup/a/memory.max", "5000\n",
+                                               "sys/fs/cgroup/a/memory.current", "1000\n",
+                                               "sys/fs/cgroup/a/memory.stat", stat_of_v2, NULL})
+                    .bill);
     assert_bill(
         headroom_with((const char *[]){MACHINE, "proc/self/cgroup", "4:memory:/\n",
                                        "sys/fs/cgroup/memory/memory.limit_in_bytes", "5000\n",
                                        "sys/fs/cgroup/memory/memory.usage_in_bytes", "1000\n",
                                        "sys/fs/cgroup/memory/memory.kmem.usage_in_bytes", "300\n",
-                                       "sys/fs/cgroup/memory/memory.stat",
-                                       "cache 1\nrss 2\ntotal_cache 300\ntotal_rss_huge "
-                                       "3\ntotal_rss 400\ntotal_shmem 100\n",
-                                       NULL})
+                                       "sys/fs/cgroup/memory/memory.stat", stat_of_v1, NULL})
             .bill);
 }
 

@@ -38,8 +38,10 @@ uint64_t peek_field(struct peek *peek, uint64_t address, unsigned bytes);
 uint64_t peek_lone_word(struct peek *peek, uint64_t address);
 /* The address of the first word from `from` on that is not zero, or `end`. */
 uint64_t peek_next(struct peek *peek, uint64_t from, uint64_t end);
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `at` */
 #define PEEK_EACH(at, peek, from, end)                                                             \
     for (uint64_t at = peek_next(peek, from, end); at < (end); at = peek_next(peek, at + 8, end))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Whether an allocator may have got that memory from the kernel. */
 bool peek_may_be_heap(const struct peek *peek, uint64_t address);
