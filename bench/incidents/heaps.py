@@ -4,7 +4,8 @@ import shutil
 import time
 from functools import partial
 
-from incidents.scene import PYTHON, SOURCES, Incident, Scene, free_port, request
+from incidents.scene import PYTHON, SOURCES, Incident, Scene, conda, free_port, request
+from measure import converse
 
 
 def prefork(scene: Scene) -> str:
@@ -43,11 +44,19 @@ def spike(scene: Scene) -> str:
     return scene.screen("inspect", process.pid)
 
 
+def batches(version: str, pool: str, scene: Scene) -> str:
+    process = scene.start(conda("pyarrow=" + version) / "bin/python", SOURCES / "batches.py", ARROW_DEFAULT_MEMORY_POOL=pool)
+    converse(process)
+    return scene.screen("inspect", process.pid)
+
+
 INCIDENTS = [
     Incident("prefork workers", prefork, ["log_request"]),
     Incident("gunicorn under a disk limit", audit, [r"growing.*audit \("], ["gunicorn"]),
     Incident("numpy arrays", features, ["remember"]),
     Incident("slack that a trim frees", partial(slack, "fragments.cc", "trim"), ["^.*free but resident.*malloc_trim"]),
     Incident("pinned slack", partial(slack, "fragments.cc", "pin"), [r"^slack kept resident.*\n.*record_stat"]),
-    Incident("slack after a spike, untraced", spike, [r"^[^\n]*free but resident(?!.*MALLOC_ARENA_MAX).*dictionary"]),
+    Incident("slack after a spike, untraced", spike, [r"^[^\n]*free but resident(?!.*MALLOC_ARENA_MAX)", r"^[^\n]*pinned by blocks[^\n]*held by dictionary"]),
+    Incident("Arrow under jemalloc, untraced", partial(batches, "17", "jemalloc"), [r"^.*JE_ARROW_MALLOC_CONF"], ["micromamba"]),
+    Incident("Arrow under mimalloc, untraced", partial(batches, "17", "mimalloc"), [r"^.*MIMALLOC_DECOMMIT_DELAY"], ["micromamba"]),
 ]

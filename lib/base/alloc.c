@@ -28,16 +28,6 @@ void *must_calloc(size_t count, size_t size) {
     return checked(calloc(MAX(count, 1), size), count * size);
 }
 
-void *must_calloc_huge(size_t count, size_t size) {
-    enum { FEWEST_PAGES = 4 };
-    char *block = must_calloc(count, size);
-    size_t skipped = -(uintptr_t)block % HUGE_PAGE_BYTES;
-    if (count * size > (size_t)FEWEST_PAGES * HUGE_PAGE_BYTES)
-        madvise(block + skipped, (count * size - skipped) & -(size_t)HUGE_PAGE_BYTES,
-                MADV_HUGEPAGE);
-    return block;
-}
-
 void *must_realloc(void *block, size_t count, size_t size) {
     return checked(reallocarray(block, MAX(count, 1), size), count * size);
 }

@@ -9,8 +9,6 @@
 
 _Noreturn void out_of_memory(void);
 __attribute__((returns_nonnull)) void *must_calloc(size_t count, size_t size);
-/* For an array that may be huge and is read at random: it asks for huge pages. */
-__attribute__((returns_nonnull)) void *must_calloc_huge(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *must_realloc(void *block, size_t count, size_t size);
 __attribute__((returns_nonnull)) char *must_strdup(const char *text);
 /* qsort that accepts an empty array's null pointer. */

@@ -27,6 +27,7 @@ struct heap_input {
 struct opened_heap {
     uint64_t block_count; /* at most */
     uint64_t bytes;       /* of its blocks, free ones too */
+    uint64_t module;      /* the start of the one that has most of them; 0 for libc */
     bool is_found;        /* the process has such a heap */
     const char *flaws;    /* what could not be read, and why; NULL if all could */
 };

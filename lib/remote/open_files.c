@@ -44,8 +44,10 @@ bool open_files_read(int proc_fd, struct arena *home, struct open_files *files) 
     if (fd < 0)
         return false;
     DIR *folder = fdopendir(fd);
-    if (!folder)
-        out_of_memory();
+    if (!folder) { /* the process has just ended */
+        close(fd);
+        return false;
+    }
     struct buffer mounts = {0};
     for (const struct dirent *entry; (entry = readdir(folder));) {
         char name[PATH_MAX];

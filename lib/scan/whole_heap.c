@@ -7,14 +7,14 @@
 #include "heaps/residency.h"
 #include "scan/naming/shapes.h"
 #include "scan/stop.h"
-#include "scan/unread_counts.h"
+#include "scan/unread_heaps.h"
 #include "snapshot/holders.h"
 #include "snapshot/runtime_heaps.h"
 #include "symbols/allocators.h"
 
 #include <sys/param.h>
 
-enum { EXACT_SIZES = LARGEST_STRUCT_BYTES / 8 + 1, NOTABLE_BYTES = 1 << 20 };
+enum { EXACT_SIZES = LARGEST_STRUCT_BYTES / 8 + 1 };
 
 struct merger {
     const struct graph *recorded;
@@ -90,16 +90,6 @@ static int highest_first(const void *left, const void *right) {
     return ORDER(((const struct placed_block *)right)->address,
                  ((const struct placed_block *)left)->address);
 }
-
-/* The allocators' heaps that a scan has opened. */
-struct walks {
-    struct walk {
-        const struct heap_reader *reader;
-        struct opened_heap *heap;
-    } items[READER_COUNT], largest;
-    size_t count;
-    uint64_t block_count;
-};
 
 static struct walks walks_among(struct opened_heap *const heaps[READER_COUNT]) {
     struct walks walks = {0};
@@ -223,67 +213,6 @@ static void divide_rss(const struct scan *scan, const struct heap_reader *reader
     runtime_heaps_measure(snapshot);
 }
 
-static bool was_read(const struct walks *walks, const char *name) {
-    for (size_t i = 0; i < walks->count; i++)
-        if (walks->items[i].heap->is_found && text_same(walks->items[i].reader->name, name))
-            return true;
-    return false;
-}
-
-static bool warn_of_unread_allocator(const struct images *images, const struct walks *walks,
-                                     struct snapshot *snapshot) {
-    VEC_EACH (image, images->list) {
-        Elf *elf = elf_file_parse(&image->file);
-        struct allocator_names names = allocators_find_built_in(elf);
-        elf_end(elf);
-        for (size_t i = 0; i < names.count; i++) {
-            if (was_read(walks, names.items[i]))
-                continue;
-            const char *why = "it has none yet, or its version or build is not known";
-            if (text_same(names.items[i], ALLOCATORS_GOOGLE_TCMALLOC))
-                why = "Google's tcmalloc can be neither read nor traced";
-            snapshot_add_message(snapshot, WARNING_UNREAD_HEAP,
-                                 "incomplete: the blocks of the %s in %s cannot be read: %s",
-                                 names.items[i], text_basename(image->module.path), why);
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool warn_of_flaws(const struct walks *walks, struct snapshot *snapshot) {
-    bool has_flaws = false;
-    for (const struct walk *walk = walks->items; walk < walks->items + walks->count; walk++) {
-        if (!walk->heap->flaws)
-            continue;
-        snapshot_add_message(
-            snapshot, WARNING_UNREAD_HEAP,
-            "incomplete: part of the heap cannot be read, as it is corrupt, was caught in "
-            "mid-change, is missing from a core, or is laid out in an unusual way: %s has %s",
-            walk->reader->name, walk->heap->flaws);
-        has_flaws = true;
-    }
-    return has_flaws;
-}
-
-/* Returns whether much of its memory is left unexplained. */
-static bool say_what_is_unread(const struct scan *scan, const struct walks *walks,
-                               struct snapshot *snapshot) {
-    int64_t other_bytes =
-        snapshot->facts[FACT_OTHER_BYTES] + snapshot->facts[FACT_MAPPED_RESIDENT_BYTES];
-    bool is_found = walks->largest.heap;
-    bool has_flaws = warn_of_flaws(walks, snapshot);
-    bool has_other = false;
-    if (!is_found || other_bytes >= NOTABLE_BYTES)
-        has_other = warn_of_unread_allocator(scan->images, walks, snapshot);
-    if (!has_other && !is_found && !scan->process.lacks_memory)
-        snapshot_add_message(snapshot, WARNING_UNREAD_HEAP,
-                             "incomplete: no heap of a known malloc was found: the program has "
-                             "another allocator, or has no block from malloc");
-    return has_other || has_flaws || !is_found ||
-           (other_bytes >= NOTABLE_BYTES && other_bytes >= snapshot->facts[FACT_RSS_BYTES] / 4);
-}
-
 /* Where there are slabs, the blocks of one size pin them. */
 static int64_t pinned_by(const struct snapshot *snapshot, const struct stack *stack) {
     const int64_t *figures = stack->figures;
@@ -329,6 +258,13 @@ static void forget_leaks(struct snapshot *snapshot) {
 
 static void describe(const struct scan *scan, struct walk walk, struct snapshot *snapshot) {
     snapshot_set_text(snapshot, TEXT_ALLOCATOR, walk.reader->name);
+    const struct image *image = images_find(scan->images, walk.heap->module);
+    if (image) {
+        Elf *elf = elf_file_parse(&image->file);
+        struct short_text prefix = allocators_find_prefix(elf);
+        elf_end(elf);
+        snapshot_set_text(snapshot, TEXT_ALLOCATOR_PREFIX, *prefix.text ? prefix.text : NULL);
+    }
     walk.reader->describe(walk.heap, scan->remote, snapshot);
 }
 
@@ -351,14 +287,7 @@ bool whole_heap_take(struct scan *scan, struct opened_heap *const heaps[READER_C
     divide_rss(scan, reader, snapshot);
     if (reader)
         describe(scan, walks.largest, snapshot);
-    for (size_t i = 0; i < walks.count; i++) {
-        if (walks.items[i].reader->capture && walks.items[i].heap->is_found) {
-            message_remove(&snapshot->warnings, WARNING_OWN_ALLOCATOR);
-            message_remove(&snapshot->warnings, WARNING_LINKED_ALLOCATOR);
-        }
-    }
-    if (say_what_is_unread(scan, &walks, snapshot))
-        unread_counts_add(scan, snapshot);
+    unread_heaps_tell(scan, &walks, snapshot);
     return true;
 }
 

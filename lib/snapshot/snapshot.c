@@ -131,9 +131,10 @@ const char *const fact_names[FACT_COUNT] = {
 };
 
 const char *const text_field_names[TEXT_COUNT] = {
-    [TEXT_COMMAND] = "command",     [TEXT_NAME] = "name",     [TEXT_LABEL] = "label",
-    [TEXT_TRIGGER] = "trigger",     [TEXT_ENDING] = "ending", [TEXT_RUNTIME] = "runtime",
-    [TEXT_ALLOCATOR] = "allocator",
+    [TEXT_COMMAND] = "command",     [TEXT_NAME] = "name",
+    [TEXT_LABEL] = "label",         [TEXT_TRIGGER] = "trigger",
+    [TEXT_ENDING] = "ending",       [TEXT_RUNTIME] = "runtime",
+    [TEXT_ALLOCATOR] = "allocator", [TEXT_ALLOCATOR_PREFIX] = "allocator_prefix",
 };
 
 struct snapshot *snapshot_new(void) {

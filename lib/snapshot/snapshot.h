@@ -125,7 +125,8 @@ enum text_field {
     TEXT_TRIGGER,
     TEXT_ENDING,
     TEXT_RUNTIME,
-    TEXT_ALLOCATOR, /* whose heap was walked; of several, the largest */
+    TEXT_ALLOCATOR,        /* whose heap was walked; of several, the largest */
+    TEXT_ALLOCATOR_PREFIX, /* that its build has given the variable for its settings */
     TEXT_COUNT
 };
 extern const char *const text_field_names[TEXT_COUNT];

@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "symbols/elf_file.h"
 
+#include <ctype.h>
+
 /* A text that an allocator's code needs. It is in two parts, around "malloc", so that our own
  * programs do not contain it. */
 struct mark {
@@ -52,4 +54,21 @@ bool allocators_include(const struct allocator_names *names, const char *name) {
         if (text_same(names->items[i], name))
             return true;
     return false;
+}
+
+struct short_text allocators_find_prefix(Elf *elf) {
+    static const char ending[] = "_MALLOC_CONF";
+    struct short_text prefix = {0};
+    const Elf_Data *texts = elf_rawdata(elf_section_named(elf, ".rodata"), NULL);
+    const char *start = texts ? texts->d_buf : NULL;
+    const char *at = start ? memmem(start, texts->d_size, ending, sizeof ending) : NULL;
+    if (!at)
+        return prefix;
+    const char *first = at;
+    while (first > start && (size_t)(at - first) < sizeof prefix.text - 2 &&
+           (isupper((unsigned char)first[-1]) || isdigit((unsigned char)first[-1]) ||
+            first[-1] == '_'))
+        first--;
+    memcpy(prefix.text, first, (size_t)(at - first) + 1);
+    return prefix;
 }

@@ -148,7 +148,8 @@ void json_begin(struct buffer *out, const struct sheet *sheet, const struct mess
     if (has_memory_facts || snapshot_has(snapshot, MAPPED_BYTES)) {
         buffer_add_text(out, ",\n \"memory\": {");
         add_facts(out, snapshot, FACT_RSS_BYTES, FACT_COUNT);
-        json_add_text(out, text_field_names[TEXT_ALLOCATOR], snapshot->texts[TEXT_ALLOCATOR]);
+        for (int field = TEXT_ALLOCATOR; field < TEXT_COUNT; field++)
+            json_add_text(out, text_field_names[field], snapshot->texts[field]);
         add_memory_figures(out, snapshot, snapshot->totals);
         buffer_add_text(out, "}");
     }

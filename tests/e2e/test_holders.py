@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (FIXTURES, PROGRAMS, WORKLOADS, check_massif, children_of, functions, is_alive, line_of, needs_root, sh,
+from harness import (FIXTURES, PROGRAMS, PYTHON, WORKLOADS, check_massif, children_of, functions, is_alive, line_of, needs_root, sh,
                      skip_without, until)
 
 pytestmark = pytest.mark.xdist_group("holders")  # so that each program is compiled once
@@ -212,7 +212,7 @@ def test_with_the_setting_every_numbered_snapshot_holds_a_scan(tracer):
 
 
 def test_with_the_setting_a_snapshot_that_cannot_be_scanned_says_why(tracer):
-    process = tracer.start(tracer.compile("holders.cc"), LD_PRELOAD=f"{tracer.build}/libmtrace.so libjemalloc.so.2", scan=1, sample="4K").ready()
+    process = tracer.start(PYTHON, "-c", "print('ready', flush=True); input()", python="objects", scan=1, sample="4K").ready()
     assert any("no scan" in note and "sampl" in note.lower() for note in tracer.snap(process)["notes"])
 
 

@@ -252,10 +252,10 @@ def test_cores_are_compared_in_the_order_of_their_dates(tracer):
     assert held(tracer.json("diff", tracer.directory(process)), "journal")[1] == 100
 
 
-def test_under_another_allocator_it_still_gives_mappings_and_vtables(tracer):
-    process = untraced(tracer, tracer.compile("grown.cc"), LD_PRELOAD="libjemalloc.so.2")
+def test_under_an_unknown_version_of_an_allocator_it_still_gives_mappings_and_vtables(tracer):
+    process = untraced(tracer, tracer.compile("grown.cc"), LD_PRELOAD=tracer.compile("future_malloc.c", "-shared", "-fPIC"))
     report = tracer.json("inspect", process.pid)
-    assert not report["exact"] and "the jemalloc in libjemalloc.so.2" in report["warnings"][0] and "arenas" not in report["memory"]
+    assert not report["exact"] and "the jemalloc in future_malloc cannot be read" in report["warnings"][0] and "arenas" not in report["memory"]
     assert {"name": "Order", "count": 8000} in report["vtables"]
     assert 0.9 < sum(row["resident_bytes"] for row in report["mappings"]) / report["memory"]["rss_bytes"] < 1.1
     text = tracer.mtracer("leaks", process.pid).stdout
@@ -288,7 +288,7 @@ def test_the_cache_of_a_thread_that_a_fork_left_behind_is_free(tracer):
 
 def test_an_unknown_allocator_gives_no_empty_heap_that_is_called_exact(tracer):
     report = tracer.json("inspect", untraced(tracer, tracer.compile("never_mallocs.c")).pid)
-    assert not report["exact"] and "no heap of glibc's malloc was found" in report["warnings"][0]
+    assert not report["exact"] and "no heap of a known malloc was found" in report["warnings"][0]
 
 
 def test_threads_that_never_leave_malloc_for_long_are_read_whole_and_unharmed(tracer):
@@ -316,9 +316,19 @@ def test_the_foretold_trim_comes_true_and_the_remedy_fits(tracer, is_traced, mod
         process.go().ready()
     assert memory["arenas"] == threads and memory["allocator_slack_bytes"] > threads * 9e6
     assert abs((rss_kb - status_kb(process.pid, "RssAnon")) * 1024 - memory["trimmable_bytes"]) < memory["allocator_slack_bytes"] / 10
+    if remedy == "MALLOC_ARENA_MAX" and not is_traced:  # only a recorded peak shows that the threads took turns
+        remedy = "apart"
     for view in ("print", "diff"):
         assert remedy in "\n".join(tracer.mtracer(view, tracer.directory(process)).stdout.splitlines()[:3])
     process.finish()
+
+
+def test_one_arena_gives_back_what_was_foretold(tracer):
+    command = tracer.compile("untraced.c"), "fragments", "pin", 6
+    process, cured = (tracer.start(*command, **settings).ready().go().ready() for settings in ({}, {"MALLOC_ARENA_MAX": 1}))
+    tracer.snap(process)
+    foretold = re.search(r"MALLOC_ARENA_MAX=1.* give back ([\d.]+) MB", tracer.mtracer("print", tracer.directory(process)).stdout)[1]
+    assert (status_kb(process.pid, "RssAnon") - status_kb(cured.pid, "RssAnon")) * 1024 >= float(foretold) * 1e6 / 2
 
 
 def test_after_an_attach_a_scan_has_all_blocks_and_a_diff_warns_of_replacement(tracer):

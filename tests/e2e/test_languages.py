@@ -118,7 +118,7 @@ def test_a_leak_gate_never_passes_on_objects_that_were_only_sampled(tracer):
     leak = "import ctypes\nfor _ in range(5000): ctypes.pythonapi.Py_IncRef(ctypes.py_object(bytes(167)))"
     gate = ("run", "--leaks", "--fail-over", "500K", "--python", "objects")
     tracer.mtracer(*gate, PYTHON, "-c", leak, status=1)
-    assert "Python's objects are not in glibc's heap" in tracer.mtracer(*gate, "--sample", "1K", PYTHON, "-c", leak, status=125).stderr
+    assert "Python's objects are not in malloc's heap" in tracer.mtracer(*gate, "--sample", "1K", PYTHON, "-c", leak, status=125).stderr
     tracer.mtracer(*gate, "--sample", "1K", PYTHON, "-c", leak, status=1, env={"PYTHONMALLOC": "malloc"})
 
 

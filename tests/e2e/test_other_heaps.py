@@ -41,6 +41,8 @@ def test_the_walk_of_a_process_and_of_its_core_agrees_with_known_contents(tracer
     check_contents(tracer.json("inspect", process.pid), name)
     if not package:
         check_contents(tracer.json("inspect", core_of(tracer, process)), name)
+        memory = tracer.json("inspect", process.pid)["memory"]  # gcore has read the pages that were never touched
+        assert memory["free_resident_bytes"] <= memory["allocator_slack_bytes"]
 
 
 @each_build
@@ -62,6 +64,19 @@ def test_a_stripped_allocator_that_cannot_be_hooked_is_read(tracer, name, librar
         assert report["exact"] and report["memory"]["allocator"] == name
         check_lost(report, name)
         assert 0 <= report["totals"]["live_blocks"] - (5000 + 4000 + 600 + 3 + 100 + 50) < 10
+
+
+def test_a_jemalloc_for_wide_addresses_is_read_and_its_cure_has_its_prefix(tracer, conda):
+    (tracer.folder / "a.py").write_text("import os\n")
+    process = tracer.start(conda("ruff=0.16") / "bin/ruff", "check", "--no-cache", "--watch", LD_PRELOAD="")
+    next(line for line in process.stdout if "Watching" in line)
+    report = tracer.json("inspect", process.pid)
+    assert report["memory"]["allocator"] == "jemalloc" and report["totals"]["live_blocks"] > 100 and report["memory"]["allocator_prefix"] == "_RJEM_"
+
+
+def test_an_allocator_that_is_not_used_gives_no_warning(tracer):
+    program = tracer.compile("own_heaps.c", "-Wl,--no-as-needed", "-lc", "-lmimalloc")
+    assert tracer.json("inspect", untraced(tracer, program, "spike").pid)["exact"]
 
 
 def test_two_allocators_are_read_in_one_process(tracer):

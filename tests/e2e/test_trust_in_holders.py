@@ -37,6 +37,17 @@ def test_a_list_that_only_strays_lead_to_is_doubtful_and_does_not_move(tracer, s
     assert all(abs(row["live_blocks"]) < 10 for row in tracer.json("diff", "heap", "--by", "holder")["holders"])
 
 
+def test_a_lost_list_that_a_stray_word_leads_to_is_counted_whole(tracer):
+    rows = rows_of(tracer, "lost", "-g0", LD_PRELOAD="")
+    assert sum(row["live_blocks"] for row in rows if row["root"]["kind"] in ("lost", "cycle")) == COUNT + 1
+
+
+def test_a_list_of_all_objects_is_no_sure_owner_of_one(tracer):
+    row = rows_of(tracer, "registered", "-g0", LD_PRELOAD="")[0]
+    assert (row["live_blocks"], row["confidence"]) == (COUNT, "doubtful")
+    assert {row["root"]["name"], row["rivals"][0]["name"]} == {"all_boxes", "owner_of_one_box"}
+
+
 @pytest.mark.xdist_group("browser")
 def test_the_page_marks_a_doubt(page, tracer):
     assert "(owner unsure)" in page.open(tracer, FIXTURES / "format-1-doubts.snap").text("#holders li")

@@ -54,6 +54,26 @@ __attribute__((noinline)) static void strays(bool has_owner) {
     b = static_cast<Node *>(a)->next->next;
 }
 
+// All that leads to the list is a lost block, which points into its middle.
+__attribute__((noinline)) static void lose_a_list() {
+    Box *volatile box = new Box{};
+    make_list(&box->inner);
+} // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+
+// Every box is on one list, as a garbage collector's objects are. Only one has an owner.
+void *all_boxes, *owner_of_one_box;
+
+__attribute__((noinline)) static void register_boxes() {
+    for (int i = 0; i < 5; i++) {
+        all_boxes = new Box{all_boxes, {}};
+        if (i != 1)
+            continue;
+        void *middle, *list = make_list(&middle);
+        memcpy(static_cast<Box *>(all_boxes)->bytes, &list, sizeof list);
+        owner_of_one_box = new void *[4] { new void *[8] { all_boxes } };
+    }
+}
+
 struct Store {
     virtual ~Store() = default;
     std::vector<Entry *> recent, pinned;
@@ -102,6 +122,10 @@ int main(int argc, char **argv) {
     std::string mode = argc > 1 ? argv[1] : "";
     if (mode == "owned" || mode == "unowned")
         strays(mode == "owned");
+    if (mode == "lost")
+        lose_a_list();
+    if (mode == "registered")
+        register_boxes();
     fill(mode);
     for (char byte = 0; wipe_stack(), write(1, "ready\n", 6) > 0 && read(0, &byte, 1) > 0;) {
         b = a; // so the next scan has another root to choose

@@ -1,4 +1,5 @@
 /* The heap reader for jemalloc. */
+#include "base/text.h"
 #include "heaps/jemalloc/tables.h"
 #include "heaps/slabs/slack.h"
 
@@ -7,12 +8,12 @@ static struct opened_heap *capture(const struct heap_input *input) {
 }
 
 static const char *cure(struct arena *home, const struct snapshot *snapshot) {
-    static const struct slack_cures cures = {
-        .for_unreturned = "run it with MALLOC_CONF=dirty_decay_ms:0 (JE_MALLOC_CONF in redis, "
-                          "_RJEM_MALLOC_CONF in Rust)",
-        .for_cached = "run it with MALLOC_CONF=tcache:false (JE_MALLOC_CONF in redis, "
-                      "_RJEM_MALLOC_CONF in Rust)"};
-    return slack_cure(home, snapshot, cures);
+    const char *prefix = text_or(snapshot->texts[TEXT_ALLOCATOR_PREFIX], "");
+    return slack_cure(
+        home, snapshot,
+        (struct slack_cures){
+            .for_unreturned = arena_printf(home, "%sMALLOC_CONF=dirty_decay_ms:0", prefix),
+            .for_cached = arena_printf(home, "%sMALLOC_CONF=tcache:false", prefix)});
 }
 
 const struct heap_reader jemalloc_reader = {

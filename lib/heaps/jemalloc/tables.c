@@ -4,7 +4,8 @@
  *
  *     root[address >> 30] -> leaf[address >> 12 & 0x3ffff] -> extent { bits, address, size, … }
  *
- * The records and leaves lie in "bases", each of which starts with its own size. */
+ * A build for addresses of 57 bits has three levels. The records and leaves lie in "bases", each of
+ * which starts with its own size. */
 #include "heaps/jemalloc/tables.h"
 
 #include <sys/param.h>
@@ -12,15 +13,12 @@
 enum {
     PAGE_BITS = 12,
     PAGE_BYTES = 1 << PAGE_BITS,
-    LEVEL_BITS = 18,
-    LEVEL_BYTES = 8 << LEVEL_BITS,
     BASE_ALIGNMENT = 2 << 20,
     BASE_UNUSED_ADDRESS = 24, /* the offsets in a base of where its unused end is */
     BASE_UNUSED_BYTES = 32,
     EXTENT_ADDRESS = 8,
     EXTENT_SIZE = 16,
     EXTENT_BITMAP = 64, /* a set bit is a free block */
-    EXTENT_BYTES = 128,
     SLAB_BLOCK_LIMIT = 512,
     SLAB_BIT = 12,
     CLASS_BITS = 8,
@@ -32,9 +30,13 @@ static const struct version {
     unsigned state_shift, state_bits;
 } versions[] = {{17, 3} /* 5.3 */, {16, 2} /* 5.2 */};
 
+static const struct tree {
+    unsigned levels, level_bits;
+    uint64_t entry_bytes; /* in a leaf */
+} narrow_tree = {2, 18, 8}, wide_tree = {3, 15, 16};
+
 struct extent {
     uint64_t record, bits, address, bytes;
-    unsigned class; /* by the tree */
 };
 
 struct extents {
@@ -46,7 +48,7 @@ static uint64_t first_page(const struct extent *extent) {
     return extent->address & -(uint64_t)PAGE_BYTES;
 }
 
-/* Above the record's address an entry has the class, and below it flags. */
+/* Above the record's address an entry may have the class, and below it flags. */
 static struct extent extent_of(struct peek *peek, uint64_t entry) {
     enum { ADDRESS_BITS = 48, FLAG_BITS = 6 };
     uint64_t record = entry & ((1ULL << ADDRESS_BITS) - (1 << FLAG_BITS));
@@ -55,40 +57,69 @@ static struct extent extent_of(struct peek *peek, uint64_t entry) {
     return (struct extent){.record = record,
                            .bits = peek_word(peek, record),
                            .address = peek_word(peek, record + EXTENT_ADDRESS),
-                           .bytes = peek_word(peek, record + EXTENT_SIZE) & -(uint64_t)PAGE_BYTES,
-                           .class = entry >> ADDRESS_BITS & ((1 << CLASS_BITS) - 1)};
+                           .bytes = peek_word(peek, record + EXTENT_SIZE) & -(uint64_t)PAGE_BYTES};
 }
 
-static bool is_leaf(struct peek *peek, uint64_t leaf, uint64_t *place) {
+/* The first page of an extent that the leaf has in its proper place, or 0. */
+static uint64_t proven_page(struct peek *peek, const struct tree *tree, uint64_t leaf) {
     enum { TRIED_ENTRIES = 4 }; /* the first may be the end of an extent of the leaf before */
     unsigned tries = 0;
-    PEEK_EACH(at, peek, leaf, leaf + LEVEL_BYTES) {
-        struct extent extent = extent_of(peek, peek_word(peek, at));
+    PEEK_EACH(at, peek, leaf, leaf + (tree->entry_bytes << tree->level_bits)) {
+        uint64_t entry = peek_word(peek, at);
+        bool is_cleared = !(entry << 16); /* it still has a class */
+        if ((at - leaf) % tree->entry_bytes || is_cleared)
+            continue;
+        struct extent extent = extent_of(peek, entry);
         uint64_t page = extent.address >> PAGE_BITS;
-        *place = page >> LEVEL_BITS;
         if (extent.bytes && layout_find(peek->layout, extent.address) &&
-            page % (1 << LEVEL_BITS) == (at - leaf) / 8)
-            return true;
-        if (extent.record == 0 && peek_word(peek, at) << 16)
-            break;
-        if (extent.record && ++tries == TRIED_ENTRIES)
+            page % (1 << tree->level_bits) == (at - leaf) / tree->entry_bytes)
+            return page;
+        if (!extent.record || ++tries == TRIED_ENTRIES)
             break;
     }
-    return false;
+    return 0;
 }
 
-/* An entry with no record is one that was cleared. */
-static void read_leaf(struct peek *peek, uint64_t leaf, uint64_t first_address,
+static bool is_under_narrow_root(struct peek *peek, uint64_t leaf, uint64_t *place) {
+    uint64_t page = proven_page(peek, &narrow_tree, leaf);
+    *place = page >> narrow_tree.level_bits;
+    return page;
+}
+
+static bool is_under_wide_root(struct peek *peek, uint64_t node, uint64_t *place) {
+    unsigned bits = wide_tree.level_bits;
+    uint64_t at = peek_next(peek, node, node + (8 << bits));
+    uint64_t leaf = peek_word(peek, at);
+    uint64_t page = peek_may_be_heap(peek, leaf) ? proven_page(peek, &wide_tree, leaf) : 0;
+    *place = page >> 2 * bits;
+    return page && (page >> bits) % (1 << bits) == (at - node) / 8;
+}
+
+/* `number` is the high bits of all the pages under it. */
+static void read_leaf(struct peek *peek, const struct tree *tree, uint64_t leaf, uint64_t number,
                       struct extents *extents) {
-    for (uint64_t at = leaf; (at = peek_next(peek, at, leaf + LEVEL_BYTES)) < leaf + LEVEL_BYTES;) {
-        struct extent extent = extent_of(peek, peek_word(peek, at));
+    uint64_t end = leaf + (tree->entry_bytes << tree->level_bits);
+    for (uint64_t at = leaf; (at = peek_next(peek, at, end)) < end;) {
+        uint64_t place = (at - leaf) / tree->entry_bytes;
+        struct extent extent = extent_of(peek, peek_word(peek, leaf + place * tree->entry_bytes));
         uint64_t pages = 1;
-        if (extent.bytes && first_page(&extent) == first_address + (at - leaf) / 8 * PAGE_BYTES) {
+        if (extent.bytes && extent.address >> PAGE_BITS == (number << tree->level_bits) + place) {
             VEC_PUSH(*extents, extent);
-            pages = MIN(extent.bytes / PAGE_BYTES, 1 << LEVEL_BITS);
+            pages = MIN(extent.bytes / PAGE_BYTES, 1U << tree->level_bits);
         }
-        at += pages * 8;
+        at = leaf + (place + pages) * tree->entry_bytes;
     }
+}
+
+static void read_node(struct peek *peek, const struct tree *tree, unsigned level, uint64_t node,
+                      uint64_t number, struct extents *extents) {
+    if (level == tree->levels) {
+        read_leaf(peek, tree, node, number, extents);
+        return;
+    }
+    PEEK_EACH(at, peek, node, node + (8 << tree->level_bits))
+    read_node(peek, tree, level + 1, peek_word(peek, at),
+              (number << tree->level_bits) + (at - node) / 8, extents);
 }
 
 /* There are four classes for each doubling, but none that is no multiple of the quantum, save 8. */
@@ -119,11 +150,13 @@ static unsigned class_shift(struct build build) {
     return build.version->state_shift + build.version->state_bits;
 }
 
+static uint64_t block_bytes_of(const struct extent *extent, struct build build) {
+    return size_of_class((unsigned)bits_at(extent, class_shift(build), CLASS_BITS), build.quantum);
+}
+
 /* A slab is the fewest pages that its blocks fill exactly. */
 static bool fits(const struct extent *extent, struct build build) {
-    uint64_t size = size_of_class(extent->class, build.quantum);
-    if (bits_at(extent, class_shift(build), CLASS_BITS) != extent->class)
-        return false;
+    uint64_t size = block_bytes_of(extent, build);
     if (!bits_at(extent, SLAB_BIT, 1))
         return size >= 4ULL * PAGE_BYTES && size / 2 < extent->bytes &&
                extent->bytes <= size + PAGE_BYTES;
@@ -151,7 +184,7 @@ static void add_extent(struct slab_heap *heap, struct peek *peek, const struct e
                        struct build build) {
     struct slab slab = {.pages = {first_page(extent), first_page(extent) + extent->bytes},
                         .start = extent->address,
-                        .block_bytes = size_of_class(extent->class, build.quantum),
+                        .block_bytes = block_bytes_of(extent, build),
                         .capacity = 1};
     if (!bits_at(extent, SLAB_BIT, 1)) {
         /* A large block starts anywhere in an extra page, and from 5.3.1 need not fill its class.
@@ -181,12 +214,16 @@ static void add_bases(struct slab_heap *heap, struct peek *peek) {
 }
 
 void jemalloc_read_tables(struct slab_heap *heap, struct peek *peek, struct known_range module) {
-    uint64_t root = peek_find_root(peek, module, is_leaf);
+    const struct tree *tree = &narrow_tree;
+    uint64_t root = peek_find_root(peek, module, is_under_narrow_root);
+    if (!root) {
+        tree = &wide_tree;
+        root = peek_find_root(peek, module, is_under_wide_root);
+    }
     if (!root)
         return;
     struct extents extents = {0};
-    PEEK_EACH(at, peek, root, root + LEVEL_BYTES)
-    read_leaf(peek, peek_word(peek, at), (at - root) / 8 << (LEVEL_BITS + PAGE_BITS), &extents);
+    read_node(peek, tree, 1, root, 0, &extents);
     struct build build = choose_build(&extents);
     VEC_EACH (extent, extents) {
         slabs_add_pages(&heap->data, first_page(extent), extent->bytes);

@@ -11,13 +11,22 @@
 enum {
     SEGMENT_BYTES = 32 << 20,
     RECORD_LIMIT = 1024, /* before 2.0.8, segments were twice as large */
+    SHORTEST_HEADER_BYTES = 64,
     LONGEST_HEADER_BYTES = 640,
-    /* The fields before the records, by their distance from those. */
-    SLICES_BACK = 40,
-    HEADER_SLICES_BACK = 32,
-    RECORDS_BACK = 16,
-    THREAD_BACK = 8,
 };
+
+struct header {
+    uint64_t slices, own_slices, record_count, thread;
+};
+
+static struct header header_before(struct peek *peek, uint64_t records) {
+    uint64_t before_last = peek_word(peek, records - 16), last = peek_word(peek, records - 8);
+    bool has_count_last = last && last <= RECORD_LIMIT; /* as up to 2.0.6 */
+    return (struct header){.slices = peek_word(peek, records - 40),
+                           .own_slices = peek_word(peek, records - 32),
+                           .record_count = has_count_last ? last : before_last,
+                           .thread = has_count_last ? before_last : last};
+}
 
 static const struct version {
     struct page_layout page;
@@ -49,12 +58,12 @@ struct page_list {
 static bool read_records(struct peek *peek, uint64_t segment, uint64_t records,
                          const struct version *version, struct page_list *pages) {
     size_t count_before = pages->count;
-    uint64_t end = peek_word(peek, records - RECORDS_BACK);
-    uint64_t slice = peek_word(peek, records - HEADER_SLICES_BACK);
-    while (slice < end) {
+    struct header header = header_before(peek, records);
+    uint64_t slice = header.own_slices;
+    while (slice < header.record_count) {
         struct page page = {.version = version,
                             .record = records + slice * version->record_bytes,
-                            .thread = peek_word(peek, records - THREAD_BACK)};
+                            .thread = header.thread};
         uint64_t count = peek_field(peek, page.record, 4);
         if (!count || peek_field(peek, page.record + 4, 4))
             break;
@@ -66,16 +75,15 @@ static bool read_records(struct peek *peek, uint64_t segment, uint64_t records,
             VEC_PUSH(*pages, page);
         slice += count;
     }
-    if (slice >= end && slice <= peek_word(peek, records - SLICES_BACK))
+    if (slice >= header.record_count && slice <= header.slices)
         return true;
     pages->count = count_before;
     return false;
 }
 
 static bool is_end_of_header(struct peek *peek, uint64_t records) {
-    uint64_t slices = peek_word(peek, records - SLICES_BACK);
-    uint64_t own = peek_word(peek, records - HEADER_SLICES_BACK);
-    uint64_t count = peek_word(peek, records - RECORDS_BACK);
+    struct header header = header_before(peek, records);
+    uint64_t slices = header.slices, own = header.own_slices, count = header.record_count;
     return own && own < count && count <= RECORD_LIMIT &&
            (count == slices || (count < slices && count % (RECORD_LIMIT / 2) == 0)) &&
            slices < LARGEST_AREA_BYTES / MIMALLOC_SLICE_BYTES && peek_word(peek, records) == own;
@@ -84,11 +92,11 @@ static bool is_end_of_header(struct peek *peek, uint64_t records) {
 /* Returns its bytes, or 0 if there is none. */
 static uint64_t read_segment(struct slab_heap *heap, struct peek *peek, uint64_t segment,
                              struct page_list *pages) {
-    uint64_t records = segment + SLICES_BACK;
+    uint64_t records = segment + SHORTEST_HEADER_BYTES;
     while (!is_end_of_header(peek, records))
         if ((records += 8) > segment + LONGEST_HEADER_BYTES)
             return 0;
-    uint64_t bytes = peek_word(peek, records - SLICES_BACK) * MIMALLOC_SLICE_BYTES;
+    uint64_t bytes = header_before(peek, records).slices * MIMALLOC_SLICE_BYTES;
     uint64_t own_bytes = peek_word(peek, records) * MIMALLOC_SLICE_BYTES;
     slabs_add_pages(&heap->tables, segment, own_bytes);
     slabs_add_pages(&heap->data, segment + own_bytes, bytes - own_bytes);

@@ -10,7 +10,6 @@ enum {
     FIXED_BYTES = 64 << 20,
     BYTES_PER_TABLE_BYTE = 8,
     STEPS_PER_READ = 256,
-    SPARSE_BYTES = 4096,
 };
 
 struct peek peek_open(const struct remote *remote, const struct stopped_process *process) {
@@ -132,26 +131,16 @@ uint64_t peek_next_boundary(struct peek *peek, uint64_t from, uint64_t alignment
     return 0;
 }
 
-/* A root has a leaf for each gigabyte or so that is in use, so nearly all of it is zeros. */
-static bool is_sparse(struct peek *peek, uint64_t start) {
-    unsigned count = 0;
-    PEEK_EACH(at, peek, start, start + SPARSE_BYTES)
-    count++;
-    return count <= SPARSE_BYTES / 8 * 3 / 4;
-}
-
-uint64_t peek_find_root(struct peek *peek, struct known_range module, leaf_test *test) {
-    for (uint64_t page = module.start; page < module.end && !peek_is_spent(peek);
-         page += SPARSE_BYTES) {
-        page = peek_next(peek, page, module.end) & -(uint64_t)SPARSE_BYTES;
-        if (!is_sparse(peek, page))
-            continue;
-        PEEK_EACH(at, peek, page, page + SPARSE_BYTES) {
-            uint64_t leaf = peek_word(peek, at), place;
-            if (!(leaf % 8) && peek_may_be_heap(peek, leaf) && test(peek, leaf, &place) &&
-                place <= (at - module.start) / 8)
-                return at - place * 8;
-        }
+/* Nearly all of a root is zeros, so only a word that many of those follow is tried. */
+uint64_t peek_find_root(struct peek *peek, struct known_range module, node_test *test) {
+    enum { ZERO_BYTES = 512 };
+    for (uint64_t at = peek_next(peek, module.start, module.end), next; at < module.end;
+         at = next) {
+        next = peek_next(peek, at + 8, module.end);
+        uint64_t node = peek_word(peek, at), place;
+        if (next - at > ZERO_BYTES && node % 8 == 0 && peek_may_be_heap(peek, node) &&
+            test(peek, node, &place) && place <= (at - module.start) / 8)
+            return at - place * 8;
     }
     return 0;
 }

@@ -48,7 +48,7 @@ bool peek_may_be_heap(const struct peek *peek, uint64_t address);
 /* The first multiple of `alignment` from `from` on that may be, or 0. */
 uint64_t peek_next_boundary(struct peek *peek, uint64_t from, uint64_t alignment);
 
-/* Gives the place of a leaf in its root, or false if that address has no leaf. */
-typedef bool leaf_test(struct peek *peek, uint64_t leaf, uint64_t *place);
-/* The root of a radix tree of two levels, in a module's data; or 0. */
-uint64_t peek_find_root(struct peek *peek, struct known_range module, leaf_test *test);
+/* Gives the place in its root of a node just under that; false if it is no such node. */
+typedef bool node_test(struct peek *peek, uint64_t node, uint64_t *place);
+/* The root of a radix tree, in a module's data; or 0. */
+uint64_t peek_find_root(struct peek *peek, struct known_range module, node_test *test);

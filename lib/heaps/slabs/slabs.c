@@ -124,8 +124,15 @@ uint32_t slabs_count_live(const struct slab_heap *heap, const struct slab *slab)
 struct opened_heap *slabs_capture(const struct heap_input *input, table_reader *read_tables) {
     struct slab_heap *heap = must_calloc(1, sizeof *heap);
     struct peek peek = peek_open(input->remote, input->process);
-    VEC_EACH (module, *input->modules)
+    size_t most_slabs = 0;
+    VEC_EACH (module, *input->modules) {
+        size_t before = heap->slabs.count;
         read_tables(heap, &peek, *module);
+        if (heap->slabs.count > before + most_slabs) {
+            most_slabs = heap->slabs.count - before;
+            heap->heap.module = module->start;
+        }
+    }
     if (peek_is_spent(&peek))
         slabs_add_flaw(heap, "tables that are too large for a process of this size", 0);
     peek_close(&peek);

@@ -11,7 +11,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { BATCH_PAGES = 512, SIZE_LIMIT = 256 };
+enum { BATCH_PAGES = 512, SIZE_LIMIT = 256, NOTABLE_PARTS = 4 };
 
 struct slack {
     int64_t unreturned, cached, pinned;
@@ -20,9 +20,9 @@ struct slack {
     } sizes[SIZE_LIMIT];
 };
 
-/* Sets the resident bytes of each slab, and returns those outside slabs. */
+/* Sets the bytes of each slab whose pages have those flags, and returns those outside slabs. */
 static int64_t count_resident(const struct slab_heap *heap, const struct remote *remote,
-                              int64_t *by_slab) {
+                              uint64_t flags, int64_t *by_slab) {
     uint64_t page = (uint64_t)getpagesize();
     int64_t outside = 0;
     size_t slab = 0;
@@ -35,7 +35,7 @@ static int64_t count_resident(const struct slab_heap *heap, const struct remote 
             for (size_t i = 0; i < count; i++, at += page) {
                 while (slab < heap->slabs.count && heap->slabs.items[slab].pages.end <= at)
                     slab++;
-                if (!(entries[i] & PAGE_PRESENT))
+                if ((entries[i] & flags) != flags)
                     continue;
                 if (slab < heap->slabs.count && heap->slabs.items[slab].pages.start <= at)
                     by_slab[slab] += (int64_t)page;
@@ -73,14 +73,24 @@ static void add_slab(struct slack *slack, const struct slab *slab, uint32_t live
     }
 }
 
-void slack_describe(const struct opened_heap *opened, const struct remote *remote,
-                    struct snapshot *snapshot) {
-    const struct slab_heap *heap = (const struct slab_heap *)opened;
+static struct slack measure(const struct slab_heap *heap, const struct remote *remote,
+                            uint64_t flags) {
     int64_t *resident = must_calloc(heap->slabs.count + 1, sizeof *resident);
-    struct slack slack = {.unreturned = count_resident(heap, remote, resident)};
+    struct slack slack = {.unreturned = count_resident(heap, remote, flags, resident)};
     VEC_EACH (slab, heap->slabs)
         add_slab(&slack, slab, slabs_count_live(heap, slab), resident[slab - heap->slabs.items]);
     free(resident);
+    return slack;
+}
+
+void slack_describe(const struct opened_heap *opened, const struct remote *remote,
+                    struct snapshot *snapshot) {
+    const struct slab_heap *heap = (const struct slab_heap *)opened;
+    struct slack slack = measure(heap, remote, PAGE_PRESENT);
+    /* A page that was only read, as by gcore, passes for a shared one, but is in no RSS. */
+    if (!remote->dump &&
+        slack.unreturned + slack.cached + slack.pinned > snapshot->facts[FACT_SLACK_BYTES])
+        slack = measure(heap, remote, PAGE_PRESENT | PAGE_EXCLUSIVE);
     struct pinned_size worst = {0};
     for (size_t i = 0; i < SIZE_LIMIT; i++)
         if (slack.sizes[i].bytes > worst.bytes)
@@ -106,11 +116,21 @@ const char *slack_sum_up(struct arena *home, const struct snapshot *snapshot) {
                         text_bytes(facts[FACT_CACHED_BYTES], false).text);
 }
 
-static const char *cure_with(struct arena *home, const char *cause, const char *cure,
-                             int64_t bytes) {
-    if (!cure)
-        return arena_printf(home, "mostly %s, for which it has no sure cure", cause);
-    return arena_printf(home, "mostly %s: %s, which would give back %s", cause, cure,
+static const char *pinned_text(struct arena *home, const int64_t *facts) {
+    const char *size = "";
+    if (facts[FACT_PINNING_SIZE] > 0) /* a difference lacks it */
+        size = arena_printf(home, " (%s in those for blocks of %s)",
+                            text_bytes(facts[FACT_FREE_OF_THAT_SIZE_BYTES], false).text,
+                            text_bytes(facts[FACT_PINNING_SIZE], false).text);
+    return arena_printf(home,
+                        "in partly used slabs%s: no setting gives that back; keep the long-lived "
+                        "blocks that pin them apart from the short-lived, or copy them",
+                        size);
+}
+
+static const char *advise(struct arena *home, const char *cause, const char *setting,
+                          int64_t bytes) {
+    return arena_printf(home, "%s: run it with %s, which would give back %s", cause, setting,
                         text_bytes(bytes, false).text);
 }
 
@@ -120,16 +140,14 @@ const char *slack_cure(struct arena *home, const struct snapshot *snapshot,
     int64_t unreturned = facts[FACT_TRIMMABLE_BYTES], cached = facts[FACT_CACHED_BYTES];
     int64_t pinned = facts[FACT_FREE_IN_SLABS_BYTES];
     if (unreturned >= MAX(cached, pinned))
-        return cure_with(home, "not yet returned", cures.for_unreturned, unreturned);
-    if (cached >= pinned)
-        return cure_with(home, "in threads' caches", cures.for_cached, cached);
-    const char *size = "";
-    if (facts[FACT_PINNING_SIZE] > 0) /* a difference lacks it */
-        size = arena_printf(home, " (%s in those for blocks of %s)",
-                            text_bytes(facts[FACT_FREE_OF_THAT_SIZE_BYTES], false).text,
-                            text_bytes(facts[FACT_PINNING_SIZE], false).text);
-    return arena_printf(home,
-                        "mostly in partly used slabs%s: no setting gives that back; keep the "
-                        "long-lived blocks that pin them apart from the short-lived, or copy them",
-                        size);
+        return advise(home, "mostly not yet returned", cures.for_unreturned, unreturned);
+    if (cached >= pinned && cures.for_cached)
+        return advise(home, "mostly in threads' caches", cures.for_cached, cached);
+    const char *cause = "in its caches of freed blocks, for which it has no sure cure";
+    if (pinned > cached)
+        cause = pinned_text(home, facts);
+    if (unreturned * NOTABLE_PARTS < facts[FACT_FREE_RESIDENT_BYTES])
+        return arena_printf(home, "mostly %s", cause);
+    return advise(home, arena_printf(home, "mostly %s. Much is just not yet returned", cause),
+                  cures.for_unreturned, unreturned);
 }

@@ -3,7 +3,7 @@
 #pragma once
 #include "heaps/reader.h"
 
-/* An allocator's own cures. Each completes "…: ", and NULL means that it has none. */
+/* An allocator's settings, as "NAME=VALUE". The second may be NULL. */
 struct slack_cures {
     const char *for_unreturned, *for_cached;
 };

@@ -7,8 +7,7 @@ static struct opened_heap *capture(const struct heap_input *input) {
 }
 
 static const char *cure(struct arena *home, const struct snapshot *snapshot) {
-    static const struct slack_cures cures = {.for_unreturned =
-                                                 "run it with TCMALLOC_AGGRESSIVE_DECOMMIT=true"};
+    static const struct slack_cures cures = {.for_unreturned = "TCMALLOC_AGGRESSIVE_DECOMMIT=true"};
     return slack_cure(home, snapshot, cures);
 }
 

@@ -88,7 +88,7 @@ static void list_sources(struct solver *solver) {
         solver->ends[vertex] = total;
         total += own;
     }
-    solver->sources = must_calloc_huge(total, sizeof *solver->sources);
+    solver->sources = must_calloc(total, sizeof *solver->sources);
     if (total)
         pass_over_edges(solver);
 }
@@ -153,7 +153,7 @@ uint32_t *dominators_find(const struct graph *graph, const uint32_t *entries, si
     uint32_t **arrays[] = {&solver.numbers, &solver.parents,   &solver.semis,
                            &solver.lowest,  &solver.ancestors, &solver.ends};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
-        *arrays[i] = must_calloc_huge(graph->blocks.count + 1, sizeof(uint32_t));
+        *arrays[i] = must_calloc(graph->blocks.count + 1, sizeof(uint32_t));
     for (size_t i = 0; i < entry_count; i++)
         if (!solver.numbers[entries[i]])
             number_from(&solver, entries[i]);

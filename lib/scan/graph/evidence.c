@@ -109,7 +109,7 @@ static void sort_into_kinds(struct weigher *weigher, struct block_kinds given) {
     const struct graph *graph = weigher->graph;
     weigher->kind_count = (uint32_t)MIN(given.count + graph->tables.count + 1, KIND_LIMIT / 2);
     weigher->kinds = must_calloc(weigher->kind_count, sizeof *weigher->kinds);
-    weigher->kind_of = must_calloc_huge(graph->blocks.count + 1, sizeof *weigher->kind_of);
+    weigher->kind_of = must_calloc(graph->blocks.count + 1, sizeof *weigher->kind_of);
     for (uint32_t block = 0; block < graph->blocks.count; block++) {
         uint64_t kind = given.of_stacks[graph->blocks.items[block].stack];
         const struct edge *first = &graph->edges[graph->first_edges[block]];

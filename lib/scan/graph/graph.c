@@ -11,8 +11,8 @@ enum {
 };
 
 void graph_reserve(struct graph *graph, size_t block_count) {
-    graph->addresses.items = must_calloc_huge(block_count, sizeof *graph->addresses.items);
-    graph->blocks.items = must_calloc_huge(block_count, sizeof *graph->blocks.items);
+    graph->addresses.items = must_calloc(block_count, sizeof *graph->addresses.items);
+    graph->blocks.items = must_calloc(block_count, sizeof *graph->blocks.items);
     graph->addresses.capacity = graph->blocks.capacity = block_count;
 }
 
@@ -179,9 +179,9 @@ static size_t find_batch(const struct graph *graph, struct pointer_cursor *curso
 
 bool graph_add_edges(struct graph *graph, struct pointer_map *map, const struct layout *layout) {
     struct edge_maker maker = {.graph = graph, .layout = layout};
-    graph->first_edges = must_calloc_huge(graph->blocks.count + 1, sizeof *graph->first_edges);
+    graph->first_edges = must_calloc(graph->blocks.count + 1, sizeof *graph->first_edges);
     maker.edges.capacity = map->count + 1; /* what stays untouched costs nothing */
-    maker.edges.items = must_calloc_huge(maker.edges.capacity, sizeof *maker.edges.items);
+    maker.edges.items = must_calloc(maker.edges.capacity, sizeof *maker.edges.items);
     struct pointer_cursor cursor = pointer_map_seek(map, 0);
     struct window *done = map->windows.items;
     struct found_word batch[BATCH];

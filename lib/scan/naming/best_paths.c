@@ -460,13 +460,13 @@ struct best_paths best_paths_find(const struct namer *namer, const struct named_
     search->namer = namer;
     search->linker =
         (struct linker){.graph = namer->graph, .shapes = namer->shapes, .types = namer->types};
-    search->phases = must_calloc_huge(count, sizeof *search->phases);
-    search->costs = must_calloc_huge(count, sizeof *search->costs);
+    search->phases = must_calloc(count, sizeof *search->phases);
+    search->costs = must_calloc(count, sizeof *search->costs);
     struct best_paths *paths = &search->paths;
-    paths->flaws = must_calloc_huge(count, sizeof *paths->flaws);
+    paths->flaws = must_calloc(count, sizeof *paths->flaws);
     uint32_t **arrays[] = {&paths->parents, &paths->labels, &paths->shapes, &paths->order};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
-        *arrays[i] = must_calloc_huge(count, sizeof(uint32_t));
+        *arrays[i] = must_calloc(count, sizeof(uint32_t));
 
     start_from_roots(search, roots);
     if (search->settled < count) {

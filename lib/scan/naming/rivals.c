@@ -289,8 +289,7 @@ void rivals_note(const struct namer *namer, const struct named_root *roots,
     struct judge judge = {.graph = namer->graph,
                           .hung = hung,
                           .names = names,
-                          .bytes_under =
-                              must_calloc_huge(namer->graph->blocks.count, sizeof(float)),
+                          .bytes_under = must_calloc(namer->graph->blocks.count, sizeof(float)),
                           .entries = must_calloc(names->holders.count + 1, sizeof(struct entry))};
     weigh_blocks(&judge);
     list_claims_of_blocks(&judge);
