@@ -14,9 +14,10 @@ from measure import MB, MTRACER, OUTPUT, ROOT, Job, collector_of, compiled, conv
 
 Process = subprocess.Popen[str]
 Result = TypeVar("Result")
+OTHER_ALLOCATORS = ("libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so")
 
 
-def with_holder(arguments: list[int], observe: Callable[[Process], Result], is_traced: bool = True, *libraries: str) -> Result:
+def with_holder(arguments: list[int], observe: Callable[[Process], Result], is_traced: bool = True) -> Result:
     """Calls `observe` once the holder has all its blocks."""
     results = []
 
@@ -25,7 +26,7 @@ def with_holder(arguments: list[int], observe: Callable[[Process], Result], is_t
         results.append(observe(process))
         converse(process, "q")
 
-    job = Job([compiled(ROOT / "bench/programs/holder.c", *libraries), *map(str, arguments)], drive=drive)
+    job = Job([compiled(ROOT / "bench/programs/holder.c"), *map(str, arguments)], drive=drive)
     measure(traced(job) if is_traced else job)
     return results[0]
 
@@ -158,21 +159,20 @@ def run_inspect(rounds: int, _peers: bool) -> None:
     cost = scan_cost([10_000_000, 3, 68], rounds, is_traced=False)
     target("an inspection of 1 GB in 10 million blocks", cost.seconds, 8, " s")
     print(f"the program's pause in it: {cost.pause_ms:.0f} ms; mtracer's peak: {cost.peak_bytes / MB:.0f} MB")
-    for library in ("-ljemalloc", "-ltcmalloc_minimal", "-lmimalloc"):
-        compare_with_glibc(library, rounds)
+    with_holder([10_000_000, 3, 68], lambda glibcs: [compare_with_glibc(glibcs, library, rounds) for library in OTHER_ALLOCATORS], False)
 
 
-def compare_with_glibc(library: str, rounds: int) -> None:
+def compare_with_glibc(glibcs: Process, library: str, rounds: int) -> None:
     """Two holders wait side by side, and are inspected in turns."""
     def inspect(process: Process) -> float:
         return timed(lambda: mtracer("inspect", process.pid, "--dir", OUTPUT))
 
-    def compare(glibcs: Process, other: Process) -> list[float]:
-        return [inspect(other) / inspect(glibcs) for _ in range(rounds + 1)][1:]  # the first use of free memory costs a virtual machine more
-
-    heap = [10_000_000, 3, 68]
-    ratios = with_holder(heap, lambda glibcs: with_holder(heap, lambda other: compare(glibcs, other), False, library), False)
-    target(f"the same with {library}, over glibc (from {min(ratios):.2f} to {max(ratios):.2f})", statistics.median(ratios), 1.25, "x")
+    with subprocess.Popen(glibcs.args, env={**os.environ, "LD_PRELOAD": library}, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        converse(other)
+        inspect(other)  # the first use of free memory costs a virtual machine more
+        ratios = [inspect(other) / inspect(glibcs) for _ in range(rounds)]
+        other.kill()
+    target(f"the same under {library}, over glibc (from {min(ratios):.2f} to {max(ratios):.2f})", statistics.median(ratios), 1.25, "x")
 
 
 def run_scan_against(build: Path, rounds: int, is_traced: bool) -> None:
