@@ -276,6 +276,12 @@ static void list_zone(const struct live_table *table, const struct live_zone *zo
                       struct block_list *blocks) {
     VEC_RESERVE(*blocks, blocks->count + (ZONE_BYTES >> GRANULE_BITS));
     struct placed_block *to = blocks->items + blocks->count;
+    for (unsigned number = 0; number < REGIONS; number++) { /* each lies somewhere else */
+        const uint64_t *entries = zone->regions[number].entries;
+        unsigned count = bits_in(zone->regions[number].bitmap);
+        for (unsigned i = 0; i < count; i += 8)
+            __builtin_prefetch(entries + i);
+    }
     for (uint64_t number = 0; number < REGIONS; number++) {
         const uint64_t *entry = zone->regions[number].entries;
         for (uint64_t left = zone->regions[number].bitmap; left; left &= left - 1) {

@@ -53,13 +53,17 @@ bool maps_next(struct maps *maps, struct mapping *mapping) {
     if (!at)
         return false;
     *mapping = (struct mapping){.start = strtoull(at, &at, 16)};
+    if (*at != '-')
+        return false;
     mapping->end = strtoull(at + 1, &at, 16);
+    if (strnlen(at, sizeof " rwxp") < sizeof " rwxp")
+        return false;
     mapping->is_readable = at[1] == 'r';
     mapping->is_writable = at[2] == 'w';
     mapping->is_executable = at[3] == 'x';
     mapping->is_shared = at[4] == 's';
     mapping->offset = strtoull(at + 5, &at, 16);
-    mapping->inode = strtoull(strchrnul(at + 1, ' '), &at, 10);
+    mapping->inode = strtoull(strchrnul(at + strspn(at, " "), ' '), &at, 10);
     at += strspn(at, " ");
     mapping->is_deleted = text_ends(at, " (deleted)");
     if (mapping->is_deleted)

@@ -116,9 +116,14 @@ void residency_free(struct residency *residency) {
     free(residency);
 }
 
-static struct stack_tally *tally_of(struct pass *pass, uint32_t stack) {
+__attribute__((cold)) static void add_tallies(struct pass *pass, uint32_t stack) {
     while (pass->stacks.count <= stack)
         VEC_PUSH(pass->stacks, (struct stack_tally){0});
+}
+
+static inline struct stack_tally *tally_of(struct pass *pass, uint32_t stack) {
+    if (pass->stacks.count <= stack)
+        add_tallies(pass, stack);
     return &pass->stacks.items[stack];
 }
 
@@ -148,6 +153,23 @@ static inline int64_t count_block(struct residency *residency, const struct page
     return bytes;
 }
 
+/* The quick way for nearly all blocks: those that lie wholly in a resident page, and stand only for
+ * themselves. Moves `*at` past them, and returns their bytes. */
+static int64_t count_whole_blocks(struct residency *residency, const struct page *page,
+                                  size_t *at) {
+    const struct placed_block *block = residency->blocks.items + *at;
+    const struct placed_block *end = residency->blocks.items + residency->blocks.count;
+    int64_t live = 0;
+    struct page here = *page; /* the tallies cannot alias a copy */
+    for (; block < end && block->address + block->size < here.end; block++) {
+        tally_of(&residency->pass, block->origin)->pages.bytes[state_of(&here, block)] +=
+            (int64_t)block->size;
+        live += (int64_t)block->size;
+    }
+    *at = (size_t)(block - residency->blocks.items);
+    return live;
+}
+
 /* The live bytes in the page. Moves `next_block` past those that start in it, from `*first`. */
 static int64_t count_blocks(struct residency *residency, const struct page *page, size_t *first) {
     struct pass *pass = &residency->pass;
@@ -161,7 +183,10 @@ static int64_t count_blocks(struct residency *residency, const struct page *page
     while (at < blocks->count && blocks->items[at].address < page->address)
         at++;
     int64_t live = count_block(residency, page, &pass->last);
-    for (*first = at; at < blocks->count && blocks->items[at].address < page->end; at++)
+    *first = at;
+    if (page->is_resident && !residency->source.weigh && at < blocks->count)
+        live += count_whole_blocks(residency, page, &at);
+    for (; at < blocks->count && blocks->items[at].address < page->end; at++)
         live += count_block(residency, page, &blocks->items[at]);
     if (at > *first)
         pass->last = blocks->items[at - 1];
