@@ -242,10 +242,11 @@ bool heap_detach(struct heap *heap, uint64_t address, struct block *block) {
 
 void heap_list_blocks(const struct heap *heap, uint64_t zone_start, struct block_list *blocks) {
     live_table_list(&heap->live, zone_start, blocks);
-    VEC_EACH (block, *blocks) {
-        block->size = sampling_true_size(&heap->sampling, block->size);
+    VEC_EACH (block, *blocks)
         block->origin = heap->sites.list.items[block->origin].stack;
-    }
+    if (heap->sampling.interval_bytes)
+        VEC_EACH (block, *blocks)
+            block->size = sampling_true_size(&heap->sampling, block->size);
 }
 
 /* What each stack's sites hold, by their bins. The caller frees it. */

@@ -272,18 +272,20 @@ struct address_list live_table_zones(const struct live_table *table) {
     return zones;
 }
 
+static void prefetch(const void *start, size_t bytes) {
+    for (size_t offset = 0; offset < bytes; offset += 64)
+        __builtin_prefetch((const void *)((uintptr_t)start + offset));
+}
+
 static void list_zone(const struct live_table *table, const struct live_zone *zone, uint64_t start,
                       struct block_list *blocks) {
+    enum { REGIONS_AHEAD = 8, USUAL_REGION_BYTES = 256 };
+    prefetch(find_zone(table, key_of(0, start + ZONE_BYTES)), sizeof *zone); /* it comes next */
     VEC_RESERVE(*blocks, blocks->count + (ZONE_BYTES >> GRANULE_BITS));
     struct placed_block *to = blocks->items + blocks->count;
-    for (unsigned number = 0; number < REGIONS; number++) { /* each lies somewhere else */
-        const uint64_t *entries = zone->regions[number].entries;
-        unsigned count = bits_in(zone->regions[number].bitmap);
-        for (unsigned i = 0; i < count; i += 8)
-            __builtin_prefetch(entries + i);
-    }
     for (uint64_t number = 0; number < REGIONS; number++) {
         const uint64_t *entry = zone->regions[number].entries;
+        prefetch(zone->regions[(number + REGIONS_AHEAD) % REGIONS].entries, USUAL_REGION_BYTES);
         for (uint64_t left = zone->regions[number].bitmap; left; left &= left - 1) {
             if (*entry++ == VACANT)
                 continue;

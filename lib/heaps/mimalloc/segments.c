@@ -169,8 +169,10 @@ static void add_delayed_frees(struct slab_heap *heap, struct peek *peek,
 void mimalloc_read_segments(struct slab_heap *heap, struct peek *peek, struct known_range module) {
     (void)module;
     struct page_list pages = {0};
-    for (uint64_t at = 1; (at = peek_next_boundary(peek, at, SEGMENT_BYTES));)
-        at += read_segment(heap, peek, at, &pages) ?: 1;
+    for (uint64_t at = 1; (at = peek_next_boundary(peek, at, SEGMENT_BYTES));) {
+        uint64_t bytes = read_segment(heap, peek, at, &pages);
+        at += MAX(bytes, 1);
+    }
     enum spacing spacing = choose_spacing(peek, &pages);
     VEC_EACH (page, pages) {
         struct slab slab = {.pages = page->slices,
