@@ -1,5 +1,6 @@
 /* The input is a list of changes to the tables of a real process, since no fuzzer would find them
- * by chance. Its first byte picks the allocator. MIMALLOC_3 may name a library of that version that replaces malloc. */
+ * by chance. Its first byte picks the allocator. MIMALLOC_3 may name a library of that version that
+ * replaces malloc. */
 #include "heaps/heaps.h"
 #include "heaps/jemalloc/tables.h"
 #include "heaps/mimalloc/tables.h"
