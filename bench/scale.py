@@ -159,7 +159,12 @@ def run_inspect(rounds: int, _peers: bool) -> None:
     cost = scan_cost([10_000_000, 3, 68], rounds, is_traced=False)
     target("an inspection of 1 GB in 10 million blocks", cost.seconds, 8, " s")
     print(f"the program's pause in it: {cost.pause_ms:.0f} ms; mtracer's peak: {cost.peak_bytes / MB:.0f} MB")
-    with_holder([10_000_000, 3, 68], lambda glibcs: [compare_with_glibc(glibcs, library, rounds) for library in OTHER_ALLOCATORS], False)
+
+    def compare_all(glibcs: Process) -> None:
+        for library in OTHER_ALLOCATORS:
+            compare_with_glibc(glibcs, library, rounds)
+
+    with_holder([10_000_000, 3, 68], compare_all, False)
 
 
 def compare_with_glibc(glibcs: Process, library: str, rounds: int) -> None:
