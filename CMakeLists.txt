@@ -63,7 +63,8 @@ endfunction()
 
 # The shim links glibc alone, and never takes a sanitizer: it runs inside other people's programs.
 sources_of(preload shim_sources)
-add_library(mtrace SHARED ${shim_sources} lib/protocol/allocator_api.c lib/protocol/pool.c lib/protocol/settings.c)
+add_library(mtrace SHARED ${shim_sources} lib/protocol/allocator_api.c lib/protocol/pool.c lib/protocol/settings.c
+    lib/python/layout.c)
 set_target_properties(mtrace PROPERTIES C_VISIBILITY_PRESET hidden)
 target_compile_definitions(mtrace PRIVATE PROCESSOR_NAME="${CMAKE_SYSTEM_PROCESSOR}")
 target_compile_options(mtrace PRIVATE -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free
@@ -105,7 +106,8 @@ add_folder(lib/symbols formats ${dw} ${elf} ${CMAKE_DL_LIBS})
 add_folder(lib/patch symbols protocol ${capstone})
 target_link_options(patch INTERFACE ${other_processors})
 add_folder(lib/remote formats ${elf})
-add_folder(lib/heaps remote symbols)
+add_folder(lib/python)
+add_folder(lib/heaps remote symbols python)
 add_folder(lib/scan heaps)
 add_folder(lib/client scan patch sources)
 add_folder(report heaps sources)

@@ -20,30 +20,18 @@ void scan_queue_add(struct scan_queue *queue, struct snapshot_order order, scan_
      BLIND_SPOT(WARNING_OWN_ALLOCATOR) | BLIND_SPOT(WARNING_LINKED_ALLOCATOR) |                    \
      BLIND_SPOT(WARNING_DESTROYED_HEAP))
 
-/* Whether a heap reader can find the blocks that were not recorded. */
-static bool can_find_the_rest(const struct process *process, struct error *obstacle) {
-    const struct runtime *runtime =
-        runtimes_with_own_heap(&process->program.runtimes, process->block->interpreter);
-    if (runtime)
-        return error_set(obstacle,
-                         ", and %s's objects are not in malloc's heap, which could be read",
-                         runtime->title);
-    return true;
-}
-
 /* Sets whether the process is partly recorded. */
 static bool is_sound(const struct merge *merge, struct stopped_process *process,
                      struct error *err) {
     uint32_t blind = blind_spots_hiding_blocks(merge->process, merge->model);
     process->is_partly_recorded = blind;
-    struct error obstacle = {0};
-    if (can_find_the_rest(merge->process, &obstacle))
-        blind &= ~CURABLE_GAPS;
+    process->has_recorded_objects = merge->process->block->interpreter.has_objects;
+    blind &= ~CURABLE_GAPS;
     if (!blind)
         return true;
-    return error_set(
-        err, "a block that was not recorded may hold the only pointer to one that was%.200s: %s",
-        blind & ~CURABLE_GAPS ? "" : obstacle.text, blind_spots_advice(blind));
+    return error_set(err,
+                     "a block that was not recorded may hold the only pointer to one that was: %s",
+                     blind_spots_advice(blind));
 }
 
 static bool begin(struct scan_queue *queue, struct error *err) {

@@ -17,16 +17,10 @@ static void add_notes(struct snapshot *snapshot, const struct process *process) 
             "a collector that runs as root can see what it loads");
     const struct program *program = &process->program;
     struct interpreter_state interpreter = process->block->interpreter;
-    const struct runtime *with_heap = runtimes_with_own_heap(&program->runtimes, interpreter);
     if (program->flags & LAUNCH_LATE && program->linked_allocators.count)
         snapshot_add_message(snapshot, NOTE_CANNOT_SCAN,
                              "its allocator is linked in, so `leaks` and `holders` need it to be "
                              "traced from its start");
-    else if (program->flags & LAUNCH_LATE && with_heap)
-        snapshot_add_message(snapshot, NOTE_CANNOT_SCAN,
-                             "with %s's objects recorded, `leaks` and `holders` need it to be "
-                             "traced from its start",
-                             with_heap->title);
     runtimes_add_notes(&program->runtimes, interpreter, &program->settings, snapshot);
 }
 

@@ -206,3 +206,10 @@ size_t text_fit(const char *text, size_t columns) {
     size_t used;
     return measure(text, columns, &used);
 }
+
+void text_add_character(struct buffer *out, uint32_t code) {
+    unsigned more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    buffer_add_byte(out, (int)(more ? 0xff80 >> more | code >> 6 * more : code));
+    while (more--)
+        buffer_add_byte(out, (int)(0x80 | (code >> 6 * more & 63)));
+}

@@ -35,6 +35,8 @@ static inline const char *text_plural(int64_t count) {
 
 /* The length of the valid UTF-8 character at `text`, or 0. */
 size_t text_decode(const char *text, uint32_t *code);
+/* Appends a character as UTF-8. */
+void text_add_character(struct buffer *out, uint32_t code);
 /* Appends `text` with control codes and invalid UTF-8 spelled out, as in \n and \x1b. */
 void text_add_safe(struct buffer *out, const char *text);
 /* Formats a text and makes it safe as text_add_safe does. It is first cut as by vsnprintf with that

@@ -31,6 +31,7 @@ void snap_read_groups(struct snap_reader *reader);
 
 /* In snap_read_scan.c. */
 void snap_read_lost_groups(struct snap_reader *reader);
+void snap_read_holders_languages(struct snap_reader *reader);
 void snap_read_holders(struct snap_reader *reader);
 void snap_read_doubts(struct snap_reader *reader);
 void snap_read_unread_counts(struct snap_reader *reader);

@@ -75,6 +75,7 @@ static const struct part {
     {.tag = "FULL", .read = snap_read_whole_heap},
     {.tag = "GRPS", .read = snap_read_groups},
     {.tag = "DOUB", .read = snap_read_doubts},
+    {.tag = "HLNG", .read = snap_read_holders_languages},
     {.tag = "END ", .is_required = true},
 };
 

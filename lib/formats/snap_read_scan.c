@@ -86,6 +86,15 @@ void snap_read_holders(struct snap_reader *reader) {
     VEC_FREE(ids);
 }
 
+void snap_read_holders_languages(struct snap_reader *reader) {
+    while (has_more(reader)) {
+        uint64_t number = cursor_below(&reader->in, reader->snapshot->holders.count);
+        uint64_t language = cursor_below(&reader->in, UINT8_MAX + 1);
+        if (!reader->in.failed)
+            reader->snapshot->holders.items[number].language = (uint8_t)language;
+    }
+}
+
 void snap_read_doubts(struct snap_reader *reader) {
     struct cursor *in = &reader->in;
     struct snapshot *snapshot = reader->snapshot;

@@ -286,6 +286,17 @@ static void write_holders(struct snap_writer *writer) {
     finish_part(writer, "HOLD");
 }
 
+static void write_holders_languages(struct snap_writer *writer) {
+    struct buffer *part = &writer->part;
+    VEC_EACH (holder, writer->snapshot->holders) {
+        if (holder->language) {
+            buffer_add_varint(part, (uint64_t)(holder - writer->snapshot->holders.items));
+            buffer_add_varint(part, holder->language);
+        }
+    }
+    write_packet(writer, "HLNG", part, part->count);
+}
+
 static void write_doubts(struct snap_writer *writer) {
     struct buffer *part = &writer->part;
     restart_shared_texts(writer);
@@ -370,6 +381,8 @@ void snap_writer_finish(struct snap_writer *writer) {
     write_groups(writer);
     if (snapshot_knows(snapshot, FACT_HOLDER_COUNT))
         write_doubts(writer);
+    if (snapshot_knows(snapshot, FACT_HOLDER_COUNT))
+        write_holders_languages(writer);
     VEC_EACH (part, snapshot->unknown_parts)
         packets_add(writer->out, part->tag, part->data, part->size, ZSTD_LEVEL);
     finish_part(writer, "END ");

@@ -3,10 +3,11 @@
 #include "remote/layout_reader.h"
 
 extern const struct heap_reader recorded_reader, glibc_reader, jemalloc_reader, tcmalloc_reader,
-    mimalloc_reader;
+    mimalloc_reader, python_reader;
 /* glibc's comes last, as it looks for its large blocks in all memory that no other has taken. */
-const struct heap_reader *const heap_readers[READER_COUNT] = {
-    &recorded_reader, &jemalloc_reader, &tcmalloc_reader, &mimalloc_reader, &glibc_reader};
+const struct heap_reader *const heap_readers[READER_COUNT] = {&recorded_reader, &jemalloc_reader,
+                                                              &tcmalloc_reader, &mimalloc_reader,
+                                                              &python_reader,   &glibc_reader};
 
 static void mark_heaps(const struct remote *remote, const struct layout_knowledge *knowledge,
                        struct layout *layout) {

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "heaps/reader.h"
 
-enum { READER_COUNT = 5 };
+enum { READER_COUNT = 6 };
 /* A reader's number is its place here, from 1. */
 extern const struct heap_reader *const heap_readers[READER_COUNT];
 

@@ -4,12 +4,13 @@
  *
  *     before the stop    find_busy_code
  *     during the stop    detects, mark_areas, filter_for, capture       as little as possible
- *     afterwards         is_needed, open, list, describe, close
+ *     afterwards         is_needed, open, list, describe, close; and last find_objects
  *
  * The blocks that all allocators' readers find replace the recorded ones, but a block that was
  * recorded keeps its size and its call stack. What does not apply to a reader is left zeroed. */
 #pragma once
 #include "base/block_list.h"
+#include "heaps/objects.h"
 #include "remote/stopped_process.h"
 #include "snapshot/snapshot.h"
 #include "symbols/allocators.h"
@@ -72,7 +73,7 @@ struct heap_reader {
                      struct snapshot *snapshot);
     void (*close)(struct opened_heap *heap);
 
-    /* The rest is for a reader that finds blocks in the process's own memory. */
+    /* These are for a reader that finds blocks in the process's own memory. */
     const char *name;    /* as allocators.h has it, if a module may bring that allocator */
     const char *library; /* a glob for the files that have nothing but the allocator */
     /* Reads what a copy of the pointers would lack. It is called only if a module has it. */
@@ -92,4 +93,9 @@ struct heap_reader {
     const struct free_page_counter *free_pages;
     const struct heap_adviser *adviser;
     bool gives_back_only_the_top; /* of a heap, so that a block pins the free pages below it */
+
+    /* The rest is for an interpreter, whose objects may be in any reader's blocks. */
+    bool (*is_in)(Elf *module);
+    /* False if it is a version or a build that is not known. Release `objects` in any case. */
+    bool (*find_objects)(const struct object_source *source, struct objects *objects);
 };

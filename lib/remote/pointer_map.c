@@ -131,7 +131,7 @@ static inline uint64_t apply_filters(const struct word_filters *filters,
                                      const struct mapped_addresses *mapped, uint64_t address,
                                      const uint64_t *words) {
     uint64_t bits = 0;
-    for (size_t i = 0; i < filters->count; i++)
+    for (size_t i = filters->count; i-- && bits != UINT64_MAX;)
         bits |= filters->items[i](mapped, address, words);
     return bits;
 }
@@ -147,6 +147,11 @@ static void sift(struct pointer_map *map, struct store *store,
     uint64_t *to = values;
     for (size_t group = 0; group < groups; group++, words += 64) {
         uint64_t extra = apply_filters(filters, mapped, window.start + group * 64 * 8, words);
+        if (extra == UINT64_MAX) {
+            to = mempcpy(to, words, 64 * sizeof *words);
+            bits[group] = extra;
+            continue;
+        }
         uint64_t kept = bits_in_range(words, mapped->lowest, mapped->range) | extra;
         /* No branch: each word is stored, and the next overwrites it unless it is kept. */
         for (uint64_t left = kept; left; left &= left - 1) {
@@ -217,6 +222,8 @@ static void plan_area(struct plan *plan, struct pointer_map *map, const struct a
     struct task task = {.area = area, .pages = pages, .first_window = plan->window_count};
     if (map->choose_filters)
         task.filters = map->choose_filters(plan->remote, area);
+    if (map->common_filter && task.filters.count < WORD_FILTER_LIMIT)
+        task.filters.items[task.filters.count++] = map->common_filter;
     VEC_PUSH(plan->tasks, task);
     plan->window_count += (bytes + REMOTE_WINDOW_BYTES - 1) / REMOTE_WINDOW_BYTES;
 }
@@ -307,7 +314,9 @@ void pointer_map_add(struct pointer_map *map, uint64_t start, const uint64_t *wo
     for (size_t at = 0; at < count && make_room(&copier); at += WINDOW_WORDS) {
         size_t part = MIN(count - at, WINDOW_WORDS);
         memset(mempcpy(padded, words + at, part * 8), 0, (WINDOW_WORDS - part) * 8);
-        sift(map, copier.store, &plan->mapped, &(struct word_filters){0},
+        struct word_filters filters = {.items = {map->common_filter},
+                                       .count = !!map->common_filter};
+        sift(map, copier.store, &plan->mapped, &filters,
              (struct window){.start = start + at * 8, .end = start + (at + part) * 8}, padded);
     }
     leave_store(copier.store);

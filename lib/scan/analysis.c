@@ -4,6 +4,7 @@
 #include "scan/graph/evidence.h"
 #include "scan/graph/reach.h"
 #include "scan/naming/holder_tree.h"
+#include "scan/object_search.h"
 
 struct stacks_and_images {
     const struct snapshot *snapshot;
@@ -45,12 +46,16 @@ static void weigh_evidence(const struct namer *namer, const struct named_root *r
     uint32_t *of_stacks = block_types_kinds(namer->types, &kinds.count);
     kinds.of_stacks = of_stacks;
     evidence_weigh(namer->graph, kinds, variables);
+    VEC_EACH (root, namer->graph->roots) /* an object's count of references has vouched for it */
+        if (objects_shape_of(namer->objects, root->to))
+            root->evidence = EVIDENCE_REGULAR;
     free(of_stacks);
     free(variables);
 }
 
 void scan_release(struct scan *scan) {
     graph_release(&scan->graph);
+    objects_release(&scan->objects);
     images_close(scan->images);
     kernel_view_release(&scan->view);
     stopped_process_release(&scan->process);
@@ -64,15 +69,18 @@ bool analysis_run(struct scan *scan, struct snapshot *snapshot, struct error *er
                           .process = process,
                           .mappings = &scan->mappings,
                           .images = images,
+                          .objects = scan->objects.blocks ? &scan->objects : NULL,
                           .shapes = shapes_new(images->types)};
-    namer.types = block_types_new(images, namer.shapes, graph, snapshot);
+    namer.types = block_types_new(images, namer.shapes, graph, namer.objects, snapshot);
     roots_find(
         graph, process,
         (struct allocator_test){is_allocated_by, &(struct stacks_and_images){snapshot, images}});
     struct named_root *roots = root_names_find(&namer);
-    bool ok = graph_add_edges(graph, &process->pointers, &process->layout);
+    bool ok = graph_add_edges(graph, &process->pointers, &process->layout, namer.objects);
     if (!ok)
         error_format(err, "it has more than the limit of 4 billion pointers");
+    if (ok && namer.objects)
+        roots = object_search_settle_roots(&namer, roots);
     graph_drop_addresses(graph);
     if (ok) {
         uint8_t *reaches = reach_count(graph, snapshot);

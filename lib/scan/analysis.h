@@ -14,6 +14,7 @@ struct scan {
     struct images *images;
     struct graph graph;         /* at first the blocks alone */
     struct block_list mappings; /* the direct ones; borrowed */
+    struct objects objects;     /* only if an interpreter's can be read */
     struct kernel_view view;    /* only if it is partly recorded */
 };
 void scan_release(struct scan *scan);

@@ -4,6 +4,7 @@
 #include "formats/snap.h"
 #include "heaps/heaps.h"
 #include "heaps/recorded/recording.h"
+#include "scan/object_search.h"
 #include "scan/stop.h"
 #include "scan/survey.h"
 #include "scan/whole_heap.h"
@@ -19,6 +20,7 @@ struct driver {
     struct snapshot *snapshot;   /* of a traced process, NULL until its blocks have come */
     struct survey survey;
     struct opened_heap *captured[READER_COUNT];
+    bool takes_whole_heap; /* as some blocks were not recorded */
     int64_t pause_us;
     struct error *err;
 };
@@ -29,6 +31,13 @@ static struct heap_input input_for(struct driver *driver, size_t reader) {
                                .recording = driver->recording,
                                .modules = &driver->survey.modules[reader],
                                .captured = driver->captured[reader]};
+}
+
+static bool has_interpreter(const struct driver *driver) {
+    for (size_t i = 0; i < READER_COUNT; i++)
+        if (heap_readers[i]->find_objects && driver->survey.modules[i].count)
+            return true;
+    return false;
 }
 
 static bool describe_process(void *context, struct stopped_process *process, struct error *err) {
@@ -50,12 +59,14 @@ static bool describe_process(void *context, struct stopped_process *process, str
         if (input.modules->count)
             driver->captured[i] = heap_readers[i]->capture(&input);
     }
+    driver->takes_whole_heap =
+        process->is_partly_recorded || (has_interpreter(driver) && !process->has_recorded_objects);
     return true;
 }
 
 static uint64_t expected_words(const struct driver *driver, uint64_t budget_bytes) {
     enum { USUAL_BYTES_PER_KEPT_WORD = 48 };
-    if (driver->recording)
+    if (driver->recording && !has_interpreter(driver))
         return driver->recording->block_count * 3 / 2;
     int64_t rss_bytes = 0, virtual_bytes;
     remote_read_sizes(driver->scan.remote, &rss_bytes, &virtual_bytes);
@@ -80,7 +91,7 @@ static bool copy_process(struct driver *driver, struct error *err) {
     pointer_map_prepare(&scan->process.pointers, expected_words(driver, stopper.budget_bytes));
     bool ok = stop_and_copy(&stopper, &scan->process, err);
     driver->pause_us = stopper.pause_us;
-    if (ok && scan->process.is_partly_recorded)
+    if (ok && driver->takes_whole_heap)
         scan->view = kernel_view_read(scan->remote, &scan->process.layout);
     return ok;
 }
@@ -136,6 +147,8 @@ static bool take_recorded(struct driver *driver, const struct heap_reader *reade
     graph_end_blocks(graph);
     driver->snapshot = driver->recording->snapshot;
     driver->scan.mappings = driver->recording->mappings;
+    if (!driver->takes_whole_heap) /* otherwise the result needs a second copy of the snapshot */
+        VEC_FREE(driver->recording->message);
     return true;
 }
 
@@ -152,13 +165,17 @@ static bool read_heaps(struct driver *driver, struct error *err) {
         if (!driver->snapshot)
             ok = take_recorded(driver, reader, heaps[i], err);
     }
-    if (ok && driver->scan.process.is_partly_recorded)
+    if (ok && driver->takes_whole_heap)
         ok = whole_heap_take(&driver->scan, heaps, driver->snapshot, err);
     else if (ok)
         whole_heap_explain_slack(&driver->scan, heaps, driver->snapshot);
     for (size_t i = 0; i < READER_COUNT; i++)
         if (heaps[i])
             heap_readers[i]->close(heaps[i]);
+    for (size_t i = 0; ok && i < READER_COUNT; i++)
+        if (heaps[i] && heap_readers[i]->find_objects)
+            object_search_find(&driver->scan, heap_readers[i], &driver->survey.modules[i],
+                               driver->snapshot);
     return ok;
 }
 
@@ -195,13 +212,13 @@ static bool analyse(struct driver *driver, struct error *err) {
         return false;
     if (!driver->core)
         snapshot_set(driver->snapshot, FACT_SCAN_PAUSE_US, driver->pause_us);
-    if (scan->process.is_partly_recorded)
+    if (driver->takes_whole_heap)
         whole_heap_finish(scan, driver->snapshot);
     if (driver->core && driver->snapshot->totals[UNREACHABLE_BLOCKS] &&
         lacks_a_shared_mapping(scan))
         doubt_what_is_lost(driver->snapshot);
     if (driver->recording)
-        return recording_send_result(driver->recording, scan->process.is_partly_recorded, err);
+        return recording_send_result(driver->recording, driver->takes_whole_heap, err);
     return true;
 }
 

@@ -5,6 +5,9 @@ static void add_image(struct survey *survey, const struct image *image) {
     Elf *elf = elf_file_parse(&image->file);
     struct code_range code = heaps_find_busy_code(image->module.path, elf);
     struct allocator_names names = allocators_find_built_in(elf);
+    for (size_t i = 0; i < READER_COUNT; i++)
+        if (heap_readers[i]->is_in && heap_readers[i]->is_in(elf))
+            VEC_PUSH(survey->modules[i], whole);
     elf_end(elf);
     if (code.end)
         VEC_PUSH(survey->busy_code, (struct known_range){image->module.bias + code.start,

@@ -77,8 +77,13 @@ static bool warn_of_flaws(const struct walks *walks, struct snapshot *snapshot) 
 
 void unread_heaps_tell(const struct scan *scan, const struct walks *walks,
                        struct snapshot *snapshot) {
+    if (!scan->process.is_partly_recorded) {
+        warn_of_flaws(walks, snapshot);
+        return;
+    }
     for (size_t i = 0; i < walks->count; i++) {
-        if (walks->items[i].reader->capture && walks->items[i].heap->is_found) {
+        const struct heap_reader *reader = walks->items[i].reader;
+        if (reader->capture && !reader->find_objects && walks->items[i].heap->is_found) {
             message_remove(&snapshot->warnings, WARNING_OWN_ALLOCATOR);
             message_remove(&snapshot->warnings, WARNING_LINKED_ALLOCATOR);
         }

@@ -99,21 +99,36 @@ static struct walks walks_among(struct opened_heap *const heaps[READER_COUNT]) {
         struct walk walk = {heap_readers[i], heaps[i]};
         walks.items[walks.count++] = walk;
         walks.block_count += walk.heap->block_count;
-        if (walk.heap->is_found &&
+        if (walk.heap->is_found && !walk.reader->find_objects &&
             (!walks.largest.heap || walk.heap->bytes > walks.largest.heap->bytes))
             walks.largest = walk;
     }
     return walks;
 }
 
-static bool merge_blocks(struct merger *merger, const struct walks *walks, struct error *err) {
+static bool has_unrecorded_blocks(const struct scan *scan, const struct walk *walk) {
+    return scan->process.is_partly_recorded || walk->reader->find_objects;
+}
+
+/* Where all of malloc's blocks were recorded, they stand in for its heap. */
+static bool merge_blocks(struct merger *merger, const struct scan *scan, const struct walks *walks,
+                         struct error *err) {
+    const struct walk *end = walks->items + walks->count, *longest = NULL;
+    for (const struct walk *walk = walks->items; walk < end; walk++)
+        if (has_unrecorded_blocks(scan, walk) &&
+            (!longest || walk->heap->block_count > longest->heap->block_count))
+            longest = walk;
     bool ok = true;
-    for (const struct walk *walk = walks->items; walk < walks->items + walks->count; walk++)
-        if (walk->heap != walks->largest.heap)
+    for (const struct walk *walk = walks->items; walk < end; walk++)
+        if (walk != longest && has_unrecorded_blocks(scan, walk))
             ok &= walk->reader->list(walk->heap, keep_waiting, merger, err);
+    for (size_t i = 0; !scan->process.is_partly_recorded && i < scan->graph.blocks.count; i++)
+        keep_waiting(merger, (struct placed_block){
+                                 .address = scan->graph.addresses.items[i],
+                                 .size = MAX((uint64_t)scan->graph.blocks.items[i].size, 1)});
     VEC_SORT(merger->waiting, highest_first);
-    if (walks->largest.heap)
-        ok &= walks->largest.reader->list(walks->largest.heap, add_in_turn, merger, err);
+    if (longest)
+        ok &= longest->reader->list(longest->heap, add_in_turn, merger, err);
     add_waiting_blocks(merger, UINT64_MAX);
     VEC_FREE(merger->waiting);
     return ok;
@@ -143,8 +158,8 @@ static bool take_blocks(struct scan *scan, const struct walks *walks, struct sna
     struct merger merger = {.recorded = &scan->graph, .snapshot = snapshot};
     forget_the_record(snapshot);
     snapshot_set(snapshot, FACT_UNRECORDED_BYTES, 0);
-    graph_reserve(&merger.graph, walks->block_count + 1);
-    bool ok = merge_blocks(&merger, walks, err);
+    graph_reserve(&merger.graph, walks->block_count + scan->graph.blocks.count + 1);
+    bool ok = merge_blocks(&merger, scan, walks, err);
     graph_end_blocks(&merger.graph);
     snapshot_sum(snapshot);
     if (merger.matched < scan->graph.blocks.count)
@@ -198,7 +213,8 @@ static bool add_page_figures(void *context, uint32_t stack, const int64_t figure
 static void divide_rss(const struct scan *scan, const struct heap_reader *reader,
                        struct snapshot *snapshot) {
     struct layout layout = {0};
-    if (reader && reader == heaps_malloc_of(&scan->process.layout))
+    bool is_malloc_recorded = !scan->process.is_partly_recorded;
+    if (reader ? reader == heaps_malloc_of(&scan->process.layout) : is_malloc_recorded)
         layout.malloc_reader = scan->process.layout.malloc_reader;
     VEC_EACH (area, scan->process.layout)
         VEC_PUSH(layout, *area);
@@ -206,7 +222,7 @@ static void divide_rss(const struct scan *scan, const struct heap_reader *reader
     struct residency *residency = residency_begin(scan->remote, layout, &scan->view, source);
     while (!residency_step(residency, INT32_MAX))
         continue;
-    residency_fill(residency, reader ? COVERS_ALL : COVERS_PART, snapshot,
+    residency_fill(residency, reader || is_malloc_recorded ? COVERS_ALL : COVERS_PART, snapshot,
                    (struct stack_sink){add_page_figures, snapshot});
     residency_free(residency);
     snapshot_sum(snapshot);

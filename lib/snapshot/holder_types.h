@@ -30,6 +30,7 @@ struct holder_root {
     enum holder_kind kind;
     const char *name, *module, *file;
     uint32_t line;
+    uint8_t language;
 };
 
 /* Why the root above a holder may not be its owner, and which may be; the likeliest first. */
@@ -46,6 +47,7 @@ struct holder {
     const char *name;
     const char *module, *file; /* of a root */
     uint32_t line;
+    uint8_t language;          /* an enum language, of an interpreter's root or object */
     const char *others;        /* who else holds some of the blocks here, one a line */
     const struct doubt *doubt; /* holds for all under it too; NULL if none starts here */
     uint32_t depth;            /* derived: 1 for a root */

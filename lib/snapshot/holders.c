@@ -25,7 +25,8 @@ struct holder_root holder_root_of(const struct holder *root) {
                                 .name = root->name,
                                 .module = root->module,
                                 .file = root->file,
-                                .line = root->line};
+                                .line = root->line,
+                                .language = root->language};
 }
 
 bool holder_is_local(const struct holder *root, const struct holder *step) {

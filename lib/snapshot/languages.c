@@ -47,12 +47,15 @@ static const struct language_row {
     const char *modules[4]; /* globs of the files of its runtime */
     enum frame_author (*author)(const struct frame *frame);
     bool is_interpreted;
+    const char *containers[10];
 } rows[] = {
     [LANGUAGE_NATIVE] = {.name = NULL},
     [LANGUAGE_PYTHON] = {.name = "python",
                          .modules = {"python*", "libpython*"},
                          .author = of_python,
-                         .is_interpreted = true},
+                         .is_interpreted = true,
+                         .containers = {"dict", "list", "tuple", "set", "frozenset", "deque",
+                                        "defaultdict", "OrderedDict", "Counter"}},
     [LANGUAGE_JAVASCRIPT] = {.name = "javascript",
                              .modules = {"node", "nodejs", "libnode*"},
                              .author = of_javascript},
@@ -95,4 +98,13 @@ enum frame_author frame_author(const struct snapshot *snapshot, const struct fra
     if (row_of(frame)->author)
         return row_of(frame)->author(frame);
     return of_native(frame_module(snapshot, frame), frame);
+}
+
+enum frame_author language_author_of_file(enum language language, const char *file) {
+    return rows[language].author(&(struct frame){.file = file, .language = (uint8_t)language});
+}
+
+bool language_has_container(enum language language, const char *name) {
+    return text_matches_any(name,
+                            row_of(&(struct frame){.language = (uint8_t)language})->containers);
 }

@@ -16,3 +16,11 @@ bool frame_is_interpreted(const struct frame *frame);
 /* Whose code a frame of such a stack is. A path shows the frames of the highest that it has. */
 enum frame_author { AUTHOR_RUNTIME, AUTHOR_STANDARD_LIBRARY, AUTHOR_PACKAGE, AUTHOR_USER };
 enum frame_author frame_author(const struct snapshot *snapshot, const struct frame *frame);
+/* As frame_author, of a module or a function in that file. */
+enum frame_author language_author_of_file(enum language language, const char *file);
+
+/* The names of the roots that an interpreter has besides its variables. */
+#define LANGUAGE_GARBAGE "garbage that awaits the collector"
+#define LANGUAGE_REST_OF_MODULE "code and small variables of %s"
+/* Whether a type of that name is one of the language's own containers. */
+bool language_has_container(enum language language, const char *name);

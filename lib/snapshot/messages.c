@@ -37,6 +37,7 @@ static const struct {
     [NOTE_MOMENT] = {"moment"},
     [NOTE_FOLDED] = {"folded"},
     [NOTE_WHOLE_HEAP] = {"completed"},
+    [NOTE_UNREAD_OBJECTS] = {"unread_objects"},
     [NOTE_CANNOT_SCAN] = {"cannot_scan"},
     [NOTE_RUNTIME] = {"runtime"},
     [NOTE_UNSEEN_RUNTIME] = {"unseen_runtime"},

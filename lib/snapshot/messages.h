@@ -41,6 +41,7 @@ enum message_kind {
     NOTE_MISSING_NAMES,
     NOTE_CANNOT_SCAN,
     NOTE_MOMENT, /* two runs differ at another moment than their exits */
+    NOTE_UNREAD_OBJECTS,
     NOTE_FOLDED, /* from here on, a later snapshot's note replaces an earlier one's */
     NOTE_WHOLE_HEAP,
     NOTE_PINNED,

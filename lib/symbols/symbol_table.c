@@ -109,3 +109,15 @@ void symbol_table_list_sharers(const struct symbol_table *table, uint64_t addres
     if (!is_shown_among_them && !name)
         out->count = 0;
 }
+
+uint64_t symbol_table_look_up(Elf *elf, const char *name) {
+    struct symbol_table table = {.is_of_variables = true};
+    symbol_table_add(&table, elf, ".dynsym");
+    symbol_table_add(&table, elf, ".symtab");
+    uint64_t address = 0;
+    VEC_EACH (symbol, table.spans)
+        if (!address && !strcmp(symbol->item, name))
+            address = symbol->start;
+    symbol_table_release(&table);
+    return address;
+}

@@ -29,3 +29,6 @@ void symbol_table_list(const struct symbol_table *table, uint64_t address, struc
  * one a line. `shown` is the name that it goes by. */
 void symbol_table_list_sharers(const struct symbol_table *table, uint64_t address,
                                const char *shown, struct buffer *out);
+
+/* The address that a module gives a variable of its own, exported or not; or 0. */
+uint64_t symbol_table_look_up(Elf *elf, const char *name);

@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "snapshot/holders.h"
+#include "snapshot/languages.h"
 
 #include <math.h>
 
@@ -29,7 +30,8 @@ struct node {
 
 /* A stack's slots and the lost blocks have nothing in common. */
 static bool has_its_blocks_as_elements(const struct holder *holder) {
-    return holder->kind == STEP_FIELD || holder->kind <= ROOT_TLS || holder->kind == ROOT_CYCLE;
+    return language_has_container(holder->language, holder->name) || holder->kind == STEP_FIELD ||
+           holder->kind <= ROOT_TLS || holder->kind == ROOT_CYCLE;
 }
 
 static struct node *count(const struct sheet *sheet, bool by_change) {
@@ -87,7 +89,8 @@ static void assign(const struct snapshot *snapshot, struct node *nodes) {
 
 /* As against a lambda, a size, or the function that made them. */
 static bool names_a_type(const struct holder *step) {
-    return !strchr("({", *step->name) && !text_ends(step->name, "()");
+    return !language_has_container(step->language, step->name) && !strchr("({", *step->name) &&
+           !text_ends(step->name, "()");
 }
 
 /* The first step with a type on the way to most of its bytes; or else the first step of all. */

@@ -121,6 +121,8 @@ struct sheet *holder_rows_of_lost(const struct sheet *sheet, enum holder_kind ro
 
 /* Where a root is declared, or else its module; NULL if that is unknown or adds nothing. */
 static const char *root_place(struct arena *home, const struct holder *root) {
+    if (root->language && !root->line) /* its name starts with its module */
+        return NULL;
     if (root->file)
         return arena_printf(home, "%s:%u", text_basename(root->file), root->line);
     if (root->module && root->kind != ROOT_STACK && !text_starts(root->name, root->module))
@@ -148,9 +150,20 @@ const char *holder_rows_label(struct arena *home, const struct snapshot *snapsho
         return holder->name;
     if (!holder->parent)
         return *holder->name ? holder->name : "(type not known)";
-    if (!*holder->name || holder->name == holder_at(snapshot, holder->parent)->name)
+    const struct holder *parent = holder_at(snapshot, holder->parent);
+    if (!*holder->name || holder->name == parent->name)
+        return NULL;
+    /* A step has an object's type without its module, and stands for the object's parts too. */
+    if (parent->language && parent->kind == STEP_BLOCK &&
+        (text_ends(holder->name, parent->name) || strchr(holder->name, ' ')))
         return NULL;
     return holder->name;
+}
+
+/* As in "cache (dict)". */
+static bool is_type_of_variable(const struct holder *variable, const struct holder *step) {
+    return step->language && step->kind == STEP_BLOCK &&
+           (variable->kind == ROOT_GLOBAL || variable->kind == STEP_FIELD);
 }
 
 size_t holder_rows_labels(struct arena *home, const struct snapshot *snapshot, uint32_t holder,
@@ -169,7 +182,10 @@ size_t holder_rows_labels(struct arena *home, const struct snapshot *snapshot, u
     size_t steps_joined = count ? 2 : 0;
     for (size_t level = steps_joined; level < depth; level++) {
         const char *label = holder_rows_label(home, snapshot, chain[level]);
-        if (label)
+        if (label && count && is_type_of_variable(chain[level - 1], chain[level]) &&
+            !text_ends(labels[count - 1], ")"))
+            labels[count - 1] = arena_printf(home, "%s (%s)", labels[count - 1], label);
+        else if (label)
             labels[count++] = label;
     }
     return count;

@@ -3,6 +3,7 @@
 #include "report/analysis/holder_rows.h"
 #include "report/text/terminal.h"
 #include "snapshot/holders.h"
+#include "snapshot/languages.h"
 
 #include <sys/param.h>
 
@@ -252,7 +253,9 @@ static void add_root_object(struct buffer *out, const struct holder_root *root) 
         [ROOT_MAPPING] = "mapping", [ROOT_LOST] = "lost", [ROOT_CYCLE] = "lost",
     };
     buffer_add_text(out, "{");
-    json_add_text(out, "kind", kinds[root->kind]);
+    json_add_text(out, "kind",
+                  root->language && root->kind == ROOT_MAPPING ? "runtime" : kinds[root->kind]);
+    json_add_text(out, "language", frame_language(&(struct frame){.language = root->language}));
     json_add_text(out, "name", root->name);
     json_add_text(out, "module", root->module);
     json_add_text(out, "file", root->file);

@@ -35,7 +35,7 @@ def first_row(tracer, *arguments):
 @each_version
 def test_the_offsets_are_those_of_the_headers(python, compile_program):
     headers = sh(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()
-    sh(compile_program("python_layout.c", f"-I{ROOT}", f"-I{ROOT}/lib", f"-I{headers}", ROOT / "preload/runtimes/python/layout.c"))
+    sh(compile_program("python_layout.c", f"-I{ROOT}", f"-I{ROOT}/lib", f"-I{headers}", ROOT / "lib/python/layout.c"))
 
 
 def at_exit(tracer, process, function):

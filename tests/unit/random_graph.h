@@ -45,7 +45,8 @@ static inline void random_graph_make(struct random_graph *random, uint64_t seed)
         graph_add_root(graph, 8, random_word(random, ROOT, &seed));
     struct pointer_map map = {0};
     pointer_map_add(&map, start, memory, (end - start) / 8);
-    assert_true(graph_add_edges(graph, &map, &(struct layout){&(struct area){start, end}, 1}));
+    assert_true(
+        graph_add_edges(graph, &map, &(struct layout){&(struct area){start, end}, 1}, NULL));
     pointer_map_release(&map);
     free(memory);
     for (size_t via = 0; via < BLOCKS; via++)

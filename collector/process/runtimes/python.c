@@ -18,10 +18,6 @@ static const char *note(const struct runtime_facts *facts) {
            "MTRACE_PYTHON=objects records each one, as PYTHONMALLOC=malloc does more slowly";
 }
 
-static bool has_own_heap(const struct runtime_facts *facts) {
-    return facts->state.has_objects && !facts->has_option;
-}
-
 const struct runtime python_runtime = {
     .title = "Python",
     .modules = (const char *const[]){"python*", "libpython*", NULL},
@@ -30,5 +26,4 @@ const struct runtime python_runtime = {
     .language = LANGUAGE_PYTHON,
     .further_lines = "(further lines of Python)",
     .note = note,
-    .has_own_heap = has_own_heap,
 };

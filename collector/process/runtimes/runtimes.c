@@ -64,16 +64,6 @@ static struct runtime_facts facts_of(const struct runtimes *runtimes, size_t row
     return facts;
 }
 
-const struct runtime *runtimes_with_own_heap(const struct runtimes *runtimes,
-                                             struct interpreter_state state) {
-    for (size_t row = 0; row < COUNT_OF(rows); row++) {
-        struct runtime_facts facts = facts_of(runtimes, row, state);
-        if (rows[row]->has_own_heap && rows[row]->has_own_heap(&facts))
-            return rows[row];
-    }
-    return NULL;
-}
-
 void runtimes_add_notes(const struct runtimes *runtimes, struct interpreter_state state,
                         const struct settings *settings, struct snapshot *snapshot) {
     for (size_t row = 0; row < COUNT_OF(rows); row++) {

@@ -25,8 +25,7 @@ struct runtime {
     enum runtime_id id;
     enum language language;
     const char *further_lines; /* stands for all its lines past the limit on them */
-    const char *(*note)(const struct runtime_facts *facts);  /* advice for a snapshot, or NULL */
-    bool (*has_own_heap)(const struct runtime_facts *facts); /* whose blocks are being recorded */
+    const char *(*note)(const struct runtime_facts *facts); /* advice for a snapshot, or NULL */
     /* Of a JIT: says how to get its functions' names, and returns true, if they are missing. */
     bool (*advise_on_names)(const struct runtime_facts *facts, struct snapshot *snapshot);
 };
@@ -40,9 +39,6 @@ struct runtimes {
 struct runtimes runtimes_read(const struct remote *remote);
 /* The row of that interpreter; NULL if `id` is none. */
 const struct runtime *runtimes_find(uint64_t id);
-/* A runtime of which some blocks were recorded, and are none of malloc's; or NULL. */
-const struct runtime *runtimes_with_own_heap(const struct runtimes *runtimes,
-                                             struct interpreter_state state);
 void runtimes_add_notes(const struct runtimes *runtimes, struct interpreter_state state,
                         const struct settings *settings, struct snapshot *snapshot);
 /* For a snapshot that has its modules. */

@@ -191,12 +191,12 @@ static void add_extent(struct slab_heap *heap, struct peek *peek, const struct e
          */
         slab.block_bytes =
             MIN(slab.block_bytes, (slab.pages.end - slab.start) & -(uint64_t)PAGE_BYTES);
-        slabs_add(heap, peek, slab);
+        slabs_add(heap, peek->layout, slab);
         return;
     }
     slab.capacity = (uint32_t)(extent->bytes / slab.block_bytes);
     slab.free_count = (uint32_t)bits_at(extent, class_shift(build) + CLASS_BITS, FREE_COUNT_BITS);
-    uint64_t *bits = slabs_add(heap, peek, slab);
+    uint64_t *bits = slabs_add(heap, peek->layout, slab);
     for (uint64_t first = 0; bits && first < slab.capacity; first += 64)
         bits[first / 64] = peek_word(peek, extent->record + EXTENT_BITMAP + first / 8) &
                            UINT64_MAX >> (64 - MIN(slab.capacity - first, 64));

@@ -41,6 +41,8 @@ static const struct version {
      .delayed_free = 8},
     /* up to 2.1.2 */
     {.page = {16, 32, 40, 24, 10, 12, 28, 4}, .record_bytes = 80, .heap = 48, .delayed_free = 2840},
+    /* the copy of that in a free-threaded Python */
+    {.page = {16, 32, 40, 24, 10, 12, 28, 4}, .record_bytes = 96, .heap = 48, .delayed_free = 2840},
 };
 
 struct page {
@@ -60,6 +62,10 @@ static bool read_records(struct peek *peek, uint64_t segment, uint64_t records,
     size_t count_before = pages->count;
     struct header header = header_before(peek, records);
     uint64_t slice = header.own_slices;
+    /* The header is the first run, and its record has its size. */
+    if (peek_field(peek, records + version->page.block_size, version->page.block_size_bytes) !=
+        slice * MIMALLOC_SLICE_BYTES)
+        return false;
     while (slice < header.record_count) {
         struct page page = {.version = version,
                             .record = records + slice * version->record_bytes,

@@ -5,7 +5,7 @@ void mimalloc_add_page(struct slab_heap *heap, struct peek *peek, uint64_t recor
     enum { FLAG_BITS = 3 }; /* beside the head of the other threads' list */
     slab.capacity = (uint32_t)peek_field(peek, record + layout->capacity, 2);
     slab.free_count = slab.capacity - (uint32_t)peek_field(peek, record + layout->used, 2);
-    if (!slabs_add(heap, peek, slab))
+    if (!slabs_add(heap, peek->layout, slab))
         return;
     slabs_add_list(heap, (struct free_list){.head = peek_word(peek, record + layout->free)});
     slabs_add_list(heap, (struct free_list){.head = peek_word(peek, record + layout->local_free)});

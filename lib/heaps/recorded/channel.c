@@ -145,6 +145,7 @@ bool channel_send_state(const struct channel *channel, const struct stopped_proc
                         struct error *err) {
     struct buffer out = {0};
     buffer_add_varint(&out, process->is_partly_recorded);
+    buffer_add_varint(&out, process->has_recorded_objects);
     buffer_add_varint(&out, process->layout.malloc_reader);
     buffer_add_varint(&out, process->layout.count);
     VEC_EACH (area, process->layout) {
@@ -189,6 +190,7 @@ bool channel_decode_state(const void *data, size_t size, struct stopped_process 
     struct cursor in = cursor_over(data, size);
     struct layout *layout = &process->layout;
     process->is_partly_recorded = cursor_varint(&in);
+    process->has_recorded_objects = cursor_varint(&in);
     layout->malloc_reader = (unsigned)cursor_varint(&in);
     for (size_t left = cursor_count(&in); left && !in.failed; left--) {
         uint64_t lowest = layout->count ? layout->items[layout->count - 1].end : 0;

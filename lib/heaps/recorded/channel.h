@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "remote/stopped_process.h"
 
-enum { CHANNEL_VERSION = 2 };
+enum { CHANNEL_VERSION = 3 };
 /* A scan is given up if it is slower than this, for each byte of RSS. */
 enum { SCAN_LEAST_BYTES_PER_MS = 10000 };
 

@@ -49,8 +49,6 @@ static bool receive_snapshot(struct recorded_heap *own, struct error *err) {
         !channel_receive(&recording->channel, CHANNEL_SNAPSHOT, message, err))
         return false;
     recording->snapshot = snap_decode(message->items, message->count, false, err);
-    if (!own->process->is_partly_recorded) /* otherwise the result needs a second copy */
-        VEC_FREE(*message);
     if (!recording->snapshot)
         return false;
     if (own->stack_count > recording->snapshot->stacks.count)

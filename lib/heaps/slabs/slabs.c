@@ -18,18 +18,17 @@ static uint32_t words_of(const struct slab *slab) {
     return (uint32_t)howmany((uint64_t)slab->capacity, 64);
 }
 
-static bool is_sound(const struct peek *peek, const struct slab *slab) {
+static bool is_sound(const struct layout *layout, const struct slab *slab) {
     return slab->pages.start <= slab->start && slab->start < slab->pages.end &&
-           layout_find(peek->layout, slab->start) &&
-           layout_find(peek->layout, slab->pages.end - 1) &&
+           layout_find(layout, slab->start) && layout_find(layout, slab->pages.end - 1) &&
            slab->pages.end - slab->pages.start <= LARGEST_AREA_BYTES &&
            slab->block_bytes >= SMALLEST_BLOCK_BYTES &&
            slab->capacity <= (slab->pages.end - slab->start) / slab->block_bytes &&
            slab->free_count <= slab->capacity;
 }
 
-uint64_t *slabs_add(struct slab_heap *heap, const struct peek *peek, struct slab slab) {
-    if (!is_sound(peek, &slab) || heap->free_bits.count + words_of(&slab) >= BIT_WORD_LIMIT) {
+uint64_t *slabs_add(struct slab_heap *heap, const struct layout *layout, struct slab slab) {
+    if (!is_sound(layout, &slab) || heap->free_bits.count + words_of(&slab) >= BIT_WORD_LIMIT) {
         slabs_add_flaw(heap, "a slab that makes no sense", slab.pages.start);
         return NULL;
     }

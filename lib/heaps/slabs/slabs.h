@@ -36,7 +36,7 @@ struct slab_heap {
 
 void slabs_add_flaw(struct slab_heap *heap, const char *what, uint64_t address);
 /* Returns its bits, all clear, which last until the next call; or NULL, with a flaw. */
-uint64_t *slabs_add(struct slab_heap *heap, const struct peek *peek, struct slab slab);
+uint64_t *slabs_add(struct slab_heap *heap, const struct layout *layout, struct slab slab);
 void slabs_add_list(struct slab_heap *heap, struct free_list list);
 /* Adds the pages that the range touches. */
 void slabs_add_pages(struct known_ranges *ranges, uint64_t start, uint64_t bytes);

@@ -82,7 +82,7 @@ static void add_span(struct reader *reader, uint64_t span, struct known_range pa
         slab.capacity = (uint32_t)(bytes / slab.block_bytes);
         slab.free_count = slab.capacity - (uint32_t)peek_field(peek, span + SPAN_USED, 2);
     }
-    if (slabs_add(reader->heap, peek, slab) && class)
+    if (slabs_add(reader->heap, peek->layout, slab) && class)
         slabs_add_list(reader->heap, (struct free_list){.head = peek_word(peek, span + SPAN_LIST)});
 }
 

@@ -156,7 +156,8 @@ static inline void add_edge(struct edge_maker *maker, const struct found_word *w
 }
 
 /* Takes the next words that are inside blocks. `*block` moves on with them. */
-static size_t find_batch(const struct graph *graph, struct pointer_cursor *cursor, uint32_t *block,
+static size_t find_batch(const struct graph *graph, const struct objects *objects,
+                         struct pointer_cursor *cursor, uint32_t *block,
                          struct found_word batch[BATCH]) {
     const uint64_t *addresses = graph->addresses.items;
     size_t count = 0;
@@ -165,6 +166,9 @@ static size_t find_batch(const struct graph *graph, struct pointer_cursor *curso
             ++*block;
         uint64_t offset = cursor->address - addresses[*block];
         if (cursor->address < addresses[*block] || offset + 8 > graph->blocks.items[*block].size)
+            continue;
+        if (objects && (!cursor->value ||
+                        objects_word(objects, *block, offset / 8).meaning == WORD_HOLDS_NOTHING))
             continue;
         size_t near = guess(graph, cursor->value);
         __builtin_prefetch(addresses + near - MIN(near, GUESS_ERROR));
@@ -177,7 +181,8 @@ static size_t find_batch(const struct graph *graph, struct pointer_cursor *curso
     return count;
 }
 
-bool graph_add_edges(struct graph *graph, struct pointer_map *map, const struct layout *layout) {
+bool graph_add_edges(struct graph *graph, struct pointer_map *map, const struct layout *layout,
+                     const struct objects *objects) {
     struct edge_maker maker = {.graph = graph, .layout = layout};
     graph->first_edges = must_calloc(graph->blocks.count + 1, sizeof *graph->first_edges);
     maker.edges.capacity = map->count + 1; /* what stays untouched costs nothing */
@@ -187,7 +192,7 @@ bool graph_add_edges(struct graph *graph, struct pointer_map *map, const struct 
     struct found_word batch[BATCH];
     uint32_t block = 0;
     while (graph->blocks.count) {
-        size_t count = find_batch(graph, &cursor, &block, batch);
+        size_t count = find_batch(graph, objects, &cursor, &block, batch);
         if (!count)
             break;
         for (size_t i = 0; i < count; i++)

@@ -2,6 +2,7 @@
  * from outside them. Empty when zeroed. */
 #pragma once
 #include "base/block_list.h"
+#include "heaps/objects.h"
 #include "remote/pointer_map.h"
 
 enum {
@@ -45,6 +46,7 @@ struct edge {
 
 /* A root's place is its address, or this plus its thread's number among the frozen ones. */
 #define PLACE_IN_REGISTERS (1ULL << 63)
+#define PLACE_IN_INTERPRETER UINT64_MAX /* of a root that a heap reader has named */
 
 struct root {
     uint64_t place;
@@ -82,8 +84,10 @@ uint32_t graph_block_before(const struct graph *graph, uint64_t address);
 /* Adds a root, if `value` points into a block. It needs the addresses. */
 void graph_add_root(struct graph *graph, uint64_t place, uint64_t value);
 
-/* Drops all the windows of `map` but the modules'. False if there are more than 4 billion. */
-bool graph_add_edges(struct graph *graph, struct pointer_map *map, const struct layout *layout);
+/* Drops all the windows of `map` but the modules'. False if there are more than 4 billion.
+ * `objects` says which words hold nothing, and may be NULL. */
+bool graph_add_edges(struct graph *graph, struct pointer_map *map, const struct layout *layout,
+                     const struct objects *objects);
 void graph_drop_addresses(struct graph *graph);
 void graph_release(struct graph *graph);
 

@@ -33,6 +33,7 @@ enum {
     COST_SAME_KIND = 0,
     COST_INSIDE_LIBRARY = 0, /* an owning link that goes through none of the program's fields */
     COST_OWNING_FIELD = 1,
+    COST_REFERENCE = 1,
     COST_UNSURE_SAME_KIND = 1,
     COST_RAW_POINTER = 3,
     COST_UNTYPED = 4,
@@ -149,6 +150,12 @@ static enum ownership follow(struct search *search, struct offer offer, struct l
         return ownership;
     }
     uint32_t from = offer.parent;
+    if (link.kind == LINK_REFERENCE) {
+        const struct object_shape *target = objects_shape_of(search->namer->objects, offer.to);
+        unsigned link_cost = target && target->is_part ? 0 : COST_REFERENCE;
+        make_offer(search, offer, MAX(extend_cost(cost, offer.flaws, false, link_cost), cost));
+        return ownership;
+    }
     bool is_of_same_kind =
         !(from & PARENT_IS_ROOT) &&
         ((offer.is_to_kin && !link.shape) || are_made_alike(search, from, offer.to) ||
@@ -458,8 +465,10 @@ struct best_paths best_paths_find(const struct namer *namer, const struct named_
     size_t count = namer->graph->blocks.count;
     struct search *search = must_calloc(1, sizeof *search);
     search->namer = namer;
-    search->linker =
-        (struct linker){.graph = namer->graph, .shapes = namer->shapes, .types = namer->types};
+    search->linker = (struct linker){.graph = namer->graph,
+                                     .shapes = namer->shapes,
+                                     .types = namer->types,
+                                     .objects = namer->objects};
     search->phases = must_calloc(count, sizeof *search->phases);
     search->costs = must_calloc(count, sizeof *search->costs);
     struct best_paths *paths = &search->paths;

@@ -38,10 +38,14 @@ struct block_types {
     struct stack_facts *stacks;
     uint32_t *tables; /* by the graph's table: its shape plus 1, or 0 until that is known */
     VEC(uint32_t) guesses;
+    const struct objects *objects;
+    uint32_t *object_texts; /* by the objects' text; 0 until it is needed */
+    uint32_t object_shape;  /* stands for any of theirs */
 };
 
 struct block_types *block_types_new(struct images *images, struct shapes *shapes,
-                                    const struct graph *graph, const struct snapshot *snapshot) {
+                                    const struct graph *graph, const struct objects *objects,
+                                    const struct snapshot *snapshot) {
     struct block_types *types = must_calloc(1, sizeof *types);
     *types =
         (struct block_types){.images = images,
@@ -50,10 +54,24 @@ struct block_types *block_types_new(struct images *images, struct shapes *shapes
                              .snapshot = snapshot,
                              .frames = must_calloc(snapshot->frames.count, sizeof *types->frames),
                              .stacks = must_calloc(snapshot->stacks.count, sizeof *types->stacks)};
+    if (objects) {
+        types->objects = objects;
+        types->object_texts = must_calloc(objects->texts.list.count, sizeof *types->object_texts);
+        types->object_shape = shapes_add(
+            shapes, (struct shape){.name = shapes_add_text(shapes, "object"), .form = FORM_ONE});
+    }
     return types;
 }
 
+uint32_t block_types_text(struct block_types *types, uint32_t text) {
+    if (text && !types->object_texts[text])
+        types->object_texts[text] =
+            shapes_add_text(types->shapes, objects_text(types->objects, text));
+    return types->object_texts[text];
+}
+
 void block_types_free(struct block_types *types) {
+    free(types->object_texts);
     free(types->frames);
     free(types->stacks);
     free(types->tables);
@@ -379,6 +397,8 @@ uint64_t block_types_size(const struct block_types *types, uint32_t block, uint3
 }
 
 uint32_t block_types_shape(struct block_types *types, uint32_t block, uint32_t suggested) {
+    if (objects_shape_of(types->objects, block))
+        return types->object_shape;
     uint64_t size = block_types_size(types, block, suggested);
     uint32_t by_vtable = shape_by_vtable(types, block);
     const struct stack_facts *facts =
@@ -418,6 +438,10 @@ uint32_t block_types_shape(struct block_types *types, uint32_t block, uint32_t s
 
 struct looks block_types_looks(struct block_types *types, uint32_t block, uint32_t shape) {
     const struct graph_block *known = &types->graph->blocks.items[block];
+    const struct object_shape *object = objects_shape_of(types->objects, block);
+    if (object)
+        return (struct looks){block_types_text(types, object->type),
+                              block_types_text(types, object->step)};
     if (shape)
         return shapes_looks(types->shapes, shape, block_types_size(types, block, shape));
     if (is_recorded(types, block))

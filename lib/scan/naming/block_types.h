@@ -7,7 +7,8 @@ struct block_types;
 
 /* Borrows all. */
 struct block_types *block_types_new(struct images *images, struct shapes *shapes,
-                                    const struct graph *graph, const struct snapshot *snapshot);
+                                    const struct graph *graph, const struct objects *objects,
+                                    const struct snapshot *snapshot);
 void block_types_free(struct block_types *types);
 
 /* The block's size as far as that shape can use it. That differs from its size only if it was not
@@ -24,3 +25,5 @@ uint32_t block_types_maker(struct block_types *types, uint32_t stack);
 uint32_t *block_types_kinds(struct block_types *types, uint32_t *count);
 /* As shapes_looks. The step of a block whose type is not known is its maker, or else its size. */
 struct looks block_types_looks(struct block_types *types, uint32_t block, uint32_t shape);
+/* The text that has the same words as one of the objects'. */
+uint32_t block_types_text(struct block_types *types, uint32_t text);

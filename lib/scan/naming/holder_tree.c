@@ -19,14 +19,16 @@
 #include "scan/naming/rivals.h"
 #include "snapshot/function_names.h"
 #include "snapshot/holders.h"
+#include "snapshot/languages.h"
 
+#include <stdio.h>
 #include <sys/param.h>
 
 enum {
     PREFETCH_BLOCKS = 12,
     FAR_STEPS = 6,
     DEPTH_LIMIT = HOLDER_DEPTH_LIMIT / 2,
-    MADE_LIMIT = 1 << 18, /* of holders while the tree is built */
+    MADE_LIMIT = 1 << 20, /* of holders while the tree is built */
     KEPT_LIMIT = 1 << 14, /* of holders that are saved, roughly */
 };
 
@@ -50,12 +52,33 @@ static uint32_t add_child(struct snapshot *snapshot, uint32_t parent, enum holde
     return holder_add(snapshot, (struct holder){.parent = parent, .kind = kind, .name = name});
 }
 
-static uint32_t make_step(struct builder *builder, uint32_t base, const char *field,
-                          const char *step) {
-    struct snapshot *names = builder->names;
-    for (uint32_t at = base; *step && at; at = holder_at(names, at)->parent)
-        if (holder_at(names, at)->kind == STEP_BLOCK && !strcmp(holder_at(names, at)->name, step))
+/* Whether the step `at` was reached by that field from a holder like `base`. */
+static bool has_same_way_in(const struct snapshot *names, uint32_t at, uint32_t base,
+                            const char *field) {
+    const struct holder *above = holder_at(names, holder_at(names, at)->parent);
+    if (*field)
+        return above->kind == STEP_FIELD && !strcmp(above->name, field) &&
+               holder_at(names, above->parent)->name == holder_at(names, base)->name;
+    return above->name == holder_at(names, base)->name;
+}
+
+/* An interpreter's few containers are used for everything, so there the way in must match too. */
+static uint32_t find_earlier_step(const struct snapshot *names, uint32_t base, const char *field,
+                                  struct holder step) {
+    for (uint32_t at = base; *step.name && at; at = holder_at(names, at)->parent)
+        if (holder_at(names, at)->kind == STEP_BLOCK &&
+            !strcmp(holder_at(names, at)->name, step.name) &&
+            (!step.language || has_same_way_in(names, at, base, field)))
             return at;
+    return 0;
+}
+
+static uint32_t make_step(struct builder *builder, uint32_t base, const char *field,
+                          struct holder step) {
+    struct snapshot *names = builder->names;
+    uint32_t earlier = find_earlier_step(names, base, field, step);
+    if (earlier)
+        return earlier;
     if (holder_at(names, base)->depth >= DEPTH_LIMIT)
         base = add_child(names, holder_ancestor(names, base, DEPTH_LIMIT / 2), STEP_FIELD,
                          SKIPPED_STEPS);
@@ -63,18 +86,27 @@ static uint32_t make_step(struct builder *builder, uint32_t base, const char *fi
         return add_child(names, base, STEP_FIELD, SKIPPED_STEPS);
     if (*field)
         base = add_child(names, base, STEP_FIELD, field);
-    if (*step)
-        base = add_child(names, base, STEP_BLOCK, step);
-    return base;
+    step.parent = base;
+    return *step.name ? holder_add(names, step) : base;
 }
 
 /* `field` and `step` are texts. */
-static uint32_t step_from(struct builder *builder, uint32_t base, uint32_t field, uint32_t step) {
+static uint32_t step_in(struct builder *builder, enum language language, uint32_t base,
+                        uint32_t field, uint32_t step) {
+    const struct shapes *shapes = builder->namer->shapes;
+    if (!field && !step)
+        return base;
     uint32_t *known = memo_at(&builder->steps, base, field, step);
     if (!*known)
-        *known = make_step(builder, base, shapes_text(builder->namer->shapes, field),
-                           shapes_text(builder->namer->shapes, step));
+        *known = make_step(builder, base, shapes_text(shapes, field),
+                           (struct holder){.kind = STEP_BLOCK,
+                                           .name = shapes_text(shapes, step),
+                                           .language = language});
     return *known;
+}
+
+static uint32_t step_from(struct builder *builder, uint32_t base, uint32_t field, uint32_t step) {
+    return step_in(builder, LANGUAGE_NATIVE, base, field, step);
 }
 
 static void tally(struct builder *builder, uint32_t holder, uint32_t type,
@@ -140,7 +172,12 @@ static void hang_blocks(struct builder *builder) {
         struct looks looks = block_types_looks(builder->namer->types, block, paths->shapes[block]);
         uint32_t base =
             parent & PARENT_IS_ROOT ? parent - PARENT_IS_ROOT : builder->holders[parent];
-        uint32_t holder = step_from(builder, base, paths->labels[block], looks.step);
+        const struct objects *objects = builder->namer->objects;
+        enum language language =
+            objects_shape_of(objects, block) ? objects->language : LANGUAGE_NATIVE;
+        uint32_t holder = step_in(builder, language, base, paths->labels[block], looks.step);
+        if (language) /* its path is exact */
+            dominator = parent;
         if (dominator != parent && dominator < ALL_ROOTS &&
             holder_at(builder->names, holder)->depth >
                 holder_at(builder->names, builder->holders[dominator])->depth + FAR_STEPS)
@@ -228,6 +265,22 @@ static void add_moving_blocks(struct snapshot *snapshot) {
     free(sums);
 }
 
+/* Libraries have tens of thousands of variables, so their small ones share a root by package. 0 for
+ * any other holder. */
+static uint32_t add_shared_root(const struct snapshot *names, uint32_t holder,
+                                const int64_t *weights, struct snapshot *snapshot) {
+    enum { SMALL_BYTES = 16 << 10 };
+    uint32_t number = holder_ancestor(names, holder, 1);
+    const struct holder *root = holder_at(names, number);
+    if (!root->language || root->kind != ROOT_GLOBAL || !root->module ||
+        weights[number] >= SMALL_BYTES)
+        return 0;
+    char name[256];
+    snprintf(name, sizeof name, LANGUAGE_REST_OF_MODULE, root->module);
+    return holder_add(
+        snapshot, (struct holder){.kind = ROOT_MAPPING, .name = name, .language = root->language});
+}
+
 static void save(struct builder *builder, const int64_t *weights, struct snapshot *snapshot) {
     const struct snapshot *names = builder->names;
     uint32_t *known = must_calloc(names->holders.count + 1, sizeof *known);
@@ -237,9 +290,12 @@ static void save(struct builder *builder, const int64_t *weights, struct snapsho
         uint32_t kept = leaf->parent;
         while (weights[kept] < weights[0] && holder_at(names, kept)->parent)
             kept = holder_at(names, kept)->parent;
-        uint32_t parent = holder_import(snapshot, names, kept, known);
-        if (kept != leaf->parent)
-            parent = add_child(snapshot, parent, STEP_FIELD, SKIPPED_STEPS);
+        uint32_t parent = add_shared_root(names, kept, weights, snapshot);
+        if (!parent) {
+            parent = holder_import(snapshot, names, kept, known);
+            if (kept != leaf->parent)
+                parent = add_child(snapshot, parent, STEP_FIELD, SKIPPED_STEPS);
+        }
         struct holding key = {.holder = add_child(snapshot, parent, LEAF_TYPE, leaf->name),
                               .stack = holding->stack,
                               .size_class = holding->size_class};

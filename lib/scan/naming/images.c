@@ -167,8 +167,7 @@ Dwarf_CFI *image_unwind_table(struct image *image) {
     return image->unwind_table;
 }
 
-/* What a module's file has at `address`, and how much of its segment is left there. */
-static const char *find_in_file(const struct images *images, uint64_t address, size_t *left) {
+const char *images_find_in_file(const struct images *images, uint64_t address, size_t *left) {
     struct image *image = images_find(images, address);
     if (!image)
         return NULL;
@@ -191,7 +190,7 @@ uint64_t images_read_word(const struct images *images, uint64_t address) {
     if (word)
         return word;
     size_t left;
-    const char *bytes = find_in_file(images, address, &left);
+    const char *bytes = images_find_in_file(images, address, &left);
     if (bytes && left >= sizeof word)
         memcpy(&word, bytes, sizeof word);
     return word;
@@ -200,7 +199,7 @@ uint64_t images_read_word(const struct images *images, uint64_t address) {
 /* A string in a module's file, or NULL. */
 static const char *images_read_text(const struct images *images, uint64_t address) {
     size_t left;
-    const char *text = find_in_file(images, address, &left);
+    const char *text = images_find_in_file(images, address, &left);
     return text && memchr(text, 0, left) ? text : NULL;
 }
 

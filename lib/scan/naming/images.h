@@ -39,6 +39,8 @@ struct dwarf_index *image_dwarf(struct image *image);
 Dwarf_CFI *image_unwind_table(struct image *image);
 struct resolver *image_resolver(struct image *image);
 
+/* What a module's file has at `address`, and how much of its segment is left there; or NULL. */
+const char *images_find_in_file(const struct images *images, uint64_t address, size_t *left);
 /* A module's word as the process has it, if that is a pointer, and else as its file has it. */
 uint64_t images_read_word(const struct images *images, uint64_t address);
 /* The demangled name of the class whose vtable that is, or NULL. The caller frees it. */

@@ -53,6 +53,8 @@ struct link_walk links_of(struct linker *linker, uint32_t block, uint32_t shape)
                              .end = graph->edges + graph->first_edges[block + 1],
                              .size = block_types_size(linker->types, block, shape),
                              .extent = UINT64_MAX};
+    if (objects_shape_of(linker->objects, block))
+        return walk;
     const struct shape *known = shapes_at(linker->shapes, shape);
     if (known->form == FORM_ARRAY || !known->element)
         INDEX_EACH (id, &linker->extent_index, hash_mix(0, block))
@@ -70,6 +72,28 @@ static enum link_kind kind_past_extent(const struct link_walk *walk) {
     return LINK_IDLE;
 }
 
+/* False unless either end is an interpreter's. The counts of references have then vouched for the
+ * edge, or it leads to the start of a block that its object has made. */
+static bool link_objects(struct link_walk *walk) {
+    const struct objects *objects = walk->linker->objects;
+    struct edge *edge = walk->edge;
+    bool is_to_object = objects_shape_of(objects, edge->to);
+    if (is_to_object)
+        edge->evidence = EVIDENCE_REGULAR;
+    if (!objects_shape_of(objects, walk->block)) {
+        if (!is_to_object || walk->shape)
+            return false;
+        walk->link = (struct link){.kind = LINK_PLAIN};
+    } else {
+        uint32_t label = objects_word(objects, walk->block, walk->offset / 8).label;
+        walk->link =
+            (struct link){.kind = is_to_object || !edge->into ? LINK_REFERENCE : LINK_UNTYPED,
+                          .label = block_types_text(walk->linker->types, label)};
+    }
+    edge->ownership = edge->to == walk->block ? OWNS_NOT : links_ownership(walk->link, edge->into);
+    return true;
+}
+
 bool links_next(struct link_walk *walk) {
     const struct graph *graph = walk->linker->graph;
     while (walk->next < walk->end) {
@@ -77,6 +101,8 @@ bool links_next(struct link_walk *walk) {
         walk->offset += (uint64_t)edge->gap * 8;
         if (!edge_has_block(edge))
             continue;
+        if (walk->linker->objects && link_objects(walk))
+            return true;
         if (walk->shape)
             walk->link = shapes_link(walk->linker->shapes, walk->shape, walk->size, walk->offset,
                                      graph->blocks.items[edge->to].size);

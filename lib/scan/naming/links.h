@@ -2,11 +2,12 @@
 #pragma once
 #include "scan/naming/block_types.h"
 
-/* The caller sets `graph`, `shapes` and `types`, and zeroes the rest. */
+/* The caller sets the first four, and zeroes the rest. */
 struct linker {
     struct graph *graph;
     struct shapes *shapes;
     struct block_types *types;
+    const struct objects *objects; /* may be NULL */
     VEC(struct extent { uint32_t block, bytes; })
     extents; /* of the vectors that have spare room */
     struct index extent_index;

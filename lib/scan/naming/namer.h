@@ -19,6 +19,7 @@ struct namer {
     const struct stopped_process *process;
     const struct block_list *mappings; /* the direct ones, in order, with their stacks */
     struct images *images;
+    struct objects *objects; /* NULL unless an interpreter's were read */
     struct shapes *shapes;
     struct block_types *types;
 };

@@ -40,6 +40,7 @@ struct entry {
 struct judge {
     const struct graph *graph;
     const struct hung_blocks *hung;
+    const struct objects *objects; /* may be NULL */
     struct snapshot *names;
     float *bytes_under;    /* by block, along the best paths */
     struct entry *entries; /* by holder */
@@ -73,6 +74,8 @@ static void weigh_blocks(struct judge *judge) {
 
 static void add_claim(struct judge *judge, uint32_t block, struct claim claim) {
     claim.holder = judge->hung->holders[block];
+    if (judge->objects && judge->objects->blocks[block].references == NEVER_FREED)
+        return;
     if (claim.holder == claim.claimant || judge->claims.count == CLAIM_LIMIT)
         return;
     uint32_t *number = memo_at(&judge->claim_numbers, claim.holder, claim.claimant, 0);
@@ -288,6 +291,7 @@ void rivals_note(const struct namer *namer, const struct named_root *roots,
     struct snapshot *names = namer->images->names;
     struct judge judge = {.graph = namer->graph,
                           .hung = hung,
+                          .objects = namer->objects,
                           .names = names,
                           .bytes_under = must_calloc(namer->graph->blocks.count, sizeof(float)),
                           .entries = must_calloc(names->holders.count + 1, sizeof(struct entry))};

@@ -25,10 +25,11 @@ struct shape {
 /* The owning kinds come first: see link_is_owning. */
 enum link_kind {
     LINK_OWNING,
-    LINK_COUNTED, /* owning, with a reference count */
-    LINK_TABLE,   /* owning, and to the end of an array */
-    LINK_NODE,    /* owning, within a container */
-    LINK_PLAIN,   /* a pointer by its type */
+    LINK_COUNTED,   /* owning, with a reference count */
+    LINK_REFERENCE, /* owning, from one of an interpreter's objects or variables */
+    LINK_TABLE,     /* owning, and to the end of an array */
+    LINK_NODE,      /* owning, within a container */
+    LINK_PLAIN,     /* a pointer by its type */
     LINK_UNTYPED,
     LINK_DATA, /* by its type, no pointer */
     LINK_WEAK,

@@ -106,14 +106,11 @@ static long instruction_offset(const void *frame, const void *code) {
     return PYTHON_FIELD(char *, frame, layout->frame_instruction) - first;
 }
 
-/* The bits of a string's state, from string_kind_bit up. A character's width is in bytes. */
-enum { STRING_WIDTH_MASK = 7, STRING_IS_COMPACT = 8, STRING_IS_ASCII = 16 };
-
 static const void *characters_of(const void *string, unsigned state) {
     const struct python_layout *layout = &python.layout;
-    if (!(state & STRING_IS_COMPACT))
+    if (!(state & PYTHON_STRING_IS_COMPACT))
         return PYTHON_FIELD(void *, string, layout->compact_data);
-    if (state & STRING_IS_ASCII)
+    if (state & PYTHON_STRING_IS_ASCII)
         return (const char *)string + layout->ascii_data;
     return (const char *)string + layout->compact_data;
 }
@@ -156,7 +153,7 @@ static uint8_t *put_string(uint8_t *at, size_t room, const void *string) {
     const struct python_layout *layout = &python.layout;
     unsigned state =
         PYTHON_FIELD(unsigned, string, layout->string_state) >> layout->string_kind_bit;
-    unsigned width = state & STRING_WIDTH_MASK;
+    unsigned width = state & PYTHON_STRING_WIDTH_MASK;
     const void *characters = characters_of(string, state);
     long length = width ? PYTHON_FIELD(long, string, layout->object_length) : 0;
     const uint8_t *last = at + room - LONGEST_CHARACTER;

@@ -20,23 +20,11 @@ static void count_death(void *code) {
     next_code_dealloc(code);
 }
 
-/* `hex` is as PY_VERSION_HEX. 0 unless it is a release of version 3: betas still move their fields.
- */
-static unsigned minor_of_release(unsigned long hex) {
-    enum { FINAL = 0xf };
-    unsigned long major = hex >> 24;
-    unsigned minor = hex >> 16 & 255;
-    unsigned level = hex >> 4 & 15;
-    if (major != 3 || level != FINAL)
-        return 0;
-    return minor;
-}
-
 /* 0 for a version that cannot be read. */
 static unsigned minor_version(const struct dynamic_tables *tables) {
     const unsigned long *hex = dynamic_variable(tables, "Py_Version"); /* from 3.11 on */
     if (hex)
-        return minor_of_release(*hex);
+        return python_minor_of_release(*hex);
     const char *(*get_text)(void) = dynamic_function(tables, "Py_GetVersion");
     if (!get_text)
         return 0;

@@ -1,7 +1,9 @@
 /* runtime.h: finds the CPython in the process, by the symbols that it exports for extensions. */
 #pragma once
-#include "preload/runtimes/python/layout.h"
 #include "preload/runtimes/runtimes.h"
+#include "python/layout.h"
+
+#define PYTHON_FIELD(type, object, offset) (*(type const *)((const char *)(object) + (offset)))
 
 enum { DEATH_SLOT_BITS = 12 };
 
