@@ -65,12 +65,14 @@ static bool describe_process(void *context, struct stopped_process *process, str
 }
 
 static uint64_t expected_words(const struct driver *driver, uint64_t budget_bytes) {
-    enum { USUAL_BYTES_PER_KEPT_WORD = 48 };
+    enum { USUAL_BYTES_PER_KEPT_WORD = 48, MOST_BYTES_OF_OBJECTS = 1 << 30 };
     if (driver->recording && !has_interpreter(driver))
         return driver->recording->block_count * 3 / 2;
     int64_t rss_bytes = 0, virtual_bytes;
     remote_read_sizes(driver->scan.remote, &rss_bytes, &virtual_bytes);
     uint64_t words = (uint64_t)rss_bytes / USUAL_BYTES_PER_KEPT_WORD;
+    if (has_interpreter(driver)) /* its objects are kept whole, but its arrays not at all */
+        words = MAX(words, (uint64_t)MIN(rss_bytes, MOST_BYTES_OF_OBJECTS) / sizeof words);
     uint64_t half_the_budget = budget_bytes / 2 / sizeof words;
     return MIN(words, half_the_budget);
 }

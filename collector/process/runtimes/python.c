@@ -14,8 +14,9 @@ static const char *note(const struct runtime_facts *facts) {
     if (facts->state.is_free_threaded)
         return "a free-threaded Python keeps objects of all sizes in mappings that it has reserved "
                "beforehand, so no line shows their growth; MTRACE_PYTHON=objects records each one";
-    return "Python's small objects show only as the direct mappings that hold them; "
-           "MTRACE_PYTHON=objects records each one, as PYTHONMALLOC=malloc does more slowly";
+    return "Python's small objects show only as the direct mappings that hold them, but `mtracer "
+           "holders` names their variables; "
+           "MTRACE_PYTHON=objects records each one with its line";
 }
 
 const struct runtime python_runtime = {

@@ -9,6 +9,8 @@
 
 #include <sys/param.h>
 
+enum { BLOCKS_OF_ANY_INTERPRETER = 5000 };
+
 static uint32_t step_of(const struct python_type *type) {
     switch (type->role) {
     case ROLE_SCALAR:
@@ -192,5 +194,8 @@ bool python_find_objects(const struct object_source *source, struct objects *obj
     VEC_FREE(heap.known_shapes);
     index_release(&heap.type_index);
     index_release(&heap.known_shape_index);
-    return is_known && objects->shapes.count > 1;
+    /* Debugging hooks put a header before every object. Few blocks may be all that a shutdown left.
+     */
+    return is_known &&
+           (objects->shapes.count > 1 || source->block_count < BLOCKS_OF_ANY_INTERPRETER);
 }

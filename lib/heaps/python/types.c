@@ -166,15 +166,21 @@ struct python_type *python_type_at(struct python_heap *heap, uint64_t address) {
 
 /* A thread's own count, and then the others' with two flags below it. */
 static uint32_t free_threaded_references(struct interpreter *python, uint64_t object) {
-    enum { OWN_COUNT = 12, SHARED_COUNT = 16, FLAG_BITS = 2 };
+    enum {
+        FLAGS = 11,
+        OWN_COUNT = 12,
+        SHARED_COUNT = 16,
+        SHARED_FLAG_BITS = 2,
+        IS_DEFERRED = 1 << 6
+    };
     int64_t own = (int64_t)python_number(python, object + OWN_COUNT, 4);
-    int64_t count = own + ((int64_t)python_number(python, object + SHARED_COUNT, 8) >> FLAG_BITS);
-    /* A deferred count has a huge number added, and leaves some references out. */
+    int64_t count =
+        own + ((int64_t)python_number(python, object + SHARED_COUNT, 8) >> SHARED_FLAG_BITS);
     if (own == UINT32_MAX)
         return NEVER_FREED;
-    if (count > INT32_MAX)
+    if (count > 0 && python_number(python, object + FLAGS, 1) & IS_DEFERRED)
         return UNCOUNTED;
-    return (uint32_t)MAX(count, 0);
+    return count > 0 && count <= INT32_MAX ? (uint32_t)count : 0;
 }
 
 /* 0 if it is no live object. */
@@ -213,6 +219,15 @@ static bool has_size_for(struct interpreter *python, const struct python_type *t
     return length > -(int64_t)room && length >> FLAGS_IN_AN_INT < (int64_t)room;
 }
 
+/* An object that the collector tracks links to the next. */
+static bool has_links_for(struct interpreter *python, const struct python_type *type,
+                          uint64_t object) {
+    if (!(type->flags & TYPE_IS_COLLECTED) || python->is_free_threaded)
+        return true;
+    uint64_t next = copy_reader_word(&python->copy, object - PREFIX_BYTES);
+    return next < 8 || copy_reader_find(&python->copy, next);
+}
+
 static void classify(struct python_heap *heap, uint32_t block) {
     struct interpreter *python = &heap->python;
     uint64_t size = python->source->block_size(python->source->context, block);
@@ -222,7 +237,8 @@ static void classify(struct python_heap *heap, uint32_t block) {
         uint64_t pointer = copy_reader_word(&python->copy, object + python->layout.object_type);
         uint32_t references = pointer ? references_of(python, object) : 0;
         struct python_type *type = references ? python_type_at(heap, pointer) : NULL;
-        if (type && type->start == start && has_size_for(python, type, object, size - start)) {
+        if (type && type->start == start && has_links_for(python, type, object) &&
+            has_size_for(python, type, object, size - start)) {
             heap->type_of[block] = type;
             python->objects->blocks[block].references = references;
             return;

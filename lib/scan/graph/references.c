@@ -10,7 +10,7 @@
  * Invariant: a word is cut only if sure references account for its target's whole count. */
 #include "scan/graph/references.h"
 
-enum { PREFETCH_EDGES = 16 };
+enum { PREFETCH_EDGES = 16, LINK_BYTES = 16 };
 enum mark { UNMARKED, REACHED, UNDER_OBJECT, LEAKED };
 
 /* Whether the word is to an object itself, with or without a tag. */
@@ -45,12 +45,14 @@ static uint32_t *count_sure_references(const struct graph *graph, const struct o
     return counts;
 }
 
-/* Of a word that is not sure to hold. A part has its owner, and before an object are only links. */
+/* Of a word that is not sure to hold. A part has its owner, and the collector's links lead to just
+ * before an object. */
 static bool is_false(const struct objects *objects, const uint32_t *counts, uint32_t to,
                      uint64_t into) {
     const struct object_shape *target = objects_shape_of(objects, to);
-    return target && (target->is_part || into < target->start ||
-                      counts[to] >= objects->blocks[to].references);
+    if (!target || into + LINK_BYTES < target->start)
+        return false;
+    return target->is_part || into < target->start || counts[to] >= objects->blocks[to].references;
 }
 
 void references_cut_false_edges(struct graph *graph, const struct objects *objects) {
