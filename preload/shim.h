@@ -20,6 +20,8 @@ enum shim_phase {
     SHIM_OFF,
 };
 
+enum { EVALUATOR_PARTS = 3, PUT_OFF_LIMIT = 3 };
+
 struct recorder;
 
 struct shim {
@@ -43,8 +45,9 @@ struct shim {
     /* The followed runtime sets this. It gives the id of the native stack with its own frames. */
     uint32_t (*add_interpreted_frames)(struct recorder *, const uintptr_t *hook_frame,
                                        uint32_t native);
-    /* That runtime's function that runs frames, and the part of it that was set apart as cold. */
-    struct code_range evaluator[2];
+    /* That runtime's function that runs frames, and the parts of it that were set apart as seldom
+     * run. */
+    struct code_range evaluator[EVALUATOR_PARTS];
     char **environment;                    /* the MTRACE_ variables as they were at load */
     const char *spare_collector;           /* a path that an attach gave, or NULL */
     struct outside_launch *outside_launch; /* during an attach that brings its own collector */
@@ -60,12 +63,20 @@ struct reentry_guard {
     uintptr_t return_address;
 };
 
+/* Frees under a guard that are of recorded blocks, and so must wait for its end. */
+struct put_off_frees {
+    const void *passed; /* the one block whose free has been recorded */
+    void *blocks[PUT_OFF_LIMIT];
+    size_t count;
+};
+
 /* Small, as it comes out of every thread's stack; initial-exec, as the other models allocate. */
 struct this_thread {
     struct recorder *ready; /* `recorder`, or NULL to send the next call down the slow path */
     struct recorder *recorder;
     struct reentry_guard guard;
     struct reentry_guard in_allocator; /* see hooks/any_api.c */
+    struct put_off_frees *put_off;     /* see runtimes/python/objects.c */
     size_t new_bytes;     /* 1 more than that call asks for, if it is an operator new */
     size_t bytes_to_skip; /* before the next sample */
     bool has_drawn;

@@ -26,6 +26,19 @@ def pricing(bug: str, scene: Scene) -> str:
     return scene.diff_round(process.pid, lambda: request(port, (f"/quote?id={next(numbers)}" for _ in range(600))), by_holder=True)
 
 
+def inspected(command: tuple[object, ...], path: str, scene: Scene, **environment: str) -> str:
+    port, numbers = free_port(), itertools.count()
+    process = scene.start(*command, port, PORT=str(port), **environment)
+    for _ in range(2):
+        request(port, (f"{path}{next(numbers)}" for _ in range(600)))
+        scene.mtracer("inspect", process.pid, "--dir", "heap")
+    return scene.screen("diff", "heap")
+
+
+def tasks(scene: Scene) -> str:
+    return inspected((conda("python=3.12", "aiohttp") / "bin/python", SOURCES / "polls.py"), "/", scene)
+
+
 def losses(scene: Scene) -> str:
     scene.trace(conda("python=3.12", "pytorch-cpu") / "bin/python", SOURCES / "losses.py").wait()
     return scene.screen("diff", "heap")
@@ -72,6 +85,9 @@ INCIDENTS = [
     Incident("Python dict", partial(pricing, "cache"), ["_seen"]),
     Incident("Python lru_cache", partial(pricing, "lru"), [r"Quote.*total"]),
     Incident("Python log handler", partial(pricing, "log"), ["pending"]),
+    *(Incident(f"Python {bug}, untraced", partial(inspected, (PYTHON, SOURCES / "pricing.py"), "/quote?id=", BUG=bug), [holder])
+      for bug, holder in (("cache", "_seen"), ("lru", r"Quote\.total"), ("log", r"\.pending"))),
+    Incident("aiohttp tasks, untraced", tasks, ["await_receipt"], ["micromamba"]),
     Incident("torch losses", losses, ["evaluate"], ["micromamba"]),
     Incident("Node uploads", partial(node, "uploads.js"), ["keepUpload"], ["node"]),
     Incident("Node listener", partial(node, "listener.js"), ["openUpload"], ["node"]),

@@ -1,4 +1,7 @@
 #include "collector/model/paths.h"
+#include "snapshot/languages.h"
+
+enum { USERS_LINES = 2 }; /* that a fold keeps */
 
 const struct location *paths_location(const struct paths *paths, uint32_t location) {
     return stable_array_at(&paths->locations, location, sizeof(struct location));
@@ -55,12 +58,46 @@ void paths_mark_evaluator(struct paths *paths, uint32_t path) {
 
 uint32_t paths_add_line(struct paths *paths, const struct source_line *line) {
     *(struct location *)stable_array_add(&paths->locations, sizeof(struct location)) =
-        (struct location){.line = line, .is_line = true};
+        (struct location){.line = line,
+                          .is_line = true,
+                          .is_users = line->file && language_author_of_file(
+                                                        line->language, line->file) == AUTHOR_USER};
+    paths->has_users_lines |= paths_location(paths, paths->locations.count - 1)->is_users;
     return paths->locations.count - 1;
 }
 
+static uint32_t gap_location(struct paths *paths) {
+    static const struct source_line gap = {.function = "(folded)"};
+    if (!paths->gap)
+        paths->gap = paths_add_line(paths, &gap) + 1;
+    return paths->gap - 1;
+}
+
+/* Appends to the `count` innermost locations the user's next lines in `rest`. Returns the new
+ * count. */
+static uint32_t keep_users_lines(struct paths *paths, uint32_t rest, uint32_t *locations,
+                                 uint32_t count) {
+    unsigned kept = 0;
+    for (uint32_t i = 0; i < count; i++)
+        kept += paths_location(paths, locations[i])->is_users;
+    bool has_gap = false;
+    for (; kept < USERS_LINES && rest >= STACK_FIRST_ID; rest = paths_at(paths, rest)->caller) {
+        uint32_t location = paths_at(paths, rest)->location;
+        if (!paths_location(paths, location)->is_users) {
+            has_gap = true;
+            continue;
+        }
+        if (has_gap)
+            locations[count++] = gap_location(paths);
+        locations[count++] = location;
+        has_gap = false;
+        kept++;
+    }
+    return count;
+}
+
 uint32_t paths_fold(struct paths *paths, uint32_t path, uint32_t depth) {
-    uint32_t locations[FOLD_DEPTH_LIMIT];
+    uint32_t locations[FOLD_DEPTH_LIMIT + 2 * USERS_LINES];
     uint32_t count = 0;
     uint32_t rest = path;
     for (; count < depth && count < FOLD_DEPTH_LIMIT && rest >= STACK_FIRST_ID;
@@ -68,6 +105,8 @@ uint32_t paths_fold(struct paths *paths, uint32_t path, uint32_t depth) {
         locations[count++] = paths_at(paths, rest)->location;
     if (rest < STACK_FIRST_ID)
         return path;
+    if (paths->has_users_lines)
+        count = keep_users_lines(paths, rest, locations, count);
     uint32_t folded = STACK_FOLDED;
     while (count)
         folded = paths_find_or_add(paths, (struct path){folded, locations[--count]});

@@ -23,6 +23,7 @@ struct location {
     };
     uint32_t file; /* of its module, from 1; 0 is none */
     bool is_line;
+    bool is_users;        /* a line, in the user's own code by its file's name */
     bool is_in_evaluator; /* the function that runs an interpreter's frames. Main thread only */
 };
 
@@ -36,6 +37,8 @@ struct path {
 struct paths {
     struct stable_array list, locations;
     struct index by_caller, location_index;
+    bool has_users_lines;
+    uint32_t gap; /* from 1: the location that stands for frames which a fold has left out */
 };
 
 /* The path that `caller` makes with one more return address, which is in `module` unless that is
@@ -47,8 +50,8 @@ void paths_mark_evaluator(struct paths *paths, uint32_t path);
 /* Returns its location. `line` is borrowed. */
 uint32_t paths_add_line(struct paths *paths, const struct source_line *line);
 uint32_t paths_find_or_add(struct paths *paths, struct path path);
-/* The path of the innermost `depth` return addresses, marked as folded; or `path` if it has no
- * more. */
+/* The path of the innermost `depth` return addresses, and then of the innermost lines of the user's
+ * own interpreted code, marked as folded; or `path` if it has no more. */
 uint32_t paths_fold(struct paths *paths, uint32_t path, uint32_t depth);
 /* Keeps the paths for which `numbers` is not 0, and their callers, and fills in their new numbers.
  * Returns the old list, which the caller releases once no thread reads it. */

@@ -31,6 +31,8 @@ struct naming {
     struct jit_names jit;
     struct debug_search search;
     int root_fd;
+    struct names source_files;
+    VEC(uint8_t) authors;      /* by source file */
     VEC(struct batch) batches; /* by module, during one call of naming_resolve */
 };
 
@@ -134,6 +136,14 @@ static void resolve_in_module(struct naming *naming, const struct location *loca
         VEC_PUSH(naming->frames, snapshot_add_frame(naming->names, place));
 }
 
+static uint8_t author_of(struct naming *naming, const struct source_line *line) {
+    uint32_t file = names_id(&naming->source_files, &naming->names->arena, text_or(line->file, ""));
+    if (file == naming->authors.count)
+        VEC_PUSH(naming->authors,
+                 (uint8_t)runtimes_find_author(line->language, naming->root_fd, line->file));
+    return naming->authors.items[file];
+}
+
 static void resolve_next(struct naming *naming, uint32_t location_count) {
     const struct location *location = paths_location(naming->paths, (uint32_t)naming->ends.count);
     if (location->is_line) {
@@ -141,7 +151,8 @@ static void resolve_next(struct naming *naming, uint32_t location_count) {
         struct frame frame = {.function = line->function,
                               .file = line->file,
                               .line = line->number,
-                              .language = line->language};
+                              .language = line->language,
+                              .author = author_of(naming, line)};
         VEC_PUSH(naming->frames, snapshot_add_frame(naming->names, frame));
     } else if (!location->file) {
         struct frame frame = {.address = location->offset, .language = LANGUAGE_JIT};

@@ -79,6 +79,9 @@ static const struct blind_spot {
      .permanence = 4,
      .warning = "incomplete: dlmopen loaded a second libc, whose blocks cannot be seen",
      .advice = "dlmopen loaded a second libc, whose blocks cannot be seen"},
+    {.kind = WARNING_HIDDEN_OBJECTS,
+     .warning = "incomplete: under %s objects of any size are not recorded; run it without that, "
+                "or use `mtracer holders`"},
 };
 
 /* The counts in shared memory, read once. After a corruption they mean nothing. */
@@ -136,6 +139,11 @@ static bool holds(enum message_kind kind, const struct process *process, const s
         return program->fork_was_inexact;
     case WARNING_UNSEEN_FREES:
         return add_count(detail, model->heap.unseen_frees);
+    case WARNING_HIDDEN_OBJECTS:
+        buffer_add_text(
+            detail,
+            text_or(runtimes_hiding_option(&program->runtimes, process->block->interpreter), ""));
+        return detail->count;
     default:
         assert(kind == WARNING_SECOND_LIBC);
         return program->had_second_libc ||

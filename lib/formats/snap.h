@@ -36,4 +36,4 @@ struct snapshot *snap_take_whole_heap(struct snapshot *snapshot, struct error *e
 struct snapshot *snap_decode(const void *data, size_t size, bool head_only, struct error *err);
 
 /* A frame's language is stored above its flags. */
-enum { SNAP_LANGUAGE_SHIFT = 8 };
+enum { SNAP_LANGUAGE_SHIFT = 8, SNAP_AUTHOR_SHIFT = 16 };

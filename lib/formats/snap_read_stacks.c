@@ -21,6 +21,7 @@ static struct frame take_frame(struct snap_reader *reader) {
     struct cursor *in = &reader->in;
     struct frame frame = {.flags = (uint32_t)cursor_varint(in)};
     frame.language = (uint8_t)(frame.flags >> SNAP_LANGUAGE_SHIFT);
+    frame.author = frame.flags >> SNAP_AUTHOR_SHIFT & 3;
     frame.module = reader->module_ids.items[cursor_below(in, reader->module_ids.count)];
     frame.address = cursor_varint(in);
     if (frame.flags & FRAME_HAS_OFFSET) {

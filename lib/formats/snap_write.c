@@ -110,7 +110,8 @@ static void write_frames(struct snap_writer *writer) {
     buffer_add_varint(part, snapshot->frames.count);
     VEC_EACH (frame, snapshot->frames) {
         uint32_t language = (uint32_t)frame->language << SNAP_LANGUAGE_SHIFT;
-        buffer_add_varint(part, (frame->flags & FRAME_STORED_FLAGS) | language);
+        buffer_add_varint(part, (frame->flags & FRAME_STORED_FLAGS) | language |
+                                    (uint32_t)frame->author << SNAP_AUTHOR_SHIFT);
         buffer_add_varint(part, frame->module);
         buffer_add_varint(part, frame->flags & FRAME_HAS_OFFSET ? frame->offset : frame->address);
         add_shared_text(writer, part, frame->function);

@@ -42,7 +42,8 @@ struct object_shape {
     uint32_t type, step; /* texts; a path does not show a block whose step is empty */
     uint32_t start;      /* of the object in its block, in bytes */
     uint32_t is_part;
-    uint32_t skipped; /* so many words hold nothing. `words` describes those that follow */
+    uint32_t is_reusable; /* once dead, it may become another object and so keep its first stack */
+    uint32_t skipped;     /* so many words hold nothing. `words` describes those that follow */
     uint32_t count;
     uint32_t period; /* the last so many of `words` repeat; 0 if nothing follows them */
     const struct object_word *words;

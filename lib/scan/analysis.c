@@ -4,7 +4,7 @@
 #include "scan/graph/evidence.h"
 #include "scan/graph/reach.h"
 #include "scan/naming/holder_tree.h"
-#include "scan/object_search.h"
+#include "scan/naming/object_roots.h"
 
 struct stacks_and_images {
     const struct snapshot *snapshot;
@@ -80,7 +80,7 @@ bool analysis_run(struct scan *scan, struct snapshot *snapshot, struct error *er
     if (!ok)
         error_format(err, "it has more than the limit of 4 billion pointers");
     if (ok && namer.objects)
-        roots = object_search_settle_roots(&namer, roots);
+        roots = object_roots_settle(&namer, roots);
     graph_drop_addresses(graph);
     if (ok) {
         uint8_t *reaches = reach_count(graph, snapshot);

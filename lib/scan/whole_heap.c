@@ -136,7 +136,7 @@ static bool merge_blocks(struct merger *merger, const struct scan *scan, const s
 
 static void forget_the_record(struct snapshot *snapshot) {
     static const enum message_kind cured[] = {WARNING_SAMPLED, WARNING_LATE_START, WARNING_PAUSED,
-                                              WARNING_DESTROYED_HEAP};
+                                              WARNING_DESTROYED_HEAP, WARNING_HIDDEN_OBJECTS};
     static const enum fact partial[] = {FACT_PEAK_BYTES, FACT_UNKNOWN_FREES, FACT_SAMPLE_BYTES,
                                         FACT_PAUSED_MS};
     for (size_t i = 0; i < COUNT_OF(cured); i++)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static const char *file_of(const struct frame *frame) {
@@ -13,17 +14,46 @@ static bool is_in_package(const char *path) {
            strstr(path, "/node_modules/");
 }
 
+/* A frozen program names its files from the roots of their packages. */
+static bool is_frozen_standard_file(const char *file) {
+    static const char modules[] = " abc argparse ast asyncio base64 bisect bz2 calendar codecs "
+                                  "collections concurrent configparser contextlib copy"
+                                  " copyreg csv ctypes dataclasses datetime dbm decimal difflib "
+                                  "dis email encodings enum fnmatch fractions functools"
+                                  " genericpath gettext glob gzip hashlib heapq hmac html http "
+                                  "importlib inspect io ipaddress json keyword linecache"
+                                  " locale logging lzma mimetypes multiprocessing numbers opcode "
+                                  "operator os pathlib pickle pkgutil platform"
+                                  " posixpath pprint queue random re reprlib runpy selectors shlex "
+                                  "shutil signal socket socketserver sqlite3"
+                                  " sre_compile sre_parse ssl stat statistics string struct "
+                                  "subprocess sysconfig tarfile tempfile textwrap threading"
+                                  " tokenize traceback types typing unittest urllib uuid warnings "
+                                  "weakref wsgiref xml xmlrpc zipfile zoneinfo ";
+    char word[32];
+    snprintf(word, sizeof word, " %.*s ", (int)strcspn(file, "./"), file);
+    return text_ends(file, ".py") && strstr(modules, word);
+}
+
+/* Libraries make methods and constructors from strings, as dataclasses and namedtuple do. */
+static bool is_generated_python(const struct frame *frame) {
+    const char *function = text_or(frame->function, "");
+    return text_same(frame->file, "<string>") &&
+           (text_starts(function, "__") || text_same(function, "<lambda>"));
+}
+
 static enum frame_author of_python(const struct frame *frame) {
     const char *file = file_of(frame);
     const char *name = text_basename(file);
-    if (is_in_package(file))
+    if (is_in_package(file) || is_generated_python(frame))
         return AUTHOR_PACKAGE;
-    /* A script in a bin folder only starts a package. Code from "<string>" is mostly generated. */
+    /* A script in a bin folder only starts a package. */
     bool is_launcher = !strchr(name, '.') && name - file >= 4 && text_starts(name - 4, "bin/");
-    if (is_launcher || text_matches_any(file, (const char *[]){"<frozen *", "*/lib/python3*/*",
-                                                               "*/lib64/python3*/*", NULL}))
+    if (is_launcher || is_frozen_standard_file(file) ||
+        text_matches_any(
+            file, (const char *[]){"<frozen *", "*/lib/python3*/*", "*/lib64/python3*/*", NULL}))
         return AUTHOR_STANDARD_LIBRARY;
-    return strcmp(file, "<string>") != 0 ? AUTHOR_USER : AUTHOR_PACKAGE;
+    return AUTHOR_USER;
 }
 
 static enum frame_author of_javascript(const struct frame *frame) {
@@ -95,6 +125,8 @@ static enum frame_author of_native(const struct module *module, const struct fra
 }
 
 enum frame_author frame_author(const struct snapshot *snapshot, const struct frame *frame) {
+    if (frame->author)
+        return frame->author;
     if (row_of(frame)->author)
         return row_of(frame)->author(frame);
     return of_native(frame_module(snapshot, frame), frame);

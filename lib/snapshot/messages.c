@@ -22,6 +22,7 @@ static const struct {
     [WARNING_INEXACT_FORK] = {"inexact_fork", "the process was slow to start after its fork*"},
     [WARNING_UNSEEN_FREES] = {"unseen_frees", "* blocks were freed by a route that is not hooked*"},
     [WARNING_SECOND_LIBC] = {"second_libc", "incomplete: dlmopen loaded a second libc*"},
+    [WARNING_HIDDEN_OBJECTS] = {"hidden_objects", "incomplete: under * objects of any size*"},
     [WARNING_GLIB_SLICES] = {"glib_slices", "incomplete: GLib's slice allocator*"},
     [WARNING_UNREAD_HEAP] = {"unread_heap"},
     [WARNING_CUT_CORE] = {"cut_core"},

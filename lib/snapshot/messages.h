@@ -21,6 +21,7 @@ enum message_kind {
     WARNING_INEXACT_FORK,
     WARNING_UNSEEN_FREES,
     WARNING_SECOND_LIBC,
+    WARNING_HIDDEN_OBJECTS,
     WARNING_GLIB_SLICES,
     /* Warnings of a scan that takes its blocks from the allocator. */
     WARNING_UNREAD_HEAP,

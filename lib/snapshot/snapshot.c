@@ -68,6 +68,10 @@ const struct figure_info figure_table[FIGURE_COUNT] = {
                       .title = "copied",
                       .is_bytes = true,
                       .partner = COPIED_BYTES},
+    [REUSABLE_BYTES] = {.name = "reusable_bytes",
+                        .title = "reusable",
+                        .is_bytes = true,
+                        .partner = REUSABLE_BYTES},
 };
 
 const char *const fact_names[FACT_COUNT] = {
@@ -234,8 +238,8 @@ bool module_is_glibc(const struct module *module) {
 static bool same_frame(const struct frame *a, const struct frame *b) {
     return a->function == b->function && a->file == b->file && a->address == b->address &&
            a->offset == b->offset && a->line == b->line && a->module == b->module &&
-           a->flags == b->flags && a->language == b->language && a->symbols == b->symbols &&
-           a->shared_with == b->shared_with;
+           a->flags == b->flags && a->language == b->language && a->author == b->author &&
+           a->symbols == b->symbols && a->shared_with == b->shared_with;
 }
 
 uint32_t snapshot_add_frame(struct snapshot *snapshot, struct frame frame) {

@@ -30,6 +30,7 @@ enum figure {
     RESIDENT_BYTES, /* of its blocks and mappings, its threads' stacks and its libraries */
     PRIVATE_BYTES,  /* the resident bytes that no other process maps */
     COPIED_BYTES,   /* the private bytes that a forked process inherited */
+    REUSABLE_BYTES, /* live in objects whose memory an interpreter passes on with no call */
     FIGURE_COUNT,
 };
 #define LIVE_FIGURES (1U << LIVE_BYTES | 1U << LIVE_BLOCKS)
@@ -169,6 +170,7 @@ struct frame {
     uint32_t module; /* counts from 1; 0 is none */
     uint32_t flags;
     uint8_t language; /* an enum language, or that of a later version */
+    uint8_t author;   /* an enum frame_author, if the recorder could tell; else 0 */
     /* Its names as Valgrind sees them, one a line, unless `function` is the only one: the linker's
      * names, or for an inlined frame the name in the source. */
     const char *symbols;

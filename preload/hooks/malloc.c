@@ -45,7 +45,18 @@ static NOINLINE void *traced_first_realloc(size_t size) {
     return track_alloc(real.realloc(NULL, size), size, ENTRY_FIRST_REALLOC, HOOK_FRAME);
 }
 
+static COLD bool put_off_free(void *block) {
+    struct put_off_frees *frees = this_thread.put_off;
+    if (!frees || !block || block == frees->passed || frees->count == PUT_OFF_LIMIT ||
+        !reentry_is_nested_call())
+        return false;
+    frees->blocks[frees->count++] = block;
+    return true;
+}
+
 NOINLINE void track_and_free(void *block) {
+    if (UNLIKELY(!this_thread.ready) && put_off_free(block))
+        return;
     track_free(block);
     real.free(block);
 }

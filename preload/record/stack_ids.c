@@ -127,10 +127,14 @@ static bool ends_early(uint32_t ending, uintptr_t pc) {
 }
 
 static uint64_t mark_evaluator(struct stack_ids *ids, uint32_t caller, uintptr_t pc) {
-    bool is_evaluator = code_range_holds(shim.evaluator[0], (void *)(pc - 1)) ||
-                        code_range_holds(shim.evaluator[1], (void *)(pc - 1));
-    ids->may_be_interpreted[ids->next] = is_evaluator || ids->may_be_interpreted[caller] ||
-                                         (shim.evaluator[0].bytes && ends_early(caller, pc));
+    bool is_evaluator = false;
+    for (size_t i = 0; i < EVALUATOR_PARTS; i++)
+        is_evaluator |= code_range_holds(shim.evaluator[i], (void *)(pc - 1));
+    /* Code that a JIT made may keep no frame pointer, and the walk then steps over the evaluator.
+     */
+    bool may_hide_it = ends_early(caller, pc) || (!ids->module_bytes && pc < FRAME_JOIN);
+    ids->may_be_interpreted[ids->next] =
+        is_evaluator || ids->may_be_interpreted[caller] || (shim.evaluator[0].bytes && may_hide_it);
     return is_evaluator ? FRAME_OF_EVALUATOR : 0;
 }
 

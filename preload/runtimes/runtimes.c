@@ -13,7 +13,7 @@ static void follow(const struct runtime *runtime, const struct link_map *module,
     followed = runtime;
     followed_module = module;
     shim.evaluator[0] = evaluator;
-    shim.evaluator[1] = walker_find_cold_part(evaluator);
+    walker_find_cold_parts(evaluator, shim.evaluator + 1, EVALUATOR_PARTS - 1);
     shim.add_interpreted_frames = runtime->add_frames;
     shim.skips_stack_cache = true;
     shim_new_generation(); /* stacks that were numbered earlier lack the evaluator's mark */
@@ -53,7 +53,8 @@ static void forget(bool is_unloaded) {
     const struct runtime *runtime = followed;
     followed = NULL;
     followed_module = NULL;
-    shim.evaluator[0] = shim.evaluator[1] = (struct code_range){0};
+    for (size_t i = 0; i < EVALUATOR_PARTS; i++)
+        shim.evaluator[i] = (struct code_range){0};
     runtime->forget(is_unloaded);
 }
 

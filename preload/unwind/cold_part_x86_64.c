@@ -10,31 +10,50 @@ static bool is_conditional_jump(const uint8_t *at) {
     return at[0] == 0x0f && at[1] >> 4 == 8;
 }
 
-struct code_range walker_find_cold_part(struct code_range function) {
-    /* Bytes may only look like a jump, so several in a row must agree. */
-    enum { JUMP_BYTES = 6, VOTES = 4 };
+enum { JUMP_BYTES = 6, CANDIDATES = 16 };
+enum { VOTES = 8 }; /* bytes may only look like a jump, so several must agree */
+
+struct candidate {
+    struct code_range part;
+    unsigned votes;
+};
+
+/* The one that has `target`, which may be new; or NULL. */
+static struct candidate *candidate_at(struct candidate candidates[CANDIDATES],
+                                      const struct loaded_object *module, uintptr_t target) {
+    struct candidate *weakest = candidates;
+    for (struct candidate *each = candidates; each < candidates + CANDIDATES; each++) {
+        if (code_range_holds(each->part, (void *)target))
+            return each;
+        if (each->votes < weakest->votes)
+            weakest = each;
+    }
+    struct cfi_frame found;
+    if (!cfi_find(module->eh_frame_hdr, target, (struct cfi_columns){COLUMN_BP, COLUMN_RETURN},
+                  &found))
+        return NULL;
+    *weakest = (struct candidate){.part = {found.function_start, found.function_bytes}};
+    return weakest;
+}
+
+void walker_find_cold_parts(struct code_range function, struct code_range *parts, size_t count) {
     struct loaded_object module;
-    struct code_range part = {0};
+    struct candidate candidates[CANDIDATES] = {0};
     const uint8_t *at = (const uint8_t *)function.start;
-    const uint8_t *last = at + function.bytes - JUMP_BYTES;
-    unsigned votes = 0;
     if (!glibc_find_object(at, &module))
-        return part;
-    for (; at <= last && votes < VOTES; at++) {
+        return;
+    for (const uint8_t *last = at + function.bytes - JUMP_BYTES; at <= last && count; at++) {
         if (!is_conditional_jump(at))
             continue;
         int32_t distance;
         memcpy(&distance, at + 2, sizeof distance);
         uintptr_t target = (uintptr_t)at + JUMP_BYTES + (uintptr_t)(intptr_t)distance;
-        struct cfi_frame found;
-        if (target - function.start < function.bytes ||
-            !cfi_find(module.eh_frame_hdr, target, (struct cfi_columns){COLUMN_BP, COLUMN_RETURN},
-                      &found))
+        if (code_range_holds(function, (void *)target))
             continue;
-        if (found.function_start != part.start)
-            votes = 0;
-        votes++;
-        part = (struct code_range){found.function_start, found.function_bytes};
+        struct candidate *candidate = candidate_at(candidates, &module, target);
+        if (candidate && ++candidate->votes == VOTES) {
+            *parts++ = candidate->part;
+            count--;
+        }
     }
-    return votes == VOTES ? part : (struct code_range){0};
 }

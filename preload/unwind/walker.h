@@ -42,9 +42,9 @@ enum origin {
 /* Needs no recorder. `frame` is the caller's own. */
 enum origin walker_find_origin(const uintptr_t *frame, struct reentry_guard guard);
 
-/* The code that the compiler moved out of a large function as seldom run; empty if none is found.
- */
-struct code_range walker_find_cold_part(struct code_range function);
+/* Finds up to `count` parts that were moved out of a large function as seldom run. A compiler makes
+ * one, and BOLT two. It leaves the rest of `parts` as it is. */
+void walker_find_cold_parts(struct code_range function, struct code_range *parts, size_t count);
 
 /* The state of whoever called `function`, which is among this thread's innermost frames. False,
  * with nothing changed, if it is not found. */

@@ -61,7 +61,7 @@ bool walker_find_caller_of(const void *function, struct caller_state *caller) {
     return false;
 }
 
-struct code_range walker_find_cold_part(struct code_range function) {
-    (void)function; /* gcc splits no function for aarch64 unless it is asked to */
-    return (struct code_range){0};
+void walker_find_cold_parts(struct code_range function, struct code_range *parts, size_t count) {
+    (void)function, (void)parts,
+        (void)count; /* gcc splits no function for aarch64 unless it is asked to */
 }

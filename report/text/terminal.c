@@ -197,6 +197,14 @@ size_t terminal_path(const struct screen *screen, size_t used, const struct shee
     }
     terminal_put(screen, INK_PLAIN, 0, "\n");
     VEC_FREE(text);
+    if (sheet->difference && stack->figures[LIVE_BYTES] > 0 &&
+        stack->figures[REUSABLE_BYTES] * 10 >= stack->figures[LIVE_BYTES] * 9) {
+        put_blanks(screen, (int)used);
+        terminal_end_line(
+            screen, INK_WARNING, used,
+            "may be another line's: Python reuses dead dicts, lists, tuples and floats");
+        lines++;
+    }
     return lines;
 }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("harness", "browser", "firefox")
-from harness import PLAIN_BUILD, PROGRAMS, ROOT, SANITIZED_BUILD, Tracer, sh  # noqa: E402
+from harness import PLAIN_BUILD, PROGRAMS, PYTHON, ROOT, SANITIZED_BUILD, Tracer, sh  # noqa: E402
 from servers import Postgres  # noqa: E402
 
 
@@ -57,6 +57,13 @@ def conda(tmp_path_factory):
         return prefix
 
     return install
+
+
+@pytest.fixture
+def python(version, conda):
+    if version == "debian":
+        return PYTHON
+    return conda(f"python-freethreading={version[:-1]}" if version.endswith("t") else f"python={version}") / "bin/python3"
 
 
 @pytest.fixture

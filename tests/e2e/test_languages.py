@@ -10,18 +10,9 @@ from pathlib import Path
 import pytest
 
 from harness import PROGRAMS, PYTHON, ROOT, check_massif, children_of, functions, line_of, sh, under
+from pythons import each_version
 
 SOURCES = PROGRAMS / "languages"
-VERSIONS = ["debian", *(f"3.{minor}" for minor in range(9, 16)), "3.13t", "3.14t"]
-each_version = pytest.mark.parametrize(
-    "version", [pytest.param(version, marks=pytest.mark.xdist_group(f"python{version}")) for version in VERSIONS])
-
-
-@pytest.fixture
-def python(version, conda):
-    if version == "debian":
-        return PYTHON
-    return conda(f"python-freethreading={version[:-1]}" if version.endswith("t") else f"python={version}") / "bin/python3"
 
 
 def lines(stack):
@@ -118,7 +109,7 @@ def test_a_leak_gate_never_passes_on_objects_that_were_only_sampled(tracer):
     leak = "import ctypes\nfor _ in range(5000): ctypes.pythonapi.Py_IncRef(ctypes.py_object(bytes(167)))"
     gate = ("run", "--leaks", "--fail-over", "500K", "--python", "objects")
     tracer.mtracer(*gate, PYTHON, "-c", leak, status=1)
-    assert "Python's objects are not in malloc's heap" in tracer.mtracer(*gate, "--sample", "1K", PYTHON, "-c", leak, status=125).stderr
+    tracer.mtracer(*gate, "--sample", "1K", PYTHON, "-c", leak, status=1)
     tracer.mtracer(*gate, "--sample", "1K", PYTHON, "-c", leak, status=1, env={"PYTHONMALLOC": "malloc"})
 
 

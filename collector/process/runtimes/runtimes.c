@@ -26,24 +26,30 @@ static uint32_t find_mapped(const struct remote *remote) {
     return present;
 }
 
-static uint32_t find_options(const struct remote *remote) {
-    uint32_t with_option = 0;
+static bool has_option(const struct buffer *text, const char *option) {
+    return option && text->count && memmem(text->items, text->count, option, strlen(option));
+}
+
+static void find_options(const struct remote *remote, struct runtimes *runtimes) {
     struct buffer text = {0};
     file_read(remote->proc_fd, "environ", &text);
     file_read(remote->proc_fd, "cmdline", &text);
-    for (size_t row = 0; text.count && row < COUNT_OF(rows); row++)
+    for (size_t row = 0; row < COUNT_OF(rows); row++) {
         for (const char *const *option = rows[row]->options; *option; option++)
-            if (memmem(text.items, text.count, *option, strlen(*option)))
-                with_option |= 1U << row;
+            if (has_option(&text, *option))
+                runtimes->with_option |= 1U << row;
+        if (has_option(&text, rows[row]->hiding_option))
+            runtimes->with_hiding_option |= 1U << row;
+    }
     VEC_FREE(text);
-    return with_option;
 }
 
 struct runtimes runtimes_read(const struct remote *remote) {
     int64_t boot_unix_ms = now_ms_on(CLOCK_REALTIME) - now_ms_on(CLOCK_BOOTTIME);
-    return (struct runtimes){.present = find_mapped(remote),
-                             .with_option = find_options(remote),
-                             .began_unix_ms = boot_unix_ms + proc_started_ms(remote->pid)};
+    struct runtimes runtimes = {.present = find_mapped(remote),
+                                .began_unix_ms = boot_unix_ms + proc_started_ms(remote->pid)};
+    find_options(remote, &runtimes);
+    return runtimes;
 }
 
 const struct runtime *runtimes_find(uint64_t id) {
@@ -62,6 +68,22 @@ static struct runtime_facts facts_of(const struct runtimes *runtimes, size_t row
         facts.state = state;
     }
     return facts;
+}
+
+enum frame_author runtimes_find_author(enum language language, int root_fd, const char *file) {
+    for (size_t row = 0; file && row < COUNT_OF(rows); row++)
+        if (rows[row]->language == language && rows[row]->find_author)
+            return rows[row]->find_author(root_fd, file);
+    return 0;
+}
+
+const char *runtimes_hiding_option(const struct runtimes *runtimes,
+                                   struct interpreter_state state) {
+    for (size_t row = 0; row < COUNT_OF(rows); row++)
+        if (facts_of(runtimes, row, state).is_present && runtimes->with_hiding_option >> row & 1 &&
+            !state.has_objects)
+            return rows[row]->hiding_option;
+    return NULL;
 }
 
 void runtimes_add_notes(const struct runtimes *runtimes, struct interpreter_state state,

@@ -103,6 +103,8 @@ static void describe_with_frame(struct python_heap *heap, struct python_object o
         if (layout->minor >= 11) {
             python_set_words(heap, start, locals, WORD_MAY_HOLD);
             python_set_word(heap, start + layout->frame_previous, WORD_HOLDS_NOTHING, 0);
+        } else { /* its stack of blocks is not cleared */
+            python_set_words(heap, start + layout->frame_instruction, locals, WORD_HOLDS_NOTHING);
         }
         for (uint64_t i = 0; i < count; i++)
             python_set_word(heap, locals + i * 8, WORD_MAY_HOLD, python_local_name(heap, code, i));

@@ -16,7 +16,6 @@ static uint32_t step_of(const struct python_type *type) {
     case ROLE_SCALAR:
     case ROLE_STRING:
         return type->is_derived ? type->name : 0;
-    case ROLE_TYPE:
     case ROLE_CODE:
     case ROLE_DESCRIPTOR:
     case ROLE_CELL:

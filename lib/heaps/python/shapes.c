@@ -1,6 +1,6 @@
 #include "heaps/python/shapes.h"
 
-#include "base/buffer.h"
+#include "base/text.h"
 
 #include <sys/param.h>
 
@@ -77,6 +77,9 @@ void python_begin_object(struct python_heap *heap, const struct python_type *typ
 }
 
 static uint32_t end_shape(struct python_heap *heap, struct object_shape shape) {
+    static const char *const with_free_lists[] = {"dict",  "dict entries", "list",
+                                                  "tuple", "float",        NULL};
+    shape.is_reusable = text_matches_any(python_text(&heap->python, shape.type), with_free_lists);
     shape.words = heap->words.items;
     shape.count = (uint32_t)heap->words.count;
     shape.period = MIN(shape.period, shape.count);

@@ -50,9 +50,10 @@ static uint32_t *count_sure_references(const struct graph *graph, const struct o
 static bool is_false(const struct objects *objects, const uint32_t *counts, uint32_t to,
                      uint64_t into) {
     const struct object_shape *target = objects_shape_of(objects, to);
-    if (!target || into + LINK_BYTES < target->start)
+    if (!target)
         return false;
-    return target->is_part || into < target->start || counts[to] >= objects->blocks[to].references;
+    return target->is_part || into + LINK_BYTES == target->start ||
+           counts[to] >= objects->blocks[to].references;
 }
 
 void references_cut_false_edges(struct graph *graph, const struct objects *objects) {

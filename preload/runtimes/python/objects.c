@@ -34,6 +34,20 @@ static INLINE void leave(struct guards outer) {
     reentry_guard_end(outer.all);
 }
 
+/* tracemalloc's hook on the raw allocator runs under our guard, and there frees its own record of a
+ * block, which it made outside. */
+static INLINE void begin_putting_off(struct put_off_frees *frees, const void *passed) {
+    frees->passed = passed;
+    frees->count = 0;
+    this_thread.put_off = frees;
+}
+
+static INLINE void end_putting_off(struct put_off_frees *frees) {
+    this_thread.put_off = NULL;
+    while (UNLIKELY(frees->count))
+        track_and_free(frees->blocks[--frees->count]);
+}
+
 static INLINE void *wrap_malloc(int domain, void *context, size_t size) {
     struct guards outer = enter();
     void *block = next[domain].malloc(context, size);
@@ -56,18 +70,25 @@ static INLINE void *wrap_calloc(int domain, void *context, size_t count, size_t 
 static INLINE void *wrap_realloc(int domain, void *context, void *old, size_t size) {
     struct recorder *recorder = track_resize_begin(old);
     struct guards outer = enter();
+    struct put_off_frees frees;
+    begin_putting_off(&frees, old);
     void *block = next[domain].realloc(context, old, size);
     leave(outer);
     /* Here a size of 0 frees nothing, so NULL is always a failure. */
-    return track_resize_end(recorder, old, block, block ? size : 1,
-                            old ? ENTRY_REALLOC : ENTRY_FIRST_REALLOC, HOOK_FRAME);
+    track_resize_end(recorder, old, block, block ? size : 1,
+                     old ? ENTRY_REALLOC : ENTRY_FIRST_REALLOC, HOOK_FRAME);
+    end_putting_off(&frees);
+    return block;
 }
 
 static INLINE void wrap_free(int domain, void *context, void *block) {
     track_free(block);
     struct guards outer = enter();
+    struct put_off_frees frees;
+    begin_putting_off(&frees, block);
     next[domain].free(context, block);
     leave(outer);
+    end_putting_off(&frees);
 }
 
 #define DEFINE_WRAPPERS(name, domain)                                                              \

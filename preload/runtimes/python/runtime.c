@@ -75,10 +75,10 @@ static bool start(const struct dynamic_tables *tables) {
     if (*code_dealloc() != count_death)
         next_code_dealloc = *code_dealloc();
     __atomic_store_n(code_dealloc(), count_death, __ATOMIC_RELEASE); /* after the one it calls */
-    if (shim.settings.python == PYTHON_OBJECTS)
-        python_objects_start(tables);
-    /* Such a build's objects start with more than a count. */
+    /* Such a build's objects start with more than a count. It takes none from malloc. */
     shim.block->interpreter.is_free_threaded = python.layout.object_type > sizeof(long);
+    if (shim.settings.python == PYTHON_OBJECTS || shim.block->interpreter.is_free_threaded)
+        python_objects_start(tables);
     return true;
 }
 

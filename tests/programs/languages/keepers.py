@@ -141,6 +141,7 @@ def write_counts():
 
 async def main():
     gc.disable()
+    write_counts()  # which itself makes some objects the first time
     kept = []
     work, done = threading.Semaphore(0), threading.Semaphore(0)
     threading.Thread(target=other_thread, args=(work, done), daemon=True).start()
@@ -156,7 +157,9 @@ async def main():
         make_garbage()
         write_counts()
         print("ready", flush=True)
-        sys.stdin.readline()
+        if (line := sys.stdin.readline()).strip():
+            import referents
+            print(json.dumps(referents.check(line.strip())), flush=True)
 
 
 asyncio.run(main())
