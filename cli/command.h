@@ -56,6 +56,10 @@ enum option {
     OPTION_UNFREED,
     OPTION_FOLLOW,
     OPTION_LISTEN,
+    OPTION_FOR,
+    OPTION_ATTACH,
+    OPTION_SOURCE,
+    OPTION_SOURCE_DIR,
     OPTION_COUNT,
 };
 #define ACCEPTS(name) (1ULL << OPTION_##name)
@@ -79,7 +83,14 @@ struct arguments {
     struct arena arena;
 };
 
-enum command_group { GROUP_TRACE, GROUP_LOOK_INSIDE, GROUP_READ, GROUP_SHARE, GROUP_COUNT };
+enum command_group {
+    GROUP_START,
+    GROUP_TRACE,
+    GROUP_LOOK_INSIDE,
+    GROUP_READ,
+    GROUP_SHARE,
+    GROUP_COUNT
+};
 
 struct command {
     const char *name, *usage, *summary;
@@ -131,6 +142,7 @@ __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
 /* Prints a line, made safe, on stdout. */
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 
+int why_main(struct arguments *arguments, struct error *err);
 int run_main(struct arguments *arguments, struct error *err);
 int ps_main(struct arguments *arguments, struct error *err);
 int snap_main(struct arguments *arguments, struct error *err);

@@ -11,7 +11,7 @@ from measure import converse
 def prefork(scene: Scene) -> str:
     scene.trace("--every", "4s", scene.build("prefork.c", "-O0"))
     time.sleep(80)
-    return scene.screen("trend", "heap")
+    return scene.screen("why", "heap")
 
 
 def audit(scene: Scene) -> str:
@@ -22,41 +22,40 @@ def audit(scene: Scene) -> str:
     for second in range(40):
         request(port, (f"/q?id={second}-{number}" for number in range(120)))
         time.sleep(0.7)
-    return scene.screen("trend", "heap")
+    return scene.screen("why", "heap")
 
 
 def features(scene: Scene) -> str:
     port = free_port()
     process = scene.trace(PYTHON, SOURCES / "features.py", port)
-    return scene.diff_round(process.pid, lambda: request(port, (f"/{number}" for number in range(1000))))
+    return scene.why(process.pid, seconds=9, work=lambda: request(port, (f"/{number}" for number in range(1000))))
 
 
 def slack(source: str, mode: str, scene: Scene) -> str:
     process = scene.trace(scene.build(source), mode)
     time.sleep(6)
-    scene.mtracer("snap", process.pid)
-    return scene.screen("print", "heap")
+    return scene.why(process.pid)
 
 
 def spike(scene: Scene) -> str:
     process = scene.start(scene.build("spike.cc"))
     time.sleep(6)
-    return scene.screen("inspect", process.pid)
+    return scene.why(process.pid)
 
 
 def batches(version: str, pool: str, scene: Scene) -> str:
     process = scene.start(conda("pyarrow=" + version) / "bin/python", SOURCES / "batches.py", ARROW_DEFAULT_MEMORY_POOL=pool)
     converse(process)
-    return scene.screen("inspect", process.pid)
+    return scene.why(process.pid)
 
 
 INCIDENTS = [
     Incident("prefork workers", prefork, ["log_request"]),
     Incident("gunicorn under a disk limit", audit, [r"growing.*audit \("], ["gunicorn"]),
     Incident("numpy arrays", features, ["remember"]),
-    Incident("slack that a trim frees", partial(slack, "fragments.cc", "trim"), ["^.*free but resident.*malloc_trim"]),
-    Incident("pinned slack", partial(slack, "fragments.cc", "pin"), [r"^slack kept resident.*\n.*record_stat"]),
-    Incident("slack after a spike, untraced", spike, [r"^[^\n]*free but resident(?!.*MALLOC_ARENA_MAX)", r"^[^\n]*pinned by blocks[^\n]*held by dictionary"]),
-    Incident("Arrow under jemalloc, untraced", partial(batches, "17", "jemalloc"), [r"^.*JE_ARROW_MALLOC_CONF"], ["micromamba"]),
-    Incident("Arrow under mimalloc, untraced", partial(batches, "17", "mimalloc"), [r"^.*MIMALLOC_DECOMMIT_DELAY"], ["micromamba"]),
+    Incident("slack that a trim frees", partial(slack, "fragments.cc", "trim"), ["free but resident.*malloc_trim"]),
+    Incident("pinned slack", partial(slack, "fragments.cc", "pin"), ["kept resident by blocks made in record_stat"]),
+    Incident("slack after a spike, untraced", spike, ["pinned by blocks.*held by dictionary.*free but resident(?!.*MALLOC_ARENA_MAX)"]),
+    Incident("Arrow under jemalloc, untraced", partial(batches, "17", "jemalloc"), ["JE_ARROW_MALLOC_CONF"], ["micromamba"]),
+    Incident("Arrow under mimalloc, untraced", partial(batches, "17", "mimalloc"), ["MIMALLOC_DECOMMIT_DELAY"], ["micromamba"]),
 ]

@@ -18,31 +18,24 @@ WARMING_SECONDS = 28  # until the gateway's cache is full
 def gateway_traced(bug: str, scene: Scene) -> str:
     process = scene.trace(scene.build("gateway.cc"), bug)
     time.sleep(WARMING_SECONDS - 8)
-    return scene.diff_round(process.pid, lambda: time.sleep(8), by_holder=True)
-
-
-def inspect_twice(pid: int, scene: Scene) -> str:
-    for _ in range(2):
-        time.sleep(8)
-        scene.mtracer("inspect", pid, "--dir", "heap")
-    return scene.screen("diff", "heap")
+    return scene.why(process.pid, seconds=18)
 
 
 def gateway_untraced(bug: str, flags: tuple[str, ...], scene: Scene) -> str:
     process = scene.start(scene.build("gateway.cc", *flags), bug)
     time.sleep(WARMING_SECONDS - 8)
-    return inspect_twice(process.pid, scene)
+    return scene.why(process.pid, seconds=18)
 
 
 def sessions(bug: str, scene: Scene) -> str:
     process = scene.trace(scene.build("holders.cc"), bug)
-    return scene.diff_round(process.pid, lambda: time.sleep(4), by_holder=True)
+    return scene.why(process.pid, seconds=4)
 
 
 def grown(scene: Scene) -> str:
     process = scene.start(scene.build("grown.cc"))
     time.sleep(4)
-    return scene.screen("inspect", process.pid)
+    return scene.why(process.pid)
 
 
 def hub(bug: str, scene: Scene) -> str:
@@ -54,7 +47,7 @@ def hub(bug: str, scene: Scene) -> str:
         scene.do("cargo", "build", "--release", "--offline", "--manifest-path", project / "Cargo.toml", "--config", 'source.crates-io.replace-with="debian"',
                  "--config", 'source.debian.directory="/usr/share/cargo/registry"')
     process = scene.trace(project / "target/release/hub", bug)
-    return scene.diff_round(process.pid, lambda: time.sleep(8), by_holder=True)
+    return scene.why(process.pid, seconds=8)
 
 
 NGINX_CONFIG = """daemon off; master_process off; pid nginx.pid; error_log error.log crit;
@@ -75,24 +68,30 @@ def nginx(scene: Scene) -> str:
     process = scene.start("nginx", "-p", scene.folder, "-c", "nginx.conf", "-e", "error.log")
     await_port(port)
     scene.do("wrk", "-t1", "-c8", "-d3", "-s", "paths.lua", f"http://127.0.0.1:{port}")
-    return scene.screen("inspect", process.pid)
+    return scene.why(process.pid)
+
+
+def start_postgres(scene: Scene, home: str) -> tuple["subprocess.Popen[str]", Path]:
+    """The server, whose socket is in `home`, and the folder of its programs."""
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    as_owner = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups") if os.geteuid() == 0 else ()
+    scene.do(*as_owner, programs / "initdb", "-D", f"{home}/data", "-U", "owner")
+    server = scene.start(*as_owner, programs / "postgres", "-D", f"{home}/data", "-k", home, "-c", "listen_addresses=")
+    while subprocess.run([programs / "pg_isready", "-q", "-h", home]).returncode:
+        time.sleep(0.2)
+    return server, programs
 
 
 def postgres(scene: Scene) -> str:
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
-    as_owner = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups") if os.geteuid() == 0 else ()
     with tempfile.TemporaryDirectory() as home:
         os.chmod(home, 0o777)
-        scene.do(*as_owner, programs / "initdb", "-D", f"{home}/data", "-U", "owner")
-        server = scene.start(*as_owner, programs / "postgres", "-D", f"{home}/data", "-k", home, "-c", "listen_addresses=")
-        while subprocess.run([programs / "pg_isready", "-q", "-h", home]).returncode:
-            time.sleep(0.2)
+        server, programs = start_postgres(scene, home)
         client = scene.start(programs / "psql", "-qAt", "-h", home, "-U", "owner", "postgres")
         pid = converse(client, "create table o(id int primary key, c int, t text); "
                                "insert into o select g, g % 100, md5(g::text) from generate_series(1, 20000) g; analyze o; select pg_backend_pid();")
         for number in range(1500):
             converse(client, f"prepare s{number}(int) as select count(*) from o a join o b on a.c = b.id where a.id = $1; execute s{number}({number});")
-        screen = scene.screen("inspect", int(pid))
+        screen = scene.why(int(pid))
         client.kill()
         server.terminate()
         server.wait()
@@ -102,7 +101,7 @@ def postgres(scene: Scene) -> str:
 def toasts(scene: Scene) -> str:
     flags = scene.do("pkg-config", "--cflags", "--libs", "Qt5Widgets").split()
     process = scene.trace(scene.build("toasts.cc", "-O1", "-fPIC", *flags), QT_QPA_PLATFORM="offscreen")
-    return scene.diff_round(process.pid, lambda: converse(process, ""), by_holder=True)
+    return scene.why(process.pid, seconds=9, work=lambda: converse(process, ""))
 
 
 def subscriber(is_traced: bool, scene: Scene) -> str:
@@ -112,9 +111,8 @@ def subscriber(is_traced: bool, scene: Scene) -> str:
                    "--client-output-buffer-limit", "pubsub 0 0 0")
     await_port(port)
     scene.start(PYTHON, SOURCES / "subscriber.py", port)
-    if is_traced:
-        return scene.diff_round(server.pid, lambda: time.sleep(8), by_holder=True)
-    return inspect_twice(server.pid, scene)
+    time.sleep(4)
+    return scene.why(server.pid, seconds=12)
 
 
 def tmux(scene: Scene) -> str:
@@ -124,21 +122,21 @@ def tmux(scene: Scene) -> str:
     scene.do("tmux", "-S", "socket", "new-session", "-d", "seq -f 'line %g of a long build log' 200000; tmux wait-for -S printed; sleep 99")
     scene.do("tmux", "-S", "socket", "wait-for", "printed")
     time.sleep(2)
-    return scene.screen("inspect", server.pid)
+    return scene.why(server.pid)
 
 
 def filled(command: tuple[str, ...], text: str, scene: Scene) -> str:
     """The program prints a line once it has taken in the text."""
     process = scene.start(*command)
     converse(process, text)
-    return scene.screen("inspect", process.pid)
+    return scene.why(process.pid)
 
 
 def interpreter(package: str, command: tuple[str, ...], text: str, scene: Scene) -> str:
     process = scene.start(conda(package) / "bin" / command[0], *command[1:])
     print(text, file=process.stdin, flush=True)
     time.sleep(4)
-    return scene.screen("inspect", process.pid)
+    return scene.why(process.pid)
 
 
 VIM = ("vim", ("vim", "-u", "NONE", "-i", "NONE", "-N", "-n", "-es"), 'let g:c={} | for i in range(50000) | let g:c[i]=repeat("x",300).i | endfor')
@@ -164,11 +162,11 @@ INCIDENTS = [
     Incident("nginx file cache, untraced", nginx, ["ngx_cycle"], ["nginx", "wrk"], is_judged=True),
     Incident("PostgreSQL plans, untraced", postgres, ["CacheMemoryContext|TopMemoryContext|prepared_queries"], ["psql"], is_judged=True),
     Incident("Qt labels", toasts, [r"\bw\b|allWidgets"], ["qmake"], is_judged=True),
-    Incident("tmux history, untraced", tmux, [r"\d  tmux\+0x"], ["tmux"], is_judged=True),
+    Incident("tmux history, untraced", tmux, [r": tmux\+0x"], ["tmux"], is_judged=True),
     Incident("Perl hash, untraced", partial(filled, PERL, ""), ["PL_curinterp"], is_judged=True),
     Incident("bash array, untraced", partial(filled, ("bash",), BASH), ["(shell|global)_variables"], is_judged=True),
-    Incident("SQLite in memory, untraced", partial(filled, ("sqlite3",), SQLITE), [r"\d  (lib)?sqlite3\S*\+0x"], is_judged=True),
-    Incident("awk array, untraced", partial(filled, AWK, ""), [r"\d  (gawk\+0x|symbol_table)"], ["gawk"], is_judged=True),
+    Incident("SQLite in memory, untraced", partial(filled, ("sqlite3",), SQLITE), [r": (lib)?sqlite3\S*\+0x"], is_judged=True),
+    Incident("awk array, untraced", partial(filled, AWK, ""), [r": (gawk\+0x|symbol_table)"], ["gawk"], is_judged=True),
     Incident("vim dictionary, untraced", partial(interpreter, *VIM), [r"vim\+0x"], ["micromamba"], is_judged=True),
     Incident("Lua table, untraced", partial(interpreter, *LUA), ["globalL"], ["micromamba"], is_judged=True),
     Incident("zsh hash, untraced", partial(interpreter, *ZSH), ["paramtab"], ["micromamba"], is_judged=True),

@@ -1,5 +1,6 @@
 """Incidents in which memory grows outside malloc's blocks."""
 
+import itertools
 import shutil
 import time
 from functools import partial
@@ -10,13 +11,13 @@ from measure import converse
 
 def outside_malloc(mode: str, wrapper: tuple[str, ...], scene: Scene) -> str:
     scene.trace(*wrapper, scene.build("outside_malloc.c", "-O1"), mode).wait()
-    return scene.screen("diff", "heap")
+    return scene.screen("why", "heap")
 
 
 def mapped_memfds(scene: Scene) -> str:
     process = scene.start(scene.build("outside_malloc.c", "-O1"), "mapped", "wait")
     time.sleep(2)
-    return scene.screen("inspect", process.pid)
+    return scene.why(process.pid)
 
 
 def plugins(scene: Scene) -> str:
@@ -24,28 +25,28 @@ def plugins(scene: Scene) -> str:
     for number in range(20):
         shutil.copy(plugin, f"{plugin}{number}.so")
     scene.trace(scene.build("plugins.c")).wait()
-    return scene.screen("diff", "heap")
+    return scene.screen("why", "heap")
 
 
 def sqlite(scene: Scene) -> str:
     scene.do("sqlite3", "big.db", "create table t as select randomblob(1000) b from generate_series(1, 60000)")
-    process, limits = scene.trace("sqlite3", "-cmd", "pragma mmap_size = 1000000000", "big.db"), iter((20000, 60000))
+    process, limits = scene.trace("sqlite3", "-cmd", "pragma mmap_size = 1000000000", "big.db"), itertools.count(3000, 3000)
     converse(process)
-    return scene.diff_round(process.pid, lambda: converse(process, f"select sum(length(hex(b))) from t where rowid < {next(limits)};"))
+    return scene.why(process.pid, seconds=9, work=lambda: converse(process, f"select sum(length(hex(b))) from t where rowid < {next(limits)};"))
 
 
 def fibers(scene: Scene) -> str:
     process = scene.start("ruby", "-e", "def down(n) = n == 0 ? Fiber.yield : [1].each { down(n - 1) }; $stdout.sync = true; "
                                         "kept = Array.new(1500) { Fiber.new { down(60) }.tap(&:resume) }; puts; sleep")
     converse(process)
-    return scene.screen("inspect", process.pid)
+    return scene.why(process.pid)
 
 
 def shared_memory(scene: Scene) -> str:
     process = scene.trace(PYTHON, "-uc", "from multiprocessing.shared_memory import SharedMemory\nmade = []\nwhile input():\n"
                           "    made.append(SharedMemory(create=True, size=20 << 20)); made[-1].buf[:] = bytes(20 << 20); made[-1].close(); print()\n"
                           "for each in made: each.unlink()")
-    screen = scene.diff_round(process.pid, lambda: converse(process, "more"))
+    screen = scene.why(process.pid, seconds=9, work=lambda: converse(process, "more"))
     process.communicate("\n")
     return screen
 
@@ -53,7 +54,7 @@ def shared_memory(scene: Scene) -> str:
 def workers(command: tuple[object, ...], seconds: int, scene: Scene) -> str:
     scene.trace("--every", "1s", "--signal", "none", *command)
     time.sleep(seconds)
-    return scene.screen("trend", "heap")
+    return scene.screen("why", "heap")
 
 
 INCIDENTS = [
@@ -61,13 +62,13 @@ INCIDENTS = [
     Incident("raw mmap, behind a wrapper", partial(outside_malloc, "raw", ("env", "A=1")), ["ring_new"]),
     Incident("untouched mapping", partial(outside_malloc, "reserve", ()), ["load_table"]),
     Incident("untouched block", partial(outside_malloc, "calloc", ()), ["real_cache"]),
-    Incident("unjoined threads", partial(outside_malloc, "threads", ()), ["spawn_job", "^1,000 more threads ended and were never joined"]),
+    Incident("unjoined threads", partial(outside_malloc, "threads", ()), ["spawn_job.*1,000 more threads ended and were never joined"]),
     Incident("open memfds", partial(outside_malloc, "memfd", ()), [r"\+52.4 MB.*memfd:frame"]),
-    Incident("mapped memfds, untraced", mapped_memfds, [r"^ *10\d.\d MB.*memfd:frame.*20 mappings.*cannot be reclaimed"]),
-    Incident("plugins", plugins, ["10 more libraries.*reload_plugin"]),
-    Incident("SQLite's mapped file", sqlite, [r"^\+4\d.\d MB of the mappings is [^\n]*big.db"]),
-    Incident("Ruby fibers, untraced", fibers, [r"mapping  anonymous memory", "^note: it runs Ruby"], ["ruby"]),
-    Incident("closed files in tmpfs", shared_memory, ["^[^\n]*(shared memory|/dev/shm)"]),
-    Incident("copied pages", partial(workers, (PYTHON, SOURCES / "copied.py"), 15), [r"copies of pages.* 3 gr.*copied\.py:5\)"]),
-    Incident("PHP workers", partial(workers, ("php", SOURCES / "workers.php"), 8), ["direct mappings.*3 growing", "^note: it runs PHP"], ["php"]),
+    Incident("mapped memfds, untraced", mapped_memfds, [r" 10\d.\d MB.*memfd:frame.*20 mappings.*cannot be reclaimed"]),
+    Incident("plugins", plugins, ["reload_plugin.*10 more libraries"]),
+    Incident("SQLite's mapped file", sqlite, [r"growing.*of the mappings is .*big.db"]),
+    Incident("Ruby fibers, untraced", fibers, ["anonymous.*it runs Ruby"], ["ruby"]),
+    Incident("closed files in tmpfs", shared_memory, ["shared memory|/dev/shm"]),
+    Incident("copied pages", partial(workers, (PYTHON, SOURCES / "copied.py"), 15), [r"growing.* and 2 more: copies of pages.*copied\.py:5\)"]),
+    Incident("PHP workers", partial(workers, ("php", SOURCES / "workers.php"), 8), ["growing.* and 2 more.*it runs PHP"], ["php"]),
 ]

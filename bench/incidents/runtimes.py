@@ -17,22 +17,19 @@ SCRIPTS = {
 
 def script(command: tuple[str, ...], scene: Scene) -> str:
     process = scene.trace(*command)
-    return scene.diff_round(process.pid, lambda: converse(process, ""))
+    return scene.why(process.pid, seconds=9, work=lambda: converse(process, ""))
 
 
 def pricing(bug: str, scene: Scene) -> str:
     port, numbers = free_port(), itertools.count()
     process = scene.trace(PYTHON, SOURCES / "pricing.py", BUG=bug, PORT=str(port))
-    return scene.diff_round(process.pid, lambda: request(port, (f"/quote?id={next(numbers)}" for _ in range(600))), by_holder=True)
+    return scene.why(process.pid, seconds=9, work=lambda: request(port, (f"/quote?id={next(numbers)}" for _ in range(600))))
 
 
 def inspected(command: tuple[object, ...], path: str, scene: Scene, **environment: str) -> str:
     port, numbers = free_port(), itertools.count()
     process = scene.start(*command, port, PORT=str(port), **environment)
-    for _ in range(2):
-        request(port, (f"{path}{next(numbers)}" for _ in range(600)))
-        scene.mtracer("inspect", process.pid, "--dir", "heap")
-    return scene.screen("diff", "heap")
+    return scene.why(process.pid, seconds=9, work=lambda: request(port, (f"{path}{next(numbers)}" for _ in range(200))))
 
 
 def tasks(scene: Scene) -> str:
@@ -41,13 +38,13 @@ def tasks(scene: Scene) -> str:
 
 def losses(scene: Scene) -> str:
     scene.trace(conda("python=3.12", "pytorch-cpu") / "bin/python", SOURCES / "losses.py").wait()
-    return scene.screen("diff", "heap")
+    return scene.screen("why", "heap")
 
 
 def node(source: str, scene: Scene) -> str:
     port, numbers = free_port(), itertools.count()
     process = scene.trace("node", "--perf-basic-prof", "--interpreted-frames-native-stack", SOURCES / source, port, PORT=str(port))
-    return scene.diff_round(process.pid, lambda: request(port, (f"/{next(numbers)}" for _ in range(2000))))
+    return scene.why(process.pid, seconds=9, work=lambda: request(port, (f"/{next(numbers)}" for _ in range(2000))))
 
 
 def java(name: str, scene: Scene) -> str:
@@ -58,13 +55,13 @@ def java(name: str, scene: Scene) -> str:
         time.sleep(10)
         scene.do("jcmd", process.pid, "Compiler.perfmap")
 
-    return scene.diff_round(process.pid, work)
+    return scene.why(process.pid, seconds=9, work=work)
 
 
 def go(scene: Scene) -> str:
     scene.do("go", "build", "-o", "strings", SOURCES / "strings.go")
     scene.trace("--leaks", "./strings").wait()
-    return scene.screen("leaks", "heap")
+    return scene.screen("why", "heap")
 
 
 DOTNET_PROJECT = '<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup><OutputType>Exe</OutputType><TargetFramework>net8.0</TargetFramework>' \
@@ -77,11 +74,11 @@ def dotnet(scene: Scene) -> str:
     (scene.folder / "Leak.csproj").write_text(DOTNET_PROJECT.format(SOURCES / "Leak.cs"))
     scene.do(program, "build", "-c", "Release", "-o", "out", "--source", scene.folder, "--disable-build-servers", **settings)
     process = scene.trace(program, "out/Leak.dll", DOTNET_PerfMapEnabled="3", **settings)
-    return scene.diff_round(process.pid, lambda: converse(process, ""))
+    return scene.why(process.pid, seconds=9, work=lambda: converse(process, ""))
 
 
 INCIDENTS = [
-    *(Incident(f"{name} script", partial(script, command), [f"^note: it runs {name}"], command[:1]) for name, command in SCRIPTS.items()),
+    *(Incident(f"{name} script", partial(script, command), [f"growing.*it runs {name}"], command[:1]) for name, command in SCRIPTS.items()),
     Incident("Python dict", partial(pricing, "cache"), ["_seen"]),
     Incident("Python lru_cache", partial(pricing, "lru"), [r"Quote.*total"]),
     Incident("Python log handler", partial(pricing, "log"), ["pending"]),

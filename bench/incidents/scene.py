@@ -15,6 +15,7 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,7 @@ SOURCES = WORKLOADS / "incidents"
 FOLDER = SCRATCH / "incidents"
 PYTHON = "/usr/bin/python3"
 COLUMNS, LINES = 120, 30
+WORK_PAUSE_SECONDS = 0.5
 INSTALLING = threading.Lock()
 
 
@@ -101,7 +103,7 @@ class Scene:
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", LINES, COLUMNS, 0, 0))
         environment = {name: value for name, value in os.environ.items() if name != "COLUMNS"} | {"NO_COLOR": "1"}
         shown = b""
-        with subprocess.Popen([MTRACER, *map(str, arguments)], cwd=self.folder, env=environment, stdin=theirs, stdout=theirs, stderr=theirs):
+        with subprocess.Popen([MTRACER, *map(str, arguments)], cwd=self.folder, env=environment, stdin=theirs, stdout=theirs, stderr=subprocess.DEVNULL):
             os.close(theirs)
             with contextlib.suppress(OSError):
                 while piece := os.read(ours, 65536):
@@ -109,12 +111,23 @@ class Scene:
         os.close(ours)
         return "\n".join(shown.decode(errors="replace").splitlines()[:LINES]) + "\n"
 
-    def diff_round(self, pid: int, work: Callable[[], object], by_holder: bool = False) -> str:
-        """Does the work before each of two snapshots, and shows their difference."""
-        for _ in range(2):
+    def why(self, pid: int, *options: object, seconds: int = 3, work: Callable[[], object] | None = None) -> str:
+        """Watches the process, which is given the work over and over. Its snapshots go in `heap`."""
+        is_over = threading.Event()
+
+        def keep_working() -> None:
+            while work and not is_over.wait(WORK_PAUSE_SECONDS):
+                work()
+
+        if work:
             work()
-            self.mtracer("holders" if by_holder else "snap", pid)
-        return self.screen("diff", "heap", *(("--by", "holder") if by_holder else ()))
+        with ThreadPoolExecutor(1) as pool:
+            working = pool.submit(keep_working)
+            try:
+                return self.screen("why", pid, "--for", f"{seconds}s", "--dir", "heap", *options)
+            finally:
+                is_over.set()
+                working.result()
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,8 @@ const struct option_row option_table[OPTION_COUNT] = {
     [OPTION_ALLOW_INCOMPLETE] =
         {.name = "allow-incomplete",
          .help = "with --fail-over, judge the figures even if they are incomplete"},
-    [OPTION_FAMILY] = {.name = "tree", .help = "also every traced descendant"},
+    [OPTION_FAMILY] = {.name = "tree",
+                       .help = "also every descendant (but for `why`, every traced one)"},
     [OPTION_LABEL] = {.name = "label",
                       .operand = "TEXT",
                       .help = "a label to show and select the snapshot by"},
@@ -104,6 +105,16 @@ const struct option_row option_table[OPTION_COUNT] = {
                        .help =
                            "where to listen, for anyone who can connect (default: a free port of "
                            "127.0.0.1, under a secret path)"},
+    [OPTION_FOR] = {.name = "for",
+                    .operand = "TIME",
+                    .help = "how long to watch (default 30s); 0 is one look"},
+    [OPTION_ATTACH] = {.name = "attach",
+                       .help = "also trace the process for that time, which gives lines"},
+    [OPTION_SOURCE] = {.name = "source",
+                       .help = "put the lines of source round each frame in the page"},
+    [OPTION_SOURCE_DIR] = {.name = "source-dir",
+                           .operand = "DIR",
+                           .help = "look for source files under DIR, if they have moved"},
     [OPTION_GLIBC] = {.name = "glibc",
                       .help = "also find lines inside glibc, which tracing leaves out"},
     [OPTION_DEBUGINFOD] = {.name = "debuginfod",
@@ -132,6 +143,20 @@ const struct option_row option_table[OPTION_COUNT] = {
      ACCEPTS(HISTOGRAMS))
 
 const struct command command_table[] = {
+    {.name = "why",
+     .group = GROUP_START,
+     .usage = "[OPTIONS] PID | CORE | SOURCE",
+     .summary = "Say why a process's memory is high or growing",
+     .examples = "mtracer why 4100\n"
+                 "mtracer why 4100 --attach --for 2m\n"
+                 "mtracer why --tree $(pgrep -o gunicorn)\n"
+                 "mtracer why core.4100\n",
+     .options = ACCEPTS(FOR) | ACCEPTS(ATTACH) | ACCEPTS(FAMILY) | ACCEPTS(DIR) | ACCEPTS(JSON) |
+                ACCEPTS(SOURCE_DIR) | ACCEPTS(DEBUG_DIR) | ACCEPTS(SYSROOT),
+     .takes_traced_pid = true,
+     .fewest_operands = 1,
+     .most_operands = SIZE_MAX,
+     .run = why_main},
     {.name = "run",
      .group = GROUP_TRACE,
      .usage = "[OPTIONS] [--] PROGRAM [ARGUMENTS...]",
@@ -308,7 +333,7 @@ const struct command command_table[] = {
      .examples = "mtracer html mtrace.app.4100 -o heap.html\n"
                  "mtracer html massif.out.77 -o heap.html\n"
                  "mtracer html mtrace.app.4100 mtrace.app.5200 -o did-it-help.html\n",
-     .options = FILTERS | ACCEPTS(OUTPUT) | ACCEPTS(SHARE),
+     .options = FILTERS | ACCEPTS(OUTPUT) | ACCEPTS(SHARE) | ACCEPTS(SOURCE) | ACCEPTS(SOURCE_DIR),
      .fewest_operands = 1,
      .most_operands = SIZE_MAX,
      .run = html_main},

@@ -14,6 +14,7 @@ const char help_operands[] =
     "a label, peak, checkpoint or exit.\n";
 
 static const char *const group_titles[GROUP_COUNT] = {
+    [GROUP_START] = "Start here",
     [GROUP_TRACE] = "Trace a program",
     [GROUP_LOOK_INSIDE] = "Look into a process now",
     [GROUP_READ] = "Read snapshots",

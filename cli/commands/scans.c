@@ -6,6 +6,7 @@
 #include "cli/args/search_options.h"
 #include "cli/args/share.h"
 #include "cli/args/view_options.h"
+#include "cli/commands/scans.h"
 #include "client/inspections.h"
 #include "formats/massif_write.h"
 #include "remote/core.h"
@@ -37,17 +38,22 @@ static const char *folder_from_arguments(const struct arguments *arguments) {
     return text_or(getenv("MTRACE_DIR"), "");
 }
 
+struct scan_request scan_request_for(struct arguments *arguments,
+                                     const struct debug_search *search) {
+    return (struct scan_request){.home = &arguments->arena,
+                                 .label = arguments_value(arguments, OPTION_LABEL),
+                                 .folder = folder_from_arguments(arguments),
+                                 .search = search,
+                                 .notify = notify,
+                                 .draw = draw_inspection};
+}
+
 /* Scans the process `pid`; or, if that is 0, the core that the first operand names. */
 static struct place make_scan(struct arguments *arguments, int pid, enum question question,
                               struct error *err) {
     struct debug_search search;
-    struct scan_request request = {.home = &arguments->arena,
-                                   .label = arguments_value(arguments, OPTION_LABEL),
-                                   .folder = folder_from_arguments(arguments),
-                                   .search = &search,
-                                   .takes_any_answer = question == ASKS_FOR_ALL,
-                                   .notify = notify,
-                                   .draw = draw_inspection};
+    struct scan_request request = scan_request_for(arguments, &search);
+    request.takes_any_answer = question == ASKS_FOR_ALL;
     struct place saved = {0};
     if (search_from_arguments(&search, arguments, err)) {
         if (pid)

@@ -202,3 +202,35 @@ const char *holder_rows_others(struct arena *home, const struct snapshot *snapsh
     VEC_FREE(lines);
     return others;
 }
+
+void holder_rows_add_doubt(struct buffer *text, size_t room, struct arena *home,
+                           const struct snapshot *snapshot, const struct row *row) {
+    const struct holder *doubted = holder_at(snapshot, row->doubted);
+    const char *labels[HOLDER_DEPTH_LIMIT];
+    size_t count = holder_rows_labels(home, snapshot, row->holder, labels);
+    const char *structure = count > 1 ? labels[count - 1] : "blocks";
+    if (*structure == '(' && text_ends(structure, " B)"))
+        structure =
+            arena_printf(home, "linked blocks of %.*s", (int)strlen(structure) - 2, structure + 1);
+    else if (strchr(".+", *structure) || text_same(structure, SKIPPED_STEPS))
+        structure = "blocks";
+    text_add_safe(text, structure);
+    buffer_add_text(text, "; owner unsure: ");
+    text_add_safe(text, holder_at(snapshot, holder_ancestor(snapshot, row->holder, 1))->name);
+    for (size_t i = 0; i < doubted->doubt->rival_count; i++) {
+        const char *name = doubted->doubt->rivals[i].name;
+        if (i && text_width(buffer_text(text)) + strlen(", or , …") + text_width(name) > room) {
+            buffer_add_text(text, ", …");
+            return;
+        }
+        buffer_add_text(text, ", or ");
+        text_add_safe(text, name);
+    }
+}
+
+const char *holder_rows_maker_lead(const struct row *row, const struct stack *stack) {
+    if (!row->has_other_paths)
+        return "made in";
+    return row->lender_bytes * 2 > llabs(stack->figures[LIVE_BYTES]) ? "mostly made in"
+                                                                     : "partly made in";
+}

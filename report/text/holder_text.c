@@ -62,46 +62,15 @@ static void put_labels(const struct screen *screen, size_t used, const char **la
     terminal_put(screen, INK_PLAIN, 0, "\n");
 }
 
-/* What is sure comes first, as in "152 B blocks; owner unsure: cycle, or lost".
- */
-static void describe_doubt(struct buffer *text, size_t room, struct arena *home,
-                           const struct snapshot *snapshot, const struct row *row) {
-    const struct holder *doubted = holder_at(snapshot, row->doubted);
-    const char *labels[HOLDER_DEPTH_LIMIT];
-    size_t count = holder_rows_labels(home, snapshot, row->holder, labels);
-    const char *structure = count > 1 ? labels[count - 1] : "blocks";
-    if (*structure == '(' && text_ends(structure, " B)"))
-        structure =
-            arena_printf(home, "linked blocks of %.*s", (int)strlen(structure) - 2, structure + 1);
-    else if (strchr(".+", *structure) || text_same(structure, SKIPPED_STEPS))
-        structure = "blocks";
-    text_add_safe(text, structure);
-    buffer_add_text(text, "; owner unsure: ");
-    text_add_safe(text, holder_at(snapshot, holder_ancestor(snapshot, row->holder, 1))->name);
-    for (size_t i = 0; i < doubted->doubt->rival_count; i++) {
-        const char *name = doubted->doubt->rivals[i].name;
-        if (i && text_width(buffer_text(text)) + strlen(", or , …") + text_width(name) > room) {
-            buffer_add_text(text, ", …");
-            return;
-        }
-        buffer_add_text(text, ", or ");
-        text_add_safe(text, name);
-    }
-}
-
 /* Sets `text` to "made in" and as many frames as fit in `room`, but at least one. */
 static void describe_maker(struct buffer *text, size_t room, const struct sheet *sheet,
                            const struct stack *stack) {
-    const char *lead = "made in ";
     const struct row *row = sheet_row(sheet, stack);
-    if (row->has_other_paths)
-        lead = row->lender_bytes * 2 > llabs(stack->figures[LIVE_BYTES]) ? "mostly made in "
-                                                                         : "partly made in ";
     struct stack shown = *stack;
     bool is_shortened = row->is_shortened;
     for (;;) {
         text->count = 0;
-        buffer_add_text(text, lead);
+        buffer_printf(text, "%s ", holder_rows_maker_lead(row, stack));
         terminal_add_path(text, sheet->snapshot, &shown, is_shortened);
         if (text_width(buffer_text(text)) <= room || shown.depth <= 1)
             return;
@@ -140,7 +109,7 @@ static size_t put_holder(const struct screen *screen, size_t used, const struct 
     size_t room = terminal_room_beside(screen, used);
     const struct row *row = sheet_row(sheet, stack);
     if (holder_rows_doubted(row)) {
-        describe_doubt(&text, room, &arena, snapshot, row);
+        holder_rows_add_doubt(&text, room, &arena, snapshot, row);
         terminal_end_line(screen, INK_WARNING, used, buffer_text(&text));
         buffer_add_text(&aside, "the first holds it only ");
         text_add_safe(&aside, holder_at(snapshot, row->doubted)->doubt->why);
@@ -269,7 +238,7 @@ static void add_path(struct buffer *out, struct arena *home, const struct snapsh
     const struct holder *chain[HOLDER_DEPTH_LIMIT];
     size_t count = holder_chain(snapshot, holder, chain);
     struct holder_root root = holder_root_of(chain[0]);
-    buffer_add_text(out, ", \"root\": ");
+    buffer_add_text(out, out->items[out->count - 1] == '{' ? "\"root\": " : ", \"root\": ");
     add_root_object(out, &root);
     buffer_add_text(out, ", \"path\": [");
     for (size_t i = 1; i < count && chain[i]->kind != LEAF_TYPE; i++) {
@@ -305,6 +274,12 @@ static void add_confidence(struct buffer *out, const struct snapshot *snapshot, 
     buffer_add_text(out, "]");
 }
 
+void holder_json_add_holder(struct buffer *out, struct arena *home, const struct sheet *sheet,
+                            const struct stack *stack) {
+    add_path(out, home, sheet->snapshot, sheet_row(sheet, stack)->holder);
+    add_confidence(out, sheet->snapshot, holder_rows_doubted(sheet_row(sheet, stack)));
+}
+
 void holder_json_begin_row(struct buffer *out, struct json_frames *frames,
                            const struct sheet *sheet, const struct stack *stack) {
     const struct snapshot *snapshot = sheet->snapshot;
@@ -318,8 +293,7 @@ void holder_json_begin_row(struct buffer *out, struct json_frames *frames,
     } else if (holder->kind == LEAF_TYPE && !holder->parent) {
         add_type(out, &frames->arena, holder->name);
     } else {
-        add_path(out, &frames->arena, snapshot, sheet_row(sheet, stack)->holder);
-        add_confidence(out, snapshot, holder_rows_doubted(sheet_row(sheet, stack)));
+        holder_json_add_holder(out, &frames->arena, sheet, stack);
         json_add_frames(out, frames, sheet, stack);
     }
 }

@@ -12,6 +12,9 @@ size_t holder_text_roots(const struct screen *screen, const struct sheet *sheet)
 
 /* The name of the JSON list for a grouping that needs a scan. */
 const char *holder_json_list_name(enum grouping grouping);
+/* Adds the root, path and confidence of a row of a view by holder. */
+void holder_json_add_holder(struct buffer *out, struct arena *home, const struct sheet *sheet,
+                            const struct stack *stack);
 /* Begins a row's object, which the caller closes. */
 void holder_json_begin_row(struct buffer *out, struct json_frames *frames,
                            const struct sheet *sheet, const struct stack *stack);

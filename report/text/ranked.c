@@ -345,11 +345,11 @@ static size_t put_lost_holders(const struct screen *screen, const struct sheet *
     return lines;
 }
 
-/* A scan knows none of the variables of a language's runtime. Nor can it supply the whole heap for
- * a late trace of another allocator. */
+/* Of the runtimes, a scan knows only Python's variables. Nor can it supply the whole heap for a
+ * late trace of an allocator that it cannot read. */
 static bool holders_may_help(const struct snapshot *snapshot) {
     VEC_EACH (frame, snapshot->frames)
-        if (frame_is_of_language(frame))
+        if (frame_is_of_language(frame) && !frame_is_interpreted(frame))
             return false;
     return !message_find(&snapshot->notes, NOTE_CANNOT_SCAN);
 }

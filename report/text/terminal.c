@@ -165,6 +165,13 @@ size_t terminal_path_columns(const struct screen *screen, size_t used) {
     return room * 7 / 4; /* two lines, less what is lost by wrapping between frames */
 }
 
+static bool may_be_reused(const struct sheet *sheet, const struct stack *stack) {
+    const int64_t *figures = stack->figures;
+    if (!sheet->difference)
+        return figures[UNREACHABLE_BYTES] > 0 && figures[REUSABLE_BYTES] > 0;
+    return figures[LIVE_BYTES] > 0 && figures[REUSABLE_BYTES] * 10 >= figures[LIVE_BYTES] * 9;
+}
+
 size_t terminal_path(const struct screen *screen, size_t used, const struct sheet *sheet,
                      const struct stack *stack) {
     const struct snapshot *snapshot = sheet->snapshot;
@@ -197,8 +204,7 @@ size_t terminal_path(const struct screen *screen, size_t used, const struct shee
     }
     terminal_put(screen, INK_PLAIN, 0, "\n");
     VEC_FREE(text);
-    if (sheet->difference && stack->figures[LIVE_BYTES] > 0 &&
-        stack->figures[REUSABLE_BYTES] * 10 >= stack->figures[LIVE_BYTES] * 9) {
+    if (may_be_reused(sheet, stack)) {
         put_blanks(screen, (int)used);
         terminal_end_line(
             screen, INK_WARNING, used,

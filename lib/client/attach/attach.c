@@ -18,10 +18,15 @@
 /* Until we end, no other mtracer attaches to the process or detaches from it. The lock is on its
  * maps file, which only those who may trace it can open. */
 static bool claim(int pid, struct error *err) {
+    static struct tid_list claimed;
     char state = proc_state(pid);
     int fd = proc_open(pid, "maps", O_RDONLY);
-    if (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+    bool is_ours = false;
+    VEC_EACH (known, claimed)
+        is_ours |= *known == pid;
+    if (!is_ours && flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
         return error_set(err, "another mtracer is attaching to it or detaching from it; try again");
+    VEC_PUSH(claimed, pid);
     if (proc_status_number(pid, "Tgid", 10) != pid)
         return error_set(err, "it is a thread; give its process's id, %lld",
                          (long long)proc_status_number(pid, "Tgid", 10));

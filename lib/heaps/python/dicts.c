@@ -32,8 +32,45 @@ void python_describe_shared_keys(struct python_heap *heap, uint64_t keys) {
     describe_keys(heap, &entries);
 }
 
-static uint32_t name_of(struct python_heap *heap, uint64_t key) {
-    return key ? python_name(&heap->python, key) : 0;
+static void mark_strings(struct python_heap *heap, struct python_object tuple) {
+    const struct object_source *source = heap->python.source;
+    uint64_t end =
+        python_block_start(heap, tuple.block) + source->block_size(source->context, tuple.block);
+    for (uint64_t place = tuple.address + tuple.type->bytes; place + 8 <= end; place += 8) {
+        struct python_object string = python_field(heap, place, ROLE_STRING);
+        if (string.type && (place - tuple.address - tuple.type->bytes) / 8 <
+                               python_length(&heap->python, tuple.address))
+            heap->is_in_code[string.block] = true;
+    }
+}
+
+void python_find_names_in_code(struct python_heap *heap) {
+    struct interpreter *python = &heap->python;
+    heap->is_in_code = must_calloc(python->source->block_count, sizeof *heap->is_in_code);
+    bool *is_read = must_calloc(python->source->block_count, sizeof *is_read);
+    for (uint32_t block = 0; block < python->source->block_count; block++) {
+        if (!heap->type_of[block] || heap->type_of[block]->role != ROLE_CODE)
+            continue;
+        uint64_t code = python_object_in(heap, block).address;
+        for (uint64_t at = python->header_bytes; at + 8 <= python->layout.code_size; at += 8) {
+            struct python_object tuple = python_field(heap, code + at, ROLE_TUPLE);
+            if (!tuple.type || is_read[tuple.block])
+                continue;
+            is_read[tuple.block] = true;
+            mark_strings(heap, tuple);
+        }
+    }
+    free(is_read);
+}
+
+/* A program may make attributes of its data, as with setattr, so a name counts only if code spells
+ * it. The interpreter's own names are in no block. */
+static uint32_t attribute_name(struct python_heap *heap, uint64_t key) {
+    const struct object_source *source = heap->python.source;
+    uint32_t block = key ? source->block_at(source->context, key) : NOT_A_BLOCK;
+    if (!key || (block != NOT_A_BLOCK && !heap->is_in_code[block]))
+        return 0;
+    return python_name(&heap->python, key);
 }
 
 void python_mark_values(struct python_heap *heap, uint64_t keys, uint64_t offset) {
@@ -43,7 +80,7 @@ void python_mark_values(struct python_heap *heap, uint64_t keys, uint64_t offset
         if (!key)
             break;
         python_set_word(heap, offset + i * 8, WORD_HOLDS,
-                        python_attribute(heap, name_of(heap, key)));
+                        python_attribute(heap, attribute_name(heap, key)));
     }
 }
 
@@ -80,7 +117,9 @@ static void describe_named_keys(struct python_heap *heap, const struct dict_entr
     uint64_t named = MIN(entries->count, NAMED_ENTRIES);
     for (uint64_t i = 0; i <= named; i++) {
         uint64_t place = entry_key_place(entries, i);
-        uint32_t name = i < named ? name_of(heap, python_pointer(python, place)) : 0;
+        uint64_t key = i < named ? python_pointer(python, place) : 0;
+        /* The code that names a module's variables is gone once it has run. */
+        uint32_t name = taker && key ? python_name(python, key) : attribute_name(heap, key);
         bool is_taken =
             name && taker && taker->take(taker->context, name, python_pointer(python, place + 8));
         python_set_word(heap, place - entries->first, WORD_HOLDS, 0);

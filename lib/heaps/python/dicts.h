@@ -24,3 +24,5 @@ void python_describe_namespace(struct python_heap *heap, struct python_object di
 void python_mark_values(struct python_heap *heap, uint64_t keys, uint64_t offset);
 /* For values that have a block of their own. `first` is where the first one is. */
 void python_describe_values(struct python_heap *heap, uint64_t keys, uint64_t first);
+/* Sets `is_in_code`, which the others need. */
+void python_find_names_in_code(struct python_heap *heap);

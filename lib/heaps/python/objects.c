@@ -178,6 +178,7 @@ bool python_find_objects(const struct object_source *source, struct objects *obj
     bool is_known = interpreter_open(&heap.python, source, objects);
     if (is_known) {
         python_find_types(&heap);
+        python_find_names_in_code(&heap);
         /* A namespace or a closure has its shape from its owner, which may come before or after. */
         for (uint32_t block = 0; block < source->block_count; block++)
             if (heap.type_of[block] && !objects->blocks[block].shape)
@@ -186,6 +187,7 @@ bool python_find_objects(const struct object_source *source, struct objects *obj
     }
     interpreter_close(&heap.python);
     free(heap.type_of);
+    free(heap.is_in_code);
     VEC_FREE(heap.modules);
     VEC_FREE(heap.tasks);
     VEC_FREE(heap.types);

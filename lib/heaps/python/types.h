@@ -50,6 +50,7 @@ struct python_heap {
     struct python_type **type_of; /* by block; NULL if it is no object */
     VEC(uint32_t) modules, tasks; /* their blocks */
     bool *is_imported;            /* by block: a module or a class whose variables are roots */
+    bool *is_in_code; /* by block: a string that some code has as a name or a constant */
     VEC(struct python_type *) types;
     struct index type_index;
     VEC(struct object_word) words; /* of the shape that is being put together */

@@ -1,0 +1,160 @@
+#include "cli/why/subject.h"
+
+#include "base/files.h"
+#include "base/now.h"
+#include "base/text.h"
+#include "client/attach/attach.h"
+#include "client/collectors.h"
+#include "client/scans.h"
+#include "formats/snap.h"
+#include "scan/inspection.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+enum { KIB = 1024 };
+
+#define WARN(plan, watched, ...)                                                                   \
+    VEC_PUSH((watched)->warnings, arena_printf((plan)->scan.home, __VA_ARGS__))
+
+static bool is_gone(const struct subject *subject) {
+    return proc_is_gone(subject->pid) || proc_started_ms(subject->pid) != subject->started_ms;
+}
+
+struct subject subject_begin(const struct watch_plan *plan, struct watched *watched, int pid) {
+    struct subject subject = {.pid = pid, .started_ms = proc_started_ms(pid)};
+    struct error err;
+    subject.is_traced = client_find(pid, &(struct traced){0}, &err);
+    if (!subject.is_traced && plan->attach) {
+        struct attach_result result;
+        subject.is_traced = subject.is_attached =
+            client_attach(pid, plan->attach, false, &result, &err);
+        if (!subject.is_attached && !is_gone(&subject))
+            WARN(plan, watched, "cannot attach to process %d, so it has no lines: %s", pid,
+                 err.text);
+    }
+    watched->has_untraced |= !subject.is_traced;
+    watched->was_attached |= subject.is_attached;
+    return subject;
+}
+
+void subject_end(const struct watch_plan *plan, struct watched *watched, struct subject *subject) {
+    struct attach_result result;
+    struct error err;
+    if (subject->is_attached && !is_gone(subject) && !client_detach(subject->pid, &result, &err) &&
+        !is_gone(subject))
+        WARN(plan, watched, "process %d is still traced; try `mtracer detach %d`: %s", subject->pid,
+             subject->pid, err.text);
+}
+
+/* What anyone may know of any process. */
+static struct sheet *ask_kernel(int pid) {
+    int64_t rss_kib = proc_status_number(pid, "VmRSS", 10);
+    if (rss_kib < 0)
+        return NULL;
+    struct snapshot *snapshot = snapshot_new();
+    snapshot_set(snapshot, FACT_PID, pid);
+    snapshot_set(snapshot, FACT_RSS_BYTES, rss_kib * KIB);
+    int64_t swap_kib = proc_status_number(pid, "VmSwap", 10);
+    if (swap_kib >= 0)
+        snapshot_set(snapshot, FACT_SWAP_BYTES, swap_kib * KIB);
+    snapshot_set_text(snapshot, TEXT_COMMAND, proc_name(pid).text);
+    return sheet_new(snapshot, NULL);
+}
+
+static struct place take_snapshot(struct arena *home, int pid, struct error *err) {
+    struct traced traced;
+    struct reply reply;
+    if (!client_find(pid, &traced, err) ||
+        !client_ask(traced, (struct control_request){.op = CONTROL_SNAPSHOT}, &reply, err))
+        return (struct place){0};
+    return (struct place){arena_strdup(home, reply.told.text), reply.pin};
+}
+
+/* A collector saves in its own folder, which may be out of the user's way. */
+static void keep_copy(const struct watch_plan *plan, const struct subject *subject,
+                      const struct snapshot *snapshot) {
+    char program[PROGRAM_NAME_BYTES];
+    text_make_file_name(proc_name(subject->pid).text, program, sizeof program);
+    struct arena *home = plan->scan.home;
+    const char *folder =
+        arena_printf(home, "%s/mtrace.%s.%d", plan->keep_folder, program, subject->pid);
+    const char *name = text_or(snapshot->texts[TEXT_NAME], "");
+    const char *path = arena_printf(home, "%s/%s.snap", folder, text_basename(name));
+    if (!access(path, F_OK))
+        return;
+    struct buffer snap = {0};
+    struct error err;
+    snap_encode(snapshot, &snap);
+    mkdir(folder, 0700);
+    if (!file_write_path(path, &snap, FILE_PRIVATE, &err))
+        plan->scan.notify(err.text);
+    VEC_FREE(snap);
+}
+
+static struct sheet *load(struct place place, struct error *err) {
+    struct source_needs needs = {.wishes.scan = true, .pins = &place.pin};
+    struct source *source = source_open(place.path, &needs, err);
+    if (!source)
+        return NULL;
+    struct sheet *sheet = sheet_load(source, source_select(source, NULL, err), err);
+    source_close(source);
+    return sheet;
+}
+
+static struct sheet *look_by_method(const struct watch_plan *plan, struct watched *watched,
+                                    const struct subject *subject, struct error *err) {
+    struct place place;
+    if (subject->method == METHOD_KERNEL)
+        return ask_kernel(subject->pid);
+    if (subject->method == METHOD_SCAN)
+        place = client_scan(&plan->scan, subject->pid, err);
+    else
+        place = take_snapshot(plan->scan.home, subject->pid, err);
+    struct sheet *sheet = place.path ? load(place, err) : NULL;
+    if (!sheet || !subject->is_traced)
+        return sheet;
+    if (subject->pid == watched->pid)
+        watched->directory = arena_strndup(plan->scan.home, place.path,
+                                           (size_t)(text_basename(place.path) - place.path));
+    if (plan->keep_folder)
+        keep_copy(plan, subject, sheet->snapshot);
+    return sheet;
+}
+
+static void try_next_method(const struct watch_plan *plan, struct watched *watched,
+                            struct subject *subject, const struct error *cause) {
+    if (subject->method == METHOD_SCAN && subject->is_traced) {
+        subject->method = METHOD_SNAPSHOT;
+        VEC_PUSH(watched->notes, arena_printf(plan->scan.home, "no holders: %s", cause->text));
+    } else {
+        subject->method = METHOD_KERNEL;
+        WARN(plan, watched, "incomplete: only RSS is known: %s", cause->text);
+    }
+}
+
+void subject_look(const struct watch_plan *plan, struct watched *watched, struct subject *subject) {
+    struct looks *looks = &subject->looks;
+    looks->has_ended |= is_gone(subject);
+    if (looks->has_ended)
+        return;
+    int64_t time_ms = now_ms();
+    struct error err = {.text = "it has no memory of its own"};
+    struct sheet *sheet = look_by_method(plan, watched, subject, &err);
+    while (!sheet && !looks->count && subject->method != METHOD_KERNEL && !is_gone(subject)) {
+        try_next_method(plan, watched, subject, &err);
+        sheet = look_by_method(plan, watched, subject, &err);
+    }
+    if (sheet && looks->count &&
+        sheet->snapshot->facts[FACT_RUN_ID] != looks_last(looks)->facts[FACT_RUN_ID]) {
+        looks_release(looks);
+        WARN(plan, watched, "process %d began anew, so the earlier looks are left out",
+             subject->pid);
+    }
+    if (sheet)
+        looks_add(looks, sheet, (double)time_ms);
+    else if (is_gone(subject))
+        looks->has_ended = true;
+    else
+        WARN(plan, watched, "a look failed: %s", err.text);
+}

@@ -1,0 +1,308 @@
+/* The findings about the allocator's memory: its blocks, by holder or by path, and its slack. */
+#include "report/findings/evidence.h"
+
+#include "report/analysis/estimate.h"
+#include "report/analysis/holder_rows.h"
+#include "report/analysis/memory.h"
+#include "snapshot/holders.h"
+#include "snapshot/languages.h"
+
+#include <sys/param.h>
+
+enum { MOST_HEAP_FINDINGS = 6, HOLDER_COLUMNS = 130 };
+
+/* The blocks of the row that are the container's elements, and not what those hold. */
+static int64_t count_elements(const struct evidence *evidence, const struct rows *rows,
+                              const struct finding *finding, const struct holder *element) {
+    const struct snapshot *snapshot = evidence->sheet->snapshot;
+    size_t row = (size_t)(finding->stack - finding->sheet->snapshot->stacks.items);
+    int64_t count = 0;
+    VEC_EACH (stack, snapshot->stacks) {
+        if (rows->viewed.stack_map[stack - snapshot->stacks.items] != row)
+            continue;
+        const struct holder *leaf = holder_at(snapshot, sheet_row(evidence->sheet, stack)->holder);
+        if (leaf->depth <= element->depth + 1 && text_ends(leaf->name, element->name))
+            count += stack->figures[LIVE_BLOCKS];
+    }
+    return count;
+}
+
+/* The steps after the root give way first, as the last ones name the container. */
+static const char *join_labels(struct arena *home, const char **labels, size_t count) {
+    const char *tail = "";
+    for (size_t i = count - 1; i > 0; i--) {
+        if (i + 2 < count &&
+            text_width(labels[0]) + text_width(labels[i]) + text_width(tail) > HOLDER_COLUMNS)
+            return arena_printf(home, "%s > " SKIPPED_STEPS "%s", labels[0], tail);
+        tail = arena_printf(home, " > %s%s", labels[i], tail);
+    }
+    return arena_printf(home, "%s%s", labels[0], tail);
+}
+
+/* The last member or variable that has a name, before the first step with many blocks; or NULL. */
+static const char *container_name(const struct evidence *evidence, const struct rows *rows,
+                                  const struct finding *finding, uint32_t id) {
+    enum { FEWEST_ELEMENTS = 8 };
+    const struct holder *chain[HOLDER_DEPTH_LIMIT];
+    size_t depth = holder_chain(finding->sheet->snapshot, id, chain);
+    const char *name = NULL;
+    for (size_t i = 0; i < depth; i++) {
+        const struct holder *step = chain[i];
+        if (step->kind <= ROOT_TLS && !strstr(step->name, "+0x"))
+            name = step->name;
+        else if (step->kind == STEP_FIELD && !strchr("+[", *step->name) &&
+                 !text_same(step->name, SKIPPED_STEPS))
+            name = step->name + (*step->name == '.');
+        else if (name && step->kind == STEP_BLOCK &&
+                 count_elements(evidence, rows, finding, step) >= FEWEST_ELEMENTS)
+            break;
+    }
+    return name;
+}
+
+static const char *advise_on_holder(struct evidence *evidence, const struct rows *rows,
+                                    const struct finding *finding, uint32_t holder) {
+    struct arena *home = &evidence->findings->arena;
+    const struct snapshot *snapshot = finding->sheet->snapshot;
+    const struct holder *root = holder_at(snapshot, holder_ancestor(snapshot, holder, 1));
+    if (root->kind == ROOT_CYCLE)
+        return "these blocks only point to each other; make one of those pointers weak, or clear "
+               "it";
+    if (root->kind == ROOT_LOST)
+        return "nothing points to these blocks; find where the last pointer is dropped with no "
+               "free";
+    if (text_same(root->name, LANGUAGE_GARBAGE))
+        return "a collection would free these; check that the collector is on, or break the cycle";
+    const char *name = container_name(evidence, rows, finding, holder);
+    if (!name)
+        return "find what should let go of these; debug symbols would name the variable";
+    if (finding->verdict == VERDICT_LEVELLED)
+        return arena_printf(home, "nothing, if %s is a cache that has filled", name);
+    if (!evidence_is_change(evidence))
+        return arena_printf(home, "check that %s needs to be this large", name);
+    return arena_printf(home, "find what should remove entries from %s", name);
+}
+
+static void describe_doubt(struct evidence *evidence, struct finding *finding) {
+    struct arena *home = &evidence->findings->arena;
+    const struct snapshot *snapshot = finding->sheet->snapshot;
+    const struct row *row = sheet_row(finding->sheet, finding->stack);
+    struct buffer text = {0};
+    holder_rows_add_doubt(&text, HOLDER_COLUMNS, home, snapshot, row);
+    finding->subject = arena_strdup(home, buffer_text(&text));
+    finding->doubt = arena_printf(home, "the first holds it only %s",
+                                  holder_at(snapshot, row->doubted)->doubt->why);
+    finding->next = "find what should free these, whichever of those owns them";
+    VEC_FREE(text);
+}
+
+static void describe_holder(struct evidence *evidence, const struct rows *rows,
+                            struct finding *finding) {
+    struct arena *home = &evidence->findings->arena;
+    const struct snapshot *snapshot = finding->sheet->snapshot;
+    const struct row *row = sheet_row(finding->sheet, finding->stack);
+    const char *path = evidence_path(evidence, finding);
+    if (path)
+        finding->made_in =
+            arena_printf(home, "%s %s", holder_rows_maker_lead(row, finding->stack), path);
+    if (holder_rows_doubted(row)) {
+        describe_doubt(evidence, finding);
+        return;
+    }
+    const char *labels[HOLDER_DEPTH_LIMIT];
+    size_t count = holder_rows_labels(home, snapshot, row->holder, labels);
+    const struct holder *last = holder_at(snapshot, row->holder);
+    const char *object = "blocks";
+    if (count > 1 && last->kind >= STEP_BLOCK && text_same(labels[count - 1], last->name))
+        finding->count = count_elements(evidence, rows, finding, last);
+    if (finding->count > 1) {
+        object = labels[--count];
+    } else {
+        finding->count = finding->stack->figures[LIVE_BLOCKS];
+        object = finding->count == 1 ? "block" : "blocks";
+    }
+    const char *holder = join_labels(home, labels, count);
+    finding->next = advise_on_holder(evidence, rows, finding, row->holder);
+    if (finding->count <= 0) {
+        finding->count = 0;
+        finding->subject = arena_printf(home, "%s has larger blocks", holder);
+        return;
+    }
+    finding->subject =
+        arena_printf(home, "%s%s ", holder, finding->kind == FINDING_LOST ? ":" : " keeps");
+    finding->object = arena_printf(home, "%s %s", evidence_more(evidence), object);
+}
+
+static void describe_path(struct evidence *evidence, struct finding *finding) {
+    struct arena *home = &evidence->findings->arena;
+    const char *path = text_or(evidence_path(evidence, finding), "code that was not recorded");
+    finding->count = MAX(finding->stack->figures[LIVE_BLOCKS], 0);
+    finding->subject = finding->kind == FINDING_LOST ? "lost: " : "";
+    if (finding->count)
+        finding->object = arena_printf(home, "%s block%s made in %s", evidence_more(evidence),
+                                       text_plural(finding->count), path);
+    else
+        finding->object = arena_printf(home, "more of the blocks made in %s", path);
+    if (finding->kind == FINDING_LOST)
+        finding->next = "nothing points to these blocks; find where the last pointer is dropped";
+    else if (finding->verdict == VERDICT_LEVELLED)
+        finding->next = "nothing, if this is a cache that has filled";
+    else
+        finding->next = "find what should free these blocks";
+    if (finding->stack->figures[REUSABLE_BYTES] * 10 >= finding->bytes * 9)
+        finding->doubt = "Python reuses dead objects, so these may be another line's";
+}
+
+static enum finding_kind kind_of_row(const struct evidence *evidence, const struct rows *rows,
+                                     const struct finding *finding) {
+    uint32_t holder = sheet_row(finding->sheet, finding->stack)->holder;
+    if (holder)
+        return holder_rows_is_lost(finding->sheet->snapshot, holder) ? FINDING_LOST : FINDING_HELD;
+    if (evidence_last_figure(evidence, rows, finding->stack, UNREACHABLE_BYTES) * 2 >
+        finding->bytes)
+        return FINDING_LOST;
+    return FINDING_ALLOCATED;
+}
+
+static void describe_row(struct evidence *evidence, const struct rows *rows,
+                         struct finding *finding) {
+    const struct snapshot *snapshot = finding->sheet->snapshot;
+    const struct row *row = sheet_row(finding->sheet, finding->stack);
+    if (row->holder)
+        describe_holder(evidence, rows, finding);
+    else
+        describe_path(evidence, finding);
+    const struct message *runtime = message_find(&snapshot->notes, NOTE_UNSEEN_RUNTIME);
+    if (runtime && finding->kind != FINDING_LOST)
+        finding->next = runtime->text;
+    if (row->may_be_hidden)
+        finding->doubt = "one snapshot may have it under massif's threshold";
+    if (!finding->doubt && estimate_applies(snapshot) && finding->figure == LIVE_BYTES)
+        finding->doubt = arena_printf(
+            &evidence->findings->arena, "its size is sampled, to ±%s",
+            text_bytes(estimate_error(finding->sheet, finding->stack, LIVE_BYTES), false).text);
+}
+
+/* Adds the view's leading rows, and gives their sum. Those that grow have the first claim. */
+static struct finding add_rows(struct evidence *evidence, struct view view) {
+    struct rows rows = evidence_rows(evidence, view);
+    struct finding sum = {0};
+    int64_t least = view.metric == LIVE_BYTES ? LEAST_HEAP_BYTES : LEAST_PAGE_BYTES;
+    size_t added = 0;
+    for (int wants_growing = 1; wants_growing >= 0; wants_growing--) {
+        VEC_EACH (finding, rows.list) {
+            if (added == MOST_HEAP_FINDINGS || finding_is_of_group(finding) ||
+                sheet_row(finding->sheet, finding->stack)->memory_kind !=
+                    (view.metric == LIVE_BYTES ? 0 : MEMORY_HEAP))
+                continue;
+            finding->kind = kind_of_row(evidence, &rows, finding);
+            if (!evidence_admits(evidence, finding, least) ||
+                finding_grows(finding) != wants_growing)
+                continue;
+            describe_row(evidence, &rows, finding);
+            finding_add(&sum, finding, 1);
+            VEC_PUSH(evidence->list, *finding);
+            added++;
+        }
+    }
+    rows_release(&rows);
+    return sum;
+}
+
+/* Growth that is spread over many paths or holders may still have one line or one root. */
+static void add_blocks(struct evidence *evidence, struct view view, struct finding rest) {
+    size_t first = evidence->list.count;
+    struct finding sum = add_rows(evidence, view);
+    if (rest.bytes >= LEAST_PAGE_BYTES && sum.bytes * 3 < rest.bytes) {
+        evidence->list.count = first;
+        view.depth = 1;
+        sum = add_rows(evidence, view);
+    }
+    finding_add(&rest, &sum, -1);
+    rest.kind = view.grouping == BY_HOLDER ? FINDING_HELD : FINDING_ALLOCATED;
+    rest.subject = rest.bytes < 0 ? "other blocks were freed" : "smaller parts of the heap";
+    rest.is_aside = rest.bytes < sum.bytes || !evidence_is_change(evidence);
+    if (!rest.is_aside)
+        rest.next = "`mtracer diff` on the snapshots lists them";
+    evidence_add_or_set_aside(evidence, rest, LEAST_PAGE_BYTES / 4);
+}
+
+/* What makes up for counting blocks by their size, and not by their pages. */
+static void add_touched(struct evidence *evidence, struct finding touched) {
+    touched.is_aside = touched.bytes < NOTABLE_BYTES || touched.bytes < evidence->change.live_bytes;
+    if (touched.bytes < 0) {
+        touched.subject = "blocks that are not touched yet take no memory";
+    } else {
+        touched.subject = "pages of blocks that were allocated earlier are being touched";
+        touched.next = "look at the largest blocks, which bound this";
+    }
+    evidence_add_or_set_aside(evidence, touched, LEAST_PAGE_BYTES);
+}
+
+/* Of a traced process, the path whose few blocks keep most of the slack resident. */
+static void name_pinner(struct evidence *evidence, struct finding *slack) {
+    struct arena *home = &evidence->findings->arena;
+    const struct snapshot *snapshot = evidence->sheet->snapshot;
+    const struct message *note = message_find(&snapshot->notes, NOTE_PINNED);
+    if (note)
+        slack->made_in = arena_strdup(home, note->text);
+    if (!snapshot_has(snapshot, PINNED_BYTES) || snapshot_is_inspection(snapshot))
+        return;
+    struct rows rows = evidence_rows(evidence, (struct view){.metric = PINNED_BYTES});
+    const struct finding *most = rows.list.items;
+    if (most && most->stack->depth && most->bytes * 3 > slack->bytes) {
+        slack->sheet = most->sheet;
+        slack->stack = most->stack;
+        slack->figure = PINNED_BYTES;
+        slack->made_in =
+            arena_printf(home, "%s of it is kept resident by blocks made in %s",
+                         text_bytes(most->bytes, false).text, evidence_path(evidence, most));
+    }
+    rows_release(&rows);
+}
+
+static void add_slack(struct evidence *evidence) {
+    const struct balance *change = &evidence->change;
+    struct finding slack = evidence_of_kind(evidence, FINDING_SLACK, MEMORY_SLACK);
+    bool may_be_blocks = !change->is_of_family && !balance_knows(change, FACT_SLACK_BYTES);
+    if (may_be_blocks)
+        return;
+    /* Headers and rounding alone can add as much again to small blocks. */
+    bool is_overhead = slack.bytes <= change->live_bytes;
+    if (balance_knows(change, FACT_FREE_RESIDENT_BYTES))
+        is_overhead = change->facts[FACT_FREE_RESIDENT_BYTES] * 2 < slack.bytes;
+    slack.is_aside = is_overhead || slack.bytes < 0;
+    if (slack.bytes < 0) {
+        slack.subject = "the allocator's free memory was used again, or given back";
+    } else if (is_overhead) {
+        slack.subject = "the allocator's headers and rounding, and gaps between blocks";
+    } else {
+        slack.subject = "the allocator keeps memory that was freed";
+        slack.next = memory_remedy(&evidence->findings->arena, evidence->sheet);
+        name_pinner(evidence, &slack);
+    }
+    evidence_add_or_set_aside(evidence, slack, LEAST_PAGE_BYTES);
+}
+
+void findings_add_heap(struct evidence *evidence) {
+    struct finding live = evidence_of_live_heap(evidence);
+    struct finding resident = evidence_of_kind(evidence, FINDING_ALLOCATED, MEMORY_HEAP);
+    struct finding swapped = evidence_of_fact(evidence, FINDING_ALLOCATED, FACT_SWAP_BYTES);
+    struct finding touched = resident;
+    finding_add(&touched, &live, -1);
+    if (touched.bytes < 0 && swapped.bytes > 0)
+        finding_add(&touched, &swapped, 1);
+    bool are_sizes_misleading = llabs(touched.bytes) >= NOTABLE_BYTES &&
+                                llabs(touched.bytes) > MIN(live.bytes, resident.bytes) &&
+                                resident.bytes >= NOTABLE_BYTES;
+    if (are_sizes_misleading && evidence->change.has_stacks &&
+        !snapshot_knows(evidence->sheet->snapshot, FACT_UNRECORDED_BYTES)) {
+        add_blocks(evidence, (struct view){.metric = RESIDENT_BYTES}, resident);
+    } else {
+        add_blocks(evidence,
+                   (struct view){.grouping = evidence->has_holders ? BY_HOLDER : BY_STACK}, live);
+        if (evidence->change.is_known)
+            add_touched(evidence, touched);
+    }
+    add_slack(evidence);
+}
