@@ -45,8 +45,8 @@ def main() -> None:
                         help="only compare with the build in that folder: on the jobs of programs and churn, or with the suite "
                              "leaks, inspect or scale on a scan or a snapshot")
     parser.add_argument("--only", default="", metavar="PATTERN", help="of the incidents, only those whose names match")
-    options = parser.parse_args()
     parser.add_argument("--judge", action="store_true", help="of the incidents, also compare the holders with those of a run with stale words wiped")
+    options = parser.parse_args()
     suites = SUITES | {"incidents": lambda rounds, peers: incidents.run_incidents(options.only, options.judge)}
     if options.against and options.suites in (["leaks"], ["inspect"]):
         scale.run_scan_against(options.against.resolve(), options.rounds, options.suites == ["leaks"])

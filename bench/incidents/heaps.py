@@ -46,7 +46,7 @@ def spike(scene: Scene) -> str:
 def batches(version: str, pool: str, scene: Scene) -> str:
     process = scene.start(conda("pyarrow=" + version) / "bin/python", SOURCES / "batches.py", ARROW_DEFAULT_MEMORY_POOL=pool)
     converse(process)
-    return scene.why(process.pid)
+    return scene.why(process.pid, seconds=0)
 
 
 INCIDENTS = [

@@ -4,6 +4,7 @@
 #include "cli/args/gate.h"
 #include "cli/args/view_options.h"
 #include "report/analysis/view_result.h"
+#include "report/text/findings_text.h"
 #include "report/text/reports.h"
 #include "sources/collector_state.h"
 
@@ -148,15 +149,20 @@ static const char *quoted(struct arena *home, const char *path) {
     return path;
 }
 
-static void suggest_next(struct arena *home, const struct source *source, const struct view *view) {
+static size_t count_numbered(const struct source *source) {
     size_t numbered = 0;
     VEC_EACH (entry, source->entries)
         numbered += entry->kind == SNAPSHOT_NUMBERED;
+    return numbered;
+}
+
+static void suggest_next(struct arena *home, const struct source *source, const struct view *view) {
+    size_t numbered = count_numbered(source);
     const char *path = quoted(home, source->path);
     if (view->metric == UNREACHABLE_BYTES)
         complain("next: mtracer leaks %s --tree", path);
     else if (numbered > 2)
-        complain("next: mtracer trend %s", path);
+        complain("next: mtracer why %s", path);
     else if (numbered == 2)
         complain("next: mtracer diff %s", path);
     else
@@ -205,6 +211,22 @@ static int worse_of(int a, int b) {
     return STATUS_DONE;
 }
 
+/* The table is of the end. This says what was growing until then. */
+static void conclude(const struct screen *screen, const struct run *run,
+                     const struct source *source) {
+    struct family_looks family = {0};
+    struct findings findings = {.filter = &run->view->filter};
+    struct source_files files = {0};
+    if (looks_read(&family, source->path, (struct source_needs){0}, &(struct error){0}))
+        findings_draw(&findings, &family);
+    const struct finding *first = findings.list.items;
+    if (first && finding_grows(first))
+        report_leading_finding(screen, &findings, &files, "while it ran, ");
+    source_files_release(&files);
+    findings_release(&findings);
+    family_looks_release(&family);
+}
+
 static int show(const struct run *run, const struct outcome *outcome) {
     struct screen screen = screen_for(stderr);
     if (!screen.columns)
@@ -212,6 +234,8 @@ static int show(const struct run *run, const struct outcome *outcome) {
     if (run->settings->quiet)
         screen.out = NULL;
     int64_t total = report_ranked(&screen, outcome->sheet, *run->view);
+    if (screen.out && count_numbered(outcome->source) > 2)
+        conclude(&screen, run, outcome->source);
     int64_t limit = gate_limit(run->arguments);
     int status;
     if (limit >= 0 && total > limit)

@@ -47,14 +47,32 @@ void answers_update(struct answers *answers) {
     answers->next_read_ms = end_of_rest(answers->read_ms + stalled_ms) + stalled_ms;
 }
 
+static void draw_findings(struct findings *findings, const struct present *present, int pid,
+                          const struct source *source) {
+    struct family_looks family = tracks_looks(&present->tracks, pid);
+    bool is_saved = !family.count && present->saved;
+    if (family.count || (is_saved && looks_read(&family, source->path, (struct source_needs){0},
+                                                &(struct error){0})))
+        findings_draw(findings, &family);
+    family_looks_release(&family);
+}
+
 static bool write_page(struct buffer *out, struct answers *answers, int pid, struct error *err) {
-    struct snapshot_series series = {.filter = &answers->view.filter};
-    bool ok = present_read_series(&answers->present, pid, &series, err);
-    if (ok)
-        html_write(out, &series, 1, answers->view, true);
-    else if (err->kind == ERROR_NOTHING_YET)
+    const struct filter *filter = &answers->view.filter;
+    struct page page = {.view = answers->view,
+                        .is_served = true,
+                        .has_ended = present_has_ended(&answers->present, pid)};
+    VEC_PUSH(page.parts, (struct page_part){.runs = {{.filter = filter}},
+                                            .run_count = 1,
+                                            .findings.filter = filter});
+    struct page_part *part = page.parts.items;
+    if (present_read_series(&answers->present, pid, part->runs, err)) {
+        draw_findings(&part->findings, &answers->present, pid, part->runs->source);
+        html_write(out, &page);
+    } else if (err->kind == ERROR_NOTHING_YET) {
         buffer_add_text(out, waiting_page);
-    series_release(&series);
+    }
+    page_release(&page);
     return out->count;
 }
 
@@ -89,30 +107,13 @@ static bool write_body(struct buffer *out, struct answers *answers, enum route r
     return write_profile(out, answers, route, pid, err);
 }
 
-static struct answer make(struct answers *answers, enum route route, int pid) {
-    int64_t start_ms = now_ms();
-    struct answer answer = {.route = route,
-                            .pid = pid,
-                            .status = HTTP_OK,
-                            .content_type = content_types[route],
-                            .id = ++answers->made,
-                            .of_ms = answers->read_ms};
-    struct buffer text = {0};
+bool answers_write_body(struct answers *answers, enum route route, int pid, struct buffer *out) {
     struct error err = answers->failure;
-    if (!write_body(&text, answers, route, pid, &err)) {
-        text_add_safe(&text, err.text);
-        buffer_add_byte(&text, '\n');
-        answer.status = HTTP_SERVUNAVAIL;
-        answer.content_type = "text/plain; charset=utf-8";
-    }
-    answer.body = evbuffer_new();
-    if (!answer.body ||
-        evbuffer_add_reference(answer.body, text.items, text.count, free_body, text.items))
-        out_of_memory();
-    /* A page takes reading all the saved snapshots, so it has a rest of its own. */
-    if (route == ROUTE_PAGE)
-        answer.kept_until_ms = end_of_rest(start_ms);
-    return answer;
+    if (write_body(out, answers, route, pid, &err))
+        return true;
+    text_add_safe(out, err.text);
+    buffer_add_byte(out, '\n');
+    return false;
 }
 
 static void drop(struct answers *answers, size_t at) {
@@ -120,9 +121,31 @@ static void drop(struct answers *answers, size_t at) {
     VEC_REMOVE(answers->kept, at);
 }
 
+const struct answer *answers_keep(struct answers *answers, struct answer answer, bool ok,
+                                  struct buffer *body, int64_t start_ms) {
+    answer.status = ok ? HTTP_OK : HTTP_SERVUNAVAIL;
+    answer.content_type = ok ? content_types[answer.route] : "text/plain; charset=utf-8";
+    answer.id = ++answers->made;
+    answer.body = evbuffer_new();
+    if (!answer.body ||
+        evbuffer_add_reference(answer.body, body->items, body->count, free_body, body->items))
+        out_of_memory();
+    *body = (struct buffer){0};
+    /* A page takes reading all the saved snapshots, so it has a rest of its own. */
+    if (answer.route == ROUTE_PAGE)
+        answer.kept_until_ms = end_of_rest(start_ms);
+    if (answers->kept.count == KEPT_LIMIT)
+        drop(answers, 0);
+    VEC_PUSH(answers->kept, answer);
+    return &answers->kept.items[answers->kept.count - 1];
+}
+
+bool answers_know(const struct answers *answers, enum route route, int pid) {
+    return answers->has_failed || present_has(&answers->present, pid) ||
+           (route == ROUTE_PAGE && present_has_ended(&answers->present, pid));
+}
+
 const struct answer *answers_get(struct answers *answers, enum route route, int pid) {
-    if (!answers->has_failed && !present_has(&answers->present, pid))
-        return NULL;
     for (size_t i = answers->kept.count; i--;) {
         const struct answer *kept = &answers->kept.items[i];
         if (kept->of_ms != answers->read_ms && now_ms() >= kept->kept_until_ms)
@@ -130,10 +153,13 @@ const struct answer *answers_get(struct answers *answers, enum route route, int 
         else if (kept->route == route && kept->pid == pid)
             return kept;
     }
-    if (answers->kept.count == KEPT_LIMIT)
-        drop(answers, 0);
-    VEC_PUSH(answers->kept, make(answers, route, pid));
-    return &answers->kept.items[answers->kept.count - 1];
+    if (route == ROUTE_PAGE)
+        return NULL;
+    struct buffer body = {0};
+    bool ok = answers_write_body(answers, route, pid, &body);
+    return answers_keep(answers,
+                        (struct answer){.route = route, .pid = pid, .of_ms = answers->read_ms}, ok,
+                        &body, now_ms());
 }
 
 void answers_release(struct answers *answers) {

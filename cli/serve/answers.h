@@ -33,6 +33,13 @@ struct answers {
 
 /* Reads the present again. */
 void answers_update(struct answers *answers);
-/* Valid until the next call. NULL if there is no such process. */
+/* Whether there is such a process. */
+bool answers_know(const struct answers *answers, enum route route, int pid);
+/* Valid until the next call. NULL for a page that is yet to be made: see pages.h. */
 const struct answer *answers_get(struct answers *answers, enum route route, int pid);
+/* After a failure, `out` has its cause. */
+bool answers_write_body(struct answers *answers, enum route route, int pid, struct buffer *out);
+/* Takes over `body`. `answer` has its route, its pid and its moment. */
+const struct answer *answers_keep(struct answers *answers, struct answer answer, bool ok,
+                                  struct buffer *body, int64_t start_ms);
 void answers_release(struct answers *answers);

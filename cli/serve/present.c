@@ -50,14 +50,10 @@ static bool is_in_source(struct present *present, const char *directory) {
            is_same_file(arena_printf(&present->readings.arena, "%s/..", directory), source);
 }
 
-/* For a process whose collector does not answer, so that only its directory's name can tell. */
-static bool was_in_source(struct present *present, int pid) {
-    const char *globs[] = {arena_printf(&present->readings.arena, "*.%d", pid),
-                           arena_printf(&present->readings.arena, "*.%d.[0-9]", pid), NULL};
-    VEC_EACH (directory, present->last_directories)
-        if (text_matches_any(*directory, globs))
-            return true;
-    return false;
+/* For a process whose collector does not answer, so that only an earlier look can tell. */
+static bool was_in_source(const struct present *present, int pid) {
+    const struct track *track = tracks_find(&present->tracks, pid);
+    return track && !track->has_ended;
 }
 
 /* `status` is NULL if its collector does not answer. */
@@ -120,6 +116,9 @@ static void add_reading(struct present *present, struct traced traced, struct ac
     if (answers) {
         reading.member.command = arena_strdup(home, status.told.command);
         fetch(traced, &reading);
+    } else if (was_in_source(present, traced.pid)) {
+        reading.member.command =
+            arena_strdup(home, tracks_find(&present->tracks, traced.pid)->command);
     } else {
         reading.member.command = arena_strdup(home, proc_name(traced.pid).text);
     }
@@ -133,13 +132,6 @@ static int youngest_first(const void *left, const void *right) {
     if (a->began_unix_ms != b->began_unix_ms)
         return ORDER(b->began_unix_ms, a->began_unix_ms);
     return ORDER(b->member.pid, a->member.pid);
-}
-
-static void forget_directories(struct present *present) {
-    VEC_EACH (directory, present->last_directories)
-        free(*directory);
-    VEC_FREE(present->last_directories);
-    VEC_FREE(present->last_pins);
 }
 
 static void read_running(struct present *present) {
@@ -159,20 +151,10 @@ static void read_running(struct present *present) {
     VEC_SORT(present->readings, youngest_first);
 }
 
-/* Only a look at which every collector answered replaces the directories of an earlier one. */
-static void remember_directories(struct present *present) {
-    if (!present->readings.count)
-        return;
-    VEC_EACH (reading, present->readings)
-        if (!reading->has_figures)
-            return;
-    forget_directories(present);
-    VEC_EACH (reading, present->readings) {
-        if (*reading->member.directory) {
-            VEC_PUSH(present->last_directories, must_strdup(reading->member.directory));
-            VEC_PUSH(present->last_pins, reading->pin);
-        }
-    }
+/* Of a family that was seen to run, only the processes that it had at its end. */
+static bool is_worth_telling(const struct present *present, const struct member *member) {
+    const struct track *track = tracks_find(&present->tracks, member->pid);
+    return !present->tracks.count || (track && track->is_of_last_look);
 }
 
 static bool read_files(struct present *present, struct error *err) {
@@ -183,9 +165,11 @@ static bool read_files(struct present *present, struct error *err) {
     if (!saved->members.list.count)
         family_of_one(&saved->members, saved->snapshot, present->subject.source);
     VEC_EACH (member, saved->members.list)
-        VEC_PUSH(present->readings, (struct reading){.member = *member,
-                                                     .has_figures = true,
-                                                     .is_exact = !saved->snapshot->warnings.count});
+        if (is_worth_telling(present, member))
+            VEC_PUSH(present->readings,
+                     (struct reading){.member = *member,
+                                      .has_figures = true,
+                                      .is_exact = !saved->snapshot->warnings.count});
     return true;
 }
 
@@ -194,15 +178,6 @@ static void release_readings(struct readings *readings) {
         VEC_FREE(reading->snap);
     VEC_FREE(*readings);
     arena_release(&readings->arena);
-}
-
-static const struct reading *find_run(const struct readings *readings,
-                                      const struct reading *wanted) {
-    VEC_EACH (reading, *readings)
-        if (wanted && reading->member.pid == wanted->member.pid &&
-            (!reading->has_figures || reading->member.run_id == wanted->member.run_id))
-            return reading;
-    return NULL;
 }
 
 /* The oldest reading that has figures; NULL if none has. */
@@ -214,16 +189,9 @@ static const struct reading *oldest_of(const struct readings *readings) {
     return found;
 }
 
-/* The first look stands for as long as its oldest process runs. */
 static void clear(struct present *present) {
-    struct readings *first = &present->first, *last = &present->readings;
-    if (present->saved || find_run(last, oldest_of(first))) {
-        release_readings(last);
-    } else {
-        release_readings(first);
-        *first = *last;
-    }
-    *last = (struct readings){0};
+    release_readings(&present->readings);
+    present->readings = (struct readings){0};
     sheet_free(present->saved);
     present->saved = NULL;
 }
@@ -234,7 +202,7 @@ bool present_update(struct present *present, struct error *err) {
     present->stalled_ms = 0;
     if (!source || file_is_folder(source)) {
         read_running(present);
-        remember_directories(present);
+        tracks_add(&present->tracks, &present->readings);
     }
     if (source && !present->readings.count)
         return read_files(present, err);
@@ -243,8 +211,7 @@ bool present_update(struct present *present, struct error *err) {
 
 void present_release(struct present *present) {
     clear(present);
-    release_readings(&present->first);
-    forget_directories(present);
+    tracks_release(&present->tracks);
     VEC_FREE(present->subject.pids);
 }
 
@@ -257,6 +224,13 @@ static const struct reading *find(const struct present *present, int pid) {
 
 bool present_has(const struct present *present, int pid) {
     return !pid || find(present, pid);
+}
+
+bool present_has_ended(const struct present *present, int pid) {
+    VEC_EACH (track, present->tracks)
+        if (!track->has_ended && (!pid || track->looks->member.pid == pid))
+            return false;
+    return pid ? tracks_find(&present->tracks, pid) != NULL : present->tracks.count > 0;
 }
 
 static struct sheet *decode(const struct reading *reading, struct error *err) {
@@ -309,26 +283,57 @@ struct sheet *present_load(const struct present *present, int pid, struct error 
     return operands_load_one(path, NULL, &(struct view){0}, err);
 }
 
-struct history_place {
-    const char *path; /* NULL if nothing has been saved */
-    struct source_needs needs;
-};
+static bool is_shown(const struct present *present, const struct track *track, int pid) {
+    return pid ? track == tracks_find(&present->tracks, pid) : track->is_of_last_look;
+}
 
-static struct history_place place_of_history(const struct present *present, int pid) {
-    if (pid) {
-        const struct reading *one = find(present, pid);
-        return (struct history_place){one->member.directory, {.pins = &one->pin}};
+/* What has been saved of that process, or of all that were ever seen; NULL if nothing has. */
+static struct source *open_past(const struct present *present, int pid) {
+    struct error ignored;
+    if (!pid && present->subject.source)
+        return source_open(present->subject.source, &(struct source_needs){0}, &ignored);
+    VEC(const char *) directories = {0};
+    VEC(struct pin) pins = {0};
+    VEC_EACH (track, present->tracks) {
+        /* MTRACE_DISK may have removed it. */
+        if ((!pid || is_shown(present, track, pid)) && file_is_folder(track->directory)) {
+            VEC_PUSH(directories, track->directory);
+            VEC_PUSH(pins, track->looks->pin);
+        }
     }
-    if (present->subject.source)
-        return (struct history_place){present->subject.source};
-    const char *const *directories = (const char *const *)present->last_directories.items;
-    for (size_t i = 0, count = present->last_directories.count; i < count; i++)
-        if (file_is_folder(directories[i])) /* MTRACE_DISK may have removed it */
-            return (struct history_place){directories[i],
-                                          {.others = directories + i + 1,
-                                           .other_count = count - i - 1,
-                                           .pins = present->last_pins.items + i}};
-    return (struct history_place){0};
+    struct source *source = NULL;
+    if (directories.count)
+        source = source_open(directories.items[0],
+                             &(struct source_needs){.others = directories.items + 1,
+                                                    .other_count = directories.count - 1,
+                                                    .pins = pins.items},
+                             &ignored);
+    VEC_FREE(directories);
+    VEC_FREE(pins);
+    return source;
+}
+
+static bool has_numbered(const struct source *source) {
+    for (size_t i = 0; source && i < source->entries.count; i++)
+        if (source->entries.items[i].kind == SNAPSHOT_NUMBERED)
+            return true;
+    return false;
+}
+
+/* Each process's first or last look, as one heap. */
+static struct sheet *heap_of_tracks(const struct present *present, int pid, bool is_first,
+                                    bool is_sum, struct error *err) {
+    struct readings readings = {0};
+    VEC_EACH (track, present->tracks)
+        if (is_shown(present, track, pid))
+            VEC_PUSH(readings, track->looks[is_first ? 0 : track->count - 1]);
+    VEC_SORT(readings, youngest_first);
+    struct sheet *sheet = heap_of(is_sum ? NULL : readings.items, &readings, err);
+    VEC_FREE(readings);
+    for (size_t i = 0; sheet && !is_first && i < sheet->members.list.count; i++)
+        sheet->members.list.items[i].has_ended =
+            present_has_ended(present, (int)sheet->members.list.items[i].pid);
+    return sheet;
 }
 
 /* Takes over the sheet. */
@@ -338,51 +343,50 @@ static struct source *add_unsaved(struct source *source, const char *name, struc
     return source_add_present(source, name, sheet_take_snapshot(sheet), &members);
 }
 
-/* Gives a series that has no numbered snapshot an earlier moment to show growth from. `one` is NULL
- * for the sum. */
-static struct source *add_first_look(const struct present *present, const struct reading *one,
-                                     struct source *source) {
-    for (size_t i = 0; source && i < source->entries.count; i++)
-        if (source->entries.items[i].kind == SNAPSHOT_NUMBERED)
-            return source;
-    const struct reading *wanted = one;
-    if (!wanted)
-        wanted = oldest_of(&present->readings);
-    const struct reading *then = find_run(&present->first, wanted);
-    if (!then)
-        return source;
-    struct sheet *first = heap_of(one ? then : NULL, &present->first, &(struct error){0});
-    if (!first)
-        return source;
-    source_close(source); /* its peak and its checkpoint may be of later moments */
-    return add_unsaved(NULL, "first look", first);
-}
-
 bool present_read_series(const struct present *present, int pid, struct snapshot_series *series,
                          struct error *err) {
-    const struct reading *one = find(present, pid);
-    struct history_place place = place_of_history(present, pid);
-    if (present->saved || (!present->readings.count && place.path))
-        return series_read(series, place.path, place.needs, err);
-    if (!present->readings.count) {
+    size_t shown_count = 0;
+    bool has_earlier_look = false;
+    VEC_EACH (track, present->tracks) {
+        shown_count += is_shown(present, track, pid);
+        has_earlier_look |= is_shown(present, track, pid) && track->count > 1;
+    }
+    if (!shown_count && present->saved) {
+        const char *path = pid ? find(present, pid)->member.directory : present->subject.source;
+        return series_read(series, path, (struct source_needs){0}, err);
+    }
+    if (!shown_count && present->readings.count)
+        return error_set(err, "no collector answers");
+    if (!shown_count) {
         error_format(err, "no traced process is running");
         err->kind = ERROR_NOTHING_YET;
         return false;
     }
-    struct source *source = NULL;
-    if (place.path)
-        source = source_open(place.path, &place.needs, &(struct error){0});
-    if (source && source->kind == SOURCE_FAMILY) {
-        one = NULL;    /* a family's past goes on with the sum, even of one process */
-    } else if (!one) { /* one process's past is not the past of their sum */
+    bool has_ended = present_has_ended(present, pid);
+    struct source *source = open_past(present, pid);
+    bool is_family = source && source->kind == SOURCE_FAMILY;
+    if (has_ended && source && (has_numbered(source) || !has_earlier_look))
+        return series_take(series, source, err);
+    /* One process's past is not the past of a sum. And with no series, its peak and its checkpoint
+     * may be of later moments than our first look. */
+    if ((shown_count > 1 && !is_family) || (has_earlier_look && !has_numbered(source))) {
         source_close(source);
         source = NULL;
     }
-    struct sheet *now = heap_of(one, &present->readings, err);
-    if (!now) {
+    bool is_sum = shown_count > 1 || (source && is_family);
+    struct sheet *first = NULL;
+    if (!source && has_earlier_look)
+        first = heap_of_tracks(present, pid, true, is_sum, err);
+    if (first)
+        source = add_unsaved(NULL, "first look", first);
+    struct sheet *last;
+    if (has_ended)
+        last = heap_of_tracks(present, pid, false, is_sum, err);
+    else
+        last = heap_of(is_sum ? NULL : find(present, pid), &present->readings, err);
+    if (!last) {
         source_close(source);
         return false;
     }
-    source = add_first_look(present, one, source);
-    return series_take(series, add_unsaved(source, "now", now), err);
+    return series_take(series, add_unsaved(source, has_ended ? "last look" : "now", last), err);
 }

@@ -10,6 +10,7 @@
 #include "cli/serve/address.h"
 #include "cli/serve/answers.h"
 #include "cli/serve/connections.h"
+#include "cli/serve/pages.h"
 #include "protocol/settings.h"
 
 #include <event2/event.h>
@@ -37,7 +38,8 @@ struct server {
     struct answers answers;
     struct connections *connections;
     struct event *end_of_rest;
-    VEC(struct question) waiting;
+    VEC(struct question) waiting, awaiting_pages;
+    struct page_maker page_maker;
     bool checks_host;
     char prefix[2 + 2 * SECRET_BYTES]; /* of every path: "/SECRET", or empty */
 };
@@ -60,13 +62,8 @@ static void refuse(struct evhttp_request *request, int status, const char *cause
     send_reply(request, status, "text/plain; charset=utf-8");
 }
 
-static void answer_question(struct server *server, struct question question) {
-    struct evhttp_request *request = question.request;
-    const struct answer *answer = answers_get(&server->answers, question.route, question.pid);
-    if (!answer) {
-        refuse(request, HTTP_NOTFOUND, "no process that is served has that pid");
-        return;
-    }
+static void send_answer(struct server *server, struct evhttp_request *request,
+                        const struct answer *answer) {
     char age[24];
     snprintf(age, sizeof age, "%lld", (long long)(now_ms() - answer->of_ms) / 1000);
     evhttp_add_header(evhttp_request_get_output_headers(request), "Age", age);
@@ -74,6 +71,38 @@ static void answer_question(struct server *server, struct question question) {
                            evbuffer_get_length(answer->body));
     evbuffer_add_buffer_reference(evhttp_request_get_output_buffer(request), answer->body);
     send_reply(request, answer->status, answer->content_type);
+}
+
+static void answer_question(struct server *server, struct question question) {
+    if (!answers_know(&server->answers, question.route, question.pid)) {
+        refuse(question.request, HTTP_NOTFOUND, "no process that is served has that pid");
+        return;
+    }
+    const struct answer *answer = answers_get(&server->answers, question.route, question.pid);
+    if (answer) {
+        send_answer(server, question.request, answer);
+    } else if (server->awaiting_pages.count == CONNECTION_LIMIT) {
+        refuse(question.request, HTTP_SERVUNAVAIL, "too many pages are awaited");
+    } else {
+        VEC_PUSH(server->awaiting_pages, question);
+        if (!server->page_maker.child)
+            page_maker_start(&server->page_maker, question.pid);
+    }
+}
+
+static void on_page_made(void *context) {
+    struct server *server = context;
+    const struct answer *page = &server->answers.kept.items[server->answers.kept.count - 1];
+    size_t left = 0;
+    VEC_EACH (question, server->awaiting_pages) {
+        if (question->pid == page->pid)
+            send_answer(server, question->request, page);
+        else
+            server->awaiting_pages.items[left++] = *question;
+    }
+    server->awaiting_pages.count = left;
+    if (left)
+        page_maker_start(&server->page_maker, server->awaiting_pages.items->pid);
 }
 
 static void answer_waiting(evutil_socket_t unused, short events, void *context) {
@@ -214,6 +243,8 @@ static bool run_server(struct server *server, const char *address, struct error 
     struct event *on_interrupt = evsignal_new(base, SIGINT, stop, base);
     struct event *on_termination = evsignal_new(base, SIGTERM, stop, base);
     server->end_of_rest = evtimer_new(base, answer_waiting, server);
+    server->page_maker = (struct page_maker){
+        .base = base, .answers = &server->answers, .on_made = on_page_made, .context = server};
     evsignal_add(on_interrupt, NULL);
     evsignal_add(on_termination, NULL);
     signal(SIGPIPE, SIG_IGN);
@@ -225,6 +256,9 @@ static bool run_server(struct server *server, const char *address, struct error 
         event_base_dispatch(base);
     VEC_EACH (question, server->waiting)
         refuse(question->request, HTTP_SERVUNAVAIL, "the server is ending");
+    VEC_EACH (question, server->awaiting_pages)
+        refuse(question->request, HTTP_SERVUNAVAIL, "the server is ending");
+    page_maker_release(&server->page_maker);
     evhttp_free(http);
     connections_free(server->connections);
     event_free(on_interrupt);
@@ -269,5 +303,6 @@ int serve_main(struct arguments *arguments, struct error *err) {
     bool ok = serve(&server, arguments, err);
     answers_release(&server.answers);
     VEC_FREE(server.waiting);
+    VEC_FREE(server.awaiting_pages);
     return ok ? STATUS_DONE : STATUS_FAILED;
 }

@@ -66,7 +66,10 @@ static void add_next_steps(struct why *why, const struct watched *watched) {
     if (grows && watched->has_untraced && may_attach)
         ADD_NOTE(why, "--attach would add the lines that allocate, by tracing it for that time");
     int64_t age_ms = now_ms_on(CLOCK_BOOTTIME) - proc_started_ms(watched->pid);
-    if (grows && !proc_is_gone(watched->pid) && (double)age_ms < YOUNG_SPANS * findings->span_ms)
+    bool is_of_blocks = grows && findings->list.items->kind != FINDING_LOST &&
+                        findings->list.items->kind <= FINDING_ALLOCATED;
+    if (is_of_blocks && !proc_is_gone(watched->pid) &&
+        (double)age_ms < YOUNG_SPANS * findings->span_ms)
         ADD_NOTE(why, "it started only %s ago, so a cache may still be filling",
                  text_duration((double)age_ms).text);
     if (!findings->is_of_change)

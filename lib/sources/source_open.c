@@ -339,6 +339,10 @@ struct source *source_add_present(struct source *source, const char *name,
         }
     }
     struct source_entry entry = source_entry_for(source, snapshot);
+    while (source->entries.count &&
+           source->entries.items[source->entries.count - 1].time > entry.time &&
+           !source->entries.items[source->entries.count - 1].unsaved)
+        source->entries.count--; /* saved since the present was read */
     entry.position = source->entries.count;
     entry.name = arena_strdup(&source->arena, name);
     entry.unsaved = snapshot;

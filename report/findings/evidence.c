@@ -130,7 +130,8 @@ static void fill_series(const struct evidence *evidence, struct rows *rows, enum
 }
 
 struct rows evidence_rows(struct evidence *evidence, struct view view) {
-    view.filter = evidence->filter;
+    if (evidence->findings->filter)
+        view.filter = *evidence->findings->filter;
     view.simplifies = view.merges_addresses = view.merges_caller_lines = true;
     view.path_columns = PATH_COLUMNS;
     view.looks_past_pools = evidence_is_change(evidence) && view.grouping == BY_STACK &&
@@ -265,7 +266,7 @@ void evidence_judge(const struct evidence *evidence, struct finding *finding, in
 }
 
 bool evidence_admits(const struct evidence *evidence, struct finding *finding, int64_t least) {
-    enum { PARTS_OF_ALL = 100 };
+    enum { PARTS_OF_ALL = 100, PARTS_OF_A_SMALL_ONE = 10 };
     evidence_judge(evidence, finding, least);
     if (finding_grows(finding))
         return true;
@@ -274,8 +275,9 @@ bool evidence_admits(const struct evidence *evidence, struct finding *finding, i
         return true;
     if (evidence->count > 2)
         least = MAX(least, LEAST_PAGE_BYTES);
-    return llabs(finding->bytes) >=
-           MAX(MIN(least, MAX(all, LEAST_HEAP_BYTES) / 2), all / PARTS_OF_ALL);
+    else if (finding->stack) /* of a small heap, a small row may be all there is to say */
+        least = MIN(least, MAX(all / PARTS_OF_A_SMALL_ONE, 1));
+    return llabs(finding->bytes) >= MAX(least, all / PARTS_OF_ALL);
 }
 
 void evidence_add_or_set_aside(struct evidence *evidence, struct finding finding, int64_t least) {

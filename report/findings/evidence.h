@@ -23,7 +23,6 @@ struct evidence {
     const struct sheet *sheet; /* the only look, or else the difference */
     struct balance change;     /* or, of the only look, its balance */
     bool has_holders;
-    struct filter filter; /* borrowed */
     /* For each of several looks, by its stack: the stack of `sheet` that it is, or UINT32_MAX. */
     uint32_t *stacks_of[LOOK_LIMIT];
     struct sheet *own_sheet;
@@ -39,6 +38,8 @@ static inline bool evidence_is_change(const struct evidence *evidence) {
 }
 /* " more" for a change, and else "". */
 static inline const char *evidence_more(const struct evidence *evidence) {
+    if (evidence->findings->is_of_shrinkage)
+        return " fewer";
     return evidence_is_change(evidence) ? " more" : "";
 }
 

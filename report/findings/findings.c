@@ -83,6 +83,7 @@ static int64_t conclude(struct evidence *evidence, struct finding_list *list) {
     add_unexplained(evidence, total);
     VEC_EACH (finding, evidence->list) {
         finding->process_count = 1;
+        finding->is_aside |= finding->verdict == VERDICT_STEADY;
         if (evidence->looks) {
             finding->pid = looks_last(evidence->looks)->facts[FACT_PID];
             finding->ended_count = evidence->looks->has_ended;
@@ -93,7 +94,7 @@ static int64_t conclude(struct evidence *evidence, struct finding_list *list) {
     return total.bytes;
 }
 
-enum tier { TIER_GROWING, TIER_GROWING_SLACK, TIER_AT_REST, TIER_ASIDE };
+enum tier { TIER_GROWING, TIER_GROWING_SECOND, TIER_AT_REST, TIER_ASIDE };
 
 /* A cache that has filled ranks under any leak, and one that is nearly full under any that is not
  * tiny beside it. */
@@ -102,7 +103,8 @@ static enum tier tier_of(const struct finding *finding) {
         return TIER_ASIDE;
     if (!finding_grows(finding))
         return TIER_AT_REST;
-    return finding->kind == FINDING_SLACK ? TIER_GROWING_SLACK : TIER_GROWING;
+    return finding->kind == FINDING_SLACK || finding->may_be_anothers ? TIER_GROWING_SECOND
+                                                                      : TIER_GROWING;
 }
 
 static int64_t weight_of(const struct finding *finding) {
@@ -286,16 +288,35 @@ void findings_draw(struct findings *findings, const struct family_looks *family)
                               family->left_out, family->left_out == 1 ? " was" : "es were"));
 }
 
-void findings_of_difference(struct findings *findings, const struct sheet *difference,
-                            const struct filter *filter) {
+void findings_of_difference(struct findings *findings, const struct sheet *difference) {
     struct evidence evidence = evidence_of_difference(findings, difference);
-    if (filter)
-        evidence.filter = *filter;
     findings->rss_bytes = -1;
     findings->total_bytes = conclude(&evidence, &findings->list);
     add_process(findings, &evidence, true);
     evidence_release(&evidence);
     finish_list(findings);
+}
+
+void findings_of_pair(struct findings *findings, struct sheet *const pair[2]) {
+    const struct snapshot *before = pair[0]->snapshot, *after = pair[1]->snapshot;
+    bool has_shrunk = after->totals[LIVE_BYTES] < before->totals[LIVE_BYTES];
+    struct sheet *difference = compare_sheets(pair[has_shrunk], pair[!has_shrunk], NULL);
+    /* Two runs differ in their pages by chance, so only their heaps are compared. */
+    struct difference *sides = difference->difference;
+    sides->before = (struct balance){.live_bytes = sides->before.live_bytes};
+    sides->after = (struct balance){.live_bytes = sides->after.live_bytes};
+    snapshot_forget(difference->snapshot, FACT_TIME_MS);
+    findings->is_of_shrinkage = has_shrunk;
+    findings_of_difference(findings, difference);
+    sheet_free(difference);
+    findings->live_bytes = after->totals[LIVE_BYTES];
+    if (!has_shrunk)
+        return;
+    findings->total_bytes = -findings->total_bytes;
+    VEC_EACH (finding, findings->list) {
+        finding->bytes = -finding->bytes;
+        finding->next = NULL;
+    }
 }
 
 void findings_release(struct findings *findings) {

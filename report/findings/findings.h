@@ -31,7 +31,7 @@ struct finding {
     int64_t series[LOOK_LIMIT]; /* its bytes at each look, give or take a constant */
     enum verdict verdict;
     int64_t late_bytes; /* what it would have grown by at its present rate, if that is less */
-    bool is_slowing;
+    bool is_slowing, may_be_anothers;
     bool is_aside; /* it only makes the sum come out */
     /* Its summary is `subject`, then `count` unless that is 0, then `object`. Processes with the
      * same two texts share a finding. */
@@ -56,6 +56,8 @@ struct finding_list {
 
 /* Empty when zeroed. */
 struct findings {
+    const struct filter *filter; /* the caller may set one */
+    bool is_of_shrinkage;        /* see findings_of_pair */
     struct finding_list list;    /* ranked; one of them is FINDING_UNEXPLAINED, unless that is 0 */
     struct finding_list largest; /* beside a list of changes: what the memory is */
     int64_t total_bytes;         /* what `list` adds up to */
@@ -78,9 +80,10 @@ struct findings {
 
 /* Of one process or several. The findings do not point to the looks. */
 void findings_draw(struct findings *findings, const struct family_looks *family);
-/* Of a sheet that is a difference. `filter` may be NULL. */
-void findings_of_difference(struct findings *findings, const struct sheet *difference,
-                            const struct filter *filter);
+/* Of a sheet that is a difference. */
+void findings_of_difference(struct findings *findings, const struct sheet *difference);
+/* Of two runs. If the later is the smaller, the findings are what went away. */
+void findings_of_pair(struct findings *findings, struct sheet *const pair[2]);
 void findings_release(struct findings *findings);
 
 static inline bool finding_grows(const struct finding *finding) {

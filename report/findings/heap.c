@@ -220,7 +220,7 @@ static void add_blocks(struct evidence *evidence, struct view view, struct findi
     }
     finding_add(&rest, &sum, -1);
     rest.kind = view.grouping == BY_HOLDER ? FINDING_HELD : FINDING_ALLOCATED;
-    rest.subject = rest.bytes < 0 ? "other blocks were freed" : "smaller parts of the heap";
+    rest.subject = "in other parts of the heap";
     rest.is_aside = rest.bytes < sum.bytes || !evidence_is_change(evidence);
     if (!rest.is_aside)
         rest.next = "`mtracer diff` on the snapshots lists them";

@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "report/analysis/holder_rows.h"
 
+#include <sys/param.h>
+
 static void drop_one(struct looks *looks) {
     struct look *items = looks->items;
     size_t nearest = 1;
@@ -80,8 +82,8 @@ static struct entry_list choose_entries(struct source *source, struct error *err
 
 /* Loads entries that are evenly apart, and so no more than are kept. */
 static bool load_entries(struct looks *looks, struct source *source, const struct entry_list *list,
-                         struct error *err) {
-    size_t count = list->count < LOOK_LIMIT ? list->count : LOOK_LIMIT;
+                         size_t most, struct error *err) {
+    size_t count = MIN(list->count, most);
     for (size_t i = 0; i < count; i++) {
         size_t at = count > 1 ? i * (list->count - 1) / (count - 1) : 0;
         struct sheet *sheet = sheet_load(source, list->items[at], err);
@@ -93,22 +95,23 @@ static bool load_entries(struct looks *looks, struct source *source, const struc
     return looks->count;
 }
 
-void looks_read_past(struct looks *looks, struct place directory) {
+void looks_read_past(struct looks *looks, struct place directory, size_t most) {
     struct error ignored;
     struct source *source =
         source_open(directory.path, &(struct source_needs){.pins = &directory.pin}, &ignored);
     if (!source)
         return;
     struct entry_list list = list_numbered(source, false);
-    load_entries(looks, source, &list, &ignored);
+    load_entries(looks, source, &list, most, &ignored);
     VEC_FREE(list);
     source_close(source);
 }
 
-static bool read_process(struct family_looks *family, struct source *source, struct error *err) {
+static bool read_process(struct family_looks *family, struct source *source, size_t most,
+                         struct error *err) {
     struct looks looks = {0};
     struct entry_list list = choose_entries(source, err);
-    bool ok = load_entries(&looks, source, &list, err);
+    bool ok = load_entries(&looks, source, &list, most, err);
     VEC_FREE(list);
     VEC_EACH (entry, source->entries)
         looks.has_ended |= entry->kind == SNAPSHOT_EXIT;
@@ -119,12 +122,12 @@ static bool read_process(struct family_looks *family, struct source *source, str
     return ok;
 }
 
-/* Those that run come first, and then those that lived longest. */
+/* Those that run come first, and then those that lived longest, as a master does. */
 static int most_telling_first(const void *left, const void *right) {
     const struct member *a = left, *b = right;
     if (a->has_ended != b->has_ended)
         return ORDER(a->has_ended, b->has_ended);
-    if (a->time_ms - a->forked_ms != b->time_ms - b->forked_ms)
+    if (a->has_ended && a->time_ms - a->forked_ms != b->time_ms - b->forked_ms)
         return ORDER(b->time_ms - b->forked_ms, a->time_ms - a->forked_ms);
     return ORDER(a->pid, b->pid);
 }
@@ -138,7 +141,7 @@ static bool read_members(struct family_looks *family, struct source *source, str
         struct source *own = NULL;
         if (family->count < PROCESS_LIMIT)
             own = source_open(member->directory, &(struct source_needs){0}, err);
-        if (!own || !read_process(family, own, err))
+        if (!own || !read_process(family, own, family->is_hurried ? FAMILY_LOOKS : LOOK_LIMIT, err))
             family->left_out++;
         source_close(own);
     }
@@ -183,7 +186,7 @@ bool looks_read(struct family_looks *family, const char *path, struct source_nee
     if (source->kind == SOURCE_FAMILY)
         ok = read_members(family, source, err);
     else
-        ok = read_process(family, source, err);
+        ok = read_process(family, source, LOOK_LIMIT, err);
     source_close(source);
     return ok;
 }

@@ -2,7 +2,7 @@
 #pragma once
 #include "report/analysis/sheet.h"
 
-enum { LOOK_LIMIT = 9, PROCESS_LIMIT = 64 };
+enum { LOOK_LIMIT = 9, FAMILY_LOOKS = 5, PROCESS_LIMIT = 64 };
 
 struct look {
     struct sheet *sheet; /* split by holder, if it has a scan */
@@ -22,6 +22,7 @@ struct looks {
 struct family_looks {
     struct looks *items;
     size_t count, capacity;
+    bool is_hurried; /* the caller may set this: each of several processes then has FAMILY_LOOKS */
     size_t left_out; /* processes past PROCESS_LIMIT */
 };
 
@@ -37,6 +38,6 @@ bool looks_have_holders(const struct looks *looks);
  */
 bool looks_read(struct family_looks *family, const char *path, struct source_needs needs,
                 struct error *err);
-/* Adds the numbered snapshots of a process's directory, without their holders. */
-void looks_read_past(struct looks *looks, struct place directory);
+/* Adds at most that many numbered snapshots of a process's directory. */
+void looks_read_past(struct looks *looks, struct place directory, size_t most);
 void family_looks_release(struct family_looks *family);

@@ -4,6 +4,7 @@
 
 #include "report/analysis/bill.h"
 #include "report/analysis/memory.h"
+#include "snapshot/languages.h"
 
 #include <sys/param.h>
 
@@ -51,6 +52,9 @@ static void describe_row(struct evidence *evidence, struct finding *finding,
         finding->next = "nothing, as code is read in when it first runs";
     else if (memory == MEMORY_MAPPINGS && !finding_is_of_group(finding))
         finding->made_in = memory_of_mapped_file(home, evidence->sheet);
+    if (memory == MEMORY_MAPPINGS && !evidence->has_holders && finding->stack->depth &&
+        frame_is_interpreted(stack_frame(finding->sheet->snapshot, finding->stack, 0)))
+        finding->next = "if these are the interpreter's small objects, a scan names their variable";
 }
 
 /* A collected heap is one finding, as the paths that map it say nothing. Tells whether the
@@ -112,6 +116,12 @@ static void add_mappings(struct evidence *evidence) {
 #define COPY_ADVICE                                                                                \
     "write less to what the workers inherit; in Python, gc.freeze() before the fork helps"
 
+/* What others may have caused counts only if it goes on. */
+static bool is_lasting(const struct evidence *evidence, struct finding *finding) {
+    return evidence_admits(evidence, finding, NOTABLE_BYTES) &&
+           (finding_grows(finding) || finding->verdict == NO_VERDICT);
+}
+
 /* With no stacks to go by, what became private beyond the growth of RSS. */
 static void add_unnamed_copies(struct evidence *evidence, struct finding *beside) {
     struct finding copies = evidence_of_fact(evidence, FINDING_COPIED, FACT_PRIVATE_BYTES);
@@ -122,7 +132,8 @@ static void add_unnamed_copies(struct evidence *evidence, struct finding *beside
     copies.subject = "pages that it shared with other processes have become its own";
     copies.doubt = "they also do when the others end";
     copies.next = COPY_ADVICE;
-    if (copies.bytes >= NOTABLE_BYTES && evidence_admits(evidence, &copies, NOTABLE_BYTES)) {
+    copies.may_be_anothers = true;
+    if (copies.bytes >= NOTABLE_BYTES && is_lasting(evidence, &copies)) {
         VEC_PUSH(evidence->list, copies);
         finding_add(beside, &copies, 1);
     }
@@ -169,7 +180,8 @@ static void add_charges(struct evidence *evidence, struct finding *beside) {
                          memory_of_closed_files(&evidence->findings->arena, &evidence->change)};
     struct finding *charges[] = {&kernel, &files};
     for (size_t i = 0; i < COUNT_OF(charges); i++) {
-        if (is_notable[i] && evidence_admits(evidence, charges[i], NOTABLE_BYTES)) {
+        charges[i]->may_be_anothers = true;
+        if (is_notable[i] && is_lasting(evidence, charges[i])) {
             VEC_PUSH(evidence->list, *charges[i]);
             finding_add(beside, charges[i], 1);
         }

@@ -35,6 +35,11 @@ static bool has_jumped(const struct findings *findings) {
     return false;
 }
 
+static bool has_levelled(const struct findings *findings) {
+    const struct finding *first = findings->list.items;
+    return first && !first->is_aside && first->verdict == VERDICT_LEVELLED;
+}
+
 const char *findings_headline(struct arena *home, const struct findings *findings) {
     const char *text = subject_of(home, findings);
     if (findings->is_of_change)
@@ -44,7 +49,8 @@ const char *findings_headline(struct arena *home, const struct findings *finding
     if (findings->has_verdicts && !findings_have_growth(findings) && has_jumped(findings))
         return arena_printf(home, "%s. It rose, but not steadily: watch it for longer.", text);
     if (findings->has_verdicts && !findings_have_growth(findings))
-        return arena_printf(home, "%s; nothing is growing.", text);
+        return arena_printf(home, "%s; nothing is growing%s.", text,
+                            has_levelled(findings) ? " any more" : "");
     if (findings->total_bytes <= 0)
         return arena_printf(home, "%s.", text);
     double share = (double)findings->explained_bytes / (double)findings->total_bytes;

@@ -2,10 +2,12 @@
 
 #include "report/analysis/compare.h"
 #include "report/analysis/verdict.h"
+#include "report/html/conclusion.h"
 #include "report/html/run.h"
 #include "report/html/values.h"
 #include "report/text/json.h"
 #include "snapshot/function_names.h"
+#include "snapshot/languages.h"
 
 #include <inttypes.h>
 
@@ -69,6 +71,8 @@ static void add_frames(struct buffer *out, const struct snapshot *snapshot) {
         text.count = 0;
         frame_add_name(&text, snapshot, frame);
         frame_add_sharers(&text, frame);
+        if (frame_is_of_language(frame) && frame->file) /* two __init__ are two functions */
+            buffer_printf(&text, "\n%s", frame->file);
         VEC_PUSH(names, names_id(&texts, &arena, buffer_text(&text)));
         text.count = 0;
         if (frame->file && frame->line)
@@ -79,7 +83,15 @@ static void add_frames(struct buffer *out, const struct snapshot *snapshot) {
         if (frame->flags & FRAME_HIDDEN)
             VEC_PUSH(marks, (uint32_t)names.count - 1);
     }
-    html_add_texts(out, "texts", texts.list.items, texts.list.count);
+    const char **shown = arena_copy(&arena, texts.list.items, texts.list.count * sizeof *shown);
+    for (size_t i = 0; i < names.count; i++) {
+        const struct frame *frame = &snapshot->frames.items[i];
+        const char *key = texts.list.items[names.items[i]];
+        if (frame_is_of_language(frame) && frame->file)
+            shown[names.items[i]] =
+                arena_strndup(&arena, key, strlen(key) - strlen(frame->file) - 1);
+    }
+    html_add_texts(out, "texts", shown, texts.list.count);
     add_numbers(out, "frame_names", names.items, names.count);
     add_numbers(out, "frame_places", places.items, places.count);
     add_numbers(out, "hidden_frames", marks.items, marks.count);
@@ -136,8 +148,10 @@ static void add_stacks(struct buffer *out, struct snapshot *snapshot) {
     index_release(&tree.index);
 }
 
-static void add_data(struct buffer *out, const struct snapshot_series *runs, size_t count,
-                     struct view view) {
+static void add_data(struct buffer *out, const struct page *page, const struct page_part *part) {
+    const struct snapshot_series *runs = part->runs;
+    size_t count = part->run_count;
+    struct view view = page->view;
     struct stack_map map = {0};
     struct sheet first = sheet_of(runs[0].catalogue);
     struct sheet last = sheet_of(runs[count - 1].catalogue);
@@ -152,7 +166,12 @@ static void add_data(struct buffer *out, const struct snapshot_series *runs, siz
                                    .path_of = paths.stack_map,
                                    .stack_count = stacks.sheet->snapshot->stacks.count,
                                    .path_count = paths.sheet->snapshot->stacks.count};
-    buffer_add_text(out, "\"version\":\"" MTRACE_VERSION "\"");
+    buffer_add_text(out, "{\"version\":\"" MTRACE_VERSION "\"");
+    json_add_bool(out, "is_served", page->is_served);
+    json_add_bool(out, "has_ended", page->has_ended);
+    html_add_conclusion(out, &part->findings, page->files);
+    if (page->files)
+        html_add_sources(out, stacks.sheet->snapshot, page->files);
     json_add_text(out, "matched_by", joined ? matching_names[joined->matched_by] : "");
     json_add_number(out, "path_count", (int64_t)numbers.path_count);
     add_vocabulary(out);
@@ -179,15 +198,19 @@ static void add_data(struct buffer *out, const struct snapshot_series *runs, siz
     sheet_free(joined);
 }
 
-void html_write(struct buffer *out, const struct snapshot_series *runs, size_t count,
-                struct view view, bool is_served) {
+void html_write(struct buffer *out, const struct page *page) {
     const char *policy = strstr(html_template, POLICY_END);
     const char *mark = strstr(html_template, DATA_MARK);
     buffer_add(out, html_template, (size_t)(policy - html_template));
-    if (is_served)
+    if (page->is_served)
         buffer_add_text(out, "connect-src 'self'; ");
     buffer_add(out, policy, (size_t)(mark - policy));
-    buffer_printf(out, "{\"is_served\":%s,", json_bool_text(is_served));
-    add_data(out, runs, count, view);
+    VEC_EACH (part, page->parts) {
+        if (part->pid)
+            buffer_printf(out,
+                          "</script>\n<script id=\"data-%" PRId64 "\" type=\"application/json\">",
+                          part->pid);
+        add_data(out, page, part);
+    }
     buffer_add_text(out, mark + strlen(DATA_MARK));
 }

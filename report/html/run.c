@@ -25,17 +25,23 @@ const struct figure_info html_held_figures[] = {
      .partner = (enum figure)CELL_HELD_BYTES},
 };
 
+struct page_trend {
+    unsigned key;     /* of its column */
+    const char *name; /* of its verdicts */
+    int64_t *sizes;   /* by path, then by snapshot */
+    double *times;    /* by snapshot; zeros without a clock */
+    size_t length;
+    const struct snapshot *head;
+    double *variances; /* by path, at the end of the series */
+};
+
 struct writer {
     struct buffer *out;
     const struct snapshot_series *series;
     struct html_numbers numbers;
     /* Each column is written as its changes since the last snapshot that had it. */
     int64_t *now[COLUMN_COUNT], *last[COLUMN_COUNT];
-    int64_t *sizes;      /* by path, then by snapshot */
-    double *trend_times; /* by snapshot; zeros without a clock */
-    size_t trend_length;
-    const struct snapshot *trend_head;
-    double *variances; /* by path, at the end of the series */
+    struct page_trend trends[2]; /* of the live heap by path, and by holder */
     struct arena arena;
 };
 
@@ -125,17 +131,18 @@ static void add_column(struct writer *writer, unsigned key) {
     buffer_add_text(out, "]\"");
 }
 
-static void add_to_trend(struct writer *writer, const struct packed_snapshot *packed) {
-    memset(writer->variances, 0, writer->numbers.path_count * sizeof *writer->variances);
+static void add_to_trend(const struct writer *writer, struct page_trend *trend,
+                         const struct packed_snapshot *packed) {
+    memset(trend->variances, 0, writer->numbers.path_count * sizeof *trend->variances);
     for (size_t stack = 0; stack < writer->numbers.stack_count; stack++) {
         size_t path = writer->numbers.path_of[stack];
-        writer->sizes[path * writer->series->snapshots.count + writer->trend_length] +=
-            writer->now[LIVE_BYTES][stack];
+        trend->sizes[path * writer->series->snapshots.count + trend->length] +=
+            writer->now[trend->key][stack];
         if (has_column(packed, CELL_VARIANCE))
-            writer->variances[path] += (double)writer->now[CELL_VARIANCE][stack];
+            trend->variances[path] += (double)writer->now[CELL_VARIANCE][stack];
     }
-    writer->trend_times[writer->trend_length++] = (double)packed->head->facts[FACT_TIME_MS];
-    writer->trend_head = packed->head;
+    trend->times[trend->length++] = (double)packed->head->facts[FACT_TIME_MS];
+    trend->head = packed->head;
 }
 
 static void add_messages(struct buffer *out, const char *name, const struct message_list *list) {
@@ -196,8 +203,9 @@ static void add_moment(struct writer *writer, const struct packed_snapshot *pack
         if (has_column(packed, key))
             add_column(writer, key);
     buffer_add_text(out, "}}\n");
-    if (is_in_series)
-        add_to_trend(writer, packed);
+    for (size_t i = 0; is_in_series && i < COUNT_OF(writer->trends); i++)
+        if (has_column(packed, writer->trends[i].key))
+            add_to_trend(writer, &writer->trends[i], packed);
 }
 
 static void judge_by_processes(struct writer *writer, struct path_verdict *verdicts) {
@@ -219,24 +227,23 @@ static void judge_by_processes(struct writer *writer, struct path_verdict *verdi
 }
 
 /* One digit a path; none at all without the three snapshots that a trend needs. */
-static void add_verdicts(struct writer *writer) {
-    size_t length = writer->trend_length;
+static void add_verdicts(struct writer *writer, const struct page_trend *trend) {
+    size_t length = trend->length;
     size_t count = length >= SHORTEST_TREND ? writer->numbers.path_count : 0;
     bool *is_hasty = ARENA_NEW(&writer->arena, bool, length);
     struct path_verdict *verdicts =
         ARENA_NEW(&writer->arena, struct path_verdict, writer->numbers.path_count);
-    verdict_mark_hasty(writer->trend_times, length, is_hasty);
+    verdict_mark_hasty(trend->times, length, is_hasty);
     for (size_t path = 0; path < count; path++) {
-        const int64_t *sizes = writer->sizes + path * writer->series->snapshots.count;
+        const int64_t *sizes = trend->sizes + path * writer->series->snapshots.count;
         struct stack last = {.figures[LIVE_BYTES] = sizes[length - 1],
-                             .variance = writer->variances[path]};
-        double noise = estimate_series_noise(writer->trend_head, &last, sizes, length);
-        verdicts[path].verdict =
-            verdict_without(is_hasty, writer->trend_times, sizes, length, noise);
+                             .variance = trend->variances[path]};
+        double noise = estimate_series_noise(trend->head, &last, sizes, length);
+        verdicts[path].verdict = verdict_without(is_hasty, trend->times, sizes, length, noise);
     }
-    if (writer->series->course)
+    if (writer->series->course && trend->key == LIVE_BYTES)
         judge_by_processes(writer, verdicts);
-    buffer_add_text(writer->out, ",\"verdicts\":\"");
+    buffer_printf(writer->out, ",\"%s\":\"", trend->name);
     for (size_t path = 0; path < count; path++)
         buffer_add_byte(writer->out, '0' + (int)verdicts[path].verdict);
     buffer_add_byte(writer->out, '"');
@@ -292,7 +299,8 @@ static void add_entry_points(struct writer *writer) {
             highest = highest_entry(series->source, at, stride);
         bool is_packed =
             packed < series->snapshots.count && series->snapshots.items[packed].entry == at;
-        if (!is_packed && at != highest && at && at + 1 < count)
+        bool is_measured = series->source->kind != SOURCE_FAMILY;
+        if (!is_packed && (!is_measured || (at != highest && at && at + 1 < count)))
             continue;
         html_separate(writer->out);
         buffer_printf(writer->out, "{\"time\":%.17g", finite_time(&entries[at]));
@@ -308,9 +316,14 @@ static void add_entry_points(struct writer *writer) {
 void html_add_run(struct buffer *out, const struct snapshot_series *series,
                   struct html_numbers numbers) {
     struct writer writer = {.out = out, .series = series, .numbers = numbers};
-    writer.sizes = ARENA_NEW(&writer.arena, int64_t, numbers.path_count * series->snapshots.count);
-    writer.trend_times = ARENA_NEW(&writer.arena, double, series->snapshots.count);
-    writer.variances = ARENA_NEW(&writer.arena, double, numbers.path_count);
+    writer.trends[0] = (struct page_trend){.key = LIVE_BYTES, .name = "verdicts"};
+    writer.trends[1] = (struct page_trend){.key = CELL_HELD_BYTES, .name = "holder_verdicts"};
+    for (struct page_trend *trend = writer.trends; trend < writer.trends + 2; trend++) {
+        trend->sizes =
+            ARENA_NEW(&writer.arena, int64_t, numbers.path_count * series->snapshots.count);
+        trend->times = ARENA_NEW(&writer.arena, double, series->snapshots.count);
+        trend->variances = ARENA_NEW(&writer.arena, double, numbers.path_count);
+    }
     const struct source *source = series->source;
     buffer_printf(out, "{\"peak\":%zu,\"tree_count\":%zu,\"is_directory\":%s", series->peak,
                   series->tree_count, json_bool_text(series_is_directory(source)));
@@ -331,7 +344,8 @@ void html_add_run(struct buffer *out, const struct snapshot_series *series,
         add_moment(&writer, packed);
     buffer_add_byte(out, ']');
     html_add_lead(out, series);
-    add_verdicts(&writer);
+    add_verdicts(&writer, &writer.trends[0]);
+    add_verdicts(&writer, &writer.trends[1]);
     buffer_add_byte(out, '}');
     arena_release(&writer.arena);
 }

@@ -15,12 +15,21 @@
 #include <sys/param.h>
 
 /* Snapshots times stacks: what a browser opens in about a second. */
-enum { CELL_BUDGET = 2000000, FEWEST_SNAPSHOTS = 8, MOST_SNAPSHOTS = 200 };
+enum {
+    CELL_BUDGET = 2000000,
+    FAMILY_STACK_BUDGET = 200000,
+    FEWEST_SNAPSHOTS = 8,
+    MOST_SNAPSHOTS = 200
+};
 
 #define ALL_FIGURES UINT32_MAX
 
 static size_t room_in(const struct snapshot_series *series) {
     size_t room = CELL_BUDGET / (series->catalogue->stacks.count + 1);
+    if (series->limit)
+        return series->limit;
+    if (series->loaded_stacks) /* each of a family's rounds takes loading all its processes */
+        room = MIN(room, FAMILY_STACK_BUDGET / series->loaded_stacks);
     if (room < FEWEST_SNAPSHOTS)
         return FEWEST_SNAPSHOTS;
     return MIN(room, MOST_SNAPSHOTS);
@@ -158,6 +167,13 @@ static void add_whole_heap(struct snapshot_series *series, struct packed_snapsho
 static void add_packed(struct snapshot_series *series, size_t entry, struct sheet *sheet) {
     struct snapshot *snapshot = sheet->snapshot;
     struct balance balance = balance_of(snapshot);
+    if (series->source && series->source->kind == SOURCE_FAMILY) {
+        series->source->entries.items[entry].live_bytes = snapshot->totals[LIVE_BYTES];
+        series->loaded_stacks =
+            MAX(series->loaded_stacks, snapshot->stacks.count * sheet->members.list.count);
+        if (!series->catalogue)
+            source_describe_by(series->source, snapshot);
+    }
     bool is_inspection = snapshot_is_inspection(snapshot);
     if (!is_inspection && snapshot_has(snapshot, RESIDENT_BYTES))
         group_rows_add(sheet, GROUP_ROWS_OF_SERIES, ALL_MEMORY_KINDS);
@@ -317,17 +333,15 @@ bool series_read(struct snapshot_series *series, const char *path, struct source
 
 bool series_take(struct snapshot_series *series, struct source *source, struct error *err) {
     series->source = source;
-    source_measure(source);
     source->wishes.asides = true;
     const struct source_entry *last = &source->entries.items[source->entries.count - 1];
     if (source->kind == SOURCE_FAMILY || last->unsaved_members.list.count > 1)
         series->course = must_calloc(1, sizeof *series->course);
     VEC_EACH (entry, series->source->entries)
         series->tree_count += entry->has_tree;
-    const struct source_entry *peak = peak_of(series->source);
     if (series_is_directory(source) && !read_directory(series, err))
         return false;
-    if (!ensure_packed(series, peak, err))
+    if (!ensure_packed(series, peak_of(series->source), err))
         return false;
     put_in_order(series);
     return true;

@@ -33,12 +33,14 @@ struct packed_snapshot {
 /* Empty when zeroed. */
 struct snapshot_series {
     const struct filter *filter; /* the caller sets this, for leaks and holders */
+    size_t limit; /* the caller may set this, to fewer snapshots than a page could hold */
     struct source *source;
     struct snapshot *catalogue; /* each stack's live bytes are the most that it ever held */
     VEC(struct packed_snapshot) snapshots; /* at least one, in order of time */
     size_t peak;                           /* an index into `snapshots` */
     const struct source_entry *compared;   /* with the other run, in place of its end; or NULL */
     size_t tree_count;                     /* before thinning */
+    size_t loaded_stacks; /* of a family: about how many its largest round took loading */
     struct stack_index index;
     struct family_course *course; /* of a family, by the catalogue's stacks; else NULL */
 };

@@ -6,7 +6,8 @@
 /* At most 30 lines. */
 void report_findings(const struct screen *screen, const struct findings *findings,
                      struct source_files *files);
-/* The first finding alone, under that title. `files` may be NULL. Returns the lines taken. */
+/* The first finding alone, under that title. Without `files` it is cut to one line. Returns the
+ * lines taken. */
 size_t report_leading_finding(const struct screen *screen, const struct findings *findings,
                               struct source_files *files, const char *title);
 

@@ -1,6 +1,7 @@
 /* The default view: one row for each path, largest first. */
 #include "report/analysis/estimate.h"
 #include "report/analysis/holder_rows.h"
+#include "report/text/findings_text.h"
 #include "report/text/holder_text.h"
 #include "report/text/members.h"
 #include "report/text/reports.h"
@@ -397,6 +398,25 @@ static void say_nothing_found(const struct screen *screen, const struct view_res
         terminal_say_none_lost(screen, message_find(&snapshot->warnings, WARNING_UNREAD_HEAP));
 }
 
+/* The rows are of one kind of memory, and in no order of worry. Returns the lines taken. */
+static size_t put_conclusion(const struct screen *screen, const struct sheet *sheet,
+                             const struct view *view) {
+    enum { LEADING_PARTS = 3 };
+    if (!sheet->difference || !view->may_change_metric || view->grouping != BY_STACK ||
+        view->filter.kinds || view->depth || !view->simplifies || sheet->live_title ||
+        !sheet_change(sheet).is_known || sheet->matched_by != MATCH_BY_OFFSET)
+        return 0;
+    struct findings findings = {0};
+    findings_of_difference(&findings, sheet);
+    const struct finding *first = findings.list.items;
+    size_t lines = 0;
+    if (first && !first->is_aside && first->bytes >= NOTABLE_BYTES &&
+        first->bytes * LEADING_PARTS >= findings.total_bytes)
+        lines = report_leading_finding(screen, &findings, NULL, "mainly ");
+    findings_release(&findings);
+    return lines;
+}
+
 static int64_t put_ranked(const struct screen *screen, const struct sheet *sheet,
                           struct view view) {
     static const char *const headings[] = {
@@ -409,6 +429,7 @@ static int64_t put_ranked(const struct screen *screen, const struct sheet *sheet
     struct columns columns = columns_for(sheet->snapshot, &view);
     struct view_result viewed = apply_view_for(screen, sheet, &view, &columns);
     size_t lines = terminal_head(screen, sheet, &view);
+    lines += put_conclusion(screen, sheet, &view);
     if (view.grouping == BY_HOLDER && view.depth != 1)
         lines += holder_text_roots(screen, viewed.sheet);
     const struct screen dry = {.columns = screen->columns};

@@ -1,4 +1,4 @@
-// The cards that the page opens on: the peak, what grew, what holds it, what is unreachable, and how RSS divides.
+// The cards that support the findings: the peak, what grew, what holds it, what is unreachable, and how RSS divides.
 import {byId, faint, html, ink, swatch, tipped} from './dom.js';
 import {bytes, count, counted, duration, percent} from './format.js';
 import {holderLabel, pathLabel, verdictLabel} from './labels.js';
@@ -10,7 +10,7 @@ import {Selection, growthPair, holderPair, openingMetric} from './selection.js';
 /** @typedef {import('./model.js').Moment} Moment */
 /** @typedef {import('./model.js').Run} Run */
 
-const ROWS = 4;
+const ROWS = 4, MOST_PROCESSES = 200;
 const PAGE_FIGURES = ['resident_bytes', 'copied_bytes'];
 /** @type {Record<string, string>} */
 const PART_COLOURS = {
@@ -40,16 +40,17 @@ function headline(app, shown, value = shown.shownTotal()) {
     : isWhole && before && shown.from?.run !== shown.to.run ? percent(value / before, true)
       : isWhole && shown.partner ? counted(shown.total(shown.partner.name), 'block', shown.isChange) : '';
   return html('button', {
-    class: `figure clip ${shown.isChange ? ink(value) : ''}`,
+    id: `figure-${shown.figure.name}-${shown.from?.id ?? ''}-${shown.to.id}`, class: `figure clip ${shown.isChange ? ink(value) : ''}`,
     click: () => app.pick(shown.from, shown.to, {metric: shown.figure.name, zoom: '', path: ''}),
   }, bytes(value, shown.isChange), ' ', html('small', {}, remark));
 }
 
-/** A path that selects what the card shows of it. @param {App} app @param {Selection} shown @param {number} path */
-function pathButton(app, shown, path) {
+/** A path that selects what the card shows of it. @param {App} app @param {Selection} shown @param {number} path @param {number} rank */
+function pathButton(app, shown, path, rank) {
   const label = (shown.isOfHolders ? holderLabel : pathLabel)(app.model, path);
   const choose = () => app.pick(shown.from, shown.to, {metric: shown.figure.name, zoom: '', search: '', path: String(path)});
   label.tabIndex = 0;
+  label.id = `leader-${shown.figure.name}-${shown.from?.id ?? ''}-${shown.to.id}-${rank}`;
   label.setAttribute('role', 'button');
   label.addEventListener('click', choose);
   label.addEventListener('keydown', (event) => event.key === 'Enter' && choose());
@@ -59,10 +60,10 @@ function pathButton(app, shown, path) {
 /** @param {App} app @param {Selection} shown @param {number} [direction] */
 function leaderList(app, shown, direction) {
   const {model} = app, hasVerdicts = shown.from?.run === shown.to.run && !shown.isOfHolders && !PAGE_FIGURES.includes(shown.figure.name);
-  return html('ul', {}, ...shown.leaders(ROWS, direction).map(({path, value, error, isDoubtful}) => html('li', {},
+  return html('ul', {}, ...shown.leaders(ROWS, direction).map(({path, value, error, isDoubtful}, rank) => html('li', {},
     html('span', {class: `amount ${shown.isChange ? ink(value) : ''}`},
       bytes(value, shown.isChange), isDoubtful && '?', error > 0 && faint(` ± ${bytes(error)}`)),
-    app.colours.size > 0 && !shown.isOfHolders && swatch(app.colours.get(path)), pathButton(app, shown, path),
+    app.colours.size > 0 && !shown.isOfHolders && swatch(app.colours.get(path)), pathButton(app, shown, path, rank),
     hasVerdicts && verdictLabel(model.verdict(shown.to.run, path)))));
 }
 
@@ -152,18 +153,18 @@ function describeProcess(process) {
   return `${process.command}: ${known.join(', ')}`;
 }
 
-/** @param {Run} run @param {boolean} isServed so each running process has a page of its own */
-function processCards({processes = []}, isServed) {
+/** @param {Run} run @param {import('./model.js').Model} model */
+function processCards({processes = []}, model) {
   if (processes.length < 2) return [];
   const running = processes.filter((each) => !each.ended), current = running.length ? running : processes;
   const growing = current.filter(({verdict}) => verdict === 'growing').length, ended = processes.filter((each) => each.ended).length;
   const tally = [growing && `${growing} growing`, ended && `${ended} ended`].filter(Boolean).join(', ');
-  const listed = [processes[0], ...current.filter((each) => each !== processes[0])].slice(0, ROWS);
+  const listed = [...new Set([processes[0], ...current, ...processes])].slice(0, MOST_PROCESSES);
   const node = card('processes', 'Processes', html('div', {class: 'figure clip'}, count(processes.length), ' ', html('small', {}, tally)),
     'by their own memory, lately', html('ul', {}, ...listed.map((each) => html('li', {},
       html('span', {class: `amount ${ink(each.bytes_per_second)}`}, `${bytes(Math.round(each.bytes_per_second), true)}/s`),
       html('span', {class: 'clip', title: describeProcess(each)},
-        isServed && !each.ended ? html('a', {href: `?pid=${each.pid}`}, String(each.pid)) : String(each.pid), ' ',
+        model.hasPageOf(each.pid) ? html('a', {id: `process-${each.pid}`, href: `?pid=${each.pid}`}, String(each.pid)) : String(each.pid), ' ',
         faint(`${each.ended ? '(ended) ' : ''}${each.command}`)), verdictLabel(each.verdict)))));
   return [node];
 }
@@ -250,7 +251,7 @@ function comparisonCards(app, before, after) {
 export function drawAnswers(app) {
   const [first, second] = app.model.runs;
   const leading = second ? comparisonCards(app, first, second) : [peakCard(app, first), growthCard(app, first)];
-  const processes = processCards(second ?? first, app.model.data.is_served);
+  const processes = processCards(second ?? first, app.model);
   // A family's sum has no scan.
   byId('answers').replaceChildren(...leading, ...processes, ...holderCards(app), ...namedHeapCards(app, second ?? first),
     ...processes.length ? familyMemoryCards(second ?? first) : [leakCard(app), memoryCard(app)]);

@@ -5,7 +5,7 @@ import {Selection, onlyPath, opening, openingMetric, search} from './selection.j
 /** @typedef {import('./model.js').Moment} Moment */
 
 /** Each is empty by default. */
-const FIELDS = /** @type {const} */ (['from', 'to', 'metric', 'view', 'root', 'zoom', 'search', 'path', 'open', 'sort', 'axis', 'theme']);
+const FIELDS = /** @type {const} */ (['from', 'to', 'metric', 'view', 'root', 'zoom', 'search', 'path', 'line', 'open', 'sort', 'axis', 'theme']);
 /** @typedef {Record<typeof FIELDS[number], string>} State */
 
 function readState() {
@@ -41,7 +41,7 @@ export class App {
 
   /** @param {Partial<State>} changes @param {boolean} [isStep] that Back undoes */
   go(changes, isStep = true) {
-    const old = this.state, state = this.state = {...old, ...changes.search && {path: ''}, ...changes};
+    const old = this.state, state = this.state = {...old, ...changes.search && {path: ''}, ...('zoom' in changes || 'path' in changes) && {line: ''}, ...changes};
     if (old.from !== state.from || old.to !== state.to || old.metric !== state.metric) this.selection = this.select();
     if (old.search !== state.search || old.path !== state.path) this.found = this.find();
     const hash = new URLSearchParams(Object.entries(state).filter(([, value]) => value));

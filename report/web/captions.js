@@ -8,9 +8,11 @@ import {growthPair} from './selection.js';
 
 /** @param {import('./model.js').Model} model */
 export function drawTitle({runs}) {
-  const names = runs.map((run) => basename(run.source)).join(' → '), {command} = runs[runs.length - 1];
+  const names = runs.map((run) => basename(run.source)).join(' → '), {processes = []} = runs[runs.length - 1];
+  const programs = [...new Set(processes.map((each) => basename(each.command.split(' ')[0])))];
+  const command = programs.length > 1 ? `${processes.length} processes of ${programs.join(', ')}` : runs[runs.length - 1].command;
   document.title = `${names} · mtrace`;
-  byId('title').append(command || names, faint(command && `  ·  ${names}`));
+  byId('title').replaceChildren(command || names, faint(command && `  ·  ${names}`));
   byId('title').title = runs.map((run) => `${run.source}: ${run.command}`).join('\n');
 }
 

@@ -89,7 +89,7 @@ function edgeShape(route, isDownward) {
 
 /** @param {App} app @param {HTMLElement} host */
 export function drawGraph(app, host) {
-  const {model, selection: {figure, isChange, values}} = app, stacks = app.stacks(true), {texts} = model.data;
+  const {model, selection: {figure, isChange, values, isOfHolders}} = app, stacks = app.stacks(true), {texts} = model.data;
   const {total, weight, own, variances} = sumFunctions(app, stacks), whole = stacks.reduce((sum, stack) => sum + Math.abs(values[stack]), 0);
   const shown = [...new Set([...largest(own.map(Math.abs), MOST_OWNERS), ...largest(interestOf(app, stacks, weight), MOST_FUNCTIONS)])]
     .filter((name) => weight[name] >= LEAST_SHARE * whole).slice(0, MOST_FUNCTIONS);
@@ -105,9 +105,11 @@ export function drawGraph(app, host) {
   const {routes, depth, width} = arrange(vertices, calls.map(({caller, callee}) =>
     ({from: vertices[isFromMain ? caller : callee], to: vertices[isFromMain ? callee : caller]})));
   const edges = calls.map((call, at) => {
-    const {curve, head} = edgeShape(routes[at], routes[at][0] === vertices[call.caller]);
+    // A holder's path has its root innermost, so what holds stands where a callee would.
+    const [tail, tip] = isOfHolders ? [call.callee, call.caller] : [call.caller, call.callee];
+    const {curve, head} = edgeShape(routes[at], routes[at][0] === vertices[tail]);
     return svg('g', {class: isChange && !app.selection.isNoise(call.value, call.variance) ? ink(call.value) : 'faint',
-      ...tipped(() => [`${texts[shown[call.caller]]} → ${texts[shown[call.callee]]}`, size(call.value)])},
+      ...tipped(() => [`${texts[shown[tail]]} → ${texts[shown[tip]]}`, size(call.value)])},
     svg('path', {class: 'edge', d: curve, 'stroke-width': 1 + 5 * call.weight / whole, 'stroke-dasharray': call.isDirect ? undefined : '5 3'}),
     svg('path', {d: head, fill: 'currentColor'}));
   });
@@ -117,11 +119,13 @@ export function drawGraph(app, host) {
     const search = `"${texts[name]}"`, focus = () => app.go({search: app.state.search === search ? '' : search});
     return svg('g', {id: `node-${name}`, class: 'node', tabindex: 0, role: 'button', click: focus,
       keydown: (/** @type {KeyboardEvent} */ event) => event.key === 'Enter' && focus(),
-      ...tipped(() => [texts[name], `${size(total[name])} with what it calls (${percent(weight[name] / whole)})`, faint(`${size(own[name])} its own`)])},
+      ...tipped(() => [texts[name], `${size(total[name])} with what it ${isOfHolders ? 'holds' : 'calls'} (${percent(weight[name] / whole)})`,
+        !isOfHolders && faint(`${size(own[name])} its own`)])},
     svg('rect', {...box, style: `fill:${colour};fill-opacity:${0.06 + 0.34 * weight[name] / whole};stroke:${colour};stroke-width:${own[name] ? 2 : 0.6}`}),
     svg('text', {class: 'name', x, y: y + 15}, labels[at][0]), svg('text', {x, y: y + 29}, labels[at][1]));
   });
   const height = depth * LAYER - (LAYER - HEIGHT) + 4, scale = Math.max(0.7, Math.min(1, host.clientWidth / width));
   host.append(svg('svg', {class: 'graph', viewBox: `0 0 ${width} ${height}`, width: width * scale, height: height * scale}, ...edges, ...nodes));
+  if (isOfHolders) return `${shown.length} of ${count(weight.filter(Boolean).length)} holders. Arrows lead to what is held, dashed through others; bold boxes are roots.`;
   return `${shown.length} of ${count(weight.filter(Boolean).length)} functions. Arrows are calls, dashed through others; bold boxes allocate.`;
 }

@@ -63,11 +63,32 @@ import {basename, time} from './format.js';
  * @property {Moment[]} moments
  * @property {Lead} [lead]
  * @property {string} verdicts a digit for each path
+ * @property {string} holder_verdicts the same for the paths of holders
  * @property {Process[]} [processes] of a family, the fastest growing first
  * @property {string} role "before" or "after", if there are two
  */
 /**
+ * @typedef {object} Finding as `mtracer why --json` has it, with its words for a page
+ * @property {number} bytes
+ * @property {string} amount
+ * @property {string} [verdict]
+ * @property {string} summary
+ * @property {string} [detail]
+ * @property {string} [doubt]
+ * @property {string} next
+ * @property {string} [where] which of a family's processes have it
+ * @property {number} [pid]
+ * @property {string} metric
+ * @property {boolean} is_aside
+ * @property {{root: {kind: string, name: string}, path: string[]}} [holder]
+ * @property {{function?: string}[]} frames
+ * @property {{file: string, line: number, text: string, is_newer_than_build: boolean}} [source]
+ */
+/**
  * @typedef {object} Data
+ * @property {{headline: string, from?: string, to: string, is_calm: boolean, findings: Finding[], largest: Finding[]}} [conclusion]
+ * @property {Record<string, {is_newer: boolean, lines: Record<number, string>}>} [sources] by file
+ * @property {boolean} has_ended while it was served
  * @property {boolean} is_served
  * @property {string} version
  * @property {string} matched_by
@@ -200,9 +221,15 @@ export class Model {
     return this.depth(stack) > 0 && this.hiddenFrames.has(this.frames[this.starts[stack]]);
   }
 
-  /** @param {Run} run @param {number} path @returns {string | undefined} */
-  verdict(run, path) {
-    return this.data.verdict_names[Number(run.verdicts[path])];
+  /** @param {Run} run @param {number} path @param {boolean} [isOfHolders] @returns {string | undefined} */
+  verdict(run, path, isOfHolders = false) {
+    const verdict = this.data.verdict_names[Number((isOfHolders ? run.holder_verdicts : run.verdicts)[path])];
+    return verdict === 'steady' && !isOfHolders && lastOf(run).facts.sample_bytes ? 'too little to tell' : verdict;
+  }
+
+  /** Whether `?pid=` leads to a page of that process. @param {number} pid */
+  hasPageOf(pid) {
+    return this.data.is_served || Boolean(document.getElementById(`data-${pid}`));
   }
 
   /**
@@ -244,11 +271,12 @@ export class Model {
    * Calls `visit` at each snapshot of the run, with every path's live bytes.
    * @param {Run} run @param {(moment: Moment, sizes: Float64Array) => void} visit
    * @param {Uint8Array} [counts] by stack: 0 for those to leave out
+   * @param {string} [key] of another column of bytes; snapshots that lack it are passed over
    */
-  walk(run, visit, counts) {
+  walk(run, visit, counts, key = 'live_bytes') {
     const sizes = new Float64Array(this.data.path_count), paths = this.data.stack_paths;
-    this.replay(run, 'live_bytes', (at, change) => { sizes[paths[at]] += change * (counts?.[at] ?? 1); }, (moment) => {
-      visit(moment, sizes);
+    this.replay(run, key, (at, change) => { sizes[paths[at]] += change * (counts?.[at] ?? 1); }, (moment) => {
+      if (key === 'live_bytes' || key in moment.columns) visit(moment, sizes);
       return true;
     });
   }

@@ -159,7 +159,14 @@ export function search(model, text) {
   const whole = /^"(.+)"$/s.exec(text)?.[1];
   const found = texts.map((each) => whole ? each === whole : each.toLowerCase().includes(wanted));
   const frames = names.map((name, frame) => found[name] || found[places[frame]]);
-  const stacks = new Uint8Array(model.stackCount).map((_, stack) =>
-    Number(model.framesOf(stack).some((frame) => frames[frame])));
-  return {names: new Set(names.filter((_, frame) => frames[frame])), stacks};
+  // A holder's path has a frame for each step, and people write a variable with its members.
+  const members = whole ? [] : wanted.split(/(?=[.+[])/).slice(1);
+  const spells = (/** @type {Uint32Array} */ steps) => Array.from(steps, (frame) => texts[names[frame]]).join('').toLowerCase().includes(wanted);
+  const stacks = new Uint8Array(model.stackCount).map((_, stack) => {
+    const own = model.framesOf(stack);
+    if (own.some((frame) => frames[frame])) return 1;
+    return Number(members.length > 0 && spells(own));
+  });
+  const steps = names.filter((name) => members.includes(texts[name].toLowerCase()));
+  return {names: new Set([...steps, ...names.filter((_, frame) => frames[frame])]), stacks};
 }

@@ -19,7 +19,7 @@ import {largest} from './selection.js';
  * @property {number[]} tops the stack's height with this band on it
  */
 
-const BANDS = 8, PEAKS_A_SERIES = 3;
+const BANDS = 8, PEAKS_A_SERIES = 3, SHARE_OF_A_WHOLE_PATH = 0.9;
 
 /** Linear, and level beyond the ends. @param {number[]} xs @param {number[]} ys @param {number} x */
 export function interpolate(xs, ys, x) {
@@ -97,7 +97,7 @@ export function hasShares(run) {
  * The live bytes of some paths at each point; undefined where a point does not say.
  * @param {Model} model @param {Track} track @param {number[]} paths
  */
-export function sizesAt(model, {run, points}, paths) {
+export function sizesAt(model, {run, points, xs, momentXs}, paths) {
   /** @type {(number | undefined)[][]} */
   const sizes = paths.map(() => points.map(() => undefined));
   if (hasShares(run)) {
@@ -109,6 +109,14 @@ export function sizesAt(model, {run, points}, paths) {
         if (row) row[at] = (row[at] ?? 0) + shares[i + 1];
       }
     });
+    // A point has only the largest stacks, so a path of very many is taken from the snapshots alone.
+    const most = highestSizes(model, run);
+    const short = [...paths.keys()].filter((row) => highest(sizes[row].map((size) => size ?? 0)) < SHARE_OF_A_WHOLE_PATH * most[paths[row]]);
+    for (const row of short) sizes[row].fill(undefined);
+    model.walk(run, (moment, all) => {
+      const at = nearest(xs, momentXs[run.moments.indexOf(moment)]);
+      for (const row of short) sizes[row][at] = Math.max(sizes[row][at] ?? 0, all[paths[row]]);
+    });
   } else {
     model.walk(run, (moment, all) => points.forEach((point, at) => {
       if (run.moments[point.moment ?? -1] === moment) paths.forEach((path, row) => { sizes[row][at] = all[path]; });
@@ -117,19 +125,19 @@ export function sizesAt(model, {run, points}, paths) {
   return sizes;
 }
 
-/** The most that each path held in any snapshot. @param {Model} model @param {Run} run @param {Uint8Array} [counts] by stack */
-export function highestSizes(model, run, counts) {
+/** The most that each path held in any snapshot. @param {Model} model @param {Run} run @param {Uint8Array} [counts] by stack @param {string} [key] */
+export function highestSizes(model, run, counts, key) {
   const most = new Float64Array(model.data.path_count);
   model.walk(run, (_, sizes) => {
     for (let path = 0; path < most.length; path++) most[path] = Math.max(most[path], sizes[path]);
-  }, counts);
+  }, counts, key);
   return most;
 }
 
 /** Between the points that say, a band keeps its share of the total. @param {Model} model @param {Track} track */
 export function bandsOf(model, track) {
   const {run, points, xs} = track;
-  const most = hasShares(run) ? new Float64Array(model.data.path_count) : highestSizes(model, run);
+  const most = highestSizes(model, run);
   for (const {shares = []} of points) {
     /** @type {Map<number, number>} */
     const sums = new Map();

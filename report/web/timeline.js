@@ -48,12 +48,14 @@ export class Timeline {
     }
   }
 
-  /** For the app's model, which also gets their colours. */
-  chooseBands() {
+  /** For the app's model, which also gets their colours. @param {Map<number, string>} [kept] the colours that some paths had */
+  chooseBands(kept = new Map()) {
     const {model, colours} = this.app;
     const bands = model.runs.length > 1 ? [] : bandsOf(model, trackOf(model.runs[0], isByTime(model.runs, '')));
     colours.clear();
-    bands.forEach(({path}, index) => colours.set(path, `var(--band${index})`));
+    const taken = bands.map(({path}) => kept.get(path));
+    const free = bands.map((_, index) => `var(--band${index})`).filter((colour) => !taken.includes(colour));
+    bands.forEach(({path}, index) => colours.set(path, taken[index] ?? free.shift() ?? 'var(--other)'));
     return bands;
   }
 

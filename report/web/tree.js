@@ -33,6 +33,12 @@ function columnsOf({selection}) {
     {key: 'after', title: 'after', of: (branch) => sum(selection.after, branch), text: plain}] : columns;
 }
 
+/** It opens the lines round it, if the page has them. @param {App} app @param {string} place */
+function placeLabel(app, place) {
+  if (!Object.hasOwn(app.model.data.sources ?? {}, place.replace(/:\d+$/, ''))) return faint(basename(place));
+  return html('button', {class: 'place', click: (/** @type {Event} */ event) => { event.stopPropagation(); app.go({line: place}); }}, basename(place));
+}
+
 /** Arrows move among the rows, and open and close them. @param {KeyboardEvent} event */
 function navigate(event) {
   const row = event.target;
@@ -85,7 +91,7 @@ export function drawTree(app, host) {
       const place = model.place(branch.frame), name = model.name(branch.frame);
       const isNoise = selection.isNoiseAt(branch), colour = isChange && !isNoise ? ink(branch.value) : 'faint';
       addRow(`row-${addressOf(branch)}`, branch.level, isLeaf ? undefined : String(shown > 0), () => show(branch, shown ? 0 : PAGE), [
-        labelCell(branch.level, isLeaf ? '' : shown ? '▾' : '▸', html('span', {title: `${name}\n${place}`}, name, ' ', faint(basename(place)))),
+        labelCell(branch.level, isLeaf ? '' : shown ? '▾' : '▸', html('span', {title: `${name}\n${place}`}, name, ' ', placeLabel(app, place))),
         ...columns.map(({key, of, text}) => html('td', {class: isChange && key === 'value' ? colour : ''},
           isNoise && key === 'value' && '~', text(of(branch)))),
         html('td', {class: colour, title: percent(share)}, html('div', {class: 'meter', style: `width:${100 * share}%`})),

@@ -70,8 +70,11 @@ class Browser:
         return dict(parse_qsl(urlsplit(self.driver.current_url).fragment))
 
     def answer_needs_no_scrolling(self):
-        cards = [self.box(card) for card in self.all(".card")]
-        return len({card["top"] for card in cards}) == 1 and self.box(self.one("#overview"))["bottom"] <= HEIGHT
+        """The first finding is on the first screen, whole, and above all else."""
+        first, width = self.one("#findings .finding"), self.driver.execute_script("return innerWidth")
+        box = self.box(first)
+        is_whole = box["right"] <= width and not self.is_cut(first) and not self.is_cut(self.one("#findings"))
+        return is_whole and box["bottom"] <= min(HEIGHT, self.box(self.one("#answers"))["top"])
 
     def point(self, *places, press=False):
         """Moves through places in the window, with the button held if `press`."""

@@ -212,7 +212,7 @@ def test_with_the_setting_every_numbered_snapshot_holds_a_scan(tracer):
 
 
 def test_with_the_setting_a_snapshot_that_cannot_be_scanned_says_why(tracer):
-    process = tracer.start(PYTHON, "-c", "print('ready', flush=True); input()", python="objects", scan=1, sample="4K").ready()
+    process = tracer.start(PYTHON, "-X", "dev", "-c", "print('ready', flush=True); input()", python="objects", scan=1, sample="4K").ready()
     assert any("no scan" in note and "sampl" in note.lower() for note in tracer.snap(process)["notes"])
 
 

@@ -72,7 +72,7 @@ REAL_PROGRAMS = {
 def test_the_walk_finds_the_blocks_of_the_live_table_address_for_address(tracer, name):
     os.mkfifo(tracer.folder / "pipe")  # the compiler waits there, with its heap still whole
     program, *arguments = REAL_PROGRAMS[name]
-    process = tracer.start(tracer.compile(program) if name == "service" else program, *arguments)
+    process = tracer.start(tracer.compile(program) if name == "service" else program, *arguments, PYTHONMALLOC="malloc")
     waits = ("wait_for_partner", "pipe_read", "fifo_open")
     until(lambda: any(wait in Path(f"/proc/{process.pid}/wchan").read_text() for wait in waits))
     until(lambda: all(") S " in path.read_text() for path in Path(f"/proc/{process.pid}/task").glob("*/stat")))

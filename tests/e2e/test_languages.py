@@ -64,8 +64,7 @@ def test_stacks_are_the_interpreters_own_tracebacks(tracer, version, python, mod
     assert len(pids) == 2 and process.errors == ""
     for pid in pids:
         report = check_tracebacks(tracer, pid)
-        assert report["exact"] and ("MTRACE_PYTHON=objects" in str(report.get("notes"))) == (mode == "frames")
-        assert ("free-threaded" in str(report.get("notes"))) == (mode == "frames" and version.endswith("t"))
+        assert report["exact"] and ("MTRACE_PYTHON=objects" in str(report.get("notes"))) == (mode == "frames" and not version.endswith("t"))
 
 
 @pytest.mark.plain

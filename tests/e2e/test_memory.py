@@ -47,7 +47,7 @@ def test_a_diff_explains_growth_that_is_not_the_heaps(tracer, size, flags):
 def test_python_is_told_how_to_show_its_objects(tracer):
     for variables, is_told in (({}, True), ({"PYTHONMALLOC": "malloc"}, False)):
         report = tracer.exact_exit(tracer.start(PYTHON, "-c", "pass", **variables))
-        assert any("PYTHONMALLOC=malloc" in note for note in report.get("notes", [])) == is_told
+        assert any("MTRACE_PYTHON=objects" in note for note in report.get("notes", [])) == is_told
 
 
 def test_new_blocks_show_where_the_net_change_is_zero(tracer):

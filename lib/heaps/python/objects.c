@@ -29,6 +29,9 @@ static void mark_fields(struct python_heap *heap, const struct python_type *type
     uint64_t fields = type->start + heap->python.header_bytes;
     if (type->role == ROLE_SCALAR && !type->is_derived) {
         python_begin_shape(heap);
+    } else if (type->role == ROLE_STRING) { /* its state's padding has the rest of an old word */
+        python_set_word(heap, type->start + heap->python.layout.string_state, WORD_HOLDS_NOTHING,
+                        0);
     } else if (type->role == ROLE_WEAK) {
         python_set_word(heap, fields + PYTHON_WEAK_OBJECT, WORD_HOLDS_NOTHING, 0);
         python_set_word(heap, fields + PYTHON_WEAK_PREVIOUS, WORD_HOLDS_NOTHING, 0);
