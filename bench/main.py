@@ -12,6 +12,7 @@ import page
 import python
 import readers
 import scale
+import served
 import stacks
 import unattended
 
@@ -32,6 +33,7 @@ SUITES: dict[str, Callable[[int, bool], None]] = {
     "allocators": allocators.run_allocators,
     "python": python.run_python,
     "page": page.run_page,
+    "served": served.run_served,
     "soak": families.run_soak,
 }
 

@@ -401,10 +401,11 @@ static void say_nothing_found(const struct screen *screen, const struct view_res
 /* The rows are of one kind of memory, and in no order of worry. Returns the lines taken. */
 static size_t put_conclusion(const struct screen *screen, const struct sheet *sheet,
                              const struct view *view) {
-    enum { LEADING_PARTS = 3 };
-    if (!sheet->difference || !view->may_change_metric || view->grouping != BY_STACK ||
-        view->filter.kinds || view->depth || !view->simplifies || sheet->live_title ||
-        !sheet_change(sheet).is_known || sheet->matched_by != MATCH_BY_OFFSET)
+    enum { LEADING_PARTS = 3, MOST_STACKS = 100000 /* past which a second view takes long */ };
+    if (sheet->snapshot->stacks.count > MOST_STACKS || !sheet->difference ||
+        !view->may_change_metric || view->grouping != BY_STACK || view->filter.kinds ||
+        view->depth || !view->simplifies || sheet->live_title || !sheet_change(sheet).is_known ||
+        sheet->matched_by != MATCH_BY_OFFSET)
         return 0;
     struct findings findings = {0};
     findings_of_difference(&findings, sheet);

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from firefox import Firefox
-from harness import FIXTURES, ROOT, SAMPLES, children_of, until
+from harness import FIXTURES, PYTHON, ROOT, SAMPLES, children_of, until
 from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 from servers import Redis, Served
@@ -363,10 +363,99 @@ def test_a_served_page_keeps_itself_current_and_keeps_the_view(tracer, page):
     master.go().ready()
     until(lambda: "work" in page.text("#view"))
     assert page.state() == state and page.driver.execute_script("return window.isSamePage") and page.text("#status").startswith("live")
-    assert "first look to now" in page.text("#growth") and "+439.0 kB" in page.text("#growth") and len(page.all("#processes a")) == 4
+    assert "first look to now" in page.text("#growth") and "+439.0 kB" in page.text("#growth") and len(page.all("#processes a")) == 5
     page.check()
     served.stop()
     until(lambda: page.text("#status") == "not current: the server does not answer")
+    page.driver.get("about:blank")
+    page.driver.get_log("browser")
+    page.driver.get_log("performance")
+
+
+def stepped(tracer, *command, ask="holders", count=4, **settings):
+    process = tracer.start(*command, **settings).ready()
+    for _ in range(count):
+        tracer.mtracer(ask, process.go().ready().pid)
+    return tracer.directory(process.finish())
+
+
+KEEPER = """class Row:
+    def __init__(self): self.cells = bytearray(3000)
+a_registry_of_all_the_rows_that_were_ever_asked_for = []
+while True:
+    print('ready', flush=True)
+    if not sys.stdin.readline(): break
+    a_registry_of_all_the_rows_that_were_ever_asked_for.extend(Row() for _ in range(300))
+"""
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("kind", ["C++", "Python", "a family", "two runs"])
+def test_the_first_finding_is_whole(tracer, page, kind):
+    if kind == "C++":
+        sources, words = [stepped(tracer, tracer.compile("holders.cc"), "vector", count=2)], "board.watchers"
+    elif kind == "Python":
+        sources, words = [stepped(tracer, PYTHON, "-c", "import sys\n" + KEEPER)], "a_registry_of_all_the_rows_that_were_ever_asked_for (list) keeps 900 more Row"
+    elif kind == "a family":
+        master = tracer.case("family", "prefork", dir="heap").ready()
+        for _ in range(4):
+            tracer.mtracer("snap", "--tree", master.go().ready().pid)
+        sources, words = ["heap"], "tenant_load"
+    else:
+        sources, words = [stepped(tracer, tracer.compile("stepping.c"), mode, count=1) for mode in ("cache", "none")], "1,000 fewer blocks made in fill"
+    page.open(tracer, *sources)
+    for width in (800, 1366):
+        page.resize(width)
+        assert page.answer_needs_no_scrolling() and words in page.text("#findings") and "…" not in page.text("#findings .finding .lead")
+    if kind == "a family":
+        page.one("#findings .finding .lead span a").click()
+        until(lambda: "?pid=" in page.driver.current_url and page.all("#flame") and not page.all("#processes"))
+        page.url = page.driver.current_url
+        assert page.one("#family").is_displayed() and "log_request" in page.text("#growth")
+
+
+def test_a_finding_leads_to_its_stacks_and_its_lines(tracer, page):
+    page.open(tracer, stepped(tracer, tracer.compile("stepping.c"), "cache", ask="snap", count=6), "--source")
+    assert "calloc(1, sizeof *entry)" in page.text("#findings .finding .code")
+    page.one("#finding-0").click()
+    assert "+2.0 MB matches the search" in page.text("#caption") and re.match(r"\+2.0 MB\d+ *struct entry \*entry = calloc", page.text("#source .chosen"))
+    page.press(Keys.ESCAPE, "2")
+    page.one("#view .place").click()
+    assert page.text("#source .chosen").startswith("+8.0 MB") and "malloc" in page.text("#source .chosen")
+
+
+def test_holders_have_a_trend_a_search_and_arrows_of_their_own(tracer, page):
+    page.open(tracer, stepped(tracer, tracer.compile("stepping.c"), "cache", count=6), state="from=0001&to=0006&metric=held_bytes&view=trend")
+    rows = page.table()
+    assert [(row[0], row[3], row[-1].split()[0]) for row in rows[:2]] == [("growing", "2.4 MB", "history"), ("levelled", "12.0 MB", "cache")]
+    page.press("3")
+    assert "Arrows lead to what is held" in page.text("#caption")
+    page.open(tracer, stepped(tracer, tracer.compile("holders.cc"), "vector", count=2), state="to=0002&metric=held_bytes&search=board.watchers")
+    assert re.search(r"; \d+.\d [kM]B matches the search", page.text("#caption"))
+
+
+@pytest.mark.plain
+def test_two_functions_of_one_name_are_two_boxes(tracer, page):
+    for name in "ab":
+        (tracer.folder / f"{name}.py").write_text("class K:\n    def __init__(self): self.b = bytearray(4000000)\n")
+    script = "import a, b\nkept = [a.K(), b.K()]\nprint('ready', flush=True); input(); print('ready', flush=True); open(0).read()"
+    page.open(tracer, stepped(tracer, PYTHON, "-c", script, ask="snap", count=1), state="to=0001&view=graph")
+    assert sum("__init__" in node.text for node in page.all("#view .node")) == 2
+
+
+@pytest.mark.plain
+def test_a_served_page_says_that_the_program_ended_and_keeps_its_growth(tracer, page):
+    process = tracer.case("stepping", "cache").ready()
+    served = Served(tracer, process.pid)
+    page.driver.get(served.url)
+    process.go().ready()
+    until(lambda: "remember" in page.text("#findings"))
+    page.driver.execute_script("getSelection().selectAllChildren(document.querySelector('#findings h2'))")
+    process.finish()
+    until(lambda: page.text("#status") == "held while you read")
+    assert page.driver.execute_script("const text = String(getSelection()); getSelection().removeAllRanges(); return text")
+    until(lambda: page.text("#status").startswith("ended"))
+    assert "remember" in page.text("#findings") and "remember" in page.text("#growth")
     page.driver.get("about:blank")
     page.driver.get_log("browser")
     page.driver.get_log("performance")

@@ -183,3 +183,14 @@ def test_objects_stay_exact_while_tracemalloc_comes_and_goes(tracer, python):
 def test_objects_that_mimalloc_hides_make_a_gate_incomplete(tracer, python):
     command = ("run", "--fail-over", "5M", python, "-c", "import os; kept = bytearray(9_000_000); os._exit(0)")
     assert "PYTHONMALLOC=mimalloc" in tracer.mtracer(*command, env={"PYTHONMALLOC": "mimalloc"}, status=125).stderr
+
+
+def test_attributes_that_are_made_of_data_have_no_names(tracer):
+    script = """import os, types
+class Store: pass
+one, other = Store(), types.SimpleNamespace(**{"key" + os.environ["SECRET"]: [bytearray(9999) for _ in range(99)]})
+setattr(one, "attribute" + os.environ["SECRET"], [bytearray(9999) for _ in range(99)])
+def spell(): one.spelled = [bytearray(9999) for _ in range(99)]
+spell(); print("ready", flush=True); input()"""
+    text = json.dumps(tracer.json("holders", untraced(tracer, PYTHON, "-c", script, SECRET="hunter2").pid))
+    assert ".spelled" in text and "__main__.other" in text and "hunter2" not in text

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -81,11 +82,13 @@ def test_a_family_is_followed_as_its_workers_come_and_go(tracer):
     collector = tracer.listed(first[0])["collector_pid"]
     with stopped(collector):
         until(lambda: servers[0].metrics()["up", first[0]] == 0)
+        assert len(set(re.findall(rb'command="(.*)"}', servers[0].get("/metrics")))) == 1
         assert [name for name, pid in servers[1].metrics() if pid == first[0]] == ["up"]
         assert "does not answer" in sh("env", f"PPROF_TMPDIR={tracer.folder}", "go", "tool", "pprof", "-comments", servers[0].url + "debug/pprof/heap").stdout
     master.finish()
     until(lambda: not servers[0].metrics())
     assert b"tenant_load" in servers[0].get("/") and servers[1].metrics()["up", master.pid] == 0
+    assert ("up", first[3]) not in servers[1].metrics() and b'"has_ended": true' in servers[0].get(f"/?pid={first[3]}")
 
 
 @pytest.mark.plain
