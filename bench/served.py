@@ -4,9 +4,10 @@ import shutil
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 
 from incidents.scene import SOURCES, Scene, free_port, request
-from measure import MTRACER, median, target
+from measure import MTRACER, target
 
 ROUNDS_OF_SNAPSHOTS = 100
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -60,6 +60,8 @@ enum option {
     OPTION_ATTACH,
     OPTION_SOURCE,
     OPTION_SOURCE_DIR,
+    OPTION_RUNTIME_FLAGS,
+    OPTION_NO_RUNTIME_FLAGS,
     OPTION_COUNT,
 };
 #define ACCEPTS(name) (1ULL << OPTION_##name)

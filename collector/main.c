@@ -7,6 +7,7 @@
 #include "collector/control/exit.h"
 #include "collector/control/main_loop.h"
 #include "collector/control/requests.h"
+#include "collector/process/runtime_files.h"
 #include "collector/process/service.h"
 #include "scan/driver.h"
 
@@ -130,6 +131,7 @@ static bool start(char **argv, struct collector **collector, struct error *err) 
         return error_errno(err,
                            "it needs Linux 5.3 or later, and no sandbox that forbids pidfd_open");
     process_read_identity(&(*collector)->process);
+    runtime_files_prepare(&(*collector)->process);
     leave_the_programs_files(*collector);
     if (program.flags & LAUNCH_OUTSIDE && !give_up_rights(&(*collector)->process, err))
         return false;
@@ -207,6 +209,7 @@ int main(int argc, char **argv) {
                  "if this is a service of Type=forking, systemd cannot guess its main process now; "
                  "give it PIDFile= or Delegate=yes");
     exit_finish(collector); /* still listening, so that whoever waits for the files can find us */
+    runtime_files_remove(&collector->process);
     requests_finish(collector);
     collector_close(collector);
     _exit(outlive_descendants(getpid() == original_pid));

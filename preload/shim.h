@@ -92,6 +92,8 @@ bool shim_begin(unsigned flags);
 void shim_watch_forks_and_exit(void);
 /* Gives this process a pool and a collector of its own. `flags` are launch flags. */
 bool shim_connect(unsigned flags);
+/* Tells the collector of the exit, and waits until the files are whole. */
+void shim_report_exit(int status);
 void shim_new_generation(void);
 void shim_stop(enum shim_phase phase);
 

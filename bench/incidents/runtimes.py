@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 from incidents.scene import PYTHON, SOURCES, Incident, Scene, conda, free_port, request
-from measure import BUILD, converse
+from measure import converse
 
 SCRIPTS = {
     "Perl": ("perl", "-e", '$| = 1; while (<STDIN>) { $SEEN{$n++} = "x" x 1000 for 1..20000; print "\\n" }'),
@@ -41,26 +41,27 @@ def losses(scene: Scene) -> str:
     return scene.screen("why", "heap")
 
 
-def node(source: str, scene: Scene) -> str:
+def program_of(name: str, package: str | None) -> object:
+    """Debian's, or that of conda-forge's package."""
+    return conda(package) / "bin" / name if package else name
+
+
+def node(source: str, package: str | None, scene: Scene) -> str:
     port, numbers = free_port(), itertools.count()
-    process = scene.trace("node", "--perf-basic-prof", "--interpreted-frames-native-stack", SOURCES / source, port, PORT=str(port))
-    return scene.why(process.pid, seconds=9, work=lambda: request(port, (f"/{next(numbers)}" for _ in range(2000))))
+    process = scene.trace(program_of("node", package), SOURCES / source, port, PORT=str(port))
+    return scene.why(process.pid, seconds=30, work=lambda: request(port, (f"/{next(numbers)}" for _ in range(300))))
 
 
-def java(name: str, scene: Scene) -> str:
+def java(name: str, package: str | None, scene: Scene) -> str:
     scene.do("javac", "-d", ".", SOURCES / f"{name}.java")
-    process = scene.start("java", "-Xmx128m", "-XX:+PreserveFramePointer", name, LD_PRELOAD=str(BUILD / "libmtrace.so"), MTRACE_DIR="heap")
-
-    def work() -> None:
-        time.sleep(10)
-        scene.do("jcmd", process.pid, "Compiler.perfmap")
-
-    return scene.why(process.pid, seconds=9, work=work)
+    process = scene.trace(program_of("java", package), "-Xmx128m", name)
+    time.sleep(20)
+    return scene.why(process.pid, seconds=30)
 
 
-def go(scene: Scene) -> str:
-    scene.do("go", "build", "-o", "strings", SOURCES / "strings.go")
-    scene.trace("--leaks", "./strings").wait()
+def go(package: str | None, scene: Scene) -> str:
+    scene.do(program_of("go", package), "build", "-o", "strings", SOURCES / "strings.go", CGO_ENABLED="1", CC="gcc")
+    scene.trace("--leaks", "./strings", "returns").wait()
     return scene.screen("why", "heap")
 
 
@@ -73,7 +74,7 @@ def dotnet(scene: Scene) -> str:
     settings = {"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1", "DOTNET_CLI_HOME": str(scene.folder)}
     (scene.folder / "Leak.csproj").write_text(DOTNET_PROJECT.format(SOURCES / "Leak.cs"))
     scene.do(program, "build", "-c", "Release", "-o", "out", "--source", scene.folder, "--disable-build-servers", **settings)
-    process = scene.trace(program, "out/Leak.dll", DOTNET_PerfMapEnabled="3", **settings)
+    process = scene.trace(program, "out/Leak.dll", **settings)
     return scene.why(process.pid, seconds=9, work=lambda: converse(process, ""))
 
 
@@ -86,10 +87,12 @@ INCIDENTS = [
       for bug, holder in (("cache", "_seen"), ("lru", r"Quote\.total"), ("log", r"\.pending"))),
     Incident("aiohttp tasks, untraced", tasks, ["await_receipt"], ["micromamba"]),
     Incident("torch losses", losses, ["evaluate"], ["micromamba"]),
-    Incident("Node uploads", partial(node, "uploads.js"), ["keepUpload"], ["node"]),
-    Incident("Node listener", partial(node, "listener.js"), ["openUpload"], ["node"]),
-    Incident("Java inflaters", partial(java, "Leak"), ["decodeBody", "frame"], ["javac"]),
-    Incident("Java sessions", partial(java, "Svc"), ["Session", "reply"], ["javac"]),
-    Incident("Go strings", go, ["resolve"], ["go"]),
+    *(incident for source, packages in (("Debian", (None, None, None)), ("conda-forge", ("nodejs", "openjdk", "go-nocgo"))) for incident in (
+        Incident(f"Node uploads, {source}", partial(node, "uploads.js", packages[0]), ["keepUpload"], ["node", "micromamba"]),
+        Incident(f"Node listener, {source}", partial(node, "listener.js", packages[0]), ["openUpload|in handle .*--no-turbo-inlining"], ["node", "micromamba"]),
+        Incident(f"Java inflaters, {source}", partial(java, "Leak", packages[1]), ["decodeBody", "frame"], ["javac", "micromamba"]),
+        Incident(f"Java sessions, {source}", partial(java, "Svc", packages[1]), ["Session|in Svc.handle.*-XX:-Inline", "reply|in Svc.handle.*-XX:-Inline"],
+                 ["javac", "micromamba"]),
+        Incident(f"Go strings, {source}", partial(go, packages[2]), ["resolve"], ["go", "micromamba"]))),
     Incident(".NET blocks", dotnet, ["Encode"], ["micromamba"]),
 ]

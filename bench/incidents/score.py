@@ -12,7 +12,7 @@ ADMISSION = re.compile("warning: incomplete|not seen|seen only as|watch it for l
 def lead_of(screen: str, count: int) -> str:
     """That many findings, each on one line: of what grows, or if nothing does, of what the memory is."""
     if "nothing is growing." in screen:
-        screen = screen.partition("What its memory is:")[2]
+        screen = screen.partition(" memory is")[2]
     return "\n".join(" ".join(finding.split()) for finding in FINDING.findall(screen)[:count])
 
 

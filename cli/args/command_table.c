@@ -115,6 +115,11 @@ const struct option_row option_table[OPTION_COUNT] = {
     [OPTION_SOURCE_DIR] = {.name = "source-dir",
                            .operand = "DIR",
                            .help = "look for source files under DIR, if they have moved"},
+    [OPTION_RUNTIME_FLAGS] =
+        {.name = "runtime-flags",
+         .help = "give Node, Java or .NET behind a wrapper the flags that name its functions"},
+    [OPTION_NO_RUNTIME_FLAGS] = {.name = "no-runtime-flags",
+                                 .help = "add no such flags, even if the program is one of those"},
     [OPTION_GLIBC] = {.name = "glibc",
                       .help = "also find lines inside glibc, which tracing leaves out"},
     [OPTION_DEBUGINFOD] = {.name = "debuginfod",
@@ -164,7 +169,8 @@ const struct command command_table[] = {
      .examples = "mtracer run ./app --port 8080\n"
                  "mtracer run --every 10m --dir /var/tmp -- ./app\n"
                  "mtracer run --leaks --fail-over 0 ./unit-tests\n",
-     .options = ACCEPTS(FOCUS) | ACCEPTS(IGNORE) | ACCEPTS(SUPPRESSIONS) | GATE,
+     .options = ACCEPTS(FOCUS) | ACCEPTS(IGNORE) | ACCEPTS(SUPPRESSIONS) | GATE |
+                ACCEPTS(RUNTIME_FLAGS) | ACCEPTS(NO_RUNTIME_FLAGS),
      .takes_settings = true,
      .runs_program = true,
      .fewest_operands = 1,

@@ -26,6 +26,7 @@ bool settings_from_arguments(const struct arguments *arguments, struct settings 
         putenv(must_strdup(*setting));
     unsetenv(FAMILY_VARIABLE);
     unsetenv(RUNNER_VARIABLE);
+    unsetenv(RUNTIME_FILES_VARIABLE);
     const char *value;
     const struct setting *bad = settings_load(settings, environ, &value);
     if (bad)

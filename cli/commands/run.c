@@ -5,6 +5,7 @@
 #include "cli/commands/run_summary.h"
 #include "client/program.h"
 #include "client/requests.h"
+#include "client/runtimes/flags.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -112,6 +113,22 @@ static bool is_traceable(const char *name, const char *path, struct error *err) 
     return true;
 }
 
+/* Gives the command, ended by NULL. */
+static struct word_list add_runtime_flags(struct arguments *arguments, const char *path) {
+    struct word_list command = {0};
+    VEC_EACH (word, arguments->operands)
+        VEC_PUSH(command, *word);
+    struct runtime_flags flags = {0};
+    if (!arguments_value(arguments, OPTION_NO_RUNTIME_FLAGS))
+        flags = runtime_flags_add(&arguments->arena, path, &command,
+                                  arguments_value(arguments, OPTION_RUNTIME_FLAGS));
+    if (flags.title)
+        complain("for the names of functions in %s, added %s; --no-runtime-flags leaves them out",
+                 flags.title, flags.added);
+    VEC_PUSH(command, NULL);
+    return command;
+}
+
 static int run_program(struct arguments *arguments, struct view *view, struct error *err) {
     struct arena *home = &arguments->arena;
     struct settings settings;
@@ -119,9 +136,12 @@ static int run_program(struct arguments *arguments, struct view *view, struct er
     const char *path = program_find(home, name);
     struct timespec since;
     clock_gettime(CLOCK_REALTIME_COARSE, &since);
-    VEC_PUSH(arguments->operands, NULL);
-    if (!is_traceable(name, path, err) || !prepare_environment(arguments, &settings, err) ||
-        !start(path, (char **)arguments->operands.items, settings.signal, err))
+    if (!is_traceable(name, path, err) || !prepare_environment(arguments, &settings, err))
+        return STATUS_FAILED;
+    struct word_list command = add_runtime_flags(arguments, path);
+    bool is_started = start(path, (char **)command.items, settings.signal, err);
+    VEC_FREE(command);
+    if (!is_started)
         return STATUS_FAILED;
     int pid = child;
     int status = 0;

@@ -1,13 +1,16 @@
 #include "cli/why/subject.h"
 
 #include "base/files.h"
+#include "base/maps.h"
 #include "base/now.h"
 #include "base/text.h"
 #include "client/attach/attach.h"
 #include "client/collectors.h"
+#include "client/requests.h"
 #include "client/scans.h"
 #include "formats/snap.h"
 #include "scan/inspection.h"
+#include "snapshot/runtime_heaps.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -19,6 +22,18 @@ enum { KIB = 1024 };
 
 static bool is_gone(const struct subject *subject) {
     return proc_is_gone(subject->pid) || proc_started_ms(subject->pid) != subject->started_ms;
+}
+
+/* A scan cannot read it, and would only stop the process for longer. */
+static bool has_collected_heap(int pid) {
+    int fd = proc_open(pid, "maps", O_RDONLY);
+    struct maps maps = maps_open(fd);
+    bool has = false;
+    for (struct mapping mapping; !has && maps_next(&maps, &mapping);)
+        has = mapping.is_executable && runtime_heaps_is_collected(mapping.path);
+    maps_close(&maps);
+    close(fd);
+    return has;
 }
 
 struct subject subject_begin(const struct watch_plan *plan, struct watched *watched, int pid) {
@@ -33,7 +48,8 @@ struct subject subject_begin(const struct watch_plan *plan, struct watched *watc
             WARN(plan, watched, "cannot attach to process %d, so it has no lines: %s", pid,
                  err.text);
     }
-    watched->has_untraced |= !subject.is_traced;
+    if (subject.is_traced && has_collected_heap(pid))
+        subject.method = METHOD_SNAPSHOT;
     watched->was_attached |= subject.is_attached;
     return subject;
 }
@@ -62,13 +78,31 @@ static struct sheet *ask_kernel(int pid) {
     return sheet_new(snapshot, NULL);
 }
 
+struct snapping {
+    struct arena *home;
+    struct place saved;
+    struct error *err;
+};
+
+static void hear(void *context, struct traced traced, const struct reply *reply,
+                 const struct error *failure) {
+    (void)traced;
+    struct snapping *snapping = context;
+    if (reply)
+        snapping->saved =
+            (struct place){arena_strdup(snapping->home, reply->told.text), reply->pin};
+    else
+        *snapping->err = *failure;
+}
+
 static struct place take_snapshot(struct arena *home, int pid, struct error *err) {
     struct traced traced;
-    struct reply reply;
-    if (!client_find(pid, &traced, err) ||
-        !client_ask(traced, (struct control_request){.op = CONTROL_SNAPSHOT}, &reply, err))
-        return (struct place){0};
-    return (struct place){arena_strdup(home, reply.told.text), reply.pin};
+    struct snapping snapping = {.home = home, .err = err};
+    if (client_find(pid, &traced, err))
+        client_ask_all(&(struct traced_list){.items = &traced, .count = 1},
+                       (struct control_request){.op = CONTROL_SNAPSHOT},
+                       (struct reply_listener){hear, &snapping});
+    return snapping.saved;
 }
 
 /* A collector saves in its own folder, which may be out of the user's way. */
@@ -130,6 +164,8 @@ static void try_next_method(const struct watch_plan *plan, struct watched *watch
     } else {
         subject->method = METHOD_KERNEL;
         WARN(plan, watched, "incomplete: only RSS is known: %s", cause->text);
+        if (plan->span_ms && subject->pid == watched->pid)
+            plan->scan.notify(cause->text);
     }
 }
 
@@ -151,6 +187,7 @@ void subject_look(const struct watch_plan *plan, struct watched *watched, struct
         WARN(plan, watched, "process %d began anew, so the earlier looks are left out",
              subject->pid);
     }
+    watched->has_untraced |= sheet && !subject->is_traced && subject->method == METHOD_SCAN;
     if (sheet)
         looks_add(looks, sheet, (double)time_ms);
     else if (is_gone(subject))

@@ -12,7 +12,6 @@
 #include "report/text/findings_text.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <unistd.h>
 
 enum { USUAL_SPAN_MS = 30000, FOLDER_DEPTH = 4, YOUNG_SPANS = 10 };
@@ -39,22 +38,16 @@ static bool choose_folder(struct why *why, struct error *err) {
            error_errno(err, "cannot make a folder in %s (--dir names another)", parent);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-    (void)status, (void)kind, (void)walk;
-    remove(path);
-    return 0;
-}
-
-/* A collector runs as the process's user and among its files, so it may not reach our folder. It
- * then saves where `attach` would have it save. */
-static bool prepare_attach(struct why *why, int pid, struct settings *settings, struct error *err) {
-    int proc_fd = proc_open(pid, ".", O_PATH);
-    bool reaches_folder =
-        proc_status_number(pid, "Uid", 10) == geteuid() && !proc_has_other_files(proc_fd);
-    close(proc_fd);
-    char folder[PATH_MAX];
-    if (reaches_folder && realpath(why->scan.folder, folder))
-        setenv("MTRACE_DIR", folder, true);
+/* A collector runs as its process's user. So where that is another, it gets a folder in which
+ * anyone may write, and whose name only we can learn. */
+static bool prepare_attach(struct why *why, struct settings *settings, struct error *err) {
+    const char *folder = why->scan.folder;
+    if (why->scratch && !geteuid()) {
+        folder = mkdtemp((char *)arena_printf(why->scan.home, "%s/XXXXXX", why->scratch));
+        if (!folder || chmod(folder, S_ISVTX | 0733) || chmod(why->scratch, 0711))
+            return error_errno(err, "cannot make a folder in %s", why->scratch);
+    }
+    setenv("MTRACE_DIR", folder, true);
     setenv("MTRACE_SIGNAL", "none", true);
     return settings_from_arguments(why->arguments, settings, err);
 }
@@ -102,7 +95,7 @@ static bool explain_process(struct why *why, struct error *err) {
     if (!choose_folder(why, err))
         return false;
     if (arguments_value(arguments, OPTION_ATTACH)) {
-        if (!prepare_attach(why, plan.pid, &settings, err))
+        if (!prepare_attach(why, &settings, err))
             return false;
         plan.attach = &settings;
     }
@@ -169,7 +162,7 @@ int why_main(struct arguments *arguments, struct error *err) {
     if (ok)
         ok = is_pid ? explain_process(&why, err) : explain_saved(&why, err);
     if (why.scratch)
-        nftw(why.scratch, remove_entry, FOLDER_DEPTH, FTW_DEPTH | FTW_PHYS);
+        file_remove_tree(AT_FDCWD, why.scratch, FOLDER_DEPTH);
     if (ok)
         print(&why);
     search_release(&search);

@@ -172,13 +172,15 @@ void naming_resolve(struct naming *naming, uint32_t location_count) {
     naming->batches.count = 0;
 }
 
-void naming_work_ahead(struct naming *naming, uint32_t location_count) {
+void naming_work_ahead(struct naming *naming, const struct process *process,
+                       uint32_t location_count) {
     while (naming->ends.count < location_count) {
         const struct location *next = paths_location(naming->paths, (uint32_t)naming->ends.count);
         if (!next->is_line && next->file && module_files_at(naming->files, next->file)->confined_to)
-            return;
+            break;
         resolve_next(naming, location_count);
     }
+    jit_names_note_time(&naming->jit, process);
 }
 
 /* A stack starts at the allocator's caller. But operator new is on top of it if the program has its

@@ -12,7 +12,8 @@ void naming_set_root(struct naming *naming, const struct remote *remote);
 /* Resolves those of the first `location_count` locations that are new. */
 void naming_resolve(struct naming *naming, uint32_t location_count);
 /* As naming_resolve, as far as it takes no confined child: each child parses its module anew. */
-void naming_work_ahead(struct naming *naming, uint32_t location_count);
+void naming_work_ahead(struct naming *naming, const struct process *process,
+                       uint32_t location_count);
 /* The capture's locations must have been resolved. Gives frames to the stacks that are spelled out,
  * and sums up. Its snapshots then borrow strings from `naming`. */
 void naming_fill(struct naming *naming, const struct process *process, struct capture *capture);

@@ -196,7 +196,7 @@ static void *serve(void *argument) {
             naming_resolve(writer->naming, location_count);
             run(writer, &job);
         } else {
-            naming_work_ahead(writer->naming, location_count);
+            naming_work_ahead(writer->naming, writer->process, location_count);
         }
 
         pthread_mutex_lock(&writer->lock);

@@ -1,6 +1,7 @@
 #include "base/files.h"
 #include "base/text.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -220,4 +221,18 @@ void file_close_from(int first) {
             return;
         close(fd);
     }
+}
+
+void file_remove_tree(int dir_fd, const char *name, unsigned levels) {
+    if (!unlinkat(dir_fd, name, 0) || !levels)
+        return;
+    int fd = openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            file_remove_tree(fd, entry->d_name, levels - 1);
+    closedir(folder);
+    unlinkat(dir_fd, name, AT_REMOVEDIR);
 }

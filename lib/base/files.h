@@ -37,5 +37,8 @@ bool file_is_folder(const char *path);
 /* Like mkdir -p. */
 bool file_make_folders(const char *path, struct error *err);
 
+/* Like rm -r, down to that many levels of folders. It follows no link, whoever changes them. */
+void file_remove_tree(int dir_fd, const char *name, unsigned levels);
+
 /* Closes that descriptor and all higher ones. */
 void file_close_from(int first);

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/now.h"
+#include "client/runtimes/jvm.h"
 #include "protocol/settings.h"
 
 #include <fcntl.h>
@@ -22,9 +23,11 @@ static void ask_together(const struct traced_list *targets, size_t first, size_t
                          struct control_request request, struct reply_listener listener) {
     struct asked {
         struct connection connection;
-        bool is_sent;
+        bool is_sent, has_new_map;
         struct error err;
     } *all = must_calloc(count, sizeof *all);
+    for (size_t i = 0; i < count && request.op == CONTROL_SNAPSHOT; i++)
+        all[i].has_new_map = jvm_write_map(targets->items[first + i].pid);
     for (size_t i = 0; i < count; i++)
         all[i].is_sent =
             client_send(&all[i].connection, targets->items[first + i], request, &all[i].err);
@@ -37,6 +40,8 @@ static void ask_together(const struct traced_list *targets, size_t first, size_t
         else if (first + i == 0 || is_still_there(traced, &asked->err))
             listener.hear(listener.context, traced, NULL, &asked->err);
         client_hang_up(&asked->connection);
+        if (asked->has_new_map)
+            jvm_remove_map(traced.pid);
     }
     free(all);
 }

@@ -10,7 +10,8 @@ struct reply_listener {
     void *context;
 };
 /* The first target is the one that was named, and the others are its descendants. Many are asked
- * before any is awaited, so that their moments are close. */
+ * before any is awaited, so that their moments are close. Before a snapshot, a JVM is asked for its
+ * perf map. */
 void client_ask_all(const struct traced_list *targets, struct control_request request,
                     struct reply_listener listener);
 

@@ -35,6 +35,8 @@ enum launch_flag {
 
 /* The pid of the `mtracer run` above, by which it knows its processes' files from others. */
 #define RUNNER_VARIABLE "MTRACE_RUNNER"
+/* Set by `mtracer run` if it has asked a runtime for its perf map. */
+#define RUNTIME_FILES_VARIABLE "MTRACE_RUNTIME_FILES"
 
 struct family {
     int first_pid, first_collector_pid;

@@ -31,7 +31,7 @@ struct allocator_state {
 };
 
 /* The interpreters that the shim knows. */
-enum runtime_id { RUNTIME_NONE, RUNTIME_PYTHON };
+enum runtime_id { RUNTIME_NONE, RUNTIME_PYTHON, RUNTIME_OF_GO };
 
 /* The latest interpreter that the shim has met. */
 struct interpreter_state {

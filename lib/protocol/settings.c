@@ -366,6 +366,7 @@ const struct setting *settings_load(struct settings *settings, char *const *envi
                                   .patch = true,
                                   .visitors = true};
     settings->family = parse_family(lookup(environment, FAMILY_VARIABLE));
+    settings->owns_runtime_files = lookup(environment, RUNTIME_FILES_VARIABLE);
     const char *runner = lookup(environment, RUNNER_VARIABLE);
     if (runner)
         settings_parse_count(runner, 1, INT_MAX, &settings->runner_pid);

@@ -21,6 +21,7 @@ struct settings {
     enum children children;
     enum unwinder unwinder;
     enum python_mode python;
+    bool owns_runtime_files; /* `mtracer run` has asked a runtime for its perf map */
     bool quiet, leaks, scan, paused, events, patch, visitors;
     struct family family; /* zeroed in the first traced process */
 };

@@ -13,6 +13,10 @@ static inline bool frame_is_of_language(const struct frame *frame) {
 /* Whether it was read from an interpreter, and so stands for no native frame. */
 bool frame_is_interpreted(const struct frame *frame);
 
+/* Whether its language's collector frees native buffers, some time after their last use. */
+bool frame_frees_late(const struct frame *frame);
+const char *language_flags_against_inlining(enum language language);
+
 /* Whose code a frame of such a stack is. A path shows the frames of the highest that it has. */
 enum frame_author { AUTHOR_RUNTIME, AUTHOR_STANDARD_LIBRARY, AUTHOR_PACKAGE, AUTHOR_USER };
 enum frame_author frame_author(const struct snapshot *snapshot, const struct frame *frame);

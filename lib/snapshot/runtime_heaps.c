@@ -60,6 +60,11 @@ const char *runtime_heaps_name_of(const char *path) {
     return row ? row->name : NULL;
 }
 
+bool runtime_heaps_is_collected(const char *path) {
+    const struct runtime_heap *row = row_of_file(path);
+    return row && row->sizes_its_heap;
+}
+
 bool runtime_heaps_needs_extension(const char *name) {
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         if (text_same(rows[i].name, name))

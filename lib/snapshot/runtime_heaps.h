@@ -14,3 +14,5 @@ void runtime_heaps_measure(struct snapshot *snapshot);
 /* Whether its programs can call a C function only through a native extension. `name` may be NULL.
  */
 bool runtime_heaps_needs_extension(const char *name);
+/* Whether that file is of a runtime whose collector sizes its heap. */
+bool runtime_heaps_is_collected(const char *path);

@@ -149,7 +149,9 @@ enum frame_flag {
     FRAME_MAIN = 64, /* derived from the name */
     /* With FRAME_CUT: it stands for all the callers of stacks that were folded. */
     FRAME_FOLDED = 128,
-    FRAME_STORED_FLAGS = FRAME_INLINED | FRAME_HAS_OFFSET | FRAME_MARKS | FRAME_FOLDED,
+    FRAME_OPTIMISED = 1 << 24, /* by a JIT, so its callees may have been inlined without a trace */
+    FRAME_STORED_FLAGS =
+        FRAME_OPTIMISED | FRAME_INLINED | FRAME_HAS_OFFSET | FRAME_MARKS | FRAME_FOLDED,
 };
 
 /* Files store these numbers, so a new one goes last. Each has a row in languages.c. */
@@ -159,6 +161,8 @@ enum language {
     LANGUAGE_JAVASCRIPT,
     LANGUAGE_JAVA,
     LANGUAGE_JIT, /* generated code of no known language */
+    LANGUAGE_GO,
+    LANGUAGE_DOTNET,
 };
 
 /* Strings are NULL when unknown. Within a snapshot, equal strings are the same pointer. */

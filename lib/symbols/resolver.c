@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "snapshot/demangle.h"
+#include "symbols/go_table.h"
 
 #include <fcntl.h>
 #include <gelf.h>
@@ -27,6 +28,7 @@ struct resolver {
     Elf *reopened; /* the one with the DWARF once more, by a descriptor */
     struct symbol_table symbols, variables;
     struct dwarf_index *dwarf;
+    struct go_table *go; /* NULL unless it has Go's code */
     bool has_tried_dwarf, has_zstd_sections, misses_supplement;
     struct buffer aliases, sharers;
 };
@@ -69,6 +71,7 @@ struct resolver *resolver_new(const struct module *module, const struct elf_file
         debug_search_debug_file(search, module, elf, &resolver->debug.file);
     parse(&resolver->debug);
     read_symbols(resolver, &resolver->symbols);
+    resolver->go = go_table_new(&resolver->module.file, elf);
     resolver->has_tried_dwarf = search->skips_glibc_lines && resolver->is_glibc;
     return resolver;
 }
@@ -76,6 +79,7 @@ struct resolver *resolver_new(const struct module *module, const struct elf_file
 void resolver_free(struct resolver *resolver) {
     if (!resolver)
         return;
+    go_table_free(resolver->go);
     symbol_table_release(&resolver->symbols);
     symbol_table_release(&resolver->variables);
     dwarf_index_free(resolver->dwarf);
@@ -212,9 +216,30 @@ static void add_symbols(struct resolver *resolver, struct frame *frame, uint64_t
     frame->shared_with = resolver->sharers.count ? buffer_text(&resolver->sharers) : NULL;
 }
 
+/* False if it is not Go's code. */
+static bool add_go_frames(const struct go_table *table, struct snapshot *snapshot,
+                          struct frame place, struct frame_list *out) {
+    struct go_place places[GO_INLINE_LIMIT];
+    size_t count = go_table_find(table, place.offset - 1, places);
+    for (size_t i = 0; i < count; i++) {
+        struct frame frame = {.function = places[i].function,
+                              .file = places[i].file,
+                              .line = places[i].line,
+                              .address = place.address,
+                              .offset = place.offset,
+                              .module = place.module,
+                              .flags = FRAME_HAS_OFFSET | (i + 1 < count ? FRAME_INLINED : 0),
+                              .language = LANGUAGE_GO};
+        VEC_PUSH(*out, snapshot_add_frame(snapshot, frame));
+    }
+    return count;
+}
+
 void resolver_add_frames(struct resolver *resolver, struct snapshot *snapshot, struct frame place,
                          struct frame_list *out) {
     static const struct dwarf_level unknown;
+    if (resolver->go && add_go_frames(resolver->go, snapshot, place, out))
+        return;
     uint64_t call = place.offset - 1; /* the return address may be on the next line */
     size_t count = 0;
     const struct dwarf_level *levels = NULL;

@@ -177,7 +177,7 @@ void shim_start(void) {
     errno = saved;
 }
 
-static NOINLINE void report_exit(int status) {
+NOINLINE void shim_report_exit(int status) {
     struct recorder *recorder = recorder_enter();
     if (!recorder)
         return;
@@ -198,7 +198,7 @@ static NOINLINE void report_exit(int status) {
 static void await_files(int status, void *unused) {
     (void)unused;
     __builtin_unwind_init(); /* saves the callers' registers here */
-    report_exit(status);
+    shim_report_exit(status);
     atomic_signal_fence(memory_order_seq_cst); /* no tail call */
 }
 

@@ -1,9 +1,12 @@
 #include "preload/runtimes/runtimes.h"
 
+#include "preload/record/recorder.h"
+#include "preload/runtimes/go/runtime.h"
 #include "preload/runtimes/python/runtime.h"
 #include "preload/unwind/walker.h"
+#include "protocol/pages.h"
 
-static const struct runtime *const runtimes[] = {&python_runtime, NULL};
+static const struct runtime *const runtimes[] = {&python_runtime, &go_runtime, NULL};
 
 static const struct runtime *followed;
 static const struct link_map *followed_module;
@@ -68,4 +71,14 @@ void runtimes_stop(void) {
 void runtimes_note_loader_free(const void *block) {
     if (block && block == followed_module)
         forget(true);
+}
+
+void *runtimes_add_cache(struct recorder *recorder, size_t bytes) {
+    int saved = errno;
+    pages_free(recorder->runtime_cache, recorder->runtime_cache_bytes);
+    recorder->runtime_cache_bytes = bytes;
+    recorder->runtime_cache = pages_new(bytes);
+    recorder_publish_memory(recorder);
+    errno = saved;
+    return recorder->runtime_cache;
 }

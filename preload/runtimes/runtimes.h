@@ -2,6 +2,7 @@
  * runtimes.c. The first one that is met is followed, and no other while it stays loaded. */
 #pragma once
 #include "preload/loader/dynamic.h"
+#include "preload/record/recorder.h"
 #include "preload/shim.h"
 
 struct runtime {
@@ -25,3 +26,12 @@ void runtimes_examine_all(void);
 void runtimes_stop(void);
 /* The loader is freeing `block`, which may be the interpreter's link_map. */
 void runtimes_note_loader_free(const void *block);
+
+COLD void *runtimes_add_cache(struct recorder *recorder, size_t bytes);
+/* What a runtime keeps for one thread, which starts zeroed; or NULL. Each runtime's has a size of
+ * its own. */
+static INLINE void *runtimes_cache(struct recorder *recorder, size_t bytes) {
+    if (LIKELY(recorder->runtime_cache && recorder->runtime_cache_bytes == bytes))
+        return recorder->runtime_cache;
+    return runtimes_add_cache(recorder, bytes);
+}

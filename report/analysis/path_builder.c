@@ -150,7 +150,8 @@ static struct frame without_address(const struct view *view, struct frame frame,
     struct frame merged = {
         .function = frame.function, .shared_with = frame.shared_with, .language = frame.language};
     /* In an interpreter the line that keeps an object is often in a caller, as in a traceback. */
-    if (!is_first && view->merges_caller_lines && !frame_is_interpreted(&frame))
+    if (!is_first && view->merges_caller_lines && !frame_is_interpreted(&frame) &&
+        frame.language != LANGUAGE_GO)
         return merged;
     merged.file = frame.file;
     merged.line = frame.line;
@@ -316,11 +317,19 @@ static enum frame_author author_shown(struct path_builder *builder, struct span 
     return highest;
 }
 
+/* In a stripped file, the stub through which Go calls a C function. */
+static bool is_unnamed_glue(const struct path_builder *builder, struct span span, uint32_t level) {
+    return level + 1 < span.end && !stack_frame(builder->from, span.stack, level)->function &&
+           !stack_frame(builder->from, span.stack, level)->language &&
+           stack_frame(builder->from, span.stack, level + 1)->language == LANGUAGE_GO;
+}
+
 /* The span must have a frame by `author`. */
 static uint32_t skip_lower_authors(struct path_builder *builder, struct span span,
                                    enum frame_author author) {
     uint32_t level = span.start;
-    while (treat(builder, span.stack->frames[level])->author < author)
+    while (treat(builder, span.stack->frames[level])->author < author ||
+           is_unnamed_glue(builder, span, level))
         level++;
     return level;
 }
@@ -369,6 +378,9 @@ static bool is_left_out(struct path_builder *builder, const struct stack *stack,
                         enum frame_author author) {
     const struct treatment *treatment = treat(builder, stack->frames[level]);
     if (treatment->role == ROLE_LIBRARY || is_second_half(builder, stack, level))
+        return true;
+    if (author != AUTHOR_RUNTIME &&
+        is_unnamed_glue(builder, (struct span){stack, 0, stack->depth}, level))
         return true;
     return treatment->author < author && !is_mark(builder, stack, level);
 }
@@ -444,7 +456,12 @@ struct built_path path_builder_build(struct path_builder *builder, const struct 
     if (builder->shared_callers && author == AUTHOR_RUNTIME)
         shared_caller = builder->shared_callers[number];
     bool is_whole = add_frames(builder, span, author, shared_caller);
-    return (struct built_path){.frames = builder->path.items,
+    const struct frame *first =
+        span.start < span.end ? stack_frame(builder->from, stack, span.start) : &(struct frame){0};
+    return (struct built_path){.optimised_language =
+                                   first->flags & FRAME_OPTIMISED ? first->language : 0,
+                               .frees_late = frame_frees_late(first),
+                               .frames = builder->path.items,
                                .depth = builder->path.count,
                                .is_shortened = !is_whole && !is_flat(builder->view)};
 }

@@ -5,6 +5,7 @@
 #include "report/analysis/containers.h"
 #include "report/analysis/group_rows.h"
 #include "report/analysis/holder_rows.h"
+#include "report/analysis/inlined_rows.h"
 #include "report/analysis/path_builder.h"
 #include "report/analysis/suppressor.h"
 #include "snapshot/holders.h"
@@ -21,6 +22,7 @@ struct applier {
     const struct snapshot *from; /* the snapshot of `sheet` */
     const struct view *view;
     struct view_result viewed;
+    bool has_optimised_rows;
     size_t number; /* of the original stack that is being applied */
     struct path_builder *paths;
     struct suppressor *suppressor;
@@ -58,6 +60,11 @@ static uint32_t find_path_row(struct applier *applier, const struct stack *stack
     struct row *row = sheet_edit_row(applier->viewed.sheet, id);
     row->holder = holder;
     row->is_shortened |= path.is_shortened;
+    row->frees_late |= path.frees_late;
+    if (path.optimised_language && applier->view->simplifies && stack->figures[LIVE_BYTES] > 0) {
+        row->optimised_language = path.optimised_language;
+        applier->has_optimised_rows = true;
+    }
     return id;
 }
 
@@ -319,6 +326,9 @@ struct view_result view_apply(const struct sheet *sheet, const struct view *view
         applier.containers = containers_find(sheet);
     for (size_t i = 0; i < snapshot->stacks.count; i++)
         applier.viewed.stack_map[i] = apply_to_stack(&applier, i, metric_only);
+    if (applier.has_optimised_rows && sheet->difference && view->grouping == BY_STACK &&
+        view->metric == LIVE_BYTES && view->layout == LAYOUT_RANKED && metric_only)
+        inlined_rows_merge(&applier.viewed, snapshot->stacks.count);
     if (view->metric == RESIDENT_BYTES || view->metric == PRIVATE_BYTES)
         add_groups(&applier.viewed, view);
     struct missing_names missing = path_builder_missing_names(applier.paths);

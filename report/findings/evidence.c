@@ -2,6 +2,7 @@
 
 #include "report/analysis/estimate.h"
 #include "snapshot/function_names.h"
+#include "snapshot/languages.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -42,13 +43,22 @@ static void compare_looks(struct evidence *evidence) {
             map_through_last(looks[i].sheet, looks[last].sheet, map.from_after);
 }
 
+/* What holds a block there is an object in a heap that a scan cannot read, so paths say more. */
+static bool has_managed_frames(const struct snapshot *snapshot) {
+    VEC_EACH (frame, snapshot->frames)
+        if (frame_is_of_language(frame) && !frame_is_interpreted(frame))
+            return true;
+    return false;
+}
+
 struct evidence evidence_of_looks(struct findings *findings, const struct looks *looks) {
     struct evidence evidence = {.findings = findings,
                                 .looks = looks,
                                 .count = looks->count,
                                 .sheet = looks->items[0].sheet,
                                 .change = looks->items[0].balance,
-                                .has_holders = looks_have_holders(looks)};
+                                .has_holders = looks_have_holders(looks) &&
+                                               !has_managed_frames(looks_last(looks))};
     for (size_t i = 0; i < looks->count; i++) {
         evidence.balances[i] = looks->items[i].balance;
         evidence.times[i] = looks->lacks_clock ? 0 : looks->items[i].time;
@@ -88,11 +98,11 @@ static int64_t *sum_by_row(const struct evidence *evidence, const struct view_re
     return sums;
 }
 
-int64_t evidence_last_figure(const struct evidence *evidence, const struct rows *rows,
-                             const struct stack *row, enum figure figure) {
+int64_t evidence_figure(const struct evidence *evidence, const struct rows *rows,
+                        const struct stack *row, size_t look, enum figure figure) {
     if (!evidence->looks)
         return row->figures[figure];
-    int64_t *sums = sum_by_row(evidence, &rows->viewed, evidence->count - 1, figure);
+    int64_t *sums = sum_by_row(evidence, &rows->viewed, look, figure);
     int64_t sum = sums[row - rows->viewed.sheet->snapshot->stacks.items];
     free(sums);
     return sum;

@@ -50,9 +50,12 @@ struct rows {
 /* The view is that of a report for people, with the grouping, metric and depth of `view`. */
 struct rows evidence_rows(struct evidence *evidence, struct view view);
 void rows_release(struct rows *rows);
-/* The sum of a figure of the last look over the stacks of that row. */
-int64_t evidence_last_figure(const struct evidence *evidence, const struct rows *rows,
-                             const struct stack *row, enum figure figure);
+/* The sum of a figure of that look over the stacks of that row; with no looks, its change. */
+int64_t evidence_figure(const struct evidence *evidence, const struct rows *rows,
+                        const struct stack *row, size_t look, enum figure figure);
+/* Corrects the verdict on a row whose blocks a garbage collector frees. */
+void evidence_judge_collected(const struct evidence *evidence, const struct rows *rows,
+                              struct finding *finding);
 
 /* A finding of that kind whose series is a kind of memory, or a fact. */
 struct finding evidence_of_kind(const struct evidence *evidence, enum finding_kind kind,

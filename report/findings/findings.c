@@ -162,6 +162,18 @@ static void settle_asides(struct finding_list *list) {
     }
 }
 
+static const char *summary_of(struct arena *home, const struct finding *finding) {
+    const char *object = text_or(finding->object, "");
+    const char *blocks = strstr(object, " blocks");
+    if (!finding->count)
+        return arena_printf(home, "%s%s", finding->subject, object);
+    if (finding->count == 1 && blocks)
+        object = arena_printf(home, "%.*s block%s", (int)(blocks - object), object,
+                              blocks + strlen(" blocks"));
+    return arena_printf(home, "%s%s%s", finding->subject, text_count(finding->count, false).text,
+                        object);
+}
+
 static void finish(struct findings *findings, struct finding_list *list, int64_t total) {
     struct finding *rest = unexplained_in(list);
     if (rest)
@@ -174,14 +186,8 @@ static void finish(struct findings *findings, struct finding_list *list, int64_t
     }
     VEC_SORT(*list, in_rank_order);
     shorten(list);
-    struct arena *home = &findings->arena;
-    VEC_EACH (finding, *list) {
-        const char *count = "";
-        if (finding->count)
-            count = arena_strdup(home, text_count(finding->count, false).text);
-        finding->summary =
-            arena_printf(home, "%s%s%s", finding->subject, count, text_or(finding->object, ""));
-    }
+    VEC_EACH (finding, *list)
+        finding->summary = summary_of(&findings->arena, finding);
 }
 
 static void finish_list(struct findings *findings) {

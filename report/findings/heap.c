@@ -3,6 +3,7 @@
 
 #include "report/analysis/estimate.h"
 #include "report/analysis/holder_rows.h"
+#include "report/analysis/inlined_rows.h"
 #include "report/analysis/memory.h"
 #include "snapshot/holders.h"
 #include "snapshot/languages.h"
@@ -116,10 +117,10 @@ static void describe_holder(struct evidence *evidence, const struct rows *rows,
     if (count > 1 && last->kind >= STEP_BLOCK && text_same(labels[count - 1], last->name))
         finding->count = count_elements(evidence, rows, finding, last);
     if (finding->count > 1) {
-        object = labels[--count];
+        /* A block of C may be a node with several elements. */
+        object = arena_printf(home, "%s%s", last->language ? "" : "blocks of ", labels[--count]);
     } else {
         finding->count = finding->stack->figures[LIVE_BLOCKS];
-        object = finding->count == 1 ? "block" : "blocks";
     }
     const char *holder = join_labels(home, labels, count);
     finding->next = advise_on_holder(evidence, rows, finding, row->holder);
@@ -139,10 +140,12 @@ static void describe_path(struct evidence *evidence, struct finding *finding) {
     finding->count = MAX(finding->stack->figures[LIVE_BLOCKS], 0);
     finding->subject = finding->kind == FINDING_LOST ? "lost: " : "";
     if (finding->count)
-        finding->object = arena_printf(home, "%s block%s made in %s", evidence_more(evidence),
-                                       text_plural(finding->count), path);
+        finding->object = arena_printf(home, "%s blocks made in %s", evidence_more(evidence), path);
     else
         finding->object = arena_printf(home, "more of the blocks made in %s", path);
+    finding->made_in = inlined_rows_remark(home, sheet_row(finding->sheet, finding->stack));
+    if (finding->next)
+        return;
     if (finding->kind == FINDING_LOST)
         finding->next = "nothing points to these blocks; find where the last pointer is dropped";
     else if (finding->verdict == VERDICT_LEVELLED)
@@ -158,7 +161,8 @@ static enum finding_kind kind_of_row(const struct evidence *evidence, const stru
     uint32_t holder = sheet_row(finding->sheet, finding->stack)->holder;
     if (holder)
         return holder_rows_is_lost(finding->sheet->snapshot, holder) ? FINDING_LOST : FINDING_HELD;
-    if (evidence_last_figure(evidence, rows, finding->stack, UNREACHABLE_BYTES) * 2 >
+    if (evidence_figure(evidence, rows, finding->stack, evidence->count - 1, UNREACHABLE_BYTES) *
+            2 >
         finding->bytes)
         return FINDING_LOST;
     return FINDING_ALLOCATED;
@@ -173,7 +177,9 @@ static void describe_row(struct evidence *evidence, const struct rows *rows,
     else
         describe_path(evidence, finding);
     const struct message *runtime = message_find(&snapshot->notes, NOTE_UNSEEN_RUNTIME);
-    if (runtime && finding->kind != FINDING_LOST)
+    bool has_own_frames =
+        finding->stack->depth && frame_is_of_language(stack_frame(snapshot, finding->stack, 0));
+    if (runtime && finding->kind != FINDING_LOST && !has_own_frames)
         finding->next = runtime->text;
     if (row->may_be_hidden)
         finding->doubt = "one snapshot may have it under massif's threshold";
@@ -181,6 +187,15 @@ static void describe_row(struct evidence *evidence, const struct rows *rows,
         finding->doubt = arena_printf(
             &evidence->findings->arena, "its size is sampled, to ±%s",
             text_bytes(estimate_error(finding->sheet, finding->stack, LIVE_BYTES), false).text);
+}
+
+static bool judge_row(const struct evidence *evidence, const struct rows *rows,
+                      struct finding *finding, int64_t least) {
+    bool is_admitted = evidence_admits(evidence, finding, least);
+    if (sheet_row(finding->sheet, finding->stack)->frees_late && finding->bytes >= least &&
+        evidence_is_change(evidence))
+        evidence_judge_collected(evidence, rows, finding);
+    return is_admitted || finding_grows(finding);
 }
 
 /* Adds the view's leading rows, and gives their sum. Those that grow have the first claim. */
@@ -196,7 +211,7 @@ static struct finding add_rows(struct evidence *evidence, struct view view) {
                     (view.metric == LIVE_BYTES ? 0 : MEMORY_HEAP))
                 continue;
             finding->kind = kind_of_row(evidence, &rows, finding);
-            if (!evidence_admits(evidence, finding, least) ||
+            if (!judge_row(evidence, &rows, finding, least) ||
                 finding_grows(finding) != wants_growing)
                 continue;
             describe_row(evidence, &rows, finding);
@@ -231,7 +246,7 @@ static void add_blocks(struct evidence *evidence, struct view view, struct findi
 static void add_touched(struct evidence *evidence, struct finding touched) {
     touched.is_aside = touched.bytes < NOTABLE_BYTES || touched.bytes < evidence->change.live_bytes;
     if (touched.bytes < 0) {
-        touched.subject = "blocks that are not touched yet take no memory";
+        touched.subject = "not touched yet";
     } else {
         touched.subject = "pages of blocks that were allocated earlier are being touched";
         touched.next = "look at the largest blocks, which bound this";
@@ -273,9 +288,9 @@ static void add_slack(struct evidence *evidence) {
         is_overhead = change->facts[FACT_FREE_RESIDENT_BYTES] * 2 < slack.bytes;
     slack.is_aside = is_overhead || slack.bytes < 0;
     if (slack.bytes < 0) {
-        slack.subject = "the allocator's free memory was used again, or given back";
+        slack.subject = "of free memory, used again or given back";
     } else if (is_overhead) {
-        slack.subject = "the allocator's headers and rounding, and gaps between blocks";
+        slack.subject = "in the allocator's headers and gaps";
     } else {
         slack.subject = "the allocator keeps memory that was freed";
         slack.next = memory_remedy(&evidence->findings->arena, evidence->sheet);

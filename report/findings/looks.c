@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "report/analysis/estimate.h"
 #include "report/analysis/holder_rows.h"
 
 #include <sys/param.h>
@@ -18,12 +19,39 @@ static void drop_one(struct looks *looks) {
     memmove(items + nearest, items + nearest + 1, (looks->count - nearest) * sizeof *items);
 }
 
+static bool holds_memory(const struct stack *stack) {
+    return stack->figures[LIVE_BLOCKS] || stack->figures[LIVE_BYTES] ||
+           stack->figures[RESIDENT_BYTES] || stack->figures[COPIED_BYTES] ||
+           stack->figures[PINNED_BYTES];
+}
+
+/* Most stacks have freed all that they allocated, and comparing those would take most of the time.
+ * An estimate's error needs them, and so does telling what a runtime's collector has freed. */
+static void drop_empty_stacks(struct sheet *sheet) {
+    struct snapshot *snapshot = sheet->snapshot;
+    if (estimate_applies(snapshot) || snapshot->texts[TEXT_RUNTIME])
+        return;
+    size_t kept = 0;
+    VEC_EACH (stack, snapshot->stacks) {
+        if (!holds_memory(stack))
+            continue;
+        struct row row = *sheet_row(sheet, stack);
+        if (sheet->rows.count)
+            *sheet_edit_row(sheet, kept) = row;
+        snapshot->stacks.items[kept++] = *stack;
+    }
+    snapshot->stacks.count = kept;
+    sheet->rows.count = MIN(sheet->rows.count, kept);
+    snapshot->lost_groups.count = snapshot->holdings.count = 0;
+}
+
 void looks_add(struct looks *looks, struct sheet *sheet, double time) {
     if (looks->count == LOOK_LIMIT)
         drop_one(looks);
     struct look look = {.sheet = sheet, .balance = balance_of(sheet->snapshot), .time = time};
     members_release(&sheet->members);
     holder_rows_split(sheet, BY_HOLDER, &(struct error){0});
+    drop_empty_stacks(sheet);
     looks->items[looks->count++] = look;
 }
 

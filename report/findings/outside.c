@@ -98,8 +98,10 @@ static void add_mappings(struct evidence *evidence) {
         enum memory_kind memory = sheet_row(finding->sheet, finding->stack)->memory_kind;
         bool is_of_file = memory == MEMORY_FILES || memory == MEMORY_LIBRARIES;
         finding->kind = wordings[memory].kind;
-        if (memory == MEMORY_LIBRARIES && !evidence_is_change(evidence))
-            continue; /* every process has them */
+        bool is_tracers =
+            finding_is_of_group(finding) && strstr(evidence_path(evidence, finding), "libmtrace");
+        if (is_tracers || (memory == MEMORY_LIBRARIES && !evidence_is_change(evidence)))
+            continue; /* every process has libraries */
         if (added == MOST_OUTSIDE_FINDINGS || (has_runtime_heap && memory == MEMORY_MAPPINGS) ||
             !evidence_admits(evidence, finding, is_of_file ? NOTABLE_BYTES : LEAST_PAGE_BYTES))
             continue;
@@ -109,7 +111,7 @@ static void add_mappings(struct evidence *evidence) {
         added++;
     }
     rows_release(&rows);
-    rest.subject = "libraries, stacks and smaller mappings";
+    rest.subject = "in libraries and other mappings";
     evidence_add_or_set_aside(evidence, rest, NOTABLE_BYTES);
 }
 

@@ -1,7 +1,7 @@
 /* The parts of a family's page that are its single processes. */
 #include "report/html/html.h"
 
-enum { MOST_PROCESSES = 24, SNAPSHOTS_OF_EACH = 4 };
+enum { MOST_PROCESSES = 24, SNAPSHOTS_OF_EACH = 2 };
 
 static bool has_finding(const struct findings *findings, int64_t pid) {
     VEC_EACH (finding, findings->list)

@@ -18,6 +18,7 @@
 enum {
     CELL_BUDGET = 2000000,
     FAMILY_STACK_BUDGET = 200000,
+    FEWEST_ROUNDS = 5,
     FEWEST_SNAPSHOTS = 8,
     MOST_SNAPSHOTS = 200
 };
@@ -28,10 +29,9 @@ static size_t room_in(const struct snapshot_series *series) {
     size_t room = CELL_BUDGET / (series->catalogue->stacks.count + 1);
     if (series->limit)
         return series->limit;
+    room = MAX(room, FEWEST_SNAPSHOTS);
     if (series->loaded_stacks) /* each of a family's rounds takes loading all its processes */
-        room = MIN(room, FAMILY_STACK_BUDGET / series->loaded_stacks);
-    if (room < FEWEST_SNAPSHOTS)
-        return FEWEST_SNAPSHOTS;
+        room = MIN(room, MAX(FAMILY_STACK_BUDGET / series->loaded_stacks, FEWEST_ROUNDS));
     return MIN(room, MOST_SNAPSHOTS);
 }
 

@@ -142,7 +142,9 @@ static void put_body(struct printer *printer) {
     if (findings->largest.count && (is_calm || is_mostly_old) &&
         printer->lines_left >= LINES_FOR_SIZES) {
         skip_line(printer);
-        say(printer, INK_BOLD, 1, "What its memory is:");
+        say(printer, INK_BOLD, 1,
+            findings->process_count > 1 ? "What their memory is, with shared pages counted in each:"
+                                        : "What its memory is:");
         put_list(printer, &findings->largest, false, is_calm, SHOWN_SIZES);
     }
 }

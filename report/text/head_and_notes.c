@@ -6,6 +6,7 @@
 #include "report/analysis/group_rows.h"
 #include "report/analysis/memory.h"
 #include "report/text/terminal.h"
+#include "snapshot/languages.h"
 
 #include <string.h>
 
@@ -291,6 +292,27 @@ static size_t say_missing_symbols(const struct screen *screen, const struct view
     return lines;
 }
 
+static size_t say_of_managed_code(const struct screen *screen, const struct sheet *sheet) {
+    enum language optimised = LANGUAGE_NATIVE;
+    bool frees_late = false;
+    VEC_EACH (row, sheet->rows) {
+        frees_late |= row->frees_late;
+        if (row->optimised_language && !row->inlined)
+            optimised = row->optimised_language;
+    }
+    size_t lines = 0;
+    if (frees_late)
+        lines += terminal_say(screen, INK_FAINT,
+                              "note: buffers that only await a collection count as live; `mtracer "
+                              "why` tells them from those that survive");
+    if (optimised)
+        lines +=
+            terminal_say(screen, INK_FAINT,
+                         "note: a function that was inlined shows as its caller; %s parts them",
+                         language_flags_against_inlining(optimised));
+    return lines;
+}
+
 size_t terminal_notes(const struct screen *screen, const struct view_result *viewed,
                       const struct view *view) {
     const struct sheet *sheet = viewed->sheet;
@@ -308,6 +330,8 @@ size_t terminal_notes(const struct screen *screen, const struct view_result *vie
     }
     lines += say_which(screen, sheet);
     lines += say_snapshot_notes(screen, sheet->snapshot, view);
+    if (is_of_memory(view))
+        lines += say_of_managed_code(screen, sheet);
     lines += say_missing_symbols(screen, viewed, view);
     arena_release(&arena);
     return lines;

@@ -1,5 +1,6 @@
 #include "report/text/terminal.h"
 
+#include "report/analysis/inlined_rows.h"
 #include "snapshot/function_names.h"
 
 #include <stdarg.h>
@@ -204,6 +205,12 @@ size_t terminal_path(const struct screen *screen, size_t used, const struct shee
     }
     terminal_put(screen, INK_PLAIN, 0, "\n");
     VEC_FREE(text);
+    if (sheet_row(sheet, stack)->inlined) {
+        struct arena arena = {0};
+        lines += terminal_say(screen, INK_FAINT, "%*s%s", (int)used, "",
+                              inlined_rows_remark(&arena, sheet_row(sheet, stack)));
+        arena_release(&arena);
+    }
     if (may_be_reused(sheet, stack)) {
         put_blanks(screen, (int)used);
         terminal_end_line(

@@ -74,7 +74,7 @@ class Browser:
         first, width = self.one("#findings .finding"), self.driver.execute_script("return innerWidth")
         box = self.box(first)
         is_whole = box["right"] <= width and not self.is_cut(first) and not self.is_cut(self.one("#findings"))
-        return is_whole and box["bottom"] <= min(HEIGHT, self.box(self.one("#answers"))["top"])
+        return is_whole and box["bottom"] <= min(HEIGHT, self.box(self.one("#overview"))["top"])
 
     def point(self, *places, press=False):
         """Moves through places in the window, with the button held if `press`."""

@@ -66,7 +66,7 @@ def test_a_leak_leads_a_larger_cache_that_has_filled(tracer):
     leak, cache = report["findings"][:2]
     assert (leak["holder"]["root"]["name"], leak["verdict"], leak["bytes"]) == ("history", "growing", 5 * ROUND_BYTES)
     assert (cache["holder"]["root"]["name"], cache["verdict"]) == ("cache", "levelled") and cache["bytes"] > leak["bytes"]
-    assert "keeps 500 more entry" in leak["summary"] and leak["source"]["text"].startswith("struct entry *entry = calloc")
+    assert "keeps 500 more blocks of entry" in leak["summary"] and leak["source"]["text"].startswith("struct entry *entry = calloc")
     check_sum(report)
 
 

@@ -8,8 +8,9 @@
 
 #include <string.h>
 
-extern const struct runtime python_runtime, node_runtime, java_runtime;
-static const struct runtime *const rows[] = {&python_runtime, &node_runtime, &java_runtime};
+extern const struct runtime python_runtime, node_runtime, java_runtime, dotnet_runtime;
+static const struct runtime *const rows[] = {&python_runtime, &node_runtime, &java_runtime,
+                                             &dotnet_runtime};
 
 static bool is_file_of(const struct runtime *runtime, const char *path) {
     return text_matches_any(text_basename(path), runtime->modules);

@@ -14,7 +14,6 @@
 #include "preload/loader/glibc.h"
 #include "preload/runtimes/python/lines.h"
 #include "preload/runtimes/python/runtime.h"
-#include "protocol/pages.h"
 
 #include <sys/param.h>
 
@@ -115,17 +114,6 @@ static INLINE uint64_t line_key(struct recorder *recorder, struct python_cache *
     return first->key;
 }
 
-static COLD NOINLINE struct python_cache *add_cache(struct recorder *recorder) {
-    int saved = errno;
-    size_t bytes =
-        sizeof(struct python_cache) + 2 * (recorder->ids.depth + 1UL) * sizeof(struct step);
-    recorder->runtime_cache_bytes = bytes;
-    recorder->runtime_cache = pages_new(bytes);
-    recorder_publish_memory(recorder);
-    errno = saved;
-    return recorder->runtime_cache;
-}
-
 uint32_t python_stack(struct recorder *recorder, const uintptr_t *hook_frame, uint32_t native) {
     struct stack_ids *ids = &recorder->ids;
     if (!ids->may_be_interpreted[native])
@@ -133,9 +121,8 @@ uint32_t python_stack(struct recorder *recorder, const uintptr_t *hook_frame, ui
     const void *frame = innermost_frame(hook_frame);
     if (!frame)
         return native;
-    struct python_cache *cache = recorder->runtime_cache;
-    if (UNLIKELY(!cache))
-        cache = add_cache(recorder);
+    struct python_cache *cache =
+        runtimes_cache(recorder, sizeof *cache + 2 * (ids->depth + 1UL) * sizeof(struct step));
     if (!cache)
         return native;
     struct step *last = cache->steps;

@@ -1,0 +1,87 @@
+#include "report/analysis/inlined_rows.h"
+
+#include "snapshot/languages.h"
+
+#include <string.h>
+
+enum { CANDIDATE_LIMIT = 64, NAMES_LIMIT_BYTES = 60 };
+
+static const char *function_at(const struct snapshot *snapshot, const struct stack *stack,
+                               uint32_t level) {
+    return stack_frame(snapshot, stack, level)->function;
+}
+
+/* Whether `shorter` is `longer` with frames left out, but for the outermost. */
+static bool is_shortened_from(const struct snapshot *snapshot, const struct stack *shorter,
+                              const struct stack *longer) {
+    uint32_t matched = 0, level = 0;
+    for (; level < longer->depth && matched < shorter->depth; level++)
+        matched += function_at(snapshot, longer, level) == function_at(snapshot, shorter, matched);
+    return shorter->depth && matched == shorter->depth && level > matched;
+}
+
+static bool has_function(const struct snapshot *snapshot, const struct stack *stack,
+                         const char *function) {
+    for (uint32_t level = 0; level < stack->depth; level++)
+        if (function_at(snapshot, stack, level) == function)
+            return true;
+    return false;
+}
+
+static void note_inlined(struct sheet *sheet, uint32_t heir, const struct stack *old) {
+    struct snapshot *snapshot = sheet->snapshot;
+    struct row *row = sheet_edit_row(sheet, heir);
+    for (uint32_t level = 0; level < old->depth; level++) {
+        const char *function = function_at(snapshot, old, level);
+        if (!function || has_function(snapshot, &snapshot->stacks.items[heir], function))
+            continue;
+        if (!row->inlined)
+            row->inlined = function;
+        else if (!strstr(row->inlined, function) && strlen(row->inlined) < NAMES_LIMIT_BYTES)
+            row->inlined = arena_printf(&snapshot->arena, "%s, %s", row->inlined, function);
+    }
+}
+
+static void move_figures(struct sheet *sheet, uint32_t from, uint32_t to) {
+    struct stack *stacks = sheet->snapshot->stacks.items;
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        stacks[to].figures[figure] += stacks[from].figures[figure];
+        sheet->rows.items[to].before[figure] += sheet->rows.items[from].before[figure];
+        stacks[from].figures[figure] = sheet->rows.items[from].before[figure] = 0;
+    }
+}
+
+void inlined_rows_merge(struct view_result *viewed, size_t original_count) {
+    struct sheet *sheet = viewed->sheet;
+    const struct snapshot *snapshot = sheet->snapshot;
+    const struct stack *stacks = snapshot->stacks.items;
+    struct view_result trial = *viewed;
+    struct ranking ranking = view_result_rank(&trial, &(struct view){0}, 0, false);
+    uint32_t *heirs = must_calloc(snapshot->stacks.count, sizeof *heirs); /* from 1 */
+    VEC_EACH (old, ranking) {
+        for (size_t i = 0;
+             (*old)->figures[LIVE_BYTES] < 0 && i < ranking.count && i < CANDIDATE_LIMIT; i++) {
+            const struct stack *heir = ranking.items[i];
+            if (heir->figures[LIVE_BYTES] <= 0 || !sheet_row(sheet, heir)->optimised_language ||
+                !is_shortened_from(snapshot, heir, *old))
+                continue;
+            note_inlined(sheet, (uint32_t)(heir - stacks), *old);
+            move_figures(sheet, (uint32_t)(*old - stacks), (uint32_t)(heir - stacks));
+            heirs[*old - stacks] = (uint32_t)(heir - stacks) + 1;
+        }
+    }
+    for (uint32_t *row = viewed->stack_map; row < viewed->stack_map + original_count; row++)
+        if (*row != UINT32_MAX && heirs[*row])
+            *row = heirs[*row] - 1;
+    free(heirs);
+    VEC_FREE(ranking);
+}
+
+const char *inlined_rows_remark(struct arena *home, const struct row *row) {
+    if (!row->optimised_language)
+        return NULL;
+    const char *flags = language_flags_against_inlining(row->optimised_language);
+    if (row->inlined)
+        return arena_printf(home, "with %s inlined; %s parts them", row->inlined, flags);
+    return arena_printf(home, "or in a function that was inlined there; %s parts them", flags);
+}
