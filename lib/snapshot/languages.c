@@ -128,7 +128,7 @@ static const struct language_row {
                          .containers = {"dict", "list", "tuple", "set", "frozenset", "deque",
                                         "defaultdict", "OrderedDict", "Counter"}},
     [LANGUAGE_JAVASCRIPT] = {.name = "javascript",
-                             .modules = {"node", "nodejs", "libnode*"},
+                             .modules = {"node", "nodejs", "libnode*", "libuv*"},
                              .author = of_javascript,
                              .frees_late = true,
                              .flags_against_inlining =

@@ -78,6 +78,8 @@ void inlined_rows_merge(struct view_result *viewed, size_t original_count) {
 }
 
 const char *inlined_rows_remark(struct arena *home, const struct row *row) {
+    if (row->has_restored_frames && !row->inlined)
+        return "now inlined, and known by the size of its earlier blocks";
     if (!row->optimised_language)
         return NULL;
     const char *flags = language_flags_against_inlining(row->optimised_language);

@@ -368,7 +368,11 @@ static uint32_t first_own_level(struct path_builder *builder, struct span span,
 /* A function that the compiler split in two appears to be inlined into itself. */
 static bool is_second_half(struct path_builder *builder, const struct stack *stack,
                            uint32_t level) {
-    return treat(builder, stack->frames[level - 1])->is_inlined &&
+    const struct frame *callee = stack_frame(builder->from, stack, level - 1);
+    /* So does one that .NET has optimised in the middle of a loop. */
+    bool is_replacement = callee->language == LANGUAGE_DOTNET && callee->flags & FRAME_OPTIMISED &&
+                          !(stack_frame(builder->from, stack, level)->flags & FRAME_OPTIMISED);
+    return (is_replacement || treat(builder, stack->frames[level - 1])->is_inlined) &&
            stack_frame(builder->from, stack, level - 1)->function ==
                stack_frame(builder->from, stack, level)->function;
 }

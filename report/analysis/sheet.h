@@ -16,11 +16,12 @@ struct row {
     int64_t lender_bytes; /* in a view by holder: of the largest stack in it */
     uint8_t memory_kind;  /* in a view by pages: what most of it is */
     uint8_t optimised_language; /* in a view: of its first frame, if a JIT has optimised that */
-    const char *inlined;  /* the functions that are known to have been inlined there; or NULL */
-    bool frees_late;      /* in a view: its first frame is of a language whose collector does */
-    bool has_other_paths; /* a view has added other functions' blocks of that holder to it */
-    bool is_shortened;    /* a view has left out outer frames */
-    bool may_be_hidden;   /* in a difference: one side may have it under another tool's threshold */
+    const char *inlined;      /* the functions that are known to have been inlined there; or NULL */
+    bool has_restored_frames; /* in a view: see earlier_stacks.h */
+    bool frees_late;          /* in a view: its first frame is of a language whose collector does */
+    bool has_other_paths;     /* a view has added other functions' blocks of that holder to it */
+    bool is_shortened;        /* a view has left out outer frames */
+    bool may_be_hidden; /* in a difference: one side may have it under another tool's threshold */
 };
 
 /* How the frames of two snapshots were paired. */

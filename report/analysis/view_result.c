@@ -3,6 +3,7 @@
 #include "report/analysis/view_result.h"
 
 #include "report/analysis/containers.h"
+#include "report/analysis/earlier_stacks.h"
 #include "report/analysis/group_rows.h"
 #include "report/analysis/holder_rows.h"
 #include "report/analysis/inlined_rows.h"
@@ -23,7 +24,8 @@ struct applier {
     const struct view *view;
     struct view_result viewed;
     bool has_optimised_rows;
-    size_t number; /* of the original stack that is being applied */
+    uint32_t *earlier_stacks; /* see earlier_stacks.h */
+    size_t number;            /* of the original stack that is being applied */
     struct path_builder *paths;
     struct suppressor *suppressor;
     struct stack_index index;
@@ -53,7 +55,10 @@ static enum hidden_reason reason_to_hide(struct applier *applier, const struct s
 }
 
 static uint32_t find_path_row(struct applier *applier, const struct stack *stack, uint32_t holder) {
-    struct built_path path = path_builder_build(applier->paths, stack, applier->number);
+    uint32_t earlier = applier->earlier_stacks ? applier->earlier_stacks[applier->number] : 0;
+    const struct stack *shown = earlier ? &applier->from->stacks.items[earlier - 1] : stack;
+    struct built_path path =
+        path_builder_build(applier->paths, shown, earlier ? earlier - 1 : applier->number);
     struct snapshot *to = applier->viewed.sheet->snapshot;
     uint32_t id = stack_index_find_or_add_tagged(&applier->index, to, path.frames, path.depth,
                                                  stack->heap, holder);
@@ -61,6 +66,7 @@ static uint32_t find_path_row(struct applier *applier, const struct stack *stack
     row->holder = holder;
     row->is_shortened |= path.is_shortened;
     row->frees_late |= path.frees_late;
+    row->has_restored_frames |= earlier != 0;
     if (path.optimised_language && applier->view->simplifies && stack->figures[LIVE_BYTES] > 0) {
         row->optimised_language = path.optimised_language;
         applier->has_optimised_rows = true;
@@ -300,6 +306,7 @@ static void release_applier(struct applier *applier) {
     free(applier->holder_kinds);
     free(applier->new_holders);
     free(applier->containers);
+    free(applier->earlier_stacks);
     VEC_FREE(applier->weights);
     VEC_FREE(applier->holder_rows);
     VEC_FREE(applier->labels);
@@ -324,6 +331,8 @@ struct view_result view_apply(const struct sheet *sheet, const struct view *view
     if (view->grouping == BY_HOLDER && view->simplifies && view->merges_addresses &&
         !view->draws_holders && !view->depth)
         applier.containers = containers_find(sheet);
+    if (view->simplifies && !grouping_needs_scan(view->grouping))
+        applier.earlier_stacks = earlier_stacks_find(sheet);
     for (size_t i = 0; i < snapshot->stacks.count; i++)
         applier.viewed.stack_map[i] = apply_to_stack(&applier, i, metric_only);
     if (applier.has_optimised_rows && sheet->difference && view->grouping == BY_STACK &&

@@ -55,21 +55,24 @@ void evidence_judge_collected(const struct evidence *evidence, const struct rows
             finding->doubt = may_await;
         return;
     }
+    if (look < 1) {
+        finding->doubt = "some of these may only await a collection";
+        return;
+    }
+    /* Only the first half counts, as a bounded cache keeps its latest blocks too. */
+    int until = MIN(look, (int)evidence->count / 2);
     size_t row = (size_t)(finding->stack - finding->sheet->snapshot->stacks.items);
     const struct balance *balances = evidence->balances;
-    int64_t survivors = bytes_born_until(evidence, rows, row, balances[look].facts[FACT_TIME_MS]);
-    int64_t older = bytes_born_until(evidence, rows, row, balances[0].facts[FACT_TIME_MS]);
-    /* A bounded cache has survivors too, but has let go of its oldest. */
-    int64_t gained = look ? survivors - older : survivors;
-    if (gained < MAX(finding->bytes / PARTS_THAT_MAY_LINGER, LEAST_HEAP_BYTES) ||
-        (!older && finding->series[0])) {
+    int64_t survivors = bytes_born_until(evidence, rows, row, balances[until].facts[FACT_TIME_MS]) -
+                        bytes_born_until(evidence, rows, row, balances[0].facts[FACT_TIME_MS]);
+    finding->is_slowing = false;
+    if (survivors < MAX(finding->bytes / PARTS_THAT_MAY_LINGER, LEAST_HEAP_BYTES)) {
         finding->verdict = VERDICT_FLUCTUATING;
-        finding->next = "nothing: the older ones were freed, and these await a collection";
-    } else if (look > 1) {
-        finding->verdict = VERDICT_GROWING;
-        finding->late_bytes = MIN(gained * (int64_t)(evidence->count - 1) / look, finding->bytes);
-        finding->is_slowing = false;
+        finding->next = "nothing: its older blocks were freed, so these await a collection, or are "
+                        "a bounded cache";
     } else {
-        finding->doubt = "some of these may only await a collection";
+        finding->verdict = VERDICT_GROWING;
+        finding->late_bytes =
+            MIN(survivors * (int64_t)(evidence->count - 1) / until, finding->bytes);
     }
 }

@@ -101,7 +101,7 @@ enum tier { TIER_GROWING, TIER_GROWING_SECOND, TIER_AT_REST, TIER_ASIDE };
 static enum tier tier_of(const struct finding *finding) {
     if (finding->is_aside || finding->bytes < 0)
         return TIER_ASIDE;
-    if (!finding_grows(finding))
+    if (!finding_grows(finding) || finding->is_dwarfed)
         return TIER_AT_REST;
     return finding->kind == FINDING_SLACK || finding->may_be_anothers ? TIER_GROWING_SECOND
                                                                       : TIER_GROWING;
@@ -162,6 +162,17 @@ static void settle_asides(struct finding_list *list) {
     }
 }
 
+/* What grows a hundred times more slowly than something else is mostly its bookkeeping. */
+static void mark_dwarfed(struct finding_list *list) {
+    enum { PARTS_OF_THE_FASTEST = 100 };
+    int64_t most = 0;
+    VEC_EACH (finding, *list)
+        if (finding_grows(finding) && !finding->is_aside)
+            most = MAX(most, finding->late_bytes);
+    VEC_EACH (finding, *list)
+        finding->is_dwarfed = finding->late_bytes < most / PARTS_OF_THE_FASTEST;
+}
+
 static const char *summary_of(struct arena *home, const struct finding *finding) {
     const char *object = text_or(finding->object, "");
     const char *blocks = strstr(object, " blocks");
@@ -179,6 +190,7 @@ static void finish(struct findings *findings, struct finding_list *list, int64_t
     if (rest)
         rest->is_aside = rest->bytes * 4 < total || rest->bytes < LEAST_PAGE_BYTES;
     settle_asides(list);
+    mark_dwarfed(list);
     if (rest && !rest->is_aside) {
         rest->subject = "unexplained: no block or mapping that could be read accounts for it";
         rest->doubt = "its cause was not seen";

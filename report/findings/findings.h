@@ -31,7 +31,7 @@ struct finding {
     int64_t series[LOOK_LIMIT]; /* its bytes at each look, give or take a constant */
     enum verdict verdict;
     int64_t late_bytes; /* what it would have grown by at its present rate, if that is less */
-    bool is_slowing, may_be_anothers;
+    bool is_slowing, is_dwarfed, may_be_anothers;
     bool is_aside; /* it only makes the sum come out */
     /* Its summary is `subject`, then `count` unless that is 0, then `object`. Processes with the
      * same two texts share a finding. */

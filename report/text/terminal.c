@@ -205,7 +205,7 @@ size_t terminal_path(const struct screen *screen, size_t used, const struct shee
     }
     terminal_put(screen, INK_PLAIN, 0, "\n");
     VEC_FREE(text);
-    if (sheet_row(sheet, stack)->inlined) {
+    if (sheet_row(sheet, stack)->inlined || sheet_row(sheet, stack)->has_restored_frames) {
         struct arena arena = {0};
         lines += terminal_say(screen, INK_FAINT, "%*s%s", (int)used, "",
                               inlined_rows_remark(&arena, sheet_row(sheet, stack)));

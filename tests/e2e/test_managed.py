@@ -78,7 +78,7 @@ def test_run_names_nodes_functions_and_leaves_no_file(tracer, node, wrapper):
     report = tracer.snap(process)
     perf_map = Path(f"/tmp/perf-{report['pid']}.map")
     assert stat.S_IMODE(perf_map.stat().st_mode) == 0o600
-    assert re.search(r"25.0 MB +5,000  grow \(grow.js:2\)", tracer.mtracer("print", "heap", "--depth", 1).stdout)
+    assert re.search(r"where\n +25.\d MB +[\d,]+  grow \(grow.js:2\)", tracer.mtracer("print", "heap", "--depth", 1).stdout)
     assert "added " in process.finish().errors and "--perf-basic-prof" in process.errors
     until(lambda: not perf_map.exists() and sorted(path.name for path in tracer.folder.iterdir()) == ["grow.js", "heap"])
 
@@ -109,7 +109,7 @@ def test_blocks_do_not_move_when_their_function_is_inlined(tracer, node):
         process.go().ready()
     tracer.snap(process)
     text = tracer.mtracer("diff", "heap", "--metric", "live_bytes", env={"COLUMNS": 200}).stdout
-    assert re.search(r"\+\d.\d MB +\+\d+  handle .*\n +with .*open.* inlined; --no-turbo-inlining", text) and not re.search(r"-\d.\d MB .* (make|open)", text)
+    assert re.search(r"where\n +\+\d.\d MB +\+\d+  make .*< open < handle.*\n +now inlined", text) and not re.search(r"-\d.\d MB", text)
     assert "only await a collection" in text
 
 

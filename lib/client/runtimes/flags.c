@@ -36,7 +36,8 @@ static const struct runtime {
           {"interpreted?frames?native?stack",
            {"--interpreted-frames-native-stack"},
            .fits_any_version = true},
-          {"log", {"--no-logfile-per-isolate", "--logfile=/dev/null"}}}},
+          /* "+" is a temporary file that has no name. */
+          {"logfile", {"--no-logfile-per-isolate", "--logfile=+"}}}},
     {.title = "Java",
      .names = {"java"},
      .variables = {"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"},

@@ -121,10 +121,18 @@ static uintptr_t follow_goroutine(struct trail *trail, struct registers at,
     return at.bp;
 }
 
+/* On the thread's stack. crosscall2 may save the frame pointer a second time, right under the
+ * first. */
+static bool step_by_frame_pointer(struct registers *at, uintptr_t *end) {
+    if (is_in_frame(at->bp, at->sp) && stack_bounds_admit(end, at->sp, at->bp, at->bp + 8) &&
+        load(at->bp) == at->bp + 8)
+        at->bp += 8;
+    return step(at, rule_make(RULE_BP, 2, 16), end);
+}
+
 /* Returns how the stack ends; or STACK_FIRST_ID if it has no goroutine. */
 static uint32_t walk(struct go_cache *cache, struct trail *trail, struct registers at) {
     enum { CALLBACK_FRAMES = 2 }; /* cgocallback and crosscall2 */
-    const rule_t by_frame_pointer = rule_make(RULE_BP, 2, 16);
     uintptr_t end = stack_bounds_end(at.sp);
     uint32_t ending = STACK_FIRST_ID;
     for (unsigned go_frames = 0; add(trail, at.pc);) {
@@ -135,7 +143,7 @@ static uint32_t walk(struct go_cache *cache, struct trail *trail, struct registe
         }
         if (rule != RULE_UNKNOWN)
             return ending != STACK_FIRST_ID && rule == RULE_END ? STACK_WHOLE : ending;
-        if (go_frames && go_frames-- && step(&at, by_frame_pointer, &end))
+        if (go_frames && go_frames-- && step_by_frame_pointer(&at, &end))
             continue;
         struct registers in_go = at;
         struct goroutine_stack stack;
@@ -145,7 +153,7 @@ static uint32_t walk(struct go_cache *cache, struct trail *trail, struct registe
         at.bp = follow_goroutine(trail, in_go, stack);
         if (!at.bp)
             return STACK_WHOLE;
-        if (!step(&at, by_frame_pointer, &end))
+        if (!step_by_frame_pointer(&at, &end))
             break;
         go_frames = CALLBACK_FRAMES;
     }
