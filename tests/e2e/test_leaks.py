@@ -137,7 +137,7 @@ def test_the_program_goes_on_if_the_scan_is_killed(tracer, victim):
 
 
 def test_a_scan_that_would_be_unsound_says_why(tracer):
-    process = tracer.start(PYTHON, "-c", "print('ready', flush=True); input()", python="objects", sample="4K").ready()
+    process = tracer.start(PYTHON, "-X", "dev", "-c", "print('ready', flush=True); input()", python="objects", sample="4K").ready()
     assert "without MTRACE_SAMPLE" in tracer.mtracer("leaks", process.pid, status=2).stderr
     tracer.snap(process)
     assert "holds no scan" in tracer.mtracer("leaks", tracer.directory(process), status=2).stderr

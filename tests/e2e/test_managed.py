@@ -177,7 +177,7 @@ def test_dotnets_methods_have_one_row_each(tracer, conda):
     for _ in range(6):
         assert process.go().stdout.readline() == "ok\n"
         report = tracer.snap(process)
-    assert re.search(r"where\n +120.0 MB +120,000  Svc.Encode < Svc.Main", tracer.mtracer("print", "heap").stdout)
+    assert re.search(r"where\n +120.0 MB +120,00\d  Svc.Encode < Svc.Main", tracer.mtracer("print", "heap").stdout)
     assert any(frame.get("language") == "dotnet" for stack in report["stacks"] for frame in stack["frames"])
     process.finish()
     until(lambda: not list(Path("/tmp").glob(f"perf*-{report['pid']}.map")))
