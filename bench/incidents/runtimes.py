@@ -91,8 +91,8 @@ INCIDENTS = [
         Incident(f"Node uploads, {source}", partial(node, "uploads.js", packages[0]), ["keepUpload"], ["node", "micromamba"]),
         Incident(f"Node listener, {source}", partial(node, "listener.js", packages[0]), ["openUpload|in handle .*--no-turbo-inlining"], ["node", "micromamba"]),
         Incident(f"Java inflaters, {source}", partial(java, "Leak", packages[1]), ["decodeBody", "frame"], ["javac", "micromamba"]),
-        Incident(f"Java sessions, {source}", partial(java, "Svc", packages[1]), ["Session|in Svc.handle.*-XX:-Inline", "reply|in Svc.handle.*-XX:-Inline"],
-                 ["javac", "micromamba"]),
+        Incident(f"Java sessions, {source}", partial(java, "Svc", packages[1]),
+                 ["Session|Inflater.*Svc.handle.*-XX:-Inline", "reply|Unsafe.*Svc.handle.*-XX:-Inline"], ["javac", "micromamba"]),
         Incident(f"Go strings, {source}", partial(go, packages[2]), ["resolve"], ["go", "micromamba"]))),
     Incident(".NET blocks", dotnet, ["Encode"], ["micromamba"]),
 ]

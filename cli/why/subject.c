@@ -9,7 +9,6 @@
 #include "client/requests.h"
 #include "client/scans.h"
 #include "formats/snap.h"
-#include "scan/inspection.h"
 #include "snapshot/runtime_heaps.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* subject.h: one process that `why` watches. The first look settles how it is looked at, so that
  * all its looks can be compared. */
 #pragma once
-#include "cli/why/watch.h"
+#include "cli/why/watch_plan.h"
 
 /* The best comes first. */
 enum method { METHOD_SCAN, METHOD_SNAPSHOT, METHOD_KERNEL };

@@ -34,7 +34,7 @@ enum word_meaning {
 
 struct object_word {
     uint32_t label : 30; /* a text */
-    uint32_t meaning : 2;
+    enum word_meaning meaning : 2;
 };
 
 /* How a block is laid out. It is an object, or else a part of one, such as a list's items. */

@@ -2,10 +2,9 @@
  * into a process. Each gives a snapshot with no name, which the caller frees, or NULL. */
 #pragma once
 #include "base/error.h"
+#include "base/proc.h"
 #include "remote/remote.h"
 #include "symbols/debug_search.h"
-
-enum { PROGRAM_NAME_BYTES = 64 };
 
 /* `name` gets the program's, fit for a file's name. */
 struct snapshot *inspection_of_process(const struct remote *remote,

@@ -4,7 +4,9 @@
  *     earlier:  malloc < Buffer < scratch < openUpload < handle        32 kB each     this one
  *               malloc < Buffer < scratch < thumbnail < handle         40 kB each
  *
- * Where the stacks that fit do not agree on the user's functions, nothing is given back. */
+ * Where the stacks that fit do not agree on the user's functions, nothing is given back. A stack
+ * that has lost all of them keeps its library's frames, as only those tell its blocks from others
+ * of the same function. */
 #include "report/analysis/earlier_stacks.h"
 
 #include "snapshot/languages.h"
@@ -45,7 +47,7 @@ static bool is_optimised(const struct snapshot *snapshot, const struct stack *st
     return false;
 }
 
-static double block_bytes(const struct sheet *sheet, const struct stack *stack) {
+double earlier_stacks_block_bytes(const struct sheet *sheet, const struct stack *stack) {
     int64_t blocks =
         stack->figures[ALLOCATED_BLOCKS] + sheet_before(sheet, stack, ALLOCATED_BLOCKS);
     int64_t bytes = stack->figures[ALLOCATED_BYTES] + sheet_before(sheet, stack, ALLOCATED_BYTES);
@@ -57,24 +59,27 @@ struct candidates {
     size_t count, capacity;
 };
 
-/* Without the user's functions to go by, the library's innermost must do. */
+/* Without the user's functions to go by, the library's innermost and outermost must do. */
 static bool may_have_become(const struct snapshot *snapshot, const struct stack *earlier,
                             const struct functions *now_users, const struct functions *now_all) {
     struct functions all = functions_of(snapshot, earlier, AUTHOR_RUNTIME);
     if (now_users->count)
         return is_part_of(now_users, &all);
-    return now_all->count && is_part_of(&(struct functions){{now_all->names[0]}, 1}, &all);
+    if (now_all->count < 2)
+        return false;
+    struct functions ends = {{now_all->names[0], now_all->names[now_all->count - 1]}, 2};
+    return is_part_of(&ends, &all);
 }
 
 static struct candidates find_candidates(const struct sheet *sheet, const struct stack *now) {
     const struct snapshot *snapshot = sheet->snapshot;
     struct functions users = functions_of(snapshot, now, AUTHOR_USER);
     struct functions all = functions_of(snapshot, now, AUTHOR_RUNTIME);
-    double bytes = block_bytes(sheet, now);
+    double bytes = earlier_stacks_block_bytes(sheet, now);
     struct candidates found = {0};
     VEC_EACH (stack, snapshot->stacks)
         if (stack->depth && stack->frames[0] == now->frames[0] && bytes > 0 &&
-            fabs(block_bytes(sheet, stack) - bytes) <= SIZE_TOLERANCE * bytes &&
+            fabs(earlier_stacks_block_bytes(sheet, stack) - bytes) <= SIZE_TOLERANCE * bytes &&
             may_have_become(snapshot, stack, &users, &all))
             VEC_PUSH(found, stack);
     return found;
@@ -102,6 +107,34 @@ static const struct stack *choose(const struct snapshot *snapshot, const struct 
     return best;
 }
 
+/* The first of those that have none of the user's functions, so that all of them agree. */
+static const struct stack *first_of_library(const struct snapshot *snapshot,
+                                            const struct stack *now,
+                                            const struct candidates *found) {
+    VEC_EACH (stack, *found)
+        if (is_optimised(snapshot, *stack) && !functions_of(snapshot, *stack, AUTHOR_USER).count)
+            return *stack;
+    return now;
+}
+
+static struct earlier_stack find_one(const struct sheet *sheet, const struct stack *now) {
+    const struct snapshot *snapshot = sheet->snapshot;
+    struct candidates found = find_candidates(sheet, now);
+    const struct stack *best = choose(snapshot, now, &found);
+    struct earlier_stack earlier = {0};
+    if (functions_of(snapshot, now, AUTHOR_USER).count) {
+        earlier.is_restored = best != now;
+    } else {
+        if (best != now)
+            earlier.inlined = functions_of(snapshot, best, AUTHOR_USER).names[0];
+        best = first_of_library(snapshot, now, &found);
+    }
+    if (best != now)
+        earlier.shown = (uint32_t)(best - snapshot->stacks.items) + 1;
+    VEC_FREE(found);
+    return earlier;
+}
+
 static bool has_optimised_frames(const struct snapshot *snapshot) {
     VEC_EACH (frame, snapshot->frames)
         if (frame->flags & FRAME_OPTIMISED)
@@ -109,22 +142,18 @@ static bool has_optimised_frames(const struct snapshot *snapshot) {
     return false;
 }
 
-uint32_t *earlier_stacks_find(const struct sheet *sheet) {
+struct earlier_stack *earlier_stacks_find(const struct sheet *sheet) {
     const struct snapshot *snapshot = sheet->snapshot;
     if (!has_optimised_frames(snapshot))
         return NULL;
-    uint32_t *earlier = must_calloc(snapshot->stacks.count, sizeof *earlier);
+    struct earlier_stack *earlier = must_calloc(snapshot->stacks.count, sizeof *earlier);
     size_t tried = 0;
     for (size_t id = snapshot->stacks.count; id-- && tried < STACK_LIMIT;) {
         const struct stack *stack = &snapshot->stacks.items[id];
         if (llabs(stack->figures[LIVE_BYTES]) < LEAST_BYTES || !is_optimised(snapshot, stack))
             continue;
         tried++;
-        struct candidates found = find_candidates(sheet, stack);
-        const struct stack *best = choose(snapshot, stack, &found);
-        if (best != stack)
-            earlier[id] = (uint32_t)(best - snapshot->stacks.items) + 1;
-        VEC_FREE(found);
+        earlier[id] = find_one(sheet, stack);
     }
     return earlier;
 }

@@ -3,6 +3,13 @@
 #pragma once
 #include "report/analysis/sheet.h"
 
-/* By stack: 1 more than the number of the stack whose frames it should show, or 0. NULL if that is
- * 0 for all. The caller frees it. */
-uint32_t *earlier_stacks_find(const struct sheet *sheet);
+struct earlier_stack {
+    uint32_t shown;      /* 1 more than the number of the stack whose frames to show; or 0 */
+    bool is_restored;    /* those frames have functions of the user's that it has lost */
+    const char *inlined; /* else, a function of the user's that it has lost; or NULL */
+};
+
+/* By stack. NULL if nothing is optimised. The caller frees it. */
+struct earlier_stack *earlier_stacks_find(const struct sheet *sheet);
+/* The mean size of all the blocks that the stack ever allocated; 0 if there is none. */
+double earlier_stacks_block_bytes(const struct sheet *sheet, const struct stack *stack);

@@ -1,5 +1,6 @@
 #include "report/analysis/inlined_rows.h"
 
+#include "report/analysis/earlier_stacks.h"
 #include "snapshot/languages.h"
 
 #include <string.h>
@@ -18,6 +19,15 @@ static bool is_shortened_from(const struct snapshot *snapshot, const struct stac
     for (; level < longer->depth && matched < shorter->depth; level++)
         matched += function_at(snapshot, longer, level) == function_at(snapshot, shorter, matched);
     return shorter->depth && matched == shorter->depth && level > matched;
+}
+
+/* Rows that differ much in their blocks' size are of different calls, however like their frames. */
+static bool have_like_blocks(const struct sheet *sheet, const struct stack *a,
+                             const struct stack *b) {
+    const double most_ratio = 1.5;
+    double a_bytes = earlier_stacks_block_bytes(sheet, a);
+    double b_bytes = earlier_stacks_block_bytes(sheet, b);
+    return a_bytes <= most_ratio * b_bytes && b_bytes <= most_ratio * a_bytes;
 }
 
 static bool has_function(const struct snapshot *snapshot, const struct stack *stack,
@@ -63,7 +73,7 @@ void inlined_rows_merge(struct view_result *viewed, size_t original_count) {
              (*old)->figures[LIVE_BYTES] < 0 && i < ranking.count && i < CANDIDATE_LIMIT; i++) {
             const struct stack *heir = ranking.items[i];
             if (heir->figures[LIVE_BYTES] <= 0 || !sheet_row(sheet, heir)->optimised_language ||
-                !is_shortened_from(snapshot, heir, *old))
+                !is_shortened_from(snapshot, heir, *old) || !have_like_blocks(sheet, heir, *old))
                 continue;
             note_inlined(sheet, (uint32_t)(heir - stacks), *old);
             move_figures(sheet, (uint32_t)(*old - stacks), (uint32_t)(heir - stacks));

@@ -24,8 +24,8 @@ struct applier {
     const struct view *view;
     struct view_result viewed;
     bool has_optimised_rows;
-    uint32_t *earlier_stacks; /* see earlier_stacks.h */
-    size_t number;            /* of the original stack that is being applied */
+    struct earlier_stack *earlier_stacks;
+    size_t number; /* of the original stack that is being applied */
     struct path_builder *paths;
     struct suppressor *suppressor;
     struct stack_index index;
@@ -55,10 +55,12 @@ static enum hidden_reason reason_to_hide(struct applier *applier, const struct s
 }
 
 static uint32_t find_path_row(struct applier *applier, const struct stack *stack, uint32_t holder) {
-    uint32_t earlier = applier->earlier_stacks ? applier->earlier_stacks[applier->number] : 0;
-    const struct stack *shown = earlier ? &applier->from->stacks.items[earlier - 1] : stack;
-    struct built_path path =
-        path_builder_build(applier->paths, shown, earlier ? earlier - 1 : applier->number);
+    struct earlier_stack earlier = {0};
+    if (applier->earlier_stacks)
+        earlier = applier->earlier_stacks[applier->number];
+    size_t number = earlier.shown ? earlier.shown - 1 : applier->number;
+    const struct stack *shown = earlier.shown ? &applier->from->stacks.items[number] : stack;
+    struct built_path path = path_builder_build(applier->paths, shown, number);
     struct snapshot *to = applier->viewed.sheet->snapshot;
     uint32_t id = stack_index_find_or_add_tagged(&applier->index, to, path.frames, path.depth,
                                                  stack->heap, holder);
@@ -66,7 +68,9 @@ static uint32_t find_path_row(struct applier *applier, const struct stack *stack
     row->holder = holder;
     row->is_shortened |= path.is_shortened;
     row->frees_late |= path.frees_late;
-    row->has_restored_frames |= earlier != 0;
+    row->has_restored_frames |= earlier.is_restored;
+    if (earlier.inlined)
+        row->inlined = earlier.inlined;
     if (path.optimised_language && applier->view->simplifies && stack->figures[LIVE_BYTES] > 0) {
         row->optimised_language = path.optimised_language;
         applier->has_optimised_rows = true;

@@ -116,7 +116,7 @@ static void add_figures(struct snapshot_series *series, struct packed_snapshot *
         add_histogram(packed, last_stack, id, &stack->histogram);
     }
     suppressor_free(suppressor);
-    if (series->course && figures == ALL_FIGURES &&
+    if (series->course && series->source && figures == ALL_FIGURES &&
         series_follows(&series->source->entries.items[packed->entry]))
         family_course_add(series->course, sheet, ids);
     if (!series->snapshots.count)

@@ -212,8 +212,8 @@ def test_with_the_setting_every_numbered_snapshot_holds_a_scan(tracer):
 
 
 def test_with_the_setting_a_snapshot_that_cannot_be_scanned_says_why(tracer):
-    process = tracer.start(PYTHON, "-X", "dev", "-c", "print('ready', flush=True); input()", python="objects", scan=1, sample="4K").ready()
-    assert any("no scan" in note and "sampl" in note.lower() for note in tracer.snap(process)["notes"])
+    process = tracer.case("unseen", "second_libc", tracer.compile("plugin.c", "-shared", "-fPIC", name="plugin.so"), "wait", scan=1).ready()
+    assert any("no scan" in note and "second libc" in note for note in tracer.snap(process)["notes"])
 
 
 def test_redis_keeps_its_keys_and_values_under_server(tracer):

@@ -137,8 +137,8 @@ def test_the_program_goes_on_if_the_scan_is_killed(tracer, victim):
 
 
 def test_a_scan_that_would_be_unsound_says_why(tracer):
-    process = tracer.start(PYTHON, "-X", "dev", "-c", "print('ready', flush=True); input()", python="objects", sample="4K").ready()
-    assert "without MTRACE_SAMPLE" in tracer.mtracer("leaks", process.pid, status=2).stderr
+    process = tracer.case("unseen", "second_libc", tracer.compile("plugin.c", "-shared", "-fPIC", name="plugin.so"), "wait").ready()
+    assert "dlmopen loaded a second libc" in tracer.mtracer("leaks", process.pid, status=2).stderr
     tracer.snap(process)
     assert "holds no scan" in tracer.mtracer("leaks", tracer.directory(process), status=2).stderr
 

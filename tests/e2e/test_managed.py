@@ -97,7 +97,7 @@ function open(i) { const buffer = make(); if (i % 4 == 0) kept.push(buffer); ret
 function handle(i) { return open(i).length; }
 function serve() { for (let i = 0; i < 400; i++) handle(i); }
 %PrepareFunctionForOptimization(handle); %NeverOptimizeFunction(serve);
-serve(); console.log('ready');
+serve(); gc(); gc(); setTimeout(() => console.log('ready'), 300);
 process.stdin.on('data', () => { %OptimizeFunctionOnNextCall(handle); serve(); gc(); gc(); setTimeout(() => console.log('ready'), 300); });"""
 
 
