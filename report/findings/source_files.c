@@ -127,33 +127,33 @@ void source_files_release(struct source_files *files) {
     arena_release(&files->arena);
 }
 
-static struct source_line line_at(struct source_files *files, const struct snapshot *snapshot,
+static struct quoted_line line_at(struct source_files *files, const struct snapshot *snapshot,
                                   const struct frame *frame) {
     if (!frame->file || !frame->line)
-        return (struct source_line){0};
+        return (struct quoted_line){0};
     const struct source_file *file = source_files_find(files, frame->file);
     if (frame->line > file->line_count)
-        return (struct source_line){0};
+        return (struct quoted_line){0};
     const char *text = file->lines[frame->line - 1];
-    return (struct source_line){.file = frame->file,
+    return (struct quoted_line){.file = frame->file,
                                 .text = text + strspn(text, " "),
                                 .number = frame->line,
                                 .is_newer = source_file_is_newer(file, snapshot, frame)};
 }
 
-struct source_line source_files_line_of(struct source_files *files, const struct finding *finding) {
+struct quoted_line source_files_line_of(struct source_files *files, const struct finding *finding) {
     if (!finding->stack)
-        return (struct source_line){0};
+        return (struct quoted_line){0};
     const struct snapshot *snapshot = finding->sheet->snapshot;
     for (uint32_t level = 0; level < finding->stack->depth; level++) {
-        struct source_line line =
+        struct quoted_line line =
             line_at(files, snapshot, stack_frame(snapshot, finding->stack, level));
         if (line.text)
             return line;
     }
     uint32_t holder = sheet_row(finding->sheet, finding->stack)->holder;
     if (!holder || finding->doubt)
-        return (struct source_line){0};
+        return (struct quoted_line){0};
     const struct holder *root = holder_at(snapshot, holder_ancestor(snapshot, holder, 1));
     return line_at(files, snapshot, &(struct frame){.file = root->file, .line = root->line});
 }

@@ -30,10 +30,10 @@ bool source_file_is_newer(const struct source_file *file, const struct snapshot 
                           const struct frame *frame);
 void source_files_release(struct source_files *files);
 
-struct source_line {
+struct quoted_line {
     const char *file, *text; /* `text` is NULL if there is none to show */
     uint32_t number;
     bool is_newer;
 };
 /* The line that made the finding's memory; or, with no frames, the one that declares its root. */
-struct source_line source_files_line_of(struct source_files *files, const struct finding *finding);
+struct quoted_line source_files_line_of(struct source_files *files, const struct finding *finding);

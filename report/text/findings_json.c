@@ -48,7 +48,7 @@ void findings_json_begin(struct buffer *out, const struct finding *finding,
     }
     json_add_frames(out, &frames, finding->sheet, finding->stack);
     arena_release(&frames.arena);
-    struct source_line line = {0};
+    struct quoted_line line = {0};
     if (files)
         line = source_files_line_of(files, finding);
     if (!line.text)

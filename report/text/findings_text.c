@@ -50,7 +50,7 @@ static void skip_line(struct printer *printer) {
 }
 
 static void put_source(struct printer *printer, const struct finding *finding) {
-    struct source_line line = {0};
+    struct quoted_line line = {0};
     if (printer->files)
         line = source_files_line_of(printer->files, finding);
     if (!line.text)

@@ -395,7 +395,8 @@ def test_the_first_finding_is_whole(tracer, page, kind):
     if kind == "C++":
         sources, words = [stepped(tracer, tracer.compile("holders.cc"), "vector", count=2)], "board.watchers"
     elif kind == "Python":
-        sources, words = [stepped(tracer, PYTHON, "-c", "import sys\n" + KEEPER)], "a_registry_of_all_the_rows_that_were_ever_asked_for (list) keeps 900 more Row"
+        sources = [stepped(tracer, PYTHON, "-c", "import sys\n" + KEEPER)]
+        words = "a_registry_of_all_the_rows_that_were_ever_asked_for (list) keeps 900 more Row"
     elif kind == "a family":
         master = tracer.case("family", "prefork", dir="heap").ready()
         for _ in range(4):

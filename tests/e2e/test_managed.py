@@ -33,7 +33,8 @@ def run(tracer, *command, **settings):
 
 def own_frames(frames):
     """Without the runtime's, and the wrappers that its tracebacks leave out."""
-    return [frame for frame in frames if re.fullmatch(r"main\.(\w+)", frame[0]) and not frame[0].startswith(("main._", "main.main.")) and "Cfunc" not in frame[0]]
+    return [frame for frame in frames if re.fullmatch(r"main\.(\w+)", frame[0])
+            and not frame[0].startswith(("main._", "main.main.")) and "Cfunc" not in frame[0]]
 
 
 @pytest.mark.parametrize("flags", [(), ("-ldflags=-s -w", "-buildmode=pie")], ids=["whole", "stripped"])
@@ -57,7 +58,8 @@ def test_a_go_program_that_returns_from_main_is_gated(tracer, go, flags):
     errors = run(tracer, "--leaks", "--fail-over", 0, program, "returns").finish(1).errors
     assert re.search(r"20.0 MB +(19,9\d\d|20,000) .*  main.resolve \(strings.go:12\) < main.main \(strings.go:17\)\n +2.0 MB.*  main.logLine", errors)
     source = tracer.folder / "strings.go"
-    source.write_text(re.sub(r"C.strlen\(C.CString\((.*?)\)\) }", r"C.free(unsafe.Pointer(C.CString(\1))) }", source.read_text()).replace('"os"', '"os"; "unsafe"'))
+    source.write_text(re.sub(r"C.strlen\(C.CString\((.*?)\)\) }", r"C.free(unsafe.Pointer(C.CString(\1))) }", source.read_text())
+                      .replace('"os"', '"os"; "unsafe"'))
     run(tracer, "--leaks", "--fail-over", 0, build_go(tracer, go, flags=flags), "returns").finish()
 
 

@@ -147,10 +147,12 @@ def test_source_that_has_moved_or_changed(tracer):
     moved = (tracer.folder / "src").rename(tracer.folder / "elsewhere")
     assert "source" not in tracer.json("why", directory)["findings"][0]
     os.utime(moved / "stepping.c", (time.time() + 60,) * 2)
-    assert re.search(r"\| struct entry \*entry = calloc.*\n.*stepping.c is newer than the build", tracer.mtracer("why", directory, "--source-dir", moved).stdout)
+    assert re.search(r"\| struct entry \*entry = calloc.*\n.*stepping.c is newer than the build",
+                     tracer.mtracer("why", directory, "--source-dir", moved).stdout)
     tracer.mtracer("html", directory, "-o", "plain.html")
     tracer.mtracer("html", rounds(tracer, "cache"), "-o", "found.html")
-    assert all("entry->next = " not in (tracer.folder / name).read_text() and "calloc(1" not in (tracer.folder / name).read_text() for name in ("plain.html", "found.html"))
+    assert all("entry->next = " not in (tracer.folder / name).read_text() and "calloc(1" not in (tracer.folder / name).read_text()
+               for name in ("plain.html", "found.html"))
 
 
 @pytest.mark.plain
@@ -169,7 +171,8 @@ def test_many_long_findings_fit_a_ticket(tracer):
 
 def test_progress_shows_on_a_terminal(tracer):
     process = untraced(tracer, tracer.compile("growing.c"), 1)
-    assert re.search(r"look \d; RSS .* s left", str(on_terminal(["sh", "-c", f"{tracer.build}/mtracer why {process.pid} --for 1s 2>&1"], tracer.environment(), 100)))
+    assert re.search(r"look \d; RSS .* s left",
+                     str(on_terminal(["sh", "-c", f"{tracer.build}/mtracer why {process.pid} --for 1s 2>&1"], tracer.environment(), 100)))
 
 
 def test_a_diff_and_a_run_name_the_main_finding(tracer):

@@ -43,15 +43,16 @@ static inline void use_sheet(const struct sheet *sheet) {
 static inline void use_as_page(const char *path, size_t copies) {
     struct error err;
     static const struct filter none;
-    struct snapshot_series runs[2] = {{&none}, {&none}};
-    struct buffer page = {0};
+    struct page page = {.view = {.simplifies = true}};
+    VEC_PUSH(page.parts, (struct page_part){.runs = {{&none}, {&none}}, .run_count = copies});
+    struct snapshot_series *runs = page.parts.items[0].runs;
+    struct buffer out = {0};
     const struct source_needs alone = {0};
     if (series_read(&runs[0], path, alone, &err) &&
         (copies < 2 || series_read(&runs[1], path, alone, &err)))
-        html_write(&page, runs, copies, (struct view){.simplifies = true}, false);
-    VEC_FREE(page);
-    series_release(&runs[0]);
-    series_release(&runs[1]);
+        html_write(&out, &page);
+    VEC_FREE(out);
+    page_release(&page);
 }
 
 static inline void use_file(const char *path) {

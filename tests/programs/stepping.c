@@ -47,6 +47,7 @@ static void *stay(void *started) {
     sink = memset(deep, 1, sizeof deep);
     pthread_barrier_wait(started);
     pause();
+    sink = NULL;
     return NULL;
 }
 
