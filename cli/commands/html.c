@@ -10,6 +10,15 @@
 
 enum { RUN_LIMIT = 2 }; /* that a page can compare */
 
+/* A running process may have thinned its directory out since the chart was read. */
+static bool read_looks(struct family_looks *family, const struct snapshot_series *run,
+                       const char *path, struct source_needs needs) {
+    struct error ignored;
+    if (run->source->kind != SOURCE_FAMILY && series_is_directory(run->source))
+        return looks_of_folder(family, run->source, &ignored);
+    return looks_read(family, path, needs, &ignored);
+}
+
 /* A pipe has been read by now, so its page has no findings. */
 static void draw_findings(struct page_part *part, const struct text_list *operands,
                           struct view view, struct source_needs needs) {
@@ -22,7 +31,7 @@ static void draw_findings(struct page_part *part, const struct text_list *operan
     struct family_looks family = {.is_hurried = true};
     struct sheet *pair[2];
     view.may_change_moment = true;
-    if (part->run_count == 1 && looks_read(&family, operands->items[0], needs, &ignored)) {
+    if (part->run_count == 1 && read_looks(&family, part->runs, operands->items[0], needs)) {
         findings_draw(&part->findings, &family);
     } else if (part->run_count == RUN_LIMIT &&
                operands_load_pair(operands, &view, pair, &ignored)) {

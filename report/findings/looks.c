@@ -201,6 +201,12 @@ static bool read_file(struct family_looks *family, const char *path, struct erro
     return ok;
 }
 
+bool looks_of_folder(struct family_looks *family, struct source *source, struct error *err) {
+    if (source->kind == SOURCE_FAMILY)
+        return read_members(family, source, err);
+    return read_process(family, source, LOOK_LIMIT, err);
+}
+
 bool looks_read(struct family_looks *family, const char *path, struct source_needs needs,
                 struct error *err) {
     if (!file_is_folder(path))
@@ -210,11 +216,7 @@ bool looks_read(struct family_looks *family, const char *path, struct source_nee
     struct source *source = source_open(path, &needs, err);
     if (!source)
         return false;
-    bool ok;
-    if (source->kind == SOURCE_FAMILY)
-        ok = read_members(family, source, err);
-    else
-        ok = read_process(family, source, LOOK_LIMIT, err);
+    bool ok = looks_of_folder(family, source, err);
     source_close(source);
     return ok;
 }

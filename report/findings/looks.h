@@ -34,6 +34,8 @@ static inline const struct snapshot *looks_last(const struct looks *looks) {
 }
 bool looks_have_holders(const struct looks *looks);
 
+/* As looks_read, of a process's directory or a family that is open. */
+bool looks_of_folder(struct family_looks *family, struct source *source, struct error *err);
 /* Adds the looks of each process that the source has. Of `needs`, only `others` and `pins` count.
  */
 bool looks_read(struct family_looks *family, const char *path, struct source_needs needs,

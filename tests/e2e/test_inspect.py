@@ -79,7 +79,8 @@ def test_the_walk_finds_the_blocks_of_the_live_table_address_for_address(tracer,
     recorded = tracer.json("holders", process.pid, "--top", 1)
     tracer.mtracer("pause", process.pid)  # from now on a scan takes its blocks from the allocator
     walked = tracer.json("holders", process.pid, "--top", 1)
-    assert walked["exact"] and walked["unrecorded_bytes"] == 0 and "unrecorded_bytes" not in recorded
+    assert walked["exact"] and walked["unrecorded_bytes"] == 0
+    assert recorded.get("unrecorded_bytes") == (0 if name == "python" else None)  # an interpreter's objects are always looked for
     assert recorded["totals"]["live_blocks"] > 100
     assert all(walked["totals"][figure] == recorded["totals"][figure] for figure in ("live_bytes", "live_blocks"))
 

@@ -68,7 +68,7 @@ def node(request, conda):
     return "node" if request.param == "Debian" else conda("nodejs") / "bin/node"
 
 
-GROWER = """const kept = [];
+GROWER = """globalThis.kept = [];
 function grow(n) { for (let i = 0; i < n; i++) if (i % 1000 == 0) kept.push(Buffer.allocUnsafeSlow(5000)); }
 grow(5e6); console.log('ready'); process.stdin.resume();"""
 

@@ -45,6 +45,10 @@ def test_the_walk_of_a_process_and_of_its_core_agrees_with_known_contents(tracer
         assert memory["free_resident_bytes"] <= memory["allocator_slack_bytes"]
 
 
+def test_a_heap_that_lies_across_two_leaves_of_tcmallocs_map(tracer):
+    check_contents(tracer.json("inspect", untraced(tracer, program_for(tracer, "tcmalloc"), "across_leaves").pid), "tcmalloc")
+
+
 @each_build
 def test_the_walk_finds_the_blocks_of_the_live_table(tracer, conda, name, package):
     process = tracer.start(program_for(tracer, name, package and conda(package))).ready()

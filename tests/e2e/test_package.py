@@ -73,7 +73,7 @@ def work_folder(shop):
 
 
 def leak_is_first(text):
-    return re.search(r"live heap \+.*\n.*where\n.* open_session \(service.c:\d+\)", text)
+    return re.search(r"live heap \+.*\n(mainly .*\n)?.*where\n.* open_session \(service.c:\d+\)", text)
 
 
 @pytest.mark.xdist_group("package")

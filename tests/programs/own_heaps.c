@@ -114,6 +114,10 @@ static void write_after_free(void) {
 
 int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "";
+    const size_t leaf_bytes = (size_t)2 << 30; /* that one leaf of tcmalloc's page map covers */
+    if (!strcmp(mode, "across_leaves") &&
+        brk((void *)((((size_t)sbrk(0) + (4 << 20)) | (leaf_bytes - 1)) + 1 - (4 << 20))))
+        return 1;
     if (!strcmp(mode, "spike") || !strcmp(mode, "pinned"))
         make_spike(*mode == 'p');
     else if (!strcmp(mode, "cached"))

@@ -106,8 +106,10 @@ static void describe_with_frame(struct python_heap *heap, struct python_object o
         } else { /* its stack of blocks is not cleared */
             python_set_words(heap, start + layout->frame_instruction, locals, WORD_HOLDS_NOTHING);
         }
+        /* From 3.11 on, a frame that has ended still has its locals' addresses. */
+        enum word_meaning of_locals = layout->minor >= 11 ? WORD_MAY_HOLD : WORD_HOLDS;
         for (uint64_t i = 0; i < count; i++)
-            python_set_word(heap, locals + i * 8, WORD_MAY_HOLD, python_local_name(heap, code, i));
+            python_set_word(heap, locals + i * 8, of_locals, python_local_name(heap, code, i));
         python_set_word(heap, locals + count * 8, WORD_MAY_HOLD, 0);
         shape = python_end_object(heap, object.type, step_for_code(heap, code), 1);
         *python_known_shape(heap, object.type->address, code) = shape;

@@ -32,15 +32,22 @@ struct reader {
     unsigned class_count;
 };
 
+/* A leaf may begin in the middle of a span, and its first entries may be stale. */
 static bool is_leaf(struct peek *peek, uint64_t leaf, uint64_t *place) {
-    uint64_t at = peek_next(peek, leaf, leaf + LEAF_BYTES);
-    uint64_t span = peek_word(peek, at);
-    if (at == leaf + LEAF_BYTES || !peek_may_be_heap(peek, span))
-        return false;
-    uint64_t page = peek_word(peek, span);
-    *place = page >> LEAF_BITS;
-    return page % (1 << LEAF_BITS) == (at - leaf) / 8 && *place < ROOT_BYTES / 8 &&
-           peek_word(peek, span + SPAN_PAGES) && layout_find(peek->layout, page << PAGE_BITS);
+    enum { ENTRIES_TRIED = 64 };
+    uint64_t end = leaf + LEAF_BYTES, at = peek_next(peek, leaf, end);
+    for (int left = ENTRIES_TRIED; left && at < end; left--, at = peek_next(peek, at + 8, end)) {
+        uint64_t span = peek_word(peek, at);
+        if (!peek_may_be_heap(peek, span))
+            return false;
+        uint64_t first = peek_word(peek, span), count = peek_word(peek, span + SPAN_PAGES);
+        *place = (first + count - 1) >> LEAF_BITS;
+        uint64_t page = *place << LEAF_BITS | (at - leaf) / 8;
+        if (page - first < count && *place < ROOT_BYTES / 8 &&
+            layout_find(peek->layout, first << PAGE_BITS))
+            return true;
+    }
+    return false;
 }
 
 /* They rise from 0, 8 and 16 to the largest. */
