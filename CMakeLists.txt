@@ -61,26 +61,13 @@ function(sources_of folder result)
     set(${result} ${files} PARENT_SCOPE)
 endfunction()
 
-# The shim links glibc alone, and never takes a sanitizer: it runs inside other people's programs.
-sources_of(preload shim_sources)
-add_library(mtrace SHARED ${shim_sources} lib/protocol/allocator_api.c lib/protocol/pool.c lib/protocol/settings.c
-    lib/python/layout.c)
-set_target_properties(mtrace PROPERTIES C_VISIBILITY_PRESET hidden)
-target_compile_definitions(mtrace PRIVATE PROCESSOR_NAME="${CMAKE_SYSTEM_PROCESSOR}")
-target_compile_options(mtrace PRIVATE -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free
-    -fno-plt -fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE
-    -include ${PROJECT_SOURCE_DIR}/preload/loader/glibc_versions.h)
-# These two are empty from glibc 2.34 on, and before that hold functions that the shim needs.
-target_link_libraries(mtrace PRIVATE -Wl,--push-state,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -Wl,--pop-state)
-target_link_options(mtrace PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs LINKER:--wrap=syscall)
-
+include(cmake/Shims.cmake)
 include(cmake/Libraries.cmake)
 find_package(Threads REQUIRED)
 
 add_library(tool_options INTERFACE)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
     target_compile_options(tool_options INTERFACE -mpopcnt)
-    target_compile_options(mtrace PRIVATE -mprfchw)
 endif()
 if(MTRACE_SANITIZE OR MTRACE_FUZZ)
     set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -107,9 +94,10 @@ add_folder(lib/patch symbols protocol ${capstone})
 target_link_options(patch INTERFACE ${other_processors})
 add_folder(lib/remote formats ${elf})
 add_folder(lib/python)
+add_folder(lib/epilogues)
 add_folder(lib/heaps remote symbols python)
 add_folder(lib/scan heaps)
-add_folder(lib/client scan patch sources)
+add_folder(lib/client scan patch sources epilogues)
 add_folder(report heaps sources)
 add_folder(collector scan patch sources)
 add_folder(cli report client ${event} ${ncursesw} $<$<BOOL:${tinfo}>:${tinfo}>)

@@ -5,7 +5,7 @@ function(add_static_program name main)
     set_target_properties(${name}-static PROPERTIES OUTPUT_NAME ${name}
         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/static)
     # By file, as these targets would bring their shared libraries along.
-    set(folders ${ARGN} scan heaps python remote patch symbols sources formats snapshot protocol base)
+    set(folders ${ARGN} scan heaps python epilogues remote patch symbols sources formats snapshot protocol base)
     add_dependencies(${name}-static ${folders})
     list(TRANSFORM folders REPLACE "(.+)" "$<TARGET_FILE:\\1>")
     target_link_libraries(${name}-static ${folders} ${capstone} event ncursesw tinfo dw elf iberty zstd z bz2 lzma lz4 xxhash m Threads::Threads)

@@ -5,7 +5,7 @@
 
 struct process_block shim_no_block;
 struct shim shim = {.block = &shim_no_block};
-__thread struct this_thread this_thread __attribute__((tls_model("initial-exec")));
+SHIM_THREAD_LOCAL struct this_thread this_thread;
 
 void shim_new_generation(void) {
     static _Atomic uint64_t latest;

@@ -5,10 +5,14 @@
 #include "protocol/compiler.h"
 #include "protocol/pool.h"
 #include "protocol/process_block.h"
+#include "protocol/records.h"
 #include "protocol/settings.h"
 
 #include <signal.h>
 
+#ifndef SHIM_THREAD_LOCAL /* each libc's versions.h has its own */
+#define SHIM_THREAD_LOCAL __thread
+#endif
 #define EXPORT __attribute__((visibility("default")))
 
 enum { VARIABLE_LIMIT = 64 }; /* of those that start with MTRACE_ */
@@ -70,7 +74,7 @@ struct put_off_frees {
     size_t count;
 };
 
-/* Small, as it comes out of every thread's stack; initial-exec, as the other models allocate. */
+/* Small, as it comes out of every thread's stack. */
 struct this_thread {
     struct recorder *ready; /* `recorder`, or NULL to send the next call down the slow path */
     struct recorder *recorder;
@@ -81,7 +85,7 @@ struct this_thread {
     size_t bytes_to_skip; /* before the next sample */
     bool has_drawn;
 };
-extern __thread struct this_thread this_thread __attribute__((tls_model("initial-exec")));
+extern SHIM_THREAD_LOCAL struct this_thread this_thread;
 
 /* Runs once, from the constructor or from a hook that comes before it. */
 void shim_start(void);
@@ -92,8 +96,10 @@ bool shim_begin(unsigned flags);
 void shim_watch_forks_and_exit(void);
 /* Gives this process a pool and a collector of its own. `flags` are launch flags. */
 bool shim_connect(unsigned flags);
-/* Tells the collector of the exit, and waits until the files are whole. */
-void shim_report_exit(int status);
+/* Tells the collector of the exit, and waits until the files are whole.
+ * `caller` is the caller of exit, or NULL if that is not known. `status` may be
+ * EXIT_STATUS_UNKNOWN. */
+void shim_report_exit(int status, const struct caller_state *caller);
 void shim_new_generation(void);
 void shim_stop(enum shim_phase phase);
 

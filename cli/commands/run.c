@@ -52,7 +52,8 @@ static bool preload(struct arena *home, const char *shim, struct error *err) {
 
 static bool prepare_environment(struct arguments *arguments, struct settings *settings,
                                 struct error *err) {
-    const char *shim = program_find_shim(&arguments->arena, err);
+    const char *program = program_find(&arguments->arena, arguments->operands.items[0]);
+    const char *shim = program_find_shim(&arguments->arena, program, err);
     if (!shim || !settings_from_arguments(arguments, settings, err))
         return false;
     setenv(RUNNER_VARIABLE, arena_printf(&arguments->arena, "%d", getpid()), 1);

@@ -28,6 +28,6 @@ struct notice {
             enum module_role role;
         } module;
         bool pauses;
-        int exit_status;
+        int exit_status; /* -1 if it is not known */
     };
 };

@@ -258,8 +258,10 @@ static enum outcome take_notice(struct ring_reader *reader, const uint64_t *word
         return NOTICED;
     case RECORD_EXIT:
         memcpy(&reader->exit_caller, words + 1, sizeof reader->exit_caller);
-        *notice = (struct notice){
-            .kind = NOTICE_EXIT, .reader = reader, .exit_status = (int)(value & 0xff)};
+        *notice =
+            (struct notice){.kind = NOTICE_EXIT,
+                            .reader = reader,
+                            .exit_status = value == EXIT_STATUS_UNKNOWN ? -1 : (int)(value & 0xff)};
         return NOTICED;
     case RECORD_DETACH:
         *notice = (struct notice){.kind = NOTICE_DETACH, .reader = reader};

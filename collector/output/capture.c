@@ -179,7 +179,9 @@ void capture_add_ending(struct capture *capture, const struct process *process) 
     struct snapshot *snapshot = capture->now;
     const char *text = ending_words[process->ending];
     int code = process->ending_code;
-    if (process->ending == ENDING_EXIT) {
+    if (process->ending == ENDING_EXIT && code < 0) {
+        text = "exited, with a status that is not known";
+    } else if (process->ending == ENDING_EXIT) {
         snapshot_set(snapshot, FACT_EXIT_STATUS, code);
         text = arena_printf(&snapshot->arena, "%s %d", text, code);
     } else if (process->ending == ENDING_SIGNAL) {

@@ -1,6 +1,6 @@
 #include "client/program.h"
 
-#include "base/glibc_files.h"
+#include "base/libc_files.h"
 #include "base/text.h"
 #include "symbols/elf_file.h"
 
@@ -11,22 +11,6 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
-
-const char *program_find_shim(struct arena *home, struct error *err) {
-    static const char *const places[] = {".", LIBDIR_FROM_BINDIR};
-    char self[PATH_MAX] = "", found[PATH_MAX];
-    if (!realpath("/proc/self/exe", self)) {
-        error_format_errno(err, "/proc must be mounted; cannot read /proc/self/exe");
-        return NULL;
-    }
-    *strrchr(self, '/') = 0;
-    for (size_t i = 0; i < COUNT_OF(places); i++)
-        if (realpath(arena_printf(home, "%s/%s/libmtrace.so", self, places[i]), found))
-            return arena_strdup(home, found);
-    error_format(err, "cannot find libmtrace.so in %s or in %s from there", self,
-                 LIBDIR_FROM_BINDIR);
-    return NULL;
-}
 
 const char *program_find_collector(struct arena *home, const char *shim, struct error *err) {
     static const char *const places[] = COLLECTOR_PLACES;
@@ -87,6 +71,24 @@ static struct linkage linkage_of(const char *path) {
     return linkage;
 }
 
+const char *program_find_shim(struct arena *home, const char *program, struct error *err) {
+    const char *name = "libmtrace.so";
+    if (program && musl_file_is_libc(linkage_of(program).interpreter))
+        name = "libmtrace-musl.so";
+    static const char *const places[] = {".", LIBDIR_FROM_BINDIR};
+    char self[PATH_MAX] = "", found[PATH_MAX];
+    if (!realpath("/proc/self/exe", self)) {
+        error_format_errno(err, "/proc must be mounted; cannot read /proc/self/exe");
+        return NULL;
+    }
+    *strrchr(self, '/') = 0;
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (realpath(arena_printf(home, "%s/%s/%s", self, places[i], name), found))
+            return arena_strdup(home, found);
+    error_format(err, "cannot find %s in %s or in %s from there", name, self, LIBDIR_FROM_BINDIR);
+    return NULL;
+}
+
 bool program_can_load_shim(const char *path, struct error *err) {
     struct linkage linkage = linkage_of(path);
     if (!linkage.is_elf || linkage.is_loader)
@@ -98,10 +100,9 @@ bool program_can_load_shim(const char *path, struct error *err) {
         return error_set(
             err,
             "it is statically linked, so no library can be loaded into it; link it dynamically");
-    if (!glibc_file_is_loader(linkage.interpreter))
-        return error_set(
-            err, "it uses another C library (%s), and mtrace needs glibc; build it against glibc",
-            linkage.interpreter);
+    if (!glibc_file_is_loader(linkage.interpreter) && !musl_file_is_libc(linkage.interpreter))
+        return error_set(err, "it uses another C library (%s), and mtrace needs glibc or musl",
+                         linkage.interpreter);
     return true;
 }
 

@@ -3,17 +3,17 @@
 #include "remote/layout_reader.h"
 
 extern const struct heap_reader recorded_reader, glibc_reader, jemalloc_reader, tcmalloc_reader,
-    mimalloc_reader, python_reader;
+    mimalloc_reader, python_reader, musl_reader;
 /* glibc's comes last, as it looks for its large blocks in all memory that no other has taken. */
-const struct heap_reader *const heap_readers[READER_COUNT] = {&recorded_reader, &jemalloc_reader,
-                                                              &tcmalloc_reader, &mimalloc_reader,
-                                                              &python_reader,   &glibc_reader};
+const struct heap_reader *const heap_readers[READER_COUNT] = {
+    &recorded_reader, &jemalloc_reader, &tcmalloc_reader, &mimalloc_reader,
+    &python_reader,   &musl_reader,     &glibc_reader};
 
 static void mark_heaps(const struct remote *remote, const struct layout_knowledge *knowledge,
                        struct layout *layout) {
     for (unsigned i = 0; i < READER_COUNT && !layout->malloc_reader; i++) {
         const struct heap_reader *reader = heap_readers[i];
-        if (reader->detects && reader->detects(knowledge)) {
+        if (reader->detects && reader->detects(remote, knowledge, layout)) {
             layout->malloc_reader = i + 1;
             reader->mark_areas(remote, layout);
         }
@@ -33,10 +33,19 @@ const struct heap_reader *heaps_malloc_of(const struct layout *layout) {
     return reader->detects ? reader : NULL;
 }
 
-struct word_filters heaps_choose_filters(const struct remote *remote, const struct area *area) {
+/* Where no reader claims its malloc, the last libc's is still tried: another allocator may turn to
+ * it.
+ */
+bool heaps_is_of_other_libc(const struct heap_reader *reader, const struct layout *layout) {
+    const struct heap_reader *own = heaps_malloc_of(layout);
+    return reader->detects && reader != (own ? own : heap_readers[READER_COUNT - 1]);
+}
+
+struct word_filters heaps_choose_filters(const struct remote *remote, const struct layout *layout,
+                                         const struct area *area) {
     struct word_filters filters = {0};
     for (size_t i = 0; i < READER_COUNT; i++) {
-        if (!heap_readers[i]->filter_for)
+        if (!heap_readers[i]->filter_for || heaps_is_of_other_libc(heap_readers[i], layout))
             continue;
         word_filter *filter = heap_readers[i]->filter_for(remote, area);
         if (filter && filters.count < WORD_FILTER_LIMIT)

@@ -80,7 +80,8 @@ struct heap_reader {
     struct opened_heap *(*capture)(const struct heap_input *input);
     /* Whether it is libc's and the process's malloc, as far as can be told before its memory is
      * read. */
-    bool (*detects)(const struct layout_knowledge *knowledge);
+    bool (*detects)(const struct remote *remote, const struct layout_knowledge *knowledge,
+                    const struct layout *layout);
     /* Marks the areas of its heaps. The process may be running. */
     void (*mark_areas)(const struct remote *remote, struct layout *layout);
     /* The code in which a stopped thread may leave the heap in mid-change, before the module's load

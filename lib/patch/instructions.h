@@ -1,5 +1,4 @@
-/* instructions.h: all of planning a patch that depends on the processor. The stub can move nothing.
- */
+/* instructions.h: all of planning a patch that depends on the processor. */
 #pragma once
 #include "patch/functions.h"
 #include "protocol/patch_plan.h"

@@ -5,8 +5,8 @@
  * that only once it has the reading: a load from an address with `*zero` added therefore comes
  * after the reading, which costs less than a second fence. */
 #pragma once
-#ifdef __x86_64__
+#if defined(__x86_64__)
 #include "protocol/clock_x86_64.h"
-#else
-#include "protocol/clock_stub.h"
+#elif defined(__aarch64__)
+#include "protocol/clock_aarch64.h"
 #endif

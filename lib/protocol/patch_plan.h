@@ -3,9 +3,14 @@
 #pragma once
 #include "protocol/allocator_api.h"
 
+#if defined(__x86_64__)
+enum { PATCH_JUMP_BYTES = 5 };
+#elif defined(__aarch64__)
+enum { PATCH_JUMP_BYTES = 4 };
+#endif
+
 enum {
     PATCH_LIMIT = 192,
-    PATCH_JUMP_BYTES = 5,
     PATCH_CODE_BYTES = 48,
     PATCH_RANGE_LIMIT = 512,
     LINKED_ALLOCATOR_LIMIT = 16, /* in one process at one time */
@@ -17,7 +22,8 @@ struct patch {
     struct api api;
     uint8_t original[PATCH_JUMP_BYTES];
     /* This does what those instructions did, and goes on in the function. It is written as if it
-     * stood at `address`; `relative` has a bit for each byte at which a 32-bit distance starts. */
+     * stood at `address`; `relative` has a bit for each byte at which a distance starts, or on
+     * aarch64 an instruction that has one. */
     uint8_t code[PATCH_CODE_BYTES];
     uint64_t relative;
 };

@@ -45,7 +45,7 @@ enum {
     STACK_ID_BITS = 22,
     ENTRY_POINT_BITS = 5,
     RECORD_SIZE_SHIFT = STACK_ID_BITS + ENTRY_POINT_BITS,
-    KEPT_REGISTER_LIMIT = 6,
+    KEPT_REGISTER_LIMIT = 11,
     BUILD_ID_MAX_BYTES = 32,
     THREAD_NAME_BYTES = 16,
     HEAP_NAME_BYTES = 32,
@@ -93,6 +93,7 @@ struct caller_state {
     uint64_t kept_registers[KEPT_REGISTER_LIMIT]; /* those that a callee must preserve */
 };
 
+enum { EXIT_STATUS_UNKNOWN = 0x100 };
 struct exit_record {
     uint64_t head; /* the value is the status */
     struct caller_state caller;

@@ -145,6 +145,9 @@ static bool read_note(struct reader *reader, uint32_t type, const char *data, si
         if (!registers_decode(reader->machine, &status.pr_reg, &thread.registers))
             return false;
         VEC_PUSH(core->threads, thread);
+    } else if (type == NT_ARM_TLS && size >= sizeof(uint64_t) && core->threads.count) {
+        memcpy(&core->threads.items[core->threads.count - 1].registers.thread_pointer, data,
+               sizeof(uint64_t));
     } else if (type == NT_PRPSINFO && size == sizeof(prpsinfo_t)) {
         prpsinfo_t info;
         memcpy(&info, data, size);

@@ -19,8 +19,9 @@ static bool seize(struct freeze *freeze, int tid) {
             return proc_explain_ptrace_refusal(tid, freeze->err);
         sleep_ms(1);
     }
+    struct noted_wait wait = registers_note_wait(tid);
     ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
-    VEC_PUSH(freeze->threads, (struct frozen_thread){.tid = tid});
+    VEC_PUSH(freeze->threads, (struct frozen_thread){.tid = tid, .wait = wait});
     return true;
 }
 
@@ -35,7 +36,7 @@ static bool await_stop(struct freeze *freeze, struct frozen_thread *thread, int6
         nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
         remote_note_progress(freeze->remote);
     }
-    registers_resume_wait(thread->tid);
+    registers_resume_wait(thread->tid, thread->wait);
     thread->has_stopped = true;
     return true;
 }

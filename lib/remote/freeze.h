@@ -14,6 +14,7 @@ struct frozen_thread {
     int tid;
     bool has_stopped;
     char name[16]; /* the caller may fill it in */
+    struct noted_wait wait;
     struct registers registers;
 };
 struct frozen_threads {

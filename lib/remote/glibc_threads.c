@@ -4,14 +4,18 @@
 #include <link.h>
 #include <unistd.h>
 
-/* On x86-64 it is in the top page, aligned to 64 bytes, and two of its words point to itself. */
+enum { KEYS_BYTES = 0x200 }; /* of the first keys, which are in the descriptor */
+
+/* It is near the top. After the values of the first keys comes a pointer back to those. */
 uint64_t glibc_find_control_block(const struct pointer_map *memory, uint64_t end) {
-    for (struct pointer_cursor at = pointer_map_seek(memory, end - (uint64_t)getpagesize());
+    enum { ALIGNMENT = 16, TLS_ABOVE_LIMIT_BYTES = 16 << 10 };
+    uint64_t reach = processor.has_tls_below ? (uint64_t)getpagesize() : TLS_ABOVE_LIMIT_BYTES;
+    uint64_t found = 0;
+    for (struct pointer_cursor at = pointer_map_seek(memory, end - reach);
          pointer_cursor_next(&at) && at.address < end;)
-        if (at.value == at.address && !(at.address % 64) &&
-            pointer_map_read(memory, at.address + 16) == at.address)
-            return at.address;
-    return 0;
+        if (at.value == at.address - KEYS_BYTES && at.value % ALIGNMENT == 0)
+            found = at.value - processor.keys_offset;
+    return found;
 }
 
 static bool may_be_code(const struct layout *layout, uint64_t address) {
@@ -27,9 +31,10 @@ static bool is_routine(const struct layout *layout, uint64_t word, uint64_t next
 
 uint64_t glibc_find_thread_argument(const struct pointer_map *memory, const struct layout *layout,
                                     uint64_t control_block) {
-    enum { END_OF_KEYS = 0x600 };
-    for (struct pointer_cursor at = pointer_map_seek(memory, control_block + END_OF_KEYS);
-         pointer_cursor_next(&at) && at.address < control_block + GLIBC_DESCRIPTOR_BYTES;)
+    enum { TO_END_OF_KEYS = 0x2f0, SEARCHED_BYTES = 0x100 };
+    uint64_t start = control_block + processor.keys_offset + TO_END_OF_KEYS;
+    for (struct pointer_cursor at = pointer_map_seek(memory, start);
+         pointer_cursor_next(&at) && at.address < start + SEARCHED_BYTES;)
         if (is_routine(layout, at.value, pointer_map_read(memory, at.address + 16)))
             return at.address + 8;
     return 0;

@@ -10,7 +10,7 @@ enum {
     GLIBC_DESCRIPTOR_BYTES = 0x700,
 };
 
-/* Where the thread control block starts, in a thread's stack that ends at `end`; 0 if not found. */
+/* Where the descriptor starts, in a thread's stack that ends at `end`; 0 if not found. */
 uint64_t glibc_find_control_block(const struct pointer_map *memory, uint64_t end);
 /* Where a thread's descriptor has the argument of its start routine; 0 if not found. */
 uint64_t glibc_find_thread_argument(const struct pointer_map *memory, const struct layout *layout,

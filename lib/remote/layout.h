@@ -49,8 +49,9 @@ struct area {
 struct layout {
     struct area *items; /* in order */
     size_t count, capacity;
-    unsigned malloc_reader; /* that knows its malloc, as heaps/heaps.h numbers them; 0 is none */
-    bool has_second_libc;   /* from dlmopen */
+    unsigned malloc_reader;   /* that knows its malloc, as heaps/heaps.h numbers them; 0 is none */
+    bool has_glibc, has_musl; /* as a library */
+    bool has_second_libc;     /* from dlmopen */
 };
 
 void layout_knowledge_release(struct layout_knowledge *knowledge);

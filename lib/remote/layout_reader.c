@@ -1,6 +1,6 @@
 #include "remote/layout_reader.h"
 
-#include "base/glibc_files.h"
+#include "base/libc_files.h"
 #include "base/maps.h"
 #include "remote/glibc_threads.h"
 #include "remote/thread_stacks.h"
@@ -69,6 +69,8 @@ static struct layout read_maps(const struct remote *remote, uint64_t tracer_inod
         if (!(mapping.start >> 56) &&
             (!whole.count || mapping.start >= whole.items[whole.count - 1].end))
             VEC_PUSH(whole, area_of(&mapping, tracer_inode));
+        whole.has_glibc |= glibc_file_is_libc(mapping.path);
+        whole.has_musl |= mapping.is_executable && musl_file_is_libc(mapping.path);
         /* Each copy has its own start. Its code may be in pieces, where we have rewritten it. */
         if (!mapping.offset && !mapping.is_shared && glibc_file_is_libc(mapping.path))
             has_libc_start = true;

@@ -43,6 +43,7 @@ struct task {
 
 struct plan {
     const struct remote *remote;
+    const struct layout *layout;
     int tid;
     struct store **spare_stores;
     size_t spare_count;
@@ -221,7 +222,7 @@ static void plan_area(struct plan *plan, struct pointer_map *map, const struct a
     }
     struct task task = {.area = area, .pages = pages, .first_window = plan->window_count};
     if (map->choose_filters)
-        task.filters = map->choose_filters(plan->remote, area);
+        task.filters = map->choose_filters(plan->remote, plan->layout, area);
     if (map->common_filter && task.filters.count < WORD_FILTER_LIMIT)
         task.filters.items[task.filters.count++] = map->common_filter;
     VEC_PUSH(plan->tasks, task);
@@ -279,6 +280,7 @@ bool pointer_map_copy(struct pointer_map *map, const struct remote *remote, int 
                       const struct layout *layout, uint64_t budget_bytes, struct error *err) {
     struct plan *plan = must_calloc(1, sizeof *plan);
     *plan = (struct plan){.remote = remote,
+                          .layout = layout,
                           .tid = tid,
                           .spare_stores = map->spare_stores.items,
                           .spare_count = map->spare_stores.count,

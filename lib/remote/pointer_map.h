@@ -40,7 +40,8 @@ struct pointer_map {
     VEC(struct window) windows; /* in order */
     VEC(struct store *) spare_stores;
     /* The caller may set this, to have more than pointers kept of each area. */
-    struct word_filters (*choose_filters)(const struct remote *remote, const struct area *area);
+    struct word_filters (*choose_filters)(const struct remote *remote, const struct layout *layout,
+                                          const struct area *area);
     word_filter *common_filter; /* and this, for all areas */
     uint64_t count;
     uint64_t partly_read_bytes; /* of shared memory, of which only the resident pages were read */

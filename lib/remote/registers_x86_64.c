@@ -3,6 +3,7 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <linux/audit.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
@@ -10,7 +11,14 @@
 
 enum { RED_ZONE_BYTES = 128, RESTART_UNLESS_HANDLED = 514 /* the kernel's ERESTARTNOHAND */ };
 
-const struct processor processor = {.stack_pointer = 7, .dtv_offset = 8, .has_tls_below = true};
+const struct processor processor = {.stack_pointer = 7,
+                                    .frame_pointer = 6,
+                                    .return_address = 16,
+                                    .dtv_offset = 8,
+                                    .has_tls_below = true,
+                                    .keys_offset = 0x310,
+                                    .audit_arch = AUDIT_ARCH_X86_64,
+                                    .code_mask = UINT64_MAX};
 
 bool registers_decode(unsigned machine, const void *stored, struct registers *registers) {
     struct user_regs_struct general;
@@ -44,7 +52,13 @@ bool registers_read(int tid, struct registers *registers) {
     return true;
 }
 
-void registers_resume_wait(int tid) {
+struct noted_wait registers_note_wait(int tid) {
+    (void)tid;
+    return (struct noted_wait){0};
+}
+
+void registers_resume_wait(int tid, struct noted_wait noted) {
+    (void)noted;
     struct user_regs_struct general;
     if (ptrace(PTRACE_GETREGS, tid, NULL, &general) || (long)general.orig_rax < 0)
         return;

@@ -160,7 +160,8 @@ static bool read_heaps(struct driver *driver, struct error *err) {
     for (size_t i = 0; ok && i < READER_COUNT; i++) {
         const struct heap_reader *reader = heap_readers[i];
         struct heap_input input = input_for(driver, i);
-        if (reader->is_needed ? !reader->is_needed(&input) : !input.captured)
+        bool is_needed = reader->is_needed ? reader->is_needed(&input) : input.captured != NULL;
+        if (!is_needed || heaps_is_of_other_libc(reader, &input.process->layout))
             continue;
         heaps[i] = reader->open(&input);
         driver->captured[i] = NULL;

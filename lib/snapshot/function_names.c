@@ -1,6 +1,6 @@
 #include "snapshot/function_names.h"
 
-#include "base/glibc_files.h"
+#include "base/libc_files.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -354,7 +354,7 @@ enum frame_role frame_role(const struct snapshot *snapshot, const struct frame *
         return ROLE_LIBRARY;
     if (!frame->function) {
         bool is_in_libc = text_starts(library, "libc.so") || glibc_file_is_libc(library) ||
-                          glibc_file_is_libpthread(library);
+                          glibc_file_is_libpthread(library) || musl_file_is_libc(library);
         return is_in_libc ? ROLE_STARTUP : ROLE_OWN;
     }
     struct buffer short_name = {0};

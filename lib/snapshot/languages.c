@@ -116,7 +116,8 @@ static const struct language_row {
     const char *modules[5]; /* globs of the files of its runtime */
     enum frame_author (*author)(const struct frame *frame);
     bool is_interpreted;
-    bool frees_late; /* its collector frees native buffers */
+    bool names_only_compiled; /* so a function that is seldom called is never seen */
+    bool frees_late;          /* its collector frees native buffers */
     const char *flags_against_inlining;
     const char *containers[10];
 } rows[] = {
@@ -136,6 +137,7 @@ static const struct language_row {
     [LANGUAGE_JAVA] = {.name = "java",
                        .modules = {"libjvm.so", "libjli*"},
                        .author = of_java,
+                       .names_only_compiled = true,
                        .frees_late = true,
                        .flags_against_inlining = "-XX:-Inline"},
     [LANGUAGE_JIT] = {.name = "jit"},
@@ -156,6 +158,14 @@ const char *frame_language(const struct frame *frame) {
 
 bool frame_is_interpreted(const struct frame *frame) {
     return row_of(frame)->is_interpreted;
+}
+
+bool frame_is_nameless(const struct frame *frame) {
+    return frame->language == LANGUAGE_JIT && text_same(frame->function, "Interpreter");
+}
+
+bool language_names_only_compiled(const struct frame *frame) {
+    return row_of(frame)->names_only_compiled;
 }
 
 bool frame_frees_late(const struct frame *frame) {

@@ -1,6 +1,6 @@
 #include "snapshot/snapshot.h"
 
-#include "base/glibc_files.h"
+#include "base/libc_files.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -229,10 +229,10 @@ bool snapshot_is_inspection(const struct snapshot *snapshot) {
     return text_same(snapshot->texts[TEXT_TRIGGER], trigger_names[TRIGGER_INSPECT]);
 }
 
-bool module_is_glibc(const struct module *module) {
+bool module_is_of_libc(const struct module *module) {
     const char *path = module->path;
     return glibc_file_is_libc(path) || glibc_file_is_loader(path) ||
-           glibc_file_is_libpthread(path) || glibc_file_is_libdl(path);
+           glibc_file_is_libpthread(path) || glibc_file_is_libdl(path) || musl_file_is_libc(path);
 }
 
 static bool same_frame(const struct frame *a, const struct frame *b) {

@@ -348,7 +348,7 @@ bool snapshots_are_of_one_run(const struct snapshot *before, const struct snapsh
 bool snapshot_is_inspection(const struct snapshot *snapshot);
 
 /* Whether it is libc or the loader. */
-bool module_is_glibc(const struct module *module);
+bool module_is_of_libc(const struct module *module);
 
 static inline const struct module *frame_module(const struct snapshot *snapshot,
                                                 const struct frame *frame) {

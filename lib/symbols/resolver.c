@@ -63,7 +63,7 @@ struct resolver *resolver_new(const struct module *module, const struct elf_file
     struct resolver *resolver = must_calloc(1, sizeof *resolver);
     *resolver = (struct resolver){.search = search,
                                   .path = must_strdup(module->path),
-                                  .is_glibc = module_is_glibc(module),
+                                  .is_glibc = module_is_of_libc(module),
                                   .module.file = *file};
     parse(&resolver->module);
     Elf *elf = resolver->module.elf;

@@ -59,7 +59,7 @@ bool allocators_hold(const void *code) {
 
 bool allocators_cover_own_malloc(void) {
     struct loaded_object owner;
-    if (!glibc_find_object(real_facts.overriding_malloc, &owner))
+    if (!libc_find_object(real_facts.overriding_malloc, &owner))
         return false;
     /* If malloc only passes the call on, its blocks are seen where that arrives. */
     EACH_LINKED (linked)
@@ -110,7 +110,7 @@ static void release_stale(void) {
             continue;
         struct patch_census census = code_patches_census(&linked->patches);
         struct loaded_object module;
-        bool is_in_place = glibc_find_object(linked->patches.items[0].at, &module) &&
+        bool is_in_place = libc_find_object(linked->patches.items[0].at, &module) &&
                            module.map == linked->map && module.map->l_addr == linked->bias;
         linked->is_written = census.jumps;
         if (!census.jumps && (census.strangers || !is_in_place) && !linked->number)
@@ -262,7 +262,7 @@ static void examine_allocator(const void *address, const struct link_map *map, e
 
 static void examine(const void *address, enum moment moment) {
     struct loaded_object module;
-    if (shim.phase != SHIM_TRACING || !glibc_find_object(address, &module) ||
+    if (shim.phase != SHIM_TRACING || !libc_find_object(address, &module) ||
         find_examined(module.map))
         return;
     bool is_program = !module.map->l_prev;
@@ -287,7 +287,7 @@ void allocators_hook_module(const void *address) {
 void allocators_note_mapping(const void *caller) {
     struct loaded_object module;
     if (shim.phase != SHIM_TRACING || !has_examined_all || this_thread.guard.frame ||
-        !glibc_find_object(caller, &module))
+        !libc_find_object(caller, &module))
         return;
     struct examined *known = find_examined(module.map);
     if ((known && !known->awaits_mapping) || !shim_lock_within(&lock, 0))
@@ -357,7 +357,7 @@ uint32_t allocators_list_rewrites(const uint64_t **addresses) {
 void allocators_rewrite(void) {
     /* A thread that stands still may be in the middle of an unload, or of one of our own changes.
      */
-    if (glibc_is_changing_modules() || !shim_lock_within(&lock, 0))
+    if (libc_is_changing_modules() || !shim_lock_within(&lock, 0))
         return;
     release_stale();
     EACH_LINKED (linked)

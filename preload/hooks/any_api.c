@@ -10,7 +10,7 @@
 
 #include "preload/hooks/allocators.h"
 #include "preload/hooks/track.h"
-#include "preload/loader/glibc.h"
+#include "preload/libc/libc.h"
 #include "preload/unwind/walker.h"
 
 #include <unwind.h>
@@ -31,7 +31,7 @@ static struct hook {
 static COLD NOINLINE bool stack_shows_nesting(void) {
     if (shim.phase != SHIM_TRACING)
         return true;
-    enum origin origin = walker_find_origin(__builtin_frame_address(0), this_thread.in_allocator);
+    enum origin origin = walker_find_origin(HOOK_FRAME, this_thread.in_allocator);
     if (origin == ORIGIN_THREAD) /* a longjmp left the allocator */
         this_thread.in_allocator.frame = 0;
     return origin == ORIGIN_GUARD || origin == ORIGIN_UNKNOWN;
@@ -45,7 +45,7 @@ static INLINE bool is_nested(size_t size) {
     return UNLIKELY(outer) &&
            (!this_thread.new_bytes ||
             (size != SIZE_MAX && size + 1 - this_thread.new_bytes < ROUNDING_BYTES)) &&
-           (outer - (uintptr_t)__builtin_dwarf_cfa() < processor.smallest_signal_frame ||
+           (outer - (uintptr_t)__builtin_dwarf_cfa() < SMALLEST_SIGNAL_FRAME ||
             stack_shows_nesting());
 }
 

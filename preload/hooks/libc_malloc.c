@@ -68,10 +68,9 @@ static void *direct_pvalloc(size_t size) {
 }
 
 /* If libc's heap is in use, the program's allocator may be a wrapper round it. */
-static bool allocator_may_wrap_libc(const struct dynamic_tables *library) {
-    void *measure = dynamic_function(library, GLIBC_HEAP_STATISTICS);
+static bool allocator_may_wrap_libc(void) {
     real.free(real.malloc(1));
-    return !measure || glibc_heap_is_in_use(measure);
+    return libc_heap_may_be_in_use();
 }
 
 #define ENTRY(name)                                                                                \
@@ -79,10 +78,10 @@ static bool allocator_may_wrap_libc(const struct dynamic_tables *library) {
 
 void hooks_libc_list(void (*add)(const char *name, void *function, void *hook)) {
     struct dynamic_tables library;
-    if (real_facts.all_are_libcs || !dynamic_tables_at(glibc_address(), &library))
+    if (real_facts.all_are_libcs || !dynamic_tables_at(libc_address(), &library))
         return;
     /* A wrapper that looks libc's functions up from now on gets these hooks. */
-    if (allocator_may_wrap_libc(&library))
+    if (allocator_may_wrap_libc())
         real_guard_every_call();
     const struct {
         const char *name;

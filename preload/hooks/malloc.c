@@ -1,7 +1,7 @@
 /* The malloc family. */
 #include "preload/hooks/allocators.h"
 #include "preload/hooks/track.h"
-#include "preload/loader/glibc.h"
+#include "preload/libc/libc.h"
 #include "preload/runtimes/runtimes.h"
 
 #include <malloc.h>
@@ -62,10 +62,10 @@ NOINLINE void track_and_free(void *block) {
 }
 
 void track_loader_free(void *block) {
-    glibc_note_loader_free();
+    libc_note_loader_free();
     if (block)
         modules_note_loader_free(block);
-    if (glibc_has_second_namespace() && shim.phase == SHIM_TRACING && *shim.generation)
+    if (libc_has_second_namespace() && shim.phase == SHIM_TRACING && *shim.generation)
         shim.block->has_second_namespace = true;
     allocators_note_loader_free(block);
     runtimes_note_loader_free(block);

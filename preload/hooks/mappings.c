@@ -150,7 +150,9 @@ EXPORT void *mmap(void *at, size_t bytes, int protection, int flags, int fd, off
         note_map(by_allocator, start, in_whole_pages(bytes), HOOK_FRAME);
     return start;
 }
+#ifndef mmap64 /* in musl it is a macro */
 EXPORT __typeof__(mmap) mmap64 __THROW __attribute__((alias("mmap")));
+#endif
 
 EXPORT int munmap(void *start, size_t bytes) {
     bool by_allocator = is_allocators_call(__builtin_return_address(0));

@@ -73,30 +73,30 @@ struct allocator real = {EACH_ALLOCATING(AS_FIRST).free = first_free};
 
 struct code_range real_range_of(const void *address) {
     struct loaded_object found;
-    if (!glibc_find_object(address, &found))
+    if (!libc_find_object(address, &found))
         return (struct code_range){0};
     return (struct code_range){found.start, found.end - found.start};
 }
 
 bool real_comes_first(void) {
-    return glibc_is_supported() &&
-           code_range_holds(real_range_of(glibc_address()), dlsym(RTLD_DEFAULT, "execle"));
+    return libc_is_supported() &&
+           code_range_holds(real_range_of(libc_address()), dlsym(RTLD_DEFAULT, "execle"));
 }
 
 /* The program comes first even for a preloaded shim, so one that is attached treats it alike. */
 static bool is_in_program(const void *address) {
     struct loaded_object module;
-    return glibc_find_object(address, &module) && !module.map->l_prev;
+    return libc_find_object(address, &module) && !module.map->l_prev;
 }
 
 static void *first_definition(const char *name) {
     void *found = dlsym(RTLD_DEFAULT, name);
-    if (!found || !glibc_is_supported() || code_range_holds(real_range_of(&real), found))
+    if (!found || !libc_is_supported() || code_range_holds(real_range_of(&real), found))
         return NULL;
-    if (glibc_definer_of(found) && !is_in_program(found))
+    if (libc_definer_of(found) && !is_in_program(found))
         return found;
     struct loaded_object program;
-    if (!glibc_find_object(found, &program))
+    if (!libc_find_object(found, &program))
         return NULL;
     /* One of the libraries that it started with has it, and those are never unloaded. */
     for (struct link_map *map = program.map->l_next; map; map = map->l_next) {
@@ -135,13 +135,13 @@ const char *real_overrider_of(const char *name) {
         return NULL;
     if (code_range_holds(real_facts.own, first))
         return NULL;
-    return glibc_definer_of(first);
+    return libc_definer_of(first);
 }
 
 void real_locate_allocator(void) {
     real_facts.own = real_range_of(&real);
     real_facts.allocator = real_range_of(real_lookup("malloc"));
-    real_facts.allocator_is_libc = code_range_holds(real_facts.allocator, glibc_address());
+    real_facts.allocator_is_libc = code_range_holds(real_facts.allocator, libc_address());
     real_facts.overriding_module = real_overrider_of("malloc");
     if (real_facts.overriding_module)
         real_facts.overriding_malloc = dlsym(RTLD_DEFAULT, "malloc");
@@ -166,7 +166,8 @@ void real_resolve(void) {
     hooks_mappings_resolve(); /* before a lookup makes the allocator map memory */
     real.calloc = next.calloc;
     hooks_threads_resolve();
-    real_facts.loader = real_range_of(real_lookup("__tls_get_addr"));
+    if (libc_facts.loader_export)
+        real_facts.loader = real_range_of(real_lookup(libc_facts.loader_export));
     if (real_overrider_of("realloc"))
         real_facts.overriding_realloc = dlsym(RTLD_DEFAULT, "realloc");
     real_facts.all_are_libcs = EACH_ALLOCATING(IS_LIBCS) is_libcs(next.free);

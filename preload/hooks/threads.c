@@ -1,7 +1,7 @@
 /* prctl, and the calls that start a thread or name one: by the time of a snapshot it may be gone,
  * and its name with it. */
 #include "preload/hooks/track.h"
-#include "preload/loader/glibc.h"
+#include "preload/libc/libc.h"
 #include "preload/process/wait.h"
 
 #include <stdarg.h>
@@ -20,7 +20,7 @@ void hooks_threads_resolve(void) {
 /* Anywhere but on our stack or in a module, the new thread may have freed its handle by now. */
 static bool handle_lasts(const pthread_t *handle) {
     struct loaded_object module;
-    return glibc_stack_top((uintptr_t)handle) || glibc_find_object(handle, &module);
+    return libc_stack_top((uintptr_t)handle) || libc_find_object(handle, &module);
 }
 
 /* Allocators call this while they set themselves up, so it must not start the shim. */
@@ -33,9 +33,9 @@ EXPORT int pthread_create(pthread_t *handle, const pthread_attr_t *attributes,
         return failure;
     struct recorder *recorder = recorder_enter();
     if (recorder) {
-        uint64_t words[] = {record_head(RECORD_THREAD_START, handle_lasts(handle) ? *handle : 0),
-                            (uintptr_t)routine, (uintptr_t)argument,
-                            unwind_stack_of_mapping(recorder, HOOK_FRAME)};
+        uint64_t words[] = {
+            record_head(RECORD_THREAD_START, handle_lasts(handle) ? (uintptr_t)*handle : 0),
+            (uintptr_t)routine, (uintptr_t)argument, unwind_stack_of_mapping(recorder, HOOK_FRAME)};
         recorder_send(recorder, words, 4);
         recorder_leave(recorder);
     }

@@ -1,5 +1,4 @@
-/* code_patches.h: carries out a plan's patches. It is the contract for the part of that which
- * depends on the processor.
+/* code_patches.h: carries out a plan's patches. islands.h has what depends on the processor.
  *
  * The module may have been unloaded, and its place reused, with no word to us. So every call looks
  * at what is there now. No module may be unloaded during one. */

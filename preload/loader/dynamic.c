@@ -26,7 +26,7 @@ uintptr_t dynamic_value(const struct dynamic_tables *tables, long tag) {
 
 static const struct link_map *map_at(const void *address) {
     struct loaded_object object;
-    if (!glibc_find_object(address, &object))
+    if (!libc_find_object(address, &object))
         return NULL;
     return object.map;
 }

@@ -1,7 +1,7 @@
 /* dynamic.h: reads the dynamic sections of loaded modules, in place and without allocating. */
 #pragma once
 #include "preload/code_range.h"
-#include "preload/loader/glibc.h"
+#include "preload/libc/libc.h"
 
 #include <stdbool.h>
 

@@ -280,7 +280,7 @@ static bool hide_exports(const struct loaded_object *own) {
 static void join_global_scope(void) {
     struct loaded_object own;
     bool is_there = dlsym(dlopen(NULL, RTLD_LAZY), ATTACH_ENTRY);
-    if (!is_there && glibc_find_object(hooks, &own) && hide_exports(&own))
+    if (!is_there && libc_find_object(hooks, &own) && hide_exports(&own))
         dlopen(own.map->l_name, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
     if (dlerror()) /* as in real_lookup */
         dlerror();

@@ -15,7 +15,7 @@ bool segments_of(const struct loaded_object *module, struct dl_phdr_info *header
     size_t count_of_program = getauxval(AT_PHNUM);
     errno = saved;
     struct loaded_object program;
-    if (glibc_find_object(of_program, &program) && program.map == module->map) {
+    if (libc_find_object(of_program, &program) && program.map == module->map) {
         headers->dlpi_phdr = of_program;
         headers->dlpi_phnum = (ElfW(Half))count_of_program;
         return true;

@@ -1,6 +1,6 @@
 /* segments.h: the program headers of loaded modules, read in place and with no lock. */
 #pragma once
-#include "preload/loader/glibc.h"
+#include "preload/libc/libc.h"
 
 /* Gives a module's bias and headers as dl_iterate_phdr would. False if they are not in memory. */
 bool segments_of(const struct loaded_object *module, struct dl_phdr_info *headers);

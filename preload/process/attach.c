@@ -74,7 +74,7 @@ static bool attach(struct attach_request *request) {
     char *at = request->variables;
     for (size_t i = 0; i < VARIABLE_LIMIT && *at; i++, at += strlen(at) + 1)
         variables[i] = at;
-    if (!real_facts.loader.bytes)
+    if (!real_facts.own.bytes)
         shim_resolve();
     modules_forget_all();
     unwind_forget_rules();

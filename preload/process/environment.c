@@ -1,13 +1,13 @@
 #include "preload/process/environment.h"
 
-#include "preload/loader/glibc.h"
+#include "preload/libc/libc.h"
 #include "preload/shim.h"
 #include "protocol/pages.h"
 
 static char dir_entry[PATH_MAX + 16] = "MTRACE_DIR=";
 
 const char *environment_program_name(void) {
-    const char *path = environ ? program_invocation_name : glibc_initial_arguments()[0];
+    const char *path = environ ? program_invocation_name : libc_initial_arguments()[0];
     if (!path)
         return "";
     const char *slash = strrchr(path, '/');
@@ -62,7 +62,7 @@ static bool choose_dir(void) {
 char **environment_of_process(void) {
     if (environ)
         return environ;
-    return glibc_initial_environment();
+    return libc_initial_environment();
 }
 
 static bool has_variable(const char *name) {

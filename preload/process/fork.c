@@ -6,7 +6,7 @@
 #include "preload/hooks/allocators.h"
 #include "preload/hooks/real.h"
 #include "preload/hooks/reentry.h"
-#include "preload/loader/glibc.h"
+#include "preload/libc/libc.h"
 #include "preload/process/signals.h"
 #include "preload/record/modules.h"
 #include "preload/record/owned_ranges.h"
@@ -18,7 +18,6 @@
 
 enum { HANDLERS_PATIENCE_US = 50000 };
 
-static int (*next_register)(void (*)(void), void (*)(void), void (*)(void), void *);
 static pid_t (*next_fork)(void), (*next_fork_without_handlers)(void);
 
 /* One fork at a time, so that the forks happen in the order of their records. */
@@ -34,11 +33,11 @@ static int errno_before;
  * handlers of other libraries. We cannot block signals across the fork, which would deadlock a
  * garbage collector that stops threads by signal. So that code may allocate in a child that is not
  * set up yet, or fork again. The child of such a nested fork is not traced. */
-static __thread struct {
+static SHIM_THREAD_LOCAL struct {
     struct child *unsettled; /* where the `fork` hook waits for the child's block */
     uint8_t depth;           /* of forks under way in this thread */
     uint8_t set_up_depth;    /* the depth whose child has been set up already; else 0 */
-} forking __attribute__((tls_model("initial-exec")));
+} forking;
 
 static void announce_child(void) {
     if (shim.phase == SHIM_NEW || shim.settings.children == CHILDREN_NONE)
@@ -182,27 +181,16 @@ static void in_child(void) {
 }
 
 void fork_resolve(void) {
-    next_register = real_lookup("__register_atfork");
     next_fork = real_lookup("fork");
     next_fork_without_handlers = real_lookup("_Fork");
 }
 
+/* Ours must be registered first, so that it prepares last: from its record to the fork, no ring is
+ * drained, and another's handler may wait for a thread that allocates. */
 void fork_start(void) {
     static _Atomic bool is_done;
-    if (!next_register)
-        next_register = real_lookup("__register_atfork");
     if (!atomic_exchange(&is_done, true))
-        next_register(prepare, in_parent, in_child, NULL);
-}
-
-/* Ours must be registered first, so that it prepares last: from its record to the fork, no ring is
- * drained, and another's handler may wait for a thread that allocates. Allocators call this as they
- * set themselves up, so it must not start the shim. */
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): libc's name */
-EXPORT int __register_atfork(void (*before)(void), void (*parent)(void), void (*offspring)(void),
-                             void *module) {
-    fork_start();
-    return next_register(before, parent, offspring, module);
+        libc_register_fork_handlers(prepare, in_parent, in_child);
 }
 
 void fork_noticed_late(void) {

@@ -3,7 +3,7 @@
  * subreapers would adopt that orphan; for them the middle process stays, as the "keeper". */
 #include "preload/process/launch.h"
 
-#include "preload/loader/glibc.h"
+#include "preload/libc/libc.h"
 #include "preload/process/wait.h"
 #include "preload/shim.h"
 #include "protocol/attach.h"
@@ -59,10 +59,10 @@ static const char *find_collector(void) {
 }
 
 static int spawn(int (*function)(void *), char *stack, int flags, struct launch *launch) {
-    int pid = glibc_clone(function, stack + STACK_BYTES, flags, launch);
+    int pid = libc_clone(function, stack + STACK_BYTES, flags, launch);
     /* Emulators insist on the usual exit signal. */
     if (pid < 0 && errno == EINVAL)
-        return glibc_clone(function, stack + STACK_BYTES, flags | SIGCHLD, launch);
+        return libc_clone(function, stack + STACK_BYTES, flags | SIGCHLD, launch);
     return pid;
 }
 
@@ -185,7 +185,7 @@ bool launch_collector(const struct pool_handle *pool, unsigned flags) {
         syscall(SYS_close, proc);
     pages_free(launch, sizeof *launch);
     if (answer < 0)
-        shim_complain("cannot start ", path, ": ", glibc_error_text(-answer),
+        shim_complain("cannot start ", path, ": ", libc_error_text(-answer),
                       answer == -EAGAIN ? " (see its RLIMIT_NPROC and pids.max)" : "",
                       "; the program runs untraced", NULL);
     else if (!answer)

@@ -18,7 +18,6 @@
 #include "preload/record/recorder.h"
 #include "preload/record/sampler.h"
 #include "preload/runtimes/runtimes.h"
-#include "preload/unwind/walker.h"
 #include "protocol/pages.h"
 
 #include <fcntl.h>
@@ -27,7 +26,6 @@
 #include <sys/prctl.h>
 
 static bool is_first_process;
-static const void *libc_exit;
 static int (*next_cxa_atexit)(void (*)(void *), void *, void *);
 
 /* The kernel keeps the processor's clock as its own only while all cores agree on it. */
@@ -45,9 +43,9 @@ static bool cpu_clock_is_sound(void) {
 
 bool shim_connect(unsigned flags) {
     struct pool_handle handle;
-    shim.pid = glibc_getpid();
+    shim.pid = libc_getpid();
     if (!pool_create(&shim.pool, &handle)) {
-        shim_complain("cannot create shared memory: ", glibc_error_text(errno),
+        shim_complain("cannot create shared memory: ", libc_error_text(errno),
                       "; the program runs untraced", NULL);
         return false;
     }
@@ -87,9 +85,7 @@ void shim_resolve(void) {
     real_begin_resolving();
     next_cxa_atexit = real_lookup("__cxa_atexit"); /* an allocator may need it as it starts */
     real_resolve();
-    struct dynamic_tables libc;
-    if (dynamic_tables_at(glibc_address(), &libc))
-        libc_exit = dynamic_function(&libc, "exit");
+    libc_resolve();
     signals_resolve();
     fork_resolve();
     exec_resolve();
@@ -133,10 +129,8 @@ static bool settings_leave_us_out(const struct settings *settings) {
 }
 
 static void begin_preloaded(void) {
-    if (!glibc_is_supported()) {
-        shim_complain("this program does not use glibc " GLIBC_OLDEST_SUPPORTED
-                      " or later (is it built on musl?); it runs untraced",
-                      NULL);
+    if (!libc_is_supported()) {
+        shim_complain(libc_facts.mismatch, "; it runs untraced", NULL);
         return;
     }
     wait_reap_old_keeper();
@@ -177,29 +171,23 @@ void shim_start(void) {
     errno = saved;
 }
 
-NOINLINE void shim_report_exit(int status) {
+/* A leak scan starts at the caller of exit. The frames below it lie where main's were, and their
+ * unused slots still hold its pointers. If that caller is not known, the scan starts here. */
+NOINLINE void shim_report_exit(int status, const struct caller_state *caller) {
     struct recorder *recorder = recorder_enter();
     if (!recorder)
         return;
     union {
         struct exit_record record;
         uint64_t words[sizeof(struct exit_record) / 8];
-    } message = {.record = {.head = record_head(RECORD_EXIT, (uint64_t)status & 0xff),
+    } message = {.record = {.head = record_head(RECORD_EXIT, (uint64_t)status),
                             .caller = {.stack_pointer = (uintptr_t)__builtin_frame_address(0)}}};
-    walker_find_caller_of(libc_exit, &message.record.caller);
+    if (caller)
+        message.record.caller = *caller;
     late_faults_hold();
     recorder_ask(recorder, message.words, sizeof message / 8);
     late_faults_let_go();
     recorder_leave(recorder);
-}
-
-/* A leak scan starts at the caller of exit. The frames below it lie where main's were, and their
- * unused slots still hold its pointers. If that caller is not found, the scan starts here. */
-static void await_files(int status, void *unused) {
-    (void)unused;
-    __builtin_unwind_init(); /* saves the callers' registers here */
-    shim_report_exit(status);
-    atomic_signal_fence(memory_order_seq_cst); /* no tail call */
 }
 
 /* Not safe inside an arbitrary malloc: libc may hold the locks that these take. */
@@ -210,7 +198,7 @@ void shim_watch_forks_and_exit(void) {
     is_done = true;
     struct reentry_guard outer = reentry_guard_begin();
     fork_start();
-    on_exit(await_files, NULL); /* registered at load, it runs after every destructor */
+    libc_watch_exit();
     reentry_guard_end(outer);
 }
 

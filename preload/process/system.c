@@ -5,11 +5,12 @@
 #include "preload/process/system.h"
 
 #include "preload/hooks/real.h"
-#include "preload/loader/glibc.h"
+#include "preload/libc/libc.h"
 #include "preload/process/signals.h"
 #include "preload/process/wait.h"
 #include "preload/shim.h"
 
+#include <errno.h>
 #include <spawn.h>
 #include <sys/wait.h>
 

@@ -100,7 +100,7 @@ static int64_t announce(struct recorder *recorder, const struct loaded_object *m
 
 struct code_range modules_announce(struct recorder *recorder, uintptr_t address) {
     struct loaded_object found;
-    if (!glibc_find_object((void *)address, &found))
+    if (!libc_find_object((void *)address, &found))
         return (struct code_range){0};
     struct code_range range = {found.start, found.end - found.start};
     if (UNLIKELY(!find(found.map)))
@@ -111,14 +111,14 @@ struct code_range modules_announce(struct recorder *recorder, uintptr_t address)
 int64_t modules_ask_for_plan(struct recorder *recorder, const void *address,
                              enum module_role role) {
     struct loaded_object found;
-    if (!glibc_find_object(address, &found))
+    if (!libc_find_object(address, &found))
         return 0;
     return announce(recorder, &found, role);
 }
 
 void modules_note_load(const void *address) {
     struct loaded_object found;
-    if (shim.phase != SHIM_TRACING || !glibc_find_object(address, &found))
+    if (shim.phase != SHIM_TRACING || !libc_find_object(address, &found))
         return;
     struct module_record range = {.head = record_head(RECORD_MODULE, found.start),
                                   .end = found.end,

@@ -30,7 +30,7 @@ void runtimes_examine_module(const void *address) {
     for (const struct runtime *const *row = runtimes; *row && !followed; row++) {
         struct code_range evaluator = (*row)->find_evaluator(&tables);
         struct loaded_object module;
-        if (!evaluator.bytes || !glibc_find_object(address, &module))
+        if (!evaluator.bytes || !libc_find_object(address, &module))
             continue;
         bool is_known = (*row)->start(&tables);
         if (is_known)

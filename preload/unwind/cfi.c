@@ -72,7 +72,7 @@ static uintptr_t take_pointer(const uint8_t **at, uint8_t encoding) {
 }
 
 static const uint8_t *find_fde(const uint8_t *header, uintptr_t address) {
-    if (!header || header[0] != 1 || header[2] == DW_EH_PE_omit ||
+    if (header[0] != 1 || header[2] == DW_EH_PE_omit ||
         header[3] != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
         return NULL;
     const uint8_t *at = header + 4;
@@ -200,6 +200,7 @@ static bool run_op(struct program *program, uint8_t op) {
     switch (op) {
     case DW_CFA_nop:
     case DW_CFA_def_cfa_register:
+    case DW_CFA_AARCH64_negate_ra_state: /* a signature is taken off whether there is one or not */
         return true;
     case DW_CFA_set_loc:
         program->location = take_pointer(at, program->pointer_encoding);
@@ -260,9 +261,59 @@ static const uint8_t *end_of(const uint8_t *entry) {
     return bytes == UINT32_MAX ? NULL : entry + bytes; /* no linker writes the 64-bit form */
 }
 
-bool cfi_find(const uint8_t *eh_frame_hdr, uintptr_t address, struct cfi_columns columns,
+/* The one form of CIE that every module has, from its id on. Its FDEs have relative 32-bit
+ * addresses. */
+static const uint8_t usual_cie[] = {0, 0, 0, 0, 1, 'z', 'R', 0};
+enum { LENGTH_BYTES = 4, SHORTEST_ENTRY_BYTES = 16 };
+
+/* Where the run of entries that starts at `first` ends: each FDE must lead back to a CIE among
+ * them. */
+static const uint8_t *end_of_entries(const uint8_t *first, const uint8_t *end) {
+    const uint8_t *entry = first;
+    while (end - entry >= SHORTEST_ENTRY_BYTES) {
+        const uint8_t *at = entry;
+        uint64_t bytes = take(&at, LENGTH_BYTES) + LENGTH_BYTES, back = take(&at, 4);
+        if (bytes < SHORTEST_ENTRY_BYTES || bytes % 4 || bytes > (uint64_t)(end - entry) ||
+            back > (uint64_t)(entry - first) + LENGTH_BYTES ||
+            (back && memcmp(entry + 2L * LENGTH_BYTES - back, usual_cie, 5) != 0))
+            break;
+        entry += bytes;
+    }
+    return entry;
+}
+
+struct cfi_tables cfi_find_entries(const uint8_t *start, size_t size) {
+    const uint8_t *end = start + size;
+    struct cfi_tables longest = {0};
+    for (const uint8_t *id = start;
+         (id = memmem(id, (size_t)(end - id), usual_cie, sizeof usual_cie)); id++) {
+        const uint8_t *first = id - LENGTH_BYTES;
+        if (id - start < LENGTH_BYTES || (uintptr_t)id % 4 || first < longest.entries_end)
+            continue;
+        const uint8_t *last = end_of_entries(first, end);
+        if (last - first > longest.entries_end - longest.entries)
+            longest = (struct cfi_tables){.entries = first, .entries_end = last};
+    }
+    return longest;
+}
+
+static const uint8_t *search_entries(const struct cfi_tables *tables, uintptr_t address) {
+    for (const uint8_t *entry = tables->entries; entry < tables->entries_end;
+         entry = end_of(entry)) {
+        const uint8_t *at = entry + LENGTH_BYTES;
+        if (!take(&at, 4))
+            continue;
+        uintptr_t start = take_pointer(&at, DW_EH_PE_pcrel | DW_EH_PE_sdata4);
+        if (address - start < take(&at, 4))
+            return entry;
+    }
+    return NULL;
+}
+
+bool cfi_find(const struct cfi_tables *tables, uintptr_t address, struct cfi_columns columns,
               struct cfi_frame *frame) {
-    const uint8_t *fde = find_fde(eh_frame_hdr, address);
+    const uint8_t *fde =
+        tables->index ? find_fde(tables->index, address) : search_entries(tables, address);
     if (!fde || !end_of(fde))
         return false;
     const uint8_t *at = fde + 4;

@@ -3,6 +3,7 @@
  * the return address. The tables are trusted, as the C++ runtime trusts them. */
 #pragma once
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* The processor's DWARF register numbers. */
@@ -33,6 +34,14 @@ struct cfi_frame {
     struct cfi_row row;
 };
 
+/* A module's tables: their index, or for one that was linked without that, the entries. */
+struct cfi_tables {
+    const uint8_t *index;
+    const uint8_t *entries, *entries_end;
+};
+
+/* Looks for the entries among those bytes, by their form. Empty if there are none. */
+struct cfi_tables cfi_find_entries(const uint8_t *start, size_t size);
 /* False if no entry covers `address`, or its entry uses what this reader does not know. */
-bool cfi_find(const uint8_t *eh_frame_hdr, uintptr_t address, struct cfi_columns columns,
+bool cfi_find(const struct cfi_tables *tables, uintptr_t address, struct cfi_columns columns,
               struct cfi_frame *frame);

@@ -1,8 +1,7 @@
 /* A stripped module has no name for a function's cold part. But that has an unwind entry of its
  * own, and is where the function's conditional jumps lead when they leave it. */
-#include "preload/loader/glibc.h"
+#include "preload/libc/libc.h"
 #include "preload/unwind/cfi.h"
-#include "preload/unwind/columns_x86_64.h"
 #include "preload/unwind/walker.h"
 
 /* With a 32-bit distance, its first bytes are 0f 80 to 0f 8f. */
@@ -29,8 +28,7 @@ static struct candidate *candidate_at(struct candidate candidates[CANDIDATES],
             weakest = each;
     }
     struct cfi_frame found;
-    if (!cfi_find(module->eh_frame_hdr, target, (struct cfi_columns){COLUMN_BP, COLUMN_RETURN},
-                  &found))
+    if (!cfi_find(&module->tables, target, (struct cfi_columns){COLUMN_BP, COLUMN_RETURN}, &found))
         return NULL;
     *weakest = (struct candidate){.part = {found.function_start, found.function_bytes}};
     return weakest;
@@ -40,7 +38,7 @@ void walker_find_cold_parts(struct code_range function, struct code_range *parts
     struct loaded_object module;
     struct candidate candidates[CANDIDATES] = {0};
     const uint8_t *at = (const uint8_t *)function.start;
-    if (!glibc_find_object(at, &module))
+    if (!libc_find_object(at, &module))
         return;
     for (const uint8_t *last = at + function.bytes - JUMP_BYTES; at <= last && count; at++) {
         if (!is_conditional_jump(at))

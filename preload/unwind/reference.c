@@ -3,6 +3,7 @@
 #include "preload/hooks/real.h"
 #include "preload/hooks/reentry.h"
 #include "preload/record/recorder.h"
+#include "preload/unwind/reference_steps.h"
 #include "preload/unwind/walker.h"
 
 #include <dlfcn.h>
@@ -46,9 +47,10 @@ struct reference_trace reference_trace(struct recorder *recorder, const uintptr_
     reentry_guard_end(outer);
     errno = saved;
     /* On aarch64, libunwind 1.6 gives each return address less one. */
-    for (size_t i = 0; processor.instruction_alignment > 1 && i < trace.count; i++)
-        trace.pcs[i] =
-            (char *)trace.pcs[i] + -(uintptr_t)trace.pcs[i] % processor.instruction_alignment;
+    for (size_t i = 0; INSTRUCTION_ALIGNMENT > 1 && i < trace.count; i++) {
+        uintptr_t pc = without_signature((uintptr_t)trace.pcs[i]);
+        trace.pcs[i] = (void *)(pc + -pc % INSTRUCTION_ALIGNMENT);
+    }
     while (trace.count && (uintptr_t)trace.pcs[0] != hook_frame[1]) {
         trace.pcs++;
         trace.count--;
@@ -113,6 +115,8 @@ bool reference_load(void) {
         libunwind.flush_cache = dlsym(library, "_U" PROCESSOR_NAME "_flush_cache");
         libunwind.address_space = dlsym(library, "_UL" PROCESSOR_NAME "_local_addr_space");
         libunwind.backtrace = dlsym(library, "unw_backtrace");
+        if (reference_steps_load(library))
+            libunwind.backtrace = reference_steps_trace;
     }
     const char *problem = dlerror();
     if (!libunwind.backtrace) {
@@ -124,10 +128,6 @@ bool reference_load(void) {
     dlerror();
     warm_up_on_high_descriptors();
     return true;
-}
-
-bool reference_holds(const void *code) {
-    return code_range_holds(real_range_of((void *)libunwind.backtrace), code);
 }
 
 void reference_forget_rules(void) {

@@ -9,8 +9,6 @@ struct reference_trace {
 
 /* Says why if it fails. */
 bool reference_load(void);
-/* Whether `code` is libunwind's. */
-bool reference_holds(const void *code);
 /* Whether the process may have had a second thread, which could hold a lock that libunwind needs.
  * Recorders do not show one that has never allocated. It makes no system call. */
 bool reference_may_have_threads(void);

@@ -1,30 +1,35 @@
 #include "preload/unwind/rules_x86_64.h"
 
-#include "preload/loader/dynamic.h"
-#include "preload/loader/segments.h"
-#include "preload/unwind/cfi.h"
-#include "preload/unwind/columns_x86_64.h"
-#include "preload/unwind/coroutines.h"
+#include "epilogues/epilogues.h"
+#include "preload/libc/libc.h"
+#include "preload/probes.h"
+#include "preload/unwind/frames.h"
 
-#include <sys/mman.h>
-
-_Atomic uint64_t rule_cache[RULE_WAYS][RULE_SETS];
 static uintptr_t context_trampoline;
 
 /* makecontext plants the start of a function as a return address. There the stack is whole. */
 void rules_start(void) {
     static uintptr_t stack[16];
     static ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
+    if (!makecontext)
+        return;
     makecontext(&context, rules_start, 0);
     context_trampoline = *(uintptr_t *)context.uc_mcontext.gregs[REG_RSP];
 }
 
-void rules_forget(void) {
-    for (unsigned way = 0; way < RULE_WAYS; way++)
-        for (unsigned set = 0; set < RULE_SETS; set++)
-            /* Relaxed: the new generation publishes these. Untouched pages stay untouched. */
-            if (atomic_load_explicit(&rule_cache[way][set], memory_order_relaxed))
-                atomic_store_explicit(&rule_cache[way][set], 0, memory_order_relaxed);
+/* glibc's way back from a handler has an unwind table, and musl's has none. */
+static bool returns_from_signal(uintptr_t pc) {
+    static const uint8_t code[] = {0x48, 0xc7, 0xc0, 15,  0,
+                                   0,    0,    0x0f, 0x05}; /* mov $15, %rax; syscall */
+    return libc_facts.lacks_unwind_tables && probe_is_readable(pc) &&
+           *(const uint8_t *)pc == *code && probe_is_readable(pc + sizeof code) &&
+           !memcmp((const void *)pc, code, sizeof code);
+}
+
+rule_t rule_of_trampoline(uintptr_t pc) {
+    if (pc == context_trampoline)
+        return RULE_END;
+    return returns_from_signal(pc) ? rule_make(RULE_SIGNAL, BP_LOST, 0) : RULE_UNKNOWN;
 }
 
 static rule_t reduce(const struct cfi_row *row) {
@@ -47,96 +52,22 @@ static rule_t reduce(const struct cfi_row *row) {
     return rule_make(row->column == COLUMN_SP ? RULE_SP : RULE_BP, bp_words, (uint32_t)offset);
 }
 
-/* The length of the indirect call at `at`, from its ModRM and SIB bytes, given `room` bytes. */
-static size_t indirect_call_bytes(const uint8_t *at, size_t room) {
-    enum { MODE_PLAIN, MODE_PLUS_8_BITS, MODE_PLUS_32_BITS, MODE_REGISTER };
-    enum { BASE_IN_SIB = 4, BASE_IS_32_BITS = 5 };
-    unsigned mode = at[1] >> 6;
-    unsigned base = at[1] & 7;
-    size_t bytes = 2; /* the opcode and ModRM */
-    if (mode != MODE_REGISTER && base == BASE_IN_SIB) {
-        bytes++;
-        if (room > 2)
-            base = at[2] & 7;
-    }
-    if (mode == MODE_PLUS_8_BITS)
-        return bytes + 1;
-    if (mode == MODE_PLUS_32_BITS || (mode == MODE_PLAIN && base == BASE_IS_32_BITS))
-        return bytes + 4;
-    return bytes;
-}
-
-static bool ends_with_call(const uint8_t *end, size_t room) {
-    enum { DIRECT = 0xe8, DIRECT_BYTES = 5, INDIRECT = 0xff, LONGEST = 7 };
-    for (size_t length = 2; length <= LONGEST && length <= room; length++) {
-        const uint8_t *at = end - length;
-        if ((at[0] == DIRECT && length == DIRECT_BYTES) ||
-            (at[0] == INDIRECT && (at[1] >> 3 & 7) == 2 &&
-             length == indirect_call_bytes(at, length)))
-            return true;
-    }
-    return false;
-}
-
-static bool is_data(const struct loaded_object *module, const void *address) {
-    struct dl_phdr_info headers;
-    return segments_of(module, &headers) && !(segment_protection_at(&headers, address) & PROT_EXEC);
-}
-
-static rule_t rule_in(const struct loaded_object *module, uintptr_t pc) {
-    if (pc == context_trampoline)
-        return RULE_END;
-    struct cfi_frame frame;
-    if (!cfi_find(module->eh_frame_hdr, pc - 1, (struct cfi_columns){COLUMN_BP, COLUMN_RETURN},
-                  &frame))
-        return is_data(module, (void *)(pc - 1)) ? RULE_WILD : RULE_UNKNOWN;
-    if (coroutines_share_stack((void *)(pc - 1)))
-        return RULE_COROUTINE;
-    if (frame.is_signal_frame)
+rule_t rule_of_frame(const struct cfi_frame *frame, uintptr_t pc) {
+    if (frame->is_signal_frame)
         return rule_make(RULE_SIGNAL, BP_LOST, 0);
     /* Coroutine libraries plant the start of a function as a return address, and `pc - 1` is then
      * in the function before it. That one's rule would lead off the coroutine's stack. */
-    if (pc == frame.function_start + frame.function_bytes &&
-        !ends_with_call((const uint8_t *)pc, frame.function_bytes))
+    if (pc == frame->function_start + frame->function_bytes &&
+        !epilogue_follows_call((const uint8_t *)pc, frame->function_bytes))
         return RULE_UNKNOWN;
-    return reduce(&frame.row);
+    return reduce(&frame->row);
 }
 
-rule_t rule_read(uintptr_t pc) {
-    struct loaded_object found;
-    if (!glibc_find_object((void *)(pc - 1), &found))
+/* A JIT's code has no unwind table, so its frame pointer is followed. That is a guess, which is
+ * made only on the thread's own stack. */
+rule_t rule_guess(uintptr_t pc, uintptr_t sp) {
+    enum { SAVED_WORDS = 2 }; /* the caller's rbp, and the return address */
+    if (!rule_is_for_jit(pc) || !libc_stack_top(sp))
         return RULE_UNKNOWN;
-    return rule_in(&found, pc);
-}
-
-/* V8 makes its built-in functions when it is compiled, and they have no unwind tables either. */
-bool rule_is_for_jit(uintptr_t pc) {
-    struct loaded_object found;
-    return !glibc_find_object((void *)(pc - 1), &found) ||
-           dynamic_module_defines((void *)(pc - 1), "_ZN2v82V810GetVersionEv");
-}
-
-rule_t rule_find_slowly(uintptr_t pc) {
-    unsigned set = rule_set_of(pc), way = 0;
-    uint64_t tag = pc >> RULE_SET_BITS;
-    for (; way < RULE_WAYS; way++) {
-        uint64_t entry = atomic_load_explicit(&rule_cache[way][set], memory_order_relaxed);
-        if (!entry)
-            break;
-        if (entry >> RULE_BITS == tag)
-            return entry & ((1U << RULE_BITS) - 1);
-    }
-    struct loaded_object found;
-    /* Not cached: a module may be loaded there later. */
-    if (!glibc_find_object((void *)(pc - 1), &found))
-        return RULE_UNKNOWN;
-    rule_t rule = rule_in(&found, pc);
-    if (rule == RULE_WILD) /* its module is not announced, so its unload would go unnoticed */
-        return rule;
-    if (tag >> (64 - RULE_BITS) || rule >> RULE_BITS) /* it does not fit in an entry */
-        return rule;
-    if (way == RULE_WAYS) /* the set is full, so the address picks an entry to replace */
-        way = pc / 4 % RULE_WAYS;
-    atomic_store_explicit(&rule_cache[way][set], tag << RULE_BITS | rule, memory_order_relaxed);
-    return rule;
+    return rule_make(RULE_BP, SAVED_WORDS, 8 * SAVED_WORDS);
 }

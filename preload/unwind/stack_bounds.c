@@ -1,6 +1,6 @@
 #include "preload/unwind/stack_bounds.h"
 
-#include "preload/loader/glibc.h"
+#include "preload/libc/libc.h"
 #include "preload/probes.h"
 
 enum { SMALLEST_PAGE_BYTES = 4096 };
@@ -10,12 +10,12 @@ static uintptr_t page_of(uintptr_t address) {
 }
 
 uintptr_t stack_bounds_end(uintptr_t sp) {
-    uintptr_t top = glibc_stack_top(sp - 1);
+    uintptr_t top = libc_stack_top(sp - 1);
     return top ? top : page_of(sp - 1) + SMALLEST_PAGE_BYTES;
 }
 
 uintptr_t stack_bounds_extend(uintptr_t sp, uintptr_t low, uintptr_t high) {
-    uintptr_t top = glibc_stack_top(sp - 1);
+    uintptr_t top = libc_stack_top(sp - 1);
     if (top && high > top)
         return 0;
     if (!probe_is_readable(high - 1))

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <string.h>
 
-enum { ADDRESS_BITS = 47, LONGEST_ROUTE = 512, RETURN_ADDRESS_SLOT = 1 };
+enum { ADDRESS_BITS = 48, KEY_BITS = 47, LONGEST_ROUTE = 512, RETURN_ADDRESS_SLOT = 1 };
 
 static size_t usable_branches(const struct stack_cache *cache) {
     return (1U << CACHE_BRANCH_BITS) - cache->unused_branch_bits;
@@ -34,12 +34,12 @@ bool stack_cache_is_full(const struct stack_cache *cache, size_t count) {
 /* Writes the checks as steps, inner to outer. False if one does not fit in a step. */
 static bool encode(uint64_t *steps, const uintptr_t *hook_frame, const struct check *checks,
                    size_t count) {
-    uint64_t excess =
-        (uintptr_t)hook_frame >> ADDRESS_BITS | hook_frame[RETURN_ADDRESS_SLOT] >> ADDRESS_BITS;
+    uint64_t excess = (uintptr_t)hook_frame >> ADDRESS_BITS |
+                      slot_key(hook_frame[RETURN_ADDRESS_SLOT]) >> KEY_BITS;
     for (const struct check *check = checks + count; check-- != checks;) {
         uint64_t distance = ((uintptr_t)check->slot - (uintptr_t)hook_frame) / sizeof *hook_frame;
-        excess |= distance >> 16 | check->value >> ADDRESS_BITS;
-        *steps++ = check->value << 16 | distance;
+        excess |= distance >> 16 | slot_key(check->value) >> KEY_BITS;
+        *steps++ = slot_key(check->value) << 16 | distance;
     }
     return !excess;
 }
@@ -55,7 +55,7 @@ void stack_cache_add(struct stack_cache *cache, const uintptr_t *hook_frame,
      * is left becomes the new run. The route may have steps that the old run lacks, since a saved
      * frame pointer is checked only in stacks that go on to use it. Those are kept. */
     const void *from = hook_frame;
-    uintptr_t value = hook_frame[RETURN_ADDRESS_SLOT];
+    uintptr_t value = slot_key(hook_frame[RETURN_ADDRESS_SLOT]);
     uint64_t *kept = route, *next = route;
     struct cache_branch *branch;
     while ((branch = stack_cache_branch(cache, from, value))->from_and_to) {
@@ -66,7 +66,7 @@ void stack_cache_add(struct stack_cache *cache, const uintptr_t *hook_frame,
                 *kept++ = *next++;
             next += next < end && (uint16_t)*next == (uint16_t)*step;
             from = step;
-            value = hook_frame[(uint16_t)*step];
+            value = slot_key(hook_frame[(uint16_t)*step]);
             if (value != *step >> 16)
                 break;
         }

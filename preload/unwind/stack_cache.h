@@ -16,7 +16,7 @@
  *
  * Empty when zeroed; it starts again when it is full. */
 #pragma once
-#include "protocol/compiler.h"
+#include "preload/unwind/frames.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -58,12 +58,13 @@ static INLINE struct cache_branch *stack_cache_branch(struct stack_cache *cache,
 }
 
 static INLINE uint32_t stack_cache_find(struct stack_cache *cache, const uintptr_t *hook_frame) {
-    const struct cache_branch *branch = stack_cache_branch(cache, hook_frame, hook_frame[1]);
+    const struct cache_branch *branch =
+        stack_cache_branch(cache, hook_frame, slot_key(hook_frame[1]));
     while (LIKELY(branch->from_and_to)) {
         const uint64_t *step = &cache->steps[(uint16_t)branch->from_and_to];
         uintptr_t value;
 #pragma GCC unroll 4
-        while ((value = hook_frame[(uint16_t)*step]) == *step >> 16)
+        while ((value = slot_key(hook_frame[(uint16_t)*step])) == *step >> 16)
             step++;
         if ((int64_t)*step < 0)
             return (uint32_t)(*step >> 16);

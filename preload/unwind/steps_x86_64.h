@@ -1,24 +1,14 @@
 /* steps_x86_64.h: see steps.h. */
 #pragma once
 #include "preload/unwind/rules_x86_64.h"
-#include "preload/unwind/stack_bounds.h"
-#include "preload/unwind/stack_cache.h"
+#include "preload/unwind/step_parts.h"
 
 #include <ucontext.h>
 
-enum { CHECKS_PER_FRAME = 3, LOWEST_CODE = 1 << 16, LARGEST_FRAME = 1 << 30 };
 #define CODE_END (1ULL << 47)
-
-struct registers {
-    uintptr_t pc, sp, bp;
-};
 
 static INLINE struct registers caller_of_hook(const uintptr_t *frame) {
     return (struct registers){.pc = frame[1], .sp = (uintptr_t)(frame + 2), .bp = frame[0]};
-}
-
-static INLINE uintptr_t load(uintptr_t address) {
-    return *(const uintptr_t *)address;
 }
 
 static inline uintptr_t saved_register(uintptr_t sp, int name) {
@@ -27,10 +17,6 @@ static inline uintptr_t saved_register(uintptr_t sp, int name) {
 
 static INLINE bool may_be_code(uintptr_t pc) {
     return pc - LOWEST_CODE < CODE_END - LOWEST_CODE;
-}
-
-static INLINE bool is_in_frame(uintptr_t address, uintptr_t sp) {
-    return address - sp < LARGEST_FRAME && address % 8 == 0;
 }
 
 /* In each of the steps, `*end` is as in stack_bounds.h. */
@@ -76,7 +62,7 @@ static INLINE bool step_over_signal(struct registers *at, uintptr_t *end) {
 
 /* Moves to the caller. False, with `at` unchanged, if the rule leads nowhere or off the stack. */
 static INLINE bool step(struct registers *at, rule_t rule, uintptr_t *end) {
-    enum rule_kind kind = rule_kind(rule);
+    unsigned kind = rule_kind(rule);
     if (LIKELY(kind == RULE_SP))
         return step_to_cfa(at, at->sp + rule_offset(rule), rule_bp_words(rule), end);
     if (kind == RULE_BP)
@@ -85,11 +71,6 @@ static INLINE bool step(struct registers *at, rule_t rule, uintptr_t *end) {
     if (kind == RULE_REALIGNED)
         return step_realigned(at, rule_offset(rule), end);
     return kind == RULE_SIGNAL && step_over_signal(at, end);
-}
-
-static INLINE struct check *add_check(struct check *check, uintptr_t slot) {
-    *check = (struct check){(const uintptr_t *)slot, load(slot)};
-    return check + 1;
 }
 
 /* Adds the slots that `step` read. Checks are compared from last to first, so a slot comes before
@@ -111,6 +92,11 @@ static INLINE struct check *add_checks(struct check *check, const struct registe
     return add_check(check, saved_register(at->sp, REG_RIP));
 }
 
+static INLINE struct check *add_hook_checks(struct check *check, const uintptr_t *frame,
+                                            bool needs_bp) {
+    return needs_bp ? add_check(check, (uintptr_t)frame) : check;
+}
+
 static INLINE bool step_follows_bp(rule_t rule) {
     return rule_kind(rule) == RULE_BP || rule_kind(rule) == RULE_REALIGNED;
 }
@@ -122,5 +108,3 @@ static INLINE bool step_keeps_bp(rule_t rule) {
 static INLINE bool step_is_over_signal(rule_t rule) {
     return rule_kind(rule) == RULE_SIGNAL;
 }
-
-rule_t guess_rule(uintptr_t pc, uintptr_t sp);

@@ -3,6 +3,7 @@
 #include "preload/hooks/real.h"
 #include "preload/record/recorder.h"
 #include "preload/unwind/reference.h"
+#include "preload/unwind/rules.h"
 #include "preload/unwind/walker.h"
 
 uint32_t (*unwind_stack)(struct recorder *recorder, const uintptr_t *hook_frame);
@@ -37,10 +38,9 @@ static uint32_t verified_stack(struct recorder *recorder, const uintptr_t *hook_
     if (!may_call_libunwind(hook_frame))
         return id;
     struct reference_trace trace = reference_trace(recorder, hook_frame);
-    enum comparison result = walker_compare(recorder->unwind.walker, trace.pcs, trace.count);
-    if (result != STACKS_NOT_COMPARED)
-        shim.block->verified_stacks++;
-    if (result == STACKS_DISAGREE || (cached != CACHE_MISS && cached != id))
+    shim.block->verified_stacks++;
+    if (!walker_agrees_with(recorder->unwind.walker, trace.pcs, trace.count) ||
+        (cached != CACHE_MISS && cached != id))
         shim.block->disagreements++;
     return id;
 }
@@ -61,8 +61,7 @@ bool unwind_start(void) {
         unwind_stack = verified_stack;
     else
         unwind_stack = libunwind_stack;
-    if (!walker_start())
-        return false;
+    rules_start();
     if (chosen == UNWIND_FAST)
         return true;
     return reference_load();
@@ -83,6 +82,6 @@ void unwind_state_forget(struct unwind_state *state) {
 }
 
 void unwind_forget_rules(void) {
-    walker_forget_rules();
+    rules_forget();
     reference_forget_rules();
 }

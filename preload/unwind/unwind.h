@@ -1,16 +1,12 @@
 /* unwind.h: turns the calling thread's stack into a stack id. */
 #pragma once
-#include "protocol/compiler.h"
+#include "preload/unwind/frames.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 struct recorder;
-
-/* A hook's own frame, which leads to its caller's registers. The hook must not leave by a tail
- * call while this is in use. */
-#define HOOK_FRAME ((const uintptr_t *)__builtin_frame_address(0))
 
 struct unwind_state {
     struct walker *walker; /* the fast unwinder's memory */

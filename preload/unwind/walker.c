@@ -19,7 +19,7 @@
 #include "preload/unwind/walker.h"
 
 #include "preload/hooks/real.h"
-#include "preload/loader/glibc.h"
+#include "preload/libc/libc.h"
 #include "preload/record/recorder.h"
 #include "preload/unwind/stack_bounds.h"
 #include "preload/unwind/steps.h"
@@ -76,7 +76,7 @@ static COLD NOINLINE bool may_have_strayed(const struct frame *walked, uint32_t 
                                            bool end_is_known) {
     for (uint32_t i = 0; i < count; i++) {
         uintptr_t from = walked[i].at.sp, to = walked[i + 1].at.sp;
-        if (!to || glibc_stack_top(to - 1) || !stack_bounds_pages_between(from, to))
+        if (!to || libc_stack_top(to - 1) || !stack_bounds_pages_between(from, to))
             continue;
         if (step_follows_bp(walked[i].id) && stack_bounds_pages_between(from, to) > 1)
             return true;
@@ -150,7 +150,7 @@ static INLINE uint32_t walk(struct recorder *recorder, const uintptr_t *hook_fra
         if (LIKELY(step(&at, rule, &end)))
             continue;
         if (rule == RULE_UNKNOWN) {
-            rule = walked[count - 1].id = guess_rule(at.pc, at.sp);
+            rule = walked[count - 1].id = rule_guess(at.pc, at.sp);
             if (step(&at, rule, &end))
                 continue;
         }
@@ -173,9 +173,9 @@ uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
     if (UNLIKELY(walker->reusable_count != walker->count))
         return id;
     const struct frame *innermost = walker->last + walker->count;
-    size_t count = innermost->checks;
-    if (innermost->needs_bp)
-        add_check(walker->checks + count++, (uintptr_t)hook_frame);
+    struct check *end =
+        add_hook_checks(walker->checks + innermost->checks, hook_frame, innermost->needs_bp);
+    size_t count = (size_t)(end - walker->checks);
     if (UNLIKELY(recorder->stack_cache.unused_branch_bits) &&
         stack_cache_is_full(&recorder->stack_cache, count) &&
         stack_ids_take_allowance(recorder, sizeof recorder->stack_cache))
@@ -188,11 +188,13 @@ uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
     return id;
 }
 
-static bool agrees(const struct walker *walker, void *const *pcs, size_t count) {
+bool walker_agrees_with(const struct walker *walker, void *const *pcs, size_t count) {
     const struct frame *frame = walker->last + walker->count;
     for (size_t i = 0; i < walker->count; i++, frame--) {
         bool interrupted = i && step_is_over_signal(rule_find(frame[1].at.pc));
-        if (i == count || frame->at.pc != (uintptr_t)pcs[i] + interrupted)
+        if (i == count) /* on aarch64, libunwind 1.8 leaves out the outermost frame */
+            return INSTRUCTION_ALIGNMENT > 1 && rule_find(frame->at.pc) == RULE_END;
+        if (frame->at.pc != (uintptr_t)pcs[i] + interrupted)
             return false;
         if (rule_find(frame->at.pc) == RULE_UNKNOWN) /* each guesses in its own way */
             return true;
@@ -200,10 +202,6 @@ static bool agrees(const struct walker *walker, void *const *pcs, size_t count) 
     if (frame->id == STACK_BROKEN) /* libunwind guesses on from here */
         return true;
     return (frame->id == STACK_CUT) == (count > walker->count);
-}
-
-enum comparison walker_compare(const struct walker *walker, void *const *pcs, size_t count) {
-    return agrees(walker, pcs, count) ? STACKS_AGREE : STACKS_DISAGREE;
 }
 
 bool walker_meets_damage(const uintptr_t *hook_frame) {

@@ -1,20 +1,9 @@
 /* walker.h: the fast unwinder. walker.c has the algorithm, and steps.h what it needs from a
- * processor. walker_stub.c serves the processors that lack those, through
- * libunwind, so no other file needs to ask whether there is one. */
+ * processor. */
 #pragma once
 #include "preload/shim.h"
 #include "preload/unwind/unwind.h"
 #include "protocol/records.h"
-
-extern HIDDEN const struct processor {
-    unsigned instruction_alignment;
-    unsigned smallest_signal_frame; /* in bytes of stack */
-} processor;
-
-/* Says why if it fails. */
-bool walker_start(void);
-/* After a module was unloaded: drops what all threads know of unwind tables. */
-void walker_forget_rules(void);
 
 /* One recorder's walker lives in this many zeroed bytes. */
 size_t walker_bytes(void);
@@ -28,9 +17,8 @@ uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame);
 /* Whether the unwind tables lead off the stack, or into frames that cannot be trusted. */
 bool walker_meets_damage(const uintptr_t *hook_frame);
 
-enum comparison { STACKS_AGREE, STACKS_DISAGREE, STACKS_NOT_COMPARED };
 /* Compares the stack just taken with `pcs`, innermost first, as far as the walker got. */
-enum comparison walker_compare(const struct walker *walker, void *const *pcs, size_t count);
+bool walker_agrees_with(const struct walker *walker, void *const *pcs, size_t count);
 
 /* What a hook's stack reaches first, going outward. See reentry.h. */
 enum origin {
@@ -39,7 +27,7 @@ enum origin {
     ORIGIN_THREAD,  /* its own end */
     ORIGIN_UNKNOWN,
 };
-/* Needs no recorder. `frame` is the caller's own. */
+/* Needs no recorder. `frame` is the caller's HOOK_FRAME. */
 enum origin walker_find_origin(const uintptr_t *frame, struct reentry_guard guard);
 
 /* Finds up to `count` parts that were moved out of a large function as seldom run. A compiler makes

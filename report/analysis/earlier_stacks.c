@@ -117,16 +117,28 @@ static const struct stack *first_of_library(const struct snapshot *snapshot,
     return now;
 }
 
+/* Then the function that was inlined may be one that no earlier stack names. */
+static bool may_have_had_nameless_frames(const struct snapshot *snapshot,
+                                         const struct stack *stack) {
+    for (uint32_t level = 0; level < stack->depth; level++)
+        if (language_names_only_compiled(stack_frame(snapshot, stack, level)))
+            return true;
+    return false;
+}
+
 static struct earlier_stack find_one(const struct sheet *sheet, const struct stack *now) {
     const struct snapshot *snapshot = sheet->snapshot;
     struct candidates found = find_candidates(sheet, now);
     const struct stack *best = choose(snapshot, now, &found);
     struct earlier_stack earlier = {0};
     if (functions_of(snapshot, now, AUTHOR_USER).count) {
+        if (may_have_had_nameless_frames(snapshot, now))
+            best = now;
         earlier.is_restored = best != now;
     } else {
-        if (best != now)
-            earlier.inlined = functions_of(snapshot, best, AUTHOR_USER).names[0];
+        struct functions users = functions_of(snapshot, best, AUTHOR_USER);
+        if (users.count)
+            earlier.inlined = users.names[users.count - 1];
         best = first_of_library(snapshot, now, &found);
     }
     if (best != now)

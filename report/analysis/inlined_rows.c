@@ -88,6 +88,9 @@ void inlined_rows_merge(struct view_result *viewed, size_t original_count) {
 }
 
 const char *inlined_rows_remark(struct arena *home, const struct row *row) {
+    if (row->has_nameless_callee)
+        return "through methods that Java has not compiled, and so does not name; -Xcomp names "
+               "them";
     if (row->has_restored_frames && !row->inlined)
         return "now inlined, and known by the size of its earlier blocks";
     if (!row->optimised_language)

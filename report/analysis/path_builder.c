@@ -8,7 +8,7 @@
  * Many stacks share a frame, so all that depends on the frame alone is worked out only once. */
 #include "report/analysis/path_builder.h"
 
-#include "base/glibc_files.h"
+#include "base/libc_files.h"
 #include "base/text.h"
 #include "report/analysis/pools.h"
 #include "snapshot/function_names.h"
@@ -178,7 +178,7 @@ static struct frame frame_shown(struct path_builder *builder, struct frame frame
 }
 
 static bool is_of_the_system(const struct module *module) {
-    return module_is_glibc(module) || text_starts(module->path, "/lib") ||
+    return module_is_of_libc(module) || text_starts(module->path, "/lib") ||
            (text_starts(module->path, "/usr/") && !text_starts(module->path, "/usr/local/"));
 }
 
@@ -269,18 +269,18 @@ static uint32_t skip_allocator_insides(struct path_builder *builder, struct span
     return start;
 }
 
-static bool is_in_glibc(const struct path_builder *builder, const struct stack *stack,
-                        uint32_t level) {
+static bool is_in_libc(const struct path_builder *builder, const struct stack *stack,
+                       uint32_t level) {
     const struct module *module =
         frame_module(builder->from, stack_frame(builder->from, stack, level));
-    return module && module_is_glibc(module);
+    return module && module_is_of_libc(module);
 }
 
 /* The loader allocates a dozen frames below a call of dlopen, and for each new thread. */
 static uint32_t skip_loader(const struct path_builder *builder, struct span span) {
     uint32_t level = span.start;
     bool has_loader = false;
-    for (; level < span.end && is_in_glibc(builder, span.stack, level); level++)
+    for (; level < span.end && is_in_libc(builder, span.stack, level); level++)
         has_loader |= glibc_file_is_loader(
             frame_module(builder->from, stack_frame(builder->from, span.stack, level))->path);
     if (!has_loader || level == span.end || is_mark(builder, span.stack, level))
@@ -450,6 +450,26 @@ static bool add_frames(struct path_builder *builder, struct span span, enum fram
     return true;
 }
 
+static bool has_nameless_callee(const struct path_builder *builder, struct span span) {
+    return builder->view->simplifies && span.start && span.start < span.end &&
+           language_names_only_compiled(stack_frame(builder->from, span.stack, span.start)) &&
+           frame_is_nameless(stack_frame(builder->from, span.stack, span.start - 1));
+}
+
+/* The user's function may then be any that the first frame calls. What that called in turn is the
+ * best sign of which. */
+static void lead_with_library(struct path_builder *builder, struct span span) {
+    uint32_t level = span.start - 1;
+    while (level && frame_is_nameless(stack_frame(builder->from, span.stack, level)))
+        level--;
+    size_t count = builder->path.count;
+    VEC_PUSH(builder->path, convert(builder, span.stack->frames[level], true).frame - 1);
+    add_gap(builder);
+    uint32_t *frames = builder->path.items, lead[] = {frames[count], frames[count + 1]};
+    memmove(frames + COUNT_OF(lead), frames, count * sizeof *frames);
+    memcpy(frames, lead, sizeof lead);
+}
+
 struct built_path path_builder_build(struct path_builder *builder, const struct stack *stack,
                                      size_t number) {
     struct span span = program_span(builder, stack);
@@ -460,12 +480,16 @@ struct built_path path_builder_build(struct path_builder *builder, const struct 
     if (builder->shared_callers && author == AUTHOR_RUNTIME)
         shared_caller = builder->shared_callers[number];
     bool is_whole = add_frames(builder, span, author, shared_caller);
+    bool lacks_callee = has_nameless_callee(builder, span);
+    if (lacks_callee && depth_limit(builder->view) == SIZE_MAX)
+        lead_with_library(builder, span);
     const struct frame *first =
         span.start < span.end ? stack_frame(builder->from, stack, span.start) : &(struct frame){0};
-    return (struct built_path){.optimised_language =
-                                   first->flags & FRAME_OPTIMISED ? first->language : 0,
-                               .frees_late = frame_frees_late(first),
-                               .frames = builder->path.items,
-                               .depth = builder->path.count,
-                               .is_shortened = !is_whole && !is_flat(builder->view)};
+    return (struct built_path){
+        .optimised_language = first->flags & FRAME_OPTIMISED && !lacks_callee ? first->language : 0,
+        .frees_late = frame_frees_late(first),
+        .has_nameless_callee = lacks_callee,
+        .frames = builder->path.items,
+        .depth = builder->path.count,
+        .is_shortened = !is_whole && !is_flat(builder->view)};
 }

@@ -9,7 +9,7 @@ struct built_path {
     const uint32_t *frames; /* innermost first; valid until the next path is built */
     size_t depth;
     uint8_t optimised_language; /* as in `struct row` */
-    bool frees_late;
+    bool frees_late, has_nameless_callee;
     bool is_shortened; /* the view's depth or width left out outer frames */
 };
 

@@ -17,6 +17,7 @@ struct row {
     uint8_t memory_kind;  /* in a view by pages: what most of it is */
     uint8_t optimised_language; /* in a view: of its first frame, if a JIT has optimised that */
     const char *inlined;      /* the functions that are known to have been inlined there; or NULL */
+    bool has_nameless_callee; /* in a view: its first frame called methods that have no names */
     bool has_restored_frames; /* in a view: see earlier_stacks.h */
     bool frees_late;          /* in a view: its first frame is of a language whose collector does */
     bool has_other_paths;     /* a view has added other functions' blocks of that holder to it */

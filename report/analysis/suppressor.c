@@ -179,7 +179,7 @@ static bool lacks_inlined_frames(const struct snapshot *snapshot, struct frame_p
         return false;
     const struct frame *frame = &snapshot->frames.items[place.frame];
     const struct module *module = frame_module(snapshot, frame);
-    return !frame->file && module && module_is_glibc(module);
+    return !frame->file && module && module_is_of_libc(module);
 }
 
 /* Takes one frame. False once no step is active. */

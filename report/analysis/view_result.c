@@ -67,6 +67,7 @@ static uint32_t find_path_row(struct applier *applier, const struct stack *stack
     struct row *row = sheet_edit_row(applier->viewed.sheet, id);
     row->holder = holder;
     row->is_shortened |= path.is_shortened;
+    row->has_nameless_callee |= path.has_nameless_callee;
     row->frees_late |= path.frees_late;
     row->has_restored_frames |= earlier.is_restored;
     if (earlier.inlined)

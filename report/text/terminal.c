@@ -205,10 +205,11 @@ size_t terminal_path(const struct screen *screen, size_t used, const struct shee
     }
     terminal_put(screen, INK_PLAIN, 0, "\n");
     VEC_FREE(text);
-    if (sheet_row(sheet, stack)->inlined || sheet_row(sheet, stack)->has_restored_frames) {
+    const struct row *row = sheet_row(sheet, stack);
+    if (row->inlined || row->has_restored_frames || row->has_nameless_callee) {
         struct arena arena = {0};
         lines += terminal_say(screen, INK_FAINT, "%*s%s", (int)used, "",
-                              inlined_rows_remark(&arena, sheet_row(sheet, stack)));
+                              inlined_rows_remark(&arena, row));
         arena_release(&arena);
     }
     if (may_be_reused(sheet, stack)) {

@@ -150,6 +150,7 @@ class Tracer:
     def __init__(self, build, folder, compile_program):
         self.build, self.folder, self.compile = build, folder, compile_program
         self.started = []
+        self.shim = build / "libmtrace.so"
 
     def environment(self, **settings):
         plain = {k: v for k, v in os.environ.items() if not k.startswith("MTRACE_") and k != "COLUMNS"}
@@ -157,7 +158,7 @@ class Tracer:
 
     def start(self, *command, preexec_fn=None, **settings):
         """Lower-case settings are MTRACE_ variables."""
-        settings = {"LD_PRELOAD": self.build / "libmtrace.so", **settings}
+        settings = {"LD_PRELOAD": self.shim, **settings}
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         process = Traced(
             [str(word) for word in command], cwd=self.folder, env=self.environment(**settings),

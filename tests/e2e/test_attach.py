@@ -11,8 +11,6 @@ import pytest
 from harness import children_of, is_alive, live, needs_root, status_kb, stopped, under, until
 from servers import Redis
 
-pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="attach needs x86-64")
-
 
 def untraced(tracer, case, *flags, **options):
     library = tracer.compile("late.c", "-shared", "-fPIC", name="liblate.so")
@@ -141,12 +139,9 @@ def test_redis_under_load(tracer):
 
 
 def test_refusals_name_the_cause_and_leave_the_process_alone(tracer):
-    cases = [(tracer.compile("../../examples/service.c", "-static"), "statically linked"),
-             (tracer.compile("../../examples/service.c", compiler="musl-gcc"), "another C library")]
-    for program, cause in cases:
-        process = tracer.start(program, LD_PRELOAD="")
-        assert cause in tracer.mtracer("attach", process.pid, status=2).stderr
-        assert "served" in process.go().finish().output
+    process = tracer.start(tracer.compile("../../examples/service.c", "-static"), LD_PRELOAD="")
+    assert "statically linked" in tracer.mtracer("attach", process.pid, status=2).stderr
+    assert "served" in process.go().finish().output
     process = untraced(tracer, "steps")
     assert "cannot write to" in tracer.mtracer("attach", process.pid, "--dir", "/dev/null/x", status=2).stderr
     process.send_signal(signal.SIGSTOP)

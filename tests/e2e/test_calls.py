@@ -90,11 +90,8 @@ def test_an_allocator_in_the_executable_is_never_a_clean_heap(tracer):
     assert "warning: incomplete" in tracer.mtracer("print", tracer.directory(process)).stdout
 
 
-def test_static_and_musl_programs_are_refused_with_the_cause(tracer):
+def test_a_static_program_is_refused_with_the_cause(tracer):
     assert "statically linked" in tracer.mtracer("run", tracer.compile("inlines.c", "-static"), status=125).stderr
-    musl = tracer.compile("inlines.c", compiler="musl-gcc")
-    assert "needs glibc" in tracer.mtracer("run", musl, status=125).stderr
-    assert "musl" in tracer.start(musl).finish().errors and not tracer.directories()
 
 
 @needs_root

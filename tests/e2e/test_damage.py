@@ -5,7 +5,7 @@ import os
 import pytest
 from harness import PROGRAMS, PYTHON, ROOT, functions, is_alive, live, until
 
-pytestmark = [pytest.mark.plain, pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs the fast walker")]
+pytestmark = pytest.mark.plain
 ROUNDS = range(int(os.environ.get("TEST_RACE_ROUNDS", 1)))
 
 

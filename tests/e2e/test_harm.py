@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 from harness import children_of, sh, stopped, under, until
 
-on_x86_64 = pytest.mark.skipif(os.uname().machine != "x86_64", reason="attach needs x86-64")
 REFUSALS = ("its collector is starting", "another mtracer", "already traced", "not traced", "just ended", "ended without answering",
             "cannot reach the collector")
 
@@ -19,7 +18,6 @@ def untraced(tracer, case):
     return tracer.case("hazards", case, LD_PRELOAD="").ready()
 
 
-@on_x86_64
 @pytest.mark.plain
 @pytest.mark.parametrize("round_number", range(int(os.environ.get("TEST_RACE_ROUNDS", 2))))
 def test_attach_detach_and_snap_all_at_once(tracer, round_number):
@@ -88,7 +86,6 @@ def test_an_ignored_signal_takes_a_snapshot_during_system(tracer):
     assert process.go().finish().errors == ""
 
 
-@on_x86_64
 def test_attach_works_after_a_copy_of_mtracer_that_lacked_its_collector(tracer):
     process, copy = untraced(tracer, "handles_the_signal"), tracer.folder / "copy"
     copy.mkdir()
@@ -103,7 +100,6 @@ def test_attach_works_after_a_copy_of_mtracer_that_lacked_its_collector(tracer):
     assert tracer.snap(process)["pid"] == process.pid
 
 
-@on_x86_64
 def test_attach_says_that_the_program_handles_the_signal(tracer):
     process = untraced(tracer, "handles_the_signal")
     errors = tracer.mtracer("attach", process.pid).stderr
@@ -112,7 +108,6 @@ def test_attach_says_that_the_program_handles_the_signal(tracer):
     assert tracer.mtracer("attach", "--signal", "none", process.pid).stderr == ""
 
 
-@on_x86_64
 def test_a_go_program_is_refused_with_the_cause(tracer):
     (tracer.folder / "main.go").write_text("""package main
 // #include <stdlib.h>

@@ -183,3 +183,27 @@ def test_dotnets_methods_have_one_row_each(tracer, conda):
     assert any(frame.get("language") == "dotnet" for stack in report["stacks"] for frame in stack["frames"])
     process.finish()
     until(lambda: not list(Path("/tmp").glob(f"perf*-{report['pid']}.map")))
+
+
+SELDOM = """import java.util.*; import java.util.zip.*;
+public class Seldom {
+    static List<Deflater> kept = new ArrayList<>();
+    static void innocent() { new Deflater().end(); }
+    static void guilty() { kept.add(new Deflater()); }
+    static void handle(int i) { innocent(); if (i % 1000 == 0) guilty(); }
+    public static void main(String[] a) throws Exception {
+        for (int i = 1; i <= 20000; i++) handle(i);
+        System.out.println("ready");
+        System.in.read();
+    }
+}"""
+
+
+def test_a_method_that_is_not_compiled_is_not_taken_for_another(tracer, java):
+    (tracer.folder / "Seldom.java").write_text(SELDOM)
+    sh("javac", "Seldom.java", cwd=tracer.folder)
+    process = run(tracer, "--dir", "heap", java, "-Xbatch", "-XX:-Inline", "Seldom").ready()
+    tracer.snap(process)
+    text = tracer.mtracer("print", "heap", "--focus", "Seldom", "--metric", "live_bytes", env={"COLUMNS": 200}).stdout
+    assert re.search(r"where\n +5.\d MB .*Deflater.* < … < Seldom.handle.*\n +through methods that Java has not compiled", text)
+    assert not re.search(r"[kM]B .*innocent", text)

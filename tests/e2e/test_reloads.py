@@ -8,7 +8,7 @@ import signal
 import pytest
 from harness import live, sh, until
 
-pytestmark = [pytest.mark.plain, pytest.mark.skipif(os.uname().machine != "x86_64", reason="patches need x86-64")]
+pytestmark = pytest.mark.plain
 LINKS = {"jemalloc": ("-DJEMALLOC", "-l:libjemalloc_pic.a", "-lm", "-Wl,--exclude-libs,ALL"), "mimalloc": ("-lmimalloc",)}
 each_allocator = pytest.mark.parametrize("name", LINKS)
 

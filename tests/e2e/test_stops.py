@@ -5,7 +5,7 @@ import os
 import pytest
 from harness import PYTHON, under
 
-pytestmark = [pytest.mark.plain, pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64")]
+pytestmark = pytest.mark.plain
 NOT_SUPPORTED = 77
 
 

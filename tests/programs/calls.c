@@ -36,7 +36,9 @@ CASE(whole_family) {
     free(keep(NULL));
     CHECK(errno == EDOM);
     if (!arguments[0]) /* jemalloc has none */
+#ifdef __GLIBC__
         free(keep(pvalloc(3)));
+#endif
     free(realloc(keep(malloc(5)), 0)); /* NOLINT(clang-analyzer-optin.portability.UnixAPI) */
     void *survivor = keep(malloc(20));
     CHECK(!realloc(survivor, huge) && (errno == ENOMEM || arguments[0]));
@@ -63,12 +65,14 @@ CASE(extended_calls) {
     CHECK(xallocx(mallocx(16, 0), 1 << 20, 0, 0) < 1 << 20);
 }
 
+#ifdef __GLIBC__
 void *__libc_malloc(size_t size); /* NOLINT(bugprone-reserved-identifier) */
 
 CASE(unknown_free) {
     free(keep(__libc_malloc(500)));
     keep(realloc(keep(__libc_malloc(500)), 30));
 }
+#endif
 
 enum { SLOTS = 64, TRADERS = 8, TRADES = 3000 };
 static _Atomic(void *) slots[SLOTS];
@@ -124,6 +128,11 @@ CASE(never_two_at_once) {
     hold_one_at_a_time(NULL);
     pthread_join(other, NULL);
 }
+
+#ifndef __GLIBC__ /* musl has one namespace, and one way to bind */
+#define dlmopen(namespace, path, flags) NULL
+#define RTLD_DEEPBIND 0
+#endif
 
 CASE(call_plugins) {
     for (char **path = arguments; *path; path++) {

@@ -23,14 +23,18 @@ static inline void fail(int line, const char *text) {
     _exit(99);
 }
 
+static struct named_case {
+    const char *name;
+    void (*run)(void);
+} cases[64];
+static size_t case_count;
+
 #define CASE(name)                                                                                 \
     static void name(void);                                                                        \
-    __attribute__((constructor)) static void choose_##name(int argc, char **argv) {                \
-        if (argc > 1 && !strcmp(argv[1], #name))                                                   \
-            chosen = name;                                                                         \
+    __attribute__((constructor)) static void add_##name(void) {                                    \
+        cases[case_count++] = (struct named_case){#name, name};                                    \
     }                                                                                              \
     OWN_FRAME static void name(void)
-static void (*chosen)(void);
 
 /* Stops the compiler from dropping the block or making the call a jump. */
 static inline void *keep(void *block) {
@@ -93,7 +97,11 @@ OWN_FRAME static void *branch(unsigned depth, unsigned bits, void *(*leaf)(size_
 }
 
 int main(int argc, char **argv) {
-    CHECK(argc > 1 && chosen);
+    void (*chosen)(void) = NULL;
+    for (size_t i = 0; argc > 1 && i < case_count; i++)
+        if (!strcmp(argv[1], cases[i].name))
+            chosen = cases[i].run;
+    CHECK(chosen);
     arguments = argv + 2;
     chosen();
     return 0;

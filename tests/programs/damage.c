@@ -45,7 +45,9 @@ static void note_restorer(int signal) {
 }
 
 OWN_FRAME static void *allocate_under_damage(size_t size) {
-    uintptr_t *slots = __builtin_frame_address(0), saved[WORDS];
+    /* On aarch64 a frame's own variables lie above its record, so they are kept elsewhere. */
+    static uintptr_t saved[WORDS], *slots;
+    slots = __builtin_frame_address(0);
     note_return(__builtin_return_address(0));
     memcpy(saved, keep(slots), sizeof saved);
     for (int left = 6; left; left--)

@@ -42,11 +42,11 @@ void unlock_library(void) {
     pthread_mutex_unlock(&library_lock);
 }
 
-__attribute__((constructor)) static void start(int argc, char **argv) {
+__attribute__((constructor)) static void start(void) {
     /* Past the shim's hook, so that these run between its handlers, as they do after an attach. */
     int (*register_first)(void (*)(void), void (*)(void), void (*)(void), void *) =
         dlsym(RTLD_NEXT, "__register_atfork");
-    const char *chosen = argc > 1 ? argv[1] : "";
+    const char *chosen = strchr(program_invocation_name, 0) + 1; /* the first argument */
     sem_init(&empty, 0, 0);
     library_block = malloc(555);
     if (!strcmp(chosen, "inside_a_fork"))
@@ -232,7 +232,7 @@ static void *wait_or_clone(void *clones) {
         pause();
     pthread_barrier_wait(&turn);
     for (int i = 0; i < 8; i++) {
-        pid_t child = (pid_t)syscall(SYS_fork);
+        pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
         if (!child)
             _exit(!during(9));
         await_success(child);

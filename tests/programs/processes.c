@@ -165,7 +165,7 @@ CASE(fork_among_threads) {
 
 CASE(raw_clone) {
     before(10);
-    pid_t child = (pid_t)syscall(SYS_fork);
+    pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
     if (!child) {
         during(20);
         exit(0);

@@ -2,8 +2,8 @@
 #include "cases.h"
 
 #include <alloca.h>
-#include <execinfo.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <setjmp.h>
 #include <stdatomic.h>
 #include <sys/signalfd.h>
@@ -44,7 +44,7 @@ CASE(many_small_threads) {
     static pthread_t threads[THREADS];
     pthread_attr_t small;
     pthread_attr_init(&small);
-    CHECK(!pthread_attr_setstacksize(&small, 16384));
+    CHECK(!pthread_attr_setstacksize(&small, PTHREAD_STACK_MIN));
     pthread_barrier_init(&barrier, NULL, THREADS);
     for (int i = 0; i < THREADS; i++)
         CHECK(!pthread_create(&threads[i], &small, meet, NULL));
@@ -52,6 +52,7 @@ CASE(many_small_threads) {
         pthread_join(threads[i], NULL);
 }
 
+#ifdef __GLIBC__ /* musl has no makecontext */
 static void coroutine(void) {
     during(11);
 }
@@ -71,6 +72,7 @@ CASE(coroutines) {
         after(1);
     }
 }
+#endif
 
 static jmp_buf landing;
 
@@ -126,11 +128,19 @@ CASE(deep_recursion) {
     branch(3, 0, after, 5);
 }
 
+#ifdef __GLIBC__ /* musl has no backtrace */
+#include <execinfo.h>
+
 void __register_frame(void *table); /* NOLINT(bugprone-reserved-identifier) */
 
 CASE(generated_code) {
+#ifdef __aarch64__
+    /* stp x29, x30, [sp, -16]!; mov x29, 1; blr x1; ldp x29, x30, [sp], 16; ret */
+    static const uint32_t code[] = {0xa9bf7bfd, 0xd280003d, 0xd63f0020, 0xa8c17bfd, 0xd65f03c0};
+#else
     /* push %rbp; mov $1,%ebp; call *%rsi; pop %rbp; ret */
     static const unsigned char code[] = {0x55, 0xbd, 1, 0, 0, 0, 0xff, 0xd6, 0x5d, 0xc3};
+#endif
     /* One CIE, one FDE that has room for the code's start and length, and the end. */
     static uint32_t table[] = {12, 0, 0x78010001, 16, 20, 20, 0, 0, sizeof code, 0, 0};
     void *page =
@@ -140,8 +150,10 @@ CASE(generated_code) {
     /* libgcc sorts the table at its first lookup, and so allocates under its own lock. */
     void *frames[4];
     CHECK(backtrace(frames, 4) > 1);
-    ((void (*)(size_t, void *(*)(size_t)))memcpy(page, code, sizeof code))(123, during);
+    __builtin___clear_cache(memcpy(page, code, sizeof code), (char *)page + sizeof code);
+    ((void (*)(size_t, void *(*)(size_t)))page)(123, during);
 }
+#endif
 
 static volatile sig_atomic_t handled;
 
@@ -205,11 +217,13 @@ CASE(signals_itself) {
     await_test();
 }
 
+#ifdef __GLIBC__
 CASE(ignores_across_execveat) {
     signal(SIGUSR1, SIG_IGN);
     CHECK(!execveat(AT_FDCWD, "/proc/self/exe", (char *[]){"next", "still_ignored", NULL}, environ,
                     0));
 }
+#endif
 
 CASE(still_ignored) {
     CHECK(signal(SIGUSR1, SIG_DFL) == SIG_IGN);
@@ -262,5 +276,26 @@ CASE(hand_made_coroutine) {
     *--top = planted;
     *--top = coroutine_body;
     __asm__ volatile("mov %0, %%rsp; ret" : : "r"(top) : "memory");
+}
+#elif defined(__aarch64__)
+__asm__(
+    ".text\n"
+    "neighbour: .cfi_startproc\n .cfi_def_cfa_offset 64\n .cfi_offset 30, -8\n ret\n .cfi_endproc\n"
+    ".globl planted\n planted: .cfi_startproc\n mov x0, 0\n bl exit\n .cfi_endproc\n");
+void planted(void);
+
+static void coroutine_body(void) {
+    during(10);
+}
+
+CASE(hand_made_coroutine) {
+    size_t page = (size_t)getpagesize(), bytes = 64 * page;
+    char *stack =
+        mmap(NULL, bytes + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(!mprotect(stack + bytes, page, PROT_NONE));
+    __asm__ volatile("mov sp, %0; mov x30, %1; mov x16, %2; br x16"
+                     :
+                     : "r"(stack + bytes), "r"(planted), "r"(coroutine_body)
+                     : "x16", "x30", "memory");
 }
 #endif

@@ -95,6 +95,17 @@ static volatile sig_atomic_t must_end;
 /* Whether the sequence ran to its end. */
 OWN_FRAME static int add_one(void) {
     struct rseq *area = (void *)((char *)__builtin_thread_pointer() + __rseq_offset);
+#ifdef __aarch64__
+    __asm__ goto(
+        ".pushsection .data\n.balign 32\n9: .long 0, 0\n.quad 1f, 2f - 1f, 4f\n.popsection\n"
+        "adrp x0, 9b\nadd x0, x0, :lo12:9b\nstr x0, %0\n"
+        "1: ldr x0, %1\nmov x1, 2000\n3: subs x1, x1, 1\nb.ne 3b\nadd x0, x0, 1\nstr x0, %1\n"
+        "2: b 5f\n.inst 0xd428bc00\n4: b %l[aborted]\n5:"
+        :
+        : "Q"(area->rseq_cs), "Q"(counter)
+        : "x0", "x1", "memory", "cc"
+        : aborted);
+#else
     __asm__ goto(
         ".pushsection .data\n.balign 32\n9: .long 0, 0\n.quad 1f, 2f - 1f, 4f\n.popsection\n"
         "lea 9b(%%rip), %%rax\nmov %%rax, %0\n"
@@ -104,6 +115,7 @@ OWN_FRAME static int add_one(void) {
         : "m"(area->rseq_cs), "m"(counter)
         : "rax", "rcx", "memory", "cc"
         : aborted);
+#endif
     return 1;
 aborted:
     return 0;

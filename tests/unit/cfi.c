@@ -99,7 +99,7 @@ static void add_random_change(struct buffer *out, struct machine *machine, uint6
 }
 
 static bool find_at(const struct buffer *tables, int64_t offset, struct cfi_frame *frame) {
-    return cfi_find((uint8_t *)tables->items,
+    return cfi_find(&(struct cfi_tables){(uint8_t *)tables->items},
                     (uintptr_t)tables->items + (uintptr_t)(FUNCTION_AT + offset), columns, frame);
 }
 
@@ -167,10 +167,10 @@ TEST(the_rows_of_libc_agree_with_libdws) {
         struct cfi_frame ours;
         bool is_signal_frame = false, is_covered = !dwarf_cfi_addrframe(tables, offset, &theirs);
         int return_column = is_covered ? dwarf_frame_info(theirs, NULL, NULL, &is_signal_frame) : 0;
-        assert_int_equal(cfi_find(libc.dlfo_eh_frame, libc.dlfo_link_map->l_addr + offset,
-                                  (struct cfi_columns){FRAME_POINTER, (uint8_t)return_column},
-                                  &ours),
-                         is_covered);
+        assert_int_equal(
+            cfi_find(&(struct cfi_tables){libc.dlfo_eh_frame}, libc.dlfo_link_map->l_addr + offset,
+                     (struct cfi_columns){FRAME_POINTER, (uint8_t)return_column}, &ours),
+            is_covered);
         Dwarf_Op *ops;
         size_t count;
         if (is_covered && !is_signal_frame && !dwarf_frame_cfa(theirs, &ops, &count)) {

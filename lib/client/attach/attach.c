@@ -129,7 +129,7 @@ static bool pack_variables(struct attach_request *request, const char *collector
 
 static bool check_modules(const struct target *target, struct error *err) {
     if (!target->facts.dlopen)
-        return error_set(err, "no glibc is found in it; it may be still starting");
+        return error_set(err, "no libc is found in it; it may be still starting");
     if (*target->facts.own_malloc_obstacle)
         return error_set(err,
                          "it has a malloc of its own, which cannot be hooked, as %s; link "
@@ -142,7 +142,7 @@ static bool attach(struct arena *home, int pid, const struct settings *settings,
                    struct delivery *delivery, struct error *err) {
     struct parcel *parcel = &delivery->parcel;
     struct target *target = delivery->target;
-    const char *shim = program_find_shim(home, err);
+    const char *shim = program_find_shim(home, arena_printf(home, "/proc/%d/exe", pid), err);
     if (!shim)
         return false;
     const char *collector = program_find_collector(home, shim, err);

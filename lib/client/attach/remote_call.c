@@ -107,7 +107,7 @@ static bool only_waits(long syscall) {
     return false;
 }
 
-/* libc's way back from a signal handler. */
+/* The way back from a signal handler: libc's, or the kernel's own. */
 static uint64_t find_restorer(const struct remote_thread *thread, const struct mapping *code) {
     size_t size = code->end - code->start;
     if (size > LIBC_CODE_LIMIT_BYTES)
@@ -121,11 +121,16 @@ static uint64_t find_restorer(const struct remote_thread *thread, const struct m
     return address;
 }
 
+static bool may_have_restorer(const struct target *target, const struct mapping *mapping) {
+    bool is_libc =
+        mapping->start >= target->facts.libc.start && mapping->end <= target->facts.libc.end;
+    return mapping->is_executable && (is_libc || !strcmp(mapping->path, "[vdso]"));
+}
+
 static bool has_restorer(struct remote_thread *thread, const struct target *target) {
     struct maps maps = maps_open(proc_open(thread->tid, "maps", O_RDONLY));
     for (struct mapping mapping; !thread->restorer && maps_next(&maps, &mapping);)
-        if (mapping.is_executable && mapping.start >= target->facts.libc.start &&
-            mapping.end <= target->facts.libc.end)
+        if (may_have_restorer(target, &mapping))
             thread->restorer = find_restorer(thread, &mapping);
     close(maps.fd);
     maps_close(&maps);
@@ -167,6 +172,7 @@ static enum attempt try_thread(struct remote_thread *thread, const struct target
         proc_explain_ptrace_refusal(tid, err);
         return REFUSED;
     }
+    struct noted_wait wait = registers_note_wait(tid);
     ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
     int status = await_stop(tid, now_ms() + STOP_MS);
     if (status < 0 && proc_status_number(tid, "TracerPid", 10) == getpid()) {
@@ -175,7 +181,7 @@ static enum attempt try_thread(struct remote_thread *thread, const struct target
     }
     if (status < 0)
         return NOT_NOW;
-    registers_resume_wait(tid);
+    registers_resume_wait(tid, wait);
     if (thread->mem_fd < 0)
         thread->mem_fd = proc_open(tid, "mem", O_RDWR);
     if (status == (PTRACE_EVENT_STOP << 8 | SIGTRAP) && prepare(thread, target, scratch))

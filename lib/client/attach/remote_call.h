@@ -1,5 +1,5 @@
 /* remote_call.h: makes one thread of a running process call functions, then puts it back as it was.
- * call_context.h has what it needs from a processor; where that is missing, the stub refuses.
+ * call_context.h has what it needs from a processor.
  *
  * The calls return into a signal frame that holds the thread's whole state. So if we are killed, or
  * give up waiting, the thread finishes its call and restores itself. */

@@ -1,7 +1,8 @@
 #include "client/attach/safe_points.h"
 
-#include "base/glibc_files.h"
+#include "base/libc_files.h"
 #include "base/maps.h"
+#include "client/attach/bare_libc.h"
 #include "heaps/heaps.h"
 #include "patch/planner.h"
 #include "protocol/attach.h"
@@ -20,7 +21,8 @@ struct safe_points {
     struct image vdso;
     Dwfl *dwfl;
     struct target_facts facts;
-    struct address_range libpthread, start_main;
+    struct address_range libpthread, start_main, shim;
+    struct bare_libc bare_libc;        /* empty unless its libc has no unwind tables */
     VEC(struct address_range) unsafe;  /* code that may hold a lock that we need */
     const struct thread_state *thread; /* that is being judged */
 };
@@ -130,8 +132,8 @@ struct exports {
 static struct exports note_symbols(struct safe_points *points, Dwfl_Module *module,
                                    const struct image *image) {
     const char *path = image->module.path;
-    bool is_libc = glibc_file_is_libc(path);
-    bool is_of_glibc = is_libc || glibc_file_is_libpthread(path);
+    bool is_libc = glibc_file_is_libc(path) || musl_file_is_libc(path);
+    bool is_of_libc = is_libc || glibc_file_is_libpthread(path);
     struct exports exports = {0};
     for (int i = dwfl_module_getsymtab(module); i-- > 0;) {
         GElf_Sym symbol;
@@ -144,7 +146,7 @@ static struct exports note_symbols(struct safe_points *points, Dwfl_Module *modu
         if (!name || symbol.st_shndx == SHN_UNDEF || GELF_ST_BIND(symbol.st_info) == STB_LOCAL ||
             address < image->start || address >= image->end)
             continue;
-        if (is_of_glibc) {
+        if (is_of_libc) {
             char bare[64]; /* a full symbol table has the versions in the names */
             snprintf(bare, sizeof bare, "%.*s", (int)strcspn(name, "@"), name);
             note_libc_symbol(points, bare,
@@ -183,9 +185,15 @@ static void note_module(struct safe_points *points, Dwfl_Module *module, const s
         note_program(points, elf, image, exports.has_malloc);
     else if (exports.calls_madvise)
         note_linked_allocator(points, image);
-    if (glibc_file_is_loader(path) || glibc_file_is_libdl(path) || exports.has_entry ||
-        (exports.has_malloc && !exports.calls_main))
+    if (exports.has_entry)
+        points->shim = whole;
+    else if (glibc_file_is_loader(path) || glibc_file_is_libdl(path) ||
+             (exports.has_malloc && !exports.calls_main))
         VEC_PUSH(points->unsafe, whole);
+    if (musl_file_is_libc(path)) {
+        points->facts.libc = whole;
+        points->bare_libc = bare_libc_of(elf, bias);
+    }
     if (glibc_file_is_libpthread(path))
         points->libpthread = whole;
     struct code_range allocator = heaps_find_busy_code(path, elf);
@@ -235,13 +243,19 @@ static pid_t next_thread(Dwfl *dwfl, void *points, void **thread) {
 static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *argument) {
     const struct safe_points *points = argument;
     (void)dwfl;
-    return pread(points->remote->mem_fd, word, sizeof *word, (off_t)address) == sizeof *word;
+    if (pread(points->remote->mem_fd, word, sizeof *word, (off_t)address) != sizeof *word)
+        return false;
+    *word &= processor.code_mask; /* only addresses matter here */
+    return true;
 }
 
 static bool set_registers(Dwfl_Thread *thread, void *argument) {
     const struct safe_points *points = argument;
-    for (int i = 0; i < GENERAL_REGISTER_LIMIT; i++) /* it refuses those that the processor lacks */
-        dwfl_thread_state_registers(thread, i, 1, &points->thread->general[i]);
+    for (int i = 0; i < GENERAL_REGISTER_LIMIT;
+         i++) { /* it refuses those that the processor lacks */
+        Dwarf_Word value = points->thread->general[i] & processor.code_mask;
+        dwfl_thread_state_registers(thread, i, 1, &value);
+    }
     dwfl_thread_state_register_pc(thread, points->thread->pc);
     return true;
 }
@@ -266,37 +280,72 @@ struct walk {
     const struct safe_points *points;
     bool is_waiting, is_unsafe, has_reached_main;
     unsigned depth;
-    unsigned libc_run; /* how many of the latest frames, in a row, are in libc */
+    unsigned libc_run;   /* how many of the latest frames, in a row, are in libc */
+    unsigned shim_depth; /* of a frame in the shim, from 1 */
 };
 
 static bool holds(struct address_range range, uint64_t address) {
     return address >= range.start && address < range.end;
 }
 
+static bool is_unsafe_code(const struct safe_points *points, uint64_t pc) {
+    VEC_EACH (range, points->unsafe)
+        if (holds(*range, pc))
+            return true;
+    return false;
+}
+
+/* Without tables, libc is not followed further. Its first frame must be the thread's outermost,
+ * which never returns. The shim's only frame may be the next one, from which it calls main. */
+static void judge_bare_libc(struct walk *walk, uint64_t return_address) {
+    walk->has_reached_main = true;
+    walk->is_unsafe |= !bare_libc_never_returns(&walk->points->bare_libc, return_address);
+    if (walk->shim_depth > 1 && walk->shim_depth == walk->depth - 1)
+        walk->shim_depth = 0;
+}
+
 static int judge_frame(Dwfl_Frame *frame, void *argument) {
     struct walk *walk = argument;
+    const struct safe_points *points = walk->points;
     Dwarf_Addr pc = 0;
     bool was_interrupted = false;
     walk->is_unsafe = !dwfl_frame_pc(frame, &pc, &was_interrupted) ||
                       (was_interrupted && walk->depth) || walk->depth == FRAME_LIMIT;
     if (!was_interrupted) /* a return address may be past the end of the function that called */
         pc--;
-    VEC_EACH (range, walk->points->unsafe)
-        walk->is_unsafe |= holds(*range, pc);
-    bool is_in_libc = holds(walk->points->facts.libc, pc) || holds(walk->points->libpthread, pc);
+    walk->is_unsafe |= is_unsafe_code(points, pc);
+    bool is_in_libc = holds(points->facts.libc, pc) || holds(points->libpthread, pc);
     walk->is_unsafe |= is_in_libc && !walk->depth && !walk->is_waiting;
     walk->libc_run = is_in_libc ? walk->libc_run + 1 : 0;
-    walk->has_reached_main = holds(walk->points->start_main, pc);
+    walk->has_reached_main = holds(points->start_main, pc);
     walk->depth++;
+    if (holds(points->shim, pc) && !walk->shim_depth)
+        walk->shim_depth = walk->depth;
+    if (is_in_libc && points->bare_libc.code)
+        judge_bare_libc(walk, pc + 1);
     return walk->is_unsafe || walk->has_reached_main ? DWARF_CB_ABORT : DWARF_CB_OK;
+}
+
+/* Moves a waiting thread out to the code that called libc. */
+static bool leave_bare_libc(const struct safe_points *points, struct thread_state *thread) {
+    enum { LIBC_FRAME_LIMIT = 32 };
+    for (int left = LIBC_FRAME_LIMIT; holds(points->facts.libc, thread->pc); left--)
+        if (!left || is_unsafe_code(points, thread->pc) ||
+            !bare_libc_step(&points->bare_libc, points->remote->mem_fd, thread))
+            return false;
+    return true;
 }
 
 bool safe_points_judge(struct safe_points *points, const struct thread_state *thread,
                        bool is_waiting) {
     struct walk walk = {.points = points, .is_waiting = is_waiting};
-    points->thread = thread;
+    struct thread_state outside = *thread;
+    if (points->bare_libc.code && is_waiting && !leave_bare_libc(points, &outside))
+        return false;
+    points->thread = &outside;
     dwfl_getthread_frames(points->dwfl, ONLY_THREAD_ID, judge_frame, &walk);
     /* A stack that cannot be followed to its end may hide anything. A thread's ends in libc. */
-    return !walk.is_unsafe &&
+    points->thread = NULL;
+    return !walk.is_unsafe && !walk.shim_depth &&
            (walk.has_reached_main || (walk.libc_run >= 2 && walk.libc_run < walk.depth));
 }

@@ -1,6 +1,7 @@
 /* safe_points.h: the work behind target.h, which parses the process's binaries. It runs in a child
  * that ends with it, so nothing here is freed. */
 #pragma once
+#include "client/attach/thread_state.h"
 #include "remote/registers.h"
 #include "scan/naming/images.h"
 
@@ -16,10 +17,6 @@ struct target_facts {
     uint32_t has_separate_libdl; /* as before glibc 2.34; `dlopen` is then libc's private one */
     uint32_t is_go;
     char own_malloc_obstacle[160]; /* empty unless the program has a malloc that cannot be hooked */
-};
-
-struct thread_state {
-    uint64_t pc, general[GENERAL_REGISTER_LIMIT];
 };
 
 struct safe_points;

@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/proc.h"
+#include "remote/registers.h"
 
-#include <linux/audit.h>
 #include <linux/seccomp.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -59,7 +59,7 @@ static bool is_true(struct sock_filter test, uint32_t value) {
 }
 
 bool seccomp_is_survived(const struct sock_filter *filter, size_t length, int number) {
-    const struct seccomp_data call = {.nr = number, .arch = AUDIT_ARCH_X86_64};
+    const struct seccomp_data call = {.nr = number, .arch = processor.audit_arch};
     uint32_t value = 0;
     for (size_t next = 0; next < length;) {
         const struct sock_filter *at = &filter[next++];

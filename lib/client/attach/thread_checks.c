@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/maps.h"
 #include "base/proc.h"
+#include "remote/registers.h"
 
 #include <fcntl.h>
 #include <linux/rseq.h>
@@ -29,12 +30,12 @@ static uint64_t stack_limit_bytes(int tid) {
     return bytes ? bytes : UINT64_MAX;
 }
 
-/* glibc's descriptor of a thread lies at the top of its stack, and has that stack's start and size
+/* libc's descriptor of a thread lies at the top of its stack, and has that stack's start and size
  * side by side. 0 if `sp` is in no such stack. */
 static uint64_t start_of_thread_stack(int mem_fd, uint64_t descriptor, uint64_t sp) {
-    enum { DESCRIPTOR_WORDS = 280, ABOVE_DESCRIPTOR = 16 << 10 };
-    uint64_t words[DESCRIPTOR_WORDS];
-    if (sp >= descriptor || !peek(mem_fd, descriptor, words, sizeof words))
+    enum { DESCRIPTOR_WORDS = 280, ABOVE_DESCRIPTOR = 256 << 10 };
+    uint64_t words[DESCRIPTOR_WORDS] = {0}; /* its mapping may end sooner */
+    if (sp >= descriptor || pread(mem_fd, words, sizeof words, (off_t)descriptor) <= 0)
         return 0;
     for (size_t at = 0; at + 1 < DESCRIPTOR_WORDS; at++) {
         uint64_t start = words[at], size = words[at + 1];
@@ -59,7 +60,8 @@ bool thread_has_stack_room(int tid, int mem_fd, uint64_t thread_pointer, uint64_
         return mapping.end - sp + bytes <= stack_limit_bytes(tid);
     if (!is_mapped)
         return false;
-    uint64_t start = start_of_thread_stack(mem_fd, thread_pointer, sp);
+    uint64_t start =
+        start_of_thread_stack(mem_fd, thread_pointer + (uint64_t)processor.descriptor_offset, sp);
     return start && sp - start >= bytes && sp - mapping.start >= bytes;
 }
 

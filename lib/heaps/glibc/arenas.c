@@ -274,8 +274,9 @@ static struct address_list find_caches(const struct stopped_process *process,
     VEC_EACH (area, process->layout) {
         if (!offset || area->use != USE_STACK)
             continue;
-        uint64_t pointer = glibc_find_control_block(memory, area->end);
-        if (!pointer || is_of_live_thread(process, pointer))
+        uint64_t descriptor = glibc_find_control_block(memory, area->end);
+        uint64_t pointer = descriptor - (uint64_t)processor.descriptor_offset;
+        if (!descriptor || is_of_live_thread(process, pointer))
             continue;
         if (is_arena(arenas, pointer_map_read(memory, pointer + offset)))
             add_cache_near(memory, pointer + offset, &caches);

@@ -1,7 +1,7 @@
 /* The heap reader for glibc's malloc, of any version from 2.17 on. */
 #include "heaps/reader.h"
 
-#include "base/glibc_files.h"
+#include "base/libc_files.h"
 #include "base/text.h"
 #include "heaps/glibc/advice.h"
 #include "heaps/glibc/areas.h"
@@ -12,7 +12,9 @@
 
 #include <sys/param.h>
 
-static bool detects(const struct layout_knowledge *knowledge) {
+static bool detects(const struct remote *remote, const struct layout_knowledge *knowledge,
+                    const struct layout *layout) {
+    (void)remote, (void)layout;
     VEC_EACH (range, knowledge->owned)
         if (range->owner == OWNER_LIBC_MODULE)
             return true;

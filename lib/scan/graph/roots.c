@@ -65,7 +65,8 @@ static bool counts_as_root(const struct finder *finder, const struct area *area,
     if (area->owner == OWNER_ALLOCATOR_MODULE)
         return finder->test.is_allocated_by(finder->test.context, block.stack, area->start);
     const struct heap_reader *reader = heaps_malloc_of(&finder->process->layout);
-    return !reader || !reader->may_be_own_pointer(word, graph->addresses.items[number], block.size);
+    return !reader || !reader->may_be_own_pointer ||
+           !reader->may_be_own_pointer(word, graph->addresses.items[number], block.size);
 }
 
 /* The end of the last block that starts at or before `address`, or 0. */

@@ -54,7 +54,7 @@ static struct call_frame caller_of(const struct images *images, struct call_fram
         else
             caller.registers[reg] = frame->registers[reg];
         if (reg == return_column && !is_undefined && caller.registers[reg])
-            caller.pc = caller.registers[reg] - !is_signal_frame;
+            caller.pc = (caller.registers[reg] & processor.code_mask) - !is_signal_frame;
     }
     caller.registers[processor.stack_pointer] = frame->end;
     if (is_signal_frame) /* the handler may have had a stack of its own */

@@ -82,8 +82,8 @@ static void add_variable(const struct lister *lister, const struct call_frame *f
 
 static bool is_own(const struct snapshot *names, const struct frame *frame) {
     const struct module *module = frame_module(names, frame);
-    return frame_role(names, frame) == ROLE_OWN && !module_is_glibc(module) &&
-           !text_starts(text_basename(module->path), "libmtrace.so");
+    return frame_role(names, frame) == ROLE_OWN && !module_is_of_libc(module) &&
+           !text_starts(text_basename(module->path), "libmtrace");
 }
 
 /* Returns the holder for the frame's other slots; 0 if none of its functions is the program's own.

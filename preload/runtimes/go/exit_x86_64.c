@@ -13,7 +13,7 @@ __attribute__((used)) static char *exit_stack_top;
 
 __attribute__((used)) static void report_and_exit(int status) {
     shim_block_signals();
-    shim_report_exit(status);
+    shim_report_exit(status & 0xff, NULL);
     syscall(SYS_exit_group, status);
 }
 

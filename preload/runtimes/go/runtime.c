@@ -14,7 +14,7 @@ static bool start(const struct dynamic_tables *module) {
     const void *entry = (const void *)find_entry(module).start;
     struct loaded_object found;
     struct dl_phdr_info headers;
-    if (!shim.settings.leaks || !glibc_find_object(entry, &found) || !segments_of(&found, &headers))
+    if (!shim.settings.leaks || !libc_find_object(entry, &found) || !segments_of(&found, &headers))
         return true;
     const ElfW(Phdr) *code = segment_at(&headers, PT_LOAD, entry);
     bool is_program = (uintptr_t)headers.dlpi_phdr == getauxval(AT_PHDR);

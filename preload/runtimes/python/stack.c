@@ -11,7 +11,7 @@
 #include "preload/runtimes/python/stack.h"
 
 #include "preload/hooks/real.h"
-#include "preload/loader/glibc.h"
+#include "preload/libc/libc.h"
 #include "preload/runtimes/python/lines.h"
 #include "preload/runtimes/python/runtime.h"
 
@@ -43,7 +43,7 @@ struct python_cache {
 static INLINE bool is_intact(const void *thread) {
     atomic_thread_fence(memory_order_acquire); /* with the store that begins the shutdown */
     return LIKELY(!python.is_finalizing()) || python.attached_thread_state() == thread ||
-           glibc_is_in_first_stack((uintptr_t)__builtin_frame_address(0));
+           libc_is_in_first_stack((uintptr_t)__builtin_frame_address(0));
 }
 
 static INLINE const void *innermost_frame(const uintptr_t *hook_frame) {

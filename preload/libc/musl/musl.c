@@ -1,0 +1,64 @@
+#include "preload/libc/libc.h"
+
+#include "preload/loader/dynamic.h"
+
+#include <errno.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): musl's name */
+extern struct r_debug *_dl_debug_addr __attribute__((weak));
+
+const struct libc_facts libc_facts = {
+    .mismatch = "this program is not built on musl; for glibc, preload libmtrace.so",
+    .lacks_unwind_tables = true,
+    .descriptor_words = 22};
+
+void libc_note_loader_free(void) {
+}
+
+bool libc_has_second_namespace(void) {
+    return false;
+}
+
+const void *libc_address(void) {
+    return &_dl_debug_addr ? _dl_debug_addr
+                           : NULL; /* a function's address might be that of a stub in the program */
+}
+
+const char *libc_definer_of(void *address) {
+    struct loaded_object module;
+    struct dynamic_tables tables;
+    if (!libc_find_object(address, &module) || !dynamic_tables_at(address, &tables))
+        return NULL;
+    for (size_t i = dynamic_symbol_count(&tables); i--;)
+        if (tables.symbols[i].st_shndx != SHN_UNDEF &&
+            tables.bias + tables.symbols[i].st_value == (uintptr_t)address)
+            return module.map->l_name;
+    return NULL;
+}
+
+const char *libc_error_text(int error) {
+    return strerror(error);
+}
+
+/* musl has set up its own before any other code runs. */
+char **libc_initial_arguments(void) {
+    return &program_invocation_name;
+}
+
+char **libc_initial_environment(void) {
+    static char *none[] = {NULL};
+    return environ ? environ : none;
+}
+
+uintptr_t libc_first_stack_top(void) {
+    static _Atomic uintptr_t top; /* every thread finds the same */
+    if (!top)
+        top = getauxval(AT_RANDOM) & -sizeof(uintptr_t);
+    return top;
+}
+
+bool libc_heap_may_be_in_use(void) {
+    return true;
+}
