@@ -61,17 +61,14 @@ static void move_figures(struct sheet *sheet, uint32_t from, uint32_t to) {
     }
 }
 
-void inlined_rows_merge(struct view_result *viewed, size_t original_count) {
-    struct sheet *sheet = viewed->sheet;
+uint32_t *inlined_rows_merge(struct sheet *sheet, const struct stack *const *ranked, size_t count) {
     const struct snapshot *snapshot = sheet->snapshot;
     const struct stack *stacks = snapshot->stacks.items;
-    struct view_result trial = *viewed;
-    struct ranking ranking = view_result_rank(&trial, &(struct view){0}, 0, false);
-    uint32_t *heirs = must_calloc(snapshot->stacks.count, sizeof *heirs); /* from 1 */
-    VEC_EACH (old, ranking) {
-        for (size_t i = 0;
-             (*old)->figures[LIVE_BYTES] < 0 && i < ranking.count && i < CANDIDATE_LIMIT; i++) {
-            const struct stack *heir = ranking.items[i];
+    uint32_t *heirs = must_calloc(snapshot->stacks.count, sizeof *heirs);
+    for (const struct stack *const *old = ranked; old < ranked + count; old++) {
+        for (size_t i = 0; (*old)->figures[LIVE_BYTES] < 0 && i < count && i < CANDIDATE_LIMIT;
+             i++) {
+            const struct stack *heir = ranked[i];
             if (heir->figures[LIVE_BYTES] <= 0 || !sheet_row(sheet, heir)->optimised_language ||
                 !is_shortened_from(snapshot, heir, *old) || !have_like_blocks(sheet, heir, *old))
                 continue;
@@ -80,11 +77,7 @@ void inlined_rows_merge(struct view_result *viewed, size_t original_count) {
             heirs[*old - stacks] = (uint32_t)(heir - stacks) + 1;
         }
     }
-    for (uint32_t *row = viewed->stack_map; row < viewed->stack_map + original_count; row++)
-        if (*row != UINT32_MAX && heirs[*row])
-            *row = heirs[*row] - 1;
-    free(heirs);
-    VEC_FREE(ranking);
+    return heirs;
 }
 
 const char *inlined_rows_remark(struct arena *home, const struct row *row) {

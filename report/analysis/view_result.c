@@ -304,6 +304,17 @@ static void add_groups(struct view_result *viewed, const struct view *view) {
     to->stacks.count = first;
 }
 
+static void merge_inlined_rows(struct view_result *viewed, size_t original_count) {
+    struct view_result trial = *viewed;
+    struct ranking ranking = view_result_rank(&trial, &(struct view){0}, 0, false);
+    uint32_t *heirs = inlined_rows_merge(viewed->sheet, ranking.items, ranking.count);
+    for (uint32_t *row = viewed->stack_map; row < viewed->stack_map + original_count; row++)
+        if (*row != UINT32_MAX && heirs[*row])
+            *row = heirs[*row] - 1;
+    free(heirs);
+    VEC_FREE(ranking);
+}
+
 /* Frees all but `applier->viewed`. */
 static void release_applier(struct applier *applier) {
     path_builder_free(applier->paths);
@@ -342,7 +353,7 @@ struct view_result view_apply(const struct sheet *sheet, const struct view *view
         applier.viewed.stack_map[i] = apply_to_stack(&applier, i, metric_only);
     if (applier.has_optimised_rows && sheet->difference && view->grouping == BY_STACK &&
         view->metric == LIVE_BYTES && view->layout == LAYOUT_RANKED && metric_only)
-        inlined_rows_merge(&applier.viewed, snapshot->stacks.count);
+        merge_inlined_rows(&applier.viewed, snapshot->stacks.count);
     if (view->metric == RESIDENT_BYTES || view->metric == PRIVATE_BYTES)
         add_groups(&applier.viewed, view);
     struct missing_names missing = path_builder_missing_names(applier.paths);

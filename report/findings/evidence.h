@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "report/analysis/compare.h"
 #include "report/analysis/view_result.h"
-#include "report/findings/findings.h"
+#include "report/findings/finding.h"
 
 enum {
     LEAST_HEAP_BYTES = 16 << 10,  /* of a finding about blocks, which are counted exactly */

@@ -1,8 +1,9 @@
 /* Each process is judged alone, so that a worker which is replaced hides no leak and makes none.
  * Findings that read the same in several processes are then one. */
-#include "report/findings/evidence.h"
+#include "report/findings/findings.h"
 
 #include "report/analysis/bill.h"
+#include "report/findings/evidence.h"
 
 #include <math.h>
 #include <sys/param.h>

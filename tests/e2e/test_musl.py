@@ -94,7 +94,7 @@ def test_attach_and_detach(tracer):
 
 
 def test_frames_that_are_sized_from_code_agree_with_glibcs_tables(compile_program):
-    sources = [ROOT / "preload/unwind/cfi.c", ROOT / "lib/epilogues/epilogues.c", *(ROOT / "lib/epilogues").glob(f"*_{MACHINE}.c")]
+    sources = [ROOT / "preload/unwind/cfi.c", ROOT / "lib/epilogues/search.c", *(ROOT / "lib/epilogues").glob(f"*_{MACHINE}.c")]
     agree, differ, never_return, not_known = map(int, sh(compile_program("epilogues.c", "-I", ROOT, "-I", ROOT / "lib", *sources)).stdout.split())
     # Those that differ follow a call that never returns, into another function's code.
     assert agree > 8000 and differ < agree / 200 and not_known < agree / 50 and never_return < agree / 4

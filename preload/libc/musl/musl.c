@@ -14,6 +14,10 @@ const struct libc_facts libc_facts = {
     .lacks_unwind_tables = true,
     .descriptor_words = 22};
 
+/* The loader gives malloc what is left of a module's last page, and no scan reads the shim's pages.
+ * So this, which the linker puts last, leaves nothing. */
+__attribute__((common, aligned(LARGEST_PAGE_BYTES))) char libc_last_page[LARGEST_PAGE_BYTES];
+
 void libc_note_loader_free(void) {
 }
 

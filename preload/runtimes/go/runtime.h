@@ -6,8 +6,6 @@
 
 extern HIDDEN const struct runtime go_runtime;
 
-/* These two depend on the processor. */
-
 /* The stack from the hook's caller out, through the goroutine; or `native` if it meets none. */
 uint32_t go_stack(struct recorder *recorder, const uintptr_t *hook_frame, uint32_t native);
 /* Go ends a process with a system call of its own. This has it report its exit first. No other

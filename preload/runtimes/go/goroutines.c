@@ -7,16 +7,14 @@
  * asmcgocall has left the goroutine and the depth of its stack on the thread's. From there frame
  * pointers lead outward, and at a callback back to the thread's stack.
  *
- * Invariant: a goroutine's stack does not move while it runs C code. It may have moved during a
- * callback, so a frame pointer that C code has saved tells only the place within an aligned 2 KiB.
- */
+ * Invariant: a goroutine's stack does not move while it runs C code. */
 #include "preload/runtimes/go/runtime.h"
 
 #include "preload/probes.h"
 #include "preload/record/recorder.h"
-#include "preload/unwind/steps.h"
+#include "preload/runtimes/go/machine_code.h"
 
-#include <string.h>
+#include <sys/param.h>
 
 enum { SMALLEST_STACK_BYTES = 2048, PAGE_BYTES = 4096, READABLE_SLOTS = 512 };
 
@@ -24,26 +22,10 @@ struct goroutine_stack {
     uintptr_t low, high;
 };
 
-/* Where asmcgocall keeps the goroutine. The depth is in the word below. */
 struct saved_place {
-    uintptr_t return_address, offset;
+    uintptr_t return_address;
+    struct go_slots slots;
 };
-
-/* After the call it loads the goroutine, `mov rdi, [rsp+N]`, and the top of that one's stack,
- * `mov rsi, [rdi+8]`. 0 if this is other code. */
-static uintptr_t read_offset(const uint8_t *code) {
-    enum { SEARCHED_BYTES = 32 };
-    static const uint8_t load_goroutine[] = {0x48, 0x8b, 0x7c, 0x24};
-    static const uint8_t load_top[] = {0x48, 0x8b, 0x77, 0x08, 0x48, 0x2b};
-    if (!probe_is_readable((uintptr_t)code) ||
-        !probe_is_readable((uintptr_t)code + 2UL * SEARCHED_BYTES))
-        return 0;
-    for (const uint8_t *at = code; at < code + SEARCHED_BYTES; at++)
-        if (!memcmp(at, load_goroutine, sizeof load_goroutine) &&
-            !memcmp(at + sizeof load_goroutine + 1, load_top, sizeof load_top))
-            return at[sizeof load_goroutine] % 8 ? 0 : at[sizeof load_goroutine];
-    return 0;
-}
 
 struct go_cache {
     struct saved_place known, refused;
@@ -51,14 +33,19 @@ struct go_cache {
     uintptr_t pcs[];
 };
 
-static uintptr_t offset_at(struct go_cache *cache, uintptr_t pc) {
+static bool are_found(struct go_slots slots) {
+    return slots.goroutine != slots.depth;
+}
+
+static struct go_slots slots_at(struct go_cache *cache, uintptr_t pc) {
     if (LIKELY(pc == cache->known.return_address))
-        return cache->known.offset;
-    if (pc == cache->refused.return_address)
-        return 0;
-    struct saved_place found = {pc, read_offset((const uint8_t *)pc)};
-    *(found.offset ? &cache->known : &cache->refused) = found;
-    return found.offset;
+        return cache->known.slots;
+    struct saved_place found = {.return_address = pc};
+    if (pc != cache->refused.return_address && probe_is_readable(pc) &&
+        probe_is_readable(pc + GO_CODE_BYTES))
+        found.slots = go_find_slots((const uint8_t *)pc);
+    *(are_found(found.slots) ? &cache->known : &cache->refused) = found;
+    return found.slots;
 }
 
 static bool may_read(struct go_cache *cache, uintptr_t goroutine) {
@@ -78,11 +65,11 @@ static bool holds_frame(struct goroutine_stack stack, uintptr_t bp) {
  * one stopped, and `at->bp` its innermost frame. */
 static bool enter_goroutine(struct go_cache *cache, struct registers *at, uintptr_t *end,
                             struct goroutine_stack *stack) {
-    uintptr_t offset = offset_at(cache, at->pc);
-    if (!offset || !at->bp ||
-        !stack_bounds_admit(end, at->sp, at->sp + offset - 8, at->sp + offset + 8))
+    struct go_slots slots = slots_at(cache, at->pc);
+    uintptr_t lowest = at->sp + MIN(slots.goroutine, slots.depth);
+    if (!are_found(slots) || !stack_bounds_admit(end, at->sp, lowest, lowest + 16))
         return false;
-    uintptr_t goroutine = load(at->sp + offset), depth = load(at->sp + offset - 8);
+    uintptr_t goroutine = load(at->sp + slots.goroutine), depth = load(at->sp + slots.depth);
     if (!may_read(cache, goroutine))
         return false;
     *stack = (struct goroutine_stack){load(goroutine), load(goroutine + 8)};
@@ -90,9 +77,9 @@ static bool enter_goroutine(struct go_cache *cache, struct registers *at, uintpt
     if (bytes < SMALLEST_STACK_BYTES || bytes > LARGEST_FRAME || bytes & (bytes - 1) ||
         stack->high % SMALLEST_STACK_BYTES || depth > bytes || depth < 8)
         return false;
-    uintptr_t sp = stack->high - depth;
-    at->bp = sp + (at->bp - sp) % SMALLEST_STACK_BYTES;
-    at->sp = stack->low = sp;
+    if (!go_enter_frames(at, stack->high - depth) || at->sp < stack->low)
+        return false;
+    stack->low = at->sp;
     return holds_frame(*stack, at->bp);
 }
 
@@ -111,7 +98,6 @@ static bool add(struct trail *trail, uintptr_t pc) {
 /* Returns the frame pointer that leads off the goroutine's stack, which is 0 at its end. */
 static uintptr_t follow_goroutine(struct trail *trail, struct registers at,
                                   struct goroutine_stack stack) {
-    /* Before Go 1.21 asmcgocall had no frame, so its return address lies at the stack pointer. */
     if (at.bp != at.sp)
         add(trail, load(at.sp));
     while (holds_frame(stack, at.bp) && add(trail, load(at.bp + 8))) {
@@ -119,15 +105,6 @@ static uintptr_t follow_goroutine(struct trail *trail, struct registers at,
         at.bp = load(at.bp);
     }
     return at.bp;
-}
-
-/* On the thread's stack. crosscall2 may save the frame pointer a second time, right under the
- * first. */
-static bool step_by_frame_pointer(struct registers *at, uintptr_t *end) {
-    if (is_in_frame(at->bp, at->sp) && stack_bounds_admit(end, at->sp, at->bp, at->bp + 8) &&
-        load(at->bp) == at->bp + 8)
-        at->bp += 8;
-    return step(at, rule_make(RULE_BP, 2, 16), end);
 }
 
 /* Returns how the stack ends; or STACK_FIRST_ID if it has no goroutine. */
@@ -143,7 +120,7 @@ static uint32_t walk(struct go_cache *cache, struct trail *trail, struct registe
         }
         if (rule != RULE_UNKNOWN)
             return ending != STACK_FIRST_ID && rule == RULE_END ? STACK_WHOLE : ending;
-        if (go_frames && go_frames-- && step_by_frame_pointer(&at, &end))
+        if (go_frames && go_frames-- && go_step_in_callback(&at, &end))
             continue;
         struct registers in_go = at;
         struct goroutine_stack stack;
@@ -153,7 +130,7 @@ static uint32_t walk(struct go_cache *cache, struct trail *trail, struct registe
         at.bp = follow_goroutine(trail, in_go, stack);
         if (!at.bp)
             return STACK_WHOLE;
-        if (!step_by_frame_pointer(&at, &end))
+        if (!go_step_in_callback(&at, &end))
             break;
         go_frames = CALLBACK_FRAMES;
     }

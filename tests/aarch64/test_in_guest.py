@@ -1,0 +1,38 @@
+"""What runs only in the aarch64 guest. `chosen` lists the other tests that run there."""
+
+import json
+import subprocess
+
+import pytest
+from harness import PLAIN_BUILD, functions, sh, until
+
+
+def mtracer(folder, *arguments, **settings):
+    return sh(PLAIN_BUILD / "mtracer", *arguments, cwd=folder, env={"PATH": "/usr/bin", **settings})
+
+
+def check_walker(folder, least):
+    report = json.loads(mtracer(folder, "print", "heap", "--json").stdout)
+    assert report["exact"] and report["unwind_disagreements"] == 0 and report["verified_stacks"] > least
+
+
+@pytest.mark.parametrize("command", [("jq", "-n", "[range(200) | tostring] | length"), ("python3", "-S", "-c", "import json")], ids=["jq", "python3"])
+def test_the_walker_agrees_with_libunwind(tmp_path, command):
+    mtracer(tmp_path, "run", "--dir", "heap", *command, MTRACE_UNWIND="verify")
+    check_walker(tmp_path, 2000)
+
+
+def test_so_it_does_in_redis(tmp_path):
+    command = [PLAIN_BUILD / "mtracer", "run", "--dir", "heap", "redis-server", "--port", "0", "--unixsocket", "socket", "--save", "",
+               "--ignore-warnings", "ARM64-COW-BUG"]
+    with subprocess.Popen(command, cwd=tmp_path, env={"PATH": "/usr/bin", "MTRACE_UNWIND": "verify"}):
+        until((tmp_path / "socket").exists)
+        sh("redis-cli", "-s", tmp_path / "socket", input="".join(f"rpush list {n}\nset key{n} {n}\n" for n in range(200)) + "shutdown nosave\n", check=False)
+    check_walker(tmp_path, 2000)
+
+
+def test_a_stack_goes_on_into_go_and_its_exit_is_scanned(tmp_path):
+    mtracer(tmp_path, "run", "--leaks", "--dir", "heap", PLAIN_BUILD / "strings", "returns")
+    report = json.loads(mtracer(tmp_path, "leaks", "heap", "--json").stdout)
+    assert report["totals"]["unreachable_bytes"] > 0
+    assert any("resolve" in name for name in functions(report["stacks"][0])) and "truncated" not in report["stacks"][0]
