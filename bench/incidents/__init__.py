@@ -34,8 +34,10 @@ def play(judges: bool, incident: Incident) -> str:
 def run_incidents(pattern: str, judges: bool) -> None:
     chosen = [incident for incident in INCIDENTS if re.search(pattern, incident.name)]
     tally: collections.Counter[str] = collections.Counter()
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        for incident, result in zip(chosen, pool.map(partial(play, judges), chosen)):
-            print(f"{incident.name:<36}{result}", flush=True)
-            tally[result.split()[0]] += 1
+    for is_alone in (False, True):
+        batch = [incident for incident in chosen if incident.is_alone == is_alone]
+        with ThreadPoolExecutor(1 if is_alone else AT_ONCE) as pool:
+            for incident, result in zip(batch, pool.map(partial(play, judges), batch)):
+                print(f"{incident.name:<36}{result}", flush=True)
+                tally[result.split()[0]] += 1
     print(", ".join(f"{tally[each]} {each}" for each in GRADES), f"of {len(chosen)}; the screens are in {FOLDER}")

@@ -68,7 +68,7 @@ INCIDENTS = [
     Incident("plugins", plugins, ["reload_plugin.*10 more libraries"]),
     Incident("SQLite's mapped file", sqlite, [r"growing.*of the mappings is .*big.db"]),
     Incident("Ruby fibers, untraced", fibers, ["anonymous.*it runs Ruby"], ["ruby"]),
-    Incident("closed files in tmpfs", shared_memory, ["shared memory|/dev/shm"]),
-    Incident("copied pages", partial(workers, (PYTHON, SOURCES / "copied.py"), 15), [r"growing.* and 2 more: copies of pages.*copied\.py:5\)"]),
+    Incident("closed files in tmpfs", shared_memory, ["shared memory|/dev/shm"], is_alone=True),
+    Incident("copied pages", partial(workers, (PYTHON, SOURCES / "copied.py"), 11), [r"growing.* and 2 more: copies of pages.*copied\.py:5\)"]),
     Incident("PHP workers", partial(workers, ("php", SOURCES / "workers.php"), 8), ["growing.* and 2 more.*it runs PHP"], ["php"]),
 ]

@@ -137,3 +137,4 @@ class Incident:
     answer: Sequence[str]  # see score.py
     needs: Sequence[str] = ()
     is_judged: bool = False  # against a run with stale words wiped
+    is_alone: bool = False  # it fills /dev/shm, which the others would see

@@ -9,7 +9,9 @@ struct course {
     uint32_t at; /* the next instruction */
     enum { BASE_SP, BASE_BP, BASE_LOST } base;
     int32_t sp, return_slot, bp_slot;
-    bool was_in_call; /* it starts at a return address */
+    uint16_t number;         /* the last that was put in a register, as for a large frame */
+    uint8_t number_register; /* from 1 */
+    bool was_in_call;        /* it starts at a return address */
 };
 
 enum turn {

@@ -77,9 +77,18 @@ static enum turn follow_transfer(struct course *course, struct transfer it) {
 }
 
 static void follow_arithmetic(struct course *course, uint32_t instruction) {
+    if ((instruction & 0xffe00000) == 0xd2800000) { /* mov, of a number */
+        course->number = (uint16_t)field(instruction, 5, 16);
+        course->number_register = (uint8_t)(field(instruction, 0, 5) + 1);
+    } else if (field(instruction, 0, 5) + 1 == course->number_register) {
+        course->number_register = 0;
+    }
     if (field(instruction, 0, 5) != SP)
         return;
-    if ((instruction & 0xbfe00000) == 0x8b200000) /* add or sub, of a register */
+    bool adds_to_sp = (instruction & 0xffe0ffff) == 0x8b2063ff;
+    if (adds_to_sp && field(instruction, 16, 5) + 1 == course->number_register)
+        course->sp += course->number;
+    else if ((instruction & 0xbfe00000) == 0x8b200000) /* add or sub, of a register */
         course->base = BASE_LOST;
     if ((instruction & 0xbf800000) != 0x91000000) /* those of a number */
         return;

@@ -167,13 +167,18 @@ static bool read_note(struct reader *reader, uint32_t type, const char *data, si
     return true;
 }
 
+static bool is_of_kernel(const char *name, size_t size) {
+    return (size == sizeof "CORE" && !memcmp(name, "CORE", size)) ||
+           (size == sizeof "LINUX" && !memcmp(name, "LINUX", size));
+}
+
 static bool read_notes(struct reader *reader, const GElf_Phdr *segment, struct error *err) {
     Elf_Data *notes = elf_getdata_rawchunk(reader->elf, (int64_t)segment->p_offset,
                                            segment->p_filesz, ELF_T_NHDR);
     GElf_Nhdr note;
     size_t name, value;
     for (size_t at = 0; notes && (at = gelf_getnote(notes, at, &note, &name, &value));)
-        if (note.n_namesz == sizeof "CORE" && !memcmp((char *)notes->d_buf + name, "CORE", 4) &&
+        if (is_of_kernel((char *)notes->d_buf + name, note.n_namesz) &&
             !read_note(reader, note.n_type, (char *)notes->d_buf + value, note.n_descsz))
             return error_set(err,
                              "it is of another processor; inspect it on a machine of its kind");

@@ -13,6 +13,8 @@ void findings_of_pair(struct findings *findings, struct sheet *const pair[2]);
 void findings_release(struct findings *findings);
 
 bool findings_have_growth(const struct findings *findings);
+/* Other than what is counted for its whole control group or machine. */
+bool findings_have_own_growth(const struct findings *findings);
 /* "gateway (4100): RSS 1.2 GB, +38.4 MB in 30 s. 97% of the growth is explained." */
 const char *findings_headline(struct arena *home, const struct findings *findings);
 /* "+31.0 MB, growing" */

@@ -224,6 +224,28 @@ static struct finding add_rows(struct evidence *evidence, struct view view) {
     return sum;
 }
 
+/* If the heap grows steadily while its holders rise and fall, the scans do not agree on whose the
+ * blocks are. Each holder that rose may then be the one that grows. */
+static void doubt_restless_holders(struct evidence *evidence, size_t first, struct finding heap,
+                                   struct finding sum) {
+    struct finding *start = evidence->list.items + first,
+                   *end = evidence->list.items + evidence->list.count;
+    int64_t restless_bytes = 0;
+    for (const struct finding *row = start; row < end; row++)
+        restless_bytes += row->verdict == VERDICT_FLUCTUATING ? row->bytes : 0;
+    if (!evidence_admits(evidence, &heap, NOTABLE_BYTES) || !finding_grows(&heap) ||
+        restless_bytes * 2 < heap.bytes || sum.bytes * 4 < heap.bytes * 5)
+        return;
+    for (struct finding *row = start; row < end; row++) {
+        row->doubt =
+            text_or(row->doubt, "blocks pass between these holders from one look to the next");
+        if (row->verdict == VERDICT_FLUCTUATING) {
+            row->verdict = VERDICT_GROWING;
+            row->late_bytes = row->bytes;
+        }
+    }
+}
+
 /* Growth that is spread over many paths or holders may still have one line or one root. */
 static void add_blocks(struct evidence *evidence, struct view view, struct finding rest) {
     size_t first = evidence->list.count;
@@ -233,6 +255,8 @@ static void add_blocks(struct evidence *evidence, struct view view, struct findi
         view.depth = 1;
         sum = add_rows(evidence, view);
     }
+    if (view.grouping == BY_HOLDER && evidence->list.count > first)
+        doubt_restless_holders(evidence, first, rest, sum);
     finding_add(&rest, &sum, -1);
     rest.kind = view.grouping == BY_HOLDER ? FINDING_HELD : FINDING_ALLOCATED;
     rest.subject = "in other parts of the heap";

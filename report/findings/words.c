@@ -12,6 +12,15 @@ bool findings_have_growth(const struct findings *findings) {
     return false;
 }
 
+bool findings_have_own_growth(const struct findings *findings) {
+    VEC_EACH (finding, findings->list) {
+        bool is_charge = finding->kind == FINDING_KERNEL || finding->kind == FINDING_SHARED_MEMORY;
+        if (finding_grows(finding) && !(is_charge && finding->may_be_anothers))
+            return true;
+    }
+    return false;
+}
+
 static const char *subject_of(struct arena *home, const struct findings *findings) {
     const char *text = findings->program;
     if (findings->pid)
@@ -51,6 +60,8 @@ const char *findings_headline(struct arena *home, const struct findings *finding
     if (findings->has_verdicts && !findings_have_growth(findings))
         return arena_printf(home, "%s; nothing is growing%s.", text,
                             has_levelled(findings) ? " any more" : "");
+    if (findings->has_verdicts && !findings_have_own_growth(findings))
+        return arena_printf(home, "%s. What grows is outside its own memory.", text);
     if (findings->total_bytes <= 0)
         return arena_printf(home, "%s.", text);
     double share = (double)findings->explained_bytes / (double)findings->total_bytes;
