@@ -42,7 +42,7 @@ set_source_files_properties(preload/process/launch.c collector/main.c lib/client
     COMPILE_DEFINITIONS PROTOCOL_ID="protocol-${protocol_hash}")
 
 # The C files of a folder and its subfolders. NAME_PROCESSOR.c is built for that processor alone.
-# Any processor that has no such file gets NAME_stub.c, in place of it and of the portable NAME.c.
+# Any processor that has no such file gets NAME_stub.c in its place.
 function(sources_of folder result)
     file(GLOB_RECURSE files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
     foreach(path ${files})
@@ -53,8 +53,6 @@ function(sources_of folder result)
         elseif(path MATCHES "^(.*)_stub\\.c$")
             if(EXISTS ${CMAKE_MATCH_1}_${CMAKE_SYSTEM_PROCESSOR}.c)
                 list(REMOVE_ITEM files ${path})
-            else()
-                list(REMOVE_ITEM files ${CMAKE_MATCH_1}.c)
             endif()
         endif()
     endforeach()

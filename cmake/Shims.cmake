@@ -2,10 +2,10 @@
 # inside other people's programs.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
     set(shim_options -mprfchw)
-    set(musl_options -mtls-dialect=gnu2 -DLARGEST_PAGE_BYTES=4096)
+    set(musl_options -mtls-dialect=gnu2)
 elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
     set(shim_options -mbranch-protection=standard) # so that its frames are as well protected as the program's
-    set(musl_options -DLARGEST_PAGE_BYTES=65536 -mno-outline-atomics) # libgcc's atomics need glibc
+    set(musl_options -mno-outline-atomics) # libgcc's atomics need glibc
 else()
     message(FATAL_ERROR "mtrace runs on x86-64 and aarch64, and this is ${CMAKE_SYSTEM_PROCESSOR}")
 endif()

@@ -92,7 +92,8 @@ INCIDENTS = [
         Incident(f"Node listener, {source}", partial(node, "listener.js", packages[0]), ["openUpload|in handle .*--no-turbo-inlining"], ["node", "micromamba"]),
         Incident(f"Java inflaters, {source}", partial(java, "Leak", packages[1]), ["decodeBody", "frame"], ["javac", "micromamba"]),
         Incident(f"Java sessions, {source}", partial(java, "Svc", packages[1]),
-                 ["Session|Inflater.*Svc.handle.*-XX:-Inline", "reply|Unsafe.*Svc.handle.*-XX:-Inline"], ["javac", "micromamba"]),
+                 ["Session|Inflater.*(Svc.handle|FutureTask.run).*-XX:-Inline", "reply|Unsafe.*(Svc.handle|FutureTask.run).*-XX:-Inline"],
+                 ["javac", "micromamba"]),
         Incident(f"Go strings, {source}", partial(go, packages[2]), ["resolve"], ["go", "micromamba"]))),
     Incident(".NET blocks", dotnet, ["Encode"], ["micromamba"]),
 ]

@@ -7,7 +7,7 @@
  * registers that a walk needs KEPT_COLUMNS             those of the registers that a callee
  * preserves, COLUMN_BP first save_registers           stores the stack pointer and then those, and
  * gives the pc without_signature        a return address as it was before it was signed
- *     INSTRUCTION_ALIGNMENT, and SMALLEST_SIGNAL_FRAME in bytes of stack */
+ *     INSTRUCTION_ALIGNMENT, LARGEST_PAGE_BYTES, and SMALLEST_SIGNAL_FRAME in bytes of stack */
 #pragma once
 #if defined(__x86_64__)
 #include "preload/unwind/frames_x86_64.h"

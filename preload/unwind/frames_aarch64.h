@@ -10,7 +10,7 @@
                          (uintptr_t)__builtin_return_address(0),                                   \
                          (uintptr_t)__builtin_dwarf_cfa()})
 
-enum { INSTRUCTION_ALIGNMENT = 4, SMALLEST_SIGNAL_FRAME = 4096 };
+enum { INSTRUCTION_ALIGNMENT = 4, SMALLEST_SIGNAL_FRAME = 4096, LARGEST_PAGE_BYTES = 65536 };
 enum { COLUMN_BP = 29, COLUMN_RETURN = 30, COLUMN_SP = 31 };
 #define KEPT_COLUMNS COLUMN_BP, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28
 

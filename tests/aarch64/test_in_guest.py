@@ -35,4 +35,4 @@ def test_a_stack_goes_on_into_go_and_its_exit_is_scanned(tmp_path):
     mtracer(tmp_path, "run", "--leaks", "--dir", "heap", PLAIN_BUILD / "strings", "returns")
     report = json.loads(mtracer(tmp_path, "leaks", "heap", "--json").stdout)
     assert report["totals"]["unreachable_bytes"] > 0
-    assert any("resolve" in name for name in functions(report["stacks"][0])) and "truncated" not in report["stacks"][0]
+    assert "main.resolve main.main runtime.main" in " ".join(functions(report["stacks"][0]))

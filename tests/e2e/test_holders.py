@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (FIXTURES, PROGRAMS, PYTHON, WORKLOADS, check_massif, children_of, functions, is_alive, line_of, needs_root, sh,
+from harness import (FIXTURES, PROGRAMS, WORKLOADS, check_massif, children_of, functions, is_alive, line_of, needs_root, sh,
                      skip_without, until)
 
 pytestmark = pytest.mark.xdist_group("holders")  # so that each program is compiled once

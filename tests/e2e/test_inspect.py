@@ -34,7 +34,7 @@ def check_known_contents(report, glibcs_blocks=4):
     assert report["exact"] and report["memory"]["arenas"] == 5
     assert held(report, "items") == (5000 * 40, 5000) and held(report, "of_threads") == (4000 * 40, 4000)
     assert held(report, "filler") == (100000 * 1000, 100000)
-    assert held(report, "large")[1] == 3 and 0 <= held(report, "large")[0] - 3000000 < 3 * 4096
+    assert held(report, "large")[1] == 3 and 0 <= held(report, "large")[0] - 3000000 < 3 * resource.getpagesize()
     assert held(report, "aligned")[1] == 1 and 0 <= held(report, "aligned")[0] - 3000000 < 70000
     # A freed chunk that was taken for a block would be lost too.
     assert (report["totals"]["unreachable_bytes"], report["totals"]["unreachable_blocks"]) == (50 * 200, 50)

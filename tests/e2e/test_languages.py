@@ -140,7 +140,8 @@ def test_every_view_has_the_users_line(tracer):
     directory = two_snapshots(tracer, PYTHON, script)
     assert first_row(tracer, "diff", directory, "--metric", "live_bytes") == "main (service.py:3) < <module> (service.py:5)"
     text = tracer.mtracer("diff", directory).stdout
-    assert re.search(r"direct mappings \+1\d\.\d MB\nmainly .*service.py:5.*\n.*where\n.* mapping  <\w+> \(service.py:5\).*\n.* heap  main \(service.py:3\)", text)
+    assert re.search(r"direct mappings \+1\d\.\d MB\nmainly .*service.py:5.*\n.*where\n.* mapping  <\w+> \(service.py:5\).*\n.* heap  main \(service.py:3\)",
+                     text)
     assert "MTRACE_PYTHON=objects" in text
     evaluator = r"(_PyEval_EvalFrameDefault( \(\S+\))?|python[\d.]+\+0x\w+)"  # its cold part has no symbol in a stripped file
     assert re.search(rf"deepcopy \(copy.py:\d+\).* < <module> \(service.py:5\) < {evaluator} < PyEval_EvalCode",

@@ -1,6 +1,7 @@
 #include "preload/libc/libc.h"
 
 #include "preload/loader/dynamic.h"
+#include "preload/unwind/frames.h"
 
 #include <errno.h>
 #include <sys/auxv.h>
