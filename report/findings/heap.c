@@ -226,15 +226,14 @@ static struct finding add_rows(struct evidence *evidence, struct view view) {
 
 /* If the heap grows steadily while its holders rise and fall, the scans do not agree on whose the
  * blocks are. Each holder that rose may then be the one that grows. */
-static void doubt_restless_holders(struct evidence *evidence, size_t first, struct finding heap,
-                                   struct finding sum) {
+static void doubt_restless_holders(struct evidence *evidence, size_t first, struct finding heap) {
     struct finding *start = evidence->list.items + first,
                    *end = evidence->list.items + evidence->list.count;
     int64_t restless_bytes = 0;
     for (const struct finding *row = start; row < end; row++)
         restless_bytes += row->verdict == VERDICT_FLUCTUATING ? row->bytes : 0;
     if (!evidence_admits(evidence, &heap, NOTABLE_BYTES) || !finding_grows(&heap) ||
-        restless_bytes * 2 < heap.bytes || sum.bytes * 4 < heap.bytes * 5)
+        restless_bytes * 2 < heap.bytes)
         return;
     for (struct finding *row = start; row < end; row++) {
         row->doubt =
@@ -256,7 +255,7 @@ static void add_blocks(struct evidence *evidence, struct view view, struct findi
         sum = add_rows(evidence, view);
     }
     if (view.grouping == BY_HOLDER && evidence->list.count > first)
-        doubt_restless_holders(evidence, first, rest, sum);
+        doubt_restless_holders(evidence, first, rest);
     finding_add(&rest, &sum, -1);
     rest.kind = view.grouping == BY_HOLDER ? FINDING_HELD : FINDING_ALLOCATED;
     rest.subject = "in other parts of the heap";

@@ -193,3 +193,24 @@ def test_every_saved_kind_of_file_has_findings(tracer):
                                               (("1", "--source-dir", "absent"), "not a folder")])
 def test_bad_arguments(tracer, arguments, cause):
     assert cause in tracer.mtracer("why", *arguments, status=2).stderr
+
+
+RESTLESS = """#include <stdio.h>
+#include <stdlib.h>
+void *volatile left, *volatile right;
+int main(void) {
+    for (int round = 0; puts("ready") >= 0 && !fflush(stdout) && getchar() != EOF; round++) {
+        void *list = round % 2 ? left : right;
+        for (int i = 0; i < 4000; i++) { void **node = calloc(1, 1000); *node = list; list = node; }
+        left = round % 2 ? NULL : list;
+        right = round % 2 ? list : NULL;
+    }
+}"""
+
+
+def test_growth_that_passes_between_holders_is_growth_and_doubted(tracer):
+    (tracer.folder / "restless.c").write_text(RESTLESS)
+    process = tracer.start(tracer.compile(tracer.folder / "restless.c"), LD_PRELOAD="").ready()
+    for _ in range(8):
+        tracer.mtracer("inspect", process.go().ready().pid, "--dir", "heap")
+    assert re.search(r"1. \+\d\d.\d MB, growing: right .*\n(.*\n){0,2} +doubtful: blocks pass between", tracer.mtracer("why", "heap").stdout)

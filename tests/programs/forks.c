@@ -4,6 +4,7 @@
 
 #ifdef LIBRARY
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
