@@ -4,7 +4,7 @@
 #include "symbols/elf_file.h"
 
 struct go_place {
-    const char *function, *file; /* they are the file's; `file` may be NULL */
+    const char *function, *file; /* they are the file's; either may be NULL */
     uint32_t line;
 };
 enum { GO_INLINE_LIMIT = 64 };

@@ -72,7 +72,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         size_t count = go_table_find(table, address * address, places);
         assert(count <= GO_INLINE_LIMIT);
         for (size_t i = 0; i < count; i++)
-            assert(strlen(places[i].function) < file.size);
+            assert(!places[i].function || strlen(places[i].function) < file.size);
     }
     go_table_free(table);
     elf_end(elf);
