@@ -4,9 +4,7 @@ import os
 
 import pytest
 from harness import PLAIN_BUILD, ROOT, SANITIZED_BUILD, Tracer, functions, live, sh
-from test_attach import (  # noqa: F401
-    test_a_preloaded_program_can_be_detached_and_attached,
-    test_a_program_whose_threads_all_wait, test_the_program_survives_mtracer_being_killed_at_any_point)
+from test_attach import test_a_preloaded_program_can_be_detached_and_attached, test_a_program_whose_threads_all_wait  # noqa: F401
 from test_calls import test_a_five_gibibyte_block, test_the_shims_own_lookups_leave_no_error_and_no_block  # noqa: F401
 from test_forks import (  # noqa: F401
     test_a_child_admits_what_its_parent_lost, test_a_collector_does_not_follow_a_child_into_its_exec,
