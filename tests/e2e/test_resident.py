@@ -118,6 +118,7 @@ while (pcntl_wait($status) > 0);
 
 
 @pytest.mark.xdist_group("browser")
+@pytest.mark.plain
 def test_workers_that_grow_in_mappings_are_growing(tracer, page):
     master = tracer.start("php", "-r", PHP_WORKERS, dir="heap")
     for _ in range(4):
