@@ -82,7 +82,9 @@ static void take_modrm(struct reader *reader, struct instruction *instruction) {
         instruction->has_index = (sib >> 3 & 7) != NO_INDEX || reader->rex & REX_X;
     }
     bool has_no_base = mode == MODE_PLAIN && base == BASE_IS_32_BITS;
-    instruction->operand = has_no_base ? NO_REGISTER : base | (reader->rex & REX_B ? 8 : 0);
+    if (reader->rex & REX_B)
+        base |= 8;
+    instruction->operand = has_no_base ? NO_REGISTER : base;
     if (mode == MODE_PLUS_8_BITS)
         instruction->displacement = take_number(reader, 1);
     else if (mode == MODE_PLUS_32_BITS || has_no_base)

@@ -240,7 +240,8 @@ size_t go_table_find(const struct go_table *table, uint64_t address,
         return 0;
     uint32_t program;
     struct part calls = inlined_calls(table, function.entry, &program);
-    uint64_t call_bytes = table->is_old ? 20 : 16, name_at = table->is_old ? 12 : 4;
+    uint64_t call_bytes = table->is_old ? 20 : 16;
+    uint64_t name_at = table->is_old ? 12 : 4;
     size_t count = 0;
     for (int64_t call; (call = run_program(table, program, function.offset)) >= 0;) {
         uint32_t name = number_at(calls, (uint64_t)call * call_bytes + name_at);

@@ -10,6 +10,18 @@
 
 _Atomic uint64_t rule_cache[RULE_WAYS][RULE_SETS];
 
+static uintptr_t context_trampoline;
+
+/* makecontext plants the start of a function as a return address. There the stack is whole. */
+void rules_start(void) {
+    static uintptr_t stack[16];
+    static ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
+    if (!makecontext)
+        return;
+    makecontext(&context, rules_start, 0);
+    context_trampoline = rule_return_of_context(&context);
+}
+
 void rules_forget(void) {
     for (unsigned way = 0; way < RULE_WAYS; way++)
         for (unsigned set = 0; set < RULE_SETS; set++)
@@ -53,9 +65,11 @@ static rule_t rule_without_table(const struct loaded_object *module, uintptr_t p
 }
 
 static rule_t rule_in(const struct loaded_object *module, uintptr_t pc) {
-    rule_t of_trampoline = rule_of_trampoline(pc);
-    if (of_trampoline != RULE_UNKNOWN)
-        return of_trampoline;
+    if (pc == context_trampoline)
+        return RULE_END;
+    rule_t of_signal = rule_of_signal_return(pc);
+    if (of_signal != RULE_UNKNOWN)
+        return of_signal;
     struct cfi_frame frame;
     if (!cfi_find(&module->tables, pc - 1, (struct cfi_columns){COLUMN_BP, COLUMN_RETURN}, &frame))
         return rule_without_table(module, pc);

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <ucontext.h>
 
 /* The low bits are the kind. The kinds below RULE_END are the processor's own. */
 typedef uint32_t rule_t;
@@ -35,6 +36,7 @@ static INLINE unsigned rule_set_of(uintptr_t pc) {
     return (pc ^ pc >> RULE_SET_BITS) % RULE_SETS;
 }
 
+void rules_start(void);
 void rules_forget(void);
 rule_t rule_find_slowly(uintptr_t pc);
 /* Whether code for which there is no rule was made by a JIT, and so may keep frame pointers. */
@@ -53,9 +55,10 @@ static INLINE rule_t rule_find(uintptr_t pc) {
 
 /* These depend on the processor. `pc` is a return address, in a module's code. */
 
-void rules_start(void);
-/* For libc's and the kernel's trampolines, whatever their tables say; else RULE_UNKNOWN. */
-rule_t rule_of_trampoline(uintptr_t pc);
+/* The one that makecontext has planted. */
+uintptr_t rule_return_of_context(const ucontext_t *context);
+/* For the way back from a signal handler, whatever its table says; else RULE_UNKNOWN. */
+rule_t rule_of_signal_return(uintptr_t pc);
 rule_t rule_of_frame(const struct cfi_frame *frame, uintptr_t pc);
 /* For code that has no unwind table. */
 rule_t rule_guess(uintptr_t pc, uintptr_t sp);

@@ -5,16 +5,8 @@
 #include "preload/probes.h"
 #include "preload/unwind/frames.h"
 
-static uintptr_t context_trampoline;
-
-/* makecontext plants the start of a function as a return address. There the stack is whole. */
-void rules_start(void) {
-    static uintptr_t stack[16];
-    static ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
-    if (!makecontext)
-        return;
-    makecontext(&context, rules_start, 0);
-    context_trampoline = context.uc_mcontext.regs[COLUMN_RETURN];
+uintptr_t rule_return_of_context(const ucontext_t *context) {
+    return context->uc_mcontext.regs[COLUMN_RETURN];
 }
 
 /* The kernel's way back from a handler has no unwind table that can be relied on. */
@@ -25,9 +17,7 @@ static bool returns_from_signal(uintptr_t pc) {
            !memcmp((const void *)pc, code, sizeof code);
 }
 
-rule_t rule_of_trampoline(uintptr_t pc) {
-    if (pc == context_trampoline)
-        return RULE_END;
+rule_t rule_of_signal_return(uintptr_t pc) {
     return returns_from_signal(pc) ? RULE_SIGNAL : RULE_UNKNOWN;
 }
 

@@ -5,16 +5,8 @@
 #include "preload/probes.h"
 #include "preload/unwind/frames.h"
 
-static uintptr_t context_trampoline;
-
-/* makecontext plants the start of a function as a return address. There the stack is whole. */
-void rules_start(void) {
-    static uintptr_t stack[16];
-    static ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
-    if (!makecontext)
-        return;
-    makecontext(&context, rules_start, 0);
-    context_trampoline = *(uintptr_t *)context.uc_mcontext.gregs[REG_RSP];
+uintptr_t rule_return_of_context(const ucontext_t *context) {
+    return *(uintptr_t *)context->uc_mcontext.gregs[REG_RSP];
 }
 
 /* glibc's way back from a handler has an unwind table, and musl's has none. */
@@ -26,9 +18,7 @@ static bool returns_from_signal(uintptr_t pc) {
            !memcmp((const void *)pc, code, sizeof code);
 }
 
-rule_t rule_of_trampoline(uintptr_t pc) {
-    if (pc == context_trampoline)
-        return RULE_END;
+rule_t rule_of_signal_return(uintptr_t pc) {
     return returns_from_signal(pc) ? rule_make(RULE_SIGNAL, BP_LOST, 0) : RULE_UNKNOWN;
 }
 

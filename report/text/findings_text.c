@@ -75,8 +75,10 @@ static void put_finding(struct printer *printer, const struct finding *finding, 
         amount = arena_printf(home, "%s %s", amount, processes);
     if (finding->doubt && !is_whole)
         amount = arena_printf(home, "%s, doubtful", amount);
-    size_t most_lines = is_whole ? 3 : 2;
-    say(printer, is_whole ? INK_BOLD : INK_PLAIN, printer->files ? most_lines : 1,
+    size_t most_lines = 1;
+    if (printer->files)
+        most_lines = is_whole ? 3 : 2;
+    say(printer, is_whole ? INK_BOLD : INK_PLAIN, most_lines,
         arena_printf(home, "%s%s: %s", title, amount, finding->summary));
     if (!is_whole)
         return;

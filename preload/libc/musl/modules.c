@@ -21,6 +21,11 @@ bool libc_is_supported(void) {
     return &_dl_debug_addr;
 }
 
+/* A function's address might be that of a stub in the program. */
+const void *libc_address(void) {
+    return libc_is_supported() ? _dl_debug_addr : NULL;
+}
+
 bool libc_is_changing_modules(void) {
     return _dl_debug_addr->r_state != RT_CONSISTENT;
 }

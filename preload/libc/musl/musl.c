@@ -7,9 +7,6 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): musl's name */
-extern struct r_debug *_dl_debug_addr __attribute__((weak));
-
 const struct libc_facts libc_facts = {
     .mismatch = "this program is not built on musl; for glibc, preload libmtrace.so",
     .lacks_unwind_tables = true,
@@ -24,11 +21,6 @@ void libc_note_loader_free(void) {
 
 bool libc_has_second_namespace(void) {
     return false;
-}
-
-const void *libc_address(void) {
-    return &_dl_debug_addr ? _dl_debug_addr
-                           : NULL; /* a function's address might be that of a stub in the program */
 }
 
 const char *libc_definer_of(void *address) {
