@@ -91,3 +91,20 @@ int known_range_place(const void *address, const void *range) {
     const struct known_range *known = range;
     return (at >= known->end) - (at < known->start);
 }
+
+bool known_ranges_extend_last(struct known_ranges *ranges, struct known_range range) {
+    struct known_range *last = ranges->count ? &ranges->items[ranges->count - 1] : NULL;
+    if (!last || range.start < last->start || range.start > last->end)
+        return false;
+    last->end = MAX(last->end, range.end);
+    return true;
+}
+
+void known_ranges_merge(struct known_ranges *ranges) {
+    VEC_SORT(*ranges, known_range_order);
+    size_t count = ranges->count;
+    ranges->count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!known_ranges_extend_last(ranges, ranges->items[i]))
+            ranges->items[ranges->count++] = ranges->items[i];
+}

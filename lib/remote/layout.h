@@ -97,3 +97,7 @@ static inline const struct area *layout_find(const struct layout *layout, uint64
 int known_range_order(const void *left, const void *right);
 /* For searching them by a uint64_t. */
 int known_range_place(const void *address, const void *range);
+/* False, with nothing changed, unless `range` starts in the last one or where that ends. */
+bool known_ranges_extend_last(struct known_ranges *ranges, struct known_range range);
+/* Sorts them, and joins those that touch. */
+void known_ranges_merge(struct known_ranges *ranges);

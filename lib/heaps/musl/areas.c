@@ -38,19 +38,6 @@ static void add_ranges(const struct remote_memory *memory, const struct area *ar
         VEC_PUSH(*ranges, (struct known_range){area->start, at});
 }
 
-/* A large heap has a great many mappings side by side. */
-static void join_neighbours(struct known_ranges *ranges) {
-    VEC_SORT(*ranges, known_range_order);
-    size_t kept = 0;
-    VEC_EACH (range, *ranges) {
-        if (!kept || range->start > ranges->items[kept - 1].end)
-            ranges->items[kept++] = *range;
-        else if (range->end > ranges->items[kept - 1].end)
-            ranges->items[kept - 1].end = range->end;
-    }
-    ranges->count = kept;
-}
-
 void musl_mark_areas(const struct remote *remote, struct layout *layout) {
     struct remote_memory memory = remote_memory_open(remote, 0);
     struct known_ranges ranges = {0};
@@ -58,7 +45,7 @@ void musl_mark_areas(const struct remote *remote, struct layout *layout) {
         if (may_have_records(area))
             add_ranges(&memory, area, &ranges);
     remote_memory_close(&memory);
-    join_neighbours(&ranges);
+    known_ranges_merge(&ranges);
     layout_add_heaps(layout, &ranges);
     VEC_FREE(ranges);
 }

@@ -45,33 +45,17 @@ void slabs_add_list(struct slab_heap *heap, struct free_list list) {
 }
 
 /* Returns whether the range has become part of the last one. */
-static bool extend_last(struct known_ranges *ranges, struct known_range range) {
-    struct known_range *last = ranges->count ? &ranges->items[ranges->count - 1] : NULL;
-    if (!last || range.start < last->start || range.start > last->end)
-        return false;
-    last->end = MAX(last->end, range.end);
-    return true;
-}
-
 void slabs_add_pages(struct known_ranges *ranges, uint64_t start, uint64_t bytes) {
     uint64_t page = (uint64_t)getpagesize();
     struct known_range range = {start & -page, (start + bytes + page - 1) & -page};
-    if (range.start < range.end && bytes <= LARGEST_AREA_BYTES && !extend_last(ranges, range))
+    if (range.start < range.end && bytes <= LARGEST_AREA_BYTES &&
+        !known_ranges_extend_last(ranges, range))
         VEC_PUSH(*ranges, range);
 }
 
-static void merge_ranges(struct known_ranges *ranges) {
-    VEC_SORT(*ranges, known_range_order);
-    size_t count = ranges->count;
-    ranges->count = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!extend_last(ranges, ranges->items[i]))
-            ranges->items[ranges->count++] = ranges->items[i];
-}
-
 void slabs_sort(struct slab_heap *heap) {
-    merge_ranges(&heap->data);
-    merge_ranges(&heap->tables);
+    known_ranges_merge(&heap->data);
+    known_ranges_merge(&heap->tables);
     VEC_SORT(heap->slabs, known_range_order); /* a slab starts with its range */
     size_t kept = 0;
     VEC_EACH (slab, heap->slabs) {
