@@ -151,7 +151,7 @@ def run_leaks(rounds: int, _peers: bool) -> None:
     large = scan_cost([factor * blocks, 3, 68], 1)
     for what, figure in (("time", "seconds"), ("pause", "pause_ms"), ("memory", "peak_bytes")):
         target(f"{what} for {factor} times the heap", getattr(large, figure) / getattr(small, figure), factor * 1.2, "x")
-    full = scan_cost([blocks, 3, 68, 1], 1)
+    full = scan_cost([blocks, 3, 68, 1], rounds)
     target(f"a scan of 1 GB full of pointers, with a pause of {full.pause_ms:.0f} ms and {full.peak_bytes / MB:.0f} MB", full.seconds, 12, " s")
 
 

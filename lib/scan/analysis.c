@@ -38,17 +38,24 @@ static void add_notes(struct snapshot *snapshot, const struct pointer_map *point
             text_bytes(paths->weakly_held_bytes, false).text);
 }
 
-static void weigh_evidence(const struct namer *namer, const struct named_root *roots) {
+static void weigh_evidence(const struct namer *namer, const struct named_root *roots,
+                           const struct snapshot *snapshot) {
     uint32_t *variables = must_calloc(namer->graph->roots.count, sizeof *variables);
     for (size_t i = 0; i < namer->graph->roots.count; i++)
         variables[i] = roots[i].holder;
-    struct block_kinds kinds = {0};
+    struct stack_kinds kinds = {0};
     uint32_t *of_stacks = block_types_kinds(namer->types, &kinds.count);
     kinds.of_stacks = of_stacks;
+    bool *are_sizes = must_calloc(snapshot->stacks.count, sizeof *are_sizes);
+    for (size_t i = 0; i < snapshot->stacks.count; i++)
+        are_sizes[i] = !snapshot->stacks.items[i].depth;
+    if (snapshot_knows(snapshot, FACT_UNRECORDED_BYTES))
+        kinds.are_sizes = are_sizes;
     evidence_weigh(namer->graph, kinds, variables);
     VEC_EACH (root, namer->graph->roots) /* an object's count of references has vouched for it */
         if (objects_shape_of(namer->objects, root->to))
             root->evidence = EVIDENCE_REGULAR;
+    free(are_sizes);
     free(of_stacks);
     free(variables);
 }
@@ -84,7 +91,7 @@ bool analysis_run(struct scan *scan, struct snapshot *snapshot, struct error *er
     graph_drop_addresses(graph);
     if (ok) {
         uint8_t *reaches = reach_count(graph, snapshot);
-        weigh_evidence(&namer, roots);
+        weigh_evidence(&namer, roots, snapshot);
         struct best_paths paths = best_paths_find(&namer, roots, reaches);
         free(reaches);
         holder_tree_build(&namer, roots, &paths, snapshot);

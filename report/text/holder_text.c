@@ -42,7 +42,7 @@ static void put_labels(const struct screen *screen, size_t used, const char **la
     enum { WANTED_LABELS = 5, LEAST_LABEL_COLUMNS = 24 };
     size_t room = terminal_room_beside(screen, used);
     size_t first = first_that_fits(labels, count, room);
-    char *place = strstr(labels[0], " (");
+    char *place = strstr((char *)labels[0], " (");
     if (first > 1 && count - first < WANTED_LABELS && place) {
         *place = 0;
         first = first_that_fits(labels, count, room);

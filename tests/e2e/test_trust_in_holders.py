@@ -42,6 +42,13 @@ def test_a_lost_list_that_a_stray_word_leads_to_is_counted_whole(tracer):
     assert sum(row["live_blocks"] for row in rows if row["root"]["kind"] in ("lost", "cycle")) == COUNT + 1
 
 
+def test_words_that_are_left_past_the_ends_of_many_strings_hold_nothing(tracer):
+    rows = rows_of(tracer, "padded", "-g0", LD_PRELOAD="")
+    sure = {name: sum(row["live_blocks"] for row in rows if row["root"]["name"] == name and row["confidence"] == "sure")
+            for name in ("real_owner_of_the_list", "names")}
+    assert sure == {"real_owner_of_the_list": COUNT + 4, "names": COUNT + 1}
+
+
 def test_a_list_of_all_objects_is_no_sure_owner_of_one(tracer):
     row = rows_of(tracer, "registered", "-g0", LD_PRELOAD="")[0]
     assert (row["live_blocks"], row["confidence"]) == (COUNT, "doubtful")

@@ -74,6 +74,24 @@ __attribute__((noinline)) static void register_boxes() {
     }
 }
 
+// Strings are as large as a table's nodes, and some have a node's address left past their ends.
+void *names;
+
+__attribute__((noinline)) static void leave_words_in_strings() {
+    enum { NODE_WORDS = 5 };
+    void **buckets = new void *[COUNT], **strings = new void *[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        buckets[i] = new void *[NODE_WORDS] { i ? buckets[i - 1] : nullptr };
+        void **text = new void *[NODE_WORDS] {};
+        memcpy(text, "a name of some length", 22);
+        if (i % 2)
+            text[3 + i % 4 / 2] = buckets[i];
+        strings[i] = text;
+    }
+    names = strings;
+    real_owner_of_the_list = new Box{new Box{new Box{buckets, {}}, {}}, {}};
+}
+
 struct Store {
     virtual ~Store() = default;
     std::vector<Entry *> recent, pinned;
@@ -126,6 +144,8 @@ int main(int argc, char **argv) {
         lose_a_list();
     if (mode == "registered")
         register_boxes();
+    if (mode == "padded")
+        leave_words_in_strings();
     fill(mode);
     for (char byte = 0; wipe_stack(), write(1, "ready\n", 6) > 0 && read(0, &byte, 1) > 0;) {
         b = a; // so the next scan has another root to choose

@@ -11,6 +11,11 @@
  *                      ^                 B has all that its kind has, so this word is a stray
  *     buffer ----------'
  *
+ * Blocks that were not recorded are sorted by size, and there stale words are regular too: a block
+ * keeps what the one before it had in malloc's last word, and a string what that had past its end.
+ * So a pointer in such a place is a stray if not all like blocks have one, and its target is
+ * regularly held without it.
+ *
  * Invariant: evidence only orders the ways to a block. It never makes a block lost. */
 #include "scan/graph/evidence.h"
 
@@ -20,16 +25,13 @@
 #include <sys/param.h>
 
 enum {
-    STRUCT_WORDS = 64, /* in a larger block, the places past a header are all alike */
     ANY_PLACE = STRUCT_WORDS,
     FAR_INSIDE = 511, /* stands for all offsets that are past a large block's header */
     HEADER_BYTES = 64,
-    KIND_LIMIT = 1 << 23, /* kinds past it share their numbers with others */
-    ANY_KIND = KIND_LIMIT,
+    ANY_KIND = 2 * KIND_LIMIT,
     ANY_KIN,
-    POPULOUS_BLOCKS = 64, /* fewer blocks of a kind show no pattern */
     PATTERN_LIMIT = 1 << 22,
-    PREFETCH_EDGES = 24,
+    PREFETCH_EDGES = 48,
 };
 /* A pattern is common if it has one edge for every so many blocks. */
 enum { TARGETS_PER_EDGE = 8, SOURCES_PER_EDGE = 4, FEWEST_EDGES = 8, SOURCES_PER_ODD_EDGE = 100 };
@@ -42,23 +44,13 @@ struct patterns {
     size_t capacity, count;
 };
 
-struct kind {
-    uint64_t blocks;
-    uint64_t usual_links; /* a bit for each place at which most point to their kin */
-    bool is_large;        /* as its latest block is */
-};
-
 struct weigher {
     struct graph *graph;
-    uint32_t *kind_of; /* by block: its kind, and IS_LARGE */
-    struct kind *kinds;
-    uint32_t kind_count;
+    struct kinds kinds;
     struct patterns patterns;
     struct patterns spots; /* the places inside blocks that roots point to, with all that do */
     uint8_t *is_inside;    /* by block: an edge that is common for its kind leads there */
 };
-
-#define IS_LARGE (1U << 31)
 
 static uint64_t key_of(uint32_t from, uint64_t place, uint32_t to, uint64_t into) {
     if (into > FAR_INSIDE || (to & IS_LARGE && into > HEADER_BYTES))
@@ -102,33 +94,14 @@ static uint64_t count_of(const struct weigher *weigher, uint64_t key) {
 }
 
 static struct kind *kind_at(const struct weigher *weigher, uint32_t kind) {
-    return &weigher->kinds[kind & ~IS_LARGE];
-}
-
-static void sort_into_kinds(struct weigher *weigher, struct block_kinds given) {
-    const struct graph *graph = weigher->graph;
-    weigher->kind_count = (uint32_t)MIN(given.count + graph->tables.count + 1, KIND_LIMIT / 2);
-    weigher->kinds = must_calloc(weigher->kind_count, sizeof *weigher->kinds);
-    weigher->kind_of = must_calloc(graph->blocks.count + 1, sizeof *weigher->kind_of);
-    for (uint32_t block = 0; block < graph->blocks.count; block++) {
-        uint64_t kind = given.of_stacks[graph->blocks.items[block].stack];
-        const struct edge *first = &graph->edges[graph->first_edges[block]];
-        if (graph->first_edges[block] != graph->first_edges[block + 1] && first->to == TO_MODULE)
-            kind = given.count + first->into;
-        kind %= weigher->kind_count;
-        weigher->kinds[kind].blocks++;
-        weigher->kinds[kind].is_large = graph->blocks.items[block].size > STRUCT_WORDS * 8;
-        if (weigher->kinds[kind].is_large)
-            kind |= IS_LARGE;
-        weigher->kind_of[block] = (uint32_t)kind;
-    }
+    return kinds_at(&weigher->kinds, kind);
 }
 
 /* Each variable is an array of a kind of its own. */
 static uint64_t key_of_root(const struct weigher *weigher, const struct root *root,
                             uint32_t variable) {
-    uint32_t kind = KIND_LIMIT / 2 + variable % (KIND_LIMIT / 2);
-    return key_of(kind, ANY_PLACE, weigher->kind_of[root->to], root->into);
+    uint32_t kind = KIND_LIMIT + variable % KIND_LIMIT;
+    return key_of(kind, ANY_PLACE, weigher->kinds.of_blocks[root->to], root->into);
 }
 
 /* Where edges are many, a sample of the small blocks shows the common patterns as well. */
@@ -138,28 +111,24 @@ static void count_patterns(struct weigher *weigher, const uint32_t *variables) {
     uint64_t weight = graph->first_edges[graph->blocks.count] / SAMPLED_EDGES + 1;
     grow(&weigher->patterns);
     for (uint32_t block = 0; block < graph->blocks.count; block++) {
-        uint32_t from = weigher->kind_of[block];
+        uint32_t from = weigher->kinds.of_blocks[block];
         bool is_sampled =
             !(from & IS_LARGE) && kind_at(weigher, from)->blocks > weight * RUN_BLOCKS * 64;
         if (is_sampled && hash_mix(0, block / RUN_BLOCKS) % weight)
             continue;
         uint64_t place = 0;
         GRAPH_EACH_EDGE (edge, graph, block) {
-            __builtin_prefetch(&weigher->kind_of[graph_block_ahead(graph, edge, PREFETCH_EDGES)]);
+            __builtin_prefetch(
+                &weigher->kinds.of_blocks[graph_block_ahead(graph, edge, PREFETCH_EDGES)]);
             place += edge->gap;
             if (edge_has_block(edge))
-                add(&weigher->patterns, key_of(from, place, weigher->kind_of[edge->to], edge->into),
+                add(&weigher->patterns,
+                    key_of(from, place, weigher->kinds.of_blocks[edge->to], edge->into),
                     is_sampled ? weight : 1);
         }
     }
     for (size_t i = 0; i < graph->roots.count; i++)
         add(&weigher->patterns, key_of_root(weigher, &graph->roots.items[i], variables[i]), 1);
-}
-
-/* A pool links its blocks, whatever their sizes. */
-static bool are_kin(const struct weigher *weigher, uint32_t a, uint32_t b) {
-    return (a & ~IS_LARGE) == (b & ~IS_LARGE) ||
-           (kind_at(weigher, a)->is_large && kind_at(weigher, b)->is_large);
 }
 
 /* Adds the sums over all targets of a place, and over all sources of an offset. */
@@ -175,13 +144,13 @@ static void sum_up_patterns(struct weigher *weigher) {
         uint64_t place = pattern->key >> 9 & 0x7f, into = pattern->key & FAR_INSIDE;
         add(patterns, key_of(from, place, ANY_KIND, 0), pattern->count);
         add(patterns, key_of(ANY_KIND, 0, to, into), pattern->count);
-        if (place == ANY_PLACE || !are_kin(weigher, from, to) ||
-            (weigher->kinds[to].is_large && into))
+        if (place == ANY_PLACE || !kinds_are_kin(&weigher->kinds, from, to) ||
+            (weigher->kinds.items[to].is_large && into))
             continue;
         add(patterns, key_of(from, place, ANY_KIN, 0), pattern->count);
         if (count_of(weigher, key_of(from, place, ANY_KIN, 0)) * 4 >=
-            weigher->kinds[from].blocks * 3)
-            weigher->kinds[from].usual_links |= 1ULL << place;
+            weigher->kinds.items[from].blocks * 3)
+            weigher->kinds.items[from].usual_links |= 1ULL << place;
     }
     free(all);
 }
@@ -203,31 +172,46 @@ static uint64_t spot_of(uint32_t block, uint64_t into) {
     return (uint64_t)block << 32 | into;
 }
 
-/* Returns whether any edge of the block is not regular. */
+static bool may_be_padding(const struct weigher *weigher, uint32_t kind, uint64_t place) {
+    const struct kind *known = kind_at(weigher, kind);
+    if (!known->padded_words || kind & IS_LARGE)
+        return false;
+    if (place + 1 < known->padded_words && !known->may_be_text)
+        return false;
+    return count_of(weigher, key_of(kind, place, ANY_KIND, 0)) * 8 < known->blocks * 7;
+}
+
+/* Returns whether any edge of the block is not regular, or may be padding. */
 static bool find_regular_edges(struct weigher *weigher, uint32_t block) {
     const struct graph *graph = weigher->graph;
-    uint32_t from = weigher->kind_of[block];
+    uint32_t from = weigher->kinds.of_blocks[block];
     uint64_t place = 0;
     bool has_others = false;
     GRAPH_EACH_EDGE (edge, graph, block) {
-        __builtin_prefetch(&weigher->kind_of[graph_block_ahead(graph, edge, PREFETCH_EDGES)]);
+        __builtin_prefetch(
+            &weigher->kinds.of_blocks[graph_block_ahead(graph, edge, PREFETCH_EDGES)]);
         place += edge->gap;
         if (!edge_has_block(edge))
             continue;
-        uint32_t to = weigher->kind_of[edge->to];
+        uint32_t to = weigher->kinds.of_blocks[edge->to];
         uint64_t count = count_of(weigher, key_of(from, place, to, edge->into));
         bool is_common = is_common_for_targets(weigher, to, count);
-        if (is_common && edge->to != block && !(to & IS_LARGE && edge->into > HEADER_BYTES))
+        if (may_be_padding(weigher, from, place))
+            has_others = true;
+        else if (is_common && edge->to != block && !(to & IS_LARGE && edge->into > HEADER_BYTES))
             note_regular_way_in(weigher, edge->to, to);
         is_common |=
             !(from & IS_LARGE) && count * SOURCES_PER_EDGE >= kind_at(weigher, from)->blocks;
         if (from & to & IS_LARGE && !edge->into && place < HEADER_BYTES / 8 &&
             kind_at(weigher, from)->usual_links >> place & 1)
             edge->evidence = EVIDENCE_KIN;
+
         else if (count < FEWEST_EDGES || !is_common)
             edge->evidence = EVIDENCE_RARE;
         else
-            edge->evidence = from == to && !(to & IS_LARGE) ? EVIDENCE_KIN : EVIDENCE_REGULAR;
+            edge->evidence = from / VARIETIES == to / VARIETIES && !(to & IS_LARGE)
+                                 ? EVIDENCE_KIN
+                                 : EVIDENCE_REGULAR;
         if (edge->into && edge->to != block) {
             struct pattern *spot = find(&weigher->spots, spot_of(edge->to, edge->into));
             spot->count += spot->count > 0;
@@ -252,7 +236,7 @@ static bool points_to(const struct graph *graph, uint32_t block, uint32_t target
 /* Whether the block lacks a link that its siblings have; or points back to `source`, as few do or
  * as its neighbour does too. */
 static bool is_an_end(const struct weigher *weigher, uint32_t block, uint32_t source) {
-    uint32_t kind = weigher->kind_of[block] & ~IS_LARGE;
+    uint32_t kind = weigher->kinds.of_blocks[block] & ~IS_LARGE;
     uint64_t place = 0, links = 0;
     bool points_back = source != NO_BLOCK && points_to(weigher->graph, block, source);
     GRAPH_EACH_EDGE (edge, weigher->graph, block) {
@@ -263,18 +247,18 @@ static bool is_an_end(const struct weigher *weigher, uint32_t block, uint32_t so
             continue;
         if (edge->to == source && edge->evidence >= EVIDENCE_RARE)
             return true;
-        if (!are_kin(weigher, kind, weigher->kind_of[edge->to]))
+        if (!kinds_are_kin(&weigher->kinds, kind, weigher->kinds.of_blocks[edge->to]))
             continue;
         links |= 1ULL << place;
         if (points_back && edge->to != block && edge->to != source &&
             points_to(weigher->graph, edge->to, source))
             return true;
     }
-    return weigher->kinds[kind].usual_links & ~links;
+    return weigher->kinds.items[kind].usual_links & ~links;
 }
 
 static bool is_usual_offset(const struct weigher *weigher, uint32_t block, uint64_t into) {
-    uint32_t to = weigher->kind_of[block];
+    uint32_t to = weigher->kinds.of_blocks[block];
     if (!into)
         return true;
     uint64_t count = count_of(weigher, key_of(ANY_KIND, 0, to, into));
@@ -290,7 +274,7 @@ static bool is_stray(const struct weigher *weigher, uint32_t source, uint32_t bl
 
 /* Only a block that is in a structure surely has siblings: any other may just share their size. */
 static bool is_odd_place(const struct weigher *weigher, uint32_t block, uint64_t place) {
-    uint32_t from = weigher->kind_of[block];
+    uint32_t from = weigher->kinds.of_blocks[block];
     return !(from & IS_LARGE) && is_inside(weigher, block) &&
            count_of(weigher, key_of(from, place, ANY_KIND, 0)) * SOURCES_PER_ODD_EDGE <
                kind_at(weigher, from)->blocks;
@@ -300,6 +284,10 @@ static void weigh_rare_edges(struct weigher *weigher, uint32_t block) {
     uint64_t place = 0;
     GRAPH_EACH_EDGE (edge, weigher->graph, block) {
         place += edge->gap;
+        if (edge_has_block(edge) &&
+            may_be_padding(weigher, weigher->kinds.of_blocks[block], place) &&
+            is_inside(weigher, edge->to) && !points_to(weigher->graph, edge->to, block))
+            edge->evidence = EVIDENCE_STRAY;
         if (edge->evidence != EVIDENCE_RARE)
             continue;
         if (is_stray(weigher, block, edge->to, edge->into))
@@ -315,12 +303,13 @@ static void weigh_rare_edges(struct weigher *weigher, uint32_t block) {
 static bool may_dangle(const struct weigher *weigher, const struct root *root) {
     if (!root->into || find(&weigher->spots, spot_of(root->to, root->into))->count > 1)
         return false;
-    return weigher->kind_of[root->to] & IS_LARGE || !is_usual_offset(weigher, root->to, root->into);
+    return weigher->kinds.of_blocks[root->to] & IS_LARGE ||
+           !is_usual_offset(weigher, root->to, root->into);
 }
 
 static void weigh_roots(struct weigher *weigher, const uint32_t *variables) {
     VEC_EACH (root, weigher->graph->roots) {
-        uint32_t to = weigher->kind_of[root->to];
+        uint32_t to = weigher->kinds.of_blocks[root->to];
         uint64_t key = key_of_root(weigher, root, variables[root - weigher->graph->roots.items]);
         uint64_t count = count_of(weigher, key);
         if (count >= FEWEST_EDGES && is_common_for_targets(weigher, to, count))
@@ -334,12 +323,14 @@ static void weigh_roots(struct weigher *weigher, const uint32_t *variables) {
     }
 }
 
-void evidence_weigh(struct graph *graph, struct block_kinds kinds, const uint32_t *variables) {
+void evidence_weigh(struct graph *graph, struct stack_kinds kinds, const uint32_t *variables) {
     struct weigher weigher = {.graph = graph,
+
                               .is_inside = must_calloc(graph->blocks.count / 8 + 1, 1)};
-    sort_into_kinds(&weigher, kinds);
+    weigher.kinds = kinds_sort(graph, kinds);
     count_patterns(&weigher, variables);
     sum_up_patterns(&weigher);
+    kinds_adopt_rounded_members(&weigher.kinds, graph);
     grow(&weigher.spots);
     VEC_EACH (root, graph->roots)
         if (root->into)
@@ -355,6 +346,5 @@ void evidence_weigh(struct graph *graph, struct block_kinds kinds, const uint32_
     free(weigher.patterns.slots);
     free(weigher.spots.slots);
     free(weigher.is_inside);
-    free(weigher.kind_of);
-    free(weigher.kinds);
+    kinds_release(&weigher.kinds);
 }

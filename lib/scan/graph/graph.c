@@ -219,6 +219,7 @@ void graph_release(struct graph *graph) {
     VEC_FREE(graph->blocks);
     VEC_FREE(graph->roots);
     VEC_FREE(graph->tables);
+    free(graph->are_rounded);
     free(graph->first_edges);
     free(graph->edges);
     *graph = (struct graph){0};

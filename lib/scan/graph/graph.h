@@ -13,6 +13,7 @@ enum {
     TO_MODULE,
     INTO_FAR = (1 << 24) - 1,
     GRAPH_SIZE_BITS = 38,
+    SPLINTER_BYTES = 16,
 };
 
 struct graph_block {
@@ -61,6 +62,8 @@ struct graph {
     VEC(struct root) roots; /* in order of place */
     uint32_t *first_edges;  /* by block, and one more: its edges run to the next block's first */
     struct edge *edges;
+    /* A bit by block, or NULL: it is SPLINTER_BYTES larger than its like, by malloc's chance. */
+    uint8_t *are_rounded;
     struct address_list tables; /* what edges TO_MODULE point to, by their `into` */
     VEC(struct block_group {
         uint64_t address;
@@ -100,6 +103,12 @@ void graph_release(struct graph *graph);
 
 static inline bool edge_has_block(const struct edge *edge) {
     return edge->to < NO_BLOCK;
+}
+
+/* The size that the block's like have. */
+static inline uint64_t graph_usual_size(const struct graph *graph, uint32_t block) {
+    bool is_rounded = graph->are_rounded && graph->are_rounded[block / 8] >> block % 8 & 1;
+    return graph->blocks.items[block].size - (is_rounded ? SPLINTER_BYTES : 0);
 }
 
 /* For prefetching in a pass over all edges: the block of the one that is `distance` further on, or

@@ -25,7 +25,6 @@ struct frame_facts {
 struct stack_facts {
     bool is_known;
     uint32_t maker, shape;
-    uint32_t size_step; /* of blocks that were not recorded, whose stacks go by size */
     const struct frame_facts *guesser; /* the frame whose guesses apply; NULL if none do */
 };
 
@@ -39,8 +38,9 @@ struct block_types {
     uint32_t *tables; /* by the graph's table: its shape plus 1, or 0 until that is known */
     VEC(uint32_t) guesses;
     const struct objects *objects;
-    uint32_t *object_texts; /* by the objects' text; 0 until it is needed */
-    uint32_t object_shape;  /* stands for any of theirs */
+    uint32_t *object_texts;                        /* by the objects' text; 0 until it is needed */
+    uint32_t object_shape;                         /* stands for any of theirs */
+    uint32_t size_steps[LARGEST_STRUCT_BYTES + 1]; /* of blocks that were not recorded */
 };
 
 struct block_types *block_types_new(struct images *images, struct shapes *shapes,
@@ -449,10 +449,11 @@ struct looks block_types_looks(struct block_types *types, uint32_t block, uint32
     const uint32_t *first_edge = &types->graph->first_edges[block];
     if (known->size > LARGEST_STRUCT_BYTES || first_edge[0] == first_edge[1])
         return (struct looks){0};
-    uint32_t *step = &types->stacks[known->stack].size_step;
+    uint64_t size = graph_usual_size(types->graph, block);
+    uint32_t *step = &types->size_steps[size];
     if (!*step) {
         char text[32];
-        snprintf(text, sizeof text, "(%u B)", (unsigned)known->size);
+        snprintf(text, sizeof text, "(%u B)", (unsigned)size);
         *step = shapes_add_text(types->shapes, text);
     }
     return (struct looks){.step = *step};

@@ -26,6 +26,7 @@
 
 enum {
     PREFETCH_BLOCKS = 12,
+    PREFETCH_EDGES = 48,
     FAR_STEPS = 6,
     DEPTH_LIMIT = HOLDER_DEPTH_LIMIT / 2,
     MADE_LIMIT = 1 << 20, /* of holders while the tree is built */
@@ -62,14 +63,19 @@ static bool has_same_way_in(const struct snapshot *names, uint32_t at, uint32_t 
     return above->name == holder_at(names, base)->name;
 }
 
-/* An interpreter's few containers are used for everything, so there the way in must match too. */
+/* An interpreter's few containers are used for everything, and so is a size. There the way in must
+ * match too, unless a block leads straight to another of its size. */
 static uint32_t find_earlier_step(const struct snapshot *names, uint32_t base, const char *field,
                                   struct holder step) {
-    for (uint32_t at = base; *step.name && at; at = holder_at(names, at)->parent)
-        if (holder_at(names, at)->kind == STEP_BLOCK &&
-            !strcmp(holder_at(names, at)->name, step.name) &&
-            (!step.language || has_same_way_in(names, at, base, field)))
+    bool is_size = *step.name == '(';
+    for (uint32_t at = base; *step.name && at; at = holder_at(names, at)->parent) {
+        if (holder_at(names, at)->kind != STEP_BLOCK ||
+            strcmp(holder_at(names, at)->name, step.name) != 0)
+            continue;
+        bool is_common_step = step.language || (is_size && at != base);
+        if (!is_common_step || has_same_way_in(names, at, base, field))
             return at;
+    }
     return 0;
 }
 
@@ -204,10 +210,12 @@ static uint32_t *find_dominators(const struct namer *namer, const struct named_r
     for (uint32_t block = 0; block < graph->blocks.count; block++) {
         if (paths->parents[block] & PARENT_IS_ROOT)
             VEC_PUSH(entries, block);
-        GRAPH_EACH_EDGE (edge, graph, block)
+        GRAPH_EACH_EDGE (edge, graph, block) {
+            __builtin_prefetch(&paths->parents[graph_block_ahead(graph, edge, PREFETCH_EDGES)]);
             if (edge->ownership != OWNS_SURELY && edge_has_block(edge) &&
                 paths->parents[edge->to] == block)
                 edge->ownership = OWNS_SURELY;
+        }
     }
     for (size_t i = 0; i < graph->roots.count; i++)
         if (root_counts(&graph->roots.items[i], &roots[i]))

@@ -28,6 +28,7 @@ struct claim {
     bool is_shared; /* an edge that surely owns bypasses the target's parent */
     bool is_alias;  /* each is a root that points where the owning root does */
     double bytes;
+    double member_bytes; /* of the members of an untyped list that it points to, one by one */
     const char *contest; /* why it puts a sound path in doubt, or NULL */
 };
 
@@ -91,10 +92,13 @@ static void add_claim(struct judge *judge, uint32_t block, struct claim claim) {
     if (claim.contest)
         known->contest = claim.contest;
     known->bytes += judge->bytes_under[block];
+    known->member_bytes += claim.member_bytes;
+    if (known->member_bytes * 2 >= (double)judge->hung->weights[claim.holder] && !known->contest)
+        known->contest = "by one pointer to a list that another indexes";
 }
 
 static bool are_alike(const struct graph *graph, uint32_t a, uint32_t b) {
-    return graph->blocks.items[a].size == graph->blocks.items[b].size;
+    return graph_usual_size(graph, a) == graph_usual_size(graph, b);
 }
 
 /* What hangs under a member of a list, but for the rest of the list. */
@@ -105,6 +109,13 @@ static double bytes_of_member(const struct judge *judge, uint32_t block) {
             are_alike(judge->graph, block, edge->to))
             bytes -= judge->bytes_under[edge->to];
     return bytes;
+}
+
+static bool is_in_untyped_list(const struct judge *judge, uint32_t block) {
+    uint32_t parent = judge->hung->paths->parents[block];
+    return !(parent & PARENT_IS_ROOT) && !judge->hung->paths->shapes[block] &&
+           judge->hung->holders[parent] == judge->hung->holders[block] &&
+           are_alike(judge->graph, parent, block);
 }
 
 /* Two untyped ways to a block win merely by being short: a word that is left over in a variable,
@@ -143,6 +154,9 @@ static void list_claims_of_blocks(struct judge *judge) {
                 claim.flaws |= flaws_of_link((struct link){.kind = LINK_UNTYPED}, edge->evidence);
             if (!(claim.flaws & GRAVE_FLAWS))
                 claim.contest = contest_of(judge, block, edge->to);
+            if (edge->evidence == EVIDENCE_REGULAR && claim.claimant != hung->holders[edge->to] &&
+                !(claim.flaws & GRAVE_FLAWS) && is_in_untyped_list(judge, edge->to))
+                claim.member_bytes = bytes_of_member(judge, edge->to);
             add_claim(judge, edge->to, claim);
         }
     }
