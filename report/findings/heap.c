@@ -46,13 +46,15 @@ static const char *container_name(const struct evidence *evidence, const struct 
     enum { FEWEST_ELEMENTS = 8 };
     const struct holder *chain[HOLDER_DEPTH_LIMIT];
     size_t depth = holder_chain(finding->sheet->snapshot, id, chain);
+    static const char *const ends_of_lists[] = {".head", ".first", ".tail", ".last", ".root", NULL};
     const char *name = NULL;
     for (size_t i = 0; i < depth; i++) {
         const struct holder *step = chain[i];
         if (step->kind <= ROOT_TLS && !strstr(step->name, "+0x"))
             name = step->name;
         else if (step->kind == STEP_FIELD && !strchr("+[", *step->name) &&
-                 !text_same(step->name, SKIPPED_STEPS))
+                 !text_same(step->name, SKIPPED_STEPS) &&
+                 !(name && text_matches_any(step->name, ends_of_lists)))
             name = step->name + (*step->name == '.');
         else if (name && step->kind == STEP_BLOCK &&
                  count_elements(evidence, rows, finding, step) >= FEWEST_ELEMENTS)

@@ -49,6 +49,15 @@ def test_words_that_are_left_past_the_ends_of_many_strings_hold_nothing(tracer):
     assert sure == {"real_owner_of_the_list": COUNT + 4, "names": COUNT + 1}
 
 
+def test_pools_belong_to_the_parent_that_they_point_back_to(tracer):
+    row = rows_of(tracer, "pools", "-g0", LD_PRELOAD="")[0]
+    assert (row["root"]["name"], row["live_blocks"], row["confidence"]) == ("pools", COUNT + 1, "sure")
+
+
+def test_the_struct_behind_a_void_pointer_is_guessed_by_its_layout(tracer):
+    assert blocks_under(rows_of(tracer, "void", LD_PRELOAD=""), "server .clients Client? .replies Node?") == COUNT
+
+
 def test_a_list_of_all_objects_is_no_sure_owner_of_one(tracer):
     row = rows_of(tracer, "registered", "-g0", LD_PRELOAD="")[0]
     assert (row["live_blocks"], row["confidence"]) == (COUNT, "doubtful")

@@ -92,6 +92,42 @@ __attribute__((noinline)) static void leave_words_in_strings() {
     real_owner_of_the_list = new Box{new Box{new Box{buckets, {}}, {}}, {}};
 }
 
+// Only a void pointer leads to the client, and only an empty field names its type.
+struct Client {
+    char name[600];
+    Box *input, *output;
+    Node *replies;
+};
+struct Server {
+    void *clients;
+    Client *current;
+} server;
+
+__attribute__((noinline)) static void connect_a_client() {
+    void *middle;
+    server.clients = new Client{{}, new Box{}, new Box{}, make_list(&middle)};
+}
+
+// Pools point to their parent, which points to the first. The buffer is as large as they are.
+struct Pool {
+    Pool *parent, *first_child, *next, *previous;
+    void *data[124];
+};
+void *pools, *buffer_with_a_stale_word;
+
+__attribute__((noinline)) static void make_pools() {
+    Pool *parent = new Pool{}, *buffer = new Pool{};
+    for (int i = 0; i < COUNT; i++) {
+        Pool *pool = new Pool{parent, nullptr, parent->first_child, nullptr, {}};
+        if (pool->next)
+            pool->next->previous = pool;
+        parent->first_child = pool;
+    }
+    buffer->data[50] = parent->first_child;
+    buffer_with_a_stale_word = buffer;
+    pools = parent;
+}
+
 struct Store {
     virtual ~Store() = default;
     std::vector<Entry *> recent, pinned;
@@ -146,6 +182,10 @@ int main(int argc, char **argv) {
         register_boxes();
     if (mode == "padded")
         leave_words_in_strings();
+    if (mode == "void")
+        connect_a_client();
+    if (mode == "pools")
+        make_pools();
     fill(mode);
     for (char byte = 0; wipe_stack(), write(1, "ready\n", 6) > 0 && read(0, &byte, 1) > 0;) {
         b = a; // so the next scan has another root to choose

@@ -172,6 +172,30 @@ static uint64_t spot_of(uint32_t block, uint64_t into) {
     return (uint64_t)block << 32 | into;
 }
 
+static bool points_to(const struct graph *graph, uint32_t block, uint32_t target) {
+    uint64_t place = 0;
+    GRAPH_EACH_EDGE (edge, graph, block) {
+        place += edge->gap;
+        if (place >= STRUCT_WORDS)
+            break;
+        if (edge->to == target)
+            return true;
+    }
+    return false;
+}
+
+/* Whether the edge is from the header of a large block to another, as a pool's are: in a place
+ * where most have one, or answered by one in the other's header. */
+static bool links_pools(const struct weigher *weigher, uint32_t block, uint64_t place,
+                        const struct edge *edge) {
+    uint32_t from = weigher->kinds.of_blocks[block];
+    if (!(from & weigher->kinds.of_blocks[edge->to] & IS_LARGE) || edge->into ||
+        place >= HEADER_BYTES / 8)
+        return false;
+    return kind_at(weigher, from)->usual_links >> place & 1 ||
+           points_to(weigher->graph, edge->to, block);
+}
+
 static bool may_be_padding(const struct weigher *weigher, uint32_t kind, uint64_t place) {
     const struct kind *known = kind_at(weigher, kind);
     if (!known->padded_words || kind & IS_LARGE)
@@ -202,8 +226,7 @@ static bool find_regular_edges(struct weigher *weigher, uint32_t block) {
             note_regular_way_in(weigher, edge->to, to);
         is_common |=
             !(from & IS_LARGE) && count * SOURCES_PER_EDGE >= kind_at(weigher, from)->blocks;
-        if (from & to & IS_LARGE && !edge->into && place < HEADER_BYTES / 8 &&
-            kind_at(weigher, from)->usual_links >> place & 1)
+        if (links_pools(weigher, block, place, edge))
             edge->evidence = EVIDENCE_KIN;
 
         else if (count < FEWEST_EDGES || !is_common)
@@ -219,18 +242,6 @@ static bool find_regular_edges(struct weigher *weigher, uint32_t block) {
         has_others |= edge->evidence >= EVIDENCE_RARE;
     }
     return has_others;
-}
-
-static bool points_to(const struct graph *graph, uint32_t block, uint32_t target) {
-    uint64_t place = 0;
-    GRAPH_EACH_EDGE (edge, graph, block) {
-        place += edge->gap;
-        if (place >= STRUCT_WORDS)
-            break;
-        if (edge->to == target)
-            return true;
-    }
-    return false;
 }
 
 /* Whether the block lacks a link that its siblings have; or points back to `source`, as few do or

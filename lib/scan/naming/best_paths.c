@@ -16,6 +16,7 @@
 #include "scan/graph/cycles.h"
 #include "scan/graph/reach.h"
 #include "scan/naming/flaws.h"
+#include "scan/naming/layout_guesses.h"
 #include "scan/naming/links.h"
 #include "snapshot/holders.h"
 
@@ -38,6 +39,7 @@ enum {
     COST_RAW_POINTER = 3,
     COST_UNTYPED = 4,
     COST_LEADS_TO_STALE = 4,
+    COST_FRAME = 8,
     COST_INTERIOR = 8, /* an owner nearly always keeps the block's start */
     COST_NO_NAME = 10, /* of a global: a far longer path from a named one is more likely stale */
     COST_UNSURE = 24,
@@ -53,6 +55,7 @@ struct offer {
 struct search {
     const struct namer *namer;
     struct linker linker;
+    struct layout_guesses guesses;
     struct best_paths paths;
     uint32_t settled;
     enum phase phase;
@@ -121,8 +124,9 @@ static bool are_made_alike(const struct search *search, uint32_t first, uint32_t
     const struct graph_block *a = &search->namer->graph->blocks.items[first];
     const struct graph_block *b = &search->namer->graph->blocks.items[second];
     struct block_types *types = search->namer->types;
-    if (!block_types_maker(types, a->stack)) /* its stack is only a class of sizes */
-        return a->stack == b->stack && a->size == b->size;
+    /* Its stack is only a class of sizes. A large block has room for stale words to its like. */
+    if (!block_types_maker(types, a->stack))
+        return a->stack == b->stack && a->size == b->size && a->size <= LARGEST_STRUCT_BYTES;
     return a->stack == b->stack || (a->size == b->size && block_types_maker(types, a->stack) ==
                                                               block_types_maker(types, b->stack));
 }
@@ -143,6 +147,8 @@ static enum ownership follow(struct search *search, struct offer offer, struct l
     struct shapes *shapes = search->namer->shapes;
     if (link.shape)
         offer.shape = shapes_fit(shapes, link, blocks[offer.to].size, into);
+    else if (link.kind == LINK_PLAIN && !into && !offer.flaws)
+        offer.shape = layout_guesses_find(&search->guesses, link.label, offer.to);
     if (ownership == OWNS_NOT) {
         if (link.kind == LINK_WEAK)
             offer.label = mark_as_weak(shapes, offer.label);
@@ -256,6 +262,9 @@ static uint32_t *order_roots(const struct namer *namer, const struct named_root 
 static unsigned cost_of_root(const struct named_root *named) {
     if (named->rank == RANK_UNNAMED_GLOBAL)
         return RANK_GLOBAL * RANK_COST + COST_NO_NAME;
+    /* What an inner frame has no name for, it has mostly borrowed from an outer one. */
+    if (named->rank == RANK_ANONYMOUS)
+        return named->rank * RANK_COST + MIN(named->distance * COST_FRAME, RANK_COST / 2);
     return named->rank * RANK_COST + named->distance;
 }
 
@@ -469,6 +478,7 @@ struct best_paths best_paths_find(const struct namer *namer, const struct named_
                                      .shapes = namer->shapes,
                                      .types = namer->types,
                                      .objects = namer->objects};
+    search->guesses = (struct layout_guesses){.namer = namer, .roots = roots};
     search->phases = must_calloc(count, sizeof *search->phases);
     search->costs = must_calloc(count, sizeof *search->costs);
     struct best_paths *paths = &search->paths;
@@ -490,6 +500,7 @@ struct best_paths best_paths_find(const struct namer *namer, const struct named_
     for (size_t cost = 0; cost < COST_LIMIT; cost++)
         VEC_FREE(search->buckets[cost]);
     VEC_FREE(search->passed_over);
+    layout_guesses_release(&search->guesses);
     linker_release(&search->linker);
     free(search->phases);
     free(search->costs);

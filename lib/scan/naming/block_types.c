@@ -376,7 +376,7 @@ bool block_types_contradict(struct block_types *types, uint32_t block, uint32_t 
     return made && made->kind != TYPE_SCALAR;
 }
 
-static bool is_recorded(const struct block_types *types, uint32_t block) {
+bool block_types_is_recorded(const struct block_types *types, uint32_t block) {
     return !snapshot_knows(types->snapshot, FACT_UNRECORDED_BYTES) ||
            types->snapshot->stacks.items[types->graph->blocks.items[block].stack].depth;
 }
@@ -386,7 +386,7 @@ uint64_t block_types_size(const struct block_types *types, uint32_t block, uint3
     uint64_t size = types->graph->blocks.items[block].size;
     uint64_t least = bytes_of(types, number);
     const struct shape *shape = shapes_at(types->shapes, number);
-    if (is_recorded(types, block) || least <= shape->start + 1 || least > size)
+    if (block_types_is_recorded(types, block) || least <= shape->start + 1 || least > size)
         return size;
     if (size - least < ROUNDING_BYTES && shape->form != FORM_ARRAY)
         return least;
@@ -444,7 +444,7 @@ struct looks block_types_looks(struct block_types *types, uint32_t block, uint32
                               block_types_text(types, object->step)};
     if (shape)
         return shapes_looks(types->shapes, shape, block_types_size(types, block, shape));
-    if (is_recorded(types, block))
+    if (block_types_is_recorded(types, block))
         return (struct looks){.step = block_types_maker(types, known->stack)};
     const uint32_t *first_edge = &types->graph->first_edges[block];
     if (known->size > LARGEST_STRUCT_BYTES || first_edge[0] == first_edge[1])

@@ -11,6 +11,8 @@ struct block_types *block_types_new(struct images *images, struct shapes *shapes
                                     const struct snapshot *snapshot);
 void block_types_free(struct block_types *types);
 
+/* Whether its stack is a call path, and not just a class of sizes. */
+bool block_types_is_recorded(const struct block_types *types, uint32_t block);
 /* The block's size as far as that shape can use it. That differs from its size only if it was not
  * recorded, since malloc has then rounded it up. */
 uint64_t block_types_size(const struct block_types *types, uint32_t block, uint32_t shape);

@@ -22,6 +22,8 @@ enum {
     GRAVE_FLAWS = FLAW_SYSTEM | FLAW_STRAY | FLAW_DATA,
 };
 
+enum mark { IS_CLAIMED = 1, IS_SUBTRACTED = 2 };
+
 struct claim {
     uint32_t holder, claimant;
     uint8_t flaws;  /* of its best edge, with the path to that */
@@ -44,7 +46,9 @@ struct judge {
     const struct objects *objects; /* may be NULL */
     struct snapshot *names;
     float *bytes_under;    /* by block, along the best paths */
+    uint8_t *marks;        /* by block */
     struct entry *entries; /* by holder */
+    uint32_t *roots;       /* by holder */
     struct memo claim_numbers;
     VEC(struct claim) claims;
 };
@@ -94,7 +98,7 @@ static void add_claim(struct judge *judge, uint32_t block, struct claim claim) {
     known->bytes += judge->bytes_under[block];
     known->member_bytes += claim.member_bytes;
     if (known->member_bytes * 2 >= (double)judge->hung->weights[claim.holder] && !known->contest)
-        known->contest = "by one pointer to a list that another indexes";
+        known->contest = "by one pointer to a list or a pool that another points all over";
 }
 
 static bool are_alike(const struct graph *graph, uint32_t a, uint32_t b) {
@@ -104,18 +108,30 @@ static bool are_alike(const struct graph *graph, uint32_t a, uint32_t b) {
 /* What hangs under a member of a list, but for the rest of the list. */
 static double bytes_of_member(const struct judge *judge, uint32_t block) {
     double bytes = judge->bytes_under[block];
+    GRAPH_EACH_EDGE (edge, judge->graph, block) {
+        if (!edge_has_block(edge) || judge->hung->paths->parents[edge->to] != block ||
+            !are_alike(judge->graph, block, edge->to) || judge->marks[edge->to] & IS_SUBTRACTED)
+            continue;
+        bytes -= judge->bytes_under[edge->to];
+        judge->marks[edge->to] |= IS_SUBTRACTED;
+    }
     GRAPH_EACH_EDGE (edge, judge->graph, block)
-        if (edge_has_block(edge) && judge->hung->paths->parents[edge->to] == block &&
-            are_alike(judge->graph, block, edge->to))
-            bytes -= judge->bytes_under[edge->to];
+        if (edge_has_block(edge))
+            judge->marks[edge->to] &= ~IS_SUBTRACTED;
     return bytes;
 }
 
-static bool is_in_untyped_list(const struct judge *judge, uint32_t block) {
-    uint32_t parent = judge->hung->paths->parents[block];
-    return !(parent & PARENT_IS_ROOT) && !judge->hung->paths->shapes[block] &&
-           judge->hung->holders[parent] == judge->hung->holders[block] &&
-           are_alike(judge->graph, parent, block);
+/* What a regular edge from `source` claims of another root's untyped list or pool. Each member
+ * counts once. */
+static double claim_member(const struct judge *judge, uint32_t source, uint32_t block) {
+    const struct hung_blocks *hung = judge->hung;
+    uint32_t parent = hung->paths->parents[block], holder = hung->holders[block];
+    if (judge->roots[hung->holders[source]] == judge->roots[holder] || parent & PARENT_IS_ROOT ||
+        hung->paths->shapes[block] || judge->marks[block] & IS_CLAIMED ||
+        hung->holders[parent] != holder || !are_alike(judge->graph, parent, block))
+        return 0;
+    judge->marks[block] |= IS_CLAIMED;
+    return bytes_of_member(judge, block);
 }
 
 /* Two untyped ways to a block win merely by being short: a word that is left over in a variable,
@@ -154,9 +170,8 @@ static void list_claims_of_blocks(struct judge *judge) {
                 claim.flaws |= flaws_of_link((struct link){.kind = LINK_UNTYPED}, edge->evidence);
             if (!(claim.flaws & GRAVE_FLAWS))
                 claim.contest = contest_of(judge, block, edge->to);
-            if (edge->evidence == EVIDENCE_REGULAR && claim.claimant != hung->holders[edge->to] &&
-                !(claim.flaws & GRAVE_FLAWS) && is_in_untyped_list(judge, edge->to))
-                claim.member_bytes = bytes_of_member(judge, edge->to);
+            if (edge->evidence == EVIDENCE_REGULAR && !(claim.flaws & GRAVE_FLAWS))
+                claim.member_bytes = claim_member(judge, block, edge->to);
             add_claim(judge, edge->to, claim);
         }
     }
@@ -309,6 +324,10 @@ void rivals_note(const struct namer *namer, const struct named_root *roots,
                           .names = names,
                           .bytes_under = must_calloc(namer->graph->blocks.count, sizeof(float)),
                           .entries = must_calloc(names->holders.count + 1, sizeof(struct entry))};
+    judge.marks = must_calloc(namer->graph->blocks.count, 1);
+    judge.roots = must_calloc(names->holders.count + 1, sizeof *judge.roots);
+    for (uint32_t holder = 1; holder <= names->holders.count; holder++)
+        judge.roots[holder] = holder_ancestor(names, holder, 1);
     weigh_blocks(&judge);
     list_claims_of_blocks(&judge);
     list_claims_of_roots(&judge, namer, roots);
@@ -323,6 +342,8 @@ void rivals_note(const struct namer *namer, const struct named_root *roots,
     }
     memo_release(&judge.claim_numbers);
     VEC_FREE(judge.claims);
+    free(judge.roots);
+    free(judge.marks);
     free(judge.entries);
     free(judge.bytes_under);
 }

@@ -189,6 +189,7 @@ static struct named_root name_root(struct root_namer *names, const struct root *
     if (!place.type && !named.is_of_system && holder->kind != ROOT_MAPPING)
         named.is_pointed_back = is_pointed_back(names->namer, root);
     struct type *type = element_at(names->namer->images->types, place.type, &offset);
+    named.type = type;
     if (type && type->size)
         named.link = shapes_link(
             shapes, shapes_add(shapes, (struct shape){.element = type, .form = FORM_ONE}),

@@ -6,6 +6,7 @@ struct named_root {
     uint32_t holder;
     enum root_rank rank;
     struct link link;
+    struct type *type;    /* of its variable, or NULL */
     uint32_t distance;    /* of a local variable from its thread's outermost frame */
     bool is_of_system;    /* in data of libc or libstdc++ that keeps nothing for the program */
     bool is_pointed_back; /* by its block, as a list's head is */
