@@ -8,7 +8,7 @@ import stat
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, ROOT, sh, until
+from harness import PROGRAMS, ROOT, sh, status_kb, until
 
 INCIDENTS = ROOT / "bench/workloads/incidents"
 pytestmark = pytest.mark.plain
@@ -207,3 +207,28 @@ def test_a_method_that_is_not_compiled_is_not_taken_for_another(tracer, java):
     text = tracer.mtracer("print", "heap", "--focus", "Seldom", "--metric", "live_bytes", env={"COLUMNS": 200}).stdout
     assert re.search(r"where\n +5.\d MB .*Deflater.* < … < Seldom.handle.*\n +through methods that Java has not compiled", text)
     assert not re.search(r"[kM]B .*innocent", text)
+
+
+SPIKE = """import java.lang.reflect.*; import sun.misc.Unsafe;
+public class Spike {
+    public static void main(String[] a) throws Exception {
+        Field field = Unsafe.class.getDeclaredField("theUnsafe");
+        field.setAccessible(true);
+        Unsafe unsafe = (Unsafe) field.get(null);
+        long[] blocks = new long[3000];
+        for (int i = 0; i < blocks.length; i++) unsafe.setMemory(blocks[i] = unsafe.allocateMemory(50000), 50000, (byte) 1);
+        for (int i = 0; i < blocks.length; i++) if (i % 100 != 99) unsafe.freeMemory(blocks[i]);
+        System.out.println("ready");
+        System.in.read();
+    }
+}"""
+
+
+def test_the_trim_that_is_advised_for_java_gives_back_what_it_foretold(tracer):
+    (tracer.folder / "Spike.java").write_text(SPIKE)
+    sh("javac", "Spike.java", cwd=tracer.folder)
+    process = tracer.start("java", "Spike", LD_PRELOAD="").ready()
+    advice = re.search(r"run `(jcmd PID .*)`, which would give back ([\d.]+) MB", tracer.mtracer("inspect", process.pid).stdout)
+    before = status_kb(process.pid, "VmRSS")
+    sh(*advice[1].replace("PID", str(process.pid)).split())
+    assert (before - status_kb(process.pid, "VmRSS")) * 1024 >= float(advice[2]) * 1e6 / 2

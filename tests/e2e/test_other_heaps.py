@@ -16,9 +16,9 @@ each_allocator = pytest.mark.parametrize("name", LIBRARIES)
 each_build = pytest.mark.parametrize("name, package", [(name, package) for name in LIBRARIES for package in (None, *PACKAGES[name])])
 
 
-def program_for(tracer, name, prefix=None):
+def program_for(tracer, name, prefix=None, flags=()):
     where = (f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib") if prefix else ()
-    return tracer.compile("own_heaps.c", *(MIMALLOC if name == "mimalloc" else ()), *where, "-Wl,--no-as-needed", f"-l:{LIBRARIES[name]}")
+    return tracer.compile("own_heaps.c", *(MIMALLOC if name == "mimalloc" else ()), *flags, *where, "-Wl,--no-as-needed", f"-l:{LIBRARIES[name]}")
 
 
 def check_lost(report, name):
@@ -110,6 +110,15 @@ def test_a_cure_gives_back_what_it_foretold(tracer, name, mode):
     process = untraced(tracer, program, mode)
     advice = re.search(r"free but resident, .*: run it with (.*), which would give back ([\d.]+) (\w+)", tracer.mtracer("inspect", process.pid).stdout)
     cured = untraced(tracer, program, mode, **dict(re.findall(r"(\w+)=([\w:]+)", advice[1])))
+    assert (status_kb(process.pid, "VmRSS") - status_kb(cured.pid, "VmRSS")) * 1024 >= float(advice[2]) * UNITS[advice[3]] / 2
+
+
+@pytest.mark.parametrize("name, mode, header", [("tcmalloc", "cached", "gperftools/malloc_extension_c.h"), ("mimalloc", "passed", "mimalloc.h")])
+def test_the_calls_that_empty_a_cache_give_back_what_was_foretold(tracer, name, mode, header):
+    process = untraced(tracer, program_for(tracer, name), mode)
+    advice = re.search(r"have each thread call (.*) before it waits for work, which would give back ([\d.]+) (\w+)", tracer.mtracer("inspect", process.pid).stdout)
+    calls = advice[1].replace(" and ", ";")
+    cured = untraced(tracer, program_for(tracer, name, flags=("-include", header, f"-DBEFORE_IDLE={calls}")), mode)
     assert (status_kb(process.pid, "VmRSS") - status_kb(cured.pid, "VmRSS")) * 1024 >= float(advice[2]) * UNITS[advice[3]] / 2
 
 

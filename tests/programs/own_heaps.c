@@ -13,6 +13,10 @@ void FREE(void *block);
 #define FREE free
 #endif
 
+#ifndef BEFORE_IDLE
+#define BEFORE_IDLE
+#endif
+
 enum { THREADS = 4, ITEMS = 5000, LOST = 50, SPIKE = 400000, CACHERS = 64 };
 
 void *items[ITEMS], *of_threads[THREADS * 1000], *large[3], *mixed[600], *from_malloc[100];
@@ -93,9 +97,32 @@ static void *fill_cache(void *unused) {
             blocks[i] = filled(size);
         free_all(blocks, 20);
     }
+    BEFORE_IDLE;
     pthread_barrier_wait(&barrier);
     pause();
     return unused;
+}
+
+static void *make_for_main(void *unused) {
+    for (size_t i = 0; i < ITEMS; i++)
+        items[i] = filled(128);
+    pthread_barrier_wait(&barrier);
+    pthread_barrier_wait(&barrier);
+    BEFORE_IDLE;
+    pthread_barrier_wait(&barrier);
+    pause();
+    return unused;
+}
+
+static void free_for_threads(void) {
+    pthread_barrier_init(&barrier, NULL, 2);
+    for (size_t i = 0; i < CACHERS; i++) {
+        pthread_create(&(pthread_t){0}, NULL, make_for_main, NULL);
+        pthread_barrier_wait(&barrier);
+        free_all(items, ITEMS);
+        pthread_barrier_wait(&barrier);
+        pthread_barrier_wait(&barrier);
+    }
 }
 
 static void fill_caches(void) {
@@ -122,6 +149,8 @@ int main(int argc, char **argv) {
         make_spike(*mode == 'p');
     else if (!strcmp(mode, "cached"))
         fill_caches();
+    else if (!strcmp(mode, "passed"))
+        free_for_threads();
     else
         make_known_contents();
     wipe_stack();

@@ -4,25 +4,23 @@
  *
  *     root[address >> 30] -> leaf[address >> 12 & 0x3ffff] -> extent { bits, address, size, … }
  *
- * A build for addresses of 57 bits has three levels. The records and leaves lie in "bases", each of
- * which starts with its own size. */
+ * That is for pages of 4 KiB; a build for larger ones has fewer bits at each level, and one for
+ * addresses of 57 bits has three levels. The records and leaves lie in "bases", each of which
+ * starts with its own size. */
 #include "heaps/jemalloc/tables.h"
 
 #include <sys/param.h>
 
 enum {
-    PAGE_BITS = 12,
-    PAGE_BYTES = 1 << PAGE_BITS,
     BASE_ALIGNMENT = 2 << 20,
     BASE_UNUSED_ADDRESS = 24, /* the offsets in a base of where its unused end is */
     BASE_UNUSED_BYTES = 32,
     EXTENT_ADDRESS = 8,
     EXTENT_SIZE = 16,
     EXTENT_BITMAP = 64, /* a set bit is a free block */
-    SLAB_BLOCK_LIMIT = 512,
+    SMALLEST_BLOCK_BYTES = 8,
     SLAB_BIT = 12,
     CLASS_BITS = 8,
-    FREE_COUNT_BITS = 10,
 };
 
 /* Where the state lies in an extent's first word. The class and the free count follow it. */
@@ -30,13 +28,15 @@ static const struct version {
     unsigned state_shift, state_bits;
 } versions[] = {{17, 3} /* 5.3 */, {16, 2} /* 5.2 */};
 
-static const struct tree {
-    unsigned levels, level_bits;
+struct tree {
+    unsigned page_bits, levels, level_bits;
     uint64_t entry_bytes; /* in a leaf */
-} narrow_tree = {2, 18, 8}, wide_tree = {3, 15, 16};
+};
+static const struct tree trees[] = {
+    {12, 2, 18, 8}, {16, 2, 16, 8}, {14, 2, 17, 8}, {12, 3, 15, 16}};
 
 struct extent {
-    uint64_t record, bits, address, bytes;
+    uint64_t record, bits, address, bytes, page_bytes;
 };
 
 struct extents {
@@ -45,19 +45,21 @@ struct extents {
 };
 
 static uint64_t first_page(const struct extent *extent) {
-    return extent->address & -(uint64_t)PAGE_BYTES;
+    return extent->address & -extent->page_bytes;
 }
 
 /* Above the record's address an entry may have the class, and below it flags. */
-static struct extent extent_of(struct peek *peek, uint64_t entry) {
+static struct extent extent_of(struct peek *peek, const struct tree *tree, uint64_t entry) {
     enum { ADDRESS_BITS = 48, FLAG_BITS = 6 };
     uint64_t record = entry & ((1ULL << ADDRESS_BITS) - (1 << FLAG_BITS));
     if (!peek_may_be_heap(peek, record))
         return (struct extent){0};
-    return (struct extent){.record = record,
+    uint64_t page_bytes = 1ULL << tree->page_bits;
+    return (struct extent){.page_bytes = page_bytes,
+                           .record = record,
                            .bits = peek_word(peek, record),
                            .address = peek_word(peek, record + EXTENT_ADDRESS),
-                           .bytes = peek_word(peek, record + EXTENT_SIZE) & -(uint64_t)PAGE_BYTES};
+                           .bytes = peek_word(peek, record + EXTENT_SIZE) & -page_bytes};
 }
 
 /* The first page of an extent that the leaf has in its proper place, or 0. */
@@ -69,8 +71,8 @@ static uint64_t proven_page(struct peek *peek, const struct tree *tree, uint64_t
         bool is_cleared = !(entry << 16); /* it still has a class */
         if ((at - leaf) % tree->entry_bytes || is_cleared)
             continue;
-        struct extent extent = extent_of(peek, entry);
-        uint64_t page = extent.address >> PAGE_BITS;
+        struct extent extent = extent_of(peek, tree, entry);
+        uint64_t page = extent.address >> tree->page_bits;
         if (extent.bytes && layout_find(peek->layout, extent.address) &&
             page % (1 << tree->level_bits) == (at - leaf) / tree->entry_bytes)
             return page;
@@ -80,17 +82,17 @@ static uint64_t proven_page(struct peek *peek, const struct tree *tree, uint64_t
     return 0;
 }
 
-static bool is_under_narrow_root(struct peek *peek, uint64_t leaf, uint64_t *place) {
-    uint64_t page = proven_page(peek, &narrow_tree, leaf);
-    *place = page >> narrow_tree.level_bits;
-    return page;
-}
-
-static bool is_under_wide_root(struct peek *peek, uint64_t node, uint64_t *place) {
-    unsigned bits = wide_tree.level_bits;
+static bool is_under_root(struct peek *peek, const void *context, uint64_t node, uint64_t *place) {
+    const struct tree *tree = context;
+    unsigned bits = tree->level_bits;
+    if (tree->levels == 2) {
+        uint64_t page = proven_page(peek, tree, node);
+        *place = page >> bits;
+        return page;
+    }
     uint64_t at = peek_next(peek, node, node + (8 << bits));
     uint64_t leaf = peek_word(peek, at);
-    uint64_t page = peek_may_be_heap(peek, leaf) ? proven_page(peek, &wide_tree, leaf) : 0;
+    uint64_t page = peek_may_be_heap(peek, leaf) ? proven_page(peek, tree, leaf) : 0;
     *place = page >> 2 * bits;
     return page && (page >> bits) % (1 << bits) == (at - node) / 8;
 }
@@ -101,11 +103,13 @@ static void read_leaf(struct peek *peek, const struct tree *tree, uint64_t leaf,
     uint64_t end = leaf + (tree->entry_bytes << tree->level_bits);
     for (uint64_t at = leaf; (at = peek_next(peek, at, end)) < end;) {
         uint64_t place = (at - leaf) / tree->entry_bytes;
-        struct extent extent = extent_of(peek, peek_word(peek, leaf + place * tree->entry_bytes));
+        struct extent extent =
+            extent_of(peek, tree, peek_word(peek, leaf + place * tree->entry_bytes));
         uint64_t pages = 1;
-        if (extent.bytes && extent.address >> PAGE_BITS == (number << tree->level_bits) + place) {
+        if (extent.bytes &&
+            extent.address >> tree->page_bits == (number << tree->level_bits) + place) {
             VEC_PUSH(*extents, extent);
-            pages = MIN(extent.bytes / PAGE_BYTES, 1U << tree->level_bits);
+            pages = MIN(extent.bytes / extent.page_bytes, 1U << tree->level_bits);
         }
         at = leaf + (place + pages) * tree->entry_bytes;
     }
@@ -158,10 +162,10 @@ static uint64_t block_bytes_of(const struct extent *extent, struct build build) 
 static bool fits(const struct extent *extent, struct build build) {
     uint64_t size = block_bytes_of(extent, build);
     if (!bits_at(extent, SLAB_BIT, 1))
-        return size >= 4ULL * PAGE_BYTES && size / 2 < extent->bytes &&
-               extent->bytes <= size + PAGE_BYTES;
-    return extent->bytes / PAGE_BYTES == size / MIN(size & -size, PAGE_BYTES) &&
-           extent->bytes / size <= SLAB_BLOCK_LIMIT;
+        return size >= 4 * extent->page_bytes && size / 2 < extent->bytes &&
+               extent->bytes <= size + extent->page_bytes;
+    return extent->bytes / extent->page_bytes == size / MIN(size & -size, extent->page_bytes) &&
+           extent->bytes / size <= extent->page_bytes / SMALLEST_BLOCK_BYTES;
 }
 
 static struct build choose_build(const struct extents *extents) {
@@ -190,12 +194,13 @@ static void add_extent(struct slab_heap *heap, struct peek *peek, const struct e
         /* A large block starts anywhere in an extra page, and from 5.3.1 need not fill its class.
          */
         slab.block_bytes =
-            MIN(slab.block_bytes, (slab.pages.end - slab.start) & -(uint64_t)PAGE_BYTES);
+            MIN(slab.block_bytes, (slab.pages.end - slab.start) & -extent->page_bytes);
         slabs_add(heap, peek->layout, slab);
         return;
     }
     slab.capacity = (uint32_t)(extent->bytes / slab.block_bytes);
-    slab.free_count = (uint32_t)bits_at(extent, class_shift(build) + CLASS_BITS, FREE_COUNT_BITS);
+    unsigned count_bits = (unsigned)__builtin_ctzll(extent->page_bytes / SMALLEST_BLOCK_BYTES) + 1;
+    slab.free_count = (uint32_t)bits_at(extent, class_shift(build) + CLASS_BITS, count_bits);
     uint64_t *bits = slabs_add(heap, peek->layout, slab);
     for (uint64_t first = 0; bits && first < slab.capacity; first += 64)
         bits[first / 64] = peek_word(peek, extent->record + EXTENT_BITMAP + first / 8) &
@@ -214,11 +219,11 @@ static void add_bases(struct slab_heap *heap, struct peek *peek) {
 }
 
 void jemalloc_read_tables(struct slab_heap *heap, struct peek *peek, struct known_range module) {
-    const struct tree *tree = &narrow_tree;
-    uint64_t root = peek_find_root(peek, module, is_under_narrow_root);
-    if (!root) {
-        tree = &wide_tree;
-        root = peek_find_root(peek, module, is_under_wide_root);
+    const struct tree *tree = NULL;
+    uint64_t root = 0;
+    for (size_t i = 0; !root && i < COUNT_OF(trees); i++) {
+        tree = &trees[i];
+        root = peek_find_root(peek, module, is_under_root, tree);
     }
     if (!root)
         return;

@@ -1,4 +1,4 @@
-/* tables.h: reads the tables of jemalloc 5.2 and 5.3, built for pages of 4 KiB. */
+/* tables.h: reads the tables of jemalloc 5.2 and 5.3. */
 #pragma once
 #include "heaps/slabs/slabs.h"
 

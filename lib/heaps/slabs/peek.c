@@ -132,14 +132,15 @@ uint64_t peek_next_boundary(struct peek *peek, uint64_t from, uint64_t alignment
 }
 
 /* Nearly all of a root is zeros, so only a word that many of those follow is tried. */
-uint64_t peek_find_root(struct peek *peek, struct known_range module, node_test *test) {
+uint64_t peek_find_root(struct peek *peek, struct known_range module, node_test *test,
+                        const void *context) {
     enum { ZERO_BYTES = 512 };
     for (uint64_t at = peek_next(peek, module.start, module.end), next; at < module.end;
          at = next) {
         next = peek_next(peek, at + 8, module.end);
         uint64_t node = peek_word(peek, at), place;
         if (next - at > ZERO_BYTES && node % 8 == 0 && peek_may_be_heap(peek, node) &&
-            test(peek, node, &place) && place <= (at - module.start) / 8)
+            test(peek, context, node, &place) && place <= (at - module.start) / 8)
             return at - place * 8;
     }
     return 0;

@@ -49,6 +49,7 @@ bool peek_may_be_heap(const struct peek *peek, uint64_t address);
 uint64_t peek_next_boundary(struct peek *peek, uint64_t from, uint64_t alignment);
 
 /* Gives the place in its root of a node just under that; false if it is no such node. */
-typedef bool node_test(struct peek *peek, uint64_t node, uint64_t *place);
+typedef bool node_test(struct peek *peek, const void *context, uint64_t node, uint64_t *place);
 /* The root of a radix tree, in a module's data; or 0. */
-uint64_t peek_find_root(struct peek *peek, struct known_range module, node_test *test);
+uint64_t peek_find_root(struct peek *peek, struct known_range module, node_test *test,
+                        const void *context);

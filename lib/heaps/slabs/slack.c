@@ -143,7 +143,12 @@ const char *slack_cure(struct arena *home, const struct snapshot *snapshot,
         return advise(home, "mostly not yet returned", cures.for_unreturned, unreturned);
     if (cached >= pinned && cures.for_cached)
         return advise(home, "mostly in threads' caches", cures.for_cached, cached);
-    const char *cause = "in its caches of freed blocks, for which it has no sure cure";
+    if (cached >= pinned && !snapshot->texts[TEXT_RUNTIME]) /* whose threads are not the user's */
+        return arena_printf(home,
+                            "mostly in threads' caches: have each thread call %s before it waits "
+                            "for work, which would give back %s",
+                            cures.before_idle, text_bytes(cached, false).text);
+    const char *cause = "in threads' caches, which no setting empties";
     if (pinned > cached)
         cause = pinned_text(home, facts);
     if (unreturned * NOTABLE_PARTS < facts[FACT_FREE_RESIDENT_BYTES])

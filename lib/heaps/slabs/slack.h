@@ -3,9 +3,9 @@
 #pragma once
 #include "heaps/reader.h"
 
-/* An allocator's settings, as "NAME=VALUE". The second may be NULL. */
 struct slack_cures {
-    const char *for_unreturned, *for_cached;
+    const char *for_unreturned, *for_cached; /* settings, as "NAME=VALUE"; the second may be NULL */
+    const char *before_idle; /* in its place: the calls by which a thread empties its cache */
 };
 
 /* The step `describe` of a heap reader. */

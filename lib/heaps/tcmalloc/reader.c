@@ -7,7 +7,9 @@ static struct opened_heap *capture(const struct heap_input *input) {
 }
 
 static const char *cure(struct arena *home, const struct snapshot *snapshot) {
-    static const struct slack_cures cures = {.for_unreturned = "TCMALLOC_AGGRESSIVE_DECOMMIT=true"};
+    static const struct slack_cures cures = {
+        .for_unreturned = "TCMALLOC_AGGRESSIVE_DECOMMIT=true",
+        .before_idle = "MallocExtension_MarkThreadIdle() and MallocExtension_ReleaseFreeMemory()"};
     return slack_cure(home, snapshot, cures);
 }
 

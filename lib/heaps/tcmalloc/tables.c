@@ -33,8 +33,9 @@ struct reader {
 };
 
 /* A leaf may begin in the middle of a span, and its first entries may be stale. */
-static bool is_leaf(struct peek *peek, uint64_t leaf, uint64_t *place) {
+static bool is_leaf(struct peek *peek, const void *unused, uint64_t leaf, uint64_t *place) {
     enum { ENTRIES_TRIED = 64 };
+    (void)unused;
     uint64_t end = leaf + LEAF_BYTES, at = peek_next(peek, leaf, end);
     for (int left = ENTRIES_TRIED; left && at < end; left--, at = peek_next(peek, at + 8, end)) {
         uint64_t span = peek_word(peek, at);
@@ -191,7 +192,7 @@ static void read_caches(struct reader *reader) {
 
 void tcmalloc_read_tables(struct slab_heap *heap, struct peek *peek, struct known_range module) {
     struct reader reader = {.heap = heap, .peek = peek, .module = module};
-    uint64_t root = peek_find_root(peek, module, is_leaf);
+    uint64_t root = peek_find_root(peek, module, is_leaf, NULL);
     if (!root || !find_sizes(&reader))
         return;
     uint64_t next_page = 0;
