@@ -6,6 +6,7 @@ from pathlib import Path
 
 import allocators
 import families
+import hooks
 import incidents
 import overhead
 import page
@@ -18,6 +19,7 @@ import unattended
 
 SUITES: dict[str, Callable[[int, bool], None]] = {
     "programs": overhead.run_programs,
+    "hooks": hooks.run_hooks,
     "churn": overhead.run_churn,
     "futexes": overhead.run_futexes,
     "stacks": stacks.run_stacks,
@@ -45,13 +47,16 @@ def main() -> None:
     parser.add_argument("--peers", action="store_true", help="also run massif and jemalloc's profiler")
     parser.add_argument("--against", type=Path, metavar="BUILD",
                         help="only compare with the build in that folder: on the jobs of programs and churn, or with the suite "
-                             "leaks, inspect or scale on a scan or a snapshot")
+                             "hooks, leaks, inspect or scale on a call, a scan or a snapshot")
     parser.add_argument("--only", default="", metavar="PATTERN", help="of the incidents, only those whose names match")
     parser.add_argument("--judge", action="store_true", help="of the incidents, also compare the holders with those of a run with stale words wiped")
     options = parser.parse_args()
     suites = SUITES | {"incidents": lambda rounds, peers: incidents.run_incidents(options.only, options.judge)}
     if options.against and options.suites in (["leaks"], ["inspect"]):
         scale.run_scan_against(options.against.resolve(), options.rounds, options.suites == ["leaks"])
+        return
+    if options.against and options.suites == ["hooks"]:
+        hooks.run_hooks_against(options.against.resolve())
         return
     if options.against and options.suites == ["scale"]:
         scale.run_snapshot_against(options.against.resolve(), options.rounds)

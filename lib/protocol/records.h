@@ -103,6 +103,13 @@ static inline uint64_t record_head(enum record_kind kind, uint64_t value) {
     return (uint64_t)kind << RECORD_VALUE_BITS | (value & RECORD_VALUE_MASK);
 }
 
+/* Two stores take fewer instructions than putting the word together. */
+static inline void record_put_head(uint64_t *word, enum record_kind kind, uint64_t value) {
+    _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the top byte comes last");
+    *(volatile uint64_t *)word = value;
+    ((volatile uint8_t *)word)[RECORD_VALUE_BITS / 8] = (uint8_t)kind;
+}
+
 static inline unsigned record_kind(uint64_t head) {
     return (unsigned)(head >> RECORD_VALUE_BITS);
 }

@@ -28,8 +28,8 @@ static inline void ring_put(struct ring *ring, uint64_t position, uint64_t word)
 }
 
 /* The reader's core has the lines ahead; this asks for them before the stores need them. */
-static inline void ring_prefetch(struct ring *ring, uint64_t position) {
-    __builtin_prefetch((const char *)ring->words + (position + 32) * sizeof *ring->words, 1);
+static inline void ring_prefetch_after(const uint64_t *word) {
+    __builtin_prefetch((const void *)((uintptr_t)word + 32 * sizeof *word), 1);
 }
 
 static inline uint64_t ring_get(const struct ring *ring, uint64_t position) {

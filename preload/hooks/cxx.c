@@ -172,9 +172,12 @@ static INLINE void *try_new(bool aligned, size_t size, size_t align) {
         if (UNLIKELY(!block))                                                                      \
             return pass_new_on(name##_number, aligned, size, second, third,                        \
                                __builtin_return_address(0));                                       \
-        if (!sampler_skips(size))                                                                  \
-            track_alloc(block, size, ENTRY_NEW + name##_number, HOOK_FRAME);                       \
-        return block;                                                                              \
+        if (track_is_plain())                                                                      \
+            return track_plain_alloc(block, size, ENTRY_NEW + name##_number, HOOK_FRAME);          \
+        if (track_skips_alloc(size))                                                               \
+            return block;                                                                          \
+        return track_keep_frame(                                                                   \
+            track_alloc_slowly(block, size, ENTRY_NEW + name##_number, HOOK_FRAME));               \
     }
 EACH_NEW(DEFINE_NEW)
 
@@ -183,9 +186,7 @@ EACH_NEW(DEFINE_NEW)
     void name(void *block, size_t second, size_t third) {                                          \
         if (UNLIKELY(!means_malloc))                                                               \
             pass_delete_on(name##_number, block, second, third);                                   \
-        else if (track_skips_free(block))                                                          \
-            real.free(block);                                                                      \
         else                                                                                       \
-            track_and_free(block);                                                                 \
+            track_and_free_here(block);                                                            \
     }
 EACH_DELETE(DEFINE_DELETE)

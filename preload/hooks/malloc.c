@@ -1,33 +1,17 @@
 /* The malloc family. */
-#include "preload/hooks/allocators.h"
 #include "preload/hooks/track.h"
-#include "preload/libc/libc.h"
-#include "preload/runtimes/runtimes.h"
 
 #include <malloc.h>
 #include <stdlib.h>
 
-void track_huge_alloc(struct recorder *recorder, void *block, size_t size, uint32_t origin) {
-    uint64_t words[RECORD_MAX_WORDS] = {record_head(RECORD_HEAP_ALLOC, (uintptr_t)block), size,
-                                        origin};
-    recorder_send(recorder, words, record_words(RECORD_HEAP_ALLOC));
-}
-
-void track_resize_end_bare(struct recorder *recorder, void *old, bool was_freed) {
-    if (was_freed) {
-        uint64_t words[] = {record_head(RECORD_REALLOC_END, 0), 0};
-        recorder_send(recorder, words, 2);
-        return;
-    }
-    recorder_send_word(recorder, RECORD_REALLOC_FAILED, 0);
-    if (sampler_filter)
-        sampler_remember(old);
-}
-
 /* The hooks jump to these, so their frame is still the first after the caller's. Where a build has
  * no tail calls, the collector drops the extra frame. */
-static NOINLINE void *traced_malloc(size_t size) {
-    return track_alloc(real.malloc(size), size, ENTRY_MALLOC, HOOK_FRAME);
+static NOINLINE void *plain_malloc(size_t size) {
+    return track_plain_alloc(real.malloc(size), size, ENTRY_MALLOC, HOOK_FRAME);
+}
+
+static NOINLINE void *sampled_malloc(size_t size) {
+    return track_keep_frame(track_alloc_slowly(real.malloc(size), size, ENTRY_MALLOC, HOOK_FRAME));
 }
 
 static NOINLINE void *traced_calloc(size_t count, size_t size) {
@@ -40,35 +24,32 @@ static NOINLINE void *traced_realloc(void *old, size_t size) {
                             HOOK_FRAME);
 }
 
+/* The old block's address matters only to a sampler. */
+static COLD NOINLINE void *end_odd_realloc(struct recorder *recorder, void *block, size_t size,
+                                           const uintptr_t *hook_frame) {
+    return track_resize_end(recorder, NULL, block, size, ENTRY_REALLOC, hook_frame);
+}
+
+static NOINLINE void *plain_realloc(void *old, size_t size) {
+    struct recorder *recorder = recorder_enter();
+    if (UNLIKELY(!recorder))
+        return track_keep_frame(
+            track_alloc_slowly(real.realloc(old, size), size, ENTRY_REALLOC, HOOK_FRAME));
+    recorder_send_word(recorder, RECORD_REALLOC_BEGIN, (uintptr_t)old);
+    void *block = real.realloc(old, size);
+    if (LIKELY(block && size <= INT32_MAX))
+        return track_finish(recorder, RECORD_REALLOC_END, block, size, ENTRY_REALLOC, HOOK_FRAME);
+    return track_keep_frame(end_odd_realloc(recorder, block, size, HOOK_FRAME));
+}
+
 /* Interpreters allocate all their blocks this way. */
-static NOINLINE void *traced_first_realloc(size_t size) {
-    return track_alloc(real.realloc(NULL, size), size, ENTRY_FIRST_REALLOC, HOOK_FRAME);
+static NOINLINE void *plain_first_realloc(size_t size) {
+    return track_plain_alloc(real.realloc(NULL, size), size, ENTRY_FIRST_REALLOC, HOOK_FRAME);
 }
 
-static COLD bool put_off_free(void *block) {
-    struct put_off_frees *frees = this_thread.put_off;
-    if (!frees || !block || block == frees->passed || frees->count == PUT_OFF_LIMIT ||
-        !reentry_is_nested_call())
-        return false;
-    frees->blocks[frees->count++] = block;
-    return true;
-}
-
-NOINLINE void track_and_free(void *block) {
-    if (UNLIKELY(!this_thread.ready) && put_off_free(block))
-        return;
-    track_free(block);
-    real.free(block);
-}
-
-void track_loader_free(void *block) {
-    libc_note_loader_free();
-    if (block)
-        modules_note_loader_free(block);
-    if (libc_has_second_namespace() && shim.phase == SHIM_TRACING && *shim.generation)
-        shim.block->has_second_namespace = true;
-    allocators_note_loader_free(block);
-    runtimes_note_loader_free(block);
+static NOINLINE void *sampled_first_realloc(size_t size) {
+    return track_keep_frame(
+        track_alloc_slowly(real.realloc(NULL, size), size, ENTRY_FIRST_REALLOC, HOOK_FRAME));
 }
 
 static COLD NOINLINE void free_for_loader(void *block) {
@@ -77,18 +58,18 @@ static COLD NOINLINE void free_for_loader(void *block) {
 }
 
 EXPORT void *malloc(size_t size) {
-    if (track_skips_alloc(size))
+    if (sampler_filter)
+        return LIKELY(sampler_skips(size)) ? real.malloc(size) : sampled_malloc(size);
+    if (UNLIKELY(track_pause() != PAUSE_NONE))
         return real.malloc(size);
-    return traced_malloc(size);
+    return plain_malloc(size);
 }
 
 EXPORT void free(void *block) {
     if (UNLIKELY(code_range_holds(real_facts.loader, __builtin_return_address(0))))
         free_for_loader(block);
-    else if (track_skips_free(block))
-        real.free(block);
     else
-        track_and_free(block);
+        track_and_free_here(block);
 }
 
 EXPORT void *calloc(size_t count, size_t size) {
@@ -98,11 +79,16 @@ EXPORT void *calloc(size_t count, size_t size) {
 }
 
 EXPORT void *realloc(void *old, size_t size) {
-    if ((!old || track_skips_free(old)) && track_skips_alloc(size))
-        return real.realloc(old, size);
-    if (old)
-        return traced_realloc(old, size);
-    return traced_first_realloc(size);
+    if (sampler_filter) {
+        if (LIKELY((!old || track_skips_free(old)) && sampler_skips(size)))
+            return real.realloc(old, size);
+        return old ? traced_realloc(old, size) : sampled_first_realloc(size);
+    }
+    enum pause pause = track_pause();
+    if (UNLIKELY(pause != PAUSE_NONE))
+        return pause == PAUSE_FROM_START || !old ? real.realloc(old, size)
+                                                 : traced_realloc(old, size);
+    return old ? plain_realloc(old, size) : plain_first_realloc(size);
 }
 
 EXPORT void *reallocarray(void *old, size_t count, size_t size) {

@@ -12,6 +12,11 @@ static INLINE enum pause track_pause(void) {
     return atomic_load_explicit(&shim.block->pause, memory_order_relaxed);
 }
 
+/* Whether every call is recorded. */
+static INLINE bool track_is_plain(void) {
+    return LIKELY(!sampler_filter && track_pause() == PAUSE_NONE);
+}
+
 /* The track_skips_ tests let the commonest hooks go straight to the allocator, before they set up a
  * frame. */
 static INLINE bool track_skips_alloc(size_t size) {
@@ -41,17 +46,38 @@ static INLINE bool track_may_know(void *block) {
            (LIKELY(!sampler_filter) || sampler_forget(block));
 }
 
-/* `origin` is the entry point and the stack id, as a record holds them. */
-COLD void track_huge_alloc(struct recorder *recorder, void *block, size_t size, uint32_t origin);
+/* The usual case calls nothing, so that a hook need save no registers. All others go on in one of
+ * these, which do the rest of what their namesakes began. */
+void *track_finish_slowly(struct recorder *recorder, void *block, size_t size,
+                          const uintptr_t *hook_frame, uint32_t kind_and_entry, uint32_t cached);
+void *track_send_slowly(struct recorder *recorder, void *block, enum record_kind kind,
+                        uint64_t second_word);
+COLD void *track_alloc_slowly(void *block, size_t size, enum entry_point entry,
+                              const uintptr_t *hook_frame);
 
-static INLINE void track_send(struct recorder *recorder, enum record_kind kind, void *block,
-                              size_t size, enum entry_point entry, const uintptr_t *hook_frame) {
-    uint32_t origin = entry << STACK_ID_BITS | recorder_stack(recorder, hook_frame);
-    uint64_t words[] = {record_head(kind, (uintptr_t)block), size << RECORD_SIZE_SHIFT | origin};
-    if (LIKELY(size < RECORD_SIZE_LIMIT))
-        recorder_send(recorder, words, 2);
-    else
-        track_huge_alloc(recorder, block, size, origin);
+/* Forbids a tail call, which would take the hook's frame away before it is read. */
+static INLINE void *track_keep_frame(void *block) {
+    __asm__ volatile("" : "+r"(block));
+    return block;
+}
+
+static INLINE uint64_t track_second_word(size_t size, enum entry_point entry, uint32_t stack) {
+    return (size << RECORD_SIZE_SHIFT) + stack + ((uint32_t)entry << STACK_ID_BITS);
+}
+
+/* Records the new block, leaves the recorder, and gives `block` back. */
+static INLINE void *track_finish(struct recorder *recorder, enum record_kind kind, void *block,
+                                 size_t size, enum entry_point entry, const uintptr_t *hook_frame) {
+    uint32_t id = CACHE_MISS;
+    if (UNLIKELY(!stack_cache_look_up(&recorder->stack_cache, hook_frame, &id) ||
+                 shim.skips_stack_cache || size > INT32_MAX))
+        return track_keep_frame(track_finish_slowly(recorder, block, size, hook_frame,
+                                                    kind << ENTRY_POINT_BITS | entry, id));
+    uint64_t second_word = track_second_word(size, entry, id);
+    if (UNLIKELY(!recorder_try_send(recorder, kind, (uintptr_t)block, second_word, 2)))
+        return track_send_slowly(recorder, block, kind, second_word);
+    recorder_leave(recorder);
+    return block;
 }
 
 /* Gives `block` back, after recording it if it is not NULL. */
@@ -60,11 +86,18 @@ static INLINE void *track_alloc(void *block, size_t size, enum entry_point entry
     struct recorder *recorder = NULL;
     if (track_wants(block, size))
         recorder = recorder_enter();
-    if (LIKELY(recorder)) {
-        track_send(recorder, RECORD_ALLOC, block, size, entry, hook_frame);
-        recorder_leave(recorder);
-    }
-    return block;
+    if (UNLIKELY(!recorder))
+        return block;
+    return track_finish(recorder, RECORD_ALLOC, block, size, entry, hook_frame);
+}
+
+/* As track_alloc, where track_is_plain held before the allocator was called. */
+static INLINE void *track_plain_alloc(void *block, size_t size, enum entry_point entry,
+                                      const uintptr_t *hook_frame) {
+    struct recorder *recorder = LIKELY(block) ? recorder_try_enter() : NULL;
+    if (UNLIKELY(!recorder))
+        return track_keep_frame(track_alloc_slowly(block, size, entry, hook_frame));
+    return track_finish(recorder, RECORD_ALLOC, block, size, entry, hook_frame);
 }
 
 static INLINE void track_free(void *block) {
@@ -82,6 +115,25 @@ COLD void track_loader_free(void *block);
 
 /* Records the free, and makes it. */
 void track_and_free(void *block);
+void track_and_free_slowly(void *block, struct recorder *recorder);
+
+/* As track_and_free, with the usual cases in line. */
+static INLINE void track_and_free_here(void *block) {
+    _Atomic uint8_t *filter = sampler_filter;
+    if (filter ? LIKELY(sampler_rules_out(filter, block)) : track_pause() == PAUSE_FROM_START) {
+        real.free(block);
+        return;
+    }
+    struct recorder *recorder = LIKELY(block && !filter) ? recorder_try_enter() : NULL;
+    if (UNLIKELY(!recorder)) {
+        track_and_free(block);
+    } else if (UNLIKELY(!recorder_try_send(recorder, RECORD_FREE, (uintptr_t)block, 0, 1))) {
+        track_and_free_slowly(block, recorder);
+    } else {
+        recorder_leave(recorder);
+        real.free(block);
+    }
+}
 
 /* Comes before a call that may move `old`. Give its result to track_resize_end after that call. */
 static INLINE struct recorder *track_resize_begin(void *old) {
@@ -104,7 +156,7 @@ static INLINE void *track_resize_end(struct recorder *recorder, void *old, void 
     if (UNLIKELY(!wanted || size >= RECORD_SIZE_LIMIT))
         track_resize_end_bare(recorder, old, block || !size);
     if (LIKELY(wanted))
-        track_send(recorder, RECORD_REALLOC_END, block, size, entry, hook_frame);
+        return track_finish(recorder, RECORD_REALLOC_END, block, size, entry, hook_frame);
     recorder_leave(recorder);
     return block;
 }

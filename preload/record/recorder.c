@@ -68,7 +68,9 @@ NOINLINE uint32_t recorder_stack_slowly(struct recorder *recorder, const uintptr
     return recorder_stack_by(unwind_stack, recorder, hook_frame, cached);
 }
 
-void recorder_stamp(struct recorder *recorder) {
+static INLINE void stamp_unless_in_turn(struct recorder *recorder) {
+    if (recorder_has_turn(recorder))
+        return;
     uint64_t stamp;
     if (recorder->stamps++ % STAMPS_BEFORE_TURN)
         stamp = order_stamp(recorder->block, shim.cpu_clock);
@@ -76,6 +78,20 @@ void recorder_stamp(struct recorder *recorder) {
         stamp = order_take_turn(recorder->block, shim.cpu_clock, recorder->turn);
     uint64_t head = record_head(RECORD_STAMP, stamp);
     recorder_send_unordered(recorder, &head, 1);
+}
+
+void recorder_send(struct recorder *recorder, const uint64_t *words, unsigned count) {
+    stamp_unless_in_turn(recorder);
+    recorder_send_unordered(recorder, words, count);
+}
+
+NOINLINE void recorder_send_slowly(struct recorder *recorder, uint64_t head, uint64_t second_word,
+                                   unsigned count) {
+    stamp_unless_in_turn(recorder);
+    if (count == 1)
+        recorder_send_unordered(recorder, &head, 1);
+    else
+        recorder_send_unordered(recorder, (uint64_t[]){head, second_word}, 2);
 }
 
 void recorder_send_name(struct recorder *recorder, uint64_t tid_and_flags, const char *name) {
@@ -171,7 +187,9 @@ bool recorder_make_room(struct recorder *recorder) {
     if (ok) {
         if (!has_room(recorder, STRIDES_PER_RING / 2 * stride))
             process_block_ring_doorbell(recorder->block);
-        recorder->limit = recorder->position + stride - RECORD_MAX_WORDS;
+        uint64_t position = recorder->position, mask = recorder->ring_mask;
+        recorder->lap = (uintptr_t)recorder->ring->words - (position & ~mask) * sizeof(uint64_t);
+        recorder->limit = MIN(position + stride - RECORD_MAX_WORDS, position | mask);
     } else {
         if (!recorder->is_disconnected) /* else the fork that did that has counted this event */
             count_lost_event(recorder->block);

@@ -26,8 +26,11 @@ struct recorder {
     struct ring *ring;
     struct process_block *block; /* the one that lists the ring; `shim.block` may be a later one */
     uint64_t position;           /* a forked child's copy says how far the ring was at the fork */
-    uint64_t limit;              /* below this, a stamp and any record fit */
-    uint32_t turn;               /* the value that gives this ring the turn */
+    uint64_t
+        limit; /* below this, a stamp and any record fit, and two words before the ring's end */
+    uintptr_t
+        lap; /* where the word for position 0 would be, if the ring did not wrap before `limit` */
+    uint32_t turn; /* the value that gives this ring the turn */
     uint32_t stamps;
     uint16_t ring_mask; /* the ring's words, less 1 */
     struct stack_ids ids;
@@ -46,16 +49,22 @@ struct recorder {
 COLD struct recorder *recorder_enter_slowly(void);
 bool recorder_make_room(struct recorder *recorder);
 
-/* NULL if this call is not to be recorded. */
-static INLINE struct recorder *recorder_enter(void) {
+/* As recorder_enter, but NULL also where that has more to do. */
+static INLINE struct recorder *recorder_try_enter(void) {
     struct recorder *recorder = this_thread.ready;
     /* Relaxed: a change that matters to this call reaches us through the program's own locks. */
     if (UNLIKELY(!recorder ||
                  recorder->state != atomic_load_explicit(shim.generation, memory_order_relaxed)))
-        return recorder_enter_slowly();
+        return NULL;
     recorder->state = RECORDER_BUSY;
     atomic_signal_fence(memory_order_seq_cst);
     return recorder;
+}
+
+/* NULL if this call is not to be recorded. */
+static INLINE struct recorder *recorder_enter(void) {
+    struct recorder *recorder = recorder_try_enter();
+    return LIKELY(recorder) ? recorder : recorder_enter_slowly();
 }
 
 static INLINE void recorder_leave(struct recorder *recorder) {
@@ -92,6 +101,18 @@ static INLINE uint32_t recorder_stack(struct recorder *recorder, const uintptr_t
 /* After this many stamps a thread tries the turn: it may be the only one at work by now. */
 enum { STAMPS_BEFORE_TURN = 256 };
 
+static INLINE bool recorder_has_turn(const struct recorder *recorder) {
+    /* Relaxed: whoever took the turn did so before anything that this event depends on. */
+    return atomic_load_explicit(&recorder->block->turn, memory_order_relaxed) == recorder->turn;
+}
+
+static INLINE void recorder_publish(struct recorder *recorder, uint64_t position) {
+    ring_publish(recorder->ring, position);
+    /* After the ring, or a forked child could name words that were never published. */
+    atomic_signal_fence(memory_order_seq_cst);
+    recorder->position = position;
+}
+
 /* Appends a record that needs no place in the order of events. */
 static INLINE void recorder_send_unordered(struct recorder *recorder, const uint64_t *words,
                                            unsigned count) {
@@ -101,27 +122,36 @@ static INLINE void recorder_send_unordered(struct recorder *recorder, const uint
     uint64_t position = recorder->position, mask = recorder->ring_mask;
     for (unsigned i = 0; i < count; i++)
         ring_put(ring, position++ & mask, words[i]);
-    ring_publish(ring, position);
-    ring_prefetch(ring, position & mask);
-    /* After the ring, or a forked child could name words that were never published. */
-    atomic_signal_fence(memory_order_seq_cst);
-    recorder->position = position;
+    ring_prefetch_after(&ring->words[position & mask]);
+    recorder_publish(recorder, position);
 }
 
-void recorder_stamp(struct recorder *recorder);
+void recorder_send(struct recorder *recorder, const uint64_t *words, unsigned count);
 
-static INLINE void recorder_send(struct recorder *recorder, const uint64_t *words, unsigned count) {
-    /* Relaxed: whoever took the turn did so before anything that this event depends on. */
-    if (UNLIKELY(atomic_load_explicit(&recorder->block->turn, memory_order_relaxed) !=
-                 recorder->turn))
-        recorder_stamp(recorder);
-    recorder_send_unordered(recorder, words, count);
+/* As recorder_send, for a record of one or two words, in the usual case that needs no call. Else it
+ * returns false, and has done nothing. */
+static INLINE bool recorder_try_send(struct recorder *recorder, enum record_kind kind,
+                                     uint64_t value, uint64_t second_word, unsigned count) {
+    uint64_t position = recorder->position;
+    if (UNLIKELY(!recorder_has_turn(recorder) || position >= recorder->limit))
+        return false;
+    uint64_t *words = (uint64_t *)(recorder->lap + position * sizeof *words);
+    record_put_head(words, kind, value);
+    if (count == 2)
+        words[1] = second_word;
+    ring_prefetch_after(words);
+    recorder_publish(recorder, position + count);
+    return true;
 }
+
+/* What is left to do where recorder_try_send has failed. */
+void recorder_send_slowly(struct recorder *recorder, uint64_t head, uint64_t second_word,
+                          unsigned count);
 
 static INLINE void recorder_send_word(struct recorder *recorder, enum record_kind kind,
                                       uint64_t value) {
-    uint64_t head = record_head(kind, value);
-    recorder_send(recorder, &head, 1);
+    if (UNLIKELY(!recorder_try_send(recorder, kind, value, 0, 1)))
+        recorder_send_slowly(recorder, record_head(kind, value), 0, 1);
 }
 
 void recorder_send_name(struct recorder *recorder, uint64_t tid_and_flags, const char *name);

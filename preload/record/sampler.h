@@ -22,7 +22,7 @@ static INLINE bool sampler_skips(size_t size) {
 }
 
 static INLINE size_t sampler_bucket_of(const void *block) {
-    return (uintptr_t)block * 0x9e3779b97f4a7c15ULL >> (64 - SAMPLER_BUCKET_BITS);
+    return (uint32_t)(uintptr_t)block * 0x9e3779b1U >> (32 - SAMPLER_BUCKET_BITS);
 }
 
 /* The whole cost of most frees. Only when sampling. */

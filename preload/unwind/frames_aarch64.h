@@ -14,9 +14,9 @@ enum { INSTRUCTION_ALIGNMENT = 4, SMALLEST_SIGNAL_FRAME = 4096, LARGEST_PAGE_BYT
 enum { COLUMN_BP = 29, COLUMN_RETURN = 30, COLUMN_SP = 31 };
 #define KEPT_COLUMNS COLUMN_BP, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28
 
-/* Addresses have 48 bits, and the cache has room for 47. None that a walk uses is odd. */
+/* Without the signature, which is above an address's 48 bits. */
 static INLINE uintptr_t slot_key(uintptr_t word) {
-    return word >> 1 & ((1ULL << 47) - 1);
+    return word & ((1ULL << 48) - 1);
 }
 
 static INLINE uintptr_t without_signature(uintptr_t return_address) {

@@ -28,49 +28,81 @@ struct check {
     uintptr_t value;
 };
 
-enum { CACHE_BRANCH_BITS = 12, CACHE_STEPS = 1 << 15, CACHE_MISS = UINT32_MAX };
+enum { CACHE_BRANCHES = 1 << 12, CACHE_STEPS = 1 << 15, CACHE_MISS = UINT32_MAX };
+#define CACHE_END_OF_RUN (1ULL << 63)
 
 struct stack_cache {
     uint32_t branch_count, step_count;
-    uint32_t unused_branch_bits; /* of an index into `branches`; 0 unless it is shrunk */
+    uint32_t branch_mask; /* of an offset in `branches`, in bytes; 0 until there is one */
+    bool is_shrunk;
     struct cache_branch {
-        /* from << 16 | the index of the next step; 0 if free. `from` is the address of the step
-         * that failed or, at the root, of the hook's frame. */
-        uint64_t from_and_to;
         uintptr_t value; /* what the slot held */
-    } branches[1 << CACHE_BRANCH_BITS];
-    /* value << 16 | the slot's distance in words from the hook's frame. The end of a run has the
-     * top bit set, so that it matches no slot, and the stack's id in place of the value. */
-    uint64_t steps[CACHE_STEPS];
+        /* The low half of the hook's frame at the root, which is even; else one more than that of
+         * the step that failed. */
+        uint32_t from;
+        uint32_t to; /* the next step's offset in the cache, in bytes; 0 if the entry is free */
+    } branches[CACHE_BRANCHES];
+    struct __attribute__((packed, aligned(2))) cache_step {
+        /* The end of a run has CACHE_END_OF_RUN, so that it matches no slot, and the stack's id. */
+        uintptr_t value;
+        uint16_t distance; /* of the slot from the hook's frame, in words */
+    } steps[CACHE_STEPS];
 };
 
-/* The branch for that value there, or the free entry where it belongs. */
-static INLINE struct cache_branch *stack_cache_branch(struct stack_cache *cache, const void *from,
-                                                      uintptr_t value) {
-    for (size_t at =
-             ((uintptr_t)from * 31 ^ value) * 0x9e3779b97f4a7c15ULL >> (64 - CACHE_BRANCH_BITS);
-         ; at = (at + 1) % (1 << CACHE_BRANCH_BITS)) {
-        struct cache_branch *branch = &cache->branches[at & ~(size_t)cache->unused_branch_bits];
-        if (LIKELY(branch->value == value && branch->from_and_to >> 16 == (uintptr_t)from) ||
-            !branch->from_and_to)
-            return branch;
+/* False if there is no branch for that value there. `*branch` is then the free entry where it
+ * belongs. */
+static INLINE bool stack_cache_branch(struct stack_cache *cache, uintptr_t from, uintptr_t value,
+                                      struct cache_branch **branch) {
+    for (uint32_t at = (uint32_t)(value + from * 8) * 0x9e3779b1U >> 16;; at += sizeof **branch) {
+        at &= cache->branch_mask;
+        *branch = (struct cache_branch *)((char *)cache->branches + at);
+        if (LIKELY((*branch)->value == value && (*branch)->from == (uint32_t)from))
+            return true;
+        if (!(*branch)->to)
+            return false;
     }
 }
 
-static INLINE uint32_t stack_cache_find(struct stack_cache *cache, const uintptr_t *hook_frame) {
-    const struct cache_branch *branch =
-        stack_cache_branch(cache, hook_frame, slot_key(hook_frame[1]));
-    while (LIKELY(branch->from_and_to)) {
-        const uint64_t *step = &cache->steps[(uint16_t)branch->from_and_to];
-        uintptr_t value;
+static INLINE const struct cache_step *stack_cache_run(const struct stack_cache *cache,
+                                                       const struct cache_branch *branch) {
+    return (const struct cache_step *)((const char *)cache + branch->to);
+}
+
+/* The empty asm keeps the compiler from preparing the result at every step. */
+static INLINE const struct cache_step *stack_cache_first_mismatch(const struct cache_step *steps,
+                                                                  const uintptr_t *hook_frame) {
+    for (;; steps += 4) {
 #pragma GCC unroll 4
-        while ((value = slot_key(hook_frame[(uint16_t)*step])) == *step >> 16)
-            step++;
-        if ((int64_t)*step < 0)
-            return (uint32_t)(*step >> 16);
-        branch = stack_cache_branch(cache, step, value);
+        for (int i = 0; i < 4; i++) {
+            if (UNLIKELY(slot_key(hook_frame[steps[i].distance]) != steps[i].value)) {
+                __asm__ volatile("" : "+r"(steps));
+                return steps + i;
+            }
+        }
     }
-    return CACHE_MISS;
+}
+
+/* False if the stack is not known. */
+static INLINE bool stack_cache_look_up(struct stack_cache *cache, const uintptr_t *hook_frame,
+                                       uint32_t *id) {
+    uintptr_t from = (uintptr_t)hook_frame;
+    uintptr_t value = slot_key(hook_frame[1]);
+    for (struct cache_branch *branch; LIKELY(stack_cache_branch(cache, from, value, &branch));) {
+        const struct cache_step *step =
+            stack_cache_first_mismatch(stack_cache_run(cache, branch), hook_frame);
+        if (LIKELY(step->value & CACHE_END_OF_RUN)) {
+            *id = (uint32_t)step->value;
+            return true;
+        }
+        from = (uintptr_t)step + 1;
+        value = slot_key(hook_frame[step->distance]);
+    }
+    return false;
+}
+
+static INLINE uint32_t stack_cache_find(struct stack_cache *cache, const uintptr_t *hook_frame) {
+    uint32_t id;
+    return stack_cache_look_up(cache, hook_frame, &id) ? id : CACHE_MISS;
 }
 
 /* After stack_cache_find has failed and a walk has given `id`. `checks` are outermost first. */

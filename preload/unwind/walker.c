@@ -176,7 +176,7 @@ uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame) {
     struct check *end =
         add_hook_checks(walker->checks + innermost->checks, hook_frame, innermost->needs_bp);
     size_t count = (size_t)(end - walker->checks);
-    if (UNLIKELY(recorder->stack_cache.unused_branch_bits) &&
+    if (UNLIKELY(recorder->stack_cache.is_shrunk) &&
         stack_cache_is_full(&recorder->stack_cache, count) &&
         stack_ids_take_allowance(recorder, sizeof recorder->stack_cache))
         stack_cache_expand(&recorder->stack_cache);

@@ -68,7 +68,7 @@ TEST(every_stack_that_was_added_is_found_again) {
 TEST(a_full_cache_starts_again_and_never_gives_a_wrong_id) {
     uintptr_t *memory = calloc(WORDS, sizeof *memory);
     int misses = 30000 - look_up_stacks(&cache, memory, 1, 30000, 10);
-    assert_true(misses > 1 << CACHE_BRANCH_BITS);
+    assert_true(misses > CACHE_BRANCHES);
     free(memory);
 }
 
@@ -76,7 +76,7 @@ TEST(a_stack_whose_slots_do_not_fit_in_steps_is_left_out) {
     enum { FAR = 1 << 16 };
     static uintptr_t memory[FAR + 1]; /* clang-tidy would take ten minutes over an initialiser */
     memory[1] = memory[FAR] = OUTERMOST;
-    memory[2] = 1ULL << 47;
+    memory[2] = CACHE_END_OF_RUN;
     stack_cache_forget(&cache);
     stack_cache_add(&cache, memory, &(struct check){memory + FAR, memory[FAR]}, 1, 7);
     stack_cache_add(&cache, memory, &(struct check){memory + 2, memory[2]}, 1, 8);
