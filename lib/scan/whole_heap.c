@@ -255,7 +255,9 @@ static void name_pinning_blocks(struct snapshot *snapshot) {
         }
     }
     const struct holder *chain[HOLDER_DEPTH_LIMIT];
-    if (best && holder_chain(snapshot, best->holder, chain))
+    bool would_trim_do =
+        snapshot->facts[FACT_TRIMMABLE_BYTES] * 2 >= snapshot->facts[FACT_FREE_RESIDENT_BYTES];
+    if (best && !would_trim_do && holder_chain(snapshot, best->holder, chain))
         snapshot_add_message(
             snapshot, NOTE_PINNED,
             "%s of slack is pinned by blocks of about %s, most of which are held by %s",

@@ -22,6 +22,7 @@ enum holder_kind {
 
 #define GUESS_MARK "?"    /* ends a type's name where only its size and its maker suggest it */
 #define SKIPPED_STEPS "…" /* the name of a field that stands for any number of steps */
+#define UNNAMED_ARRAY "a static array" /* how the name of a root with no symbol may start */
 
 enum { HOLDER_DEPTH_LIMIT = 64, OTHER_HOLDER_LIMIT = 4, RIVAL_LIMIT = 3 };
 

@@ -125,7 +125,8 @@ static const char *root_place(struct arena *home, const struct holder *root) {
         return NULL;
     if (root->file)
         return arena_printf(home, "%s:%u", text_basename(root->file), root->line);
-    if (root->module && root->kind != ROOT_STACK && !text_starts(root->name, root->module))
+    if (root->module && root->kind != ROOT_STACK && !text_starts(root->name, root->module) &&
+        !text_starts(root->name, UNNAMED_ARRAY))
         return root->module;
     return NULL;
 }

@@ -50,7 +50,8 @@ static const char *container_name(const struct evidence *evidence, const struct 
     const char *name = NULL;
     for (size_t i = 0; i < depth; i++) {
         const struct holder *step = chain[i];
-        if (step->kind <= ROOT_TLS && !strstr(step->name, "+0x"))
+        if (step->kind <= ROOT_TLS && !strstr(step->name, "+0x") &&
+            !text_starts(step->name, UNNAMED_ARRAY))
             name = step->name;
         else if (step->kind == STEP_FIELD && !strchr("+[", *step->name) &&
                  !text_same(step->name, SKIPPED_STEPS) &&
@@ -78,7 +79,8 @@ static const char *advise_on_holder(struct evidence *evidence, const struct rows
         return "a collection would free these; check that the collector is on, or break the cycle";
     const char *name = container_name(evidence, rows, finding, holder);
     if (!name)
-        return "find what should let go of these; debug symbols would name the variable";
+        return "find what should let go of these; install its debug symbols and look again, to "
+               "name the variable";
     if (finding->verdict == VERDICT_LEVELLED)
         return arena_printf(home, "nothing, if %s is a cache that has filled", name);
     if (!evidence_is_change(evidence))

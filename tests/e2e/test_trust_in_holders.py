@@ -58,6 +58,18 @@ def test_the_struct_behind_a_void_pointer_is_guessed_by_its_layout(tracer):
     assert blocks_under(rows_of(tracer, "void", LD_PRELOAD=""), "server .clients Client? .replies Node?") == COUNT
 
 
+def test_a_nameless_pointer_to_a_node_of_another_list_is_no_sure_owner(tracer):
+    assert rows_of(tracer, "cached", "-s", LD_PRELOAD="")[0]["confidence"] == "doubtful"
+
+
+def test_an_array_with_no_symbol_keeps_its_name_as_it_fills(tracer):
+    process = tracer.start(tracer.compile("stale.cc", "-s"), "slots", LD_PRELOAD="").ready()
+    tracer.mtracer("inspect", process.pid, "--dir", "heap")
+    tracer.mtracer("inspect", process.go().ready().pid, "--dir", "heap")
+    rows = tracer.json("diff", "heap", "--by", "holder")["holders"]
+    assert [(row["root"]["name"], row["live_blocks"]) for row in rows] == [("a static array in stale", 100)]
+
+
 def test_a_list_of_all_objects_is_no_sure_owner_of_one(tracer):
     row = rows_of(tracer, "registered", "-g0", LD_PRELOAD="")[0]
     assert (row["live_blocks"], row["confidence"]) == (COUNT, "doubtful")

@@ -128,6 +128,29 @@ __attribute__((noinline)) static void make_pools() {
     pools = parent;
 }
 
+void *slots[2 * COUNT];
+
+// A cache of the last lookup points to a node that keeps much, further down a list.
+struct Link {
+    Link *next;
+    void *value;
+};
+
+__attribute__((noinline)) static void look_up_a_node() {
+    Link *head = nullptr;
+    for (int i = 0; i < 20; i++) { // too few to show that its head is elsewhere
+        head = new Link{head, i != 1 ? nullptr : new Entry[1000]()};
+        if (i == 1)
+            slots[COUNT] = head;
+    }
+    real_owner_of_the_list = head;
+}
+
+static void fill_slots(int first, int end) {
+    for (int i = first; i < end; i++)
+        slots[i] = new Entry();
+}
+
 struct Store {
     virtual ~Store() = default;
     std::vector<Entry *> recent, pinned;
@@ -186,9 +209,15 @@ int main(int argc, char **argv) {
         connect_a_client();
     if (mode == "pools")
         make_pools();
+    if (mode == "cached")
+        look_up_a_node();
+    if (mode == "slots")
+        fill_slots(COUNT, 2 * COUNT);
     fill(mode);
     for (char byte = 0; wipe_stack(), write(1, "ready\n", 6) > 0 && read(0, &byte, 1) > 0;) {
         b = a; // so the next scan has another root to choose
         a = nullptr;
+        if (mode == "slots")
+            fill_slots(0, 100);
     }
 }

@@ -50,7 +50,7 @@ static const char *cure(struct arena *home, const struct snapshot *snapshot) {
                             arenas, text_bytes(MIN(never_needed, idle), false).text);
     return arena_printf(home,
                         "in %s: keep the long-lived blocks that pin it apart from the short-lived, "
-                        "as in a pool; a trim would give back only %s",
+                        "as in a pool; a trim would give back %s",
                         arenas, back.text);
 }
 

@@ -297,7 +297,8 @@ static void weigh_rare_edges(struct weigher *weigher, uint32_t block) {
         place += edge->gap;
         if (edge_has_block(edge) &&
             may_be_padding(weigher, weigher->kinds.of_blocks[block], place) &&
-            is_inside(weigher, edge->to) && !points_to(weigher->graph, edge->to, block))
+            is_stray(weigher, block, edge->to, edge->into) &&
+            !points_to(weigher->graph, edge->to, block))
             edge->evidence = EVIDENCE_STRAY;
         if (edge->evidence != EVIDENCE_RARE)
             continue;

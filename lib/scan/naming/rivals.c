@@ -22,7 +22,7 @@ enum {
     GRAVE_FLAWS = FLAW_SYSTEM | FLAW_STRAY | FLAW_DATA,
 };
 
-enum mark { IS_CLAIMED = 1, IS_SUBTRACTED = 2 };
+enum mark { IS_CLAIMED = 1, IS_SUBTRACTED = 2, MAY_BE_BORROWED = 4 };
 
 struct claim {
     uint32_t holder, claimant;
@@ -98,7 +98,8 @@ static void add_claim(struct judge *judge, uint32_t block, struct claim claim) {
     known->bytes += judge->bytes_under[block];
     known->member_bytes += claim.member_bytes;
     if (known->member_bytes * 2 >= (double)judge->hung->weights[claim.holder] && !known->contest)
-        known->contest = "by one pointer to a list or a pool that another points all over";
+        known->contest =
+            "by one pointer into a list or a pool, while another has pointers to most of it";
 }
 
 static bool are_alike(const struct graph *graph, uint32_t a, uint32_t b) {
@@ -134,6 +135,33 @@ static double claim_member(const struct judge *judge, uint32_t source, uint32_t 
     return bytes_of_member(judge, block);
 }
 
+static bool has_link(const struct graph *graph, uint32_t block, uint32_t target) {
+    GRAPH_EACH_EDGE (edge, graph, block)
+        if (target == NO_BLOCK ? edge->evidence == EVIDENCE_KIN : edge->to == target)
+            return true;
+    return false;
+}
+
+/* Marks the untyped nodes that a variable with no name points to: a cursor or a cache looks just
+ * like the head of a list. Returns whether there are any that keep much. */
+static bool mark_borrowed_nodes(struct judge *judge, const struct named_root *roots) {
+    enum { NOTABLE_BYTES = 64 << 10 };
+    const struct best_paths *paths = judge->hung->paths;
+    bool has_any = false;
+    for (size_t i = 0; i < judge->graph->roots.count; i++) {
+        uint32_t block = judge->graph->roots.items[i].to;
+        if (roots[i].rank != RANK_UNNAMED_GLOBAL || paths->shapes[block] ||
+            paths->parents[block] != PARENT_IS_ROOT + roots[i].holder ||
+            judge->bytes_under[block] < NOTABLE_BYTES || judge->marks[block] & MAY_BE_BORROWED ||
+            judge->graph->blocks.items[block].size > LARGEST_STRUCT_BYTES ||
+            !has_link(judge->graph, block, NO_BLOCK))
+            continue;
+        judge->marks[block] |= MAY_BE_BORROWED;
+        has_any = true;
+    }
+    return has_any;
+}
+
 /* Two untyped ways to a block win merely by being short: a word that is left over in a variable,
  * and a list of all blocks of a kind, such as a garbage collector keeps. */
 static const char *contest_of(const struct judge *judge, uint32_t source, uint32_t block) {
@@ -143,6 +171,8 @@ static const char *contest_of(const struct judge *judge, uint32_t source, uint32
         return NULL;
     uint32_t parent = hung->paths->parents[block];
     uint32_t other_root = holder_ancestor(judge->names, hung->holders[source], 1);
+    if (judge->marks[block] & MAY_BE_BORROWED && !has_link(judge->graph, block, source))
+        return "by one word, to a node that another structure leads to as well";
     if (parent & PARENT_IS_ROOT)
         return hung->weights[other_root] > hung->weights[parent - PARENT_IS_ROOT]
                    ? "by one untyped word, into a larger structure"
@@ -153,14 +183,17 @@ static const char *contest_of(const struct judge *judge, uint32_t source, uint32
     return NULL;
 }
 
-static void list_claims_of_blocks(struct judge *judge) {
+static void list_claims_of_blocks(struct judge *judge, bool has_borrowed_nodes) {
     const struct hung_blocks *hung = judge->hung;
     const uint32_t *parents = hung->paths->parents;
     for (uint32_t block = 0; block < judge->graph->blocks.count; block++) {
         GRAPH_EACH_EDGE (edge, judge->graph, block) {
-            if (!edge_has_block(edge) || edge->ownership == OWNS_NOT ||
-                (edge->evidence == EVIDENCE_KIN && edge->ownership != OWNS_SURELY) ||
-                parents[edge->to] == block)
+            if (!edge_has_block(edge) || edge->ownership == OWNS_NOT)
+                continue;
+            bool is_within_structure =
+                edge->evidence == EVIDENCE_KIN && edge->ownership != OWNS_SURELY &&
+                !(has_borrowed_nodes && judge->marks[edge->to] & MAY_BE_BORROWED);
+            if (is_within_structure || parents[edge->to] == block)
                 continue;
             struct claim claim = {.claimant = hung->holders[block],
                                   .flaws = hung->paths->flaws[block],
@@ -250,7 +283,7 @@ static const char *words_for(unsigned flaws) {
     if (flaws & FLAW_INTERIOR)
         return "by a pointer to the inside of a block";
     if (flaws & FLAW_ODD_PLACE)
-        return "by a pointer that like blocks lack";
+        return "by a pointer in a place where similar blocks have none";
     return "by a slot with no name";
 }
 
@@ -329,7 +362,7 @@ void rivals_note(const struct namer *namer, const struct named_root *roots,
     for (uint32_t holder = 1; holder <= names->holders.count; holder++)
         judge.roots[holder] = holder_ancestor(names, holder, 1);
     weigh_blocks(&judge);
-    list_claims_of_blocks(&judge);
+    list_claims_of_blocks(&judge, mark_borrowed_nodes(&judge, roots));
     list_claims_of_roots(&judge, namer, roots);
     VEC_SORT(judge.claims, by_holder_and_strength);
     VEC_EACH (claim, judge.claims)

@@ -116,6 +116,37 @@ static bool continues_array(const struct root_namer *names, const struct root *r
            graph->blocks.items[root->to].stack == graph->blocks.items[root[-1].to].stack;
 }
 
+static bool has_symbol(struct image *image, uint64_t at) {
+    return spans_find(&resolver_variables(image_resolver(image))->spans, at - image->module.bias,
+                      NULL);
+}
+
+/* How many such neighbours start at `root`, if wider gaps are allowed. */
+static size_t count_slots(const struct graph *graph, const struct root *root, struct image *image) {
+    const struct root *last = root, *end = graph->roots.items + graph->roots.count;
+    while (last + 1 < end && last[1].place - last->place <= LARGEST_STRUCT_BYTES &&
+           graph->blocks.items[last[1].to].stack == graph->blocks.items[root->to].stack &&
+           !has_symbol(image, last[1].place))
+        last++;
+    return (size_t)(last - root) + 1;
+}
+
+/* Where a large array with no symbol starts is not known. The address of its first full slot would
+ * change from one scan to the next, so it gets none. */
+static void name_if_table(struct root_namer *names, const struct root *root, struct image *image) {
+    enum { FEWEST_SLOTS = 64 };
+    size_t count = count_slots(names->namer->graph, root, image);
+    if (count < FEWEST_SLOTS)
+        return;
+    const char *module = text_basename(image->module.path);
+    names->text.count = 0;
+    buffer_printf(&names->text, UNNAMED_ARRAY " in %s", module);
+    names->last.holder = holder_add(
+        names->namer->images->names,
+        (struct holder){.kind = ROOT_GLOBAL, .module = module, .name = buffer_text(&names->text)});
+    names->last.end = root[count - 1].place + 8;
+}
+
 static struct place find_place(struct root_namer *names, const struct root *root) {
     const struct graph *graph = names->namer->graph;
     uint64_t at = root->place;
@@ -129,14 +160,14 @@ static struct place find_place(struct root_namer *names, const struct root *root
     if (at - names->last.start < names->last.end - names->last.start)
         return names->last;
     struct image *image = images_find(names->namer->images, at);
-    if (image && continues_array(names, root) &&
-        !spans_find(&resolver_variables(image_resolver(image))->spans, at - image->module.bias,
-                    NULL))
+    if (image && continues_array(names, root) && !has_symbol(image, at))
         return names->last;
     if (image)
         names->last = find_variable(names, image, at - image->module.bias, at);
     else
         names->last = find_mapping(names, at);
+    if (image && names->last.rank == RANK_UNNAMED_GLOBAL)
+        name_if_table(names, root, image);
     return names->last;
 }
 
