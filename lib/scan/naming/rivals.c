@@ -135,15 +135,19 @@ static double claim_member(const struct judge *judge, uint32_t source, uint32_t 
     return bytes_of_member(judge, block);
 }
 
-static bool has_link(const struct graph *graph, uint32_t block, uint32_t target) {
-    GRAPH_EACH_EDGE (edge, graph, block)
-        if (target == NO_BLOCK ? edge->evidence == EVIDENCE_KIN : edge->to == target)
-            return true;
-    return false;
+/* Whether the block is in a list or a tree, which `source` leads into and is not led back to. */
+static bool is_node_after(const struct graph *graph, uint32_t block, uint32_t source) {
+    bool is_node = are_alike(graph, block, source);
+    GRAPH_EACH_EDGE (edge, graph, block) {
+        if (edge->to == source)
+            return false;
+        is_node |= edge_has_block(edge) && edge->evidence == EVIDENCE_KIN;
+    }
+    return is_node;
 }
 
-/* Marks the untyped nodes that a variable with no name points to: a cursor or a cache looks just
- * like the head of a list. Returns whether there are any that keep much. */
+/* Marks the small untyped blocks that a variable with no name points to: a cursor or a cache looks
+ * just like the head of a list. Returns whether there are any that keep much. */
 static bool mark_borrowed_nodes(struct judge *judge, const struct named_root *roots) {
     enum { NOTABLE_BYTES = 64 << 10 };
     const struct best_paths *paths = judge->hung->paths;
@@ -152,9 +156,8 @@ static bool mark_borrowed_nodes(struct judge *judge, const struct named_root *ro
         uint32_t block = judge->graph->roots.items[i].to;
         if (roots[i].rank != RANK_UNNAMED_GLOBAL || paths->shapes[block] ||
             paths->parents[block] != PARENT_IS_ROOT + roots[i].holder ||
-            judge->bytes_under[block] < NOTABLE_BYTES || judge->marks[block] & MAY_BE_BORROWED ||
-            judge->graph->blocks.items[block].size > LARGEST_STRUCT_BYTES ||
-            !has_link(judge->graph, block, NO_BLOCK))
+            judge->bytes_under[block] < NOTABLE_BYTES ||
+            judge->graph->blocks.items[block].size > LARGEST_STRUCT_BYTES)
             continue;
         judge->marks[block] |= MAY_BE_BORROWED;
         has_any = true;
@@ -171,7 +174,7 @@ static const char *contest_of(const struct judge *judge, uint32_t source, uint32
         return NULL;
     uint32_t parent = hung->paths->parents[block];
     uint32_t other_root = holder_ancestor(judge->names, hung->holders[source], 1);
-    if (judge->marks[block] & MAY_BE_BORROWED && !has_link(judge->graph, block, source))
+    if (judge->marks[block] & MAY_BE_BORROWED && is_node_after(judge->graph, block, source))
         return "by one word, to a node that another structure leads to as well";
     if (parent & PARENT_IS_ROOT)
         return hung->weights[other_root] > hung->weights[parent - PARENT_IS_ROOT]
