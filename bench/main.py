@@ -15,11 +15,13 @@ import readers
 import scale
 import served
 import stacks
+import tails
 import unattended
 
 SUITES: dict[str, Callable[[int, bool], None]] = {
     "programs": overhead.run_programs,
     "hooks": hooks.run_hooks,
+    "tails": tails.run_tails,
     "churn": overhead.run_churn,
     "futexes": overhead.run_futexes,
     "stacks": stacks.run_stacks,

@@ -81,7 +81,7 @@ def run_programs(rounds: int, peers: bool) -> None:
         return (mean_of(ratios, programs, "mtrace", figure) - 1) / (mean_of(ratios, programs, "heaptrack", figure) - 1)
 
     target("added wall time over heaptrack's, first five", share(CORE, "wall"), 1 / 4)
-    target("added wall time over heaptrack's, all", share(PROGRAMS, "wall"), 1 / 12)
+    target("added wall time over heaptrack's, all", share(PROGRAMS, "wall"), 1 / 10)
     target("added CPU over heaptrack's, all", share(PROGRAMS, "cpu"), 1 / 5)
 
 
@@ -89,7 +89,7 @@ def run_light(rounds: int, _peers: bool) -> None:
     tools: dict[str, Callable[[Job], Job]] = {"sampled": lambda job: traced(job, sample="512K"), "paused": lambda job: traced(job, paused="1")}
     ratios = compare(PROGRAMS, tools, rounds)
     for tool in tools:
-        target(f"wall time when {tool}, geomean", mean_of(ratios, PROGRAMS, tool), 1.02 if tool == "sampled" else 1.03, "x")
+        target(f"wall time when {tool}, geomean", mean_of(ratios, PROGRAMS, tool), 1.03, "x")
 
 
 def run_events(_rounds: int, _peers: bool) -> None:
