@@ -19,6 +19,19 @@ static bool is_of_a_thread(const struct stopped_process *process, uint64_t addre
     return false;
 }
 
+/* As mimalloc's map of pages is from the start. A heap would point to its owner, or have lists. */
+static bool is_empty_table(const struct stopped_process *process, const struct area *area) {
+    enum { LARGEST_BYTES = 16 << 20, MOST_POINTERS = 4 };
+    unsigned count = 0;
+    for (struct pointer_cursor at = pointer_map_seek(&process->pointers, area->start);
+         pointer_cursor_next(&at) && at.address < area->end;) {
+        const struct area *target = layout_find(&process->layout, at.value);
+        if (target && (target != area || ++count > MOST_POINTERS))
+            return false;
+    }
+    return count && area->end - area->start <= LARGEST_BYTES;
+}
+
 /* An allocator that is in use has a variable that points into memory which no walk has explained.
  */
 static bool may_have_a_heap(const struct scan *scan, const struct image *image) {
@@ -32,7 +45,8 @@ static bool may_have_a_heap(const struct scan *scan, const struct image *image) 
         uint32_t block = graph_block_before(&scan->graph, at.value);
         bool is_in_block = block != NO_BLOCK && at.value - scan->graph.addresses.items[block] <=
                                                     scan->graph.blocks.items[block].size;
-        if (!is_in_block && (area->use == USE_OTHER || area->use == USE_DIRECT))
+        if (!is_in_block && (area->use == USE_OTHER || area->use == USE_DIRECT) &&
+            !is_empty_table(process, area))
             return true;
     }
     return false;

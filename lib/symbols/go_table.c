@@ -21,8 +21,11 @@ enum {
     WORD_OF_ENTRIES = 13,
     WORD_OF_INDEX = 16,
     WORD_OF_TEXT = 22,
-    WORD_OF_FUNCTION_DATA = 38, /* and two later from 1.20 on */
-    MODULE_WORDS = 41,
+    WORD_OF_TYPES = 37, /* from 1.20 on. Next is their end, or from 1.27 on a length */
+    WORD_OF_FUNCTION_DATA_IN_1_18 = 38,
+    WORD_OF_FUNCTION_DATA_IN_1_20 = 40,
+    WORD_OF_FUNCTION_DATA_IN_1_27 = 43,
+    MODULE_WORDS = 44,
 };
 /* Offsets in a function's entry. */
 enum {
@@ -125,7 +128,12 @@ static bool take_module_data(struct go_table *table, const uint64_t *words) {
     table->entries = slice_of(table, words + WORD_OF_ENTRIES, 1);
     table->index = slice_of(table, words + WORD_OF_INDEX, 8);
     table->text = words[WORD_OF_TEXT];
-    table->function_data = words[WORD_OF_FUNCTION_DATA + (table->is_old ? 0 : 2)];
+    if (table->is_old)
+        table->function_data = words[WORD_OF_FUNCTION_DATA_IN_1_18];
+    else if (words[WORD_OF_TYPES + 1] >= words[WORD_OF_TYPES])
+        table->function_data = words[WORD_OF_FUNCTION_DATA_IN_1_20];
+    else
+        table->function_data = words[WORD_OF_FUNCTION_DATA_IN_1_27];
     return table->names.size && table->index.size > 8;
 }
 

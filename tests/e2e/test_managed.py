@@ -111,7 +111,7 @@ def test_blocks_do_not_move_when_their_function_is_inlined(tracer, node):
         process.go().ready()
     tracer.snap(process)
     text = tracer.mtracer("diff", "heap", "--metric", "live_bytes", env={"COLUMNS": 200}).stdout
-    assert re.search(r"where\n +\+\d.\d MB +\+\d+  make .*< open < handle.*\n +now inlined", text) and not re.search(r"-\d.\d MB", text)
+    assert re.search(r"where\n +\+\d.\d MB +\+[\d,]+  make .*< open < handle.*\n +now inlined", text) and not re.search(r"-\d.\d MB", text)
     assert "only await a collection" in text
 
 

@@ -102,24 +102,17 @@ def test_a_broken_list_is_told(tracer, name):
 
 
 UNITS = {"kB": 1e3, "MB": 1e6}
+HEADERS = {"tcmalloc": "gperftools/malloc_extension_c.h", "mimalloc": "mimalloc.h"}
 
 
-@pytest.mark.parametrize("name, mode", [*((name, "spike") for name in LIBRARIES), ("jemalloc", "cached"), ("mimalloc", "cached")])
+@pytest.mark.parametrize("name, mode", [*((name, mode) for name in LIBRARIES for mode in ("spike", "cached")), ("mimalloc", "passed")])
 def test_a_cure_gives_back_what_it_foretold(tracer, name, mode):
-    program = program_for(tracer, name)
-    process = untraced(tracer, program, mode)
-    advice = re.search(r"free but resident, .*: run it with (.*), which would give back ([\d.]+) (\w+)", tracer.mtracer("inspect", process.pid).stdout)
-    cured = untraced(tracer, program, mode, **dict(re.findall(r"(\w+)=([\w:]+)", advice[1])))
-    assert (status_kb(process.pid, "VmRSS") - status_kb(cured.pid, "VmRSS")) * 1024 >= float(advice[2]) * UNITS[advice[3]] / 2
-
-
-@pytest.mark.parametrize("name, mode, header", [("tcmalloc", "cached", "gperftools/malloc_extension_c.h"), ("mimalloc", "passed", "mimalloc.h")])
-def test_the_calls_that_empty_a_cache_give_back_what_was_foretold(tracer, name, mode, header):
     process = untraced(tracer, program_for(tracer, name), mode)
-    advice = re.search(r"have each thread call (.*) before it waits for work, which would give back ([\d.]+) (\w+)", tracer.mtracer("inspect", process.pid).stdout)
-    calls = advice[1].replace(" and ", ";")
-    cured = untraced(tracer, program_for(tracer, name, flags=("-include", header, f"-DBEFORE_IDLE={calls}")), mode)
-    assert (status_kb(process.pid, "VmRSS") - status_kb(cured.pid, "VmRSS")) * 1024 >= float(advice[2]) * UNITS[advice[3]] / 2
+    advice = re.search(r"free but resident, .*: (?:run it with (.*)|have each thread call (.*) before it waits for work), which would give back ([\d.]+) (\w+)",
+                       tracer.mtracer("inspect", process.pid).stdout)
+    flags = ("-include", HEADERS[name], "-DBEFORE_IDLE=" + advice[2].replace(" and ", ";")) if advice[2] else ()
+    cured = untraced(tracer, program_for(tracer, name, flags=flags), mode, **dict(re.findall(r"(\w+)=([\w:]+)", advice[1] or "")))
+    assert (status_kb(process.pid, "VmRSS") - status_kb(cured.pid, "VmRSS")) * 1024 >= float(advice[3]) * UNITS[advice[4]] / 2
 
 
 @each_allocator

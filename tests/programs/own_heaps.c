@@ -88,6 +88,7 @@ static void make_spike(int has_survivors) {
     }
     large[0] = filled(1000); /* it keeps the top of the heap */
     free_all(spike, SPIKE);
+    BEFORE_IDLE;
 }
 
 static void *fill_cache(void *unused) {

@@ -127,14 +127,22 @@ static void read_dynamic_storage(struct slab_heap *heap, struct peek *peek, uint
     VEC_FREE(unused);
 }
 
-/* From 5.3 on, a block of stacks starts with a fixed word. */
-static void note_caches_without_threads(struct slab_heap *heap, struct peek *peek) {
+/* From 5.3 on, a block of stacks starts with a fixed word. One from tcache.create has its row after
+ * them. */
+static void read_caches_without_threads(struct slab_heap *heap, struct peek *peek) {
     static const uint64_t mark = 0x7a7a7a7a7a7a7a7a;
-    VEC_EACH (slab, heap->slabs)
-        if (slab->capacity == 1 && !slab->cached_count && slab->start == slab->pages.start &&
-            peek_lone_word(peek, slab->start) == mark &&
-            peek_lone_word(peek, slab->start + 8) != mark)
+    VEC_EACH (slab, heap->slabs) {
+        if (slab->capacity != 1 || slab->cached_count || slab->start != slab->pages.start ||
+            peek_lone_word(peek, slab->start) != mark ||
+            peek_lone_word(peek, slab->start + 8) == mark)
+            continue;
+        struct address_list rows = {0};
+        uint64_t end = slab->start + MIN(slab->block_bytes, SEARCHED_BYTES);
+        find_rows(heap, peek, (struct known_range){slab->start, end}, 0, &rows);
+        if (!rows.count)
             slabs_add_flaw(heap, "a cache of no thread, whose blocks count as in use", slab->start);
+        VEC_FREE(rows);
+    }
 }
 
 void jemalloc_read_caches(struct slab_heap *heap, struct peek *peek) {
@@ -144,5 +152,5 @@ void jemalloc_read_caches(struct slab_heap *heap, struct peek *peek) {
         read_dynamic_storage(heap, peek, thread->registers.thread_pointer);
     }
     VEC_FREE(offsets);
-    note_caches_without_threads(heap, peek);
+    read_caches_without_threads(heap, peek);
 }

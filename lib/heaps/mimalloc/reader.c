@@ -7,9 +7,9 @@ static struct opened_heap *capture(const struct heap_input *input) {
 }
 
 static const char *cure(struct arena *home, const struct snapshot *snapshot) {
-    static const struct slack_cures cures = {.for_unreturned =
-                                                 "MIMALLOC_PURGE_DELAY=0 MIMALLOC_DECOMMIT_DELAY=0",
-                                             .before_idle = "mi_collect(true)"};
+    static const struct slack_cures cures = {
+        .for_unreturned = "MIMALLOC_PURGE_DELAY=0 MIMALLOC_DECOMMIT_DELAY=0 MIMALLOC_ALLOW_THP=0",
+        .before_idle = "mi_collect(true)"};
     return slack_cure(home, snapshot, cures);
 }
 

@@ -15,6 +15,7 @@ void mimalloc_add_page(struct slab_heap *heap, struct peek *peek, uint64_t recor
 
 /* Segments are found with no help from a module, so the first search finds those of all. */
 void mimalloc_read_tables(struct slab_heap *heap, struct peek *peek, struct known_range module) {
+    heap->threads_keep_empty_slabs = true;
     if (!heap->data.count)
         mimalloc_read_segments(heap, peek, module);
     mimalloc_read_page_map(heap, peek, module);

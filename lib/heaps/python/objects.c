@@ -200,6 +200,9 @@ bool python_find_objects(const struct object_source *source, struct objects *obj
     index_release(&heap.known_shape_index);
     /* Debugging hooks put a header before every object. Few blocks may be all that a shutdown left.
      */
-    return is_known &&
-           (objects->shapes.count > 1 || source->block_count < BLOCKS_OF_ANY_INTERPRETER);
+    uint32_t found = 0;
+    for (uint32_t block = 0; block < source->block_count; block++)
+        found += objects->blocks[block].shape != 0;
+    return is_known && (found >= BLOCKS_OF_ANY_INTERPRETER / 2 ||
+                        source->block_count < BLOCKS_OF_ANY_INTERPRETER);
 }

@@ -30,6 +30,7 @@ struct slab_heap {
     struct known_ranges data;        /* all the pages that are for blocks, in slabs or not */
     struct known_ranges tables;      /* pages that the allocator keeps for itself */
     struct known_ranges stale_words; /* in a module's data; they hold nothing */
+    bool threads_keep_empty_slabs;   /* so those are caches too */
     struct buffer flaws;
     size_t flaw_count;
 };

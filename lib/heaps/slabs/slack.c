@@ -1,6 +1,6 @@
 /* Each resident byte for blocks that is in no live block is of one of three kinds:
  *
- *     unreturned    outside slabs, or in an empty one
+ *     unreturned    outside slabs, or in an empty one that no thread keeps
  *     cached        in a block that a thread keeps for reuse, or in a slab that only those keep
  *     pinned        in a slab that has a live block */
 #include "heaps/slabs/slack.h"
@@ -57,11 +57,12 @@ static void add_pinned(struct slack *slack, int64_t block_bytes, int64_t bytes) 
     }
 }
 
-static void add_slab(struct slack *slack, const struct slab *slab, uint32_t live_count,
+static void add_slab(struct slack *slack, const struct slab_heap *heap, const struct slab *slab,
                      int64_t resident) {
+    uint32_t live_count = slabs_count_live(heap, slab);
     int64_t block_bytes = (int64_t)slab->block_bytes;
     int64_t idle = resident - live_count * block_bytes;
-    if (!live_count && slab->cached_count) {
+    if (!live_count && (slab->cached_count || heap->threads_keep_empty_slabs)) {
         slack->cached += idle;
     } else if (!live_count) {
         slack->unreturned += idle;
@@ -78,7 +79,7 @@ static struct slack measure(const struct slab_heap *heap, const struct remote *r
     int64_t *resident = must_calloc(heap->slabs.count + 1, sizeof *resident);
     struct slack slack = {.unreturned = count_resident(heap, remote, flags, resident)};
     VEC_EACH (slab, heap->slabs)
-        add_slab(&slack, slab, slabs_count_live(heap, slab), resident[slab - heap->slabs.items]);
+        add_slab(&slack, heap, slab, resident[slab - heap->slabs.items]);
     free(resident);
     return slack;
 }
