@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import allocators
+import exits
 import families
 import hooks
 import incidents
@@ -22,6 +23,7 @@ SUITES: dict[str, Callable[[int, bool], None]] = {
     "programs": overhead.run_programs,
     "hooks": hooks.run_hooks,
     "tails": tails.run_tails,
+    "exits": exits.run_exits,
     "churn": overhead.run_churn,
     "futexes": overhead.run_futexes,
     "stacks": stacks.run_stacks,

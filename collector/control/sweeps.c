@@ -1,8 +1,11 @@
 #include "collector/control/sweeps.h"
+#include "base/cores.h"
 #include "collector/control/exit.h"
 #include "collector/control/pauses.h"
 #include "collector/control/snapshots.h"
 #include "collector/process/linked_allocators.h"
+
+enum { WORDS_WORTH_A_CORE = RING_WORDS / 16 };
 
 static void act_on(struct collector *collector, const struct notice *notice, struct sweep *sweep) {
     switch (notice->kind) {
@@ -51,6 +54,20 @@ struct sweep sweeps_finish(struct collector *collector) {
     return sweep;
 }
 
+/* In a nested namespace, only the first thread's number is known without a search. */
+static void leave_busiest_core(const struct collector *collector) {
+    const struct process *process = &collector->process;
+    uint32_t tid = (uint32_t)process->remote.pid;
+    uint64_t most = 0;
+    VEC_EACH (reader, collector->merge.readers) {
+        if (!process->program.is_nested && (*reader)->end - (*reader)->position > most) {
+            most = (*reader)->end - (*reader)->position;
+            tid = ring_reader_tid(*reader);
+        }
+    }
+    cores_leave(remote_read_core(&process->remote, tid));
+}
+
 struct sweep sweeps_run(struct collector *collector) {
     struct process *process = &collector->process;
     if (process->corruption) { /* the model, and its time, stay as they were then */
@@ -61,6 +78,8 @@ struct sweep sweeps_run(struct collector *collector) {
     pauses_check(process, collector->model);
     age_clock_set(&collector->model->heap.clock, process_now_ms(process));
     uint64_t words = merge_begin_sweep(&collector->merge);
+    if (words >= WORDS_WORTH_A_CORE)
+        leave_busiest_core(collector);
     struct sweep sweep = sweeps_finish(collector);
     sweep.words = words;
     return sweep;

@@ -133,12 +133,17 @@ static uint32_t new_site(struct sites *sites, const struct age_clock *clock, uin
     return id;
 }
 
+/* New stacks come in order, so neighbours share a cache line of the index. */
+static uint64_t hash_stack(uint32_t stack) {
+    return hash_mix(0, stack / 8) * 8 + stack % 8;
+}
+
 static void purge_thread(struct sites *sites, struct model_thread *thread) {
     size_t kept = 0;
     index_release(&thread->site_by_stack);
     VEC_EACH (id, thread->sites) {
         if (!sites_drop_if_empty(sites, *id)) {
-            index_add(&thread->site_by_stack, hash_mix(0, sites->list.items[*id].stack), *id);
+            index_add(&thread->site_by_stack, hash_stack(sites->list.items[*id].stack), *id);
             thread->sites.items[kept++] = *id;
         }
     }
@@ -164,7 +169,7 @@ void sites_purge(struct sites *sites) {
 NOINLINE uint32_t sites_find_or_add(struct sites *sites, const struct age_clock *clock,
                                     uint32_t thread, uint32_t stack) {
     struct model_thread *owner = &sites->threads.items[thread];
-    uint64_t hash = hash_mix(0, stack);
+    uint64_t hash = hash_stack(stack);
     INDEX_EACH (id, &owner->site_by_stack, hash)
         if (sites->list.items[id].stack == stack)
             return id;

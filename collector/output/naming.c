@@ -242,11 +242,27 @@ static struct walk start_walk(const struct named_snapshot *named, uint32_t path,
 /* Stacks come in the order in which they appeared, so each shares most of its callers with the one
  * before. Only the rest is looked up. Empty when zeroed. */
 struct speller {
-    VEC(struct level { uint32_t path, end; }) levels; /* the last path's callers, outermost first */
-    struct frame_list outermost_first; /* their frames, each level's up to its `end` */
+    /* The last path's callers, outermost first, each with the number of frames so far. */
+    VEC(struct level { uint32_t path, end; }) levels;
     VEC(uint32_t) fresh;
-    struct frame_list result;
+    /* Their frames, innermost first. They end at `capacity`, and one more slot follows. */
+    uint32_t *frames;
+    size_t capacity;
+    uint32_t *marked,
+        covered; /* where the last stack's mark is, and the frame that belongs there */
 };
+
+/* Keeps the outermost `count` frames. */
+static NOINLINE void make_room(struct speller *speller, size_t count, size_t wanted) {
+    size_t capacity = 2 * wanted + 256;
+    uint32_t *frames = must_calloc(capacity + 1, sizeof *frames);
+    if (count)
+        memcpy(frames + capacity - count, speller->frames + speller->capacity - count,
+               count * sizeof *frames);
+    free(speller->frames);
+    speller->frames = frames;
+    speller->capacity = capacity;
+}
 
 static void move_to(struct speller *speller, const struct named_snapshot *named, uint32_t path) {
     const struct naming *naming = named->naming;
@@ -265,42 +281,45 @@ static void move_to(struct speller *speller, const struct named_snapshot *named,
         VEC_PUSH(speller->fresh, path);
     }
     speller->levels.count = kept;
-    struct frame_list *frames = &speller->outermost_first;
-    for (frames->count = speller->levels.items[kept - 1].end; speller->fresh.count;) {
+    for (size_t count = speller->levels.items[kept - 1].end; speller->fresh.count;) {
         path = speller->fresh.items[--speller->fresh.count];
         uint32_t location = paths_in(named->paths, path)->location;
-        uint32_t first = first_frame_of(naming, location);
-        for (uint32_t at = naming->ends.items[location]; at > first;)
-            VEC_PUSH(*frames, naming->frames.items[--at]);
-        VEC_PUSH(speller->levels, (struct level){path, (uint32_t)frames->count});
+        uint32_t first = first_frame_of(naming, location), at = naming->ends.items[location];
+        if (count + at - first > speller->capacity)
+            make_room(speller, count, count + at - first);
+        while (at > first)
+            speller->frames[speller->capacity - ++count] = naming->frames.items[--at];
+        VEC_PUSH(speller->levels, (struct level){path, (uint32_t)count});
     }
 }
 
 /* The stack's frames last until the next call. */
 static void spell(struct speller *speller, const struct named_snapshot *named, uint32_t path,
                   struct stack *stack) {
+    if (speller->marked)
+        *speller->marked = speller->covered;
+    else
+        make_room(speller, 0, 0);
     struct walk walk = start_walk(named, path, &stack->allocator);
     move_to(speller, named, walk.path);
     size_t steps = speller->levels.count - 1;
     size_t beyond_depth = steps > walk.steps_left ? steps - walk.steps_left : 0;
-    size_t end = speller->outermost_first.count - walk.frames_passed;
+    size_t end = speller->levels.items[steps].end - walk.frames_passed;
     size_t count = end - speller->levels.items[beyond_depth].end;
     bool is_cut = beyond_depth || count > STACK_DEPTH_LIMIT / 2;
     uint32_t ending = is_cut ? STACK_CUT : speller->levels.items[0].path;
     count = MIN(count, STACK_DEPTH_LIMIT / 2);
-    VEC_RESERVE(speller->result, count + 1);
-    uint32_t *restrict frames = stack->frames = speller->result.items;
-    for (size_t i = 0; i < count; i++)
-        frames[i] = speller->outermost_first.items[end - 1 - i];
-    frames[count] = named->naming->marks[ending];
+    stack->frames = speller->frames + speller->capacity - end;
     stack->depth = (uint32_t)count + (ending != STACK_WHOLE);
+    speller->marked = stack->frames + count;
+    speller->covered = *speller->marked;
+    *speller->marked = named->naming->marks[ending];
 }
 
 static void speller_release(struct speller *speller) {
     VEC_FREE(speller->levels);
-    VEC_FREE(speller->outermost_first);
     VEC_FREE(speller->fresh);
-    VEC_FREE(speller->result);
+    free(speller->frames);
 }
 
 static void fill(const struct naming *naming, const struct capture *capture,

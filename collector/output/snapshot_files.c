@@ -1,6 +1,9 @@
 #include "collector/output/snapshot_files.h"
 
+#include "base/cores.h"
+
 #include <pthread.h>
+#include <sched.h>
 
 struct pair {
     struct named_snapshot named; /* its snapshot may be NULL */
@@ -17,14 +20,25 @@ static void encode_massif(struct pair *pair) {
 }
 
 /* All but the present's .snap, which takes about as long. */
-static void *encode_others(void *argument) {
-    struct pair *now = argument, *peak = now + 1;
+static void encode_others(struct pair *now) {
+    struct pair *peak = now + 1;
     encode_massif(now);
     VEC_FREE(now->tree.text);
     if (peak->named.snapshot) {
         naming_encode(&peak->named, &peak->snap);
         encode_massif(peak);
     }
+}
+
+struct helper {
+    struct pair *pairs;
+    int starters_core;
+};
+
+static void *help(void *argument) {
+    const struct helper *helper = argument;
+    cores_leave(helper->starters_core);
+    encode_others(helper->pairs);
     return NULL;
 }
 
@@ -66,9 +80,10 @@ bool snapshot_files_write(struct output_dir *dir, struct disk_limit *limit,
                                       .stacks = &capture->peak_stacks}}};
     struct pair *now = pairs, *peak = pairs + 1;
     pthread_t thread;
+    struct helper helper = {pairs, sched_getcpu()};
     bool has_thread =
         capture->now->stacks.count + capture->now_stacks.packed_count > STACKS_WORTH_A_THREAD &&
-        !pthread_create(&thread, NULL, encode_others, pairs);
+        !pthread_create(&thread, NULL, help, &helper);
     now->snap = *snap;
     *snap = (struct buffer){0};
     if (!now->snap.count)

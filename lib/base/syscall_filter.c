@@ -21,7 +21,7 @@ static const uint32_t allowed[] = {
     SYS_sendto, SYS_sendmsg, SYS_recvfrom, SYS_recvmsg, SYS_shutdown,
     SYS_fstat, SYS_newfstatat, SYS_statx, SYS_readlinkat, SYS_faccessat, SYS_getdents64, SYS_getcwd,
     SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_brk,
-    SYS_futex, SYS_set_robust_list, SYS_rseq, SYS_sched_getaffinity, SYS_sched_yield,
+    SYS_futex, SYS_set_robust_list, SYS_rseq, SYS_sched_getaffinity, SYS_sched_yield, SYS_getcpu,
     SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sigaltstack, SYS_restart_syscall,
     SYS_clock_gettime, SYS_clock_getres, SYS_clock_nanosleep,
     SYS_getpid, SYS_gettid, SYS_geteuid, SYS_sysinfo,
@@ -51,6 +51,7 @@ void syscall_filter_install(bool may_open) {
         REFUSE,
         LOAD(nr),
         ALLOW_IF(SYS_openat, 2, O_ACCMODE | O_CREAT | O_TRUNC, may_open ? O_RDONLY : NO_SUCH_FLAGS),
+        ALLOW_IF(SYS_sched_setaffinity, 0, UINT32_MAX, 0), /* its own */
         ALLOW_IF(SYS_clone, 0, CLONE_THREAD, CLONE_THREAD)};
     struct sock_filter program[COUNT_OF(first) + 2 * COUNT_OF(allowed) + 1];
     unsigned short count = 0;

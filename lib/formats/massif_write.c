@@ -8,9 +8,8 @@
 #define HEAP_ROOT "(heap allocation functions) malloc/new/new[], --alloc-fns, etc."
 
 enum { TIMELINE_NODE_LIMIT = 400, REFRESHED_NODE_LIMIT = 4000 };
-/* A tree that must be pruned anyway gets this fraction of its limit: writing it delays every exit.
- */
-enum { PRUNED_FRACTION = 2 };
+/* Of a tree in a process's directory that must be pruned anyway: writing it delays every exit. */
+enum { PRUNED_NODE_LIMIT = 2000 };
 
 const char *const xtree_labels[XTREE_FIGURES] = {
     "curB : currently allocated Bytes", "curBk : currently allocated Blocks",
@@ -25,6 +24,11 @@ struct writer {
     struct call_tree *tree;
     const char **labels; /* by frame, made when first needed */
     int64_t total, threshold;
+};
+
+/* A tree of up to `whole` nodes is written whole, and a larger one is pruned to `pruned`. */
+struct node_limits {
+    size_t whole, pruned;
 };
 
 /* ms_print drops whatever follows a '#'. */
@@ -85,17 +89,15 @@ static size_t count_nodes(struct writer *writer, size_t limit) {
 }
 
 /* None, if the whole tree is within the limit; else the lowest power of two that is enough. */
-static void choose_threshold(struct writer *writer, size_t node_limit) {
+static void choose_threshold(struct writer *writer, struct node_limits limits) {
     writer->threshold = 1;
-    if (count_nodes(writer, node_limit) <= node_limit)
+    if (count_nodes(writer, limits.whole) <= limits.whole)
         return;
-    if (node_limit > TIMELINE_NODE_LIMIT)
-        node_limit /= PRUNED_FRACTION;
     int low = 1, high = 62; /* exponents; every figure is below 2^62 */
     while (low < high) {
         int bits = (low + high) / 2;
         writer->threshold = INT64_C(1) << bits;
-        if (count_nodes(writer, node_limit) <= node_limit)
+        if (count_nodes(writer, limits.pruned) <= limits.pruned)
             high = bits;
         else
             low = bits + 1;
@@ -194,13 +196,13 @@ static void write_nodes(struct writer *writer, const char *root_label) {
 
 /* With a NULL `tree`, it builds one from the snapshot's stacks. */
 static void write_tree(struct buffer *out, const struct snapshot *snapshot, struct call_tree *tree,
-                       enum figure figure, const char *root_label, size_t node_limit) {
+                       enum figure figure, const char *root_label, struct node_limits limits) {
     struct writer writer = {.snapshot = snapshot, .out = out, .total = snapshot->totals[figure]};
     if (!tree)
         tree = call_tree_new(&writer.arena, snapshot, figure, NULL, TREE_ENDS_AT_MAIN);
     writer.tree = tree;
     writer.labels = ARENA_NEW(&writer.arena, const char *, snapshot->frames.count);
-    choose_threshold(&writer, node_limit);
+    choose_threshold(&writer, limits);
     write_nodes(&writer, root_label);
     arena_release(&writer.arena);
 }
@@ -246,15 +248,17 @@ static void write_start(struct buffer *out, const struct snapshot *snapshot) {
 
 void massif_write(const struct snapshot *snapshot, struct buffer *out) {
     write_start(out, snapshot);
-    write_tree(out, snapshot, NULL, LIVE_BYTES, HEAP_ROOT, MASSIF_NODE_LIMIT);
+    write_tree(out, snapshot, NULL, LIVE_BYTES, HEAP_ROOT,
+               (struct node_limits){MASSIF_NODE_LIMIT, MASSIF_NODE_LIMIT / 2});
 }
 
 struct massif_tree massif_tree_for_directory(const struct snapshot *snapshot,
                                              struct call_tree *tree) {
     bool is_refreshed = snapshot->kind == SNAPSHOT_PEAK || snapshot->kind == SNAPSHOT_CHECKPOINT;
     struct massif_tree result = {snapshot->totals[LIVE_BYTES]};
-    write_tree(&result.text, snapshot, tree, LIVE_BYTES, HEAP_ROOT,
-               is_refreshed ? REFRESHED_NODE_LIMIT : MASSIF_NODE_LIMIT);
+    struct node_limits limits = {is_refreshed ? REFRESHED_NODE_LIMIT : MASSIF_NODE_LIMIT,
+                                 PRUNED_NODE_LIMIT};
+    write_tree(&result.text, snapshot, tree, LIVE_BYTES, HEAP_ROOT, limits);
     return result;
 }
 
@@ -272,7 +276,8 @@ void massif_write_xtree(const struct snapshot *snapshot, struct buffer *out) {
             continue;
         write_fields(out, number++, snapshot->facts[FACT_TIME_MS], snapshot->totals[figure],
                      "detailed");
-        write_tree(out, snapshot, NULL, figure, xtree_labels[figure], SIZE_MAX);
+        write_tree(out, snapshot, NULL, figure, xtree_labels[figure],
+                   (struct node_limits){SIZE_MAX, SIZE_MAX});
     }
 }
 
@@ -294,7 +299,8 @@ static void write_shares(struct buffer *out, const struct snapshot *snapshot,
     uint32_t hidden = snapshot_add_mark(moment, FRAME_HIDDEN);
     snapshot_add_stack(moment, &hidden, 1)->figures[LIVE_BYTES] = rest;
     snapshot_sum(moment);
-    write_tree(out, moment, NULL, LIVE_BYTES, HEAP_ROOT, TIMELINE_NODE_LIMIT);
+    write_tree(out, moment, NULL, LIVE_BYTES, HEAP_ROOT,
+               (struct node_limits){TIMELINE_NODE_LIMIT, TIMELINE_NODE_LIMIT});
     VEC_FREE(frames);
     snapshot_free(moment);
 }

@@ -7,6 +7,7 @@
  * too. Nothing here knows of blocks, so they can be listed after the process runs again. */
 #include "remote/pointer_map.h"
 
+#include "base/cores.h"
 #include "base/thread.h"
 #include "remote/remote_memory.h"
 
@@ -60,6 +61,7 @@ struct copier {
     pthread_t thread;
     struct pointer_map map;
     struct store *store;
+    int starters_core; /* -1 for the first, which is no new thread */
     bool has_failed;
 };
 
@@ -178,6 +180,7 @@ static void sift(struct pointer_map *map, struct store *store,
 static void *copy_windows(void *argument) {
     struct copier *copier = argument;
     struct plan *plan = copier->plan;
+    cores_leave(copier->starters_core);
     struct remote_memory memory = remote_memory_open(plan->remote, plan->tid);
     const struct task *task = plan->tasks.items, *last = task + plan->tasks.count - 1;
     while (!plan->is_over_budget && !memory.has_failed) {
@@ -249,13 +252,13 @@ static int by_start(const void *left, const void *right) {
 
 /* False if the memory could not be read. */
 static bool run_copiers(struct plan *plan, struct pointer_map *map) {
-    struct copier copiers[COPIER_LIMIT] = {{.plan = plan}};
+    struct copier copiers[COPIER_LIMIT] = {{.plan = plan, .starters_core = -1}};
     int64_t rss_bytes = 0, virtual_bytes;
     remote_read_sizes(plan->remote, &rss_bytes, &virtual_bytes);
     int count = 1;
     for (int cores = core_count(); count < cores && count <= rss_bytes / BYTES_WORTH_A_COPIER;
          count++) {
-        copiers[count].plan = plan;
+        copiers[count] = (struct copier){.plan = plan, .starters_core = sched_getcpu()};
         if (!thread_start(&copiers[count].thread, COPIER_STACK_BYTES, copy_windows,
                           &copiers[count]))
             break;

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -155,4 +156,19 @@ bool remote_read_thread_name(const struct remote *remote, uint32_t tid, char *na
         snprintf(name, size, "%.*s", (int)text.count - 1, text.items);
     VEC_FREE(text);
     return found;
+}
+
+int remote_read_core(const struct remote *remote, uint32_t tid) {
+    enum { FIELDS_AFTER_NAME = 37 };
+    char path[32];
+    snprintf(path, sizeof path, "task/%u/stat", tid);
+    struct buffer text = {0};
+    const char *field = NULL;
+    if (file_read(remote->proc_fd, path, &text))
+        field = strrchr(buffer_text(&text), ')');
+    for (int i = 0; field && i < FIELDS_AFTER_NAME; i++)
+        field = strchr(field + 1, ' ');
+    int core = field ? (int)strtol(field, NULL, 10) : -1;
+    VEC_FREE(text);
+    return core;
 }

@@ -57,5 +57,7 @@ bool remote_read_pagemap(const struct remote *remote, uint64_t address, uint64_t
 /* How far a mapping from `start` to `end` may have anything but zeros. */
 uint64_t remote_end_of_data(const struct remote *remote, uint64_t start, uint64_t end);
 
+/* The processor core on which that thread ran last, or -1. */
+int remote_read_core(const struct remote *remote, uint32_t tid);
 /* `tid` is as we see it. False if there is no such thread. */
 bool remote_read_thread_name(const struct remote *remote, uint32_t tid, char *name, size_t size);
