@@ -19,26 +19,31 @@ static void encode_massif(struct pair *pair) {
     massif_write_with(pair->named.snapshot, &pair->tree, &pair->massif);
 }
 
-/* All but the present's .snap, which takes about as long. */
-static void encode_others(struct pair *now) {
-    struct pair *peak = now + 1;
-    encode_massif(now);
-    VEC_FREE(now->tree.text);
-    if (peak->named.snapshot) {
-        naming_encode(&peak->named, &peak->snap);
-        encode_massif(peak);
-    }
-}
+/* The four files, longest first, which two threads take in turn. */
+enum task { SNAP_OF_NOW, MASSIF_OF_NOW, SNAP_OF_PEAK, MASSIF_OF_PEAK, TASK_COUNT };
 
-struct helper {
-    struct pair *pairs;
+struct tasks {
+    struct pair *now, *peak;
+    _Atomic unsigned next; /* a counter; the join publishes the results */
     int starters_core;
 };
 
+static void do_tasks(struct tasks *tasks) {
+    for (unsigned task; (task = tasks->next++) < TASK_COUNT;) {
+        struct pair *pair = task < SNAP_OF_PEAK ? tasks->now : tasks->peak;
+        if (!pair->named.snapshot)
+            continue;
+        if (task == MASSIF_OF_NOW || task == MASSIF_OF_PEAK)
+            encode_massif(pair);
+        else if (!pair->snap.count) /* else a scan has made it */
+            naming_encode(&pair->named, &pair->snap);
+    }
+}
+
 static void *help(void *argument) {
-    const struct helper *helper = argument;
-    cores_leave(helper->starters_core);
-    encode_others(helper->pairs);
+    struct tasks *tasks = argument;
+    cores_avoid(tasks->starters_core);
+    do_tasks(tasks);
     return NULL;
 }
 
@@ -79,19 +84,17 @@ bool snapshot_files_write(struct output_dir *dir, struct disk_limit *limit,
                                       .snapshot = capture->peak,
                                       .stacks = &capture->peak_stacks}}};
     struct pair *now = pairs, *peak = pairs + 1;
-    pthread_t thread;
-    struct helper helper = {pairs, sched_getcpu()};
-    bool has_thread =
-        capture->now->stacks.count + capture->now_stacks.packed_count > STACKS_WORTH_A_THREAD &&
-        !pthread_create(&thread, NULL, help, &helper);
     now->snap = *snap;
     *snap = (struct buffer){0};
-    if (!now->snap.count)
-        naming_encode(&now->named, &now->snap);
+    struct tasks tasks = {.now = now, .peak = peak, .starters_core = sched_getcpu()};
+    pthread_t thread;
+    bool has_thread =
+        capture->now->stacks.count + capture->now_stacks.packed_count > STACKS_WORTH_A_THREAD &&
+        !pthread_create(&thread, NULL, help, &tasks);
+    do_tasks(&tasks);
     if (has_thread)
         pthread_join(thread, NULL);
-    else
-        encode_others(pairs);
+    VEC_FREE(now->tree.text);
     if (capture->peak) {
         VEC_FREE(peak_tree->text);
         *peak_tree = peak->tree;

@@ -1,13 +1,23 @@
 #include "base/cores.h"
 
 #include <sched.h>
+#include <stdbool.h>
+
+/* Gives the cores that the thread had until now. */
+static bool give_up(int core, cpu_set_t *allowed) {
+    if (core < 0 || core >= CPU_SETSIZE || sched_getaffinity(0, sizeof *allowed, allowed))
+        return false;
+    cpu_set_t others = *allowed;
+    CPU_CLR(core, &others);
+    return CPU_COUNT(&others) && !sched_setaffinity(0, sizeof others, &others);
+}
 
 void cores_leave(int core) {
     cpu_set_t allowed;
-    if (core < 0 || core != sched_getcpu() || sched_getaffinity(0, sizeof allowed, &allowed))
-        return;
-    cpu_set_t others = allowed;
-    CPU_CLR(core, &others);
-    if (CPU_COUNT(&others) && !sched_setaffinity(0, sizeof others, &others))
+    if (core == sched_getcpu() && give_up(core, &allowed))
         sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+void cores_avoid(int core) {
+    give_up(core, &(cpu_set_t){0});
 }

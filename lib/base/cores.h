@@ -5,3 +5,5 @@
 /* Moves the calling thread to another core, if it is on that one and may use another. It may come
  * back later. */
 void cores_leave(int core);
+/* As cores_leave, but for good: for a thread that helps its starter for a moment. */
+void cores_avoid(int core);

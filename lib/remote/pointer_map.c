@@ -180,7 +180,7 @@ static void sift(struct pointer_map *map, struct store *store,
 static void *copy_windows(void *argument) {
     struct copier *copier = argument;
     struct plan *plan = copier->plan;
-    cores_leave(copier->starters_core);
+    cores_avoid(copier->starters_core);
     struct remote_memory memory = remote_memory_open(plan->remote, plan->tid);
     const struct task *task = plan->tasks.items, *last = task + plan->tasks.count - 1;
     while (!plan->is_over_budget && !memory.has_failed) {
