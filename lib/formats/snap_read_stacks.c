@@ -67,7 +67,9 @@ void snap_read_stacks(struct snap_reader *reader) {
         cursor_fail(in);
     }
     struct stack previous = {0};
-    for (size_t left = cursor_count(in); left && !in->failed; left--) {
+    size_t count = cursor_count(in);
+    VEC_RESERVE(snapshot->stacks, count);
+    for (size_t left = count; left && !in->failed; left--) {
         size_t shared = cursor_below(in, previous.depth + 1);
         size_t own = cursor_below(in, STACK_DEPTH_LIMIT - shared);
         struct stack stack = {.frames = ARENA_NEW(&snapshot->arena, uint32_t, own + shared),
