@@ -19,7 +19,7 @@ set(ring_files collector/ingest/merge.c collector/ingest/ring_reader.c collector
     collector/ingest/interpreted_stacks.c
     collector/process/module_files.c lib/remote/dump.c lib/remote/remote.c lib/protocol/pool.c
     lib/formats/event_codec.c lib/snapshot/histogram.c lib/snapshot/kinds.c lib/snapshot/languages.c lib/snapshot/messages.c
-    lib/snapshot/snapshot.c lib/symbols/elf_file.c preload/shim.c preload/record/owned_ranges.c
+    lib/snapshot/snapshot.c lib/symbols/elf_file.c preload/shim.c preload/hooks/track.c preload/record/owned_ranges.c
     preload/record/recorder.c preload/record/recorders.c preload/record/sampler.c
     preload/record/stack_ids.c preload/unwind/stack_cache.c)
 list(TRANSFORM ring_files PREPEND ${PROJECT_SOURCE_DIR}/)

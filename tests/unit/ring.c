@@ -64,11 +64,6 @@ bool reentry_check_stack(void) {
     abort();
 }
 
-void track_huge_alloc(struct recorder *recorder, void *block, size_t size, uint32_t stack) {
-    (void)recorder, (void)block, (void)size, (void)stack;
-    abort();
-}
-
 static struct ingest *ingest;
 
 static int start_tracing(void **state) {
