@@ -1,7 +1,9 @@
 """Incidents whose answer is the variable that keeps the memory."""
 
+import getpass
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import time
@@ -139,6 +141,31 @@ def interpreter(package: str, command: tuple[str, ...], text: str, scene: Scene)
     return scene.why(process.pid)
 
 
+def beanstalkd(scene: Scene) -> str:
+    """Jobs are put in a tube that nobody takes them from."""
+    port = free_port()
+    server = scene.start("beanstalkd", "-l", "127.0.0.1", "-p", port)
+    await_port(port)
+    with socket.create_connection(("127.0.0.1", port)) as client, client.makefile("rb") as replies:
+        def put_jobs() -> None:
+            for _ in range(1000):
+                client.sendall(b"put 0 0 60 500\r\n" + b"j" * 500 + b"\r\n")
+                replies.readline()
+
+        return scene.why(server.pid, seconds=6, work=put_jobs)
+
+
+def mosquitto(scene: Scene) -> str:
+    """Messages queue up for a subscriber that has gone."""
+    port = free_port()
+    (scene.folder / "broker.conf").write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 0\nuser {getpass.getuser()}\n")
+    server = scene.start("mosquitto", "-c", "broker.conf")
+    await_port(port)
+    address = ("-h", "127.0.0.1", "-p", port, "-q", 1, "-t", "events")
+    scene.do("mosquitto_sub", *address, "-i", "gone", "-c", "-E")
+    return scene.why(server.pid, seconds=6, work=lambda: scene.do("mosquitto_pub", *address, "-m", "m" * 2000, "--repeat", 300))
+
+
 VIM = ("vim", ("vim", "-u", "NONE", "-i", "NONE", "-N", "-n", "-es"), 'let g:c={} | for i in range(50000) | let g:c[i]=repeat("x",300).i | endfor')
 LUA = ("lua", ("lua", "-i"), 'cache={} for i=1,50000 do cache["k"..i]={id=i,s=("x"):rep(200)..i} end')
 ZSH = ("zsh", ("zsh", "-f"), "typeset -A cache; for i in {1..25000}; cache[k$i]=${(l:300::x:)i}")
@@ -147,6 +174,9 @@ PERL = ("perl", "-e", '$| = 1; <STDIN>; $seen{$_} = [("x" x 300) . $_] for 1..50
 BASH = 'declare -A seen; for ((n = 0; n < 60000; n++)); do seen[key$n]=value$n; done; echo'
 SQLITE = "create table t as select value, hex(randomblob(100)) from generate_series(1, 100000); select 1;"
 AWK = ("gawk", '{ for (n = 0; n < 100000; n++) seen["key" n] = sprintf("%100d", n); print; fflush() }')
+M4 = "".join(f"define(`name{number}', `{'v' * 200}{number}')" for number in range(40000))
+BC = "for (n = 0; n < 30000; n++) a[n] = 10 ^ 300 + n; 1"
+KSH = 'typeset -A seen; for ((n = 0; n < 60000; n++)); do seen[key$n]=value$n; done; echo'
 
 INCIDENTS = [
     *(Incident(f"gateway {bug}", partial(gateway_traced, bug), [holder]) for bug, holder in GATEWAY_BUGS.items()),
@@ -167,6 +197,11 @@ INCIDENTS = [
     Incident("bash array, untraced", partial(filled, ("bash",), BASH), ["(shell|global)_variables"], is_judged=True),
     Incident("SQLite in memory, untraced", partial(filled, ("sqlite3",), SQLITE), [r": (lib)?sqlite3\S*\+0x"], is_judged=True),
     Incident("awk array, untraced", partial(filled, AWK, ""), [r": (gawk\+0x|symbol_table)"], ["gawk"], is_judged=True),
+    Incident("m4 macros, untraced", partial(filled, ("m4", "-i"), M4), [r": m4\+0x"], ["m4"], is_judged=True),
+    Incident("bc array, untraced", partial(filled, ("bc",), BC), [r": bc\+0x"], ["bc"], is_judged=True),
+    Incident("ksh array, untraced", partial(filled, ("ksh",), KSH), [r": (sh|ksh93\+0x)"], ["ksh"], is_judged=True),
+    Incident("beanstalkd jobs, untraced", beanstalkd, [r": (beanstalkd\+0x|a static array in beanstalkd)"], ["beanstalkd"], is_judged=True),
+    Incident("mosquitto queue, untraced", mosquitto, [r": (db\b|mosquitto\+0x)"], ["mosquitto"], is_judged=True),
     Incident("vim dictionary, untraced", partial(interpreter, *VIM), [r"vim\+0x"], ["micromamba"], is_judged=True),
     Incident("Lua table, untraced", partial(interpreter, *LUA), ["globalL"], ["micromamba"], is_judged=True),
     Incident("zsh hash, untraced", partial(interpreter, *ZSH), ["paramtab"], ["micromamba"], is_judged=True),
