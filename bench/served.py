@@ -10,6 +10,7 @@ from incidents.scene import SOURCES, Scene, free_port, request
 from measure import MTRACER, target
 
 ROUNDS_OF_SNAPSHOTS = 100
+SCRAPE_PAUSE_SECONDS = 0.05  # with none, this script would take a core from the page
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -32,6 +33,7 @@ def page_and_scrapes(scene: Scene) -> tuple[float, float]:
         page = pool.submit(seconds_to_get, url)
         scrapes = [seconds_to_get(url + "metrics")]
         while not page.done():
+            time.sleep(SCRAPE_PAUSE_SECONDS)
             scrapes.append(seconds_to_get(url + "metrics"))
     server.terminate()
     return page.result(), max(scrapes) / alone

@@ -1,5 +1,7 @@
 /* mtracer html. */
 #include "report/html/html.h"
+#include "base/files.h"
+#include "base/side_job.h"
 #include "base/text.h"
 #include "cli/args/operands.h"
 #include "cli/args/source_options.h"
@@ -10,36 +12,62 @@
 
 enum { RUN_LIMIT = 2 }; /* that a page can compare */
 
+/* What the findings of a page are drawn from. */
+struct drawing {
+    struct page_part *part;
+    const struct text_list *operands;
+    struct source_needs needs;
+    struct view view;
+};
+
+static bool is_of_family(const struct drawing *drawing) {
+    const char *path = drawing->operands->items[0];
+    char only[PATH_MAX];
+    if (drawing->part->run_count != 1 || !file_is_folder(path))
+        return false;
+    return drawing->needs.other_count || !source_of_one_process(path, only, &(struct error){0});
+}
+
+/* It opens the source again, and so shares nothing with the reading of the chart. */
+static void draw_from_path(void *context) {
+    struct drawing *drawing = context;
+    struct family_looks family = {.is_hurried = true};
+    if (looks_read(&family, drawing->operands->items[0], drawing->needs, &(struct error){0}))
+        findings_draw(&drawing->part->findings, &family);
+    family_looks_release(&family);
+}
+
 /* A running process may have thinned its directory out since the chart was read. */
-static bool read_looks(struct family_looks *family, const struct snapshot_series *run,
-                       const char *path, struct source_needs needs) {
-    struct error ignored;
-    if (run->source->kind != SOURCE_FAMILY && series_is_directory(run->source))
-        return looks_of_folder(family, run->source, &ignored);
-    return looks_read(family, path, needs, &ignored);
+static void draw_from_directory(struct page_part *part) {
+    struct family_looks family = {.is_hurried = true};
+    if (looks_of_folder(&family, part->runs->source, &(struct error){0}))
+        findings_draw(&part->findings, &family);
+    family_looks_release(&family);
+}
+
+static void draw_from_pair(struct drawing *drawing) {
+    struct sheet *pair[2];
+    drawing->view.may_change_moment = true;
+    if (!operands_load_pair(drawing->operands, &drawing->view, pair, &(struct error){0}))
+        return;
+    findings_of_pair(&drawing->part->findings, pair);
+    sheet_free(pair[0]);
+    sheet_free(pair[1]);
 }
 
 /* A pipe has been read by now, so its page has no findings. */
-static void draw_findings(struct page_part *part, const struct text_list *operands,
-                          struct view view, struct source_needs needs) {
+static void draw_findings(struct drawing *drawing) {
     struct stat status;
-    VEC_EACH (path, *operands)
+    VEC_EACH (path, *drawing->operands)
         if (text_same(*path, "-") ||
             (!stat(*path, &status) && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)))
             return;
-    struct error ignored;
-    struct family_looks family = {.is_hurried = true};
-    struct sheet *pair[2];
-    view.may_change_moment = true;
-    if (part->run_count == 1 && read_looks(&family, part->runs, operands->items[0], needs)) {
-        findings_draw(&part->findings, &family);
-    } else if (part->run_count == RUN_LIMIT &&
-               operands_load_pair(operands, &view, pair, &ignored)) {
-        findings_of_pair(&part->findings, pair);
-        sheet_free(pair[0]);
-        sheet_free(pair[1]);
-    }
-    family_looks_release(&family);
+    if (drawing->part->run_count == RUN_LIMIT)
+        draw_from_pair(drawing);
+    else if (series_is_directory(drawing->part->runs->source))
+        draw_from_directory(drawing->part);
+    else
+        draw_from_path(drawing);
 }
 
 /* Each of the first `count` operands is a run. */
@@ -50,12 +78,19 @@ static bool read_page(struct page *page, const struct text_list *operands, size_
                                              .run_count = count,
                                              .findings.filter = filter});
     struct page_part *part = page->parts.items;
-    for (size_t i = 0; i < count; i++)
-        if (!series_read(&part->runs[i], operands->items[i], needs, err))
-            return false;
-    if (count == RUN_LIMIT && !series_compare(part->runs, err))
+    struct drawing drawing = {part, operands, needs, page->view};
+    struct side_job job = {0};
+    bool is_family = is_of_family(&drawing);
+    if (is_family)
+        side_job_start(&job, draw_from_path, &drawing);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = series_read(&part->runs[i], operands->items[i], needs, err);
+    side_job_finish(&job);
+    if (!ok || (count == RUN_LIMIT && !series_compare(part->runs, err)))
         return false;
-    draw_findings(part, operands, page->view, needs);
+    if (!is_family)
+        draw_findings(&drawing);
     page_add_processes(page);
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/now.h"
+#include "base/side_job.h"
 #include "base/text.h"
 #include "cli/serve/metrics.h"
 #include "report/export/export.h"
@@ -47,12 +48,23 @@ void answers_update(struct answers *answers) {
     answers->next_read_ms = end_of_rest(answers->read_ms + stalled_ms) + stalled_ms;
 }
 
-static void draw_findings(struct findings *findings, const struct present *present, int pid,
-                          const struct source *source) {
-    struct family_looks family = tracks_looks(&present->tracks, pid);
-    bool is_saved = !family.count && present->saved;
-    if (family.count || (is_saved && looks_read(&family, source->path, (struct source_needs){0},
-                                                &(struct error){0})))
+struct drawing {
+    const struct tracks *tracks;
+    int pid;
+    struct findings *findings;
+};
+
+static void draw_from_tracks(void *context) {
+    struct drawing *drawing = context;
+    struct family_looks family = tracks_looks(drawing->tracks, drawing->pid);
+    if (family.count)
+        findings_draw(drawing->findings, &family);
+    family_looks_release(&family);
+}
+
+static void draw_from_files(struct findings *findings, const char *path) {
+    struct family_looks family = {0};
+    if (looks_read(&family, path, (struct source_needs){0}, &(struct error){0}))
         findings_draw(findings, &family);
     family_looks_release(&family);
 }
@@ -66,8 +78,14 @@ static bool write_page(struct buffer *out, struct answers *answers, int pid, str
                                             .run_count = 1,
                                             .findings.filter = filter});
     struct page_part *part = page.parts.items;
-    if (present_read_series(&answers->present, pid, part->runs, err)) {
-        draw_findings(&part->findings, &answers->present, pid, part->runs->source);
+    struct drawing drawing = {&answers->present.tracks, pid, &part->findings};
+    struct side_job job;
+    side_job_start(&job, draw_from_tracks, &drawing);
+    bool has_series = present_read_series(&answers->present, pid, part->runs, err);
+    side_job_finish(&job);
+    if (has_series) {
+        if (!part->findings.process_count && answers->present.saved)
+            draw_from_files(&part->findings, part->runs->source->path);
         html_write(out, &page);
     } else if (err->kind == ERROR_NOTHING_YET) {
         buffer_add_text(out, waiting_page);

@@ -1,9 +1,6 @@
 #include "collector/output/snapshot_files.h"
 
-#include "base/cores.h"
-
-#include <pthread.h>
-#include <sched.h>
+#include "base/side_job.h"
 
 struct pair {
     struct named_snapshot named; /* its snapshot may be NULL */
@@ -25,10 +22,10 @@ enum task { SNAP_OF_NOW, MASSIF_OF_NOW, SNAP_OF_PEAK, MASSIF_OF_PEAK, TASK_COUNT
 struct tasks {
     struct pair *now, *peak;
     _Atomic unsigned next; /* a counter; the join publishes the results */
-    int starters_core;
 };
 
-static void do_tasks(struct tasks *tasks) {
+static void do_tasks(void *context) {
+    struct tasks *tasks = context;
     for (unsigned task; (task = tasks->next++) < TASK_COUNT;) {
         struct pair *pair = task < SNAP_OF_PEAK ? tasks->now : tasks->peak;
         if (!pair->named.snapshot)
@@ -38,13 +35,6 @@ static void do_tasks(struct tasks *tasks) {
         else if (!pair->snap.count) /* else a scan has made it */
             naming_encode(&pair->named, &pair->snap);
     }
-}
-
-static void *help(void *argument) {
-    struct tasks *tasks = argument;
-    cores_avoid(tasks->starters_core);
-    do_tasks(tasks);
-    return NULL;
 }
 
 static bool write_pair(struct output_dir *dir, struct pair *pair, struct error *err) {
@@ -86,14 +76,12 @@ bool snapshot_files_write(struct output_dir *dir, struct disk_limit *limit,
     struct pair *now = pairs, *peak = pairs + 1;
     now->snap = *snap;
     *snap = (struct buffer){0};
-    struct tasks tasks = {.now = now, .peak = peak, .starters_core = sched_getcpu()};
-    pthread_t thread;
-    bool has_thread =
-        capture->now->stacks.count + capture->now_stacks.packed_count > STACKS_WORTH_A_THREAD &&
-        !pthread_create(&thread, NULL, help, &tasks);
+    struct tasks tasks = {.now = now, .peak = peak};
+    struct side_job helper = {0};
+    if (capture->now->stacks.count + capture->now_stacks.packed_count > STACKS_WORTH_A_THREAD)
+        side_job_start(&helper, do_tasks, &tasks);
     do_tasks(&tasks);
-    if (has_thread)
-        pthread_join(thread, NULL);
+    side_job_finish(&helper);
     VEC_FREE(now->tree.text);
     if (capture->peak) {
         VEC_FREE(peak_tree->text);
