@@ -63,6 +63,10 @@ void libc_watch_exit(void);
 /* As libc's own pthread_atfork. Each libc's folder hooks that, to call fork_start first. */
 void libc_register_fork_handlers(void (*before)(void), void (*parent)(void), void (*child)(void));
 
+/* In a forked child: takes a robust mutex that the forking thread held off libc's list of those, so
+ * that its memory may go. */
+void libc_forget_inherited_mutex(pthread_mutex_t *mutex);
+
 /* Above all frames of the first thread; 0 under another libc. */
 uintptr_t libc_first_stack_top(void);
 bool libc_is_in_first_stack(uintptr_t address);

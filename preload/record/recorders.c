@@ -1,5 +1,6 @@
 #include "preload/record/recorders.h"
 
+#include "preload/libc/libc.h"
 #include "protocol/pages.h"
 #include <sys/prctl.h>
 
@@ -153,6 +154,8 @@ void recorders_drop_inherited(struct process_block *block) {
         mine->is_disconnected = !block || mine->state == RECORDER_BUSY;
         if (block && mine->is_disconnected)
             process_block_lose_to_handler(block);
+        if (!mine->is_disconnected)
+            libc_forget_inherited_mutex(&mine->owner);
     }
     shim.forked_from_threads |= retired || count > (this_thread.recorder != NULL);
     for (uint32_t i = 0; i < count; i++) {

@@ -69,6 +69,12 @@ def test_a_handlers_fork_does_not_deadlock_with_another_threads(tracer):
     assert tracer.snapshot(tracer.case("forks", "in_a_handler_against_another_fork").finish())["lost_events"] == 0
 
 
+def test_a_child_may_end_with_pthread_exit(tracer):
+    process = tracer.case("forks", "child_ends_its_thread", children="all")
+    assert under(tracer.exact_exit(process), "before") == 10
+    assert [(under(report, "before"), under(report, "during")) for report in tracer.descendants(process)] == [(10, 20)]
+
+
 def test_a_signal_at_a_newborn_child_takes_its_snapshot(tracer):
     tracer.case("forks", "and_signal_at_once").finish()
     assert len(list(tracer.folder.glob("mtrace.*/0001.massif"))) == 30

@@ -7,7 +7,7 @@ from harness import PLAIN_BUILD, ROOT, SANITIZED_BUILD, Tracer, functions, live,
 from test_attach import test_a_preloaded_program_can_be_detached_and_attached, test_a_program_whose_threads_all_wait  # noqa: F401
 from test_calls import test_a_five_gibibyte_block, test_the_shims_own_lookups_leave_no_error_and_no_block  # noqa: F401
 from test_forks import (  # noqa: F401
-    test_a_child_admits_what_its_parent_lost, test_a_collector_does_not_follow_a_child_into_its_exec,
+    test_a_child_admits_what_its_parent_lost, test_a_child_may_end_with_pthread_exit, test_a_collector_does_not_follow_a_child_into_its_exec,
     test_a_librarys_handler_may_wait_for_a_thread_that_allocates, test_a_raw_clone_from_a_thread_does_not_crash,
     test_a_signal_at_a_newborn_child_takes_its_snapshot)
 from test_handlers import (  # noqa: F401
@@ -23,8 +23,7 @@ from test_stacks import (  # noqa: F401
 MACHINE = os.uname().machine
 
 
-@pytest.fixture
-def tracer(request, tmp_path, compile_program):
+def musl_tracer(request, tmp_path, compile_program):
     if {"libunwind", "verify"} & {str(value) for value in getattr(getattr(request.node, "callspec", None), "params", {}).values()}:
         pytest.skip("Debian has no libunwind for musl")
 
@@ -36,6 +35,11 @@ def tracer(request, tmp_path, compile_program):
     tracer.shim = PLAIN_BUILD / "libmtrace-musl.so"
     yield tracer
     tracer.close()
+
+
+@pytest.fixture
+def tracer(request, tmp_path, compile_program):
+    yield from musl_tracer(request, tmp_path, compile_program)
 
 
 def named(stack):

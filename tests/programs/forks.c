@@ -47,6 +47,8 @@ __attribute__((constructor)) static void start(void) {
     /* Past the shim's hook, so that these run between its handlers, as they do after an attach. */
     int (*register_first)(void (*)(void), void (*)(void), void (*)(void), void *) =
         dlsym(RTLD_NEXT, "__register_atfork");
+    if (!register_first) /* musl */
+        register_first = dlsym(RTLD_NEXT, "pthread_atfork");
     const char *chosen = strchr(program_invocation_name, 0) + 1; /* the first argument */
     sem_init(&empty, 0, 0);
     library_block = malloc(555);
@@ -62,6 +64,7 @@ __attribute__((constructor)) static void start(void) {
 #else
 #include "cases.h"
 
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 
@@ -187,6 +190,28 @@ CASE(in_a_handler_against_another_fork) {
             usleep(200);
     }
     _exit(0);
+}
+
+/* It cannot be joined in a child of musl 1.2.3. */
+static void *outlive_first_thread(void *unused) {
+    for (char status[256] = ""; !strstr(status, ") Z "); usleep(1000)) {
+        int fd = open("/proc/self/stat", O_RDONLY);
+        CHECK(read(fd, status, sizeof status - 1) > 0 && !close(fd));
+    }
+    exit(0);
+    return unused;
+}
+
+/* If another thread is left, libc goes through the mutexes that this one holds. */
+CASE(child_ends_its_thread) {
+    before(10);
+    pid_t child = fork();
+    if (!child) {
+        during(20);
+        start_thread(outlive_first_thread, NULL);
+        pthread_exit(NULL);
+    }
+    await_success(child);
 }
 
 CASE(and_signal_at_once) {

@@ -36,6 +36,10 @@ void libc_register_fork_handlers(void (*before)(void), void (*parent)(void), voi
     next_register(before, parent, child, NULL);
 }
 
+void libc_forget_inherited_mutex(pthread_mutex_t *mutex) {
+    (void)mutex; /* a child starts with an empty list */
+}
+
 /* Allocators call this as they set themselves up, so it must not start the shim. */
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): libc's name */
 EXPORT int __register_atfork(void (*before)(void), void (*parent)(void), void (*child)(void),

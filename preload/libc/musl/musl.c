@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 const struct libc_facts libc_facts = {
@@ -17,6 +18,13 @@ const struct libc_facts libc_facts = {
 __attribute__((common, aligned(LARGEST_PAGE_BYTES))) char libc_last_page[LARGEST_PAGE_BYTES];
 
 void libc_note_loader_free(void) {
+}
+
+/* The child keeps its parent's list, and only a mutex's owner may unlock it. */
+void libc_forget_inherited_mutex(pthread_mutex_t *mutex) {
+    enum { OWNER_FIELD = 1 };
+    mutex->__u.__vi[OWNER_FIELD] = (int)syscall(SYS_gettid);
+    pthread_mutex_unlock(mutex);
 }
 
 bool libc_has_second_namespace(void) {
