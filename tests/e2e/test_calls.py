@@ -71,7 +71,8 @@ def test_constructors_before_ours_and_destructors_after_main(tracer, link):
     library = tracer.compile("plugin.c", "-shared", "-fPIC", "-DEARLY", name="libearly.so")
     report = tracer.exact_exit(tracer.start(tracer.compile("calls.c", "-Wl,--no-as-needed", library, *link), "no_dlerror_is_left_over"))
     assert [live(report, name) for name in ("early_thread", "late", "in_plugin")] == [(100, 1), (100, 1), (300, 3)]
-    assert under(report, "dlerror", "allocated_blocks") and not under(report, "dlerror")
+    assert not under(report, "dlerror")
+    assert under(report, "dlerror", "allocated_blocks") or "musl" in tracer.shim.name  # whose loader has a malloc of its own
 
 
 def test_the_shims_own_lookups_leave_no_error_and_no_block(tracer):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from harness import NOBODY, children_of, functions, live, needs_root, sh, skip_without, under, until
 
-pytestmark = [needs_root, pytest.mark.skipif(os.uname().machine != "x86_64", reason="attach needs x86-64")]
+pytestmark = needs_root
 
 
 def copy_with_libraries(program, root, name):
@@ -30,10 +30,10 @@ def root(tracer):
     return root
 
 
-def contained(tracer, root, sandbox="no_ptrace"):
+def contained(tracer, root, sandbox="no_ptrace", prefix=f"/{' '.join(NOBODY)}"):
     """As pid 1 and another user, on a read-only root. Gives its pid on the host too."""
     skip_without("unshare", "-pfmn", "true")
-    script = f"mount --bind -o ro {root} {root}; mount -t proc proc {root}/proc; cd {root}; pivot_root . old; exec /{' '.join(NOBODY)} /app service"
+    script = f"mount --bind -o ro {root} {root}; mount -t proc proc {root}/proc; cd {root}; pivot_root . old; exec {prefix} /app service"
     process = tracer.start(tracer.compile("confined.c"), "filtered", sandbox, "unshare", "-pfmn", "sh", "-ec", script, LD_PRELOAD="").ready()
     return process, children_of(process.pid)[0]
 
@@ -59,6 +59,22 @@ def test_every_command_takes_the_hosts_pid(tracer, root):
     os.kill(pid, signal.SIGKILL)
     ended = until(lambda: list(tracer.folder.glob("again/*/exit.massif")))[0]
     assert live(tracer.json("print", ended), "during") == (1000, 1)
+
+
+@pytest.mark.plain
+def test_a_container_with_only_musl_is_read_and_attached_to_from_the_host(tracer):
+    root = tracer.folder / "root"
+    for folder in ("lib", "proc", "old"):
+        (root / folder).mkdir(parents=True)
+    shutil.copy(f"/lib/ld-musl-{os.uname().machine}.so.1", root / "lib")
+    shutil.copy(tracer.compile("portable.c", "-fno-ipa-icf", compiler="musl-gcc"), root / "app")
+    process, pid = contained(tracer, root, prefix="")
+    assert tracer.json("inspect", pid, "--dir", "inspected")["memory"]["allocator"] == "musl"
+    tracer.mtracer("attach", pid)
+    process.go().ready()
+    assert live(tracer.snap(pid), "during") == (1000, 1) and under(tracer.json("leaks", pid), "lost", "unreachable_bytes") == 600
+    tracer.mtracer("detach", pid)
+    assert process.finish().errors == ""
 
 
 def test_a_second_container_that_shares_the_pids_can_attach(tracer, root):

@@ -31,9 +31,10 @@ def test_coroutine_stacks_that_are_unmapped_later(tracer):
 
 
 @pytest.mark.parametrize("flags", [(), ("-O0",), ("-fno-omit-frame-pointer",)])
-def test_longjmp_alloca_realignment_and_cancellation(tracer, flags):
-    report = tracer.exact_exit(tracer.start(tracer.compile("stacks.c", *flags), "odd_frames", unwind="verify"))
-    assert report["unwind_disagreements"] == 0
+@pytest.mark.parametrize("unwind", ["fast", "verify"])
+def test_longjmp_alloca_realignment_and_cancellation(tracer, flags, unwind):
+    report = tracer.exact_exit(tracer.start(tracer.compile("stacks.c", *flags), "odd_frames", unwind=unwind))
+    assert unwind == "fast" or report["unwind_disagreements"] == 0
     assert [under(report, name) for name in ("realigned", "with_alloca", "jump_out", "after")] == [1000, 2000, 1000, 5]
     assert all("main" in functions(stack) for stack in report["stacks"] if "during" in functions(stack))
 

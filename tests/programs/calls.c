@@ -20,6 +20,10 @@ CASE(known_sizes) {
     after(1);
 }
 
+#ifndef __GLIBC__
+#define pvalloc valloc
+#endif
+
 CASE(whole_family) {
     volatile size_t huge = SIZE_MAX / 2;
     void *aligned;
@@ -36,9 +40,7 @@ CASE(whole_family) {
     free(keep(NULL));
     CHECK(errno == EDOM);
     if (!arguments[0]) /* jemalloc has none */
-#ifdef __GLIBC__
         free(keep(pvalloc(3)));
-#endif
     free(realloc(keep(malloc(5)), 0)); /* NOLINT(clang-analyzer-optin.portability.UnixAPI) */
     void *survivor = keep(malloc(20));
     CHECK(!realloc(survivor, huge) && (errno == ENOMEM || arguments[0]));

@@ -102,7 +102,9 @@ static void *allocate_when_told(void *barrier) {
 CASE(address_space_runs_out) {
     pthread_barrier_t barrier;
     pthread_barrier_init(&barrier, NULL, 2);
+#ifdef __GLIBC__
     mallopt(M_ARENA_MAX, 1);
+#endif
     pthread_t thread = start_thread(allocate_when_told, &barrier);
     CHECK(!setrlimit(RLIMIT_AS, &(struct rlimit){0, 0}));
     use_many_stacks();

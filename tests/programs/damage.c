@@ -90,6 +90,7 @@ CASE(on_a_threads_stack) {
     pthread_join(start_thread(run, NULL), NULL);
 }
 
+#ifdef __GLIBC__ /* musl has no makecontext */
 /* Nothing can be read above this stack. */
 CASE(on_a_coroutines_stack) {
     enum { STACK_BYTES = 64 << 10, GUARD_BYTES = 32 << 20 };
@@ -134,3 +135,4 @@ CASE(beside_memory_that_goes) {
     makecontext(&inner, outlive_the_neighbour, 0);
     CHECK(!swapcontext(&outer, &inner));
 }
+#endif

@@ -1,8 +1,8 @@
 // Every operator new and delete, and names that C does not have.
 #include <cstdio>
 #include <cstdlib>
+#include <exception>
 #include <new>
-#include <stdexcept>
 
 #define OWN_FRAME __attribute__((noinline))
 
@@ -71,7 +71,7 @@ OWN_FRAME static void run_out_of_memory() {
 OWN_FRAME static void throw_from(int depth) {
     keep(operator new(7));
     if (!depth)
-        throw std::runtime_error("deep");
+        throw std::exception();
     throw_from(depth - 1);
     keep(&depth);
 }
@@ -97,7 +97,7 @@ extern "C" void plugin_entry() {
     for (int depth = 0; depth < 4; depth++) {
         try {
             throw_from(depth);
-        } catch (const std::runtime_error &) {
+        } catch (const std::exception &) {
             shop::Basket<long>().fill(3);
         }
     }
