@@ -60,8 +60,17 @@ def test_threads_with_small_rings_and_caches_are_exact(tracer, memory):
     assert counts == [100] * 4096 and live(report, "after") == (100, 100)
 
 
+def node_counts(directory):
+    return {name: (directory / f"{name}.massif").read_text().count(" n") for name in ("exit", "peak")}
+
+
 def test_the_files_that_are_refreshed_have_small_trees(tracer):
+    nodes = node_counts(tracer.directory(tracer.case("many_stacks", "some_thousands").finish()))
+    assert nodes["peak"] <= 4000 < nodes["exit"] / 2
+
+
+def test_a_huge_tree_is_pruned_and_loses_no_bytes(tracer):
     directory = tracer.directory(tracer.case("many_stacks", "lasting").finish())
-    nodes = {name: (directory / f"{name}.massif").read_text().count(" n") for name in ("exit", "peak")}
-    assert nodes["peak"] <= 4000 < nodes["exit"] / 5 and check_massif(directory / "peak.massif")[0]["bytes"] >= 24 * ROUND
+    assert all(500 < count <= 2000 for count in node_counts(directory).values())
+    assert all(check_massif(directory / f"{name}.massif")[0]["bytes"] >= 24 * ROUND for name in ("exit", "peak"))
     assert sum(stack["live_blocks"] == 1 for stack in tracer.json("print", directory / "peak.massif")["stacks"]) >= ROUND

@@ -27,7 +27,7 @@ def musl_tracer(request, tmp_path, compile_program):
     if {"libunwind", "verify"} & {str(value) for value in getattr(getattr(request.node, "callspec", None), "params", {}).values()}:
         pytest.skip("Debian has no libunwind for musl")
 
-    def compile_for_musl(source, *flags, name=None):
+    def compile_for_musl(source, *flags, compiler=None, name=None):
         kernel_headers = ("-idirafter", "/usr/include", "-idirafter", f"/usr/include/{MACHINE}-linux-gnu")
         return compile_program(source, *flags, "-fno-ipa-icf", *kernel_headers, compiler="musl-gcc", name=name)
 

@@ -46,6 +46,7 @@ def test_prometheus_and_pprof_get_the_figures_of_print_from_redis_under_load(tra
         assert served.metrics()["exact", pid] == 1
     assert redis.ask("dbsize") == "200000"
     os.kill(pid, signal.SIGSTOP)  # so that its timers allocate nothing
+    until(lambda: all(") T " in (task / "stat").read_text() for task in Path(f"/proc/{pid}/task").iterdir()))
     report = tracer.snap(pid)
     totals = report["totals"]
     assert totals["live_bytes"] > 200000 * 100

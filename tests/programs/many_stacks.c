@@ -32,6 +32,11 @@ CASE(lasting) {
     }
 }
 
+CASE(some_thousands) {
+    for (unsigned bits = 0; bits < 3000; bits++)
+        branch(DEPTH, bits, during, 24);
+}
+
 CASE(forking) {
     come_and_go(0);
     pid_t child = fork();
