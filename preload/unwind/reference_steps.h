@@ -6,5 +6,7 @@
 
 /* False if that is not needed here, or the library lacks a function. */
 bool reference_steps_load(void *library);
+/* Whether the stack that `frame` is in is large enough for libunwind. */
+bool reference_steps_have_room(const void *frame);
 /* As `backtrace`. */
 int reference_steps_trace(void **pcs, int capacity);

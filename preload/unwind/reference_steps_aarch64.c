@@ -1,6 +1,7 @@
 /* libunwind 1.8's unw_backtrace crashes on frames that use alloca. */
 #include "preload/unwind/reference_steps.h"
 
+#include "preload/libc/libc.h"
 #include "preload/unwind/frames.h"
 
 #include <dlfcn.h>
@@ -17,6 +18,11 @@ bool reference_steps_load(void *library) {
     step = dlsym(library, "_ULaarch64_step");
     get = dlsym(library, "_ULaarch64_get_reg");
     return init && step && get;
+}
+
+/* A cursor and a context take more than a small signal stack has. */
+bool reference_steps_have_room(const void *frame) {
+    return libc_stack_top((uintptr_t)frame);
 }
 
 NOINLINE int reference_steps_trace(void **pcs, int capacity) {

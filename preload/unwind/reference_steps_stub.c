@@ -5,6 +5,11 @@ bool reference_steps_load(void *library) {
     return false;
 }
 
+bool reference_steps_have_room(const void *frame) {
+    (void)frame;
+    return true;
+}
+
 int reference_steps_trace(void **pcs, int capacity) {
     (void)pcs, (void)capacity;
     return 0;

@@ -52,7 +52,7 @@ static rule_t rule_from_code(const struct loaded_object *module, uintptr_t pc) {
                 .offset = found.cfa_offset,
                 .frame_pointer = {found.bp_offset ? CFI_AT_CFA_OFFSET : CFI_SAME, found.bp_offset},
                 .return_address = {CFI_AT_CFA_OFFSET, found.return_offset}}};
-    return rule_of_frame(&frame, pc);
+    return rule_of_frame(&frame);
 }
 
 static rule_t rule_without_table(const struct loaded_object *module, uintptr_t pc) {
@@ -62,6 +62,13 @@ static rule_t rule_without_table(const struct loaded_object *module, uintptr_t p
     if (is_libc && libc_facts.lacks_unwind_tables)
         return rule_from_code(module, pc);
     return RULE_UNKNOWN;
+}
+
+/* Coroutine libraries plant the start of a function as a return address, and `pc - 1` is then in
+ * the function before it. That one's rule would lead off the coroutine's stack. */
+static bool is_planted(const struct cfi_frame *frame, uintptr_t pc) {
+    return !frame->is_signal_frame && pc == frame->function_start + frame->function_bytes &&
+           !epilogue_follows_call((const uint8_t *)pc, frame->function_bytes);
 }
 
 static rule_t rule_in(const struct loaded_object *module, uintptr_t pc) {
@@ -75,7 +82,7 @@ static rule_t rule_in(const struct loaded_object *module, uintptr_t pc) {
         return rule_without_table(module, pc);
     if (coroutines_share_stack((void *)(pc - 1)))
         return RULE_COROUTINE;
-    return rule_of_frame(&frame, pc);
+    return is_planted(&frame, pc) ? RULE_UNKNOWN : rule_of_frame(&frame);
 }
 
 rule_t rule_read(uintptr_t pc) {

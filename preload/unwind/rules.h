@@ -59,6 +59,6 @@ static INLINE rule_t rule_find(uintptr_t pc) {
 uintptr_t rule_return_of_context(const ucontext_t *context);
 /* For the way back from a signal handler, whatever its table says; else RULE_UNKNOWN. */
 rule_t rule_of_signal_return(uintptr_t pc);
-rule_t rule_of_frame(const struct cfi_frame *frame, uintptr_t pc);
+rule_t rule_of_frame(const struct cfi_frame *frame);
 /* For code that has no unwind table. */
 rule_t rule_guess(uintptr_t pc, uintptr_t sp);

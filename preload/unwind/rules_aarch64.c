@@ -1,6 +1,5 @@
 #include "preload/unwind/rules_aarch64.h"
 
-#include "epilogues/epilogues.h"
 #include "preload/libc/libc.h"
 #include "preload/probes.h"
 #include "preload/unwind/frames.h"
@@ -46,9 +45,9 @@ static rule_t reduce(const struct cfi_row *row) {
     if (row->return_address.how == CFI_UNDEFINED)
         return RULE_END;
     if (row->how != CFA_FROM_COLUMN || (row->column != COLUMN_SP && row->column != COLUMN_BP) ||
-        row->offset < 0 || row->offset % 16 || row->offset >= RULE_OFFSET_LIMIT)
+        row->offset < 0 || row->offset % 8 || row->offset >= RULE_OFFSET_LIMIT)
         return RULE_UNKNOWN;
-    rule_t offset = (rule_t)(row->offset / 16) << RULE_OFFSET_SHIFT;
+    rule_t offset = (rule_t)(row->offset / 8) << RULE_OFFSET_SHIFT;
     if (row->return_address.how == CFI_SAME && row->column == COLUMN_SP)
         return RULE_LINK | offset;
     if (row->return_address.how != CFI_AT_CFA_OFFSET)
@@ -59,13 +58,8 @@ static rule_t reduce(const struct cfi_row *row) {
     return (row->column == COLUMN_SP ? RULE_SP : RULE_BP) | bp_bits(row) | slot | offset;
 }
 
-rule_t rule_of_frame(const struct cfi_frame *frame, uintptr_t pc) {
+rule_t rule_of_frame(const struct cfi_frame *frame) {
     if (frame->is_signal_frame)
-        return RULE_UNKNOWN;
-    /* Coroutine libraries plant the start of a function as a return address, and `pc - 1` is then
-     * in the function before it. That one's rule would lead off the coroutine's stack. */
-    if (pc == frame->function_start + frame->function_bytes &&
-        !epilogue_follows_call((const uint8_t *)pc, frame->function_bytes))
         return RULE_UNKNOWN;
     return reduce(&frame->row);
 }

@@ -1,6 +1,5 @@
 #include "preload/unwind/rules_x86_64.h"
 
-#include "epilogues/epilogues.h"
 #include "preload/libc/libc.h"
 #include "preload/probes.h"
 #include "preload/unwind/frames.h"
@@ -42,14 +41,9 @@ static rule_t reduce(const struct cfi_row *row) {
     return rule_make(row->column == COLUMN_SP ? RULE_SP : RULE_BP, bp_words, (uint32_t)offset);
 }
 
-rule_t rule_of_frame(const struct cfi_frame *frame, uintptr_t pc) {
+rule_t rule_of_frame(const struct cfi_frame *frame) {
     if (frame->is_signal_frame)
         return rule_make(RULE_SIGNAL, BP_LOST, 0);
-    /* Coroutine libraries plant the start of a function as a return address, and `pc - 1` is then
-     * in the function before it. That one's rule would lead off the coroutine's stack. */
-    if (pc == frame->function_start + frame->function_bytes &&
-        !epilogue_follows_call((const uint8_t *)pc, frame->function_bytes))
-        return RULE_UNKNOWN;
     return reduce(&frame->row);
 }
 
