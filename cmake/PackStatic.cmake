@@ -1,5 +1,6 @@
 # CPack runs this on the files that it is about to pack. The tarball gets the static programs.
-if(CPACK_GENERATOR STREQUAL "TGZ")
+# So does the .deb of a cross build, since dpkg knows only this processor's libraries.
+if(CPACK_GENERATOR STREQUAL "TGZ" OR NOT CPACK_DEBIAN_PACKAGE_SHLIBDEPS)
     execute_process(COMMAND ${CMAKE_COMMAND} --build ${CPACK_MTRACE_BUILD} --target static --parallel 2
         OUTPUT_VARIABLE output ERROR_VARIABLE output RESULT_VARIABLE failed)
     if(failed)

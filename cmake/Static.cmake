@@ -1,5 +1,5 @@
-# The two programs once more, linked statically, in the folder `static`. They are for the tarball, and
-# are built only when it is packed.
+# The two programs once more, linked statically, in the folder `static`. They are for the packages, and
+# are built only when those are packed.
 function(add_static_program name main)
     add_executable(${name}-static EXCLUDE_FROM_ALL ${main} lib/symbols/debuginfod_static.c)
     set_target_properties(${name}-static PROPERTIES OUTPUT_NAME ${name}
