@@ -46,9 +46,10 @@ struct shim {
     int collector_pid;
     struct pool pool;
     struct settings settings;
-    /* The followed runtime sets this. It gives the id of the native stack with its own frames. */
-    uint32_t (*add_interpreted_frames)(struct recorder *, const uintptr_t *hook_frame,
-                                       uint32_t native);
+    /* The followed runtime sets this. It gives the id of the native stack with its own frames.
+     * Seq_cst, with each hook's load: publishes the runtime's tables, and `evaluator`. */
+    uint32_t (*_Atomic add_interpreted_frames)(struct recorder *, const uintptr_t *hook_frame,
+                                               uint32_t native);
     /* That runtime's function that runs frames, and the parts of it that were set apart as seldom
      * run. */
     struct code_range evaluator[EVALUATOR_PARTS];

@@ -132,6 +132,7 @@ void python_objects_start(const struct dynamic_tables *interpreter) {
             continue;
         next[domain] = present;
         is_wrapped[domain] = true;
+        atomic_thread_fence(memory_order_release); /* with a call that another thread makes of it */
         set_allocator(domain, &wrappers[domain]);
     }
 }
