@@ -273,7 +273,7 @@ static void add_blocks(struct evidence *evidence, struct view view, struct findi
 static void add_touched(struct evidence *evidence, struct finding touched) {
     touched.is_aside = touched.bytes < NOTABLE_BYTES || touched.bytes < evidence->change.live_bytes;
     if (touched.bytes < 0) {
-        touched.subject = "not touched yet";
+        touched.subject = "for the parts of blocks that are not resident";
     } else {
         touched.subject = "pages of blocks that were allocated earlier are being touched";
         touched.next = "look at the largest blocks, which bound this";
