@@ -1,6 +1,7 @@
 """Incidents whose answer is the variable that keeps the memory."""
 
 import getpass
+import itertools
 import os
 import shutil
 import socket
@@ -10,7 +11,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from incidents.scene import INSTALLING, PYTHON, SOURCES, Incident, Scene, await_port, conda, free_port
+from incidents.scene import INSTALLING, PYTHON, SOURCES, Incident, Scene, await_port, conda, free_port, request
 from measure import SCRATCH, converse
 
 GATEWAY_BUGS = {"map": "inflight", "deque": "dead_letters", "func": "subs_", "single": "exemplars_", "local": "batch_", "cycle": "cycle.*Call"}
@@ -166,6 +167,26 @@ def mosquitto(scene: Scene) -> str:
     return scene.why(server.pid, seconds=6, work=lambda: scene.do("mosquitto_pub", *address, "-m", "m" * 2000, "--repeat", 300))
 
 
+HAPROXY_CONFIG = """global
+    nbthread 1
+    maxconn 100
+frontend paths
+    mode http
+    timeout client 30s
+    bind 127.0.0.1:{port}
+    stick-table type string len 200 size 10m expire 24h store http_req_cnt
+    http-request track-sc0 path
+    http-request return status 200
+"""
+
+
+def haproxy(scene: Scene) -> str:
+    port, numbers = free_port(), itertools.count()
+    (scene.folder / "haproxy.cfg").write_text(HAPROXY_CONFIG.format(port=port))
+    server = scene.start("haproxy", "-db", "-f", "haproxy.cfg")
+    return scene.why(server.pid, seconds=6, work=lambda: request(port, (f"/{next(numbers)}" for _ in range(400))))
+
+
 VIM = ("vim", ("vim", "-u", "NONE", "-i", "NONE", "-N", "-n", "-es"), 'let g:c={} | for i in range(50000) | let g:c[i]=repeat("x",300).i | endfor')
 LUA = ("lua", ("lua", "-i"), 'cache={} for i=1,50000 do cache["k"..i]={id=i,s=("x"):rep(200)..i} end')
 ZSH = ("zsh", ("zsh", "-f"), "typeset -A cache; for i in {1..25000}; cache[k$i]=${(l:300::x:)i}")
@@ -202,6 +223,7 @@ INCIDENTS = [
     Incident("ksh array, untraced", partial(filled, ("ksh",), KSH), [r": (sh|ksh93\+0x)"], ["ksh"], is_judged=True),
     Incident("beanstalkd jobs, untraced", beanstalkd, [r": (beanstalkd\+0x|a static array in beanstalkd)"], ["beanstalkd"], is_judged=True),
     Incident("mosquitto queue, untraced", mosquitto, [r": (db\b|mosquitto\+0x)"], ["mosquitto"], is_judged=True),
+    Incident("HAProxy stick table, untraced", haproxy, ["stktables_list(?!.*Lua)"], ["haproxy"]),
     Incident("vim dictionary, untraced", partial(interpreter, *VIM), [r"vim\+0x"], ["micromamba"], is_judged=True),
     Incident("Lua table, untraced", partial(interpreter, *LUA), ["globalL"], ["micromamba"], is_judged=True),
     Incident("zsh hash, untraced", partial(interpreter, *ZSH), ["paramtab"], ["micromamba"], is_judged=True),

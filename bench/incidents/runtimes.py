@@ -86,6 +86,7 @@ INCIDENTS = [
     *(Incident(f"Python {bug}, untraced", partial(inspected, (PYTHON, SOURCES / "pricing.py"), "/quote?id=", BUG=bug), [holder])
       for bug, holder in (("cache", "_seen"), ("lru", r"Quote\.total"), ("log", r"\.pending"))),
     Incident("aiohttp tasks, untraced", tasks, ["await_receipt"], ["micromamba"]),
+    Incident("tornado listeners, untraced", partial(inspected, (PYTHON, SOURCES / "listeners.py"), "/?id="), [r"entries from rollback_twophase\.listeners"]),
     Incident("torch losses", losses, ["evaluate"], ["micromamba"]),
     *(incident for source, packages in (("Debian", (None, None, None)), ("conda-forge", ("nodejs", "openjdk", "go-nocgo"))) for incident in (
         Incident(f"Node uploads, {source}", partial(node, "uploads.js", packages[0]), ["keepUpload"], ["node", "micromamba"]),

@@ -90,6 +90,17 @@ void source_warn_of_lost_end(const struct source *source, struct snapshot *snaps
                              "incomplete: the record stops before the process did");
 }
 
+static bool is_last_scan_of_a_longer_series(const struct source *source,
+                                            const struct source_entry *entry) {
+    bool goes_on = false;
+    for (size_t at = entry->position + 1; at < source->entries.count; at++) {
+        if (source->entries.items[at].has_holders)
+            return false;
+        goes_on |= source->entries.items[at].kind == SNAPSHOT_NUMBERED;
+    }
+    return entry->has_holders && goes_on;
+}
+
 static void add_caveats(const struct source *source, const struct source_entry *entry,
                         struct snapshot *snapshot) {
     unseen_allocators_warn(snapshot);
@@ -103,6 +114,11 @@ static void add_caveats(const struct source *source, const struct source_entry *
         snapshot_add_message(
             snapshot, is_of_one_moment ? NOTE_OTHER : WARNING_MISSING_MEMBER,
             "MTRACE_DISK has removed some ended processes, which are in no figure");
+    if (source->wishes.holders && is_last_scan_of_a_longer_series(source, entry))
+        snapshot_add_message(snapshot, NOTE_OTHER,
+                             "the snapshots after %s have no scan, and so no holders; `mtracer "
+                             "holders PID` takes one that has",
+                             entry->name);
     VEC_EACH (note, source->common->notes)
         snapshot_add_message(snapshot, note->kind, "%s", note->text);
     if (entry->kind != SNAPSHOT_NUMBERED)

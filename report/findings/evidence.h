@@ -80,6 +80,10 @@ void evidence_add_or_set_aside(struct evidence *evidence, struct finding finding
 /* The frames of its row as one line; NULL if it has none. */
 const char *evidence_path(struct evidence *evidence, const struct finding *finding);
 
+/* Gives a finding whose row has a holder its words. */
+void evidence_describe_holder(struct evidence *evidence, const struct rows *rows,
+                              struct finding *finding);
+
 /* Each adds its findings to the list: those of blocks and slack, and those of all else. */
 void findings_add_heap(struct evidence *evidence);
 /* Gives the part of them that RSS does not count. */

@@ -24,9 +24,11 @@ def first_row(tracer, *arguments):
 
 
 @each_version
-def test_the_offsets_are_those_of_the_headers(python, compile_program):
+def test_the_offsets_are_those_of_the_headers(version, python, compile_program):
     headers = sh(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))").stdout.strip()
     sh(compile_program("python_layout.c", f"-I{ROOT}", f"-I{ROOT}/lib", f"-I{headers}", ROOT / "lib/python/layout.c"))
+    if version == "3.15":  # which has no free-threaded package, but the same headers
+        sh(compile_program("python_layout.c", "-DPy_GIL_DISABLED=1", f"-I{ROOT}", f"-I{ROOT}/lib", f"-I{headers}", ROOT / "lib/python/layout.c"))
 
 
 def at_exit(tracer, process, function):

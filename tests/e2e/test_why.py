@@ -214,3 +214,35 @@ def test_growth_that_passes_between_holders_is_growth_and_doubted(tracer):
     for _ in range(8):
         tracer.mtracer("inspect", process.go().ready().pid, "--dir", "heap")
     assert re.search(r"1. \+\d\d.\d MB, growing: right .*\n(.*\n){0,2} +doubtful: blocks pass between", tracer.mtracer("why", "heap").stdout)
+
+
+LISTENERS = """import collections, sys
+class Bus:
+    def __init__(self): self.listeners = collections.deque()
+class Request:
+    def __init__(self):
+        self.body = bytes(5000)
+        bus.listeners.append(lambda: self)
+bus = Bus()
+while not print("ready", flush=True) and sys.stdin.readline():
+    for _ in range(100): Request()"""
+
+
+def test_the_advice_names_the_container_and_not_what_a_closure_holds(tracer):
+    process = tracer.start(PYTHON, "-c", LISTENERS, LD_PRELOAD="").ready()
+    for _ in range(2):
+        tracer.mtracer("inspect", process.go().ready().pid, "--dir", "heap")
+    assert tracer.json("why", "heap")["findings"][0]["next"] == "find what should remove entries from __main__.bus.listeners"
+
+
+def test_an_interpreter_that_is_only_linked_is_not_blamed_and_a_bare_symbol_asks_for_more(tracer):
+    lua = tracer.compile("plugin.c", "-shared", "-fPIC", name="liblua5.4.so")
+    process = untraced(tracer, tracer.compile("growing.c", "-g0", "-Wl,--no-as-needed", lua), 1)
+    assert tracer.json("why", process.pid, "--for", "3s")["findings"][0]["next"].endswith("to name the part of history that has them")
+
+
+def test_a_view_by_holder_says_that_later_snapshots_have_no_scan(tracer):
+    directory = rounds(tracer, "leak", count=2)
+    assert "have no scan" not in tracer.mtracer("diff", directory, "--by", "holder").stdout
+    tracer.snap(int(directory.suffix[1:]))
+    assert "the snapshots after 0002 have no scan" in tracer.mtracer("diff", directory, "--by", "holder").stdout
