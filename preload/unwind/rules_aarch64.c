@@ -45,9 +45,9 @@ static rule_t reduce(const struct cfi_row *row) {
     if (row->return_address.how == CFI_UNDEFINED)
         return RULE_END;
     if (row->how != CFA_FROM_COLUMN || (row->column != COLUMN_SP && row->column != COLUMN_BP) ||
-        row->offset < 0 || row->offset % 8 || row->offset >= RULE_OFFSET_LIMIT)
+        row->offset < 0 || row->offset % 16 || row->offset >= RULE_OFFSET_LIMIT)
         return RULE_UNKNOWN;
-    rule_t offset = (rule_t)(row->offset / 8) << RULE_OFFSET_SHIFT;
+    rule_t offset = (rule_t)(row->offset / 16) << RULE_OFFSET_SHIFT;
     if (row->return_address.how == CFI_SAME && row->column == COLUMN_SP)
         return RULE_LINK | offset;
     if (row->return_address.how != CFI_AT_CFA_OFFSET)
@@ -58,10 +58,21 @@ static rule_t reduce(const struct cfi_row *row) {
     return (row->column == COLUMN_SP ? RULE_SP : RULE_BP) | bp_bits(row) | slot | offset;
 }
 
+static bool has_record_at_bp(const struct cfi_row *row) {
+    return row->how == CFA_FROM_COLUMN && row->column == COLUMN_BP &&
+           row->return_address.how == CFI_AT_CFA_OFFSET &&
+           row->offset + row->return_address.offset == 8 && bp_bits(row) == RULE_SAVES_BP;
+}
+
+/* Hand-written code, as libffi's, may give a CFA that is not its caller's sp. */
 rule_t rule_of_frame(const struct cfi_frame *frame) {
+    const struct cfi_row *row = &frame->row;
     if (frame->is_signal_frame)
         return RULE_UNKNOWN;
-    return reduce(&frame->row);
+    rule_t rule = reduce(row);
+    if (has_record_at_bp(row) && (rule == RULE_UNKNOWN || row->return_address.offset >= 0))
+        return RULE_RECORD | RULE_SAVES_BP;
+    return rule;
 }
 
 /* A JIT's code has no unwind table, so its frame pointer is followed. That is a guess, which is

@@ -13,8 +13,7 @@ enum {
 };
 
 /* From the low bits up: the kind; what became of x29; where the return address is; and the offset,
- * in words, as libffi's is no multiple of 16. gcc saves the return address near the start of a
- * frame, and clang near the end. */
+ * in units of 16 bytes. gcc saves it near the start of a frame, and clang near the end. */
 enum {
     RULE_SAVES_BP = 1 << RULE_KIND_BITS, /* just below the return address */
     RULE_LOSES_BP = RULE_SAVES_BP << 1,
@@ -22,11 +21,11 @@ enum {
     RULE_SLOT_SHIFT = RULE_KIND_BITS + 3,        /* of that distance, in words */
     RULE_SLOT_LIMIT = 1 << 7,
     RULE_OFFSET_SHIFT = RULE_SLOT_SHIFT + 7,
-    RULE_OFFSET_LIMIT = 8 << (32 - RULE_OFFSET_SHIFT),
+    RULE_OFFSET_LIMIT = 16 << (32 - RULE_OFFSET_SHIFT),
 };
 
 static INLINE uintptr_t rule_offset(rule_t rule) {
-    return (uintptr_t)(rule >> RULE_OFFSET_SHIFT) * 8;
+    return (uintptr_t)(rule >> RULE_OFFSET_SHIFT) * 16;
 }
 
 /* Where the return address is, given the CFA. */

@@ -61,7 +61,10 @@ static inline bool step_by_record(struct registers *at, uintptr_t *end) {
 
 static inline bool step_over_signal(struct registers *at, uintptr_t *end) {
     uintptr_t frame = at->sp;
-    if (!stack_bounds_admit(end, frame, frame, saved_register(frame, SAVED_PC + 1)))
+    /* Every true frame goes on with the vector registers. */
+    uintptr_t vectors = frame + sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.__reserved);
+    if (!stack_bounds_admit(end, frame, frame, vectors + 8) ||
+        (uint32_t)load(vectors) != FPSIMD_MAGIC)
         return false;
     uintptr_t sp = load(saved_register(frame, COLUMN_SP));
     if (sp % 8 || sp >= CODE_END)
