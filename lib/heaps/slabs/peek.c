@@ -131,17 +131,21 @@ uint64_t peek_next_boundary(struct peek *peek, uint64_t from, uint64_t alignment
     return 0;
 }
 
-/* Nearly all of a root is zeros, so only a word that many of those follow is tried. */
+/* Nearly all of a root is zeros, so only a word beside many of those is tried. On aarch64 the heap
+ * is at the very top of the addresses, and so has the last word. */
 uint64_t peek_find_root(struct peek *peek, struct known_range module, node_test *test,
                         const void *context) {
     enum { ZERO_BYTES = 512 };
-    for (uint64_t at = peek_next(peek, module.start, module.end), next; at < module.end;
-         at = next) {
-        next = peek_next(peek, at + 8, module.end);
+    uint64_t previous = module.start, at = peek_next(peek, module.start, module.end);
+    while (at < module.end) {
+        uint64_t next = peek_next(peek, at + 8, module.end);
         uint64_t node = peek_word(peek, at), place;
-        if (next - at > ZERO_BYTES && node % 8 == 0 && peek_may_be_heap(peek, node) &&
+        bool is_beside_zeros = next - at > ZERO_BYTES || at - previous > ZERO_BYTES;
+        if (is_beside_zeros && node % 8 == 0 && peek_may_be_heap(peek, node) &&
             test(peek, context, node, &place) && place <= (at - module.start) / 8)
             return at - place * 8;
+        previous = at;
+        at = next;
     }
     return 0;
 }
