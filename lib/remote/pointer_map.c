@@ -9,6 +9,7 @@
 
 #include "base/cores.h"
 #include "base/thread.h"
+#include "remote/registers.h"
 #include "remote/remote_memory.h"
 
 #include <sched.h>
@@ -130,6 +131,17 @@ uint64_t pointer_map_keep_all(const struct mapped_addresses *mapped, uint64_t ad
     return bits_in_range(words, 1, UINT64_MAX);
 }
 
+/* A signature in its high bits makes a return address look like no pointer. */
+static uint64_t keep_signed_returns(const struct mapped_addresses *mapped, uint64_t address,
+                                    const uint64_t *words) {
+    (void)address;
+    uint64_t bits = 0;
+    for (int i = 0; i < 64; i++)
+        if ((words[i] & processor.code_mask) - mapped->lowest < mapped->range)
+            bits |= 1ULL << i;
+    return bits;
+}
+
 static inline uint64_t apply_filters(const struct word_filters *filters,
                                      const struct mapped_addresses *mapped, uint64_t address,
                                      const uint64_t *words) {
@@ -228,6 +240,9 @@ static void plan_area(struct plan *plan, struct pointer_map *map, const struct a
         task.filters = map->choose_filters(plan->remote, plan->layout, area);
     if (map->common_filter && task.filters.count < WORD_FILTER_LIMIT)
         task.filters.items[task.filters.count++] = map->common_filter;
+    bool may_have_signatures = area->use == USE_STACK && processor.code_mask != UINT64_MAX;
+    if (may_have_signatures && task.filters.count < WORD_FILTER_LIMIT)
+        task.filters.items[task.filters.count++] = keep_signed_returns;
     VEC_PUSH(plan->tasks, task);
     plan->window_count += (bytes + REMOTE_WINDOW_BYTES - 1) / REMOTE_WINDOW_BYTES;
 }

@@ -13,7 +13,7 @@ struct window {
     bool is_of_file;
 };
 
-enum { GRANULE_BITS = 22, GRANULES = 1 << 15, WORD_FILTER_LIMIT = 4 };
+enum { GRANULE_BITS = 22, GRANULES = 1 << 15, WORD_FILTER_LIMIT = 5 };
 
 /* A quick test of whether a word is an address that the process has mapped. It errs towards yes. */
 struct mapped_addresses {

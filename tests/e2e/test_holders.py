@@ -124,7 +124,8 @@ def test_each_kind_of_root_is_named_and_lists_and_trees_are_one_step(tracer, com
     assert held("global", "store .list link") == (100000 * 32, 100000)
     assert held("global", "store .tree entry") == (1023 * 24, 1023)
     assert held("global", "store .tree entry .text") == (1023 * 100, 1023)
-    assert held("tls", "scratch") == (5000, 1)
+    has_tls_types = os.uname().machine != "aarch64"  # where gcc does not say where such a variable is
+    assert held("tls", "scratch" if has_tls_types else "scratch work()") == (5000, 1)
     assert held("stack", "thread worker: wait_with_request request") == (6000, 1)
     assert held("mapping", "mapped by fill_mapping() fill_mapping()") == (7000, 1)
     timers = [row for row in rows if row["root"]["name"] == "wheel"]

@@ -17,6 +17,8 @@ static void read_segments(struct image *image, Elf *head) {
     for (int i = 0; gelf_getphdr(head, i, &segment); i++) {
         if (segment.p_type == PT_LOAD && !image->end)
             image->module.bias = image->start - (segment.p_vaddr - segment.p_offset);
+        if (segment.p_type == PT_LOAD && segment.p_flags & PF_W && !image->data_start)
+            image->data_start = image->module.bias + segment.p_vaddr;
         if (segment.p_type == PT_LOAD)
             image->end = image->module.bias + segment.p_vaddr + segment.p_memsz;
         else if (segment.p_type == PT_DYNAMIC)

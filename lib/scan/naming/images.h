@@ -7,6 +7,7 @@
 struct image {
     struct module module;
     uint64_t start, end;
+    uint64_t data_start;         /* of its writable part, before which may be a gap; or 0 */
     size_t outer;                /* 1 + the index of the image in whose gap it lies, or 0 */
     uint64_t dynamic, tls_bytes; /* the address of its dynamic section; the size of its TLS block */
     struct elf_file file;        /* may be empty */

@@ -160,6 +160,8 @@ static struct place find_place(struct root_namer *names, const struct root *root
     if (at - names->last.start < names->last.end - names->last.start)
         return names->last;
     struct image *image = images_find(names->namer->images, at);
+    if (image && at < image->data_start) /* another mapping has landed in its gap */
+        image = NULL;
     if (image && continues_array(names, root) && !has_symbol(image, at))
         return names->last;
     if (image)
