@@ -38,10 +38,10 @@ def test_a_stack_goes_on_into_go_and_its_exit_is_scanned(tmp_path):
     assert "main.resolve main.main runtime.main" in " ".join(functions(report["stacks"][0]))
 
 
-@pytest.mark.parametrize("package, unpack", [("*.tar.gz", "tar xf {} --strip-components=1"), ("*_arm64.deb", "busybox dpkg-deb -x {} .; mv usr/* .")],
+@pytest.mark.parametrize("package, unpack", [("*.tar.gz", "busybox tar xzf {} --strip-components=1"), ("*_arm64.deb", "busybox dpkg-deb -x {} .; mv usr/* .")],
                          ids=["tarball", "deb"])
 def test_a_package_has_both_shims_and_does_the_main_job(tmp_path, package, unpack):
     sh("sh", "-ec", unpack.format(next(PLAIN_BUILD.glob(package))), cwd=tmp_path)
     assert {path.name for path in tmp_path.glob("lib/**/*.so")} == {"libmtrace.so", "libmtrace-musl.so"}
     sh(tmp_path / "bin/mtracer", "run", "--dir", "heap", "jq", "-n", "1", cwd=tmp_path)
-    assert "jq_init" in sh(tmp_path / "bin/mtracer", "print", "heap", "peak", "--full", cwd=tmp_path).stdout
+    assert "jv_mem_alloc" in sh(tmp_path / "bin/mtracer", "print", "heap", "peak", "--full", cwd=tmp_path).stdout
