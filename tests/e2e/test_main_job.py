@@ -95,6 +95,12 @@ def test_a_snapshot_of_format_1_still_opens(tracer):
     assert live(report, "after") == (7007, 7) and report["totals"]["temporary_blocks"] == 5
 
 
+def test_a_snapshot_from_aarch64_opens(tracer):
+    snapshot = FIXTURES / "format-1-aarch64.snap"
+    assert live(tracer.json("print", snapshot), "open_session") == (240000, 5000)
+    assert "server.sessions (service.c:16) keeps 5,000" in tracer.mtracer("why", snapshot).stdout
+
+
 def test_threads_that_trade_blocks_end_exact_on_100_runs_of_100(tracer):
     for seed in range(100):
         tunables = "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1" if seed % 2 else ""
