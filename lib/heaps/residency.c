@@ -369,20 +369,33 @@ static bool go_on(struct residency *residency, int64_t end_us) {
     return true;
 }
 
-static bool has_found_too_much(const struct residency *residency) {
+/* Of the pages that were counted, over the kernel's total; 0 if it is too little to matter. */
+static int64_t excess_bytes(const struct residency *residency) {
     enum { LAG_BYTES = 512 << 10, LAG_PARTS = 200 }; /* of the kernel's total */
-    int64_t found = 0;
+    int64_t excess = -residency->rss_bytes;
     for (enum use use = 0; use < USE_COUNT; use++)
-        found += residency->pass.by_use[use];
-    return found - residency->rss_bytes > MAX(LAG_BYTES, residency->rss_bytes / LAG_PARTS);
+        excess += residency->pass.by_use[use];
+    return excess > MAX(LAG_BYTES, residency->rss_bytes / LAG_PARTS) ? excess : 0;
+}
+
+/* Each thread adds its page faults to the kernel's total only in batches. With large pages or many
+ * threads that lags by megabytes, and the count is the better figure. */
+static void make_up_for_lag(struct residency *residency) {
+    enum { BATCH_FAULTS = 64 };
+    int64_t excess = excess_bytes(residency);
+    if (excess <= BATCH_FAULTS * (int64_t)residency->page_bytes * residency->view->threads)
+        residency->rss_bytes += excess;
 }
 
 bool residency_step(struct residency *residency, int64_t budget_us) {
     if (!go_on(residency, now_us() + budget_us))
         return false;
-    if (residency->has_failed || residency->is_second_pass || !residency->view->has_page_counts ||
-        !has_found_too_much(residency))
+    if (residency->has_failed || !residency->view->has_page_counts || !excess_bytes(residency))
         return true;
+    if (residency->is_second_pass) {
+        make_up_for_lag(residency);
+        return true;
+    }
     end_pass(residency);
     begin_pass(residency);
     residency->is_second_pass = true;
