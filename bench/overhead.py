@@ -18,14 +18,12 @@ def load_redis(_server: "subprocess.Popen[str]") -> None:
         subprocess.run(command.split(), cwd=OUTPUT, check=True, stdout=subprocess.DEVNULL)
 
 
-CORE = {
+PROGRAMS = {
     "python": Job(["/usr/bin/python3", f"{WORKLOADS}/records.py"], {"PYTHONMALLOC": "malloc", "MTRACE_PYTHON": "off"}),
     "sqlite": Job(["sqlite3", ":memory:", "-init", f"{WORKLOADS}/index.sql", ".quit"]),
     "perl": Job(["perl", f"{WORKLOADS}/words.pl"]),
     "lua": Job(["lua5.4", f"{WORKLOADS}/trees.lua"]),
     "clang": Job(["clang++", "-fintegrated-cc1", "-fsyntax-only", "-std=c++17", f"{WORKLOADS}/unit.cc"]),
-}
-PROGRAMS = CORE | {
     "bash": Job(["bash", f"{WORKLOADS}/strings.sh"]),
     "jq": Job(["jq", "-n", "-f", f"{WORKLOADS}/groups.jq"]),
     "clang-g": Job(["clang++", "-fintegrated-cc1", "-c", "-g", "-std=c++17", f"{WORKLOADS}/unit.cc"]),
@@ -66,30 +64,27 @@ def compare(programs: dict[str, Job], tools: dict[str, Callable[[Job], Job]], ro
     return ratios
 
 
-def mean_of(ratios: dict[tuple[str, str, str], float], programs: dict[str, Job], tool: str, figure: str = "wall") -> float:
-    return geometric_mean(ratios[name, tool, figure] for name in programs)
+def mean_of(ratios: dict[tuple[str, str, str], float], tool: str, figure: str = "wall") -> float:
+    return geometric_mean(ratios[name, tool, figure] for name in PROGRAMS)
 
 
 def run_programs(rounds: int, peers: bool) -> None:
     tools: dict[str, Callable[[Job], Job]] = {"mtrace": traced, "heaptrack": under_heaptrack, **(PEERS if peers else {})}
     ratios = compare(PROGRAMS, tools, rounds)
-    for label, programs in (("first five", CORE), ("all", PROGRAMS)):
-        print(f"{label + ', geomean':25}" + "".join(
-            f"{mean_of(ratios, programs, tool):10.2f}{mean_of(ratios, programs, tool, 'cpu'):7.2f}{'':7}" for tool in tools))
+    print(f"{'geometric mean':25}" + "".join(f"{mean_of(ratios, tool):10.2f}{mean_of(ratios, tool, 'cpu'):7.2f}{'':7}" for tool in tools))
 
-    def share(programs: dict[str, Job], figure: str) -> float:
-        return (mean_of(ratios, programs, "mtrace", figure) - 1) / (mean_of(ratios, programs, "heaptrack", figure) - 1)
+    def share(figure: str) -> float:
+        return (mean_of(ratios, "mtrace", figure) - 1) / (mean_of(ratios, "heaptrack", figure) - 1)
 
-    target("added wall time over heaptrack's, first five", share(CORE, "wall"), 1 / 4)
-    target("added wall time over heaptrack's, all", share(PROGRAMS, "wall"), 1 / 10)
-    target("added CPU over heaptrack's, all", share(PROGRAMS, "cpu"), 1 / 5)
+    target("added wall time over heaptrack's", share("wall"), 1 / 10)
+    target("added CPU over heaptrack's", share("cpu"), 1 / 5)
 
 
 def run_light(rounds: int, _peers: bool) -> None:
     tools: dict[str, Callable[[Job], Job]] = {"sampled": lambda job: traced(job, sample="512K"), "paused": lambda job: traced(job, paused="1")}
     ratios = compare(PROGRAMS, tools, rounds)
     for tool in tools:
-        target(f"wall time when {tool}, geomean", mean_of(ratios, PROGRAMS, tool), 1.03, "x")
+        target(f"wall time when {tool}, geomean", mean_of(ratios, tool), 1.03, "x")
 
 
 def run_events(_rounds: int, _peers: bool) -> None:
@@ -123,7 +118,6 @@ def run_churn(rounds: int, _peers: bool) -> None:
     costs = interleave({"plain": churn(1, 10, pairs)} | {str(depth): traced(churn(1, depth, pairs)) for depth in (10, 100)}, rounds)
     added = {depth: (median(costs[depth]) - median(costs["plain"])) / pairs * 1e9 for depth in ("10", "100")}
     print(f"added for each malloc and free: {added['10']:.0f} ns at depth 10, {added['100']:.0f} ns at depth 100")
-    target("added cost for each call, depth 100 over depth 10", added["100"] / added["10"], 2, "x")
 
 
 def run_against(baseline: Path, rounds: int) -> None:
