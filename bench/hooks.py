@@ -40,4 +40,5 @@ def run_hooks(_rounds: int, _peers: bool) -> None:
 def run_hooks_against(build: Path) -> None:
     ours, theirs = costs_of(BUILD), costs_of(build)
     for (mode, kind), cost in ours.items():
-        target(f"{mode}, {KINDS[kind]}: {cost:.0f} instructions over that build's {theirs[mode, kind]:.0f}", cost / theirs[mode, kind], 2 / 3 if mode == "exact" else 1 / 2)
+        target(f"{mode}, {KINDS[kind]}: {cost:.0f} instructions over that build's {theirs[mode, kind]:.0f}",
+               cost / theirs[mode, kind], 2 / 3 if mode == "exact" else 1 / 2)

@@ -62,6 +62,11 @@ def test_a_nameless_pointer_to_a_node_of_another_list_is_no_sure_owner(tracer):
     assert rows_of(tracer, "cached", "-s", LD_PRELOAD="")[0]["confidence"] == "doubtful"
 
 
+def test_a_short_way_into_a_larger_structure_is_no_sure_owner(tracer):
+    row = rows_of(tracer, "short", "-g0", LD_PRELOAD="")[1]
+    assert (row["root"]["name"], row["confidence"], row["rivals"][0]["name"]) == ("left_over", "doubtful", "larger_structure")
+
+
 def test_an_array_with_no_symbol_keeps_its_name_as_it_fills(tracer):
     process = tracer.start(tracer.compile("stale.cc", "-s"), "slots", LD_PRELOAD="").ready()
     tracer.mtracer("inspect", process.pid, "--dir", "heap")

@@ -12,7 +12,8 @@ MODULES = "calls confined damage forks handlers harm names processes reapers sta
 LEFT_OUT = {
     "Debian has these only for glibc": "jemalloc|tcmalloc|mimalloc|clang|sanitizer|an_allocator|rust|greenlet|gevent|all_at_once|keeps_libunwind",
     "it runs Debian's own programs, which are built on glibc":
-        "full_disk|50_helpers|slow_or_large|started_elsewhere|ctypes|an_entry_point|outlives_its_last|stray_copy|lacked_its_collector|undumpable|drop_its_rights",
+        "full_disk|50_helpers|slow_or_large|started_elsewhere|ctypes|an_entry_point|outlives_its_last|stray_copy|"
+        "lacked_its_collector|undumpable|drop_its_rights",
     "musl lacks the function": "coroutine|strayed_into|generated_code|execveat|second_libc|unknown_block|rebuilt_in_place",
     "it needs glibc's order of constructors, or its calls in a new child": "earlier_handlers|fork_inside_a_fork|killed_at_birth",
     "under musl it hangs untraced too": "stopped_by_signal_in_mid_fork|child_of_a_threaded_program|vfork_spawn",
@@ -28,8 +29,9 @@ for module in MODULES:
 @pytest.fixture(scope="session")
 def compile_with_cxx(compile_program):  # noqa: F811
     """There is no C++ compiler for musl, so g++'s objects are linked with the core of its runtime."""
-    runtime = compile_program("cxx_on_musl.c", "-shared", "-fPIC", "-Wl,--eh-frame-hdr,--whole-archive", sh("g++", "-print-file-name=libsupc++.a").stdout.strip(),
-                              "-Wl,--no-whole-archive", compiler="musl-gcc", name="libstdc++.so.6")
+    core = sh("g++", "-print-file-name=libsupc++.a").stdout.strip()
+    runtime = compile_program("cxx_on_musl.c", "-shared", "-fPIC", "-Wl,--eh-frame-hdr,--whole-archive", core, "-Wl,--no-whole-archive",
+                              compiler="musl-gcc", name="libstdc++.so.6")
 
     def build(source, *flags, **options):
         if not str(source).endswith(".cc"):

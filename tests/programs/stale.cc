@@ -146,6 +146,23 @@ __attribute__((noinline)) static void look_up_a_node() {
     real_owner_of_the_list = head;
 }
 
+void *left_over, *larger_structure;
+
+__attribute__((noinline)) static void **lead_to(void *block, size_t words) {
+    void **step = new void *[words]();
+    *step = block;
+    return step;
+}
+
+// A word that is left over in a variable has the shorter way to a part of a larger structure.
+__attribute__((noinline)) static void leave_a_short_way() {
+    void *part = new char[100000]();
+    left_over = lead_to(lead_to(part, 5), 11);
+    void **top = lead_to(lead_to(lead_to(lead_to(part, 7), 9), 13), 15);
+    top[1] = new char[300000]();
+    larger_structure = top;
+}
+
 static void fill_slots(int first, int end) {
     for (int i = first; i < end; i++)
         slots[i] = new Entry();
@@ -211,6 +228,8 @@ int main(int argc, char **argv) {
         make_pools();
     if (mode == "cached")
         look_up_a_node();
+    if (mode == "short")
+        leave_a_short_way();
     if (mode == "slots")
         fill_slots(COUNT, 2 * COUNT);
     fill(mode);

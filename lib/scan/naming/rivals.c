@@ -176,10 +176,11 @@ static const char *contest_of(const struct judge *judge, uint32_t source, uint32
     uint32_t other_root = holder_ancestor(judge->names, hung->holders[source], 1);
     if (judge->marks[block] & MAY_BE_BORROWED && is_node_after(judge->graph, block, source))
         return "by one word, to a node that another structure leads to as well";
+    bool is_untyped = parent & PARENT_IS_ROOT || !hung->paths->shapes[parent];
+    if (is_untyped && hung->weights[other_root] > hung->weights[judge->roots[hung->holders[block]]])
+        return "by one untyped word, into a larger structure";
     if (parent & PARENT_IS_ROOT)
-        return hung->weights[other_root] > hung->weights[parent - PARENT_IS_ROOT]
-                   ? "by one untyped word, into a larger structure"
-                   : NULL;
+        return NULL;
     if (are_alike(judge->graph, parent, block) && !are_alike(judge->graph, source, block) &&
         bytes_of_member(judge, block) >= half)
         return "through a list of like blocks";
