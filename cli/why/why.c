@@ -72,7 +72,8 @@ static void add_next_steps(struct why *why, const struct watched *watched) {
     else if (!grows)
         ADD_NOTE(
             why,
-            "growth of under %s in that time would not show; a longer --for finds a slower leak",
+            "growth of under %s in the heap, or 1 MB outside it, would not show; a longer --for "
+            "finds a slower leak",
             text_bytes(findings->least_bytes, false).text);
     if (!why->scratch)
         ADD_NOTE(why, "the snapshots are in %s", why->scan.folder);

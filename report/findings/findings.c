@@ -273,8 +273,27 @@ static void add_largest(struct findings *findings, const struct looks *looks, in
     evidence_release(&evidence);
 }
 
+/* One fall, as at a collection or the flush of a cache, can outweigh a steady rise after it. If it
+ * does, gives the looks from the fall on; else all. They share their sheets with `looks`. */
+static struct looks since_fall(const struct looks *looks) {
+    enum { FEWEST_RISING_LOOKS = 4 };
+    const struct look *items = looks->items;
+    size_t last = looks->count - 1, first = last;
+    while (first && items[first - 1].balance.live_bytes < items[first].balance.live_bytes)
+        first--;
+    struct looks rising = *looks;
+    rising.count -= first;
+    int64_t at_end = items[last].balance.live_bytes;
+    if (rising.count < FEWEST_RISING_LOOKS || items[0].balance.live_bytes < at_end ||
+        at_end - items[first].balance.live_bytes < NOTABLE_BYTES)
+        return *looks;
+    memcpy(rising.items, items + first, rising.count * sizeof *items);
+    return rising;
+}
+
 void findings_draw(struct findings *findings, const struct family_looks *family) {
     size_t most_looks = 0, unjudged = 0;
+    bool has_fallen = false;
     int64_t size = 0;
     uint64_t kinds_said = 0;
     findings->rss_bytes = -1;
@@ -287,7 +306,9 @@ void findings_draw(struct findings *findings, const struct family_looks *family)
             unjudged++;
             continue;
         }
-        struct evidence evidence = evidence_of_looks(findings, looks);
+        struct looks judged = since_fall(looks);
+        has_fallen |= judged.count < looks->count;
+        struct evidence evidence = evidence_of_looks(findings, &judged);
         findings->total_bytes += conclude(&evidence, &findings->list);
         add_process(findings, &evidence, family->count == 1);
         add_warnings(findings, evidence.sheet->snapshot, &kinds_said);
@@ -297,6 +318,8 @@ void findings_draw(struct findings *findings, const struct family_looks *family)
     }
     finish_list(findings);
     finish(findings, &findings->largest, size);
+    if (has_fallen)
+        VEC_PUSH(findings->notes, "the heap fell and then rose, and only the rise is counted");
     if (unjudged)
         VEC_PUSH(findings->notes,
                  arena_printf(&findings->arena, "%zu more process%s seen too briefly to judge",

@@ -96,7 +96,9 @@ static void add_mappings(struct evidence *evidence) {
     }
     VEC_EACH (finding, rows.list) {
         enum memory_kind memory = sheet_row(finding->sheet, finding->stack)->memory_kind;
-        bool is_of_file = memory == MEMORY_FILES || memory == MEMORY_LIBRARIES;
+        /* An idle program also touches a little more of what it has mapped. */
+        bool is_of_file =
+            memory == MEMORY_FILES || memory == MEMORY_LIBRARIES || memory == MEMORY_SHARED;
         finding->kind = wordings[memory].kind;
         bool is_tracers =
             finding_is_of_group(finding) && strstr(evidence_path(evidence, finding), "libmtrace");

@@ -81,6 +81,18 @@ def test_each_kind_leads_where_it_is_the_cause(tracer, mode, command, kind, word
     check_sum(report)
 
 
+def test_a_fall_does_not_hide_the_growth_after_it(tracer):
+    report = tracer.json("why", rounds(tracer, "flush"))
+    first = report["findings"][0]
+    assert (first["verdict"], first["holder"]["root"]["name"], first["bytes"]) == ("growing", "cache", 4 * ROUND_BYTES)
+    assert any("only the rise is counted" in note for note in report["notes"])
+    check_sum(report)
+
+
+def test_a_few_more_pages_of_a_shared_pool_are_no_alarm(tracer):
+    assert "nothing is growing" in tracer.mtracer("why", rounds(tracer, "touch", count=7)).stdout
+
+
 def test_one_step_is_not_growth_and_no_all_clear(tracer):
     text = tracer.mtracer("why", rounds(tracer, "jump")).stdout
     assert "watch it for longer" in text and "nothing is growing" not in text and "jumped" in text

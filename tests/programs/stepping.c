@@ -74,6 +74,22 @@ static void leave_holes(int step) {
         free(blocks[i]);
 }
 
+static void flush_and_refill(int step) {
+    for (struct entry *next; step == 1 && cache; cache = next) {
+        next = cache->next;
+        free(cache);
+    }
+    fill(&cache, step ? ENTRIES : 50 * ENTRIES);
+}
+
+static void touch_shared_memory(size_t step) {
+    enum { TOUCHED_BYTES = 64 << 10 };
+    static char *pool;
+    if (!pool)
+        pool = mmap(NULL, STEP_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    memset(pool + step * TOUCHED_BYTES, 1, TOUCHED_BYTES);
+}
+
 static void take_step(const char *mode, int step) {
     for (int i = 0; i < ENTRIES; i++) {
         if (!strcmp(mode, "cache"))
@@ -85,6 +101,10 @@ static void take_step(const char *mode, int step) {
         fill(&cache, 10 * ENTRIES);
     else if (!strcmp(mode, "jump") && step == 5)
         fill(&jumped, 50 * ENTRIES);
+    else if (!strcmp(mode, "flush"))
+        flush_and_refill(step);
+    else if (!strcmp(mode, "touch"))
+        touch_shared_memory(step);
     else if (!strcmp(mode, "mapping"))
         map_more();
     else if (!strcmp(mode, "threads"))
