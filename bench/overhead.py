@@ -9,6 +9,8 @@ from statistics import geometric_mean
 
 from measure import MB, OUTPUT, ROOT, WORKLOADS, Job, compiled, interleave, measure, median, mtracer_json, ratio, target, traced, under_heaptrack
 
+PAGE_FIGURES = ("resident_bytes", "private_bytes", "copied_bytes")  # which an event log does not have
+
 
 def load_redis(_server: "subprocess.Popen[str]") -> None:
     while not (OUTPUT / "redis.sock").exists():
@@ -94,7 +96,8 @@ def run_events(_rounds: int, _peers: bool) -> None:
         slowdown = measure(traced(job, events="1")).wall / slowdown
         log = max(OUTPUT.glob("mtrace.*/events.mtlog"), key=lambda path: path.stat().st_size)
         totals = mtracer_json("print", log.parent, "--top", 1)["totals"]
-        if mtracer_json("print", log, "--at", "exit", "--top", 1)["totals"] != totals:
+        logged = {name: value for name, value in totals.items() if name not in PAGE_FIGURES}
+        if mtracer_json("print", log, "--at", "exit", "--top", 1)["totals"] != logged:
             raise SystemExit(f"the replay of {log} differs from its exit snapshot")
         events = totals["allocated_blocks"] + totals["freed_blocks"]
         worst = max(worst, log.stat().st_size / events)
