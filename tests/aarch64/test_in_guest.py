@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from harness import PLAIN_BUILD, functions, sh, until
+from harness import PLAIN_BUILD, PROGRAMS, functions, sh, until
 
 
 def mtracer(folder, *arguments, **settings):
@@ -45,3 +45,15 @@ def test_a_package_has_both_shims_and_does_the_main_job(tmp_path, package, unpac
     assert {path.name for path in tmp_path.glob("lib/**/*.so")} == {"libmtrace.so", "libmtrace-musl.so"}
     sh(tmp_path / "bin/mtracer", "run", "--dir", "heap", "jq", "-n", "1", cwd=tmp_path)
     assert "jv_mem_alloc" in sh(tmp_path / "bin/mtracer", "print", "heap", "peak", "--full", cwd=tmp_path).stdout
+
+
+def test_an_attach_keeps_the_whole_of_a_scalable_register(tmp_path):
+    sh("gcc", "-O2", "-D_GNU_SOURCE", PROGRAMS / "scalable_vectors.c", "-o", tmp_path / "spin")
+    with subprocess.Popen([tmp_path / "spin", "spins"], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        try:
+            for command in ("attach", "detach") * 2:
+                mtracer(tmp_path, command, process.pid)
+        finally:
+            process.terminate()
+    assert process.returncode == 0
