@@ -77,6 +77,14 @@ def test_an_untraced_heap_and_its_core_are_read(tracer, flags):
         assert [blocks_under(report, root) for root in ("kept", "of_libc", "large")] == [1000, 3, 1]
 
 
+@pytest.mark.parametrize("flags", [(), ("-static",)], ids=["dynamic", "static"])
+def test_the_variables_of_a_thread_that_waits_in_libc_are_named(tracer, flags):
+    process = tracer.start(tracer.compile("through_libc.c", *flags), LD_PRELOAD="").ready()
+    text = tracer.mtracer("holders", process.pid, "--threshold", 0, env={"COLUMNS": 200}).stdout
+    assert "of_main (local in thread through_libc: main)" in text
+    assert flags or "of_thread (thread-local" in text
+
+
 def test_the_walk_finds_the_blocks_of_the_live_table(tracer):
     process = tracer.start(tracer.compile("through_libc.c")).ready()
     recorded = tracer.json("holders", process.pid)

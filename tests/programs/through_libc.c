@@ -6,6 +6,7 @@
 #include <string.h>
 
 void *kept[1000], *of_libc[8], *large;
+__thread void *of_thread;
 
 static void *in_thread(void *unused) {
     if (asprintf((char **)&of_libc[0], "%d", 12345) < 0)
@@ -37,7 +38,10 @@ int main(void) {
         }
     }
     large = calloc(1, 1 << 20);
+    of_thread = malloc(700);
+    void *volatile of_main = malloc(900);
     while (puts("ready") >= 0 && !fflush(stdout) && getchar() != EOF)
         of_libc[3] = realloc(strndup("abcdef", 3), 300);
+    free(of_main);
     return 3;
 }

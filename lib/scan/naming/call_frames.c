@@ -2,6 +2,8 @@
  * that unwinding needs. */
 #include "scan/naming/call_frames.h"
 
+#include "epilogues/epilogues.h"
+
 #include <string.h>
 
 #include <dwarf.h>
@@ -62,17 +64,47 @@ static struct call_frame caller_of(const struct images *images, struct call_fram
     return caller;
 }
 
+/* As caller_of, for code that has no unwind table, as musl's. Only sp and the frame pointer are
+ * known afterwards. */
+static struct call_frame caller_by_code(const struct images *images, const struct image *image,
+                                        struct call_frame *frame, bool is_innermost) {
+    struct call_frame caller = {0};
+    size_t left = 0;
+    const char *next = images_find_in_file(images, frame->pc + !is_innermost, &left);
+    if (!next)
+        return caller;
+    size_t at = (size_t)(next - image->file.image);
+    struct epilogue found = epilogue_find((const uint8_t *)image->file.image, at + left, at);
+    if (found.outcome != EPILOGUE_FOUND)
+        return caller;
+    uint64_t bp = frame->registers[processor.frame_pointer];
+    uint64_t link = frame->registers[processor.return_address];
+    uint64_t cfa = found.is_from_bp ? bp : frame->registers[processor.stack_pointer];
+    cfa += (uint64_t)found.cfa_offset;
+    if (found.return_offset)
+        link = pointer_map_read(images->memory, cfa + (uint64_t)found.return_offset);
+    if (found.bp_offset)
+        bp = pointer_map_read(images->memory, cfa + (uint64_t)found.bp_offset);
+    caller.registers[processor.stack_pointer] = caller.start = frame->end = cfa;
+    caller.registers[processor.frame_pointer] = bp;
+    caller.pc = link ? (link & processor.code_mask) - 1 : 0;
+    return caller;
+}
+
 struct call_frames call_frames_of(const struct images *images, const struct registers *registers) {
     struct call_frames frames = {0};
     struct call_frame frame = {.pc = registers->pc, .start = registers->live_stack};
     memcpy(frame.registers, registers->general, sizeof frame.registers);
     while (frame.pc && frames.count < FRAME_LIMIT) {
         struct image *image = images_find(images, frame.pc);
-        Dwarf_Frame *rules;
-        if (!image ||
-            dwarf_cfi_addrframe(image_unwind_table(image), frame.pc - image->module.bias, &rules))
+        if (!image)
             break;
-        struct call_frame caller = caller_of(images, &frame, rules);
+        Dwarf_Frame *rules = NULL;
+        struct call_frame caller;
+        if (dwarf_cfi_addrframe(image_unwind_table(image), frame.pc - image->module.bias, &rules))
+            caller = caller_by_code(images, image, &frame, !frames.count);
+        else
+            caller = caller_of(images, &frame, rules);
         free(rules);
         if (!frame.end)
             break;

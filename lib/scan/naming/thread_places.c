@@ -1,7 +1,9 @@
 #include "scan/naming/thread_places.h"
 
+#include "base/libc_files.h"
 #include "base/text.h"
 #include "remote/glibc_threads.h"
+#include "remote/musl_threads.h"
 #include "scan/naming/call_frames.h"
 #include "snapshot/function_names.h"
 #include "snapshot/holders.h"
@@ -143,14 +145,34 @@ static void add_frames(const struct lister *lister) {
     VEC_FREE(frames);
 }
 
-static struct address_list list_loaded_modules(const struct namer *namer) {
-    VEC_EACH (image, namer->images->list)
-        if (text_starts(text_basename(image->module.path), "ld-"))
-            VEC_EACH (symbol, resolver_variables(image_resolver(image))->spans)
-                if (!strcmp(symbol->item, "_r_debug"))
-                    return glibc_list_modules(&namer->process->pointers,
-                                              image->module.bias + symbol->start);
-    return (struct address_list){0};
+/* The address of one of the loader's variables, or 0. */
+static uint64_t find_in_loader(const struct namer *namer, const char *name) {
+    VEC_EACH (image, namer->images->list) {
+        const char *path = image->module.path;
+        if (!text_starts(text_basename(path), "ld-") && !musl_file_is_libc(path))
+            continue;
+        VEC_EACH (symbol, resolver_variables(image_resolver(image))->spans)
+            if (!strcmp(symbol->item, name))
+                return image->module.bias + symbol->start;
+    }
+    return 0;
+}
+
+struct loaded_modules {
+    struct address_list sections; /* the dynamic section of each, in the loader's order */
+    bool are_of_musl;
+};
+
+/* Both libcs keep the list that debuggers read. */
+static struct loaded_modules list_loaded_modules(const struct namer *namer) {
+    const struct pointer_map *memory = &namer->process->pointers;
+    uint64_t musls_pointer = find_in_loader(namer, "_dl_debug_addr");
+    uint64_t debug =
+        musls_pointer ? pointer_map_read(memory, musls_pointer) : find_in_loader(namer, "_r_debug");
+    struct loaded_modules modules = {.are_of_musl = musls_pointer};
+    if (debug)
+        modules.sections = glibc_list_modules(memory, debug);
+    return modules;
 }
 
 /* The storage of a module from dlopen is a block. If its size is another's, a dlclose has upset the
@@ -171,20 +193,25 @@ static void add_tls_block(const struct lister *lister, struct image *image, uint
               (struct place){.start = start, .end = start + image->tls_bytes, .tls_image = image});
 }
 
-static void add_storage(const struct lister *lister, const struct address_list *modules) {
+static void add_storage(const struct lister *lister, const struct loaded_modules *modules) {
     const struct namer *namer = lister->namer;
     uint64_t thread_pointer = lister->thread->registers.thread_pointer;
     uint64_t descriptor = thread_pointer + (uint64_t)processor.descriptor_offset;
+    const struct pointer_map *memory = &namer->process->pointers;
     size_t number = 0;
-    VEC_EACH (dynamic, *modules) {
+    VEC_EACH (dynamic, modules->sections) {
         struct image *image = images_find(namer->images, *dynamic);
         if (!image || !image->tls_bytes)
             continue;
         number++;
-        uint64_t start = glibc_find_tls_block(&namer->process->pointers, thread_pointer, number);
+        uint64_t start = modules->are_of_musl
+                             ? musl_find_tls_block(memory, thread_pointer, number)
+                             : glibc_find_tls_block(memory, thread_pointer, number);
         if (start)
             add_tls_block(lister, image, start);
     }
+    if (modules->are_of_musl) /* whose descriptor is too small to be taken for glibc's */
+        return;
     struct holder keys = {.kind = ROOT_TLS, .name = "pthread keys and descriptors"};
     add_place(lister->places, &lister->places->variables,
               (struct place){.start = descriptor,
@@ -195,7 +222,7 @@ static void add_storage(const struct lister *lister, const struct address_list *
 
 void thread_places_list(struct thread_places *places, const struct namer *namer) {
     const struct stopped_process *process = namer->process;
-    struct address_list modules = list_loaded_modules(namer);
+    struct loaded_modules modules = list_loaded_modules(namer);
     VEC_EACH (thread, process->threads) {
         struct lister lister = {.places = places, .namer = namer, .thread = thread};
         uint32_t whole = add_holder(&lister, NULL);
@@ -214,7 +241,7 @@ void thread_places_list(struct thread_places *places, const struct namer *namer)
     spans_sort(&places->variables);
     spans_sort(&places->frames);
     spans_sort(&places->stacks);
-    VEC_FREE(modules);
+    VEC_FREE(modules.sections);
 }
 
 /* A register's variable is known by its value, since a callee may have saved it anywhere. */
