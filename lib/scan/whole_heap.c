@@ -139,6 +139,14 @@ static void forget_the_record(struct snapshot *snapshot) {
                                               WARNING_DESTROYED_HEAP, WARNING_HIDDEN_OBJECTS};
     static const enum fact partial[] = {FACT_PEAK_BYTES, FACT_UNKNOWN_FREES, FACT_SAMPLE_BYTES,
                                         FACT_PAUSED_MS};
+    if (message_find(&snapshot->warnings, WARNING_SAMPLED))
+        snapshot_add_message(snapshot, NOTE_PARTLY_RECORDED,
+                             "it is sampled, so a call path has only its few recorded blocks; the "
+                             "rest of its bytes are among those with no path");
+    else if (message_find(&snapshot->warnings, WARNING_PAUSED))
+        snapshot_add_message(snapshot, NOTE_PARTLY_RECORDED,
+                             "what was allocated during a pause has no call path; `mtracer resume` "
+                             "ends a pause");
     for (size_t i = 0; i < COUNT_OF(cured); i++)
         message_remove(&snapshot->warnings, cured[i]);
     for (size_t i = 0; i < COUNT_OF(partial); i++)

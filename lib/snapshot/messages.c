@@ -41,6 +41,7 @@ static const struct {
     [NOTE_UNREAD_OBJECTS] = {"unread_objects"},
     [NOTE_CANNOT_SCAN] = {"cannot_scan"},
     [NOTE_RUNTIME] = {"runtime"},
+    [NOTE_PARTLY_RECORDED] = {"partly_recorded"},
     [NOTE_UNSEEN_RUNTIME] = {"unseen_runtime"},
     [NOTE_PINNED] = {"pinned"},
     [NOTE_SCAN_FAILED] = {"scan_failed"},

@@ -46,6 +46,7 @@ enum message_kind {
     NOTE_FOLDED, /* from here on, a later snapshot's note replaces an earlier one's */
     NOTE_WHOLE_HEAP,
     NOTE_PINNED,
+    NOTE_PARTLY_RECORDED,
     NOTE_UNSEEN_RUNTIME, /* see runtime_heaps.h */
     NOTE_RUNTIME,        /* what it would take to see more of an interpreter or a JIT */
     MESSAGE_KINDS,

@@ -217,7 +217,8 @@ static void add_warnings(struct findings *findings, const struct snapshot *snaps
         *kinds_said |= 1ULL << warning->kind;
         VEC_PUSH(findings->warnings, arena_strdup(&findings->arena, warning->text));
     }
-    static const enum message_kind told[] = {NOTE_RUNTIME, NOTE_UNREAD_OBJECTS, NOTE_SCAN_FAILED};
+    static const enum message_kind told[] = {NOTE_RUNTIME, NOTE_UNREAD_OBJECTS, NOTE_SCAN_FAILED,
+                                             NOTE_PARTLY_RECORDED};
     for (size_t i = 0; i < COUNT_OF(told); i++) {
         const struct message *note = message_find(&snapshot->notes, told[i]);
         if (note && !(*kinds_said >> note->kind & 1))

@@ -105,8 +105,8 @@ static const char *advise_on_holder(struct evidence *evidence, const struct rows
         return "a collection would free these; check that the collector is on, or break the cycle";
     const char *name = container_name(evidence, rows, finding, holder);
     if (!name)
-        return "find what should let go of these; install its debug symbols and look again, to "
-               "name the variable";
+        return "find what should let go of these; if it lacks debug symbols, install them and look "
+               "again, to name the variable";
     if (finding->verdict == VERDICT_LEVELLED)
         return arena_printf(home, "nothing, if %s is a cache that has filled", name);
     if (!evidence_is_change(evidence))

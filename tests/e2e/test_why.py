@@ -258,3 +258,9 @@ def test_a_view_by_holder_says_that_later_snapshots_have_no_scan(tracer):
     assert "have no scan" not in tracer.mtracer("diff", directory, "--by", "holder").stdout
     tracer.snap(int(directory.suffix[1:]))
     assert "the snapshots after 0002 have no scan" in tracer.mtracer("diff", directory, "--by", "holder").stdout
+
+
+@pytest.mark.parametrize("settings, words", [({"sample": "512K"}, "it is sampled"), ({"paused": 1}, "`mtracer resume`")], ids=["sampled", "paused"])
+def test_blocks_with_no_path_are_explained_by_the_mode(tracer, settings, words):
+    directory = rounds(tracer, "lost", count=3, **settings)
+    assert words in tracer.mtracer("why", directory).stdout and words in tracer.mtracer("leaks", directory).stdout
