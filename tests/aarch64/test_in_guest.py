@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import PLAIN_BUILD, PROGRAMS, functions, sh, until
@@ -47,6 +48,7 @@ def test_a_package_has_both_shims_and_does_the_main_job(tmp_path, package, unpac
     assert "jv_mem_alloc" in sh(tmp_path / "bin/mtracer", "print", "heap", "peak", "--full", cwd=tmp_path).stdout
 
 
+@pytest.mark.skipif(" sve " not in Path("/proc/cpuinfo").read_text(), reason="needs SVE=on")
 def test_an_attach_keeps_the_whole_of_a_scalable_register(tmp_path):
     sh("gcc", "-O2", "-D_GNU_SOURCE", PROGRAMS / "scalable_vectors.c", "-o", tmp_path / "spin")
     with subprocess.Popen([tmp_path / "spin", "spins"], stdout=subprocess.PIPE) as process:

@@ -23,7 +23,7 @@ void libc_note_loader_free(void) {
 /* The child keeps its parent's list, and only a mutex's owner may unlock it. */
 void libc_forget_inherited_mutex(pthread_mutex_t *mutex) {
     enum { OWNER_FIELD = 1 };
-    mutex->__u.__vi[OWNER_FIELD] = (int)syscall(SYS_gettid);
+    ((volatile int *)mutex)[OWNER_FIELD] = (int)syscall(SYS_gettid);
     pthread_mutex_unlock(mutex);
 }
 
