@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,7 +14,7 @@ enum { NICER_BY = 10 }; /* a page takes two cores, and must give way to scrapes 
 
 static _Noreturn void work(struct answers *answers, int pid, int fd) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICER_BY);
+    (void)!nice(NICER_BY);
     dup2(fd, STDOUT_FILENO);
     file_close_from(STDERR_FILENO + 1); /* the clients' connections are not ours to keep open */
     struct buffer body = {0};

@@ -21,6 +21,11 @@ def test_a_known_thread_stays_exact_in_a_tight_spot(tracer, case, preexec):
     assert report["exact"] and under(report, "during", "freed_blocks") == 200000 and under(report, "after") == 5
 
 
+def test_a_collector_survives_a_filter_that_forbids_choosing_cores(tracer):
+    process = tracer.case("confined", "filtered", "no_affinity", tracer.compile("many_stacks.c"), "some_thousands", only="many_stacks")
+    assert tracer.snapshot(process.finish())["totals"]["live_blocks"] == 3000
+
+
 def test_a_sandbox_that_forbids_prctl_may_start_threads_and_fork(tracer):
     tracer.exact_exit(tracer.case("confined", "forbids_prctl", children="all"))
     assert [under(tracer.snapshot(directory), "during") for directory in tracer.directories(least=2)] == [30, 30]

@@ -56,6 +56,7 @@ CASE(filtered) {
     } filters[] = {{"old_kernel", SYS_pidfd_open, SECCOMP_RET_ERRNO | ENOSYS},
                    {"no_sockets", SYS_socket, SECCOMP_RET_ERRNO | EAFNOSUPPORT},
                    {"no_ptrace", SYS_ptrace, SECCOMP_RET_KILL_PROCESS},
+                   {"no_affinity", SYS_sched_setaffinity, SECCOMP_RET_KILL_PROCESS},
                    {"no_memfd", SYS_memfd_create, SECCOMP_RET_KILL_PROCESS}};
     for (size_t i = 0; i < sizeof filters / sizeof *filters; i++)
         if (strstr(arguments[0], filters[i].name))
