@@ -180,6 +180,11 @@ void subject_look(const struct watch_plan *plan, struct watched *watched, struct
         try_next_method(plan, watched, subject, &err);
         sheet = look_by_method(plan, watched, subject, &err);
     }
+    if (sheet && looks->count && !snapshot_knows(sheet->snapshot, FACT_RSS_BYTES) &&
+        is_gone(subject)) { /* it ended during the look, which then lacks all but the heap */
+        sheet_free(sheet);
+        sheet = NULL;
+    }
     if (sheet && looks->count &&
         sheet->snapshot->facts[FACT_RUN_ID] != looks_last(looks)->facts[FACT_RUN_ID]) {
         looks_release(looks);

@@ -81,5 +81,5 @@ int main(int c, char **v) {
         }
     }
     if (c > 2)
-        sleep(4);
+        sleep(60);
 }
