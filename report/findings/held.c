@@ -5,44 +5,24 @@
 #include "snapshot/holders.h"
 #include "snapshot/languages.h"
 
-enum { HOLDER_COLUMNS = 130 };
+enum { HOLDER_COLUMNS = 130, FEWEST_ELEMENTS = 8 };
 
-/* `stack` is one of the evidence's sheet. */
-static bool is_in_row(const struct evidence *evidence, const struct rows *rows,
-                      const struct finding *finding, const struct stack *stack) {
-    size_t row = (size_t)(finding->stack - finding->sheet->snapshot->stacks.items);
-    return rows->viewed.stack_map[stack - evidence->sheet->snapshot->stacks.items] == row;
-}
-
-/* The blocks of the row that are the container's elements, and not what those hold. */
-static int64_t count_elements(const struct evidence *evidence, const struct rows *rows,
-                              const struct finding *finding, const struct holder *element) {
+/* The blocks of the row that are no deeper than right under `step`, and whose types end with
+ * `type`. */
+static int64_t count_under(const struct evidence *evidence, const struct rows *rows,
+                           const struct finding *finding, const struct holder *step,
+                           const char *type) {
     const struct snapshot *snapshot = evidence->sheet->snapshot;
+    size_t row = (size_t)(finding->stack - finding->sheet->snapshot->stacks.items);
     int64_t count = 0;
     VEC_EACH (stack, snapshot->stacks) {
-        if (!is_in_row(evidence, rows, finding, stack))
+        if (rows->viewed.stack_map[stack - snapshot->stacks.items] != row)
             continue;
         const struct holder *leaf = holder_at(snapshot, sheet_row(evidence->sheet, stack)->holder);
-        if (leaf->depth <= element->depth + 1 && text_ends(leaf->name, element->name))
+        if (leaf->depth <= step->depth + 1 && text_ends(leaf->name, type))
             count += stack->figures[LIVE_BLOCKS];
     }
     return count;
-}
-
-/* Whether the row has many blocks right under that step, whatever their types are called. */
-static bool has_many_blocks(const struct evidence *evidence, const struct rows *rows,
-                            const struct finding *finding, const struct holder *step) {
-    enum { FEWEST_ELEMENTS = 8 };
-    const struct snapshot *snapshot = evidence->sheet->snapshot;
-    int64_t count = 0;
-    VEC_EACH (stack, snapshot->stacks) {
-        if (!is_in_row(evidence, rows, finding, stack))
-            continue;
-        const struct holder *leaf = holder_at(snapshot, sheet_row(evidence->sheet, stack)->holder);
-        if (leaf->depth <= step->depth + 1)
-            count += stack->figures[LIVE_BLOCKS];
-    }
-    return count >= FEWEST_ELEMENTS;
 }
 
 /* The steps after the root give way first, as the last ones name the container. */
@@ -83,7 +63,7 @@ static const char *container_name(struct evidence *evidence, const struct rows *
             name = qualify(&evidence->findings->arena, outer, chain[i - 1], step);
             outer = step->name + (*step->name == '.');
         } else if (name && step->kind == STEP_BLOCK &&
-                   has_many_blocks(evidence, rows, finding, step)) {
+                   count_under(evidence, rows, finding, step, "") >= FEWEST_ELEMENTS) {
             break;
         }
     }
@@ -150,7 +130,7 @@ void evidence_describe_holder(struct evidence *evidence, const struct rows *rows
     const struct holder *last = holder_at(snapshot, row->holder);
     const char *object = "blocks";
     if (count > 1 && last->kind >= STEP_BLOCK && text_same(labels[count - 1], last->name))
-        finding->count = count_elements(evidence, rows, finding, last);
+        finding->count = count_under(evidence, rows, finding, last, last->name);
     if (finding->count > 1) {
         /* A block of C may be a node with several elements. */
         object = arena_printf(home, "%s%s", last->language ? "" : "blocks of ", labels[--count]);
