@@ -3,6 +3,7 @@
 
 #include "preload/libc/libc.h"
 #include "preload/unwind/frames.h"
+#include "preload/unwind/rules.h"
 
 #include <dlfcn.h>
 #include <ucontext.h>
@@ -25,6 +26,14 @@ bool reference_steps_have_room(const void *frame) {
     return libc_stack_top((uintptr_t)frame);
 }
 
+/* Where there is none, libunwind guesses, and reads wherever the guess leads. `address` is a return
+ * address, or that of an interrupted instruction. */
+static bool has_unwind_table(const void *address) {
+    uintptr_t pc = without_signature((uintptr_t)address);
+    return libc_find_object((void *)pc, &(struct loaded_object){0}) &&
+           (rule_find(pc) != RULE_UNKNOWN || rule_find(pc + 1) != RULE_UNKNOWN);
+}
+
 NOINLINE int reference_steps_trace(void **pcs, int capacity) {
     static const uint8_t kept[] = {KEPT_COLUMNS};
     _Alignas(16) uint64_t cursor[CURSOR_WORDS];
@@ -38,6 +47,7 @@ NOINLINE int reference_steps_trace(void **pcs, int capacity) {
     if (init(cursor, &context))
         return 0;
     while (count < capacity && step(cursor) > 0 && !get(cursor, REGISTER_OF_PC, &pcs[count]))
-        count++;
+        if (!has_unwind_table(pcs[count++]))
+            break;
     return count;
 }

@@ -22,7 +22,8 @@ uint32_t unwind_depth(void) {
  * lock too, which another thread may have had at a fork. And it believes a damaged stack. */
 static bool may_call_libunwind(const uintptr_t *hook_frame) {
     return !this_thread.guard.frame && !real_facts.overriding_module && !shim.forked_from_threads &&
-           reference_steps_have_room(hook_frame) && !walker_meets_damage(hook_frame);
+           reference_steps_have_room(hook_frame) &&
+           !walker_meets_damage(hook_frame, reference_capacity());
 }
 
 static uint32_t libunwind_stack(struct recorder *recorder, const uintptr_t *hook_frame) {

@@ -204,10 +204,10 @@ bool walker_agrees_with(const struct walker *walker, void *const *pcs, size_t co
     return (frame->id == STACK_CUT) == (count > walker->count);
 }
 
-bool walker_meets_damage(const uintptr_t *hook_frame) {
+bool walker_meets_damage(const uintptr_t *hook_frame, size_t depth) {
     struct registers at = caller_of_hook(hook_frame);
     uintptr_t end = stack_bounds_end(at.sp);
-    for (uint32_t left = unwind_depth(); left && at.pc; left--) {
+    for (size_t left = depth; left && at.pc; left--) {
         if (!may_be_code(at.pc))
             return true;
         rule_t rule = rule_find(at.pc);

@@ -15,7 +15,7 @@ void walker_forget(struct walker *walker);
 uint32_t walker_stack(struct recorder *recorder, const uintptr_t *hook_frame);
 
 /* Whether the unwind tables lead off the stack, or into frames that cannot be trusted. */
-bool walker_meets_damage(const uintptr_t *hook_frame);
+bool walker_meets_damage(const uintptr_t *hook_frame, size_t depth);
 
 /* Compares the stack just taken with `pcs`, innermost first, as far as the walker got. */
 bool walker_agrees_with(const struct walker *walker, void *const *pcs, size_t count);
