@@ -8,7 +8,7 @@ from pathlib import Path
 from measure import BUILD, OUTPUT, ROOT, compiled, target
 
 CALLS = 200_000
-MODES = {"exact": {}, "paused": {"MTRACE_PAUSED": "1"}, "sampled": {"MTRACE_SAMPLE": "512K", "MTRACE_SEED": "1"}}
+MODES: dict[str, dict[str, str]] = {"exact": {}, "paused": {"MTRACE_PAUSED": "1"}, "sampled": {"MTRACE_SAMPLE": "512K", "MTRACE_SEED": "1"}}
 KINDS = {"malloc": "a malloc and its free", "realloc": "a realloc"}
 
 
