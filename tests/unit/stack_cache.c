@@ -68,7 +68,7 @@ TEST(every_stack_that_was_added_is_found_again) {
 TEST(a_full_cache_starts_again_and_never_gives_a_wrong_id) {
     uintptr_t *memory = calloc(WORDS, sizeof *memory);
     int misses = 30000 - look_up_stacks(&cache, memory, 1, 30000, 10);
-    assert_true(misses > CACHE_BRANCHES);
+    assert_true(misses > (int)CACHE_BRANCHES);
     free(memory);
 }
 
