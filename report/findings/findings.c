@@ -292,6 +292,13 @@ static struct looks since_fall(const struct looks *looks) {
     return rising;
 }
 
+/* A batch that is filled and flushed over and over looks the same. */
+static void doubt_rise_after_fall(struct finding_list *list, int64_t pid) {
+    VEC_EACH (finding, *list)
+        if (finding->pid == pid && finding_grows(finding) && !finding->doubt)
+            finding->doubt = "the heap has fallen before and may again; watch it for longer";
+}
+
 void findings_draw(struct findings *findings, const struct family_looks *family) {
     size_t most_looks = 0, unjudged = 0;
     bool has_fallen = false;
@@ -311,6 +318,8 @@ void findings_draw(struct findings *findings, const struct family_looks *family)
         has_fallen |= judged.count < looks->count;
         struct evidence evidence = evidence_of_looks(findings, &judged);
         findings->total_bytes += conclude(&evidence, &findings->list);
+        if (judged.count < looks->count)
+            doubt_rise_after_fall(&findings->list, looks_last(looks)->facts[FACT_PID]);
         add_process(findings, &evidence, family->count == 1);
         add_warnings(findings, evidence.sheet->snapshot, &kinds_said);
         evidence_release(&evidence);

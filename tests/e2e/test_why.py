@@ -85,6 +85,7 @@ def test_a_fall_does_not_hide_the_growth_after_it(tracer):
     report = tracer.json("why", rounds(tracer, "flush"))
     first = report["findings"][0]
     assert (first["verdict"], first["holder"]["root"]["name"], first["bytes"]) == ("growing", "cache", 4 * ROUND_BYTES)
+    assert first["confidence"] == "doubtful"
     assert any("only the rise is counted" in note for note in report["notes"])
     check_sum(report)
 
