@@ -77,10 +77,11 @@ def test_a_container_with_only_musl_is_read_and_attached_to_from_the_host(tracer
     assert process.finish().errors == ""
 
 
+@pytest.mark.plain
 def test_a_second_container_that_shares_the_pids_can_attach(tracer, root):
     process, pid = contained(tracer, root)
     script = f"mount -t proc proc /proc; PATH={tracer.build}:$PATH; mtracer attach 1; echo ready >&2; read line; mtracer ps; mtracer leaks 1; mtracer detach 1"
-    debugger = tracer.start("nsenter", "-t", pid, "-p", "unshare", "-mn", "sh", "-ec", script, LD_PRELOAD="", ASAN_OPTIONS="detect_leaks=0")
+    debugger = tracer.start("nsenter", "-t", pid, "-p", "unshare", "-mn", "sh", "-ec", script, LD_PRELOAD="")
     assert debugger.stderr.readline() == "ready\n"
     process.go().ready()
     assert live(tracer.snap(pid), "during") == (1000, 1)

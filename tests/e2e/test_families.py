@@ -216,7 +216,7 @@ def test_ps_shows_the_tree_with_rss_and_growth(tracer):
     master.go().ready()
     listed = tracer.listed(workers[2])
     assert listed["parent_pid"] == master.pid and listed["growth_bytes"] == LOG + TENANT + CACHED and listed["growth_ms"] >= 1000
-    assert listed["rss_bytes"] == int(Path(f"/proc/{workers[2]}/statm").read_text().split()[1]) * 4096
+    until(lambda: tracer.listed(workers[2])["rss_bytes"] == int(Path(f"/proc/{workers[2]}/statm").read_text().split()[1]) * 4096)
     lines = [line for line in tracer.mtracer("ps").stdout.splitlines() if line.split()[0] in map(str, [master.pid, *workers])]
     assert [int(line.split()[0]) for line in lines] == [master.pid, *sorted(workers)]
     assert ["".join(re.findall("[├└]", line)) for line in lines] == ["", "├", "├", "├", "└"]

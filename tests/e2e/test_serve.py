@@ -23,6 +23,10 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def resident_bytes(pid):
+    return int(re.search(r"Rss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1]) * 1024
+
+
 def query(port, expression):
     with contextlib.suppress(OSError):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -47,11 +51,16 @@ def test_prometheus_and_pprof_get_the_figures_of_print_from_redis_under_load(tra
     assert redis.ask("dbsize") == "200000"
     os.kill(pid, signal.SIGSTOP)  # so that its timers allocate nothing
     until(lambda: all(") T " in (task / "stat").read_text() for task in Path(f"/proc/{pid}/task").iterdir()))
+    rss_before = resident_bytes(pid)
     report = tracer.snap(pid)
     totals = report["totals"]
     assert totals["live_bytes"] > 200000 * 100
+    # The kernel may take pages of files away from a stopped process, so each RSS is compared with the kernel's of that moment.
+    assert resident_bytes(pid) <= report["memory"]["rss_bytes"] <= rss_before
+    until(lambda: served.metrics()["rss_bytes", pid] == resident_bytes(pid))
+    until(lambda: query(port, "mtrace_rss_bytes") == resident_bytes(pid))
     for name, value in {"live_bytes": totals["live_bytes"], "live_blocks": totals["live_blocks"], "allocated_bytes_total": totals["allocated_bytes"],
-                        "rss_bytes": report["memory"]["rss_bytes"], "slack_bytes": report["memory"]["allocator_slack_bytes"]}.items():
+                        "slack_bytes": report["memory"]["allocator_slack_bytes"]}.items():
         assert served.metrics()[name, pid] == value
         until(lambda: query(port, f"mtrace_{name}") == value)
     assert served.profile_total("debug/pprof/heap", tracer.folder) == ("inuse_space", totals["live_bytes"])
