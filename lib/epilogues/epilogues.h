@@ -20,5 +20,16 @@ struct epilogue {
 
 /* For a frame that stands at `code + at`, just after a call or a system call. */
 struct epilogue epilogue_find(const uint8_t *code, size_t size, size_t at);
+
+/* The registers that an epilogue tells of. */
+struct epilogue_registers {
+    uint64_t sp, bp, link;
+};
+typedef bool epilogue_reader(const void *context, uint64_t address, uint64_t *word);
+/* Makes them the caller's, with the return address in `link`. False if there is no epilogue, or a
+ * saved word cannot be read. */
+bool epilogue_step(struct epilogue epilogue, struct epilogue_registers *registers,
+                   epilogue_reader *read_word, const void *context);
+
 /* Whether the `room` bytes before `end` end with a call. */
 bool epilogue_follows_call(const uint8_t *end, size_t room);

@@ -24,20 +24,20 @@ bool bare_libc_never_returns(const struct bare_libc *libc, uint64_t return_addre
            epilogue_find(libc->code, libc->size, at).outcome == EPILOGUE_NONE;
 }
 
-static bool read_saved(int mem_fd, uint64_t cfa, int32_t offset, uint64_t *value) {
-    return !offset || pread(mem_fd, value, sizeof *value, (off_t)cfa + offset) == sizeof *value;
+static bool read_word(const void *mem_fd, uint64_t address, uint64_t *word) {
+    return pread(*(const int *)mem_fd, word, sizeof *word, (off_t)address) == sizeof *word;
 }
 
 bool bare_libc_step(const struct bare_libc *libc, int mem_fd, struct thread_state *thread) {
     struct epilogue found = epilogue_find(libc->code, libc->size, thread->pc - libc->address);
-    uint64_t *sp = &thread->general[processor.stack_pointer];
-    uint64_t *bp = &thread->general[processor.frame_pointer];
-    uint64_t *link = &thread->general[processor.return_address];
-    uint64_t cfa = (found.is_from_bp ? *bp : *sp) + (uint64_t)found.cfa_offset;
-    if (found.outcome != EPILOGUE_FOUND || !read_saved(mem_fd, cfa, found.return_offset, link) ||
-        !read_saved(mem_fd, cfa, found.bp_offset, bp))
+    struct epilogue_registers registers = {.sp = thread->general[processor.stack_pointer],
+                                           .bp = thread->general[processor.frame_pointer],
+                                           .link = thread->general[processor.return_address]};
+    if (!epilogue_step(found, &registers, read_word, &mem_fd))
         return false;
-    *sp = cfa;
-    thread->pc = *link & processor.code_mask;
+    thread->general[processor.stack_pointer] = registers.sp;
+    thread->general[processor.frame_pointer] = registers.bp;
+    thread->general[processor.return_address] = registers.link;
+    thread->pc = registers.link & processor.code_mask;
     return true;
 }

@@ -64,6 +64,12 @@ static struct call_frame caller_of(const struct images *images, struct call_fram
     return caller;
 }
 
+/* A word that was not copied is no pointer, and reads as 0. */
+static bool read_copied_word(const void *memory, uint64_t address, uint64_t *word) {
+    *word = pointer_map_read(memory, address);
+    return true;
+}
+
 /* As caller_of, for code that has no unwind table, as musl's. Only sp and the frame pointer are
  * known afterwards. */
 static struct call_frame caller_by_code(const struct images *images, const struct image *image,
@@ -75,19 +81,14 @@ static struct call_frame caller_by_code(const struct images *images, const struc
         return caller;
     size_t at = (size_t)(next - image->file.image);
     struct epilogue found = epilogue_find((const uint8_t *)image->file.image, at + left, at);
-    if (found.outcome != EPILOGUE_FOUND)
+    struct epilogue_registers registers = {.sp = frame->registers[processor.stack_pointer],
+                                           .bp = frame->registers[processor.frame_pointer],
+                                           .link = frame->registers[processor.return_address]};
+    if (!epilogue_step(found, &registers, read_copied_word, images->memory))
         return caller;
-    uint64_t bp = frame->registers[processor.frame_pointer];
-    uint64_t link = frame->registers[processor.return_address];
-    uint64_t cfa = found.is_from_bp ? bp : frame->registers[processor.stack_pointer];
-    cfa += (uint64_t)found.cfa_offset;
-    if (found.return_offset)
-        link = pointer_map_read(images->memory, cfa + (uint64_t)found.return_offset);
-    if (found.bp_offset)
-        bp = pointer_map_read(images->memory, cfa + (uint64_t)found.bp_offset);
-    caller.registers[processor.stack_pointer] = caller.start = frame->end = cfa;
-    caller.registers[processor.frame_pointer] = bp;
-    caller.pc = link ? (link & processor.code_mask) - 1 : 0;
+    caller.registers[processor.stack_pointer] = caller.start = frame->end = registers.sp;
+    caller.registers[processor.frame_pointer] = registers.bp;
+    caller.pc = registers.link ? (registers.link & processor.code_mask) - 1 : 0;
     return caller;
 }
 
