@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "scan/graph/cycles.h"
 #include "scan/graph/reach.h"
+#include "scan/naming/cycle_names.h"
 #include "scan/naming/flaws.h"
 #include "scan/naming/layout_guesses.h"
 #include "scan/naming/links.h"
@@ -27,7 +28,6 @@ enum {
     PLAIN_COST = ROOT_RANKS * RANK_COST, /* of a path that has a link which need not own */
     FLAW_COST = 2 * PLAIN_COST,
     COST_LIMIT = FLAW_WEIGHT_LIMIT * FLAW_COST,
-    CYCLE_STEP_LIMIT = 6
 };
 /* What one link adds to the cost of a path. */
 enum {
@@ -317,111 +317,21 @@ static void find_ownership_of_the_rest(struct search *search) {
     VEC_FREE(pending);
 }
 
-static const char *step_of(const struct search *search, uint32_t block) {
-    return shapes_text(
-        search->namer->shapes,
-        block_types_looks(search->namer->types, block, search->paths.shapes[block]).step);
-}
-
-/* A block with a step is better than one without; then the larger; then the first by name. */
-static bool is_better_leader(const struct search *search, uint32_t block, uint32_t best) {
-    const struct graph_block *blocks = search->namer->graph->blocks.items;
-    const char *step = step_of(search, block);
-    const char *best_step = step_of(search, best);
-    bool has_step = *step, best_has_step = *best_step;
-    if (has_step != best_has_step)
-        return has_step;
-    if (blocks[block].size != blocks[best].size)
-        return blocks[block].size > blocks[best].size;
-    return strcmp(step, best_step) < 0;
-}
-
-/* All cycles of one kind must start at the same member, or they would not share a row. */
-static uint32_t choose_leader(const struct search *search, const uint32_t *members, size_t count) {
-    uint32_t best = members[0];
-    for (size_t i = 1; i < count; i++)
-        if (is_better_leader(search, members[i], best))
-            best = members[i];
-    return best;
-}
-
 /* The first block from `first` on, in the order of settling, that points back to `leader`. */
-static struct offer find_closing_link(struct search *search, uint32_t leader, uint32_t first) {
+static struct closing_link find_closing_link(struct search *search, uint32_t leader,
+                                             uint32_t first) {
     for (uint32_t i = first; i < search->settled; i++) {
         uint32_t block = search->paths.order[i];
         for (struct link_walk walk = links_of(&search->linker, block, search->paths.shapes[block]);
              links_next(&walk);) {
             if (walk.edge->to == leader && walk.edge->ownership == OWNS_SURELY)
-                return (struct offer){.parent = block, .to = leader, .label = links_label(&walk)};
+                return (struct closing_link){
+                    .from = block, .leader = leader, .label = links_label(&walk)};
             if (search->phases[walk.edge->to] == FROM_ROOTS)
                 walk.edge->ownership = OWNS_NOT;
         }
     }
-    return (struct offer){.parent = leader, .to = leader};
-}
-
-/* The distinct steps of a cycle, backwards: from the link that closes it to its leader. */
-struct cycle_steps {
-    struct cycle_step {
-        const char *step, *label;
-    } items[CYCLE_STEP_LIMIT];
-    size_t count;
-    bool is_cut; /* there were more */
-};
-
-static struct cycle_steps list_cycle_steps(const struct search *search, struct offer closing) {
-    struct cycle_steps steps = {0};
-    for (uint32_t block = closing.parent, label = closing.label; !(block & PARENT_IS_ROOT);
-         label = search->paths.labels[block], block = search->paths.parents[block]) {
-        const char *step = step_of(search, block);
-        const char *field = shapes_text(search->namer->shapes, label);
-        bool is_known = !*step;
-        for (size_t i = 0; i < steps.count; i++)
-            is_known |= steps.items[i].step == step && (steps.items[i].label == field || !*field);
-        if (is_known)
-            continue;
-        if (steps.count == CYCLE_STEP_LIMIT)
-            steps.is_cut = true;
-        else
-            steps.items[steps.count++] = (struct cycle_step){step, field};
-    }
-    return steps;
-}
-
-static struct cycle_step step_after_leader(const struct cycle_steps *steps, size_t distance) {
-    return steps->items[steps->count - 1 - distance % steps->count];
-}
-
-/* How far after the leader the name starts. Among steps of the leader's kind, the same one must
- * always come first. */
-static size_t choose_first_step(const struct cycle_steps *steps) {
-    size_t first = 0;
-    for (size_t i = 1; i < steps->count && !steps->is_cut; i++) {
-        struct cycle_step other = step_after_leader(steps, i);
-        if (other.step == step_after_leader(steps, 0).step &&
-            strcmp(other.label, step_after_leader(steps, first).label) < 0)
-            first = i;
-    }
-    return first;
-}
-
-/* Such as "Session.conn -> Conn.owner -> Session". */
-static uint32_t name_cycle(struct search *search, uint32_t leader, uint32_t first) {
-    struct cycle_steps steps = list_cycle_steps(search, find_closing_link(search, leader, first));
-    struct buffer name = {0};
-    if (steps.is_cut)
-        buffer_add_text(&name, SKIPPED_STEPS " -> ");
-    size_t start = choose_first_step(&steps);
-    for (size_t i = 0; i < steps.count; i++) {
-        struct cycle_step next = step_after_leader(&steps, start + i);
-        buffer_printf(&name, "%s%s -> ", next.step, next.label);
-    }
-    const char *last = step_of(search, leader);
-    buffer_add_text(&name, *last ? last : "the library's blocks");
-    uint32_t holder = holder_add(search->namer->images->names,
-                                 (struct holder){.kind = ROOT_CYCLE, .name = buffer_text(&name)});
-    VEC_FREE(name);
-    return holder;
+    return (struct closing_link){.from = leader, .leader = leader};
 }
 
 static void start_from_cycles(struct search *search, const uint8_t *reaches) {
@@ -431,14 +341,17 @@ static void start_from_cycles(struct search *search, const uint8_t *reaches) {
     search->phase = FROM_CYCLES;
     size_t start = 0;
     VEC_EACH (end, cycles.ends) {
-        uint32_t leader = choose_leader(search, cycles.members.items + start, *end - start);
+        uint32_t leader = cycle_choose_leader(search->namer, &search->paths,
+                                              cycles.members.items + start, *end - start);
         uint32_t first = search->settled;
         start = *end;
         if (search->phases[leader]) /* another cycle perhaps owns it, and has taken it */
             continue;
         make_offer(search, (struct offer){PARENT_IS_ROOT, leader}, 0);
         spread(search);
-        search->paths.parents[leader] = PARENT_IS_ROOT + name_cycle(search, leader, first);
+        search->paths.parents[leader] =
+            PARENT_IS_ROOT + cycle_add_holder(search->namer, &search->paths,
+                                              find_closing_link(search, leader, first));
         for (uint32_t i = first; i < search->settled && reaches[leader] == REACH_ROOTED; i++)
             search->paths.weakly_held_bytes +=
                 (int64_t)graph->blocks.items[search->paths.order[i]].size;
