@@ -137,7 +137,7 @@ static void *end_when_dismissed(void *unused) {
 
 /* A small file can unpack to a thousand times its size. */
 static void limit_memory(void) {
-    rlim_t bytes = (rlim_t)proc_status_number(getpid(), "VmData", 10) * 1024 +
+    rlim_t bytes = (rlim_t)proc_status_number(PROC_SELF, "VmData", 10) * 1024 +
                    (rlim_t)get_phys_pages() * (rlim_t)getpagesize() / 2;
     setrlimit(RLIMIT_DATA, &(struct rlimit){bytes, bytes});
 }

@@ -4,13 +4,12 @@
 
 #include <sched.h>
 #include <stdbool.h>
-#include <unistd.h>
 
 /* We inherit a service's seccomp filter, and systemd's `~@resources` kills for the call. */
 static bool may_choose_cores(void) {
     static _Atomic enum { NOT_KNOWN, MAY, MAY_NOT } answer; /* every thread finds the same */
     if (answer == NOT_KNOWN)
-        answer = proc_status_number(getpid(), "Seccomp", 10) ? MAY_NOT : MAY;
+        answer = proc_status_number(PROC_SELF, "Seccomp", 10) ? MAY_NOT : MAY;
     return answer == MAY;
 }
 

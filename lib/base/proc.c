@@ -23,8 +23,9 @@ int proc_open(int pid, const char *name, int flags) {
 }
 
 static const char *status_field(int pid, const char *key, struct buffer *status) {
-    char path[32], label[32];
-    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    char path[32] = "/proc/self/status", label[32];
+    if (pid != PROC_SELF)
+        snprintf(path, sizeof path, "/proc/%d/status", pid);
     snprintf(label, sizeof label, "\n%s:\t", key);
     file_read(AT_FDCWD, path, status);
     const char *at = strstr(buffer_text(status), label);

@@ -8,6 +8,8 @@
 /* Ends a walk up through parents, which reused pids could lead round in a circle. */
 enum { PROC_GENERATION_LIMIT = 1000 };
 enum { PROGRAM_NAME_BYTES = 64 }; /* as it stands in the name of a folder of snapshots */
+/* For proc_status_number. Under another namespace's /proc, our pid is another process's. */
+#define PROC_SELF INT32_MIN
 
 /* Opens /proc/PID/NAME, as `open` does. */
 int proc_open(int pid, const char *name, int flags);
