@@ -4,6 +4,7 @@
 #include "base/maps.h"
 #include "base/now.h"
 #include "base/text.h"
+#include "cli/why/guard.h"
 #include "client/attach/attach.h"
 #include "client/collectors.h"
 #include "client/requests.h"
@@ -35,18 +36,28 @@ static bool has_collected_heap(int pid) {
     return has;
 }
 
+static void attach(const struct watch_plan *plan, struct watched *watched,
+                   struct subject *subject) {
+    struct attach_result result;
+    struct error err;
+    int guard = guard_start(subject->pid, subject->started_ms);
+    if (client_attach(subject->pid, plan->attach, false, &result, &err)) {
+        subject->is_traced = subject->is_attached = true;
+        subject->guard = guard;
+        return;
+    }
+    guard_dismiss(guard);
+    if (!is_gone(subject))
+        WARN(plan, watched, "cannot attach to process %d, so it has no lines: %s", subject->pid,
+             err.text);
+}
+
 struct subject subject_begin(const struct watch_plan *plan, struct watched *watched, int pid) {
     struct subject subject = {.pid = pid, .started_ms = proc_started_ms(pid)};
     struct error err;
     subject.is_traced = client_find(pid, &(struct traced){0}, &err);
-    if (!subject.is_traced && plan->attach) {
-        struct attach_result result;
-        subject.is_traced = subject.is_attached =
-            client_attach(pid, plan->attach, false, &result, &err);
-        if (!subject.is_attached && !is_gone(&subject))
-            WARN(plan, watched, "cannot attach to process %d, so it has no lines: %s", pid,
-                 err.text);
-    }
+    if (!subject.is_traced && plan->attach)
+        attach(plan, watched, &subject);
     if (subject.is_traced && has_collected_heap(pid))
         subject.method = METHOD_SNAPSHOT;
     watched->was_attached |= subject.is_attached;
@@ -60,6 +71,7 @@ void subject_end(const struct watch_plan *plan, struct watched *watched, struct 
         !is_gone(subject))
         WARN(plan, watched, "process %d is still traced; try `mtracer detach %d`: %s", subject->pid,
              subject->pid, err.text);
+    guard_dismiss(subject->guard);
 }
 
 /* What anyone may know of any process. */

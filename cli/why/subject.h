@@ -11,6 +11,7 @@ struct subject {
     int64_t started_ms; /* tells it from a later process with that pid */
     enum method method;
     bool is_traced, is_attached;
+    int guard; /* see guard.h */
     struct looks looks;
 };
 

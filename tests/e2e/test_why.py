@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from harness import FIXTURES, PROGRAMS, PYTHON, ROOT, children_of, is_alive, line_of, needs_root, on_terminal, skip_without, until
@@ -59,6 +60,17 @@ def test_an_interrupt_still_reports_and_detaches(tracer, stop):
     until(lambda: list(tracer.folder.glob("heap/*/0001.snap")))
     why.send_signal(stop)
     assert f"({process.pid}): RSS" in why.finish().output and tracer.listed(process) is None and is_alive(process.pid)
+
+
+@pytest.mark.plain
+def test_a_killed_watch_leaves_the_process_untraced(tracer):
+    process = untraced(tracer, tracer.compile("growing.c"), 1)
+    why = tracer.start(tracer.build / "mtracer", "why", process.pid, "--attach", "--for", "1h", "--dir", "heap", LD_PRELOAD="")
+    until(lambda: list(tracer.folder.glob("heap/*/0001.snap")))
+    os.killpg(why.pid, signal.SIGKILL)
+    why.finish(-signal.SIGKILL)
+    until(lambda: tracer.listed(process) is None)
+    assert Path(f"/proc/{process.pid}/stat").read_text().split()[2] in ("R", "S")
 
 
 def test_a_leak_leads_a_larger_cache_that_has_filled(tracer):
