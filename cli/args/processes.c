@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 bool pid_from_operand(const char *text, int *pid, struct error *err) {
@@ -22,8 +23,12 @@ bool traced_from_operand(const char *text, struct traced *traced, struct error *
 
 bool settings_from_arguments(const struct arguments *arguments, struct settings *settings,
                              struct error *err) {
-    VEC_EACH (setting, arguments->settings)
-        putenv(must_strdup(*setting));
+    VEC_EACH (setting, arguments->settings) {
+        char *name = must_strdup(*setting), *value = strchr(name, '=');
+        *value++ = 0;
+        setenv(name, value, true);
+        free(name);
+    }
     unsetenv(FAMILY_VARIABLE);
     unsetenv(RUNNER_VARIABLE);
     unsetenv(RUNTIME_FILES_VARIABLE);
