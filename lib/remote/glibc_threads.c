@@ -1,7 +1,6 @@
 #include "remote/glibc_threads.h"
 #include "remote/registers.h"
 
-#include <link.h>
 #include <unistd.h>
 
 enum { KEYS_BYTES = 0x200 }; /* of the first keys, which are in the descriptor */
@@ -74,16 +73,6 @@ struct glibc_thread glibc_describe_thread(const uint64_t *top_page, size_t page_
         }
     }
     return thread;
-}
-
-struct address_list glibc_list_modules(const struct pointer_map *memory, uint64_t debug) {
-    enum { MODULE_LIMIT = 1 << 14 };
-    struct address_list sections = {0};
-    for (uint64_t map = pointer_map_read(memory, debug + offsetof(struct r_debug, r_map));
-         map && sections.count < MODULE_LIMIT;
-         map = pointer_map_read(memory, map + offsetof(struct link_map, l_next)))
-        VEC_PUSH(sections, pointer_map_read(memory, map + offsetof(struct link_map, l_ld)));
-    return sections;
 }
 
 /* The control block points to a table, the DTV, with two words for each module. */

@@ -1,4 +1,4 @@
-/* glibc_threads.h: how glibc lays out its threads and modules. Its heap is in heaps/glibc/. */
+/* glibc_threads.h: how glibc lays out its threads. Its heap is in heaps/glibc/. */
 #pragma once
 #include "base/block_list.h"
 #include "remote/pointer_map.h"
@@ -26,9 +26,6 @@ struct glibc_thread {
 struct glibc_thread glibc_describe_thread(const uint64_t *top_page, size_t page_bytes,
                                           const struct layout *layout);
 
-/* The addresses of the dynamic sections of the loaded modules, in the loader's order. `debug` is
- * the address of its _r_debug. The caller frees them. */
-struct address_list glibc_list_modules(const struct pointer_map *memory, uint64_t debug);
 /* Where a thread has the variables of the module that was the `number`th to bring any, from 1; 0 if
  * not found. */
 uint64_t glibc_find_tls_block(const struct pointer_map *memory, uint64_t thread_pointer,

@@ -27,7 +27,7 @@ struct stopped_process {
     VEC(struct moving_block) moving;
     VEC(struct exiting_thread) exiting;
     struct pointer_map pointers;
-    struct known_ranges stale_words; /* an allocator's, in a module's data; they hold nothing */
+    struct known_ranges stale_words; /* an allocator's or the shim's; they hold nothing */
     bool is_partly_recorded;   /* or not at all, so its blocks must be taken from its allocator */
     bool has_recorded_objects; /* so an interpreter's own blocks are among the recorded ones */
     bool is_forked;            /* so some of its stacks may be of threads that never ended */

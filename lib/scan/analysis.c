@@ -68,6 +68,13 @@ void scan_release(struct scan *scan) {
     stopped_process_release(&scan->process);
 }
 
+/* After a detach the shim stays loaded, and no collector says which memory is its own. */
+static void leave_out_shim(const struct images *images, struct stopped_process *process) {
+    VEC_EACH (image, images->list)
+        if (image->data_start && module_is_shim(&image->module))
+            VEC_PUSH(process->stale_words, (struct known_range){image->data_start, image->end});
+}
+
 bool analysis_run(struct scan *scan, struct snapshot *snapshot, struct error *err) {
     struct graph *graph = &scan->graph;
     struct stopped_process *process = &scan->process;
@@ -79,6 +86,7 @@ bool analysis_run(struct scan *scan, struct snapshot *snapshot, struct error *er
                           .objects = scan->objects.blocks ? &scan->objects : NULL,
                           .shapes = shapes_new(images->types)};
     namer.types = block_types_new(images, namer.shapes, graph, namer.objects, snapshot);
+    leave_out_shim(images, process);
     roots_find(
         graph, process,
         (struct allocator_test){is_allocated_by, &(struct stacks_and_images){snapshot, images}});

@@ -229,6 +229,11 @@ bool snapshot_is_inspection(const struct snapshot *snapshot) {
     return text_same(snapshot->texts[TEXT_TRIGGER], trigger_names[TRIGGER_INSPECT]);
 }
 
+bool module_is_shim(const struct module *module) {
+    const char *name = text_basename(module->path);
+    return text_starts(name, "libmtrace.so") || text_starts(name, "libmtrace-musl.so");
+}
+
 bool module_is_of_libc(const struct module *module) {
     const char *path = module->path;
     return glibc_file_is_libc(path) || glibc_file_is_loader(path) ||

@@ -349,6 +349,7 @@ bool snapshot_is_inspection(const struct snapshot *snapshot);
 
 /* Whether it is libc or the loader. */
 bool module_is_of_libc(const struct module *module);
+bool module_is_shim(const struct module *module);
 
 static inline const struct module *frame_module(const struct snapshot *snapshot,
                                                 const struct frame *frame) {

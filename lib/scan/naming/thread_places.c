@@ -11,6 +11,7 @@
 #include "symbols/scopes.h"
 
 #include <dwarf.h>
+#include <link.h>
 #include <sys/param.h>
 
 enum { DISTANCE_LIMIT = 128 };
@@ -85,7 +86,7 @@ static void add_variable(const struct lister *lister, const struct call_frame *f
 static bool is_own(const struct snapshot *names, const struct frame *frame) {
     const struct module *module = frame_module(names, frame);
     return frame_role(names, frame) == ROLE_OWN && !module_is_of_libc(module) &&
-           !text_starts(text_basename(module->path), "libmtrace");
+           !module_is_shim(module);
 }
 
 /* Returns the holder for the frame's other slots; 0 if none of its functions is the program's own.
@@ -163,6 +164,18 @@ struct loaded_modules {
     bool are_of_musl;
 };
 
+/* The dynamic sections of the modules, in the loader's order. `debug` is the address of its
+ * _r_debug. */
+static struct address_list list_dynamic_sections(const struct pointer_map *memory, uint64_t debug) {
+    enum { MODULE_LIMIT = 1 << 14 };
+    struct address_list sections = {0};
+    for (uint64_t map = pointer_map_read(memory, debug + offsetof(struct r_debug, r_map));
+         map && sections.count < MODULE_LIMIT;
+         map = pointer_map_read(memory, map + offsetof(struct link_map, l_next)))
+        VEC_PUSH(sections, pointer_map_read(memory, map + offsetof(struct link_map, l_ld)));
+    return sections;
+}
+
 /* Both libcs keep the list that debuggers read. */
 static struct loaded_modules list_loaded_modules(const struct namer *namer) {
     const struct pointer_map *memory = &namer->process->pointers;
@@ -171,7 +184,7 @@ static struct loaded_modules list_loaded_modules(const struct namer *namer) {
         musls_pointer ? pointer_map_read(memory, musls_pointer) : find_in_loader(namer, "_r_debug");
     struct loaded_modules modules = {.are_of_musl = musls_pointer};
     if (debug)
-        modules.sections = glibc_list_modules(memory, debug);
+        modules.sections = list_dynamic_sections(memory, debug);
     return modules;
 }
 
