@@ -95,6 +95,7 @@ def test_a_filter_that_would_kill_the_process_is_refused(tracer, root):
     process.go().ready().finish()
 
 
+@pytest.mark.plain
 def test_attach_under_a_plain_chroot_with_no_proc(tracer, root):
     process = tracer.start("chroot", root, "/app", "service", LD_PRELOAD="").ready()
     tracer.mtracer("attach", process.pid)
