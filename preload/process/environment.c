@@ -108,8 +108,11 @@ void environment_announce_family(void) {
     size_t count = 0;
     while (environ && environ[count])
         count++;
-    char **entries =
-        pages_new((count + 2) * sizeof(char *) + strlen(shim.settings.dir) + NAME_AND_PIDS_BYTES);
+    size_t bytes = (count + 2) * sizeof(char *) + strlen(shim.settings.dir) + NAME_AND_PIDS_BYTES;
+    /* MAP_NORESERVE keeps the kernel from joining it to a thread's stack below, whose end a scan
+     * would then miss. */
+    char **entries = pages_map(NULL, bytes, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
     if (!entries)
         return;
     char *entry = (char *)(entries + count + 2);
