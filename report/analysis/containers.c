@@ -5,7 +5,8 @@
  *                                > .reply > node  100,000 nodes              a container of its own
  *
  * A difference goes by the changes, so a row ends at the container that grew. Where nothing on a
- * path changed in number, it goes by what there is. */
+ * path changed in number, it goes by what there is. Inner containers have not grown if there are
+ * only more of them, with as much for each outer element as before. */
 #include "report/analysis/containers.h"
 
 #include "base/text.h"
@@ -18,6 +19,7 @@ enum {
     FEWEST_ELEMENTS = 8,
     MOST_BLOCKS_PER_ELEMENT = 50,
     MOST_ELEMENTS_PER_BLOCK = 8,
+    STEADY_PARTS = 4, /* what differs by under one part in so many is as it was */
     SMALL_PARTS = 20, /* what has under one part in so many of a container's bytes stays with it */
 };
 
@@ -34,17 +36,24 @@ static bool has_its_blocks_as_elements(const struct holder *holder) {
            holder->kind <= ROOT_TLS || holder->kind == ROOT_CYCLE;
 }
 
-static struct node *count(const struct sheet *sheet, bool by_change) {
+/* For a sheet that is no difference, the change is all that it has. */
+enum side { SIDE_BEFORE, SIDE_CHANGE, SIDE_AFTER };
+
+static double figure_on(const struct sheet *sheet, const struct stack *stack, enum side side,
+                        enum figure figure) {
+    int64_t before = sheet_before(sheet, stack, figure), change = stack->figures[figure];
+    const int64_t values[] = {
+        [SIDE_BEFORE] = before, [SIDE_CHANGE] = change, [SIDE_AFTER] = before + change};
+    return (double)values[side];
+}
+
+static struct node *count(const struct sheet *sheet, enum side side) {
     const struct snapshot *snapshot = sheet->snapshot;
     struct node *nodes = must_calloc(snapshot->holders.count + 1, sizeof *nodes);
     VEC_EACH (stack, snapshot->stacks) {
         struct node *node = &nodes[sheet_row(sheet, stack)->holder];
-        node->blocks += (double)stack->figures[LIVE_BLOCKS];
-        node->bytes += (double)stack->figures[LIVE_BYTES];
-        if (!by_change) {
-            node->blocks += (double)sheet_before(sheet, stack, LIVE_BLOCKS);
-            node->bytes += (double)sheet_before(sheet, stack, LIVE_BYTES);
-        }
+        node->blocks += figure_on(sheet, stack, side, LIVE_BLOCKS);
+        node->bytes += figure_on(sheet, stack, side, LIVE_BYTES);
     }
     for (uint32_t id = (uint32_t)snapshot->holders.count; id; id--) {
         const struct holder *holder = holder_at(snapshot, id);
@@ -71,13 +80,25 @@ static bool belongs_to(const struct node *node, const struct node *container) {
            node->elements <= container->elements * MOST_BLOCKS_PER_ELEMENT;
 }
 
-static void assign(const struct snapshot *snapshot, struct node *nodes) {
+/* Whether the container's new elements have as many of the holder's as its old ones had. */
+static bool keeps_pace(const struct node *changes, const struct node *before, uint32_t id,
+                       uint32_t container) {
+    if (!before || before[container].elements < FEWEST_ELEMENTS || !before[id].elements)
+        return false;
+    double for_each_old = before[id].elements / before[container].elements;
+    double for_each_new = changes[id].elements / changes[container].elements;
+    return fabs(for_each_new - for_each_old) * STEADY_PARTS < for_each_old;
+}
+
+/* `before` is NULL unless the nodes are changes. */
+static void assign(const struct snapshot *snapshot, struct node *nodes, const struct node *before) {
     nodes[0] = (struct node){0};
     for (uint32_t id = 1; id <= snapshot->holders.count; id++) {
         const struct holder *holder = holder_at(snapshot, id);
         struct node *node = &nodes[id], *parent = &nodes[holder->parent];
         bool is_leaf = holder->kind >= LEAF_TYPE;
-        if (parent->container && (is_leaf || belongs_to(node, &nodes[parent->container]))) {
+        if (parent->container && (is_leaf || belongs_to(node, &nodes[parent->container]) ||
+                                  keeps_pace(nodes, before, id, parent->container))) {
             node->container = parent->container;
             if (node->bytes > nodes[parent->largest_part].bytes)
                 parent->largest_part = id;
@@ -111,11 +132,14 @@ static uint32_t elements_of(const struct snapshot *snapshot, const struct node *
 }
 
 /* Sets the rows that are still 0. */
-static void find_rows(const struct sheet *sheet, bool by_change, uint32_t *rows) {
+static void find_rows(const struct sheet *sheet, enum side side, uint32_t *rows) {
     const struct snapshot *snapshot = sheet->snapshot;
-    struct node *nodes = count(sheet, by_change);
+    struct node *nodes = count(sheet, side);
+    struct node *before = NULL;
+    if (side == SIDE_CHANGE && sheet->difference)
+        before = count(sheet, SIDE_BEFORE);
     uint32_t *shown = must_calloc(snapshot->holders.count + 1, sizeof *shown);
-    assign(snapshot, nodes);
+    assign(snapshot, nodes, before);
     for (uint32_t id = 1; id <= snapshot->holders.count; id++) {
         if (nodes[id].container == id)
             shown[id] = elements_of(snapshot, nodes, id);
@@ -123,15 +147,16 @@ static void find_rows(const struct sheet *sheet, bool by_change, uint32_t *rows)
             rows[id] = shown[nodes[id].container];
     }
     free(shown);
+    free(before);
     free(nodes);
 }
 
 uint32_t *containers_find(const struct sheet *sheet) {
     size_t holder_count = sheet->snapshot->holders.count;
     uint32_t *rows = must_calloc(holder_count + 1, sizeof *rows);
-    find_rows(sheet, true, rows);
+    find_rows(sheet, SIDE_CHANGE, rows);
     if (sheet->difference)
-        find_rows(sheet, false, rows);
+        find_rows(sheet, SIDE_AFTER, rows);
     for (uint32_t id = 1; id <= holder_count; id++)
         if (!rows[id])
             rows[id] = id;

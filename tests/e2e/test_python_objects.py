@@ -148,6 +148,27 @@ def first_row(tracer, process, name="exit"):
     return re.search(r"where\n.*?\d  (\D.*)", text)[1]
 
 
+@pytest.mark.parametrize("growth, row_count", [("batches += [Batch() for _ in range(50)]", 1),
+                                               ("batches += [Batch() for _ in range(50)]; batches[0].rows += [Row() for _ in range(20000)]", 2)])
+def test_an_inner_container_has_a_row_only_if_it_grew(tracer, growth, row_count):
+    (tracer.folder / "batches.py").write_text(f"""
+class Row: pass
+class Batch:
+    def __init__(self):
+        self.rows = [Row() for _ in range(200)]
+        self.text = bytes(5000)
+batches = [Batch() for _ in range(100)]
+input("ready\\n")
+{growth}
+input("ready\\n")
+""")
+    process = tracer.start(PYTHON, "batches.py", LD_PRELOAD="").ready()
+    tracer.mtracer("inspect", process.pid, "--dir", "heap")
+    tracer.mtracer("inspect", process.go().ready().pid, "--dir", "heap")
+    rows = [finding["summary"] for finding in tracer.json("why", "heap")["findings"] if finding["summary"].startswith("__main__.batches")]
+    assert len(rows) == row_count and rows[-1] == "__main__.batches (list) keeps 50 more Batch"
+
+
 def test_a_fold_keeps_the_users_line(tracer):
     (tracer.folder / "deep.py").write_text(
         "import copy, os\nkept = []\nfor n in range(6000): exec(compile('kept.append(bytes(600))', f'<frozen {n}>', 'exec'))\n"
