@@ -1,7 +1,8 @@
 /* cycle_names.h: names a cycle of blocks that own each other, so that all of one kind share a row.
  */
 #pragma once
-#include "scan/naming/best_paths.h"
+#include "scan/naming/block_paths.h"
+#include "scan/naming/namer.h"
 
 /* The link that leads back to the block where a cycle's paths start. */
 struct closing_link {
