@@ -9,7 +9,9 @@
  * only more of them, with as much for each outer element as before. */
 #include "report/analysis/containers.h"
 
+#include "base/names.h"
 #include "base/text.h"
+#include "report/analysis/holder_rows.h"
 #include "snapshot/holders.h"
 #include "snapshot/languages.h"
 
@@ -151,6 +153,39 @@ static void find_rows(const struct sheet *sheet, enum side side, uint32_t *rows)
     free(nodes);
 }
 
+/* A row in doubt shows no path, so those under one doubt that have like blocks would read the same.
+ * They all become the largest of them. */
+static void merge_alike_in_doubt(const struct sheet *sheet, uint32_t *rows) {
+    const struct snapshot *snapshot = sheet->snapshot;
+    struct node *nodes = count(sheet, SIDE_CHANGE);
+    struct arena arena = {0};
+    struct names wordings = {0};
+    VEC(uint32_t) largest = {0}; /* by wording */
+    uint32_t *wording_of =
+        must_calloc(snapshot->holders.count + 1, sizeof *wording_of); /* by row, from 1 */
+    for (uint32_t id = 1; id <= snapshot->holders.count; id++) {
+        uint32_t row = rows[id], doubted = holder_doubted(snapshot, row);
+        if (!doubted || wording_of[row])
+            continue;
+        const char *structure = holder_rows_structure(&arena, snapshot, row);
+        uint32_t wording =
+            names_id(&wordings, &arena, arena_printf(&arena, "%u %s", doubted, structure));
+        wording_of[row] = wording + 1;
+        if (wording == largest.count)
+            VEC_PUSH(largest, row);
+        else if (nodes[row].bytes > nodes[largest.items[wording]].bytes)
+            largest.items[wording] = row;
+    }
+    for (uint32_t id = 1; largest.count && id <= snapshot->holders.count; id++)
+        if (wording_of[rows[id]])
+            rows[id] = largest.items[wording_of[rows[id]] - 1];
+    free(wording_of);
+    VEC_FREE(largest);
+    names_release(&wordings);
+    arena_release(&arena);
+    free(nodes);
+}
+
 uint32_t *containers_find(const struct sheet *sheet) {
     size_t holder_count = sheet->snapshot->holders.count;
     uint32_t *rows = must_calloc(holder_count + 1, sizeof *rows);
@@ -160,5 +195,6 @@ uint32_t *containers_find(const struct sheet *sheet) {
     for (uint32_t id = 1; id <= holder_count; id++)
         if (!rows[id])
             rows[id] = id;
+    merge_alike_in_doubt(sheet, rows);
     return rows;
 }

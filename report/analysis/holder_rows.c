@@ -204,18 +204,22 @@ const char *holder_rows_others(struct arena *home, const struct snapshot *snapsh
     return others;
 }
 
+const char *holder_rows_structure(struct arena *home, const struct snapshot *snapshot,
+                                  uint32_t holder) {
+    const char *labels[HOLDER_DEPTH_LIMIT];
+    size_t count = holder_rows_labels(home, snapshot, holder, labels);
+    const char *last = count > 1 ? labels[count - 1] : "blocks";
+    if (*last == '(' && text_ends(last, " B)"))
+        return arena_printf(home, "linked blocks of %.*s", (int)strlen(last) - 2, last + 1);
+    if (strchr(".+", *last) || text_same(last, SKIPPED_STEPS))
+        return "blocks";
+    return last;
+}
+
 void holder_rows_add_doubt(struct buffer *text, size_t room, struct arena *home,
                            const struct snapshot *snapshot, const struct row *row) {
     const struct holder *doubted = holder_at(snapshot, row->doubted);
-    const char *labels[HOLDER_DEPTH_LIMIT];
-    size_t count = holder_rows_labels(home, snapshot, row->holder, labels);
-    const char *structure = count > 1 ? labels[count - 1] : "blocks";
-    if (*structure == '(' && text_ends(structure, " B)"))
-        structure =
-            arena_printf(home, "linked blocks of %.*s", (int)strlen(structure) - 2, structure + 1);
-    else if (strchr(".+", *structure) || text_same(structure, SKIPPED_STEPS))
-        structure = "blocks";
-    text_add_safe(text, structure);
+    text_add_safe(text, holder_rows_structure(home, snapshot, row->holder));
     buffer_add_text(text, "; owner unsure: ");
     text_add_safe(text, holder_at(snapshot, holder_ancestor(snapshot, row->holder, 1))->name);
     for (size_t i = 0; i < doubted->doubt->rival_count; i++) {

@@ -33,6 +33,10 @@ size_t holder_rows_labels(struct arena *home, const struct snapshot *snapshot, u
 /* Who else holds blocks on that path, one a line; NULL if nobody does. It lives in `home`. */
 const char *holder_rows_others(struct arena *home, const struct snapshot *snapshot,
                                uint32_t holder);
+/* What the blocks at the end of that path are, with no word of the way there. It lives in `home`.
+ */
+const char *holder_rows_structure(struct arena *home, const struct snapshot *snapshot,
+                                  uint32_t holder);
 /* Appends what is said of a row in doubt, with the rivals that fit in `room`. What is sure comes
  * first, as in "152 B blocks; owner unsure: cycle, or lost". */
 void holder_rows_add_doubt(struct buffer *text, size_t room, struct arena *home,

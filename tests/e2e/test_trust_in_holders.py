@@ -82,6 +82,12 @@ def test_a_list_of_all_objects_is_no_sure_owner_of_one(tracer):
 
 
 @pytest.mark.xdist_group("browser")
+def test_rows_in_doubt_that_would_read_the_same_are_one(tracer):
+    process = tracer.start(tracer.compile("stale.cc", "-g0"), "halves", LD_PRELOAD="").ready()
+    text = tracer.mtracer("holders", process.pid).stdout
+    assert re.findall(r"(\d+)  blocks; owner unsure: left_over", text, re.M) == ["102"], text
+
+
 def test_the_page_marks_a_doubt(page, tracer):
     assert "(owner unsure)" in page.open(tracer, FIXTURES / "format-1-doubts.snap").text("#holders li")
     assert tracer.json("holders", FIXTURES / "format-1-doubts.snap")["holders"][0]["rivals"][0]["name"] == "b"

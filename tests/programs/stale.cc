@@ -155,12 +155,22 @@ __attribute__((noinline)) static void **lead_to(void *block, size_t words) {
 }
 
 // A word that is left over in a variable has the shorter way to a part of a larger structure.
-__attribute__((noinline)) static void leave_a_short_way() {
-    void *part = new char[100000]();
+__attribute__((noinline)) static void leave_a_short_way(void *part) {
     left_over = lead_to(lead_to(part, 5), 11);
     void **top = lead_to(lead_to(lead_to(lead_to(part, 7), 9), 13), 15);
     top[1] = new char[300000]();
     larger_structure = top;
+}
+
+__attribute__((noinline)) static void *make_two_tables() {
+    void **tables = new void *[3]();
+    for (size_t half = 0; half < 2; half++) {
+        void **table = new void *[100 + 200 * half]();
+        for (int i = 0; i < 50; i++)
+            table[i] = new char[1000 + 500 * half]();
+        tables[half] = table;
+    }
+    return tables;
 }
 
 static void fill_slots(int first, int end) {
@@ -229,7 +239,9 @@ int main(int argc, char **argv) {
     if (mode == "cached")
         look_up_a_node();
     if (mode == "short")
-        leave_a_short_way();
+        leave_a_short_way(new char[100000]());
+    if (mode == "halves")
+        leave_a_short_way(make_two_tables());
     if (mode == "slots")
         fill_slots(COUNT, 2 * COUNT);
     fill(mode);
