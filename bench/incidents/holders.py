@@ -41,6 +41,24 @@ def grown(scene: Scene) -> str:
     return scene.why(process.pid)
 
 
+def reloads(scene: Scene) -> str:
+    process = scene.start(scene.build("reloads.cc", "-lyaml-cpp"), LD_PRELOAD="libjemalloc.so.2")
+    time.sleep(2.5)
+    return scene.why(process.pid, seconds=8)
+
+
+def word_counts(scene: Scene) -> str:
+    process = scene.start(scene.build("word_counts.c", "-licuuc"))
+    time.sleep(1)
+    return scene.why(process.pid, "--attach", seconds=5)
+
+
+def titles(scene: Scene) -> str:
+    process = scene.start(PYTHON, SOURCES / "titles.py")
+    time.sleep(3)
+    return scene.why(process.pid, seconds=6)
+
+
 def hub(bug: str, scene: Scene) -> str:
     project = SCRATCH / "hub"
     with INSTALLING:
@@ -209,6 +227,9 @@ INCIDENTS = [
     Incident("sessions map", partial(sessions, "map"), [r"registry\.by_id"]),
     Incident("sessions cycle", partial(sessions, "cycle"), ["cycle.*(Session|Conn)"]),
     Incident("grown, untraced", grown, ["responses"]),
+    Incident("yaml-cpp reloads, untraced", reloads, [r"keeps \d+ more blocks of Revision"]),
+    Incident("ICU iterators, attached", word_counts, [r"lost.*count_words \(word_counts.c"]),
+    Incident("lxml titles, untraced", titles, [r"titles \(list\) keeps \d+ more _ElementUnicodeResult"]),
     Incident("tokio hub", partial(hub, "map"), [r"\.pending"], ["cargo"], is_judged=True),
     Incident("nginx file cache, untraced", nginx, ["ngx_cycle"], ["nginx", "wrk"], is_judged=True),
     Incident("PostgreSQL plans, untraced", postgres, ["CacheMemoryContext|TopMemoryContext|prepared_queries"], ["psql"], is_judged=True),

@@ -63,9 +63,9 @@ void object_search_find(struct scan *scan, const struct heap_reader *reader,
         return;
     }
     objects_release(&scan->objects);
-    snapshot_add_message(
-        snapshot, NOTE_UNREAD_OBJECTS,
-        "%s's objects cannot be read, as its version or build is not known. The holders "
-        "are those of C, and say nothing of its variables",
-        reader->name);
+    snapshot_add_message(snapshot, NOTE_UNREAD_OBJECTS,
+                         "%s's objects cannot be read, as it has not been started, or its version "
+                         "or build is not known. The holders "
+                         "are those of C, and say nothing of its variables",
+                         reader->name);
 }

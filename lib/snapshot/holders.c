@@ -143,3 +143,12 @@ size_t holder_chain(const struct snapshot *snapshot, uint32_t holder,
         chain[level] = holder_at(snapshot, holder);
     return count;
 }
+
+bool holder_is_untyped_step(const struct holder *holder) {
+    if (holder->language)
+        return false;
+    if (holder->kind == STEP_FIELD)
+        return text_starts(holder->name, "+0x");
+    return holder->kind == STEP_BLOCK &&
+           (text_ends(holder->name, " B)") || text_ends(holder->name, "()"));
+}

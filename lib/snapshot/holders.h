@@ -30,6 +30,9 @@ void holder_join_others(struct buffer *lines, const char *more);
 /* Whether `step`, a child of `root`, is a local variable. */
 bool holder_is_local(const struct holder *root, const struct holder *step);
 
+/* Whether it is a step with only an offset, a size, or the function that made its block. */
+bool holder_is_untyped_step(const struct holder *holder);
+
 static inline bool holder_is_root(const struct holder *holder) {
     return holder->kind <= ROOT_CYCLE;
 }

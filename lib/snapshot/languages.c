@@ -120,12 +120,14 @@ static const struct language_row {
     bool frees_late;          /* its collector frees native buffers */
     const char *flags_against_inlining;
     const char *containers[10];
+    const char *own_state; /* the native variable in which its runtime keeps small caches */
 } rows[] = {
     [LANGUAGE_NATIVE] = {.name = NULL},
     [LANGUAGE_PYTHON] = {.name = "python",
                          .modules = {"python*", "libpython*"},
                          .author = of_python,
                          .is_interpreted = true,
+                         .own_state = "_PyRuntime",
                          .containers = {"dict", "list", "tuple", "set", "frozenset", "deque",
                                         "defaultdict", "OrderedDict", "Counter"}},
     [LANGUAGE_JAVASCRIPT] = {.name = "javascript",
@@ -175,6 +177,13 @@ bool frame_frees_late(const struct frame *frame) {
 const char *language_flags_against_inlining(enum language language) {
     return text_or(row_of(&(struct frame){.language = (uint8_t)language})->flags_against_inlining,
                    "its flag against inlining");
+}
+
+bool language_has_own_state(const char *variable) {
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (text_same(rows[i].own_state, variable))
+            return true;
+    return false;
 }
 
 static bool is_a_runtime(const struct module *module) {

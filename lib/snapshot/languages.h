@@ -28,6 +28,8 @@ enum frame_author language_author_of_file(enum language language, const char *fi
 #define LANGUAGE_REST_OF_MODULE "code and small variables of %s"
 /* Whether a type of that name is one of the language's own containers. */
 bool language_has_container(enum language language, const char *name);
+/* Whether some language's runtime keeps its own caches in the native variable of that name. */
+bool language_has_own_state(const char *variable);
 /* Whether it stands for a Java method that has not been compiled, and so has no name. */
 bool frame_is_nameless(const struct frame *frame);
 /* Whether the frame's language has such frames. */

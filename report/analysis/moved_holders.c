@@ -45,6 +45,28 @@ static bool is_loosely_held(const struct snapshot *snapshot, uint32_t id) {
            text_same(holder_at(snapshot, holder_at(snapshot, id)->parent)->name, SKIPPED_STEPS);
 }
 
+/* The nearest holder, from `id` up, that is a root or has a name from the program's source. */
+static uint32_t skip_untyped_steps(const struct snapshot *snapshot, uint32_t id) {
+    while (holder_is_untyped_step(holder_at(snapshot, id)))
+        id = holder_at(snapshot, id)->parent;
+    return id;
+}
+
+/* Untyped steps come and go, as an array is enlarged, so they make no other path. */
+static bool have_like_paths(const struct side sides[2], uint32_t earlier, uint32_t later) {
+    while (earlier && later) {
+        const struct holder *a =
+            holder_at(sides[0].snapshot, skip_untyped_steps(sides[0].snapshot, earlier));
+        const struct holder *b =
+            holder_at(sides[1].snapshot, skip_untyped_steps(sides[1].snapshot, later));
+        if (a->kind != b->kind || strcmp(a->name, b->name) != 0)
+            return false;
+        earlier = a->parent;
+        later = b->parent;
+    }
+    return earlier == later;
+}
+
 /* The later side's holder that took the structure over, or 0. */
 static uint32_t find_heir(const struct side sides[2], uint32_t earlier) {
     const char *name = holder_at(sides[0].snapshot, earlier)->name;
@@ -53,7 +75,8 @@ static uint32_t find_heir(const struct side sides[2], uint32_t earlier) {
     for (uint32_t id = 1; id <= sides[1].snapshot->holders.count; id++)
         if (is_only_here(&sides[1], &sides[0], id) &&
             !strcmp(holder_at(sides[1].snapshot, id)->name, name) &&
-            (was_loose || is_loosely_held(sides[1].snapshot, id)) &&
+            (was_loose || is_loosely_held(sides[1].snapshot, id) ||
+             have_like_paths(sides, earlier, id)) &&
             (!heir || sides[1].bytes[id] > sides[1].bytes[heir]))
             heir = id;
     return heir;

@@ -1,5 +1,5 @@
 /* moved_holders.h: keeps a structure whose owner is in doubt in one row of a difference, though the
- * two scans gave it to different roots. */
+ * two scans gave it to different roots; and so one that they reached by different untyped steps. */
 #pragma once
 #include "report/analysis/sheet.h"
 

@@ -397,25 +397,58 @@ static size_t depth_limit(const struct view *view) {
     return SIZE_MAX;
 }
 
-/* The level of the first frame of the user's own, if a row by pages must leap there from its first
- * frame; else 0. Whoever maps memory for a program is mostly a deep library. */
+/* The level of the first frame of the user's own code; 0 if there is none. */
+static uint32_t first_user_level(struct path_builder *builder, struct span span) {
+    for (uint32_t level = span.start; level < span.end; level++)
+        if (treat(builder, span.stack->frames[level])->role == ROLE_OWN &&
+            frame_author(builder->from, stack_frame(builder->from, span.stack, level)) ==
+                AUTHOR_USER)
+            return level;
+    return 0;
+}
+
+/* That level, if a row by pages must leap there from its first frame; else 0. Whoever maps memory
+ * for a program is mostly a deep library. */
 static uint32_t level_to_leap_to(struct path_builder *builder, struct span span) {
     enum { FRAMES_BEFORE_A_LEAP = 3 };
     const struct view *view = builder->view;
     if (!figure_is_of_pages(view->metric) || !view->path_columns || view->layout != LAYOUT_RANKED ||
         is_flat(view))
         return 0;
-    for (uint32_t level = span.start; level < span.end; level++)
-        if (treat(builder, span.stack->frames[level])->role == ROLE_OWN &&
-            frame_author(builder->from, stack_frame(builder->from, span.stack, level)) ==
-                AUTHOR_USER)
-            return level - span.start >= FRAMES_BEFORE_A_LEAP ? level : 0;
-    return 0;
+    uint32_t level = first_user_level(builder, span);
+    return level >= span.start + FRAMES_BEFORE_A_LEAP ? level : 0;
+}
+
+/* That level, if the path must go on to the line from which the user called a library; else 0. */
+static uint32_t level_to_reach(struct path_builder *builder, struct span span) {
+    if (!builder->view->reaches_users_line)
+        return 0;
+    uint32_t level = first_user_level(builder, span);
+    if (level <= span.start || !stack_frame(builder->from, span.stack, level)->file)
+        return 0;
+    return level;
 }
 
 static void add_gap(struct path_builder *builder) {
     VEC_PUSH(builder->path, snapshot_add_frame(builder->to, (struct frame){.function = "…",
                                                                            .flags = FRAME_LABEL}));
+}
+
+/* Adds the library's frames for as long as they leave room for the user's at `goal`, and then that.
+ */
+static void add_frames_up_to(struct path_builder *builder, struct span span, uint32_t goal,
+                             size_t *room) {
+    struct conversion users = convert(builder, span.stack->frames[goal], true);
+    *room -= MIN(*room, users.columns + 1 + SEPARATOR_COLUMNS);
+    for (uint32_t level = span.start; level < goal; level++) {
+        if (level > span.start && is_left_out(builder, span.stack, level, AUTHOR_RUNTIME))
+            continue;
+        if (!add_frame(builder, span.stack->frames[level], room)) {
+            add_gap(builder);
+            break;
+        }
+    }
+    VEC_PUSH(builder->path, users.frame - 1);
 }
 
 /* Fills `builder->path`. False if the view's depth or width ended it early. */
@@ -432,7 +465,12 @@ static bool add_frames(struct path_builder *builder, struct span span, enum fram
         VEC_PUSH(builder->path, convert(builder, span.stack->frames[leap], true).frame - 1);
         return leap + 1 == span.end;
     }
-    for (uint32_t level = span.start; level < span.end; level++) {
+    uint32_t goal = 0;
+    if (author == AUTHOR_RUNTIME && !shared_caller && most_frames == SIZE_MAX)
+        goal = level_to_reach(builder, span);
+    if (goal)
+        add_frames_up_to(builder, span, goal, &room);
+    for (uint32_t level = goal ? goal + 1 : span.start; level < span.end; level++) {
         if (level > span.start && view->simplifies &&
             is_left_out(builder, span.stack, level, author))
             continue;

@@ -41,7 +41,8 @@ struct view {
     bool simplifies;        /* drop wrappers and standard libraries, and shorten names */
     bool merges_addresses;  /* frames that read the same are the same */
     bool merges_caller_lines;
-    bool looks_past_pools; /* see pools.h */
+    bool reaches_users_line; /* a path that starts deep in a library leaves out its middle */
+    bool looks_past_pools;   /* see pools.h */
     bool has_histograms;
     bool draws_holders;  /* the steps of a holder's path stand in for frames, the root outermost */
     uint32_t depth, top; /* 0 is no limit */

@@ -143,6 +143,7 @@ struct rows evidence_rows(struct evidence *evidence, struct view view) {
     if (evidence->findings->filter)
         view.filter = *evidence->findings->filter;
     view.simplifies = view.merges_addresses = view.merges_caller_lines = true;
+    view.reaches_users_line = true;
     view.path_columns = PATH_COLUMNS;
     view.looks_past_pools = evidence_is_change(evidence) && view.grouping == BY_STACK &&
                             view.metric == LIVE_BYTES && !view.depth;

@@ -75,6 +75,10 @@ static const char *advise_on_holder(struct evidence *evidence, const struct rows
     struct arena *home = &evidence->findings->arena;
     const struct snapshot *snapshot = finding->sheet->snapshot;
     const struct holder *root = holder_at(snapshot, holder_ancestor(snapshot, holder, 1));
+    /* Without fields, a part's pointer back to its owner looks like a counted reference. */
+    if (root->kind == ROOT_CYCLE && !strchr(root->name, '.'))
+        return "nothing else points to these blocks; find where the last pointer is dropped with "
+               "no free, or a cycle of counted references";
     if (root->kind == ROOT_CYCLE)
         return "these blocks only point to each other; make one of those pointers weak, or clear "
                "it";
@@ -84,9 +88,13 @@ static const char *advise_on_holder(struct evidence *evidence, const struct rows
     if (text_same(root->name, LANGUAGE_GARBAGE))
         return "a collection would free these; check that the collector is on, or break the cycle";
     const char *name = container_name(evidence, rows, finding, holder);
+    if (!name && !evidence_is_change(evidence))
+        return root->language ? NULL
+                              : "check that this needs to be so large; debug symbols, if it lacks "
+                                "them, name the variable";
     if (!name)
-        return "find what should let go of these; if it lacks debug symbols, install them and look "
-               "again, to name the variable";
+        return "find what should let go of these; debug symbols name the variable, unless it is a "
+               "local that was optimised away";
     if (finding->verdict == VERDICT_LEVELLED)
         return arena_printf(home, "nothing, if %s is a cache that has filled", name);
     if (!evidence_is_change(evidence))
@@ -110,6 +118,17 @@ static void describe_doubt(struct evidence *evidence, struct finding *finding) {
                                   holder_at(snapshot, row->doubted)->doubt->why);
     finding->next = "find what should free these, whichever of those owns them";
     VEC_FREE(text);
+}
+
+static void doubt_if_runtimes_cache(struct finding *finding) {
+    const struct snapshot *snapshot = finding->sheet->snapshot;
+    uint32_t holder = sheet_row(finding->sheet, finding->stack)->holder;
+    const struct holder *root = holder_at(snapshot, holder_ancestor(snapshot, holder, 1));
+    if (!finding_grows(finding) || finding->bytes >= NOTABLE_BYTES ||
+        !language_has_own_state(root->name))
+        return;
+    finding->doubt = "the interpreter's own caches are there, which fill slowly and are small";
+    finding->next = "nothing, unless a longer --for shows megabytes";
 }
 
 void evidence_describe_holder(struct evidence *evidence, const struct rows *rows,
@@ -139,6 +158,7 @@ void evidence_describe_holder(struct evidence *evidence, const struct rows *rows
     }
     const char *holder = join_labels(home, labels, count);
     finding->next = advise_on_holder(evidence, rows, finding, row->holder);
+    doubt_if_runtimes_cache(finding);
     if (finding->count <= 0) {
         finding->count = 0;
         finding->subject = arena_printf(home, "%s has larger blocks", holder);

@@ -241,6 +241,37 @@ def test_growth_that_passes_between_holders_is_growth_and_doubted(tracer):
     assert re.search(r"1. \+\d\d.\d MB, growing: right .*\n(.*\n){0,2} +doubtful: blocks pass between", tracer.mtracer("why", "heap").stdout)
 
 
+def looks_at(tracer, process, count=6):
+    for _ in range(count):
+        tracer.mtracer("holders", process.pid, "--dir", "heap")
+        process.go().ready()
+    return tracer.json("why", "heap")["findings"]
+
+
+def test_a_structure_that_is_reached_by_other_untyped_steps_has_not_moved(tracer):
+    first = looks_at(tracer, untraced(tracer, tracer.compile("enlarged.cc")))[0]
+    assert first["summary"].endswith("keeps 500 more blocks of Revision") and first["verdict"] == "growing"
+
+
+def test_a_leak_deep_in_a_library_has_the_users_line_and_no_advice_of_weak_pointers(tracer):
+    library = tracer.compile("deep_library.cc", "-DLIBRARY", "-shared", "-fPIC", "-g0")
+    (tracer.folder / "lib").mkdir()
+    program = tracer.compile("deep_library.cc", shutil.copy(library, tracer.folder / "lib/libreader.so"))
+    first = looks_at(tracer, tracer.start(program, dir="heap").ready())[0]
+    assert first["kind"] == "lost" and first["source"]["text"].startswith("open_reader(); // the leak")
+    assert "dropped with no free" in first["next"]
+
+
+def test_names_that_fill_the_interpreters_cache_are_doubted(tracer):
+    script = """import itertools
+numbers = itertools.count()
+while not input("ready\\n"):
+    kind = type("Kind", (), {})()
+    for name in [f"{next(numbers):070}" for _ in range(250)]: hasattr(kind, name)"""
+    first = looks_at(tracer, untraced(tracer, PYTHON, "-c", script))[0]
+    assert (first["holder"]["root"]["name"], first["verdict"], first["confidence"]) == ("_PyRuntime", "growing", "doubtful")
+
+
 LISTENERS = """import collections, sys
 class Bus:
     def __init__(self): self.listeners = collections.deque()
