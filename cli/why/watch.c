@@ -27,7 +27,7 @@ static bool is_ours(const struct traced_list *traced, int pid) {
     VEC_EACH (each, *traced)
         if (each->collector_pid == pid)
             return true;
-    return pid == getpid();
+    return pid == getpid() || proc_status_number(pid, "PPid", 10) == getpid();
 }
 
 static bool descends_from(int pid, int ancestor) {

@@ -73,6 +73,13 @@ def test_a_killed_watch_leaves_the_process_untraced(tracer):
     assert Path(f"/proc/{process.pid}/stat").read_text().split()[2] in ("R", "S")
 
 
+@pytest.mark.plain
+def test_watching_ones_own_ancestor_leaves_out_ones_own_processes(tracer):
+    shell = tracer.start("sh", "-c", f"{tracer.build}/mtracer why $$ --tree --attach --for 1s --json; true", LD_PRELOAD="")
+    report = json.loads(shell.finish().output)
+    assert report["processes"] == 1 and not any("more process" in text for text in report["notes"] + report["warnings"])
+
+
 def test_a_leak_leads_a_larger_cache_that_has_filled(tracer):
     report = tracer.json("why", rounds(tracer, "cache"))
     leak, cache = report["findings"][:2]
