@@ -39,14 +39,17 @@ bool remote_memory_read_if_written(const struct remote_memory *memory, uint64_t 
 }
 
 /* How a page is read. The quick call would wait for a page that a userfaultfd is to supply, whose
- * handler may be among the threads that we have stopped. The mem file gives up on such a page. */
+ * handler may be among the threads that we have stopped. The mem file gives up on such a page.
+ * The quick call also pins what it reads, and from Linux 5.19 a page that is still shared since a
+ * fork is copied for that. */
 enum method { AS_ZEROS, QUICKLY, BY_MEM_FILE };
 
 static enum method method_for(uint64_t entry, enum pages pages) {
     bool has_contents = entry & (PAGE_PRESENT | PAGE_SWAPPED);
     if (pages != PAGES_ALL && (!has_contents || (pages == PAGES_WRITTEN && entry & PAGE_OF_FILE)))
         return AS_ZEROS;
-    return entry & PAGE_PRESENT ? QUICKLY : BY_MEM_FILE;
+    bool is_shared_since_fork = !(entry & (PAGE_EXCLUSIVE | PAGE_OF_FILE));
+    return entry & PAGE_PRESENT && !is_shared_since_fork ? QUICKLY : BY_MEM_FILE;
 }
 
 static void copy(struct remote_memory *memory, enum method method, uint64_t offset, uint64_t end,
@@ -68,10 +71,15 @@ static void copy(struct remote_memory *memory, enum method method, uint64_t offs
         if (got > 0)
             offset += (uint64_t)got;
     }
+    memory->has_failed |= method == BY_MEM_FILE && memory->mem_fd < 0;
     /* The mem file also reads what the program has made unreadable. */
-    for (; offset < end; offset += page)
-        if (!remote_memory_read(memory, memory->start + offset, to + offset, page))
+    while (offset < end) {
+        ssize_t got =
+            pread(memory->mem_fd, to + offset, end - offset, (off_t)(memory->start + offset));
+        if (got <= 0)
             memset(to + offset, 0, page);
+        offset += got > 0 ? (uint64_t)got : page;
+    }
 }
 
 void remote_memory_move(struct remote_memory *memory, uint64_t address, uint64_t limit,
