@@ -49,7 +49,11 @@ struct balance balance_of(const struct snapshot *snapshot) {
         balance.by_kind[MEMORY_MAPPINGS] -= group->claimed_bytes;
         if (group->kind == MEMORY_OPEN_FILES)
             balance.open_files += group->count;
+        if (group->kind == MEMORY_LIBRARIES || group->kind == MEMORY_FILES ||
+            group->kind == MEMORY_SHARED)
+            balance.shared_file_bytes += group->resident_bytes - group->private_bytes;
     }
+    balance.shared_file_bytes = within_limit(balance.shared_file_bytes);
     for (enum memory_kind kind = 0; kind < MEMORY_KINDS; kind++)
         balance.by_kind[kind] = within_limit(balance.by_kind[kind]);
     return balance;
@@ -67,6 +71,7 @@ struct balance balance_change(const struct balance *before, const struct balance
     change.live_bytes -= before->live_bytes;
     change.copied_bytes -= before->copied_bytes;
     change.open_files -= before->open_files;
+    change.shared_file_bytes -= before->shared_file_bytes;
     return change;
 }
 

@@ -9,6 +9,7 @@ struct balance {
     bool is_of_family; /* so a copied page adds to the bytes by kind, too */
     int64_t by_kind[MEMORY_KINDS];
     int64_t live_bytes, copied_bytes, open_files;
+    int64_t shared_file_bytes; /* resident pages of files that another process maps too */
     uint64_t has_facts;
     int64_t facts[FACT_COUNT];
 };

@@ -126,13 +126,17 @@ static bool is_lasting(const struct evidence *evidence, struct finding *finding)
            (finding_grows(finding) || finding->verdict == NO_VERDICT);
 }
 
-/* With no stacks to go by, what became private beyond the growth of RSS. */
+/* With no stacks to go by, what became private beyond the growth of RSS. A file's pages do so at no
+ * cost, whenever another process that had them ends. */
 static void add_unnamed_copies(struct evidence *evidence, struct finding *beside) {
     struct finding copies = evidence_of_fact(evidence, FINDING_COPIED, FACT_PRIVATE_BYTES);
     struct finding rss = evidence_of_fact(evidence, FINDING_COPIED, FACT_RSS_BYTES);
     if (copies.bytes <= 0)
         return;
     finding_add(&copies, &rss, -1);
+    for (size_t i = 0; i < evidence->count; i++)
+        copies.series[i] += evidence->balances[i].shared_file_bytes;
+    evidence_measure(evidence, &copies);
     copies.subject = "pages that it shared with other processes have become its own";
     copies.doubt = "they also do when the others end";
     copies.next = COPY_ADVICE;

@@ -255,6 +255,19 @@ def looks_at(tracer, process, count=6):
     return tracer.json("why", "heap")["findings"]
 
 
+@pytest.mark.parametrize("settings", [{"children": "none"}, {"LD_PRELOAD": ""}], ids=["traced", "untraced"])
+def test_a_scan_copies_no_page_that_a_fork_shares(tracer, settings):
+    process = tracer.case("sharers", "copies_pages", **settings).ready()
+    assert tracer.json("holders", process.pid)["totals"]["live_bytes"] >= 24 << 20
+    assert int(re.search(r"Shared_Dirty: +(\d+)", Path(f"/proc/{process.pid}/smaps_rollup").read_text())[1]) >= 24 << 10
+
+
+@pytest.mark.parametrize("case, copied", [("copies_pages", [5 * (4 << 20)]), ("outlives_readers_of_a_file", [])])
+def test_pages_that_become_private_are_growth_only_if_they_were_copied(tracer, case, copied):
+    findings = looks_at(tracer, untraced(tracer, tracer.compile("sharers.c"), case))
+    assert [finding["bytes"] for finding in findings if finding["kind"] == "copied"] == pytest.approx(copied, rel=0.15)
+
+
 def test_a_structure_that_is_reached_by_other_untyped_steps_has_not_moved(tracer):
     first = looks_at(tracer, untraced(tracer, tracer.compile("enlarged.cc")))[0]
     assert first["summary"].endswith("keeps 500 more blocks of Revision") and first["verdict"] == "growing"
