@@ -30,7 +30,7 @@ static int64_t tick(struct collector *collector) {
     int64_t events_ms = INT64_MAX;
     if (collector->has_directory) {
         writer_work_ahead(collector->writer);
-        events_ms = events_tick(&collector->events);
+        events_ms = events_tick(&collector->events, collector->exit.is_written);
     }
     if (residency_queue_step(&collector->residency))
         return 0;

@@ -2,6 +2,8 @@
 #include "base/now.h"
 
 enum { PACKET_EVENTS = 1 << 18, PACKET_MS = 500, LONGEST_BACKLOG = 16 };
+/* A packet after the log's end would make it seem unfinished, so only far more events force one. */
+enum { PACKET_EVENTS_AFTER_END = 1 << 24 };
 
 static uint64_t hash_warnings(const struct snapshot *snapshot) {
     uint64_t hash = 0;
@@ -66,14 +68,15 @@ static void flush(struct events *events, bool is_end) {
                                 .events = event_encoder_finish(&events->log.encoder)});
 }
 
-int64_t events_tick(struct events *events) {
+int64_t events_tick(struct events *events, bool is_exit_written) {
     submit_baseline(events);
     const struct event_encoder *encoder = &events->log.encoder;
     /* What other threads do after the exit snapshot is no part of it, nor of the log. */
     int64_t due_ms = INT64_MAX;
     if (events->process->ending == ENDING_NONE && encoder->count)
         due_ms = encoder->first_ms + PACKET_MS - events->model->heap.clock.now_ms;
-    if (encoder->count < PACKET_EVENTS && due_ms > 0)
+    size_t most_events = is_exit_written ? PACKET_EVENTS_AFTER_END : PACKET_EVENTS;
+    if (encoder->count < most_events && due_ms > 0)
         return due_ms;
     flush(events, false);
     return INT64_MAX;

@@ -20,7 +20,7 @@ void events_start(struct events *events, const struct process *process, struct m
 /* In a forked collector: drops what the parent's has yet to write. */
 void events_release(struct events *events);
 /* After each sweep of a process that keeps files. Returns the milliseconds until it is next due. */
-int64_t events_tick(struct events *events);
+int64_t events_tick(struct events *events, bool is_exit_written);
 /* Sends all that is pending to the writer. */
 void events_flush(struct events *events);
 /* With each exit snapshot. */

@@ -28,6 +28,7 @@ RUNS = {
     "mappings": lambda tracer: tracer.case("memory", "mappings", events=1),
     "named heaps": lambda tracer: tracer.case("live", "api", events=1),
     "threads": lambda tracer: tracer.case("leaks", "moving", events=1).ready(),
+    "slow exit": lambda tracer: tracer.case("leaks", "exits_slowly", events=1),
     "fork": lambda tracer: tracer.start("perl", "-e", "@a = map { [$_] } 1..5000; if (fork) { wait } else { @a = ([]) x 9 }", events=1, children="all"),
 }
 

@@ -96,6 +96,29 @@ CASE(moving) {
     await_test();
 }
 
+static _Atomic long late_rounds;
+
+static void *churn_for_ever(void *unused) {
+    for (;; late_rounds++)
+        churn(1000);
+    return unused;
+}
+
+static ssize_t await_churn(void *cookie, const char *data, size_t size) {
+    (void)cookie, (void)data;
+    for (long end = late_rounds + 500; late_rounds < end;)
+        usleep(1000);
+    return (ssize_t)size;
+}
+
+/* Streams are flushed after all exit handlers, and this one takes a million events. */
+CASE(exits_slowly) {
+    static char buffer[64];
+    FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = await_churn});
+    CHECK(stream && !setvbuf(stream, buffer, _IOFBF, sizeof buffer) && putc('x', stream) != EOF);
+    start_thread(churn_for_ever, NULL);
+}
+
 /* With stalling_realloc.c. */
 CASE(moves_once) {
     void **array = reachable(16 * sizeof *array);
