@@ -319,8 +319,8 @@ def test_the_foretold_trim_comes_true_and_the_remedy_fits(tracer, is_traced, mod
     assert abs((rss_kb - status_kb(process.pid, "RssAnon")) * 1024 - memory["trimmable_bytes"]) < memory["allocator_slack_bytes"] / 10
     if remedy == "MALLOC_ARENA_MAX" and not is_traced:  # only a recorded peak shows that the threads took turns
         remedy = "apart"
-    for view in ("print", "diff"):
-        assert remedy in "\n".join(tracer.mtracer(view, tracer.directory(process)).stdout.splitlines()[:3])
+    for view, *names in (("print", 2), ("diff", 1, 2)):  # by name, as a checkpoint may come after the trim
+        assert remedy in "\n".join(tracer.mtracer(view, tracer.directory(process), *names).stdout.splitlines()[:3])
     process.finish()
 
 
