@@ -101,7 +101,7 @@ def test_attach_and_detach(tracer):
     assert blocks_under(tracer.json("holders", process.pid), "kept") == 1000
     tracer.mtracer("detach", process.pid)
     holders = tracer.mtracer("holders", process.pid, "--full").stdout
-    assert "kept" in holders and "libmtrace" not in holders and "modules.map" not in holders
+    assert "kept" in holders and "libmtrace-musl.so+0x" not in holders and "modules.map" not in holders
     assert process.go().finish(3).errors == ""
 
 

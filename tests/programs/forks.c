@@ -249,14 +249,14 @@ CASE(inside_a_fork) {
         await_success(child);
 }
 
-static pthread_barrier_t turn;
+static pthread_barrier_t turn, all_started;
 
 static void *wait_or_clone(void *clones) {
     before(5);
     pthread_barrier_wait(&turn);
     if (!clones)
         pause();
-    pthread_barrier_wait(&turn);
+    pthread_barrier_wait(&all_started);
     for (int i = 0; i < 8; i++) {
         pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
         if (!child)
@@ -268,12 +268,13 @@ static void *wait_or_clone(void *clones) {
 
 CASE(raw_clone_from_a_thread) {
     pthread_barrier_init(&turn, NULL, 2);
+    pthread_barrier_init(&all_started, NULL, 2);
     pthread_t threads[3];
     for (int i = 0; i < 3; i++) {
         threads[i] = start_thread(wait_or_clone, i == 1 ? threads : NULL);
         pthread_barrier_wait(&turn);
     }
-    pthread_barrier_wait(&turn);
+    pthread_barrier_wait(&all_started);
     pthread_join(threads[1], NULL);
 }
 
